@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.29)
+project(weft VERSION 0.1.0 LANGUAGES CXX)
+
+option(WEFT_TESTS "Build the unit tests and the probes" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/dependencies.cmake)
+include(cmake/folders.cmake)
+
+add_library(libweft SHARED)
+set_target_properties(libweft PROPERTIES OUTPUT_NAME weft)
+target_link_libraries(libweft PUBLIC weft_options)
+
+# A folder includes only from those above it; scripts/check_includes.py reads the order here.
+weft_folder(base)
+weft_folder(kernels TENSORS USES hwy::hwy)
+weft_folder(mesh TENSORS)
+weft_folder(model TENSORS)
+weft_folder(step TENSORS)
+weft_folder(settings USES yaml-cpp::yaml-cpp)
+weft_folder(store TENSORS USES CURL::libcurl OpenSSL::Crypto)
+weft_folder(text USES simdjson::simdjson pcre2 utf8proc)
+weft_folder(data TENSORS)
+weft_folder(report)
+weft_folder(train TENSORS)
+weft_folder(cli TENSORS)
+
+add_executable(weft src/main.cpp)
+target_link_libraries(weft PRIVATE libweft)
+
+if(WEFT_TESTS)
+  add_subdirectory(tests)
+endif()

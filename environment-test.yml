@@ -1,0 +1,17 @@
+# Test libraries, oracles and linters. `./run test` adds them to environment.yml.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gtest=1.17
+  - python=3.13
+  - pytorch=2.14.1=cpu_mkl*
+  - transformers=5.9
+  - tokenizers=0.22
+  - jinja2=3
+  - pytest=9
+  - pytest-xdist=3
+  - clang-tools=22
+  - clang-22  # for the built-in headers that clang-tidy needs
+  - ruff=0.16
+  - mypy=1.20

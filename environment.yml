@@ -1,0 +1,22 @@
+# What building and running weft needs. `./run` installs it in .conda/.
+# Write each package as name, name=version or name=version=build.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - libtorch=2.14.1=cpu_mkl*
+  - onednn=3.13
+  - libhwy=1.4
+  - fmt=12
+  - nlohmann_json=3.12
+  - simdjson=4
+  - yaml-cpp=0.8
+  - pcre2=10
+  - libutf8proc=2
+  - libcurl=8
+  - openssl=3
+  - gxx_linux-64=15
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  - mold=2

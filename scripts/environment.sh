@@ -1,0 +1,107 @@
+# shellcheck shell=bash
+# Makes the conda-forge environment for ./run, which sets `root`.
+
+prefix=$root/.conda/cpu
+
+say() { echo "run: $*" >&2; }
+
+refuse() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+# with_heartbeat WHAT COMMAND…: runs the command, and shows that it lives where nothing else does.
+with_heartbeat() {
+  local what=$1 start=$SECONDS status=0
+  shift
+  if [[ -t 2 && $1 == ninja ]]; then
+    "$@"
+    return
+  fi
+  (
+    trap 'kill $! 2>/dev/null; exit' TERM
+    while kill -0 $$ 2>/dev/null; do
+      sleep 8 &
+      wait $!
+      say "still $what ($((SECONDS - start)) s)"
+    done
+  ) 9>&- &
+  local heartbeat=$!
+  "$@" || status=$?
+  kill "$heartbeat" 2>/dev/null || true
+  return "$status"
+}
+
+logged() { "$@" >"$root/.conda/log" 2>&1 </dev/null; }
+
+# quietly WHAT COMMAND…: shows the command's output only if it fails.
+quietly() {
+  local what=$1
+  shift
+  say "$what"
+  with_heartbeat "$what" logged "$@" && return
+  tail -n 40 "$root/.conda/log" >&2
+  echo "error: $what failed. The whole output is in $root/.conda/log." >&2
+  exit 1
+}
+
+# Several ./run at once, as under srun, must not install or compile over each other.
+exclusively() {
+  mkdir -p "$root/.conda"
+  {
+    if command -v flock >/dev/null && ! flock -w 2 9; then
+      say "waiting for another ./run to finish its set-up"
+      flock 9 || true
+    fi
+    "$@"
+  } 9>"$root/.conda/lock"
+}
+
+package_specs() {
+  (cd "$root" && awk '/^[a-z]/ { listed = /^dependencies:/ } listed && $1 == "-" { print $2 }' "$@")
+}
+
+install_with_rattler() {
+  local venv=$root/.conda/rattler
+  if ! "$venv/bin/python" -c 'import rattler' 2>/dev/null; then
+    command -v python3 >/dev/null ||
+      refuse "weft's libraries come from conda-forge. Install micromamba, mamba, conda or python3."
+    quietly "making a Python venv, as there is no micromamba, mamba or conda" \
+      python3 -m venv --clear "$venv"
+    quietly "installing py-rattler from PyPI" "$venv/bin/python" -m pip install 'py-rattler==0.30.*'
+  fi
+  quietly "installing packages with py-rattler" \
+    "$venv/bin/python" "$root/scripts/install_with_rattler.py" "$prefix" "$@"
+}
+
+install_packages() {
+  local tool action=create
+  [[ ! -d $prefix/conda-meta ]] || action=install
+  for tool in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
+    if command -v "$tool" >/dev/null; then
+      quietly "installing packages with ${tool##*/}" \
+        "$tool" "$action" --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+      return
+    fi
+  done
+  install_with_rattler "$@"
+}
+
+# ensure_environment FILE…: installs the files' packages unless the stamp lists them all.
+ensure_environment() {
+  local stamp=$prefix/weft-specs specs
+  specs=$(package_specs "$@")
+  if [[ -f $stamp ]] && grep -qxF "$prefix" "$stamp"; then
+    grep -qvxFf "$stamp" <<<"$specs" || return 0
+    # Keep the test packages in step where they are installed.
+    ! grep -q '^gtest' "$stamp" || specs=$(package_specs environment.yml environment-test.yml)
+  else
+    # An environment that is half made, or was moved, cannot be mended.
+    rm -rf "$prefix" "$root"/build{,-debug,-sanitizers}/{CMakeCache.txt,build.ninja}
+  fi
+  say "preparing the conda-forge environment in $prefix (about 4 GB)"
+  local -a list
+  mapfile -t list <<<"$specs"
+  install_packages "${list[@]}"
+  printf '%s\n' "$prefix" "${list[@]}" >"$stamp"
+}

@@ -1,0 +1,99 @@
+"""Run every linter, with warnings as errors. Arguments limit clang-tidy to those files or folders.
+
+clang-tidy is slow, so a file that has passed is skipped until it, a project header that it
+includes, or the configuration changes.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
+PASSED = BUILD / "clang-tidy-passed"
+CONFIGURATION = [ROOT / name for name in (".clang-tidy", "environment.yml", "environment-test.yml")]
+
+
+def cpp_files(*suffixes: str) -> list[Path]:
+    folders = (ROOT / "src", ROOT / "tests", ROOT / "bench")
+    return sorted(path for top in folders for path in top.rglob("*") if path.suffix in suffixes)
+
+
+def with_headers(file: Path, found: set[Path]) -> set[Path]:
+    found.add(file)
+    for name in re.findall(r'^#include "(.+?)"', file.read_text(), re.MULTILINE):
+        for folder in (file.parent, ROOT / "src", ROOT / "tests" / "unit"):
+            if (header := folder / name).exists() and header not in found:
+                with_headers(header, found)
+    return found
+
+
+def clang_flags(command: str) -> list[str]:
+    """The flags of a GCC command that matter to clang, which cannot read GCC's precompiled
+    headers and must be told where that compiler keeps its own."""
+    compiler, *flags = shlex.split(command)
+    kept = [flag for flag in flags if flag.startswith(("-D", "-I", "-std"))]
+    prefix = Path(compiler).parent.parent
+    target = Path(compiler).name.removesuffix("-g++")
+    return [
+        *kept,
+        f"--target={target}",
+        f"--gcc-toolchain={prefix}",
+        f"--sysroot={prefix / target / 'sysroot'}",
+        f"-isystem{prefix / 'include'}",
+        "-fopenmp",
+    ]
+
+
+def tidy(file: Path, flags: list[str]) -> bool:
+    inputs = [*CONFIGURATION, *sorted(with_headers(file, set()))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs) + repr(flags).encode())
+    stamp = PASSED / digest.hexdigest()
+    if stamp.exists():
+        return True
+    command = ["clang-tidy", "--quiet", str(file), "--", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    print(f"clang-tidy {file.relative_to(ROOT)}", flush=True)
+    if result.returncode == 0:
+        stamp.touch()
+    else:
+        print(result.stdout, result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def tidy_all(selected: list[Path]) -> bool:
+    subprocess.run(["ninja", "--quiet", "-C", BUILD, "build.ninja"], check=True)
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    flags = {Path(entry["file"]).resolve(): clang_flags(entry["command"]) for entry in entries}
+    files = [file for file in cpp_files(".cpp") if any(map(file.is_relative_to, selected))]
+    PASSED.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return all(list(pool.map(lambda file: tidy(file, flags[file]), files)))
+
+
+def passes(*command: str | Path) -> bool:
+    return subprocess.run(command, cwd=ROOT, check=False).returncode == 0
+
+
+def main() -> int:
+    results = {
+        "include order": passes(sys.executable, "scripts/check_includes.py"),
+        "clang-format": passes("clang-format", "--dry-run", "--Werror", *cpp_files(".cpp", ".h")),
+        "ruff format": passes("ruff", "format", "--check", "--quiet"),
+        "ruff": passes("ruff", "check", "--quiet"),
+        "mypy": passes("mypy"),
+        "clang-tidy": tidy_all([Path(name).resolve() for name in sys.argv[1:]] or [ROOT]),
+    }
+    for name, passed in results.items():
+        print(f"{name}: {'ok' if passed else 'FAILED'}")
+    return 0 if all(results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,110 @@
+#include "weft/base/files.h"
+
+#include <array>
+#include <cerrno>
+#include <fcntl.h>
+#include <random>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <utility>
+
+#include "weft/base/error.h"
+
+namespace weft {
+namespace {
+
+[[noreturn]] void cannot_read(const Path& path) {
+  reject("cannot read {}: {}. Check the path.", path.string(), system_error_text());
+}
+
+[[noreturn]] void cannot_write(const Path& path) {
+  fail("cannot write {}: {}.", path.string(), system_error_text());
+}
+
+}  // namespace
+
+InputFile::InputFile(Path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) cannot_read(path_);
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+int64_t InputFile::size() const {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0) cannot_read(path_);
+  return status.st_size;
+}
+
+void InputFile::read(int64_t offset, std::span<char> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(pread(descriptor_, bytes.data(), bytes.size(), offset));
+    if (count < 0) cannot_read(path_);
+    if (count == 0) reject("{} ends early, at byte {}. Copy it again.", path_.string(), offset);
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+}
+
+std::string InputFile::read_rest() const {
+  std::string bytes;
+  std::array<char, 1 << 16> block;
+  while (true) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor_, block.data(), block.size()));
+    if (count < 0) cannot_read(path_);
+    if (count == 0) return bytes;
+    bytes.append(block.data(), count);
+  }
+}
+
+std::string read_file(const Path& path) { return InputFile(path).read_rest(); }
+
+AtomicFile::AtomicFile(Path path)
+    : path_(std::move(path)),
+      temporary_(temporary_beside(path_)),
+      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) cannot_write(path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (count < 0) cannot_write(path_);
+    bytes.remove_prefix(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
+      rename(temporary_.c_str(), path_.c_str()) != 0) {
+    cannot_write(path_);
+  }
+  sync_folder(path_.parent_path());
+}
+
+void write_file(const Path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+Path temporary_beside(const Path& path) {
+  std::random_device random;
+  return path.parent_path() /
+         fmt::format(".{}.{:08x}{:08x}.tmp", path.filename().string(), random(), random());
+}
+
+void sync_folder(const Path& folder) {
+  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);  // Some network file systems cannot sync a folder, and need not.
+  close(descriptor);
+}
+
+}  // namespace weft

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+using Path = std::filesystem::path;
+
+/// A file open for reading at any offset, from any thread.
+class InputFile {
+ public:
+  /// Throws an InputError that names the file if it cannot be read.
+  explicit InputFile(Path path);
+  ~InputFile();
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  const Path& path() const { return path_; }
+  int64_t size() const;
+
+  /// Fills `bytes`; a file that ends too early is an InputError.
+  void read(int64_t offset, std::span<char> bytes) const;
+
+  /// Reads up to the end; works on pipes too.
+  std::string read_rest() const;
+
+ private:
+  Path path_;
+  int descriptor_;
+};
+
+std::string read_file(const Path& path);
+
+/// A file that appears whole under its name or not at all: it is written under a unique
+/// temporary name, which `commit` syncs and renames, and the destructor otherwise removes.
+class AtomicFile {
+ public:
+  explicit AtomicFile(Path path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  Path path_;
+  Path temporary_;
+  int descriptor_;
+};
+
+void write_file(const Path& path, std::string_view bytes);
+
+/// A hidden name beside `path` that no other process, on any host, will choose.
+Path temporary_beside(const Path& path);
+
+/// Makes the folder's entries survive a power cut.
+void sync_folder(const Path& folder);
+
+}  // namespace weft

@@ -1,0 +1,66 @@
+#include "weft/base/format.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include <fmt/format.h>
+
+namespace weft {
+namespace {
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char character : from) {
+    size_t diagonal = row[0]++;
+    for (size_t column = 1; column <= to.size(); ++column) {
+      const size_t replaced = diagonal + (character == to[column - 1] ? 0 : 1);
+      diagonal = row[column];
+      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string format_count(int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::string format_bytes(int64_t bytes) {
+  auto size = static_cast<double>(bytes);
+  for (const char* unit : {"B", "kB", "MB", "GB"}) {
+    if (size < 999.5) return fmt::format("{:.3g} {}", size, unit);
+    size /= 1000;
+  }
+  return fmt::format("{:.2f} TB", size);
+}
+
+std::string format_duration(double seconds) {
+  if (seconds < 0.95) return fmt::format("{:.1f}s", seconds);
+  const auto whole = std::llround(seconds);
+  if (whole < 60) return fmt::format("{}s", whole);
+  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t longest = 60;
+  if (text.size() <= longest) return fmt::format("{:?}", text);
+  size_t end = longest;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;
+  return fmt::format("{:?}…", text.substr(0, end));
+}
+
+std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates) {
+  if (candidates.empty()) return std::nullopt;
+  return *std::ranges::min_element(
+      candidates, {}, [&](const std::string& candidate) { return edit_distance(word, candidate); });
+}
+
+}  // namespace weft

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+/// "1,234,567"
+std::string format_count(int64_t count);
+
+/// "1 row", "1,200 rows"
+std::string counted(int64_t count, std::string_view noun);
+
+/// "950 B", "269 MB", "1.25 GB"
+std::string format_bytes(int64_t bytes);
+
+/// "0.4s", "12s", "3m05s", "2h10m"
+std::string format_duration(double seconds);
+
+/// The text in quotes, on one line, and cut if it is long.
+std::string excerpt(std::string_view text);
+
+/// The candidate with the fewest edits from `word`, if there is any candidate.
+std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <nlohmann/json.hpp>
+
+#include "weft/base/files.h"
+
+namespace weft {
+
+/// Objects keep their order, as Python's do, so a look-up takes linear time.
+using Json = nlohmann::ordered_json;
+
+/// Throws an InputError that starts with `where`. Refuses nesting past 128 levels.
+Json parse_json(std::string_view text, std::string_view where);
+
+/// Reads a file that holds one JSON object.
+Json read_json_object(const Path& path);
+
+/// A value for an error message: short ones as they are written, others by their kind.
+std::string describe(const Json& value);
+
+}  // namespace weft

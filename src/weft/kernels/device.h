@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace weft {
+
+/// Sets this process up for training on the CPU with that many threads. Call it before the first
+/// tensor is made.
+void prepare_cpu(int threads);
+
+/// Whether the processor multiplies bfloat16 faster than float32.
+bool cpu_multiplies_bfloat16();
+
+/// The vector instructions that the CPU kernels chose, such as "AVX2" or "AVX-512".
+std::string cpu_instruction_set();
+
+}  // namespace weft

@@ -1,0 +1,172 @@
+#pragma once
+
+#include "weft/kernels/tensor.h"
+
+// Types. "Compute type" is float32 or bfloat16, the same for all such tensors of a call. Sums,
+// softmax and statistics are float32 throughout. The residual stream, vectors (norm weights and
+// biases) and the gradients of weights are always float32. Indices are int64.
+//
+// Shapes. `...` is any leading dimensions, as a rule [rows, tokens]. Any size may be odd, and
+// there may be no tokens at all. Tensors are contiguous unless their comment says otherwise.
+// An undefined tensor stands for one that is absent. No kernel records anything for autograd.
+
+namespace weft {
+
+enum class NormKind { rms, layer };
+
+struct Norm {
+  NormKind kind = NormKind::rms;
+  double epsilon = 1e-6;
+  Tensor weight;  ///< [hidden]
+  Tensor bias;    ///< [hidden], or absent
+};
+
+struct Normed {
+  Tensor sum;     ///< stream + branch, float32; the stream itself where there is no branch
+  Tensor output;  ///< the normalized sum, in the compute type
+};
+
+enum class Activation { silu, gelu, gelu_tanh, relu };
+
+/// Where each token stands: both [rows, tokens]. A segment is one example. Its tokens lie side by
+/// side, with rising positions.
+struct TokenPlaces {
+  Tensor segments;
+  Tensor positions;
+};
+
+/// A query sees the keys of its own segment at its own position or before.
+struct AttentionMask {
+  TokenPlaces queries;
+  TokenPlaces keys;
+  double scale = 1;  ///< multiplies the scores before the softmax
+};
+
+/// q: [rows, queries, heads, head_dim]. k, v: [rows, keys, kv_heads, head_dim]. Only the last
+/// dimension need be contiguous, so they may be views of one fused product.
+struct Heads {
+  Tensor q;
+  Tensor k;
+  Tensor v;
+};
+
+/// A query that sees no key has an output of 0 and a log-sum-exp of -infinity.
+struct Attended {
+  Tensor output;       ///< shaped like q
+  Tensor log_sum_exp;  ///< [rows, heads, queries], float32; lets a caller merge blocks of keys
+};
+
+/// The output head's input. A target of `no_target` scores 0 and has no gradient.
+struct HeadInput {
+  Tensor hidden;   ///< [tokens, hidden], in the compute type
+  Tensor weight;   ///< [vocabulary, hidden], in the compute type
+  Tensor targets;  ///< [tokens]
+  int64_t chunk;   ///< the most tokens whose logits are held at once
+};
+
+inline constexpr int64_t no_target = -100;
+
+struct TokenScores {
+  Tensor log_probs;  ///< [tokens], float32: of each target
+  Tensor correct;    ///< [tokens], float32: 1 where the target is the first of the largest logits
+};
+
+struct HeadGradient {
+  TokenScores scores;
+  Tensor hidden;  ///< shaped and typed like HeadInput::hidden
+};
+
+/// Four float32 tensors of one shape.
+struct AdamState {
+  Tensor weight;
+  Tensor gradient;
+  Tensor mean;
+  Tensor variance;
+};
+
+/// What changes between updates comes as float32 tensors of no dimensions, so that a compiled
+/// step stays the same program.
+struct AdamStep {
+  Tensor step;  ///< from 1
+  Tensor learning_rate;
+  Tensor gradient_scale;  ///< from clipping
+  double beta1;
+  double beta2;
+  double epsilon;
+  double weight_decay;
+};
+
+/// Every tensor operation of the model and the optimizer, forward and backward.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  /// x · weightᵀ + bias. x: [..., in]. weight: [out, in], or the transposed view of an [in, out]
+  /// tensor. bias: [out], or absent.
+  virtual Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const = 0;
+
+  /// The gradient of `linear` for x.
+  virtual Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const = 0;
+
+  /// Adds the gradients of `linear` to `weight_gradient`, which has the weight's strides, and to
+  /// `bias_gradient` unless that is absent.
+  virtual void linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                                      const Tensor& weight_gradient,
+                                      const Tensor& bias_gradient) const = 0;
+
+  /// Adds `branch` (in the compute type, or absent) to the residual `stream` and normalizes the
+  /// sum over its last dimension.
+  virtual Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
+                          DType compute) const = 0;
+
+  /// Returns the float32 gradient of the sum: `gradient.sum`, which may be absent, plus what comes
+  /// through `gradient.output`. Adds to `weight_gradient`, and to `bias_gradient` if present.
+  virtual Tensor add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                                   const Tensor& weight_gradient,
+                                   const Tensor& bias_gradient) const = 0;
+
+  /// Turns each pair (i, i + head_dim / 2) of x in place, backwards if `inverse`, which is also
+  /// the backward pass. x: [rows, tokens, heads, head_dim], with only its last dimension
+  /// contiguous. cos, sin: [rows, tokens, head_dim / 2], float32.
+  virtual void rotate(const Tensor& x, const Tensor& cos, const Tensor& sin,
+                      bool inverse) const = 0;
+
+  /// Gated, x is [..., 2 × width], gate then up, and the result is activation(gate) × up.
+  /// Otherwise x is [..., width] and the result is activation(x).
+  virtual Tensor activate(const Tensor& x, Activation activation, bool gated) const = 0;
+
+  virtual Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
+                                   bool gated) const = 0;
+
+  /// Causal attention; no token sees outside its own segment. kv_heads divides heads.
+  virtual Attended attention(const Heads& heads, const AttentionMask& mask) const = 0;
+
+  /// Overwrites `heads_gradient`, whose tensors may be views too. Probabilities come from the
+  /// given log-sum-exp, so `heads` may hold just one block of the keys that `attended` covers.
+  virtual void attention_backward(const Tensor& gradient, const Heads& heads,
+                                  const AttentionMask& mask, const Attended& attended,
+                                  const Heads& heads_gradient) const = 0;
+
+  /// Scores the targets without ever holding tokens × vocabulary.
+  virtual TokenScores score_targets(const HeadInput& head) const = 0;
+
+  /// Scores the targets and, in the same pass, differentiates -Σ token_weights × log_probs,
+  /// adding to `weight_gradient`. token_weights: [tokens], float32.
+  virtual HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
+                                     const Tensor& weight_gradient) const = 0;
+
+  /// The sum of a float32 tensor's squares, as a float64 tensor of no dimensions.
+  virtual Tensor sum_of_squares(const Tensor& x) const = 0;
+
+  /// One update of torch.optim.AdamW on the scaled gradient. Sets the gradient to zero.
+  virtual void adamw(const AdamState& state, const AdamStep& step) const = 0;
+};
+
+/// Plain ATen calls, for any device, with no shape that depends on data and no read back to the
+/// host. They are the oracle for the tuned ones.
+const Kernels& reference_kernels();
+
+/// oneDNN and Highway, on all of ATen's threads, with the instruction set chosen at run time.
+const Kernels& cpu_kernels();
+
+}  // namespace weft

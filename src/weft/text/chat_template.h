@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/base/files.h"
+#include "weft/base/json.h"
+#include "weft/base/range.h"
+
+namespace weft {
+
+/// What a template needs to know of its tokenizer.
+struct TemplateTokens {
+  std::map<std::string, std::string> named;  ///< "bos_token" and the like, as template variables
+  std::vector<std::string> special;          ///< any of these may end a turn
+};
+
+struct Chat {
+  Json messages;  ///< a list of objects with "role", and as a rule "content"
+  Json tools;     ///< a list, or null
+};
+
+struct Answer {
+  size_t message;  ///< its index in Chat::messages
+  /// From where generation would start up to and with the marker that ends the turn.
+  Range bytes;
+};
+
+struct RenderedChat {
+  std::string text;
+  std::vector<Answer> answers;  ///< the assistant's turns, in order
+};
+
+/// A Jinja chat template, rendered as transformers renders it. Any thread may use one. Faults in
+/// the template, and chats that it refuses, are InputErrors.
+class ChatTemplate {
+ public:
+  /// `name` says where the source came from, for error messages.
+  ChatTemplate(std::string_view source, std::string name, TemplateTokens tokens);
+
+  /// From chat_template.jinja, else tokenizer_config.json; nothing if the model has no template.
+  static std::optional<ChatTemplate> load(const Path& folder, const TemplateTokens& tokens);
+
+  /// The chat, followed by what opens the assistant's next turn.
+  std::string render_prompt(const Chat& chat) const;
+
+  /// The whole chat, and where its answers lie.
+  RenderedChat render(const Chat& chat) const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/base/files.h"
+#include "weft/base/range.h"
+
+namespace weft {
+
+using TokenId = int32_t;
+
+struct Encoding {
+  std::vector<TokenId> ids;
+  /// Each token's bytes in the given text, never trimmed of spaces. Tokens that the
+  /// post-processor adds have an empty range.
+  std::vector<Range> offsets;
+};
+
+/// A Hugging Face tokenizer.json. Copies share their tables, and any thread may use one.
+class Tokenizer {
+ public:
+  /// Reads tokenizer.json from a model's folder, with the special tokens that
+  /// tokenizer_config.json and special_tokens_map.json name.
+  static Tokenizer load(const Path& folder);
+
+  /// `add_special_tokens` runs the post-processor, which may add BOS. A chat template writes its
+  /// own. Text that is not UTF-8 is an InputError.
+  Encoding encode(std::string_view text, bool add_special_tokens) const;
+
+  /// Always valid UTF-8: stray bytes become U+FFFD. Ids without a token are left out.
+  std::string decode(std::span<const TokenId> ids, bool skip_special_tokens = false) const;
+
+  std::optional<TokenId> id_of(std::string_view token) const;
+
+  /// One more than the largest id.
+  int64_t size() const;
+
+  /// Special tokens by role: "bos_token", "eos_token", "pad_token" and so on.
+  const std::map<std::string, std::string>& named_tokens() const;
+
+  /// The text of every added token that is marked special.
+  const std::vector<std::string>& special_tokens() const;
+
+ private:
+  struct Parts;
+  explicit Tokenizer(std::shared_ptr<const Parts> parts);
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+/// Turns tokens into text as they are generated, holding back characters that are not whole yet.
+class StreamDecoder {
+ public:
+  /// `context` is the prompt, which decides such things as the first token's leading space.
+  StreamDecoder(Tokenizer tokenizer, std::span<const TokenId> context);
+
+  /// The text that this token completes.
+  std::string push(TokenId id);
+
+  /// Whatever was held back.
+  std::string finish();
+
+ private:
+  Tokenizer tokenizer_;
+};
+
+}  // namespace weft
