@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,19 @@ class WeightReader {
   /// Reads some rows of a tensor into `destination`, which is contiguous, has that many elements,
   /// and may be of another float type. Holds no more than a few megabytes besides.
   void read_rows(const std::string& name, Range rows, const Tensor& destination) const;
+
+ private:
+  struct Entry {
+    TensorInfo info;
+    int64_t offset;
+    std::shared_ptr<const InputFile> file;
+  };
+
+  void add_shards(const Path& index_file);
+  const Entry& entry(const std::string& name) const;
+
+  Path folder_;
+  std::map<std::string, Entry> entries_;
 };
 
 /// Writes a folder's weights a tensor at a time, as transformers names them: model.safetensors,
@@ -44,6 +58,22 @@ class WeightWriter {
 
   /// Call after the last tensor.
   void finish();
+
+ private:
+  struct Shard {
+    std::string name;
+    Range tensors;
+  };
+
+  void start_shard();
+  void remove_older_weights() const;
+
+  Path folder_;
+  std::vector<TensorInfo> tensors_;
+  std::vector<Shard> shards_;
+  int64_t tensors_written_ = 0;
+  int64_t shards_written_ = 0;
+  std::unique_ptr<AtomicFile> file_;
 };
 
 }  // namespace weft

@@ -1,0 +1,221 @@
+#include "weft/store/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <optional>
+
+#include <c10/util/accumulate.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/store/paths.h"
+
+namespace weft::safetensors {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+/// Its objects are trees; `Json` would take quadratic time over a large model's names.
+using SortedJson = nlohmann::json;
+
+constexpr int64_t length_bytes = sizeof(uint64_t);
+constexpr uint64_t longest_header = 100'000'000;  // The safetensors library's limit.
+constexpr std::string_view lfs_pointer = "version https://git-lfs";
+
+using NamedType = std::pair<std::string_view, DType>;
+constexpr auto types = std::to_array<NamedType>({
+    {"F64", DType::Double},
+    {"F32", DType::Float},
+    {"F16", DType::Half},
+    {"BF16", DType::BFloat16},
+    {"F8_E4M3", DType::Float8_e4m3fn},
+    {"F8_E5M2", DType::Float8_e5m2},
+    {"F8_E4M3FNUZ", DType::Float8_e4m3fnuz},
+    {"F8_E5M2FNUZ", DType::Float8_e5m2fnuz},
+    {"F8_E8M0", DType::Float8_e8m0fnu},
+    {"C64", DType::ComplexFloat},
+    {"I64", DType::Long},
+    {"I32", DType::Int},
+    {"I16", DType::Short},
+    {"I8", DType::Char},
+    {"U64", DType::UInt64},
+    {"U32", DType::UInt32},
+    {"U16", DType::UInt16},
+    {"U8", DType::Byte},
+    {"BOOL", DType::Bool},
+});
+
+template <typename... Args>
+[[noreturn]] void damaged(const Path& path, fmt::format_string<Args...> cause, Args&&... args) {
+  reject("{}: {}.\nDelete the file, and download or copy it again.", path.string(),
+         fmt::format(cause, std::forward<Args>(args)...));
+}
+
+std::string read_header_text(const InputFile& file) {
+  const int64_t size = file.size();
+  std::string start(std::min<int64_t>(size, lfs_pointer.size()), '\0');
+  file.read(0, start);
+  if (start == lfs_pointer) {
+    reject("{} is a Git LFS pointer, not the weights.\nRun `git lfs pull` in its folder.",
+           file.path().string());
+  }
+  if (size < length_bytes) damaged(file.path(), "the file is cut short at {} bytes", size);
+
+  uint64_t length = 0;
+  std::memcpy(&length, start.data(), length_bytes);
+  if (length > longest_header) {
+    damaged(file.path(), "not a safetensors file: a header of {} bytes is too large", length);
+  }
+  if (std::cmp_greater(length, size - length_bytes)) {
+    damaged(file.path(), "the file is cut short at {} bytes, inside its header", size);
+  }
+  std::string text(length, '\0');
+  file.read(length_bytes, text);
+  return text;
+}
+
+/// The field `key`, if it is a list of whole numbers that are not negative.
+std::optional<Shape> counts(const SortedJson& entry, const char* key) {
+  const auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array()) return std::nullopt;
+  Shape values;
+  for (const SortedJson& value : *list) {
+    if (!value.is_number_unsigned() || value.get<int64_t>() < 0) return std::nullopt;
+    values.push_back(value.get<int64_t>());
+  }
+  return values;
+}
+
+/// Skips zeros, so that no part of an empty tensor's shape can overflow either.
+bool overflows(const TensorInfo& tensor) {
+  auto bytes = static_cast<int64_t>(c10::elementSize(tensor.dtype));
+  return std::ranges::any_of(tensor.shape, [&](int64_t size) {
+    return size > 0 && __builtin_mul_overflow(bytes, size, &bytes);
+  });
+}
+
+StoredTensor parse_entry(const Path& path, const std::string& name, const SortedJson& entry,
+                         int64_t data_start) {
+  const auto shape = counts(entry, "shape");
+  const auto offsets = counts(entry, "data_offsets");
+  const auto dtype = entry.find("dtype");
+  if (!shape || !offsets || offsets->size() != 2 || dtype == entry.end() || !dtype->is_string()) {
+    damaged(path, "tensor {:?} lacks a valid dtype, shape or data_offsets", name);
+  }
+  const std::string_view written = dtype->get_ref<const std::string&>();
+  const auto* type = std::ranges::find(types, written, &NamedType::first);
+  if (type == types.end()) {
+    reject("{}: tensor {:?} has type {}, which weft cannot read.\nUse an unquantized model.",
+           path.string(), name, excerpt(written));
+  }
+
+  TensorInfo info{name, type->second, *shape};
+  const Range bytes{offsets->front(), offsets->back()};
+  if (overflows(info) || bytes.end > std::numeric_limits<int64_t>::max() - data_start) {
+    damaged(path, "the size of tensor {:?} overflows", name);
+  }
+  if (bytes.size() != byte_count(info)) {
+    damaged(path, "tensor {:?} is {} [{}], which takes {} bytes, but its offsets span {}", name,
+            written, fmt::join(*shape, ", "), byte_count(info), bytes.size());
+  }
+  return {std::move(info), {data_start + bytes.begin, data_start + bytes.end}};
+}
+
+void check_coverage(const InputFile& file, std::span<const StoredTensor> tensors, int64_t start) {
+  std::multimap<std::pair<int64_t, int64_t>, std::string_view> by_place;
+  for (const auto& [info, bytes] : tensors)
+    by_place.emplace(std::pair(bytes.begin, bytes.end), info.name);
+  int64_t end = start;
+  for (const auto& [place, name] : by_place) {
+    if (place.first != end) {
+      damaged(file.path(), "tensor {:?} {}", name,
+              place.first < end ? "overlaps another" : "follows a gap");
+    }
+    end = place.second;
+  }
+  if (const int64_t size = file.size(); size != end) {
+    damaged(file.path(), "the file is {}: it has {} bytes, and its header describes {}",
+            size < end ? "cut short" : "too long", format_count(size), format_count(end));
+  }
+}
+
+}  // namespace
+
+std::vector<StoredTensor> read_header(const InputFile& file) {
+  const std::string text = read_header_text(file);
+  const auto entries = SortedJson::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!entries.is_object()) damaged(file.path(), "the header is not a JSON object");
+
+  const int64_t data_start = length_bytes + std::ssize(text);
+  std::vector<StoredTensor> tensors;
+  for (const auto& [name, entry] : entries.get_ref<const SortedJson::object_t&>()) {
+    if (name == "__metadata__") continue;
+    tensors.push_back(parse_entry(file.path(), name, entry, data_start));
+  }
+  check_coverage(file, tensors, data_start);
+  return tensors;
+}
+
+std::string header(std::span<const TensorInfo> tensors) {
+  std::string text = R"({"__metadata__":{"format":"pt"})";
+  int64_t offset = 0;
+  for (const TensorInfo& tensor : tensors) {
+    const int64_t end = offset + byte_count(tensor);
+    text += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                        SortedJson(tensor.name).dump(), type_name(tensor.dtype),
+                        fmt::join(tensor.shape, ","), offset, end);
+    offset = end;
+  }
+  text += '}';
+  // Readers that map the file want its data aligned.
+  while (text.size() % length_bytes != 0) text += ' ';
+  const auto length = std::bit_cast<std::array<char, length_bytes>>(uint64_t{text.size()});
+  return std::string(length.data(), length.size()) + text;
+}
+
+Index read_index(const Path& path) {
+  const std::string text = read_file(path);
+  const auto content = SortedJson::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (content.is_discarded()) damaged(path, "the index is not valid JSON");
+  const auto files = content.find("weight_map");
+  if (files == content.end() || !files->is_object() || files->empty()) {
+    damaged(path, "the index has no \"weight_map\" that names tensors");
+  }
+  Index index;
+  for (const auto& [name, entry] : files->get_ref<const SortedJson::object_t&>()) {
+    if (!entry.is_string()) damaged(path, "tensor {:?} has no file name", name);
+    const auto& file = entry.get_ref<const std::string&>();
+    if (!stays_inside(file)) {
+      reject(
+          "{}: tensor {:?} is in {}, which is not a file inside the model's folder.\n"
+          "Correct the index, or use another copy of the model.",
+          path.string(), name, excerpt(file));
+    }
+    index[name] = file;
+  }
+  return index;
+}
+
+void write_index(const Path& path, const Index& index, int64_t total_bytes) {
+  SortedJson content;
+  content["metadata"]["total_size"] = total_bytes;
+  content["weight_map"] = index;
+  write_file(path, content.dump(2) + '\n');
+}
+
+int64_t byte_count(const TensorInfo& tensor) {
+  return c10::multiply_integers(tensor.shape) * c10::elementSize(tensor.dtype);
+}
+
+std::string_view type_name(DType dtype) {
+  const auto* type = std::ranges::find(types, dtype, &NamedType::second);
+  if (type == types.end()) fail("safetensors cannot hold the type {}.", c10::toString(dtype));
+  return type->first;
+}
+
+}  // namespace weft::safetensors
