@@ -32,6 +32,7 @@ class ModelSource {
   Path folder_;
   Path config_file_;
   bool has_weights_ = false;
+  std::string repo_;
   std::string commit_;
 };
 

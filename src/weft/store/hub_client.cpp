@@ -1,0 +1,265 @@
+#include "weft/store/hub_client.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "weft/base/format.h"
+#include "weft/base/json.h"
+#include "weft/base/log.h"
+#include "weft/store/hub_names.h"
+#include "weft/store/partial_blob.h"
+#include "weft/store/paths.h"
+#include "weft/store/retries.h"
+
+namespace weft {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int most_redirects = 10;
+constexpr double brief_timeout = 3;
+constexpr int64_t large_file_bytes = 10'000'000;
+
+[[noreturn]] void interrupted(const std::string& cause) {
+  throw http::Failure(http::Failure::Kind::interrupted, cause);
+}
+
+[[noreturn]] void bad_answer(const std::string& endpoint, const std::string& cause) {
+  fail("{} {}.\nCheck HF_ENDPOINT, and any proxy on the way.", endpoint, cause);
+}
+
+std::string text_field(const Json& object, const char* key) {
+  const auto field = object.find(key);
+  return field != object.end() && field->is_string() ? field->get<std::string>() : "";
+}
+
+HubListing parse_listing(const std::string& text, const std::string& endpoint) {
+  Json info;
+  try {
+    info = parse_json(text, endpoint);
+  } catch (const InputError&) {
+    bad_answer(endpoint, "did not answer with JSON");
+  }
+  const auto files = info.find("siblings");
+  if (files == info.end() || !files->is_array()) bad_answer(endpoint, "sent no list of files");
+  HubListing listing{text_field(info, "sha")};
+  if (!is_commit(listing.commit)) {
+    bad_answer(endpoint, fmt::format("sent {}, which is no commit hash", excerpt(listing.commit)));
+  }
+  for (const Json& file : *files) listing.files.push_back(text_field(file, "rfilename"));
+  return listing;
+}
+
+std::string unquoted(std::string etag) {
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  return etag;
+}
+
+class Progress {
+ public:
+  explicit Progress(const HubFile& file) : file_(file), activity_("downloading " + file.name) {}
+
+  void show(int64_t received, int64_t total_so_far) {
+    received_ += received;
+    const std::chrono::duration<double> elapsed = Clock::now() - start_;
+    const double rate = received_ / std::max(elapsed.count(), 1e-3);
+    const std::string done = format_bytes(total_so_far);
+    const std::string speed = format_bytes(static_cast<int64_t>(rate));
+    if (!file_.size) {
+      activity_.update(fmt::format("{}  {}  {}/s", file_.name, done, speed));
+      return;
+    }
+    const auto size = static_cast<double>(*file_.size);
+    activity_.update(fmt::format("{} {} {} of {}  {}/s  {} left", file_.name,
+                                 log::bar(total_so_far / size, 16), done, format_bytes(*file_.size),
+                                 speed, format_duration((size - total_so_far) / rate)));
+  }
+
+ private:
+  const HubFile& file_;
+  log::Activity activity_;
+  Clock::time_point start_ = Clock::now();
+  int64_t received_ = 0;
+};
+
+}  // namespace
+
+HubClient::HubClient(HubSettings settings, std::string repo)
+    : settings_(std::move(settings)), repo_(std::move(repo)), http_(settings_.certificates) {}
+
+/// Follows redirects, and shows the token to the endpoint alone.
+http::Response HubClient::send(http::Request request) {
+  std::string linked_etag;
+  for (int hop = 0; hop <= most_redirects; ++hop) {
+    request.token = http::same_origin(request.url, settings_.endpoint) ? settings_.token : "";
+    http::Response response = http_.send(request);
+    // The Hub names a file's checksum as it redirects; the storage behind it has other etags.
+    linked_etag = response.headers.try_emplace("x-linked-etag", linked_etag).first->second;
+    const bool described = request.head && !linked_etag.empty() && response.number("x-linked-size");
+    if (response.redirect.empty() || described) return response;
+    request.url = response.redirect;
+  }
+  bad_answer(settings_.endpoint, fmt::format("redirects more than {} times", most_redirects));
+}
+
+http::Response HubClient::ask(const http::Request& request, const std::string& subject) {
+  Retries retries(fmt::format("look up {} at {}", repo_, settings_.endpoint));
+  while (true) {
+    try {
+      http::Response response = send(request);
+      check_status(response, subject);
+      return response;
+    } catch (const http::Failure& failure) {
+      retries.wait_after(failure);
+    }
+  }
+}
+
+std::string HubClient::token_advice() const {
+  if (settings_.token.empty()) return "set HF_TOKEN or run `hf auth login`";
+  return fmt::format("check that the token in {} may read it", settings_.token_source);
+}
+
+/// `subject` is the revision or file that was asked for.
+void HubClient::check_status(const http::Response& response, const std::string& subject) const {
+  const int status = response.status;
+  if (response.ok() || !response.redirect.empty()) return;
+  if (status == 408 || status == 429 || status >= 500) throw ServerBusy(response);
+
+  const std::string code = response.header("x-error-code");
+  const std::string page = fmt::format("{}/{}", settings_.endpoint, repo_);
+  if (code == "RevisionNotFound" || code == "EntryNotFound") {
+    reject("{} has no {}.\nSee {} for its branches, tags and files.", repo_, subject, page);
+  }
+  if (status == 401 && !settings_.token.empty() &&
+      response.header("x-error-message").starts_with("Invalid credentials")) {
+    throw AccessDenied(fmt::format(
+        "the Hub does not accept the token in {}.\nReplace it with one from {}/settings/tokens, "
+        "or remove it: public models need none.",
+        settings_.token_source, settings_.endpoint));
+  }
+  if (code == "GatedRepo") {
+    throw AccessDenied(
+        fmt::format("{} is gated.\nAsk for access at {}, then {}.", repo_, page, token_advice()));
+  }
+  if (status == 401 || status == 403 || status == 404) {
+    // The Hub answers alike for a private repository and a missing one.
+    const std::string what = code == "RepoNotFound" ? "" : fmt::format(" with {}", subject);
+    throw AccessDenied(
+        fmt::format("{} is not a folder here, and {} shows no such model{} (it answered {}).\n"
+                    "Check the spelling. If the model is private, {}.",
+                    repo_, settings_.endpoint, what, status, token_advice()));
+  }
+  bad_answer(settings_.endpoint, fmt::format("answered {} for {} of {}", status, subject, repo_));
+}
+
+HubListing HubClient::list(const std::string& revision, Patience patience) {
+  const log::Activity activity(fmt::format("looking up {} on the Hub", repo_));
+  const std::string subject = fmt::format("revision {:?}", revision);
+  http::Request request{
+      .url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repo_,
+                         http::escape(revision)),
+      .timeout = settings_.metadata_timeout,
+  };
+  http::Response response;
+  if (patience == Patience::full) {
+    response = ask(request, subject);
+  } else {
+    request.timeout = std::min(request.timeout, brief_timeout);
+    response = send(request);
+    check_status(response, subject);
+  }
+  HubListing listing = parse_listing(response.body, settings_.endpoint);
+  if (is_commit(revision) && listing.commit != revision) {
+    bad_answer(settings_.endpoint, fmt::format("sent commit {} for {}", listing.commit, subject));
+  }
+  return listing;
+}
+
+HubFile HubClient::find(const std::string& commit, const std::string& name) {
+  if (!stays_inside(name)) {
+    reject("{} names the file {}, which is outside it.\nUse another model.", repo_, excerpt(name));
+  }
+  const log::Activity activity(fmt::format("looking up {}", name));
+  HubFile file{name, fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repo_, commit,
+                                 http::escape(name, "/"))};
+  const http::Response response =
+      ask({.url = file.url, .head = true, .timeout = settings_.metadata_timeout},
+          fmt::format("file {:?}", name));
+  file.etag = unquoted(response.header("x-linked-etag"));
+  if (file.etag.empty()) file.etag = unquoted(response.header("etag"));
+  if (!is_etag(file.etag)) {
+    bad_answer(settings_.endpoint,
+               fmt::format("sent the unusable etag {} for {}", excerpt(file.etag), name));
+  }
+  file.size = response.number("x-linked-size");
+  if (!file.size) file.size = response.number("content-length");
+  return file;
+}
+
+void HubClient::receive_rest(const HubFile& file, PartialBlob& partial) {
+  if (file.size && partial.size() > *file.size) partial.clear();
+  if (partial.size() == file.size) return;
+  const auto start_again = [&](const std::string& cause) {
+    partial.clear();
+    interrupted(cause);
+  };
+
+  Progress progress(file);
+  bool first_block = true;
+  const auto receive = [&](const http::Response& response, std::string_view bytes) {
+    if (std::exchange(first_block, false)) {
+      const std::string range = response.header("content-range");
+      if (response.status != 206) {
+        partial.clear();  // The server ignores ranges, and is sending the whole file.
+      } else if (!range.starts_with(fmt::format("bytes {}-", partial.size()))) {
+        start_again("the server sent the wrong part");
+      }
+    }
+    partial.append(bytes);
+    if (file.size && partial.size() > *file.size) start_again("the server sent too many bytes");
+    progress.show(std::ssize(bytes), partial.size());
+  };
+  const http::Response response = send({.url = file.url,
+                                        .first_byte = partial.size(),
+                                        .timeout = settings_.download_timeout,
+                                        .receive = receive});
+  if (response.status == 416) start_again("the server refused to resume");
+  check_status(response, fmt::format("file {:?}", file.name));
+  if (file.size && partial.size() < *file.size) interrupted("the answer ended early");
+}
+
+void HubClient::download(const HubFile& file, PartialBlob& partial) {
+  log::Activity activity(fmt::format("downloading {}", file.name));
+  partial.resume();
+  if (file.size >= large_file_bytes) {
+    log::info(
+        "downloading {} of {} ({}{})", file.name, repo_, format_bytes(*file.size),
+        partial.size() > 0 ? fmt::format("; {} came earlier", format_bytes(partial.size())) : "");
+  }
+
+  Retries retries(fmt::format("download {} of {}", file.name, repo_));
+  int64_t furthest = partial.size();
+  bool was_damaged = false;
+  while (true) {
+    try {
+      receive_rest(file, partial);
+    } catch (const http::Failure& failure) {
+      if (partial.size() > furthest) retries.note_progress();
+      furthest = std::max(furthest, partial.size());
+      retries.wait_after(failure);
+      continue;
+    }
+    activity.update(fmt::format("checking {}", file.name));
+    if (partial.matches_etag()) return;
+    partial.clear();
+    furthest = 0;
+    if (std::exchange(was_damaged, true)) {
+      bad_answer(settings_.endpoint, fmt::format("sent {} with the wrong checksum", file.name));
+    }
+    log::warn("{} has the wrong checksum. Downloading it again.", file.name);
+  }
+}
+
+}  // namespace weft

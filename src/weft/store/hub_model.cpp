@@ -1,0 +1,137 @@
+#include "weft/store/hub_model.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/store/hub_names.h"
+#include "weft/store/paths.h"
+#include "weft/store/safetensors.h"
+#include "weft/store/weight_formats.h"
+
+namespace weft {
+namespace {
+
+/// The config comes last, so that a run that was killed leaves no snapshot that looks usable.
+constexpr auto small_files = std::to_array<const char*>({
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "merges.txt",
+    "tokenizer.model",
+    "chat_template.jinja",
+    "config.json",
+});
+
+std::string_view first_sentence(std::string_view message) {
+  return message.substr(0, message.find(".\n"));
+}
+
+}  // namespace
+
+HubModel::HubModel(std::string repo)
+    : repo_(std::move(repo)),
+      settings_(HubSettings::from_environment()),
+      cache_(settings_, repo_),
+      client_(settings_, repo_) {}
+
+bool HubModel::knows_weights(const std::string& commit) const {
+  return cache_.has(commit, safetensors::single_file) ||
+         cache_.has(commit, safetensors::index_file);
+}
+
+bool HubModel::has_small_files(const std::string& commit) const {
+  return std::ranges::all_of(small_files, [&](const char* file) {
+    return cache_.has(commit, file) || cache_.known_absent(commit, file);
+  });
+}
+
+void HubModel::not_cached(const std::string& what) const {
+  reject(
+      "{} is not in the cache at {}, and {} forbids downloads.\n"
+      "Unset that variable for one run with a network, or name a folder that holds the model.",
+      what, settings_.cache.string(), settings_.offline_variable);
+}
+
+std::string HubModel::fetch_small_files(const std::string& revision) {
+  if (!stays_inside(revision)) {
+    reject("the revision is {}; expected a branch, a tag or a commit.", excerpt(revision));
+  }
+  std::string cached = cache_.commit_of(revision).value_or("");
+  const bool usable = !cached.empty() && cache_.has(cached, "config.json");
+  const bool has_weights = usable && knows_weights(cached);
+  if (offline()) {
+    if (!usable) not_cached(fmt::format("{} (revision {})", repo_, revision));
+    return cached;
+  }
+  if (is_commit(revision) && has_weights && has_small_files(cached)) return cached;
+
+  using enum HubClient::Patience;
+  try {
+    return update(revision, has_weights ? one_brief_try : full);
+  } catch (const std::runtime_error& error) {
+    // A wrong revision or unreadable weights must not hide behind an older copy.
+    const bool wrong_input = dynamic_cast<const InputError*>(&error) != nullptr &&
+                             dynamic_cast<const AccessDenied*>(&error) == nullptr;
+    if (!usable || wrong_input) throw;
+    log::warn("using the cached copy of {}, which could not be checked against the Hub: {}.", repo_,
+              first_sentence(error.what()));
+    return cached;
+  }
+}
+
+std::string HubModel::update(const std::string& revision, HubClient::Patience patience) {
+  const HubListing listing = client_.list(revision, patience);
+  const auto listed = [&](const char* file) { return std::ranges::count(listing.files, file) > 0; };
+  if (!has_readable_weights(repo_, listing.files)) {
+    reject(
+        "{} holds no weights.\nTo train from scratch, download its config.json and name that file.",
+        repo_);
+  }
+  if (!listed("config.json")) {
+    reject("{} has no config.json.\nName a model in transformers' format.", repo_);
+  }
+
+  if (!listed(safetensors::single_file)) {
+    cache_.remember_absent(listing.commit, safetensors::single_file);
+    fetch(listing.commit, safetensors::index_file);
+  }
+  for (const char* file : small_files) {
+    if (listed(file)) {
+      fetch(listing.commit, file);
+    } else {
+      cache_.remember_absent(listing.commit, file);
+    }
+  }
+  cache_.remember(revision, listing.commit);
+  return listing.commit;
+}
+
+void HubModel::fetch_weights(const std::string& commit) {
+  if (cache_.has(commit, safetensors::single_file)) return;
+  if (!cache_.has(commit, safetensors::index_file)) {
+    fetch(commit, safetensors::single_file);
+    return;
+  }
+  std::set<std::string> shards;
+  for (const auto& [tensor, shard] :
+       safetensors::read_index(folder(commit) / safetensors::index_file)) {
+    shards.insert(shard);
+  }
+  for (const std::string& shard : shards) fetch(commit, shard);
+}
+
+void HubModel::fetch(const std::string& commit, const std::string& file) {
+  if (cache_.has(commit, file)) return;
+  if (offline()) not_cached(fmt::format("{} of {}", file, repo_));
+  const HubFile remote = client_.find(commit, file);
+  cache_.add(commit, file, remote.etag,
+             [&](PartialBlob& partial) { client_.download(remote, partial); });
+}
+
+}  // namespace weft

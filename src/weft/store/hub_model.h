@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "weft/base/files.h"
+#include "weft/store/hub_cache.h"
+#include "weft/store/hub_client.h"
+
+namespace weft {
+
+/// Decides which of a Hub model's files to fetch, and when the cache will do instead.
+class HubModel {
+ public:
+  explicit HubModel(std::string repo);
+
+  /// Fetches everything but the weights, and returns the commit.
+  std::string fetch_small_files(const std::string& revision);
+
+  void fetch_weights(const std::string& commit);
+
+  Path folder(const std::string& commit) const { return cache_.snapshot(commit); }
+
+ private:
+  bool offline() const { return !settings_.offline_variable.empty(); }
+  bool knows_weights(const std::string& commit) const;
+  bool has_small_files(const std::string& commit) const;
+  std::string update(const std::string& revision, HubClient::Patience patience);
+  void fetch(const std::string& commit, const std::string& file);
+  [[noreturn]] void not_cached(const std::string& what) const;
+
+  std::string repo_;
+  HubSettings settings_;
+  HubCache cache_;
+  HubClient client_;
+};
+
+}  // namespace weft

@@ -1,0 +1,123 @@
+#include "weft/store/hub_settings.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <initializer_list>
+#include <pwd.h>
+#include <unistd.h>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+
+namespace weft {
+namespace {
+
+struct Variable {
+  std::string name;
+  std::string value;
+};
+
+/// The first of these variables that is set and not empty.
+Variable first_set(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return {name, value};
+  }
+  return {};
+}
+
+bool is_true(const Variable& variable) {
+  std::string word = variable.value;
+  for (char& letter : word)
+    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return word == "1" || word == "ON" || word == "YES" || word == "TRUE";
+}
+
+/// Replaces $NAME and ${NAME}, where NAME is set.
+std::string expand_variables(std::string text) {
+  const auto in_name = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
+  for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
+    const size_t brace = text[at + 1] == '{' ? 1 : 0;
+    const size_t begin = at + 1 + brace;
+    size_t end = begin;
+    while (in_name(text[end])) ++end;
+    const char* value = std::getenv(text.substr(begin, end - begin).c_str());
+    if (value == nullptr || (brace == 1 && text[end] != '}')) {
+      ++at;
+      continue;
+    }
+    text.replace(at, end + brace - at, value);
+    at += std::string_view(value).size();
+  }
+  return text;
+}
+
+Path path_from(std::initializer_list<const char*> names, const Path& fallback) {
+  const std::string value = first_set(names).value;
+  return value.empty() ? fallback : Path(expand_variables(expand_home(value)));
+}
+
+double seconds_from(const char* name) {
+  constexpr double default_seconds = 10;
+  const std::string text = first_set({name}).value;
+  char* end = nullptr;
+  const double seconds = std::strtod(text.c_str(), &end);
+  if (*end != '\0' || !(seconds >= 0)) {
+    reject("{} is {}; expected a number of seconds.", name, excerpt(text));
+  }
+  return seconds > 0 ? seconds : default_seconds;
+}
+
+Variable find_token(const Path& home) {
+  if (is_true(first_set({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return {};
+  Variable token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  const Path file = path_from({"HF_TOKEN_PATH"}, home / "token");
+  // In a shared HF_HOME the file may be another user's, and public models need no token.
+  if (token.value.empty() && access(file.c_str(), R_OK) == 0) token = {file, read_file(file)};
+  std::erase_if(token.value, [](unsigned char letter) { return std::isspace(letter); });
+  return token;
+}
+
+std::string find_endpoint() {
+  std::string endpoint = first_set({"HF_ENDPOINT"}).value;
+  if (endpoint.empty()) return "https://huggingface.co";
+  if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
+    reject("HF_ENDPOINT is {}; expected an address that starts with https:// or http://.",
+           excerpt(endpoint));
+  }
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  return endpoint;
+}
+
+}  // namespace
+
+HubSettings HubSettings::from_environment() {
+  const Path user_cache = path_from({"XDG_CACHE_HOME"}, expand_home("~/.cache"));
+  const Path home = path_from({"HF_HOME"}, user_cache / "huggingface");
+  const Variable token = find_token(home);
+  const Variable offline = first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+  return {
+      .endpoint = find_endpoint(),
+      .cache = path_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
+      .token = token.value,
+      .token_source = token.name,
+      .offline_variable = is_true(offline) ? offline.name : "",
+      .symlinks = !is_true(first_set({"HF_HUB_DISABLE_SYMLINKS"})),
+      .certificates = first_set({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}).value,
+      .metadata_timeout = seconds_from("HF_HUB_ETAG_TIMEOUT"),
+      .download_timeout = seconds_from("HF_HUB_DOWNLOAD_TIMEOUT"),
+  };
+}
+
+Path expand_home(const std::string& path) {
+  if (path != "~" && !path.starts_with("~/")) return path;
+  std::string home = first_set({"HOME"}).value;
+  if (home.empty()) {
+    const passwd* user = getpwuid(getuid());
+    home = user != nullptr ? user->pw_dir : "~";
+  }
+  return home + path.substr(1);
+}
+
+}  // namespace weft

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "weft/base/files.h"
+
+namespace weft {
+
+/// What huggingface_hub's environment variables say, with its defaults.
+struct HubSettings {
+  std::string endpoint;  ///< With no final slash.
+  Path cache;
+  std::string token;
+  std::string token_source;      ///< The variable or file that held the token.
+  std::string offline_variable;  ///< The variable that forbids the network, if any does.
+  bool symlinks = true;
+  std::string certificates;
+  double metadata_timeout = 0;  ///< Seconds without an answer.
+  double download_timeout = 0;
+
+  static HubSettings from_environment();
+};
+
+/// The path with a leading "~" replaced by the user's home.
+Path expand_home(const std::string& path);
+
+}  // namespace weft

@@ -1,0 +1,51 @@
+#include "weft/store/weight_formats.h"
+
+#include <algorithm>
+#include <array>
+#include <fnmatch.h>
+#include <string_view>
+
+#include "weft/base/error.h"
+#include "weft/store/safetensors.h"
+
+namespace weft {
+namespace {
+
+struct OtherFormat {
+  const char* pattern;  ///< As ksh writes them.
+  std::string_view what;
+  std::string_view remedy;
+};
+
+constexpr auto other_formats = std::to_array<OtherFormat>({
+    {"adapter_@(model.*|config.json)", "a PEFT adapter, not a whole model",
+     "Merge it into its base model with PEFT's merge_and_unload, and name the saved folder."},
+    {"model-*-of-*.safetensors", "shards without model.safetensors.index.json",
+     "Download or copy the whole model again."},
+    {"pytorch_model*.bin?(.index.json)", "pickled weights, and weft reads only safetensors",
+     "Load the model in transformers, call save_pretrained, and name the saved folder."},
+    {"*.gguf", "GGUF weights, and weft reads only safetensors",
+     "Name the model that they were converted from."},
+    {"*.safetensors", "weights under a name that transformers does not use",
+     "Name a model with model.safetensors, or with shards and their index."},
+    {"@(!(training_args).@(bin|pt|pth|ckpt*|h5|msgpack|npz|onnx|tflite|ot|easy)|onnx)",
+     "weights in a format that weft cannot read",
+     "Convert them to model.safetensors, or name the model that they came from."},
+});
+
+}  // namespace
+
+bool has_readable_weights(const std::string& model, std::span<const std::string> files) {
+  for (const std::string& file : files) {
+    if (file == safetensors::single_file || file == safetensors::index_file) return true;
+  }
+  for (const auto& [pattern, what, remedy] : other_formats) {
+    for (const std::string& file : files) {
+      if (fnmatch(pattern, file.c_str(), FNM_EXTMATCH) != 0) continue;
+      reject("{} holds {}: {}.\n{}", model, file, what, remedy);
+    }
+  }
+  return false;
+}
+
+}  // namespace weft
