@@ -89,6 +89,13 @@ bool make_link(const Path& blob, const Path& link) {
   return !error;
 }
 
+/// Backup tools skip a folder that has this file; the signature is the standard's.
+void mark_as_cache(const Path& folder) {
+  const Path tag = folder / "CACHEDIR.TAG";
+  if (is_file(tag) || access(folder.c_str(), W_OK) != 0) return;
+  write_file(tag, "Signature: 8a477f597d28d172789f06886806bc55\n");
+}
+
 bool can_link_beside(const Path& path) {
   const Path trial = temporary_beside(path);
   return symlink(".", trial.c_str()) == 0 && unlink(trial.c_str()) == 0;
@@ -155,6 +162,7 @@ void HubCache::add(const std::string& commit, const std::string& file, const std
   const Path entry = snapshot(commit) / file;
   make_parent(blob);
   make_parent(entry);
+  mark_as_cache(folder_.parent_path());
   const bool linked = symlinks_ && can_link_beside(entry);
   const auto arrived = [&] { return is_file(blob) || is_file(entry); };
 

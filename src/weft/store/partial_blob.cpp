@@ -82,6 +82,9 @@ void PartialBlob::resume() {
     for_each_block(*longest, [&](std::string_view bytes) { append(bytes); });
   } catch (const InputError&) {
     return;  // Its owner removed or cut it meanwhile, or keeps it private.
+  } catch (const std::runtime_error&) {
+    clear();  // Half a copy is of no use, and the disk is probably full.
+    throw;
   }
   for (const Path& copy : copies) {
     if (copy != path_ && is_abandoned(copy)) unlink(copy.c_str());

@@ -52,8 +52,11 @@ constexpr auto types = std::to_array<NamedType>({
 
 template <typename... Args>
 [[noreturn]] void damaged(const Path& path, fmt::format_string<Args...> cause, Args&&... args) {
-  reject("{}: {}.\nDelete the file, and download or copy it again.", path.string(),
-         fmt::format(cause, std::forward<Args>(args)...));
+  // In the Hub's cache, a deleted link would only be made again.
+  const std::string culprit =
+      std::filesystem::is_symlink(path) ? std::filesystem::canonical(path).string() : "the file";
+  reject("{}: {}.\nDelete {}, and download or copy it again.", path.string(),
+         fmt::format(cause, std::forward<Args>(args)...), culprit);
 }
 
 std::string read_header_text(const InputFile& file) {
