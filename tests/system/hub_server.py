@@ -192,7 +192,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(404, headers | {"X-Error-Code": "EntryNotFound"})
         tag = f'"{self.hub.etags.get(name) or etag(name, data)}"'
         if to_storage:
-            return self.send_file(name, data, {"ETag": '"not-the-checksum"'})
+            # huggingface_hub takes any port of 127.0.0.1 for the Hub, and wants its headers there.
+            headers |= {"X-Linked-Etag": tag, "ETag": '"not-the-checksum"'}
+            return self.send_file(name, data, headers)
         if kind == "content" or not self.hub.redirects:
             return self.send_file(name, data, headers | {"ETag": tag})
         target = f"/{repo}/content/{commit}/{quote(name)}"

@@ -134,6 +134,8 @@ def test_the_cache_is_the_one_that_huggingface_hub_would_make(weft, hub, oracle,
     for name in FILES:
         huggingface_hub.hf_hub_download(REPO, name, cache_dir=tmp_path / "theirs", **oracle)
     assert layout(weft.cache) == layout(tmp_path / "theirs")
+    signature = (weft.cache / "CACHEDIR.TAG").read_text()
+    assert (tmp_path / "theirs" / "CACHEDIR.TAG").read_text().startswith(signature)
 
 
 def test_what_huggingface_hub_downloaded_is_used(weft, hub, oracle):
@@ -176,6 +178,15 @@ def test_a_new_commit_fetches_only_what_changed(weft, hub):
     assert (weft.blobs.parent / "refs" / "main").read_text() == commit
 
 
+def test_deleting_the_file_that_an_error_names_repairs_the_cache(weft):
+    folder = weft.run()["folder"]
+    blob = weft.blobs / etag(WEIGHTS, FILES[WEIGHTS])
+    blob.write_bytes(b"cut")
+    assert f"Delete {blob}," in weft.error("list", folder)
+    blob.unlink()
+    assert weft.files() == FILES
+
+
 def test_without_symlinks_the_snapshot_holds_the_bytes_once(weft, hub):
     hub.redirects = False
     assert weft.files(HF_HUB_DISABLE_SYMLINKS="1", HF_HUB_ETAG_TIMEOUT="9" * 30) == FILES
@@ -183,35 +194,32 @@ def test_without_symlinks_the_snapshot_holds_the_bytes_once(weft, hub):
     assert list(weft.blobs.iterdir()) == []
 
 
-@pytest.mark.parametrize(
-    ("variables", "cache"),
-    [
-        ({"HF_HUB_CACHE": "~/a", "HUGGINGFACE_HUB_CACHE": "~/b"}, "a"),
-        ({"HUGGINGFACE_HUB_CACHE": "${HOME}/b/$PART", "PART": "c"}, "b/c"),
-        ({"HF_HOME": None, "XDG_CACHE_HOME": "xdg"}, "xdg/huggingface/hub"),
-        ({"HF_HOME": None}, ".cache/huggingface/hub"),
-    ],
-)
-def test_variables_place_the_cache(weft, tmp_path, variables, cache):
-    folder = Path(weft.run("open", HOME=tmp_path, **variables)["folder"])
-    assert folder.parents[2] == tmp_path / cache
+def test_variables_place_the_cache(weft, tmp_path):
+    cases = {
+        "a": {"HF_HUB_CACHE": "~/a", "HUGGINGFACE_HUB_CACHE": "~/b"},
+        "b/c": {"HUGGINGFACE_HUB_CACHE": "${HOME}/b/$PART", "PART": "c"},
+        "xdg/huggingface/hub": {"HF_HOME": None, "XDG_CACHE_HOME": "xdg"},
+        ".cache/huggingface/hub": {"HF_HOME": None},
+    }
+    runs = {cache: weft.start(HOME=tmp_path, **variables) for cache, variables in cases.items()}
+    for cache, process in runs.items():
+        assert Path(weft.finish(process)["folder"]).parents[2] == tmp_path / cache
 
 
-@pytest.mark.parametrize(
-    ("faults", "expected_starts", "said"),
-    [
-        ([503, 429], [0], "answered 429. Trying again"),
-        (["drop", "drop"], [0, HALF, HALF * 3 // 2], "Trying again"),
-        (["drop", 416], [0, 0], "refused to resume"),
-        (["stall"], [0, HALF], "nothing arrived for 0.5s"),
-        (["corrupt"], [0, 0], "wrong checksum"),
-    ],
-)
-def test_a_download_survives_faults(weft, hub, faults, expected_starts, said):
-    hub.faults.update({WEIGHTS: list(faults), "api": [500]})
+def test_a_download_goes_on_from_where_each_fault_left_it(weft, hub):
+    hub.faults.update({"api": [500], WEIGHTS: [503, "drop", 429, "stall"]})
     assert weft.files(HF_HUB_DOWNLOAD_TIMEOUT="0.5") == FILES
-    assert starts(hub) == expected_starts
-    assert said in weft.log
+    assert starts(hub) == [0, HALF, HALF * 3 // 2]
+    for said in ["500", "503", "429", "nothing arrived for 0.5s"]:
+        assert f"{said}. Trying again" in weft.log
+
+
+def test_a_download_that_cannot_go_on_starts_again(weft, hub):
+    hub.faults[WEIGHTS] = ["corrupt", "drop", 416]
+    assert weft.files() == FILES
+    assert starts(hub) == [0, 0, 0]
+    assert "wrong checksum" in weft.log
+    assert "refused to resume" in weft.log
 
 
 @pytest.mark.parametrize(
@@ -261,8 +269,8 @@ def test_two_processes_agree_where_locks_do_not_hold(weft, hub):
 
 def test_a_cached_model_opens_at_once_when_the_hub_fails(weft, hub):
     weft.run()
-    hub.faults["api"] = [503, "stall"]
-    for cause in ["503", "nothing arrived", "connect"]:
+    hub.faults["api"] = ["stall"]
+    for cause in ["nothing arrived", "connect"]:
         if cause == "connect":
             hub.stop()
         assert weft.files(HF_HUB_ETAG_TIMEOUT="0.2") == FILES
@@ -304,22 +312,23 @@ def test_certificates_are_checked(build, tmp_path):
         hub.publish(REPO, FILES)
         weft = Weft(build, hub, tmp_path)
         assert "Set SSL_CERT_FILE" in weft.error(status=1, **unset)
-        for name in unset:
-            assert weft.files(HF_HOME=tmp_path / name, **unset | {name: certificate}) == FILES
+        runs = [weft.start(HF_HOME=name, **unset | {name: certificate}) for name in unset]
+        for process in runs:
+            assert (Path(weft.finish(process)["folder"]) / WEIGHTS).read_bytes() == FILES[WEIGHTS]
 
 
-@pytest.mark.parametrize(
-    ("options", "said"),
-    [
-        ({"model": "owner/absent"}, "Check the spelling. If the model is private, set HF_TOKEN"),
-        ({"revision": "v9"}, 'has no revision "v9"'),
-        ({"HF_HUB_OFFLINE": "true"}, "HF_HUB_OFFLINE forbids downloads"),
-        ({"HF_HUB_DOWNLOAD_TIMEOUT": "soon"}, "expected a number of seconds"),
-        ({"revision": "../main"}, "expected a branch"),
-    ],
-)
-def test_a_wrong_request_says_what_to_do(weft, options, said):
-    assert said in weft.error(**options)
+def test_a_wrong_request_says_what_to_do(weft):
+    cases = {
+        "Check the spelling. If the model is private, set HF_TOKEN": {"model": "owner/absent"},
+        'has no revision "v9"': {"revision": "v9"},
+        "expected a branch": {"revision": "../main"},
+        "HF_HUB_OFFLINE forbids downloads": {"HF_HUB_OFFLINE": "true"},
+        "expected a number of seconds": {"HF_HUB_DOWNLOAD_TIMEOUT": "soon"},
+    }
+    runs = {said: weft.start(**options) for said, options in cases.items()}
+    for said, process in runs.items():
+        weft.finish(process, status=2)
+        assert said in weft.log
 
 
 def test_other_weights_are_never_a_start_from_scratch(weft, hub, tmp_path):

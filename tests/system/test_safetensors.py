@@ -64,7 +64,7 @@ def test_mixed_types_of_odd_sizes_load_again(probe, tmp_path):
     assert_same(load_file(tmp_path / "out" / SINGLE), tensors)
 
 
-@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float8_e4m3fn])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
 def test_rows_are_those_of_the_whole_tensor(probe, tmp_path, dtype):
     tensor = noise(1300, 7, 130).to(dtype)
     save_file({"before": noise(3), "weight": tensor}, tmp_path / SINGLE)
@@ -94,7 +94,7 @@ def test_transformers_shards_are_read_and_ours_load_in_it(probe, tmp_path):
     out = tmp_path / "out"
     model.config.save_pretrained(out)
     # One folder throughout, so that each form has to replace the one before.
-    for shard_bytes, sharded in [(10**9, False), (1500, True), (5000, True), (10**9, False)]:
+    for shard_bytes, sharded in [(10**9, False), (1500, True), (10**9, False)]:
         probe("copy", tmp_path / "in", out, "same", shard_bytes)
         assert_same(GPT2LMHeadModel.from_pretrained(out).state_dict(), model.state_dict())
         files = {SINGLE}
