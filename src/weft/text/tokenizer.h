@@ -68,7 +68,13 @@ class StreamDecoder {
   std::string finish();
 
  private:
+  std::string release(const std::string& text);
+
   Tokenizer tokenizer_;
+  /// The tokens last shown, which set the scene for the decoder, then those held back.
+  std::vector<TokenId> window_;
+  size_t shown_tokens_;
+  std::string shown_text_;
 };
 
 }  // namespace weft
