@@ -1,0 +1,276 @@
+// Each kernel widens its inputs to float32, says the formula, and rounds once at the end.
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include <ATen/ops/cat.h>
+#include <c10/core/GradMode.h>
+#include <c10/util/accumulate.h>
+
+#include "weft/base/error.h"
+#include "weft/kernels/kernels.h"
+
+namespace weft {
+namespace {
+
+Tensor wide(const Tensor& x) { return x.to(at::kFloat); }
+
+/// [..., width] as [tokens, width]. A size of -1 would be ambiguous where the width is 0.
+Tensor as_matrix(const Tensor& x) {
+  const auto leading = x.sizes().slice(0, x.dim() - 1);
+  return x.reshape({c10::multiply_integers(leading), x.size(-1)});
+}
+
+Tensor last_mean(const Tensor& x) { return x.mean(-1, /*keepdim=*/true); }
+
+struct Standardized {
+  Tensor values;
+  Tensor inverse_deviation;
+};
+
+Standardized standardize(const Tensor& x, const Norm& norm) {
+  const Tensor centred = norm.kind == NormKind::layer ? x.sub(last_mean(x)) : x;
+  const Tensor inverse_deviation = last_mean(centred.square()).add(norm.epsilon).rsqrt();
+  return {centred.mul(inverse_deviation), inverse_deviation};
+}
+
+/// Every activation is x times a gate between 0 and 1.
+struct Gate {
+  Tensor value;
+  Tensor slope;
+};
+
+Gate gate_of(const Tensor& x, Activation activation) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  switch (activation) {
+    case Activation::silu: return {x.sigmoid(), x.sigmoid().mul(x.neg().sigmoid())};
+    case Activation::gelu:
+      return {x.div(sqrt2).erf().add(1).div(2), x.square().div(-2).exp().mul(inv_sqrtpi / sqrt2)};
+    case Activation::gelu_tanh: {
+      constexpr double cubic = 0.044715;
+      constexpr double factor = 2 * sqrt2 * inv_sqrtpi;
+      const Tensor inner = x.add(x.pow(3), cubic).mul(factor);  // (1 + tanh y) / 2 = sigmoid 2y
+      const Tensor inner_slope = x.square().mul(3 * cubic).add(1).mul(factor);
+      return {inner.sigmoid(), inner.sigmoid().mul(inner.neg().sigmoid()).mul(inner_slope)};
+    }
+    case Activation::relu: return {wide(x.gt(0)), x.new_zeros({})};
+  }
+  fail("unknown activation {}", static_cast<int>(activation));
+}
+
+/// [rows, tokens, heads, head_dim] as float32 [rows, heads × repeats, tokens, head_dim].
+Tensor by_head(const Tensor& x, int64_t repeats = 1) {
+  return wide(x).transpose(1, 2).unsqueeze(2).expand({-1, -1, repeats, -1, -1}).flatten(1, 2);
+}
+
+/// The transpose of `by_head`, which sums over the repeats.
+Tensor by_token(const Tensor& x, int64_t repeats = 1) {
+  return x.unflatten(1, {x.size(1) / repeats, repeats}).sum(2).transpose(1, 2).contiguous();
+}
+
+/// [rows, 1, queries, keys]
+Tensor hidden_keys(const AttentionMask& mask) {
+  const Tensor foreign = mask.queries.segments.unsqueeze(2).ne(mask.keys.segments.unsqueeze(1));
+  const Tensor later = mask.queries.positions.unsqueeze(2).lt(mask.keys.positions.unsqueeze(1));
+  return foreign.logical_or(later).unsqueeze(1);
+}
+
+Tensor probabilities(const Tensor& scores, const Tensor& log_sum_exp, const Tensor& hidden) {
+  return scores.sub(log_sum_exp.unsqueeze(-1)).exp().masked_fill(hidden, 0);
+}
+
+/// The output head on one chunk of tokens.
+struct HeadChunk {
+  HeadChunk(const Tensor& hidden, const Tensor& weight, const Tensor& chunk_targets)
+      : ignored(chunk_targets.eq(no_target)),
+        targets(chunk_targets.masked_fill(ignored, 0).unsqueeze(1)),
+        logits(wide(hidden).mm(weight.t())),
+        log_probs(logits.log_softmax(1)) {}
+
+  void write(const TokenScores& scores, int64_t begin) const {
+    const auto put = [&](const Tensor& all, const Tensor& column) {
+      all.narrow(0, begin, column.size(0)).copy_(column.squeeze(1).masked_fill(ignored, 0));
+    };
+    put(scores.log_probs, log_probs.gather(1, targets));
+    put(scores.correct, logits.argmax(1, /*keepdim=*/true).eq(targets));
+  }
+
+  Tensor logits_gradient(const Tensor& token_weights) const {
+    const Tensor weights = token_weights.masked_fill(ignored, 0).unsqueeze(1);
+    return log_probs.exp().mul(weights).scatter_add(1, targets, weights.neg());
+  }
+
+  Tensor ignored;
+  Tensor targets;
+  Tensor logits;
+  Tensor log_probs;
+};
+
+TokenScores empty_scores(const HeadInput& head) {
+  if (head.chunk < 1) fail("the head's chunk is {} tokens; expected at least 1", head.chunk);
+  const auto options = head.hidden.options().dtype(at::kFloat);
+  return {head.hidden.new_empty(head.targets.sizes(), options),
+          head.hidden.new_empty(head.targets.sizes(), options)};
+}
+
+class ReferenceKernels final : public Kernels {
+ public:
+  Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override {
+    const c10::NoGradGuard no_grad;
+    const Tensor product = wide(x).matmul(wide(weight).t());
+    return (bias.defined() ? product.add(bias) : product).to(x.scalar_type());
+  }
+
+  Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const override {
+    const c10::NoGradGuard no_grad;
+    return wide(gradient).matmul(wide(weight)).to(gradient.scalar_type());
+  }
+
+  void linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                              const Tensor& weight_gradient,
+                              const Tensor& bias_gradient) const override {
+    const c10::NoGradGuard no_grad;
+    const Tensor upstream = wide(as_matrix(gradient));
+    weight_gradient.add_(upstream.t().mm(wide(as_matrix(x))));
+    if (bias_gradient.defined()) bias_gradient.add_(upstream.sum(0));
+  }
+
+  Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
+                  DType compute) const override {
+    const c10::NoGradGuard no_grad;
+    const Tensor sum = branch.defined() ? stream.add(branch) : stream;
+    const Tensor scaled = standardize(sum, norm).values.mul(norm.weight);
+    return {sum, (norm.bias.defined() ? scaled.add(norm.bias) : scaled).to(compute)};
+  }
+
+  Tensor add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                           const Tensor& weight_gradient,
+                           const Tensor& bias_gradient) const override {
+    const c10::NoGradGuard no_grad;
+    const auto [values, inverse_deviation] = standardize(sum, norm);
+    const Tensor upstream = wide(gradient.output);
+    weight_gradient.add_(as_matrix(upstream.mul(values)).sum(0));
+    if (bias_gradient.defined()) bias_gradient.add_(as_matrix(upstream).sum(0));
+
+    const Tensor scaled = upstream.mul(norm.weight);
+    Tensor result = scaled.sub(values.mul(last_mean(scaled.mul(values))));
+    if (norm.kind == NormKind::layer) result = result.sub(last_mean(scaled));
+    result = result.mul(inverse_deviation);
+    return gradient.sum.defined() ? result.add(gradient.sum) : result;
+  }
+
+  void rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) const override {
+    const c10::NoGradGuard no_grad;
+    const Tensors halves = wide(x).chunk(2, -1);
+    const Tensor c = cos.unsqueeze(2);
+    const Tensor s = (inverse ? sin.neg() : sin).unsqueeze(2);
+    x.copy_(at::cat(
+        {halves[0].mul(c).sub(halves[1].mul(s)), halves[1].mul(c).add(halves[0].mul(s))}, -1));
+  }
+
+  Tensor activate(const Tensor& x, Activation activation, bool gated) const override {
+    const c10::NoGradGuard no_grad;
+    const Tensors parts = wide(x).chunk(gated ? 2 : 1, -1);
+    const Tensor value = parts[0].mul(gate_of(parts[0], activation).value);
+    return (gated ? value.mul(parts[1]) : value).to(x.scalar_type());
+  }
+
+  Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
+                           bool gated) const override {
+    const c10::NoGradGuard no_grad;
+    const Tensors parts = wide(x).chunk(gated ? 2 : 1, -1);
+    const Gate gate = gate_of(parts[0], activation);
+    const Tensor through = gate.value.add(parts[0].mul(gate.slope)).mul(gradient);
+    if (!gated) return through.to(x.scalar_type());
+    const Tensor up_gradient = parts[0].mul(gate.value).mul(gradient);
+    return at::cat({through.mul(parts[1]), up_gradient}, -1).to(x.scalar_type());
+  }
+
+  Attended attention(const Heads& heads, const AttentionMask& mask) const override {
+    const c10::NoGradGuard no_grad;
+    const int64_t group = heads.q.size(2) / heads.k.size(2);
+    const Tensor hidden = hidden_keys(mask);
+    const Tensor scores = by_head(heads.q).matmul(by_head(heads.k, group).mT()).mul(mask.scale);
+    const Tensor log_sum_exp =
+        scores.masked_fill(hidden, -std::numeric_limits<double>::infinity()).logsumexp(-1);
+    const Tensor output =
+        probabilities(scores, log_sum_exp, hidden).matmul(by_head(heads.v, group));
+    return {by_token(output).to(heads.q.scalar_type()), log_sum_exp};
+  }
+
+  void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
+                          const Attended& attended, const Heads& heads_gradient) const override {
+    const c10::NoGradGuard no_grad;
+    const int64_t group = heads.q.size(2) / heads.k.size(2);
+    const Tensor q = by_head(heads.q);
+    const Tensor k = by_head(heads.k, group);
+    const Tensor v = by_head(heads.v, group);
+    const Tensor upstream = by_head(gradient);
+    const Tensor weights =
+        probabilities(q.matmul(k.mT()).mul(mask.scale), attended.log_sum_exp, hidden_keys(mask));
+    const Tensor expected = upstream.mul(by_head(attended.output)).sum(-1, /*keepdim=*/true);
+    const Tensor scores_gradient =
+        weights.mul(upstream.matmul(v.mT()).sub(expected)).mul(mask.scale);
+    heads_gradient.q.copy_(by_token(scores_gradient.matmul(k)));
+    heads_gradient.k.copy_(by_token(scores_gradient.mT().matmul(q), group));
+    heads_gradient.v.copy_(by_token(weights.mT().matmul(upstream), group));
+  }
+
+  TokenScores score_targets(const HeadInput& head) const override {
+    const c10::NoGradGuard no_grad;
+    const TokenScores scores = empty_scores(head);
+    const Tensor weight = wide(head.weight);
+    for (int64_t begin = 0; begin < head.targets.size(0); begin += head.chunk) {
+      const auto part = [&](const Tensor& x) { return x.slice(0, begin, begin + head.chunk); };
+      HeadChunk(part(head.hidden), weight, part(head.targets)).write(scores, begin);
+    }
+    return scores;
+  }
+
+  HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
+                             const Tensor& weight_gradient) const override {
+    const c10::NoGradGuard no_grad;
+    const HeadGradient result{empty_scores(head), head.hidden.new_empty(head.hidden.sizes())};
+    const Tensor weight = wide(head.weight);
+    for (int64_t begin = 0; begin < head.targets.size(0); begin += head.chunk) {
+      const auto part = [&](const Tensor& x) { return x.slice(0, begin, begin + head.chunk); };
+      const HeadChunk chunk(part(head.hidden), weight, part(head.targets));
+      chunk.write(result.scores, begin);
+      const Tensor gradient = chunk.logits_gradient(part(token_weights));
+      part(result.hidden).copy_(gradient.mm(weight));
+      weight_gradient.addmm_(gradient.t(), wide(part(head.hidden)));
+    }
+    return result;
+  }
+
+  Tensor sum_of_squares(const Tensor& x) const override {
+    const c10::NoGradGuard no_grad;
+    return x.to(at::kDouble).square().sum();
+  }
+
+  void adamw(const AdamState& state, const AdamStep& step) const override {
+    const c10::NoGradGuard no_grad;
+    // 1 - beta^step, without the cancellation that float32 suffers for a beta near 1.
+    const auto correction = [&](double beta) {
+      return step.step.mul(std::log(beta)).expm1().neg();
+    };
+    const Tensor gradient = state.gradient.mul(step.gradient_scale);
+    state.mean.mul_(step.beta1).add_(gradient, 1 - step.beta1);
+    state.variance.mul_(step.beta2).addcmul_(gradient, gradient, 1 - step.beta2);
+    const Tensor deviation = state.variance.div(correction(step.beta2)).sqrt().add(step.epsilon);
+    state.weight.mul_(step.learning_rate.mul(-step.weight_decay).add(1));
+    state.weight.sub_(
+        state.mean.div(deviation).mul(step.learning_rate.div(correction(step.beta1))));
+    state.gradient.zero_();
+  }
+};
+
+}  // namespace
+
+const Kernels& reference_kernels() {
+  static const ReferenceKernels kernels;
+  return kernels;
+}
+
+}  // namespace weft
