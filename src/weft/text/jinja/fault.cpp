@@ -1,0 +1,41 @@
+#include "weft/text/jinja/fault.h"
+
+#include <limits>
+
+namespace weft::jinja {
+namespace {
+
+constexpr int64_t most_work = 512'000'000;
+constexpr int64_t largest_value = 64'000'000;
+constexpr int64_t unlimited = std::numeric_limits<int64_t>::max();
+
+thread_local int64_t work_left = unlimited;
+
+}  // namespace
+
+void unsupported(std::string_view what) {
+  fault("weft does not support {}. Rewrite the template without it.", what);
+}
+
+Budget::Budget() { work_left = most_work; }
+
+Budget::~Budget() { work_left = unlimited; }
+
+void spend(int64_t work) {
+  work_left -= work;
+  if (work_left < 0) fault("the template takes too many steps. Look for a runaway loop.");
+}
+
+void check_size(int64_t count, int64_t size) {
+  if (size > 0 && count > largest_value / size) {
+    fault("a value grows past {} MB. Look for a runaway loop, or shorten the chat.",
+          largest_value / 1'000'000);
+  }
+}
+
+Nesting::Nesting(int& depth, int limit, std::string_view what) : depth_(depth) {
+  if (depth >= limit) fault("{} more than {} levels deep. Simplify the template.", what, limit);
+  ++depth;
+}
+
+}  // namespace weft::jinja

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weft/text/jinja/operators.h"
+#include "weft/text/jinja/value.h"
+
+namespace weft::jinja {
+
+/// Each comment gives the operands.
+enum class Form {
+  constant,
+  variable,
+  list,         ///< the items
+  tuple,        ///< the items
+  dict,         ///< key, value, key, value…
+  attribute,    ///< the object
+  item,         ///< object, key
+  slice,        ///< object, start, stop, step
+  call,         ///< function, arguments…
+  filter,       ///< subject, arguments…
+  test,         ///< subject, arguments…
+  keyword,      ///< a named argument's value
+  negative,     ///< the number
+  positive,     ///< the number
+  negation,     ///< the condition
+  conjunction,  ///< left, right
+  disjunction,  ///< left, right
+  binary,       ///< left, right
+  comparison,   ///< the first value, then a `binary` with one operand for each further one
+  conditional,  ///< condition, then, else
+  block,        ///< none; stands for what a set or filter block wrote
+};
+
+struct Expression {
+  Form form = Form::constant;
+  int line = 0;
+  Value value;  ///< the constant, or else the name
+  std::vector<Expression> operands;
+  Operator op = Operator::add;
+  int height = 0;
+};
+
+/// Each comment gives the expressions.
+enum class Action {
+  print,      ///< the value
+  branch,     ///< a condition for each body, but for the last if that is `else`
+  loop,       ///< target, items, and perhaps a filter; a second body is `else`
+  stop_loop,  ///< none
+  next_item,  ///< none
+  set,        ///< target, value; a set block has a body
+  filter,     ///< the filters, around `block`
+  scope,      ///< target, value, target, value…; for `with` and `generation`
+  macro,      ///< the name, then a `keyword` with its default for each parameter
+};
+
+struct Statement;
+using Body = std::vector<Statement>;
+
+struct Statement {
+  Action action = Action::print;
+  int line = 0;
+  std::vector<Expression> expressions;
+  std::vector<Body> bodies;
+};
+
+/// After a Fault, `line` says where it was.
+Body parse(std::string_view source, int& line);
+
+}  // namespace weft::jinja

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "weft/text/jinja/syntax.h"
+
+namespace weft::jinja {
+
+/// A template in the dialect that transformers sets up: a sandbox with trim_blocks, lstrip_blocks
+/// and loop controls. Any thread may render one. Every failure is an InputError that gives the
+/// template's name and the line.
+class Template {
+ public:
+  Template(std::string_view source, std::string name);
+
+  const std::string& name() const { return name_; }
+  Text render(const Entries& variables) const;
+
+ private:
+  std::string name_;
+  Body body_;
+};
+
+}  // namespace weft::jinja

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::jinja {
+
+/// Stands where the label of an input would.
+constexpr int no_label = -1;
+
+/// Where some bytes came from. A run may be empty, which shows where an empty input was written.
+struct Run {
+  size_t begin = 0;
+  size_t end = 0;
+  int source = no_label;  ///< the input that the bytes derive from
+  int turn = no_label;    ///< the input that a loop was visiting when they were written
+};
+
+/// A UTF-8 string that remembers which of its bytes derive from labelled inputs.
+class Text {
+ public:
+  Text() = default;
+  explicit Text(std::string bytes, int source = no_label);
+
+  const std::string& bytes() const { return bytes_; }
+  size_t size() const { return bytes_.size(); }
+
+  /// In order, without overlap. Bytes in no run are the template's own.
+  const std::vector<Run>& runs() const { return runs_; }
+
+  /// The first source among the runs, for operations that cannot follow each byte.
+  int source() const;
+
+  Text slice(size_t begin, size_t end) const;
+  void append(std::string_view bytes);
+  void append(const Text& other);
+
+  /// Appends what one pass of a loop wrote. Turns that inner loops have set stay.
+  void append_turn(const Text& other, int turn);
+
+ private:
+  std::string bytes_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace weft::jinja
