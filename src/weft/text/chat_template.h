@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <map>
 #include <memory>
 #include <optional>
@@ -53,7 +54,12 @@ class ChatTemplate {
 
  private:
   struct Parts;
+  const Parts& parts_for(const Chat& chat) const;
+
   std::shared_ptr<const Parts> parts_;
+  /// A model may have a second template, for chats with tools. A fault in it waits for one.
+  std::shared_ptr<const Parts> tool_parts_;
+  std::exception_ptr tool_error_;
 };
 
 }  // namespace weft

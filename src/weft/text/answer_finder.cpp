@@ -1,0 +1,201 @@
+#include "weft/text/answer_finder.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/text/jinja/unicode.h"
+
+namespace weft {
+namespace {
+
+using jinja::is_blank;
+
+/// The template's own text after the last byte of any message.
+std::string after_content(const jinja::Text& text) {
+  const auto last =
+      std::find_if(text.runs().rbegin(), text.runs().rend(),
+                   [](const jinja::Run& run) { return run.source != jinja::no_label; });
+  return text.bytes().substr(last == text.runs().rend() ? 0 : last->end);
+}
+
+bool has_words(const Json& value) {
+  if (value.is_string()) return !is_blank(value.get_ref<const std::string&>());
+  if (value.is_object() && value.contains("text")) return has_words(value["text"]);
+  return value.is_structured() ? std::ranges::any_of(value, has_words) : !value.is_null();
+}
+
+bool is_filled(const Json& message, const char* field) {
+  return message.contains(field) && has_words(message[field]);
+}
+
+}  // namespace
+
+AnswerFinder::AnswerFinder(const Json& messages, Render render, const Markers& markers,
+                           std::string_view name)
+    : messages_(messages),
+      render_(std::move(render)),
+      markers_(markers),
+      name_(name),
+      whole_(render_(messages.size(), false)),
+      turns_(locate_turns(whole_, messages.size())) {}
+
+Range AnswerFinder::find(size_t message, const AnswerStyle& style) {
+  const Turn& turn = turns_[message];
+  if (turn.scattered) give_up(message, "it is written twice, or with another message inside");
+  if (!turn.content && (!turn.pass || is_filled(messages_[message], "content"))) {
+    give_up(message, "the template leaves its content out");
+  }
+  if (calls_tools(message) && (!turn.content || turn.content->empty())) {
+    give_up(message, "the template leaves its tool calls out");
+  }
+  const int64_t begin = find_begin(message, style);
+  return {begin, find_end(message, turn.content ? turn.content->end : begin, style)};
+}
+
+AnswerStyle AnswerFinder::learn_style(size_t message) {
+  const Turn& turn = turns_[message];
+  AnswerStyle style;
+  if (!turn.content || turn.scattered) return style;
+  if (const auto marker = find_marker(message, turn.content->end, markers_.eos())) {
+    style.marker = view(*marker);
+  }
+  if (!turn.pass) return style;
+  const Range own = opening(message);
+  const std::optional<int64_t> prompted = prompt_end(message);
+  // Where the generation prompt is no guide, all that precedes the content is the header.
+  const bool has_prompt = render_(message, true).bytes() != render_(message, false).bytes();
+  const int64_t begin = prompted && has_prompt ? std::max(*prompted, own.begin)
+                        : is_blank(view(own))  ? own.begin
+                                               : own.end;
+  style.header = view({own.begin, begin});
+  style.lead = view({begin, own.end});
+  style.closing = view({turn.content->end, turn.pass->end});
+  return style;
+}
+
+std::string_view AnswerFinder::view(Range range) const {
+  return std::string_view(text()).substr(range.begin, range.size());
+}
+
+/// The template's text before the content, as far back as it may belong to the turn.
+Range AnswerFinder::opening(size_t message) const {
+  const Turn& turn = turns_[message];
+  return {turn.pass ? std::max(turn.pass->begin, turn.room.begin) : turn.room.begin,
+          turn.content ? turn.content->begin : turn.pass->end};
+}
+
+bool AnswerFinder::calls_tools(size_t message) const {
+  return is_filled(messages_[message], "tool_calls");
+}
+
+/// How the first `count` messages end when rendered alone, unless the template refuses them.
+/// `gap` is what follows them in the whole. Gaps repeat, so a long chat needs few renderings.
+const std::optional<std::string>& AnswerFinder::ending(size_t count, bool prompt, Range gap) {
+  std::string_view role;
+  if (count > 0) role = messages_[count - 1]["role"].get_ref<const std::string&>();
+  const auto [entry, is_new] = endings_.try_emplace({prompt, role, view(gap)});
+  if (!is_new) return entry->second;
+  try {
+    entry->second = after_content(render_(count, prompt));
+  } catch (const InputError&) {
+    entry->second.reset();
+  }
+  return entry->second;
+}
+
+/// Where the prompt for this answer ends, if the whole chat goes on from that prompt.
+std::optional<int64_t> AnswerFinder::prompt_end(size_t message) {
+  const Turn& turn = turns_[message];
+  const Range gap{turn.room.begin, opening(message).end};
+  const std::optional<std::string>& prompt = ending(message, true, gap);
+  if (!prompt) return {};
+  if (view(gap).starts_with(*prompt)) return gap.begin + std::ssize(*prompt);
+  // Some prompts go on to open a <think> block, which the chat's history lacks.
+  if (turn.content && prompt->starts_with(view(gap))) return gap.end;
+  return {};
+}
+
+int64_t AnswerFinder::find_begin(size_t message, const AnswerStyle& style) {
+  const Turn& turn = turns_[message];
+  const Range own = opening(message);
+  const std::optional<int64_t> prompted = prompt_end(message);
+  if (turn.pass && !is_blank(style.header)) {
+    if (const size_t at = view(own).find(style.header); at != std::string::npos) {
+      return std::max<int64_t>(prompted.value_or(0), own.begin + at + style.header.size());
+    }
+  }
+  // A loop's first pass may also write the start of the text, which a chat of no messages lacks.
+  if (prompted && (message > 0 || *prompted > own.begin)) return std::max(*prompted, own.begin);
+  if (turn.pass && is_blank(view(own))) return own.begin;
+  if (turn.pass && turn.content && is_blank(style.header) && !calls_tools(message) &&
+      view(own).ends_with(style.lead)) {
+    return own.end - std::ssize(style.lead);
+  }
+  give_up(message, "its header differs from the generation prompt");
+}
+
+int64_t AnswerFinder::find_end(size_t message, int64_t from, const AnswerStyle& style) {
+  const std::string& usual = style.marker.empty() ? markers_.eos() : style.marker;
+  if (const auto marker = find_marker(message, from, usual)) return marker->end;
+  if (!calls_tools(message)) return from;
+  // The brackets that close a call belong to it; what closes every answer does not.
+  const Turn& turn = turns_[message];
+  if (!turn.pass) give_up(message, "no special token ends its tool calls");
+  std::string_view closing = view({from, std::min(turn.pass->end, turn.room.end)});
+  if (closing.ends_with(style.closing)) closing.remove_suffix(style.closing.size());
+  return from + static_cast<int64_t>(jinja::skip_backward(closing));
+}
+
+std::optional<Range> AnswerFinder::find_marker(size_t message, int64_t from,
+                                               std::string_view usual) {
+  const Turn& turn = turns_[message];
+  if (turn.pass) {
+    // Special tokens such as </tool_call> and </think> come before the one that ends the turn.
+    const bool last = calls_tools(message) || !turn.content;
+    const Range closing{from, std::min(turn.pass->end, turn.room.end)};
+    if (const auto marker = choose_marker(closing, usual, last)) return marker;
+  }
+  return marker_outside_pass(message, usual);
+}
+
+/// Such a marker ends the turn only if it is also written when the chat stops here. Otherwise it
+/// opens the next turn.
+std::optional<Range> AnswerFinder::marker_outside_pass(size_t message, std::string_view usual) {
+  const Turn& turn = turns_[message];
+  const Range gap{turn.content ? turn.content->end : turn.room.begin, turn.room.end};
+  const int64_t from = turn.pass ? std::min(turn.pass->end, gap.end) : gap.begin;
+  if (markers_.find(text(), {from, gap.end}).empty()) return {};
+  const std::optional<std::string>& stop = ending(message + 1, false, gap);
+  if (!stop) give_up(message, "the template refuses a chat that stops there");
+
+  const int64_t shared = std::ranges::mismatch(*stop, view(gap)).in1 - stop->begin();
+  const auto marker = choose_marker({from, gap.begin + shared}, usual, false);
+  if (!marker) {
+    if (turn.pass || markers_.find(*stop, {0, std::ssize(*stop)}).empty()) return {};
+    give_up(message, "it ends differently when more turns follow");
+  }
+  if (turn.pass && !is_blank(view({from, marker->begin}))) return {};
+  // Some templates end with an assistant's header whether they are asked to or not.
+  const bool is_header =
+      view(*marker) != markers_.eos() &&
+      view({0, opening(message).end}).ends_with(stop->substr(marker->begin - gap.begin));
+  return is_header ? std::nullopt : marker;
+}
+
+/// The first marker in the range that is `usual`; without one, the first or the last of all.
+std::optional<Range> AnswerFinder::choose_marker(Range range, std::string_view usual,
+                                                 bool last) const {
+  const std::vector<Range> found = markers_.find(text(), range);
+  if (found.empty()) return {};
+  const auto match = std::ranges::find_if(found, [&](Range each) { return view(each) == usual; });
+  return match != found.end() ? *match : last ? found.back() : found.front();
+}
+
+void AnswerFinder::give_up(size_t message, std::string_view reason) const {
+  reject(
+      "{}: cannot tell where the answer in message {} lies: {}. Change the message, or use a chat "
+      "template that writes each message once, in a loop over the messages.",
+      name_, message + 1, reason);
+}
+
+}  // namespace weft

@@ -1,0 +1,171 @@
+#include "weft/text/chat_template.h"
+
+#include <exception>
+
+#include "weft/base/error.h"
+#include "weft/text/answer_finder.h"
+#include "weft/text/jinja/fault.h"
+#include "weft/text/jinja/template.h"
+
+namespace weft {
+namespace {
+
+using jinja::Value;
+
+/// Labels what a message says with its index. Who says it counts as part of the header.
+Value labelled_message(const Json& message, int index) {
+  const auto role = message.find("role");
+  if (role == message.end() || !role->is_string()) {
+    reject("message {} has no \"role\"; expected an object with one, such as \"user\".", index + 1);
+  }
+  jinja::Entries entries;
+  for (const auto& [key, field] : message.get_ref<const Json::object_t&>()) {
+    const bool is_header = key == "role" || (key == "name" && *role == "assistant");
+    entries.emplace_back(Value::string(key),
+                         Value::from_json(field, is_header ? jinja::no_label : index));
+  }
+  return Value::dict(std::move(entries), index);
+}
+
+/// Renders a chat, or its first messages, with the variables that transformers passes.
+class ChatRenderer {
+ public:
+  ChatRenderer(const jinja::Template& source, const Chat& chat, const TemplateTokens& tokens)
+      : source_(source) {
+    if (!chat.messages.is_array()) {
+      reject("the messages are {}; expected a list.", describe(chat.messages));
+    }
+    try {
+      for (const Json& message : chat.messages) {
+        messages_.push_back(labelled_message(message, static_cast<int>(messages_.size())));
+      }
+      variables_.emplace_back(Value::string("tools"), Value::from_json(chat.tools));
+    } catch (const jinja::Fault& error) {
+      reject("{} cannot take this chat: {}", source.name(), error.what());
+    }
+    variables_.emplace_back(Value::string("documents"), Value::none());
+    for (const auto& [name, token] : tokens.named) {
+      variables_.emplace_back(Value::string(name), Value::string(token));
+    }
+  }
+
+  jinja::Text operator()(size_t count, bool add_generation_prompt) const {
+    jinja::Entries variables = variables_;
+    variables.emplace_back(Value::string("messages"),
+                           jinja::Items(messages_.begin(), messages_.begin() + count));
+    variables.emplace_back(Value::string("add_generation_prompt"), add_generation_prompt);
+    return source_.render(variables);
+  }
+
+ private:
+  const jinja::Template& source_;
+  jinja::Items messages_;
+  jinja::Entries variables_;
+};
+
+AnswerStyle learn_style(const jinja::Template& source, const TemplateTokens& tokens,
+                        const Markers& markers) {
+  Chat sample{.messages = Json::array()};
+  for (const char* role : {"user", "assistant", "user"}) {
+    sample.messages.push_back({{"role", role}, {"content", "Hello"}});
+  }
+  try {
+    return AnswerFinder(sample.messages, ChatRenderer(source, sample, tokens), markers,
+                        source.name())
+        .learn_style(1);
+  } catch (const InputError&) {
+    return {};  // The template may well take other chats, which then stand on their own.
+  }
+}
+
+struct Source {
+  std::string text;
+  std::string name;
+};
+
+/// The model's template of that name. Files hide those in tokenizer_config.json.
+std::optional<Source> find_source(const Path& folder, const std::string& name) {
+  const Path main = folder / "chat_template.jinja";
+  const Path file =
+      name == "default" ? main : folder / "additional_chat_templates" / (name + ".jinja");
+  if (exists(file)) return Source{read_file(file), file.string()};
+  const Path path = folder / "tokenizer_config.json";
+  if (exists(main) || !exists(path)) return {};
+
+  const Json templates = read_json_object(path).value("chat_template", Json());
+  const std::string where = fmt::format("the chat template in {}", path.string());
+  if (templates.is_null() || (templates.is_string() && name != "default")) return {};
+  if (templates.is_string()) return Source{templates.get<std::string>(), where};
+  if (!templates.is_array()) {
+    reject("{} is {}; expected a string or a list.", where, describe(templates));
+  }
+  for (const Json& entry : templates) {
+    if (!entry.contains("name") || !entry.contains("template") || !entry["template"].is_string()) {
+      reject("{} lists {}; expected objects with \"name\" and \"template\".", where,
+             describe(entry));
+    }
+    if (entry["name"] == name) {
+      return Source{entry["template"].get<std::string>(), fmt::format("{} ({})", where, name)};
+    }
+  }
+  if (name != "default") return {};
+  reject("{} has no entry named \"default\". Give one of them that name.", where);
+}
+
+}  // namespace
+
+struct ChatTemplate::Parts {
+  Parts(std::string_view text, std::string name, TemplateTokens known)
+      : source(text, std::move(name)),
+        tokens(std::move(known)),
+        markers(tokens),
+        style(learn_style(source, tokens, markers)) {}
+
+  jinja::Template source;
+  TemplateTokens tokens;
+  Markers markers;
+  AnswerStyle style;
+};
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string name, TemplateTokens tokens)
+    : parts_(std::make_shared<Parts>(source, std::move(name), std::move(tokens))) {}
+
+std::optional<ChatTemplate> ChatTemplate::load(const Path& folder, const TemplateTokens& tokens) {
+  const std::optional<Source> usual = find_source(folder, "default");
+  if (!usual) return {};
+  ChatTemplate result(usual->text, usual->name, tokens);
+  if (const std::optional<Source> tool_use = find_source(folder, "tool_use")) {
+    try {
+      result.tool_parts_ = std::make_shared<Parts>(tool_use->text, tool_use->name, tokens);
+    } catch (const InputError&) {
+      result.tool_error_ = std::current_exception();
+    }
+  }
+  return result;
+}
+
+const ChatTemplate::Parts& ChatTemplate::parts_for(const Chat& chat) const {
+  if (chat.tools.is_null()) return *parts_;
+  if (tool_error_) std::rethrow_exception(tool_error_);
+  return tool_parts_ ? *tool_parts_ : *parts_;
+}
+
+std::string ChatTemplate::render_prompt(const Chat& chat) const {
+  const Parts& parts = parts_for(chat);
+  return ChatRenderer(parts.source, chat, parts.tokens)(chat.messages.size(), true).bytes();
+}
+
+RenderedChat ChatTemplate::render(const Chat& chat) const {
+  const Parts& parts = parts_for(chat);
+  AnswerFinder finder(chat.messages, ChatRenderer(parts.source, chat, parts.tokens), parts.markers,
+                      parts.source.name());
+  RenderedChat result{.text = finder.text()};
+  for (size_t index = 0; index < chat.messages.size(); ++index) {
+    if (chat.messages[index]["role"].get_ref<const std::string&>() == "assistant") {
+      result.answers.push_back({index, finder.find(index, parts.style)});
+    }
+  }
+  return result;
+}
+
+}  // namespace weft

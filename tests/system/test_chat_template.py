@@ -1,0 +1,300 @@
+"""Chat templates: the text against transformers', and the answers against spans marked by hand.
+
+In the templates here, ⟦ and ⟧ enclose what an answer is. transformers reads them as generation
+tags and gives the expected spans; weft gets the template without them.
+"""
+
+import json
+import random
+import subprocess
+import time
+
+import pytest
+from transformers.utils.chat_template_utils import render_jinja_template
+
+NAMED = {"bos_token": "<s>", "eos_token": "</s>"}
+SPECIAL = ["<s>", "</s>", "<go>", "<end>", "<stop>", "<user>", "<assistant>", "</call>", "</think>"]
+TOOLS = [{"type": "function", "function": {"name": "add", "description": "Σ"}}]
+
+CALLS = (
+    "{% for c in m.tool_calls %}<call>{{ c.function.name }}"
+    "({{ c.function.arguments|tojson }})</call>{% endfor %}"
+)
+SAYS = "{{ m.content or '' }}" + CALLS
+HEADER = "<go>{{ m.role }}{{ '\\n' }}"
+PROMPT = "{% if add_generation_prompt %}<go>assistant{{ '\\n' }}{% endif %}"
+NEWLINE = "{{ '\\n' }}"
+
+
+def turns(answer, other, before="", after=""):
+    """A loop that writes `answer` for the assistant's messages and `other` for the rest."""
+    body = "{% if m.role == 'assistant' %}" + answer + "{% else %}" + other + "{% endif %}"
+    return before + "{% for m in messages %}" + body + "{% endfor %}" + after
+
+
+OTHER = HEADER + "{{ m.content }}<end>" + NEWLINE
+ANSWER = HEADER + "⟦" + SAYS + "<end>⟧" + NEWLINE
+TEMPLATES = {
+    "headers and end markers": turns(
+        ANSWER, OTHER, "{{ bos_token }}{{ tools|tojson if tools }}", PROMPT
+    ),
+    "trimmed content, in one expression": turns(
+        HEADER + "⟦{{ (m.content or '')|trim + (m.tool_calls|tojson if m.tool_calls else '')"
+        " + '<end>' }}⟧" + NEWLINE,
+        OTHER,
+        after=PROMPT,
+    ),
+    "no headers": turns("⟦" + SAYS + "{{ eos_token }}⟧", "{{ m.content }} "),
+    "no headers and no markers": turns("⟦" + SAYS + "⟧" + NEWLINE, "{{ m.content }}" + NEWLINE),
+    "headers that are special tokens, and no end markers": turns(
+        "<assistant>⟦" + SAYS + "⟧",
+        "<user>{{ m.content }}",
+        after="{{ '<assistant>' if add_generation_prompt }}",
+    ),
+    "a header at the end, asked for or not": turns(
+        "<assistant>⟦" + SAYS + "⟧", "<user>{{ m.content }}", after="<assistant>"
+    ),
+    "a prompt without the header's space": turns(
+        "Bot:⟦ " + SAYS + "⟧" + NEWLINE,
+        "You: {{ m.content }}" + NEWLINE,
+        after="{{ 'Bot:' if add_generation_prompt }}",
+    ),
+    "the system prompt moves to the last user turn": turns(
+        "⟦ " + SAYS + "{{ eos_token }}⟧",
+        "{% if m.role != 'system' %}[Q]{% if loop.last and messages[0].role == 'system' %}"
+        "{{ messages[0].content }}: {% endif %}{{ m.content }}[/Q]{% endif %}",
+        before="{{ bos_token }}",
+    ),
+    "EOS only without a prompt": turns(
+        ANSWER, OTHER, after=PROMPT + "{{ eos_token if not add_generation_prompt }}"
+    ),
+    "earlier turns lose their reasoning": turns(
+        HEADER + "⟦{% set parts = (m.content or '').split('</think>') %}{% if loop.last %}"
+        "<think>{{ parts[0] if parts[1:] }}</think>{% endif %}{{ parts[-1].lstrip() }}"
+        + (CALLS + "<end>⟧" + NEWLINE),
+        OTHER,
+        after=PROMPT,
+    ),
+    "the prompt opens a block that the history lacks": turns(
+        ANSWER, OTHER, after=PROMPT + "{{ '<think>' if add_generation_prompt }}"
+    ),
+    "other markers for calls and for the last turn": turns(
+        HEADER + "⟦" + SAYS + "{{ '<stop>' if m.tool_calls or loop.last else '<end>' }}⟧",
+        OTHER,
+        after=PROMPT,
+    ),
+    "the first pass writes a system prompt": turns(
+        "{{ '<s><go>system Be kind.<end>' if loop.first }}" + ANSWER, OTHER, after=PROMPT
+    ),
+    "the prompt is written inside the loop": turns(
+        ANSWER, OTHER + "{% if loop.last %}" + PROMPT + "{% endif %}"
+    ),
+    "a loop over indices": turns(
+        HEADER + "⟦{{ m.content }}" + CALLS + "<end>⟧" + NEWLINE, OTHER, after=PROMPT
+    ).replace(
+        "for m in messages %}", "for i in range(messages|length) %}{% set m = messages[i] %}"
+    ),
+    "an earlier loop leaves white space": turns(
+        ANSWER, OTHER, "{% for m in messages %} {{ '' }}{% endfor %}", PROMPT
+    ),
+    "a later turn quotes the call": turns(
+        ANSWER + "{% set ns.call = (m.tool_calls or [{'function': {}}])[0].function.name %}",
+        OTHER + "{{ ns.call if m.role == 'tool' }}",
+        "{% set ns = namespace() %}",
+        PROMPT,
+    ),
+}
+
+CONTENTS = [
+    *["", " ", "Z", "Z ", "\nZ\n", "assistant", "<go>assistant\n", "Bot:", "né 世界 😀"],
+    *["<end>", "a<end>\n<go>user\nb", "</s>", "<think>why</think> so", "<assistant>"],
+]
+
+
+def random_chat(rng):
+    """Any role may follow any other, and the same few texts recur in all of them."""
+    messages = []
+    for _ in range(rng.randint(1, 7)):
+        role = rng.choice(["user", "assistant"] * 3 + ["tool" if messages else "system"])
+        messages.append({"role": role, "content": rng.choice(CONTENTS)})
+        if role == "assistant" and rng.random() < 0.3:
+            call = {"function": {"name": "add", "arguments": rng.choice([{}, {"a": "<end>"}])}}
+            messages[-1]["tool_calls"] = [call] * rng.randint(1, 2)
+            messages[-1]["content"] = rng.choice([None, "", "Z"])
+    return messages
+
+
+def chat(*contents):
+    roles = ["user", "assistant"]
+    return [{"role": roles[i % 2], "content": text} for i, text in enumerate(contents)]
+
+
+def tagged(source):
+    return source.replace("⟦", "{% generation %}").replace("⟧", "{% endgeneration %}")
+
+
+def untagged(source):
+    return source.replace("⟦", "").replace("⟧", "")
+
+
+def expected_for(source, messages, tools):
+    options = {"chat_template": tagged(source), "tools": tools, **NAMED}
+    [prompt], _ = render_jinja_template([messages], add_generation_prompt=True, **options)
+    [text], [spans] = render_jinja_template(
+        [messages], return_assistant_tokens_mask=True, **options
+    )
+    indices = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
+    answers = [
+        [index, *(len(text[:at].encode()) for at in span)]
+        for index, span in zip(indices, spans, strict=True)
+    ]
+    return {"prompt": prompt, "text": text, "answers": answers}
+
+
+def answers_in(result):
+    return [result["text"].encode()[begin:end].decode() for _, begin, end in result["answers"]]
+
+
+@pytest.fixture(scope="module")
+def probe(build):
+    def run(*requests):
+        defaults = {"named": NAMED, "special": SPECIAL, "messages": chat("a"), "tools": None}
+        lines = "".join(json.dumps(defaults | request) + "\n" for request in requests)
+        done = subprocess.run(
+            [build / "template_probe"], input=lines.encode(), capture_output=True, check=True
+        )
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    return run
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_random_chats_give_transformers_text_and_the_marked_answers(probe, name):
+    rng = random.Random(name)
+    source = TEMPLATES[name]
+    requests = [
+        {
+            "source": rng.choice([tagged, untagged])(source),
+            "messages": random_chat(rng),
+            "tools": rng.choice([None, TOOLS]),
+        }
+        for _ in range(200)
+    ]
+    for request, result in zip(requests, probe(*requests), strict=True):
+        messages = request["messages"]
+        assert result == expected_for(source, messages, request["tools"]), messages
+
+
+@pytest.mark.parametrize(
+    ("source", "answers"),
+    [
+        pytest.param(
+            turns("<go>assistant⟦" + NEWLINE + SAYS + "<end>" + NEWLINE + "⟧", OTHER, after=PROMPT),
+            ["b <end>", "d<end>"],
+            id="generation tags that take in too much",
+        ),
+        pytest.param(
+            "{% for m in messages %}{{ '<end>' if not loop.first }}" + HEADER + "{{ m.content }}"
+            "{% endfor %}<end>" + PROMPT,
+            ["b <end>", "d<end>"],
+            id="the next pass writes the marker",
+        ),
+        pytest.param(
+            turns("A: {{ m.content }}|", "Q: {{ m.content }}|", after="{{ eos_token }}"),
+            ["b ", "d|</s>"],
+            id="one EOS for the whole chat",
+        ),
+        pytest.param(
+            "{% set ns = namespace(all='') %}{% for m in messages %}"
+            "{% set ns.all = ns.all ~ '<go>%s\\n%s<end>\\n' % (m.role, m.content) %}{% endfor %}"
+            "{{ ns.all|upper|lower|trim }}" + NEWLINE + PROMPT,
+            ["b <end>", "d<end>"],
+            id="the text is built up in a variable",
+        ),
+    ],
+)
+def test_answers_are_found_in_unusual_templates(probe, source, answers):
+    [result] = probe({"source": tagged(source), "messages": chat("a", "b ", "c", "d")})
+    assert answers_in(result) == answers
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (HEADER + "<end>", "leaves its content out"),
+        (HEADER + "{{ m.content }}<end>", "leaves its tool calls out"),
+        (HEADER + "{{ m.content }}{{ messages[0].content }}" + CALLS, "another message inside"),
+        ("<go>turn {{ loop.index }}: " + SAYS + "<end>", "differs from the generation prompt"),
+    ],
+)
+def test_an_answer_that_cannot_be_found_is_an_error(probe, answer, cause):
+    messages = chat("a", "b", "c", "d")
+    messages[3]["tool_calls"] = [{"function": {"name": "add", "arguments": {}}}]
+    [result] = probe({"source": untagged(turns(answer, OTHER, after=PROMPT)), "messages": messages})
+    assert result["error"].startswith("probe.jinja: cannot tell where the answer in message ")
+    assert cause in result["error"]
+
+
+def test_a_message_without_a_role_is_named(probe):
+    [result] = probe({"source": "", "messages": [*chat("a"), {"content": "b"}]})
+    assert 'message 2 has no "role"' in result["error"]
+
+
+def test_a_long_chat_renders_quickly_on_several_threads(probe):
+    source = untagged(TEMPLATES["earlier turns lose their reasoning"])
+    start = time.monotonic()
+    [result] = probe({"source": source, "messages": chat(*map(str, range(20001))), "threads": 3})
+    assert answers_in(result) == [f"{number}<end>" for number in range(1, 20001, 2)]
+    assert time.monotonic() - start < 20  # Rendering each prefix would take many minutes.
+
+
+def named(**sources):
+    return [{"name": name, "template": source} for name, source in sources.items()]
+
+
+@pytest.mark.parametrize(
+    ("config", "files", "plain", "with_tools"),
+    [
+        ("config", {}, "config", "config"),
+        ("config", {"chat_template.jinja": "file\n"}, "file", "file"),
+        (named(rag="rag", default="usual", tool_use="tools"), {}, "usual", "tools"),
+        (
+            None,
+            {"chat_template.jinja": "file", "additional_chat_templates/tool_use.jinja": "tools"},
+            "file",
+            "tools",
+        ),
+    ],
+)
+def test_a_folder_gives_the_template_that_transformers_picks(
+    probe, tmp_path, config, files, plain, with_tools
+):
+    for name, text in {
+        "tokenizer_config.json": json.dumps({"chat_template": config}),
+        **files,
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    results = probe({"folder": str(tmp_path)}, {"folder": str(tmp_path), "tools": TOOLS})
+    assert [result["text"] for result in results] == [plain, with_tools]
+
+
+def test_a_model_may_have_no_template(probe, tmp_path):
+    assert probe({"folder": str(tmp_path)}) == [None]
+    (tmp_path / "tokenizer_config.json").write_text("{}")
+    assert probe({"folder": str(tmp_path)}) == [None]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (3, "expected a string or a list"),
+        (named(rag="a"), 'no entry named "default"'),
+        (named(default="a", tool_use="\n{% if %}"), "(tool_use), line 2"),
+    ],
+)
+def test_a_bad_template_entry_is_named(probe, tmp_path, config, message):
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": config}))
+    [result] = probe({"folder": str(tmp_path), "tools": TOOLS})
+    assert "tokenizer_config.json" in result["error"]
+    assert message in result["error"]
