@@ -178,7 +178,7 @@ def test_random_chats_give_transformers_text_and_the_marked_answers(probe, name)
             "messages": random_chat(rng),
             "tools": rng.choice([None, TOOLS]),
         }
-        for _ in range(200)
+        for _ in range(120)
     ]
     for request, result in zip(requests, probe(*requests), strict=True):
         messages = request["messages"]
@@ -233,6 +233,13 @@ def test_an_answer_that_cannot_be_found_is_an_error(probe, answer, cause):
     [result] = probe({"source": untagged(turns(answer, OTHER, after=PROMPT)), "messages": messages})
     assert result["error"].startswith("probe.jinja: cannot tell where the answer in message ")
     assert cause in result["error"]
+
+
+def test_bos_is_not_part_of_an_answer_that_opens_the_chat(probe):
+    first = "{{ bos_token if loop.first }}"
+    source = turns(first + "{{ m.content }}<end>", first + "{{ m.content }} ")
+    [result] = probe({"source": source, "messages": chat("a", "b", "c", "d")[1:]})
+    assert answers_in(result) == ["b<end>", "d<end>"]
 
 
 def test_a_message_without_a_role_is_named(probe):

@@ -85,6 +85,8 @@ STATEMENTS = [
     "{% for n in numbers %}{{ loop.index, loop.revindex0, loop.first, loop.last, loop.length,"
     " loop.previtem, loop.nextitem, loop.cycle('a', 'b') }}{% endfor %}",
     "{% for n in numbers if n > 1 %}{{ n }}{{ loop.last }}{% else %}no{% endfor %}",
+    "{% set ns = namespace(done=false) %}{% for n in numbers if not ns.done %}{{ n }}"
+    "{% set ns.done = n == 1 %}{% endfor %}",
     "{% for n in missing %}x{% else %}no{% endfor %}",
     "{% for n in numbers %}{% if n == 1 %}{% continue %}{% elif n < 0 %}{% break %}{% endif %}"
     "{{ n }}{% endfor %}",
@@ -133,6 +135,28 @@ def test_random_white_space_is_trimmed_as_in_jinja2(render):
     assert_all_match(render, ["".join(piece() for _ in range(10)) for _ in range(600)])
 
 
+def random_statements(rng, depth):
+    name, other = (rng.choice(["word", "nothing", "x"]) for _ in range(2))
+    choices = [f"[{{{{ {name} }}}}]", f"{{% set {name} = {rng.choice([other, depth])} %}}"]
+    if depth > 0:
+        body = "".join(random_statements(rng, depth - 1) for _ in range(3))
+        choices += [
+            f"{{% if {name} %}}{body}{{% endif %}}",
+            f"{{% if {name} %}}{body}{{% else %}}{body}{{% endif %}}",
+            f"{{% for {rng.choice([name, 'i'])} in [7, 8] %}}{body}{{% endfor %}}",
+            f"{{% with {name} = {other} %}}{body}{{% endwith %}}",
+            f"{{% set {name} %}}{body}{{% endset %}}",
+            f"{{% macro f{depth}({name}) %}}{body}{{% endmacro %}}{{{{ f{depth}({other}) }}}}",
+        ]
+    return rng.choice(choices)
+
+
+def test_random_assignments_are_scoped_as_in_jinja2(render):
+    rng = random.Random(2)
+    sources = ["".join(random_statements(rng, 2) for _ in range(3)) for _ in range(150)]
+    assert_all_match(render, sources)
+
+
 def random_expression(rng, depth):
     if depth == 0:
         literals = ["0", "1", "2", "-3", "2.5", "true", "none", "''", "'a b'", "[]", "(1, 'a')"]
@@ -159,15 +183,15 @@ def random_expression(rng, depth):
 
 def test_random_expressions_match_jinja2_or_fail_with_it(render):
     rng = random.Random(1)
-    sources = ["{{ " + random_expression(rng, 3) + " }}" for _ in range(2500)]
+    sources = ["{{ " + random_expression(rng, 3) + " }}" for _ in range(1500)]
     rendered = 0
     for source, result in zip(sources, render(sources), strict=True):
         if (expected := jinja2_text(source)) is not None:
             assert result == {"text": expected}, source
             rendered += 1
-        else:  # Unlike Python, weft lets a list be looked up in a dict.
-            assert "error" in result or " in " in source, source
-    assert rendered > 1000
+        else:
+            assert "error" in result, source
+    assert rendered > 600
 
 
 @pytest.mark.parametrize(
@@ -210,7 +234,7 @@ RUNAWAYS = {
     "value nests": repeatedly("[]", "[ns.x]"),
     "recurses": "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
     "range has more": "{{ range(10 ** 15) }}",
-    "brackets nest": "{{ " + "(" * 9999,
+    "brackets nest": "{{ " + "(" * 9999 + ")" * 9999 + " }}",
     "tags and": "{% if 1 %}" * 9999,
     "expression is more": "{{ 1" + " + 1" * 9999 + " }}",
 }

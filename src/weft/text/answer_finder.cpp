@@ -28,6 +28,18 @@ bool is_filled(const Json& message, const char* field) {
   return message.contains(field) && has_words(message[field]);
 }
 
+/// Templates write a call's name, or at least its id.
+bool shows_calls(std::string_view answer, const Json& calls) {
+  const auto shows = [&](const Json& object, const char* field) {
+    return object.contains(field) && object[field].is_string() &&
+           answer.find(object[field].get_ref<const std::string&>()) != std::string::npos;
+  };
+  return std::ranges::all_of(calls, [&](const Json& call) {
+    const Json& function = call.contains("function") ? call["function"] : call;
+    return !function.contains("name") || shows(function, "name") || shows(call, "id");
+  });
+}
+
 }  // namespace
 
 AnswerFinder::AnswerFinder(const Json& messages, Render render, const Markers& markers,
@@ -45,14 +57,16 @@ Range AnswerFinder::find(size_t message, const AnswerStyle& style) {
   if (!turn.content && (!turn.pass || is_filled(messages_[message], "content"))) {
     give_up(message, "the template leaves its content out");
   }
-  if (calls_tools(message) && (!turn.content || turn.content->empty())) {
+  const int64_t begin = find_begin(message, style);
+  const Range answer{begin, find_end(message, turn.content ? turn.content->end : begin, style)};
+  if (calls_tools(message) && !shows_calls(view(answer), messages_[message]["tool_calls"])) {
     give_up(message, "the template leaves its tool calls out");
   }
-  const int64_t begin = find_begin(message, style);
-  return {begin, find_end(message, turn.content ? turn.content->end : begin, style)};
+  return answer;
 }
 
-AnswerStyle AnswerFinder::learn_style(size_t message) {
+AnswerStyle AnswerFinder::learn_style() {
+  constexpr size_t message = 1;
   const Turn& turn = turns_[message];
   AnswerStyle style;
   if (!turn.content || turn.scattered) return style;
@@ -70,6 +84,8 @@ AnswerStyle AnswerFinder::learn_style(size_t message) {
   style.header = view({own.begin, begin});
   style.lead = view({begin, own.end});
   style.closing = view({turn.content->end, turn.pass->end});
+  style.first_pass_is_usual =
+      turns_[0].content && turns_[2].content && view(opening(0)) == view(opening(2));
   return style;
 }
 
@@ -124,8 +140,10 @@ int64_t AnswerFinder::find_begin(size_t message, const AnswerStyle& style) {
       return std::max<int64_t>(prompted.value_or(0), own.begin + at + style.header.size());
     }
   }
-  // A loop's first pass may also write the start of the text, which a chat of no messages lacks.
-  if (prompted && (message > 0 || *prompted > own.begin)) return std::max(*prompted, own.begin);
+  // The prompt of a chat without messages lacks whatever the first pass adds, such as BOS.
+  if (prompted && (message > 0 || *prompted > own.begin || style.first_pass_is_usual)) {
+    return std::max(*prompted, own.begin);
+  }
   if (turn.pass && is_blank(view(own))) return own.begin;
   if (turn.pass && turn.content && is_blank(style.header) && !calls_tools(message) &&
       view(own).ends_with(style.lead)) {
@@ -137,9 +155,12 @@ int64_t AnswerFinder::find_begin(size_t message, const AnswerStyle& style) {
 int64_t AnswerFinder::find_end(size_t message, int64_t from, const AnswerStyle& style) {
   const std::string& usual = style.marker.empty() ? markers_.eos() : style.marker;
   if (const auto marker = find_marker(message, from, usual)) return marker->end;
-  if (!calls_tools(message)) return from;
-  // The brackets that close a call belong to it; what closes every answer does not.
   const Turn& turn = turns_[message];
+  if (!calls_tools(message)) {
+    const bool lead_follows = !turn.content && view({from, turn.pass->end}).starts_with(style.lead);
+    return lead_follows ? from + std::ssize(style.lead) : from;
+  }
+  // The brackets that close a call belong to it; what closes every answer does not.
   if (!turn.pass) give_up(message, "no special token ends its tool calls");
   std::string_view closing = view({from, std::min(turn.pass->end, turn.room.end)});
   if (closing.ends_with(style.closing)) closing.remove_suffix(style.closing.size());

@@ -20,6 +20,7 @@ struct AnswerStyle {
   std::string lead;     ///< from there up to the content, such as Mistral's space
   std::string closing;  ///< the rest of the pass, after the content
   std::string marker;   ///< what ends the turn; empty if nothing does
+  bool first_pass_is_usual = false;
 };
 
 /// Finds the answers in one chat. The renderer reports which bytes derive from which message, so
@@ -37,8 +38,8 @@ class AnswerFinder {
   /// Throws an InputError where the answer cannot be told from what surrounds it.
   Range find(size_t message, const AnswerStyle& style);
 
-  /// What this message, which must be a plain answer, shows of the template.
-  AnswerStyle learn_style(size_t message);
+  /// What the chat shows of the template. It must be a user's turn, a plain answer, and a user's.
+  AnswerStyle learn_style();
 
  private:
   std::string_view view(Range range) const;

@@ -72,7 +72,7 @@ AnswerStyle learn_style(const jinja::Template& source, const TemplateTokens& tok
   try {
     return AnswerFinder(sample.messages, ChatRenderer(source, sample, tokens), markers,
                         source.name())
-        .learn_style(1);
+        .learn_style();
   } catch (const InputError&) {
     return {};  // The template may well take other chats, which then stand on their own.
   }

@@ -106,7 +106,10 @@ Value repeat(const Value& sequence, int64_t times) {
 
 bool contains(const Value& container, const Value& item) {
   if (container.is_string()) return find_text(container.bytes(), item.bytes()) != std::string::npos;
-  if (container.is(Kind::dict)) return find(container.entries(), item) != nullptr;
+  if (container.is(Kind::dict)) {
+    if (item.is(Kind::list) || item.is(Kind::dict)) item.expected("something that can be a key");
+    return find(container.entries(), item) != nullptr;
+  }
   if (!container.is_defined()) return false;
   const Items& items = container.items();
   const auto found =
@@ -118,19 +121,18 @@ bool contains(const Value& container, const Value& item) {
 
 Value loop_attribute(const Loop& loop, const Value& key) {
   const std::string& name = key.bytes();
-  const Items& items = loop.items.items();
-  const int64_t left = std::ssize(items) - loop.index;
+  LoopItems& items = *loop.items;
   if (name == "index0") return loop.index;
   if (name == "index") return loop.index + 1;
   if (name == "first") return loop.index == 0;
-  if (name == "last") return left == 1;
+  if (name == "last") return !items.has(loop.index + 1);
   if (name == "length") return items.size();
-  if (name == "revindex") return left;
-  if (name == "revindex0") return left - 1;
+  if (name == "revindex") return items.size() - loop.index;
+  if (name == "revindex0") return items.size() - loop.index - 1;
   if (name == "depth") return 1;
   if (name == "depth0") return 0;
-  if (name == "previtem" && loop.index > 0) return items[loop.index - 1];
-  if (name == "nextitem" && left > 1) return items[loop.index + 1];
+  if (name == "previtem" && loop.index > 0) return items.chosen[loop.index - 1];
+  if (name == "nextitem" && items.has(loop.index + 1)) return items.chosen[loop.index + 1];
   return Value::undefined(key);
 }
 

@@ -237,7 +237,9 @@ Text format_percent(const Text& format, const Value& values) {
       unsupported("formats other than %s, %r, and %d of an integer");
     }
   }
-  if (used < items.size()) fault("the format has fewer fields than values.");
+  // Python takes a lone value that has items for a table of named fields, none of them needed.
+  const bool is_table = !values.is_defined() || values.is(Kind::list) || values.is(Kind::dict);
+  if (used < items.size() && !is_table) fault("the format has fewer fields than values.");
   out.append(format.slice(done, format.size()));
   return out;
 }

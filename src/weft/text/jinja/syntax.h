@@ -69,4 +69,8 @@ struct Statement {
 /// After a Fault, `line` says where it was.
 Body parse(std::string_view source, int& line);
 
+/// In Jinja, a name that a scope sets before it reads it is undefined from the scope's start, even
+/// if it was passed to the template; loops and macros inside can tell. This sets it so.
+void hide_names_until_set(Body& body);
+
 }  // namespace weft::jinja

@@ -95,17 +95,15 @@ class Interpreter {
       store(parts[0], item, inner);
       return inner;
     };
-    Items chosen = evaluate(parts[1], scope).iterate();
+    const auto items = std::make_shared<LoopItems>(evaluate(parts[1], scope).iterate());
     if (parts.size() > 2) {
-      std::erase_if(chosen,
-                    [&](const Value& item) { return !evaluate(parts[2], enter(item)).truthy(); });
+      items->accepts = [&](const Value& item) { return evaluate(parts[2], enter(item)).truthy(); };
     }
-    const Value items = std::move(chosen);
     // Jinja runs `else` unless some pass has reached the end of the body.
     bool completed = false;
-    for (int64_t index = 0; index < items.length(); ++index) {
+    for (int64_t index = 0; items->has(index); ++index) {
       spend(4 * step_cost);
-      const Value& item = items.items()[index];
+      const Value item = items->chosen[index];
       const ScopePtr inner = enter(item);
       assign(inner->variables, loop_name_, Loop{items, index});
       Text turn;
@@ -113,6 +111,9 @@ class Interpreter {
       if (item.turn() != no_label) out.append_turn(turn, item.turn());
       if (flow == Flow::stop_loop) break;
       completed = completed || flow == Flow::onward;
+    }
+    if (items->accepts) {  // A namespace may keep `loop` for longer than the filter can run.
+      items->accepts = [](const Value&) -> bool { unsupported("using a loop after its end"); };
     }
     if (completed || statement.bodies.size() == 1) return Flow::onward;
     return run(statement.bodies[1], inside(scope), out);
@@ -290,6 +291,7 @@ Template::Template(std::string_view source, std::string name) : name_(std::move(
   int line = 1;
   try {
     body_ = parse(source, line);
+    hide_names_until_set(body_);
   } catch (const Fault& error) {
     reject("{}, line {}: {}", name_, line, error.what());
   }

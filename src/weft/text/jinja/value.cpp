@@ -36,7 +36,7 @@ Value::Value(Items items, Kind kind) : kind_(kind) {
 }
 
 Value::Value(Loop loop) : kind_(Kind::loop) {
-  contain(loop.items);
+  contain(loop.items->all);
   object_ = std::make_shared<Loop>(std::move(loop));
 }
 
@@ -170,7 +170,7 @@ int64_t Value::length() const {
   if (!is_defined()) return 0;
   if (is_string()) return count_codes(bytes());
   if (is(Kind::dict)) return entries().size();
-  if (is(Kind::loop)) return loop().items.length();
+  if (is(Kind::loop)) return loop().items->size();
   if (!is_indexed() && !is(Kind::view)) expected("something with a length");
   return items().size();
 }
@@ -211,6 +211,19 @@ void Value::expected(std::string_view what) const {
     fault("\"{}\" is undefined; expected {}.", static_cast<Text*>(object_.get())->bytes(), what);
   }
   fault("found {}; expected {}.", kind_name(), what);
+}
+
+bool LoopItems::has(int64_t index) {
+  while (index >= std::ssize(chosen) && tried < all.items().size()) {
+    const Value& item = all.items()[tried++];
+    if (!accepts || accepts(item)) chosen.push_back(item);
+  }
+  return index < std::ssize(chosen);
+}
+
+int64_t LoopItems::size() {
+  has(all.length());
+  return std::ssize(chosen);
 }
 
 Items Arguments::bind(std::initializer_list<std::string_view> parameters) const {

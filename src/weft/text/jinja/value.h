@@ -117,8 +117,21 @@ class Value {
   std::shared_ptr<void> object_;
 };
 
+/// A loop's filter runs only when an item is needed, as the body may change what it decides.
+struct LoopItems {
+  explicit LoopItems(Items candidates) : all(std::move(candidates)) {}
+
+  bool has(int64_t index);
+  int64_t size();
+
+  Value all;
+  std::function<bool(const Value&)> accepts;
+  size_t tried = 0;
+  Items chosen;
+};
+
 struct Loop {
-  Value items;
+  std::shared_ptr<LoopItems> items;
   int64_t index = 0;
 };
 
