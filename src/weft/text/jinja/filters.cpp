@@ -193,7 +193,7 @@ Value to_float(const Value& subject, const Arguments& arguments) {
 }
 
 Value to_int(const Value& subject, const Arguments& arguments) {
-  const Value fallback = or_else(arguments.bind({"default"})[0], 0);
+  Value fallback = or_else(arguments.bind({"default"})[0], 0);
   if (subject.is_whole()) return subject.integer();
   if (subject.is_string()) {
     if (const auto whole = read_number<int64_t>(subject.bytes())) return *whole;
