@@ -32,6 +32,9 @@ weft_folder(report)
 weft_folder(train TENSORS)
 weft_folder(cli TENSORS)
 
+target_include_directories(weft_mesh PRIVATE src/weft/mesh/gloo_headers)
+target_include_directories(weft_mesh SYSTEM PRIVATE ${torch_cpu_INCLUDE_DIR}/torch/csrc/api/include)
+
 add_executable(weft src/main.cpp)
 target_link_libraries(weft PRIVATE libweft)
 

@@ -47,6 +47,7 @@ def clang_flags(command: str) -> list[str]:
         f"--gcc-toolchain={prefix}",
         f"--sysroot={prefix / target / 'sysroot'}",
         f"-isystem{prefix / 'include'}",
+        f"-isystem{prefix / 'include/torch/csrc/api/include'}",
         "-fopenmp",
     ]
 

@@ -28,6 +28,10 @@ template <typename... Args>
   throw std::runtime_error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+inline int exit_status(const std::exception& error) {
+  return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+}
+
 /// What `errno` says, such as "No such file or directory".
 std::string system_error_text();
 

@@ -47,19 +47,20 @@ std::string place(std::string_view text, size_t byte) {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view where) {
+  const std::string start = where.empty() ? "" : fmt::format("{}: ", where);
   if (nests_too_deeply(text)) {
-    reject("{}: the JSON nests more than {} levels deep.", where, deepest_nesting);
+    reject("{}the JSON nests more than {} levels deep.", start, deepest_nesting);
   }
   // The parser takes a NUL byte for the end of its input, and would drop what follows.
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
-    reject("{}: not valid JSON at {}: a NUL byte.", where, place(text, nul + 1));
+    reject("{}not valid JSON at {}: a NUL byte.", start, place(text, nul + 1));
   }
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
-    reject("{}: not valid JSON at {}: {}.", where, place(text, error.byte), reason(error.what()));
+    reject("{}not valid JSON at {}: {}.", start, place(text, error.byte), reason(error.what()));
   } catch (const Json::exception& error) {
-    reject("{}: not valid JSON: {}.", where, reason(error.what()));
+    reject("{}not valid JSON: {}.", start, reason(error.what()));
   }
 }
 

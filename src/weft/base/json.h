@@ -12,7 +12,8 @@ namespace weft {
 /// Objects keep their order, as Python's do, so a look-up takes linear time.
 using Json = nlohmann::ordered_json;
 
-/// Throws an InputError that starts with `where`. Refuses nesting past 128 levels.
+/// Throws an InputError that starts with `where`, if that is given. Refuses nesting past 128
+/// levels.
 Json parse_json(std::string_view text, std::string_view where);
 
 /// Reads a file that holds one JSON object.

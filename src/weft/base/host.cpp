@@ -1,0 +1,67 @@
+#include "weft/base/host.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <sched.h>
+#include <string>
+#include <thread>
+
+#include "weft/base/files.h"
+
+namespace weft {
+namespace {
+
+/// What follows `label` on the first line of the file that starts with it.
+std::string labelled_line(const char* file, std::string_view label) {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(label)) return line.substr(label.size());
+  }
+  return {};
+}
+
+/// Threads beyond a container's quota are throttled, and hold up all the others.
+int within_quota(int cores) {
+  const auto limit = [&](double quota, double period) {
+    if (quota > 0 && period > 0) cores = std::min<int>(cores, std::ceil(quota / period));
+  };
+  const Path root = "/sys/fs/cgroup";
+  for (Path group = labelled_line("/proc/self/cgroup", "0::/");; group = group.parent_path()) {
+    double quota = 0;
+    double period = 0;
+    std::ifstream(root / group / "cpu.max") >> quota >> period;
+    limit(quota, period);
+    if (!group.has_relative_path()) break;
+  }
+  double quota = 0;
+  double period = 0;
+  std::ifstream(root / "cpu/cpu.cfs_quota_us") >> quota;
+  std::ifstream(root / "cpu/cpu.cfs_period_us") >> period;
+  limit(quota, period);
+  return cores;
+}
+
+int count_cores() {
+  if (const char* text = std::getenv("OMP_NUM_THREADS")) {
+    if (const long asked = std::strtol(text, nullptr, 10); asked > 0) return asked;
+  }
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
+  return within_quota(known ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency());
+}
+
+}  // namespace
+
+int usable_cores() {
+  static const int cores = std::max(1, count_cores());
+  return cores;
+}
+
+// getrusage would also count what the parent held when it started this process.
+int64_t peak_memory_bytes() {
+  return std::strtoll(labelled_line("/proc/self/status", "VmHWM:").c_str(), nullptr, 10) * 1024;
+}
+
+}  // namespace weft

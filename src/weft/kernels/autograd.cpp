@@ -1,0 +1,60 @@
+#include "weft/kernels/autograd.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+namespace weft {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+struct Closure : torch::CustomClassHolder {
+  Backward backward;
+};
+
+struct Computed {
+  Tensors outputs;
+  c10::intrusive_ptr<Closure> closure;
+};
+
+/// One node type serves every kernel, since this header is too slow to include twice.
+struct KernelNode : torch::autograd::Function<KernelNode> {
+  static Tensors forward(AutogradContext* context, at::TensorList /*inputs*/, Computed* computed) {
+    context->set_materialize_grads(false);
+    context->saved_data["closure"] = c10::IValue::make_capsule(computed->closure);
+    // An alias takes the history, so a closure that holds the output does not own its own node.
+    for (Tensor& output : computed->outputs) output = output.tensor_data();
+    return computed->outputs;
+  }
+
+  static Tensors backward(AutogradContext* context, Tensors gradients) {
+    for (Tensor& gradient : gradients) {
+      if (gradient.defined()) gradient = gradient.contiguous();
+    }
+    const auto closure =
+        c10::static_intrusive_pointer_cast<Closure>(context->saved_data["closure"].toCapsule());
+    Tensors result = std::exchange(closure->backward, nullptr)(gradients);
+    result.emplace_back();  // for the argument that is no tensor
+    return result;
+  }
+};
+
+}  // namespace
+
+Tensors with_backward(const Tensors& inputs, Tensors outputs, Backward backward) {
+  if (std::ranges::none_of(inputs, [](const Tensor& input) { return input.requires_grad(); })) {
+    return outputs;
+  }
+  Computed computed{std::move(outputs), c10::make_intrusive<Closure>()};
+  computed.closure->backward = std::move(backward);
+  return KernelNode::apply(at::TensorList(inputs), &computed);
+}
+
+void run_backward(const Tensor& output, const Tensor& gradient) {
+  torch::autograd::backward({output}, {gradient});
+}
+
+}  // namespace weft
