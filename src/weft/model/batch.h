@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "weft/kernels/kernels.h"
+
+namespace weft {
+
+/// A row of the data set. Labels are unshifted, with `no_target` where there is no loss.
+struct ExampleView {
+  std::span<const int32_t> ids;
+  std::span<const int32_t> labels;
+
+  /// After the shift, so the first label never counts.
+  int64_t targets() const;
+};
+
+/// One row of examples laid end to end, with no padding. It may be empty.
+struct Batch {
+  Tensor tokens;  ///< [rows, tokens]
+  TokenPlaces places;
+  Tensor predictors;  ///< [targets]: the flat indices of the tokens that reach the output head
+  Tensor targets;     ///< [targets]: what each of those should predict
+};
+
+/// `first_position` is for an example that goes on from a key-value cache.
+Batch make_batch(std::span<const ExampleView> examples, int64_t first_position = 0);
+
+}  // namespace weft

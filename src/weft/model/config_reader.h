@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "weft/base/json.h"
+
+namespace weft {
+
+/// Typed fields of a config.json. A null field counts as absent, and a wrong one is an InputError
+/// that names the file and the field.
+class ConfigReader {
+ public:
+  ConfigReader(Json config, std::string where);
+
+  bool has(const std::string& key) const;
+
+  /// A positive whole number.
+  int64_t size(const std::string& key, std::optional<int64_t> fallback = {}) const;
+  /// A number that is not negative.
+  double number(const std::string& key, std::optional<double> fallback = {}) const;
+  bool flag(const std::string& key, bool fallback) const;
+  std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
+  /// One token id or a list of them.
+  std::vector<int64_t> token_ids(const std::string& key) const;
+  /// A nested object, which is empty if it is absent.
+  ConfigReader section(const std::string& key) const;
+
+  /// For a field that would change the maths: an error unless it is absent or has this value.
+  void require(const std::string& key, const Json& value) const;
+
+  [[noreturn]] void refuse(const std::string& key, std::string_view expected) const;
+
+ private:
+  Json config_;
+  std::string where_;
+};
+
+}  // namespace weft

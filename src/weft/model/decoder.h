@@ -1,0 +1,61 @@
+#pragma once
+
+#include "weft/model/batch.h"
+#include "weft/model/layers.h"
+#include "weft/model/weight_table.h"
+
+namespace weft {
+
+struct DecoderOptions {
+  DType compute = at::kFloat;
+  bool trainable = false;
+};
+
+/// The one decoder that every family describes, with this rank's pieces of its weights. The caller
+/// runs its stages in turn, each while that stage's group of weights is whole.
+/// The residual stream between them is [rows, tokens, hidden], in float32.
+class Decoder {
+ public:
+  /// The weights' values are undefined until they are loaded or initialized.
+  Decoder(Architecture model, Mesh& mesh, const Kernels& kernels, const DecoderOptions& options);
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  const Architecture& architecture() const { return model_; }
+  const WeightTable& table() const { return table_; }
+  const Kernels& kernels() const { return kernels_; }
+  Mesh& mesh() const { return mesh_; }
+  DType compute_type() const { return compute_; }
+
+  Weight& weight(size_t place) { return weights_[place]; }
+  std::vector<Parameter> parameters() const;
+
+  /// Draws every weight afresh, as the family does.
+  void initialize(uint64_t seed);
+
+  AttentionContext attention_context(const Batch& batch) const;
+
+  Tensor embed(const Batch& batch) const;
+  /// Needs the embeddings' gradients, but not their values.
+  void embed_backward(const Batch& batch, const Tensor& gradient) const;
+
+  Tensor run_block(int64_t layer, const Tensor& stream, const AttentionContext& context,
+                   KeyValueCache* cache = nullptr) const;
+
+  /// The output head's input, [predictors, hidden], for the tokens at those flat indices.
+  Tensor final_hidden(const Tensor& stream, const Tensor& predictors) const;
+  const Weight& head() const { return weights_[table_.head]; }
+
+ private:
+  Handles handles(Module module) const;
+
+  Architecture model_;
+  WeightTable table_;
+  Mesh& mesh_;
+  const Kernels& kernels_;
+  DType compute_;
+  Layers layers_;
+  std::vector<Weight> weights_;
+};
+
+}  // namespace weft

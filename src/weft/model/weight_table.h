@@ -1,0 +1,46 @@
+#pragma once
+
+#include "weft/model/architecture.h"
+#include "weft/model/weight.h"
+
+namespace weft {
+
+/// A product or a norm: its weight's place in the table, and its bias's.
+struct Module {
+  size_t weight;
+  std::optional<size_t> bias;
+};
+
+struct BlockModules {
+  Module attention_norm;
+  Module qkv;
+  Module attention_output;
+  Module mlp_norm;
+  Module mlp_input;
+  Module mlp_output;
+};
+
+/// The places of the weights that are made whole together.
+using WeightGroup = std::vector<size_t>;
+
+/// Every weight of a model and what it is for, without any memory behind it.
+struct WeightTable {
+  explicit WeightTable(const Architecture& model);
+
+  std::vector<StoredTensor> stored_tensors() const;
+  int64_t parameter_count() const;
+
+  std::vector<WeightSpec> specs;
+
+  size_t token_embedding;
+  std::optional<size_t> position_embedding;
+  std::vector<BlockModules> blocks;
+  Module final_norm;
+  size_t head;  ///< the token embedding itself where the two are tied
+
+  WeightGroup embedding_group;
+  std::vector<WeightGroup> block_groups;
+  WeightGroup head_group;
+};
+
+}  // namespace weft

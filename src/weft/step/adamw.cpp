@@ -1,0 +1,43 @@
+#include "weft/step/adamw.h"
+
+#include <ATen/ops/stack.h>
+
+namespace weft {
+
+AdamW::AdamW(const Decoder& decoder, const AdamOptions& options)
+    : kernels_(decoder.kernels()), mesh_(decoder.mesh()), options_(options) {
+  for (const Parameter& parameter : decoder.parameters()) {
+    const auto zeros = [&] { return parameter.value.new_zeros(parameter.value.sizes()); };
+    slots_.push_back({.state = {parameter.value, parameter.gradient, zeros(), zeros()},
+                      .decays = parameter.stored.is_matrix()});
+  }
+}
+
+Tensor AdamW::gradient_norm() const {
+  Tensors squares;
+  for (const Slot& slot : slots_) squares.push_back(kernels_.sum_of_squares(slot.state.gradient));
+  return mesh_.stack(at::stack(squares).sum()).sum().sqrt();
+}
+
+Tensor AdamW::update(int64_t step, double learning_rate) {
+  Tensor norm = gradient_norm();
+  const auto scalar = [&](double value) { return norm.new_full({}, value, at::kFloat); };
+  AdamStep adam{.step = scalar(step),
+                .learning_rate = scalar(learning_rate),
+                .gradient_scale = scalar(1),
+                .beta1 = options_.beta1,
+                .beta2 = options_.beta2,
+                .epsilon = options_.epsilon};
+  if (options_.max_grad_norm > 0) {
+    // The small term is torch's, in clip_grad_norm_.
+    adam.gradient_scale =
+        norm.add(1e-6).reciprocal().mul(options_.max_grad_norm).clamp_max(1).to(at::kFloat);
+  }
+  for (const Slot& slot : slots_) {
+    adam.weight_decay = slot.decays ? options_.weight_decay : 0;
+    kernels_.adamw(slot.state, adam);
+  }
+  return norm;
+}
+
+}  // namespace weft

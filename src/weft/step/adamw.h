@@ -1,0 +1,37 @@
+#pragma once
+
+#include "weft/model/decoder.h"
+
+namespace weft {
+
+struct AdamOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  double max_grad_norm = 1;  ///< 0 turns clipping off
+};
+
+/// AdamW with clipping, on this rank's pieces of the weights.
+class AdamW {
+ public:
+  AdamW(const Decoder& decoder, const AdamOptions& options);
+
+  /// Uses up the gradients, and returns their norm over all ranks before clipping.
+  Tensor update(int64_t step, double learning_rate);
+
+ private:
+  struct Slot {
+    AdamState state;
+    bool decays;
+  };
+
+  Tensor gradient_norm() const;
+
+  const Kernels& kernels_;
+  Mesh& mesh_;
+  AdamOptions options_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace weft

@@ -1,0 +1,27 @@
+#include "weft/step/next_token.h"
+
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+
+namespace weft {
+
+NextTokenLoss::NextTokenLoss(Decoder& decoder, const PassOptions& options, int64_t targets)
+    : decoder_(decoder), options_(options), targets_(targets), sums_(at::zeros({2}, at::kDouble)) {}
+
+void NextTokenLoss::add(const TokenScores& scores) {
+  sums_.add_(at::stack({scores.log_probs.sum(at::kDouble).neg(), scores.correct.sum(at::kDouble)}));
+}
+
+void NextTokenLoss::evaluate(const Batch& batch) { add(forward_pass(decoder_, batch, options_)); }
+
+void NextTokenLoss::differentiate(const Batch& batch) {
+  const Tensor weights = batch.targets.new_full(batch.targets.sizes(), 1 / targets_, at::kFloat);
+  add(forward_backward_pass(decoder_, batch, weights, options_));
+}
+
+Score NextTokenLoss::total() const {
+  const Tensor means = decoder_.mesh().stack(sums_).sum(0).div(targets_);
+  return {.loss = means[0].item<double>(), .accuracy = means[1].item<double>()};
+}
+
+}  // namespace weft

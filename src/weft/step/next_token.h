@@ -1,0 +1,36 @@
+#pragma once
+
+#include "weft/step/passes.h"
+
+namespace weft {
+
+/// Means over all targets.
+struct Score {
+  double loss;
+  double accuracy;
+};
+
+/// The next-token objective over the micro-batches of one update or evaluation. Its denominator,
+/// the targets of all ranks together, is known from the start, so no mean of means can arise.
+class NextTokenLoss {
+ public:
+  NextTokenLoss(Decoder& decoder, const PassOptions& options, int64_t targets);
+
+  void evaluate(const Batch& batch);
+
+  /// Also adds the batch's share of the gradient.
+  void differentiate(const Batch& batch);
+
+  /// A collective, and the only read back to the host.
+  Score total() const;
+
+ private:
+  void add(const TokenScores& scores);
+
+  Decoder& decoder_;
+  PassOptions options_;
+  double targets_;
+  Tensor sums_;
+};
+
+}  // namespace weft
