@@ -1,0 +1,133 @@
+// Every setting, declared once: WEFT_SETTING(type, key, default, fields of SettingInfo…).
+// Parsing, checks, --help, run.yaml and docs/settings.md all come from this list.
+// clang-format off
+
+// Model
+WEFT_SETTING(std::string, model, "", .commands = everywhere, .decides_maths = true,
+  .aliases = {"model_name_or_path"},
+  .help = "Hub id or folder; a bare config.json trains from scratch")
+WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .decides_maths = true,
+  .shown_default = "main", .help = "the Hub branch, tag or commit")
+WEFT_SETTING(std::string, tokenizer, "", .commands = everywhere, .decides_maths = true,
+  .aliases = {"tokenizer_name"}, .shown_default = "the model's",
+  .help = "Hub id or folder; rows of input_ids need none")
+WEFT_SETTING(std::string, tokenizer_revision, "", .commands = everywhere, .decides_maths = true,
+  .shown_default = "main", .help = "the Hub branch, tag or commit of `tokenizer`")
+WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .decides_maths = true,
+  .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
+  .help = "a Jinja file; the output carries it")
+
+// Data
+WEFT_SETTING(Names, dataset, {}, .commands = with_data, .decides_maths = true,
+  .aliases = {"dataset_name"}, .help = "JSON Lines or text files")
+WEFT_SETTING(Names, eval_dataset, {}, .commands = with_loss,
+  .help = "files that `eval` reads in place of `dataset`, and `train` evaluates on at the end")
+WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .decides_maths = true,
+  .shown_default = "detected",
+  .help = "the file's names for weft's columns, such as prompt=question,completion=answer")
+WEFT_SETTING(std::string, sample_by, "document", .commands = with_data, .decides_maths = true,
+  .choices = {"document", "paragraph", "line"}, .help = "what a row is in a text file")
+WEFT_SETTING(std::string, on_bad_row, "error", .commands = with_data,
+  .choices = {"error", "skip"}, .help = "skipped rows are counted")
+WEFT_SETTING(std::optional<int64_t>, max_train_samples, {}, .commands = with_data,
+  .decides_maths = true, .minimum = 1, .shown_default = "all",
+  .help = "read only so many rows of `dataset`")
+WEFT_SETTING(std::optional<int64_t>, max_length, {}, .commands = with_data, .decides_maths = true,
+  .minimum = 2, .aliases = {"max_sequence_length", "max_seq_length"},
+  .shown_default = "the model's, at most 2048",
+  .help = "text and unlabelled token rows are split here, other rows cut")
+WEFT_SETTING(bool, assistant_only_loss, true, .commands = with_data, .decides_maths = true,
+  .help = "false also trains on prompts and on the other turns of a chat")
+WEFT_SETTING(bool, shuffle, true, .commands = in_train, .decides_maths = true,
+  .help = "take the rows in a new order each epoch")
+WEFT_SETTING(int64_t, seed, 42, .commands = with_model, .decides_maths = true, .minimum = 0,
+  .help = "for the order of rows, initial weights and sampling")
+
+// Updates
+WEFT_SETTING(int64_t, total_batch_size, 8, .commands = in_train, .decides_maths = true,
+  .minimum = 1, .maximum = 1e9, .help = "rows over all processes")
+WEFT_SETTING(std::optional<int64_t>, per_device_train_batch_size, {}, .commands = in_train,
+  .minimum = 1, .maximum = 1e5, .stands_for = "total_batch_size",
+  .help = "sets `total_batch_size` to this × `nproc`")
+WEFT_SETTING(int64_t, gradient_accumulation_steps, 1, .commands = in_train, .decides_maths = true,
+  .minimum = 1, .maximum = 1e9,
+  .help = "rows per update = this × `total_batch_size`; only that product matters")
+WEFT_SETTING(double, num_train_epochs, 1, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .maximum = 1e9, .help = "passes over the data; may be a fraction")
+WEFT_SETTING(std::optional<int64_t>, max_steps, {}, .commands = in_train, .decides_maths = true,
+  .minimum = -1, .aliases = {"max_training_steps"},
+  .help = "updates; wins over `num_train_epochs` unless it is -1, and repeats the data if it must")
+
+// Optimizer
+WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .decides_maths = true,
+  .choices = {"adamw", "adamw_torch", "adamw_torch_fused"}, .aliases = {"optim"},
+  .help = "all are names of the one AdamW")
+WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .shown_default = "2e-5; from scratch 6e-4", .help = "the highest rate")
+WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .help = "the rate that the schedule decays to")
+WEFT_SETTING(std::string, scheduler, "linear", .commands = in_train, .decides_maths = true,
+  .choices = {"linear", "cosine", "constant"}, .aliases = {"lr_scheduler_type"},
+  .help = "what follows the warm-up")
+WEFT_SETTING(double, warmup_steps, 0, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .maximum = 1e15, .help = "updates of warm-up; below 1, a fraction of all updates")
+WEFT_SETTING(std::optional<double>, warmup_ratio, {}, .commands = in_train,
+  .minimum = 0, .below = 1, .stands_for = "warmup_steps",
+  .help = "sets `warmup_steps` to a fraction")
+WEFT_SETTING(double, weight_decay, 0, .commands = in_train, .decides_maths = true, .minimum = 0,
+  .help = "none on norms and biases")
+WEFT_SETTING(double, max_grad_norm, 1, .commands = in_train, .decides_maths = true, .minimum = 0,
+  .help = "0 turns clipping off")
+WEFT_SETTING(double, adam_beta1, 0.9, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .below = 1, .help = "decay of the gradient's mean")
+WEFT_SETTING(double, adam_beta2, 0.999, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .below = 1, .help = "decay of the gradient's mean square")
+WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .decides_maths = true,
+  .minimum = 1e-30, .help = "added to the denominator")
+
+// Computation
+WEFT_SETTING(std::string, device, "auto", .commands = with_model, .choices = {"auto", "cpu"},
+  .aliases = {"backend"}, .help = "where to compute")
+WEFT_SETTING(std::string, dtype, "auto", .commands = with_model, .decides_maths = true,
+  .choices = {"auto", "float32", "bfloat16"},
+  .help = "the type of the products; auto is bfloat16 where the CPU multiplies it natively")
+WEFT_SETTING(std::optional<bool>, bf16, {}, .commands = with_model, .stands_for = "dtype",
+  .help = "sets `dtype` to bfloat16, or if false to float32")
+WEFT_SETTING(int64_t, nproc, 1, .commands = with_loss, .minimum = 1, .maximum = 1024,
+  .help = "processes that share out the weights, gradients, optimizer state and rows")
+WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss,
+  .minimum = 1, .maximum = 1e9, .shown_default = "auto",
+  .help = "most rows that a process holds at once; auto aims at 2048 tokens")
+WEFT_SETTING(std::optional<bool>, gradient_checkpointing, {}, .commands = in_train,
+  .shown_default = "auto",
+  .help = "run each block again going backward, to save memory; auto does not")
+WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
+  .minimum = 1, .maximum = 1e9, .shown_default = "auto",
+  .help = "most tokens whose logits are held at once; auto is 512")
+
+// Output
+WEFT_SETTING(std::string, output_dir, "", .commands = in_train, .aliases = {"save_dir"},
+  .shown_default = "runs/<run_name>", .help = "where the model and its metrics go")
+WEFT_SETTING(std::string, run_name, "", .commands = in_train,
+  .shown_default = "the model's name and a hash of the settings", .help = "names the run")
+WEFT_SETTING(bool, overwrite_output_dir, false, .commands = in_train,
+  .help = "replace a model that is in `output_dir`")
+WEFT_SETTING(std::string, save_dtype, "auto", .commands = in_train,
+  .choices = {"auto", "float32", "bfloat16", "float16"},
+  .help = "the saved model's type; auto is the source's")
+WEFT_SETTING(bool, json, false, .commands = in_data,
+  .help = "print each example's input_ids and labels as a line of JSON")
+
+// Generation
+WEFT_SETTING(std::string, prompt, "", .commands = in_generate,
+  .help = "the user's turn, or the text to continue")
+WEFT_SETTING(std::string, system_prompt, "", .commands = in_generate,
+  .help = "a system turn to put before the prompt")
+WEFT_SETTING(std::optional<bool>, apply_chat_template, {}, .commands = in_generate,
+  .shown_default = "auto", .help = "false continues the prompt as plain text")
+WEFT_SETTING(int64_t, max_new_tokens, 256, .commands = in_generate, .minimum = 1, .maximum = 1e9,
+  .help = "stop after so many tokens")
+WEFT_SETTING(std::optional<double>, temperature, {}, .commands = in_generate, .minimum = 0,
+  .shown_default = "0; with `top_p` 1", .help = "0 takes the likeliest token")
+WEFT_SETTING(double, top_p, 1, .commands = in_generate, .minimum = 0, .maximum = 1,
+  .help = "sample among the fewest likeliest tokens that have this much probability")

@@ -1,0 +1,114 @@
+#include "weft/settings/entries.h"
+
+#include <algorithm>
+
+#include <yaml-cpp/yaml.h>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+
+namespace weft {
+namespace {
+
+const SettingInfo& setting_named(std::string_view spelling, std::string_view where,
+                                 std::string_view dashes) {
+  std::string name(spelling);
+  std::ranges::replace(name, '-', '_');
+  if (const SettingInfo* info = find_setting(name)) return *info;
+  Names known;
+  for (const SettingInfo& info : all_settings()) {
+    known.push_back(info.key);
+    known.insert(known.end(), info.aliases.begin(), info.aliases.end());
+  }
+  reject("{} is not a setting. The nearest is {}{}; --help lists them all.", where, dashes,
+         *nearest(name, known));
+}
+
+bool is_flag(std::string_view argument) {
+  // A prompt may start with dashes too, but then it has a space in it.
+  return argument.starts_with("--") &&
+         argument.substr(0, argument.find('=')).find(' ') == std::string_view::npos;
+}
+
+bool is_yaml_name(std::string_view argument) {
+  return argument.ends_with(".yaml") || argument.ends_with(".yml");
+}
+
+/// Settings nest one level at most; what is deeper stays empty, and is refused by its setting.
+Json to_strings(const YAML::Node& node, bool nested = false) {
+  if (node.IsScalar()) return node.Scalar();
+  if (node.IsNull() || nested) return nullptr;
+  Json value = node.IsMap() ? Json::object() : Json::array();
+  for (const auto& item : node) {
+    if (node.IsMap()) {
+      value[item.first.Scalar()] = to_strings(item.second, true);
+    } else {
+      value.push_back(to_strings(item, true));
+    }
+  }
+  return value;
+}
+
+std::vector<YAML::Node> load_documents(const Path& path) {
+  try {
+    return YAML::LoadAll(read_file(path));
+  } catch (const YAML::Exception& error) {
+    reject("{}, line {}: not valid YAML: {}.", path.string(), error.mark.line + 1, error.msg);
+  }
+}
+
+}  // namespace
+
+CommandLine parse_command_line(std::span<const std::string> arguments) {
+  CommandLine line;
+  for (size_t next = 0; next < arguments.size();) {
+    const std::string& argument = arguments[next++];
+    if (!is_flag(argument)) {
+      if (line.file || argument.starts_with('-') || (next > 1 && !is_yaml_name(argument))) {
+        reject("did not expect {}. Write settings as --key value, with quotes around spaces.",
+               excerpt(argument));
+      }
+      line.file = argument;
+      continue;
+    }
+    const size_t sign = argument.find('=');
+    const std::string flag = argument.substr(0, sign);
+    const SettingInfo& info = setting_named(std::string_view(flag).substr(2), flag, "--");
+    const auto value_follows = [&] { return next < arguments.size() && !is_flag(arguments[next]); };
+    Json value;
+    if (sign != std::string::npos) {
+      value = argument.substr(sign + 1);
+    } else if (value_follows() && !(info.is_switch && is_yaml_name(arguments[next]))) {
+      value = arguments[next++];
+    } else if (info.is_switch) {
+      value = "true";
+    } else {
+      reject("{} needs a value: {}.", flag, info.help);
+    }
+    // The shell turns data/*.jsonl into several arguments.
+    while (info.is_list && value_follows() && !is_yaml_name(arguments[next])) {
+      if (value.is_string()) value = Json::array({value});
+      value.push_back(arguments[next++]);
+    }
+    line.flags.push_back({&info, flag, value});
+  }
+  return line;
+}
+
+std::vector<Entry> parse_yaml_file(const Path& path) {
+  std::vector<Entry> entries;
+  for (const YAML::Node& document : load_documents(path)) {
+    if (!document.IsMap() && !document.IsNull()) {
+      reject("{} is no settings file: expected lines such as \"model: NAME\".", path.string());
+    }
+    for (const auto& item : document) {
+      const std::string& key = item.first.Scalar();
+      const std::string where =
+          fmt::format("{}, line {}: {}", path.string(), item.first.Mark().line + 1, excerpt(key));
+      entries.push_back({&setting_named(key, where, ""), where, to_strings(item.second)});
+    }
+  }
+  return entries;
+}
+
+}  // namespace weft

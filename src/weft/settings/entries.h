@@ -1,0 +1,23 @@
+#pragma once
+
+#include "weft/settings/setting_info.h"
+
+namespace weft {
+
+/// A key and its value as the user wrote them.
+struct Entry {
+  const SettingInfo* info;
+  std::string where;  ///< such as `chat.yaml, line 3: "seed"` or `--seed`
+  Json value;         ///< a string, a list or object of strings, or null
+};
+
+struct CommandLine {
+  std::optional<Path> file;
+  std::vector<Entry> flags;
+};
+
+CommandLine parse_command_line(std::span<const std::string> arguments);
+
+std::vector<Entry> parse_yaml_file(const Path& path);
+
+}  // namespace weft

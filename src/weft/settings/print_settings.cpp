@@ -1,0 +1,122 @@
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include "weft/base/random.h"
+#include "weft/settings/setting_info.h"
+
+namespace weft {
+namespace {
+
+constexpr std::array commands{Command::train, Command::eval, Command::data, Command::generate};
+
+/// JSON is YAML too, but YAML 1.1 readers take 1e-08 for text unless it has a point.
+std::string yaml_value(const Json& value) {
+  std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (value.is_number_float() && text.find('.') == std::string::npos) {
+    text.insert(text.find('e'), ".0");
+  }
+  return text;
+}
+
+std::string default_of(const SettingInfo& info) {
+  const Json value = info.get(Settings{});
+  if (!info.shown_default.empty() || value.is_null()) return info.shown_default;
+  if (value.is_number_float()) return fmt::format("{}", value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string meaning_of(const SettingInfo& info) {
+  if (info.choices.empty()) return info.help;
+  return fmt::format("{}: {}", fmt::join(info.choices, ", "), info.help);
+}
+
+std::string wrap(const std::string& text, size_t indent, size_t width) {
+  std::string wrapped;
+  size_t column = indent;
+  for (const auto word : std::views::split(text, ' ')) {
+    if (column > indent) {
+      const bool fits = column + 1 + word.size() <= width;
+      wrapped += fits ? " " : '\n' + std::string(indent, ' ');
+      column = fits ? column + 1 : indent;
+    }
+    wrapped.append(word.begin(), word.end());
+    column += word.size();
+  }
+  return wrapped;
+}
+
+}  // namespace
+
+std::string_view name_of(Command command) {
+  return std::array{"train", "eval", "data", "generate"}[static_cast<int>(command)];
+}
+
+Json to_json(const Settings& settings, Command command) {
+  Json values = Json::object();
+  for (const SettingInfo& info : all_settings()) {
+    const Json value = info.get(settings);
+    if (info.used_by(command) && !value.is_null()) values[info.key] = value;
+  }
+  return values;
+}
+
+std::string to_yaml(const Settings& settings, Command command) {
+  const Json values = to_json(settings, command);
+  std::string text;
+  for (const auto& [key, value] : values.items()) {
+    text += fmt::format("{}: {}\n", key, yaml_value(value));
+  }
+  return text;
+}
+
+std::string maths_hash(const Settings& settings) {
+  Settings same_maths = settings;
+  same_maths.total_batch_size *= std::exchange(same_maths.gradient_accumulation_steps, 1);
+  RandomKey hash(0);
+  for (const SettingInfo& info : all_settings()) {
+    // Defaults are left out, so that a new setting does not rename old runs.
+    const Json value = info.get(same_maths);
+    if (info.decides_maths && value != info.get(Settings{})) {
+      hash = hash.fold(info.key).fold(yaml_value(value));
+    }
+  }
+  return fmt::format("{:08x}", hash.bits(0) >> 32);
+}
+
+std::string settings_help(Command command) {
+  constexpr size_t indent = 33;
+  std::string help;
+  for (const SettingInfo& info : all_settings()) {
+    if (!info.used_by(command)) continue;
+    std::string text = meaning_of(info);
+    if (const std::string shown = default_of(info); !shown.empty()) {
+      text += fmt::format(" (default: {})", shown);
+    }
+    if (!info.aliases.empty()) text += fmt::format("; also --{}", fmt::join(info.aliases, ", --"));
+    std::erase(text, '`');
+    help += fmt::format("  --{:{}}{}\n", info.key, indent - 4, wrap(text, indent, 100));
+  }
+  return help;
+}
+
+std::string settings_markdown() {
+  std::string table =
+      "| key | default | also accepted | commands | meaning |\n|---|---|---|---|---|\n";
+  for (const SettingInfo& info : all_settings()) {
+    std::vector<std::string_view> users;
+    for (const Command command : commands) {
+      if (info.used_by(command)) users.push_back(name_of(command));
+    }
+    if (users.size() == commands.size()) users = {"all"};
+    std::string shown = default_of(info);
+    if (shown.find('<') != std::string::npos) shown = fmt::format("`{}`", shown);
+    const std::string aliases =
+        info.aliases.empty() ? "" : fmt::format("`{}`", fmt::join(info.aliases, "`, `"));
+    table += fmt::format("| `{}` | {} | {} | {} | {} |\n", info.key, shown, aliases,
+                         fmt::join(users, ", "), meaning_of(info));
+  }
+  return table;
+}
+
+}  // namespace weft

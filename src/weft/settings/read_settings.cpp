@@ -1,0 +1,106 @@
+#include <fmt/ranges.h>
+
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/settings/entries.h"
+
+namespace weft {
+namespace {
+
+class Reader {
+ public:
+  /// A later layer wins over an earlier one, also where they name a setting in different ways.
+  void apply(const std::vector<Entry>& layer, bool may_repeat) {
+    for (const Entry& entry : layer) {
+      for (const SettingInfo& other : all_settings()) {
+        if (other.key == entry.info->stands_for || other.stands_for == entry.info->key) {
+          other.assign(settings_, nullptr);
+          given_.erase(other.key);
+        }
+      }
+    }
+    std::map<std::string, std::string> in_layer;
+    for (const Entry& entry : layer) {
+      const Json before = entry.info->get(settings_);
+      try {
+        entry.info->assign(settings_, entry.value);
+      } catch (const InputError& expected) {
+        reject("{} is {}; expected {}.", entry.where, describe(entry.value), expected.what());
+      }
+      const auto [first, is_new] = in_layer.emplace(entry.info->key, entry.where);
+      const bool overrides = may_repeat && !entry.info->is_list && first->second == entry.where;
+      if (!is_new && !overrides && before != entry.info->get(settings_)) {
+        reject("{} contradicts {}. Give it once.", entry.where, first->second);
+      }
+      given_[entry.info->key] = entry.where;
+    }
+  }
+
+  Settings finish() {
+    Settings& all = settings_;
+    if (const auto rows = std::exchange(all.per_device_train_batch_size, {})) {
+      fold("per_device_train_batch_size", all.total_batch_size, *rows * all.nproc);
+    }
+    if (all.warmup_steps == 0) given_.erase("warmup_steps");
+    if (const auto ratio = std::exchange(all.warmup_ratio, {}); ratio > 0) {
+      fold("warmup_ratio", all.warmup_steps, *ratio);
+    }
+    if (all.dtype == "auto") given_.erase("dtype");
+    if (const auto bf16 = std::exchange(all.bf16, {})) {
+      fold("bf16", all.dtype, std::string(*bf16 ? "bfloat16" : "float32"));
+    }
+    if (all.max_steps == -1) all.max_steps.reset();
+    all.optimizer = "adamw";
+    return all;
+  }
+
+ private:
+  template <typename Value>
+  void fold(const std::string& key, Value& field, const Value& value) {
+    const std::string& target = find_setting(key)->stands_for;
+    if (given_.contains(target) && field != value) {
+      reject("{} makes {} {}, but {} is {}. Give one of the two.", given_[key], target, value,
+             given_[target], field);
+    }
+    field = value;
+  }
+
+  Settings settings_;
+  std::map<std::string, std::string> given_;
+};
+
+/// A file serves several commands, but a flag was typed for this one.
+void mention_unused(Command command, const std::vector<Entry>& flags) {
+  Names unused;
+  for (const Entry& flag : flags) {
+    if (!flag.info->used_by(command)) unused.push_back(flag.where);
+  }
+  if (!unused.empty())
+    log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
+}
+
+}  // namespace
+
+Settings read_settings(Command command, std::span<const std::string> arguments) {
+  const CommandLine line = parse_command_line(arguments);
+  Reader reader;
+  if (line.file) reader.apply(parse_yaml_file(*line.file), false);
+  reader.apply(line.flags, true);
+  Settings settings = reader.finish();
+  if (settings.model.empty()) {
+    reject("no model is given. Pass --model with a Hub id or a folder; --help lists the settings.");
+  }
+  mention_unused(command, line.flags);
+  return settings;
+}
+
+Settings settings_from_json(const Json& values) {
+  Settings settings;
+  for (const auto& [key, value] : values.items()) {
+    const bool is_literal = value.is_number() || value.is_boolean();
+    find_setting(key)->assign(settings, is_literal ? Json(value.dump()) : value);
+  }
+  return settings;
+}
+
+}  // namespace weft

@@ -1,0 +1,164 @@
+#include "weft/settings/setting_info.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include "weft/base/error.h"
+
+namespace weft {
+namespace {
+
+constexpr unsigned bit(Command command) { return 1U << static_cast<int>(command); }
+constexpr unsigned in_train = bit(Command::train);
+constexpr unsigned in_data = bit(Command::data);
+constexpr unsigned in_generate = bit(Command::generate);
+constexpr unsigned with_loss = in_train | bit(Command::eval);
+constexpr unsigned with_data = with_loss | in_data;
+constexpr unsigned with_model = with_loss | in_generate;
+constexpr unsigned everywhere = with_data | in_generate;
+
+std::string lower_case(const Json& value) {
+  std::string text = value.is_string() ? value.get<std::string>() : "";
+  std::ranges::transform(text, text.begin(), [](unsigned char byte) { return std::tolower(byte); });
+  return text;
+}
+
+Names split_at_commas(const std::string& text) {
+  Names parts;
+  for (const auto part : std::views::split(text, ',')) {
+    std::string trimmed(part.begin(), part.end());
+    trimmed.erase(0, trimmed.find_first_not_of(' ')).erase(trimmed.find_last_not_of(' ') + 1);
+    parts.push_back(trimmed);
+  }
+  return parts;
+}
+
+double parse_number(const Json& value, const SettingInfo& info, bool whole) {
+  std::string text = lower_case(value);
+  std::erase(text, '_');
+  double number = NAN;
+  const char* end = text.data() + text.size();
+  // From 2^53 on, a double no longer holds every whole number.
+  const bool valid = std::from_chars(text.data(), end, number).ptr == end &&
+                     std::isfinite(number) &&
+                     (!whole || (number == std::floor(number) && std::abs(number) < 0x1p53));
+  if (valid && number >= info.minimum && number <= info.maximum && number < info.below) {
+    return number;
+  }
+  std::string expected = whole ? "a whole number" : "a number";
+  if (std::isfinite(info.minimum)) expected += fmt::format(" of at least {}", info.minimum);
+  if (std::isfinite(info.maximum)) expected += fmt::format(" and at most {}", info.maximum);
+  if (std::isfinite(info.below)) expected += fmt::format(" and below {}", info.below);
+  throw InputError(expected);
+}
+
+void parse(const Json& value, const SettingInfo& info, double& field) {
+  field = parse_number(value, info, false);
+}
+
+void parse(const Json& value, const SettingInfo& info, int64_t& field) {
+  field = static_cast<int64_t>(parse_number(value, info, true));
+}
+
+void parse(const Json& value, const SettingInfo& /*info*/, bool& field) {
+  const std::string text = lower_case(value);
+  field = text == "true" || text == "yes" || text == "on" || text == "1";
+  if (!field && text != "false" && text != "no" && text != "off" && text != "0") {
+    reject("true or false");
+  }
+}
+
+void parse(const Json& value, const SettingInfo& info, std::string& field) {
+  if (info.choices.empty()) {
+    if (!value.is_string()) reject("text");
+    field = value;
+    return;
+  }
+  field = lower_case(value);
+  if (std::ranges::count(info.choices, field) == 0) {
+    reject("one of {}", fmt::join(info.choices, ", "));
+  }
+}
+
+void parse(const Json& value, const SettingInfo& /*info*/, Names& field) {
+  if (value.is_object() || !std::ranges::all_of(value, &Json::is_string)) reject("a list of names");
+  field = value.is_string() ? split_at_commas(value) : value.get<Names>();
+  if (std::ranges::count(field, "") > 0) reject("a list of names, none of them empty");
+}
+
+void parse(const Json& value, const SettingInfo& info, Mapping& field) {
+  constexpr const char* expected = "pairs such as prompt=question,completion=answer";
+  if (!std::ranges::all_of(value, &Json::is_string)) reject(expected);
+  if (value.is_object()) {
+    field = value.get<Mapping>();
+    return;
+  }
+  Names pairs;
+  parse(value, info, pairs);
+  field.clear();
+  for (const std::string& pair : pairs) {
+    const size_t sign = pair.find('=');
+    if (sign == std::string::npos) reject(expected);
+    if (!field.emplace(pair.substr(0, sign), pair.substr(sign + 1)).second) {
+      reject("each name once");
+    }
+  }
+}
+
+template <typename Value>
+void parse(const Json& value, const SettingInfo& info, std::optional<Value>& field) {
+  const std::string text = lower_case(value);
+  if (text == "auto" || text == "none") {
+    field.reset();
+  } else {
+    parse(value, info, field.emplace());
+  }
+}
+
+template <typename Value>
+Json as_json(const Value& value) {
+  if constexpr (requires { value.has_value(); }) {
+    return value ? Json(*value) : Json();
+  } else if constexpr (requires { value.empty(); }) {
+    return value.empty() ? Json() : Json(value);
+  } else {
+    return value;
+  }
+}
+
+template <typename Value>
+SettingInfo declare(const char* key, Value Settings::* field, SettingInfo info) {
+  info.key = key;
+  info.is_switch = std::is_same_v<Value, bool> || std::is_same_v<Value, std::optional<bool>>;
+  info.is_list = std::is_same_v<Value, Names> || std::is_same_v<Value, Mapping>;
+  info.assign = [field, limits = info](Settings& settings, const Json& value) {
+    settings.*field = Settings{}.*field;
+    if (!value.is_null()) parse(value, limits, settings.*field);
+  };
+  info.get = [field](const Settings& settings) { return as_json(settings.*field); };
+  return info;
+}
+
+}  // namespace
+
+const std::vector<SettingInfo>& all_settings() {
+  static const std::vector<SettingInfo> settings{
+#define WEFT_SETTING(type, key, fallback, ...) declare(#key, &Settings::key, {__VA_ARGS__}),
+#include "weft/settings/declaration.inc"
+#undef WEFT_SETTING
+  };
+  return settings;
+}
+
+const SettingInfo* find_setting(std::string_view name) {
+  for (const SettingInfo& info : all_settings()) {
+    if (info.key == name || std::ranges::count(info.aliases, name) > 0) return &info;
+  }
+  return nullptr;
+}
+
+}  // namespace weft

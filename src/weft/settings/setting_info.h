@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+
+#include "weft/settings/settings.h"
+
+namespace weft {
+
+/// All that is declared of a setting.
+struct SettingInfo {
+  unsigned commands;  ///< a bit for each command that uses it
+  bool decides_maths = false;
+  double minimum = -std::numeric_limits<double>::infinity();
+  double maximum = std::numeric_limits<double>::infinity();
+  double below = std::numeric_limits<double>::infinity();
+  Names choices;
+  Names aliases;
+  std::string stands_for;     ///< the setting that this one is another way to give
+  std::string shown_default;  ///< where the default is no plain value
+  std::string help;
+
+  // These come from the field itself.
+  std::string key;
+  bool is_switch = false;  ///< true or false, so its flag needs no value
+  bool is_list = false;
+  /// Takes a string, a list or object of strings, or null for the default. Throws an InputError
+  /// that says only what was expected.
+  std::function<void(Settings&, const Json&)> assign;
+  /// Null where the setting has no value.
+  std::function<Json(const Settings&)> get;
+
+  bool used_by(Command command) const { return (commands >> static_cast<int>(command) & 1U) != 0; }
+};
+
+const std::vector<SettingInfo>& all_settings();
+
+/// By key or alias; null if there is none.
+const SettingInfo* find_setting(std::string_view name);
+
+}  // namespace weft
