@@ -1,0 +1,71 @@
+#include "weft/data/batching.h"
+
+#include <algorithm>
+#include <numeric>
+#include <queue>
+
+#include "weft/base/random.h"
+
+namespace weft {
+namespace {
+
+int64_t divide_up(int64_t count, int64_t divisor) { return (count + divisor - 1) / divisor; }
+
+}  // namespace
+
+RowOrder::RowOrder(int64_t rows, int64_t rows_per_update, std::optional<uint64_t> seed)
+    : rows_(rows), rows_per_update_(rows_per_update), seed_(seed), order_(rows) {}
+
+Rows RowOrder::rows_of(int64_t update) {
+  if (const int64_t epoch = (update - 1) / updates_per_epoch(); epoch != epoch_) {
+    epoch_ = epoch;
+    std::iota(order_.begin(), order_.end(), 0);
+    if (seed_) {
+      const RandomKey key = RandomKey(*seed_).fold("shuffle").fold(epoch);
+      for (int64_t last = rows_ - 1; last > 0; --last) {
+        std::swap(order_[last], order_[key.bits(last) % (last + 1)]);
+      }
+    }
+  }
+  const int64_t begin = (update - 1) % updates_per_epoch() * rows_per_update_;
+  return {order_.begin() + begin, order_.begin() + std::min(begin + rows_per_update_, rows_)};
+}
+
+RankShare share_out(const Examples& examples, Rows rows, int rank, int ranks,
+                    std::optional<int64_t> most_rows) {
+  const auto length = [&](int64_t row) { return std::ssize(examples[row].ids); };
+  RankShare share;
+  for (const int64_t row : rows) {
+    share.tokens += length(row);
+    share.targets += examples[row].targets();
+  }
+  const int64_t needed =
+      most_rows ? divide_up(std::ssize(rows), *most_rows)
+                : std::min(divide_up(share.tokens, auto_micro_batch_tokens), std::ssize(rows));
+  std::vector<Rows> bins(divide_up(needed, ranks) * ranks);
+
+  // The longest row that is left goes to the emptiest bin that has room.
+  using Load = std::pair<int64_t, size_t>;
+  std::priority_queue<Load, std::vector<Load>, std::greater<>> open;
+  for (size_t bin = 0; bin < bins.size(); ++bin) open.emplace(0, bin);
+  std::ranges::stable_sort(rows, std::greater{}, length);
+  for (const int64_t row : rows) {
+    const auto [tokens, bin] = open.top();
+    open.pop();
+    bins[bin].push_back(row);
+    if (std::ssize(bins[bin]) != most_rows) open.emplace(tokens + length(row), bin);
+  }
+  for (size_t bin = rank; bin < bins.size(); bin += ranks) {
+    share.micro_batches.push_back(std::move(bins[bin]));
+  }
+  return share;
+}
+
+Batch make_batch(const Examples& examples, const Rows& rows) {
+  std::vector<ExampleView> views;
+  views.reserve(rows.size());
+  for (const int64_t row : rows) views.push_back(examples[row]);
+  return make_batch(views);
+}
+
+}  // namespace weft

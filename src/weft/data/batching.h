@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/data/examples.h"
+
+namespace weft {
+
+/// Indices of examples.
+using Rows = std::vector<int64_t>;
+
+/// Which rows each update takes: every row once per epoch, and a short update where rows remain.
+/// It depends on nothing but its arguments, so every rank derives the same.
+class RowOrder {
+ public:
+  /// Without a seed the rows come in file order.
+  RowOrder(int64_t rows, int64_t rows_per_update, std::optional<uint64_t> seed);
+
+  int64_t updates_per_epoch() const { return (rows_ + rows_per_update_ - 1) / rows_per_update_; }
+
+  /// Updates count from 1.
+  Rows rows_of(int64_t update);
+
+ private:
+  int64_t rows_;
+  int64_t rows_per_update_;
+  std::optional<uint64_t> seed_;
+  int64_t epoch_ = -1;
+  Rows order_;
+};
+
+/// An update's rows as one rank sees them.
+struct RankShare {
+  std::vector<Rows> micro_batches;  ///< equally many on every rank; some may be empty
+  int64_t tokens = 0;               ///< of all ranks
+  int64_t targets = 0;              ///< of all ranks
+};
+
+inline constexpr int64_t auto_micro_batch_tokens = 2048;
+
+/// Spreads the rows over ranks and micro-batches, balanced by tokens. Without `most_rows` a
+/// micro-batch has `auto_micro_batch_tokens` on average at most, or one row.
+RankShare share_out(const Examples& examples, Rows rows, int rank, int ranks,
+                    std::optional<int64_t> most_rows);
+
+Batch make_batch(const Examples& examples, const Rows& rows);
+
+}  // namespace weft

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "weft/base/error.h"
+#include "weft/text/chat_template.h"
+#include "weft/text/tokenizer.h"
+
+namespace weft {
+
+/// The tokenizer or template is missing or wrong. That is no row's fault, so no row is skipped.
+class TextSetupError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// A model's tokenizer and chat template. Each is read when it is first needed, since rows of
+/// tokens need neither. Any thread may use it.
+class ModelText {
+ public:
+  struct Source {
+    std::string name;  ///< as the user gave it
+    Path folder;
+    Path template_file;               ///< empty for the folder's own template
+    std::vector<int64_t> end_tokens;  ///< the config's, for a tokenizer that names none
+  };
+
+  explicit ModelText(Source source) : source_(std::move(source)) {}
+
+  const Source& source() const { return source_; }
+
+  const Tokenizer& tokenizer() const;
+  bool has_tokenizer() const;
+
+  const ChatTemplate& chat_template() const;
+  bool has_chat_template() const;
+
+  /// The token that ends a text, if the model has one.
+  std::optional<TokenId> end_of_text() const;
+
+ private:
+  /// Keeps a failure too, or every row would load the file again.
+  template <typename Value>
+  struct Lazy {
+    std::once_flag once;
+    std::optional<Value> value;
+    std::string error;
+
+    template <typename Load>
+    const std::optional<Value>& get(const Load& load);
+  };
+
+  const std::optional<ChatTemplate>& load_template() const;
+
+  Source source_;
+  mutable Lazy<Tokenizer> tokenizer_;
+  mutable Lazy<ChatTemplate> template_;
+};
+
+}  // namespace weft

@@ -1,0 +1,75 @@
+#include "weft/data/batching.h"
+
+#include <numeric>
+#include <random>
+
+#include <gmock/gmock.h>
+
+namespace weft {
+namespace {
+
+using testing::ElementsAre;
+
+std::vector<int64_t> values(const Tensor& tensor) {
+  return {tensor.data_ptr<int64_t>(), tensor.data_ptr<int64_t>() + tensor.numel()};
+}
+
+TEST(Batch, RestartsPositionsAndPredictsNothingAcrossExamples) {
+  const std::vector<int32_t> first{1, 5, 6, 2};
+  const std::vector<int32_t> second{1, 7, 2, 9, 2};
+  const std::vector<ExampleView> examples{{first, first}, {second, second}};
+  const Batch batch = make_batch(examples);
+  EXPECT_THAT(values(batch.places.positions), ElementsAre(0, 1, 2, 3, 0, 1, 2, 3, 4));
+  EXPECT_THAT(values(batch.places.segments), ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 1));
+  EXPECT_THAT(values(batch.predictors), ElementsAre(0, 1, 2, 4, 5, 6, 7));
+  EXPECT_THAT(values(batch.targets), ElementsAre(5, 6, 2, 7, 2, 9, 2));
+}
+
+TEST(RowOrder, GivesAnyUpdateWithoutTheEarlierOnes) {
+  RowOrder unbroken(7, 2, 5);
+  for (int update = 1; update <= 12; ++update) {
+    EXPECT_EQ(RowOrder(7, 2, 5).rows_of(update), unbroken.rows_of(update));
+  }
+}
+
+TEST(ShareOut, GivesEveryRowToOneRankAndBalancesTokens) {
+  std::mt19937 random(0);
+  const auto draw = [&](int low, int high) {
+    return std::uniform_int_distribution(low, high)(random);
+  };
+  for (int trial = 0; trial < 200; ++trial) {
+    const int longest = draw(2, 3000);
+    Examples examples;
+    Rows rows(draw(1, 30));
+    std::iota(rows.begin(), rows.end(), 0);
+    for (const int64_t row : rows) {
+      const std::vector<int32_t> ids(draw(2, longest));
+      examples.add({ids, ids}, {0, row});
+    }
+    const int ranks = draw(1, 5);
+    const auto most_rows = trial % 2 == 0 ? std::optional<int64_t>(draw(1, 4)) : std::nullopt;
+
+    Rows seen;
+    std::vector<int64_t> loads;
+    const size_t count = share_out(examples, rows, 0, ranks, most_rows).micro_batches.size();
+    for (int rank = 0; rank < ranks; ++rank) {
+      const RankShare share = share_out(examples, rows, rank, ranks, most_rows);
+      ASSERT_EQ(share.micro_batches.size(), count);
+      ASSERT_EQ(share.targets, examples.tokens() - examples.size());
+      for (const Rows& batch : share.micro_batches) {
+        ASSERT_LE(std::ssize(batch), most_rows.value_or(30));
+        seen.insert(seen.end(), batch.begin(), batch.end());
+        loads.push_back(make_batch(examples, batch).tokens.numel());
+      }
+    }
+    std::ranges::sort(seen);
+    ASSERT_EQ(seen, rows);
+    ASSERT_LE(std::ranges::max(loads) - std::ranges::min(loads), longest);
+    if (!most_rows) {
+      ASSERT_LE(std::ranges::max(loads), auto_micro_batch_tokens + longest);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace weft
