@@ -58,22 +58,23 @@ void HubModel::not_cached(const std::string& what) const {
       what, settings_.cache.string(), settings_.offline_variable);
 }
 
-std::string HubModel::fetch_small_files(const std::string& revision) {
+std::string HubModel::fetch_small_files(const std::string& revision, Need need) {
   if (!stays_inside(revision)) {
     reject("the revision is {}; expected a branch, a tag or a commit.", excerpt(revision));
   }
   std::string cached = cache_.commit_of(revision).value_or("");
-  const bool usable = !cached.empty() && cache_.has(cached, "config.json");
-  const bool has_weights = usable && knows_weights(cached);
+  const char* essential = need == Need::model ? "config.json" : "tokenizer.json";
+  const bool usable = !cached.empty() && cache_.has(cached, essential);
+  const bool complete = usable && (need == Need::tokenizer || knows_weights(cached));
   if (offline()) {
     if (!usable) not_cached(fmt::format("{} (revision {})", repo_, revision));
     return cached;
   }
-  if (is_commit(revision) && has_weights && has_small_files(cached)) return cached;
+  if (is_commit(revision) && complete && has_small_files(cached)) return cached;
 
   using enum HubClient::Patience;
   try {
-    return update(revision, has_weights ? one_brief_try : full);
+    return update(revision, need, complete ? one_brief_try : full);
   } catch (const std::runtime_error& error) {
     // A wrong revision or unreadable weights must not hide behind an older copy.
     const bool wrong_input = dynamic_cast<const InputError*>(&error) != nullptr &&
@@ -85,19 +86,19 @@ std::string HubModel::fetch_small_files(const std::string& revision) {
   }
 }
 
-std::string HubModel::update(const std::string& revision, HubClient::Patience patience) {
+std::string HubModel::update(const std::string& revision, Need need, HubClient::Patience patience) {
   const HubListing listing = client_.list(revision, patience);
   const auto listed = [&](const char* file) { return std::ranges::count(listing.files, file) > 0; };
-  if (!has_readable_weights(repo_, listing.files)) {
+  if (need == Need::model && !has_readable_weights(repo_, listing.files)) {
     reject(
         "{} holds no weights.\nTo train from scratch, download its config.json and name that file.",
         repo_);
   }
-  if (!listed("config.json")) {
+  if (need == Need::model && !listed("config.json")) {
     reject("{} has no config.json.\nName a model in transformers' format.", repo_);
   }
 
-  if (!listed(safetensors::single_file)) {
+  if (need == Need::model && !listed(safetensors::single_file)) {
     cache_.remember_absent(listing.commit, safetensors::single_file);
     fetch(listing.commit, safetensors::index_file);
   }

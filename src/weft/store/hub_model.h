@@ -13,8 +13,10 @@ class HubModel {
  public:
   explicit HubModel(std::string repo);
 
+  enum class Need { model, tokenizer };
+
   /// Fetches everything but the weights, and returns the commit.
-  std::string fetch_small_files(const std::string& revision);
+  std::string fetch_small_files(const std::string& revision, Need need);
 
   void fetch_weights(const std::string& commit);
 
@@ -24,7 +26,7 @@ class HubModel {
   bool offline() const { return !settings_.offline_variable.empty(); }
   bool knows_weights(const std::string& commit) const;
   bool has_small_files(const std::string& commit) const;
-  std::string update(const std::string& revision, HubClient::Patience patience);
+  std::string update(const std::string& revision, Need need, HubClient::Patience patience);
   void fetch(const std::string& commit, const std::string& file);
   [[noreturn]] void not_cached(const std::string& what) const;
 

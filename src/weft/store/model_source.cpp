@@ -55,6 +55,11 @@ bool check_folder(const Path& folder) {
   return has_weights;
 }
 
+void warn_of_revision(const std::string& local, const std::string& revision) {
+  if (revision.empty() || revision == "main") return;
+  log::warn("the revision {} has no effect, because {} is not on the Hub.", revision, local);
+}
+
 }  // namespace
 
 ModelSource ModelSource::open(const std::string& model, const std::string& revision) {
@@ -76,7 +81,8 @@ ModelSource ModelSource::open(const std::string& model, const std::string& revis
   } else if (names_a_repository(model)) {
     HubModel hub(model);
     source.repo_ = model;
-    source.commit_ = hub.fetch_small_files(revision.empty() ? "main" : revision);
+    source.commit_ =
+        hub.fetch_small_files(revision.empty() ? "main" : revision, HubModel::Need::model);
     source.folder_ = hub.folder(source.commit_);
     source.config_file_ = source.folder_ / "config.json";
     source.has_weights_ = true;
@@ -84,14 +90,31 @@ ModelSource ModelSource::open(const std::string& model, const std::string& revis
     no_such_model(model, path);
   }
 
-  if (source.repo_.empty() && !revision.empty() && revision != "main") {
-    log::warn("the revision {} has no effect, because {} is not on the Hub.", revision, model);
-  }
+  if (source.repo_.empty()) warn_of_revision(model, revision);
   return source;
 }
 
 void ModelSource::fetch_weights() const {
   if (!repo_.empty()) HubModel(repo_).fetch_weights(commit_);
+}
+
+TokenizerSource open_tokenizer(const std::string& tokenizer, const std::string& revision) {
+  const Path path = expand_home(tokenizer);
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) {
+    warn_of_revision(tokenizer, revision);
+    return {path};
+  }
+  if (fs::exists(path, ignored) || !names_a_repository(tokenizer)) {
+    reject(
+        "the tokenizer {:?} is not a folder, and not a Hub id such as owner/name.\n"
+        "Name the folder that holds tokenizer.json.",
+        tokenizer);
+  }
+  HubModel hub(tokenizer);
+  const std::string commit =
+      hub.fetch_small_files(revision.empty() ? "main" : revision, HubModel::Need::tokenizer);
+  return {hub.folder(commit), commit};
 }
 
 }  // namespace weft

@@ -36,4 +36,12 @@ class ModelSource {
   std::string commit_;
 };
 
+struct TokenizerSource {
+  Path folder;
+  std::string commit;  ///< empty for a local folder
+};
+
+/// A folder or a Hub repository, which need hold no model.
+TokenizerSource open_tokenizer(const std::string& tokenizer, const std::string& revision);
+
 }  // namespace weft

@@ -1,0 +1,99 @@
+#include "weft/cli/cli.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/cli/commands.h"
+#include "weft/kernels/failure.h"
+#include "weft/mesh/launch.h"
+
+namespace weft {
+namespace {
+
+struct CommandInfo {
+  Command command;
+  void (*run)(Settings);
+  std::string_view job;
+};
+
+constexpr std::array<CommandInfo, 4> commands{{
+    {Command::train, cli::train, "train or fine-tune a model, and save it for transformers"},
+    {Command::eval, cli::eval, "print a model's loss, perplexity and accuracy on a data set"},
+    {Command::data, cli::data, "show what will be trained on, with the targets highlighted"},
+    {Command::generate, cli::generate, "answer or continue a prompt"},
+}};
+
+std::string overview() {
+  std::string text =
+      "weft trains and fine-tunes Hugging Face language models.\n\n"
+      "usage: weft COMMAND [FILE.yaml] [--key value]…\n\n";
+  for (const CommandInfo& info : commands) {
+    text += fmt::format("  {:10}{}\n", name_of(info.command), info.job);
+  }
+  return text + "\n`weft COMMAND --help` lists a command's settings.\n";
+}
+
+const CommandInfo& command_named(const std::string& name) {
+  Names known;
+  for (const CommandInfo& info : commands) {
+    if (name_of(info.command) == name) return info;
+    known.emplace_back(name_of(info.command));
+  }
+  reject("{} is not a command. The nearest is {}; weft --help lists them all.", excerpt(name),
+         *nearest(name, known));
+}
+
+bool asks_for_help(const std::string& argument) { return argument == "--help" || argument == "-h"; }
+
+void run_command(const CommandInfo& info, std::span<const std::string> arguments) {
+  if (std::ranges::none_of(arguments, asks_for_help)) {
+    info.run(read_settings(info.command, arguments));
+    return;
+  }
+  cli::print(
+      fmt::format("weft {0}: {1}\n\nusage: weft {0} [FILE.yaml] [--key value]…\n"
+                  "Every flag is also a key of the file; flags win.\n\n{2}",
+                  name_of(info.command), info.job, settings_help(info.command)));
+}
+
+void dispatch(std::span<const std::string> arguments) {
+  const std::string& first = arguments.front();
+  if (first == "--version") {
+    cli::print("weft " WEFT_VERSION "\n");
+  } else if (first == "--help-markdown") {
+    cli::print(settings_markdown());
+  } else if (asks_for_help(first) || first == "help") {
+    cli::print(overview());
+  } else if (first == worker_command) {
+    cli::worker();
+  } else {
+    run_command(command_named(first), arguments.subspan(1));
+  }
+}
+
+}  // namespace
+
+void cli::print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail("cannot write to standard output: {}.", system_error_text());
+  }
+}
+
+int run_cli(std::span<const std::string> arguments) {
+  if (arguments.empty()) {
+    std::fputs(overview().c_str(), stderr);
+    return 2;
+  }
+  try {
+    dispatch(arguments);
+    return 0;
+  } catch (const std::exception& error) {
+    log::write(log::Level::error, explain_failure(error));
+    return exit_status(error);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,118 @@
+#include <bit>
+#include <unistd.h>
+
+#include <fmt/ranges.h>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/cli/commands.h"
+#include "weft/train/summary.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr int64_t examples_shown = 3;
+constexpr size_t tokens_shown = 600;
+
+struct Highlight {
+  std::string_view open;
+  std::string_view close;
+  std::string_view legend;
+};
+
+Highlight choose_highlight() {
+  if (isatty(STDOUT_FILENO) == 1 && std::getenv("NO_COLOR") == nullptr) {
+    return {"\x1b[32;4m", "\x1b[0m", "green and underlined"};
+  }
+  return {"⟦", "⟧", "between ⟦ and ⟧"};
+}
+
+/// A data set's text must not be able to command the terminal.
+std::string without_controls(std::string_view text) {
+  std::string shown;
+  for (const unsigned char byte : text) {
+    const bool is_control = (byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7f;
+    shown += is_control ? fmt::format("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
+  }
+  return shown;
+}
+
+std::string highlighted(ExampleView example, const Tokenizer* tokenizer,
+                        const Highlight& highlight) {
+  std::optional<StreamDecoder> decoder;
+  if (tokenizer != nullptr) decoder.emplace(*tokenizer, std::span<const TokenId>());
+  const size_t shown = std::min(example.ids.size(), tokens_shown);
+  std::string text;
+  bool inside = false;
+  for (size_t index = 0; index < shown; ++index) {
+    const bool is_target = index > 0 && example.labels[index] != no_target;
+    if (inside && !is_target) text += highlight.close;
+    if (!decoder && index > 0) text += ' ';
+    if (!inside && is_target) text += highlight.open;
+    inside = is_target;
+    const TokenId id = example.ids[index];
+    text += decoder ? without_controls(decoder->push(id)) : std::to_string(id);
+  }
+  if (decoder) text += without_controls(decoder->finish());
+  if (inside) text += highlight.close;
+  if (shown < example.ids.size()) {
+    text += fmt::format(" … and {} more", counted(std::ssize(example.ids) - shown, "token"));
+  }
+  return text;
+}
+
+void print_examples(const Dataset& data, const ModelText& text) {
+  const Highlight highlight = choose_highlight();
+  const Tokenizer* tokenizer = text.has_tokenizer() ? &text.tokenizer() : nullptr;
+  const int64_t shown = std::min(examples_shown, data.examples.size());
+  print(fmt::format("\n{} of {}, with the targets {}:\n", shown,
+                    counted(data.examples.size(), "example"), highlight.legend));
+  for (int64_t index = 0; index < shown; ++index) {
+    const ExampleView example = data.examples[index];
+    print(fmt::format("\n── {}: {}, {}\n{}\n", data.place(data.examples.origin(index)),
+                      counted(std::ssize(example.ids), "token"),
+                      counted(example.targets(), "target"),
+                      highlighted(example, tokenizer, highlight)));
+  }
+}
+
+void print_histogram(const Examples& examples) {
+  std::vector<int64_t> lengths(examples.size());
+  for (int64_t index = 0; index < examples.size(); ++index) {
+    lengths[index] = std::ssize(examples[index].ids);
+  }
+  std::ranges::sort(lengths);
+  const auto width = static_cast<int64_t>(std::bit_ceil<uint64_t>((lengths.back() + 11) / 12));
+  std::vector<int64_t> counts((lengths.back() - 1) / width + 1);
+  for (const int64_t length : lengths) ++counts[(length - 1) / width];
+
+  print(fmt::format("\nTokens per example: shortest {}, median {}, longest {}\n", lengths.front(),
+                    lengths[lengths.size() / 2], lengths.back()));
+  const int64_t tallest = std::ranges::max(counts);
+  for (int64_t bin = (lengths.front() - 1) / width; bin < std::ssize(counts); ++bin) {
+    const int64_t blocks = (counts[bin] * 40 + tallest - 1) / tallest;
+    print(fmt::format("{:>7} – {:<7}{:>11} {}\n", bin * width + 1, (bin + 1) * width,
+                      format_count(counts[bin]), log::bar(1, static_cast<int>(blocks))));
+  }
+}
+
+}  // namespace
+
+void data(Settings settings) {
+  announce(Command::data, settings);
+  const ModelInput model(settings);
+  settings.max_length = resolve_max_length(settings, model.architecture());
+  const Dataset data = read_split(settings, model, Split::train);
+  summarize_data("data", data, settings);
+  if (!settings.json) {
+    print_examples(data, model.text());
+    print_histogram(data.examples);
+    return;
+  }
+  for (int64_t index = 0; index < data.examples.size(); ++index) {
+    const auto [ids, labels] = data.examples[index];
+    print(fmt::format("{{\"input_ids\": {}, \"labels\": {}}}\n", ids, labels));
+  }
+}
+
+}  // namespace weft::cli

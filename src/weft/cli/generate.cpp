@@ -1,0 +1,123 @@
+#include <set>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
+#include "weft/cli/commands.h"
+#include "weft/model/config_reader.h"
+#include "weft/train/continuation.h"
+#include "weft/train/job.h"
+#include "weft/train/sampler.h"
+#include "weft/train/summary.h"
+
+namespace weft::cli {
+namespace {
+
+Json message(const char* role, const std::string& content) {
+  return {{"role", role}, {"content", content}};
+}
+
+std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& model,
+                                   bool as_chat) {
+  const Tokenizer& tokenizer = model.text().tokenizer();
+  std::vector<TokenId> ids;
+  if (as_chat) {
+    Json messages = Json::array();
+    if (!settings.system_prompt.empty())
+      messages.push_back(message("system", settings.system_prompt));
+    messages.push_back(message("user", settings.prompt));
+    ids = tokenizer.encode(model.text().chat_template().render_prompt({messages}), false).ids;
+  } else if (settings.system_prompt.empty()) {
+    ids = encode_plain_text(tokenizer, settings.prompt).ids;
+  } else {
+    reject("system_prompt needs a chat template. Put its text into --prompt instead.");
+  }
+  const Architecture& shape = model.architecture();
+  if (ids.empty()) reject("the prompt has no tokens. Give --prompt some text.");
+  if (std::ssize(ids) >= shape.positions) {
+    reject("the prompt has {} tokens, and {} has {} positions. Shorten it.", ids.size(),
+           settings.model, shape.positions);
+  }
+  check_vocabulary(ids, tokenizer, shape.vocabulary);
+  return ids;
+}
+
+/// The special token with which the template ends an answer, which configs often leave out.
+std::optional<TokenId> end_of_turn(const ModelText& text) {
+  const RenderedChat chat =
+      text.chat_template().render({Json::array({message("user", "a"), message("assistant", "b")})});
+  if (chat.answers.empty()) return std::nullopt;
+  const std::string_view answer = std::string_view(chat.text).substr(0, chat.answers[0].bytes.end);
+  for (const std::string& token : text.tokenizer().special_tokens()) {
+    if (answer.ends_with(token)) return text.tokenizer().id_of(token);
+  }
+  return std::nullopt;
+}
+
+std::set<int64_t> stop_tokens(const ModelInput& model, bool as_chat) {
+  const std::vector<int64_t>& from_config = model.text().source().end_tokens;
+  std::set<int64_t> tokens(from_config.begin(), from_config.end());
+  const Path file = model.source().folder() / "generation_config.json";
+  if (std::filesystem::exists(file)) {
+    const auto listed = ConfigReader(read_json_object(file), file).token_ids("eos_token_id");
+    tokens.insert(listed.begin(), listed.end());
+  }
+  if (const auto token = model.text().end_of_text()) tokens.insert(*token);
+  if (const auto token = as_chat ? end_of_turn(model.text()) : std::nullopt) tokens.insert(*token);
+  return tokens;
+}
+
+Sampler make_sampler(const Settings& settings) {
+  const double temperature = settings.temperature.value_or(settings.top_p < 1 ? 1 : 0);
+  if (temperature == 0 && settings.top_p < 1) {
+    log::warn("top_p has no effect at temperature 0, which takes the likeliest token.");
+  }
+  return {temperature, settings.top_p, RandomKey(settings.seed).fold("sample")};
+}
+
+}  // namespace
+
+void generate(Settings settings) {
+  if (settings.prompt.empty()) reject("no prompt is given. Pass --prompt with some text.");
+  announce(Command::generate, settings);
+  const ModelInput model(settings);
+  const bool as_chat = settings.apply_chat_template ? *settings.apply_chat_template
+                                                    : model.text().has_chat_template();
+  const std::vector<TokenId> prompt = encode_prompt(settings, model, as_chat);
+  const std::set<int64_t> stops = stop_tokens(model, as_chat);
+  const Sampler sampler = make_sampler(settings);
+  const int64_t positions = model.architecture().positions;
+  const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
+
+  const Job job{Command::generate, std::move(settings), model.config(), model.fetch_weights()};
+  if (!job.weights) log::warn("{} has no weights, so they are random.", job.settings.model);
+  const auto mesh = single_process();
+  const auto decoder = load_decoder(job, *mesh);
+  Continuation sequence(*decoder, std::ssize(prompt) + limit);
+  Tensor logits = [&] {
+    const log::Activity activity("reading the prompt");
+    return sequence.append(prompt);
+  }();
+
+  const Stopwatch stopwatch;
+  StreamDecoder text(model.text().tokenizer(), prompt);
+  int64_t count = 0;
+  while (count < limit) {
+    const TokenId token =
+        sampler.pick({logits.data_ptr<float>(), logits.size(0) * size_t{1}}, count);
+    if (stops.contains(token)) break;
+    print(text.push(token));
+    if (++count < limit) logits = sequence.append({&token, 1});
+  }
+  print(text.finish() + '\n');
+  std::string ending =
+      fmt::format("{} in {}", counted(count, "token"), format_duration(stopwatch.seconds()));
+  if (count == job.settings.max_new_tokens) {
+    ending += "; stopped by --max_new_tokens";
+  } else if (count == limit) {
+    ending += fmt::format("; stopped at the last of the model's {} positions", positions);
+  }
+  log::info("{}", ending);
+}
+
+}  // namespace weft::cli

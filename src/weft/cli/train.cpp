@@ -1,0 +1,161 @@
+#include <cmath>
+
+#include "weft/base/format.h"
+#include "weft/cli/commands.h"
+#include "weft/data/batching.h"
+#include "weft/mesh/launch.h"
+#include "weft/report/progress.h"
+#include "weft/report/run_status.h"
+#include "weft/store/output_folder.h"
+#include "weft/train/evaluate.h"
+#include "weft/train/final_model.h"
+#include "weft/train/loop.h"
+#include "weft/train/summary.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr double fine_tuning_rate = 2e-5;
+constexpr double from_scratch_rate = 6e-4;
+
+void name_the_run(Settings& settings) {
+  if (settings.run_name.empty()) {
+    Path model = std::filesystem::absolute(settings.model).lexically_normal();
+    if (!model.has_filename() || model.filename() == "config.json") model = model.parent_path();
+    if (model.extension() == ".json") model.replace_extension();
+    settings.run_name = fmt::format("{}-{}", model.filename().string(), maths_hash(settings));
+  }
+  if (settings.output_dir.empty()) settings.output_dir = "runs/" + settings.run_name;
+}
+
+void summarize_plan(const Settings& settings, const RunPlan& plan, int64_t examples) {
+  const Schedule& schedule = plan.schedule;
+  const std::string held = settings.micro_batch_size
+                               ? "at most " + counted(*settings.micro_batch_size, "row")
+                               : "about " + counted(auto_micro_batch_tokens, "token");
+  const double epochs = static_cast<double>(schedule.updates) / plan.updates_per_epoch;
+  summarize("updates", fmt::format("{} of {} ({:.3g} epoch{}); a process holds {} at once",
+                                   format_count(schedule.updates),
+                                   counted(std::min(plan.rows_per_update, examples), "row"), epochs,
+                                   epochs == 1 ? "" : "s", held));
+  std::string rate = fmt::format("AdamW at {:g}, {} schedule", schedule.peak, settings.scheduler);
+  if (schedule.warmup_updates > 0) {
+    rate += fmt::format(" after {} of warm-up", counted(schedule.warmup_updates, "update"));
+  }
+  summarize("", rate);
+  if (schedule.warmup_updates >= schedule.updates) {
+    log::warn("the run ends before its warm-up does. Lower --warmup_steps.");
+  }
+}
+
+/// With the commits pinned, and without the licence to overwrite, which was for this once.
+std::string repeatable_settings(Settings settings, const ModelInput& model) {
+  settings.model_revision = model.source().commit();
+  settings.tokenizer_revision = model.tokenizer_commit();
+  settings.overwrite_output_dir = false;
+  return to_yaml(settings, Command::train);
+}
+
+void check_room(const Path& folder, int64_t bytes) {
+  std::error_code unknown;
+  const auto free = static_cast<int64_t>(std::filesystem::space(folder, unknown).available);
+  if (!unknown && free < bytes) {
+    reject("the model will take {}, and {} has {} free. Make room, or choose another --output_dir.",
+           format_bytes(bytes), folder.string(), format_bytes(free));
+  }
+}
+
+void train_and_report(Decoder& decoder, const Job& job, const RunPlan& plan) {
+  MetricsFile metrics(job.settings.output_dir);
+  {
+    TrainingProgress progress(plan.schedule.updates);
+    run_updates(decoder, job, [&](const UpdateMetrics& update) {
+      metrics.add(update);
+      if (!std::isfinite(update.loss) || !std::isfinite(update.grad_norm)) {
+        fail(
+            "step {} has a loss of {:.4g} and a gradient norm of {:.4g}, so no model was "
+            "saved.\n{}",
+            update.step, update.loss, update.grad_norm,
+            update.step == 1 ? "Check the model's weights." : "Try a lower --learning_rate.");
+      }
+      progress.add(update);
+    });
+  }
+  if (job.eval.size() == 0) return;
+  const Evaluation result = evaluate(decoder, job);
+  metrics.add(plan.schedule.updates, result);
+  log::info("eval loss {:.4f}  perplexity {:.4g}  accuracy {:.3f}", result.loss,
+            std::exp(result.loss), result.accuracy);
+}
+
+std::string shell_word(const std::string& text) {
+  if (text.find_first_of(" \t\n'\"\\$`&|;<>()*?[]{}!#~") == std::string::npos) return text;
+  std::string quoted = "'";
+  for (const char character : text)
+    quoted += character == '\'' ? "'\\''" : std::string(1, character);
+  return quoted + "'";
+}
+
+void say_how_to_try(const Settings& settings, const ModelInput& model) {
+  // ./run names itself, since a checkout puts no `weft` on the PATH.
+  const char* launcher = std::getenv("WEFT_LAUNCHER");
+  const std::string program = shell_word(launcher != nullptr ? launcher : "weft");
+  const std::string folder = shell_word(settings.output_dir);
+  if (model.text().has_tokenizer()) {
+    log::info("Try it:  {} generate --model {} --prompt \"Hello\"", program, folder);
+  } else {
+    log::info("Try it:  {} eval --model {} --dataset {}", program, folder,
+              shell_word(settings.dataset.front()));
+  }
+}
+
+}  // namespace
+
+void train(Settings settings) {
+  const Stopwatch stopwatch;
+  name_the_run(settings);
+  OutputFolder output(settings.output_dir, settings.overwrite_output_dir);
+  announce(Command::train, settings);
+  const ModelInput model(settings);
+  summarize_model(model);
+  settings.max_length = resolve_max_length(settings, model.architecture());
+  if (!settings.learning_rate) {
+    settings.learning_rate = model.source().has_weights() ? fine_tuning_rate : from_scratch_rate;
+  }
+
+  Job job{Command::train, settings, model.config()};
+  const auto read = [&](std::string_view label, Split split) {
+    Dataset data = read_split(settings, model, split);
+    summarize_data(label, data, settings);
+    return std::move(data.examples);
+  };
+  job.train = read("data", Split::train);
+  if (!settings.eval_dataset.empty()) job.eval = read("eval", Split::eval);
+  const RunPlan plan = plan_run(settings, job.train.size());
+  summarize_mesh(settings);
+  summarize_plan(settings, plan, job.train.size());
+  job.weights = model.fetch_weights();
+  const FinalModel final_model(model, job);
+  summarize("output",
+            fmt::format("{}, {} in {}", settings.output_dir, format_bytes(final_model.bytes()),
+                        float_type_name(final_model.dtype())));
+
+  output.create();
+  check_room(output.path(), final_model.bytes());
+  write_file(output.path() / "run.yaml", repeatable_settings(settings, model));
+  RunStatus status(output.path());
+  run_as_first_rank(static_cast<int>(settings.nproc), [&](Mesh& mesh) {
+    send_job(mesh, job);
+    const auto decoder = load_decoder(job, mesh);
+    train_and_report(*decoder, job, plan);
+    const log::Activity activity("saving the model");
+    final_model.save(*decoder, output.stage());
+    output.publish();
+  });
+  status.finish();
+  log::info("Done in {}. The model is in {}", format_duration(stopwatch.seconds()),
+            settings.output_dir);
+  say_how_to_try(settings, model);
+}
+
+}  // namespace weft::cli

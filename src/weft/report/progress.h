@@ -1,0 +1,32 @@
+#pragma once
+
+#include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
+#include "weft/report/metrics.h"
+
+namespace weft {
+
+/// Training's progress: on a terminal a bar under a line for each tenth of the run, elsewhere
+/// plain lines, at least for each tenth and at most one a second in between.
+class TrainingProgress {
+ public:
+  explicit TrainingProgress(int64_t updates);
+
+  void add(const UpdateMetrics& update);
+
+ private:
+  std::string position(int64_t step) const;
+
+  int64_t updates_;
+  // Sums that forget, so that the estimates follow the machine.
+  double recent_updates_ = 0;
+  double recent_tokens_ = 0;
+  double recent_seconds_ = 0;
+  Stopwatch since_line_;
+  log::Activity activity_;
+};
+
+/// A line of the start-up summary.
+void summarize(std::string_view label, std::string_view text);
+
+}  // namespace weft

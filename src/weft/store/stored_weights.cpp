@@ -1,0 +1,106 @@
+#include "weft/store/stored_weights.h"
+
+#include <ATen/ops/empty.h>
+#include <fmt/ranges.h>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t max_shard_bytes = 5'000'000'000;
+
+/// The names that transformers would find a tensor under, the usual one first.
+std::vector<std::string> possible_names(const std::string& name, const Architecture& model) {
+  const ModuleNames& names = model.names;
+  std::vector<std::string> possible{name};
+  if (name.starts_with(names.base)) possible.push_back(name.substr(names.base.size()));
+  if (model.tied_head && name == names.base + names.token_embedding + ".weight") {
+    possible.push_back(names.head + ".weight");
+  }
+  return possible;
+}
+
+}  // namespace
+
+StoredWeights::StoredWeights(const Path& folder, const Architecture& model)
+    : folder_(folder), reader_(folder) {
+  for (const TensorInfo& info : reader_.list()) spare_.emplace(info.name, info);
+  for (const StoredTensor& needed : WeightTable(model).stored_tensors()) {
+    const std::vector<std::string> names = possible_names(needed.name, model);
+    const auto name =
+        std::ranges::find_if(names, [&](const std::string& each) { return spare_.contains(each); });
+    if (name == names.end()) {
+      reject(
+          "{} has no tensor {}, which its config.json calls for.\n"
+          "Check that the config and the weights are those of one causal language model.",
+          folder.string(), needed.name);
+    }
+    const TensorInfo info = spare_.extract(*name).mapped();
+    const std::string file = reader_.file_of(info.name).string();
+    if (info.shape != needed.shape) {
+      reject(
+          "{}: {} has the shape {}, but config.json calls for {}.\n"
+          "Check that the config and the weights are those of one model.",
+          file, info.name, info.shape, needed.shape);
+    }
+    if (!c10::isFloatingType(info.dtype)) {
+      reject("{}: {} holds integers. Use a model that is not quantized.", file, info.name);
+    }
+    matched_.emplace(needed.name, info);
+  }
+}
+
+bool StoredWeights::same_values(const TensorInfo& first, const TensorInfo& second) const {
+  if (first.shape != second.shape) return false;
+  constexpr int64_t block = 1024;
+  for (int64_t row = 0; row < first.shape[0]; row += block) {
+    const Range rows{row, std::min(row + block, first.shape[0])};
+    const Tensor both = at::empty({2, rows.size(), first.shape[1]}, at::kFloat);
+    reader_.read_rows(first.name, rows, both[0]);
+    reader_.read_rows(second.name, rows, both[1]);
+    if (!both[0].equal(both[1])) return false;
+  }
+  return true;
+}
+
+void StoredWeights::check_spare_tensors(const Architecture& model) const {
+  const ModuleNames& names = model.names;
+  std::vector<std::string> unused;
+  for (const auto& [name, info] : spare_) {
+    const auto is_buffer = [&](const std::string& ending) { return name.ends_with(ending); };
+    if (name == names.head + ".weight") {
+      if (same_values(find(names.base + names.token_embedding + ".weight"), info)) continue;
+      reject(
+          "{}: config.json ties {} to the embedding, but the two differ.\n"
+          "Set \"tie_word_embeddings\" to false there.",
+          folder_.string(), name);
+    }
+    if (std::ranges::none_of(names.buffers, is_buffer)) unused.push_back(name);
+  }
+  if (unused.empty()) return;
+  log::warn("{} holds {} that its config.json has no use for, such as {}; left out.",
+            folder_.string(), counted(std::ssize(unused), "tensor"), unused.front());
+}
+
+void StoredWeights::load_into(const Decoder& decoder) const {
+  for (const Parameter& parameter : decoder.parameters()) {
+    reader_.read_rows(find(parameter.stored.name).name, parameter.rows, parameter.value);
+  }
+}
+
+void save_weights(const Decoder& decoder, const std::vector<TensorInfo>& tensors,
+                  const Path& folder) {
+  Mesh& mesh = decoder.mesh();
+  std::optional<WeightWriter> writer;
+  if (mesh.is_first()) writer.emplace(folder, tensors, max_shard_bytes);
+  for (const Parameter& parameter : decoder.parameters()) {
+    const Tensors whole = mesh.gather({{parameter.stored.layout(), parameter.value, at::kFloat}})();
+    if (writer) writer->write(whole.front());
+  }
+  if (writer) writer->finish();
+}
+
+}  // namespace weft

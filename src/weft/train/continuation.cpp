@@ -1,0 +1,42 @@
+#include "weft/train/continuation.h"
+
+#include <numeric>
+
+#include <ATen/ops/empty.h>
+
+namespace weft {
+namespace {
+
+WeightGroup all_weights(const WeightTable& table) {
+  WeightGroup all(table.specs.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+}  // namespace
+
+Continuation::Continuation(Decoder& decoder, int64_t capacity)
+    : decoder_(decoder), traffic_(decoder, {all_weights(decoder.table())}) {
+  traffic_.advance();
+  const Architecture& model = decoder.architecture();
+  const Shape shape{1, capacity, model.kv_heads, model.head_dim};
+  for (int64_t layer = 0; layer < model.layers; ++layer) {
+    caches_.push_back(
+        {at::empty(shape, decoder.compute_type()), at::empty(shape, decoder.compute_type())});
+  }
+}
+
+Tensor Continuation::append(std::span<const int32_t> tokens) {
+  const ExampleView example{.ids = tokens};
+  const Batch batch = make_batch({&example, 1}, caches_.front().length);
+  const AttentionContext context = decoder_.attention_context(batch);
+  Tensor stream = decoder_.embed(batch);
+  for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {
+    stream = decoder_.run_block(layer, stream, context, &caches_[layer]);
+  }
+  const Tensor last = batch.tokens.new_full({1}, std::ssize(tokens) - 1);
+  const Tensor hidden = decoder_.final_hidden(stream, last);
+  return decoder_.kernels().linear(hidden, decoder_.head().value(), {})[0].to(at::kFloat);
+}
+
+}  // namespace weft

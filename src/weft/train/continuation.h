@@ -1,0 +1,22 @@
+#pragma once
+
+#include "weft/step/weight_traffic.h"
+
+namespace weft {
+
+/// One growing sequence, with a key-value cache. The decoder's weights are whole while it lives.
+class Continuation {
+ public:
+  /// `capacity` is the most tokens that will be appended in all.
+  Continuation(Decoder& decoder, int64_t capacity);
+
+  /// Returns the float32 logits, [vocabulary], of the token that follows these.
+  Tensor append(std::span<const int32_t> tokens);
+
+ private:
+  Decoder& decoder_;
+  WeightTraffic traffic_;
+  std::vector<KeyValueCache> caches_;
+};
+
+}  // namespace weft

@@ -1,0 +1,34 @@
+#include "weft/train/evaluate.h"
+
+#include <numeric>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
+#include "weft/data/batching.h"
+#include "weft/step/next_token.h"
+
+namespace weft {
+
+Evaluation evaluate(Decoder& decoder, const Job& job) {
+  Rows rows(job.eval.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  const Mesh& mesh = decoder.mesh();
+  const RankShare share =
+      share_out(job.eval, std::move(rows), mesh.rank(), mesh.size(), job.settings.micro_batch_size);
+
+  log::Activity activity("evaluating");
+  const Stopwatch stopwatch;
+  NextTokenLoss loss(decoder, pass_options(job.settings), share.targets);
+  for (size_t index = 0; index < share.micro_batches.size(); ++index) {
+    loss.evaluate(make_batch(job.eval, share.micro_batches[index]));
+    const double done = static_cast<double>(index + 1) / share.micro_batches.size();
+    activity.update(fmt::format("evaluating {}{:.0f}%  {} left",
+                                log::is_terminal() ? log::bar(done, 20) + ' ' : "", 100 * done,
+                                format_duration(stopwatch.seconds() * (1 - done) / done)));
+  }
+  const Score score = loss.total();
+  return {.loss = score.loss, .accuracy = score.accuracy, .tokens = share.targets};
+}
+
+}  // namespace weft

@@ -1,0 +1,97 @@
+#include "weft/train/inputs.h"
+
+#include "weft/base/log.h"
+#include "weft/kernels/device.h"
+#include "weft/model/config_reader.h"
+#include "weft/store/stored_weights.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t longest_default = 2048;
+
+constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"float16", at::kHalf},
+                                 std::pair{"bfloat16", at::kBFloat16}};
+
+}  // namespace
+
+ModelInput::ModelInput(const Settings& settings)
+    : source_(ModelSource::open(settings.model, settings.model_revision)),
+      config_(read_json_object(source_.config_file())) {
+  const ConfigReader config(config_, source_.config_file().string());
+  architecture_ = read_architecture(config);
+
+  ModelText::Source text{.name = settings.model,
+                         .folder = source_.folder(),
+                         .template_file = settings.chat_template,
+                         .end_tokens = config.token_ids("eos_token_id")};
+  if (!settings.tokenizer.empty()) {
+    const TokenizerSource other = open_tokenizer(settings.tokenizer, settings.tokenizer_revision);
+    text.name = settings.tokenizer;
+    text.folder = other.folder;
+    tokenizer_commit_ = other.commit;
+  } else if (!settings.tokenizer_revision.empty()) {
+    reject("tokenizer_revision is given without tokenizer. Use --model_revision for the model's.");
+  }
+  text_ = std::make_unique<ModelText>(std::move(text));
+  // The output carries these even if no row needs them, so they must be right.
+  if (!settings.tokenizer.empty()) text_->tokenizer();
+  if (!settings.chat_template.empty()) text_->chat_template();
+}
+
+std::optional<Path> ModelInput::fetch_weights() const {
+  if (!source_.has_weights()) return std::nullopt;
+  source_.fetch_weights();
+  const log::Activity activity("checking the weights");
+  StoredWeights(source_.folder(), architecture_).check_spare_tensors(architecture_);
+  return source_.folder();
+}
+
+int64_t resolve_max_length(const Settings& settings, const Architecture& model) {
+  const int64_t length = settings.max_length.value_or(std::min(model.positions, longest_default));
+  if (length > model.positions && model.has_learned_positions()) {
+    reject("max_length is {}, and {} has learned only {} positions. Try --max_length {}.", length,
+           settings.model, model.positions, model.positions);
+  }
+  if (length > model.positions) {
+    log::warn("max_length is {}, and {} was made for {} positions.", length, settings.model,
+              model.positions);
+  }
+  return length;
+}
+
+Dataset read_split(const Settings& settings, const ModelInput& model, Split split) {
+  const bool training = split == Split::train;
+  const DatasetOptions options{.files = training ? settings.dataset : settings.eval_dataset,
+                               .columns = settings.columns,
+                               .sample_by = settings.sample_by,
+                               .skip_bad_rows = settings.on_bad_row == "skip",
+                               .max_rows = training ? settings.max_train_samples : std::nullopt,
+                               .max_length = *settings.max_length};
+  if (options.files.empty()) {
+    reject("no data is given. Pass --dataset with a JSON Lines or text file.");
+  }
+  return read_dataset(options, RowEncoder(model.text(), model.architecture().vocabulary,
+                                          settings.assistant_only_loss));
+}
+
+DType compute_type(const Settings& settings) {
+  if (settings.dtype != "auto") return float_type(settings.dtype);
+  return cpu_multiplies_bfloat16() ? at::kBFloat16 : at::kFloat;
+}
+
+DType float_type(std::string_view name) {
+  for (const auto& [known, type] : float_types) {
+    if (known == name) return type;
+  }
+  fail("{} is no float type.", name);
+}
+
+std::string_view float_type_name(DType type) {
+  for (const auto& [name, known] : float_types) {
+    if (known == type) return name;
+  }
+  return {};
+}
+
+}  // namespace weft

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "weft/data/dataset.h"
+#include "weft/model/architecture.h"
+#include "weft/settings/settings.h"
+#include "weft/store/model_source.h"
+
+namespace weft {
+
+/// The model that the settings name, with its config and tokenizer but not yet its weights.
+class ModelInput {
+ public:
+  explicit ModelInput(const Settings& settings);
+
+  const ModelSource& source() const { return source_; }
+  const Json& config() const { return config_; }
+  const Architecture& architecture() const { return architecture_; }
+  const ModelText& text() const { return *text_; }
+
+  /// Empty unless `tokenizer` names a Hub repository.
+  const std::string& tokenizer_commit() const { return tokenizer_commit_; }
+
+  /// Downloads and checks the weights. Returns their folder, or nothing for a bare config.
+  std::optional<Path> fetch_weights() const;
+
+ private:
+  ModelSource source_;
+  Json config_;
+  Architecture architecture_;
+  std::string tokenizer_commit_;
+  std::unique_ptr<ModelText> text_;
+};
+
+/// `max_length`, or its default for this model.
+int64_t resolve_max_length(const Settings& settings, const Architecture& model);
+
+enum class Split { train, eval };
+
+/// Reads `dataset` or `eval_dataset`. `settings.max_length` must be resolved.
+Dataset read_split(const Settings& settings, const ModelInput& model, Split split);
+
+/// `dtype`, or what suits this machine.
+DType compute_type(const Settings& settings);
+
+/// By its name in the settings and in config.json.
+DType float_type(std::string_view name);
+std::string_view float_type_name(DType type);
+
+}  // namespace weft

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "weft/data/examples.h"
+#include "weft/model/decoder.h"
+#include "weft/settings/settings.h"
+#include "weft/step/passes.h"
+
+namespace weft {
+
+/// All that a rank needs to train or evaluate. The first rank prepares and checks it alone, so
+/// that wrong input is reported once and before any other process exists.
+struct Job {
+  Command command;
+  Settings settings;  ///< with the defaults that depend on the model resolved
+  Json config;
+  std::optional<Path> weights;  ///< their folder; none to start from scratch
+  Examples train;
+  Examples eval;
+};
+
+void send_job(Mesh& mesh, const Job& job);
+Job receive_job(Mesh& mesh);
+
+/// Sets this process up to compute, and loads or draws this rank's pieces of the model.
+std::unique_ptr<Decoder> load_decoder(const Job& job, Mesh& mesh);
+
+PassOptions pass_options(const Settings& settings);
+
+}  // namespace weft

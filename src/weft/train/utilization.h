@@ -1,0 +1,25 @@
+#pragma once
+
+#include "weft/data/batching.h"
+#include "weft/model/decoder.h"
+
+namespace weft {
+
+/// Model FLOP utilization: the model's FLOP/s, over what all ranks reach on a large product.
+/// A CPU publishes no peak to rely on, so that rate is measured, in a fraction of a second.
+class Utilization {
+ public:
+  /// A collective.
+  explicit Utilization(const Decoder& decoder);
+
+  /// Counts 6 FLOPs per weight of a product and token that passes it, and attention's causal half.
+  double of_update(const Examples& examples, const Rows& rows, double seconds) const;
+
+ private:
+  double per_token_ = 0;
+  double per_target_;
+  double per_attended_pair_;
+  double peak_;
+};
+
+}  // namespace weft

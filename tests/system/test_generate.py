@@ -1,0 +1,49 @@
+import oracle
+import pytest
+import torch
+from tiny_models import chat, save_model, save_tokenizer
+from transformers import AutoTokenizer
+
+
+def generate(weft, **settings):
+    return weft.run("generate", dtype="float32", **settings).stdout.removesuffix("\n")
+
+
+@pytest.mark.parametrize(("name", "as_chat"), [("llama_untied", True), ("gpt2_untied", False)])
+def test_greedy_text_is_transformers(weft, tmp_path, name, as_chat):
+    folder = save_tokenizer(save_model(tmp_path / name, name))
+    tokenizer, prompt = AutoTokenizer.from_pretrained(folder), "the cat sat on the mat"
+    ids = tokenizer(prompt).input_ids
+    if as_chat:
+        ids = tokenizer.apply_chat_template(chat(prompt), add_generation_prompt=True)["input_ids"]
+    output = oracle.load(folder).generate(
+        torch.tensor([ids]), max_new_tokens=40, do_sample=False, eos_token_id=[2, 3], pad_token_id=0
+    )[0, len(ids) :]
+    assert len(output) == 40
+    assert len(set(output.tolist())) > 5
+    text = generate(
+        weft, model=folder, prompt=prompt, max_new_tokens=40, apply_chat_template=as_chat
+    )
+    assert text == tokenizer.decode(output).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def test_a_model_gives_the_answers_that_it_has_learnt_and_stops(weft, llama):
+    answers = {"the sky": "it is blue é", "the cat": "sat on the mat"}
+    dataset = weft.rows({"messages": chat(*pair)} for pair in answers.items())
+    run = weft.train(model=llama, dataset=dataset, max_steps=60, learning_rate=1e-2)
+    for question, answer in answers.items():
+        assert generate(weft, model=run.folder, prompt=question) == answer
+
+
+def test_sampling_follows_the_seed(weft, llama):
+    settings = {"model": llama, "prompt": "the", "max_new_tokens": 12}
+    sampled = generate(weft, **settings, temperature=1.5)
+    assert generate(weft, **settings, temperature=1.5) == sampled
+    assert generate(weft, **settings, temperature=1.5, seed=1) != sampled
+    assert generate(weft, **settings, temperature=1.5, top_p=1e-6) == generate(weft, **settings)
+
+
+def test_generation_stays_within_the_positions(weft, tmp_path):
+    folder = save_tokenizer(save_model(tmp_path / "model", "gpt2", n_positions=8), template=None)
+    assert "model's 8 positions" in weft.run("generate", model=folder, prompt="the cat").stderr
+    assert "Shorten" in weft.refusal("generate", model=folder, prompt="the cat " * 9)
