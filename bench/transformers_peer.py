@@ -1,0 +1,45 @@
+"""Train with transformers on PyTorch as fast as that goes, and print each update as JSON."""
+
+import argparse
+import json
+import os
+import time
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForCausalLM
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--dataset", type=Path, required=True)
+    parser.add_argument("--total_batch_size", type=int, required=True)
+    parser.add_argument("--learning_rate", type=float, required=True)
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], required=True)
+    options = parser.parse_args()
+
+    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    model = AutoModelForCausalLM.from_pretrained(
+        options.model, dtype=torch.float32, attn_implementation="sdpa"
+    )
+    model.eval()  # turns dropout off, as it is in weft
+    optimizer = torch.optim.AdamW(
+        model.parameters(), lr=options.learning_rate, weight_decay=0, fused=True
+    )
+    rows = [json.loads(line)["input_ids"] for line in options.dataset.read_text().splitlines()]
+
+    for batch in torch.tensor(rows).split(options.total_batch_size):
+        start = time.perf_counter()
+        with torch.autocast("cpu", torch.bfloat16, enabled=options.dtype == "bfloat16"):
+            loss = model(input_ids=batch, labels=batch, use_cache=False).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        rate = batch.numel() / (time.perf_counter() - start)
+        print(json.dumps({"loss": loss.item(), "tokens_per_second": rate}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
