@@ -57,6 +57,6 @@ int main() {
     } catch (const weft::InputError& error) {
       response = {{"error", error.what()}};
     }
-    std::cout << response.dump() << '\n';
+    std::cout << response.dump() << '\n' << std::flush;
   }
 }

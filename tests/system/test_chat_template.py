@@ -6,10 +6,10 @@ tags and gives the expected spans; weft gets the template without them.
 
 import json
 import random
-import subprocess
 import time
 
 import pytest
+from template_probe import running_probe
 from transformers.utils.chat_template_utils import render_jinja_template
 
 NAMED = {"bos_token": "<s>", "eos_token": "</s>"}
@@ -157,15 +157,9 @@ def answers_in(result):
 
 @pytest.fixture(scope="module")
 def probe(build):
-    def run(*requests):
-        defaults = {"named": NAMED, "special": SPECIAL, "messages": chat("a"), "tools": None}
-        lines = "".join(json.dumps(defaults | request) + "\n" for request in requests)
-        done = subprocess.run(
-            [build / "template_probe"], input=lines.encode(), capture_output=True, check=True
-        )
-        return [json.loads(line) for line in done.stdout.splitlines()]
-
-    return run
+    defaults = {"named": NAMED, "special": SPECIAL, "messages": chat("a"), "tools": None}
+    with running_probe(build) as ask:
+        yield lambda *requests: [ask(defaults | request) for request in requests]
 
 
 @pytest.mark.parametrize("name", TEMPLATES)

@@ -1,12 +1,11 @@
 """The Jinja renderer against jinja2, in the environment that transformers builds."""
 
-import json
 import random
-import subprocess
 import time
 import warnings
 
 import pytest
+from template_probe import running_probe
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
 VARIABLES = {
@@ -21,14 +20,8 @@ VARIABLES = {
 
 @pytest.fixture(scope="module")
 def render(build):
-    def run(sources):
-        lines = "".join(json.dumps({"source": s, "variables": VARIABLES}) + "\n" for s in sources)
-        done = subprocess.run(
-            [build / "template_probe"], input=lines.encode(), capture_output=True, check=True
-        )
-        return [json.loads(line) for line in done.stdout.splitlines()]
-
-    return run
+    with running_probe(build) as ask:
+        yield lambda sources: [ask({"source": each, "variables": VARIABLES}) for each in sources]
 
 
 def jinja2_text(source):
