@@ -1,0 +1,91 @@
+#include "weft/base/error.h"
+#include "weft/kernels/cpu/attention_tiles.h"
+#include "weft/kernels/cpu/cpu_kernels.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/threads.h"
+
+namespace weft {
+namespace {
+
+Shape log_sum_exp_shape(const Tensor& q) { return {q.size(0), q.size(2), q.size(1)}; }
+
+void expect_view(std::string_view name, const Tensor& x, at::IntArrayRef shape, DType type) {
+  expect_tensor(name, x, shape, type, Strides::last_contiguous);
+}
+
+void expect_places(const TokenPlaces& places, const Tensor& x) {
+  const at::IntArrayRef shape = x.sizes().slice(0, 2);
+  expect_tensor("attention's segments", places.segments, shape, at::kLong, Strides::any);
+  expect_tensor("attention's positions", places.positions, shape, at::kLong, Strides::any);
+}
+
+AttentionPlan check_and_plan(const Heads& heads, const AttentionMask& mask) {
+  const auto& [q, k, v] = heads;
+  expect_dims("attention's q", q, 4);
+  expect_dims("attention's k", k, 4);
+  const DType compute = expect_compute_type("attention's q", q.scalar_type());
+  expect_view("attention's q", q, q.sizes(), compute);
+  expect_view("attention's k", k, {q.size(0), k.size(1), k.size(2), q.size(3)}, compute);
+  expect_view("attention's v", v, k.sizes(), compute);
+  expect_places(mask.queries, q);
+  expect_places(mask.keys, k);
+  if (q.size(2) == 0) return {};
+  if (k.size(2) == 0 || q.size(2) % k.size(2) != 0) {
+    fail("attention has {} heads; expected a multiple of its {} key-value heads", q.size(2),
+         k.size(2));
+  }
+  return plan_attention(mask, q.size(2), k.size(2));
+}
+
+}  // namespace
+
+Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) const {
+  AttentionWork work{heads, {}, static_cast<float>(mask.scale), check_and_plan(heads, mask)};
+  work.attended = {uninitialized(heads.q.sizes(), heads.q.scalar_type()),
+                   uninitialized(log_sum_exp_shape(heads.q))};
+  for_each_part(std::ssize(work.plan.threads), [&](int64_t thread) {
+    for (const AttentionShare& share : work.plan.threads[thread]) attend_share(work, share);
+  });
+  return work.attended;
+}
+
+void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
+                                    const AttentionMask& mask, const Attended& attended,
+                                    const Heads& heads_gradient) const {
+  const AttentionWork work{heads, attended, static_cast<float>(mask.scale),
+                           check_and_plan(heads, mask)};
+  const auto& [q, k, v] = heads;
+  const DType compute = q.scalar_type();
+  expect_view("attention's gradient", gradient, q.sizes(), compute);
+  expect_view("attention's output", attended.output, q.sizes(), compute);
+  expect_tensor("attention's log-sum-exp", attended.log_sum_exp, log_sum_exp_shape(q), at::kFloat);
+  expect_view("the gradient of q", heads_gradient.q, q.sizes(), compute);
+  expect_view("the gradient of k", heads_gradient.k, k.sizes(), compute);
+  expect_view("the gradient of v", heads_gradient.v, v.sizes(), compute);
+
+  // The gradients of k and v. Where threads split a segment, the later ones sum apart from it.
+  const int64_t padded = padded_head_dim(k.size(3));
+  const Tensor totals = uninitialized({2, k.size(0), k.size(2), k.size(1), padded}).zero_();
+  const auto totals_of = [&](const AttentionShare& share) {
+    return totals.select(1, share.row)
+        .select(1, share.kv_head)
+        .slice(1, share.keys.begin, share.keys.end);
+  };
+  const auto& threads = work.plan.threads;
+  Tensors apart(threads.size());
+  for_each_part(std::ssize(threads), [&](int64_t thread) {
+    for (const AttentionShare& share : threads[thread]) {
+      if (share.continues) apart[thread] = uninitialized({2, share.keys.size(), padded}).zero_();
+      const Tensor sums = share.continues ? apart[thread] : totals_of(share);
+      attend_share_backward(work, share, {gradient, heads_gradient.q, sums[0], sums[1]});
+    }
+  });
+  for (size_t thread = 0; thread < threads.size(); ++thread) {
+    if (apart[thread].defined()) totals_of(threads[thread].front()).add_(apart[thread]);
+  }
+  const Tensor by_token = totals.narrow(4, 0, k.size(3)).transpose(2, 3);
+  heads_gradient.k.copy_(by_token[0]);
+  heads_gradient.v.copy_(by_token[1]);
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "weft/base/range.h"
+#include "weft/kernels/kernels.h"
+
+// The query heads that share a key-value head are worked on together. A "column" is one query of
+// one such head, numbered query × group + head in the group. A tile of columns spans few queries,
+// so little is wasted on the causal diagonal, and a single query still fills several lanes.
+
+namespace weft {
+
+inline constexpr int64_t tile_columns = 64;
+
+/// Adjacent columns of one segment, and the keys that any of them sees.
+struct QueryTile {
+  Range columns;
+  Range keys;
+};
+
+/// Adjacent tiles of one segment and key-value head, and the keys that any of them sees.
+struct AttentionShare {
+  int64_t row = 0;
+  int64_t kv_head = 0;
+  std::vector<QueryTile> tiles;
+  Range keys;
+  bool continues = false;  ///< an earlier thread has tiles that see the same keys
+};
+
+struct AttentionPlan {
+  int64_t group = 1;  ///< query heads per key-value head
+  /// [rows][queries]: the keys that each query sees. They begin where its segment's keys do.
+  std::vector<std::vector<Range>> visible;
+  /// Each thread's shares, of nearly equal cost. Only its first may continue another's.
+  std::vector<std::vector<AttentionShare>> threads;
+};
+
+/// Throws if a segment's tokens are not side by side, or its keys' positions fall.
+AttentionPlan plan_attention(const AttentionMask& mask, int64_t heads, int64_t kv_heads);
+
+}  // namespace weft

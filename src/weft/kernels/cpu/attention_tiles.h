@@ -1,0 +1,31 @@
+#pragma once
+
+#include "weft/kernels/cpu/attention_plan.h"
+#include "weft/kernels/cpu/threads.h"
+
+namespace weft {
+
+/// What the shares of one call have in common.
+struct AttentionWork {
+  Heads heads;
+  Attended attended;  ///< written by the forward pass, read by the backward pass
+  float scale;
+  AttentionPlan plan;
+};
+
+struct ShareGradients {
+  Tensor output;  ///< given; shaped like q
+  Tensor q;       ///< the share's columns are overwritten
+  Tensor k;       ///< [the share's keys, padded_head_dim], float32; added to
+  Tensor v;       ///< likewise
+};
+
+/// Whole vectors on every instruction set.
+inline int64_t padded_head_dim(int64_t head_dim) { return round_up(head_dim, 16); }
+
+/// Both run on the calling thread.
+void attend_share(const AttentionWork& work, const AttentionShare& share);
+void attend_share_backward(const AttentionWork& work, const AttentionShare& share,
+                           const ShareGradients& gradients);
+
+}  // namespace weft

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "weft/kernels/kernels.h"
+
+namespace weft {
+
+/// How matrices of bfloat16 are multiplied.
+enum class Bfloat16Products {
+  widened,  ///< as float32, which beats emulation where the processor has no bfloat16
+  native,   ///< by oneDNN as they are; it needs AVX-512 at least
+};
+
+/// Each group of methods has its own file in this folder.
+class CpuKernels final : public Kernels {
+ public:
+  explicit CpuKernels(Bfloat16Products products) : products_(products) {}
+
+  Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
+  Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const override;
+  void linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                              const Tensor& weight_gradient,
+                              const Tensor& bias_gradient) const override;
+
+  Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
+                  DType compute) const override;
+  Tensor add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                           const Tensor& weight_gradient,
+                           const Tensor& bias_gradient) const override;
+
+  void rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) const override;
+
+  Tensor activate(const Tensor& x, Activation activation, bool gated) const override;
+  Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
+                           bool gated) const override;
+
+  Attended attention(const Heads& heads, const AttentionMask& mask) const override;
+  void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
+                          const Attended& attended, const Heads& heads_gradient) const override;
+
+  TokenScores score_targets(const HeadInput& head) const override;
+  HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
+                             const Tensor& weight_gradient) const override;
+
+  Tensor sum_of_squares(const Tensor& x) const override;
+  void adamw(const AdamState& state, const AdamStep& step) const override;
+
+ private:
+  /// The type in which matrices of the compute type enter a product.
+  DType factor_type(DType compute) const {
+    return products_ == Bfloat16Products::native ? compute : at::kFloat;
+  }
+
+  Bfloat16Products products_;
+};
+
+}  // namespace weft

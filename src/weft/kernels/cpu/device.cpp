@@ -1,0 +1,38 @@
+#include "weft/kernels/device.h"
+
+#include "weft/kernels/cpu/targets.h"
+// The order matters.
+#include <ATen/Parallel.h>
+#include <hwy/targets.h>
+#include <oneapi/dnnl/dnnl.h>
+
+#include "weft/base/error.h"
+#include "weft/kernels/cpu/arena.h"
+#include "weft/kernels/cpu/cpu_kernels.h"
+
+namespace weft {
+
+void prepare_cpu(int threads) {
+  if (threads < 1) fail("the thread count is {}; expected at least 1", threads);
+  at::set_num_threads(threads);  // oneDNN shares ATen's OpenMP runtime, and so this setting.
+  install_arena();
+}
+
+bool cpu_multiplies_bfloat16() {
+  // Each of oneDNN's instruction sets has the bits of those that it includes.
+  constexpr unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
+  return (dnnl_get_effective_cpu_isa() & needed) == needed;
+}
+
+std::string cpu_instruction_set() {
+  const int64_t best = hwy::SupportedAndGeneratedTargets().front();
+  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+}
+
+const Kernels& cpu_kernels() {
+  static const CpuKernels kernels(cpu_multiplies_bfloat16() ? Bfloat16Products::native
+                                                            : Bfloat16Products::widened);
+  return kernels;
+}
+
+}  // namespace weft

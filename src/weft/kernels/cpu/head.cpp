@@ -1,0 +1,268 @@
+// The logits of a chunk are held as [vocabulary, tokens] and made a block of the vocabulary at a
+// time, each block by one thread. So the softmax runs across vector lanes, on a block that is still
+// in the cache, and threads add to different rows of the weight's gradient.
+
+#define HWY_TARGET_INCLUDE "weft/kernels/cpu/head.cpp"
+
+#include <cmath>
+#include <limits>
+
+#include "weft/base/error.h"
+#include "weft/kernels/cpu/cpu_kernels.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/product.h"
+#include "weft/kernels/cpu/simd.h"
+#include "weft/kernels/cpu/threads.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::HWY_NAMESPACE {
+namespace {
+
+/// Finds each column's maximum, replaces x by e^(x - maximum), and sums the columns.
+void exponentiate_columns(const Tensor& block, float* column_maxima, float* column_sums) {
+  const int64_t height = block.size(0);
+  const int64_t width = block.size(1);
+  float* data = block.data_ptr<float>();
+  const Row maxima(column_maxima, width);
+  const Row sums(column_sums, width);
+  std::fill_n(column_maxima, width, std::numeric_limits<float>::lowest());
+  std::fill_n(column_sums, width, 0.F);
+  for (int64_t r = 0; r < height; ++r) {
+    const Row row(data + r * width, width);
+    for (int64_t i = 0; i < width; i += lanes)
+      maxima.store(i, hn::Max(row.load(i), maxima.load(i)));
+  }
+  for (int64_t r = 0; r < height; ++r) {
+    const Row row(data + r * width, width);
+    for (int64_t i = 0; i < width; i += lanes) {
+      const Vector value = exponential(row.load(i) - maxima.load(i));
+      row.store(i, value);
+      sums.store(i, sums.load(i) + value);
+    }
+  }
+}
+
+void scale_columns(const Tensor& block, float* column_factors) {
+  const int64_t height = block.size(0);
+  const int64_t width = block.size(1);
+  float* data = block.data_ptr<float>();
+  const Row factors(column_factors, width);
+  for (int64_t r = 0; r < height; ++r) {
+    const Row row(data + r * width, width);
+    for (int64_t i = 0; i < width; i += lanes) row.store(i, row.load(i) * factors.load(i));
+  }
+}
+
+}  // namespace
+}  // namespace weft::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft {
+namespace {
+
+HWY_EXPORT(exponentiate_columns);
+HWY_EXPORT(scale_columns);
+
+Tensor rows_of(const Tensor& x, Range rows) { return x.narrow(0, rows.begin, rows.size()); }
+
+/// The softmax over the vocabulary for one chunk of tokens.
+class ChunkSoftmax {
+ public:
+  /// The products take factors of `type`. Only `for_backward` keeps all the logits.
+  ChunkSoftmax(const HeadInput& head, Range tokens, DType type, bool for_backward)
+      : tokens_(tokens),
+        hidden_(rows_of(head.hidden.detach(), tokens).to(type)),
+        weight_(head.weight.detach()),
+        targets_(head.targets.const_data_ptr<int64_t>() + tokens.begin),
+        threads_(threads_for(weight_.size(0), tokens.size())),
+        blocks_(round_up(divide_up(weight_.size(0), block_height(type)), threads_)),
+        maxima_(blocks_ * tokens.size()),
+        sums_(blocks_ * tokens.size()),
+        summaries_(tokens.size()) {
+    if (for_backward) exponentials_ = uninitialized({weight_.size(0), tokens.size()});
+    const Tensor columns = hidden_.t().contiguous();
+    for_each_block([&](int64_t /*thread*/, int64_t block, Range words) {
+      const Tensor logits = for_backward ? rows_of(exponentials_, words)
+                                         : uninitialized({words.size(), tokens.size()});
+      multiply({rows_of(weight_, words).to(type), columns, logits});
+      note_targets(logits, words);
+      const int64_t start = block * tokens.size();
+      HWY_DYNAMIC_DISPATCH(exponentiate_columns)(logits, &maxima_[start], &sums_[start]);
+    });
+    for_each_range(tokens.size(), blocks_, [&](Range range) {
+      for (int64_t token = range.begin; token < range.end; ++token) merge_blocks(token);
+    });
+  }
+
+  void write(const TokenScores& scores) const {
+    float* log_probs = scores.log_probs.data_ptr<float>() + tokens_.begin;
+    float* correct = scores.correct.data_ptr<float>() + tokens_.begin;
+    for (int64_t token = 0; token < tokens_.size(); ++token) {
+      const Summary& summary = summaries_[token];
+      const bool scored = targets_[token] != no_target;
+      log_probs[token] = scored ? summary.target_logit - summary.log_sum_exp : 0;
+      correct[token] = scored && summary.target_leads ? 1 : 0;
+    }
+  }
+
+  /// Returns the float32 gradient of the chunk's hidden states. It uses the logits up.
+  Tensor backward(const Tensor& token_weights, const Tensor& weight_gradient) {
+    const float* weights = token_weights.const_data_ptr<float>() + tokens_.begin;
+    const Tensor partial = uninitialized({threads_, hidden_.size(0), hidden_.size(1)}).zero_();
+    for_each_block([&](int64_t thread, int64_t block, Range words) {
+      const Tensor gradient = logits_gradient(block, words, weights).to(hidden_.scalar_type());
+      multiply({.left = gradient,
+                .right = hidden_,
+                .result = rows_of(weight_gradient, words),
+                .accumulate = true});
+      multiply({.left = gradient.t(),
+                .right = rows_of(weight_, words).to(hidden_.scalar_type()),
+                .result = partial[thread],
+                .accumulate = true});
+    });
+    return partial.sum(0);
+  }
+
+ private:
+  struct Summary {
+    float target_logit = 0;
+    bool target_leads = false;  ///< it is the first of the largest logits
+    double log_sum_exp = 0;
+  };
+
+  /// The bfloat16 product repacks the hidden states for each block, so it wants taller ones.
+  static int64_t block_height(DType type) { return type == at::kFloat ? 384 : 1024; }
+
+  Range words_of(int64_t block) const { return even_part(weight_.size(0), blocks_, block); }
+
+  void for_each_block(c10::function_ref<void(int64_t thread, int64_t block, Range words)> work) {
+    for_each_part(threads_, [&](int64_t thread) {
+      const Range mine = even_part(blocks_, threads_, thread);
+      for (int64_t block = mine.begin; block < mine.end; ++block) {
+        work(thread, block, words_of(block));
+      }
+    });
+  }
+
+  bool has_target_in(Range words, int64_t token) const {
+    return words.begin <= targets_[token] && targets_[token] < words.end;
+  }
+
+  void note_targets(const Tensor& logits, Range words) {
+    const auto logit = logits.accessor<float, 2>();
+    for (int64_t token = 0; token < tokens_.size(); ++token) {
+      if (!has_target_in(words, token)) continue;
+      const int64_t target = targets_[token] - words.begin;
+      int64_t first = 0;
+      while (logit[first][token] < logit[target][token]) ++first;
+      summaries_[token] = {.target_logit = logit[target][token], .target_leads = first == target};
+    }
+  }
+
+  void merge_blocks(int64_t token) {
+    Summary& summary = summaries_[token];
+    const auto at = [&](int64_t block) { return block * tokens_.size() + token; };
+    int64_t leader = 0;
+    for (int64_t block = 1; block < blocks_; ++block) {
+      if (maxima_[at(block)] > maxima_[at(leader)]) leader = block;
+    }
+    const float maximum = maxima_[at(leader)];
+    double sum = 0;
+    for (int64_t block = 0; block < blocks_; ++block) {
+      sum += sums_[at(block)] * std::exp(maxima_[at(block)] - maximum);
+    }
+    summary.log_sum_exp = maximum + std::log(sum);
+    summary.target_leads &=
+        summary.target_logit == maximum && has_target_in(words_of(leader), token);
+  }
+
+  /// weight × (probability - 1 at the target), in place of the block's exponentials.
+  Tensor logits_gradient(int64_t block, Range words, const float* weights) {
+    std::vector<float> factors(tokens_.size());
+    for (int64_t token = 0; token < tokens_.size(); ++token) {
+      if (targets_[token] == no_target) continue;
+      const float gap = maxima_[block * tokens_.size() + token] - summaries_[token].log_sum_exp;
+      factors[token] = weights[token] * std::exp(gap);
+    }
+    Tensor gradient = rows_of(exponentials_, words);
+    HWY_DYNAMIC_DISPATCH(scale_columns)(gradient, factors.data());
+    auto entry = gradient.accessor<float, 2>();
+    for (int64_t token = 0; token < tokens_.size(); ++token) {
+      if (has_target_in(words, token))
+        entry[targets_[token] - words.begin][token] -= weights[token];
+    }
+    return gradient;
+  }
+
+  Range tokens_;
+  Tensor hidden_;
+  Tensor weight_;
+  const int64_t* targets_;
+  int64_t threads_;
+  int64_t blocks_;
+  Tensor exponentials_;        ///< [vocabulary, tokens]: e^(logit - its block's maximum)
+  std::vector<float> maxima_;  ///< [blocks, tokens]
+  std::vector<float> sums_;    ///< [blocks, tokens]: of the exponentials
+  std::vector<Summary> summaries_;
+};
+
+/// Checks the input, and cuts its tokens into nearly equal chunks.
+std::vector<Range> chunks_of(const HeadInput& head) {
+  expect_dims("the head's input", head.hidden, 2);
+  expect_dims("the head's weight", head.weight, 2);
+  const DType compute = expect_compute_type("the head's weight", head.weight.scalar_type());
+  const int64_t tokens = head.hidden.size(0);
+  const int64_t vocabulary = head.weight.size(0);
+  expect_tensor("the head's weight", head.weight, head.weight.sizes(), compute);
+  expect_tensor("the head's input", head.hidden, {tokens, head.weight.size(1)}, compute);
+  expect_tensor("the targets", head.targets, {tokens}, at::kLong);
+  if (head.chunk < 1) fail("the head's chunk is {} tokens; expected at least 1", head.chunk);
+  if (vocabulary < 1) fail("the head's weight has no rows; expected a vocabulary of at least 1");
+  for (const int64_t target : at::IntArrayRef(head.targets.const_data_ptr<int64_t>(), tokens)) {
+    if (target != no_target && (target < 0 || target >= vocabulary)) {
+      fail("target {} is outside the vocabulary of {}", target, vocabulary);
+    }
+  }
+
+  std::vector<Range> chunks(tokens == 0 ? 0 : (tokens - 1) / head.chunk + 1);
+  for (int64_t i = 0; i < std::ssize(chunks); ++i) {
+    chunks[i] = even_part(tokens, std::ssize(chunks), i);
+  }
+  return chunks;
+}
+
+TokenScores empty_scores(const HeadInput& head) {
+  return {uninitialized(head.targets.sizes()), uninitialized(head.targets.sizes())};
+}
+
+}  // namespace
+
+TokenScores CpuKernels::score_targets(const HeadInput& head) const {
+  const std::vector<Range> chunks = chunks_of(head);
+  const DType type = factor_type(head.hidden.scalar_type());
+  TokenScores scores = empty_scores(head);
+  for (const Range tokens : chunks) {
+    ChunkSoftmax(head, tokens, type, /*for_backward=*/false).write(scores);
+  }
+  return scores;
+}
+
+HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& token_weights,
+                                       const Tensor& weight_gradient) const {
+  const std::vector<Range> chunks = chunks_of(head);
+  expect_tensor("the token weights", token_weights, head.targets.sizes(), at::kFloat);
+  expect_tensor("the head's weight gradient", weight_gradient, head.weight.sizes(), at::kFloat);
+
+  const DType compute = head.hidden.scalar_type();
+  HeadGradient result{empty_scores(head), uninitialized(head.hidden.sizes(), compute)};
+  for (const Range tokens : chunks) {
+    ChunkSoftmax softmax(head, tokens, factor_type(compute), /*for_backward=*/true);
+    softmax.write(result.scores);
+    rows_of(result.hidden, tokens).copy_(softmax.backward(token_weights, weight_gradient));
+  }
+  return result;
+}
+
+}  // namespace weft
+#endif

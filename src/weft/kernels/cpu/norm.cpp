@@ -1,0 +1,152 @@
+#define HWY_TARGET_INCLUDE "weft/kernels/cpu/norm.cpp"
+
+#include <cmath>
+
+#include "weft/kernels/cpu/cpu_kernels.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/simd.h"
+#include "weft/kernels/cpu/threads.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::HWY_NAMESPACE {
+namespace {
+
+/// One token's statistics. The backward pass finds them again while the token is in the cache.
+struct Spread {
+  Spread(Row x, const Norm& norm) {
+    Vector total = splat(0);
+    if (norm.kind == NormKind::layer) {
+      for (int64_t i = 0; i < x.size(); i += lanes) total += x.load(i);
+    }
+    mean = splat(sum_lanes(total) / x.size());
+    Vector squares = splat(0);
+    for (int64_t i = 0; i < x.size(); i += lanes) {
+      const Vector centred = x.trim(i, x.load(i) - mean);
+      squares = hn::MulAdd(centred, centred, squares);
+    }
+    inverse_deviation = splat(1 / std::sqrt(sum_lanes(squares) / x.size() + norm.epsilon));
+  }
+
+  HWY_INLINE Vector standardize(Vector x) const { return (x - mean) * inverse_deviation; }
+
+  Vector mean;
+  Vector inverse_deviation;
+};
+
+void normalize(Range tokens, const Tensor& stream, const Tensor& branch, const Norm& norm,
+               const Normed& result) {
+  const Row weight(norm.weight);
+  const Row bias(norm.bias);
+  const int64_t width = weight.size();
+  for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+    const Row sum = Row(result.sum).part(token * width, width);
+    if (branch.defined()) {
+      const Row left = Row(stream).part(token * width, width);
+      const Row right = Row(branch).part(token * width, width);
+      for (int64_t i = 0; i < width; i += lanes) sum.store(i, left.load(i) + right.load(i));
+    }
+    const Spread spread(sum, norm);
+    const Row output = Row(result.output).part(token * width, width);
+    for (int64_t i = 0; i < width; i += lanes) {
+      const Vector scaled = spread.standardize(sum.load(i)) * weight.load(i);
+      output.store(i, bias.present() ? scaled + bias.load(i) : scaled);
+    }
+  }
+}
+
+/// totals: [2, hidden]; these tokens' gradients of the weight and the bias are added to it.
+void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum, const Norm& norm,
+                        const Tensor& totals, const Tensor& result) {
+  const Row weight(norm.weight);
+  const int64_t width = weight.size();
+  const Row weight_total = Row(totals).part(0, width);
+  const Row bias_total = Row(totals).part(width, width);
+  for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+    const Row x = Row(sum).part(token * width, width);
+    const Row upstream = Row(gradient.output).part(token * width, width);
+    const Spread spread(x, norm);
+    Vector along_ones = splat(0);
+    Vector along_x = splat(0);
+    for (int64_t i = 0; i < width; i += lanes) {
+      const Vector value = spread.standardize(x.load(i));
+      const Vector incoming = upstream.load(i);
+      const Vector scaled = incoming * weight.load(i);
+      along_ones += scaled;
+      along_x = hn::MulAdd(scaled, value, along_x);
+      weight_total.store(i, hn::MulAdd(incoming, value, weight_total.load(i)));
+      bias_total.store(i, incoming + bias_total.load(i));
+    }
+    along_ones = splat(norm.kind == NormKind::layer ? sum_lanes(along_ones) / width : 0);
+    along_x = splat(sum_lanes(along_x) / width);
+
+    const Row bypass = Row(gradient.sum).part(token * width, width);
+    const Row output = Row(result).part(token * width, width);
+    for (int64_t i = 0; i < width; i += lanes) {
+      const Vector scaled = hn::MulSub(upstream.load(i), weight.load(i), along_ones);
+      const Vector through =
+          hn::NegMulAdd(spread.standardize(x.load(i)), along_x, scaled) * spread.inverse_deviation;
+      output.store(i, bypass.present() ? through + bypass.load(i) : through);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace weft::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft {
+namespace {
+
+HWY_EXPORT(normalize);
+HWY_EXPORT(normalize_backward);
+
+void expect_norm(const Tensor& stream, const Norm& norm) {
+  expect_tensor("the residual stream", stream, stream.sizes(), at::kFloat);
+  expect_tensor("the norm's weight", norm.weight, {stream.size(-1)}, at::kFloat);
+  expect_optional("the norm's bias", norm.bias, {stream.size(-1)}, at::kFloat);
+}
+
+}  // namespace
+
+Normed CpuKernels::add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
+                            DType compute) const {
+  expect_norm(stream, norm);
+  expect_compute_type("the norm's output", compute);
+  expect_optional("the residual branch", branch, stream.sizes(), compute);
+
+  const Normed result{branch.defined() ? uninitialized(stream.sizes()) : stream,
+                      uninitialized(stream.sizes(), compute)};
+  for_each_range(count_tokens(stream), stream.size(-1), [&](Range tokens) {
+    HWY_DYNAMIC_DISPATCH(normalize)(tokens, stream, branch, norm, result);
+  });
+  return result;
+}
+
+Tensor CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                                     const Tensor& weight_gradient,
+                                     const Tensor& bias_gradient) const {
+  expect_norm(sum, norm);
+  const int64_t width = sum.size(-1);
+  const DType compute = expect_compute_type("the norm's gradient", gradient.output.scalar_type());
+  expect_tensor("the norm's gradient", gradient.output, sum.sizes(), compute);
+  expect_optional("the residual stream's gradient", gradient.sum, sum.sizes(), at::kFloat);
+  expect_tensor("the norm's weight gradient", weight_gradient, {width}, at::kFloat);
+  expect_optional("the norm's bias gradient", bias_gradient, {width}, at::kFloat);
+
+  const int64_t tokens = count_tokens(sum);
+  const int64_t parts = threads_for(tokens, width);
+  const Tensor partial = uninitialized({parts, 2, width}).zero_();
+  Tensor result = uninitialized(sum.sizes());
+  for_each_part(parts, [&](int64_t part) {
+    const Range mine = even_part(tokens, parts, part);
+    HWY_DYNAMIC_DISPATCH(normalize_backward)(mine, gradient, sum, norm, partial[part], result);
+  });
+  const Tensor totals = partial.sum(0);
+  weight_gradient.add_(totals[0]);
+  if (bias_gradient.defined()) bias_gradient.add_(totals[1]);
+  return result;
+}
+
+}  // namespace weft
+#endif

@@ -1,0 +1,160 @@
+// dnnl_sgemm compiles nothing per shape, and on untransposed factors it beats the matmul primitive.
+// On transposed ones it loses up to a third, so those are first turned, a panel at a time. The
+// threads are ours: each takes one rectangle of the result and calls oneDNN alone.
+
+#include "weft/kernels/cpu/product.h"
+
+#include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include "weft/base/error.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/threads.h"
+#include "weft/kernels/cpu/transpose.h"
+
+namespace weft {
+namespace {
+
+/// The sides of the square panels that are turned, by measurement. A left one shares the level 2
+/// cache with as many rows of the right factor.
+constexpr int64_t left_panel_side = 192;
+constexpr int64_t right_panel_side = 384;
+/// Turning a factor pays when each of its numbers is used this often.
+constexpr int64_t least_reuse = 128;
+/// oneDNN's widest register tile.
+constexpr int64_t tile = 48;
+constexpr int64_t cache_line = 16;
+
+struct Matrix {
+  static Matrix of(const Tensor& x) {
+    const bool transposed = !x.is_contiguous();
+    return {x.data_ptr<float>(), x.size(0), x.size(1), x.size(transposed ? 0 : 1), transposed};
+  }
+
+  Matrix block(Range down, Range across) const {
+    const int64_t offset =
+        transposed ? across.begin * stride + down.begin : down.begin * stride + across.begin;
+    return {data + offset, down.size(), across.size(), stride, transposed};
+  }
+
+  float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t stride;
+  bool transposed;
+};
+
+void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool accumulate) {
+  const dnnl_status_t status =
+      dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', result.rows,
+                 result.columns, left.columns, 1, left.data, left.stride, right.data, right.stride,
+                 accumulate ? 1 : 0, result.data, result.stride);
+  if (status != dnnl_success) fail("oneDNN's matrix product failed: {}", dnnl_status2str(status));
+}
+
+/// Holds one panel of a transposed factor in row order.
+class Panel {
+ public:
+  Matrix turn(const Matrix& source) {
+    // An odd number of cache lines between rows spreads them over all sets of the cache.
+    const int64_t stride = (divide_up(source.columns, cache_line) | 1) * cache_line;
+    if (!memory_.defined() || memory_.numel() < source.rows * stride) {
+      memory_ = uninitialized({source.rows * stride});
+    }
+    float* data = memory_.data_ptr<float>();
+    transpose(source.data, source.stride, source.columns, source.rows, data, stride);
+    return {data, source.rows, source.columns, stride, false};
+  }
+
+ private:
+  Tensor memory_;
+};
+
+/// As few nearly equal ranges as hold `most` each, cut at multiples of `unit`.
+std::vector<Range> cut(int64_t size, int64_t most, int64_t unit) {
+  std::vector<Range> ranges(divide_up(size, most));
+  for (int64_t i = 0; i < std::ssize(ranges); ++i) {
+    ranges[i] = aligned_part(size, std::ssize(ranges), i, unit);
+  }
+  return ranges;
+}
+
+void multiply_by_panels(const Matrix& left, const Matrix& right, const Matrix& result,
+                        bool accumulate) {
+  const bool turn_left = left.transposed && result.columns >= least_reuse;
+  const bool turn_right = right.transposed && result.rows >= least_reuse;
+  if (!turn_left && !turn_right) return sgemm(left, right, result, accumulate);
+
+  const auto downs = cut(result.rows, turn_left ? left_panel_side : result.rows, tile);
+  const auto acrosses = cut(result.columns, turn_right ? right_panel_side : result.columns, tile);
+  const auto deeps = cut(left.columns, turn_left ? left_panel_side : right_panel_side, cache_line);
+  Panel left_panel;
+  Panel right_panel;
+  for (const Range across : acrosses) {
+    for (const Range deep : deeps) {
+      Matrix b = right.block(deep, across);
+      if (turn_right) b = right_panel.turn(b);
+      for (const Range down : downs) {
+        Matrix a = left.block(down, deep);
+        if (turn_left) a = left_panel.turn(a);
+        sgemm(a, b, result.block(down, across), accumulate || deep.begin > 0);
+      }
+    }
+  }
+}
+
+/// Into how many strips to cut the rows, the other factor of `threads` going to the columns, so
+/// that a thread's share of the arithmetic, and then of the reading, is least.
+int64_t best_strips(const Matrix& result, int64_t threads) {
+  constexpr int64_t read_cost = 32;  // in multiplications
+  const auto cost = [&](int64_t strips) {
+    const int64_t rows = aligned_part(result.rows, strips, 0, cache_line).size();
+    const int64_t columns = aligned_part(result.columns, threads / strips, 0, tile).size();
+    return rows * columns + read_cost * (rows + columns);
+  };
+  int64_t best = 1;
+  for (int64_t strips = 2; strips <= threads; ++strips) {
+    if (cost(strips) < cost(best)) best = strips;
+  }
+  return best;
+}
+
+}  // namespace
+
+void multiply_float32(const Product& product) {
+  const Matrix left = Matrix::of(product.left);
+  const Matrix right = Matrix::of(product.right);
+  const Matrix result = Matrix::of(product.result);
+  if (product.bias.defined()) product.result.copy_(product.bias);
+  const bool accumulate = product.accumulate || product.bias.defined();
+
+  const Range deep{0, left.columns};
+  const int64_t threads =
+      threads_for(result.rows * result.columns, divide_up(deep.size(), cache_line));
+  const int64_t strips = best_strips(result, threads);
+  const int64_t bands = threads / strips;
+  for_each_part(strips * bands, [&](int64_t part) {
+    const Range down = aligned_part(result.rows, strips, part / bands, cache_line);
+    const Range across = aligned_part(result.columns, bands, part % bands, tile);
+    if (down.empty() || across.empty()) return;
+    multiply_by_panels(left.block(down, deep), right.block(deep, across),
+                       result.block(down, across), accumulate);
+  });
+}
+
+void multiply(const Product& product) {
+  const auto& [left, right, result, bias, accumulate] = product;
+  if (result.numel() == 0) return;
+  if (left.size(1) == 0) {
+    if (!accumulate) bias.defined() ? result.copy_(bias) : result.zero_();
+  } else if (!result.is_contiguous()) {
+    if (bias.defined()) fail("a product with a bias needs a contiguous result");
+    multiply({right.t(), left.t(), result.t(), {}, accumulate});
+  } else if (left.scalar_type() == at::kBFloat16) {
+    multiply_bfloat16(product);
+  } else {
+    multiply_float32(product);
+  }
+}
+
+}  // namespace weft

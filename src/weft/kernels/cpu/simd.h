@@ -1,0 +1,119 @@
+// Vectors for the CPU kernels. A file defines HWY_TARGET_INCLUDE as its own name and includes this
+// header once; Highway then compiles that file again for each instruction set, in a namespace of
+// its own. That is why there is no include guard.
+
+#include "weft/kernels/cpu/targets.h"
+// The order matters.
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "weft/kernels/tensor.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+
+inline constexpr Floats floats;
+inline constexpr int64_t lanes = hn::MaxLanes(floats);
+
+HWY_INLINE Vector splat(float x) { return hn::Set(floats, x); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(floats, from); }
+HWY_INLINE void store(float* to, Vector x) { hn::StoreU(x, floats, to); }
+HWY_INLINE float sum_lanes(Vector x) { return hn::ReduceSum(floats, x); }
+
+/// Adjacent numbers of either compute type, read and written as float32 vectors. Lanes past the end
+/// read as zero and are not written. Its users wait on memory, so the branches cost nothing.
+class Row {
+ public:
+  Row(float* data, int64_t size) : data_(data), size_(size) {}
+
+  /// All of a contiguous tensor, or the origin for `part` to find the rows of a strided one.
+  explicit Row(const Tensor& x) {
+    if (!x.defined()) return;
+    data_ = x.data_ptr();
+    size_ = x.numel();
+    narrow_ = x.scalar_type() == at::kBFloat16;
+  }
+
+  bool present() const { return data_ != nullptr; }
+  int64_t size() const { return size_; }
+
+  /// Any part of an absent row is absent.
+  HWY_INLINE Row part(int64_t offset, int64_t size) const {
+    Row result = *this;
+    if (present()) result.data_ = static_cast<char*>(data_) + offset * (narrow_ ? 2 : 4);
+    result.size_ = size;
+    return result;
+  }
+
+  HWY_INLINE Vector load(int64_t i) const {
+    return narrow_ ? hn::PromoteTo(floats, load_as(Narrow(), i)) : load_as(floats, i);
+  }
+
+  HWY_INLINE void store(int64_t i, Vector x) const {
+    narrow_ ? store_as(Narrow(), i, hn::DemoteTo(Narrow(), x)) : store_as(floats, i, x);
+  }
+
+  /// x with the lanes that `load(i)` would find past the end set to zero.
+  HWY_INLINE Vector trim(int64_t i, Vector x) const {
+    return hn::IfThenElseZero(hn::FirstN(floats, std::min(lanes, size_ - i)), x);
+  }
+
+  /// Sets this row to `factor` times `source`.
+  HWY_INLINE void assign(Row source, float factor = 1) const {
+    for (int64_t i = 0; i < size_; i += lanes) store(i, source.load(i) * splat(factor));
+  }
+
+ private:
+  using Narrow = hn::Rebind<hwy::bfloat16_t, Floats>;
+
+  template <typename Tag>
+  HWY_INLINE hn::Vec<Tag> load_as(Tag tag, int64_t i) const {
+    const auto* from = static_cast<const hn::TFromD<Tag>*>(data_) + i;
+    return HWY_LIKELY(i + lanes <= size_) ? hn::LoadU(tag, from) : hn::LoadN(tag, from, size_ - i);
+  }
+
+  template <typename Tag>
+  HWY_INLINE void store_as(Tag tag, int64_t i, hn::Vec<Tag> x) const {
+    auto* to = static_cast<hn::TFromD<Tag>*>(data_) + i;
+    HWY_LIKELY(i + lanes <= size_) ? hn::StoreU(x, tag, to) : hn::StoreN(x, tag, to, size_ - i);
+  }
+
+  void* data_ = nullptr;
+  int64_t size_ = 0;
+  bool narrow_ = false;
+};
+
+inline float dot(Row a, Row b) {
+  Vector total = splat(0);
+  for (int64_t i = 0; i < a.size(); i += lanes) total = hn::MulAdd(a.load(i), b.load(i), total);
+  return sum_lanes(total);
+}
+
+/// eˣ for x up to 88, to a few units in the last place. Highway's own Exp turns NaN into 0, which
+/// would hide a diverged run.
+HWY_INLINE Vector exponential(Vector x) {
+  // eˣ = 2ⁿ eʳ. Adding 1.5 × 2²³ rounds, and leaves n plus the exponent's bias in the low bits.
+  const Vector shifter = splat(0x1.8p23F + 127);
+  const Vector shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
+  const Vector n = shifted - shifter;
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted);
+  const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(bits));
+  // ln 2 comes in two pieces, of which the first times n is exact.
+  Vector r = hn::NegMulAdd(n, splat(0x1.62e4p-1F), x);
+  r = hn::NegMulAdd(n, splat(0x1.7f7d1cp-20F), r);
+  Vector series = hn::MulAdd(r, splat(1.F / 720), splat(1.F / 120));
+  series = hn::MulAdd(series, r, splat(1.F / 24));
+  series = hn::MulAdd(series, r, splat(1.F / 6));
+  series = hn::MulAdd(series, r, splat(1.F / 2));
+  series = hn::MulAdd(series, r, splat(1));
+  series = hn::MulAdd(series, r, splat(1));
+  return hn::IfThenZeroElse(x < splat(-87), series * power);
+}
+
+}  // namespace weft::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
