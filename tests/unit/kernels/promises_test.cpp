@@ -1,0 +1,189 @@
+// What the CPU kernels promise beyond agreeing with the reference on ordinary numbers.
+
+#include <cstring>
+#include <limits>
+#include <sys/resource.h>
+#include <thread>
+
+#include "kernels/variants.h"
+#include "weft/kernels/cpu/arena.h"
+#include "weft/kernels/cpu/attention_plan.h"
+
+namespace weft {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+bool all_finite(const Tensor& x) { return x.isfinite().all().item<bool>(); }
+
+auto fails_with(const char* text) {
+  return testing::ThrowsMessage<std::runtime_error>(HasSubstr(text));
+}
+
+/// A head whose every token has these logits.
+HeadInput head_with(const Tensor& logits, const std::vector<int64_t>& targets, DType type) {
+  return {logits.new_ones({std::ssize(targets), 1}).to(type), logits.unsqueeze(1).to(type),
+          tensor_of(targets), 64};
+}
+
+TEST(CpuKernels, NoPaddedLaneCountsInTheLoss) {
+  for_each_variant(1, [](Variant& variant) {
+    const HeadInput head = head_with(tensor_of<float>({-100, -100, -100}), {1}, variant.type);
+    EXPECT_NEAR(variant.kernels.score_targets(head).log_probs.item<double>(), -std::log(3), 1e-6);
+  });
+}
+
+TEST(CpuKernels, OnlyTheFirstOfTheLargestLogitsIsCorrect) {
+  for_each_variant(1, [](Variant& variant) {
+    const Tensor logits = variant.draw.normal({3000});
+    logits.index_fill_(0, tensor_of<int64_t>({1200, 1201, 2900}), 9);
+    const HeadInput head = head_with(logits, {1200, 1201, 2900, 0, no_target}, variant.type);
+    EXPECT_TRUE(
+        variant.kernels.score_targets(head).correct.equal(tensor_of<float>({1, 0, 0, 0, 0})));
+  });
+}
+
+TEST(CpuKernels, NumbersThatAreNotFiniteSpread) {
+  for_each_variant(1, [](Variant& variant) {
+    auto& [kernels, type, draw] = variant;
+    for (const float poison : {not_a_number, infinity}) {
+      const Tensor clean = draw.normal({20, 18}, type).abs();
+      const Tensor x = clean.clone();
+      x[3][17].fill_(poison);
+      const Tensor wide = x.to(at::kFloat);
+      EXPECT_FALSE(all_finite(kernels.linear(x, clean, {})));
+      EXPECT_FALSE(all_finite(kernels.linear(clean[0], x, {})));
+      EXPECT_FALSE(all_finite(kernels.add_norm(wide, {}, {.weight = wide[0]}, type).output));
+      EXPECT_FALSE(all_finite(kernels.sum_of_squares(wide)));
+      for (const Activation kind :
+           {Activation::silu, Activation::gelu, Activation::gelu_tanh, Activation::relu}) {
+        EXPECT_FALSE(all_finite(kernels.activate(x, kind, /*gated=*/false)));
+      }
+      const Tensor targets = tensor_of(std::vector<int64_t>(20));
+      EXPECT_FALSE(all_finite(kernels.score_targets({clean, x, targets, 8}).log_probs));
+
+      const Tensor q = clean.view({1, 20, 1, 18});
+      const TokenPlaces places = places_of({10, 10});
+      const Tensor output = kernels.attention({q, x.view_as(q), q}, {places, places}).output[0];
+      EXPECT_FALSE(all_finite(output[9]));
+      EXPECT_TRUE(all_finite(output.slice(0, 10))) << "it must stay inside its example";
+    }
+  });
+}
+
+TEST(CpuKernels, SumOfSquaresDoesNotOverflowFloat32) {
+  const Tensor x = tensor_of<float>({0x3p100F, 0x4p100F});
+  EXPECT_EQ(cpu_kernels().sum_of_squares(x).item<double>(), 25 * 0x1p200);
+  EXPECT_EQ(reference_kernels().sum_of_squares(x).item<double>(), 25 * 0x1p200);
+}
+
+TEST(CpuKernels, SumsOverThreadsRepeatBitForBit) {
+  for_each_variant(1, [](Variant& variant) {
+    auto& [kernels, type, draw] = variant;
+    const Tensor x = draw.normal({1, 200, 1, 16}, type);
+    const AttentionMask mask{places_of({200}), places_of({200})};
+    const HeadInput head{x.view({200, 16}), draw.normal({700, 16}, type), draw.targets(200, 700),
+                         200};
+    const Tensor token_weights = draw.normal({200});
+    const auto run = [&] {
+      const Heads gradient{x.clone(), x.clone(), x.clone()};
+      kernels.attention_backward(x, {x, x, x}, mask, kernels.attention({x, x, x}, mask), gradient);
+      const Tensor weight = token_weights.new_zeros({700, 16});
+      return Tensors{gradient.k, kernels.cross_entropy(head, token_weights, weight).hidden, weight};
+    };
+    EXPECT_TRUE(std::ranges::equal(run(), run(), &Tensor::equal));
+  });
+}
+
+TEST(CpuKernels, OneLongExampleWithOneHeadKeepsAllThreadsEquallyBusy) {
+  const int before = at::get_num_threads();
+  at::set_num_threads(5);
+  const AttentionPlan plan = plan_attention({places_of({8192}), places_of({8192})}, 1, 1);
+  at::set_num_threads(before);
+
+  ASSERT_EQ(plan.threads.size(), 5);
+  for (const auto& shares : plan.threads) {
+    double scores = 0;
+    for (const QueryTile& tile : shares.at(0).tiles)
+      scores += tile.columns.size() * tile.keys.size();
+    EXPECT_NEAR(scores / (8192. * 8192 / 2), 0.2, 0.02);
+  }
+}
+
+TEST(CpuKernels, MisuseIsAnError) {
+  const Kernels& kernels = cpu_kernels();
+  const Tensor x = Draw(1).normal({4, 6});
+  EXPECT_THAT([&] { kernels.linear(x, x.t(), {}); }, fails_with("shape [4, 6]; expected [4, 4]"));
+  EXPECT_THAT([&] { kernels.linear(x, x.to(at::kBFloat16), {}); }, fails_with("type Float"));
+  EXPECT_THAT([&] { kernels.activate(x.to(at::kHalf), {}, false); }, fails_with("type Half"));
+  EXPECT_THAT([&] { kernels.activate(x.t(), {}, false); }, fails_with("a contiguous tensor"));
+  EXPECT_THAT([&] { kernels.add_norm(x, {}, {}, at::kFloat); }, fails_with("weight is absent"));
+  EXPECT_THAT([&] { kernels.score_targets(head_with(x[0], {6}, at::kFloat)); },
+              fails_with("target 6 is outside the vocabulary of 6"));
+
+  const Tensor q = x.view({1, 4, 1, 6});
+  const auto attend = [&](const std::vector<int64_t>& ids, const std::vector<int64_t>& positions) {
+    const TokenPlaces places{tensor_of(ids).unsqueeze(0), tensor_of(positions).unsqueeze(0)};
+    kernels.attention({q, q, q}, {places, places});
+  };
+  EXPECT_THAT([&] { attend({0, 1, 1, 0}, {0, 0, 1, 1}); }, fails_with("side by side"));
+  EXPECT_THAT([&] { attend({0, 0, 0, 0}, {0, 1, 0, 1}); }, fails_with("must rise"));
+}
+
+TEST(Arena, TakesTheSmallestBlockThatFitsAndJoinsNeighbours) {
+  Arena arena(1 << 24);
+  std::vector<void*> blocks;
+  for (const size_t bytes : {4096, 64, 1024, 64}) blocks.push_back(arena.allocate(bytes));
+  arena.release(blocks[0]);
+  arena.release(blocks[2]);
+  EXPECT_EQ(arena.allocate(1000), blocks[2]);
+  arena.release(blocks[2]);
+  arena.release(blocks[1]);
+  EXPECT_EQ(arena.allocate(4096 + 64 + 1024), blocks[0]);
+  EXPECT_FALSE(arena.release(&blocks));
+  EXPECT_THAT([&] { arena.allocate(size_t{1} << 60); }, fails_with("cannot allocate"));
+}
+
+TEST(Arena, BlocksNeverOverlapAcrossThreadsAndChunks) {
+  Arena arena(1 << 16);
+  const auto churn = [&](int thread) {
+    Draw draw(thread);
+    std::vector<std::string_view> live(16);
+    for (int round = 0; round < 1000; ++round) {
+      const int64_t slot = draw.between(0, 15);
+      const char mark = static_cast<char>(16 * thread + slot);
+      EXPECT_EQ(live[slot], std::string(live[slot].size(), mark));
+      arena.release(const_cast<char*>(live[slot].data()));
+      const size_t bytes = draw.between(1, 100'000);
+      char* block = static_cast<char*>(arena.allocate(bytes));
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(block) % Arena::alignment, 0);
+      std::memset(block, mark, bytes);
+      live[slot] = {block, bytes};
+    }
+  };
+  const std::jthread other(churn, 1);
+  churn(2);
+}
+
+TEST(Arena, ARepeatedStepTouchesNoNewPages) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the arena is off under AddressSanitizer";
+#endif
+  prepare_cpu(at::get_num_threads());
+  const auto faults_of_a_step = [] {
+    rusage before{};
+    rusage after{};
+    getrusage(RUSAGE_SELF, &before);
+    float_scalar(0).new_ones({20 << 20}).add(1);
+    getrusage(RUSAGE_SELF, &after);
+    return after.ru_minflt - before.ru_minflt;
+  };
+  faults_of_a_step();
+  EXPECT_LT(faults_of_a_step(), 40);  // Even on huge pages, 160 MB afresh would take 80.
+}
+
+}  // namespace
+}  // namespace weft

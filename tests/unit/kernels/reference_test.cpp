@@ -1,0 +1,175 @@
+// The reference kernels against ATen's own operations and their automatic gradients.
+
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/polar.h>
+#include <ATen/ops/rms_norm.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/view_as_complex.h>
+#include <ATen/ops/view_as_real.h>
+
+#include "kernels/tensors.h"
+
+namespace weft {
+namespace {
+
+const Kernels& reference = reference_kernels();
+
+Tensor leaf(const Tensor& x) { return x.requires_grad_(); }
+Tensor zeros_like(const Tensor& x) { return x.new_zeros(x.sizes()); }
+
+TEST(ReferenceKernels, LinearMatchesAutogradAndAddsToTheGradients) {
+  Draw draw(1);
+  const Tensor x = leaf(draw.normal({2, 5, 7}));
+  const Tensor weight = leaf(draw.normal({3, 7}));
+  const Tensor bias = leaf(draw.normal({3}));
+  const Tensor upstream = draw.normal({2, 5, 3});
+  const Tensor expected = at::linear(x, weight, bias);
+  expected.backward(upstream);
+
+  EXPECT_TRUE(agrees(reference.linear(x, weight, bias), expected));
+  EXPECT_FALSE(reference.linear(x, weight, bias).requires_grad());
+  EXPECT_TRUE(agrees(reference.linear_backward_input(upstream, weight), x.grad()));
+  const Tensor weight_gradient = zeros_like(weight).add(1);
+  const Tensor bias_gradient = zeros_like(bias).add(1);
+  reference.linear_backward_weight(upstream, x, weight_gradient, bias_gradient);
+  EXPECT_TRUE(agrees(weight_gradient, weight.grad().add(1)));
+  EXPECT_TRUE(agrees(bias_gradient, bias.grad().add(1)));
+}
+
+TEST(ReferenceKernels, NormsMatchAutograd) {
+  for (const NormKind kind : {NormKind::rms, NormKind::layer}) {
+    Draw draw(2);
+    const Tensor stream = leaf(draw.normal({2, 3, 11}).add(1));
+    const Tensor branch = draw.normal({2, 3, 11});
+    const Norm norm{kind, 0.01, leaf(draw.normal({11})), leaf(draw.normal({11}))};
+    const Normed upstream{draw.normal({2, 3, 11}), draw.normal({2, 3, 11})};
+    const Tensor sum = stream.add(branch);
+    const Tensor expected = kind == NormKind::rms
+                                ? at::rms_norm(sum, {11}, norm.weight, 0.01).add(norm.bias)
+                                : at::layer_norm(sum, {11}, norm.weight, norm.bias, 0.01);
+    expected.mul(upstream.output).add(sum.mul(upstream.sum)).sum().backward();
+
+    const Normed normed = reference.add_norm(stream, branch, norm, at::kFloat);
+    EXPECT_TRUE(agrees(normed.sum, sum));
+    EXPECT_TRUE(agrees(normed.output, expected));
+    const Tensor weight_gradient = zeros_like(norm.weight).add(1);
+    const Tensor bias_gradient = zeros_like(norm.bias).add(1);
+    EXPECT_TRUE(agrees(
+        reference.add_norm_backward(upstream, normed.sum, norm, weight_gradient, bias_gradient),
+        stream.grad()));
+    EXPECT_TRUE(agrees(weight_gradient, norm.weight.grad().add(1)));
+    EXPECT_TRUE(agrees(bias_gradient, norm.bias.grad().add(1)));
+  }
+}
+
+TEST(ReferenceKernels, RotationMultipliesByAUnitComplexNumber) {
+  Draw draw(3);
+  const Tensor x = draw.normal({2, 3, 4, 6});
+  const Tensor angles = draw.normal({2, 3, 3});
+  const Tensor pairs = at::view_as_complex(x.unflatten(3, {2, 3}).mT().contiguous());
+  const Tensor turns = at::polar(angles.new_ones(angles.sizes()), angles).unsqueeze(2);
+
+  const Tensor turned = x.clone();
+  reference.rotate(turned, angles.cos(), angles.sin(), /*inverse=*/false);
+  EXPECT_TRUE(agrees(turned, at::view_as_real(pairs.mul(turns)).mT().flatten(3)));
+  reference.rotate(turned, angles.cos(), angles.sin(), /*inverse=*/true);
+  EXPECT_TRUE(agrees(turned, x));
+}
+
+TEST(ReferenceKernels, ActivationsMatchAutograd) {
+  const std::vector<std::pair<Activation, Tensor (*)(const Tensor&)>> oracles{
+      {Activation::silu, [](const Tensor& x) { return at::silu(x); }},
+      {Activation::gelu, [](const Tensor& x) { return at::gelu(x); }},
+      {Activation::gelu_tanh, [](const Tensor& x) { return at::gelu(x, "tanh"); }},
+      {Activation::relu, [](const Tensor& x) { return x.relu(); }}};
+  for (const auto& [activation, oracle] : oracles) {
+    for (const bool gated : {false, true}) {
+      Draw draw(4);
+      const Tensor x = leaf(draw.normal({9, 14}, at::kFloat, 3));
+      const Tensor expected = gated ? oracle(x.narrow(1, 0, 7)).mul(x.narrow(1, 7, 7)) : oracle(x);
+      const Tensor upstream = draw.normal(expected.sizes());
+      expected.backward(upstream);
+      EXPECT_TRUE(agrees(reference.activate(x, activation, gated), expected));
+      EXPECT_TRUE(agrees(reference.activate_backward(upstream, x, activation, gated), x.grad()));
+    }
+  }
+}
+
+TEST(ReferenceKernels, AttentionMatchesAutogradOnEachExampleAlone) {
+  Draw draw(5);
+  const std::vector<int64_t> lengths{4, 1, 6};
+  const Heads heads{leaf(draw.normal({1, 11, 6, 5})), leaf(draw.normal({1, 11, 2, 5})),
+                    leaf(draw.normal({1, 11, 2, 5}))};
+  const Tensor upstream = draw.normal({1, 11, 6, 5});
+  const AttentionMask mask{places_of(lengths), places_of(lengths), 0.3};
+  const Attended attended = reference.attention(heads, mask);
+
+  int64_t begin = 0;
+  for (const int64_t length : lengths) {
+    const auto example = [&](const Tensor& x) {
+      return x.narrow(1, begin, length).transpose(1, 2);
+    };
+    const Tensor expected =
+        at::scaled_dot_product_attention(example(heads.q), example(heads.k), example(heads.v), {},
+                                         0, /*is_causal=*/true, 0.3, /*enable_gqa=*/true);
+    expected.backward(example(upstream));
+    EXPECT_TRUE(agrees(example(attended.output), expected));
+    begin += length;
+  }
+  const Heads gradient{zeros_like(heads.q).add(1), zeros_like(heads.k).add(1),
+                       zeros_like(heads.v).add(1)};
+  reference.attention_backward(upstream, heads, mask, attended, gradient);
+  EXPECT_TRUE(agrees(gradient.q, heads.q.grad()));
+  EXPECT_TRUE(agrees(gradient.k, heads.k.grad()));
+  EXPECT_TRUE(agrees(gradient.v, heads.v.grad()));
+}
+
+TEST(ReferenceKernels, CrossEntropyMatchesAutogradForAnyChunk) {
+  Draw draw(6);
+  const Tensor hidden = leaf(draw.normal({23, 5}));
+  const Tensor weight = leaf(draw.normal({4, 5}));
+  const Tensor targets = draw.targets(23, 4);
+  const Tensor token_weights = draw.normal({23});
+  const Tensor logits = at::linear(hidden, weight);
+  const Tensor losses = at::cross_entropy_loss(logits, targets, {}, at::Reduction::None);
+  losses.backward(token_weights);
+
+  for (const int64_t chunk : {1, 7, 100}) {
+    const HeadInput head{hidden, weight, targets, chunk};
+    const Tensor weight_gradient = zeros_like(weight).add(1);
+    const HeadGradient result = reference.cross_entropy(head, token_weights, weight_gradient);
+    for (const TokenScores& scores : {result.scores, reference.score_targets(head)}) {
+      EXPECT_TRUE(agrees(scores.log_probs, losses.neg()));
+      EXPECT_TRUE(agrees(scores.correct, logits.argmax(1).eq(targets).to(at::kFloat)));
+    }
+    EXPECT_TRUE(agrees(result.hidden, hidden.grad()));
+    EXPECT_TRUE(agrees(weight_gradient, weight.grad().add(1)));
+  }
+}
+
+TEST(ReferenceKernels, AdamWFollowsItsFormula) {
+  const AdamState state{float_scalar(2), float_scalar(0), float_scalar(0), float_scalar(0)};
+  double weight = 2;
+  double mean = 0;
+  double variance = 0;
+  int step = 0;
+  for (const double gradient : {0.5, -3.0, 1.25}) {
+    state.gradient.add_(gradient);
+    reference.adamw(state, {float_scalar(++step), float_scalar(0.125), float_scalar(0.5), 0.9,
+                            0.999, 0.01, 0.2});
+    mean = 0.9 * mean + 0.1 * gradient / 2;
+    variance = 0.999 * variance + 0.001 * gradient * gradient / 4;
+    weight =
+        weight * (1 - 0.125 * 0.2) - 0.125 * mean / (1 - std::pow(0.9, step)) /
+                                         (std::sqrt(variance / (1 - std::pow(0.999, step))) + 0.01);
+    EXPECT_NEAR(state.weight.item<double>(), weight, 1e-6);
+    EXPECT_EQ(state.gradient.item<double>(), 0);
+  }
+}
+
+}  // namespace
+}  // namespace weft
