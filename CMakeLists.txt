@@ -38,6 +38,9 @@ target_include_directories(weft_mesh SYSTEM PRIVATE ${torch_cpu_INCLUDE_DIR}/tor
 add_executable(weft src/main.cpp)
 target_link_libraries(weft PRIVATE libweft)
 
+add_executable(bench_kernels EXCLUDE_FROM_ALL bench/kernels.cpp)
+target_link_libraries(bench_kernels PRIVATE libweft)
+
 if(WEFT_TESTS)
   add_subdirectory(tests)
 endif()
