@@ -97,8 +97,8 @@ def test_long_rows_are_split_or_cut_and_counted(weft, llama):
         ("line", ["the cat", "sat", "on the mat"]),
     ],
 )
-def test_a_text_file_as_windows_saves_it(weft, llama, tokenizer, tmp_path, sample_by, texts):
-    (tmp_path / "a.txt").write_bytes("\ufeffthe cat\r\nsat\r\n\r\n\r\non the mat\r\n".encode())
+def test_a_text_file_with_any_line_ends(weft, llama, tokenizer, tmp_path, sample_by, texts):
+    (tmp_path / "a.txt").write_bytes("\ufeffthe cat\r\nsat\r\r\n\non the mat\r\n".encode())
     examples = weft.examples(model=llama, dataset="a.txt", sample_by=sample_by)
     assert ids_of(examples) == [[*tokenizer(text).input_ids, EOS] for text in texts]
 

@@ -9,7 +9,7 @@ def generate(weft, **settings):
     return weft.run("generate", dtype="float32", **settings).stdout.removesuffix("\n")
 
 
-@pytest.mark.parametrize(("name", "as_chat"), [("llama_untied", True), ("gpt2_untied", False)])
+@pytest.mark.parametrize(("name", "as_chat"), [("llama_biased", True), ("gpt2_untied", False)])
 def test_greedy_text_is_transformers(weft, tmp_path, name, as_chat):
     folder = save_tokenizer(save_model(tmp_path / name, name))
     tokenizer, prompt = AutoTokenizer.from_pretrained(folder), "the cat sat on the mat"

@@ -49,6 +49,11 @@ std::string format_duration(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char byte) { return std::tolower(byte); });
+  return text;
+}
+
 std::string excerpt(std::string_view text) {
   constexpr size_t longest = 60;
   if (text.size() <= longest) return fmt::format("{:?}", text);

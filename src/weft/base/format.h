@@ -20,6 +20,9 @@ std::string format_bytes(int64_t bytes);
 /// "0.4s", "12s", "3m05s", "2h10m"
 std::string format_duration(double seconds);
 
+/// Of ASCII letters only.
+std::string lower_case(std::string text);
+
 /// The text in quotes, on one line, and cut if it is long.
 std::string excerpt(std::string_view text);
 

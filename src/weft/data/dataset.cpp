@@ -26,6 +26,9 @@ class Reader {
 
   void read_file(int64_t file) {
     const auto source = open_rows(options_.files[file], options_.sample_by);
+    if (!source->is_text() && options_.sample_by != "document") {
+      log::warn("sample_by is for text files, and {} is not one.", options_.files[file]);
+    }
     std::optional<RowShape> shape;
     for (auto rows = next_round(*source); !rows.empty(); rows = next_round(*source)) {
       std::vector<Outcome> outcomes(rows.size());

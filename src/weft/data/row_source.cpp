@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 
 namespace weft {
 namespace {
@@ -42,21 +43,28 @@ class Lines {
  private:
   void read_ahead() {
     ahead_.reset();
-    std::string line;
-    if (!std::getline(stream_, line)) {
-      if (stream_.bad()) reject("cannot read {}: {}.", path_.string(), system_error_text());
-      return;
-    }
-    if (++count_ == 1 && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    if (!stream_.eof()) {
-      if (line.ends_with('\r')) line.pop_back();
-      line += '\n';
-    }
-    ahead_ = {count_, std::move(line)};
+    if (taken_ == run_.size() && !read_run()) return;
+    const size_t end = std::min(run_.find('\r', taken_), run_.size() - 1) + 1;
+    ahead_ = {++count_, run_.substr(taken_, end - taken_)};
+    if (ahead_->bytes.ends_with('\r')) ahead_->bytes.back() = '\n';
+    taken_ = end;
+  }
+
+  /// Up to the next LF, which is several lines where they end in CR alone.
+  bool read_run() {
+    taken_ = 0;
+    run_.clear();
+    std::getline(stream_, run_);
+    if (stream_.bad()) reject("cannot read {}: {}.", path_.string(), system_error_text());
+    if (count_ == 0 && run_.starts_with("\xEF\xBB\xBF")) run_.erase(0, 3);
+    if (!stream_.eof() && !run_.ends_with('\r')) run_ += '\n';
+    return !run_.empty();
   }
 
   Path path_;
   std::ifstream stream_;
+  std::string run_;
+  size_t taken_ = 0;
   int64_t count_ = 0;
   std::optional<RawRow> ahead_;
 };
@@ -76,6 +84,8 @@ class JsonLines final : public RowSource {
     if (!value.is_object()) reject("the row is {}; expected a JSON object.", describe(value));
     return value;
   }
+
+  bool is_text() const override { return false; }
 
  private:
   Lines lines_;
@@ -99,6 +109,8 @@ class TextFile final : public RowSource {
   }
 
   Json parse(const RawRow& row) const override { return {{"text", row.bytes}}; }
+
+  bool is_text() const override { return true; }
 
  private:
   Lines lines_;
@@ -131,9 +143,7 @@ std::unique_ptr<RowSource> open_rows(const Path& path, const std::string& sample
   if (std::filesystem::is_directory(path, ignored)) {
     reject("{} is a folder. List the JSON Lines or text files in it instead.", path.string());
   }
-  std::string extension = path.extension();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char byte) { return std::tolower(byte); });
+  const std::string extension = lower_case(path.extension());
   Lines lines(path);
   const bool named_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
   if (named_json) lines.skip_blank_lines();

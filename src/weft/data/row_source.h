@@ -24,6 +24,8 @@ class RowSource {
   /// An object with the row's columns. Any thread may call this. A fault is an InputError that
   /// leaves it to the caller to say where.
   virtual Json parse(const RawRow& row) const = 0;
+
+  virtual bool is_text() const = 0;
 };
 
 /// Opens JSON Lines, or text whose rows are each a document, paragraph or line.

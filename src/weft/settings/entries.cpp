@@ -30,8 +30,9 @@ bool is_flag(std::string_view argument) {
          argument.substr(0, argument.find('=')).find(' ') == std::string_view::npos;
 }
 
-bool is_yaml_name(std::string_view argument) {
-  return argument.ends_with(".yaml") || argument.ends_with(".yml");
+bool is_yaml_name(const std::string& argument) {
+  const std::string name = lower_case(argument);
+  return name.ends_with(".yaml") || name.ends_with(".yml");
 }
 
 /// Settings nest one level at most; what is deeper stays empty, and is refused by its setting.

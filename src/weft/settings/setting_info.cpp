@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 
 namespace weft {
 namespace {
@@ -21,11 +22,8 @@ constexpr unsigned with_data = with_loss | in_data;
 constexpr unsigned with_model = with_loss | in_generate;
 constexpr unsigned everywhere = with_data | in_generate;
 
-std::string lower_case(const Json& value) {
-  std::string text = value.is_string() ? value.get<std::string>() : "";
-  std::ranges::transform(text, text.begin(), [](unsigned char byte) { return std::tolower(byte); });
-  return text;
-}
+/// Empty for a list or an object, which no keyword or number then matches.
+std::string as_word(const Json& value) { return value.is_string() ? lower_case(value) : ""; }
 
 Names split_at_commas(const std::string& text) {
   Names parts;
@@ -38,7 +36,7 @@ Names split_at_commas(const std::string& text) {
 }
 
 double parse_number(const Json& value, const SettingInfo& info, bool whole) {
-  std::string text = lower_case(value);
+  std::string text = as_word(value);
   std::erase(text, '_');
   double number = NAN;
   const char* end = text.data() + text.size();
@@ -65,7 +63,7 @@ void parse(const Json& value, const SettingInfo& info, int64_t& field) {
 }
 
 void parse(const Json& value, const SettingInfo& /*info*/, bool& field) {
-  const std::string text = lower_case(value);
+  const std::string text = as_word(value);
   field = text == "true" || text == "yes" || text == "on" || text == "1";
   if (!field && text != "false" && text != "no" && text != "off" && text != "0") {
     reject("true or false");
@@ -78,7 +76,7 @@ void parse(const Json& value, const SettingInfo& info, std::string& field) {
     field = value;
     return;
   }
-  field = lower_case(value);
+  field = as_word(value);
   if (std::ranges::count(info.choices, field) == 0) {
     reject("one of {}", fmt::join(info.choices, ", "));
   }
@@ -111,7 +109,7 @@ void parse(const Json& value, const SettingInfo& info, Mapping& field) {
 
 template <typename Value>
 void parse(const Json& value, const SettingInfo& info, std::optional<Value>& field) {
-  const std::string text = lower_case(value);
+  const std::string text = as_word(value);
   if (text == "auto" || text == "none") {
     field.reset();
   } else {
