@@ -49,9 +49,10 @@ std::string format_duration(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char byte) { return std::tolower(byte); });
-  return text;
+std::string lower_case(std::string_view text) {
+  std::string lower;
+  for (const unsigned char byte : text) lower += static_cast<char>(std::tolower(byte));
+  return lower;
 }
 
 std::string excerpt(std::string_view text) {

@@ -21,7 +21,7 @@ std::string format_bytes(int64_t bytes);
 std::string format_duration(double seconds);
 
 /// Of ASCII letters only.
-std::string lower_case(std::string text);
+std::string lower_case(std::string_view text);
 
 /// The text in quotes, on one line, and cut if it is long.
 std::string excerpt(std::string_view text);

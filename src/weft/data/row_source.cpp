@@ -143,7 +143,7 @@ std::unique_ptr<RowSource> open_rows(const Path& path, const std::string& sample
   if (std::filesystem::is_directory(path, ignored)) {
     reject("{} is a folder. List the JSON Lines or text files in it instead.", path.string());
   }
-  const std::string extension = lower_case(path.extension());
+  const std::string extension = lower_case(path.extension().string());
   Lines lines(path);
   const bool named_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
   if (named_json) lines.skip_blank_lines();

@@ -23,7 +23,9 @@ constexpr unsigned with_model = with_loss | in_generate;
 constexpr unsigned everywhere = with_data | in_generate;
 
 /// Empty for a list or an object, which no keyword or number then matches.
-std::string as_word(const Json& value) { return value.is_string() ? lower_case(value) : ""; }
+std::string as_word(const Json& value) {
+  return value.is_string() ? lower_case(value.get<std::string>()) : "";
+}
 
 Names split_at_commas(const std::string& text) {
   Names parts;

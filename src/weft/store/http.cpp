@@ -10,6 +10,7 @@
 #include <curl/curl.h>
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 
 namespace weft::http {
 namespace {
@@ -17,12 +18,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr long block_bytes = 1 << 19;
-
-std::string lower_case(std::string_view text) {
-  std::string lower;
-  for (const unsigned char letter : text) lower += static_cast<char>(std::tolower(letter));
-  return lower;
-}
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
