@@ -1,7 +1,14 @@
 # shellcheck shell=bash
 # Makes the conda-forge environment for ./run, which sets `root`.
 
-prefix=$root/.conda/cpu
+if [[ $root == *[[:space:],]* ]]; then
+  # conda's compiler cannot link from such a path.
+  state=${XDG_CACHE_HOME:-$HOME/.cache}/weft/$(cksum <<<"$root" | cut -d' ' -f1)
+else
+  state=$root/.conda
+fi
+state=$(readlink -m "$state")
+prefix=$state/cpu
 
 say() { echo "run: $*" >&2; }
 
@@ -32,7 +39,7 @@ with_heartbeat() {
   return "$status"
 }
 
-logged() { "$@" >"$root/.conda/log" 2>&1 </dev/null; }
+logged() { "$@" >"$state/log" 2>&1 </dev/null; }
 
 # quietly WHAT COMMAND…: shows the command's output only if it fails.
 quietly() {
@@ -40,21 +47,38 @@ quietly() {
   shift
   say "$what"
   with_heartbeat "$what" logged "$@" && return
-  tail -n 40 "$root/.conda/log" >&2
-  echo "error: $what failed. The whole output is in $root/.conda/log." >&2
+  tail -n 40 "$state/log" >&2
+  echo "error: $what failed. The whole output is in $state/log." >&2
   exit 1
 }
 
 # Several ./run at once, as under srun, must not install or compile over each other.
 exclusively() {
-  mkdir -p "$root/.conda"
+  mkdir -p "$state"
   {
     if command -v flock >/dev/null && ! flock -w 2 9; then
       say "waiting for another ./run to finish its set-up"
       flock 9 || true
     fi
     "$@"
-  } 9>"$root/.conda/lock"
+  } 9>"$state/lock"
+}
+
+# How many compilers fit the cores and the memory, a container's limits included.
+parallel_jobs() {
+  local jobs limit quota period memory
+  jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+  if read -r quota period 2>/dev/null </sys/fs/cgroup/cpu.max && [[ $quota != max ]]; then
+    limit=$(((quota + period - 1) / period))
+    ((jobs <= limit)) || jobs=$limit
+  fi
+  for memory in "$(awk '/^MemAvailable/ { print $2 "000" }' /proc/meminfo)" \
+    "$(cat /sys/fs/cgroup/memory.max 2>/dev/null)"; do
+    [[ $memory == [0-9]* ]] || continue
+    limit=$((memory / 1500000000))
+    ((jobs <= limit)) || jobs=$limit
+  done
+  echo $((jobs > 0 ? jobs : 1))
 }
 
 package_specs() {
@@ -62,7 +86,7 @@ package_specs() {
 }
 
 install_with_rattler() {
-  local venv=$root/.conda/rattler
+  local venv=$state/rattler
   if ! "$venv/bin/python" -c 'import rattler' 2>/dev/null; then
     command -v python3 >/dev/null ||
       refuse "weft's libraries come from conda-forge. Install micromamba, mamba, conda or python3."
@@ -96,7 +120,7 @@ ensure_environment() {
     # Keep the test packages in step where they are installed.
     ! grep -q '^gtest' "$stamp" || specs=$(package_specs environment.yml environment-test.yml)
   else
-    # An environment that is half made, or was moved, cannot be mended.
+    [[ ! -e $prefix ]] || say "removing $prefix, which is half made or was made at another path"
     rm -rf "$prefix" "$root"/build{,-debug,-sanitizers}/{CMakeCache.txt,build.ninja}
   fi
   say "preparing the conda-forge environment in $prefix (about 4 GB)"

@@ -74,7 +74,7 @@ def tidy_all(selected: list[Path]) -> bool:
     flags = {Path(entry["file"]).resolve(): clang_flags(entry["command"]) for entry in entries}
     files = [file for file in cpp_files(".cpp") if any(map(file.is_relative_to, selected))]
     PASSED.mkdir(exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(int(os.environ.get("WEFT_JOBS", "2"))) as pool:
         return all(list(pool.map(lambda file: tidy(file, flags[file]), files)))
 
 
