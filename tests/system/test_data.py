@@ -4,7 +4,7 @@ import gzip
 import shutil
 
 import pytest
-from tiny_models import VOCABULARY, chat, edit_config, save_tokenizer
+from tiny_models import TEMPLATE, VOCABULARY, chat, edit_config, save_tokenizer
 from transformers import AutoTokenizer
 
 BOS, EOS = 1, 2
@@ -59,6 +59,25 @@ def test_answers_inside_a_prompt_of_messages_are_no_targets(weft, llama, tokeniz
     [example] = weft.examples(model=llama, dataset=dataset)
     assert example["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
     assert target_text(tokenizer, example) == "d<|end|>"
+
+
+def test_an_answer_of_weight_zero_is_no_target(weft, llama, tokenizer):
+    messages = chat("a", "b", "c", "d")
+    messages[1]["weight"], messages[3]["weight"] = 0, 1
+    [example] = weft.examples(model=llama, dataset=weft.rows([{"messages": messages}]))
+    assert target_text(tokenizer, example) == "d<|end|>"
+
+
+def test_a_template_that_cannot_teach_stopping_gets_a_warning(weft, llama, tmp_path):
+    (tmp_path / "t.jinja").write_text(TEMPLATE.replace("<|end|>", "<|unknown|>"))
+    settings = {"model": llama, "dataset": weft.rows([{"messages": chat("a", "b")}])}
+    assert "not learn to stop" in weft.run("data", **settings, chat_template="t.jinja").stderr
+    assert "warning" not in weft.run("data", **settings).stderr
+
+
+def test_json_lines_are_known_without_their_extension(weft, llama, tmp_path):
+    (tmp_path / "rows").write_text('\n{ "input_ids": [5, 6] }\n{"input_ids": [7, 8]}\n')
+    assert ids_of(weft.examples(model=llama, dataset="rows")) == [[5, 6], [7, 8]]
 
 
 def test_padding_that_equals_eos_takes_no_target_away(weft, llama):
@@ -165,6 +184,8 @@ def test_skipped_rows_are_counted_even_at_the_top(weft, llama, tmp_path):
         ("rows.jsonl", TEXT.decode().encode("utf-16"), "UTF-16"),
         ("rows.csv", b"text\na", "table"),
         ("rows.json", b"[" + TEXT + b"]", "one JSON value"),
+        ("rows", b"[\n  " + TEXT + b"]", "one JSON value"),
+        ("rows.jsonl", b'{"text": null}', '"text" is null'),
         ("rows.jsonl", b'{"q": "a", "a": "b"}', "--columns prompt=q,completion=a"),
         ("rows.jsonl", b'{"text": "a", "chosen": "b", "rejected": "c"}', "preference"),
         ("rows.jsonl", b'{"messages": [{"role": "user", "content": "a"}]}', "assistant's turn"),

@@ -31,8 +31,12 @@ def test_a_model_gives_the_answers_that_it_has_learnt_and_stops(weft, llama):
     answers = {"the sky": "it is blue é", "the cat": "sat on the mat"}
     dataset = weft.rows({"messages": chat(*pair)} for pair in answers.items())
     run = weft.train(model=llama, dataset=dataset, max_steps=60, learning_rate=1e-2)
+    model, tokenizer = oracle.load(run.folder), AutoTokenizer.from_pretrained(run.folder)
     for question, answer in answers.items():
         assert generate(weft, model=run.folder, prompt=question) == answer
+        ids = tokenizer.apply_chat_template(chat(question), add_generation_prompt=True)["input_ids"]
+        output = model.generate(torch.tensor([ids]), max_new_tokens=30)[0, len(ids) :]
+        assert tokenizer.decode(output) == answer + "<|end|>"
 
 
 def test_sampling_follows_the_seed(weft, llama):

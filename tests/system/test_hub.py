@@ -381,7 +381,7 @@ def test_local_models_and_mistyped_paths_stay_off_the_network(weft, hub, tmp_pat
     expected = {
         f"{REPO}/{WEIGHTS}": "Name the folder",
         "owner": "no config.json",
-        "~/owner/tinny/": f"the nearest is {folder}",
+        f"{folder.parent}/tinny/": f"the nearest is {folder}",
         f"{hub.url}/{REPO}": "Name it by its Hub id",
     }
     for model in ["./tiny", "/no/such", "a/b/c", "my model", "confg.json", ""]:

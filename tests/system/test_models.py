@@ -43,6 +43,30 @@ def test_shards_of_any_type_load_and_are_saved_in_that_type(weft, tmp_path, dtyp
             assert torch.equal(weight, source[name].to(expected))
 
 
+@pytest.mark.parametrize(("dtype", "rate"), [(torch.bfloat16, 2e-5), (torch.float16, 2e-6)])
+def test_saving_in_the_sources_type_does_not_round_the_training_away(weft, tmp_path, dtype, rate):
+    folder, dataset = tmp_path / "model", weft.rows(EXAMPLES)
+    make_model("llama_untied").to(dtype).save_pretrained(folder)
+    model = oracle.load(folder)
+    start = oracle.train(model, EXAMPLES, 4, 4, rate)["loss"][0]
+    gain = start - oracle.mean_loss(model, EXAMPLES)
+    assert start - oracle.mean_loss(model.to(dtype).float(), EXAMPLES) < gain / 2
+
+    settings = {"model": folder, "dataset": dataset, "learning_rate": rate, "max_steps": 4}
+    for nproc in (1, 3):
+        run = weft.train(**settings, eval_dataset=dataset, nproc=nproc)
+        saved = oracle.mean_loss(oracle.load(run.folder), EXAMPLES)
+        assert start - saved == approx(gain, rel=0.1)
+        assert run.series("eval_loss") == approx([saved], rel=1e-6)
+
+
+def test_a_model_that_cannot_fit_is_refused(weft, tmp_path):
+    huge = {"model_type": "llama", "hidden_size": 2**17, "intermediate_size": 2**20}
+    (tmp_path / "huge.json").write_text(json.dumps(huge))
+    message = weft.refusal("train", model="huge.json", dataset=weft.rows(EXAMPLES))
+    assert "at 16 bytes a weight, and this host has" in message
+
+
 def test_an_old_gpt2_keeps_its_names_and_loses_its_buffers(weft, tmp_path):
     folder = save_model(tmp_path / "model", "gpt2")
     edit_weights(folder, lambda old: {k.removeprefix("transformer."): v for k, v in old.items()})
@@ -97,7 +121,8 @@ def test_a_hub_model_trains_on_two_ranks_and_its_commit_is_pinned(weft, llama, t
     local = weft.train(model=llama, dataset=dataset)
     with Hub() as hub:
         commit = hub.publish_folder("owner/tiny", llama)
-        words = hub.publish("owner/words", {p.name: p.read_bytes() for p in llama.glob("token*")})
+        files = {path.name: path.read_bytes() for path in llama.glob("token*")}
+        words = hub.publish("owner/words", files | {"additional_chat_templates/rag.jinja": b"x"})
         weft.environment = hub.environment(tmp_path / "hf", OMP_WAIT_POLICY="passive")
         run = weft.train(model="owner/tiny", tokenizer="owner/words", dataset=dataset, nproc=2)
         assert "owner/absent" in weft.refusal("train", model="owner/absent", dataset=dataset)
@@ -105,6 +130,7 @@ def test_a_hub_model_trains_on_two_ranks_and_its_commit_is_pinned(weft, llama, t
     settings = (run.folder / "run.yaml").read_text()
     assert f'model_revision: "{commit}"' in settings
     assert f'tokenizer_revision: "{words}"' in settings
+    assert (run.folder / "additional_chat_templates/rag.jinja").read_text() == "x"
     assert not any(path.is_symlink() for path in run.folder.iterdir())
 
 

@@ -70,6 +70,12 @@ def test_random_shapes_train_from_scratch_alike_on_any_number_of_ranks(weft, tmp
         assert (ours[name] - weight).norm() <= 1e-3 * weight.norm(), name
 
 
+def test_a_data_set_that_is_sent_in_parts_arrives_whole(weft, llama):
+    dataset = weft.rows(random_examples(6000, longest=250))
+    settings = {"model": llama, "dataset": dataset, "max_steps": 2, "shuffle": True}
+    assert_same_run(weft.train(**settings, nproc=3), weft.train(**settings))
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():

@@ -60,7 +60,7 @@ def test_a_run_reports_as_documented(weft, job):
     )
     assert json.loads((run.folder / "status.json").read_text()) == {"status": "finished"}
     assert not list(run.folder.glob(".*"))
-    for part in ("llama", "5 rows", "1 process", "2 of 3 rows", "step 1/2", "tokens/s"):
+    for part in ("llama", "5 rows", "1 process", "2, each of 3 rows", "step 1/2", "tokens/s"):
         assert part in run.stderr
     assert f"weft generate --model {run.folder}" in run.stderr
     assert not {"\x1b", "\r", "█"} & set(run.stderr)
@@ -111,11 +111,51 @@ def test_a_model_is_overwritten_only_when_asked(weft, job, tmp_path):
     weft.refusal("train", **job, output_dir=folder, overwrite_output_dir=True, max_steps=0)
     assert contents(folder) == before
 
+    (folder / ".model.0123456789abcdef.tmp").mkdir()  # as a run leaves it that is killed saving
     weft.train(**job, output_dir=folder, overwrite_output_dir=True)
+    assert not list(folder.glob(".*"))
     assert [path.name for path in folder.glob("model*")] == ["model.safetensors"]
     assert contents(folder)["notes.txt"] == b"mine"
     assert oracle.load(folder).config.model_type == "llama"
     assert "already holds a model" in weft.refusal("train", folder / "run.yaml")
+
+
+def test_a_failed_run_keeps_the_model_that_it_was_to_replace_with_its_records(weft, job):
+    folder = weft.train(**job).folder
+    before = contents(folder)
+    settings = job | {"output_dir": folder, "overwrite_output_dir": True}
+    for _ in range(2):
+        result = weft.run("train", **settings, learning_rate=1e6, save_dtype="float16", status=1)
+        assert "is not finite in the type to save" in result.stderr
+    after = contents(folder)
+    assert after["model.safetensors"] == before["model.safetensors"]
+    assert after["previous.run.yaml"] == before["run.yaml"]
+    assert after["previous.metrics.jsonl"] == before["metrics.jsonl"]
+    weft.train(**settings)
+    assert contents(folder).keys() == before.keys()
+
+
+def test_a_live_run_keeps_others_out_of_its_folder_and_a_killed_one_does_not(weft, job):
+    process = weft.start("train", **job, max_steps=10**6, output_dir="out")
+    try:
+        next(line for line in process.stderr if line.startswith("step"))
+        assert "another run is using" in weft.refusal("train", **job, output_dir="out")
+    finally:
+        process.kill()
+        process.communicate()
+    assert weft.train(**job, output_dir="out").series("step") == [1]
+
+
+def test_the_users_own_run_yaml_is_not_replaced(weft, job, tmp_path):
+    (tmp_path / "run.yaml").write_text("output_dir: .  # mine")
+    assert "already holds run.yaml" in weft.refusal("train", "run.yaml", **job)
+
+
+def test_a_tilde_is_the_home_folder(weft, job, tmp_path):
+    weft.environment["HOME"] = str(tmp_path)
+    shutil.copytree(job["model"], tmp_path / "model")
+    weft.run("train", model="~/model", dataset=f"~/{job['dataset'].name}", output_dir="~/out")
+    assert (tmp_path / "out/model.safetensors").exists()
 
 
 def test_a_model_can_be_trained_in_its_own_folder(weft, job, tmp_path):
@@ -131,6 +171,8 @@ def test_a_model_can_be_trained_in_its_own_folder(weft, job, tmp_path):
     [
         ({"max_steps": 0}, "max_steps is 0, so the run would make no update"),
         ({"num_train_epochs": 0}, "num_train_epochs is 0"),
+        ({"learning_rate_end": 1}, "above the learning_rate"),
+        ({"epochs": 1}, "The nearest is --num_train_epochs"),
         ({"output_dir": "rows0.jsonl/out"}, "rows0.jsonl is a file"),
         ({"model": "./absent"}, "./absent"),
         ({"eval_dataset": "absent.jsonl"}, "absent.jsonl"),

@@ -1,8 +1,10 @@
 #include "weft/base/files.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fcntl.h>
+#include <pwd.h>
 #include <random>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -92,6 +94,26 @@ void write_file(const Path& path, std::string_view bytes) {
   AtomicFile file(path);
   file.write(bytes);
   file.commit();
+}
+
+std::vector<std::string> names_in(const Path& folder) {
+  std::error_code ignored;
+  std::vector<std::string> names;
+  for (const auto& item : std::filesystem::directory_iterator(folder, ignored)) {
+    names.push_back(item.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string expand_home(const std::string& path) {
+  if (path != "~" && !path.starts_with("~/")) return path;
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == '\0') {
+    const passwd* user = getpwuid(getuid());
+    home = user != nullptr ? user->pw_dir : "~";
+  }
+  return home + path.substr(1);
 }
 
 Path temporary_beside(const Path& path) {

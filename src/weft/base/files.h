@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft {
 
@@ -54,6 +55,12 @@ class AtomicFile {
 };
 
 void write_file(const Path& path, std::string_view bytes);
+
+/// Sorted; empty where the folder cannot be listed.
+std::vector<std::string> names_in(const Path& folder);
+
+/// Replaces a leading ~ by the home folder, as a shell would.
+std::string expand_home(const std::string& path);
 
 /// A hidden name beside `path` that no other process, on any host, will choose.
 Path temporary_beside(const Path& path);

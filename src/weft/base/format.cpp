@@ -10,9 +10,10 @@
 namespace weft {
 namespace {
 
-size_t edit_distance(std::string_view from, std::string_view to) {
+/// With `anywhere`, the edits that make `from` a part of `to`.
+size_t edit_distance(std::string_view from, std::string_view to, bool anywhere) {
   std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  if (!anywhere) std::iota(row.begin(), row.end(), 0);
   for (const char character : from) {
     size_t diagonal = row[0]++;
     for (size_t column = 1; column <= to.size(); ++column) {
@@ -21,7 +22,7 @@ size_t edit_distance(std::string_view from, std::string_view to) {
       row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
     }
   }
-  return row.back();
+  return anywhere ? std::ranges::min(row) : row.back();
 }
 
 }  // namespace
@@ -65,8 +66,9 @@ std::string excerpt(std::string_view text) {
 
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates) {
   if (candidates.empty()) return std::nullopt;
-  return *std::ranges::min_element(
-      candidates, {}, [&](const std::string& candidate) { return edit_distance(word, candidate); });
+  return *std::ranges::min_element(candidates, {}, [&](const std::string& candidate) {
+    return std::pair(edit_distance(word, candidate, true), edit_distance(word, candidate, false));
+  });
 }
 
 }  // namespace weft

@@ -26,7 +26,7 @@ std::string lower_case(std::string_view text);
 /// The text in quotes, on one line, and cut if it is long.
 std::string excerpt(std::string_view text);
 
-/// The candidate with the fewest edits from `word`, if there is any candidate.
+/// The candidate that `word` most resembles, or resembles a part of, if there is any candidate.
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);
 
 }  // namespace weft

@@ -22,6 +22,10 @@ std::string labelled_line(const char* file, std::string_view label) {
   return {};
 }
 
+int64_t labelled_bytes(const char* file, std::string_view label) {
+  return std::strtoll(labelled_line(file, label).c_str(), nullptr, 10) * 1024;
+}
+
 /// Threads beyond a container's quota are throttled, and hold up all the others.
 int within_quota(int cores) {
   const auto limit = [&](double quota, double period) {
@@ -59,9 +63,12 @@ int usable_cores() {
   return cores;
 }
 
-// getrusage would also count what the parent held when it started this process.
-int64_t peak_memory_bytes() {
-  return std::strtoll(labelled_line("/proc/self/status", "VmHWM:").c_str(), nullptr, 10) * 1024;
+int64_t host_memory_bytes() {
+  return labelled_bytes("/proc/meminfo", "MemTotal:") +
+         labelled_bytes("/proc/meminfo", "SwapTotal:");
 }
+
+// getrusage would also count what the parent held when it started this process.
+int64_t peak_memory_bytes() { return labelled_bytes("/proc/self/status", "VmHWM:"); }
 
 }  // namespace weft

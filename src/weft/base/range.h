@@ -18,6 +18,9 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+inline int64_t divide_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
+inline int64_t round_up(int64_t size, int64_t unit) { return divide_up(size, unit) * unit; }
+
 /// Part `index` of `size` things cut into `parts`; sizes differ by one at most, and may be 0.
 inline Range even_part(int64_t size, int64_t parts, int64_t index) {
   const auto start = [&](int64_t part) {

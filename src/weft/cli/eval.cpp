@@ -20,7 +20,7 @@ void eval(Settings settings) {
   const Job job{.command = Command::eval,
                 .settings = settings,
                 .config = model.config(),
-                .weights = model.fetch_weights(),
+                .weights = model.fetch_weights(Command::eval),
                 .eval = std::move(data.examples)};
   Evaluation result{};
   run_as_first_rank(static_cast<int>(settings.nproc), [&](Mesh& mesh) {

@@ -4,7 +4,6 @@
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
 #include "weft/cli/commands.h"
-#include "weft/model/config_reader.h"
 #include "weft/train/continuation.h"
 #include "weft/train/job.h"
 #include "weft/train/sampler.h"
@@ -12,10 +11,6 @@
 
 namespace weft::cli {
 namespace {
-
-Json message(const char* role, const std::string& content) {
-  return {{"role", role}, {"content", content}};
-}
 
 std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& model,
                                    bool as_chat) {
@@ -42,28 +37,11 @@ std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& m
   return ids;
 }
 
-/// The special token with which the template ends an answer, which configs often leave out.
-std::optional<TokenId> end_of_turn(const ModelText& text) {
-  const RenderedChat chat =
-      text.chat_template().render({Json::array({message("user", "a"), message("assistant", "b")})});
-  if (chat.answers.empty()) return std::nullopt;
-  const std::string_view answer = std::string_view(chat.text).substr(0, chat.answers[0].bytes.end);
-  for (const std::string& token : text.tokenizer().special_tokens()) {
-    if (answer.ends_with(token)) return text.tokenizer().id_of(token);
-  }
-  return std::nullopt;
-}
-
 std::set<int64_t> stop_tokens(const ModelInput& model, bool as_chat) {
-  const std::vector<int64_t>& from_config = model.text().source().end_tokens;
-  std::set<int64_t> tokens(from_config.begin(), from_config.end());
-  const Path file = model.source().folder() / "generation_config.json";
-  if (std::filesystem::exists(file)) {
-    const auto listed = ConfigReader(read_json_object(file), file).token_ids("eos_token_id");
-    tokens.insert(listed.begin(), listed.end());
-  }
+  const std::vector<int64_t> listed = model.stop_tokens();
+  std::set<int64_t> tokens(listed.begin(), listed.end());
   if (const auto token = model.text().end_of_text()) tokens.insert(*token);
-  if (const auto token = as_chat ? end_of_turn(model.text()) : std::nullopt) tokens.insert(*token);
+  if (const auto token = as_chat ? model.text().end_of_turn() : std::nullopt) tokens.insert(*token);
   return tokens;
 }
 
@@ -89,8 +67,8 @@ void generate(Settings settings) {
   const int64_t positions = model.architecture().positions;
   const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
 
-  const Job job{Command::generate, std::move(settings), model.config(), model.fetch_weights()};
-  if (!job.weights) log::warn("{} has no weights, so they are random.", job.settings.model);
+  const Job job{Command::generate, std::move(settings), model.config(),
+                model.fetch_weights(Command::generate)};
   const auto mesh = single_process();
   const auto decoder = load_decoder(job, *mesh);
   Continuation sequence(*decoder, std::ssize(prompt) + limit);

@@ -33,8 +33,8 @@ void summarize_plan(const Settings& settings, const RunPlan& plan, int64_t examp
   const std::string held = settings.micro_batch_size
                                ? "at most " + counted(*settings.micro_batch_size, "row")
                                : "about " + counted(auto_micro_batch_tokens, "token");
-  const double epochs = static_cast<double>(schedule.updates) / plan.updates_per_epoch;
-  summarize("updates", fmt::format("{} of {} ({:.3g} epoch{}); a process holds {} at once",
+  const double epochs = std::ceil(100.0 * schedule.updates / plan.updates_per_epoch) / 100;
+  summarize("updates", fmt::format("{}, each of {} ({} epoch{}); a process holds {} at once",
                                    format_count(schedule.updates),
                                    counted(std::min(plan.rows_per_update, examples), "row"), epochs,
                                    epochs == 1 ? "" : "s", held));
@@ -48,44 +48,52 @@ void summarize_plan(const Settings& settings, const RunPlan& plan, int64_t examp
   }
 }
 
-/// With the commits pinned, and without the licence to overwrite, which was for this once.
+/// With the commits and the compute type pinned, and without the licence to overwrite, which was
+/// for this once.
 std::string repeatable_settings(Settings settings, const ModelInput& model) {
   settings.model_revision = model.source().commit();
   settings.tokenizer_revision = model.tokenizer_commit();
+  settings.dtype = float_type_name(compute_type(settings));
   settings.overwrite_output_dir = false;
   return to_yaml(settings, Command::train);
 }
 
-void check_room(const Path& folder, int64_t bytes) {
-  std::error_code unknown;
-  const auto free = static_cast<int64_t>(std::filesystem::space(folder, unknown).available);
-  if (!unknown && free < bytes) {
-    reject("the model will take {}, and {} has {} free. Make room, or choose another --output_dir.",
-           format_bytes(bytes), folder.string(), format_bytes(free));
-  }
+void train_and_report(Decoder& decoder, const Job& job, const RunPlan& plan, MetricsFile& metrics) {
+  TrainingProgress progress(plan.schedule.updates);
+  run_updates(decoder, job, [&](const UpdateMetrics& update) {
+    metrics.add(update);
+    if (!std::isfinite(update.loss) || !std::isfinite(update.grad_norm)) {
+      fail(
+          "step {} has a loss of {:.4g} and a gradient norm of {:.4g}, so no model was "
+          "saved.\n{}",
+          update.step, update.loss, update.grad_norm,
+          update.step == 1 ? "Check the model's weights." : "Try a lower --learning_rate.");
+    }
+    progress.add(update);
+  });
 }
 
-void train_and_report(Decoder& decoder, const Job& job, const RunPlan& plan) {
-  MetricsFile metrics(job.settings.output_dir);
-  {
-    TrainingProgress progress(plan.schedule.updates);
-    run_updates(decoder, job, [&](const UpdateMetrics& update) {
-      metrics.add(update);
-      if (!std::isfinite(update.loss) || !std::isfinite(update.grad_norm)) {
-        fail(
-            "step {} has a loss of {:.4g} and a gradient norm of {:.4g}, so no model was "
-            "saved.\n{}",
-            update.step, update.loss, update.grad_norm,
-            update.step == 1 ? "Check the model's weights." : "Try a lower --learning_rate.");
-      }
-      progress.add(update);
-    });
-  }
-  if (job.eval.size() == 0) return;
+void evaluate_and_report(Decoder& decoder, const Job& job, const RunPlan& plan,
+                         MetricsFile& metrics) {
+  log::info("Saved the model; evaluating it.");
   const Evaluation result = evaluate(decoder, job);
   metrics.add(plan.schedule.updates, result);
+  if (!std::isfinite(result.loss))
+    fail("the saved model's loss is {}. Try a lower --learning_rate.", result.loss);
   log::info("eval loss {:.4f}  perplexity {:.4g}  accuracy {:.3f}", result.loss,
             std::exp(result.loss), result.accuracy);
+}
+
+void save(const Decoder& decoder, const FinalWeights& weights, const SmallFiles& small_files,
+          OutputFolder& output) {
+  const log::Activity activity("saving the model");
+  const Path staged = output.stage();
+  weights.save(decoder, staged);
+  for (const auto& [name, bytes] : small_files) {
+    std::filesystem::create_directories((staged / name).parent_path());
+    write_file(staged / name, bytes);
+  }
+  output.publish();
 }
 
 std::string shell_word(const std::string& text) {
@@ -124,9 +132,11 @@ void train(Settings settings) {
   }
 
   Job job{Command::train, settings, model.config()};
+  bool has_chats = false;
   const auto read = [&](std::string_view label, Split split) {
     Dataset data = read_split(settings, model, split);
     summarize_data(label, data, settings);
+    has_chats |= split == Split::train && data.has_chats;
     return std::move(data.examples);
   };
   job.train = read("data", Split::train);
@@ -134,23 +144,22 @@ void train(Settings settings) {
   const RunPlan plan = plan_run(settings, job.train.size());
   summarize_mesh(settings);
   summarize_plan(settings, plan, job.train.size());
-  job.weights = model.fetch_weights();
-  const FinalModel final_model(model, job);
-  summarize("output",
-            fmt::format("{}, {} in {}", settings.output_dir, format_bytes(final_model.bytes()),
-                        float_type_name(final_model.dtype())));
+  job.weights = model.fetch_weights(Command::train);
+  const FinalWeights weights(model.architecture(), job);
+  const SmallFiles small_files = final_small_files(model, weights.dtype(), has_chats);
+  summarize("output", fmt::format("{}, {} in {}", settings.output_dir,
+                                  format_bytes(weights.bytes()), float_type_name(weights.dtype())));
 
-  output.create();
-  check_room(output.path(), final_model.bytes());
-  write_file(output.path() / "run.yaml", repeatable_settings(settings, model));
+  output.claim(weights.bytes());
   RunStatus status(output.path());
+  write_file(output.path() / "run.yaml", repeatable_settings(settings, model));
+  MetricsFile metrics(output.path());
   run_as_first_rank(static_cast<int>(settings.nproc), [&](Mesh& mesh) {
     send_job(mesh, job);
     const auto decoder = load_decoder(job, mesh);
-    train_and_report(*decoder, job, plan);
-    const log::Activity activity("saving the model");
-    final_model.save(*decoder, output.stage());
-    output.publish();
+    train_and_report(*decoder, job, plan, metrics);
+    save(*decoder, weights, small_files, output);
+    if (job.eval.size() > 0) evaluate_and_report(*decoder, job, plan, metrics);
   });
   status.finish();
   log::info("Done in {}. The model is in {}", format_duration(stopwatch.seconds()),

@@ -10,10 +10,12 @@ void worker() {
   run_as_worker([](Mesh& mesh) {
     const Job job = receive_job(mesh);
     const auto decoder = load_decoder(job, mesh);
-    const bool training = job.command == Command::train;
-    if (training) run_updates(*decoder, job, [](const UpdateMetrics& /*update*/) {});
+    if (job.command == Command::train) {
+      const FinalWeights weights(decoder->architecture(), job);
+      run_updates(*decoder, job, [](const UpdateMetrics& /*update*/) {});
+      weights.save(*decoder, {});
+    }
     if (job.eval.size() > 0) evaluate(*decoder, job);
-    if (training) FinalModel::help_save(*decoder);
   });
 }
 

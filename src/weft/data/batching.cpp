@@ -7,11 +7,6 @@
 #include "weft/base/random.h"
 
 namespace weft {
-namespace {
-
-int64_t divide_up(int64_t count, int64_t divisor) { return (count + divisor - 1) / divisor; }
-
-}  // namespace
 
 RowOrder::RowOrder(int64_t rows, int64_t rows_per_update, std::optional<uint64_t> seed)
     : rows_(rows), rows_per_update_(rows_per_update), seed_(seed), order_(rows) {}

@@ -16,7 +16,7 @@ class RowOrder {
   /// Without a seed the rows come in file order.
   RowOrder(int64_t rows, int64_t rows_per_update, std::optional<uint64_t> seed);
 
-  int64_t updates_per_epoch() const { return (rows_ + rows_per_update_ - 1) / rows_per_update_; }
+  int64_t updates_per_epoch() const { return divide_up(rows_, rows_per_update_); }
 
   /// Updates count from 1.
   Rows rows_of(int64_t update);

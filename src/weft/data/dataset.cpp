@@ -127,6 +127,7 @@ class Reader {
     const ExampleView whole{row.example.ids, row.example.labels};
     const auto limit = static_cast<size_t>(options_.max_length);
     const size_t end = row.may_split ? whole.ids.size() : std::min(limit, whole.ids.size());
+    dataset_.has_chats |= row.is_chat;
     int64_t targets = 0;
     for (size_t begin = 0; begin < end; begin += limit) {
       const size_t length = std::min(limit, end - begin);

@@ -31,6 +31,7 @@ struct Dataset {
   Examples examples;
   RowCounts counts;
   std::set<RowKind> kinds;
+  bool has_chats = false;
   std::set<std::string> unused_columns;
 
   /// Such as "chats.jsonl, line 3".

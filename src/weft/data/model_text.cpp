@@ -34,7 +34,7 @@ const std::optional<ChatTemplate>& ModelText::load_template() const {
   return template_.get([&]() -> std::optional<ChatTemplate> {
     const TemplateTokens tokens{tokenizer().named_tokens(), tokenizer().special_tokens()};
     if (source_.template_file.empty()) return ChatTemplate::load(source_.folder, tokens);
-    return ChatTemplate(read_file(source_.template_file), source_.template_file.string(), tokens);
+    return ChatTemplate(source_.template_source, source_.template_file.string(), tokens);
   });
 }
 
@@ -55,6 +55,22 @@ std::optional<TokenId> ModelText::end_of_text() const {
   }
   if (source_.end_tokens.empty()) return std::nullopt;
   return static_cast<TokenId>(source_.end_tokens.front());
+}
+
+std::optional<TokenId> ModelText::end_of_turn() const {
+  const ChatTemplate& format = chat_template();
+  RenderedChat chat;
+  try {
+    chat = format.render({Json::array({message("user", "a"), message("assistant", "b")})});
+  } catch (const InputError&) {
+    return std::nullopt;  // It may well take the user's chats.
+  }
+  if (chat.answers.empty()) return std::nullopt;
+  chat.text.resize(chat.answers.front().bytes.end);
+  for (const std::string& token : tokenizer().special_tokens()) {
+    if (chat.text.ends_with(token)) return tokenizer().id_of(token);
+  }
+  return std::nullopt;
 }
 
 }  // namespace weft

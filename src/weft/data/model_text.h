@@ -23,6 +23,7 @@ class ModelText {
     std::string name;  ///< as the user gave it
     Path folder;
     Path template_file;               ///< empty for the folder's own template
+    std::string template_source;      ///< that file's content
     std::vector<int64_t> end_tokens;  ///< the config's, for a tokenizer that names none
   };
 
@@ -38,6 +39,9 @@ class ModelText {
 
   /// The token that ends a text, if the model has one.
   std::optional<TokenId> end_of_text() const;
+
+  /// The special token with which the chat template ends an answer, if it does.
+  std::optional<TokenId> end_of_turn() const;
 
  private:
   /// Keeps a failure too, or every row would load the file again.

@@ -31,6 +31,10 @@ const Json& as_messages(const Json& messages, const std::string& name) {
       reject("in {}, \"role\" is {}; expected system, user, assistant or tool.", where(),
              describe_field(message, "role"));
     }
+    if (const Json weight = message.value("weight", Json());
+        !weight.is_null() && weight != 0 && weight != 1) {
+      reject("in {}, \"weight\" is {}; expected 0 or 1.", where(), describe(weight));
+    }
     const Json content = message.value("content", Json());
     const bool only_calls = content.is_null() && !message.value("tool_calls", Json()).empty();
     if (!content.is_string() && !only_calls) {
@@ -87,8 +91,12 @@ EncodedRow RowEncoder::encode(const Json& row, const RowShape& shape) const {
       encoded.example =
           from_chat(as_messages(shape.get(row, "messages"), shape.columns.at("messages")),
                     shape.find(row, "tools"), 0);
+      encoded.is_chat = true;
       break;
-    case RowKind::prompt_completion: encoded.example = from_prompt(row, shape); break;
+    case RowKind::prompt_completion:
+      encoded.example = from_prompt(row, shape);
+      encoded.is_chat = shape.get(row, "prompt").is_array();
+      break;
     case RowKind::text: {
       const std::string& text = as_text(shape.get(row, "text"), shape.columns.at("text"));
       encoded = {text.empty() ? Example{} : from_text(text, 0), true};
@@ -171,14 +179,15 @@ Example RowEncoder::from_chat(Json messages, const Json* tools, size_t first_tar
   if (tools != nullptr && !tools->is_array()) {
     reject("\"tools\" is {}; expected a list.", describe(*tools));
   }
-  const RenderedChat chat =
-      text_.chat_template().render({std::move(messages), tools != nullptr ? *tools : Json()});
+  const Chat source{std::move(messages), tools != nullptr ? *tools : Json()};
+  const RenderedChat chat = text_.chat_template().render(source);
   const auto [ids, offsets] = text_.tokenizer().encode(chat.text, false);
   if (!answers_only_) return {ids, ids};
   Example example{ids, std::vector<int32_t>(ids.size(), no_target)};
   size_t index = 0;
   for (const Answer& answer : chat.answers) {
-    if (answer.message < first_target) continue;
+    const bool unwanted = source.messages[answer.message].value("weight", Json()) == 0;
+    if (unwanted || answer.message < first_target) continue;
     for (; index < ids.size() && offsets[index].begin < answer.bytes.end; ++index) {
       if (offsets[index].overlaps(answer.bytes)) example.labels[index] = ids[index];
     }

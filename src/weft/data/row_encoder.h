@@ -9,6 +9,7 @@ namespace weft {
 struct EncodedRow {
   Example example;
   bool may_split;  ///< all of it is to be learnt, so a long one is split and not cut
+  bool is_chat;
 };
 
 /// Turns rows into tokens and labels. Any thread may use it.

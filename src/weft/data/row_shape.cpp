@@ -96,6 +96,12 @@ RowShape detect_shape(const Json& row, const Mapping& renamed) {
     const auto present = [&](const std::string& name) { return shape.find(row, name) != nullptr; };
     if (std::ranges::all_of(candidate.required, present)) return shape;
   }
+  for (const Candidate& candidate : candidates) {
+    if (std::ranges::all_of(candidate.required,
+                            [&](const std::string& name) { return row.contains(name); })) {
+      return shape_of(candidate, renamed);  // Reading the row will name the column that is null.
+    }
+  }
   const Names names = columns_of(row);
   const std::string example = names.size() < 2
                                   ? fmt::format("text={}", names.empty() ? "body" : names[0])

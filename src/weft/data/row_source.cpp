@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <fstream>
 
 #include "weft/base/error.h"
@@ -27,26 +28,37 @@ class Lines {
     read_ahead();
   }
 
-  /// What `next` will return.
-  const std::optional<RawRow>& peek() const { return ahead_; }
+  /// What `next` will return; null at the end.
+  const RawRow* peek() const { return ahead_.empty() ? nullptr : &ahead_.front(); }
 
   std::optional<RawRow> next() {
-    std::optional<RawRow> line = std::move(ahead_);
-    read_ahead();
+    if (ahead_.empty()) return std::nullopt;
+    RawRow line = std::move(ahead_.front());
+    ahead_.pop_front();
+    if (ahead_.empty()) read_ahead();
     return line;
   }
 
+  /// The first few hundred bytes, without taking them.
+  std::string beginning() {
+    std::string bytes;
+    for (size_t index = 0; index < ahead_.size() && bytes.size() < 256; ++index) {
+      bytes.append(ahead_[index].bytes, 0, 256);
+      read_ahead();
+    }
+    return bytes;
+  }
+
   void skip_blank_lines() {
-    while (ahead_ && is_blank(ahead_->bytes)) read_ahead();
+    while (peek() != nullptr && is_blank(peek()->bytes)) next();
   }
 
  private:
   void read_ahead() {
-    ahead_.reset();
     if (taken_ == run_.size() && !read_run()) return;
     const size_t end = std::min(run_.find('\r', taken_), run_.size() - 1) + 1;
-    ahead_ = {++count_, run_.substr(taken_, end - taken_)};
-    if (ahead_->bytes.ends_with('\r')) ahead_->bytes.back() = '\n';
+    ahead_.push_back({++count_, run_.substr(taken_, end - taken_)});
+    if (run_[end - 1] == '\r') ahead_.back().bytes.back() = '\n';
     taken_ = end;
   }
 
@@ -66,7 +78,7 @@ class Lines {
   std::string run_;
   size_t taken_ = 0;
   int64_t count_ = 0;
-  std::optional<RawRow> ahead_;
+  std::deque<RawRow> ahead_;
 };
 
 class JsonLines final : public RowSource {
@@ -146,19 +158,21 @@ std::unique_ptr<RowSource> open_rows(const Path& path, const std::string& sample
   const std::string extension = lower_case(path.extension().string());
   Lines lines(path);
   const bool named_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
-  if (named_json) lines.skip_blank_lines();
-  const std::string_view start = lines.peek() ? lines.peek()->bytes : ""sv;
+  const std::string start = lines.beginning();
   if (const auto format = unreadable_format(extension, start); !format.empty()) {
     reject("{} is {}; weft reads JSON Lines and text, in UTF-8. Convert it first.", path.string(),
            format);
   }
-  if (extension == ".json" && (start.starts_with('[') || start == "{\n")) {
+  std::string tokens = extension == ".txt" ? "" : start;
+  std::erase_if(tokens, [](char byte) { return blanks.find(byte) != blanks.npos; });
+  const bool spans_lines = start.starts_with("{\n") && tokens.starts_with("{\"");
+  if (tokens.starts_with("[{") || spans_lines) {
     reject(
         "{} is one JSON value; weft reads JSON Lines, with an object on each line.\n"
         "For an array of rows: jq -c '.[]' {} > rows.jsonl",
         path.string(), path.string());
   }
-  if (named_json || (extension != ".txt" && start.starts_with("{\""))) {
+  if (named_json || tokens.starts_with("{\"")) {
     return std::make_unique<JsonLines>(std::move(lines));
   }
   return std::make_unique<TextFile>(std::move(lines), sample_by);

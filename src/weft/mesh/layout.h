@@ -33,8 +33,4 @@ struct Piece {
 /// One piece for each part; some may be empty.
 std::vector<Piece> pieces_of(const Layout& layout, int rank, int ranks);
 
-inline Tensor rows_of(const Tensor& tensor, Range rows) {
-  return tensor.narrow(0, rows.begin, rows.size());
-}
-
 }  // namespace weft

@@ -7,6 +7,8 @@
 namespace weft {
 namespace {
 
+constexpr int64_t most_broadcast_elements = 1 << 22;
+
 /// Tensors of any types laid in one buffer, grouped by the rank that they go to or come from.
 class Parcel {
  public:
@@ -32,7 +34,7 @@ class Parcel {
   const Link::Buffer& buffer() const { return buffer_; }
 
  private:
-  static int64_t padded_bytes(const Tensor& tensor) { return (tensor.nbytes() + 63) / 64 * 64; }
+  static int64_t padded_bytes(const Tensor& tensor) { return round_up(tensor.nbytes(), 64); }
 
   std::vector<Tensors> slots_;
   Link::Buffer buffer_;
@@ -108,11 +110,17 @@ class LinkedMesh final : public Mesh {
 
   Tensor broadcast(const Tensor& tensor) override {
     const auto length = stack(at::full({}, tensor.numel(), at::kLong))[0].item<int64_t>();
-    const Tensor shared = is_first() ? tensor : tensor.new_empty({length});
-    const auto from = [&](int sender) { return sender == 0 ? Tensors{shared} : Tensors{}; };
-    const Exchange exchange = start([&](int /*peer*/) { return from(rank_); }, from);
-    exchange.wait();
-    return is_first() ? tensor : exchange.incoming.slots(0).front();
+    Tensor shared = is_first() ? tensor : tensor.new_empty({length});
+    // The first rank makes a copy for each peer, so a long tensor goes in parts.
+    const int64_t parts = divide_up(length * ranks_, most_broadcast_elements);
+    for (int64_t index = 0; index < parts; ++index) {
+      const Tensor part = rows_of(shared, even_part(length, parts, index));
+      const auto from = [&](int sender) { return sender == 0 ? Tensors{part} : Tensors{}; };
+      const Exchange exchange = start([&](int /*peer*/) { return from(rank_); }, from);
+      exchange.wait();
+      copy_all(exchange.incoming.slots(0), {part});
+    }
+    return shared;
   }
 
  private:

@@ -54,7 +54,7 @@ void initialize(const Parameter& parameter, uint64_t seed) {
   parameter.value.fill_(stored.initial_mean);
   if (stored.initial_deviation == 0) return;
   const RandomKey key = RandomKey(seed).fold(stored.name);
-  const int64_t first = parameter.rows.begin * (stored.elements() / stored.shape.front());
+  const int64_t first = parameter.first_element();
   const int64_t count = parameter.value.numel();
   auto* values = parameter.value.data_ptr<float>();
 #pragma omp parallel for

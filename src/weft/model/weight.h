@@ -31,6 +31,9 @@ struct Parameter {
   Range rows;
   Tensor value;
   Tensor gradient;  ///< absent unless the model trains
+
+  /// Where these rows start in the whole tensor, which is what random numbers are keyed by.
+  int64_t first_element() const { return rows.begin * (stored.elements() / stored.shape.front()); }
 };
 
 /// The handle to a tensor that the model computes with. It is whole only while its block runs, so

@@ -36,10 +36,14 @@ void TrainingProgress::add(const UpdateMetrics& update) {
               update.loss, update.grad_norm, update.learning_rate, pace);
     since_line_.lap();
   }
-  const double done = static_cast<double>(update.step) / updates_;
-  activity_.update(terminal ? fmt::format("{} {}  loss {:.4f}  {}", log::bar(done, bar_width),
-                                          position(update.step), update.loss, pace)
-                            : fmt::format("working on step {}/{}", update.step + 1, updates_));
+  if (!terminal) {
+    activity_.update(fmt::format("working on step {}/{}", update.step + 1, updates_));
+    return;
+  }
+  const std::string text =
+      fmt::format("{}  loss {:.4f}  {}", position(update.step), update.loss, pace);
+  const int width = std::clamp<int>(log::terminal_width() - 2 - std::ssize(text), 0, bar_width);
+  activity_.update(log::bar(static_cast<double>(update.step) / updates_, width) + ' ' + text);
 }
 
 void summarize(std::string_view label, std::string_view text) { log::info("{:9}{}", label, text); }

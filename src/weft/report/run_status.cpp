@@ -27,9 +27,10 @@ void mark_failed() {
 }
 
 void end_by_signal(int signal) {
-  mark_failed();
-  if (isatty(STDERR_FILENO) == 1) {
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, "\n", 1);
+  if (running) {
+    mark_failed();
+    constexpr std::string_view message = "\nerror: a signal stopped the run before its end.\n";
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
   }
   std::signal(signal, SIG_DFL);
   std::raise(signal);

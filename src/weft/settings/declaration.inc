@@ -4,23 +4,24 @@
 
 // Model
 WEFT_SETTING(std::string, model, "", .commands = everywhere, .decides_maths = true,
-  .aliases = {"model_name_or_path"},
+  .is_path = true, .aliases = {"model_name_or_path"},
   .help = "Hub id or folder; a bare config.json trains from scratch")
 WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .decides_maths = true,
-  .shown_default = "main", .help = "the Hub branch, tag or commit")
+  .belongs_to = "model", .shown_default = "main", .help = "the Hub branch, tag or commit")
 WEFT_SETTING(std::string, tokenizer, "", .commands = everywhere, .decides_maths = true,
-  .aliases = {"tokenizer_name"}, .shown_default = "the model's",
+  .is_path = true, .aliases = {"tokenizer_name"}, .shown_default = "the model's",
   .help = "Hub id or folder; rows of input_ids need none")
 WEFT_SETTING(std::string, tokenizer_revision, "", .commands = everywhere, .decides_maths = true,
-  .shown_default = "main", .help = "the Hub branch, tag or commit of `tokenizer`")
+  .belongs_to = "tokenizer", .shown_default = "main",
+  .help = "the Hub branch, tag or commit of `tokenizer`")
 WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .decides_maths = true,
-  .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
+  .is_path = true, .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
   .help = "a Jinja file; the output carries it")
 
 // Data
 WEFT_SETTING(Names, dataset, {}, .commands = with_data, .decides_maths = true,
-  .aliases = {"dataset_name"}, .help = "JSON Lines or text files")
-WEFT_SETTING(Names, eval_dataset, {}, .commands = with_loss,
+  .is_path = true, .aliases = {"dataset_name"}, .help = "JSON Lines or text files")
+WEFT_SETTING(Names, eval_dataset, {}, .commands = with_loss, .is_path = true,
   .help = "files that `eval` reads in place of `dataset`, and `train` evaluates on at the end")
 WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .decides_maths = true,
   .shown_default = "detected",
@@ -106,8 +107,9 @@ WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .help = "most tokens whose logits are held at once; auto is 512")
 
 // Output
-WEFT_SETTING(std::string, output_dir, "", .commands = in_train, .aliases = {"save_dir"},
-  .shown_default = "runs/<run_name>", .help = "where the model and its metrics go")
+WEFT_SETTING(std::string, output_dir, "", .commands = in_train, .is_path = true,
+  .aliases = {"save_dir"}, .shown_default = "runs/<run_name>",
+  .help = "where the model and its metrics go")
 WEFT_SETTING(std::string, run_name, "", .commands = in_train,
   .shown_default = "the model's name and a hash of the settings", .help = "names the run")
 WEFT_SETTING(bool, overwrite_output_dir, false, .commands = in_train,

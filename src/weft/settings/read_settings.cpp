@@ -13,7 +13,8 @@ class Reader {
   void apply(const std::vector<Entry>& layer, bool may_repeat) {
     for (const Entry& entry : layer) {
       for (const SettingInfo& other : all_settings()) {
-        if (other.key == entry.info->stands_for || other.stands_for == entry.info->key) {
+        if (other.key == entry.info->stands_for || other.stands_for == entry.info->key ||
+            other.belongs_to == entry.info->key) {
           other.assign(settings_, nullptr);
           given_.erase(other.key);
         }
@@ -70,10 +71,14 @@ class Reader {
 };
 
 /// A file serves several commands, but a flag was typed for this one.
-void mention_unused(Command command, const std::vector<Entry>& flags) {
+void mention_unused(Command command, const std::vector<Entry>& flags, const Settings& settings) {
   Names unused;
   for (const Entry& flag : flags) {
     if (!flag.info->used_by(command)) unused.push_back(flag.where);
+    if (flag.info->key == "num_train_epochs" && settings.max_steps) {
+      log::warn("max_steps is {}, which wins over {}. --max_steps -1 turns it off.",
+                *settings.max_steps, flag.where);
+    }
   }
   if (!unused.empty())
     log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
@@ -90,7 +95,7 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   if (settings.model.empty()) {
     reject("no model is given. Pass --model with a Hub id or a folder; --help lists the settings.");
   }
-  mention_unused(command, line.flags);
+  mention_unused(command, line.flags, settings);
   return settings;
 }
 

@@ -75,7 +75,7 @@ void parse(const Json& value, const SettingInfo& /*info*/, bool& field) {
 void parse(const Json& value, const SettingInfo& info, std::string& field) {
   if (info.choices.empty()) {
     if (!value.is_string()) reject("text");
-    field = value;
+    field = info.is_path ? expand_home(value) : value.get<std::string>();
     return;
   }
   field = as_word(value);
@@ -84,10 +84,11 @@ void parse(const Json& value, const SettingInfo& info, std::string& field) {
   }
 }
 
-void parse(const Json& value, const SettingInfo& /*info*/, Names& field) {
+void parse(const Json& value, const SettingInfo& info, Names& field) {
   if (value.is_object() || !std::ranges::all_of(value, &Json::is_string)) reject("a list of names");
   field = value.is_string() ? split_at_commas(value) : value.get<Names>();
   if (std::ranges::count(field, "") > 0) reject("a list of names, none of them empty");
+  if (info.is_path) std::ranges::transform(field, field.begin(), expand_home);
 }
 
 void parse(const Json& value, const SettingInfo& info, Mapping& field) {

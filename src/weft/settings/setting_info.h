@@ -11,12 +11,14 @@ namespace weft {
 struct SettingInfo {
   unsigned commands;  ///< a bit for each command that uses it
   bool decides_maths = false;
+  bool is_path = false;  ///< so ~ is the home folder
   double minimum = -std::numeric_limits<double>::infinity();
   double maximum = std::numeric_limits<double>::infinity();
   double below = std::numeric_limits<double>::infinity();
   Names choices;
   Names aliases;
   std::string stands_for;     ///< the setting that this one is another way to give
+  std::string belongs_to;     ///< a flag for that setting voids the file's value of this one
   std::string shown_default;  ///< where the default is no plain value
   std::string help;
 

@@ -1,11 +1,11 @@
 #include "weft/store/hub_model.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/store/file_names.h"
 #include "weft/store/hub_names.h"
 #include "weft/store/paths.h"
 #include "weft/store/safetensors.h"
@@ -14,19 +14,12 @@
 namespace weft {
 namespace {
 
-/// The config comes last, so that a run that was killed leaves no snapshot that looks usable.
-constexpr auto small_files = std::to_array<const char*>({
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.json",
-    "merges.txt",
-    "tokenizer.model",
-    "chat_template.jinja",
-    "config.json",
-});
+std::vector<const char*> small_files() {
+  std::vector<const char*> files(tokenizer_files.begin(), tokenizer_files.end());
+  // The config comes last, so that a run that was killed leaves no snapshot that looks usable.
+  files.insert(files.end(), {"generation_config.json", "config.json"});
+  return files;
+}
 
 std::string_view first_sentence(std::string_view message) {
   return message.substr(0, message.find(".\n"));
@@ -46,7 +39,7 @@ bool HubModel::knows_weights(const std::string& commit) const {
 }
 
 bool HubModel::has_small_files(const std::string& commit) const {
-  return std::ranges::all_of(small_files, [&](const char* file) {
+  return std::ranges::all_of(small_files(), [&](const char* file) {
     return cache_.has(commit, file) || cache_.known_absent(commit, file);
   });
 }
@@ -102,7 +95,10 @@ std::string HubModel::update(const std::string& revision, Need need, HubClient::
     cache_.remember_absent(listing.commit, safetensors::single_file);
     fetch(listing.commit, safetensors::index_file);
   }
-  for (const char* file : small_files) {
+  for (const std::string& file : listing.files) {
+    if (Path(file).parent_path() == template_folder) fetch(listing.commit, file);
+  }
+  for (const char* file : small_files()) {
     if (listed(file)) {
       fetch(listing.commit, file);
     } else {

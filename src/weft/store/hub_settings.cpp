@@ -4,8 +4,6 @@
 #include <cctype>
 #include <cstdlib>
 #include <initializer_list>
-#include <pwd.h>
-#include <unistd.h>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
@@ -28,10 +26,8 @@ Variable first_set(std::initializer_list<const char*> names) {
 }
 
 bool is_true(const Variable& variable) {
-  std::string word = variable.value;
-  for (char& letter : word)
-    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  return word == "1" || word == "ON" || word == "YES" || word == "TRUE";
+  const std::string word = lower_case(variable.value);
+  return word == "1" || word == "on" || word == "yes" || word == "true";
 }
 
 /// Replaces $NAME and ${NAME}, where NAME is set.
@@ -108,16 +104,6 @@ HubSettings HubSettings::from_environment() {
       .metadata_timeout = seconds_from("HF_HUB_ETAG_TIMEOUT"),
       .download_timeout = seconds_from("HF_HUB_DOWNLOAD_TIMEOUT"),
   };
-}
-
-Path expand_home(const std::string& path) {
-  if (path != "~" && !path.starts_with("~/")) return path;
-  std::string home = first_set({"HOME"}).value;
-  if (home.empty()) {
-    const passwd* user = getpwuid(getuid());
-    home = user != nullptr ? user->pw_dir : "~";
-  }
-  return home + path.substr(1);
 }
 
 }  // namespace weft

@@ -21,7 +21,4 @@ struct HubSettings {
   static HubSettings from_environment();
 };
 
-/// The path with a leading "~" replaced by the user's home.
-Path expand_home(const std::string& path);
-
 }  // namespace weft

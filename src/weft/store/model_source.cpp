@@ -16,17 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Empty where the folder cannot be listed.
-std::vector<std::string> names_in(const Path& folder) {
-  std::error_code ignored;
-  std::vector<std::string> names;
-  for (const auto& item : fs::directory_iterator(folder, ignored)) {
-    names.push_back(item.path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
 bool names_a_repository(const std::string& model) {
   return is_repo_id(model) && !model.ends_with(".json") && !model.ends_with(".safetensors");
 }
@@ -64,7 +53,7 @@ void warn_of_revision(const std::string& local, const std::string& revision) {
 
 ModelSource ModelSource::open(const std::string& model, const std::string& revision) {
   ModelSource source;
-  const Path path = expand_home(model);
+  const Path path = model;
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
 
@@ -99,7 +88,7 @@ void ModelSource::fetch_weights() const {
 }
 
 TokenizerSource open_tokenizer(const std::string& tokenizer, const std::string& revision) {
-  const Path path = expand_home(tokenizer);
+  const Path path = tokenizer;
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) {
     warn_of_revision(tokenizer, revision);

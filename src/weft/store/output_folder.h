@@ -1,23 +1,11 @@
 #pragma once
 
-#include <array>
-#include <string_view>
-
 #include "weft/base/files.h"
 
 namespace weft {
 
-inline constexpr std::array<std::string_view, 8> tokenizer_files{"tokenizer.json",
-                                                                 "tokenizer_config.json",
-                                                                 "special_tokens_map.json",
-                                                                 "added_tokens.json",
-                                                                 "vocab.json",
-                                                                 "merges.txt",
-                                                                 "tokenizer.model",
-                                                                 "chat_template.jinja"};
-
-/// A run's `output_dir`. A model that is there stays whole until its successor is complete, and
-/// for good unless `overwrite` is set.
+/// A run's `output_dir`. A model that is there stays whole, with its run's records, until its
+/// successor is complete, and for good unless `overwrite` is set.
 class OutputFolder {
  public:
   /// Only checks, and throws an InputError if the run could not leave its model there.
@@ -28,7 +16,8 @@ class OutputFolder {
 
   const Path& path() const { return path_; }
 
-  void create() const;
+  /// Makes the folder and keeps other runs out of it. `bytes` is what the model will take.
+  void claim(int64_t bytes);
 
   /// An empty, hidden folder to write the new model into.
   const Path& stage();
@@ -37,8 +26,12 @@ class OutputFolder {
   void publish();
 
  private:
+  void refuse_to_overwrite() const;
+  void lock();
+
   Path path_;
   bool overwrite_;
+  int lock_ = -1;
   Path staged_;
 };
 

@@ -1,5 +1,7 @@
 #include "weft/store/stored_weights.h"
 
+#include <cmath>
+
 #include <ATen/ops/empty.h>
 #include <fmt/ranges.h>
 
@@ -98,7 +100,14 @@ void save_weights(const Decoder& decoder, const std::vector<TensorInfo>& tensors
   if (mesh.is_first()) writer.emplace(folder, tensors, max_shard_bytes);
   for (const Parameter& parameter : decoder.parameters()) {
     const Tensors whole = mesh.gather({{parameter.stored.layout(), parameter.value, at::kFloat}})();
-    if (writer) writer->write(whole.front());
+    if (!writer) continue;
+    if (!std::isfinite(whole.front().sum().item<float>())) {
+      fail(
+          "{} is not finite in the type to save, so no model was saved.\nTry a lower "
+          "--learning_rate.",
+          parameter.stored.name);
+    }
+    writer->write(whole.front());
   }
   if (writer) writer->finish();
 }

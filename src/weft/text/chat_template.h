@@ -25,6 +25,10 @@ struct Chat {
   Json tools;     ///< a list, or null
 };
 
+inline Json message(const char* role, const std::string& content) {
+  return {{"role", role}, {"content", content}};
+}
+
 struct Answer {
   size_t message;  ///< its index in Chat::messages
   /// From where generation would start up to and with the marker that ends the turn.

@@ -4,26 +4,34 @@
 #include "weft/train/inputs.h"
 #include "weft/train/job.h"
 
+// Both parts of the trained model's folder are worked out before training, so that nothing that
+// happens to the source meanwhile can cost the run.
+
 namespace weft {
 
-/// What the trained model's folder holds besides the weights' values. All of it is read before
-/// training, so that nothing that happens to the source meanwhile can cost the run.
-class FinalModel {
+/// Each tensor keeps the name and, unless `save_dtype` is set, the type that it came with.
+class FinalWeights {
  public:
-  FinalModel(const ModelInput& model, const Job& job);
+  FinalWeights(const Architecture& model, const Job& job);
 
-  /// The type of most of the weights.
-  DType dtype() const { return dtype_; }
+  /// The type of most of them.
+  DType dtype() const;
   int64_t bytes() const;
 
-  /// The other ranks call `help_save` meanwhile.
+  /// All ranks take part, and the first one writes. The decoder's weights are rounded too, so
+  /// that it goes on to compute what the saved model will.
   void save(const Decoder& decoder, const Path& folder) const;
-  static void help_save(const Decoder& decoder);
 
  private:
   std::vector<TensorInfo> tensors_;
-  DType dtype_;
-  std::map<std::string, std::string> files_;  ///< by name
+  std::vector<bool> came_narrow_;
+  uint64_t seed_;
 };
+
+/// The content of the config, the generation config and the tokenizer's files, by their paths in
+/// the folder.
+using SmallFiles = std::map<Path, std::string>;
+
+SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_on_chats);
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #include "weft/train/inputs.h"
 
+#include "weft/base/format.h"
+#include "weft/base/host.h"
 #include "weft/base/log.h"
 #include "weft/kernels/device.h"
 #include "weft/model/config_reader.h"
@@ -25,6 +27,13 @@ ModelInput::ModelInput(const Settings& settings)
                          .folder = source_.folder(),
                          .template_file = settings.chat_template,
                          .end_tokens = config.token_ids("eos_token_id")};
+  if (!text.template_file.empty()) text.template_source = read_file(text.template_file);
+  const Path generation_file = source_.folder() / "generation_config.json";
+  if (std::filesystem::exists(generation_file))
+    generation_config_ = read_json_object(generation_file);
+  stop_tokens_ = ConfigReader(generation_config_, generation_file).token_ids("eos_token_id");
+  if (stop_tokens_.empty()) stop_tokens_ = text.end_tokens;
+
   if (!settings.tokenizer.empty()) {
     const TokenizerSource other = open_tokenizer(settings.tokenizer, settings.tokenizer_revision);
     text.name = settings.tokenizer;
@@ -39,8 +48,23 @@ ModelInput::ModelInput(const Settings& settings)
   if (!settings.chat_template.empty()) text_->chat_template();
 }
 
-std::optional<Path> ModelInput::fetch_weights() const {
-  if (!source_.has_weights()) return std::nullopt;
+std::optional<Path> ModelInput::fetch_weights(Command command) const {
+  const bool training = command == Command::train;
+  // A float32 weight, and for training its gradient and AdamW's two moments.
+  const int64_t bytes_per_weight = training ? 16 : 4;
+  const double needed =
+      static_cast<double>(WeightTable(architecture_).parameter_count()) * bytes_per_weight;
+  if (host_memory_bytes() > 0 && needed > host_memory_bytes()) {
+    reject(
+        "the model needs {:.1f} GB, at {} bytes a weight, and this host has {}.\nUse a smaller "
+        "model, or a host with more memory.",
+        needed / 1e9, bytes_per_weight, format_bytes(host_memory_bytes()));
+  }
+  if (!source_.has_weights()) {
+    if (!training)
+      log::warn("{} comes without weights, so they are random.", source_.config_file().string());
+    return std::nullopt;
+  }
   source_.fetch_weights();
   const log::Activity activity("checking the weights");
   StoredWeights(source_.folder(), architecture_).check_spare_tensors(architecture_);
@@ -71,8 +95,15 @@ Dataset read_split(const Settings& settings, const ModelInput& model, Split spli
   if (options.files.empty()) {
     reject("no data is given. Pass --dataset with a JSON Lines or text file.");
   }
-  return read_dataset(options, RowEncoder(model.text(), model.architecture().vocabulary,
-                                          settings.assistant_only_loss));
+  const RowEncoder encoder(model.text(), model.architecture().vocabulary,
+                           settings.assistant_only_loss);
+  Dataset data = read_dataset(options, encoder);
+  if (training && data.has_chats && !model.text().end_of_turn()) {
+    log::warn(
+        "the chat template ends an answer with none of the tokenizer's special tokens, so the "
+        "model will not learn to stop.\nUse a template that writes eos_token after each answer.");
+  }
+  return data;
 }
 
 DType compute_type(const Settings& settings) {

@@ -17,15 +17,24 @@ class ModelInput {
   const Architecture& architecture() const { return architecture_; }
   const ModelText& text() const { return *text_; }
 
+  /// generation_config.json; an empty object if there is none.
+  const Json& generation_config() const { return generation_config_; }
+
+  /// The tokens that transformers stops generating at.
+  const std::vector<int64_t>& stop_tokens() const { return stop_tokens_; }
+
   /// Empty unless `tokenizer` names a Hub repository.
   const std::string& tokenizer_commit() const { return tokenizer_commit_; }
 
-  /// Downloads and checks the weights. Returns their folder, or nothing for a bare config.
-  std::optional<Path> fetch_weights() const;
+  /// Downloads and checks the weights, unless the host cannot hold them for that command. Returns
+  /// their folder, or nothing for a bare config.
+  std::optional<Path> fetch_weights(Command command) const;
 
  private:
   ModelSource source_;
   Json config_;
+  Json generation_config_ = Json::object();
+  std::vector<int64_t> stop_tokens_;
   Architecture architecture_;
   std::string tokenizer_commit_;
   std::unique_ptr<ModelText> text_;

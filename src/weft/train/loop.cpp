@@ -27,7 +27,7 @@ int64_t largest_peak_memory(Mesh& mesh) {
 
 RunPlan plan_run(const Settings& settings, int64_t examples) {
   const int64_t rows = settings.total_batch_size * settings.gradient_accumulation_steps;
-  const int64_t per_epoch = (examples + rows - 1) / rows;
+  const int64_t per_epoch = divide_up(examples, rows);
   const int64_t updates =
       settings.max_steps.value_or(std::llround(std::ceil(settings.num_train_epochs * per_epoch)));
   if (updates == 0) {
@@ -45,6 +45,10 @@ RunPlan plan_run(const Settings& settings, int64_t examples) {
     reject(
         "learning_rate_end is {}, but a constant schedule does not decay. Try --scheduler linear.",
         schedule.end);
+  }
+  if (schedule.end > schedule.peak) {
+    reject("learning_rate_end is {}, above the learning_rate of {}. Lower it.", schedule.end,
+           schedule.peak);
   }
   return {rows, per_epoch, schedule};
 }

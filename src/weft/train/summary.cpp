@@ -55,7 +55,7 @@ void summarize_data(std::string_view label, const Dataset& data, const Settings&
   const int64_t targets = data.examples.targets();
   std::string rows = counted(counts.rows, "row");
   if (counts.rows != data.examples.size())
-    rows += " make " + counted(data.examples.size(), "example");
+    rows += " as " + counted(data.examples.size(), "example");
   summarize(label,
             fmt::format("{}: {}, {}, {}", name_files(data.files), rows,
                         counted(data.examples.tokens(), "token"), counted(targets, "target")));
@@ -74,8 +74,9 @@ void summarize_data(std::string_view label, const Dataset& data, const Settings&
     log::warn("skipped {}. The first:\n{}", counted(counts.bad, "bad row"), counts.first_bad);
   }
   if (counts.without_targets > 0) {
-    log::warn("dropped {} with no target within max_length {}.",
-              counted(counts.without_targets, "row"), *settings.max_length);
+    log::warn(
+        "dropped {} with no target: empty, without an answer, or cut before it at max_length {}.",
+        counted(counts.without_targets, "row"), *settings.max_length);
   }
   const double lost = static_cast<double>(counts.lost_targets) / (targets + counts.lost_targets);
   if (lost > tolerable_loss_of_targets) {

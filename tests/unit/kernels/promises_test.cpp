@@ -144,7 +144,7 @@ TEST(Arena, TakesTheSmallestBlockThatFitsAndJoinsNeighbours) {
   arena.release(blocks[1]);
   EXPECT_EQ(arena.allocate(4096 + 64 + 1024), blocks[0]);
   EXPECT_FALSE(arena.release(&blocks));
-  EXPECT_THAT([&] { arena.allocate(size_t{1} << 60); }, fails_with("cannot allocate"));
+  EXPECT_THROW(arena.allocate(size_t{1} << 60), std::bad_alloc);
 }
 
 TEST(Arena, BlocksNeverOverlapAcrossThreadsAndChunks) {

@@ -39,6 +39,8 @@ TEST(Settings, RelatedKeysCombine) {
   EXPECT_EQ(read("warmup_steps: 0\nwarmup_ratio: 0.1").warmup_steps, 0.1);
   EXPECT_EQ(read("warmup_steps: 10\nwarmup_ratio: 0").warmup_steps, 10);
   EXPECT_EQ(read("dtype: auto\nbf16: true").dtype, "bfloat16");
+  EXPECT_EQ(read("model_revision: v1").model_revision, "v1");
+  EXPECT_EQ(read("model_revision: v1", {"--model=other"}).model_revision, "");
   EXPECT_EQ(read("max_steps: -1").max_steps, std::nullopt);
 }
 

@@ -7,8 +7,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 
-#include "weft/base/error.h"
-#include "weft/base/format.h"
+#include "weft/base/range.h"
 
 namespace weft {
 namespace {
@@ -24,11 +23,9 @@ constexpr bool sanitized = true;
 constexpr bool sanitized = false;
 #endif
 
-size_t rounded(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
-
 /// Empty on failure.
 std::span<std::byte> map_memory(size_t bytes, int flags) {
-  bytes = rounded(bytes, huge_page);
+  bytes = round_up(bytes, huge_page);
   void* start =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   if (start == MAP_FAILED) return {};
@@ -78,7 +75,7 @@ Arena::~Arena() {
 }
 
 void* Arena::allocate(size_t bytes) {
-  bytes = rounded(std::max<size_t>(bytes, 1), alignment);
+  bytes = round_up(std::max<size_t>(bytes, 1), alignment);
   const std::scoped_lock lock(mutex_);
   if (free_by_size_.empty() || free_by_size_.rbegin()->first < bytes) grow(bytes);
   const auto [size, start] = *free_by_size_.lower_bound({bytes, nullptr});
@@ -100,10 +97,7 @@ void Arena::grow(size_t bytes) {
   std::span<std::byte> chunk;
   if (bytes <= chunk_bytes_) chunk = map_memory(chunk_bytes_, MAP_NORESERVE);
   if (chunk.empty()) chunk = map_memory(bytes, 0);
-  if (chunk.empty()) {
-    fail("cannot allocate {} for a tensor: {}", format_bytes(static_cast<int64_t>(bytes)),
-         system_error_text());
-  }
+  if (chunk.empty()) throw std::bad_alloc();
   chunks_.push_back(chunk);
   add_free(chunk.data(), chunk.size());
 }

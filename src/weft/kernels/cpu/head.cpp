@@ -64,8 +64,6 @@ namespace {
 HWY_EXPORT(exponentiate_columns);
 HWY_EXPORT(scale_columns);
 
-Tensor rows_of(const Tensor& x, Range rows) { return x.narrow(0, rows.begin, rows.size()); }
-
 /// The softmax over the vocabulary for one chunk of tokens.
 class ChunkSoftmax {
  public:

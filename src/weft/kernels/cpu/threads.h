@@ -24,9 +24,6 @@ void for_each_part(int64_t parts, c10::function_ref<void(int64_t part)> work);
 /// Calls `work` on ranges that together cover `items`, side by side.
 void for_each_range(int64_t items, int64_t item_size, c10::function_ref<void(Range)> work);
 
-inline int64_t divide_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
-inline int64_t round_up(int64_t size, int64_t unit) { return divide_up(size, unit) * unit; }
-
 /// Like `even_part`, with every cut at a multiple of `unit`.
 inline Range aligned_part(int64_t size, int64_t parts, int64_t index, int64_t unit) {
   const Range units = even_part(divide_up(size, unit), parts, index);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+
+namespace weft {
+
+/// The files of a Hugging Face folder that belong to its tokenizer.
+inline constexpr std::array tokenizer_files{"tokenizer.json",
+                                            "tokenizer_config.json",
+                                            "special_tokens_map.json",
+                                            "added_tokens.json",
+                                            "vocab.json",
+                                            "merges.txt",
+                                            "tokenizer.model",
+                                            "chat_template.jinja"};
+
+/// Holds the chat templates other than the default one, such as tool_use.jinja.
+inline constexpr const char* template_folder = "additional_chat_templates";
+
+}  // namespace weft
