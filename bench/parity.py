@@ -3,6 +3,7 @@ losses and gradient norms of the first updates, the saved model, and several pro
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -54,8 +55,10 @@ def train_peer(examples: list[Example], options: argparse.Namespace) -> list[dic
         for loss in losses(model, examples[done * options.rows : (done + 1) * options.rows]):
             loss.backward()
             total += loss.item()
+        # PyTorch sums the squares in float32, which loses digits on a large embedding.
+        exact = math.hypot(*(weight.grad.double().norm().item() for weight in model.parameters()))
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        history.append({"loss": total, "grad_norm": norm.item()})
+        history.append({"loss": total, "grad_norm": norm.item(), "exact_norm": exact})
         optimizer.step()
         optimizer.zero_grad()
     return history
@@ -94,6 +97,8 @@ def compare(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, s
     theirs = train_peer(examples, options)
     yield "first loss", gap(ours[:1], theirs[:1], "loss")
     yield "first gradient norm", gap(ours[:1], theirs[:1], "grad_norm")
+    exact = [{"grad_norm": theirs[0]["exact_norm"]}]
+    yield "the same, with PyTorch's gradient summed in float64", gap(ours[:1], exact, "grad_norm")
     yield f"losses of {options.updates} updates", gap(ours, theirs, "loss")
 
     sample = examples[-options.rows :]

@@ -38,7 +38,7 @@ std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& m
 }
 
 std::set<int64_t> stop_tokens(const ModelInput& model, bool as_chat) {
-  const std::vector<int64_t> listed = model.stop_tokens();
+  const std::vector<int64_t>& listed = model.stop_tokens();
   std::set<int64_t> tokens(listed.begin(), listed.end());
   if (const auto token = model.text().end_of_text()) tokens.insert(*token);
   if (const auto token = as_chat ? model.text().end_of_turn() : std::nullopt) tokens.insert(*token);

@@ -15,7 +15,8 @@ Tensor as_bytes(const std::vector<Value>& values) {
 template <typename Value>
 void from_bytes(const Tensor& bytes, std::vector<Value>& values) {
   const auto* first = static_cast<const Value*>(bytes.data_ptr());
-  values.assign(first, first + bytes.nbytes() / sizeof(Value));
+  const size_t count = bytes.nbytes() / sizeof(Value);
+  values.assign(first, first + count);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ std::string describe_field(const Json& object, const char* key) {
   return object.contains(key) ? describe(object[key]) : "missing";
 }
 
-const Json& as_messages(const Json& messages, const std::string& name) {
+Json as_messages(const Json& messages, const std::string& name) {
   if (!messages.is_array() || messages.empty()) {
     reject("\"{}\" is {}; expected a list of messages.", name, describe(messages));
   }
@@ -112,7 +112,8 @@ std::vector<int32_t> RowEncoder::read_ids(const Json& list, const std::string& n
   for (const Json& id : list) {
     if (!id.is_number_integer()) reject("\"{}\" holds {}; expected token ids.", name, describe(id));
     const auto value = id.get<double>();
-    if ((value < 0 || value >= vocabulary_) && !(are_labels && value == no_target)) {
+    const bool is_ignored = are_labels && value == no_target;
+    if ((value < 0 || value >= vocabulary_) && !is_ignored) {
       reject("\"{}\" holds the token id {}, outside the model's vocabulary of {} (0 to {}{}).",
              name, id.dump(), vocabulary_, vocabulary_ - 1,
              are_labels ? ", or -100 for no loss" : "");

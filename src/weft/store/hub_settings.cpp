@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <initializer_list>
+#include <unistd.h>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
