@@ -101,6 +101,10 @@ install_with_rattler() {
 install_packages() {
   local tool action=create
   [[ ! -d $prefix/conda-meta ]] || action=install
+  if [[ -n ${SSL_CERT_FILE:-} && -z ${MAMBA_SSL_VERIFY:-}${CONDA_SSL_VERIFY:-} ]]; then
+    # mamba would trust only its own certificates, and fail behind a company's proxy.
+    local -x MAMBA_SSL_VERIFY=$SSL_CERT_FILE
+  fi
   for tool in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
     if command -v "$tool" >/dev/null; then
       quietly "installing packages with ${tool##*/}" \
