@@ -43,7 +43,7 @@ void print_rows(const WeightReader& reader, const std::string& name, Range rows)
   shape.at(0) = rows.size();
   const Tensor values = at::empty(shape, at::kDouble);
   reader.read_rows(name, rows, values);
-  std::fwrite(values.data_ptr(), 1, values.nbytes(), stdout);
+  if (!rows.empty()) std::fwrite(values.data_ptr(), 1, values.nbytes(), stdout);
 }
 
 void copy(const WeightReader& reader, const Path& target, const std::string& type,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <vector>
 
 #include <fmt/format.h>
@@ -54,6 +55,21 @@ std::string lower_case(std::string_view text) {
   std::string lower;
   for (const unsigned char byte : text) lower += static_cast<char>(std::tolower(byte));
   return lower;
+}
+
+std::string wrap(std::string_view text, size_t indent, size_t width) {
+  std::string wrapped;
+  size_t column = indent;
+  for (const auto word : std::views::split(text, ' ')) {
+    if (column > indent) {
+      const bool fits = column + 1 + word.size() <= width;
+      wrapped += fits ? " " : '\n' + std::string(indent, ' ');
+      column = fits ? column + 1 : indent;
+    }
+    wrapped.append(word.begin(), word.end());
+    column += word.size();
+  }
+  return wrapped;
 }
 
 std::string excerpt(std::string_view text) {

@@ -23,6 +23,9 @@ std::string format_duration(double seconds);
 /// Of ASCII letters only.
 std::string lower_case(std::string_view text);
 
+/// Breaks text that starts at column `indent` between its words, and indents the further lines.
+std::string wrap(std::string_view text, size_t indent, size_t width);
+
 /// The text in quotes, on one line, and cut if it is long.
 std::string excerpt(std::string_view text);
 

@@ -46,6 +46,10 @@ void TrainingProgress::add(const UpdateMetrics& update) {
   activity_.update(log::bar(static_cast<double>(update.step) / updates_, width) + ' ' + text);
 }
 
-void summarize(std::string_view label, std::string_view text) { log::info("{:9}{}", label, text); }
+void summarize(std::string_view label, std::string_view text) {
+  constexpr size_t indent = 9;
+  const size_t width = log::is_terminal() ? log::terminal_width() : SIZE_MAX;
+  log::info("{:{}}{}", label, indent, wrap(text, indent, width));
+}
 
 }  // namespace weft

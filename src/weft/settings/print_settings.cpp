@@ -1,7 +1,6 @@
-#include <ranges>
-
 #include <fmt/ranges.h>
 
+#include "weft/base/format.h"
 #include "weft/base/random.h"
 #include "weft/settings/setting_info.h"
 
@@ -29,21 +28,6 @@ std::string default_of(const SettingInfo& info) {
 std::string meaning_of(const SettingInfo& info) {
   if (info.choices.empty()) return info.help;
   return fmt::format("{}: {}", fmt::join(info.choices, ", "), info.help);
-}
-
-std::string wrap(const std::string& text, size_t indent, size_t width) {
-  std::string wrapped;
-  size_t column = indent;
-  for (const auto word : std::views::split(text, ' ')) {
-    if (column > indent) {
-      const bool fits = column + 1 + word.size() <= width;
-      wrapped += fits ? " " : '\n' + std::string(indent, ' ');
-      column = fits ? column + 1 : indent;
-    }
-    wrapped.append(word.begin(), word.end());
-    column += word.size();
-  }
-  return wrapped;
 }
 
 }  // namespace
