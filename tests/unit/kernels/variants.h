@@ -8,6 +8,7 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 #include <hwy/targets.h>
+#include <oneapi/dnnl/dnnl.h>
 
 #include "kernels/tensors.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
@@ -38,7 +39,9 @@ inline void for_each_variant(int rounds, const std::function<void(Variant&)>& ch
   std::vector<std::pair<const Kernels*, DType>> routes{{&cpu_kernels(), at::kFloat},
                                                        {&widened, at::kBFloat16}};
   // With plain AVX-512, oneDNN emulates the bfloat16 instructions.
-  if (cpu_instruction_set() == "AVX-512") routes.emplace_back(&native, at::kBFloat16);
+  constexpr unsigned avx512 = dnnl_cpu_isa_avx512_core;
+  if ((dnnl_get_effective_cpu_isa() & avx512) == avx512)
+    routes.emplace_back(&native, at::kBFloat16);
 
   unsigned seed = 0;
   for (const int threads : {1, 2, 5}) {
