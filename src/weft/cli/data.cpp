@@ -82,15 +82,15 @@ void print_histogram(const Examples& examples) {
     lengths[index] = std::ssize(examples[index].ids);
   }
   std::ranges::sort(lengths);
-  const auto width = static_cast<int64_t>(std::bit_ceil<uint64_t>((lengths.back() + 11) / 12));
-  std::vector<int64_t> counts((lengths.back() - 1) / width + 1);
+  const auto width = static_cast<int64_t>(std::bit_ceil<uint64_t>(divide_up(lengths.back(), 12)));
+  std::vector<int64_t> counts(divide_up(lengths.back(), width));
   for (const int64_t length : lengths) ++counts[(length - 1) / width];
 
   print(fmt::format("\nTokens per example: shortest {}, median {}, longest {}\n", lengths.front(),
                     lengths[lengths.size() / 2], lengths.back()));
   const int64_t tallest = std::ranges::max(counts);
   for (int64_t bin = (lengths.front() - 1) / width; bin < std::ssize(counts); ++bin) {
-    const int64_t blocks = (counts[bin] * 40 + tallest - 1) / tallest;
+    const int64_t blocks = divide_up(counts[bin] * 40, tallest);
     print(fmt::format("{:>7} – {:<7}{:>11} {}\n", bin * width + 1, (bin + 1) * width,
                       format_count(counts[bin]), log::bar(1, static_cast<int>(blocks))));
   }

@@ -67,8 +67,8 @@ Range attended_range(const Json& mask, const std::string& name) {
   return range;
 }
 
-Json slice(const Json& list, Range range) {
-  return Json::array_t(list.begin() + range.begin, list.begin() + range.end);
+std::span<const Json> slice(const Json& list, Range range) {
+  return std::span(list.get_ref<const Json::array_t&>()).subspan(range.begin, range.size());
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ EncodedRow RowEncoder::encode(const Json& row, const RowShape& shape) const {
   return encoded;
 }
 
-std::vector<int32_t> RowEncoder::read_ids(const Json& list, const std::string& name,
+std::vector<int32_t> RowEncoder::read_ids(std::span<const Json> list, const std::string& name,
                                           bool are_labels) const {
   std::vector<int32_t> ids;
   for (const Json& id : list) {

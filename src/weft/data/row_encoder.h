@@ -29,7 +29,8 @@ class RowEncoder {
   /// The assistant's turns from message `first_target` on are to be learnt.
   Example from_chat(Json messages, const Json* tools, size_t first_target) const;
 
-  std::vector<int32_t> read_ids(const Json& list, const std::string& name, bool are_labels) const;
+  std::vector<int32_t> read_ids(std::span<const Json> list, const std::string& name,
+                                bool are_labels) const;
 
   const ModelText& text_;
   int64_t vocabulary_;

@@ -44,8 +44,10 @@ bool check_folder(const Path& folder) {
   return has_weights;
 }
 
+std::string or_main(const std::string& revision) { return revision.empty() ? "main" : revision; }
+
 void warn_of_revision(const std::string& local, const std::string& revision) {
-  if (revision.empty() || revision == "main") return;
+  if (or_main(revision) == "main") return;
   log::warn("the revision {} has no effect, because {} is not on the Hub.", revision, local);
 }
 
@@ -70,8 +72,7 @@ ModelSource ModelSource::open(const std::string& model, const std::string& revis
   } else if (names_a_repository(model)) {
     HubModel hub(model);
     source.repo_ = model;
-    source.commit_ =
-        hub.fetch_small_files(revision.empty() ? "main" : revision, HubModel::Need::model);
+    source.commit_ = hub.fetch_small_files(or_main(revision), HubModel::Need::model);
     source.folder_ = hub.folder(source.commit_);
     source.config_file_ = source.folder_ / "config.json";
     source.has_weights_ = true;
@@ -101,8 +102,7 @@ TokenizerSource open_tokenizer(const std::string& tokenizer, const std::string& 
         tokenizer);
   }
   HubModel hub(tokenizer);
-  const std::string commit =
-      hub.fetch_small_files(revision.empty() ? "main" : revision, HubModel::Need::tokenizer);
+  const std::string commit = hub.fetch_small_files(or_main(revision), HubModel::Need::tokenizer);
   return {hub.folder(commit), commit};
 }
 

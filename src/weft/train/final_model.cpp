@@ -4,6 +4,7 @@
 
 #include "weft/store/file_names.h"
 #include "weft/store/rounding.h"
+#include "weft/store/safetensors.h"
 #include "weft/store/stored_weights.h"
 
 namespace weft {
@@ -62,9 +63,7 @@ DType FinalWeights::dtype() const {
 
 int64_t FinalWeights::bytes() const {
   int64_t total = 0;
-  for (const TensorInfo& info : tensors_) {
-    total += c10::multiply_integers(info.shape) * c10::elementSize(info.dtype);
-  }
+  for (const TensorInfo& info : tensors_) total += safetensors::byte_count(info);
   return total;
 }
 
