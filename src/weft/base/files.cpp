@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <random>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <utility>
@@ -15,11 +16,33 @@
 namespace weft {
 namespace {
 
+constexpr size_t huge_page_bytes = size_t{2} << 20;
+constexpr size_t direct_buffer_bytes = 4 * huge_page_bytes;
+
+/// In huge pages, which the kernel hands to the disk with far less work.
+std::shared_ptr<char> make_direct_buffer() {
+  auto* memory = static_cast<char*>(std::aligned_alloc(huge_page_bytes, direct_buffer_bytes));
+  if (memory == nullptr) throw std::bad_alloc();
+  madvise(memory, direct_buffer_bytes, MADV_HUGEPAGE);
+  return {memory, std::free};
+}
+
 [[noreturn]] void cannot_read(const Path& path) {
   reject("cannot read {}: {}. Check the path.", path.string(), system_error_text());
 }
 
 }  // namespace
+
+bool write_all(int descriptor, std::span<const char> bytes, int64_t& offset) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(pwrite(descriptor, bytes.data(), bytes.size(), offset));
+    if (count < 0) return false;
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+  return true;
+}
 
 void cannot_write(const Path& path) {
   const bool is_full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
@@ -65,11 +88,13 @@ std::string InputFile::read_rest() const {
 
 std::string read_file(const Path& path) { return InputFile(path).read_rest(); }
 
-AtomicFile::AtomicFile(Path path)
+AtomicFile::AtomicFile(Path path, Mode mode)
     : path_(std::move(path)),
       temporary_(temporary_beside(path_)),
+      buffer_(mode == Mode::direct ? make_direct_buffer() : nullptr),
       descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) cannot_write(path_);
+  if (buffer_) set_direct(true);
 }
 
 AtomicFile::~AtomicFile() {
@@ -77,15 +102,33 @@ AtomicFile::~AtomicFile() {
   unlink(temporary_.c_str());
 }
 
+void AtomicFile::set_direct(bool is_direct) {
+  is_direct_ = fcntl(descriptor_, F_SETFL, is_direct ? O_DIRECT : 0) == 0 && is_direct;
+}
+
+void AtomicFile::put(std::string_view bytes) {
+  const int64_t start = written_;
+  while (!write_all(descriptor_, bytes.substr(written_ - start), written_)) {
+    if (errno != EINVAL || !is_direct_) cannot_write(path_);
+    set_direct(false);  // The file system wants another alignment, or the last write was short.
+  }
+}
+
+void AtomicFile::flush() { put({buffer_.get(), std::exchange(buffered_, 0)}); }
+
 void AtomicFile::write(std::string_view bytes) {
+  if (!buffer_) return put(bytes);
   while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
-    if (count < 0) cannot_write(path_);
+    const size_t count = bytes.copy(buffer_.get() + buffered_, direct_buffer_bytes - buffered_);
     bytes.remove_prefix(count);
+    buffered_ += count;
+    if (buffered_ == direct_buffer_bytes) flush();
   }
 }
 
 void AtomicFile::commit() {
+  if (is_direct_) set_direct(false);  // The rest is no whole number of blocks.
+  flush();
   if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
       rename(temporary_.c_str(), path_.c_str()) != 0) {
     cannot_write(path_);
@@ -137,6 +180,11 @@ std::string expand_home(const std::string& path) {
     home = user != nullptr ? user->pw_dir : "~";
   }
   return home + path.substr(1);
+}
+
+Path user_cache_folder() {
+  const char* folder = std::getenv("XDG_CACHE_HOME");
+  return expand_home(folder != nullptr && *folder != '\0' ? folder : "~/.cache");
 }
 
 Path temporary_beside(const Path& path) {

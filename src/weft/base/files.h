@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,7 +41,11 @@ std::string read_file(const Path& path);
 /// temporary name, which `commit` syncs and renames, and the destructor otherwise removes.
 class AtomicFile {
  public:
-  explicit AtomicFile(Path path);
+  /// `direct` is for large files, and writes past the page cache where the file system allows it:
+  /// filling that cache would take a core from training, and push the tokens out.
+  enum class Mode { cached, direct };
+
+  explicit AtomicFile(Path path, Mode mode = Mode::cached);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
@@ -49,14 +54,23 @@ class AtomicFile {
   void commit();
 
  private:
+  void put(std::string_view bytes);
+  void flush();
+  void set_direct(bool is_direct);
+
   Path path_;
   Path temporary_;
+  std::shared_ptr<char> buffer_;  // Only with Mode::direct.
+  size_t buffered_ = 0;
+  int64_t written_ = 0;
   int descriptor_;
+  bool is_direct_ = false;
 };
 
 void write_file(const Path& path, std::string_view bytes);
 
-/// The same for a folder: it is filled under a hidden name, and removed unless it is committed.
+/// As AtomicFile, for a folder: it is filled under a hidden name, and removed unless it is
+/// committed.
 class StagedFolder {
  public:
   explicit StagedFolder(const Path& beside);
@@ -71,6 +85,9 @@ class StagedFolder {
   Path path_;
 };
 
+/// Writes at `offset`, and moves it past what was written. Returns false with `errno` set.
+[[nodiscard]] bool write_all(int descriptor, std::span<const char> bytes, int64_t& offset);
+
 /// Throws with what `errno` says, and a remedy. So do the next two where they fail.
 [[noreturn]] void cannot_write(const Path& path);
 void make_folders(const Path& folder);
@@ -84,6 +101,9 @@ std::vector<std::string> names_in(const Path& folder);
 
 /// Replaces a leading ~ by the home folder, as a shell would.
 std::string expand_home(const std::string& path);
+
+/// $XDG_CACHE_HOME, or ~/.cache.
+Path user_cache_folder();
 
 /// A hidden name beside `path` that no other process, on any host, will choose.
 Path temporary_beside(const Path& path);

@@ -59,6 +59,12 @@ std::string shell_word(const std::string& text) {
   return quoted + "'";
 }
 
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower;
   for (const unsigned char byte : text) lower += static_cast<char>(std::tolower(byte));

@@ -26,6 +26,9 @@ std::string shell_word(const std::string& text);
 /// Of ASCII letters only.
 std::string lower_case(std::string_view text);
 
+/// Without the spaces, tabs and line ends around it.
+std::string_view trimmed(std::string_view text);
+
 /// Breaks text that starts at column `indent` between its words, and indents the further lines.
 std::string wrap(std::string_view text, size_t indent, size_t width);
 

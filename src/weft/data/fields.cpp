@@ -4,18 +4,13 @@
 #include <cmath>
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 
 namespace weft {
 namespace {
 
 /// Past this a number's digits were lost when it was read.
 constexpr double largest_exact_float = 1e15;
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view spaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-  return text.substr(0, text.find_last_not_of(spaces) + 1);
-}
 
 bool looks_like_json(const Json& value) {
   if (!value.is_string()) return false;

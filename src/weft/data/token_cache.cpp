@@ -18,11 +18,6 @@ constexpr size_t checksum_length = 16;
 constexpr time_t seconds_to_settle = 2;
 constexpr std::chrono::hours abandoned_after{24};
 
-Path user_cache() {
-  const char* folder = std::getenv("XDG_CACHE_HOME");
-  return expand_home(folder != nullptr && *folder != '\0' ? folder : "~/.cache");
-}
-
 std::string checksum_of(const Path& path, const std::string& name) {
   const log::Activity activity("taking the checksum of " + name);
   const InputFile file(path);
@@ -51,7 +46,7 @@ void remove_abandoned(const Path& folder) {
 }  // namespace
 
 TokenCache::TokenCache(const std::string& cache_dir)
-    : folder_((cache_dir.empty() ? user_cache() : Path(cache_dir)) / "weft" / "tokens") {}
+    : folder_((cache_dir.empty() ? user_cache_folder() : Path(cache_dir)) / "weft" / "tokens") {}
 
 Path TokenCache::path_of(const Json& key, std::string_view extension) const {
   return folder_ / fmt::format("{}.{}", FileSum::of(to_bytes(key)).checksum, extension);

@@ -36,13 +36,8 @@ void TokenFileWriter::Appender::append(std::span<const std::byte> bytes) {
 }
 
 void TokenFileWriter::Appender::flush() {
-  for (std::span rest(buffer_); !rest.empty();) {
-    const ssize_t count =
-        TEMP_FAILURE_RETRY(pwrite(descriptor_, rest.data(), rest.size(), written_));
-    if (count < 0) give_up();
-    rest = rest.subspan(count);
-    written_ += count;
-  }
+  const std::span bytes(reinterpret_cast<const char*>(buffer_.data()), buffer_.size());
+  if (!write_all(descriptor_, bytes, written_)) give_up();
   buffer_.clear();
 }
 

@@ -94,7 +94,7 @@ Path chosen_cache;
 void HubSettings::use_cache(const Path& folder) { chosen_cache = folder; }
 
 HubSettings HubSettings::from_environment() {
-  const Path user_cache = path_from({"XDG_CACHE_HOME"}, expand_home("~/.cache"));
+  const Path user_cache = expand_variables(user_cache_folder());
   const Path home = path_from({"HF_HOME"}, user_cache / "huggingface");
   const Variable token = find_token(home);
   const Variable offline = first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});

@@ -92,13 +92,7 @@ void PartialBlob::resume() {
 }
 
 void PartialBlob::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count =
-        TEMP_FAILURE_RETRY(pwrite(descriptor_, bytes.data(), bytes.size(), size_));
-    if (count < 0) cannot_cache(path_);
-    bytes.remove_prefix(count);
-    size_ += count;
-  }
+  if (!write_all(descriptor_, bytes, size_)) cannot_cache(path_);
 }
 
 void PartialBlob::clear() {

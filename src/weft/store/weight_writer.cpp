@@ -36,7 +36,7 @@ WeightWriter::WeightWriter(const Path& folder, std::vector<TensorInfo> tensors,
 
 void WeightWriter::start_shard() {
   const auto& [name, range] = shards_[shards_written_];
-  file_ = std::make_unique<BulkFile>(folder_ / name);
+  file_ = std::make_unique<AtomicFile>(folder_ / name, AtomicFile::Mode::direct);
   digest_ = Digest();
   append(safetensors::header(std::span(tensors_).subspan(range.begin, range.size())));
 }

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "weft/base/files.h"
 #include "weft/base/range.h"
-#include "weft/store/bulk_file.h"
 #include "weft/store/digest.h"
 #include "weft/store/tensor_info.h"
 
@@ -38,7 +38,7 @@ class WeightWriter {
   int64_t values_written_ = 0;  ///< of the tensor that is being written
   int64_t tensors_written_ = 0;
   int64_t shards_written_ = 0;
-  std::unique_ptr<BulkFile> file_;
+  std::unique_ptr<AtomicFile> file_;
   Digest digest_;
   FileSums sums_;
 };

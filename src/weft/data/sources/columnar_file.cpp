@@ -35,10 +35,10 @@ class TemporaryCopy {
   TemporaryCopy& operator=(const TemporaryCopy&) = delete;
 
   Path fill(Input& input) const {
+    int64_t written = 0;
     for (std::string_view bytes = input.ahead(); !bytes.empty(); bytes = input.ahead()) {
-      const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
-      if (count < 0) cannot_write(name_);
-      input.skip(count);
+      if (!write_all(descriptor_, bytes, written)) cannot_write(name_);
+      input.skip(bytes.size());
     }
     return fmt::format("/proc/self/fd/{}", descriptor_);
   }

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "weft/base/format.h"
 #include "weft/data/sources/csv_layout.h"
 #include "weft/data/sources/encoding.h"
 #include "weft/data/sources/formats.h"

@@ -5,6 +5,7 @@
 #include <span>
 #include <tuple>
 
+#include "weft/base/format.h"
 #include "weft/data/sources/input.h"
 
 namespace weft::sources {

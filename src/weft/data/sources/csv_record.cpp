@@ -1,5 +1,6 @@
 #include "weft/data/sources/csv_record.h"
 
+#include "weft/base/format.h"
 #include "weft/data/sources/input.h"
 
 namespace weft::sources {

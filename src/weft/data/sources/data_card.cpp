@@ -5,6 +5,7 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include "weft/base/format.h"
 #include "weft/data/sources/encoding.h"
 
 namespace weft::sources {

@@ -93,7 +93,4 @@ class Input {
 
 int64_t count_line_ends(std::string_view text);
 
-/// Without the spaces, tabs and line ends around it.
-std::string_view trimmed(std::string_view text);
-
 }  // namespace weft::sources

@@ -1,6 +1,7 @@
 // Cuts JSON into rows without parsing it. JSON Lines are cut at line ends alone, so that a bad row
 // never takes the next one with it.
 
+#include "weft/base/format.h"
 #include "weft/data/sources/encoding.h"
 #include "weft/data/sources/formats.h"
 #include "weft/data/sources/json_row.h"

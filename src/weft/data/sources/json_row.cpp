@@ -4,6 +4,7 @@
 
 #include <simdjson.h>
 
+#include "weft/base/format.h"
 #include "weft/data/sources/encoding.h"
 
 namespace weft::sources {

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "weft/base/format.h"
 #include "weft/data/sources/compression.h"
 #include "weft/data/sources/csv_layout.h"
 #include "weft/data/sources/encoding.h"
