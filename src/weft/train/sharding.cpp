@@ -88,7 +88,7 @@ Splits splits_for(Rule& rule, const StoredTensor& tensor, const Spelling& spelli
   return splits;
 }
 
-std::string describe(const Splits& splits) {
+std::string describe_splits(const Splits& splits) {
   Names entries;
   for (const Axes& axes : splits) {
     std::vector<std::string_view> names;
@@ -147,7 +147,7 @@ std::string Sharding::table(const MeshShape& mesh) const {
     const auto ruled = storage_.find(tensor.name);
     const Layout layout{tensor.shape,
                         ruled != storage_.end() ? ruled->second : built_in_splits(tensor)};
-    rows.push_back({tensor.name, fmt::format("{}", tensor.shape), describe(layout.splits),
+    rows.push_back({tensor.name, fmt::format("{}", tensor.shape), describe_splits(layout.splits),
                     fmt::format("{}", shape_of(layout.stored({mesh}))), rule});
   }
   std::array<size_t, 4> widths{};
