@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t block_bytes = 1 << 20;
+constexpr int64_t checksum_block_bytes = 1 << 20;
 constexpr size_t checksum_length = 16;
 /// Some file systems keep times to the second, so a later change could have a fresh file's times.
 constexpr time_t seconds_to_settle = 2;
@@ -23,8 +23,8 @@ std::string checksum_of(const Path& path, const std::string& name) {
   const InputFile file(path);
   Digest digest;
   std::vector<char> block;
-  for (int64_t begin = 0, size = file.size(); begin < size; begin += block_bytes) {
-    block.resize(std::min(block_bytes, size - begin));
+  for (int64_t begin = 0, size = file.size(); begin < size; begin += checksum_block_bytes) {
+    block.resize(std::min(checksum_block_bytes, size - begin));
     file.read(begin, block);
     digest.add(std::span<const char>(block));
   }
@@ -57,7 +57,8 @@ std::optional<std::string> TokenCache::fingerprint(const DataFile& file, bool ma
   const Path path = file.fetch();
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  if (status.st_size <= block_bytes || time(nullptr) - status.st_ctime <= seconds_to_settle) {
+  if (status.st_size <= checksum_block_bytes ||
+      time(nullptr) - status.st_ctime <= seconds_to_settle) {
     return checksum_of(path, file.name);
   }
   const Json state = {

@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-constexpr int64_t block_bytes = 1 << 20;
+constexpr int64_t write_block_bytes = 1 << 20;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ void TokenFileWriter::Appender::give_up() const {
 
 void TokenFileWriter::Appender::append(std::span<const std::byte> bytes) {
   buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
-  if (std::ssize(buffer_) >= block_bytes) flush();
+  if (std::ssize(buffer_) >= write_block_bytes) flush();
 }
 
 void TokenFileWriter::Appender::flush() {
@@ -80,8 +80,8 @@ const Path& TokenFileWriter::finish(const Json& notes) {
   const Mark end = mark();
   entries_.flush();
   const InputFile entries(entries_.path());
-  for (int64_t begin = 0; begin < end.entry_bytes; begin += block_bytes) {
-    std::vector<char> block(std::min(block_bytes, end.entry_bytes - begin));
+  for (int64_t begin = 0; begin < end.entry_bytes; begin += write_block_bytes) {
+    std::vector<char> block(std::min(write_block_bytes, end.entry_bytes - begin));
     entries.read(begin, block);
     words_.append(std::as_bytes(std::span(block)));
   }

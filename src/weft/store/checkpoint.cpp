@@ -13,10 +13,11 @@ namespace fs = std::filesystem;
 
 constexpr int format_version = 1;
 constexpr std::string_view name_prefix = "checkpoint-";
-constexpr int64_t block_bytes = 1 << 20;
+constexpr int64_t checksum_block_bytes = 1 << 20;
 
 template <typename... Args>
-[[noreturn]] void damaged(const Path& folder, fmt::format_string<Args...> fault, Args&&... args) {
+[[noreturn]] void damaged_checkpoint(const Path& folder, fmt::format_string<Args...> fault,
+                                     Args&&... args) {
   throw DamagedCheckpoint(fmt::format("{} is damaged: {}.", folder.string(),
                                       fmt::format(fault, std::forward<Args>(args)...)));
 }
@@ -29,8 +30,8 @@ std::string checksum_of_manifest(std::string_view text) {
 std::string checksum_of(const InputFile& file, const std::function<void(int64_t)>& on_block) {
   Digest digest;
   std::string block;
-  for (int64_t offset = 0, size = file.size(); offset < size; offset += block_bytes) {
-    block.resize(std::min(block_bytes, size - offset));
+  for (int64_t offset = 0, size = file.size(); offset < size; offset += checksum_block_bytes) {
+    block.resize(std::min(checksum_block_bytes, size - offset));
     file.read(offset, block);
     digest.add(std::span<const char>(block));
     on_block(std::ssize(block));
@@ -41,11 +42,12 @@ std::string checksum_of(const InputFile& file, const std::function<void(int64_t)
 }  // namespace
 
 Checkpoint Checkpoint::open(const Path& folder) {
-  if (!fs::is_regular_file(folder / manifest_file)) damaged(folder, "{} is missing", manifest_file);
+  if (!fs::is_regular_file(folder / manifest_file))
+    damaged_checkpoint(folder, "{} is missing", manifest_file);
   const std::string text = read_file(folder / manifest_file);
   Json manifest = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!manifest.is_object() || manifest["checksum"] != checksum_of_manifest(text)) {
-    damaged(folder, "{} is cut short or altered", manifest_file);
+    damaged_checkpoint(folder, "{} is cut short or altered", manifest_file);
   }
   if (manifest["version"] > format_version) {
     reject("{} has version {} of the format, and this weft knows up to {}. Use a newer weft.",
@@ -54,7 +56,8 @@ Checkpoint Checkpoint::open(const Path& folder) {
   Checkpoint checkpoint{folder, manifest["state"]};
   const Json& files = manifest["files"];
   for (const auto& [name, sum] : files.items()) {
-    if (!stays_inside(name)) damaged(folder, "it lists {}, which lies outside it", excerpt(name));
+    if (!stays_inside(name))
+      damaged_checkpoint(folder, "it lists {}, which lies outside it", excerpt(name));
     checkpoint.files[name] = {sum.at("bytes"), sum.at("xxh3")};
   }
   return checkpoint;
@@ -67,10 +70,10 @@ void Checkpoint::verify(bool with_optimizer) const {
   });
   int64_t total = 0;
   for (const auto& [name, sum] : wanted) {
-    if (!fs::is_regular_file(folder / name)) damaged(folder, "{} is missing", name);
+    if (!fs::is_regular_file(folder / name)) damaged_checkpoint(folder, "{} is missing", name);
     if (const int64_t bytes = InputFile(folder / name).size(); bytes != sum.bytes) {
-      damaged(folder, "{} has {} bytes, and had {}", name, format_count(bytes),
-              format_count(sum.bytes));
+      damaged_checkpoint(folder, "{} has {} bytes, and had {}", name, format_count(bytes),
+                         format_count(sum.bytes));
     }
     total += sum.bytes;
   }
@@ -82,7 +85,7 @@ void Checkpoint::verify(bool with_optimizer) const {
   };
   for (const auto& [name, sum] : wanted) {
     if (checksum_of(InputFile(folder / name), show) != sum.checksum) {
-      damaged(folder, "{} does not match its checksum", name);
+      damaged_checkpoint(folder, "{} does not match its checksum", name);
     }
   }
 }

@@ -15,14 +15,13 @@ namespace {
 
 using msgpack::expect;
 using msgpack::Header;
-using msgpack::Kind;
 using msgpack::read_text;
 
 /// The fields of a training state, other than its parameters.
 const std::set<std::string_view> state_fields{"step", "opt_state", "tx_init", "hyperparameters",
                                               "module_config_args"};
 
-const std::map<std::string_view, DType> types{
+const std::map<std::string_view, DType> array_types{
     {"float64", DType::Double},
     {"float32", DType::Float},
     {"float16", DType::Half},
@@ -52,7 +51,7 @@ void require(bool holds, const FileCursor& cursor, const std::string& name) {
 }
 
 void add_dimension(FileCursor& cursor, TensorInfo& info) {
-  info.shape.push_back(expect(cursor, Kind::integer));
+  info.shape.push_back(expect(cursor, msgpack::Kind::integer));
   require(info.shape.back() >= 0 && std::ssize(info.shape) <= most_dimensions, cursor, info.name);
 }
 
@@ -66,23 +65,23 @@ void check_size(const FileTensor& array, const Path& path) {
 
 /// Flax's extension type 1 is an array and 3 a scalar. Both hold [shape, type, bytes].
 bool is_array(const Header& header) {
-  return header.kind == Kind::extension &&
+  return header.kind == msgpack::Kind::extension &&
          (header.extension_type == 1 || header.extension_type == 3);
 }
 
 FileTensor read_array(FileCursor cursor, const std::string& name) {
   FileTensor array{.info = {name}};
-  require(expect(cursor, Kind::array) == 3, cursor, name);
-  for (int64_t left = expect(cursor, Kind::array); left > 0; --left) {
+  require(expect(cursor, msgpack::Kind::array) == 3, cursor, name);
+  for (int64_t left = expect(cursor, msgpack::Kind::array); left > 0; --left) {
     add_dimension(cursor, array.info);
   }
   const std::string type = read_text(cursor);
-  if (!types.contains(type)) {
+  if (!array_types.contains(type)) {
     reject("{}: the array {} has type {}, which weft cannot read.\nUse an unquantized model.",
            cursor.path().string(), excerpt(name), excerpt(type));
   }
-  array.info.dtype = types.at(type);
-  array.extents = {cursor.skip(expect(cursor, Kind::binary))};
+  array.info.dtype = array_types.at(type);
+  array.extents = {cursor.skip(expect(cursor, msgpack::Kind::binary))};
   check_size(array, cursor.path());
   return array;
 }
@@ -90,7 +89,7 @@ FileTensor read_array(FileCursor cursor, const std::string& name) {
 /// Flax writes a tuple as a map from "0", "1" and so on.
 template <typename Visit>
 void for_each_member(FileCursor& cursor, const std::string& name, const Visit& visit) {
-  const int64_t count = expect(cursor, Kind::map);
+  const int64_t count = expect(cursor, msgpack::Kind::map);
   for (int64_t index = 0; index < count; ++index) {
     require(read_text(cursor) == std::to_string(index), cursor, name);
     visit();
@@ -115,7 +114,7 @@ FileTensor read_chunked(FileCursor& cursor, int64_t fields, const std::string& n
       });
     } else {
       require(field == "__msgpack_chunked_array__", cursor, name);
-      expect(cursor, Kind::boolean);
+      expect(cursor, msgpack::Kind::boolean);
     }
   }
   require(!array.extents.empty(), cursor, name);
@@ -137,21 +136,22 @@ void read_setting(const std::string& key, FileCursor& payload, EasyFile& content
     return;
   }
   const Header header = msgpack::read_header(payload);
-  if (header.kind == Kind::real) contents.config[key] = header.real;
-  if (header.kind == Kind::integer) contents.config[key] = static_cast<double>(header.number);
+  if (header.kind == msgpack::Kind::real) contents.config[key] = header.real;
+  if (header.kind == msgpack::Kind::integer)
+    contents.config[key] = static_cast<double>(header.number);
 }
 
 void read_record(FileCursor& cursor, EasyFile& contents) {
-  const bool is_pair = expect(cursor, Kind::array) == 2;
+  const bool is_pair = expect(cursor, msgpack::Kind::array) == 2;
   std::vector<std::string> path;
   constexpr int64_t deepest = 100;
-  const int64_t depth = expect(cursor, Kind::array);
+  const int64_t depth = expect(cursor, msgpack::Kind::array);
   if (!is_pair || depth == 0 || depth > deepest) {
     damaged(cursor.path(), "the record before byte {} has no valid path",
             format_count(cursor.position()));
   }
   while (std::ssize(path) < depth) path.push_back(read_text(cursor));
-  FileCursor payload = cursor.take(expect(cursor, Kind::binary));
+  FileCursor payload = cursor.take(expect(cursor, msgpack::Kind::binary));
 
   if (state_fields.contains(path.front())) {
     // A state that was saved without its optimizer has None there.
@@ -164,7 +164,7 @@ void read_record(FileCursor& cursor, EasyFile& contents) {
   const std::string name = fmt::format("{}", fmt::join(path, "/"));
   check_name(cursor.path(), name);
   const Header header = msgpack::read_header(payload);
-  if (!is_array(header) && header.kind != Kind::map) return;
+  if (!is_array(header) && header.kind != msgpack::Kind::map) return;
   if (contents.arrays.contains(name)) damaged(cursor.path(), "{} is there twice", excerpt(name));
   contents.arrays[name] = is_array(header) ? read_array(payload.take(header.number), name)
                                            : read_chunked(payload, header.number, name);

@@ -21,7 +21,7 @@ bool takes(FileCursor& cursor, std::string_view signature) {
   return cursor.text(std::ssize(signature)) == signature;
 }
 
-void require(bool holds, const Path& path) {
+void require_intact(bool holds, const Path& path) {
   if (holds) return;
   damaged(path, "the zip archive is cut short or damaged, or torch.save did not write it");
 }
@@ -36,7 +36,7 @@ FileCursor find_directory(const InputFile& file) {
   const int64_t tail_start = file.size() - std::ssize(tail);
   file.read(tail_start, tail);
   const size_t found = tail.rfind(end_signature, tail.size() - end_bytes);
-  require(found != std::string::npos, file.path());
+  require_intact(found != std::string::npos, file.path());
   const int64_t end = tail_start + static_cast<int64_t>(found);
 
   const auto directory = [&](FileCursor record, int64_t skipped, int width) {
@@ -48,7 +48,7 @@ FileCursor find_directory(const InputFile& file) {
   if (!takes(locator, locator64_signature)) return directory(cursor_at(file, end), 12, 4);
   locator.skip(4);  // the disk
   FileCursor end64 = cursor_at(file, number(locator, 8));
-  require(takes(end64, end64_signature), file.path());
+  require_intact(takes(end64, end64_signature), file.path());
   return directory(end64, 36, 8);
 }
 
@@ -75,7 +75,7 @@ ZipArchive::ZipArchive(const InputFile& file) : file_(file) {
 }
 
 void ZipArchive::read_entry(FileCursor& directory) {
-  require(takes(directory, entry_signature), file_.path());
+  require_intact(takes(directory, entry_signature), file_.path());
   directory.skip(16);  // versions, flags, the method, the date and the checksum
   int64_t packed_size = number(directory, 4);
   int64_t size = number(directory, 4);

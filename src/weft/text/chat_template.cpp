@@ -96,24 +96,24 @@ AnswerStyle learn_style(const jinja::Template& source, const jinja::Entries& var
   }
 }
 
-struct Source {
+struct TemplateSource {
   std::string text;
   std::string name;
 };
 
 /// The model's template of that name. Files hide those in tokenizer_config.json.
-std::optional<Source> find_source(const Path& folder, const std::string& name) {
+std::optional<TemplateSource> find_source(const Path& folder, const std::string& name) {
   const Path main = folder / "chat_template.jinja";
   const Path file =
       name == "default" ? main : folder / "additional_chat_templates" / (name + ".jinja");
-  if (exists(file)) return Source{read_file(file), file.string()};
+  if (exists(file)) return TemplateSource{read_file(file), file.string()};
   const Path path = folder / "tokenizer_config.json";
   if (exists(main) || !exists(path)) return {};
 
   const Json templates = read_json_object(path).value("chat_template", Json());
   const std::string where = fmt::format("the chat template in {}", path.string());
   if (templates.is_null() || (templates.is_string() && name != "default")) return {};
-  if (templates.is_string()) return Source{templates.get<std::string>(), where};
+  if (templates.is_string()) return TemplateSource{templates.get<std::string>(), where};
   if (!templates.is_array()) {
     reject("{} is {}; expected a string or a list.", where, describe(templates));
   }
@@ -123,7 +123,8 @@ std::optional<Source> find_source(const Path& folder, const std::string& name) {
              describe(entry));
     }
     if (entry["name"] == name) {
-      return Source{entry["template"].get<std::string>(), fmt::format("{} ({})", where, name)};
+      return TemplateSource{entry["template"].get<std::string>(),
+                            fmt::format("{} ({})", where, name)};
     }
   }
   if (name != "default") return {};
@@ -149,10 +150,10 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string name, const Temp
     : parts_(std::make_shared<Parts>(source, std::move(name), tokens)) {}
 
 std::optional<ChatTemplate> ChatTemplate::load(const Path& folder, const TemplateTokens& tokens) {
-  const std::optional<Source> usual = find_source(folder, "default");
+  const std::optional<TemplateSource> usual = find_source(folder, "default");
   if (!usual) return {};
   ChatTemplate result(usual->text, usual->name, tokens);
-  if (const std::optional<Source> tool_use = find_source(folder, "tool_use")) {
+  if (const std::optional<TemplateSource> tool_use = find_source(folder, "tool_use")) {
     try {
       result.tool_parts_ = std::make_shared<Parts>(tool_use->text, tool_use->name, tokens);
     } catch (const InputError&) {

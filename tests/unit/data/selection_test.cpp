@@ -10,7 +10,7 @@ namespace {
 
 using testing::ElementsAre;
 
-std::vector<Indices> rows_of(const Examples& examples) {
+std::vector<Indices> indices_by_row(const Examples& examples) {
   std::vector<Indices> rows(examples.rows());
   for (int64_t row = 0; row < examples.rows(); ++row) {
     for (const int64_t index : examples.in_rows({&row, 1})) {
@@ -22,7 +22,7 @@ std::vector<Indices> rows_of(const Examples& examples) {
 
 TEST(Pack, PutsAnExampleInTheTightestRowAndNotTheFirst) {
   // 12 leaves 8 and 9 + 9 leave 2. First fit would put the 2 with the 12.
-  EXPECT_THAT(rows_of(pack(examples_of_lengths({2, 9, 12, 9}), 20)),
+  EXPECT_THAT(indices_by_row(pack(examples_of_lengths({2, 9, 12, 9}), 20)),
               ElementsAre(ElementsAre(0, 1, 3), ElementsAre(2)));
 }
 
@@ -34,7 +34,7 @@ TEST(Pack, KeepsEveryExampleOnceAndLeavesNoTwoRowsThatWouldFitInOne) {
     std::ranges::generate(lengths, [&] { return 2 + random() % (limit - 1); });
     Indices seen;
     Indices loads{limit};
-    for (const Indices& row : rows_of(pack(examples_of_lengths(lengths), limit))) {
+    for (const Indices& row : indices_by_row(pack(examples_of_lengths(lengths), limit))) {
       seen.insert(seen.end(), row.begin(), row.end());
       loads.push_back(0);
       for (const int64_t index : row) loads.back() += lengths[index];

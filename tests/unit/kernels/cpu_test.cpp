@@ -6,8 +6,6 @@
 namespace weft {
 namespace {
 
-const Kernels& reference = reference_kernels();
-
 /// A tensor to add to, once for each side.
 struct Twin {
   explicit Twin(const Tensor& start)

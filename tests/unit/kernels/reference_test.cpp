@@ -16,8 +16,6 @@
 namespace weft {
 namespace {
 
-const Kernels& reference = reference_kernels();
-
 Tensor leaf(const Tensor& x) { return x.requires_grad_(); }
 Tensor zeros_like(const Tensor& x) { return x.new_zeros(x.sizes()); }
 

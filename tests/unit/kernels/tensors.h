@@ -12,6 +12,8 @@
 
 namespace weft {
 
+inline const Kernels& reference = reference_kernels();
+
 template <typename T>
 Tensor tensor_of(std::vector<T> values) {
   return at::from_blob(values.data(), {std::ssize(values)}, c10::CppTypeToScalarType<T>::value)

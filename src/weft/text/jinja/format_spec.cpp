@@ -11,8 +11,6 @@
 namespace weft::jinja {
 namespace {
 
-constexpr size_t npos = std::string::npos;
-
 bool is_one_of(char letter, std::string_view choices) { return choices.find(letter) != npos; }
 
 [[noreturn]] void misfit(const Value& value) {

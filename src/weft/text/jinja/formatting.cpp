@@ -12,8 +12,6 @@
 namespace weft::jinja {
 namespace {
 
-constexpr size_t npos = std::string::npos;
-
 /// str, repr or ascii, by its first letter.
 Value converted(const Value& value, char letter) {
   return letter == 's' ? to_text(value) : letter == 'r' ? repr(value) : ascii_repr(value);

@@ -4,12 +4,11 @@
 #include <charconv>
 
 #include "weft/text/jinja/fault.h"
+#include "weft/text/jinja/text.h"
 #include "weft/text/jinja/unicode.h"
 
 namespace weft::jinja {
 namespace {
-
-constexpr size_t npos = std::string::npos;
 
 bool is_ascii_digit(char character) { return character >= '0' && character <= '9'; }
 

@@ -15,8 +15,6 @@
 namespace weft::jinja {
 namespace {
 
-constexpr size_t npos = std::string::npos;
-
 /// A count where a negative one, or none, means no limit.
 size_t limit_from(const Value& count) {
   return count.is_absent() || count.integer() < 0 ? npos : count.integer();

@@ -11,8 +11,6 @@
 namespace weft::jinja {
 namespace {
 
-constexpr size_t npos = std::string::npos;
-
 /// The part that the arguments `start` and `end` select.
 struct Window {
   std::string_view bytes;

@@ -6,6 +6,8 @@
 
 namespace weft::jinja {
 
+constexpr size_t npos = std::string::npos;
+
 /// Stands where the label of an input would.
 constexpr int no_label = -1;
 

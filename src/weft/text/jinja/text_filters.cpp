@@ -32,13 +32,13 @@ Value trim(const Value& subject, const Arguments& arguments) {
   return call_method(as_string(subject), "strip", arguments);
 }
 
-Value replace(const Value& subject, const Arguments& arguments) {
+Value replace_filter(const Value& subject, const Arguments& arguments) {
   const Items given = arguments.bind({"old", "new", "count"});
   return call_method(to_text(subject), "replace",
                      {{to_text(given[0]), to_text(given[1]), given[2]}});
 }
 
-Value format(const Value& subject, const Arguments& arguments) {
+Value format_filter(const Value& subject, const Arguments& arguments) {
   const auto& [positional, named] = arguments;
   if (!positional.empty() && !named.empty()) fault("format's values must all have names, or none.");
   return operate(Operator::remainder, as_string(subject),
@@ -136,10 +136,10 @@ Table text_filters() {
       {"e", plain<escape>},
       {"escape", plain<escape>},
       {"forceescape", plain<force_escape>},
-      {"format", format},
+      {"format", format_filter},
       {"indent", indent},
       {"lower", plain<lower>},
-      {"replace", replace},
+      {"replace", replace_filter},
       {"safe", plain<safe>},
       {"string", plain<as_string>},
       {"title", plain<title>},

@@ -12,8 +12,6 @@
 namespace weft::jinja {
 namespace {
 
-constexpr size_t npos = std::string::npos;
-
 class LineBreaker {
  public:
   LineBreaker(std::string_view paragraph, bool splits_words, bool splits_at_hyphens)

@@ -1,5 +1,7 @@
 #include "weft/text/tokenizer/added_tokens.h"
 
+#include <algorithm>
+
 namespace weft::tokenizer {
 
 AddedToken read_added_token(const Field& field, bool always_special) {
@@ -55,5 +57,10 @@ const std::string* AddedTokens::token_of(TokenId id) const {
 }
 
 int64_t AddedTokens::id_limit() const { return std::max(added_.id_limit(), model_->id_limit()); }
+
+std::vector<AddedToken> in_order_of_id(std::vector<AddedToken> tokens) {
+  std::ranges::stable_sort(tokens, {}, &AddedToken::id);
+  return tokens;
+}
 
 }  // namespace weft::tokenizer

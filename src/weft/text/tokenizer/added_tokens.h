@@ -53,4 +53,7 @@ class AddedTokens {
   std::map<std::string, size_t, std::less<>> positions_;
 };
 
+/// Tokens with the same id keep their order.
+std::vector<AddedToken> in_order_of_id(std::vector<AddedToken> tokens);
+
 }  // namespace weft::tokenizer

@@ -81,7 +81,7 @@ std::string replaced(std::string_view piece, const Pattern& pattern, std::string
   return result;
 }
 
-Decoder::Step read_replace(const Field& field) {
+Decoder::Step read_replace_decoder(const Field& field) {
   const Pattern pattern = read_pattern(field["pattern"]);
   return [pattern, content = field["content"].text()](Pieces& pieces) {
     for (std::string& piece : pieces) piece = replaced(piece, pattern, content);
@@ -98,7 +98,7 @@ Decoder::Step read_metaspace(const Field& field) {
   };
 }
 
-Decoder::Step read_strip(const Field& field) {
+Decoder::Step read_strip_decoder(const Field& field) {
   const int leading = field["start"].whole_number();
   const int trailing = field["stop"].whole_number();
   return [leading, trailing, content = field["content"].character()](Pieces& pieces) {
@@ -163,7 +163,7 @@ size_t total_size(const Pieces& pieces) {
   return size;
 }
 
-Decoder::Step read_step(const Field& field) {
+Decoder::Step read_decoder_step(const Field& field) {
   const std::string_view type =
       field["type"].one_of({"ByteLevel", "ByteFallback", "Fuse", "Metaspace", "Replace", "Strip",
                             "BPEDecoder", "WordPiece", "Sequence"});
@@ -173,14 +173,14 @@ Decoder::Step read_step(const Field& field) {
   if (type == "ByteFallback") return decode_fallback_bytes;
   if (type == "Fuse") return fuse;
   if (type == "Metaspace") return read_metaspace(field);
-  return type == "Replace" ? read_replace(field) : read_strip(field);
+  return type == "Replace" ? read_replace_decoder(field) : read_strip_decoder(field);
 }
 
 }  // namespace
 
 Decoder::Decoder(const Field& field) {
   if (!field) steps_.emplace_back(separate_with_spaces);
-  for (const Field& step : field.steps("decoders")) steps_.push_back(read_step(step));
+  for (const Field& step : field.steps("decoders")) steps_.push_back(read_decoder_step(step));
 }
 
 std::string Decoder::decode(Pieces tokens) const {

@@ -19,7 +19,7 @@ struct Neighbours {
   int32_t next;
 };
 
-struct Workspace {
+struct MergeWorkspace {
   std::vector<Neighbours> links;
   /// A heap of rank and left position. An entry stays in it when its pair changes.
   std::vector<uint64_t> candidates;
@@ -52,7 +52,7 @@ void Merges::apply(std::vector<Token>& tokens) const {
     reject("the text holds over 2 GB that the tokenizer takes for one word. Split it into rows.");
   }
   const auto size = static_cast<int32_t>(tokens.size());
-  thread_local Workspace workspace;
+  thread_local MergeWorkspace workspace;
   std::vector<Neighbours>& links = workspace.links;
   std::vector<uint64_t>& candidates = workspace.candidates;
   links.resize(size);

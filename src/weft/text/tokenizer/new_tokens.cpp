@@ -27,12 +27,6 @@ bool add_token(AddedTokens& tokens, const std::string& content, bool special) {
   return true;
 }
 
-std::vector<AddedToken> in_order_of_id(const AddedTokens& tokens) {
-  std::vector<AddedToken> sorted(tokens.all().begin(), tokens.all().end());
-  std::ranges::stable_sort(sorted, {}, &AddedToken::id);
-  return sorted;
-}
-
 Json template_of(const PostProcessor& frame, const AddedTokens& tokens) {
   Json processor{{"type", "TemplateProcessing"}, {"special_tokens", Json::object()}};
   const auto add_text = [&](const char* key, const char* text, int type) {
@@ -91,7 +85,8 @@ std::map<std::string, std::string> Tokenizer::changed_files() const {
   if (!parts_->is_changed) return {};
   Json members = Json::object();
   Json::object_t listed;
-  for (const AddedToken& token : in_order_of_id(parts_->tokens)) {
+  const auto& added = parts_->tokens.all();
+  for (const AddedToken& token : in_order_of_id({added.begin(), added.end()})) {
     members["added_tokens"].push_back(to_json(token, true));
     listed.emplace_back(std::to_string(token.id), to_json(token, false));
   }

@@ -8,10 +8,9 @@
 namespace weft::tokenizer {
 namespace {
 
-using Step = Normalizer::Step;
 using Joints = Normalizer::Joints;
 
-Step each_character(std::string (*map)(char32_t)) {
+Normalizer::Step each_character(std::string (*map)(char32_t)) {
   const auto rewrite = [map](AlignedView text, AlignedText& result) {
     for (int64_t at = 0; at < text.size();) {
       const auto [code, size] = character_at(text.text(), at);
@@ -22,12 +21,12 @@ Step each_character(std::string (*map)(char32_t)) {
   return {rewrite, [map](Joint joint) { return joint_between(map(joint.left), map(joint.right)); }};
 }
 
-Step normal_form(NormalForm form) {
+Normalizer::Step normal_form(NormalForm form) {
   return {[form](AlignedView text, AlignedText& result) { to_normal_form(text, form, result); },
           [form](Joint joint) { return keeps(form, joint) ? Joints{joint} : Joints{}; }};
 }
 
-Step read_prepend(const Field& field) {
+Normalizer::Step read_prepend(const Field& field) {
   const auto rewrite = [prefix = field["prepend"].text()](AlignedView text, AlignedText& result) {
     result.append(prefix, text.origin_at(0));
     result.append(text);
@@ -35,7 +34,7 @@ Step read_prepend(const Field& field) {
   return {rewrite, [](Joint joint) { return Joints{joint}; }};
 }
 
-Step read_strip(const Field& field) {
+Normalizer::Step read_strip(const Field& field) {
   const bool left = field["strip_left"].flag_or(true);
   const bool right = field["strip_right"].flag_or(true);
   const auto rewrite = [=](AlignedView text, AlignedText& result) {
@@ -46,7 +45,7 @@ Step read_strip(const Field& field) {
   return {rewrite, [](Joint joint) { return is_space(joint.left) ? Joints{} : Joints{joint}; }};
 }
 
-Step read_replace(const Field& field) {
+Normalizer::Step read_replace(const Field& field) {
   const Pattern pattern = read_pattern(field["pattern"]);
   const std::string content = field["content"].text();
   const auto rewrite_joint = [=](Joint joint) -> Joints {
@@ -61,7 +60,7 @@ Step read_replace(const Field& field) {
           rewrite_joint};
 }
 
-void add_bert_steps(const Field& field, std::vector<Step>& steps) {
+void add_bert_steps(const Field& field, std::vector<Normalizer::Step>& steps) {
   const bool lowercase = field["lowercase"].flag_or(true);
   if (field["clean_text"].flag_or(true)) steps.push_back(each_character(cleaned_for_bert));
   if (field["handle_chinese_chars"].flag_or(true)) steps.push_back(each_character(spaced_if_han));
@@ -72,7 +71,7 @@ void add_bert_steps(const Field& field, std::vector<Step>& steps) {
   if (lowercase) steps.push_back(each_character(in_lower_case));
 }
 
-Step read_step(std::string_view type, const Field& field) {
+Normalizer::Step read_normalizer_step(std::string_view type, const Field& field) {
   if (type == "Lowercase") return each_character(in_lower_case);
   if (type == "StripAccents") return each_character(unless_mark);
   if (type == "Nmt") return each_character(cleaned_for_translation);
@@ -94,7 +93,7 @@ Normalizer::Normalizer(const Field& field) {
     if (type == "BertNormalizer") {
       add_bert_steps(step, steps_);
     } else {
-      steps_.push_back(read_step(type, step));
+      steps_.push_back(read_normalizer_step(type, step));
     }
   }
 }

@@ -36,7 +36,7 @@ PostProcessor read_template(const Field& field, int64_t id_limit) {
   return processor;
 }
 
-PostProcessor read_step(const Field& field, int64_t id_limit) {
+PostProcessor read_processor_step(const Field& field, int64_t id_limit) {
   const std::string_view type = field["type"].one_of(
       {"ByteLevel", "TemplateProcessing", "RobertaProcessing", "BertProcessing", "Sequence"});
   // It only trims spaces from the offsets, and ours keep them.
@@ -55,7 +55,7 @@ PostProcessor read_step(const Field& field, int64_t id_limit) {
 PostProcessor read_post_processor(const Field& field, int64_t id_limit) {
   PostProcessor all;
   for (const Field& step : field.steps("processors")) {
-    const auto [before, after] = read_step(step, id_limit);
+    const auto [before, after] = read_processor_step(step, id_limit);
     all.before.insert(all.before.begin(), before.begin(), before.end());
     all.after.insert(all.after.end(), after.begin(), after.end());
   }

@@ -177,13 +177,13 @@ class Translator {
 
 /// What one thread needs to match. A repeated group takes stack for each turn, so the stack may
 /// grow large; only the pages that are used take memory.
-struct Workspace {
+struct MatchWorkspace {
   Owned<pcre2_match_data> match{pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
   Owned<pcre2_match_context> context{pcre2_match_context_create(nullptr), pcre2_match_context_free};
   Owned<pcre2_jit_stack> stack{pcre2_jit_stack_create(32 << 10, 256 << 20, nullptr),
                                pcre2_jit_stack_free};
 
-  Workspace() {
+  MatchWorkspace() {
     if (!match || !context) throw std::bad_alloc();
     pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
   }
@@ -216,8 +216,8 @@ Regex::Regex(std::string_view expression) {
 }
 
 std::optional<Range> Regex::find(std::string_view text, int64_t from) const {
-  thread_local const Workspace per_thread;
-  const Workspace& workspace = per_thread;
+  thread_local const MatchWorkspace per_thread;
+  const MatchWorkspace& workspace = per_thread;
   pcre2_set_match_limit(workspace.context.get(), match_limit(text.size()));
   const int result =
       compiled_->match(compiled_->code.get(), code_units(text), text.size(), from,

@@ -17,7 +17,7 @@ namespace {
 using Proto = sentencepiece::ModelProto;
 using Piece = Proto::SentencePiece;
 
-constexpr std::string_view space = "▁";
+constexpr std::string_view space_mark = "▁";
 /// Its trainer allows 512 characters.
 constexpr size_t longest_piece = 2048;
 
@@ -81,7 +81,7 @@ void rename_spare_pieces(Proto& proto, const Field& config) {
 
 /// SentencePiece joins the neighbours whose piece scores best, so every way to cut a piece in two
 /// is a merge. Among equals it joins the leftmost, which lets the left part grow first.
-void append_merges(std::string& json, const Proto& proto) {
+void append_scored_merges(std::string& json, const Proto& proto) {
   struct Merge {
     float score;
     std::string_view left;
@@ -120,7 +120,7 @@ std::string tables_of(const Proto& proto) {
     json += has_scores ? fmt::format(",{}],", score) : fmt::format(":{},", id);
   }
   json.back() = has_scores ? ']' : '}';
-  if (!has_scores) append_merges(json, proto);
+  if (!has_scores) append_scored_merges(json, proto);
   return json;
 }
 
@@ -138,11 +138,11 @@ Json model_of(const Proto& proto, const Path& path) {
   return model;
 }
 
-Json replace(std::string_view kind, std::string_view pattern, std::string_view content) {
+Json replace_step(std::string_view kind, std::string_view pattern, std::string_view content) {
   return {{"type", "Replace"}, {"pattern", {{kind, pattern}}}, {"content", content}};
 }
 
-Json split(std::string_view delimiter, std::string_view behavior) {
+Json split_step(std::string_view delimiter, std::string_view behavior) {
   return {{"type", "Split"},
           {"pattern", {{"String", delimiter}}},
           {"behavior", behavior},
@@ -150,8 +150,10 @@ Json split(std::string_view delimiter, std::string_view behavior) {
 }
 
 Json metaspace(std::string_view scheme, bool splits) {
-  return {
-      {"type", "Metaspace"}, {"replacement", space}, {"prepend_scheme", scheme}, {"split", splits}};
+  return {{"type", "Metaspace"},
+          {"replacement", space_mark},
+          {"prepend_scheme", scheme},
+          {"split", splits}};
 }
 
 Json sequence(std::string_view key, const std::vector<Json>& steps) {
@@ -165,7 +167,7 @@ Json added_tokens_of(const Proto& proto, bool has_prefix) {
     const bool special = piece.type() == Piece::CONTROL || piece.type() == Piece::UNKNOWN;
     if (!special && piece.type() != Piece::USER_DEFINED) continue;
     // Gemma's runs of spaces are found only once the spaces are spelt.
-    const bool normalized = !special && !has_prefix && piece.piece().starts_with(space);
+    const bool normalized = !special && !has_prefix && piece.piece().starts_with(space_mark);
     tokens.push_back(to_json(
         {.content = piece.piece(), .special = special, .normalized = normalized, .id = id}, true));
   }
@@ -176,7 +178,7 @@ Json components_of(const Proto& proto, const Field& config) {
   const sentencepiece::NormalizerSpec& rules = proto.normalizer_spec();
   const bool has_prefix = rules.add_dummy_prefix() && config["add_prefix_space"].flag_or(true);
   const bool has_words = std::ranges::all_of(proto.pieces(), [](const Piece& piece) {
-    return piece.piece().find(space, 1) == std::string::npos;
+    return piece.piece().find(space_mark, 1) == std::string::npos;
   });
   std::vector<Json> normalizers;
   std::vector<Json> splits;
@@ -185,22 +187,22 @@ Json components_of(const Proto& proto, const Field& config) {
                            {"precompiled_charsmap", to_base64(rules.precompiled_charsmap())}});
   }
   if (rules.remove_extra_whitespaces() && has_prefix && has_words) {
-    splits = {split(" ", "Removed"), metaspace("always", true)};
+    splits = {split_step(" ", "Removed"), metaspace("always", true)};
   } else {
     if (rules.remove_extra_whitespaces()) {
-      normalizers.push_back(replace("Regex", " {2,}", " "));
-      normalizers.push_back(replace("Regex", R"(\A | \z)", ""));
+      normalizers.push_back(replace_step("Regex", " {2,}", " "));
+      normalizers.push_back(replace_step("Regex", R"(\A | \z)", ""));
     }
     // With `legacy`, the text after each added token starts with a space too.
     if (has_prefix && !config["legacy"].flag_or(true)) {
       splits.push_back(metaspace("first", false));
     } else {
-      if (has_prefix) normalizers.push_back({{"type", "Prepend"}, {"prepend", space}});
-      normalizers.push_back(replace("String", " ", space));
+      if (has_prefix) normalizers.push_back({{"type", "Prepend"}, {"prepend", space_mark}});
+      normalizers.push_back(replace_step("String", " ", space_mark));
     }
-    if (has_words) splits.push_back(split(space, "MergedWithNext"));
+    if (has_words) splits.push_back(split_step(space_mark, "MergedWithNext"));
   }
-  std::vector<Json> decoders{replace("String", space, " ")};
+  std::vector<Json> decoders{replace_step("String", space_mark, " ")};
   for (const char* type : {"ByteFallback", "Fuse"}) decoders.push_back({{"type", type}});
   if (has_prefix) {
     decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});

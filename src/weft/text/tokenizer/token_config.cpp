@@ -75,14 +75,6 @@ void add_numbered(const std::vector<AddedToken>& declared, const Path& folder,
   }
 }
 
-std::vector<AddedToken> in_order_of_id(std::vector<AddedToken> tokens) {
-  std::multimap<TokenId, AddedToken> sorted;
-  for (AddedToken& token : tokens) sorted.emplace(token.id, std::move(token));
-  tokens.clear();
-  for (auto& [id, token] : sorted) tokens.push_back(std::move(token));
-  return tokens;
-}
-
 /// [{"id": 5, "content": …}], in tokenizer.json.
 std::vector<AddedToken> read_token_list(const Field& list) {
   if (!list) return {};

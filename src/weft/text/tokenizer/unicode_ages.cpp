@@ -6,14 +6,14 @@
 namespace weft::tokenizer {
 namespace {
 
-struct Arrival {
+struct AgeRange {
   char32_t first;
   char32_t last;
   int version;  ///< 16 stands for 10 to 16
 };
 
 /// From Unicode 17's Age property. A range runs on across characters whose age does not matter.
-constexpr auto arrivals = std::to_array<Arrival>({
+constexpr auto age_ranges = std::to_array<AgeRange>({
     {0x061D, 0x061D, 16},   {0x07FD, 0x07FD, 16},   {0x0890, 0x08D3, 16},   {0x08D4, 0x08E2, 9},
     {0x09FD, 0x09FE, 16},   {0x0A76, 0x0A76, 16},   {0x0AFA, 0x0AFF, 16},   {0x0B55, 0x0B55, 16},
     {0x0C04, 0x0C3C, 16},   {0x0C77, 0x0C77, 16},   {0x0C84, 0x0C84, 16},   {0x0CF3, 0x0D00, 16},
@@ -61,9 +61,9 @@ constexpr auto former_categories = std::to_array<FormerCategory>({
 }  // namespace
 
 bool is_newer_than(int version, char32_t code) {
-  if (code < arrivals.front().first) return false;
-  const auto* range = std::ranges::lower_bound(arrivals, code, {}, &Arrival::last);
-  return range != arrivals.end() && range->first <= code && range->version > version;
+  if (code < age_ranges.front().first) return false;
+  const auto* range = std::ranges::lower_bound(age_ranges, code, {}, &AgeRange::last);
+  return range != age_ranges.end() && range->first <= code && range->version > version;
 }
 
 utf8proc_category_t category_in(int version, char32_t code) {
