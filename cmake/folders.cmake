@@ -11,6 +11,7 @@ target_include_directories(weft_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(weft_options INTERFACE WEFT_VERSION="${PROJECT_VERSION}")
 target_compile_options(weft_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>  # takes each file of a batch for a header
   -fopenmp -fno-semantic-interposition -fpch-preprocess)
 target_link_libraries(weft_options INTERFACE
   weft_tensors fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
@@ -28,6 +29,19 @@ endfunction()
 weft_precompile(weft_plain_headers)
 weft_precompile(weft_tensor_headers <ATen/core/Tensor.h>)
 
+# Compiles a target's files in batches, since most of the time for one file goes into templates that
+# its neighbours instantiate too. A file that defines a macro for its headers stays apart.
+function(weft_batch target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    file(STRINGS ${source} macros REGEX "^#define ")
+    if(macros)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
+endfunction()
+
 # weft_folder(NAME [TENSORS] [EXCEPT SUBFOLDER] [USES LIBRARY…]): compiles src/weft/NAME into libweft.
 function(weft_folder name)
   cmake_parse_arguments(folder TENSORS EXCEPT USES ${ARGN})
@@ -39,6 +53,7 @@ function(weft_folder name)
     return()
   endif()
   add_library(weft_${name} OBJECT ${sources})
+  weft_batch(weft_${name})
   target_link_libraries(weft_${name} PRIVATE weft_options ${folder_USES})
   if(folder_TENSORS)
     target_precompile_headers(weft_${name} REUSE_FROM weft_tensor_headers)

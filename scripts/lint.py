@@ -85,10 +85,20 @@ def tidy(file: Path, command: str) -> bool:
     return result.returncode == 0
 
 
-def tidy_all(selected: list[Path]) -> bool:
+def compile_commands() -> dict[Path, str]:
+    """The command for each file, which for a file in a batch is that of the batch."""
     subprocess.run(["ninja", "--quiet", "-C", BUILD, "build.ninja"], check=True)
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    commands: dict[Path, str] = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        files = [entry["file"]]
+        if (compiled := Path(entry["file"])).parent.name == "Unity":
+            files = re.findall(r'^#include "(.+)"', compiled.read_text(), re.MULTILINE)
+        commands |= {Path(file).resolve(): entry["command"] for file in files}
+    return commands
+
+
+def tidy_all(selected: list[Path]) -> bool:
+    commands = compile_commands()
     files = [
         file
         for file in cpp_files(".cpp")
@@ -108,6 +118,7 @@ def passes(*command: str | Path) -> bool:
 def main() -> int:
     results = {
         "include order": passes(sys.executable, "scripts/check_includes.py"),
+        "private names": passes(sys.executable, "scripts/check_names.py"),
         "clang-format": passes("clang-format", "--dry-run", "--Werror", *cpp_files(".cpp", ".h")),
         "ruff format": passes("ruff", "format", "--check", "--quiet"),
         "ruff": passes("ruff", "check", "--quiet"),
