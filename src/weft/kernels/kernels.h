@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "weft/kernels/tensor.h"
+#include "weft/kernels/optimizer_kernels.h"
 
 // Types. "Compute type" is float32 or bfloat16, the same for all such tensors of a call. Sums,
 // softmax and statistics are float32 throughout. The residual stream, vectors (norm weights and
@@ -11,7 +11,8 @@
 //
 // Shapes. `...` is any leading dimensions, as a rule [rows, tokens]. Any size may be odd, and
 // there may be no tokens at all. Tensors are contiguous unless their comment says otherwise.
-// An undefined tensor stands for one that is absent. No kernel records anything for autograd.
+// An undefined tensor stands for one that is absent. The gradient of any weight or bias may be:
+// it is frozen, and nothing is computed for it. No kernel records anything for autograd.
 
 namespace weft {
 
@@ -42,8 +43,10 @@ struct TokenPlaces {
 struct AttentionMask {
   TokenPlaces queries;
   TokenPlaces keys;
-  double scale = 1;               ///< multiplies the scores before the softmax
-  std::optional<int64_t> window;  ///< it sees only so many positions, its own included
+  double scale = 1;                ///< multiplies the scores before the softmax
+  std::optional<int64_t> window;   ///< it sees only so many positions, its own included
+  std::optional<double> soft_cap;  ///< a scaled score s becomes cap × tanh(s / cap)
+  Tensor key_bias;  ///< [rows, heads, keys], float32, or absent; added to the scores after that
 };
 
 /// q: [rows, queries, heads, head_dim]. k, v: [rows, keys, kv_heads, head_dim]. Only the last
@@ -66,6 +69,14 @@ struct LogitSummary {
   Tensor sum;           ///< of e^(logit - largest)
   Tensor target;        ///< the target's logit; 0 if it is not among these words
   Tensor target_leads;  ///< 1 where the target is the first of their largest logits
+  Tensor total;         ///< of the logits themselves; 0 without label smoothing
+};
+
+/// A token's loss is (1 - s) × -log p(target) + s × the mean of -log p over the vocabulary
+/// + z_loss × logsumexp², where s is the label smoothing.
+struct LossTerms {
+  double label_smoothing = 0;
+  double z_loss = 0;
 };
 
 /// The output head's input. A target of `no_target` scores 0 and has no gradient.
@@ -79,6 +90,10 @@ struct HeadInput {
   /// once a chunk, and turns their summary into that of the whole vocabulary.
   std::function<LogitSummary(const LogitSummary&)> join;
   int64_t first_word = 0;
+  int64_t vocabulary = 0;  ///< the words of all ranks; needed only with `join`
+
+  std::optional<double> soft_cap;  ///< a logit x becomes cap × tanh(x / cap) before all else
+  LossTerms terms;
 };
 
 inline constexpr int64_t no_target = -100;
@@ -86,6 +101,7 @@ inline constexpr int64_t no_target = -100;
 struct TokenScores {
   Tensor log_probs;  ///< [tokens], float32: of each target
   Tensor correct;    ///< [tokens], float32: 1 where the target is the first of the largest logits
+  Tensor losses;     ///< [tokens], float32: as `LossTerms` says
 };
 
 struct HeadGradient {
@@ -93,31 +109,9 @@ struct HeadGradient {
   Tensor hidden;  ///< shaped and typed like HeadInput::hidden; the share of the weight's words
 };
 
-/// Four float32 tensors of one shape.
-struct AdamState {
-  Tensor weight;
-  Tensor gradient;
-  Tensor mean;
-  Tensor variance;
-};
-
-/// What changes between updates comes as float32 tensors of no dimensions, so that a compiled
-/// step stays the same program.
-struct AdamStep {
-  Tensor step;  ///< from 1
-  Tensor learning_rate;
-  Tensor gradient_scale;  ///< from clipping; NaN skips the update
-  double beta1;
-  double beta2;
-  double epsilon;
-  double weight_decay;
-};
-
 /// Every tensor operation of the model and the optimizer, forward and backward.
-class Kernels {
+class Kernels : public OptimizerKernels {
  public:
-  virtual ~Kernels() = default;
-
   /// x · weightᵀ + bias. x: [..., in]. weight: [out, in], or the transposed view of an [in, out]
   /// tensor. bias: [out], or absent.
   virtual Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const = 0;
@@ -142,8 +136,8 @@ class Kernels {
                                    const Tensor& weight_gradient,
                                    const Tensor& bias_gradient) const = 0;
 
-  /// Turns each pair (i, i + head_dim / 2) of x in place, backwards if `inverse`, which is also
-  /// the backward pass. x: [rows, tokens, heads, head_dim], with only its last dimension
+  /// Turns each pair (i, i + head_dim / 2) of x in place. With `inverse` it is the backward pass.
+  /// x: [rows, tokens, heads, head_dim], with only its last dimension
   /// contiguous. cos, sin: [rows, tokens, head_dim / 2], float32.
   virtual void rotate(const Tensor& x, const Tensor& cos, const Tensor& sin,
                       bool inverse) const = 0;
@@ -164,19 +158,17 @@ class Kernels {
                                   const AttentionMask& mask, const Attended& attended,
                                   const Heads& heads_gradient) const = 0;
 
+  /// The tokens that each expert works on, rising. chosen: [tokens, experts], bool. A list may also
+  /// hold tokens that did not choose its expert, so that its length is fixed.
+  virtual Tensors tokens_of_experts(const Tensor& chosen) const = 0;
+
   /// Scores the targets without ever holding tokens × vocabulary.
   virtual TokenScores score_targets(const HeadInput& head) const = 0;
 
-  /// Scores the targets and, in the same pass, differentiates -Σ token_weights × log_probs,
+  /// Scores the targets and, in the same pass, differentiates Σ token_weights × losses,
   /// adding to `weight_gradient`. token_weights: [tokens], float32.
   virtual HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
                                      const Tensor& weight_gradient) const = 0;
-
-  /// The sum of a float32 tensor's squares, as a float64 tensor of no dimensions.
-  virtual Tensor sum_of_squares(const Tensor& x) const = 0;
-
-  /// One update of torch.optim.AdamW on the scaled gradient. Sets the gradient to zero.
-  virtual void adamw(const AdamState& state, const AdamStep& step) const = 0;
 };
 
 /// Plain ATen calls, for any device, with no shape that depends on data and no read back to the

@@ -34,7 +34,7 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
     for (const StoredTensor& part : spec) {
       layouts.push_back(layout_of(part, options.storage, model_, mesh.shape()));
     }
-    weights_.emplace_back(spec, std::move(layouts), mesh.place(), options.trainable);
+    weights_.emplace_back(spec, std::move(layouts), mesh.place(), options.keeping);
   }
 }
 

@@ -10,7 +10,7 @@ namespace weft {
 
 struct DecoderOptions {
   DType compute = at::kFloat;
-  bool trainable = false;
+  Keeping keeping;
   Storage storage;
 };
 

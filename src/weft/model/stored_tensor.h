@@ -29,6 +29,7 @@ struct StoredTensor {
   std::optional<Cut> cut;
   double initial_deviation = 0;
   bool transposed = false;  ///< a product that is stored as [in, out]
+  float initial_mean = 0;
 
   int64_t elements() const { return c10::multiply_integers(shape); }
   /// The others are norm weights and biases: they stay in float32, and do not decay.

@@ -28,12 +28,12 @@ void Parameter::for_each_row(const std::function<void(std::span<float>, int64_t)
 }
 
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
-               bool trainable)
+               const Keeping& keeping)
     : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0},
       stored_(at::empty({bundle_.stored_elements(place)}, at::kFloat)) {
   const std::vector<Piece> values = bundle_.owned_pieces(place, stored_);
   std::vector<Piece> gradients(values.size());
-  if (trainable) {
+  if (keeping.trains) {
     stored_gradient_ = stored_.new_zeros(stored_.sizes());
     gradients = bundle_.owned_pieces(place, stored_gradient_);
   }
@@ -63,7 +63,7 @@ void Weight::open_gradient(const Mesh& mesh) {
 
 void initialize(const Parameter& parameter, uint64_t seed) {
   const StoredTensor& stored = parameter.stored;
-  parameter.value.fill_(stored.role == Role::norm ? 1 : 0);
+  parameter.value.fill_(stored.initial_mean);
   if (stored.initial_deviation == 0) return;
   const RandomKey key = RandomKey(seed).fold(stored.name);
   parameter.for_each_row([&](std::span<float> row, int64_t start) {

@@ -20,19 +20,26 @@ struct Parameter {
   void for_each_row(const std::function<void(std::span<float>, int64_t start)>& visit) const;
 };
 
+/// How a rank keeps the weights.
+struct Keeping {
+  bool trains = false;
+};
+
 /// The handle to a tensor that the model computes with. Its values are at hand only while its block
 /// runs, so an operation keeps the handle for its backward pass, never the tensor.
 class Weight {
  public:
   /// `layouts` has one for each part of the spec.
-  Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place, bool trainable);
+  Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
+         const Keeping& keeping);
   Weight(const Weight&) = delete;
   Weight& operator=(const Weight&) = delete;
 
   /// This rank's share along tp; a matrix is [out, in].
   Tensor value() const;
-  /// The float32 tensor to add the gradient of that into.
+  /// The float32 tensor to add the gradient of that into; absent if the weight is frozen.
   Tensor gradient() const;
+  bool is_frozen() const { return !stored_gradient_.defined(); }
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
 

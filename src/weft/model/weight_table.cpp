@@ -29,7 +29,10 @@ class Builder {
   }
 
   Module norm(const std::string& module) {
-    Module added{add({{module + ".weight", Role::norm, {model_.hidden}}})};
+    Module added{add({{.name = module + ".weight",
+                       .role = Role::norm,
+                       .shape = {model_.hidden},
+                       .initial_mean = 1}})};
     if (model_.norm == NormKind::layer) added.bias = add({hidden_bias(module)});
     return added;
   }

@@ -7,8 +7,7 @@
 namespace weft {
 
 Json Evaluation::to_json() const {
-  return {
-      {"loss", loss}, {"perplexity", std::exp(loss)}, {"accuracy", accuracy}, {"tokens", tokens}};
+  return {{"loss", loss}, {"perplexity", perplexity}, {"accuracy", accuracy}, {"tokens", tokens}};
 }
 
 MetricsFile::MetricsFile(const Path& folder, const std::string& earlier)
@@ -25,7 +24,7 @@ void MetricsFile::add(const UpdateMetrics& update, const Json& remarks) {
                {"epoch", update.epoch},
                {"loss", update.loss},
                {"accuracy", update.accuracy},
-               {"perplexity", std::exp(update.loss)},
+               {"perplexity", update.perplexity},
                {"grad_norm", update.grad_norm},
                {"learning_rate", update.learning_rate},
                {"tokens", update.tokens},
@@ -40,7 +39,7 @@ void MetricsFile::add(const UpdateMetrics& update, const Json& remarks) {
 void MetricsFile::add(int64_t step, const Evaluation& evaluation) {
   write({{"step", step},
          {"eval_loss", evaluation.loss},
-         {"eval_perplexity", std::exp(evaluation.loss)},
+         {"eval_perplexity", evaluation.perplexity},
          {"eval_accuracy", evaluation.accuracy}});
 }
 

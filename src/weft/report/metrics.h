@@ -12,6 +12,7 @@ struct UpdateMetrics {
   int64_t step;
   double epoch;
   double loss;
+  double perplexity;  ///< of the cross-entropy alone
   double accuracy;
   double grad_norm;
   double learning_rate;
@@ -25,6 +26,7 @@ struct UpdateMetrics {
 
 struct Evaluation {
   double loss;
+  double perplexity;  ///< of the cross-entropy alone
   double accuracy;
   int64_t tokens;  ///< the targets that were scored
 

@@ -14,6 +14,8 @@ WEFT_SETTING(std::string, base_model, "", .commands = everywhere, .decides_maths
 WEFT_SETTING(std::optional<bool>, interleaved_rotary, {}, .commands = everywhere,
   .decides_maths = true, .belongs_to = "model", .shown_default = "auto",
   .help = "true for a `.easy` file from before 2023-10-30, whose q and k are interleaved")
+WEFT_SETTING(ConfigFields, model_config, {}, .commands = everywhere, .decides_maths = true,
+  .help = "overrides of config.json, such as rope_theta=1e6; the output carries them")
 WEFT_SETTING(std::string, tokenizer, "", .commands = everywhere, .decides_maths = true,
   .is_path = true, .aliases = {"tokenizer_name"}, .shown_default = "the model's",
   .help = "Hub id or folder; rows of input_ids need none")
@@ -100,8 +102,8 @@ WEFT_SETTING(std::optional<int64_t>, max_steps, {}, .commands = in_train, .decid
 
 // Optimizer
 WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .decides_maths = true,
-  .choices = {"adamw", "adamw_torch", "adamw_torch_fused"}, .aliases = {"optim"},
-  .help = "all are names of the one AdamW")
+  .choices = {"adamw", "lion", "adafactor", "adamw_torch", "adamw_torch_fused"},
+  .aliases = {"optim"}, .help = "the last two are names of the one AdamW")
 WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train, .decides_maths = true,
   .minimum = 0, .shown_default = "2e-5; from scratch 6e-4", .help = "the highest rate")
 WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .decides_maths = true,
@@ -124,6 +126,20 @@ WEFT_SETTING(double, adam_beta2, 0.999, .commands = in_train, .decides_maths = t
   .minimum = 0, .below = 1, .help = "decay of the gradient's mean square")
 WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .decides_maths = true,
   .minimum = 1e-30, .help = "added to the denominator")
+WEFT_SETTING(Names, frozen_weights, {}, .commands = in_train, .decides_maths = true,
+  .help = "regexes; weights whose names they match are not trained")
+
+// Loss
+WEFT_SETTING(double, label_smoothing_factor, 0, .commands = with_loss, .decides_maths = true,
+  .minimum = 0, .below = 1, .help = "the share of each target that is spread over the vocabulary")
+WEFT_SETTING(double, z_loss, 0, .commands = with_loss, .decides_maths = true, .minimum = 0,
+  .help = "adds this × logsumexp² to each target's loss, which keeps the logits small")
+WEFT_SETTING(std::optional<bool>, output_router_logits, {}, .commands = with_loss,
+  .decides_maths = true, .shown_default = "the model's",
+  .help = "add the balance loss of a mixture of experts")
+WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_loss,
+  .decides_maths = true, .minimum = 0, .shown_default = "the model's",
+  .help = "the weight of the balance loss; giving it turns that loss on")
 
 // Computation
 WEFT_SETTING(std::string, device, "auto", .commands = with_model, .choices = {"auto", "cpu"},
@@ -133,12 +149,18 @@ WEFT_SETTING(std::string, dtype, "auto", .commands = with_model | saving, .decid
   .help = "the type of the products; auto is bfloat16 where the CPU multiplies it natively. For `export`, the same as `save_dtype`")
 WEFT_SETTING(std::optional<bool>, bf16, {}, .commands = with_model | saving, .stands_for = "dtype",
   .help = "sets `dtype` to bfloat16, or if false to float32")
+WEFT_SETTING(std::string, param_dtype, "float32", .commands = in_train, .decides_maths = true,
+  .choices = {"float32", "bfloat16"},
+  .help = "the type that weights are kept in; bfloat16 rounds each update stochastically")
+WEFT_SETTING(std::string, attn_mechanism, "auto", .commands = with_model,
+  .choices = {"auto", "flash", "ring", "vanilla"},
+  .help = "flash works block by block, ring also passes keys along sp, vanilla holds all scores")
 WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
   .help = "most rows that a process holds at once; auto aims at 2048 tokens")
-WEFT_SETTING(std::optional<bool>, gradient_checkpointing, {}, .commands = in_train,
+WEFT_SETTING(std::optional<Recompute>, gradient_checkpointing, {}, .commands = in_train,
   .shown_default = "auto",
-  .help = "run each block again going backward, to save memory; auto does not")
+  .help = "true or nothing_saveable runs each block again going backward, to save memory; false, auto and checkpoint_dots run only norms and activations again, everything_saveable nothing")
 WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
   .help = "most tokens whose logits are held at once; auto is 512")

@@ -9,6 +9,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/settings/config_values.h"
 #include "weft/settings/mesh_values.h"
 
 namespace weft {
@@ -164,6 +165,27 @@ void parse(const Json& value, const SettingInfo& /*info*/, PartitionRules& field
   field = parse_partition_rules(value);
 }
 
+void parse(const Json& value, const SettingInfo& /*info*/, ConfigFields& field) {
+  field = parse_config_fields(value);
+}
+
+void parse(const Json& value, const SettingInfo& info, Recompute& field) {
+  const std::string policy = as_word(value);
+  if (value.is_string() && (policy.empty() || policy == "everything_saveable")) {
+    field = Recompute::nothing;
+  } else if (policy == "checkpoint_dots" || policy == "checkpoint_dots_with_no_batch_dims") {
+    field = Recompute::between_products;
+  } else {
+    bool whole_blocks = true;
+    try {
+      if (policy != "nothing_saveable") parse(value, info, whole_blocks);
+    } catch (const InputError&) {
+      reject("true, false, nothing_saveable, checkpoint_dots or everything_saveable");
+    }
+    field = whole_blocks ? Recompute::blocks : Recompute::between_products;
+  }
+}
+
 template <typename Value>
 void parse(const Json& value, const SettingInfo& info, std::optional<Value>& field) {
   const std::string text = as_word(value);
@@ -177,6 +199,13 @@ void parse(const Json& value, const SettingInfo& info, std::optional<Value>& fie
 Json as_json(const Duration& value) { return fmt::format("{}s", value.seconds); }
 
 Json as_json(const ByteSize& value) { return value.bytes; }
+
+Json as_json(const ConfigFields& fields) { return fields.values.empty() ? Json() : fields.values; }
+
+Json as_json(Recompute policy) {
+  return policy == Recompute::nothing ? Json("everything_saveable")
+                                      : Json(policy == Recompute::blocks);
+}
 
 Json as_json(const PartitionRules& rules) {
   Json all;
@@ -198,9 +227,10 @@ Json as_json(const Value& value) {
 template <typename Value>
 SettingInfo declare(const char* key, Value Settings::* field, SettingInfo info) {
   info.key = key;
-  info.is_switch = std::is_same_v<Value, bool> || std::is_same_v<Value, std::optional<bool>>;
+  info.is_switch = std::is_same_v<Value, bool> || std::is_same_v<Value, std::optional<bool>> ||
+                   std::is_same_v<Value, std::optional<Recompute>>;
   info.is_list = std::is_same_v<Value, Names> || std::is_same_v<Value, Numbers> ||
-                 std::is_same_v<Value, Mapping>;
+                 std::is_same_v<Value, Mapping> || std::is_same_v<Value, ConfigFields>;
   info.assign = [field, limits = info](Settings& settings, const Json& value) {
     settings.*field = Settings{}.*field;
     if (!value.is_null()) parse(value, limits, settings.*field);

@@ -10,6 +10,7 @@
 
 #include "weft/base/json.h"
 #include "weft/mesh/launch/placement.h"
+#include "weft/model/recompute.h"
 
 namespace weft {
 
@@ -40,6 +41,11 @@ struct PartitionRule {
   std::string to_string() const;
 };
 using PartitionRules = std::vector<PartitionRule>;
+
+/// Fields of config.json. A key with dots names one inside an object.
+struct ConfigFields {
+  Json values = Json::object();
+};
 
 enum class Command { train, eval, data, generate, doctor, export_model };
 

@@ -23,7 +23,7 @@ Score NextTokenLoss::total() const {
   // The ranks along tp have all scored the same targets.
   const Tensor all = decoder_.mesh().stack(sums_, {Axis::dp, Axis::fsdp, Axis::sp});
   const Tensor means = all.sum(0).div(targets_);
-  return {.loss = means[0], .accuracy = means[1]};
+  return {.loss = means[0], .cross_entropy = means[0], .accuracy = means[1]};
 }
 
 }  // namespace weft

@@ -7,6 +7,7 @@ namespace weft {
 /// Means over all targets, as tensors of no dimensions.
 struct Score {
   Tensor loss;
+  Tensor cross_entropy;  ///< the loss without its other terms
   Tensor accuracy;
 };
 

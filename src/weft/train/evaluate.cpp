@@ -29,6 +29,7 @@ Evaluation evaluate(Decoder& decoder, const Job& job) {
   }
   const Score score = loss.total();
   return {.loss = score.loss.item<double>(),
+          .perplexity = std::exp(score.cross_entropy.item<double>()),
           .accuracy = score.accuracy.item<double>(),
           .tokens = share.targets};
 }

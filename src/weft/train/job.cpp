@@ -5,6 +5,7 @@
 #include "weft/model/config_reader.h"
 #include "weft/store/stored_weights.h"
 #include "weft/train/inputs.h"
+#include "weft/train/keeping.h"
 #include "weft/train/sharding.h"
 
 namespace weft {
@@ -12,7 +13,8 @@ namespace weft {
 std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads) {
   prepare_cpu(threads);
   const Architecture model = read_architecture({job.config, "config.json"});
-  const DecoderOptions options{compute_type(job.settings), job.command == Command::train,
+  const DecoderOptions options{compute_type(job.settings),
+                               keeping_of(job.settings, model, job.command),
                                Sharding(job.settings, model).storage()};
   return std::make_unique<Decoder>(model, mesh, cpu_kernels(), options);
 }
@@ -33,7 +35,7 @@ std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int thre
 PassOptions pass_options(const Settings& settings) {
   const PassOptions automatic;
   return {.loss_chunk = settings.loss_chunk.value_or(automatic.loss_chunk),
-          .recompute = settings.gradient_checkpointing.value_or(automatic.recompute)};
+          .recompute = settings.gradient_checkpointing == Recompute::blocks};
 }
 
 }  // namespace weft

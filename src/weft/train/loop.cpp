@@ -169,7 +169,7 @@ class Training {
       fail("the saved model's loss is {}. Try a lower --learning_rate.", result.loss);
     }
     log::info("eval loss {:.4f}  perplexity {:.4g}  accuracy {:.3f}", result.loss,
-              std::exp(result.loss), result.accuracy);
+              result.perplexity, result.accuracy);
   }
 
   const Crew& crew_;

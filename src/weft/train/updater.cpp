@@ -52,6 +52,7 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
   const UpdateMetrics metrics{.step = progress.step,
                               .epoch = done / order_.updates_per_epoch(),
                               .loss = score.loss.item<double>(),
+                              .perplexity = std::exp(score.cross_entropy.item<double>()),
                               .accuracy = score.accuracy.item<double>(),
                               .grad_norm = grad_norm.item<double>(),
                               .learning_rate = rate,

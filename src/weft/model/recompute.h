@@ -1,0 +1,12 @@
+#pragma once
+
+namespace weft {
+
+/// What the backward pass computes a second time, so that the forward pass need not keep it.
+enum class Recompute {
+  nothing,
+  between_products,  ///< the outputs of norms and activations
+  blocks,            ///< all but each block's input
+};
+
+}  // namespace weft
