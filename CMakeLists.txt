@@ -52,8 +52,10 @@ add_executable(weft src/main.cpp)
 target_link_libraries(weft PRIVATE libweft)
 add_dependencies(weft weft_arrow)
 
-add_executable(bench_kernels EXCLUDE_FROM_ALL bench/kernels.cpp)
-target_link_libraries(bench_kernels PRIVATE libweft)
+foreach(bench experts kernels)
+  add_executable(bench_${bench} EXCLUDE_FROM_ALL bench/${bench}.cpp)
+  target_link_libraries(bench_${bench} PRIVATE libweft)
+endforeach()
 
 if(WEFT_TESTS)
   add_subdirectory(tests)

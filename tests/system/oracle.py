@@ -1,15 +1,31 @@
 """Training as transformers does it, one example at a time."""
 
 import torch
-from transformers import AutoModelForCausalLM, get_scheduler
+from transformers import AutoConfig, AutoModelForCausalLM, get_scheduler
 
 torch.set_num_threads(1)
 
 
-def load(folder, strict=False):
+def forget_earlier_lengths(rotary, _):
+    """Dynamic scaling would keep the frequencies of the last long example for a short one."""
+    rotary.inv_freq = rotary.original_inv_freq.clone()
+    rotary.max_seq_len_cached = rotary.original_max_seq_len
+
+
+def load(folder, strict=False, **changes):
+    config = AutoConfig.from_pretrained(folder, **changes)
+    # SDPA leaves out Gemma 2's soft cap, and the eager code adds Falcon's ALiBi twice.
+    attention = "eager" if config.model_type == "gemma2" else "sdpa"
     model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
+        folder,
+        config=config,
+        dtype=torch.float32,
+        attn_implementation=attention,
+        output_loading_info=True,
     )
+    for module in model.modules():
+        if getattr(module, "rope_type", None) == "dynamic":
+            module.register_forward_pre_hook(forget_earlier_lengths)
     assert not report["missing_keys"]
     assert not report["mismatched_keys"]
     assert not (strict and report["unexpected_keys"])

@@ -79,13 +79,16 @@ def draw_model(draw):
         return draw.choice(["gpt2", "gpt2_untied"]), sizes | {"vocab_size": vocabulary}
     kv_heads = draw.randint(1, 4)
     heads = kv_heads * draw.randint(1, 3)
-    name = draw.choice(["llama_tied", "llama_biased", "mistral"])
-    return name, {
-        "vocab_size": vocabulary,
-        "num_attention_heads": heads,
+    sizes = {"vocab_size": vocabulary, "num_attention_heads": heads}
+    name = draw.choice(
+        ["llama_tied", "llama_biased", "mistral", "falcon_new", "gemma3", "mixtral", "qwen3"]
+    )
+    if name == "falcon_new":
+        return name, sizes | {"num_kv_heads": kv_heads, "hidden_size": heads * draw.choice([4, 6])}
+    return name, sizes | {
         "num_key_value_heads": kv_heads,
         "hidden_size": heads * draw.randint(3, 5),
-        "head_dim": draw.choice([2, 6]),
+        "head_dim": draw.choice([6] if name in ("gemma3", "qwen3") else [2, 6]),
         "intermediate_size": draw.choice([1, 2, 7, 30]),
     } | ({"sliding_window": draw.randint(2, 9)} if name == "mistral" else {})
 

@@ -168,9 +168,9 @@ def test_a_hub_model_trains_on_two_ranks_and_its_commit_is_pinned(weft, llama, t
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "mamba"}, '"mamba"; expected one that weft knows: gpt2, llama'),
+        ({"model_type": "mamba"}, '"mamba"; expected one that weft knows: falcon, gemma, gemma2'),
         ({"hidden_act": "tanh"}, '"hidden_act" is "tanh"'),
-        ({"rope_parameters": {"rope_type": "yarn"}}, '"rope_type" is "yarn"'),
+        ({"rope_parameters": {"rope_type": "spiral"}}, '"rope_type" is "spiral"'),
         ({"quantization_config": {"bits": 4}}, '"quantization_config"'),
         ({"num_key_value_heads": 4}, "a divisor of num_attention_heads"),
         ({"hidden_size": "60"}, '"hidden_size" is "60"'),

@@ -1,5 +1,6 @@
 """Tiny random models, made by transformers, with sizes that nothing divides."""
 
+import copy
 import json
 import random
 
@@ -53,6 +54,82 @@ CONFIGS = {
     | {"tie_word_embeddings": False, "scale_attn_by_inverse_layer_idx": True, "n_inner": 77},
 }
 
+WINDOW = {"sliding_window": 9}
+GEMMA = LLAMA | {"head_dim": 12, "query_pre_attn_scalar": 7} | WINDOW
+QWEN_WINDOW = WINDOW | {"use_sliding_window": True, "max_window_layers": 1}
+PHI3 = LLAMA | {"model_type": "phi3", "pad_token_id": 2, "eos_token_id": 2}
+FALCON = {
+    "model_type": "falcon",
+    "vocab_size": VOCABULARY,
+    "hidden_size": 60,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "ffn_hidden_size": 130,
+}
+NEW_FALCON = FALCON | {"new_decoder_architecture": True, "num_kv_heads": 3}
+NEOX = {key: value for key, value in LLAMA.items() if key != "num_key_value_heads"} | {
+    "model_type": "gpt_neox"
+}
+# The examples have up to 70 tokens, so some are longer than these positions and some are not.
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32}
+LONGROPE = {
+    "rope_type": "longrope",
+    "short_factor": [1.0, 1.1, 1.3],
+    "long_factor": [1.5, 4.0, 9.0],
+    "partial_rotary_factor": 0.6,
+}
+FAMILIES = {name: CONFIGS[name] for name in ("mistral", "gpt2")} | {
+    "llama": CONFIGS["llama_tied"],
+    "linear": CONFIGS["llama_biased"],
+    "llama3": CONFIGS["llama_untied"],
+    "dynamic": LLAMA
+    | {"max_position_embeddings": 24, "rope_parameters": {"rope_type": "dynamic", "factor": 4.0}},
+    "yarn": LLAMA | {"rope_parameters": YARN | {"rope_theta": 50.0, "beta_fast": 3.0}},
+    "longrope": PHI3 | {"original_max_position_embeddings": 24, "rope_parameters": LONGROPE},
+    "gemma": LLAMA | {"model_type": "gemma", "head_dim": 12, "num_key_value_heads": 1},
+    "gemma2": GEMMA
+    | {"model_type": "gemma2", "attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0},
+    "gemma3": GEMMA
+    | {
+        "model_type": "gemma3_text",
+        "layer_types": ["sliding_attention", "full_attention"],
+        "rope_parameters": {
+            "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 5000.0},
+            "sliding_attention": {"rope_type": "default", "rope_theta": 30.0},
+        },
+    },
+    "qwen2": LLAMA | QWEN_WINDOW | {"model_type": "qwen2", "rope_theta": 300.0},
+    "qwen3": LLAMA
+    | QWEN_WINDOW
+    | {"model_type": "qwen3", "head_dim": 12, "num_key_value_heads": 3, "attention_bias": True},
+    "phi3": PHI3 | WINDOW,
+    "falcon": FALCON,
+    "falcon_new": NEW_FALCON | {"bias": True},
+    "falcon_one_norm": NEW_FALCON | {"num_ln_in_parallel_attn": 1, "rope_theta": 300.0},
+    "falcon_alibi": FALCON
+    | {"alibi": True, "multi_query": False, "parallel_attn": False, "num_attention_heads": 12},
+    "gpt_neox": NEOX | {"rotary_pct": 0.4, "rotary_emb_base": 300},
+    "gpt_neox_sequential": NEOX | {"use_parallel_residual": False, "attention_bias": False},
+    "mixtral": LLAMA
+    | WINDOW
+    | {
+        "model_type": "mixtral",
+        "num_local_experts": 5,
+        "intermediate_size": 35,
+        "output_router_logits": True,
+        "router_aux_loss_coef": 0.5,
+    },
+    "qwen3_moe": LLAMA
+    | {
+        "model_type": "qwen3_moe",
+        "num_hidden_layers": 3,
+        "mlp_only_layers": [1],
+        "num_experts": 7,
+        "num_experts_per_tok": 3,
+        "moe_intermediate_size": 19,
+    },
+}
+
 TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
@@ -63,7 +140,8 @@ CORPUS = ["Colour: red", "the cat sat on the mat", "what is the colour of the sk
 def make_model(name, **changes):
     """Weights large enough, biases and norms too, that a missing term shows."""
     torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**CONFIGS[name] | changes))
+    fields = copy.deepcopy((CONFIGS | FAMILIES)[name] | changes)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**fields))
     with torch.no_grad():
         for key, weight in model.named_parameters():
             is_norm = weight.dim() == 1 and key.endswith("weight")
@@ -95,6 +173,18 @@ def save_tokenizer(folder, template=TEMPLATE):
     )
     wrapped.save_pretrained(folder)
     return folder
+
+
+def save_letters(folder):
+    """A tokenizer with one letter for each token, so that a text shows its ids."""
+    tokenizer = Tokenizer(models.BPE({letters([token]): token for token in range(VOCABULARY)}, []))
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def letters(ids):
+    return "".join(chr(0x4E00 + token) for token in ids)
 
 
 def edit_config(folder, **changes):

@@ -120,7 +120,7 @@ void data(Settings settings) {
   announce(Command::data, settings);
   const ModelInput model(settings);
   summarize_new_tokens(model);
-  settings.max_length = resolve_max_length(settings, model.architecture());
+  settings.max_length = resolve_max_length(settings, model);
   const Split split = DataInput(settings, model, Command::data).train;
   summarize_data("data", split, in_rows(split, settings), settings);
   check_template(split, model.text());

@@ -31,9 +31,9 @@ std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& m
   }
   const Architecture& shape = model.architecture();
   if (ids.empty()) reject("the prompt has no tokens. Give --prompt some text.");
-  if (std::ssize(ids) >= shape.positions) {
+  if (std::ssize(ids) >= shape.reach()) {
     reject("the prompt has {} tokens, and {} has {} positions. Shorten it.", ids.size(),
-           settings.model, shape.positions);
+           settings.model, shape.reach());
   }
   check_vocabulary(ids, tokenizer, shape.vocabulary);
   return ids;
@@ -66,7 +66,7 @@ void generate(Settings settings) {
   const std::vector<TokenId> prompt = encode_prompt(settings, model, as_chat);
   const std::set<int64_t> stops = stop_tokens(model, as_chat);
   const Sampler sampler = make_sampler(settings);
-  const int64_t positions = model.architecture().positions;
+  const int64_t positions = model.architecture().reach();
   const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
 
   const Mesh mesh;

@@ -30,7 +30,7 @@ void prepare(Command command, Settings settings) {
   check_partition_rules(settings);
   const ModelInput model(settings);
   summarize_model(model);
-  settings.max_length = resolve_max_length(settings, model.architecture());
+  settings.max_length = resolve_max_length(settings, model);
   settings.learning_rate = resolve_learning_rate(settings, model);
   Job job{command, settings};
   add_data(job, model);

@@ -47,7 +47,7 @@ ModelInput open_model(const Crew& crew, Settings& settings) {
   ModelInput model(settings);
   summarize_model(model);
   crew.compare_config(model.config());
-  settings.max_length = resolve_max_length(settings, model.architecture());
+  settings.max_length = resolve_max_length(settings, model);
   if (settings.dtype == "auto") {
     settings.dtype = crew.roster().all_multiply_bfloat16 ? "bfloat16" : "float32";
   }

@@ -1,6 +1,7 @@
 #include "weft/model/attention.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/tensor.h>
 
 namespace weft {
 namespace {
@@ -35,6 +36,17 @@ Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels&
     runs_.back().heads.end = served.end;
     ++runs_.back().kv_heads.end;
   }
+  if (!model.alibi_slopes.empty()) {
+    alibi_slopes_ = rows_of(at::tensor(model.alibi_slopes, at::kFloat), share.heads).unsqueeze(1);
+  }
+}
+
+AttentionMask Attention::biased(AttentionMask mask, Range heads) const {
+  if (!alibi_slopes_.defined()) return mask;
+  // Falcon rounds this product to bfloat16 whatever the model's type, and so it must be trained.
+  const Tensor slopes = rows_of(alibi_slopes_, heads).to(at::kBFloat16);
+  mask.key_bias = slopes.mul(mask.keys.positions.unsqueeze(1)).to(at::kFloat).mul(mask.scale);
+  return mask;
 }
 
 Tensor Attention::unfuse(const Tensor& qkv) const {
@@ -62,12 +74,13 @@ Attended Attention::attend(const Heads& heads, const AttentionMask& mask) const 
   if (runs_.empty()) {
     return {q.new_empty(q.sizes()), q.new_empty({q.size(0), 0, q.size(1)}, at::kFloat)};
   }
-  if (runs_.size() == 1) return kernels_.attention(heads, mask);
+  if (runs_.size() == 1) return kernels_.attention(heads, biased(mask, {0, heads_}));
   Tensors outputs;
   Tensors sums;
   for (const Run& run : runs_) {
     const Attended part = kernels_.attention(
-        {heads_of(q, run.heads), heads_of(k, run.kv_heads), heads_of(v, run.kv_heads)}, mask);
+        {heads_of(q, run.heads), heads_of(k, run.kv_heads), heads_of(v, run.kv_heads)},
+        biased(mask, run.heads));
     outputs.push_back(part.output);
     sums.push_back(part.log_sum_exp);
   }
@@ -83,7 +96,7 @@ void Attention::attend_backward(const Tensor& gradient, const Heads& heads,
                    heads_of(all.v, run.kv_heads)};
     };
     const Tensor sums = attended.log_sum_exp.narrow(1, run.heads.begin, run.heads.size());
-    kernels_.attention_backward(heads_of(gradient, run.heads), part(heads), mask,
+    kernels_.attention_backward(heads_of(gradient, run.heads), part(heads), biased(mask, run.heads),
                                 {heads_of(attended.output, run.heads), sums.contiguous()},
                                 part(result));
   }

@@ -35,6 +35,9 @@ class Attention {
     Range kv_heads;
   };
 
+  /// With ALiBi's term for those heads, if the model has it.
+  AttentionMask biased(AttentionMask mask, Range heads) const;
+
   void attend_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
                        const Attended& attended, const Heads& result) const;
 
@@ -53,6 +56,7 @@ class Attention {
   int64_t heads_;
   int64_t kv_heads_;
   std::vector<Run> runs_;
+  Tensor alibi_slopes_;  ///< [this rank's heads, 1], or absent
 };
 
 }  // namespace weft

@@ -17,8 +17,10 @@ Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t f
   std::vector<int64_t> positions;
   std::vector<int64_t> predictors;
   std::vector<int64_t> targets;
+  std::vector<int64_t> lengths;
   for (size_t segment = 0; segment < examples.size(); ++segment) {
     const auto& [ids, labels] = examples[segment];
+    lengths.push_back(first_position + std::ssize(ids));
     for (size_t index = 0; index < ids.size(); ++index) {
       const bool is_here = std::ssize(tokens) % stripe.count == stripe.index;
       if (is_here && index + 1 < labels.size() && labels[index + 1] != no_target) {
@@ -46,7 +48,8 @@ Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t f
           .places = stripes[stripe.index],
           .stripes = stripes,
           .predictors = flat(predictors),
-          .targets = flat(targets)};
+          .targets = flat(targets),
+          .lengths = lengths};
 }
 
 }  // namespace weft

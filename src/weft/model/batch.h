@@ -29,6 +29,7 @@ struct Batch {
   std::vector<TokenPlaces> stripes;  ///< the places of all, this one included
   Tensor predictors;  ///< [targets]: the flat indices of the tokens that reach the output head
   Tensor targets;     ///< [targets]: what each of those should predict
+  std::vector<int64_t> lengths;  ///< of each segment, with all stripes and what a cache holds
 };
 
 /// `first_position` is for an example that goes on from a key-value cache.

@@ -1,5 +1,6 @@
 #include "weft/model/config_reader.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "weft/base/error.h"
@@ -10,6 +11,7 @@ ConfigReader::ConfigReader(Json config, std::string where)
     : config_(std::move(config)), where_(std::move(where)) {}
 
 bool ConfigReader::has(const std::string& key) const {
+  asked_->insert(path_ + key);
   return config_.contains(key) && !config_[key].is_null();
 }
 
@@ -27,6 +29,12 @@ double ConfigReader::number(const std::string& key, std::optional<double> fallba
   if (!has(key) || !config_[key].is_number() || config_[key] < 0) {
     refuse(key, "a number that is not negative");
   }
+  return config_[key];
+}
+
+double ConfigReader::positive(const std::string& key, std::optional<double> fallback) const {
+  if (!has(key) && fallback) return *fallback;
+  if (!has(key) || !config_[key].is_number() || config_[key] <= 0) refuse(key, "a positive number");
   return config_[key];
 }
 
@@ -53,14 +61,29 @@ std::vector<int64_t> ConfigReader::token_ids(const std::string& key) const {
   return ids;
 }
 
+Json ConfigReader::list(const std::string& key, bool (*is_valid)(const Json&),
+                        std::string_view expected) const {
+  if (!has(key)) return Json::array();
+  if (!config_[key].is_array() || !std::ranges::all_of(config_[key], is_valid)) {
+    refuse(key, fmt::format("a list of {}", expected));
+  }
+  return config_[key];
+}
+
 ConfigReader ConfigReader::section(const std::string& key) const {
   if (has(key) && !config_[key].is_object()) refuse(key, "an object");
-  return {has(key) ? config_[key] : Json::object(), fmt::format("{}, in \"{}\"", where_, key)};
+  ConfigReader inner(has(key) ? config_[key] : Json::object(),
+                     fmt::format("{}, in \"{}\"", where_, key));
+  inner.path_ = path_ + key + '.';
+  inner.asked_ = asked_;
+  return inner;
 }
 
 ConfigReader ConfigReader::with_defaults(Json defaults) const {
   defaults.update(config_);
-  return {std::move(defaults), where_};
+  ConfigReader filled = *this;
+  filled.config_ = std::move(defaults);
+  return filled;
 }
 
 void ConfigReader::require(const std::string& key, const Json& value) const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "weft/base/json.h"
@@ -19,10 +21,14 @@ class ConfigReader {
   int64_t size(const std::string& key, std::optional<int64_t> fallback = {}) const;
   /// A number that is not negative.
   double number(const std::string& key, std::optional<double> fallback = {}) const;
+  /// A number above zero.
+  double positive(const std::string& key, std::optional<double> fallback = {}) const;
   bool flag(const std::string& key, bool fallback) const;
   std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
   /// One token id or a list of them.
   std::vector<int64_t> token_ids(const std::string& key) const;
+  /// A list whose items all pass the test; it is empty if it is absent.
+  Json list(const std::string& key, bool (*is_valid)(const Json&), std::string_view expected) const;
   /// A nested object, which is empty if it is absent.
   ConfigReader section(const std::string& key) const;
 
@@ -34,9 +40,14 @@ class ConfigReader {
 
   [[noreturn]] void refuse(const std::string& key, std::string_view expected) const;
 
+  /// Every key that this reader, or one made from it, was asked for, as in "rope_scaling.factor".
+  const std::set<std::string>& asked() const { return *asked_; }
+
  private:
   Json config_;
   std::string where_;
+  std::string path_;
+  std::shared_ptr<std::set<std::string>> asked_ = std::make_shared<std::set<std::string>>();
 };
 
 }  // namespace weft

@@ -9,13 +9,28 @@ namespace {
 
 LogitSummary join_along_tp(const Mesh& mesh, const LogitSummary& own) {
   const Tensors all =
-      mesh.stack(at::stack({own.largest, own.sum, own.target, own.target_leads}), {Axis::tp})
+      mesh.stack(at::stack({own.largest, own.sum, own.target, own.target_leads, own.total}),
+                 {Axis::tp})
           .unbind(1);
   const Tensor largest = all[0].amax(0);
   return {.largest = largest,
           .sum = all[1].mul(all[0].sub(largest).exp()).sum(0),
           .target = all[2].sum(0),
-          .target_leads = all[3].gather(0, all[0].argmax(0, /*keepdim=*/true)).squeeze(0)};
+          .target_leads = all[3].gather(0, all[0].argmax(0, /*keepdim=*/true)).squeeze(0),
+          .total = all[4].sum(0)};
+}
+
+Turns turns_of(const Rotary& rotary, const Batch& batch) {
+  std::vector<float> frequencies;
+  for (const int64_t length : batch.lengths) {
+    std::ranges::copy(rotary.frequencies_for(length), std::back_inserter(frequencies));
+  }
+  const Tensor positions = batch.places.positions.to(at::kFloat);
+  const Tensor by_example = at::tensor(frequencies, positions.options())
+                                .view({std::ssize(batch.lengths), std::ssize(rotary.frequencies)});
+  const Tensor angles =
+      at::embedding(by_example, batch.places.segments).mul_(positions.unsqueeze(-1));
+  return {angles.cos().mul_(rotary.amplitude), angles.sin().mul_(rotary.amplitude)};
 }
 
 }  // namespace
@@ -26,9 +41,10 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
       table_(model_),
       mesh_(mesh),
       kernels_(kernels),
-      compute_(options.compute),
+      computation_(options.computation),
       words_(ModelShare(model_, mesh.size(Axis::tp), mesh.index(Axis::tp)).vocabulary),
-      layers_(model_, mesh, kernels, options.compute) {
+      layers_(model_, mesh, kernels, options.computation),
+      experts_(model_, mesh, kernels) {
   for (const WeightSpec& spec : table_.specs) {
     std::vector<Layout> layouts;
     for (const StoredTensor& part : spec) {
@@ -50,6 +66,10 @@ std::vector<Parameter> Decoder::parameters() const {
   return all;
 }
 
+bool Decoder::is_frozen(const WeightGroup& group) const {
+  return std::ranges::all_of(group, [&](size_t place) { return weights_[place].is_frozen(); });
+}
+
 void Decoder::initialize(uint64_t seed) {
   for (const Parameter& parameter : parameters()) weft::initialize(parameter, seed);
   const Parameter& embedding = weights_[table_.token_embedding].parameters().front();
@@ -64,11 +84,9 @@ Handles Decoder::handles(Module module) const {
 }
 
 AttentionContext Decoder::attention_context(const Batch& batch) const {
-  if (model_.rotary_frequencies.empty()) return {batch.stripes};
-  const Tensor positions = batch.places.positions.to(at::kFloat);
-  const Tensor angles =
-      positions.unsqueeze(-1).mul(at::tensor(model_.rotary_frequencies, positions.options()));
-  return {batch.stripes, angles.cos(), angles.sin()};
+  AttentionContext context{batch.stripes};
+  for (const Rotary& rotary : model_.rotaries) context.turns.push_back(turns_of(rotary, batch));
+  return context;
 }
 
 Decoder::Lookup Decoder::look_up(const Tensor& tokens) const {
@@ -82,6 +100,7 @@ Tensor Decoder::embed(const Batch& batch) const {
   const Tensor found =
       at::embedding(words_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows);
   Tensor stream = mesh_.sum(found.masked_fill_(elsewhere, 0), Axis::tp)().to(at::kFloat);
+  if (model_.embedding_scale != 1) stream.mul_(model_.embedding_scale);
   if (const auto place = table_.position_embedding) {
     stream.add_(at::embedding(weights_[*place].value(), batch.places.positions));
   }
@@ -90,29 +109,54 @@ Tensor Decoder::embed(const Batch& batch) const {
 
 void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
   const Tensor flat = gradient.flatten(0, 1);
-  if (const auto place = table_.position_embedding) {
+  if (const auto place = table_.position_embedding; place && !weights_[*place].is_frozen()) {
     weights_[*place].gradient().index_add_(0, batch.places.positions.flatten(), flat);
   }
-  if (words_.empty()) return;
+  if (words_.empty() || weights_[table_.token_embedding].is_frozen()) return;
   const Tensor tokens = batch.tokens.flatten();
   auto [rows, left_out] = look_up(tokens);
   if (const auto padding = model_.padding_token) {
     left_out = left_out.logical_or(tokens.eq(*padding).unsqueeze(1));
   }
-  weights_[table_.token_embedding].gradient().index_add_(0, rows, flat.masked_fill(left_out, 0));
+  weights_[table_.token_embedding].gradient().index_add_(0, rows, flat.masked_fill(left_out, 0),
+                                                         model_.embedding_scale);
+}
+
+Tensor Decoder::run_mlp(const BlockModules& block, const ProductInput& input,
+                        Balance* balance) const {
+  if (!block.router) {
+    const Tensor widened = layers_.widen(input, handles(block.mlps[0].input));
+    return layers_.narrow(layers_.activate(widened), handles(block.mlps[0].output));
+  }
+  ExpertHandles experts{&weights_[block.router->weight]};
+  for (const MlpModules& mlp : block.mlps) {
+    experts.mlps.push_back({&weights_[mlp.input.weight], &weights_[mlp.output.weight]});
+  }
+  return experts_.mix(input, experts, balance);
 }
 
 Tensor Decoder::run_block(int64_t layer, const Tensor& stream, const AttentionContext& context,
-                          KeyValueCache* cache) const {
+                          Balance* balance, KeyValueCache* cache) const {
   const BlockModules& block = table_.blocks[layer];
-  const NormResult first = layers_.add_norm(stream, {}, handles(block.attention_norm));
-  const Tensor qkv = layers_.widen(first.output, handles(block.qkv));
-  const Tensor attended =
-      layers_.narrow(layers_.attend(qkv, context, layer, cache), handles(block.attention_output));
+  const auto normed_by = [&](const std::optional<Module>& norm, const Tensor& branch) {
+    return norm ? layers_.norm(branch, handles(*norm)) : branch;
+  };
+  NormResult normed = layers_.add_norm(stream, {}, handles(block.attention_norm));
+  Tensor qkv = layers_.widen(normed.output, handles(block.qkv));
+  if (block.query_norm && block.key_norm) {
+    qkv = layers_.norm_heads(qkv, handles(*block.query_norm), handles(*block.key_norm));
+  }
+  const Tensor attended = normed_by(
+      block.attention_output_norm,
+      layers_.narrow(layers_.attend(qkv, context, layer, cache), handles(block.attention_output)));
 
-  const NormResult second = layers_.add_norm(first.stream, attended, handles(block.mlp_norm));
-  const Tensor widened = layers_.widen(second.output, handles(block.mlp_input));
-  return second.stream.add(layers_.narrow(layers_.activate(widened), handles(block.mlp_output)));
+  if (block.mlp_norm) {
+    const Tensor branch = model_.parallel ? Tensor() : attended;
+    normed = layers_.add_norm(normed.stream, branch, handles(*block.mlp_norm));
+  }
+  const Tensor sum =
+      normed.stream.add(normed_by(block.mlp_output_norm, run_mlp(block, normed.output, balance)));
+  return model_.parallel ? sum.add(attended) : sum;
 }
 
 Tensor Decoder::final_hidden(const Tensor& stream, const Tensor& predictors) const {
@@ -122,11 +166,19 @@ Tensor Decoder::final_hidden(const Tensor& stream, const Tensor& predictors) con
 
 HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const {
   HeadInput input{hidden, head().value(), targets, chunk};
+  input.soft_cap = model_.logit_soft_cap;
   if (mesh_.size(Axis::tp) > 1) {
     input.join = [this](const LogitSummary& own) { return join_along_tp(mesh_, own); };
     input.first_word = words_.begin;
+    input.vocabulary = model_.vocabulary;
   }
   return input;
+}
+
+Tensor Decoder::logits(const Tensor& hidden) const {
+  const Tensor plain = kernels_.linear(hidden, head().value(), {}).to(at::kFloat);
+  const std::optional<double> cap = model_.logit_soft_cap;
+  return cap ? plain.div(*cap).tanh().mul(*cap) : plain;
 }
 
 }  // namespace weft

@@ -3,13 +3,13 @@
 #include <deque>
 
 #include "weft/model/batch.h"
-#include "weft/model/layers.h"
+#include "weft/model/experts.h"
 #include "weft/model/weight_table.h"
 
 namespace weft {
 
 struct DecoderOptions {
-  DType compute = at::kFloat;
+  Computation computation;
   Keeping keeping;
   Storage storage;
 };
@@ -29,10 +29,12 @@ class Decoder {
   const WeightTable& table() const { return table_; }
   const Kernels& kernels() const { return kernels_; }
   const Mesh& mesh() const { return mesh_; }
-  DType compute_type() const { return compute_; }
+  DType compute_type() const { return computation_.type; }
+  Recompute recompute() const { return computation_.recompute; }
 
   Weight& weight(size_t place) { return weights_[place]; }
   std::vector<Parameter> parameters() const;
+  bool is_frozen(const WeightGroup& group) const;
 
   /// Call after writing to the parameters, so that the ranks that store them too are told.
   void note_change();
@@ -46,8 +48,9 @@ class Decoder {
   /// Needs the embeddings' gradients, but not their values.
   void embed_backward(const Batch& batch, const Tensor& gradient) const;
 
+  /// The experts add to `balance` unless that is null.
   Tensor run_block(int64_t layer, const Tensor& stream, const AttentionContext& context,
-                   KeyValueCache* cache = nullptr) const;
+                   Balance* balance, KeyValueCache* cache = nullptr) const;
 
   /// The output head's input, [predictors, hidden], for the tokens at those flat indices.
   Tensor final_hidden(const Tensor& stream, const Tensor& predictors) const;
@@ -55,6 +58,9 @@ class Decoder {
 
   /// This rank's words of the head, and the means to join them with the others' along tp.
   HeadInput head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const;
+
+  /// The float32 logits of the head's input, on a mesh without tp.
+  Tensor logits(const Tensor& hidden) const;
 
  private:
   /// The token embedding's rows for some tokens, and which of those are on other ranks.
@@ -65,14 +71,16 @@ class Decoder {
 
   Handles handles(Module module) const;
   Lookup look_up(const Tensor& tokens) const;
+  Tensor run_mlp(const BlockModules& block, const ProductInput& input, Balance* balance) const;
 
   Architecture model_;
   WeightTable table_;
   const Mesh& mesh_;
   const Kernels& kernels_;
-  DType compute_;
+  Computation computation_;
   Range words_;  ///< this rank's share of the vocabulary
   Layers layers_;
+  Experts experts_;
   std::deque<Weight> weights_;
 };
 

@@ -10,4 +10,9 @@ namespace weft {
 /// transpose of Hugging Face's: [in, out], but [out, in] in the blocks of a GPT-2.
 std::vector<std::string> easydel_names(const StoredTensor& tensor, const Architecture& model);
 
+/// Whether an early file may have the rotary halves of this model's q and k interleaved.
+inline bool may_be_interleaved(const Architecture& model) {
+  return !model.rotaries.empty() && model.names.qkv.size() == 3;
+}
+
 }  // namespace weft

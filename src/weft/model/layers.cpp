@@ -15,6 +15,15 @@ Tensor gradient_of(const Weight* weight) {
   return weight != nullptr ? weight->gradient() : Tensor();
 }
 
+void add_gradients(const Kernels& kernels, const Tensor& gradient,
+                   const std::function<Tensor()>& input, Handles module) {
+  const Tensor for_bias = gradient_of(module.bias);
+  if (module.weight->is_frozen() && !for_bias.defined()) return;
+  kernels.linear_backward_weight(gradient, input(), module.weight->gradient(), for_bias);
+}
+
+Tensor as_stream(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
+
 /// Appends the new keys and values, and points `heads` and `mask` at all of them.
 void extend(KeyValueCache& cache, Heads& heads, AttentionMask& mask) {
   const int64_t added = heads.k.size(1);
@@ -35,8 +44,7 @@ Tensor Layers::widen(const ProductInput& input, Handles module) const {
   const auto backward = [this, module, again = input.again](const Tensors& gradients) {
     const Pending<Tensor> summed =
         mesh_.sum(kernels_.linear_backward_input(gradients[0], module.weight->value()), Axis::tp);
-    kernels_.linear_backward_weight(gradients[0], again(), module.weight->gradient(),
-                                    gradient_of(module.bias));
+    add_gradients(kernels_, gradients[0], again, module);
     return Tensors{summed()};
   };
   return with_backward({input.value}, {output}, backward)[0];
@@ -46,20 +54,37 @@ Tensor Layers::narrow(const ProductInput& input, Handles module) const {
   const Tensor bias = mesh_.index(Axis::tp) == 0 ? value_of(module.bias) : Tensor();
   const Tensor share = kernels_.linear(input.value.detach(), module.weight->value(), bias);
   const auto backward = [this, module, again = input.again](const Tensors& gradients) {
-    kernels_.linear_backward_weight(gradients[0], again(), module.weight->gradient(),
-                                    gradient_of(module.bias));
+    add_gradients(kernels_, gradients[0], again, module);
     return Tensors{kernels_.linear_backward_input(gradients[0], module.weight->value())};
   };
   return with_backward({input.value}, {mesh_.sum(share, Axis::tp)()}, backward)[0];
 }
 
 Norm Layers::norm_of(Handles module) const {
-  return {model_.norm, model_.norm_epsilon, module.weight->value(), value_of(module.bias)};
+  Tensor weight = module.weight->value();
+  if (model_.norm_offset != 0) weight = weight.add(model_.norm_offset);
+  return {model_.norm, model_.norm_epsilon, weight, value_of(module.bias)};
+}
+
+Tensor Layers::normalized(const Tensor& x, Handles module) const {
+  return kernels_.add_norm(as_stream(x), {}, norm_of(module), computation_.type).output;
+}
+
+Tensor Layers::normalized_backward(const Tensor& gradient, const Tensor& x, Handles module) const {
+  return kernels_.add_norm_backward({.output = gradient.contiguous()}, as_stream(x),
+                                    norm_of(module), module.weight->gradient(),
+                                    gradient_of(module.bias));
+}
+
+ProductInput Layers::product_input(const Tensor& value, std::function<Tensor()> again) const {
+  if (computation_.recompute != Recompute::nothing) return {value, std::move(again)};
+  return {value, [kept = value.detach()] { return kept; }};
 }
 
 NormResult Layers::add_norm(const Tensor& stream, const Tensor& branch, Handles module) const {
-  const Normed normed = kernels_.add_norm(
-      stream.detach(), branch.defined() ? branch.detach() : branch, norm_of(module), compute_);
+  const Normed normed =
+      kernels_.add_norm(stream.detach(), branch.defined() ? branch.detach() : branch,
+                        norm_of(module), computation_.type);
   const Tensors inputs = branch.defined() ? Tensors{stream, branch} : Tensors{stream};
   const auto backward = [this, module, sum = normed.sum,
                          count = inputs.size()](const Tensors& gradients) {
@@ -67,11 +92,36 @@ NormResult Layers::add_norm(const Tensor& stream, const Tensor& branch, Handles 
                    kernels_.add_norm_backward({gradients[0], gradients[1]}, sum, norm_of(module),
                                               module.weight->gradient(), gradient_of(module.bias)));
   };
-  const auto again = [this, module, sum = normed.sum] {
-    return kernels_.add_norm(sum, {}, norm_of(module), compute_).output;
-  };
+  const auto again = [this, module, sum = normed.sum] { return normalized(sum, module); };
   const Tensors outputs = with_backward(inputs, {normed.sum, normed.output}, backward);
-  return {outputs[0], {outputs[1], again}};
+  return {outputs[0], product_input(outputs[1], again)};
+}
+
+Tensor Layers::norm(const Tensor& branch, Handles module) const {
+  const auto backward = [this, module, x = branch.detach()](const Tensors& gradients) {
+    return Tensors{normalized_backward(gradients[0], x, module)};
+  };
+  return with_backward({branch}, {normalized(branch.detach(), module)}, backward)[0];
+}
+
+Tensor Layers::norm_heads(const Tensor& qkv, Handles query_norm, Handles key_norm) const {
+  const Heads input = attention_.split(attention_.unfuse(qkv.detach()));
+  const auto fuse = [this, shape = qkv.sizes().vec()](const Heads& heads) {
+    Tensor fused = heads.v.new_empty(shape);
+    const Heads parts = attention_.split(attention_.unfuse(fused));
+    parts.q.copy_(heads.q);
+    parts.k.copy_(heads.k);
+    parts.v.copy_(heads.v);
+    return fused;
+  };
+  const auto backward = [=, this](const Tensors& gradients) {
+    const auto [q, k, v] = attention_.split(attention_.unfuse(gradients[0]));
+    return Tensors{fuse({normalized_backward(q, input.q, query_norm),
+                         normalized_backward(k, input.k, key_norm), v})};
+  };
+  const Tensor output =
+      fuse({normalized(input.q, query_norm), normalized(input.k, key_norm), input.v});
+  return with_backward({qkv}, {output}, backward)[0];
 }
 
 ProductInput Layers::activate(const Tensor& x) const {
@@ -82,22 +132,26 @@ ProductInput Layers::activate(const Tensor& x) const {
     return Tensors{
         kernels_.activate_backward(gradients[0], input, model_.activation, model_.gated)};
   };
-  return {with_backward({x}, {forward()}, backward)[0], forward};
+  return product_input(with_backward({x}, {forward()}, backward)[0], forward);
 }
 
-void Layers::rotate(const Tensor& fused, const AttentionContext& context, bool inverse) const {
-  if (!context.cos.defined()) return;
-  kernels_.rotate(attention_.queries_and_keys(fused), context.cos, context.sin, inverse);
+void Layers::rotate(const Tensor& fused, const Turns& turns, bool inverse) const {
+  if (!turns.cos.defined()) return;
+  const Tensor turned = attention_.queries_and_keys(fused).narrow(3, 0, 2 * turns.cos.size(2));
+  kernels_.rotate(turned, turns.cos, turns.sin, inverse);
 }
 
 ProductInput Layers::attend(const Tensor& qkv, const AttentionContext& context, int64_t layer,
                             KeyValueCache* cache) const {
   const Tensor fused = attention_.unfuse(qkv.detach());
-  rotate(fused, context, false);
+  const LayerKind& kind = model_.layer_kinds[layer];
+  const Turns turns = context.turns.empty() ? Turns() : context.turns[kind.rotary];
+  rotate(fused, turns, false);
   const int64_t divisor = model_.scale_by_inverse_layer ? layer + 1 : 1;
   AttentionMask mask{.queries = context.stripes[mesh_.index(Axis::sp)],
                      .scale = model_.attention_scale / divisor,
-                     .window = model_.window};
+                     .window = kind.window,
+                     .soft_cap = model_.attention_soft_cap};
   if (cache != nullptr) {
     Heads heads = attention_.split(fused);
     extend(*cache, heads, mask);
@@ -105,10 +159,11 @@ ProductInput Layers::attend(const Tensor& qkv, const AttentionContext& context, 
   }
   const Attended attended = attention_.forward(fused, mask, context.stripes);
 
-  const auto backward = [this, fused, context, mask, attended](const Tensors& gradients) {
+  const auto backward = [this, fused, turns, ring = context.stripes, mask,
+                         attended](const Tensors& gradients) {
     const Tensor gradient = attention_.backward(gradients[0].view(attended.output.sizes()), fused,
-                                                mask, context.stripes, attended);
-    rotate(gradient, context, true);
+                                                mask, ring, attended);
+    rotate(gradient, turns, true);
     return Tensors{gradient.flatten(2)};
   };
   const auto output = [kept = attended.output.flatten(2)] { return kept; };

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "weft/model/attention.h"
+#include "weft/model/recompute.h"
 #include "weft/model/weight.h"
 
 namespace weft {
@@ -25,11 +26,16 @@ struct NormResult {
   ProductInput output;
 };
 
+/// [rows, tokens, frequencies] each.
+struct Turns {
+  Tensor cos;
+  Tensor sin;
+};
+
 /// What every layer's attention shares in one pass.
 struct AttentionContext {
   std::vector<TokenPlaces> stripes;  ///< of each rank along sp
-  Tensor cos;                        ///< absent where positions are learned
-  Tensor sin;
+  std::vector<Turns> turns;          ///< for each of the model's rotaries
 };
 
 /// One layer's keys and values so far: [1, capacity, kv_heads, head_dim] each.
@@ -39,17 +45,25 @@ struct KeyValueCache {
   int64_t length = 0;
 };
 
+/// These change speed, memory and rounding, never the maths.
+struct Computation {
+  DType type = at::kFloat;
+  Recompute recompute = Recompute::between_products;
+  bool vanilla_attention = false;  ///< by the reference, which holds all scores at once
+};
+
 /// The decoder's operations, each a kernel joined to its backward pass. Autograd carries the
 /// gradients of activations; those of weights go straight into the handles.
 /// All ranks along tp hold the same residual stream, and each its own heads and MLP columns.
 class Layers {
  public:
-  Layers(const Architecture& model, const Mesh& mesh, const Kernels& kernels, DType compute)
+  Layers(const Architecture& model, const Mesh& mesh, const Kernels& kernels,
+         const Computation& computation)
       : model_(model),
         mesh_(mesh),
         kernels_(kernels),
-        compute_(compute),
-        attention_(model, mesh, kernels) {}
+        computation_(computation),
+        attention_(model, mesh, computation.vanilla_attention ? reference_kernels() : kernels) {}
 
   /// The product from the stream to this rank's heads or columns.
   Tensor widen(const ProductInput& input, Handles module) const;
@@ -60,6 +74,12 @@ class Layers {
   /// Adds `branch`, if present, to the residual stream and normalizes the sum.
   NormResult add_norm(const Tensor& stream, const Tensor& branch, Handles module) const;
 
+  /// Normalizes a branch by itself.
+  Tensor norm(const Tensor& branch, Handles module) const;
+
+  /// Normalizes each head of q and of k in the fused product.
+  Tensor norm_heads(const Tensor& qkv, Handles query_norm, Handles key_norm) const;
+
   ProductInput activate(const Tensor& x) const;
 
   /// qkv: [rows, tokens, (heads + 2 × kv_heads) × head_dim], which is rotated in place.
@@ -69,12 +89,15 @@ class Layers {
 
  private:
   Norm norm_of(Handles module) const;
-  void rotate(const Tensor& fused, const AttentionContext& context, bool inverse) const;
+  Tensor normalized(const Tensor& x, Handles module) const;
+  Tensor normalized_backward(const Tensor& gradient, const Tensor& x, Handles module) const;
+  ProductInput product_input(const Tensor& value, std::function<Tensor()> again) const;
+  void rotate(const Tensor& fused, const Turns& turns, bool inverse) const;
 
   const Architecture& model_;
   const Mesh& mesh_;
   const Kernels& kernels_;
-  DType compute_;
+  Computation computation_;
   Attention attention_;
 };
 

@@ -5,29 +5,24 @@
 namespace weft {
 namespace {
 
-Range scaled(Range range, int64_t factor) { return {range.begin * factor, range.end * factor}; }
-
-Range range_in(Shared section, const ModelShare& share, const Architecture& model) {
-  switch (section) {
-    case Shared::heads: return scaled(share.heads, model.head_dim);
-    case Shared::kv_heads: return scaled(share.kv_heads, model.head_dim);
-    case Shared::mlp: return share.mlp;
-    case Shared::vocabulary: return share.vocabulary;
-  }
-  fail("unknown section {}", static_cast<int>(section));
-}
-
 Usage usage_of(const Cut& cut, const Architecture& model, int ranks) {
   const ModelShare whole(model, 1, 0);
+  int64_t group_size = 0;
+  for (const Shared section : cut.sections) group_size += whole.of(section).size() / cut.groups;
   Usage usage{cut.dim};
   for (int index = 0; index < ranks; ++index) {
     const ModelShare share(model, ranks, index);
     std::vector<Range>& ranges = usage.ranges.emplace_back();
     int64_t offset = 0;
     for (const Shared section : cut.sections) {
-      ranges.push_back(range_in(section, share, model).shifted(offset));
-      offset += range_in(section, whole, model).size();
+      const int64_t size = whole.of(section).size() / cut.groups;
+      for (int64_t group = 0; group < cut.groups; ++group) {
+        const Range part = share.of(section).shifted(-group * size).overlap({0, size});
+        if (!part.empty()) ranges.push_back(part.shifted(group * group_size + offset));
+      }
+      offset += size;
     }
+    if (ranges.empty()) ranges.push_back({offset, offset});
   }
   return usage;
 }
@@ -35,11 +30,25 @@ Usage usage_of(const Cut& cut, const Architecture& model, int ranks) {
 }  // namespace
 
 ModelShare::ModelShare(const Architecture& model, int ranks, int index)
-    : heads(even_part(model.heads, ranks, index)),
+    : head_dim(model.head_dim),
+      heads(even_part(model.heads, ranks, index)),
       mlp(even_part(model.mlp_width, ranks, index)),
+      expert_mlp(even_part(model.mixture.width, ranks, index)),
       vocabulary(even_part(model.vocabulary, ranks, index)) {
   const int64_t group = model.heads / model.kv_heads;
   if (!heads.empty()) kv_heads = {heads.begin / group, divide_up(heads.end, group)};
+}
+
+Range ModelShare::of(Shared section) const {
+  switch (section) {
+    case Shared::heads: return {heads.begin * head_dim, heads.end * head_dim};
+    case Shared::kv_heads: return {kv_heads.begin * head_dim, kv_heads.end * head_dim};
+    case Shared::one_head: return {0, head_dim};
+    case Shared::mlp: return mlp;
+    case Shared::expert_mlp: return expert_mlp;
+    case Shared::vocabulary: return vocabulary;
+  }
+  fail("unknown section {}", static_cast<int>(section));
 }
 
 Splits built_in_splits(const StoredTensor& tensor) {

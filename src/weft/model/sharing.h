@@ -14,9 +14,14 @@ namespace weft {
 struct ModelShare {
   ModelShare(const Architecture& model, int ranks, int index);
 
+  /// In rows or columns of a tensor.
+  Range of(Shared section) const;
+
+  int64_t head_dim;
   Range heads;
   Range kv_heads;  ///< those that its heads look at; a neighbour may need one of them too
   Range mlp;
+  Range expert_mlp;
   Range vocabulary;
 };
 

@@ -11,14 +11,15 @@ namespace weft {
 
 enum class Role { table, product, norm, bias };
 
-/// What the ranks along tp share out.
-enum class Shared { heads, kv_heads, mlp, vocabulary };
+/// What the ranks along tp share out. Each has all of `one_head`, and applies it to its own heads.
+enum class Shared { heads, kv_heads, one_head, mlp, expert_mlp, vocabulary };
 
 /// The dimension of a tensor that tp shares out, and what lies along it in turn, such as the heads
 /// of q, k and v.
 struct Cut {
   int64_t dim;
   std::vector<Shared> sections;
+  int64_t groups = 1;  ///< the sections come round so often, with an equal part of each every time
 };
 
 /// A tensor as Hugging Face stores it.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "weft/model/sharing.h"
+
 namespace weft {
 namespace {
 
@@ -10,7 +12,7 @@ using Sections = std::vector<Shared>;
 class Builder {
  public:
   Builder(const Architecture& model, std::vector<WeightSpec>& specs)
-      : model_(model), specs_(specs) {}
+      : model_(model), whole_(model, 1, 0), specs_(specs) {}
 
   size_t words(const std::string& module, Role role) {
     return add({{module + ".weight",
@@ -28,12 +30,15 @@ class Builder {
                  model_.initial_deviation}});
   }
 
-  Module norm(const std::string& module) {
+  Module norm(const std::string& module, const std::optional<Cut>& cut = {}) {
+    const Shape shape{cut ? width_of(cut->sections) : model_.hidden};
     Module added{add({{.name = module + ".weight",
                        .role = Role::norm,
-                       .shape = {model_.hidden},
-                       .initial_mean = 1}})};
-    if (model_.norm == NormKind::layer) added.bias = add({hidden_bias(module)});
+                       .shape = shape,
+                       .cut = cut,
+                       .initial_mean = 1 - model_.norm_offset}})};
+    if (model_.norm == NormKind::layer)
+      added.bias = add({{module + ".bias", Role::bias, shape, cut}});
     return added;
   }
 
@@ -41,14 +46,23 @@ class Builder {
     const ModuleNames& names = model_.names;
     prefix_ = fmt::format("{}{}.{}.", names.base, names.blocks, layer);
     const Sections qkv{Shared::heads, Shared::kv_heads, Shared::kv_heads};
-    return {
+    const Cut one_head{0, {Shared::one_head}};
+    BlockModules modules{
         norm(prefix_ + names.attention_norm),
-        widening(names.qkv, qkv, model_.attention_bias),
-        narrowing(names.attention_output, Shared::heads, model_.attention_bias),
-        norm(prefix_ + names.mlp_norm),
-        widening(names.mlp_input, Sections(model_.gated ? 2 : 1, Shared::mlp), model_.mlp_bias),
-        narrowing(names.mlp_output, Shared::mlp, model_.mlp_bias),
+        widening(names.qkv, qkv, model_.qkv_bias, model_.qkv_groups),
+        optional_norm(names.query_norm, one_head),
+        optional_norm(names.key_norm, one_head),
+        narrowing(names.attention_output, Shared::heads, model_.attention_output_bias),
+        optional_norm(names.attention_output_norm),
+        optional_norm(names.mlp_norm),
     };
+    if (model_.layer_kinds[layer].has_experts) {
+      add_experts(modules);
+    } else {
+      modules.mlps.push_back(mlp(names.mlp, Shared::mlp));
+    }
+    modules.mlp_output_norm = optional_norm(names.mlp_output_norm);
+    return modules;
   }
 
   /// The weights added since the last call.
@@ -63,37 +77,53 @@ class Builder {
 
   int64_t width_of(const Sections& sections) const {
     int64_t width = 0;
-    for (const Shared section : sections) {
-      if (section == Shared::heads) width += model_.heads * model_.head_dim;
-      if (section == Shared::kv_heads) width += model_.kv_heads * model_.head_dim;
-      if (section == Shared::mlp) width += model_.mlp_width;
-    }
+    for (const Shared section : sections) width += whole_.of(section).size();
     return width;
   }
 
-  StoredTensor hidden_bias(const std::string& module) const {
-    return {module + ".bias", Role::bias, {model_.hidden}};
+  /// The cut's `dim` is one of [out, in]; the other has the hidden size.
+  StoredTensor matrix(const std::string& module, Cut cut, double deviation) const {
+    if (model_.transposed_products) cut.dim = 1 - cut.dim;
+    Shape shape(2, model_.hidden);
+    shape[cut.dim] = width_of(cut.sections);
+    return {module + ".weight", Role::product, shape, cut, deviation, model_.transposed_products};
   }
 
-  /// `dim` is the one of [out, in] that holds the sections; the other is the hidden size.
-  StoredTensor matrix(const std::string& module, int64_t dim, const Sections& sections,
-                      double deviation) const {
-    if (model_.transposed_products) dim = 1 - dim;
-    Shape shape(2, model_.hidden);
-    shape[dim] = width_of(sections);
-    return {module + ".weight", Role::product, shape,
-            Cut{dim, sections}, deviation,     model_.transposed_products};
+  std::optional<Module> optional_norm(const std::string& name, const std::optional<Cut>& cut = {}) {
+    if (name.empty()) return std::nullopt;
+    return norm(prefix_ + name, cut);
+  }
+
+  MlpModules mlp(const MlpNames& names, Shared width) {
+    return {widening(names.input, Sections(model_.gated ? 2 : 1, width), model_.mlp_bias),
+            narrowing(names.output, width, model_.mlp_bias)};
+  }
+
+  void add_experts(BlockModules& block) {
+    const ModuleNames& names = model_.names;
+    const std::string layer = prefix_;
+    block.router = {add({{.name = layer + names.router + ".weight",
+                          .role = Role::product,
+                          .shape = {model_.mixture.experts, model_.hidden},
+                          .initial_deviation = model_.initial_deviation}})};
+    for (int64_t expert = 0; expert < model_.mixture.experts; ++expert) {
+      prefix_ = fmt::format("{}{}.{}.", layer, names.experts, expert);
+      block.mlps.push_back(mlp(names.expert, Shared::expert_mlp));
+    }
+    prefix_ = layer;
   }
 
   /// One product that gives all the `outputs`, which are stored in a module each or all in one.
-  Module widening(const std::vector<std::string>& modules, const Sections& outputs, bool has_bias) {
+  Module widening(const std::vector<std::string>& modules, const Sections& outputs, bool has_bias,
+                  int64_t groups = 1) {
     WeightSpec weight;
     WeightSpec bias;
     for (size_t index = 0; index < modules.size(); ++index) {
       const std::string module = prefix_ + modules[index];
       const Sections sections = modules.size() == 1 ? outputs : Sections{outputs[index]};
-      weight.push_back(matrix(module, 0, sections, model_.initial_deviation));
-      bias.push_back({module + ".bias", Role::bias, {width_of(sections)}, Cut{0, sections}});
+      weight.push_back(matrix(module, {0, sections, groups}, model_.initial_deviation));
+      bias.push_back(
+          {module + ".bias", Role::bias, {width_of(sections)}, Cut{0, sections, groups}});
     }
     Module added{add(std::move(weight))};
     if (has_bias) added.bias = add(std::move(bias));
@@ -102,12 +132,13 @@ class Builder {
 
   Module narrowing(const std::string& name, Shared input, bool has_bias) {
     const std::string module = prefix_ + name;
-    Module added{add({matrix(module, 1, {input}, model_.initial_residual_deviation)})};
-    if (has_bias) added.bias = add({hidden_bias(module)});
+    Module added{add({matrix(module, {1, {input}}, model_.initial_residual_deviation)})};
+    if (has_bias) added.bias = add({{module + ".bias", Role::bias, {model_.hidden}}});
     return added;
   }
 
   const Architecture& model_;
+  ModelShare whole_;
   std::vector<WeightSpec>& specs_;
   std::string prefix_;
   WeightGroup group_;

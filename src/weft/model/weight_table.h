@@ -11,13 +11,22 @@ struct Module {
   std::optional<size_t> bias;
 };
 
+struct MlpModules {
+  Module input;
+  Module output;
+};
+
 struct BlockModules {
   Module attention_norm;
   Module qkv;
+  std::optional<Module> query_norm;
+  std::optional<Module> key_norm;
   Module attention_output;
-  Module mlp_norm;
-  Module mlp_input;
-  Module mlp_output;
+  std::optional<Module> attention_output_norm;
+  std::optional<Module> mlp_norm;
+  std::optional<Module> router;
+  std::vector<MlpModules> mlps;  ///< one, or the router's experts
+  std::optional<Module> mlp_output_norm;
 };
 
 /// The places of the weights that are brought to hand together.

@@ -6,10 +6,11 @@
 namespace weft {
 
 NextTokenLoss::NextTokenLoss(Decoder& decoder, const PassOptions& options, int64_t targets)
-    : decoder_(decoder), options_(options), targets_(targets), sums_(at::zeros({2}, at::kDouble)) {}
+    : decoder_(decoder), options_(options), targets_(targets), sums_(at::zeros({3}, at::kDouble)) {}
 
 void NextTokenLoss::add(const TokenScores& scores) {
-  sums_.add_(at::stack({scores.log_probs.sum(at::kDouble).neg(), scores.correct.sum(at::kDouble)}));
+  sums_.add_(at::stack({scores.losses.sum(at::kDouble), scores.log_probs.sum(at::kDouble).neg(),
+                        scores.correct.sum(at::kDouble)}));
 }
 
 void NextTokenLoss::evaluate(const Batch& batch) { add(forward_pass(decoder_, batch, options_)); }
@@ -23,7 +24,7 @@ Score NextTokenLoss::total() const {
   // The ranks along tp have all scored the same targets.
   const Tensor all = decoder_.mesh().stack(sums_, {Axis::dp, Axis::fsdp, Axis::sp});
   const Tensor means = all.sum(0).div(targets_);
-  return {.loss = means[0], .cross_entropy = means[0], .accuracy = means[1]};
+  return {.loss = means[0], .cross_entropy = means[1], .accuracy = means[2]};
 }
 
 }  // namespace weft

@@ -16,67 +16,96 @@ std::vector<WeightGroup> forward_order(const WeightTable& table) {
 /// Each stage has an autograd graph of its own, which starts at such a leaf.
 Tensor leaf(const Tensor& tensor) { return tensor.detach().requires_grad_(); }
 
+std::unique_ptr<Balance> balance_of(const Decoder& decoder, const Batch& batch,
+                                    const PassOptions& options) {
+  if (options.balance_weight == 0) return nullptr;
+  return std::make_unique<Balance>(decoder.architecture(), batch, options.balance_weight);
+}
+
+HeadInput head_of(const Decoder& decoder, const Tensor& hidden, const Batch& batch,
+                  const PassOptions& options) {
+  HeadInput head = decoder.head_input(hidden.detach(), batch.targets, options.loss_chunk);
+  head.terms = options.terms;
+  return head;
+}
+
+/// The first blocks need no backward pass if nothing in or before them is trained.
+int64_t frozen_blocks(const Decoder& decoder) {
+  const WeightTable& table = decoder.table();
+  if (!decoder.is_frozen(table.embedding_group)) return 0;
+  const auto is_frozen = [&](const WeightGroup& group) { return decoder.is_frozen(group); };
+  return std::ranges::find_if_not(table.block_groups, is_frozen) - table.block_groups.begin();
+}
+
 }  // namespace
 
 TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options) {
   WeightTraffic traffic(decoder, forward_order(decoder.table()));
   const AttentionContext context = decoder.attention_context(batch);
+  const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
   traffic.advance();
   Tensor stream = decoder.embed(batch);
   for (int64_t layer = 0; layer < decoder.architecture().layers; ++layer) {
     traffic.advance();
-    stream = decoder.run_block(layer, stream, context);
+    stream = decoder.run_block(layer, stream, context, balance.get());
   }
   traffic.advance();
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
-  return decoder.kernels().score_targets(
-      decoder.head_input(hidden, batch.targets, options.loss_chunk));
+  TokenScores scores = decoder.kernels().score_targets(head_of(decoder, hidden, batch, options));
+  if (balance) scores.losses = scores.losses.add(balance->losses(decoder.mesh()));
+  return scores;
 }
 
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Tensor& token_weights,
                                   const PassOptions& options, bool is_last) {
   const WeightTable& table = decoder.table();
   const int64_t layers = decoder.architecture().layers;
+  const int64_t frozen = frozen_blocks(decoder);
+  const bool recomputes = decoder.recompute() == Recompute::blocks;
   std::vector<WeightGroup> order = forward_order(table);
-  order.insert(order.end(), table.block_groups.rbegin(), table.block_groups.rend());
+  order.insert(order.end(), table.block_groups.rbegin(), table.block_groups.rend() - frozen);
   WeightTraffic traffic(decoder, std::move(order));
   const AttentionContext context = decoder.attention_context(batch);
+  const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
 
   struct Stage {
     Tensor input;
     Tensor output;
   };
-  std::vector<Stage> stages;
+  std::vector<Stage> stages(layers);
   traffic.advance();
   Tensor stream = decoder.embed(batch);
   for (int64_t layer = 0; layer < layers; ++layer) {
     traffic.advance();
-    const Tensor input = options.recompute ? stream : leaf(stream);
-    stream = decoder.run_block(layer, input, context);
-    stages.push_back({input, stream});
+    const Tensor input = recomputes || layer < frozen ? stream : leaf(stream);
+    stream = decoder.run_block(layer, input, context, balance.get());
+    if (layer >= frozen) stages[layer] = {input, stream};
   }
 
   traffic.advance();
   traffic.open_gradients(table.head_group);
   stream = leaf(stream);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
-  const HeadGradient head = decoder.kernels().cross_entropy(
-      decoder.head_input(hidden.detach(), batch.targets, options.loss_chunk), token_weights,
-      decoder.head().gradient());
+  HeadGradient head = decoder.kernels().cross_entropy(head_of(decoder, hidden, batch, options),
+                                                      token_weights, decoder.head().gradient());
   run_backward(hidden, decoder.mesh().sum(head.hidden, Axis::tp)());
+  if (balance) {
+    head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));
+    balance->weigh(decoder.mesh(), token_weights);
+  }
   // A tied head's gradient stays open until the embedding has added its share.
   WeightGroup finished = table.head_group;
   std::erase(finished, table.token_embedding);
   traffic.reduce_gradients(finished, is_last);
 
   Tensor gradient = stream.grad();
-  for (int64_t layer = layers - 1; layer >= 0; --layer) {
+  for (int64_t layer = layers - 1; layer >= frozen; --layer) {
     traffic.advance();
     traffic.open_gradients(table.block_groups[layer]);
     Stage stage = std::move(stages[layer]);
-    if (options.recompute) {
+    if (recomputes) {
       stage.input = leaf(stage.input);
-      stage.output = decoder.run_block(layer, stage.input, context);
+      stage.output = decoder.run_block(layer, stage.input, context, balance.get());
     }
     run_backward(stage.output, gradient);
     gradient = stage.input.grad();

@@ -30,10 +30,9 @@ std::vector<StoredTensor> possible_tensors(Architecture model) {
 
 /// These change the maths and no shape, so nothing else would show a wrong config.
 void compare_config(const Path& path, const EasyFile& file, const Json& config) {
-  const Json rotary = config.value("rope_parameters", Json());
   for (const char* key : {"num_attention_heads", "n_head", "rope_theta", "rms_norm_eps",
                           "layer_norm_epsilon", "sliding_window"}) {
-    const Json given = rotary.contains(key) ? rotary[key] : config.value(key, Json());
+    const Json given = config.value(key, Json());
     const auto recorded = file.config.find(key);
     if (recorded == file.config.end() || !given.is_number() ||
         given.get<float>() == static_cast<float>(recorded->second)) {
@@ -51,7 +50,7 @@ void compare_config(const Path& path, const EasyFile& file, const Json& config) 
 std::vector<FileTensor> as_hugging_face(const EasyFile& file, const Architecture& model,
                                         std::optional<bool> interleaved_rotary) {
   const bool interleaved =
-      !model.has_learned_positions() && interleaved_rotary.value_or(has_names_of_2023(file));
+      may_be_interleaved(model) && interleaved_rotary.value_or(has_names_of_2023(file));
   std::map<std::string, FileTensor> unnamed = file.arrays;
   std::vector<FileTensor> tensors;
   for (const StoredTensor& stored : possible_tensors(model)) {
@@ -79,7 +78,7 @@ void report_easy_file(const Path& path, const Architecture& model, const Json& c
     log::info("The optimizer's state in {} is not used.", path.string());
   }
   compare_config(path, file, config);
-  if (interleaved_rotary || model.has_learned_positions()) return;
+  if (interleaved_rotary || !may_be_interleaved(model)) return;
   if (has_names_of_2023(file)) {
     log::warn(
         "{} has EasyDeL's names of 2023, so the rotary halves of q and k are taken as "

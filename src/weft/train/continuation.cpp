@@ -27,16 +27,25 @@ Continuation::Continuation(Decoder& decoder, int64_t capacity)
 }
 
 Tensor Continuation::append(std::span<const int32_t> tokens) {
+  const Architecture& model = decoder_.architecture();
+  const int64_t before = std::ssize(text_);
+  text_.insert(text_.end(), tokens.begin(), tokens.end());
+  if (model.rereads_long_text) {
+    const int64_t short_length = model.rotaries.front().short_length;
+    if (before <= short_length && std::ssize(text_) > short_length) {
+      for (KeyValueCache& cache : caches_) cache.length = 0;
+      tokens = text_;
+    }
+  }
   const ExampleView example{.ids = tokens};
   const Batch batch = make_batch({&example, 1}, {}, caches_.front().length);
   const AttentionContext context = decoder_.attention_context(batch);
   Tensor stream = decoder_.embed(batch);
   for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {
-    stream = decoder_.run_block(layer, stream, context, &caches_[layer]);
+    stream = decoder_.run_block(layer, stream, context, nullptr, &caches_[layer]);
   }
   const Tensor last = batch.tokens.new_full({1}, std::ssize(tokens) - 1);
-  const Tensor hidden = decoder_.final_hidden(stream, last);
-  return decoder_.kernels().linear(hidden, decoder_.head().value(), {})[0].to(at::kFloat);
+  return decoder_.logits(decoder_.final_hidden(stream, last))[0];
 }
 
 }  // namespace weft

@@ -15,6 +15,7 @@ class Continuation {
 
  private:
   Decoder& decoder_;
+  std::vector<int32_t> text_;
   WeightTraffic traffic_;
   std::vector<KeyValueCache> caches_;
 };

@@ -7,6 +7,7 @@
 #include "weft/base/stopwatch.h"
 #include "weft/data/batching.h"
 #include "weft/step/next_token.h"
+#include "weft/train/computing.h"
 
 namespace weft {
 
@@ -19,7 +20,7 @@ Evaluation evaluate(Decoder& decoder, const Job& job) {
 
   log::Activity activity("evaluating");
   const Stopwatch stopwatch;
-  NextTokenLoss loss(decoder, pass_options(job.settings), share.targets);
+  NextTokenLoss loss(decoder, pass_options(job.settings, decoder.architecture()), share.targets);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     loss.evaluate(make_batch(job.eval, share.micro_batches[index], place));
     const double done = static_cast<double>(index + 1) / share.micro_batches.size();

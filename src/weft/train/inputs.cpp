@@ -6,7 +6,9 @@
 #include "weft/base/host.h"
 #include "weft/base/log.h"
 #include "weft/kernels/device.h"
+#include "weft/model/config_edits.h"
 #include "weft/model/config_reader.h"
+#include "weft/model/easydel_names.h"
 #include "weft/store/easy_weights.h"
 #include "weft/store/stored_weights.h"
 
@@ -33,17 +35,37 @@ void add_template(ModelText::Source& text, const std::string& name) {
   }
 }
 
+std::string suggest_scaling(const Architecture& model, int64_t length) {
+  if (model.rotaries.empty()) return "";
+  const Rotary& rotary = model.rotaries.front();
+  if (rotary.scaling == "longrope" || model.rereads_long_text) {
+    return "\nExpect a high loss at first, unless --model_config gives a longrope scaling that "
+           "far.";
+  }
+  const double factor = std::ceil(100.0 * length / rotary.unscaled_positions) / 100;
+  return fmt::format(
+      "\nIt learns the new ones sooner with a rotary scaling: --model_config "
+      "{}rope_scaling.factor={}",
+      rotary.scaling == "default" ? "rope_scaling.rope_type=yarn," : "", factor);
+}
+
 }  // namespace
 
 ModelInput::ModelInput(const Settings& settings)
     : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)),
       config_(read_json_object(source_.config_file())),
       interleaved_rotary_(settings.interleaved_rotary) {
+  const Json& fields = settings.model_config.values;
+  if (!fields.empty()) check_config_fields(config_, fields);
+  config_ = edit_config(config_, fields);
   const ConfigReader config(config_, source_.config_file().string());
-  architecture_ = source_architecture_ = read_architecture(config);
-  if (interleaved_rotary_ && (!source_.is_easy() || architecture_.has_learned_positions())) {
+  source_architecture_ = read_architecture(config);
+  config_ = with_positions(config_, settings.max_length.value_or(0));
+  architecture_ = read_architecture({config_, source_.config_file().string()});
+  if (interleaved_rotary_ && (!source_.is_easy() || !may_be_interleaved(architecture_))) {
     reject(
-        "interleaved_rotary is for .easy files of models with rotary positions, and {} is none.\n"
+        "interleaved_rotary is for .easy files of models that are laid out like Llama, and {} is "
+        "none.\n"
         "Leave out --interleaved_rotary.",
         settings.model);
   }
@@ -129,15 +151,19 @@ void check_memory(const Architecture& model, const Storage& storage,
   }
 }
 
-int64_t resolve_max_length(const Settings& settings, const Architecture& model) {
+int64_t resolve_max_length(const Settings& settings, const ModelInput& input) {
+  const Architecture& model = input.source_architecture();
   const int64_t length = settings.max_length.value_or(std::min(model.positions, longest_default));
   if (length > model.positions && model.has_learned_positions()) {
     reject("max_length is {}, and {} has learned only {} positions. Try --max_length {}.", length,
            settings.model, model.positions, model.positions);
   }
-  if (length > model.positions) {
-    log::warn("max_length is {}, and {} was made for {} positions.", length, settings.model,
-              model.positions);
+  if (length > model.reach()) {
+    const bool is_raised = input.architecture().positions == length;
+    log::warn("max_length is {}, and {} was made for {} positions{}.{}", length, settings.model,
+              model.reach(),
+              is_raised ? fmt::format("; the output's config will say {}", length) : "",
+              suggest_scaling(model, length));
   }
   return length;
 }

@@ -13,10 +13,10 @@ class ModelInput {
   explicit ModelInput(const Settings& settings);
 
   const ModelSource& source() const { return source_; }
-  /// With the embedding grown for any new tokens.
+  /// With `model_config`, and room for any new tokens and for `max_length`.
   const Json& config() const { return config_; }
   const Architecture& architecture() const { return architecture_; }
-  /// As the weights are stored.
+  /// Without that room, as the weights are stored.
   const Architecture& source_architecture() const { return source_architecture_; }
   const ModelText& text() const { return *text_; }
 
@@ -52,7 +52,7 @@ void check_memory(const Architecture& model, const Storage& storage,
                   const std::vector<Place>& ranks, Command command);
 
 /// `max_length`, or its default for this model.
-int64_t resolve_max_length(const Settings& settings, const Architecture& model);
+int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
 
 /// `learning_rate`, or its default for this model.
 double resolve_learning_rate(const Settings& settings, const ModelInput& model);

@@ -4,7 +4,7 @@
 #include "weft/kernels/device.h"
 #include "weft/model/config_reader.h"
 #include "weft/store/stored_weights.h"
-#include "weft/train/inputs.h"
+#include "weft/train/computing.h"
 #include "weft/train/keeping.h"
 #include "weft/train/sharding.h"
 
@@ -13,7 +13,7 @@ namespace weft {
 std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads) {
   prepare_cpu(threads);
   const Architecture model = read_architecture({job.config, "config.json"});
-  const DecoderOptions options{compute_type(job.settings),
+  const DecoderOptions options{computation_of(job.settings),
                                keeping_of(job.settings, model, job.command),
                                Sharding(job.settings, model).storage()};
   return std::make_unique<Decoder>(model, mesh, cpu_kernels(), options);
@@ -30,12 +30,6 @@ std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int thre
     decoder->initialize(job.settings.seed);
   }
   return decoder;
-}
-
-PassOptions pass_options(const Settings& settings) {
-  const PassOptions automatic;
-  return {.loss_chunk = settings.loss_chunk.value_or(automatic.loss_chunk),
-          .recompute = settings.gradient_checkpointing == Recompute::blocks};
 }
 
 }  // namespace weft

@@ -3,7 +3,6 @@
 #include "weft/data/examples.h"
 #include "weft/model/decoder.h"
 #include "weft/settings/settings.h"
-#include "weft/step/passes.h"
 
 namespace weft {
 
@@ -23,7 +22,5 @@ std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int 
 
 /// Also loads or draws them.
 std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads);
-
-PassOptions pass_options(const Settings& settings);
 
 }  // namespace weft

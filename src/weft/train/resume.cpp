@@ -4,6 +4,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/model/config_edits.h"
 #include "weft/report/progress.h"
 #include "weft/report/run_status.h"
 #include "weft/settings/setting_info.h"
@@ -149,8 +150,12 @@ class Chooser {
       state.schedule.warmup_updates = saved.schedule.warmup_updates;
     }
     Names changes = changes_of_run(saved, state, dtype_is_auto_);
-    std::ranges::copy(changes_of_config(read_json_object(folder / "config.json"), model_.config()),
-                      std::back_inserter(changes));
+    // Either run may have raised the config's positions to its max_length.
+    const int64_t length = std::max(before.max_length, settings.max_length).value_or(0);
+    const Json config = edit_config(read_json_object(folder / "config.json"));
+    std::ranges::copy(
+        changes_of_config(with_positions(config, length), with_positions(model_.config(), length)),
+        std::back_inserter(changes));
     if (state.model.checksum != saved.model.checksum) {
       changes.push_back(
           fmt::format("the model {} has other weights than the run started from", settings.model));

@@ -9,6 +9,7 @@
 #include "weft/kernels/device.h"
 #include "weft/model/weight_table.h"
 #include "weft/report/progress.h"
+#include "weft/train/computing.h"
 
 namespace weft {
 namespace {
@@ -44,6 +45,10 @@ void summarize_model(const ModelInput& model) {
   std::string text = fmt::format("{}, {}, {}, vocabulary {}", shape.family,
                                  counted(WeightTable(shape).parameter_count(), "weight"),
                                  counted(shape.layers, "layer"), format_count(shape.vocabulary));
+  if (const Mixture& mixture = shape.mixture; mixture.experts > 0) {
+    text += fmt::format(", {} of {} for each token", mixture.active,
+                        counted(mixture.experts, "expert"));
+  }
   if (!source.commit().empty()) text += fmt::format(", commit {:.7}", source.commit());
   if (!source.has_weights()) text += "; from scratch, with random weights";
   summarize("model", text);
@@ -80,6 +85,7 @@ void summarize_mesh(const Settings& settings, const Architecture& model, const C
   if (settings.fully_fsdp) {
     summarize("", "fully_fsdp is not needed: the built-in rules shard every weight");
   }
+  summarize_computing(settings, model, mesh);
 }
 
 }  // namespace weft

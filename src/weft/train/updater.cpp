@@ -4,6 +4,7 @@
 
 #include "weft/base/host.h"
 #include "weft/step/next_token.h"
+#include "weft/train/computing.h"
 
 namespace weft {
 namespace {
@@ -36,7 +37,7 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
   const Mesh& mesh = decoder_.mesh();
   const Rows rows = order_.take(progress.position);
   const RankShare share = share_out(job_.train, rows, mesh.place(), job_.settings.micro_batch_size);
-  NextTokenLoss loss(decoder_, pass_options(job_.settings), share.targets);
+  NextTokenLoss loss(decoder_, pass_options(job_.settings, decoder_.architecture()), share.targets);
   for (const Rows& micro_batch : share.micro_batches) {
     loss.differentiate(make_batch(job_.train, micro_batch, mesh.place()),
                        &micro_batch == &share.micro_batches.back());

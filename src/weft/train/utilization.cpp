@@ -25,16 +25,21 @@ double measure_product_rate(const Decoder& decoder) {
 Utilization::Utilization(const Decoder& decoder) {
   const Architecture& model = decoder.architecture();
   const WeightTable& table = decoder.table();
-  for (const WeightGroup& group : table.block_groups) {
-    for (const size_t place : group) {
-      for (const StoredTensor& part : table.specs[place]) {
-        if (part.is_matrix()) per_token_ += 6.0 * part.elements();
-      }
-    }
+  const auto flops_of = [&](Module product) {
+    double flops = 0;
+    for (const StoredTensor& part : table.specs[product.weight]) flops += 6.0 * part.elements();
+    return flops;
+  };
+  for (const BlockModules& block : table.blocks) {
+    const double mlp = flops_of(block.mlps.front().input) + flops_of(block.mlps.front().output);
+    per_token_ += flops_of(block.qkv) + flops_of(block.attention_output) +
+                  (block.router ? flops_of(*block.router) + model.mixture.active * mlp : mlp);
   }
   per_target_ = 6.0 * model.vocabulary * model.hidden;
-  per_attended_pair_ = 12.0 * model.layers * model.heads * model.head_dim;
-  window_ = model.window ? static_cast<double>(*model.window) : INFINITY;
+  per_attended_pair_ = 12.0 * model.heads * model.head_dim;
+  for (const LayerKind& kind : model.layer_kinds) {
+    ++layers_by_window_[kind.window ? static_cast<double>(*kind.window) : INFINITY];
+  }
   const Tensor rate = at::full({}, measure_product_rate(decoder), at::kDouble);
   peak_ = decoder.mesh().stack(rate).sum().item<double>();
 }
@@ -44,9 +49,11 @@ double Utilization::of_update(const Examples& examples, const Rows& rows, double
   for (const int64_t index : examples.in_rows(rows)) {
     const TokenEntry& example = examples.entry(index);
     const auto length = static_cast<double>(example.length);
-    const double unseen = std::max(0.0, length - window_);
-    flops += per_token_ * length + per_target_ * example.targets +
-             per_attended_pair_ * (length * length - unseen * unseen) / 2;
+    flops += per_token_ * length + per_target_ * example.targets;
+    for (const auto& [window, layers] : layers_by_window_) {
+      const double unseen = std::max(0.0, length - window);
+      flops += layers * per_attended_pair_ * (length * length - unseen * unseen) / 2;
+    }
   }
   return flops / seconds / peak_;
 }

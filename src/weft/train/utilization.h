@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "weft/data/batching.h"
 #include "weft/model/decoder.h"
 
@@ -18,8 +20,8 @@ class Utilization {
  private:
   double per_token_ = 0;
   double per_target_;
-  double per_attended_pair_;
-  double window_;
+  double per_attended_pair_;  ///< in one layer
+  std::map<double, int64_t> layers_by_window_;
   double peak_;
 };
 

@@ -49,7 +49,7 @@ struct Rank {
                                     {"num_attention_heads", 4},
                                     {"num_key_value_heads", 2}},
                                    "config"}),
-                mesh, reference_kernels(), {at::kBFloat16, true}) {
+                mesh, reference_kernels(), {{at::kBFloat16}, {.trains = true}}) {
     decoder.initialize(0);
   }
 

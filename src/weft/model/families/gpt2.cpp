@@ -10,7 +10,7 @@ Architecture gpt2(const ConfigReader& config) {
   Architecture model{};
   model.vocabulary = config.size("vocab_size", 50257);
   model.hidden = config.size("hidden_size", config.size("n_embd", 768));
-  model.layers = config.size("num_hidden_layers", config.size("n_layer", 12));
+  read_layers(model, config, config.has("num_hidden_layers") ? "num_hidden_layers" : "n_layer", 12);
   model.heads = config.size("num_attention_heads", config.size("n_head", 12));
   model.kv_heads = model.heads;
   model.head_dim = model.hidden / model.heads;
@@ -22,8 +22,7 @@ Architecture gpt2(const ConfigReader& config) {
   model.norm_epsilon = config.number("layer_norm_epsilon", 1e-5);
   model.activation = read_activation(config, "activation_function", "gelu_new");
   model.gated = false;
-  model.attention_bias = true;
-  model.mlp_bias = true;
+  model.qkv_bias = model.attention_output_bias = model.mlp_bias = true;
   model.attention_scale =
       config.flag("scale_attn_weights", true) ? 1 / std::sqrt(model.head_dim) : 1;
   model.scale_by_inverse_layer = config.flag("scale_attn_by_inverse_layer_idx", false);
@@ -40,8 +39,7 @@ Architecture gpt2(const ConfigReader& config) {
                  .qkv = {"attn.c_attn"},
                  .attention_output = "attn.c_proj",
                  .mlp_norm = "ln_2",
-                 .mlp_input = {"mlp.c_fc"},
-                 .mlp_output = "mlp.c_proj",
+                 .mlp = {{"mlp.c_fc"}, "mlp.c_proj"},
                  .final_norm = "ln_f",
                  .buffers = {".attn.bias", ".attn.masked_bias"}};
   model.transposed_products = true;

@@ -17,11 +17,11 @@ std::optional<int64_t> read_padding_token(const ConfigReader& config, int64_t vo
 
 }  // namespace
 
-Architecture llama(const ConfigReader& config) {
+Architecture llama_skeleton(const ConfigReader& config) {
   Architecture model{};
   model.vocabulary = config.size("vocab_size", 32000);
   model.hidden = config.size("hidden_size", 4096);
-  model.layers = config.size("num_hidden_layers", 32);
+  read_layers(model, config, "num_hidden_layers", 32);
   model.heads = config.size("num_attention_heads", 32);
   model.kv_heads = config.size("num_key_value_heads", model.heads);
   model.head_dim = config.size("head_dim", model.hidden / model.heads);
@@ -37,12 +37,8 @@ Architecture llama(const ConfigReader& config) {
 
   model.norm = NormKind::rms;
   model.norm_epsilon = config.number("rms_norm_eps", 1e-6);
-  model.activation = read_activation(config, "hidden_act", "silu");
   model.gated = true;
-  model.attention_bias = config.flag("attention_bias", false);
-  model.mlp_bias = config.flag("mlp_bias", false);
   model.attention_scale = 1 / std::sqrt(model.head_dim);
-  model.rotary_frequencies = read_rotary_frequencies(config, model.head_dim);
 
   model.tied_head = config.flag("tie_word_embeddings", false);
   model.padding_token = read_padding_token(config, model.vocabulary);
@@ -56,10 +52,18 @@ Architecture llama(const ConfigReader& config) {
                  .qkv = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
                  .attention_output = "self_attn.o_proj",
                  .mlp_norm = "post_attention_layernorm",
-                 .mlp_input = {"mlp.gate_proj", "mlp.up_proj"},
-                 .mlp_output = "mlp.down_proj",
+                 .mlp = {{"mlp.gate_proj", "mlp.up_proj"}, "mlp.down_proj"},
                  .final_norm = "norm",
                  .buffers = {"rotary_emb.inv_freq"}};
+  return model;
+}
+
+Architecture llama(const ConfigReader& config) {
+  Architecture model = llama_skeleton(config);
+  model.activation = read_activation(config, "hidden_act", "silu");
+  model.qkv_bias = model.attention_output_bias = config.flag("attention_bias", false);
+  model.mlp_bias = config.flag("mlp_bias", false);
+  model.rotaries = {read_rotary(config, model)};
   return model;
 }
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "weft/mesh/mesh.h"
+#include "weft/model/architecture.h"
+#include "weft/model/batch.h"
+
+namespace weft {
+
+/// The experts' balance loss of each example in a batch: experts × Σ f × p, where f is how often an
+/// expert was chosen and p its probability, both as means over the example's tokens in all layers.
+/// So no layer's gradient is known before the forward pass has ended.
+class Balance {
+ public:
+  Balance(const Architecture& model, const Batch& batch, double weight);
+
+  /// Both are [tokens, experts]. Once the loss is known, layers that run again add nothing.
+  void add(const Tensor& probabilities, const Tensor& chosen);
+
+  /// For each target, its example's loss times the weight. A collective along sp.
+  Tensor losses(const Mesh& mesh);
+
+  /// Prepares to differentiate Σ token_weights × losses. A collective along sp.
+  void weigh(const Mesh& mesh, const Tensor& token_weights);
+
+  /// Of any layer's probabilities.
+  Tensor gradient() const { return slopes_.index_select(0, segments_); }
+
+ private:
+  double factor_;
+  Tensor segments_;         ///< [tokens]
+  Tensor target_segments_;  ///< [targets]
+  Tensor routings_;         ///< [examples, 1]: tokens × layers
+  Tensor sums_;             ///< [2, examples, experts]: of the probabilities, and of the choices
+  Tensor slopes_;           ///< [examples, experts]
+};
+
+}  // namespace weft

@@ -1,0 +1,228 @@
+#include "weft/model/config_edits.h"
+
+#include <algorithm>
+#include <array>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/model/architecture.h"
+#include "weft/model/config_reader.h"
+
+namespace weft {
+namespace {
+
+/// Two names of one field.
+struct Synonym {
+  std::string_view family;
+  const char* usual;
+  const char* own;  ///< in transformers 4
+};
+
+constexpr std::array synonyms{
+    Synonym{"gpt2", "hidden_size", "n_embd"},
+    Synonym{"gpt2", "max_position_embeddings", "n_positions"},
+    Synonym{"gpt2", "num_attention_heads", "n_head"},
+    Synonym{"gpt2", "num_hidden_layers", "n_layer"},
+    Synonym{"gpt_neox", "partial_rotary_factor", "rotary_pct"},
+    Synonym{"gpt_neox", "rope_theta", "rotary_emb_base"},
+    Synonym{"mixtral", "num_experts", "num_local_experts"},
+    Synonym{"qwen3_moe", "num_local_experts", "num_experts"},
+};
+
+bool is_family(const Json& config, std::string_view family) {
+  return config.value("model_type", Json()) == family;
+}
+
+/// The name that transformers 4 reads comes last.
+std::vector<std::string> names_of_field(const Json& config, const std::string& key) {
+  for (const auto& [family, usual, own] : synonyms) {
+    if (is_family(config, family) && (key == usual || key == own)) return {usual, own};
+  }
+  return {key};
+}
+
+void set_field(Json& config, const std::string& key, const Json& value) {
+  const std::vector<std::string> names = names_of_field(config, key);
+  if (config.contains(names.front())) config[names.front()] = value;
+  config[names.back()] = value;
+}
+
+Json take_field(Json& object, const std::string& key) {
+  if (!object.contains(key)) return nullptr;
+  Json value = std::move(object[key]);
+  object.erase(key);
+  return value;
+}
+
+Json object_at(const Json& object, const char* key) {
+  return object.contains(key) && object[key].is_object() ? object[key] : Json::object();
+}
+
+/// Makes `rope` the config's "rope_scaling", but for the fields that stand outside that.
+void set_scaling(Json& config, Json rope) {
+  for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
+    if (const Json value = take_field(rope, key); !value.is_null()) set_field(config, key, value);
+  }
+  const Json older_name = take_field(rope, "type");
+  if (!rope.contains("rope_type") && !older_name.is_null()) rope["rope_type"] = older_name;
+  config["rope_scaling"] = std::move(rope);
+}
+
+void to_version_4(Json& config) {
+  const bool by_layer = is_family(config, "gemma3_text");
+  const Json all = object_at(config, "rope_parameters");
+  const Json scaling = object_at(config, "rope_scaling");
+  Json rope = by_layer ? object_at(all, "full_attention") : scaling.empty() ? all : scaling;
+  rope.update(scaling);
+  set_scaling(config, rope);
+  if (const Json local = object_at(all, "sliding_attention"); local.contains("rope_theta")) {
+    config["rope_local_base_freq"] = local["rope_theta"];
+  }
+  if (config.contains("_sliding_window_pattern")) {
+    config.emplace("sliding_window_pattern", Json(config["_sliding_window_pattern"]));
+  }
+  if (config.contains("num_local_experts")) {
+    set_field(config, "num_local_experts", Json(config["num_local_experts"]));
+  }
+}
+
+/// Brings "rope_parameters", if it is there, into line with the fields of version 4.
+void finish_rotary_fields(Json& config) {
+  Json rope = config["rope_scaling"];
+  rope.emplace("rope_type", "default");
+  Json scaling = rope;
+  scaling["type"] = rope["rope_type"];
+  if (is_family(config, "phi3")) {  // version 4 counts its keys
+    for (const char* key : {"rope_type", "original_max_position_embeddings"}) scaling.erase(key);
+  }
+  config["rope_scaling"] = rope["rope_type"] == "default" ? Json() : scaling;
+  if (!config.contains("rope_parameters")) return;
+
+  for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
+    const std::string name = names_of_field(config, key).back();
+    if (config.contains(name)) rope[key] = config[name];
+  }
+  if (is_family(config, "gemma3_text")) {
+    Json local = object_at(config["rope_parameters"], "sliding_attention");
+    if (!local.contains("type")) local.emplace("rope_type", "default");
+    local["rope_theta"] = config.value("rope_local_base_freq", Json(10000));
+    rope = {{"full_attention", rope}, {"sliding_attention", local}};
+  }
+  config["rope_parameters"] = rope;
+}
+
+/// A key of `model_config` by its name in version 4.
+std::string usual_key(std::string key) {
+  for (const std::string_view newer : {"rope_parameters.full_attention", "rope_parameters"}) {
+    if (key.starts_with(newer)) key.replace(0, newer.size(), "rope_scaling");
+  }
+  return key == "rope_scaling.type" ? "rope_scaling.rope_type" : key;
+}
+
+void apply_field(Json& config, const std::string& key, const Json& value) {
+  constexpr std::string_view inside = "rope_scaling.";
+  if (key == "rope_scaling") {
+    if (!value.is_object() && !value.is_null()) {
+      reject("model_config: rope_scaling is {}; expected an object such as {}, or null.",
+             describe(value), R"({"rope_type": "yarn", "factor": 4})");
+    }
+    set_scaling(config, value.is_null() ? Json::object() : value);
+  } else if (key.starts_with(inside)) {
+    Json rope = config["rope_scaling"];
+    rope[key.substr(inside.size())] = value;
+    set_scaling(config, rope);
+  } else {
+    set_field(config, key, value);
+  }
+}
+
+/// transformers 5 writes out the list that these fields give, and then reads only that.
+void update_layer_types(Json& config, const Json& fields) {
+  if (fields.contains("layer_types") || !config.value("layer_types", Json()).is_array()) return;
+  const Json layers = fields.value("num_hidden_layers", Json());
+  Json& types = config["layer_types"];
+  if (layers.is_number_integer() && layers > 0 && layers < types.size()) {
+    types.erase(types.begin() + layers.get<int64_t>(), types.end());
+  }
+  for (const char* key : {"use_sliding_window", "max_window_layers", "sliding_window_pattern"}) {
+    if (fields.contains(key)) config.erase("layer_types");
+  }
+}
+
+bool is_noise(const std::string& key) {
+  return key.ends_with("dropout") || key.ends_with("pdrop") || key == "router_jitter_noise";
+}
+
+}  // namespace
+
+Json edit_config(Json config, const Json& fields) {
+  const auto is_sound = [&](const char* key) {
+    return config.value(key, Json()).is_null() || config[key].is_object();
+  };
+  const bool is_version_5 = !object_at(config, "rope_parameters").empty();
+  const bool edits_rotary = std::ranges::any_of(
+      fields.items(), [](const auto& field) { return field.key().starts_with("rope_"); });
+  // The reader names a field of the wrong kind.
+  const bool converts =
+      edits_rotary || (is_version_5 && is_sound("rope_scaling") && is_sound("rope_parameters"));
+  if (converts) to_version_4(config);
+  for (const auto& [key, value] : fields.items()) apply_field(config, usual_key(key), value);
+  update_layer_types(config, fields);
+  if (converts) finish_rotary_fields(config);
+  return config;
+}
+
+void check_config_fields(const Json& source, const Json& fields) {
+  const ConfigReader reader(edit_config(source, fields), "config.json with model_config");
+  read_architecture(reader);
+  std::vector<std::string> known(reader.asked().begin(), reader.asked().end());
+  known.insert(known.end(), {"bos_token_id", "eos_token_id", "pad_token_id", "use_cache",
+                             "rope_scaling.rope_type", "rope_scaling.rope_theta"});
+  const auto check = [&](const std::string& key, const Json& value) {
+    if (std::ranges::count(known, names_of_field(source, key).back()) > 0) return;
+    if (is_noise(key)) {
+      if (value == 0) return;
+      reject("model_config sets {} to {}, and weft trains without dropout or noise. Leave it out.",
+             key, describe(value));
+    }
+    if (source.contains(key)) {
+      log::warn("model_config's {} changes nothing in this run; the output carries it.", key);
+    } else if (key.starts_with("rope_scaling.") && !reader.has("rope_scaling")) {
+      reject("model_config sets {}, and the model has no scaling. Add rope_scaling.rope_type.",
+             key);
+    } else {
+      reject("model_config sets {}, which this model does not have. Did you mean {}?", key,
+             nearest(key, known).value_or(""));
+    }
+  };
+  for (const auto& [name, value] : fields.items()) {
+    const std::string key = usual_key(name);
+    check(key, value);
+    if (key != "rope_scaling") continue;
+    for (const auto& [inner, item] : value.items()) check(usual_key(key + '.' + inner), item);
+  }
+}
+
+Json with_positions(Json config, int64_t positions) {
+  const Architecture model = read_architecture({config, "config.json"});
+  const auto depends_on_length = [](const Rotary& rotary) {
+    return rotary.short_length < INT64_MAX;
+  };
+  if (positions <= model.positions || model.has_learned_positions() ||
+      std::ranges::any_of(model.rotaries, depends_on_length)) {
+    return config;
+  }
+  Json fields = {{"max_position_embeddings", positions}};
+  if (!model.rotaries.empty()) {
+    const Rotary& rotary = model.rotaries.front();
+    if (rotary.scaling == "yarn" ||
+        rotary.scaling == "llama3") {  // these default to the old number
+      fields["rope_scaling.original_max_position_embeddings"] = rotary.unscaled_positions;
+      fields["rope_scaling.factor"] = rotary.factor;
+    }
+  }
+  return edit_config(std::move(config), fields);
+}
+
+}  // namespace weft

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "weft/model/balance.h"
+#include "weft/model/layers.h"
+
+namespace weft {
+
+struct ExpertHandles {
+  struct Mlp {
+    const Weight* input;
+    const Weight* output;
+  };
+
+  const Weight* router;
+  std::vector<Mlp> mlps;
+};
+
+/// A mixture of experts, joined to its backward pass. No token is dropped. Each rank along tp has
+/// some columns of every expert, so the work is even however the tokens choose.
+class Experts {
+ public:
+  Experts(const Architecture& model, const Mesh& mesh, const Kernels& kernels)
+      : model_(model), mesh_(mesh), kernels_(kernels) {}
+
+  /// `balance` may be null, and must outlive the backward pass.
+  Tensor mix(const ProductInput& input, const ExpertHandles& handles, Balance* balance) const;
+
+ private:
+  /// The tensors are [tokens, experts].
+  struct Routing {
+    Tensor probabilities;
+    Tensor chosen;
+    Tensor shares;   ///< of each expert in a token's output
+    Tensors tokens;  ///< each expert's
+  };
+
+  Routing route(const Tensor& x, const Weight& router) const;
+  Tensor logits_gradient(const Routing& routing, const Tensor& shares_gradient,
+                         const Balance* balance) const;
+  Tensor backward(const Tensor& gradient, const Tensor& x, const ExpertHandles& handles,
+                  const Routing& routing, const Tensors& widened, const Balance* balance) const;
+
+  const Architecture& model_;
+  const Mesh& mesh_;
+  const Kernels& kernels_;
+};
+
+}  // namespace weft

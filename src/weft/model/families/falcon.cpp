@@ -1,0 +1,83 @@
+#include <bit>
+#include <cmath>
+
+#include "weft/model/families/families.h"
+
+namespace weft::families {
+namespace {
+
+/// Falling powers of two. Heads past a power of two take slopes from between those.
+std::vector<float> alibi_slopes(int64_t heads) {
+  const auto whole = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
+  std::vector<float> slopes(heads);
+  for (int64_t head = 0; head < heads; ++head) {
+    slopes[head] = std::exp2(-8.0 / whole * (head < whole ? head + 1 : head - whole + 0.5));
+  }
+  return slopes;
+}
+
+void read_falcon_norms(Architecture& model, const ConfigReader& config, bool new_layout) {
+  const int64_t norms = config.size("num_ln_in_parallel_attn", new_layout ? 2 : 1);
+  model.parallel = config.flag("parallel_attn", true);
+  if (new_layout) config.require("parallel_attn", true);
+  if (model.parallel && norms > (new_layout ? 2 : 1)) {
+    config.refuse("num_ln_in_parallel_attn", "1, or 2 with new_decoder_architecture");
+  }
+  if (!model.parallel) {
+    model.names.mlp_norm = "post_attention_layernorm";
+  } else if (norms == 2) {
+    model.names.attention_norm = "ln_attn";
+    model.names.mlp_norm = "ln_mlp";
+  }
+}
+
+}  // namespace
+
+Architecture falcon(const ConfigReader& config) {
+  const bool new_layout = config.flag("new_decoder_architecture", false);
+  Architecture model{};
+  model.vocabulary = config.size("vocab_size", 65024);
+  model.hidden = config.size("n_embed", config.size("hidden_size", 4544));
+  read_layers(model, config, "num_hidden_layers", 32);
+  model.heads = config.size("num_attention_heads", 71);
+  model.kv_heads = config.flag("multi_query", true) ? 1 : model.heads;
+  if (new_layout) model.kv_heads = config.size("num_kv_heads", model.heads);
+  model.qkv_groups = model.kv_heads;
+  model.head_dim = model.hidden / model.heads;
+  model.mlp_width = config.size("ffn_hidden_size", 4 * model.hidden);
+  model.positions = config.size("max_position_embeddings", 2048);
+  if (model.hidden % model.heads != 0)
+    config.refuse("num_attention_heads", "a divisor of hidden_size");
+  if (model.heads % model.kv_heads != 0)
+    config.refuse("num_kv_heads", "a divisor of num_attention_heads");
+
+  model.norm = NormKind::layer;
+  model.norm_epsilon = config.number("layer_norm_epsilon", 1e-5);
+  model.activation = read_activation(config, "activation", "gelu");
+  model.gated = false;
+  model.qkv_bias = model.attention_output_bias = model.mlp_bias = config.flag("bias", false);
+  model.attention_scale = 1 / std::sqrt(model.head_dim);
+  if (config.flag("alibi", false)) {
+    model.alibi_slopes = alibi_slopes(model.heads);
+  } else {
+    model.rotaries = {read_rotary(config, model)};
+  }
+
+  model.tied_head = config.flag("tie_word_embeddings", true);
+  model.initial_deviation = config.number("initializer_range", 0.02);
+  model.initial_residual_deviation = model.initial_deviation;
+
+  model.names = {.base = "transformer.",
+                 .token_embedding = "word_embeddings",
+                 .blocks = "h",
+                 .attention_norm = "input_layernorm",
+                 .qkv = {"self_attention.query_key_value"},
+                 .attention_output = "self_attention.dense",
+                 .mlp = {{"mlp.dense_h_to_4h"}, "mlp.dense_4h_to_h"},
+                 .final_norm = "ln_f",
+                 .buffers = {"inv_freq"}};
+  read_falcon_norms(model, config, new_layout);
+  return model;
+}
+
+}  // namespace weft::families

@@ -1,0 +1,90 @@
+#include "weft/train/computing.h"
+
+#include <fmt/ranges.h>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/report/progress.h"
+#include "weft/train/inputs.h"
+
+namespace weft {
+namespace {
+
+/// Most configs have a weight for it, so that alone turns it on only where the user gives it.
+double balance_weight(const Settings& settings, const Mixture& mixture) {
+  const Json& fields = settings.model_config.values;
+  const double weight = settings.router_aux_loss_coef.value_or(mixture.balance_weight);
+  if (settings.output_router_logits == false && settings.router_aux_loss_coef > 0) {
+    reject("router_aux_loss_coef is {}, and output_router_logits is false. Give one of the two.",
+           weight);
+  }
+  const bool has_weight =
+      settings.router_aux_loss_coef ||
+      (fields.contains("router_aux_loss_coef") && !fields.contains("output_router_logits"));
+  return settings.output_router_logits.value_or(mixture.wants_balance || has_weight) ? weight : 0;
+}
+
+std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
+  Names parts{settings.attn_mechanism == "vanilla" ? "vanilla attention" : "flash attention"};
+  if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
+  if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
+  const auto slides = [](const LayerKind& kind) { return kind.window.has_value(); };
+  if (const auto first = std::ranges::find_if(model.layer_kinds, slides);
+      first != model.layer_kinds.end()) {
+    parts.push_back(fmt::format(
+        "a window of {} in {} of {}", format_count(first->window.value_or(0)),
+        std::ranges::count_if(model.layer_kinds, slides), counted(model.layers, "layer")));
+  }
+  if (!model.rotaries.empty() && model.rotaries.front().scaling != "default") {
+    const Rotary& rotary = model.rotaries.front();
+    parts.push_back(fmt::format("rotary scaling {} × {:g}", rotary.scaling, rotary.factor));
+  }
+  if (!model.alibi_slopes.empty()) parts.emplace_back("ALiBi");
+  if (settings.gradient_checkpointing == Recompute::blocks)
+    parts.emplace_back("recomputes each block");
+  if (settings.gradient_checkpointing == Recompute::nothing)
+    parts.emplace_back("recomputes nothing");
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+std::string describe_loss(const PassOptions& options, const Architecture& model) {
+  Names parts{"the loss in chunks of " + counted(options.loss_chunk, "token")};
+  const auto add = [&](const char* name, double weight) {
+    if (weight > 0) parts.push_back(fmt::format("{} {:g}", name, weight));
+  };
+  add("label smoothing", options.terms.label_smoothing);
+  add("z-loss", options.terms.z_loss);
+  add("balance loss", options.balance_weight);
+  if (model.mixture.experts > 0 && options.balance_weight == 0) {
+    parts.emplace_back("no balance loss, unless --output_router_logits");
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+}  // namespace
+
+PassOptions pass_options(const Settings& settings, const Architecture& model) {
+  const bool has_experts = std::ranges::any_of(model.layer_kinds, &LayerKind::has_experts);
+  return {.loss_chunk = settings.loss_chunk.value_or(PassOptions().loss_chunk),
+          .terms = {settings.label_smoothing_factor, settings.z_loss},
+          .balance_weight = has_experts ? balance_weight(settings, model.mixture) : 0};
+}
+
+Computation computation_of(const Settings& settings) {
+  return {.type = compute_type(settings),
+          .recompute = settings.gradient_checkpointing.value_or(Computation().recompute),
+          .vanilla_attention = settings.attn_mechanism == "vanilla"};
+}
+
+void summarize_computing(const Settings& settings, const Architecture& model,
+                         const MeshShape& mesh) {
+  const PassOptions options = pass_options(settings, model);
+  summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp)));
+  summarize("", describe_loss(options, model));
+  if (model.mixture.experts == 0 &&
+      (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {
+    log::warn("{} has no experts, so there is no balance loss to add.", settings.model);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "weft/settings/settings.h"
+#include "weft/step/passes.h"
+
+// What the settings say about how the model and its loss are computed.
+
+namespace weft {
+
+/// Throws an InputError for settings of the balance loss that contradict each other.
+PassOptions pass_options(const Settings& settings, const Architecture& model);
+
+Computation computation_of(const Settings& settings);
+
+/// The start-up lines on attention and on the loss.
+void summarize_computing(const Settings& settings, const Architecture& model,
+                         const MeshShape& mesh);
+
+}  // namespace weft
