@@ -1,4 +1,5 @@
 // Times each CPU kernel at the shapes of SmolLM2-135M on 4 × 512 tokens, and adds up a step.
+// The lines that add nothing to it show other models' options and shapes.
 // Usage: bench_kernels [THREADS] [float32|bfloat16]
 
 #include "weft/kernels/kernels.h"
@@ -45,6 +46,7 @@ class Benchmark {
     head();
     optimizer();
     fmt::print("{:<52}{:>12.0f}\n", "step", step_seconds_ * 1e3);
+    for (const int64_t count : {32, 128, 512, 2048}) experts(count);
   }
 
  private:
@@ -81,6 +83,39 @@ class Benchmark {
          [&] { kernels_.linear_backward_weight(upstream, x, gradient, {}); });
   }
 
+  /// The three products of each of Qwen3-30B-A3B's two matrices, for several experts in turn, so
+  /// that the weights are not in the cache. No count of tokens comes twice in a row.
+  void experts(int64_t mean_tokens) {
+    constexpr int64_t experts = 8;
+    const int64_t in_use = mean_tokens < 1024 ? experts : 2;
+    for (const auto& [in, out] : {std::pair<int64_t, int64_t>{2048, 2 * 768}, {768, 2048}}) {
+      const Tensor x = random({2 * mean_tokens, in});
+      const Tensor upstream = random({2 * mean_tokens, out});
+      const Tensor weights = random({1, out, in}).repeat({in_use, 1, 1});
+      const Tensor gradients = at::ones({in_use, out, in});
+      int64_t round = 0;
+      const auto time_each = [&](const char* product, const auto& work) {
+        time(fmt::format("{} × {} to {}{}", mean_tokens, in, out, product), 0,
+             2. * in_use * mean_tokens * in * out, [&] {
+               for (int64_t expert = 0; expert < in_use; ++expert) {
+                 const int64_t gap = (round++ / 2 * 7) % (mean_tokens / 4);
+                 const Range rows{0, mean_tokens + (expert % 2 == 0 ? gap : -gap)};
+                 work(rows_of(x, rows), rows_of(upstream, rows), expert);
+               }
+             });
+      };
+      time_each("", [&](const Tensor& input, const Tensor&, int64_t expert) {
+        kernels_.linear(input, weights[expert], {});
+      });
+      time_each(", input", [&](const Tensor&, const Tensor& gradient, int64_t expert) {
+        kernels_.linear_backward_input(gradient, weights[expert]);
+      });
+      time_each(", weight", [&](const Tensor& input, const Tensor& gradient, int64_t expert) {
+        kernels_.linear_backward_weight(gradient, input, gradients[expert], {});
+      });
+    }
+  }
+
   void attention() {
     const auto fused_heads = [&] {
       const Tensors parts = random({1, tokens, heads + 2 * kv_heads, head_dim})
@@ -97,6 +132,17 @@ class Benchmark {
     time("attention", layers, 2 * product, [&] { kernels_.attention(input, mask); });
     time("attention, backward", layers, 5 * product,
          [&] { kernels_.attention_backward(attended.output, input, mask, attended, gradient); });
+    AttentionMask capped = mask;
+    capped.soft_cap = 50;
+    AttentionMask biased = mask;
+    biased.key_bias = at::randn({1, heads, tokens});
+    for (const auto& [name, other] : {std::pair{"soft cap", capped}, {"key bias", biased}}) {
+      const Attended result = kernels_.attention(input, other);
+      time(fmt::format("attention, {}", name), 0, 2 * product,
+           [&] { kernels_.attention(input, other); });
+      time(fmt::format("attention, {}, backward", name), 0, 5 * product,
+           [&] { kernels_.attention_backward(result.output, input, other, result, gradient); });
+    }
 
     const auto last = [](const Tensor& x) { return x.narrow(1, tokens - 1, 1); };
     const AttentionMask decoding{{last(places.segments), last(places.positions)}, places, 0.125};
@@ -119,6 +165,13 @@ class Benchmark {
     time("norm", 2 * layers, 0, [&] { kernels_.add_norm(x.sum, x.output, norm, type_); });
     time("norm, backward", 2 * layers, 0,
          [&] { kernels_.add_norm_backward(x, normed.sum, norm, gradient, {}); });
+    const Norm short_norm{.weight = at::randn({head_dim})};
+    const Normed by_head{{}, x.output.view({-1, head_dim})};
+    const Tensor rows = x.sum.view({-1, head_dim});
+    time("norm of each head", 0, 0, [&] { kernels_.add_norm(rows, {}, short_norm, type_); });
+    time("norm of each head, backward", 0, 0, [&] {
+      kernels_.add_norm_backward(by_head, rows, short_norm, gradient.narrow(0, 0, head_dim), {});
+    });
 
     const Tensor gate_up = random({tokens, 2 * mlp});
     const Tensor upstream = random({tokens, mlp});
@@ -137,6 +190,10 @@ class Benchmark {
            6. * chunk * hidden * vocabulary,
            [&] { kernels_.cross_entropy(input, token_weights, gradient); });
     }
+    const HeadInput full{.hidden = random({512, hidden}), .weight = weight, .targets = at::arange(512),
+                         .chunk = 512, .soft_cap = 30, .terms = {0.1, 1e-4}};
+    time("cross-entropy, cap and terms", 0, 6. * 512 * hidden * vocabulary,
+         [&] { kernels_.cross_entropy(full, at::ones({512}), gradient); });
     const Tensor token = random({1, hidden});
     time("logits of one token", 0, 2. * hidden * vocabulary,
          [&] { kernels_.linear(token, weight, {}); });

@@ -61,8 +61,12 @@ def cpu_field(name: str) -> str:
     return next((line.split(":", 1)[1].strip() for line in lines if line.startswith(name)), "")
 
 
-def make_parser(description: str | None, rows: int) -> argparse.ArgumentParser:
+def native_dtype() -> str:
     native = {"avx512_bf16", "amx_bf16"} & set(cpu_field("flags").split())
+    return "bfloat16" if native else "float32"
+
+
+def make_parser(description: str | None, rows: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -73,7 +77,7 @@ def make_parser(description: str | None, rows: int) -> argparse.ArgumentParser:
     add("--token_ids", type=int, default=49152, help="tokens are drawn below this")
     add("--updates", type=int, default=3, help=f"timed updates, after {WARM_UP} that are not")
     add("--rounds", type=int, default=3, help="runs of each side")
-    add("--dtype", default="bfloat16" if native else "float32", help="or the other of the two")
+    add("--dtype", default=native_dtype(), help="or the other of the two")
     return parser
 
 

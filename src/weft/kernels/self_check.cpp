@@ -30,6 +30,7 @@ class Trial {
     const Tensor gradient = narrow({1, tokens, outputs});
     const Tensors sums{wide({outputs, width}), wide({outputs})};
     kernels_.linear_backward_weight(gradient, narrow({1, tokens, width}), sums[0], sums[1]);
+    kernels_.linear_backward_weight(gradient, narrow({1, tokens, width}), {}, sums[1]);
     return {sums[0], sums[1], kernels_.linear_backward_input(gradient, narrow({outputs, width}))};
   }
 
@@ -42,7 +43,8 @@ class Trial {
       const Normed gradient{wide({tokens, width}), narrow({tokens, width})};
       const Tensors sums{wide({width}), wide({width})};
       const Tensor back = kernels_.add_norm_backward(gradient, stream, norm, sums[0], sums[1]);
-      results.insert(results.end(), {normed.sum, normed.output, back, sums[0], sums[1]});
+      const Tensor frozen = kernels_.add_norm_backward(gradient, stream, norm, {}, {});
+      results.insert(results.end(), {normed.sum, normed.output, back, frozen, sums[0], sums[1]});
     }
     return results;
   }
@@ -52,7 +54,8 @@ class Trial {
     const Tensor angles = wide({1, tokens, width / 2});
     const Tensor back = x.clone();
     kernels_.rotate(x, angles.cos(), angles.sin(), false);
-    kernels_.rotate(back, angles.cos(), angles.sin(), true);
+    const Tensor some = wide({1, tokens, 9});
+    kernels_.rotate(back.narrow(3, 0, 18), some.cos().mul(1.2), some.sin().mul(1.2), true);
     return {x, back};
   }
 
@@ -77,8 +80,9 @@ class Trial {
                    narrow({1, tokens, 2, 24})};
     };
     Tensors results;
-    for (const std::optional<int64_t> window : {std::optional<int64_t>(), {17}}) {
-      const AttentionMask mask{places, places, 0.2, window};
+    for (const AttentionMask& mask :
+         {AttentionMask{places, places, 0.2}, AttentionMask{places, places, 0.2, 17},
+          AttentionMask{places, places, 0.2, {}, 1.5, wide({1, 6, tokens})}}) {
       const Heads heads = draw_heads();
       const Heads back = draw_heads();
       const Attended attended = kernels_.attention(heads, mask);
@@ -92,11 +96,28 @@ class Trial {
 
   Tensors head() {
     const Tensor targets = at::arange(tokens, at::kLong).mul(37).remainder(outputs);
-    const HeadInput input{narrow({tokens, width}), narrow({outputs, width}).div(8), targets, 50};
-    const Tensor sum = wide({outputs, width});
-    const HeadGradient gradient = kernels_.cross_entropy(input, wide({tokens}), sum);
-    return {kernels_.score_targets(input).log_probs, gradient.scores.log_probs, gradient.hidden,
-            sum};
+    const HeadInput plain{narrow({tokens, width}), narrow({outputs, width}).div(8), targets, 50};
+    HeadInput full = plain;
+    full.soft_cap = 2;
+    full.terms = {.label_smoothing = 0.1, .z_loss = 0.01};
+    Tensors results;
+    for (const HeadInput& input : {plain, full}) {
+      const Tensor sum = wide({outputs, width});
+      const HeadGradient gradient = kernels_.cross_entropy(input, wide({tokens}), sum);
+      const Tensor frozen = kernels_.cross_entropy(input, wide({tokens}), {}).hidden;
+      results.insert(results.end(), {kernels_.score_targets(input).losses, gradient.scores.log_probs, gradient.scores.losses, gradient.hidden, frozen, sum});
+    }
+    return results;
+  }
+
+  /// The lists may hold tokens that did not choose their expert; those are left out.
+  Tensors experts() {
+    const Tensor chosen = wide({tokens, 5}).gt(0.5);
+    Tensors results;
+    for (const Tensor& list : kernels_.tokens_of_experts(chosen)) {
+      results.push_back(list.masked_select(chosen.select(1, std::ssize(results)).index_select(0, list)));
+    }
+    return results;
   }
 
   Tensors optimizer() {
@@ -133,6 +154,7 @@ std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType c
                                   std::pair{"rotary", &Trial::rotary},
                                   std::pair{"activation", &Trial::activation},
                                   std::pair{"attention", &Trial::attention},
+                                  std::pair{"experts' tokens", &Trial::experts},
                                   std::pair{"cross-entropy", &Trial::head},
                                   std::pair{"AdamW", &Trial::optimizer}};
   // One step of bfloat16's 8 bits, or float32 sums taken in another order.
@@ -141,8 +163,8 @@ std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType c
   for (const auto& [name, operation] : operations) {
     const Tensors actual = std::invoke(operation, Trial(kernels, compute));
     const Tensors expected = std::invoke(operation, Trial(reference_kernels(), compute));
-    double error = 0;
-    for (size_t index = 0; index < expected.size(); ++index) {
+    double error = actual.size() == expected.size() ? 0 : INFINITY;
+    for (size_t index = 0; index < std::min(actual.size(), expected.size()); ++index) {
       error = std::max(error, relative_error(actual[index], expected[index]));
     }
     checks.push_back({name, error, tolerance});

@@ -43,6 +43,10 @@ void check_linear(Variant& variant, int64_t tokens, int64_t in, int64_t out) {
   reference.linear_backward_weight(upstream, x, weight_gradient.expected, bias_gradient.expected);
   EXPECT_TRUE(weight_gradient.matches());
   EXPECT_TRUE(bias_gradient.matches());
+
+  kernels.linear_backward_weight(upstream, x, {}, bias_gradient.actual);
+  reference.linear_backward_weight(upstream, x, {}, bias_gradient.expected);
+  EXPECT_TRUE(bias_gradient.matches());
 }
 
 TEST(CpuKernels, LinearMatchesTheReference) {
@@ -66,7 +70,7 @@ TEST(CpuKernels, LinearMatchesTheReferenceOverSeveralPanels) {
 TEST(CpuKernels, NormMatchesTheReference) {
   for_each_variant(4, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
-    const int64_t width = draw.one_of({1, 3, 32, 301});
+    const int64_t width = draw.one_of({1, 3, 16, 80, 301});
     const Shape shape{2, draw.one_of({0, 1, 5, 150}), width};
     const Tensor stream = draw.normal(shape).add(draw.one_of({0, 5}));
     const Tensor branch = maybe(draw, shape, type);
@@ -78,7 +82,7 @@ TEST(CpuKernels, NormMatchesTheReference) {
     EXPECT_TRUE(agrees(actual.output, expected.output));
 
     const Normed upstream{maybe(draw, shape), draw.normal(shape, type)};
-    const Twin weight(draw.normal({width}));
+    const Twin weight(maybe(draw, {width}));
     const Twin bias(maybe(draw, {width}));
     EXPECT_TRUE(agrees(
         kernels.add_norm_backward(upstream, actual.sum, norm, weight.actual, bias.actual),
@@ -94,11 +98,15 @@ TEST(CpuKernels, RotationMatchesTheReferenceAndStaysInsideItsView) {
     auto& [kernels, type, draw] = variant;
     const int64_t tokens = draw.one_of({0, 1, 90});
     const int64_t half = draw.one_of({1, 5, 32, 41});
-    const Twin fused(draw.normal({2, tokens, 7, 2 * half}, type));
+    const Twin fused(draw.normal({2, tokens, 7, 2 * half + draw.one_of({0, 3, 48})}, type));
+    const auto turned = [&](const Tensor& x) { return x.narrow(2, 1, 5).narrow(3, 0, 2 * half); };
     const Tensor angles = draw.normal({2, tokens, half});
+    const double factor = draw.coin() ? 1 : 1.3;
+    const Tensor cos = angles.cos().mul(factor);
+    const Tensor sin = angles.sin().mul(factor);
     const bool inverse = draw.coin();
-    kernels.rotate(fused.actual.narrow(2, 1, 5), angles.cos(), angles.sin(), inverse);
-    reference.rotate(fused.expected.narrow(2, 1, 5), angles.cos(), angles.sin(), inverse);
+    kernels.rotate(turned(fused.actual), cos, sin, inverse);
+    reference.rotate(turned(fused.expected), cos, sin, inverse);
     EXPECT_TRUE(fused.matches());
   });
 }
@@ -127,9 +135,27 @@ Heads split_heads(const Tensor& fused, int64_t kv_heads, Range queries, Range ke
           parts[2].slice(1, keys.begin, keys.end)};
 }
 
+struct AttentionCase {
+  std::optional<int64_t> window;
+  std::optional<double> soft_cap;
+  double bias = 0;  ///< the deviation of the keys' biases
+  std::vector<int64_t> groups{1, 3};
+  std::vector<int64_t> head_dims{1, 7, 16, 64, 83};
+};
+
+/// Contiguous, strided or expanded.
+Tensor key_bias(Draw& draw, int64_t rows, int64_t heads, int64_t keys, double deviation) {
+  const auto normal = [&](at::IntArrayRef shape) { return draw.normal(shape).mul(deviation); };
+  switch (draw.between(0, 2)) {
+    case 0: return normal({rows, heads, keys});
+    case 1: return normal({rows, keys, heads + 2}).narrow(2, 1, heads).mT();
+    default: return normal({1, heads, keys}).expand({rows, -1, -1});
+  }
+}
+
 /// One or two rows of the same examples, of which only some tokens are queries and some are keys.
 void check_attention(Variant& variant, const std::vector<int64_t>& lengths, Range queries,
-                     Range keys, std::optional<int64_t> window = {}) {
+                     Range keys, const AttentionCase& options = {}) {
   auto& [kernels, type, draw] = variant;
   const TokenPlaces places = places_of(lengths);
   const int64_t rows = draw.between(1, 2);
@@ -140,15 +166,20 @@ void check_attention(Variant& variant, const std::vector<int64_t>& lengths, Rang
     return TokenPlaces{cut(places.segments), cut(places.positions)};
   };
   const int64_t kv_heads = draw.between(1, 2);
-  const int64_t group = draw.one_of({1, 3});
-  const int64_t head_dim = draw.one_of({1, 7, 16, 64, 83});
+  const int64_t group = draw.one_of(options.groups);
+  const int64_t head_dim = draw.one_of(options.head_dims);
   const Shape shape{rows, places.segments.size(1), (group + 2) * kv_heads, head_dim};
   const Heads heads = split_heads(draw.normal(shape, type), kv_heads, queries, keys);
-  const AttentionMask mask{places_in(queries), places_in(keys), 2 / std::sqrt(head_dim), window};
+  AttentionMask mask{places_in(queries), places_in(keys), 2 / std::sqrt(head_dim), options.window, options.soft_cap};
+  if (options.bias != 0) {
+    mask.key_bias = key_bias(draw, rows, group * kv_heads, keys.size(), options.bias);
+  }
+  // A score is rounded at the size of its bias, up to four deviations, and its weight inherits that.
+  const double tolerance = tolerance_for(type) + 4 * options.bias * 0x1p-23;
 
   const Attended actual = kernels.attention(heads, mask);
   const Attended expected = reference.attention(heads, mask);
-  EXPECT_TRUE(agrees(actual.output, expected.output));
+  EXPECT_TRUE(agrees(actual.output, expected.output, tolerance));
   EXPECT_TRUE(agrees(actual.log_sum_exp, expected.log_sum_exp));
 
   const Tensor upstream = draw.normal(heads.q.sizes(), type);
@@ -157,7 +188,7 @@ void check_attention(Variant& variant, const std::vector<int64_t>& lengths, Rang
                              split_heads(gradient.actual, kv_heads, queries, keys));
   reference.attention_backward(upstream, heads, mask, expected,
                                split_heads(gradient.expected, kv_heads, queries, keys));
-  EXPECT_TRUE(gradient.matches());
+  EXPECT_TRUE(gradient.matches(tolerance));
 }
 
 TEST(CpuKernels, AttentionMatchesTheReference) {
@@ -180,37 +211,72 @@ TEST(CpuKernels, AttentionMatchesTheReferenceOnACacheAndOnOneBlockOfKeys) {
 TEST(CpuKernels, AttentionMatchesTheReferenceInAWindow) {
   for_each_variant(1, [](Variant& variant) {
     const int64_t window = variant.draw.one_of({1, 2, 30, 100});
-    check_attention(variant, {210, 5}, {0, 215}, {0, 215}, window);
-    check_attention(variant, {250}, {60, 250}, {20, 120}, window);
+    check_attention(variant, {210, 5}, {0, 215}, {0, 215}, {window});
+    check_attention(variant, {250}, {60, 250}, {20, 120}, {window});
   });
+}
+
+TEST(CpuKernels, AttentionMatchesTheReferenceWithACapAndABias) {
+  for_each_variant(1, [](Variant& variant) {
+    Draw& draw = variant.draw;
+    AttentionCase options{.groups = {1, 3, 5}, .head_dims = {7, 16}};
+    if (draw.coin()) options.window = 30;
+    if (draw.coin()) options.soft_cap = draw.one_of({1, 3, 50});
+    options.bias = draw.one_of({options.soft_cap ? 0 : 1, 1, 100});
+    check_attention(variant, {131, 5}, {0, 136}, {0, 136}, options);
+    check_attention(variant, {150}, {draw.one_of({60, 149}), 150}, {20, 130}, options);
+  });
+}
+
+TEST(CpuKernels, AttentionMatchesTheReferenceOnWideHeadsAndOnManyThatShareTheirKeys) {
+  for_each_variant(1, [](Variant& variant) {
+    check_attention(variant, {99}, {70, 99}, {0, 99}, {.groups = {2}, .head_dims = {80, 96, 256}});
+    check_attention(variant, {17, 2}, {0, 19}, {0, 19}, {.bias = 1, .groups = {71}, .head_dims = {8, 64}});
+  });
+}
+
+/// Each of the options is on half of the time.
+HeadInput with_options(HeadInput head, Draw& draw) {
+  if (draw.coin()) head.soft_cap = draw.one_of({3, 30});
+  if (draw.coin()) head.terms.label_smoothing = 0.2;
+  if (draw.coin()) head.terms.z_loss = 0.03;
+  return head;
+}
+
+Tensor logits_of(const HeadInput& head) {
+  const Tensor logits = head.hidden.to(at::kFloat).mm(head.weight.to(at::kFloat).t());
+  return head.soft_cap ? logits.div(*head.soft_cap).tanh().mul(*head.soft_cap) : logits;
 }
 
 TEST(CpuKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
   for_each_variant(1, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
-    const HeadInput whole{draw.normal({19, 24}, type), draw.normal({403, 24}, type, 0.4),
-                          draw.targets(19, 403), 64};
-    const Tensor logits = whole.hidden.to(at::kFloat).mm(whole.weight.to(at::kFloat).t());
+    const HeadInput whole = with_options({draw.normal({19, 24}, type), draw.normal({403, 24}, type, 0.4),
+                          draw.targets(19, 403), 64}, draw);
+    const Tensor logits = logits_of(whole);
     const Tensor token_weights = draw.normal({19});
     const Tensor expected = logits.new_zeros({403, 24});
-    reference.cross_entropy(whole, token_weights, expected);
+    const Tensor losses = reference.cross_entropy(whole, token_weights, expected).scores.losses;
     const Tensor largest = logits.amax(1);
-    LogitSummary all{largest, logits.sub(largest.unsqueeze(1)).exp().sum(1), largest, largest};
+    const Tensor target = logits.gather(1, whole.targets.clamp_min(0).unsqueeze(1)).squeeze(1);
+    const Tensor counted = logits.mul(whole.terms.label_smoothing != 0 ? 1 : 0);
+    LogitSummary all{largest, logits.sub(largest.unsqueeze(1)).exp().sum(1), target, largest, counted.sum(1)};
     for (const Range words : {Range{0, 0}, Range{0, 2}, Range{2, 403}}) {
       const Tensor is_here = whole.targets.ge(words.begin).logical_and(whole.targets.lt(words.end));
-      const Tensor target = logits.gather(1, whole.targets.clamp_min(0).unsqueeze(1)).squeeze(1);
       HeadInput piece = whole;
       piece.weight = rows_of(whole.weight, words);
       piece.first_word = words.begin;
+      piece.vocabulary = 403;
       piece.join = [&](const LogitSummary& own) {
         EXPECT_TRUE(agrees(own.target, target.mul(is_here), 0, 1));
         EXPECT_TRUE(agrees(own.sum.mul(own.largest.exp()),
                            logits.slice(1, words.begin, words.end).exp().sum(1)));
+        EXPECT_TRUE(agrees(own.total, counted.slice(1, words.begin, words.end).sum(1)));
         return all;
       };
       for (const Kernels* each : {&kernels, &reference}) {
         const Tensor gradient = logits.new_zeros({words.size(), 24});
-        each->cross_entropy(piece, token_weights, gradient);
+        EXPECT_TRUE(agrees(each->cross_entropy(piece, token_weights, gradient).scores.losses, losses));
         EXPECT_TRUE(agrees(gradient, rows_of(expected, words), tolerance_for(type)));
       }
     }
@@ -223,10 +289,10 @@ TEST(CpuKernels, CrossEntropyMatchesTheReference) {
     const int64_t tokens = draw.one_of({0, 1, 19, 90, 90});
     const int64_t vocabulary = draw.one_of({1, 3, 1003, 2501});
     const int64_t width = draw.one_of({1, 24, 131});
-    HeadInput head{draw.normal({tokens, width}, type),
+    HeadInput head = with_options({draw.normal({tokens, width}, type),
                    draw.normal({vocabulary, width}, type, 2 / std::sqrt(width)),
-                   draw.targets(tokens, vocabulary), draw.one_of({7, 64, 1000})};
-    const Tensor best = head.hidden.to(at::kFloat).mm(head.weight.to(at::kFloat).t()).argmax(1);
+                   draw.targets(tokens, vocabulary), draw.one_of({7, 64, 1000})}, draw);
+    const Tensor best = logits_of(head).argmax(1);
     head.targets = best.where(draw.normal({tokens}).gt(0.5), head.targets);
     const Tensor token_weights = draw.normal({tokens});
 
@@ -236,9 +302,11 @@ TEST(CpuKernels, CrossEntropyMatchesTheReference) {
         reference.cross_entropy(head, token_weights, weight_gradient.expected);
     for (const TokenScores& scores : {actual.scores, kernels.score_targets(head)}) {
       EXPECT_TRUE(agrees(scores.log_probs, expected.scores.log_probs, 0, 1));
+      EXPECT_TRUE(agrees(scores.losses, expected.scores.losses, 0, 1));
       EXPECT_TRUE(scores.correct.equal(expected.scores.correct));
     }
     EXPECT_TRUE(agrees(actual.hidden, expected.hidden, 0, 0.1));
+    EXPECT_TRUE(kernels.cross_entropy(head, token_weights, {}).hidden.equal(actual.hidden));
     // The logits' gradient enters a native product in the compute type.
     EXPECT_TRUE(weight_gradient.matches(tolerance_for(type)));
   });

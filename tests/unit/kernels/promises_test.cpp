@@ -50,6 +50,45 @@ TEST(CpuKernels, NoPaddedLaneCountsInTheLoss) {
   });
 }
 
+TEST(CpuKernels, ASoftCapReachesTheLossAndNoPaddedLaneCounts) {
+  for_each_variant(1, [](Variant& variant) {
+    for (const Kernels* kernels : {&variant.kernels, &reference_kernels()}) {
+      const auto expect_loss = [&](const std::vector<float>& logits, double cap, double loss) {
+        HeadInput head = head_with(tensor_of(logits), {1}, variant.type);
+        head.soft_cap = cap;
+        const TokenScores fused = kernels->cross_entropy(head, tensor_of<float>({1}), {}).scores;
+        EXPECT_NEAR(fused.losses.item<double>(), loss, 1e-6);
+        EXPECT_NEAR(kernels->score_targets(head).losses.item<double>(), loss, 1e-6);
+      };
+      expect_loss({10, 0}, 2, 2.126768);
+      expect_loss({-100, -100, -100}, 1, std::log(3));
+    }
+  });
+}
+
+TEST(CpuKernels, ASoftCapIsAccurateToTheLastPlacesAtAnySize) {
+  // A query that sees one key has that key's score as its log-sum-exp.
+  std::vector<float> values{0, infinity, -infinity};
+  for (int step = -3000; step < 700; ++step) {
+    values.push_back(std::exp2(step / 100.F) * (step % 2 == 0 ? 1 : -1));
+  }
+  const Tensor q = tensor_of(values).view({1, -1, 1, 1});
+  const Tensor ones = q.new_ones(q.sizes());
+  const TokenPlaces places = places_of({q.size(1)});
+  for_each_variant(1, [&](Variant& variant) {
+    const Attended attended = variant.kernels.attention({q, ones, ones}, {places, places, 1, 1, 1});
+    EXPECT_TRUE(attended.log_sum_exp.flatten().to(at::kDouble).allclose(q.flatten().to(at::kDouble).tanh(), 0x1p-22, 0));
+  });
+}
+
+TEST(CpuKernels, ASoftCapDoesNotHideANaN) {
+  for_each_variant(1, [](Variant& variant) {
+    HeadInput head = head_with(tensor_of<float>({1, not_a_number, 2}), {0}, variant.type);
+    head.soft_cap = 30;
+    EXPECT_FALSE(all_finite(variant.kernels.score_targets(head).losses));
+  });
+}
+
 TEST(CpuKernels, OnlyTheFirstOfTheLargestLogitsIsCorrect) {
   for_each_variant(1, [](Variant& variant) {
     const Tensor logits = variant.draw.normal({3000});
@@ -135,6 +174,67 @@ TEST(CpuKernels, OneLongExampleWithOneHeadKeepsAllThreadsEquallyBusy) {
       scores += tile.columns.size() * tile.keys.size();
     EXPECT_NEAR(scores / (8192. * 8192 / 2), 0.2, 0.02);
   }
+}
+
+// Both passes score a tile's columns against its keys, and pack a share's keys, and no others.
+TEST(CpuKernels, AWindowSkipsTheKeysThatItHides) {
+  constexpr int64_t length = 16384;
+  constexpr int64_t window = 256;
+  const TokenPlaces all = places_of({length});
+  const TokenPlaces last{all.segments.slice(1, -1), all.positions.slice(1, -1)};
+  for (const TokenPlaces& queries : {all, last}) {
+    const AttentionPlan plan = plan_attention({queries, all, 1, window}, 4, 1);
+    int64_t scored = 0;
+    int64_t packed = 0;
+    for (const auto& shares : plan.threads) {
+      for (const AttentionShare& share : shares) {
+        packed += share.keys.size();
+        for (const QueryTile& tile : share.tiles) scored += tile.columns.size() * tile.keys.size();
+      }
+    }
+    const int64_t count = queries.positions.size(1);
+    EXPECT_NEAR(scored / (4. * count * window), 1, 0.07);
+    EXPECT_LE(packed, count + std::ssize(plan.threads) * (window - 1));
+  }
+}
+
+TEST(CpuKernels, EachExpertGetsTheTokensThatChoseItInOrder) {
+  Draw draw(1);
+  for (const int64_t tokens : {0, 1, 2, 300}) {
+    const Tensor chosen = draw.normal({tokens, 7}).gt(0.5);
+    chosen.select(1, 2).fill_(false);
+    chosen.select(1, 6).fill_(true);
+    const Tensors exact = cpu_kernels().tokens_of_experts(chosen);
+    const Tensors fixed = reference_kernels().tokens_of_experts(chosen);
+    ASSERT_EQ(exact.size(), 7);
+    ASSERT_EQ(fixed.size(), 7);
+    for (int64_t expert = 0; expert < 7; ++expert) {
+      std::vector<int64_t> all;
+      std::vector<int64_t> choosers;
+      for (int64_t token = 0; token < tokens; ++token) {
+        all.push_back(token);
+        if (chosen.accessor<bool, 2>()[token][expert]) choosers.push_back(token);
+      }
+      EXPECT_TRUE(exact[expert].equal(tensor_of(choosers)));
+      EXPECT_TRUE(fixed[expert].equal(tensor_of(all)));
+    }
+  }
+}
+
+TEST(CpuKernels, AnOptionOutOfRangeIsAnError) {
+  const Tensor q = Draw(1).normal({1, 4, 1, 6});
+  const TokenPlaces places = places_of({4});
+  for (const Kernels* kernels : {&cpu_kernels(), &reference_kernels()}) {
+    const auto attend = [&](const AttentionMask& mask) { kernels->attention({q, q, q}, mask); };
+    EXPECT_THAT([&] { attend({places, places, 1, 0}); }, fails_with("window is 0"));
+    EXPECT_THAT([&] { attend({places, places, 1, {}, 0}); }, fails_with("soft cap is 0"));
+    HeadInput head = head_with(q.flatten(), {6}, at::kFloat);
+    head.terms.label_smoothing = 0.1;
+    head.join = std::identity();
+    EXPECT_THAT([&] { kernels->score_targets(head); }, fails_with("the words of all ranks"));
+  }
+  EXPECT_THAT([&] { cpu_kernels().attention({q, q, q}, {places, places, 1, {}, {}, q[0]}); },
+              fails_with("key bias has shape [4, 1, 6]; expected [1, 1, 4]"));
 }
 
 TEST(CpuKernels, MisuseIsAnError) {

@@ -1,5 +1,6 @@
 // The reference kernels against ATen's own operations and their automatic gradients.
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
@@ -36,6 +37,11 @@ TEST(ReferenceKernels, LinearMatchesAutogradAndAddsToTheGradients) {
   reference.linear_backward_weight(upstream, x, weight_gradient, bias_gradient);
   EXPECT_TRUE(agrees(weight_gradient, weight.grad().add(1)));
   EXPECT_TRUE(agrees(bias_gradient, bias.grad().add(1)));
+
+  reference.linear_backward_weight(upstream, x, weight_gradient, {});
+  reference.linear_backward_weight(upstream, x, {}, bias_gradient);
+  EXPECT_TRUE(agrees(weight_gradient, weight.grad().mul(2).add(1)));
+  EXPECT_TRUE(agrees(bias_gradient, bias.grad().mul(2).add(1)));
 }
 
 TEST(ReferenceKernels, NormsMatchAutograd) {
@@ -61,6 +67,7 @@ TEST(ReferenceKernels, NormsMatchAutograd) {
         stream.grad()));
     EXPECT_TRUE(agrees(weight_gradient, norm.weight.grad().add(1)));
     EXPECT_TRUE(agrees(bias_gradient, norm.bias.grad().add(1)));
+    EXPECT_TRUE(agrees(reference.add_norm_backward(upstream, normed.sum, norm, {}, {}), stream.grad()));
   }
 }
 
@@ -76,6 +83,25 @@ TEST(ReferenceKernels, RotationMultipliesByAUnitComplexNumber) {
   EXPECT_TRUE(agrees(turned, at::view_as_real(pairs.mul(turns)).mT().flatten(3)));
   reference.rotate(turned, angles.cos(), angles.sin(), /*inverse=*/true);
   EXPECT_TRUE(agrees(turned, x));
+}
+
+TEST(ReferenceKernels, AScaledRotationOfPartOfAHeadMatchesAutograd) {
+  Draw draw(7);
+  const Tensor x = leaf(draw.normal({2, 3, 4, 9}));
+  const Tensor upstream = draw.normal(x.sizes());
+  const Tensor angles = draw.normal({2, 3, 2});
+  const Tensor pairs = at::view_as_complex(x.narrow(3, 0, 4).unflatten(3, {2, 2}).mT().contiguous());
+  const Tensor turns = at::polar(angles.new_full(angles.sizes(), 1.3), angles).unsqueeze(2);
+  const Tensor expected = at::cat({at::view_as_real(pairs.mul(turns)).mT().flatten(3), x.slice(3, 4)}, 3);
+  expected.backward(upstream);
+
+  const auto rotated = [&](const Tensor& source, bool inverse) {
+    Tensor copy = source.detach().clone();
+    reference.rotate(copy.narrow(3, 0, 4), angles.cos().mul(1.3), angles.sin().mul(1.3), inverse);
+    return copy;
+  };
+  EXPECT_TRUE(agrees(rotated(x, false), expected));
+  EXPECT_TRUE(agrees(rotated(upstream, true), x.grad()));
 }
 
 TEST(ReferenceKernels, ActivationsMatchAutograd) {
@@ -126,6 +152,53 @@ TEST(ReferenceKernels, AttentionMatchesAutogradOnEachExampleAlone) {
   EXPECT_TRUE(agrees(gradient.v, heads.v.grad()));
 }
 
+TEST(ReferenceKernels, AttentionWithACapABiasAndAWindowMatchesAutograd) {
+  Draw draw(8);
+  const Heads heads{leaf(draw.normal({1, 9, 4, 5})), leaf(draw.normal({1, 9, 2, 5})),
+                    leaf(draw.normal({1, 9, 2, 5}))};
+  const Tensor upstream = draw.normal({1, 9, 4, 5});
+  const AttentionMask mask{places_of({9}), places_of({9}), 0.7, 4, 1.5, draw.normal({1, 4, 9})};
+  const auto shared = [](const Tensor& x) { return x.repeat_interleave(2, 2).transpose(1, 2); };
+  const Tensor products = heads.q.transpose(1, 2).matmul(shared(heads.k).mT());
+  const Tensor band = upstream.new_ones({9, 9}).tril().triu(-3).log();
+  const Tensor scores = products.mul(0.7 / 1.5).tanh().mul(1.5).add(mask.key_bias.unsqueeze(2)).add(band);
+  const Tensor expected = scores.softmax(3).matmul(shared(heads.v)).transpose(1, 2);
+  expected.backward(upstream);
+
+  const Attended attended = reference.attention(heads, mask);
+  EXPECT_TRUE(agrees(attended.output, expected));
+  EXPECT_TRUE(agrees(attended.log_sum_exp, scores.logsumexp(3)));
+  const Heads gradient{zeros_like(heads.q), zeros_like(heads.k), zeros_like(heads.v)};
+  reference.attention_backward(upstream, heads, mask, attended, gradient);
+  EXPECT_TRUE(agrees(gradient.q, heads.q.grad()));
+  EXPECT_TRUE(agrees(gradient.k, heads.k.grad()));
+  EXPECT_TRUE(agrees(gradient.v, heads.v.grad()));
+}
+
+TEST(ReferenceKernels, CrossEntropyWithACapSmoothingAndZLossMatchesAutograd) {
+  Draw draw(9);
+  const HeadInput head{.hidden = leaf(draw.normal({23, 5})), .weight = leaf(draw.normal({6, 5})),
+                       .targets = draw.targets(23, 6), .chunk = 7, .soft_cap = 2,
+                       .terms = {.label_smoothing = 0.2, .z_loss = 0.05}};
+  const Tensor token_weights = draw.normal({23});
+  const Tensor logits = at::linear(head.hidden, head.weight).div(2).tanh().mul(2);
+  const auto cross_entropy = [&](double smoothing) {
+    return at::cross_entropy_loss(logits, head.targets, {}, at::Reduction::None, no_target, smoothing);
+  };
+  const Tensor losses = cross_entropy(0.2).add(logits.logsumexp(1).square().mul(head.targets.ne(no_target)), 0.05);
+  losses.backward(token_weights);
+
+  const Tensor weight_gradient = zeros_like(head.weight);
+  const HeadGradient result = reference.cross_entropy(head, token_weights, weight_gradient);
+  for (const TokenScores& scores : {result.scores, reference.score_targets(head)}) {
+    EXPECT_TRUE(agrees(scores.log_probs, cross_entropy(0).neg()));
+    EXPECT_TRUE(agrees(scores.losses, losses));
+  }
+  EXPECT_TRUE(agrees(result.hidden, head.hidden.grad()));
+  EXPECT_TRUE(agrees(weight_gradient, head.weight.grad()));
+  EXPECT_TRUE(agrees(reference.cross_entropy(head, token_weights, {}).hidden, head.hidden.grad()));
+}
+
 TEST(ReferenceKernels, CrossEntropyMatchesAutogradForAnyChunk) {
   Draw draw(6);
   const Tensor hidden = leaf(draw.normal({23, 5}));
@@ -142,6 +215,7 @@ TEST(ReferenceKernels, CrossEntropyMatchesAutogradForAnyChunk) {
     const HeadGradient result = reference.cross_entropy(head, token_weights, weight_gradient);
     for (const TokenScores& scores : {result.scores, reference.score_targets(head)}) {
       EXPECT_TRUE(agrees(scores.log_probs, losses.neg()));
+      EXPECT_TRUE(scores.losses.equal(scores.log_probs.neg()));
       EXPECT_TRUE(agrees(scores.correct, logits.argmax(1).eq(targets).to(at::kFloat)));
     }
     EXPECT_TRUE(agrees(result.hidden, hidden.grad()));

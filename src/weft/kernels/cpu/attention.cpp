@@ -3,6 +3,7 @@
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/threads.h"
+#include "weft/kernels/options.h"
 
 namespace weft {
 namespace {
@@ -29,6 +30,11 @@ AttentionPlan check_and_plan(const Heads& heads, const AttentionMask& mask) {
   expect_view("attention's v", v, k.sizes(), compute);
   expect_places(mask.queries, q);
   expect_places(mask.keys, k);
+  check_options(mask);
+  if (mask.key_bias.defined()) {
+    expect_tensor("attention's key bias", mask.key_bias, {q.size(0), q.size(2), k.size(1)},
+                  at::kFloat, Strides::any);
+  }
   if (q.size(2) == 0) return {};
   if (k.size(2) == 0 || q.size(2) % k.size(2) != 0) {
     fail("attention has {} heads; expected a multiple of its {} key-value heads", q.size(2),
@@ -40,7 +46,7 @@ AttentionPlan check_and_plan(const Heads& heads, const AttentionMask& mask) {
 }  // namespace
 
 Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) const {
-  AttentionWork work{heads, {}, static_cast<float>(mask.scale), check_and_plan(heads, mask)};
+  AttentionWork work{heads, mask, {}, check_and_plan(heads, mask)};
   work.attended = {uninitialized(heads.q.sizes(), heads.q.scalar_type()),
                    uninitialized(log_sum_exp_shape(heads.q))};
   for_each_part(std::ssize(work.plan.threads), [&](int64_t thread) {
@@ -52,7 +58,7 @@ Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) co
 void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
                                     const AttentionMask& mask, const Attended& attended,
                                     const Heads& heads_gradient) const {
-  const AttentionWork work{heads, attended, static_cast<float>(mask.scale),
+  const AttentionWork work{heads, mask, attended,
                            check_and_plan(heads, mask)};
   const auto& [q, k, v] = heads;
   const DType compute = q.scalar_type();

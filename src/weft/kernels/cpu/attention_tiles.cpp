@@ -5,12 +5,10 @@
 
 #include "weft/kernels/cpu/attention_tiles.h"
 
-#include <array>
 #include <cmath>
 #include <limits>
 
-#include "weft/kernels/cpu/operands.h"
-#include "weft/kernels/cpu/tile_product.h"
+#include "weft/kernels/cpu/attention_scores.h"
 #include "weft/kernels/cpu/transpose.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,24 +17,6 @@ namespace {
 
 constexpr int64_t block_keys = 96;
 constexpr float infinity = std::numeric_limits<float>::infinity();
-
-template <typename T>
-struct alignas(64) PerColumn : std::array<T, tile_columns> {};
-
-/// A float32 matrix whose values start unset.
-class Buffer {
- public:
-  Buffer(int64_t rows, int64_t stride)
-      : memory_(uninitialized({rows, stride})), data_(memory_.data_ptr<float>()), stride_(stride) {}
-
-  float* operator[](int64_t row) const { return data_ + row * stride_; }
-  void clear() const { std::fill_n(data_, memory_.numel(), 0.F); }
-
- private:
-  Tensor memory_;
-  float* data_;
-  int64_t stride_;
-};
 
 /// A tile of a tensor shaped like q, both ways round.
 struct TileBuffer {
@@ -59,7 +39,9 @@ class ShareWalk {
         head_dim_(work.heads.q.size(3)),
         padded_(padded_head_dim(head_dim_)),
         keys_(pack(work.heads.k)),
-        values_(pack(work.heads.v)) {}
+        values_(pack(work.heads.v)) {
+    if (work.mask.key_bias.defined()) bias_.emplace(work.mask.key_bias, share, work.plan.group);
+  }
 
   void forward() {
     const TileBuffer queries(padded_);
@@ -67,13 +49,15 @@ class ShareWalk {
     const Buffer scores(block_keys, tile_columns);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
-      gather(work_.heads.q, work_.scale, queries);
+      gather(work_.heads.q, work_.mask.scale, queries);
       output.by_dim.clear();
       PerColumn<float> maxima;
       PerColumn<float> sums{};
       maxima.fill(std::numeric_limits<float>::lowest());  // -∞ would make NaN of a hidden block.
       for (Range keys = block_at(tile.keys.begin); !keys.empty(); keys = block_at(keys.end)) {
         score(keys_, keys, queries, scores);
+        if (work_.mask.soft_cap) cap_scores(*work_.mask.soft_cap, scores, keys.size(), width_);
+        if (bias_) bias_->add_to(scores, keys, tile.columns);
         hide(scores, keys, -infinity);
         advance_softmax(scores, keys.size(), maxima, sums, output.by_dim);
         add_weighted(values_, keys, scores, output);
@@ -93,11 +77,13 @@ class ShareWalk {
     const TileBuffer query_gradient(padded_);
     const Buffer weights(block_keys, tile_columns);
     const Buffer slopes(block_keys, tile_columns);
+    const std::optional<double> cap = work_.mask.soft_cap;
+    const PerColumn<float> zeros{};
     PerColumn<float> scales;
-    scales.fill(work_.scale);
+    scales.fill(work_.mask.scale);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
-      gather(work_.heads.q, work_.scale, queries);
+      gather(work_.heads.q, work_.mask.scale, queries);
       gather(gradients.output, 1, upstream);
       query_gradient.by_dim.clear();
       PerColumn<float> normalizers{};
@@ -109,7 +95,9 @@ class ShareWalk {
       for (Range keys = block_at(tile.keys.begin); !keys.empty(); keys = block_at(keys.end)) {
         score(keys_, keys, queries, weights);
         score(values_, keys, upstream, slopes);
-        differentiate_softmax(weights, slopes, keys.size(), normalizers, expected);
+        if (cap) cap_scores_and_slopes(*cap, weights, slopes, expected, keys.size(), width_);
+        if (bias_) bias_->add_to(weights, keys, tile.columns);
+        differentiate_softmax(weights, slopes, keys.size(), normalizers, cap ? zeros : expected);
         hide(weights, keys, 0);
         hide(slopes, keys, 0);
         add_to_keys(weights, keys, upstream, gradients.v);
@@ -257,6 +245,7 @@ class ShareWalk {
   int64_t padded_;
   Buffer keys_;
   Buffer values_;
+  std::optional<KeyBias> bias_;
 
   // The tile in hand.
   int64_t count_ = 0;  ///< of columns

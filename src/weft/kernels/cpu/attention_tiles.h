@@ -8,8 +8,8 @@ namespace weft {
 /// What the shares of one call have in common.
 struct AttentionWork {
   Heads heads;
+  AttentionMask mask;
   Attended attended;  ///< written by the forward pass, read by the backward pass
-  float scale;
   AttentionPlan plan;
 };
 

@@ -2,74 +2,26 @@
 // time, each block by one thread. So the softmax runs across vector lanes, on a block that is still
 // in the cache, and threads add to different rows of the weight's gradient.
 
-#define HWY_TARGET_INCLUDE "weft/kernels/cpu/head.cpp"
-
 #include <cmath>
 #include <limits>
 
 #include "weft/base/error.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
+#include "weft/kernels/cpu/logit_block.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/product.h"
-#include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/cpu/threads.h"
+#include "weft/kernels/options.h"
 
-HWY_BEFORE_NAMESPACE();
-namespace weft::HWY_NAMESPACE {
-namespace {
-
-/// Finds each column's maximum, replaces x by e^(x - maximum), and sums the columns.
-void exponentiate_columns(const Tensor& block, float* column_maxima, float* column_sums) {
-  const int64_t height = block.size(0);
-  const int64_t width = block.size(1);
-  float* data = block.data_ptr<float>();
-  const Row maxima(column_maxima, width);
-  const Row sums(column_sums, width);
-  std::fill_n(column_maxima, width, std::numeric_limits<float>::lowest());
-  std::fill_n(column_sums, width, 0.F);
-  for (int64_t r = 0; r < height; ++r) {
-    const Row row(data + r * width, width);
-    for (int64_t i = 0; i < width; i += lanes)
-      maxima.store(i, hn::Max(row.load(i), maxima.load(i)));
-  }
-  for (int64_t r = 0; r < height; ++r) {
-    const Row row(data + r * width, width);
-    for (int64_t i = 0; i < width; i += lanes) {
-      const Vector value = exponential(row.load(i) - maxima.load(i));
-      row.store(i, value);
-      sums.store(i, sums.load(i) + value);
-    }
-  }
-}
-
-void scale_columns(const Tensor& block, float* column_factors) {
-  const int64_t height = block.size(0);
-  const int64_t width = block.size(1);
-  float* data = block.data_ptr<float>();
-  const Row factors(column_factors, width);
-  for (int64_t r = 0; r < height; ++r) {
-    const Row row(data + r * width, width);
-    for (int64_t i = 0; i < width; i += lanes) row.store(i, row.load(i) * factors.load(i));
-  }
-}
-
-}  // namespace
-}  // namespace weft::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace weft {
 namespace {
-
-HWY_EXPORT(exponentiate_columns);
-HWY_EXPORT(scale_columns);
 
 /// The softmax over the vocabulary for one chunk of tokens.
 class ChunkSoftmax {
  public:
   /// The products take factors of `type`. Only `for_backward` keeps all the logits.
   ChunkSoftmax(const HeadInput& head, Range tokens, DType type, bool for_backward)
-      : tokens_(tokens),
+      : head_(head), tokens_(tokens),
         hidden_(rows_of(head.hidden.detach(), tokens).to(type)),
         weight_(head.weight.detach()),
         targets_(head.targets.const_data_ptr<int64_t>() + tokens.begin),
@@ -77,32 +29,35 @@ class ChunkSoftmax {
         blocks_(round_up(divide_up(weight_.size(0), block_height(type)), threads_)),
         maxima_(blocks_ * tokens.size()),
         sums_(blocks_ * tokens.size()),
-        summaries_(tokens.size()),
-        first_word_(head.first_word) {
-    if (for_backward) exponentials_ = uninitialized({weight_.size(0), tokens.size()});
+        totals_(is_smoothed() ? blocks_ * tokens.size() : 0),
+        summaries_(tokens.size()) {
+    if (for_backward) kept_ = uninitialized({weight_.size(0), tokens.size()});
     const Tensor columns = hidden_.t().contiguous();
     for_each_block([&](int64_t /*thread*/, int64_t block, Range words) {
-      const Tensor logits = for_backward ? rows_of(exponentials_, words)
+      const Tensor logits = for_backward ? rows_of(kept_, words)
                                          : uninitialized({words.size(), tokens.size()});
       multiply({rows_of(weight_, words).to(type), columns, logits});
+      if (head.soft_cap) cap_logits(logits, *head.soft_cap);
       note_targets(logits, words);
       const int64_t start = block * tokens.size();
-      HWY_DYNAMIC_DISPATCH(exponentiate_columns)(logits, &maxima_[start], &sums_[start]);
+      summarize_logits(logits, head.soft_cap.has_value(), {&maxima_[start], &sums_[start], is_smoothed() ? &totals_[start] : nullptr});
     });
     for_each_range(tokens.size(), blocks_, [&](Range range) {
       for (int64_t token = range.begin; token < range.end; ++token) merge_blocks(token);
     });
-    if (head.join) join_with(head);
+    if (head.join) join();
   }
 
   void write(const TokenScores& scores) const {
     float* log_probs = scores.log_probs.data_ptr<float>() + tokens_.begin;
     float* correct = scores.correct.data_ptr<float>() + tokens_.begin;
+    float* losses = scores.losses.data_ptr<float>() + tokens_.begin;
     for (int64_t token = 0; token < tokens_.size(); ++token) {
       const Summary& summary = summaries_[token];
       const bool scored = targets_[token] != no_target;
       log_probs[token] = scored ? summary.target_logit - summary.log_sum_exp() : 0;
       correct[token] = scored && summary.target_leads ? 1 : 0;
+      losses[token] = scored ? loss_of(summary) : 0;
     }
   }
 
@@ -112,10 +67,12 @@ class ChunkSoftmax {
     const Tensor partial = uninitialized({threads_, hidden_.size(0), hidden_.size(1)}).zero_();
     for_each_block([&](int64_t thread, int64_t block, Range words) {
       const Tensor gradient = logits_gradient(block, words, weights).to(hidden_.scalar_type());
+      if (weight_gradient.defined()) {
       multiply({.left = gradient,
                 .right = hidden_,
                 .result = rows_of(weight_gradient, words),
                 .accumulate = true});
+}
       multiply({.left = gradient.t(),
                 .right = rows_of(weight_, words).to(hidden_.scalar_type()),
                 .result = partial[thread],
@@ -130,12 +87,23 @@ class ChunkSoftmax {
     bool target_leads = false;  ///< it is the first of the largest logits
     float largest = std::numeric_limits<float>::lowest();
     double sum = 0;  ///< of e^(logit - largest)
+    double total = 0;  ///< of the logits
 
     double log_sum_exp() const { return largest + std::log(sum); }
   };
 
   /// A product that packs the hidden states does so for each block, so it wants taller ones.
   static int64_t block_height(DType type) { return packs_factors(type) ? 1024 : 384; }
+
+  bool is_smoothed() const { return head_.terms.label_smoothing != 0; }
+
+  double loss_of(const Summary& summary) const {
+    const auto [smoothing, z_loss] = head_.terms;
+    const double log_sum_exp = summary.log_sum_exp();
+    const double aimed_at =
+        (1 - smoothing) * summary.target_logit + smoothing_per_word(head_) * summary.total;
+    return log_sum_exp - aimed_at + z_loss * log_sum_exp * log_sum_exp;
+  }
 
   Range words_of(int64_t block) const { return even_part(weight_.size(0), blocks_, block); }
 
@@ -149,7 +117,7 @@ class ChunkSoftmax {
   }
 
   /// The weight's row for the token's target; it may lie outside the weight.
-  int64_t target_row(int64_t token) const { return targets_[token] - first_word_; }
+  int64_t target_row(int64_t token) const { return targets_[token] - head_.first_word; }
 
   bool has_target_in(Range words, int64_t token) const {
     return words.begin <= target_row(token) && target_row(token) < words.end;
@@ -177,55 +145,66 @@ class ChunkSoftmax {
     summary.largest = maxima_[at(leader)];
     for (int64_t block = 0; block < blocks_; ++block) {
       summary.sum += sums_[at(block)] * std::exp(maxima_[at(block)] - summary.largest);
+      if (is_smoothed()) summary.total += totals_[at(block)];
     }
     summary.target_leads &=
         summary.target_logit == summary.largest && has_target_in(words_of(leader), token);
   }
 
-  void join_with(const HeadInput& head) {
+  void join() {
     const auto column = [&](auto field) {
       Tensor values = uninitialized({tokens_.size()});
       std::ranges::transform(summaries_, values.data_ptr<float>(), field);
       return values;
     };
     const LogitSummary all =
-        head.join({column(&Summary::largest), column(&Summary::sum), column(&Summary::target_logit),
-                   column(&Summary::target_leads)});
+        head_.join({column(&Summary::largest), column(&Summary::sum), column(&Summary::target_logit),
+                   column(&Summary::target_leads), column(&Summary::total)});
     for (int64_t token = 0; token < tokens_.size(); ++token) {
       const auto of = [&](const Tensor& values) { return values.accessor<float, 1>()[token]; };
-      summaries_[token] = {of(all.target), of(all.target_leads) != 0, of(all.largest), of(all.sum)};
+      summaries_[token] = {of(all.target), of(all.target_leads) != 0, of(all.largest), of(all.sum), is_smoothed() ? of(all.total) : 0};
     }
   }
 
-  /// weight × (probability - 1 at the target), in place of the block's exponentials.
+  /// weight × (probability × (1 + 2 z_loss logsumexp) - the word's share of the label), in place of
+  /// what was kept of the block.
   Tensor logits_gradient(int64_t block, Range words, const float* weights) {
+    const auto [smoothing, z_loss] = head_.terms;
+    const double per_word = smoothing_per_word(head_);
+    float* maxima = &maxima_[block * tokens_.size()];
     std::vector<float> factors(tokens_.size());
+    std::vector<float> offsets(tokens_.size());
     for (int64_t token = 0; token < tokens_.size(); ++token) {
       if (targets_[token] == no_target) continue;
-      const float gap = maxima_[block * tokens_.size() + token] - summaries_[token].log_sum_exp();
-      factors[token] = weights[token] * std::exp(gap);
+      const double log_sum_exp = summaries_[token].log_sum_exp();
+      const float gap = maxima[token] - log_sum_exp;
+      factors[token] = weights[token] * (1 + 2 * z_loss * log_sum_exp) * std::exp(gap);
+      offsets[token] = -weights[token] * per_word;
     }
-    Tensor gradient = rows_of(exponentials_, words);
-    HWY_DYNAMIC_DISPATCH(scale_columns)(gradient, factors.data());
+    Tensor gradient = rows_of(kept_, words);
+    differentiate_logits(gradient, head_.soft_cap, {maxima, factors.data(), offsets.data()});
     auto entry = gradient.accessor<float, 2>();
     for (int64_t token = 0; token < tokens_.size(); ++token) {
-      if (has_target_in(words, token))
-        entry[target_row(token) - words.begin][token] -= weights[token];
+      if (!has_target_in(words, token)) continue;
+      const double tanh = head_.soft_cap ? summaries_[token].target_logit / *head_.soft_cap : 0;
+      entry[target_row(token) - words.begin][token] -=
+          weights[token] * (1 - smoothing) * (1 - tanh * tanh);
     }
     return gradient;
   }
 
+  const HeadInput& head_;
   Range tokens_;
   Tensor hidden_;
   Tensor weight_;
   const int64_t* targets_;
   int64_t threads_;
   int64_t blocks_;
-  Tensor exponentials_;        ///< [vocabulary, tokens]: e^(logit - its block's maximum)
+  Tensor kept_;  ///< [vocabulary, tokens]: what `summarize_logits` leaves
   std::vector<float> maxima_;  ///< [blocks, tokens]
   std::vector<float> sums_;    ///< [blocks, tokens]: of the exponentials
+  std::vector<float> totals_;  ///< [blocks, tokens]: of the logits; only for label smoothing
   std::vector<Summary> summaries_;
-  int64_t first_word_;
 };
 
 /// Checks the input, and cuts its tokens into nearly equal chunks.
@@ -238,7 +217,7 @@ std::vector<Range> chunks_of(const HeadInput& head) {
   expect_tensor("the head's weight", head.weight, head.weight.sizes(), compute);
   expect_tensor("the head's input", head.hidden, {tokens, head.weight.size(1)}, compute);
   expect_tensor("the targets", head.targets, {tokens}, at::kLong);
-  if (head.chunk < 1) fail("the head's chunk is {} tokens; expected at least 1", head.chunk);
+  check_options(head);
   if (vocabulary < 1 && !head.join) {
     fail("the head's weight has no rows; expected a vocabulary of at least 1");
   }
@@ -256,7 +235,8 @@ std::vector<Range> chunks_of(const HeadInput& head) {
 }
 
 TokenScores empty_scores(const HeadInput& head) {
-  return {uninitialized(head.targets.sizes()), uninitialized(head.targets.sizes())};
+  const at::IntArrayRef shape = head.targets.sizes();
+  return {uninitialized(shape), uninitialized(shape), uninitialized(shape)};
 }
 
 }  // namespace
@@ -275,7 +255,7 @@ HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& toke
                                        const Tensor& weight_gradient) const {
   const std::vector<Range> chunks = chunks_of(head);
   expect_tensor("the token weights", token_weights, head.targets.sizes(), at::kFloat);
-  expect_tensor("the head's weight gradient", weight_gradient, head.weight.sizes(), at::kFloat);
+  expect_optional("the head's weight gradient", weight_gradient, head.weight.sizes(), at::kFloat);
 
   const DType compute = head.hidden.scalar_type();
   HeadGradient result{empty_scores(head), uninitialized(head.hidden.sizes(), compute)};
@@ -288,4 +268,3 @@ HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& toke
 }
 
 }  // namespace weft
-#endif

@@ -131,16 +131,18 @@ void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
   const int64_t out = gradient.size(-1);
   expect_tensor("a linear layer's input", x, x.sizes(), compute);
   expect_tensor("a linear layer's gradient", gradient, with_width(x, out), compute);
-  expect_tensor("a linear layer's weight gradient", weight_gradient, {out, x.size(-1)}, at::kFloat,
-                Strides::contiguous_or_transposed);
   expect_optional("a linear layer's bias gradient", bias_gradient, {out}, at::kFloat);
 
-  const DType type = factor_type(compute);
-  const Tensor upstream = as_matrix(gradient).to(type);
-  multiply({.left = upstream.t(),
+  const Tensor upstream = as_matrix(gradient);
+  if (weight_gradient.defined()) {
+    expect_tensor("a linear layer's weight gradient", weight_gradient, {out, x.size(-1)}, at::kFloat,
+                Strides::contiguous_or_transposed);
+    const DType type = factor_type(compute);
+    multiply({.left = upstream.to(type).t(),
             .right = as_matrix(x).to(type),
             .result = weight_gradient,
             .accumulate = true});
+  }
   if (bias_gradient.defined()) bias_gradient.add_(upstream.sum(0, /*keepdim=*/false, at::kFloat));
 }
 

@@ -38,15 +38,19 @@ void normalize(Range tokens, const Tensor& stream, const Tensor& branch, const N
   const Row weight(norm.weight);
   const Row bias(norm.bias);
   const int64_t width = weight.size();
+  const Row streams(stream);
+  const Row branches(branch);
+  const Row sums(result.sum);
+  const Row outputs(result.output);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
-    const Row sum = Row(result.sum).part(token * width, width);
-    if (branch.defined()) {
-      const Row left = Row(stream).part(token * width, width);
-      const Row right = Row(branch).part(token * width, width);
+    const Row sum = sums.part(token * width, width);
+    if (branches.present()) {
+      const Row left = streams.part(token * width, width);
+      const Row right = branches.part(token * width, width);
       for (int64_t i = 0; i < width; i += lanes) sum.store(i, left.load(i) + right.load(i));
     }
     const Spread spread(sum, norm);
-    const Row output = Row(result.output).part(token * width, width);
+    const Row output = outputs.part(token * width, width);
     for (int64_t i = 0; i < width; i += lanes) {
       const Vector scaled = spread.standardize(sum.load(i)) * weight.load(i);
       output.store(i, bias.present() ? scaled + bias.load(i) : scaled);
@@ -54,16 +58,20 @@ void normalize(Range tokens, const Tensor& stream, const Tensor& branch, const N
   }
 }
 
-/// totals: [2, hidden]; these tokens' gradients of the weight and the bias are added to it.
+/// These tokens' gradients of the weight and the bias are added to the totals that are present.
 void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum, const Norm& norm,
-                        const Tensor& totals, const Tensor& result) {
+                        const Tensor& weight_totals, const Tensor& bias_totals, const Tensor& result) {
   const Row weight(norm.weight);
   const int64_t width = weight.size();
-  const Row weight_total = Row(totals).part(0, width);
-  const Row bias_total = Row(totals).part(width, width);
+  const Row weight_total(weight_totals);
+  const Row bias_total(bias_totals);
+  const Row sums(sum);
+  const Row upstreams(gradient.output);
+  const Row bypasses(gradient.sum);
+  const Row outputs(result);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
-    const Row x = Row(sum).part(token * width, width);
-    const Row upstream = Row(gradient.output).part(token * width, width);
+    const Row x = sums.part(token * width, width);
+    const Row upstream = upstreams.part(token * width, width);
     const Spread spread(x, norm);
     Vector along_ones = splat(0);
     Vector along_x = splat(0);
@@ -73,14 +81,16 @@ void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum,
       const Vector scaled = incoming * weight.load(i);
       along_ones += scaled;
       along_x = hn::MulAdd(scaled, value, along_x);
-      weight_total.store(i, hn::MulAdd(incoming, value, weight_total.load(i)));
-      bias_total.store(i, incoming + bias_total.load(i));
+      if (weight_total.present()) {
+weight_total.store(i, hn::MulAdd(incoming, value, weight_total.load(i)));
+}
+      if (bias_total.present()) bias_total.store(i, incoming + bias_total.load(i));
     }
     along_ones = splat(norm.kind == NormKind::layer ? sum_lanes(along_ones) / width : 0);
     along_x = splat(sum_lanes(along_x) / width);
 
-    const Row bypass = Row(gradient.sum).part(token * width, width);
-    const Row output = Row(result).part(token * width, width);
+    const Row bypass = bypasses.part(token * width, width);
+    const Row output = outputs.part(token * width, width);
     for (int64_t i = 0; i < width; i += lanes) {
       const Vector scaled = hn::MulSub(upstream.load(i), weight.load(i), along_ones);
       const Vector through =
@@ -131,20 +141,25 @@ Tensor CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, 
   const DType compute = expect_compute_type("the norm's gradient", gradient.output.scalar_type());
   expect_tensor("the norm's gradient", gradient.output, sum.sizes(), compute);
   expect_optional("the residual stream's gradient", gradient.sum, sum.sizes(), at::kFloat);
-  expect_tensor("the norm's weight gradient", weight_gradient, {width}, at::kFloat);
+  expect_optional("the norm's weight gradient", weight_gradient, {width}, at::kFloat);
   expect_optional("the norm's bias gradient", bias_gradient, {width}, at::kFloat);
 
   const int64_t tokens = count_tokens(sum);
   const int64_t parts = threads_for(tokens, width);
-  const Tensor partial = uninitialized({parts, 2, width}).zero_();
+  Tensors weight_totals(parts);
+  Tensors bias_totals(parts);
   Tensor result = uninitialized(sum.sizes());
   for_each_part(parts, [&](int64_t part) {
+    // Apart from the other threads' totals, which on short rows would share their cache lines.
+    if (weight_gradient.defined()) weight_totals[part] = uninitialized({width}).zero_();
+    if (bias_gradient.defined()) bias_totals[part] = uninitialized({width}).zero_();
     const Range mine = even_part(tokens, parts, part);
-    HWY_DYNAMIC_DISPATCH(normalize_backward)(mine, gradient, sum, norm, partial[part], result);
+    HWY_DYNAMIC_DISPATCH(normalize_backward)(mine, gradient, sum, norm, weight_totals[part], bias_totals[part], result);
   });
-  const Tensor totals = partial.sum(0);
-  weight_gradient.add_(totals[0]);
-  if (bias_gradient.defined()) bias_gradient.add_(totals[1]);
+  for (int64_t part = 0; part < parts; ++part) {
+    if (weight_gradient.defined()) weight_gradient.add_(weight_totals[part]);
+    if (bias_gradient.defined()) bias_gradient.add_(bias_totals[part]);
+  }
   return result;
 }
 

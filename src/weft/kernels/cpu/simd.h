@@ -94,26 +94,66 @@ inline float dot(Row a, Row b) {
   return sum_lanes(total);
 }
 
+/// eˣ = 2ⁿ eʳ, where r is within ln 2 / 2 of zero.
+struct ReducedExponent {
+  HWY_INLINE explicit ReducedExponent(Vector x) {
+    // Adding 1.5 × 2²³ rounds, and leaves n plus the exponent's bias in the low bits.
+    const Vector shifter = splat(0x1.8p23F + 127);
+    const Vector shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
+    const Vector n = shifted - shifter;
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted);
+    power = hn::BitCast(floats, hn::ShiftLeft<23>(bits));
+    // ln 2 comes in two pieces, of which the first times n is exact.
+    r = hn::NegMulAdd(n, splat(0x1.7f7d1cp-20F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
+  }
+
+  /// (eʳ - 1) / r by Taylor's series, given the coefficient of r⁵.
+  HWY_INLINE Vector growth(Vector highest) const {
+    Vector series = hn::MulAdd(r, highest, splat(1.F / 120));
+    series = hn::MulAdd(series, r, splat(1.F / 24));
+    series = hn::MulAdd(series, r, splat(1.F / 6));
+    series = hn::MulAdd(series, r, splat(1.F / 2));
+    return hn::MulAdd(series, r, splat(1));
+  }
+
+  Vector power;  ///< 2ⁿ
+  Vector r;
+};
+
 /// eˣ for x up to 88, to a few units in the last place. Highway's own Exp turns NaN into 0, which
 /// would hide a diverged run.
 HWY_INLINE Vector exponential(Vector x) {
-  // eˣ = 2ⁿ eʳ. Adding 1.5 × 2²³ rounds, and leaves n plus the exponent's bias in the low bits.
-  const Vector shifter = splat(0x1.8p23F + 127);
-  const Vector shifted = hn::MulAdd(x, splat(0x1.715476p0F), shifter);
-  const Vector n = shifted - shifter;
-  const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted);
-  const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(bits));
-  // ln 2 comes in two pieces, of which the first times n is exact.
-  Vector r = hn::NegMulAdd(n, splat(0x1.62e4p-1F), x);
-  r = hn::NegMulAdd(n, splat(0x1.7f7d1cp-20F), r);
-  Vector series = hn::MulAdd(r, splat(1.F / 720), splat(1.F / 120));
-  series = hn::MulAdd(series, r, splat(1.F / 24));
-  series = hn::MulAdd(series, r, splat(1.F / 6));
-  series = hn::MulAdd(series, r, splat(1.F / 2));
-  series = hn::MulAdd(series, r, splat(1));
-  series = hn::MulAdd(series, r, splat(1));
-  return hn::IfThenZeroElse(x < splat(-87), series * power);
+  const ReducedExponent e(x);
+  const Vector series = hn::MulAdd(e.growth(splat(1.F / 720)), e.r, splat(1));
+  return hn::IfThenZeroElse(x < splat(-87), series * e.power);
 }
+
+/// To a few units in the last place, also near 0: e²ˣ - 1 is summed without ever adding the 1.
+HWY_INLINE Vector hyperbolic_tangent(Vector x) {
+  const Vector size = hn::Abs(x);
+  const Vector saturated = splat(10);
+  const ReducedExponent e(hn::IfThenElse(size > saturated, saturated, size) * splat(2));
+  const Vector small = e.r * e.growth(hn::MulAdd(e.r, splat(1.F / 5040), splat(1.F / 720)));
+  const Vector less_one = hn::MulAdd(e.power, small, e.power - splat(1));
+  return hn::CopySign(less_one / (less_one + splat(2)), x);
+}
+
+/// x becomes cap × tanh(x / cap).
+class SoftCap {
+ public:
+  explicit SoftCap(double cap) : cap_(splat(cap)), inverse_(splat(1 / cap)) {}
+
+  HWY_INLINE Vector operator()(Vector x) const { return cap_ * hyperbolic_tangent(x * inverse_); }
+
+  /// The derivative, from the result. In this form it is exactly 0 at the cap.
+  HWY_INLINE Vector slope_at(Vector capped) const {
+    return ((cap_ - capped) * inverse_) * ((cap_ + capped) * inverse_);
+  }
+
+ private:
+  Vector cap_;
+  Vector inverse_;
+};
 
 }  // namespace weft::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,86 @@
+// A block of attention's scores, [keys, columns], and what happens to it before the softmax.
+// Compiled once per instruction set, like tile_product.h, which it brings with it.
+
+#include <array>
+
+#include "weft/kernels/cpu/attention_plan.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/tile_product.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::HWY_NAMESPACE {
+
+template <typename T>
+struct alignas(64) PerColumn : std::array<T, tile_columns> {};
+
+/// A float32 matrix whose values start unset.
+class Buffer {
+ public:
+  Buffer(int64_t rows, int64_t stride)
+      : memory_(uninitialized({rows, stride})), data_(memory_.data_ptr<float>()), stride_(stride) {}
+
+  float* operator[](int64_t row) const { return data_ + row * stride_; }
+  void clear() const { std::fill_n(data_, memory_.numel(), 0.F); }
+
+ private:
+  Tensor memory_;
+  float* data_;
+  int64_t stride_;
+};
+
+/// `width` is the tile's columns, rounded up to whole vectors.
+inline void cap_scores(double limit, const Buffer& scores, int64_t keys, int64_t width) {
+  const SoftCap cap(limit);
+  for (int64_t key = 0; key < keys; ++key) {
+    float* score = scores[key];
+    for (int64_t c = 0; c < width; c += lanes) store(score + c, cap(load(score + c)));
+  }
+}
+
+/// Caps the scores, and turns each slope into (slope - expected) × the cap's own slope.
+inline void cap_scores_and_slopes(double limit, const Buffer& scores, const Buffer& slopes,
+                                  const PerColumn<float>& expected, int64_t keys, int64_t width) {
+  const SoftCap cap(limit);
+  for (int64_t key = 0; key < keys; ++key) {
+    float* score = scores[key];
+    float* slope = slopes[key];
+    for (int64_t c = 0; c < width; c += lanes) {
+      const Vector capped = cap(load(score + c));
+      store(score + c, capped);
+      store(slope + c, (load(slope + c) - load(&expected[c])) * cap.slope_at(capped));
+    }
+  }
+}
+
+/// The biases of a share's keys. Adjacent columns go round the heads of the group, so a key's
+/// biases go round too, far enough that a vector may start at any head.
+class KeyBias {
+ public:
+  KeyBias(const Tensor& bias, const AttentionShare& share, int64_t group)
+      : first_key_(share.keys.begin), group_(group), packed_(share.keys.size(), group + lanes) {
+    const auto of_head = bias.accessor<float, 3>()[share.row];
+    for (int64_t key = share.keys.begin; key < share.keys.end; ++key) {
+      float* row = packed_[key - first_key_];
+      for (int64_t i = 0; i < group; ++i) row[i] = of_head[share.kv_head * group + i][key];
+      for (int64_t i = 0; i < lanes; ++i) row[group + i] = row[i];
+    }
+  }
+
+  void add_to(const Buffer& scores, Range keys, Range columns) const {
+    for (int64_t c = 0; c < columns.size(); c += lanes) {
+      const float* bias = packed_[keys.begin - first_key_] + (columns.begin + c) % group_;
+      float* score = scores[0] + c;
+      for (int64_t key = 0; key < keys.size(); ++key, score += tile_columns) {
+        store(score, load(score) + load(bias + key * (group_ + lanes)));
+      }
+    }
+  }
+
+ private:
+  int64_t first_key_;
+  int64_t group_;
+  Buffer packed_;
+};
+
+}  // namespace weft::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

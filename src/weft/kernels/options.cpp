@@ -1,0 +1,40 @@
+#include "weft/kernels/options.h"
+
+#include <cmath>
+
+#include "weft/base/error.h"
+
+namespace weft {
+namespace {
+
+void check_soft_cap(std::string_view name, std::optional<double> cap) {
+  if (cap && !(*cap > 0 && std::isfinite(*cap))) {
+    fail("{} is {}; expected a finite number above 0", name, *cap);
+  }
+}
+
+}  // namespace
+
+void check_options(const AttentionMask& mask) {
+  if (mask.window && *mask.window < 1) {
+    fail("attention's window is {} positions; expected at least 1", *mask.window);
+  }
+  check_soft_cap("attention's soft cap", mask.soft_cap);
+}
+
+void check_options(const HeadInput& head) {
+  if (head.chunk < 1) fail("the head's chunk is {} tokens; expected at least 1", head.chunk);
+  check_soft_cap("the head's soft cap", head.soft_cap);
+  const int64_t least = std::max<int64_t>(head.first_word + head.weight.size(0), 1);
+  if (head.join && head.terms.label_smoothing != 0 && head.vocabulary < least) {
+    fail("the head's vocabulary is {}; label smoothing needs the words of all ranks, at least {}",
+         head.vocabulary, least);
+  }
+}
+
+double smoothing_per_word(const HeadInput& head) {
+  const double smoothing = head.terms.label_smoothing;
+  return smoothing == 0 ? 0 : smoothing / (head.join ? head.vocabulary : head.weight.size(0));
+}
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "weft/kernels/kernels.h"
+
+// What the options of attention and of the head mean to every implementation.
+
+namespace weft {
+
+/// Both throw if an option is out of its range.
+void check_options(const AttentionMask& mask);
+void check_options(const HeadInput& head);
+
+/// The probability that label smoothing hands to each word of the whole vocabulary.
+double smoothing_per_word(const HeadInput& head);
+
+}  // namespace weft

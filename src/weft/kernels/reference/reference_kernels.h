@@ -1,0 +1,53 @@
+#pragma once
+
+#include "weft/kernels/reference/optimizers.h"
+
+namespace weft {
+
+/// Each kernel widens its inputs to float32, says the formula, and rounds once at the end.
+/// Attention and the head have their own files in this folder.
+class ReferenceKernels final : public ReferenceOptimizers {
+ public:
+  Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
+  Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const override;
+  void linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                              const Tensor& weight_gradient,
+                              const Tensor& bias_gradient) const override;
+
+  Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
+                  DType compute) const override;
+  Tensor add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                           const Tensor& weight_gradient,
+                           const Tensor& bias_gradient) const override;
+
+  void rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) const override;
+
+  Tensor activate(const Tensor& x, Activation activation, bool gated) const override;
+  Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
+                           bool gated) const override;
+
+  Attended attention(const Heads& heads, const AttentionMask& mask) const override;
+  void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
+                          const Attended& attended, const Heads& heads_gradient) const override;
+
+  Tensors tokens_of_experts(const Tensor& chosen) const override;
+
+  TokenScores score_targets(const HeadInput& head) const override;
+  HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
+                             const Tensor& weight_gradient) const override;
+};
+
+inline Tensor as_float32(const Tensor& x) { return x.to(at::kFloat); }
+
+/// cap × tanh(x / cap), or x where there is no cap.
+inline Tensor soft_capped(const Tensor& x, std::optional<double> cap) {
+  return cap ? x.div(*cap).tanh().mul(*cap) : x;
+}
+
+/// The gradient of `soft_capped` for x, from its result.
+inline Tensor soft_capped_backward(const Tensor& gradient, const Tensor& capped,
+                                   std::optional<double> cap) {
+  return cap ? gradient.mul(capped.div(*cap).square().neg().add(1)) : gradient;
+}
+
+}  // namespace weft
