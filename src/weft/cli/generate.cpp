@@ -70,7 +70,7 @@ void generate(Settings settings) {
   const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
 
   const Mesh mesh;
-  check_memory(model.architecture(), {}, {mesh.place()}, Command::generate);
+  check_memory(settings, model.architecture(), {}, {mesh.place()}, Command::generate);
   const Job job{Command::generate, std::move(settings), model.config(),
                 model.fetch_weights(Command::generate), model.source_architecture().vocabulary};
   const auto decoder = load_decoder(job, mesh, usable_cores());

@@ -1,6 +1,8 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
+#include "weft/train/keeping.h"
+#include "weft/train/optimizer_choice.h"
 #include "weft/train/resume.h"
 #include "weft/train/summary.h"
 
@@ -32,6 +34,10 @@ void prepare(Command command, Settings settings) {
   summarize_model(model);
   settings.max_length = resolve_max_length(settings, model);
   settings.learning_rate = resolve_learning_rate(settings, model);
+  if (command == Command::train) {
+    summarize_frozen(settings, model.architecture());
+    warn_of_unused_optimizer_settings(settings);
+  }
   Job job{command, settings};
   add_data(job, model);
   if (command == Command::train) plan_run(settings, job.train);

@@ -75,7 +75,7 @@ void check_job(const Crew& crew, const Job& job, const ModelInput& model) {
   if (crew.team().is_first()) report_sharding(sharding, mesh, job.settings, job.command);
   std::vector<Place> neighbours;
   for (const int rank : crew.roster().neighbours) neighbours.push_back({mesh, rank});
-  check_memory(model.architecture(), sharding.storage(), neighbours, job.command);
+  check_memory(job.settings, model.architecture(), sharding.storage(), neighbours, job.command);
 }
 
 void add_weights(const Crew& crew, Job& job, const ModelInput& model) {

@@ -4,7 +4,9 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
 #include "weft/report/progress.h"
+#include "weft/train/keeping.h"
 #include "weft/train/loop.h"
+#include "weft/train/optimizer_choice.h"
 #include "weft/train/summary.h"
 
 namespace weft::cli {
@@ -32,7 +34,8 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
                                    format_count(schedule.updates),
                                    counted(std::min(plan.rows_per_update, examples), "row"), epochs,
                                    epochs == 1 ? "" : "s", held));
-  std::string rate = fmt::format("AdamW at {:g}, {} schedule", schedule.peak, settings.scheduler);
+  std::string rate = fmt::format("{} at {:g}, {} schedule", optimizer_title(settings),
+                                 schedule.peak, settings.scheduler);
   if (schedule.warmup_updates > 0) {
     rate += fmt::format(" after {} of warm-up", counted(schedule.warmup_updates, "update"));
   }
@@ -107,6 +110,8 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
   const bool dtype_is_auto = settings.dtype == "auto";
   const ModelInput model = open_model(crew, settings);
   settings.learning_rate = resolve_learning_rate(settings, model);
+  summarize_frozen(settings, model.architecture());
+  if (output) warn_of_unused_optimizer_settings(settings);
 
   Job job{Command::train, settings, model.config()};
   const bool has_chats = add_data(job, model);

@@ -13,7 +13,7 @@ std::string explain_failure(const std::exception& error) {
       message.find("can't allocate memory") == std::string::npos) {
     return message;
   }
-  return "out of memory. Training takes 16 bytes a weight, and more for each token at hand.\n"
+  return "out of memory. Training takes up to 16 bytes a weight, and more for each token.\n"
          "Try --gradient_checkpointing, --micro_batch_size 1, or a lower --max_length.";
 }
 

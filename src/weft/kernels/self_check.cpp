@@ -123,12 +123,29 @@ class Trial {
   Tensors optimizer() {
     const AdamState state{wide({outputs}), wide({outputs}), wide({outputs}), wide({outputs}).abs()};
     const Tensor squares = kernels_.sum_of_squares(state.gradient);
-    const auto scalar = [](double value) { return at::full({}, value, at::kFloat); };
-    kernels_.adamw(state, {scalar(3), scalar(0.1), scalar(0.5), 0.9, 0.99, 1e-8, 0.1});
+    kernels_.adamw(state, {number(3), number(0.1), number(0.5), 0.9, 0.99, 1e-8, 0.1});
     return {squares, state.weight, state.gradient, state.mean, state.variance};
   }
 
+  Tensors lion() {
+    const LionState state{narrow({tokens, width}), wide({tokens, width}), narrow({tokens, width})};
+    kernels_.lion(state, {number(0.1), number(0.5), 0.9, 0.99, 0.1, {at::full({}, 3, at::kLong)}});
+    return {state.weight, state.gradient, state.mean};
+  }
+
+  Tensors adafactor() {
+    const Tensor weight = narrow({tokens, width});
+    const Tensor gradient = wide({tokens, width});
+    const Margins factors{wide({tokens}), wide({width})};
+    const Margins sums = kernels_.squares_by_margin(gradient, number(0.5));
+    const Tensor squares = kernels_.squares_of_direction(gradient, factors);
+    kernels_.descend(weight, gradient, factors,
+                     {number(0.1), number(0.5), 0.1, {at::full({}, 3, at::kLong)}});
+    return {sums.rows, sums.columns, squares, weight, gradient};
+  }
+
  private:
+  static Tensor number(double value) { return at::full({}, value, at::kFloat); }
   Tensor wide(at::IntArrayRef shape) { return at::empty(shape, at::kFloat).normal_(0, 1, random_); }
   Tensor narrow(at::IntArrayRef shape) { return wide(shape).to(compute_); }
 
@@ -156,7 +173,9 @@ std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType c
                                   std::pair{"attention", &Trial::attention},
                                   std::pair{"experts' tokens", &Trial::experts},
                                   std::pair{"cross-entropy", &Trial::head},
-                                  std::pair{"AdamW", &Trial::optimizer}};
+                                  std::pair{"AdamW", &Trial::optimizer},
+                                  std::pair{"Lion", &Trial::lion},
+                                  std::pair{"Adafactor", &Trial::adafactor}};
   // One step of bfloat16's 8 bits, or float32 sums taken in another order.
   const double tolerance = compute == at::kBFloat16 ? 0x1p-7 : 2e-5;
   std::vector<KernelCheck> checks;

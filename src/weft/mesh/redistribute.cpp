@@ -55,6 +55,10 @@ std::vector<Part> parts_of(const Stored& tensor, const Place& place, const Tenso
   return parts;
 }
 
+DType travels_in(const Stored& weight) {
+  return weight.type == at::kFloat ? weight.flat.scalar_type() : weight.type;
+}
+
 Tensor as_used(const Stored& tensor, const Place& place) {
   return tensor.flat.view(tensor.bundle->used_shape(place));
 }
@@ -76,8 +80,9 @@ Pending<void> refresh(const Mesh& mesh, const std::vector<Stored>& weights) {
     for (const Part& part : parts_of(weight, place)) {
       const Tensor owned = part.stored.within(part.layout.owned(place));
       for (const Place& peer : replicas_of(part.layout, place)) {
-        transfer.send(peer.rank, owned, weight.type);
-        transfer.receive(peer.rank, part.stored.within(part.layout.owned(peer)), weight.type);
+        transfer.send(peer.rank, owned, travels_in(weight));
+        transfer.receive(peer.rank, part.stored.within(part.layout.owned(peer)),
+                         travels_in(weight));
       }
     }
   }
@@ -90,9 +95,9 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
   Tensors joined;
   for (const Stored& weight : weights) {
     const bool in_place = weight.bundle->is_used_as_stored(place);
-    joined.push_back(in_place
-                         ? as_used(weight, place)
-                         : weight.flat.new_empty(weight.bundle->used_shape(place), weight.type));
+    joined.push_back(
+        in_place ? as_used(weight, place)
+                 : weight.flat.new_empty(weight.bundle->used_shape(place), travels_in(weight)));
     for (const Part& part : parts_of(weight, place, joined.back())) {
       if (!in_place) {
         for_own_share(part.stored, part.used,
@@ -101,10 +106,10 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
       for (const Place& peer : sharers_of(part.layout, place)) {
         if (peer.rank == place.rank) continue;
         for (const Box& box : part.layout.used(peer)) {
-          transfer.send(peer.rank, to_send(part, box), weight.type);
+          transfer.send(peer.rank, to_send(part, box), travels_in(weight));
         }
         for (const Piece& piece : part.used) {
-          transfer.receive(peer.rank, piece.within(part.layout.stored(peer)), weight.type);
+          transfer.receive(peer.rank, piece.within(part.layout.stored(peer)), travels_in(weight));
         }
       }
     }
@@ -171,19 +176,20 @@ Pending<void> settle(const Mesh& mesh, const std::vector<Stored>& gradients) {
   };
 }
 
-Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Tensor& owned) {
+Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Tensor& owned,
+               DType type) {
   Transfer transfer;
   Piece block{box};
   if (mesh.is_first()) {
     if (owned.defined() && owned.sizes() == shape_of(box)) return owned;
-    block.values = at::empty(shape_of(box), at::kFloat);
+    block.values = at::empty(shape_of(box), type);
     if (const Tensor own = block.within(layout.owned(mesh.place())); own.defined())
       own.copy_(owned);
     for (int rank = 1; rank < mesh.shape().ranks(); ++rank) {
-      transfer.receive(rank, block.within(layout.owned({mesh.shape(), rank})), at::kFloat);
+      transfer.receive(rank, block.within(layout.owned({mesh.shape(), rank})), type);
     }
   } else {
-    transfer.send(0, owned, at::kFloat);
+    transfer.send(0, owned, type);
   }
   transfer.start(mesh.weight_link())();
   return block.values;
@@ -191,14 +197,15 @@ Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Ten
 
 void scatter(const Mesh& mesh, const Layout& layout, const Piece& block, const Piece& owned) {
   Transfer transfer;
+  const DType type = owned.values.scalar_type();
   const Tensor own = owned.within(block.box);
   if (mesh.is_first()) {
     if (own.defined()) own.copy_(block.within(owned.box));
     for (int rank = 1; rank < mesh.shape().ranks(); ++rank) {
-      transfer.send(rank, block.within(layout.owned({mesh.shape(), rank})), at::kFloat);
+      transfer.send(rank, block.within(layout.owned({mesh.shape(), rank})), type);
     }
   } else {
-    transfer.receive(0, own, at::kFloat);
+    transfer.receive(0, own, type);
   }
   transfer.start(mesh.weight_link())();
 }

@@ -13,8 +13,8 @@ namespace weft {
 /// This rank's stored pieces of a bundle, or of its gradient.
 struct Stored {
   const Bundle* bundle;
-  Tensor flat;              ///< float32
-  DType type = at::kFloat;  ///< what the values travel in
+  Tensor flat;              ///< float32; a weight's may be bfloat16
+  DType type = at::kFloat;  ///< what the values are used in; they travel in the narrower type
 };
 
 /// Brings the stored pieces up to date with their owners.
@@ -34,8 +34,9 @@ Pending<void> reduce(const Mesh& mesh, const std::vector<Stored>& gradients,
 Pending<void> settle(const Mesh& mesh, const std::vector<Stored>& gradients);
 
 /// Puts a box of a tensor together from what each rank owns of it, which is absent where that is
-/// nothing. The result is absent on all ranks but the first.
-Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Tensor& owned);
+/// nothing. The result is absent on all ranks but the first. `type` is that of the tensor.
+Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Tensor& owned,
+               DType type = at::kFloat);
 
 /// The reverse: the first rank has the box's values, and each rank gets what it owns of them.
 void scatter(const Mesh& mesh, const Layout& layout, const Piece& block, const Piece& owned);

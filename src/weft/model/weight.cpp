@@ -14,7 +14,8 @@ void Parameter::for_each_row(const std::function<void(std::span<float>, int64_t)
   if (value.numel() == 0) return;
   const int64_t width = box.back().size();
   const int64_t rows = value.numel() / width;
-  auto* values = value.data_ptr<float>();
+  auto* wide = value.scalar_type() == at::kFloat ? value.data_ptr<float>() : nullptr;
+  auto* narrow = wide == nullptr ? value.data_ptr<c10::BFloat16>() : nullptr;
 #pragma omp parallel for
   for (int64_t row = 0; row < rows; ++row) {
     int64_t start = 0;
@@ -23,21 +24,41 @@ void Parameter::for_each_row(const std::function<void(std::span<float>, int64_t)
       start += (box[dim].begin + rest % box[dim].size()) * stride;
       rest /= box[dim].size();
     }
-    visit({values + row * width, static_cast<size_t>(width)}, start);
+    if (wide != nullptr) {
+      visit({wide + row * width, static_cast<size_t>(width)}, start);
+    } else {
+      std::vector<float> widened(narrow + row * width, narrow + (row + 1) * width);
+      visit(widened, start);
+      std::ranges::copy(widened, narrow + row * width);
+    }
   }
+}
+
+DType Keeping::type_of(const StoredTensor& tensor) const {
+  return tensor.is_matrix() ? matrices : at::kFloat;
+}
+
+bool Keeping::updates(const StoredTensor& tensor) const {
+  return trains && !frozen.contains(tensor.name);
+}
+
+bool Keeping::updates_any(const WeightSpec& spec) const {
+  return std::ranges::any_of(spec, [&](const StoredTensor& part) { return updates(part); });
 }
 
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
                const Keeping& keeping)
     : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0},
-      stored_(at::empty({bundle_.stored_elements(place)}, at::kFloat)) {
+      stored_(at::empty({bundle_.stored_elements(place)}, keeping.type_of(spec.front()))) {
   const std::vector<Piece> values = bundle_.owned_pieces(place, stored_);
   std::vector<Piece> gradients(values.size());
-  if (keeping.trains) {
-    stored_gradient_ = stored_.new_zeros(stored_.sizes());
+  if (keeping.updates_any(spec)) {
+    stored_gradient_ = stored_.new_zeros(stored_.sizes(), at::kFloat);
     gradients = bundle_.owned_pieces(place, stored_gradient_);
   }
   for (size_t index = 0; index < spec.size(); ++index) {
+    // The product still adds to the gradient of a frozen part, but nothing ever reads that.
+    if (!keeping.updates(spec[index])) gradients[index].values.reset();
     parameters_.push_back({spec[index], &bundle_.parts[index], values[index].box,
                            values[index].values, gradients[index].values});
   }
@@ -51,14 +72,15 @@ Tensor Weight::as_computed(const Tensor& used) const {
 
 Tensor Weight::value() const { return as_computed(used_); }
 
-Tensor Weight::gradient() const { return as_computed(accumulator_); }
+Tensor Weight::gradient() const { return is_frozen() ? Tensor() : as_computed(accumulator_); }
 
 Stored Weight::stored(DType compute) const {
   return {&bundle_, stored_, parameters_.front().stored.is_matrix() ? compute : at::kFloat};
 }
 
 void Weight::open_gradient(const Mesh& mesh) {
-  if (!accumulator_.defined()) accumulator_ = make_accumulator(mesh, stored_gradient());
+  if (is_frozen() || accumulator_.defined()) return;
+  accumulator_ = make_accumulator(mesh, stored_gradient());
 }
 
 void initialize(const Parameter& parameter, uint64_t seed) {

@@ -127,7 +127,7 @@ WEFT_SETTING(double, adam_beta2, 0.999, .commands = in_train, .decides_maths = t
 WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .decides_maths = true,
   .minimum = 1e-30, .help = "added to the denominator")
 WEFT_SETTING(Names, frozen_weights, {}, .commands = in_train, .decides_maths = true,
-  .help = "regexes; weights whose names they match are not trained")
+  .is_regex = true, .help = "regexes; weights whose names they match are not trained")
 
 // Loss
 WEFT_SETTING(double, label_smoothing_factor, 0, .commands = with_loss, .decides_maths = true,

@@ -76,7 +76,7 @@ class Reader {
              given_[all.save_steps ? "save_steps" : "save_interval"], given_["save_strategy"]);
     }
     if (all.max_steps == -1) all.max_steps.reset();
-    all.optimizer = "adamw";
+    if (all.optimizer.starts_with("adamw")) all.optimizer = "adamw";
     return all;
   }
 

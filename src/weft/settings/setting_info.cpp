@@ -41,6 +41,22 @@ Names split_at_commas(const std::string& text) {
   return parts;
 }
 
+/// `{1,2}` and `[0,1]` stay whole.
+Names split_regexes(const std::string& text) {
+  Names regexes;
+  int64_t open = 0;
+  for (const std::string& part : split_at_commas(text)) {
+    if (open > 0) {
+      regexes.back() += ',' + part;
+    } else {
+      regexes.push_back(part);
+    }
+    for (const char sign : part)
+      open += (sign == '{' || sign == '[') - (sign == '}' || sign == ']');
+  }
+  return regexes;
+}
+
 double parse_number(const Json& value, const SettingInfo& info, bool whole) {
   std::string text = as_word(value);
   std::erase(text, '_');
@@ -90,7 +106,8 @@ void parse(const Json& value, const SettingInfo& info, std::string& field) {
 
 void parse(const Json& value, const SettingInfo& info, Names& field) {
   if (value.is_object() || !std::ranges::all_of(value, &Json::is_string)) reject("a list of names");
-  field = value.is_string() ? split_at_commas(value) : value.get<Names>();
+  const auto split = info.is_regex ? split_regexes : split_at_commas;
+  field = value.is_string() ? split(value) : value.get<Names>();
   if (std::ranges::count(field, "") > 0) reject("a list of names, none of them empty");
   if (info.is_path) std::ranges::transform(field, field.begin(), expand_home);
 }

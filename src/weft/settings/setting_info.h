@@ -13,6 +13,7 @@ struct SettingInfo {
   bool decides_maths = false;
   bool is_path = false;      ///< so ~ is the home folder
   bool is_per_host = false;  ///< says where a process runs, so run.yaml leaves it out
+  bool is_regex = false;     ///< so a comma in brackets does not end an item of its list
   double minimum = -std::numeric_limits<double>::infinity();
   double maximum = std::numeric_limits<double>::infinity();
   double below = std::numeric_limits<double>::infinity();

@@ -66,6 +66,7 @@ void WeightTraffic::reduce_gradients(const WeightGroup& group, bool complete) {
   std::vector<Stored> gradients;
   Tensors accumulators;
   for (const size_t place : group) {
+    if (decoder_.weight(place).is_frozen()) continue;
     gradients.push_back(decoder_.weight(place).stored_gradient());
     accumulators.push_back(decoder_.weight(place).close_gradient());
   }

@@ -34,13 +34,18 @@ std::string_view config_name(bool is_easy) {
 
 StoredWeights::StoredWeights(const Path& path, const Architecture& model,
                              std::optional<bool> interleaved_rotary)
+    : StoredWeights(path, model, WeightTable(model).stored_tensors(), interleaved_rotary) {}
+
+StoredWeights::StoredWeights(const Path& path, const Architecture& model,
+                             const std::vector<StoredTensor>& wanted,
+                             std::optional<bool> interleaved_rotary)
     : path_(path),
       is_easy_(is_easy_file(path)),
       reader_(is_easy_ ? WeightReader(
                              path, as_hugging_face(read_easy_file(path), model, interleaved_rotary))
                        : WeightReader(path)) {
   for (const TensorInfo& info : reader_.list()) spare_.emplace(info.name, info);
-  for (const StoredTensor& needed : WeightTable(model).stored_tensors()) {
+  for (const StoredTensor& needed : wanted) {
     const std::vector<std::string> names = possible_names(needed.name, model);
     const auto name =
         std::ranges::find_if(names, [&](const std::string& each) { return spare_.contains(each); });

@@ -18,6 +18,12 @@ class StoredWeights {
   StoredWeights(const Path& path, const Architecture& model,
                 std::optional<bool> interleaved_rotary = {});
 
+  /// Only the `wanted` tensors, which are named after the model's but may have other shapes, as an
+  /// optimizer's state does.
+  StoredWeights(const Path& path, const Architecture& model,
+                const std::vector<StoredTensor>& wanted,
+                std::optional<bool> interleaved_rotary = {});
+
   /// The checks that one rank makes for all: warns of tensors that the model has no use for, and
   /// refuses a stored head that differs from the embedding which the config ties it to.
   void check_spare_tensors(const Architecture& model) const;

@@ -2,22 +2,37 @@
 
 #include "weft/base/log.h"
 #include "weft/store/checkpoint.h"
+#include "weft/store/rounding.h"
 #include "weft/store/stored_weights.h"
 #include "weft/store/weight_writer.h"
 
 namespace weft {
 namespace {
 
-void read_set(const Path& folder, const Decoder& decoder, const Tensors& targets) {
+/// After a change of `param_dtype`, the nearest values would undo most of the training so far.
+Piece read_for(const Parameter& target, const StoredWeights& source, Range rows) {
+  Piece block = source.read(target.stored.name, rows);
+  const DType type = target.value.scalar_type();
+  if (type != at::kFloat && type != source.find(target.stored.name).dtype) {
+    round_stochastically({.stored = target.stored, .box = block.box, .value = block.values}, type,
+                         /*seed=*/0);
+  }
+  return block;
+}
+
+void read_set(const Path& folder, const Decoder& decoder, const std::vector<Parameter>& targets) {
   const Mesh& mesh = decoder.mesh();
   std::optional<StoredWeights> source;
-  if (mesh.is_first()) source.emplace(folder, decoder.architecture());
-  const std::vector<Parameter> parameters = decoder.parameters();
-  for (size_t index = 0; index < parameters.size(); ++index) {
-    const Parameter& parameter = parameters[index];
-    for (const Box& box : row_blocks(parameter.stored.shape)) {
-      const Piece block = source ? source->read(parameter.stored.name, box.front()) : Piece{box};
-      scatter(mesh, *parameter.layout, block, {parameter.box, targets[index]});
+  if (mesh.is_first()) {
+    std::vector<StoredTensor> needed;
+    needed.reserve(targets.size());
+    for (const Parameter& target : targets) needed.push_back(target.stored);
+    source.emplace(folder, decoder.architecture(), needed);
+  }
+  for (const Parameter& target : targets) {
+    for (const Box& box : row_blocks(target.stored.shape)) {
+      const Piece block = source ? read_for(target, *source, box.front()) : Piece{box};
+      scatter(mesh, *target.layout, block, {target.box, target.value});
     }
   }
 }
@@ -27,10 +42,16 @@ void read_set(const Path& folder, const Decoder& decoder, const Tensors& targets
 FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Path& folder,
                                   const std::vector<TensorInfo>& tensors, const Names& moments,
                                   int64_t max_shard_bytes) {
+  Mapping names_in_files;
+  for (size_t index = 0; const TensorInfo& weight : snapshot.list(0)) {
+    names_in_files[weight.name] = tensors[index++].name;
+  }
   FileSums files;
   for (size_t set = 0; set <= moments.size(); ++set) {
     const Path inside = set == 0 ? Path() : Path(optimizer_folder) / moments[set - 1];
-    WeightWriter writer(folder / inside, tensors, max_shard_bytes);
+    std::vector<TensorInfo> listed = snapshot.list(set);
+    for (TensorInfo& tensor : listed) tensor.name = names_in_files.at(tensor.name);
+    WeightWriter writer(folder / inside, std::move(listed), max_shard_bytes);
     snapshot.stream(
         mesh, set, [&](const StoredTensor& /*tensor*/, const Tensor& rows) { writer.write(rows); });
     for (const auto& [name, sum] : writer.finish()) files[inside / name] = sum;
@@ -38,20 +59,15 @@ FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Pa
   return files;
 }
 
-void read_checkpoint_tensors(const Path& folder, Decoder& decoder, const AdamW* optimizer) {
+void read_checkpoint_tensors(const Path& folder, Decoder& decoder, Optimizer* optimizer) {
   const log::Activity activity("loading " + folder.string());
-  read_set(folder, decoder, values_of(decoder.parameters()));
+  read_set(folder, decoder, decoder.parameters());
   decoder.note_change();
   if (optimizer == nullptr) return;
-  for (const auto& [name, tensors] : optimizer->state()) {
-    read_set(folder / optimizer_folder / name, decoder, tensors);
+  for (const auto& [name, pieces] : optimizer->state()) {
+    read_set(folder / optimizer_folder / name, decoder, pieces);
   }
-}
-
-Tensors values_of(const std::vector<Parameter>& parameters) {
-  Tensors values;
-  for (const Parameter& parameter : parameters) values.push_back(parameter.value);
-  return values;
+  optimizer->share_loaded_state();
 }
 
 }  // namespace weft

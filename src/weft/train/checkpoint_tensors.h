@@ -1,7 +1,8 @@
 #pragma once
 
 #include "weft/base/files.h"
-#include "weft/step/adamw.h"
+#include "weft/model/decoder.h"
+#include "weft/step/optimizer.h"
 #include "weft/store/digest.h"
 #include "weft/store/tensor_info.h"
 #include "weft/train/snapshot.h"
@@ -11,15 +12,13 @@
 
 namespace weft {
 
-/// The first rank's side of streaming a snapshot: the weights, and then each of the `moments`.
+/// The first rank's side of streaming a snapshot: the weights, and then each of the `moments`. Each
+/// tensor keeps its type, and takes the name that its weight has in `tensors`.
 FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Path& folder,
                                   const std::vector<TensorInfo>& tensors,
                                   const std::vector<std::string>& moments, int64_t max_shard_bytes);
 
 /// All ranks take part. Without an optimizer it reads the weights alone.
-void read_checkpoint_tensors(const Path& folder, Decoder& decoder, const AdamW* optimizer);
-
-/// The parameters' values, as a set of a snapshot.
-Tensors values_of(const std::vector<Parameter>& parameters);
+void read_checkpoint_tensors(const Path& folder, Decoder& decoder, Optimizer* optimizer);
 
 }  // namespace weft

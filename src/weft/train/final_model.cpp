@@ -78,6 +78,7 @@ int64_t FinalWeights::bytes() const {
 
 void FinalWeights::round(size_t index, const Parameter& part) const {
   const DType type = tensors_[index].dtype;
+  if (type == part.value.scalar_type()) return;
   const bool was_finite = is_finite(part.value);
   // Weights that came in float32 start anywhere between two neighbours; the nearest is best.
   if (type != at::kFloat && came_narrow_[index]) {

@@ -26,7 +26,7 @@ class FinalWeights {
   DType dtype() const;
   int64_t bytes() const;
 
-  /// Rounds some of a tensor's float32 values, in place, to what will be saved. Throws if they
+  /// Rounds some of a tensor's values, in place, to what will be saved. Throws if they
   /// overflow.
   void round(size_t index, const Parameter& part) const;
 

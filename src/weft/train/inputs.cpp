@@ -11,6 +11,7 @@
 #include "weft/model/easydel_names.h"
 #include "weft/store/easy_weights.h"
 #include "weft/store/stored_weights.h"
+#include "weft/train/keeping.h"
 
 namespace weft {
 namespace {
@@ -126,22 +127,10 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   return path;
 }
 
-void check_memory(const Architecture& model, const Storage& storage,
+void check_memory(const Settings& settings, const Architecture& model, const Storage& storage,
                   const std::vector<Place>& ranks, Command command) {
-  const auto elements = [](const Box& box) {
-    return static_cast<double>(c10::multiply_integers(shape_of(box)));
-  };
   const WeightTable table(model);
-  double needed = 0;
-  for (const StoredTensor& tensor : table.stored_tensors()) {
-    const Layout layout = layout_of(tensor, storage, model, ranks.front().shape);
-    for (const Place& rank : ranks) {
-      // A float32 weight; for training also its gradient, and at its owner AdamW's two moments.
-      const double stored = elements(layout.stored(rank));
-      needed +=
-          command == Command::train ? 8 * (stored + elements(layout.owned(rank))) : 4 * stored;
-    }
-  }
+  const double needed = bytes_in_memory(settings, model, storage, ranks, command);
   if (host_memory_bytes() > 0 && needed > host_memory_bytes()) {
     reject(
         "the model needs {:.1f} GB, at {:.3g} bytes a weight, and this host has {}.\nUse a smaller "

@@ -48,7 +48,7 @@ class ModelInput {
 };
 
 /// Throws unless this host can hold what those of its ranks store of the model for that command.
-void check_memory(const Architecture& model, const Storage& storage,
+void check_memory(const Settings& settings, const Architecture& model, const Storage& storage,
                   const std::vector<Place>& ranks, Command command);
 
 /// `max_length`, or its default for this model.

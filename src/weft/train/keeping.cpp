@@ -1,9 +1,128 @@
 #include "weft/train/keeping.h"
 
-namespace weft {
+#include "weft/base/format.h"
+#include "weft/model/easydel_names.h"
+#include "weft/model/weight_table.h"
+#include "weft/report/progress.h"
+#include "weft/text/tokenizer/regex.h"
+#include "weft/train/inputs.h"
+#include "weft/train/optimizer_choice.h"
 
-Keeping keeping_of(const Settings& /*settings*/, const Architecture& /*model*/, Command command) {
-  return {.trains = command == Command::train};
+namespace weft {
+namespace {
+
+tokenizer::Regex regex_to_freeze(const std::string& pattern) {
+  try {
+    return tokenizer::Regex(pattern);
+  } catch (const std::invalid_argument& reason) {
+    reject(
+        "frozen_weights has the bad regex '{}': {}.\nPut a backslash before a sign that is meant "
+        "literally, and write .* for any text.",
+        pattern, reason.what());
+  }
+}
+
+bool finds_tensor(const tokenizer::Regex& regex, const StoredTensor& tensor,
+                  const Architecture& model) {
+  const auto finds = [&](const std::string& name) { return regex.find(name, 0).has_value(); };
+  return finds(tensor.name) || std::ranges::any_of(easydel_names(tensor, model), finds);
+}
+
+std::set<std::string> frozen_names(const Names& patterns, const Architecture& model) {
+  const std::vector<StoredTensor> tensors = WeightTable(model).stored_tensors();
+  std::set<std::string> frozen;
+  for (const std::string& pattern : patterns) {
+    const tokenizer::Regex regex = regex_to_freeze(pattern);
+    bool has_matched = false;
+    for (const StoredTensor& tensor : tensors) {
+      if (!finds_tensor(regex, tensor, model)) continue;
+      frozen.insert(tensor.name);
+      has_matched = true;
+    }
+    if (has_matched) continue;
+    if (model.tied_head &&
+        finds_tensor(regex, {model.names.head + ".weight", Role::product}, model)) {
+      reject(
+          "'{}' in frozen_weights matches no weight: the head is tied to the embedding.\nName {} "
+          "to freeze both.",
+          pattern, tensors.front().name);
+    }
+    reject(
+        "'{}' in frozen_weights matches no weight.\nTheir names are like {}; without "
+        "frozen_weights, --print_sharding lists them.",
+        pattern, tensors[tensors.size() / 2].name);
+  }
+  if (frozen.size() == tensors.size()) {
+    reject("frozen_weights matches every weight, so nothing would train. Narrow its regexes.");
+  }
+  return frozen;
+}
+
+int64_t bytes_per_value(const Keeping& keeping, const StoredTensor& tensor) {
+  return static_cast<int64_t>(c10::elementSize(keeping.type_of(tensor)));
+}
+
+StateBytes state_bytes_of(const Settings& settings, const Keeping& keeping,
+                          const StoredTensor& tensor) {
+  if (!keeping.updates(tensor)) return {};
+  return state_bytes(optimizer_options(settings).kind, tensor, keeping.type_of(tensor));
+}
+
+}  // namespace
+
+Keeping keeping_of(const Settings& settings, const Architecture& model, Command command) {
+  if (command != Command::train) return {};
+  return {.trains = true,
+          .matrices = float_type(settings.param_dtype),
+          .frozen = frozen_names(settings.frozen_weights, model)};
+}
+
+void summarize_frozen(const Settings& settings, const Architecture& model) {
+  const Keeping keeping = keeping_of(settings, model, Command::train);
+  if (keeping.frozen.empty()) return;
+  int64_t trained = 0;
+  int64_t all = 0;
+  for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
+    all += tensor.elements();
+    if (keeping.updates(tensor)) trained += tensor.elements();
+  }
+  summarize(
+      "frozen",
+      fmt::format("{}; {} of {} train ({:.3g}%)", counted(std::ssize(keeping.frozen), "tensor"),
+                  format_count(trained), counted(all, "weight"), 100.0 * trained / all));
+}
+
+double bytes_in_memory(const Settings& settings, const Architecture& model, const Storage& storage,
+                       const std::vector<Place>& ranks, Command command) {
+  const auto elements = [](const Box& box) {
+    return static_cast<double>(c10::multiply_integers(shape_of(box)));
+  };
+  const Keeping keeping = keeping_of(settings, model, command);
+  double bytes = 0;
+  for (const WeightSpec& spec : WeightTable(model).specs) {
+    const int64_t gradient = keeping.updates_any(spec) ? 4 : 0;
+    for (const StoredTensor& tensor : spec) {
+      const Layout layout = layout_of(tensor, storage, model, ranks.front().shape);
+      const StateBytes state = state_bytes_of(settings, keeping, tensor);
+      for (const Place& rank : ranks) {
+        bytes += (bytes_per_value(keeping, tensor) + gradient) * elements(layout.stored(rank)) +
+                 state.per_element * elements(layout.owned(rank)) + state.on_every_rank;
+      }
+    }
+  }
+  return bytes;
+}
+
+int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model) {
+  const Keeping keeping = keeping_of(settings, model, Command::train);
+  int64_t bytes = 0;
+  for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
+    const StateBytes state =
+        settings.save_optimizer_state ? state_bytes_of(settings, keeping, tensor) : StateBytes{};
+    bytes += (bytes_per_value(keeping, tensor) + state.per_element) * tensor.elements() +
+             state.on_every_rank;
+  }
+  return bytes;
 }
 
 }  // namespace weft

@@ -1,11 +1,23 @@
 #pragma once
 
-#include "weft/model/architecture.h"
+#include "weft/model/sharing.h"
 #include "weft/model/weight.h"
 #include "weft/settings/settings.h"
 
+// What `param_dtype`, `frozen_weights` and `optimizer` make a run keep of each weight.
+
 namespace weft {
 
+/// A regex that is bad or matches nothing is an InputError, and so is freezing everything.
 Keeping keeping_of(const Settings& settings, const Architecture& model, Command command);
+
+/// A line for the start-up summary, where some weights are frozen.
+void summarize_frozen(const Settings& settings, const Architecture& model);
+
+/// What those ranks hold of the weights, their gradients and the optimizer's state.
+double bytes_in_memory(const Settings& settings, const Architecture& model, const Storage& storage,
+                       const std::vector<Place>& ranks, Command command);
+
+int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model);
 
 }  // namespace weft

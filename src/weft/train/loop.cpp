@@ -110,8 +110,7 @@ class Training {
   void save_checkpoint(const Progress& progress) {
     if (progress.step == std::exchange(saved_step_, progress.step)) return;
     since_save_.lap();
-    const std::vector<Parameter> parameters = decoder_->parameters();
-    std::vector<Tensors> sets{values_of(parameters)};
+    std::vector<Snapshot::Set> sets{decoder_->parameters()};
     Names moments;
     RunState saved = state_;
     saved.progress = progress;
@@ -126,7 +125,7 @@ class Training {
     };
     // While updates fail, an older checkpoint may be the only sound one.
     const bool may_prune = last_good_.step == state_.progress.step;
-    saver_.begin(std::make_shared<Snapshot>(parameters, sets),
+    saver_.begin(std::make_shared<Snapshot>(sets),
                  folder_ != nullptr ? folder_->checkpoint_writer(saved, moments, may_prune) : send);
     if (!job_.settings.save_in_background) saver_.wait();
   }
@@ -155,7 +154,7 @@ class Training {
     for (size_t index = 0; index < parameters.size(); ++index)
       weights.round(index, parameters[index]);
     decoder_->note_change();
-    Snapshot snapshot(parameters, {values_of(parameters)});
+    Snapshot snapshot({parameters});
     folder_ != nullptr ? folder_->write_model(snapshot, mesh_, state_)
                        : snapshot.stream(mesh_, 0, {});
   }

@@ -11,6 +11,7 @@
 #include "weft/train/changes.h"
 #include "weft/train/final_model.h"
 #include "weft/train/model_record.h"
+#include "weft/train/optimizer_choice.h"
 
 namespace weft {
 
@@ -64,6 +65,9 @@ void summarize_resume(const Candidate& candidate) {
   }
   if (saved.progress.optimizer_steps == 0 && candidate.updates_left() > 0) {
     log::warn("{} holds weights alone, so the optimizer starts afresh.", start.checkpoint);
+  } else if (const auto why =
+                 why_optimizer_restarts(settings_from_json(saved.settings), settings)) {
+    log::warn("{} {}, so the optimizer starts afresh.", start.checkpoint, *why);
   }
   if (!changes.empty()) {
     log::warn("going on with changes:\n{}", fmt::join(changes, "\n"));
@@ -144,6 +148,7 @@ class Chooser {
     Settings settings = settings_;
     keep_rows_per_update(settings, before);
     RunState state = plan_run(settings, examples_, saved.progress);
+    if (why_optimizer_restarts(before, settings)) state.progress.optimizer_steps = 0;
     state.origin = saved.origin;
     state.model = identity_of_model(saved.model);
     if (settings.warmup_steps == before.warmup_steps) {

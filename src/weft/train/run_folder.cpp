@@ -10,6 +10,7 @@
 #include "weft/store/paths.h"
 #include "weft/train/cadence.h"
 #include "weft/train/checkpoint_tensors.h"
+#include "weft/train/keeping.h"
 #include "weft/train/model_record.h"
 
 namespace weft {
@@ -50,7 +51,8 @@ RunFolder::RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const
       start_(start),
       weights_(final_weights(job, model, start)),
       model_files_(final_small_files(model, weights_.dtype(), has_chats)),
-      checkpoint_files_(final_small_files(model, at::kFloat, has_chats)),
+      checkpoint_files_(final_small_files(model, float_type(settings_.param_dtype), has_chats)),
+      checkpoint_bytes_(bytes_in_checkpoint(settings_, model.architecture())),
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
       retention_{settings_.save_total_limit, inputs_of(settings_)} {
   summarize("output", fmt::format("{}, {} in {}", settings_.output_dir, format_bytes(model_bytes()),
@@ -60,12 +62,6 @@ RunFolder::RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const
   output_->claim();
   find_superseded();
   check_room();
-}
-
-int64_t RunFolder::checkpoint_bytes() const {
-  int64_t values = 0;
-  for (const TensorInfo& info : weights_.tensors()) values += c10::multiply_integers(info.shape);
-  return values * (settings_.save_optimizer_state ? 12 : 4);
 }
 
 void RunFolder::find_superseded() {
@@ -158,8 +154,7 @@ void RunFolder::begin() {
 
 Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& moments,
                                          bool may_prune) const {
-  std::vector<TensorInfo> tensors = weights_.tensors();
-  for (TensorInfo& tensor : tensors) tensor.dtype = at::kFloat;
+  const std::vector<TensorInfo> tensors = weights_.tensors();
   SmallFiles files = checkpoint_files_;
   files[metrics_file] = metrics_->text_until(state.progress.step);
   Retention retention = retention_;

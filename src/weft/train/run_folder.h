@@ -18,7 +18,7 @@ class RunFolder {
 
   const Path& path() const { return output_->path(); }
   int64_t model_bytes() const { return weights_.bytes(); }
-  int64_t checkpoint_bytes() const;
+  int64_t checkpoint_bytes() const { return checkpoint_bytes_; }
 
   /// Moves aside what the run supersedes, and starts its records.
   void begin();
@@ -45,6 +45,7 @@ class RunFolder {
   FinalWeights weights_;
   SmallFiles model_files_;
   SmallFiles checkpoint_files_;
+  int64_t checkpoint_bytes_;
   std::string repeatable_settings_;
   Retention retention_;
   Names superseded_;

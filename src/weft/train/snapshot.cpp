@@ -21,26 +21,39 @@ Tensor copy_for_a_while(const Tensor& tensor) {
 
 }  // namespace
 
-Snapshot::Snapshot(const std::vector<Parameter>& parameters, const std::vector<Tensors>& sets) {
-  for (const Parameter& each : parameters) parts_.push_back({each.stored, *each.layout, each.box});
-  for (const Tensors& set : sets) values_.insert(values_.end(), set.begin(), set.end());
+Snapshot::Snapshot(const std::vector<Set>& sets) {
+  for (const Set& set : sets) {
+    std::vector<Part>& parts = sets_.emplace_back();
+    for (const Parameter& each : set) {
+      parts.push_back(
+          {each.stored, *each.layout, each.box, each.value.scalar_type(), values_.size()});
+      values_.push_back(each.value);
+    }
+  }
+}
+
+std::vector<TensorInfo> Snapshot::list(size_t set) const {
+  std::vector<TensorInfo> tensors;
+  for (const Part& part : sets_[set]) {
+    tensors.push_back({part.stored.name, part.type, part.stored.shape});
+  }
+  return tensors;
 }
 
 void Snapshot::stream(const Mesh& mesh, size_t set, const Write& write) {
-  size_t index = set * parts_.size();
-  for (const auto& [stored, layout, box] : parts_) {
+  for (const auto& [stored, layout, box, type, index] : sets_[set]) {
     for (const Box& block : row_blocks(stored.shape)) {
       std::unique_lock lock(mutex_);
       Tensor owned = Piece{box, values_[index]}.within(block);
       if (owned.defined()) owned = owned.clone(at::MemoryFormat::Contiguous);
       lock.unlock();
-      const Tensor rows = collect(mesh, layout, block, owned);
+      const Tensor rows = collect(mesh, layout, block, owned, type);
       if (mesh.is_first()) write(stored, rows);
       ++progress_;
       progress_.notify_all();
     }
     const std::scoped_lock lock(mutex_);
-    values_[index++].reset();
+    values_[index].reset();
   }
 }
 

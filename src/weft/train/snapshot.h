@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "weft/model/weight.h"
+#include "weft/store/tensor_info.h"
 
 namespace weft {
 
@@ -12,8 +13,12 @@ namespace weft {
 /// what has not been saved by then needs a copy.
 class Snapshot {
  public:
-  /// Each set has a tensor for each parameter.
-  Snapshot(const std::vector<Parameter>& parameters, const std::vector<Tensors>& sets);
+  using Set = std::vector<Parameter>;
+
+  explicit Snapshot(const std::vector<Set>& sets);
+
+  /// The whole tensors of a set.
+  std::vector<TensorInfo> list(size_t set) const;
 
   using Write = std::function<void(const StoredTensor&, const Tensor& rows)>;
 
@@ -35,9 +40,11 @@ class Snapshot {
     StoredTensor stored;
     Layout layout;
     Box box;
+    DType type;
+    size_t index;  ///< in `values_`
   };
 
-  std::vector<Part> parts_;
+  std::vector<std::vector<Part>> sets_;
   mutable std::mutex mutex_;
   Tensors values_;  ///< set after set; absent once streamed
   bool is_detached_ = false;

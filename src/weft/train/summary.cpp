@@ -33,6 +33,12 @@ std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
                      hosts > 1 ? fmt::format(" on {} hosts", hosts) : "", threads);
 }
 
+std::string describe_types(const Settings& settings) {
+  const std::string_view compute = float_type_name(compute_type(settings));
+  if (compute == "float32" && settings.param_dtype == "float32") return "float32";
+  return fmt::format("{} over {} weights", compute, settings.param_dtype);
+}
+
 }  // namespace
 
 void announce(Command command, const Settings& settings) {
@@ -71,8 +77,7 @@ void summarize_mesh(const Settings& settings, const Architecture& model, const C
   const MeshShape mesh = resolve_mesh(settings.mesh, crew.team().size());
   const bool bfloat16 = compute_type(settings) == at::kBFloat16;
   summarize("mesh", fmt::format("{}, on the CPU ({}); {}", describe_ranks(mesh, crew),
-                                cpu_instruction_set(),
-                                bfloat16 ? "bfloat16 over float32 weights" : "float32"));
+                                cpu_instruction_set(), describe_types(settings)));
   if (bfloat16 && !cpu_multiplies_bfloat16()) {
     summarize("", "this CPU has no bfloat16 products, so float32 is faster here");
   }

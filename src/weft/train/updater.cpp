@@ -5,16 +5,16 @@
 #include "weft/base/host.h"
 #include "weft/step/next_token.h"
 #include "weft/train/computing.h"
+#include "weft/train/optimizer_choice.h"
 
 namespace weft {
 namespace {
 
-AdamOptions adam_options(const Settings& settings) {
-  return {.beta1 = settings.adam_beta1,
-          .beta2 = settings.adam_beta2,
-          .epsilon = settings.adam_epsilon,
-          .weight_decay = settings.weight_decay,
-          .max_grad_norm = settings.max_grad_norm};
+/// Frozen weights need not travel to the ranks that store them again.
+void note_update(Decoder& decoder) {
+  for (size_t place = 0; place < decoder.table().specs.size(); ++place) {
+    if (!decoder.weight(place).is_frozen()) decoder.weight(place).note_change();
+  }
 }
 
 int64_t largest_peak_memory(const Mesh& mesh) {
@@ -29,7 +29,8 @@ Updater::Updater(Decoder& decoder, const Job& job, const RunState& state)
       schedule_(state.schedule),
       order_(job.train.rows(), state.rows_per_update,
              job.settings.shuffle ? std::optional<uint64_t>(job.settings.seed) : std::nullopt),
-      optimizer_(decoder, adam_options(job.settings)),
+      optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
+                                optimizer_options(job.settings))),
       utilization_(decoder) {}
 
 Update Updater::next(Progress& progress, const std::function<void()>& before_change) {
@@ -45,7 +46,9 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
   const Score score = loss.total();
   const double rate = schedule_.rate(++progress.step);
   before_change();
-  const Tensor grad_norm = optimizer_.update(progress.optimizer_steps + 1, rate, score.loss);
+  const Tensor grad_norm =
+      optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
+  note_update(decoder_);
 
   const int64_t memory = largest_peak_memory(mesh);
   const double seconds = stopwatch_->lap();

@@ -4,7 +4,7 @@
 
 #include "weft/base/stopwatch.h"
 #include "weft/report/metrics.h"
-#include "weft/step/adamw.h"
+#include "weft/step/optimizer.h"
 #include "weft/train/job.h"
 #include "weft/train/run_state.h"
 #include "weft/train/utilization.h"
@@ -21,7 +21,7 @@ class Updater {
  public:
   Updater(Decoder& decoder, const Job& job, const RunState& state);
 
-  const AdamW& optimizer() const { return optimizer_; }
+  Optimizer& optimizer() { return *optimizer_; }
 
   /// Makes the update that follows `progress`, and advances that. The weights and the optimizer's
   /// state stay as they are until `before_change` has returned.
@@ -32,7 +32,7 @@ class Updater {
   const Job& job_;
   Schedule schedule_;
   RowOrder order_;
-  AdamW optimizer_;
+  std::unique_ptr<Optimizer> optimizer_;
   Utilization utilization_;
   std::optional<Stopwatch> stopwatch_;
 };

@@ -1,87 +1,11 @@
-// The collectives on meshes too large for processes: each rank is a thread.
-
 #include "weft/mesh/redistribute.h"
-
-#include <condition_variable>
-#include <map>
-#include <thread>
 
 #include <ATen/ops/cat.h>
 
-#include "kernels/tensors.h"
+#include "mesh/thread_mesh.h"
 
 namespace weft {
 namespace {
-
-class Post {
- public:
-  using Key = std::array<int, 3>;  ///< from, to, and the count of messages between them
-
-  void leave(const Key& key, const Tensor& tensor) {
-    const std::scoped_lock lock(mutex_);
-    letters_[key] = tensor.flatten().clone().view(at::kByte);
-    arrived_.notify_all();
-  }
-
-  void take(const Key& key, const Tensor& tensor) {
-    std::unique_lock lock(mutex_);
-    ASSERT_TRUE(
-        arrived_.wait_for(lock, std::chrono::seconds(30), [&] { return letters_.contains(key); }));
-    const Tensor bytes = letters_.extract(key).mapped();
-    ASSERT_EQ(bytes.nbytes(), tensor.nbytes());
-    std::memcpy(tensor.data_ptr(), bytes.data_ptr(), bytes.nbytes());
-  }
-
-  bool empty() const { return letters_.empty(); }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable arrived_;
-  std::map<Key, Tensor> letters_;
-};
-
-class ThreadLink final : public Link {
- public:
-  ThreadLink(Post& post, int rank) : post_(post), rank_(rank) {}
-
-  Pending<void> exchange(const Messages& outgoing, const Messages& incoming) override {
-    for (const auto& [peer, tensor] : outgoing) post_.leave({rank_, peer, sent_[peer]++}, tensor);
-    std::vector<std::pair<Post::Key, Tensor>> awaited;
-    for (const auto& [peer, tensor] : incoming) {
-      awaited.emplace_back(Post::Key{peer, rank_, received_[peer]++}, tensor);
-    }
-    return [this, awaited] {
-      for (const auto& [key, tensor] : awaited) post_.take(key, tensor);
-    };
-  }
-
- private:
-  Post& post_;
-  int rank_;
-  std::map<int, int> sent_;
-  std::map<int, int> received_;
-};
-
-void on_every_rank(const MeshShape& shape, const std::function<void(const Mesh&)>& body) {
-  Post post;
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(shape.ranks());
-    for (int rank = 0; rank < shape.ranks(); ++rank) {
-      threads.emplace_back([&, rank] {
-        ThreadLink link(post, rank);
-        body({{shape, rank}, &link, &link});
-      });
-    }
-  }
-  EXPECT_TRUE(post.empty());
-}
-
-MeshShape draw_mesh(Draw& draw) {
-  std::array<int, 4> sizes{};
-  for (int& size : sizes) size = static_cast<int>(draw.one_of({1, 1, 2, 3}));
-  return MeshShape(sizes);
-}
 
 /// Two matrices, cut at random, of which each rank along tp uses two random stretches, or all.
 Bundle draw_bundle(Draw& draw, const MeshShape& mesh) {

@@ -27,8 +27,10 @@ TEST(Snapshot, KeepsItsValuesWheneverTheOriginalsChange) {
   const Tensor expected = at::arange(2500 * 1000, at::kFloat).view(shape);
   for (int blocks_before = 0; blocks_before <= 6; ++blocks_before) {
     const Tensors originals{expected.clone(), expected.clone()};
-    const Parameter parameter{{"weight", Role::product, shape}, &layout, whole_box(shape)};
-    Snapshot snapshot({parameter}, {{originals[0]}, {originals[1]}});
+    const auto set_of = [&](const Tensor& values) {
+      return Snapshot::Set{{{"weight", Role::product, shape}, &layout, whole_box(shape), values}};
+    };
+    Snapshot snapshot({set_of(originals[0]), set_of(originals[1])});
     Tensors streamed;
     const auto change_if_due = [&] {
       if (std::ssize(streamed) != blocks_before) return;

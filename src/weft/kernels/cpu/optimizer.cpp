@@ -11,6 +11,51 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
 
+using Words = hn::RebindToUnsigned<Floats>;
+using Bits = hn::Vec<Words>;
+
+HWY_INLINE Bits word(int64_t x) { return hn::Set(Words(), static_cast<uint32_t>(x)); }
+
+HWY_INLINE Bits mix(Bits x) {
+  x = hn::Xor(x, hn::ShiftRight<16>(x)) * word(Dither::first_factor);
+  x = hn::Xor(x, hn::ShiftRight<15>(x)) * word(Dither::second_factor);
+  return hn::Xor(x, hn::ShiftRight<15>(x));
+}
+
+/// Rounds the results for one row as `Dither` says, so that storing them as bfloat16 is exact.
+class Rounding {
+ public:
+  HWY_INLINE Rounding(const Tensor& weight, const Dither& dither, int64_t row)
+      : is_needed_(weight.scalar_type() == at::kBFloat16), first_column_(dither.first_column) {
+    if (!is_needed_) return;
+    const Bits key = hn::Xor(mix(word(*dither.step.const_data_ptr<int64_t>())), word(dither.key));
+    row_key_ = mix(hn::Xor(mix(key), word(dither.first_row + row)));
+  }
+
+  HWY_INLINE Vector weight(int64_t i, Vector x) const { return round<16>(i, x); }
+  HWY_INLINE Vector mean(int64_t i, Vector x) const { return round<0>(i, x); }
+  HWY_INLINE Vector variance(int64_t i, Vector x) const { return round<8>(i, x); }
+
+ private:
+  template <int shift>
+  HWY_INLINE Vector round(int64_t i, Vector x) const {
+    if (!is_needed_) return x;
+    const Bits bits = mix(hn::Xor(row_key_, hn::Iota(Words(), 0) + word(first_column_ + i)));
+    const Bits noise = hn::And(hn::ShiftRight<shift>(bits), word(0xffff));
+    return hn::BitCast(floats, hn::AndNot(word(0xffff), hn::BitCast(Words(), x) + noise));
+  }
+
+  bool is_needed_;
+  int64_t first_column_;
+  Bits row_key_ = word(0);
+};
+
+HWY_INLINE Row row_at(const Tensor& x, int64_t row) {
+  return Row(x).part(row * x.size(-1), x.size(-1));
+}
+
+HWY_INLINE double number(const Tensor& scalar) { return *scalar.const_data_ptr<float>(); }
+
 double add_squares(Range range, const Tensor& x) {
   const hn::Repartition<double, Floats> doubles;
   const Row values = Row(x).part(range.begin, range.size());
@@ -26,15 +71,10 @@ double add_squares(Range range, const Tensor& x) {
   return hn::ReduceSum(doubles, lower_total + upper_total);
 }
 
-void update(Range range, const AdamState& state, const AdamStep& step) {
-  const Row weights = Row(state.weight).part(range.begin, range.size());
-  const Row gradients = Row(state.gradient).part(range.begin, range.size());
-  const Row means = Row(state.mean).part(range.begin, range.size());
-  const Row variances = Row(state.variance).part(range.begin, range.size());
-
-  const double count = *step.step.const_data_ptr<float>();
-  const double rate = *step.learning_rate.const_data_ptr<float>();
-  const Vector scale = splat(*step.gradient_scale.const_data_ptr<float>());
+void adamw_rows(Range rows, const AdamState& state, const AdamStep& step) {
+  const double count = number(step.step);
+  const double rate = number(step.learning_rate);
+  const Vector scale = splat(number(step.gradient_scale));
   const Vector beta1 = splat(step.beta1);
   const Vector beta2 = splat(step.beta2);
   const Vector rest1 = splat(1 - step.beta1);
@@ -44,15 +84,110 @@ void update(Range range, const AdamState& state, const AdamStep& step) {
   const Vector step_size = splat(rate / (1 - std::pow(step.beta1, count)));
   const Vector correction = splat(1 / std::sqrt(1 - std::pow(step.beta2, count)));
 
-  for (int64_t i = 0; i < range.size(); i += lanes) {
-    const Vector gradient = gradients.load(i) * scale;
-    const Vector mean = hn::MulAdd(gradient, rest1, means.load(i) * beta1);
-    const Vector variance = hn::MulAdd(gradient * rest2, gradient, variances.load(i) * beta2);
-    const Vector deviation = hn::MulAdd(hn::Sqrt(variance), correction, epsilon);
-    weights.store(i, hn::NegMulAdd(step_size, mean / deviation, weights.load(i) * kept));
-    means.store(i, mean);
-    variances.store(i, variance);
-    gradients.store(i, splat(0));
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Row weights = row_at(state.weight, row);
+    const Row gradients = row_at(state.gradient, row);
+    const Row means = row_at(state.mean, row);
+    const Row variances = row_at(state.variance, row);
+    const Rounding round(state.weight, step.dither, row);
+    for (int64_t i = 0; i < weights.size(); i += lanes) {
+      const Vector gradient = gradients.load(i) * scale;
+      const Vector mean = hn::MulAdd(gradient, rest1, means.load(i) * beta1);
+      const Vector variance = hn::MulAdd(gradient * rest2, gradient, variances.load(i) * beta2);
+      const Vector deviation = hn::MulAdd(hn::Sqrt(variance), correction, epsilon);
+      const Vector weight = hn::NegMulAdd(step_size, mean / deviation, weights.load(i) * kept);
+      weights.store(i, round.weight(i, weight));
+      means.store(i, round.mean(i, mean));
+      variances.store(i, round.variance(i, variance));
+      gradients.store(i, splat(0));
+    }
+  }
+}
+
+void lion_rows(Range rows, const LionState& state, const LionStep& step) {
+  const Vector rate = splat(number(step.learning_rate));
+  const Vector scale = splat(number(step.gradient_scale));
+  const Vector beta1 = splat(step.beta1);
+  const Vector beta2 = splat(step.beta2);
+  const Vector rest1 = splat(1 - step.beta1);
+  const Vector rest2 = splat(1 - step.beta2);
+  const Vector kept = splat(1 - number(step.learning_rate) * step.weight_decay);
+
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Row weights = row_at(state.weight, row);
+    const Row gradients = row_at(state.gradient, row);
+    const Row means = row_at(state.mean, row);
+    const Rounding round(state.weight, step.dither, row);
+    for (int64_t i = 0; i < weights.size(); i += lanes) {
+      const Vector gradient = gradients.load(i) * scale;
+      const Vector mean = means.load(i);
+      const Vector blend = hn::MulAdd(gradient, rest1, mean * beta1);
+      const Vector move = hn::IfThenZeroElse(blend == splat(0), hn::CopySign(rate, blend));
+      weights.store(i, round.weight(i, hn::MulSub(weights.load(i), kept, move)));
+      means.store(i, round.mean(i, hn::MulAdd(gradient, rest2, mean * beta2)));
+      gradients.store(i, splat(0));
+    }
+  }
+}
+
+/// Sets these rows' sums, and adds to the columns'.
+void add_margins(Range rows, const Tensor& gradient, float scale, const Margins& sums) {
+  // A few rows are summed apart first, or a long column's small squares would be rounded away.
+  constexpr int64_t rows_at_once = 128;
+  const Row totals(sums.columns);
+  std::vector<float> scratch(totals.size());
+  const Row recent(scratch.data(), totals.size());
+  auto* row_sums = sums.rows.data_ptr<float>();
+  for (int64_t first = rows.begin; first < rows.end; first += rows_at_once) {
+    for (int64_t row = first; row < std::min(first + rows_at_once, rows.end); ++row) {
+      const Row gradients = row_at(gradient, row);
+      Vector total = splat(0);
+      for (int64_t i = 0; i < gradients.size(); i += lanes) {
+        const Vector value = gradients.load(i) * splat(scale);
+        total = hn::MulAdd(value, value, total);
+        recent.store(i, hn::MulAdd(value, value, recent.load(i)));
+      }
+      row_sums[row] = sum_lanes(total);
+    }
+    for (int64_t i = 0; i < totals.size(); i += lanes) {
+      totals.store(i, totals.load(i) + recent.load(i));
+      recent.store(i, splat(0));
+    }
+  }
+}
+
+double add_direction_squares(Range rows, const Tensor& gradient, const Margins& factors) {
+  const Row columns(factors.columns);
+  double sum = 0;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Row gradients = row_at(gradient, row);
+    const Vector factor = splat(factors.rows.const_data_ptr<float>()[row]);
+    Vector total = splat(0);
+    for (int64_t i = 0; i < gradients.size(); i += lanes) {
+      const Vector direction = factor * columns.load(i) * gradients.load(i);
+      total = hn::MulAdd(direction, direction, total);
+    }
+    sum += sum_lanes(total);
+  }
+  return sum;
+}
+
+void descend_rows(Range rows, const Tensor& weight, const Tensor& gradient, const Margins& factors,
+                  const FactoredStep& step) {
+  const Row columns(factors.columns);
+  const Vector step_size = splat(number(step.learning_rate) * number(step.direction_scale));
+  const Vector kept = splat(1 - number(step.learning_rate) * step.weight_decay);
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Row weights = row_at(weight, row);
+    const Row gradients = row_at(gradient, row);
+    const Vector factor = splat(factors.rows.const_data_ptr<float>()[row]);
+    const Rounding round(weight, step.dither, row);
+    for (int64_t i = 0; i < weights.size(); i += lanes) {
+      const Vector direction = factor * columns.load(i) * gradients.load(i);
+      const Vector moved = hn::NegMulAdd(step_size, direction, weights.load(i) * kept);
+      weights.store(i, round.weight(i, moved));
+      gradients.store(i, splat(0));
+    }
   }
 }
 
@@ -62,37 +197,111 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace weft {
+namespace {
 
 HWY_EXPORT(add_squares);
-HWY_EXPORT(update);
+HWY_EXPORT(adamw_rows);
+HWY_EXPORT(lion_rows);
+HWY_EXPORT(add_margins);
+HWY_EXPORT(add_direction_squares);
+HWY_EXPORT(descend_rows);
 
-Tensor CpuKernels::sum_of_squares(const Tensor& x) const {
-  expect_tensor("the tensor to square", x, x.sizes(), at::kFloat);
-  const int64_t parts = threads_for(x.numel(), 1);
+/// The sum of `work` over ranges that together cover the items.
+Tensor sum_in_parts(int64_t items, int64_t item_size, c10::function_ref<double(Range)> work) {
+  const int64_t parts = threads_for(items, item_size);
   const Tensor partial = uninitialized({parts}, at::kDouble);
   for_each_part(parts, [&](int64_t part) {
-    partial.data_ptr<double>()[part] =
-        HWY_DYNAMIC_DISPATCH(add_squares)(even_part(x.numel(), parts, part), x);
+    partial.data_ptr<double>()[part] = work(even_part(items, parts, part));
   });
   return partial.sum();
 }
 
-void CpuKernels::adamw(const AdamState& state, const AdamStep& step) const {
-  const at::IntArrayRef shape = state.weight.sizes();
-  expect_tensor("AdamW's weight", state.weight, shape, at::kFloat);
-  expect_tensor("AdamW's gradient", state.gradient, shape, at::kFloat);
-  expect_tensor("AdamW's mean", state.mean, shape, at::kFloat);
-  expect_tensor("AdamW's variance", state.variance, shape, at::kFloat);
-  expect_tensor("AdamW's step", step.step, {}, at::kFloat);
-  expect_tensor("AdamW's learning rate", step.learning_rate, {}, at::kFloat);
-  expect_tensor("AdamW's gradient scale", step.gradient_scale, {}, at::kFloat);
+/// The operands that every update has.
+struct Descent {
+  const Tensor& weight;
+  const Tensor& gradient;
+  const Tensor& learning_rate;
+  const Tensor& scale;
+  const Dither& dither;
 
-  if (std::isnan(*step.gradient_scale.const_data_ptr<float>())) {
-    state.gradient.zero_();
-    return;
+  /// Checks them, and calls `work` on all rows unless the update is skipped.
+  void run(c10::function_ref<void(Range)> work) const {
+    const DType type = expect_compute_type("the weight to update", weight.scalar_type());
+    expect_tensor("the weight to update", weight, weight.sizes(), type);
+    expect_tensor("the optimizer's gradient", gradient, weight.sizes(), at::kFloat);
+    expect_tensor("the learning rate", learning_rate, {}, at::kFloat);
+    expect_tensor("the update's scale", scale, {}, at::kFloat);
+    if (type != at::kFloat) expect_tensor("the rounding's step", dither.step, {}, at::kLong);
+    if (std::isnan(*scale.const_data_ptr<float>())) {
+      gradient.zero_();
+    } else {
+      for_each_range(count_tokens(weight), 4 * weight.size(-1), work);
+    }
   }
-  for_each_range(state.weight.numel(), 4,
-                 [&](Range range) { HWY_DYNAMIC_DISPATCH(update)(range, state, step); });
+};
+
+void expect_moment(std::string_view name, const Tensor& moment, const Tensor& weight) {
+  expect_tensor(name, moment, weight.sizes(), weight.scalar_type());
+}
+
+void expect_factors(const Tensor& gradient, const Margins& factors) {
+  expect_dims("Adafactor's gradient", gradient, 2);
+  expect_tensor("Adafactor's gradient", gradient, gradient.sizes(), at::kFloat);
+  expect_tensor("Adafactor's row factors", factors.rows, {gradient.size(0)}, at::kFloat);
+  expect_tensor("Adafactor's column factors", factors.columns, {gradient.size(1)}, at::kFloat);
+}
+
+}  // namespace
+
+Tensor CpuKernels::sum_of_squares(const Tensor& x) const {
+  expect_tensor("the tensor to square", x, x.sizes(), at::kFloat);
+  return sum_in_parts(x.numel(), 1,
+                      [&](Range range) { return HWY_DYNAMIC_DISPATCH(add_squares)(range, x); });
+}
+
+void CpuKernels::adamw(const AdamState& state, const AdamStep& step) const {
+  expect_moment("AdamW's mean", state.mean, state.weight);
+  expect_moment("AdamW's variance", state.variance, state.weight);
+  expect_tensor("AdamW's step", step.step, {}, at::kFloat);
+  Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.dither}.run(
+      [&](Range rows) { HWY_DYNAMIC_DISPATCH(adamw_rows)(rows, state, step); });
+}
+
+void CpuKernels::lion(const LionState& state, const LionStep& step) const {
+  expect_moment("Lion's mean", state.mean, state.weight);
+  Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.dither}.run(
+      [&](Range rows) { HWY_DYNAMIC_DISPATCH(lion_rows)(rows, state, step); });
+}
+
+Margins CpuKernels::squares_by_margin(const Tensor& gradient, const Tensor& scale) const {
+  expect_dims("Adafactor's gradient", gradient, 2);
+  expect_tensor("Adafactor's gradient", gradient, gradient.sizes(), at::kFloat);
+  expect_tensor("Adafactor's gradient scale", scale, {}, at::kFloat);
+  const int64_t parts = threads_for(gradient.size(0), gradient.size(1));
+  const Tensor rows = uninitialized({gradient.size(0)});
+  const Tensor partial = gradient.new_zeros({parts, gradient.size(1)});
+  const Tensors columns = partial.unbind();
+  for_each_part(parts, [&](int64_t part) {
+    HWY_DYNAMIC_DISPATCH(add_margins)(even_part(gradient.size(0), parts, part), gradient,
+                                      *scale.const_data_ptr<float>(), {rows, columns[part]});
+  });
+  return {rows, partial.sum(0)};
+}
+
+Tensor CpuKernels::squares_of_direction(const Tensor& gradient, const Margins& factors) const {
+  expect_factors(gradient, factors);
+  return sum_in_parts(gradient.size(0), gradient.size(1), [&](Range rows) {
+    return HWY_DYNAMIC_DISPATCH(add_direction_squares)(rows, gradient, factors);
+  });
+}
+
+void CpuKernels::descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+                         const FactoredStep& step) const {
+  expect_factors(gradient, factors);
+  Descent{weight, gradient, step.learning_rate, step.direction_scale, step.dither}.run(
+      [&](Range rows) {
+        HWY_DYNAMIC_DISPATCH(descend_rows)(rows, weight, gradient, factors, step);
+      });
 }
 
 }  // namespace weft

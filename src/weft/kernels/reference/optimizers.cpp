@@ -2,9 +2,68 @@
 
 #include <cmath>
 
+#include <ATen/ops/arange.h>
 #include <c10/core/GradMode.h>
 
 namespace weft {
+namespace {
+
+Tensor mix_bits(const Tensor& bits) {
+  constexpr int64_t word = 0xffffffff;
+  const auto folded = [](const Tensor& x, int shift) {
+    return x.bitwise_xor(x.bitwise_right_shift(shift));
+  };
+  const Tensor first = folded(bits, 16).mul(int64_t{Dither::first_factor}).bitwise_and(word);
+  return folded(folded(first, 15).mul(int64_t{Dither::second_factor}).bitwise_and(word), 15);
+}
+
+/// Stores the float32 results of one update, unless that is skipped.
+class ResultWriter {
+ public:
+  ResultWriter(const Tensor& weight, const Tensor& scale, const Dither& dither)
+      : skipped_(scale.isnan()) {
+    if (weight.scalar_type() == at::kFloat) return;
+    const auto indices = [&](int64_t first, int64_t count) {
+      return at::arange(first, first + count, dither.step.options());
+    };
+    const Tensor key = mix_bits(mix_bits(dither.step).bitwise_xor(int64_t{dither.key}));
+    const Tensor rows = indices(dither.first_row, weight.dim() == 2 ? weight.size(0) : 1);
+    const Tensor columns = indices(dither.first_column, weight.size(-1));
+    bits_ = mix_bits(mix_bits(rows.bitwise_xor(key)).unsqueeze(1).bitwise_xor(columns))
+                .view(weight.sizes());
+  }
+
+  void weight(const Tensor& target, const Tensor& result) const { write(target, result, 16); }
+  void mean(const Tensor& target, const Tensor& result) const { write(target, result, 0); }
+  void variance(const Tensor& target, const Tensor& result) const { write(target, result, 8); }
+
+ private:
+  void write(const Tensor& target, Tensor result, int shift) const {
+    if (bits_.defined()) {
+      // bfloat16 is the upper half of float32, so this carries with the odds of the lower half.
+      const Tensor noise = bits_.bitwise_right_shift(shift).bitwise_and(0xffff).to(at::kInt);
+      result = result.view(at::kInt).add(noise).bitwise_and(-0x10000).view(at::kFloat);
+    }
+    target.copy_(target.where(skipped_, result.to(target.scalar_type())));
+  }
+
+  Tensor skipped_;
+  Tensor bits_;
+};
+
+Tensor decayed(const Tensor& weight, const Tensor& learning_rate, double weight_decay) {
+  return weight.to(at::kFloat).mul(learning_rate.mul(-weight_decay).add(1));
+}
+
+Tensor moving_mean(const Tensor& mean, const Tensor& value, double beta) {
+  return mean.to(at::kFloat).mul(beta).add_(value, 1 - beta);
+}
+
+Tensor factored_direction(const Tensor& gradient, const Margins& factors) {
+  return factors.rows.unsqueeze(1).mul(factors.columns).mul_(gradient);
+}
+
+}  // namespace
 
 Tensor ReferenceOptimizers::sum_of_squares(const Tensor& x) const {
   const c10::NoGradGuard no_grad;
@@ -16,18 +75,50 @@ void ReferenceOptimizers::adamw(const AdamState& state, const AdamStep& step) co
   // 1 - beta^step, without the cancellation that float32 suffers for a beta near 1.
   const auto correction = [&](double beta) { return step.step.mul(std::log(beta)).expm1().neg(); };
   const Tensor gradient = state.gradient.mul(step.gradient_scale);
-  const Tensor mean = state.mean.mul(step.beta1).add_(gradient, 1 - step.beta1);
-  const Tensor variance =
-      state.variance.mul(step.beta2).addcmul_(gradient, gradient, 1 - step.beta2);
+  const Tensor mean = moving_mean(state.mean, gradient, step.beta1);
+  const Tensor variance = moving_mean(state.variance, gradient.square(), step.beta2);
   const Tensor deviation = variance.div(correction(step.beta2)).sqrt().add(step.epsilon);
   const Tensor weight =
-      state.weight.mul(step.learning_rate.mul(-step.weight_decay).add(1))
+      decayed(state.weight, step.learning_rate, step.weight_decay)
           .sub_(mean.div(deviation).mul(step.learning_rate.div(correction(step.beta1))));
-  const Tensor skipped = step.gradient_scale.isnan();
-  state.mean.copy_(state.mean.where(skipped, mean));
-  state.variance.copy_(state.variance.where(skipped, variance));
-  state.weight.copy_(state.weight.where(skipped, weight));
+  const ResultWriter write(state.weight, step.gradient_scale, step.dither);
+  write.mean(state.mean, mean);
+  write.variance(state.variance, variance);
+  write.weight(state.weight, weight);
   state.gradient.zero_();
+}
+
+void ReferenceOptimizers::lion(const LionState& state, const LionStep& step) const {
+  const c10::NoGradGuard no_grad;
+  const Tensor gradient = state.gradient.mul(step.gradient_scale);
+  const Tensor move = moving_mean(state.mean, gradient, step.beta1).sign().mul(step.learning_rate);
+  const ResultWriter write(state.weight, step.gradient_scale, step.dither);
+  write.weight(state.weight,
+               decayed(state.weight, step.learning_rate, step.weight_decay).sub_(move));
+  write.mean(state.mean, moving_mean(state.mean, gradient, step.beta2));
+  state.gradient.zero_();
+}
+
+Margins ReferenceOptimizers::squares_by_margin(const Tensor& gradient, const Tensor& scale) const {
+  const c10::NoGradGuard no_grad;
+  const Tensor squares = gradient.mul(scale).square_();
+  return {squares.sum(1), squares.sum(0)};
+}
+
+Tensor ReferenceOptimizers::squares_of_direction(const Tensor& gradient,
+                                                 const Margins& factors) const {
+  const c10::NoGradGuard no_grad;
+  return sum_of_squares(factored_direction(gradient, factors));
+}
+
+void ReferenceOptimizers::descend(const Tensor& weight, const Tensor& gradient,
+                                  const Margins& factors, const FactoredStep& step) const {
+  const c10::NoGradGuard no_grad;
+  const Tensor move =
+      factored_direction(gradient, factors).mul_(step.direction_scale.mul(step.learning_rate));
+  ResultWriter(weight, step.direction_scale, step.dither)
+      .weight(weight, decayed(weight, step.learning_rate, step.weight_decay).sub_(move));
+  gradient.zero_();
 }
 
 }  // namespace weft

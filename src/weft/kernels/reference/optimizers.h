@@ -9,6 +9,11 @@ class ReferenceOptimizers : public Kernels {
  public:
   Tensor sum_of_squares(const Tensor& x) const override;
   void adamw(const AdamState& state, const AdamStep& step) const override;
+  void lion(const LionState& state, const LionStep& step) const override;
+  Margins squares_by_margin(const Tensor& gradient, const Tensor& scale) const override;
+  Tensor squares_of_direction(const Tensor& gradient, const Margins& factors) const override;
+  void descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+               const FactoredStep& step) const override;
 };
 
 }  // namespace weft

@@ -1,0 +1,82 @@
+#include "kernels/variants.h"
+
+namespace weft {
+namespace {
+
+/// A weight, its gradient and two moments, once for the tuned kernels and once for the reference.
+struct Operands {
+  explicit Operands(Variant& variant) {
+    Draw& draw = variant.draw;
+    const Shape shape{draw.one_of({0, 1, 7, 300}), draw.one_of({0, 1, 16, 131})};
+    tuned = {draw.normal(shape, variant.type), draw.normal(shape), draw.normal(shape, variant.type),
+             draw.normal(shape, variant.type).abs()};
+    plain = {tuned.weight.clone(), tuned.gradient.clone(), tuned.mean.clone(),
+             tuned.variance.clone()};
+    dither = {tensor_of<int64_t>({draw.between(1, 99)}).squeeze(),
+              static_cast<uint32_t>(draw.between(0, UINT32_MAX)), draw.between(0, 99),
+              draw.between(0, 99)};
+    scale = float_scalar(draw.between(0, 4) == 0 ? NAN : 0.7);
+  }
+
+  void expect_the_same() const {
+    for (const auto field : {&AdamState::weight, &AdamState::mean, &AdamState::variance}) {
+      EXPECT_TRUE(agrees(tuned.*field, plain.*field));
+      if (tuned.weight.scalar_type() == at::kFloat) continue;
+      // With the same random bits, only float32's last place can tip a value the other way.
+      EXPECT_LE((tuned.*field).ne(plain.*field).sum().item<int64_t>(),
+                1 + tuned.weight.numel() / 1000);
+    }
+    EXPECT_FALSE(tuned.gradient.any().item<bool>() || plain.gradient.any().item<bool>());
+  }
+
+  AdamState tuned;
+  AdamState plain;
+  Dither dither;
+  Tensor scale;
+};
+
+TEST(OptimizerKernels, AdamWRoundsAsTheReferenceDoes) {
+  for_each_variant(3, [](Variant& variant) {
+    const Operands all(variant);
+    const AdamStep step{float_scalar(4), float_scalar(0.1), all.scale, 0.9, 0.99, 0.01, 0.3,
+                        all.dither};
+    variant.kernels.adamw(all.tuned, step);
+    reference_kernels().adamw(all.plain, step);
+    all.expect_the_same();
+  });
+}
+
+TEST(OptimizerKernels, LionIsTheReference) {
+  for_each_variant(3, [](Variant& variant) {
+    const Operands all(variant);
+    const LionStep step{float_scalar(0.1), all.scale, 0.9, 0.99, 0.3, all.dither};
+    variant.kernels.lion({all.tuned.weight, all.tuned.gradient, all.tuned.mean}, step);
+    reference_kernels().lion({all.plain.weight, all.plain.gradient, all.plain.mean}, step);
+    all.expect_the_same();
+  });
+}
+
+TEST(OptimizerKernels, AdafactorsPassesAreTheReference) {
+  for_each_variant(3, [](Variant& variant) {
+    const Operands all(variant);
+    const Kernels& reference = reference_kernels();
+    const Tensor& gradient = all.tuned.gradient;
+    const Margins sums = variant.kernels.squares_by_margin(gradient, float_scalar(0.7));
+    const Margins expected = reference.squares_by_margin(gradient, float_scalar(0.7));
+    EXPECT_TRUE(agrees(sums.rows, expected.rows));
+    EXPECT_TRUE(agrees(sums.columns, expected.columns));
+
+    const Margins factors{variant.draw.normal({gradient.size(0)}),
+                          variant.draw.normal({gradient.size(1)})};
+    EXPECT_TRUE(agrees(variant.kernels.squares_of_direction(gradient, factors),
+                       reference.squares_of_direction(gradient, factors)));
+
+    const FactoredStep step{float_scalar(0.1), all.scale, 0.3, all.dither};
+    variant.kernels.descend(all.tuned.weight, gradient, factors, step);
+    reference.descend(all.plain.weight, all.plain.gradient, factors, step);
+    all.expect_the_same();
+  });
+}
+
+}  // namespace
+}  // namespace weft
