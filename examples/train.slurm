@@ -6,9 +6,11 @@
 #   ./run train examples/chat.yaml --prepare_only
 #
 # Then submit from the same folder, which the nodes must share, as they must the Hub cache.
-# Arguments after the script's name go to weft:
+# Arguments after the script's name go to weft. The first may be another YAML file, which must have
+# a plain `output_dir` unless a flag gives one:
 #
 #   sbatch examples/train.slurm --output_dir runs/two-nodes
+#   sbatch --nodes 8 --time 24:00:00 examples/train.slurm examples/llama2-13b.yaml
 #
 # Five minutes before the time limit, Slurm signals weft, which saves a checkpoint and stops. The
 # job then goes back into the queue, and goes on from there. That time must cover an update and a
@@ -26,8 +28,9 @@
 set -euo pipefail
 
 export HF_HUB_OFFLINE=1
-output_dir=runs/chat  # as in the YAML file, unless a flag says otherwise
-arguments=(examples/chat.yaml)
+[[ ${1:-} == *.yaml || ${1:-} == *.yml ]] || set -- examples/chat.yaml "$@"
+output_dir=$(sed -nE "s/^(output|save)_dir: *[\"']?([^\"' ]+).*/\2/p" "$1")
+arguments=()
 while (($# > 0)); do
   case $1 in
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
@@ -42,6 +45,11 @@ while (($# > 0)); do
   arguments+=("$1")
   shift
 done
+
+if [[ -z $output_dir ]]; then
+  echo "error: this script needs output_dir, to see whether the run goes on. Pass --output_dir." >&2
+  exit 2
+fi
 
 status_time() { stat -c %y "$output_dir/status.json" 2>/dev/null || true; }
 before=$(status_time)

@@ -1,4 +1,4 @@
-"""The checkout itself: docs that come from code, the examples, and the include order."""
+"""The checkout itself: docs that come from code, and the include order."""
 
 import subprocess
 import sys
@@ -17,13 +17,6 @@ def test_help_lists_only_the_commands_own_settings(weft):
     assert "--top_p" in text
     assert "--learning_rate" not in text
     assert "The nearest is train" in weft.refusal("trian")
-
-
-def test_the_example_runs_on_a_tiny_model(weft, llama):
-    settings = {"model": llama, "dataset": ROOT / "examples/chats.jsonl"}
-    run = weft.train(ROOT / "examples/chat.yaml", **settings)
-    assert "warning" not in run.stderr
-    assert run.series("loss")[-1] < run.series("loss")[3]
 
 
 def test_an_include_against_the_order_is_found(tmp_path):

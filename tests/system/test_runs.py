@@ -43,7 +43,7 @@ def test_a_run_reports_as_documented(weft, job):
     first, second, evaluation = run.metrics
     assert " ".join(first) == (
         "step epoch loss accuracy perplexity grad_norm learning_rate tokens step_time "
-        "tokens_per_second mfu peak_memory_bytes"
+        "tokens_per_second mfu peak_memory_bytes mean_loss mean_accuracy"
     )
     assert (first["epoch"], second["epoch"]) == (0.5, 1)
     assert first["tokens"] == sum(len(row["input_ids"]) for row in random_examples(5)[:3])

@@ -110,7 +110,7 @@ void export_model(Settings settings) {
                              model.source_architecture(), settings.interleaved_rotary);
   if (run) {
     settings.seed = settings_from_json(run->settings).seed;
-    summarize("", fmt::format("after step {} of {}", format_count(run->progress.step),
+    summarize("", fmt::format("after step {} of {}", format_count(run->step_of_weights()),
                               format_count(run->schedule.updates)));
   }
   const bool is_checkpoint = CheckpointEntry{settings.model}.is_ours();

@@ -4,6 +4,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
 #include "weft/report/progress.h"
+#include "weft/train/cadence.h"
 #include "weft/train/keeping.h"
 #include "weft/train/loop.h"
 #include "weft/train/optimizer_choice.h"
@@ -22,6 +23,20 @@ void name_the_run(Settings& settings) {
   if (settings.output_dir.empty()) settings.output_dir = "runs/" + settings.run_name;
 }
 
+std::string describe_rate(const Settings& settings, const Schedule& schedule) {
+  const Mapping titles{{"adamw", "AdamW"}, {"lion", "Lion"}, {"adafactor", "Adafactor"}};
+  std::string text = fmt::format("{} at {:g}, {} schedule", titles.at(settings.optimizer),
+                                 schedule.peak, settings.scheduler);
+  if (schedule.end > 0 && schedule.end < schedule.peak)
+    text += fmt::format(" to {:g}", schedule.end);
+  if (schedule.warmup_updates > 0) {
+    text += fmt::format(" after {} of warm-up", counted(schedule.warmup_updates, "update"));
+  }
+  if (schedule.has_plateau)
+    text += fmt::format(", with {} of decay", counted(schedule.decay_updates, "update"));
+  return text;
+}
+
 void summarize_plan(const Settings& settings, const RunState& plan, const MeshShape& mesh) {
   const int64_t examples = plan.data.examples;
   const Schedule& schedule = plan.schedule;
@@ -34,17 +49,19 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
                                    format_count(schedule.updates),
                                    counted(std::min(plan.rows_per_update, examples), "row"), epochs,
                                    epochs == 1 ? "" : "s", held));
-  std::string rate = fmt::format("{} at {:g}, {} schedule", optimizer_title(settings),
-                                 schedule.peak, settings.scheduler);
-  if (schedule.warmup_updates > 0) {
-    rate += fmt::format(" after {} of warm-up", counted(schedule.warmup_updates, "update"));
+  summarize("", describe_rate(settings, schedule));
+  if (const std::string times = Cadence(settings, plan).describe_evaluations(); !times.empty()) {
+    summarize("", "an evaluation " + times);
   }
-  summarize("", rate);
   if (const int ranks = mesh.size(data_axes); plan.rows_per_update < ranks) {
     summarize("", fmt::format("dp × fsdp is {}, so some ranks have no row to work on", ranks));
   }
   if (schedule.warmup_updates >= schedule.updates) {
     log::warn("the run ends before its warm-up does. Lower --warmup_steps.");
+  } else if (schedule.has_plateau && schedule.decay_start < schedule.warmup_updates) {
+    log::warn("the decay starts before the warm-up ends. Lower --decay_steps or --warmup_steps.");
+  } else if (schedule.decay_start + schedule.decay_updates > schedule.updates) {
+    log::warn("the run ends before its decay does. Lower num_stable_steps, or leave it out.");
   }
 }
 
@@ -67,6 +84,9 @@ void say_finished(const Settings& settings, const RunState& state) {
       "To extend it, pass --output_dir {} and a higher --{}. --resume never starts afresh.",
       counted(state.schedule.updates, "update"), settings.output_dir,
       shell_word(settings.output_dir), settings.max_steps ? "max_steps" : "num_train_epochs");
+  if (const std::string advice = plateau_advice(settings, state); !advice.empty()) {
+    log::info("{}.", advice);
+  }
 }
 
 void say_how_it_ended(const Outcome& outcome, const Settings& settings, const ModelInput& model,
@@ -121,6 +141,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
   Start start;
   if (output) start = choose_start(job.settings, dtype_is_auto, model, job.train, *output);
   if (output && !start.is_finished) {
+    start.state.contest.hold_on(job.eval, start.state.progress.step);
     summarize_plan(settings, start.state, resolve_mesh(settings.mesh, crew.team().size()));
   }
   if (crew.from_first("afresh", start.checkpoint.empty()) == true) {

@@ -20,6 +20,10 @@ MetricsFile::MetricsFile(const Path& folder, const std::string& earlier)
 }
 
 void MetricsFile::add(const UpdateMetrics& update, const Json& remarks) {
+  const bool counts = !update.was_skipped();
+  const auto mean = [&](double sum, double latest) {
+    return counts ? (sum + latest) / (losses_.size() + 1) : sum / losses_.size();
+  };
   Json line = {{"step", update.step},
                {"epoch", update.epoch},
                {"loss", update.loss},
@@ -31,7 +35,9 @@ void MetricsFile::add(const UpdateMetrics& update, const Json& remarks) {
                {"step_time", update.step_time},
                {"tokens_per_second", update.tokens / update.step_time},
                {"mfu", update.mfu},
-               {"peak_memory_bytes", update.peak_memory_bytes}};
+               {"peak_memory_bytes", update.peak_memory_bytes},
+               {"mean_loss", mean(loss_sum_, update.loss)},
+               {"mean_accuracy", mean(accuracy_sum_, update.accuracy)}};
   line.update(remarks);
   write(line);
 }
@@ -46,11 +52,11 @@ void MetricsFile::add(int64_t step, const Evaluation& evaluation) {
 void MetricsFile::remember(const Json& line, const std::string& text) {
   text_ += text + '\n';
   end_of_step_[line.at("step")] = text_.size();
-  if (line.contains("loss") && !line.contains("skipped")) losses_.push_back(line["loss"]);
-  if (const Json loss = line.value("eval_loss", Json()); loss.is_number() && loss < best_loss_) {
-    best_loss_ = loss;
-    best_step_ = line["step"];
+  if (line.contains("loss") && !line.contains("skipped")) {
+    loss_sum_ += losses_.emplace_back(line["loss"].get<double>());
+    accuracy_sum_ += line.value("accuracy", 0.0);
   }
+  if (line.contains("eval_loss")) evaluations_[line["step"]] = line;
 }
 
 void MetricsFile::write(const Json& line) {

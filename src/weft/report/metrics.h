@@ -50,8 +50,8 @@ class MetricsFile {
   /// Of the updates that were not skipped.
   const std::vector<double>& losses() const { return losses_; }
 
-  /// The step with the lowest evaluation loss.
-  std::optional<int64_t> best_step() const { return best_step_; }
+  /// The evaluations' lines, by their steps.
+  const std::map<int64_t, Json>& evaluations() const { return evaluations_; }
 
  private:
   void remember(const Json& line, const std::string& text);
@@ -62,8 +62,9 @@ class MetricsFile {
   std::string text_;
   std::map<int64_t, size_t> end_of_step_;
   std::vector<double> losses_;
-  std::optional<int64_t> best_step_;
-  double best_loss_ = INFINITY;
+  double loss_sum_ = 0;
+  double accuracy_sum_ = 0;
+  std::map<int64_t, Json> evaluations_;
 };
 
 /// What a run that goes on after `step` keeps of its metrics: the checkpoint's copy up to that

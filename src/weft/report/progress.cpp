@@ -12,10 +12,21 @@ constexpr int bar_width = 20;
 
 }  // namespace
 
-TrainingProgress::TrainingProgress(int64_t first_step, int64_t updates)
-    : first_step_(first_step),
-      updates_(updates),
-      activity_(fmt::format("working on step {}/{}", first_step, updates)) {}
+TrainingProgress::TrainingProgress(int64_t first_step, int64_t updates,
+                                   std::optional<int64_t> steps_per_line)
+    : first_step_(first_step), updates_(updates), steps_per_line_(steps_per_line) {
+  // In a file, an activity would fill the gaps between the lines that were asked for.
+  if (log::is_terminal() || !steps_per_line) {
+    activity_.emplace(fmt::format("working on step {}/{}", first_step, updates));
+  }
+}
+
+bool TrainingProgress::gets_line(int64_t step) const {
+  if (step == first_step_ || step == updates_) return true;
+  if (steps_per_line_) return step % *steps_per_line_ == 0;
+  return step * 10 / updates_ != (step - 1) * 10 / updates_ ||
+         (!log::is_terminal() && since_line_.seconds() >= 1);
+}
 
 std::string TrainingProgress::position(int64_t step) const {
   return fmt::format("{:>{}}/{}", step, fmt::formatted_size("{}", updates_), updates_);
@@ -30,22 +41,20 @@ void TrainingProgress::add(const UpdateMetrics& update) {
       fmt::format("{} tokens/s", format_count(std::llround(recent_tokens_ / recent_seconds_)));
   if (update.step < updates_) pace += fmt::format("  {} left", format_duration(seconds_left));
 
-  const bool terminal = log::is_terminal();
-  const bool milestone = update.step == first_step_ ||
-                         update.step * 10 / updates_ != (update.step - 1) * 10 / updates_;
-  if (milestone || (!terminal && since_line_.seconds() >= 1)) {
+  if (gets_line(update.step)) {
     log::info("step {}  loss {:.4f}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
               update.loss, update.grad_norm, update.learning_rate, pace);
     since_line_.lap();
   }
-  if (!terminal) {
-    activity_.update(fmt::format("working on step {}/{}", update.step + 1, updates_));
+  if (!activity_) return;
+  if (!log::is_terminal()) {
+    activity_->update(fmt::format("working on step {}/{}", update.step + 1, updates_));
     return;
   }
   const std::string text =
       fmt::format("{}  loss {:.4f}  {}", position(update.step), update.loss, pace);
   const int width = std::clamp<int>(log::terminal_width() - 2 - std::ssize(text), 0, bar_width);
-  activity_.update(log::bar(static_cast<double>(update.step) / updates_, width) + ' ' + text);
+  activity_->update(log::bar(static_cast<double>(update.step) / updates_, width) + ' ' + text);
 }
 
 void summarize(std::string_view label, std::string_view text) {

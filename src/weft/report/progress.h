@@ -10,7 +10,8 @@ namespace weft {
 /// plain lines, at least for each tenth and at most one a second in between.
 class TrainingProgress {
  public:
-  TrainingProgress(int64_t first_step, int64_t updates);
+  /// With `steps_per_line`, there are lines for its multiples, the first and the last alone.
+  TrainingProgress(int64_t first_step, int64_t updates, std::optional<int64_t> steps_per_line);
 
   void add(const UpdateMetrics& update);
 
@@ -19,15 +20,17 @@ class TrainingProgress {
 
  private:
   std::string position(int64_t step) const;
+  bool gets_line(int64_t step) const;
 
   int64_t first_step_;
   int64_t updates_;
+  std::optional<int64_t> steps_per_line_;
   // Sums that forget, so that the estimates follow the machine.
   double recent_updates_ = 0;
   double recent_tokens_ = 0;
   double recent_seconds_ = 0;
   Stopwatch since_line_;
-  log::Activity activity_;
+  std::optional<log::Activity> activity_;
 };
 
 /// A line of the start-up summary.

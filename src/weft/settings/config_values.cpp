@@ -5,11 +5,13 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/settings/entries.h"
 
 namespace weft {
 namespace {
 
-constexpr const char* config_pairs = "pairs such as rope_theta=1e6,sliding_window=null";
+constexpr const char* config_pairs =
+    "pairs of a name and a value, such as rope_theta=1e6,sliding_window=null";
 
 /// Flags and YAML give every value as text.
 Json typed(Json value) {
@@ -23,7 +25,9 @@ Json typed(Json value) {
   if (word == "none") return nullptr;
   if (Json parsed = Json::parse(text, nullptr, false); !parsed.is_discarded()) return parsed;
   if (text.starts_with('{') || text.starts_with('[')) {
-    reject("JSON inside brackets, with names in double quotes");
+    const std::optional<Json> nested = parse_yaml_value(text);
+    if (!nested || !nested->is_structured()) reject("JSON or YAML inside brackets");
+    return typed(*nested);
   }
   double number = NAN;  // JSON has no 1. or .5
   const char* end = text.data() + text.size();
@@ -54,6 +58,7 @@ ConfigFields parse_config_fields(const Json& value) {
     return {typed(value)};
   }
   ConfigFields fields;
+  if (value.is_string() && typed(value).is_null()) return fields;
   for (const Json& pairs : value) {
     if (!pairs.is_string()) reject(config_pairs);
     for (const std::string& pair : outer_parts(pairs)) {

@@ -4,13 +4,16 @@
 
 // Model
 WEFT_SETTING(std::string, model, "", .commands = everywhere, .decides_maths = true,
-  .is_path = true, .aliases = {"model_name_or_path"},
+  .is_path = true, .aliases = {"model_name_or_path", "model_huggingface_repo_id"},
   .help = "Hub id, folder, checkpoint or `.easy` file; a bare config.json trains from scratch")
 WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .decides_maths = true,
   .belongs_to = "model", .shown_default = "main", .help = "the Hub branch, tag or commit; for a `.easy` file, of `base_model`")
 WEFT_SETTING(std::string, base_model, "", .commands = everywhere, .decides_maths = true,
   .is_path = true, .belongs_to = "model",
   .help = "Hub id, folder or config.json that gives a `.easy` file its config and tokenizer")
+WEFT_SETTING(std::string, checkpoint_path, "", .commands = everywhere, .is_path = true,
+  .aliases = {"ckpt_path"}, .belongs_to = "model",
+  .help = "the weights to start from; sets `model`, which for a `.easy` file becomes `base_model`")
 WEFT_SETTING(std::optional<bool>, interleaved_rotary, {}, .commands = everywhere,
   .decides_maths = true, .belongs_to = "model", .shown_default = "auto",
   .help = "true for a `.easy` file from before 2023-10-30, whose q and k are interleaved")
@@ -24,7 +27,7 @@ WEFT_SETTING(std::string, tokenizer_revision, "", .commands = everywhere, .decid
   .help = "the Hub branch, tag or commit of `tokenizer`")
 WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .decides_maths = true,
   .is_path = true, .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
-  .help = "a Jinja file, or chatml; the output carries it")
+  .help = "a Jinja file, Jinja text, or chatml; the output carries it")
 WEFT_SETTING(std::string, chat_template_time, "", .commands = with_data | in_generate,
   .decides_maths = true, .shown_default = "the run's first day",
   .help = "what a template's `strftime_now` gives, such as 2025-07-26 or 2025-07-26T09:30:00")
@@ -52,9 +55,10 @@ WEFT_SETTING(std::string, dataset_test_split, "", .commands = with_loss,
   .shown_default = "for `eval_dataset` test, else validation",
   .help = "the split to evaluate on, of `eval_dataset` or else of `dataset`")
 WEFT_SETTING(Names, eval_dataset, {}, .commands = with_loss, .is_path = true,
-  .help = "sources that `eval` reads in place of `dataset`, and `train` evaluates on at the end")
+  .help = "sources that `eval` reads in place of `dataset`, and `train` evaluates on")
 WEFT_SETTING(double, eval_split, 0, .commands = with_data, .decides_maths = true, .minimum = 0,
-  .maximum = 1e15, .help = "examples of `dataset` to hold out for evaluation; below 1, a fraction")
+  .maximum = 1e15, .aliases = {"test_split_size"},
+  .help = "examples of `dataset` to hold out for evaluation; below 1, a fraction")
 WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .decides_maths = true,
   .shown_default = "detected",
   .help = "the file's names for weft's columns, such as prompt=question,completion=answer")
@@ -80,6 +84,8 @@ WEFT_SETTING(bool, packing, false, .commands = with_data, .decides_maths = true,
   .help = "a row is a `max_length` bin of whole examples, which do not see each other")
 WEFT_SETTING(bool, assistant_only_loss, true, .commands = with_data, .decides_maths = true,
   .help = "false also trains on prompts and on the other turns of a chat")
+WEFT_SETTING(std::optional<bool>, completion_only_loss, {}, .commands = with_data,
+  .stands_for = "assistant_only_loss", .help = "sets `assistant_only_loss`; of the two, true wins")
 WEFT_SETTING(bool, shuffle, true, .commands = in_train, .decides_maths = true,
   .help = "take the rows in a new order each epoch")
 WEFT_SETTING(int64_t, seed, 42, .commands = with_model, .decides_maths = true, .minimum = 0,
@@ -102,24 +108,36 @@ WEFT_SETTING(std::optional<int64_t>, max_steps, {}, .commands = in_train, .decid
 
 // Optimizer
 WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .decides_maths = true,
-  .choices = {"adamw", "lion", "adafactor", "adamw_torch", "adamw_torch_fused"},
-  .aliases = {"optim"}, .help = "the last two are names of the one AdamW")
+  .choices = {"adamw", "lion", "adafactor"},
+  .spellings = {{"adamw", "adamw_torch adamw_torch_fused adamw_torch_xla adamw_torch_npu_fused "
+                          "adamw_apex_fused adamw_hf paged_adamw_32bit adamw_8bit adamw_bnb_8bit "
+                          "paged_adamw_8bit adamw_torch_8bit adamw_torch_4bit"},
+                {"lion", "lion_32bit paged_lion_32bit lion_8bit paged_lion_8bit"}},
+  .aliases = {"optim"}, .help = "transformers' names, such as adamw_torch_fused, work too")
 WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train, .decides_maths = true,
   .minimum = 0, .shown_default = "2e-5; from scratch 6e-4", .help = "the highest rate")
 WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .decides_maths = true,
   .minimum = 0, .help = "the rate that the schedule decays to")
 WEFT_SETTING(std::string, scheduler, "linear", .commands = in_train, .decides_maths = true,
-  .choices = {"linear", "cosine", "constant"}, .aliases = {"lr_scheduler_type"},
-  .help = "what follows the warm-up")
+  .choices = {"linear", "cosine", "constant", "wsd"},
+  .spellings = {{"linear", "warm_up_linear"}, {"cosine", "warm_up_cosine cosine_with_min_lr"},
+                {"constant", "none constant_with_warmup"}, {"wsd", "warmup_stable_decay"}},
+  .aliases = {"lr_scheduler_type"},
+  .help = "what follows the warm-up; transformers' and EasyDeL's names work too")
 WEFT_SETTING(double, warmup_steps, 0, .commands = in_train, .decides_maths = true,
   .minimum = 0, .maximum = 1e15, .help = "updates of warm-up; below 1, a fraction of all updates")
 WEFT_SETTING(std::optional<double>, warmup_ratio, {}, .commands = in_train,
   .minimum = 0, .below = 1, .stands_for = "warmup_steps",
   .help = "sets `warmup_steps` to a fraction")
+WEFT_SETTING(std::optional<double>, decay_steps, {}, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .maximum = 1e15, .shown_default = "0.1",
+  .help = "the last updates of wsd, in which the rate decays; below 1, a fraction of all updates")
+WEFT_SETTING(ConfigFields, lr_scheduler_kwargs, {}, .commands = in_train, .decides_maths = true,
+  .help = "transformers' options of the schedule, such as min_lr_rate=0.1 or decay_type=linear")
 WEFT_SETTING(double, weight_decay, 0, .commands = in_train, .decides_maths = true, .minimum = 0,
   .help = "none on norms and biases")
 WEFT_SETTING(double, max_grad_norm, 1, .commands = in_train, .decides_maths = true, .minimum = 0,
-  .help = "0 turns clipping off")
+  .spellings = {{"0", "none null"}}, .help = "0 or null turns clipping off")
 WEFT_SETTING(double, adam_beta1, 0.9, .commands = in_train, .decides_maths = true,
   .minimum = 0, .below = 1, .help = "decay of the gradient's mean")
 WEFT_SETTING(double, adam_beta2, 0.999, .commands = in_train, .decides_maths = true,
@@ -143,18 +161,30 @@ WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_l
 
 // Computation
 WEFT_SETTING(std::string, device, "auto", .commands = with_model, .choices = {"auto", "cpu"},
-  .aliases = {"backend"}, .help = "where to compute")
+  .spellings = {{"auto", "none"}}, .aliases = {"backend"}, .help = "where to compute")
 WEFT_SETTING(std::string, dtype, "auto", .commands = with_model | saving, .decides_maths = true,
-  .choices = {"auto", "float32", "bfloat16"},
+  .choices = {"auto", "float32", "bfloat16"}, .spellings = float_spellings(),
   .help = "the type of the products; auto is bfloat16 where the CPU multiplies it natively. For `export`, the same as `save_dtype`")
 WEFT_SETTING(std::optional<bool>, bf16, {}, .commands = with_model | saving, .stands_for = "dtype",
   .help = "sets `dtype` to bfloat16, or if false to float32")
+WEFT_SETTING(std::string, torch_dtype, "", .commands = with_model,
+  .choices = {"auto", "float32", "bfloat16", "float16"}, .spellings = float_spellings(),
+  .stands_for = "dtype", .help = "sets `dtype`, unless that or `bf16` is given")
 WEFT_SETTING(std::string, param_dtype, "float32", .commands = in_train, .decides_maths = true,
-  .choices = {"float32", "bfloat16"},
+  .choices = {"float32", "bfloat16"}, .spellings = float_spellings(),
   .help = "the type that weights are kept in; bfloat16 rounds each update stochastically")
 WEFT_SETTING(std::string, attn_mechanism, "auto", .commands = with_model,
   .choices = {"auto", "flash", "ring", "vanilla"},
+  .spellings = {{"auto", "none sdpa flex_attention"},
+                {"flash", "splash cudnn flash_attention_2 flash_attention_3 flash_attention_4 "
+                          "kernels-community/flash-attn kernels-community/flash-attn2 "
+                          "kernels-community/flash-attn3 kernels-community/vllm-flash-attn3"},
+                {"ring", "local_ring wise_ring"}, {"vanilla", "normal sharded_vanilla eager"}},
+  .aliases = {"attn_implementation"},
   .help = "flash works block by block, ring also passes keys along sp, vanilla holds all scores")
+WEFT_SETTING(std::optional<bool>, use_flash_attention, {}, .commands = with_model,
+  .aliases = {"use_flash_attention_2"}, .stands_for = "attn_mechanism",
+  .help = "sets `attn_mechanism` to flash; false leaves it as it is")
 WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
   .help = "most rows that a process holds at once; auto aims at 2048 tokens")
@@ -175,8 +205,6 @@ WEFT_SETTING(PartitionRules, partition_rules, {}, .commands = with_loss,
 WEFT_SETTING(PartitionRules, custom_rule, {}, .commands = with_loss,
   .stands_for = "partition_rules",
   .help = "`partition_rules` for which EasyDeL's names, and so its order of dimensions, come first")
-WEFT_SETTING(std::optional<bool>, fully_fsdp, {}, .commands = with_loss,
-  .help = "not needed: the built-in rules shard every weight")
 WEFT_SETTING(bool, print_sharding, false, .commands = with_loss,
   .help = "list each weight with its rule and its piece")
 
@@ -201,22 +229,49 @@ WEFT_SETTING(bool, prepare_only, false, .commands = with_loss,
 WEFT_SETTING(std::string, output_dir, "", .commands = saving, .is_path = true,
   .aliases = {"save_dir"}, .shown_default = "runs/<run_name>",
   .help = "where the model and its metrics go")
-WEFT_SETTING(std::string, run_name, "", .commands = in_train,
+WEFT_SETTING(std::string, run_name, "", .commands = in_train, .aliases = {"model_name"},
   .shown_default = "the model's name and a hash of the settings", .help = "names the run")
 WEFT_SETTING(bool, overwrite_output_dir, false, .commands = saving,
   .help = "replace a model in `output_dir`; a run there that has finished or differs starts afresh")
 WEFT_SETTING(std::string, save_dtype, "auto", .commands = saving,
-  .choices = {"auto", "float32", "bfloat16", "float16"},
+  .choices = {"auto", "float32", "bfloat16", "float16"}, .spellings = float_spellings(),
   .help = "the type of the final model or the export; auto is the source's")
 WEFT_SETTING(ByteSize, max_shard_size, ByteSize{5'000'000'000}, .commands = saving,
   .shown_default = "5GB", .help = "the most that a file of weights holds, unless it is one tensor")
+WEFT_SETTING(std::optional<double>, logging_steps, {}, .commands = in_train,
+  .minimum = 1e-9, .maximum = 1e15, .spellings = {{"auto", "0"}}, .shown_default = "auto",
+  .help = "updates between lines of progress, or a fraction of all; metrics.jsonl has every update")
 WEFT_SETTING(bool, json, false, .commands = in_data,
   .help = "print each example's input_ids and labels as a line of JSON")
 
+// Evaluation
+WEFT_SETTING(std::optional<bool>, do_eval, {}, .commands = in_train,
+  .shown_default = "if there is data for it",
+  .help = "evaluate at the end; with no other data for it, on the test split of `dataset`")
+WEFT_SETTING(std::string, eval_strategy, "auto", .commands = in_train,
+  .choices = {"auto", "steps", "epoch", "no"}, .spellings = {{"no", "false"}},
+  .aliases = {"evaluation_strategy"},
+  .help = "when else to evaluate; auto is steps if `eval_steps` is given; no is never, unless `do_eval`")
+WEFT_SETTING(std::optional<double>, eval_steps, {}, .commands = in_train,
+  .minimum = 1e-9, .maximum = 1e15, .spellings = {{"auto", "0"}},
+  .shown_default = "for steps `logging_steps`, else 500",
+  .help = "updates between evaluations; below 1, a fraction of all updates")
+WEFT_SETTING(bool, eval_on_start, false, .commands = in_train,
+  .help = "also evaluate before the first update, as step 0")
+WEFT_SETTING(std::string, metric_for_best_model, "loss", .commands = in_train,
+  .choices = {"loss", "perplexity", "accuracy"},
+  .spellings = {{"loss", "eval_loss none"}, {"perplexity", "eval_perplexity"},
+                {"accuracy", "eval_accuracy mean_token_accuracy eval_mean_token_accuracy"}},
+  .help = "what makes an evaluation the best, whose checkpoint is kept")
+WEFT_SETTING(std::optional<bool>, greater_is_better, {}, .commands = in_train,
+  .shown_default = "for accuracy", .help = "whether the best has the most of that")
+WEFT_SETTING(bool, load_best_model_at_end, false, .commands = in_train,
+  .help = "the final model has the weights of the best evaluation, and not the last ones")
+
 // Checkpoints
 WEFT_SETTING(std::string, save_strategy, "steps", .commands = in_train,
-  .choices = {"steps", "epoch", "no"},
-  .help = "epoch also saves after each; no saves a checkpoint only when the run is stopped")
+  .choices = {"steps", "epoch", "best", "no"}, .spellings = {{"no", "false"}},
+  .help = "epoch also saves after each, best only at the best evaluation and the end; no saves a checkpoint only when the run is stopped")
 WEFT_SETTING(std::optional<double>, save_steps, {}, .commands = in_train,
   .minimum = 1e-9, .maximum = 1e15, .shown_default = "by time",
   .help = "updates between checkpoints; below 1, a fraction of all updates")
@@ -224,7 +279,8 @@ WEFT_SETTING(std::optional<Duration>, save_interval, {}, .commands = in_train,
   .minimum = 1, .maximum = 1e9, .shown_default = "30min, unless saving by steps or epochs",
   .help = "time between checkpoints")
 WEFT_SETTING(int64_t, save_total_limit, 2, .commands = in_train, .minimum = 0, .maximum = 1e9,
-  .help = "the newest checkpoints to keep, beside the best one; 0 keeps all")
+  .spellings = {{"0", "none null"}},
+  .help = "the newest checkpoints to keep, beside the best one; 0 or null keeps all")
 WEFT_SETTING(bool, save_optimizer_state, true, .commands = in_train,
   .help = "false makes a checkpoint a third of the size, and a resume start the optimizer afresh")
 WEFT_SETTING(std::optional<bool>, save_only_model, {}, .commands = in_train,

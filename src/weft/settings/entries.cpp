@@ -6,21 +6,25 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/settings/foreign_keys.h"
 #include "weft/settings/settings_text.h"
 
 namespace weft {
 namespace {
 
-const SettingInfo& setting_named(std::string_view spelling, std::string_view where,
-                                 std::string_view dashes) {
-  std::string name(spelling);
+/// Without its value.
+Entry entry_named(std::string name, const std::string& where, std::string_view dashes) {
   std::ranges::replace(name, '-', '_');
-  if (const SettingInfo* info = find_setting(name)) return *info;
+  const SettingInfo* setting = find_setting(name);
+  if (setting != nullptr) return {setting, name, where};
+  const Names foreign = foreign_keys();
+  if (std::ranges::count(foreign, name) > 0) return {nullptr, name, where};
   Names known;
   for (const SettingInfo& info : all_settings()) {
     known.push_back(info.key);
     known.insert(known.end(), info.aliases.begin(), info.aliases.end());
   }
+  known.insert(known.end(), foreign.begin(), foreign.end());
   reject("{} is not a setting. The nearest is {}{}; --help lists them all.", where, dashes,
          *nearest(name, known));
 }
@@ -36,8 +40,8 @@ bool is_yaml_name(const std::string& argument) {
   return name.ends_with(".yaml") || name.ends_with(".yml");
 }
 
-/// A partition rule's axes lie deepest. What is deeper still stays empty, and its setting refuses
-/// it.
+/// The lists in a rotary scaling for each kind of layer lie deepest. What is deeper still stays
+/// empty, so that an alias of itself ends.
 Json to_strings(const YAML::Node& node, int levels = 4) {
   if (node.IsScalar()) return node.Scalar();
   if (node.IsNull()) return nullptr;
@@ -68,8 +72,13 @@ CommandLine parse_command_line(std::span<const std::string> arguments, Names pos
   for (size_t next = 0; next < arguments.size();) {
     const std::string& argument = arguments[next++];
     if (!positional.empty() && !argument.starts_with('-') && !is_yaml_name(argument)) {
-      line.flags.push_back({find_setting(positional.front()), excerpt(argument), argument});
+      const std::string& key = positional.front();
+      line.flags.push_back({find_setting(key), key, excerpt(argument), argument});
       positional.erase(positional.begin());
+      continue;
+    }
+    if (argument == "--config" && next < arguments.size() && !line.file) {  // as TRL names its file
+      line.file = arguments[next++];
       continue;
     }
     if (!is_flag(argument)) {
@@ -82,24 +91,25 @@ CommandLine parse_command_line(std::span<const std::string> arguments, Names pos
     }
     const size_t sign = argument.find('=');
     const std::string flag = argument.substr(0, sign);
-    const SettingInfo& info = setting_named(std::string_view(flag).substr(2), flag, "--");
+    Entry& entry = line.flags.emplace_back(entry_named(flag.substr(2), flag, "--"));
+    const bool is_switch = entry.info == nullptr || entry.info->is_switch;
+    const bool is_list = entry.info == nullptr || entry.info->is_list;
     const auto value_follows = [&] { return next < arguments.size() && !is_flag(arguments[next]); };
-    Json value;
+    Json& value = entry.value;
     if (sign != std::string::npos) {
       value = argument.substr(sign + 1);
-    } else if (value_follows() && !(info.is_switch && is_yaml_name(arguments[next]))) {
+    } else if (value_follows() && !(is_switch && is_yaml_name(arguments[next]))) {
       value = arguments[next++];
-    } else if (info.is_switch) {
+    } else if (is_switch) {
       value = "true";
     } else {
-      reject("{} needs a value: {}.", flag, info.help);
+      reject("{} needs a value: {}.", flag, entry.info->help);
     }
     // The shell turns data/*.jsonl into several arguments.
-    while (info.is_list && value_follows() && !is_yaml_name(arguments[next])) {
+    while (is_list && value_follows() && !is_yaml_name(arguments[next])) {
       if (value.is_string()) value = Json::array({value});
       value.push_back(arguments[next++]);
     }
-    line.flags.push_back({&info, flag, value});
   }
   return line;
 }
@@ -122,7 +132,7 @@ std::vector<Entry> parse_yaml_file(const Path& path) {
       const std::string& key = item.first.Scalar();
       const std::string where =
           fmt::format("{}, line {}: {}", path.string(), item.first.Mark().line + 1, excerpt(key));
-      entries.push_back({&setting_named(key, where, ""), where, to_strings(item.second)});
+      entries.emplace_back(entry_named(key, where, "")).value = to_strings(item.second);
     }
   }
   return entries;

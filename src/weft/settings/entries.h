@@ -6,9 +6,10 @@ namespace weft {
 
 /// A key and its value as the user wrote them.
 struct Entry {
-  const SettingInfo* info;
-  std::string where;  ///< such as `chat.yaml, line 3: "seed"` or `--seed`
-  Json value;         ///< a string, lists or objects of strings, or null
+  const SettingInfo* info;  ///< null for a foreign key
+  std::string key;          ///< with underscores for dashes
+  std::string where;        ///< such as `chat.yaml, line 3: "seed"` or `--seed`
+  Json value;               ///< a string, lists or objects of strings, or null
 };
 
 struct CommandLine {

@@ -26,6 +26,11 @@ constexpr unsigned with_model = with_loss | in_generate;
 constexpr unsigned saving = in_train | bit(Command::export_model);
 constexpr unsigned everywhere = with_data | in_generate | saving;
 
+Mapping float_spellings() {
+  return {{"float32", "fp32 torch.float32 jnp.float32"},
+          {"bfloat16", "bf16 torch.bfloat16 jnp.bfloat16"}};
+}
+
 /// Empty for a list or an object, which no keyword or number then matches.
 std::string as_word(const Json& value) {
   return value.is_string() ? lower_case(value.get<std::string>()) : "";
@@ -257,6 +262,18 @@ SettingInfo declare(const char* key, Value Settings::* field, SettingInfo info) 
 }
 
 }  // namespace
+
+bool is_among(std::string_view word, std::string_view words) {
+  return std::ranges::any_of(std::views::split(words, ' '),
+                             [&](const auto& each) { return std::ranges::equal(each, word); });
+}
+
+Json SettingInfo::respell(const Json& value) const {
+  for (const auto& [meant, words] : spellings) {
+    if (is_among(value.is_null() ? "null" : as_word(value), words)) return meant;
+  }
+  return value;
+}
 
 const std::vector<SettingInfo>& all_settings() {
   static const std::vector<SettingInfo> settings{

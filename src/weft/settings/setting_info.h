@@ -18,6 +18,7 @@ struct SettingInfo {
   double maximum = std::numeric_limits<double>::infinity();
   double below = std::numeric_limits<double>::infinity();
   Names choices;
+  Mapping spellings;  ///< for a value, other tools' words for it, with spaces between them
   Names aliases;
   std::string stands_for;     ///< the setting that this one is another way to give
   std::string belongs_to;     ///< a flag for that setting voids the file's value of this one
@@ -34,6 +35,9 @@ struct SettingInfo {
   /// Null where the setting has no value.
   std::function<Json(const Settings&)> get;
 
+  /// The value that one of the `spellings` stands for; any other stays as it is.
+  Json respell(const Json& value) const;
+
   bool used_by(Command command) const { return (commands >> static_cast<int>(command) & 1U) != 0; }
 };
 
@@ -41,5 +45,8 @@ const std::vector<SettingInfo>& all_settings();
 
 /// By key or alias; null if there is none.
 const SettingInfo* find_setting(std::string_view name);
+
+/// Whether `word` is among the `words`, which have spaces between them.
+bool is_among(std::string_view word, std::string_view words);
 
 }  // namespace weft

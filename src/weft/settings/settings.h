@@ -83,6 +83,9 @@ std::string settings_help(Command command);
 /// The table in docs/settings.md.
 std::string settings_markdown();
 
+/// Whether a `chat_template` is the template itself, and not its file's name.
+bool is_template_text(std::string_view value);
+
 std::string_view name_of(Command command);
 
 /// Whether it can run on several ranks.

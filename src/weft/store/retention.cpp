@@ -44,7 +44,7 @@ bool Retention::holds_input(const Path& folder) const {
 std::vector<Checkpoint> Retention::removable_in(const Path& folder) const {
   std::vector<Checkpoint> removable;
   for (const auto& [path, step] : checkpoints_in(folder)) {
-    if (step == best_step || fs::is_symlink(path) || holds_input(path)) continue;
+    if (std::ranges::count(steps, step) > 0 || fs::is_symlink(path) || holds_input(path)) continue;
     try {
       removable.push_back(Checkpoint::open(path));
     } catch (const InputError&) {

@@ -6,9 +6,9 @@ namespace weft {
 
 /// Which of a folder's checkpoints stay.
 struct Retention {
-  int64_t limit;             ///< the newest so many; 0 is all
-  std::vector<Path> inputs;  ///< and those that hold one of these
-  std::optional<int64_t> best_step;
+  int64_t limit;               ///< the newest so many; 0 is all
+  std::vector<Path> inputs;    ///< and those that hold one of these
+  std::vector<int64_t> steps;  ///< and these
 
   bool holds_input(const Path& folder) const;
 

@@ -30,9 +30,8 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   const Settings before = settings_from_json(saved.settings);
   const Settings after = settings_from_json(now.settings);
   for (const SettingInfo& info : all_settings()) {
-    if (!info.decides_maths || counts_in_sum(info.key) || info.get(before) == info.get(after)) {
-      continue;
-    }
+    if (!info.decides_maths || counts_in_sum(info.key)) continue;
+    if (are_equal_in_any_order(info.get(before), info.get(after))) continue;
     // Inputs count by their content, wherever they lie and however they were read.
     if (info.used_by(Command::data) && !data_differs) continue;
     if (info.key == "dtype" && dtype_is_auto) continue;

@@ -59,8 +59,8 @@ void warn_of_idle_settings(const DataInput& data, const Settings& settings, Comm
   if (!settings.columns.empty() && !any_source(data, is_renamed)) {
     log::warn("columns has no effect, because no file has a column that it names.");
   }
-  if (settings.max_eval_samples && command == Command::train && !has_own_eval(settings)) {
-    log::warn("max_eval_samples has no effect without eval_dataset or eval_split.");
+  if (settings.max_eval_samples && command == Command::train && data.eval.examples.size() == 0) {
+    log::warn("max_eval_samples has no effect, because the run does not evaluate.");
   }
   const std::string& time = settings.chat_template_time;
   if (!time.empty() && time != resolve_template_time({}) &&
@@ -98,8 +98,7 @@ class Loader {
   /// `dataset`, less what `eval_split` holds out into `held`.
   Split read_train(std::optional<int64_t> max_rows, Split& held) {
     const std::string& split_name = settings_.dataset_train_split;
-    const std::vector<Found> found =
-        find(settings_.dataset, {split_name.empty() ? "train" : split_name});
+    const std::vector<Found> found = find(settings_.dataset, train_split());
     if (!split_name.empty() && split_name != "train") require_splits(found, "dataset_train_split");
     Split split = settings_.dataset_weights.size() > 1 ? read_apart(found, max_rows)
                                                        : read_together(found, max_rows);
@@ -118,8 +117,8 @@ class Loader {
   Split read_eval() {
     const std::string& name = settings_.dataset_test_split;
     const bool is_apart = !settings_.eval_dataset.empty();
-    const std::vector<Found> found = find(is_apart ? settings_.eval_dataset : settings_.dataset,
-                                          name.empty() ? Names{"test", "validation"} : Names{name});
+    const std::vector<Found> found =
+        find(is_apart ? settings_.eval_dataset : settings_.dataset, test_splits());
     for (const Found& each : found) {
       // Or the run would be evaluated on what it is trained on.
       if (!is_apart) require_splits({&each, 1}, "dataset_test_split");
@@ -128,9 +127,37 @@ class Loader {
     return read_together(found, settings_.max_eval_samples);
   }
 
+  /// Before the training data take their time.
+  void require_test_split() {
+    find(settings_.dataset, train_split());
+    std::string fault;
+    try {
+      for (const Found& each : find(settings_.dataset, test_splits())) {
+        if (each.source.split.empty()) fault = each.name + " has no splits.";
+      }
+    } catch (const InputError& error) {
+      fault = error.what();
+    }
+    if (fault.empty()) return;
+    reject("the settings ask for evaluation, and there is no data for it: {}
+               Pass-- eval_dataset or
+               "
+               "--eval_split, or turn it off by --do_eval false.",
+           fault);
+  }
+
   bool has_configs() const { return has_configs_; }
 
  private:
+  Names train_split() const {
+    return {settings_.dataset_train_split.empty() ? "train" : settings_.dataset_train_split};
+  }
+
+  Names test_splits() const {
+    const std::string& name = settings_.dataset_test_split;
+    return name.empty() ? Names{"test", "validation"} : Names{name};
+  }
+
   std::vector<Found> find(Names& names, const Names& splits) {
     std::vector<Found> found;
     for (std::string& name : names) {
@@ -240,6 +267,10 @@ DataInput::DataInput(Settings& settings, const ModelInput& model, Command comman
   const bool only_evaluates = command == Command::eval;
   check_data_settings(settings, !only_evaluates || settings.eval_dataset.empty());
   Loader loader(settings, model);
+  const bool evaluates = command == Command::train
+                             ? settings.do_eval.value_or(has_own_eval(settings))
+                             : only_evaluates && has_own_eval(settings);
+  if (evaluates && !has_own_eval(settings)) loader.require_test_split();
   if (only_evaluates && !has_own_eval(settings)) {
     const auto rows = std::min(settings.max_train_samples.value_or(INT64_MAX),
                                settings.max_eval_samples.value_or(INT64_MAX));
@@ -247,9 +278,8 @@ DataInput::DataInput(Settings& settings, const ModelInput& model, Command comman
   } else if (!only_evaluates || settings.eval_split > 0) {
     train = loader.read_train(settings.max_train_samples, eval);
   }
-  if (command != Command::data && has_own_eval(settings) && settings.eval_split == 0) {
-    eval = loader.read_eval();
-  }
+  if (evaluates && settings.eval_split == 0) eval = loader.read_eval();
+  if (command == Command::train && !evaluates) eval = {};
   warn_of_shared_files(*this, settings);
   warn_of_idle_settings(*this, settings, command, loader.has_configs());
   settings.chat_template_time =

@@ -12,6 +12,11 @@
 namespace weft {
 
 Evaluation evaluate(Decoder& decoder, const Job& job) {
+  return *evaluate_unless([] { return false; }, decoder, job);
+}
+
+std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stopped, Decoder& decoder,
+                                          const Job& job) {
   Rows rows(job.eval.rows());
   std::iota(rows.begin(), rows.end(), 0);
   const Place& place = decoder.mesh().place();
@@ -22,6 +27,7 @@ Evaluation evaluate(Decoder& decoder, const Job& job) {
   const Stopwatch stopwatch;
   NextTokenLoss loss(decoder, pass_options(job.settings, decoder.architecture()), share.targets);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
+    if (index > 0 && is_stopped()) return std::nullopt;
     loss.evaluate(make_batch(job.eval, share.micro_batches[index], place));
     const double done = static_cast<double>(index + 1) / share.micro_batches.size();
     activity.update(fmt::format("evaluating {}{:.0f}%  {} left",
@@ -29,10 +35,10 @@ Evaluation evaluate(Decoder& decoder, const Job& job) {
                                 format_duration(stopwatch.seconds() * (1 - done) / done)));
   }
   const Score score = loss.total();
-  return {.loss = score.loss.item<double>(),
-          .perplexity = std::exp(score.cross_entropy.item<double>()),
-          .accuracy = score.accuracy.item<double>(),
-          .tokens = share.targets};
+  return Evaluation{.loss = score.loss.item<double>(),
+                    .perplexity = std::exp(score.cross_entropy.item<double>()),
+                    .accuracy = score.accuracy.item<double>(),
+                    .tokens = share.targets};
 }
 
 }  // namespace weft

@@ -25,7 +25,10 @@ constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"fl
 
 void add_template(ModelText::Source& text, const std::string& name) {
   text.template_name = name;
-  if (name == "chatml" && !std::filesystem::is_regular_file(name)) {
+  if (is_template_text(name)) {
+    text.template_name = "chat_template";
+    text.template_source = name;
+  } else if (name == "chatml" && !std::filesystem::is_regular_file(name)) {
     text.template_source = chatml_template;
     text.new_special_tokens.insert(text.new_special_tokens.end(), {"<|im_start|>", "<|im_end|>"});
   } else if (std::filesystem::exists(name)) {

@@ -1,3 +1,6 @@
+// An evaluation comes before its step's checkpoint. Where a stop comes first, the checkpoint lacks
+// it, and the next launch makes it up. So however a run is broken, it has each line once.
+
 #include "weft/train/loop.h"
 
 #include <ATen/ops/tensor.h>
@@ -12,7 +15,7 @@
 namespace weft {
 namespace {
 
-/// What any one rank may want of all, after an update.
+/// What any one rank may want of all, between two tasks.
 struct Wishes {
   bool signalled;
   bool out_of_time;
@@ -24,6 +27,10 @@ struct Wishes {
     return {all[0].item<bool>(), all[1].item<bool>(), all[2].item<bool>()};
   }
 };
+
+int64_t of_first_rank(int64_t value, const Mesh& mesh) {
+  return mesh.stack(at::tensor(value, at::kLong))[0].item<int64_t>();
+}
 
 class Training {
  public:
@@ -47,7 +54,11 @@ class Training {
   }
 
   Outcome run(const Stopwatch& since_launch) {
-    const std::optional<Ending> ending = make_updates(since_launch);
+    if (folder_ != nullptr && !has_made_all_updates()) {
+      supervisor_.emplace(*folder_, job_, state_, crew_.team(), since_launch);
+    }
+    const std::optional<Ending> ending = make_updates();
+    supervisor_.reset();
     if (!ending) return {};
     if (ending != Ending::finished || cadence_.saves_at_the_end()) {
       save_checkpoint(state_.progress);
@@ -57,28 +68,29 @@ class Training {
                 counted(skipped, "update"));
     }
     saver_.wait();
-    if (ending != Ending::signalled) save_model();
-    if (ending == Ending::finished && job_.eval.size() > 0) evaluate_model();
-    if (folder_ != nullptr) {
-      ending == Ending::finished ? folder_->status().finish() : folder_->status().stop();
+    if (ending == Ending::finished) {
+      finish();
+    } else {
+      if (ending == Ending::out_of_time) save_model();
+      if (folder_ != nullptr) folder_->status().stop();
     }
     return {*ending, state_.progress.step};
   }
 
  private:
-  /// Nothing where the first rank is about to end the job.
-  std::optional<Ending> make_updates(const Stopwatch& since_launch) {
+  bool has_made_all_updates() const { return state_.progress.step == state_.schedule.updates; }
+
+  /// With the evaluations and checkpoints between them. Nothing where the first rank is about to
+  /// end the job.
+  std::optional<Ending> make_updates() {
     Progress& progress = state_.progress;
-    const int64_t updates = state_.schedule.updates;
-    if (progress.step == updates) return Ending::finished;
-    std::optional<Supervisor> supervisor;
-    if (folder_ != nullptr) supervisor.emplace(*folder_, job_, state_, crew_.team(), since_launch);
-    bool owes_checkpoint = false;
+    if (!make_owed_evaluation()) return Ending::signalled;
+    if (has_made_all_updates()) return Ending::finished;
     since_save_.lap();
     while (true) {
       const Update update = updater_->next(progress, [&] { saver_.release_originals(); });
-      if (supervisor) supervisor->report(update);
-      const bool is_last = progress.step == updates;
+      if (supervisor_) supervisor_->report(update);
+      const bool is_last = has_made_all_updates();
       if (!update.metrics.was_skipped()) {
         last_good_ = progress;
       } else if (progress.step - last_good_.step >= job_.settings.max_skipped_updates ||
@@ -86,20 +98,68 @@ class Training {
         give_up();
         return std::nullopt;
       }
-      const Wishes wishes =
-          Wishes{.signalled = stop_signal() != 0,
-                 .out_of_time = supervisor && supervisor->is_out_of_time(update.metrics, saver_),
-                 .checkpoint = is_time_to_save()}
-              .of_any_rank(mesh_);
-      if (wishes.signalled && (!is_last || job_.eval.size() > 0)) return Ending::signalled;
-      if (wishes.out_of_time) return Ending::out_of_time;
+      const bool evaluates = cadence_.evaluates_at(progress);
+      if (evaluates || (is_last && job_.eval.size() > 0)) {
+        if (const auto stop = stop_before(Task::evaluation)) return stop;
+      }
+      if (evaluates && !evaluate_now()) return Ending::signalled;
       if (is_last) return Ending::finished;
-      owes_checkpoint |= wishes.checkpoint || cadence_.is_due(progress);
+      if (const auto stop = stop_before(Task::update)) return stop;
+      owes_checkpoint_ |= cadence_.saves_at(progress);
       // A skipped update has changed nothing that is worth saving.
-      if (last_good_.step == progress.step && std::exchange(owes_checkpoint, false)) {
+      if (last_good_.step == progress.step && std::exchange(owes_checkpoint_, false)) {
         save_checkpoint(progress);
       }
     }
+  }
+
+  /// Hears all ranks' wishes.
+  std::optional<Ending> stop_before(Task task) {
+    const Wishes wishes =
+        Wishes{.signalled = stop_signal() != 0,
+               .out_of_time = supervisor_ && supervisor_->has_no_time_for(task, saver_),
+               .checkpoint = is_time_to_save()}
+            .of_any_rank(mesh_);
+    owes_checkpoint_ |= wishes.checkpoint;
+    if (wishes.signalled) return Ending::signalled;
+    return wishes.out_of_time ? std::optional(Ending::out_of_time) : std::nullopt;
+  }
+
+  /// That of step 0, or one that a stop came before. False if a signal cuts it short.
+  bool make_owed_evaluation() {
+    if (!cadence_.evaluates_at(state_.progress)) return true;
+    const bool is_done =
+        folder_ != nullptr && folder_->metrics().evaluations().contains(state_.progress.step);
+    return of_first_rank(is_done, mesh_) != 0 || evaluate_now();
+  }
+
+  /// Of the weights as they are, which get a checkpoint if they are the best so far. False if a
+  /// signal cuts it short.
+  bool evaluate_now() {
+    const Stopwatch stopwatch;
+    const auto is_signalled = [&] {
+      return Wishes{.signalled = stop_signal() != 0}.of_any_rank(mesh_).signalled;
+    };
+    const std::optional<Evaluation> result = evaluate_unless(is_signalled, *decoder_, job_);
+    if (!result) return false;
+    if (supervisor_) supervisor_->note_evaluation(stopwatch.seconds());
+    updater_->restart_clock();
+    const bool is_best = folder_ != nullptr && report(*result);
+    if (cadence_.saves_the_best() && of_first_rank(is_best, mesh_) != 0) {
+      save_checkpoint(state_.progress);
+    }
+    return true;
+  }
+
+  /// On the first rank. Returns whether it is the best so far.
+  bool report(const Evaluation& result) {
+    const int64_t step = state_.progress.step;
+    const bool had_best = folder_->best().step() > 0;
+    const bool is_best = folder_->record(step, result);
+    log::info("eval loss {:.4f}  perplexity {:.4g}  accuracy {:.3f}  on {} at step {}{}",
+              result.loss, result.perplexity, result.accuracy, counted(result.tokens, "target"),
+              step, is_best && had_best ? ", the best so far" : "");
+    return is_best;
   }
 
   bool is_time_to_save() {
@@ -159,16 +219,41 @@ class Training {
                        : snapshot.stream(mesh_, 0, {});
   }
 
-  void evaluate_model() {
+  void finish() {
+    const bool takes_best = job_.settings.load_best_model_at_end;
+    if (takes_best) load_best_weights();
+    save_model();
+    if (!takes_best && job_.eval.size() > 0) evaluate_saved_model();
+    if (folder_ == nullptr) return;
+    // The last evaluation may have beaten a checkpoint that was kept as the best.
+    if (last_good_.step == state_.progress.step && job_.eval.size() > 0) folder_->prune();
+    const int64_t best = folder_->best().step();
+    if (best > 0 && (takes_best || (best < state_.progress.step && cadence_.saves_the_best()))) {
+      log::info("The best evaluation has {}. {} {}.", folder_->best().describe(),
+                takes_best ? "The model has the weights of" : "Its weights are in",
+                (folder_->path() / checkpoint_name(best)).string());
+    }
+    folder_->status().finish();
+  }
+
+  void load_best_weights() {
+    const int64_t best = of_first_rank(folder_ != nullptr ? folder_->best().step() : 0, mesh_);
+    if (best == 0)
+      log::warn("no evaluation counts as the best, so the model has the last weights.");
+    state_.contest.winner = best;
+    if (best == 0 || best == state_.progress.step) return;
+    read_checkpoint_tensors(folder_ != nullptr ? folder_->checked_best() : Path(), *decoder_,
+                            nullptr);
+  }
+
+  void evaluate_saved_model() {
     log::info("Saved the model; evaluating it.");
     const Evaluation result = evaluate(*decoder_, job_);
     if (folder_ == nullptr) return;
-    folder_->metrics().add(state_.progress.step, result);
+    report(result);
     if (!std::isfinite(result.loss)) {
       fail("the saved model's loss is {}. Try a lower --learning_rate.", result.loss);
     }
-    log::info("eval loss {:.4f}  perplexity {:.4g}  accuracy {:.3f}", result.loss,
-              result.perplexity, result.accuracy);
   }
 
   const Crew& crew_;
@@ -180,7 +265,9 @@ class Training {
   Mesh mesh_;
   Saver saver_;
   int64_t saved_step_;
+  bool owes_checkpoint_ = false;
   Stopwatch since_save_;
+  std::optional<Supervisor> supervisor_;
   std::unique_ptr<Decoder> decoder_;
   std::optional<Updater> updater_;
 };

@@ -7,6 +7,7 @@
 #include "weft/model/config_edits.h"
 #include "weft/report/progress.h"
 #include "weft/report/run_status.h"
+#include "weft/settings/schedule_plan.h"
 #include "weft/settings/setting_info.h"
 #include "weft/train/changes.h"
 #include "weft/train/final_model.h"
@@ -57,11 +58,14 @@ void summarize_resume(const Candidate& candidate) {
             fmt::format("{}, after step {} of {}", start.checkpoint,
                         format_count(state.progress.step), format_count(state.schedule.updates)));
   if (state.schedule.updates > saved.schedule.updates) {
+    const int64_t next = state.progress.step + 1;
+    const bool rises = state.schedule.rate(next) > saved.schedule.rate(next);
     summarize(
         "", fmt::format("the run is extended from {}{}", counted(saved.schedule.updates, "update"),
-                        state.schedule.decay == Decay::constant
-                            ? ""
-                            : "; the rate follows the longer schedule, and so rises again"));
+                        rises ? "; the rate follows the longer schedule, and so rises again" : ""));
+    if (const std::string advice = plateau_advice(settings, saved); rises && !advice.empty()) {
+      summarize("", advice);
+    }
   }
   if (saved.progress.optimizer_steps == 0 && candidate.updates_left() > 0) {
     log::warn("{} holds weights alone, so the optimizer starts afresh.", start.checkpoint);
@@ -123,7 +127,13 @@ class Chooser {
       Candidate complete = compare(output_, record->state);
       complete.start.is_own = true;
       complete.start.is_finished = RunStatus::has_finished(output_);
-      if (complete.updates_left() <= 0 || is_overwritten(complete)) return complete;
+      // That model is rounded, and may be of an earlier step, so it cannot stand for the last.
+      const bool needs_checkpoint = settings_.load_best_model_at_end &&
+                                    !complete.start.is_finished &&
+                                    newest_step_in(output_) == record->state.progress.step;
+      if ((complete.updates_left() <= 0 && !needs_checkpoint) || is_overwritten(complete)) {
+        return complete;
+      }
       if (newest_step_in(output_) == 0) {
         reject(
             "the run in {} has no checkpoint to extend it from.\nPass that folder as --model, with "
@@ -151,8 +161,12 @@ class Chooser {
     if (why_optimizer_restarts(before, settings)) state.progress.optimizer_steps = 0;
     state.origin = saved.origin;
     state.model = identity_of_model(saved.model);
+    state.contest = {saved.contest.checksum, saved.contest.after_step};
     if (settings.warmup_steps == before.warmup_steps) {
-      state.schedule.warmup_updates = saved.schedule.warmup_updates;
+      // A warm-up that was a fraction does not grow with the run.
+      Settings same_warmup = settings;
+      same_warmup.warmup_steps = static_cast<double>(saved.schedule.warmup_updates);
+      state.schedule = plan_schedule(same_warmup, state.schedule.updates);
     }
     Names changes = changes_of_run(saved, state, dtype_is_auto_);
     // Either run may have raised the config's positions to its max_length.
@@ -277,6 +291,15 @@ Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& mod
   return start;
 }
 
+std::string plateau_advice(const Settings& settings, const RunState& state) {
+  const Path folder = Path(settings.output_dir) / checkpoint_name(state.schedule.decay_start);
+  if (!state.schedule.has_plateau || !CheckpointEntry{folder}.is_ours()) return {};
+  return fmt::format(
+      "--resume {} extends it from before its decay, as if it had been longer all "
+      "along",
+      shell_word(folder));
+}
+
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,
                              const Settings& settings) {
   const Architecture& architecture = model.architecture();
@@ -290,6 +313,7 @@ std::vector<Path> inputs_of(const Settings& settings) {
   std::vector<Path> inputs;
   for (const SettingInfo& info : all_settings()) {
     if (!info.is_path || info.key == "output_dir" || info.key == "cache_dir") continue;
+    if (info.key == "chat_template" && is_template_text(settings.chat_template)) continue;
     for (const Json& path : info.get(settings)) inputs.emplace_back(path.get<std::string>());
   }
   return inputs;

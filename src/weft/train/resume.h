@@ -32,6 +32,9 @@ std::string earlier_template_time(const Settings& settings);
 Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& model,
                    const Examples& examples, const OutputFolder& output);
 
+/// How to extend a wsd run without a rise in its rate; empty if it has no checkpoint for that.
+std::string plateau_advice(const Settings& settings, const RunState& state);
+
 /// Reads all the weights.
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,
                              const Settings& settings);

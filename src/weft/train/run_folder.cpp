@@ -54,7 +54,8 @@ RunFolder::RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const
       checkpoint_files_(final_small_files(model, float_type(settings_.param_dtype), has_chats)),
       checkpoint_bytes_(bytes_in_checkpoint(settings_, model.architecture())),
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
-      retention_{settings_.save_total_limit, inputs_of(settings_)} {
+      retention_{settings_.save_total_limit, inputs_of(settings_)},
+      best_(settings_, start.state.contest) {
   summarize("output", fmt::format("{}, {} in {}", settings_.output_dir, format_bytes(model_bytes()),
                                   float_type_name(weights_.dtype())));
   summarize("", fmt::format("a checkpoint of {} {}", format_bytes(checkpoint_bytes()),
@@ -106,8 +107,8 @@ void RunFolder::check_room() const {
         return std::ranges::count(superseded_, checkpoint.folder.filename().string()) == 0;
       });
   // An old checkpoint goes once a new one is whole, and the model comes after the last.
-  const auto bytes_for = [&](int64_t count) {
-    const int64_t limit = retention_.limit > 0 ? retention_.limit : INT32_MAX;
+  const auto bytes_for = [&](int64_t count, int64_t spared = 0) {
+    const int64_t limit = retention_.limit > 0 ? retention_.limit + spared : INT32_MAX;
     const int64_t more = count > 0 ? std::min(count, limit - present) : 0;
     return std::max(std::min(count, std::max<int64_t>(more + 1, 1)) * checkpoint_bytes(),
                     more * checkpoint_bytes() + model_bytes());
@@ -115,15 +116,18 @@ void RunFolder::check_room() const {
   const Cadence cadence(settings_, start_.state);
   const int64_t certain =
       std::max<int64_t>(cadence.certain_count(), settings_.training_time ? 1 : 0);
-  const int64_t possible = cadence.interval() ? std::max(certain, retention_.limit) + 1 : certain;
+  const int64_t spared = cadence.spared_count();
+  const int64_t possible =
+      cadence.interval() || spared > 0 ? std::max(certain, retention_.limit) + spared + 1 : certain;
   const int64_t free = output_->free_bytes();
-  if (bytes_for(possible) <= free) return;
+  if (bytes_for(possible, spared) <= free) return;
   const bool is_sure = bytes_for(certain) > free;
   const std::string message = fmt::format(
       "the model and the checkpoints {} take {}, and {} has {} free.\nMake room, choose another "
       "--output_dir, lower --save_total_limit, or pass --save_optimizer_state false.",
-      is_sure ? "will" : "of a long run may", format_bytes(bytes_for(is_sure ? certain : possible)),
-      path().string(), format_bytes(free));
+      is_sure ? "will" : "of a long run may",
+      format_bytes(is_sure ? bytes_for(certain) : bytes_for(possible, spared)), path().string(),
+      format_bytes(free));
   if (is_sure) throw InputError(message);
   log::warn("{}", message);
 }
@@ -131,8 +135,9 @@ void RunFolder::check_room() const {
 std::string RunFolder::earlier_metrics() const {
   if (start_.checkpoint.empty()) return {};
   const int64_t step = start_.state.progress.step;
-  // The evaluation at the end is yet to come, again.
-  const bool keeps_evaluation = start_.is_own && step < start_.state.schedule.updates;
+  // The evaluation of the saved model is yet to come, again.
+  const bool keeps_evaluation =
+      start_.is_own && (step < start_.state.schedule.updates || settings_.load_best_model_at_end);
   return metrics_to_keep(read_if_present(Path(start_.checkpoint) / metrics_file),
                          read_if_present(path() / metrics_file), step, keeps_evaluation);
 }
@@ -150,6 +155,46 @@ void RunFolder::begin() {
   may_replace_model_ = settings_.overwrite_output_dir || !output_->model_files().empty();
   write_file(path() / settings_file, repeatable_settings_);
   metrics_.emplace(path(), metrics);
+  find_earlier_best();
+}
+
+/// A checkpoint may have been deleted, or lie in the folder that this run was forked from.
+void RunFolder::find_earlier_best() {
+  BestEvaluation of_all = best_;
+  for (const auto& [step, line] : metrics_->evaluations()) {
+    of_all.offer(line);
+    if (CheckpointEntry{path() / checkpoint_name(step)}.is_ours()) best_.offer(line);
+  }
+  if (settings_.load_best_model_at_end && of_all.step() != best_.step()) {
+    log::warn("the best evaluation so far, of step {}, has no checkpoint in {}, and so cannot win.",
+              of_all.step(), path().string());
+  }
+}
+
+bool RunFolder::record(int64_t step, const Evaluation& evaluation) {
+  check_claim();
+  metrics_->add(step, evaluation);
+  return best_.offer(metrics_->evaluations().at(step));
+}
+
+Path RunFolder::checked_best() const {
+  Path folder = path() / checkpoint_name(best_.step());
+  const log::Activity activity("checking " + folder.string());
+  try {
+    Checkpoint::open(folder).verify(/*with_optimizer=*/false);
+  } catch (const DamagedCheckpoint& fault) {
+    fail("{}\nIt has the best weights. Restore it, or remove it, and give the same command again.",
+         fault.what());
+  }
+  return folder;
+}
+
+Retention RunFolder::retention() const {
+  Retention retention = retention_;
+  if (best_.step() > 0) retention.steps.push_back(best_.step());
+  const Schedule& schedule = start_.state.schedule;
+  if (schedule.has_plateau) retention.steps.push_back(schedule.decay_start);
+  return retention;
 }
 
 Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& moments,
@@ -157,8 +202,7 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
   const std::vector<TensorInfo> tensors = weights_.tensors();
   SmallFiles files = checkpoint_files_;
   files[metrics_file] = metrics_->text_until(state.progress.step);
-  Retention retention = retention_;
-  retention.best_step = metrics_->best_step();
+  Retention retention = this->retention();
   if (!may_prune) retention.limit = 0;
   const Checkpoint planned{path() / checkpoint_name(state.progress.step), state.to_json()};
 

@@ -2,6 +2,7 @@
 
 #include "weft/report/metrics.h"
 #include "weft/report/run_status.h"
+#include "weft/train/best_evaluation.h"
 #include "weft/train/final_model.h"
 #include "weft/train/job.h"
 #include "weft/train/resume.h"
@@ -27,6 +28,16 @@ class RunFolder {
   MetricsFile& metrics() { return *metrics_; }
   void check_claim() const { output_->check_claim(); }
 
+  /// Adds its line to the metrics. Returns whether it is the best so far.
+  bool record(int64_t step, const Evaluation& evaluation);
+  const BestEvaluation& best() const { return best_; }
+
+  /// The best evaluation's checkpoint, whose weights it holds against their checksums.
+  Path checked_best() const;
+
+  /// Removes the checkpoints that need not stay. No save may be under way.
+  void prune() const { retention().prune(path()); }
+
   /// Writes a snapshot of the weights and of the optimizer's `moments`, and then, if it may,
   /// removes older checkpoints.
   Saver::Work checkpoint_writer(const RunState& state, const Names& moments, bool may_prune) const;
@@ -38,6 +49,8 @@ class RunFolder {
   void find_superseded();
   void check_room() const;
   std::string earlier_metrics() const;
+  void find_earlier_best();
+  Retention retention() const;
 
   std::shared_ptr<OutputFolder> output_;
   Settings settings_;
@@ -48,6 +61,7 @@ class RunFolder {
   int64_t checkpoint_bytes_;
   std::string repeatable_settings_;
   Retention retention_;
+  BestEvaluation best_;
   Names superseded_;
   bool replaces_records_ = false;
   bool may_replace_model_ = false;

@@ -4,6 +4,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/settings/schedule_plan.h"
 #include "weft/settings/setting_info.h"
 
 namespace weft {
@@ -12,8 +13,12 @@ namespace weft {
 // NOLINTBEGIN
 NLOHMANN_JSON_SERIALIZE_ENUM(Decay, {{Decay::linear, "linear"},
                                      {Decay::cosine, "cosine"},
-                                     {Decay::constant, "constant"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schedule, decay, peak, end, warmup_updates, updates)
+                                     {Decay::constant, "constant"},
+                                     {Decay::one_minus_sqrt, "1-sqrt"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Schedule, decay, peak, end, warmup_updates, updates,
+                                                cycles, has_plateau, decay_start, decay_updates,
+                                                warmup)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contest, checksum, after_step, winner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, epoch, row)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, optimizer_steps, position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIdentity, examples, tokens, checksum)
@@ -33,26 +38,6 @@ Json settings_of_the_maths(const Settings& settings) {
   return values;
 }
 
-Schedule plan_schedule(const Settings& settings, int64_t updates) {
-  const double warmup = settings.warmup_steps;
-  const Schedule schedule{
-      .decay = Json(settings.scheduler).get<Decay>(),
-      .peak = *settings.learning_rate,
-      .end = settings.learning_rate_end,
-      .warmup_updates = static_cast<int64_t>(warmup < 1 ? std::ceil(warmup * updates) : warmup),
-      .updates = updates};
-  if (schedule.decay == Decay::constant && schedule.end != 0 && schedule.end != schedule.peak) {
-    reject(
-        "learning_rate_end is {}, but a constant schedule does not decay. Try --scheduler linear.",
-        schedule.end);
-  }
-  if (schedule.end > schedule.peak) {
-    reject("learning_rate_end is {}, above the learning_rate of {}. Lower it.", schedule.end,
-           schedule.peak);
-  }
-  return schedule;
-}
-
 }  // namespace
 
 DataIdentity DataIdentity::of(const Examples& examples) {
@@ -64,9 +49,23 @@ std::string DataIdentity::describe() const {
                      counted(tokens, "token"), checksum);
 }
 
-Json RunState::to_json() const { return *this; }
+void Contest::hold_on(const Examples& examples, int64_t step) {
+  if (examples.size() == 0) return;
+  const std::string before = std::exchange(checksum, examples.digest());
+  if (!before.empty() && before != checksum) after_step = step;
+}
 
-RunState RunState::from_json(const Json& state) { return state.get<RunState>(); }
+Json RunState::to_json() const {
+  Json state = *this;
+  state["contest"] = contest;
+  return state;
+}
+
+RunState RunState::from_json(const Json& state) {
+  auto result = state.get<RunState>();
+  result.contest = state.value("contest", Contest{});  // the first checkpoints have none
+  return result;
+}
 
 RunState plan_run(const Settings& settings, const Examples& examples, const Progress& progress) {
   const int64_t rows = settings.total_batch_size * settings.gradient_accumulation_steps;

@@ -31,6 +31,16 @@ struct ModelIdentity {
   Mapping types;         ///< each tensor's, for the final model
 };
 
+/// Which evaluations can be compared, to find the best.
+struct Contest {
+  std::string checksum;    ///< of their data
+  int64_t after_step = 0;  ///< those up to here were on other data, or before training
+  int64_t winner = 0;      ///< the step whose weights a final model has, if it has the best ones
+
+  /// A launch that starts after `step` evaluates on these.
+  void hold_on(const Examples& examples, int64_t step);
+};
+
 /// All that a checkpoint holds of a run but for tensors. It is the manifest's "state".
 struct RunState {
   Progress progress;
@@ -40,6 +50,10 @@ struct RunState {
   DataIdentity data;
   ModelIdentity model;
   std::string origin;  ///< the last path that `resume` named
+  Contest contest;
+
+  /// The updates that the weights have had.
+  int64_t step_of_weights() const { return contest.winner > 0 ? contest.winner : progress.step; }
 
   Json to_json() const;
   static RunState from_json(const Json& state);

@@ -87,9 +87,6 @@ void summarize_mesh(const Settings& settings, const Architecture& model, const C
               fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",
                           counted(model.heads, "head"), mesh.size(Axis::tp) - model.heads));
   }
-  if (settings.fully_fsdp) {
-    summarize("", "fully_fsdp is not needed: the built-in rules shard every weight");
-  }
   summarize_computing(settings, model, mesh);
 }
 

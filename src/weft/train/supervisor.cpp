@@ -2,6 +2,7 @@
 
 #include "weft/base/format.h"
 #include "weft/train/alarms.h"
+#include "weft/train/cadence.h"
 
 namespace weft {
 
@@ -11,7 +12,7 @@ Supervisor::Supervisor(RunFolder& folder, const Job& job, const RunState& state,
       job_(job),
       first_step_(state.progress.step + 1),
       updates_(state.schedule.updates),
-      progress_(first_step_, updates_) {
+      progress_(first_step_, updates_, updates_in(job.settings.logging_steps, updates_)) {
   if (const auto time = job.settings.training_time) {
     const bool crosses_hosts =
         std::ranges::adjacent_find(team.hosts(), std::not_equal_to{}) != team.hosts().end();
@@ -24,31 +25,34 @@ void Supervisor::report(const Update& update) {
   MetricsFile& metrics = folder_.metrics();
   metrics.add(update.metrics, raise_alarms(update, metrics.losses(), job_));
   progress_.add(update.metrics);
+  last_ = update.metrics;
+  if (limit_) limit_->note_update(last_.step_time);
 }
 
-bool Supervisor::is_out_of_time(const UpdateMetrics& last, Saver& saver) {
+bool Supervisor::has_no_time_for(Task task, Saver& saver) {
   if (!limit_) return false;
-  limit_->note_update(last.step_time);
   const int64_t checkpoint = folder_.checkpoint_bytes();
   const int64_t checkpoints = saver.is_busy() ? 2 : 1;
   if (saver.seconds()) limit_->note_save(checkpoint, *saver.seconds());
   const double left = limit_->seconds_for_work(checkpoints * checkpoint + folder_.model_bytes());
-  if (last.step == updates_) {
-    // A token costs an evaluation a third of what it costs an update.
-    return job_.eval.size() > 0 &&
-           limit_->update_seconds() * job_.eval.tokens() / (3.0 * last.tokens) > left;
-  }
+  if (last_.step < updates_) warn_of_pace(left);
+  if (task == Task::update) return limit_->update_seconds() > left;
+  if (evaluation_seconds_) return TimeLimit::slack * *evaluation_seconds_ > left;
+  // A token costs an evaluation a third of what it costs an update.
+  return limit_->update_seconds() * job_.eval.tokens() / (3.0 * last_.tokens) > left;
+}
+
+void Supervisor::warn_of_pace(double seconds_left) {
   const double pace = progress_.seconds_per_update();
   // The first update is slower than the rest.
-  if (last.step > first_step_ && (updates_ - last.step) * pace > left &&
+  if (last_.step > first_step_ && (updates_ - last_.step) * pace > seconds_left &&
       !std::exchange(has_warned_, true)) {
     log::warn(
         "at this pace training_time ends the run near step {} of {}, before its schedule does.\n"
         "The same command then goes on. To finish in one launch, lower --max_steps.",
-        format_count(last.step + static_cast<int64_t>(std::max(0.0, left / pace))),
+        format_count(last_.step + static_cast<int64_t>(std::max(0.0, seconds_left / pace))),
         format_count(updates_));
   }
-  return limit_->update_seconds() > left;
 }
 
 }  // namespace weft

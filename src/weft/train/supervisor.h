@@ -7,6 +7,8 @@
 
 namespace weft {
 
+enum class Task { update, evaluation };
+
 /// The first rank's view of the updates: it reports each, and keeps the clock for all ranks.
 class Supervisor {
  public:
@@ -15,16 +17,22 @@ class Supervisor {
 
   void report(const Update& update);
 
-  /// Whether the next update, or after the last the evaluation, would pass `training_time`.
-  bool is_out_of_time(const UpdateMetrics& last, Saver& saver);
+  void note_evaluation(double seconds) { evaluation_seconds_ = seconds; }
+
+  /// Whether that, and saving after it, would pass `training_time`. An update must have been made.
+  bool has_no_time_for(Task task, Saver& saver);
 
  private:
+  void warn_of_pace(double seconds_left);
+
   RunFolder& folder_;
   const Job& job_;
   int64_t first_step_;
   int64_t updates_;
   TrainingProgress progress_;
   std::optional<TimeLimit> limit_;
+  UpdateMetrics last_{};
+  std::optional<double> evaluation_seconds_;
   bool has_warned_ = false;
 };
 

@@ -7,8 +7,6 @@
 namespace weft {
 namespace {
 
-/// How much longer than the last time an update or a save may take.
-constexpr double slack = 1.5;
 constexpr size_t updates_remembered = 20;
 
 // A short write flatters a disk, and says nothing of the network.

@@ -10,6 +10,9 @@ namespace weft {
 /// `training_time`: judges whether there is time for more work, and for saving after it.
 class TimeLimit {
  public:
+  /// How much longer than the last time an update, an evaluation or a save may take.
+  static constexpr double slack = 1.5;
+
   /// Times a small write into the folder, to go by until a save has been timed.
   TimeLimit(double seconds, const Stopwatch& since_launch, const Path& folder, bool crosses_hosts);
 

@@ -27,6 +27,9 @@ class Updater {
   /// state stay as they are until `before_change` has returned.
   Update next(Progress& progress, const std::function<void()>& before_change);
 
+  /// The time since the last update was no part of the next one.
+  void restart_clock() { stopwatch_.reset(); }
+
  private:
   Decoder& decoder_;
   const Job& job_;

@@ -1,16 +1,9 @@
 #include "weft/settings/settings.h"
 
-#include "support.h"
+#include "settings/read.h"
 
 namespace weft {
 namespace {
-
-/// Reads the file's text, then the flags.
-Settings read(const std::string& yaml, Names flags = {}) {
-  const ScratchFolder folder;
-  flags.insert(flags.begin(), folder.write("job.yaml", yaml + "\nmodel: m\n"));
-  return read_settings(Command::train, flags);
-}
 
 TEST(Settings, FlagsWinOverTheFileInEverySpelling) {
   const Settings settings =
@@ -95,6 +88,57 @@ TEST(Settings, RulesComeAsAListAMappingOrAFlag) {
               rejects_with(R"(["q","tp","fsdp"])"));
   EXPECT_THAT([] { read("partition_rules: [[q, []]]\ncustom_rule: [[k, []]]"); },
               rejects_with("both give rules"));
+}
+
+TEST(Settings, ConfigFieldsAreTypedAlikeFromFlagsAndYaml) {
+  const Json expected = Json::parse(R"({"rope_theta": 1e6, "sliding_window": null, "act": "gelu",
+      "tied": true, "rope_scaling": {"rope_type": "longrope", "long_factor": [1, 2.5], "x": null}})");
+  const std::string pairs = "rope_theta=1e6, sliding_window=None,act=gelu,tied=True,rope_scaling=";
+  for (const Settings& settings : {
+           read("model_config:\n  rope_theta: 1e6\n  sliding_window: null\n  act: gelu\n  tied: "
+                "true\n"
+                "  rope_scaling:\n    rope_type: longrope\n    long_factor: [1, 2.5]\n    x: ~"),
+           read("", {"--model_config", expected.dump()}),
+           read("", {"--model_config", pairs + expected["rope_scaling"].dump()}),
+           read("", {"--model_config",
+                     pairs + "{rope_type: longrope, long_factor: [1, 2.5], x: null}"}),
+       }) {
+    EXPECT_EQ(settings.model_config.values, expected);
+    EXPECT_TRUE(settings.model_config.values["rope_scaling"]["long_factor"][0].is_number_integer());
+    EXPECT_EQ(read(to_yaml(settings, Command::train)).model_config.values, expected);
+    EXPECT_EQ(settings_from_json(to_json(settings, Command::train)).model_config.values, expected);
+  }
+  for (const char* nothing : {"null", "None", "{}"}) {
+    EXPECT_EQ(read("model_config: {a: 1}", {"--model_config", nothing}).model_config.values,
+              Json::object());
+  }
+  for (const char* wrong : {"rope_theta", "=1", "a=1,a=2", "a={b: 1", "a=[1"}) {
+    EXPECT_THAT([&] { read("", {"--model_config", wrong}); },
+                rejects_with("--model_config", "expected"));
+  }
+}
+
+TEST(Settings, RecomputationComesAsASwitchOrAPolicy) {
+  using enum Recompute;
+  const std::map<std::string, std::optional<Recompute>> policies{
+      {"true", blocks},
+      {"nothing_saveable", blocks},
+      {"False", between_products},
+      {"checkpoint_dots", between_products},
+      {"checkpoint_dots_with_no_batch_dims", between_products},
+      {"everything_saveable", nothing},
+      {"", nothing},
+      {"auto", std::nullopt}};
+  for (const auto& [word, policy] : policies) {
+    const Settings settings = read("", {"--gradient_checkpointing", word});
+    EXPECT_EQ(settings.gradient_checkpointing, policy) << word;
+    EXPECT_EQ(read("gradient_checkpointing: '" + word + "'").gradient_checkpointing, policy);
+    EXPECT_EQ(read(to_yaml(settings, Command::train)).gradient_checkpointing, policy);
+    EXPECT_EQ(settings_from_json(to_json(settings, Command::train)).gradient_checkpointing, policy);
+  }
+  EXPECT_EQ(read("", {"--gradient_checkpointing"}).gradient_checkpointing, blocks);
+  EXPECT_EQ(read("gradient_checkpointing: null").gradient_checkpointing, std::nullopt);
+  EXPECT_THAT([] { read("gradient_checkpointing: dots"); }, rejects_with("checkpoint_dots"));
 }
 
 TEST(Settings, SurviveYamlAndJson) {

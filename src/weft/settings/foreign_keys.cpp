@@ -1,0 +1,238 @@
+#include "weft/settings/foreign_keys.h"
+
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+
+namespace weft {
+namespace {
+
+enum class Verdict {
+  needless,  ///< weft does that job in another way
+  idle,      ///< weft does not do it, and the weights come out the same
+  lacking,   ///< weft does not do it, so `train` refuses
+  lacking_for_all,
+};
+
+struct ForeignKeys {
+  Verdict verdict;
+  std::string_view keys;
+  std::string_view reason;
+  /// The values that ask for what weft does anyway, and so need no word. Where there are any, an
+  /// empty value is among them.
+  std::string_view neutral;
+};
+
+std::span<const ForeignKeys> foreign_table() {
+  using enum Verdict;
+  // clang-format off
+  static constexpr auto table = std::to_array<ForeignKeys>({
+    // The model
+    {needless, "model_class configs_to_initialize_model_class configs_to_init_model_class "
+               "is_fine_tuning",
+     "the model's config.json and files say what to build; model_config overrides its fields"},
+    {needless, "input_shape init_input_shape q_seq_len", "weft compiles nothing for a shape"},
+    {needless, "trust_remote_code", "weft runs no code that comes with a model"},
+    {needless, "remove_ckpt_after_load", "weft never deletes its input"},
+    {needless, "use_cache", "training keeps no cache of keys and values"},
+    {lacking_for_all, "model_init_kwargs extra_configs model_parameters "
+                      "state_apply_fn_kwarguments_to_model",
+     "weft takes no arguments for a Python class.\nUse model, model_config, dtype and "
+     "attn_mechanism", "none"},
+    {lacking, "use_peft lora_rank lora_r rapture_config",
+     "this version has no LoRA.\nPass --use_peft false to train all the weights, at a lower "
+     "--learning_rate; --frozen_weights leaves some out", "false"},
+    {idle, "lora_alpha lora_dropout lora_targets lora_target_modules lora_target_parameters "
+           "lora_modules_to_save lora_task_type use_rslora use_dora merge_lora_rapture_parameters",
+     "LoRA is off, and this version has none"},
+    {lacking, "load_in_4bit load_in_8bit",
+     "this version quantizes no weights.\nSet it to false; --param_dtype bfloat16 saves memory",
+     "false"},
+    {idle, "bnb_4bit_quant_type bnb_4bit_quant_storage use_bnb_nested_quant",
+     "the weights are not quantized"},
+
+    // The data
+    {needless, "dataset_num_proc preprocessing_num_workers dataset_batch_size dataset_streaming "
+               "streaming dataloader_num_workers dataloader_pin_memory "
+               "dataloader_persistent_workers dataloader_prefetch_factor",
+     "weft tokenizes once on all cores, and maps the tokens from its cache"},
+    {needless, "remove_unused_columns ids_to_pop_from_dataset label_names dataset_kwargs",
+     "the columns say how a row is read, and `weft data` shows the result"},
+    {needless, "pad_token padding_free pad_to_multiple_of is_left_padded group_by_length "
+               "length_column_name",
+     "weft's batches have no padding"},
+    {needless, "eos_token",
+     "a turn ends with its template's marker, at which the saved model stops, and a text with "
+     "the tokenizer's own token"},
+    {needless, "shuffle_dataset data_seed", "shuffle and seed decide the order of the rows"},
+    {lacking, "train_sampling_strategy",
+     "weft takes rows at random or in order.\nLeave it out; --shuffle false keeps the order",
+     "random"},
+    {lacking, "dataloader_drop_last",
+     "weft drops no row: an epoch ends with a short update.\nSet it to false", "false"},
+    {lacking, "ignore_data_skip step_start_point",
+     "a run goes on at its checkpoint's own step and row.\nLeave it out, or pass the checkpoint "
+     "as --model to start a new run", "false"},
+    {lacking_for_all, "datasets dataset_mixture dataset_mixer dataset_splits",
+     "weft reads no such list.\nUse dataset, dataset_weights, dataset_train_split and eval_split",
+     "none"},
+    {lacking_for_all, "packing_strategy",
+     "weft packs whole examples by best fit.\nSet it to bfd", "bfd ffd"},
+    {lacking_for_all, "truncation_mode",
+     "weft keeps the start of a long row.\nSet it to keep_start", "keep_start"},
+    {lacking_for_all, "train_on_inputs",
+     "weft honours a row's labels.\nSet it to false; --assistant_only_loss false trains on "
+     "prompts too", "false"},
+
+    // The maths
+    {lacking, "do_train", "this command trains.\nUse `weft eval` to evaluate alone", "true"},
+    {lacking_for_all, "objective loss_type",
+     "this version has only the next-token loss.\nLeave it out", "sft auto nll chunked_nll"},
+    {lacking, "neftune_noise_alpha", "weft adds no noise to the embeddings.\nSet it to 0", "false"},
+    {lacking, "average_tokens_across_devices",
+     "weft's loss is the mean over the targets of all ranks.\nSet it to true", "true"},
+    {lacking, "optim_args optim_target_modules extra_optimizer_kwargs",
+     "weft's optimizers take no further options.\nUse adam_beta1, adam_beta2, adam_epsilon and "
+     "weight_decay", "none"},
+    {lacking, "fp16",
+     "weft does not compute in float16.\nPass --fp16 false, and --bf16 for 16 bits", "false"},
+    {needless, "tf32 half_precision_backend fp16_opt_level fp16_backend bf16_full_eval "
+               "fp16_full_eval",
+     "dtype alone sets the type of the products, in training and in evaluation"},
+    {needless, "full_determinism", "a run repeats bit for bit as it is"},
+    {needless, "force_batch_and_gradient_accumulation_steps_calculation",
+     "an update always takes total_batch_size × gradient_accumulation_steps rows"},
+
+    // Speed and memory
+    {needless, "use_liger_kernel use_liger liger_kernel_config torch_compile "
+               "torch_compile_backend torch_compile_mode",
+     "weft's kernels are fused and compiled already"},
+    {needless, "block_q block_k block_b block_k_major flash_attn_query_chunk_size "
+               "flash_attn_key_chunk_size",
+     "the attention kernel picks its own block sizes"},
+    {needless, "loss_remat loss_re_mat",
+     "the loss is always computed in blocks of loss_chunk tokens"},
+    {needless, "gradient_checkpointing_kwargs",
+     "weft runs blocks again itself, without PyTorch's hooks"},
+    {needless, "offload offload_device activation_offloading torch_empty_cache_steps use_cpu "
+               "no_cuda",
+     "this version computes on the CPU, and keeps everything in the host's memory"},
+    {idle, "memory_limit auto_find_batch_size",
+     "this version does not fit a job to the memory; micro_batch_size and gradient_checkpointing "
+     "lower what it needs", "false auto"},
+
+    // The mesh
+    {needless, "fully_fsdp fully_sharded_data_parallel auto_shard_params do_shard_fns",
+     "the built-in rules shard every weight"},
+    {needless, "use_pjit_attention_force step_partition_spec", "mesh alone shares out the work"},
+    {needless, "deepspeed fsdp fsdp_config accelerator_config accelerate_config parallelism_config",
+     "mesh shards the model, and nothing that is named here is read"},
+    {needless, "local_rank jax_distributed_config ddp_backend ddp_find_unused_parameters "
+               "ddp_bucket_cap_mb ddp_broadcast_buffers ddp_static_graph ignore_bias_buffers",
+     "weft joins its ranks itself, by nproc, coordinator_address, srun or torchrun"},
+    {idle, "env", "weft takes its variables from the shell", "none"},
+
+    // Evaluation
+    {needless, "per_device_eval_batch_size eval_accumulation_steps eval_packing",
+     "an evaluation's result does not depend on its batches, which micro_batch_size bounds"},
+    {needless, "prediction_loss_only eval_do_concat_batches eval_use_gather_object "
+               "include_for_metrics batch_eval_metrics",
+     "an evaluation gives loss, perplexity and accuracy, and keeps no predictions"},
+    {idle, "do_test do_predict", "`weft eval` scores the saved model on any data", "false"},
+    {lacking, "eval_delay", "weft evaluates from the first interval on.\nSet it to 0", "false"},
+
+    // Output
+    {idle, "report_to use_wandb",
+     "this version has no dashboards, so metrics go to metrics.jsonl only", "false"},
+    {idle, "logging_dir project wandb_entity trackio_space_id trackio_bucket_id "
+           "trackio_static_space_id",
+     "this version has no dashboards"},
+    {needless, "track_memory skip_memory_metrics include_num_input_tokens_seen "
+               "include_tokens_per_second",
+     "every update's memory and tokens are in metrics.jsonl"},
+    {needless, "log_level log_level_replica log_on_each_node log_all_workers logging_strategy "
+               "logging_first_step logging_nan_inf_filter disable_tqdm verbose debug",
+     "rank 0 prints a short log, which logging_steps thins"},
+    {needless, "save_safetensors save_on_each_node do_last_save enable_jit_checkpoint "
+               "restore_callback_states_from_checkpoint",
+     "rank 0 saves safetensors, also at the end and at a signal"},
+    {lacking, "push_to_hub",
+     "this version cannot upload.\nPass --push_to_hub false, and upload the folder with `hf "
+     "upload`", "false"},
+    {idle, "hub_model_id hub_strategy hub_token hub_private_repo hub_always_push hub_revision",
+     "this version uploads nothing"},
+  });
+  // clang-format on
+  return table;
+}
+
+/// One word for all the ways to write nothing, true and false.
+std::string plain_word(const Json& value) {
+  if (value.empty()) return "none";
+  if (value.is_array() && value.size() == 1) return plain_word(value.front());
+  if (!value.is_string()) return "something";
+  const std::string word = lower_case(value.get<std::string>());
+  if (word.empty() || is_among(word, "null [] {}")) return "none";
+  if (is_among(word, "no off 0 0.0")) return "false";
+  return is_among(word, "yes on 1") ? "true" : word;
+}
+
+bool is_neutral(const Entry& entry, const ForeignKeys& row) {
+  const std::string word = plain_word(entry.value);
+  return !row.neutral.empty() && (word == "none" || is_among(word, row.neutral));
+}
+
+/// With `use_peft: false`, a rank is as idle as the other keys of LoRA.
+std::string_view counts_as(const Entry& entry, const std::vector<Entry>& entries) {
+  const bool lora_is_off = std::ranges::any_of(entries, [](const Entry& other) {
+    return other.key == "use_peft" && plain_word(other.value) == "false";
+  });
+  const bool is_idle = lora_is_off && is_among(entry.key, "lora_rank lora_r rapture_config");
+  return is_idle ? std::string_view("lora_alpha") : entry.key;
+}
+
+}  // namespace
+
+Names foreign_keys() {
+  Names keys;
+  for (const ForeignKeys& row : foreign_table()) {
+    for (const auto key : std::views::split(row.keys, ' '))
+      keys.emplace_back(key.begin(), key.end());
+  }
+  return keys;
+}
+
+Names review_foreign_keys(const std::vector<Entry>& entries, Command command) {
+  Names lines;
+  Names refusals;
+  for (const ForeignKeys& row : foreign_table()) {
+    Names keys;
+    const Entry* first = nullptr;
+    for (const Entry& entry : entries) {
+      if (!is_among(counts_as(entry, entries), row.keys) || is_neutral(entry, row)) continue;
+      keys.push_back(entry.key);
+      if (first == nullptr) first = &entry;
+    }
+    if (first == nullptr) continue;
+    const bool is_one = keys.size() == 1;
+    if (row.verdict == Verdict::needless || row.verdict == Verdict::idle) {
+      const char* verb = row.verdict == Verdict::idle
+                             ? (is_one ? "has no effect" : "have no effect")
+                             : (is_one ? "is not needed" : "are not needed");
+      lines.push_back(fmt::format("{} {}: {}.", fmt::join(keys, ", "), verb, row.reason));
+    } else if (command == Command::train || row.verdict == Verdict::lacking_for_all) {
+      refusals.push_back(
+          fmt::format("{} is {}, but {}.", first->where, describe(first->value), row.reason));
+    } else {
+      lines.push_back(
+          fmt::format("weft {} does not use {}.", name_of(command), fmt::join(keys, ", ")));
+    }
+  }
+  if (!refusals.empty()) reject("{}", fmt::join(refusals, "\n"));
+  return lines;
+}
+
+}  // namespace weft

@@ -1,0 +1,199 @@
+#include "weft/settings/related_keys.h"
+
+#include <fmt/ranges.h>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/mesh/axes.h"
+
+namespace weft {
+namespace {
+
+constexpr double usual_eval_steps = 500;
+
+template <typename Value>
+void fold(const Reading& reading, const std::string& key, Value& field, const Value& value) {
+  const std::string& target = find_setting(key)->stands_for;
+  if (reading.has(target) && field != value) {
+    reject("{} makes {} {}, but {} is {}. Give one of the two.", reading.where(key), target, value,
+           reading.where(target), field);
+  }
+  field = value;
+}
+
+/// `key` asks for what `switch_key` turns off. A flag wins over the file. Within a file the switch
+/// does, as in transformers, whose users leave idle keys in theirs.
+void settle(Reading& reading, const std::string& key, const std::string& switch_key) {
+  if (reading.wins(key, switch_key)) {
+    reading.forget(switch_key);
+    return;
+  }
+  const std::string word = reading.word(switch_key);
+  if (reading.is_flag(key)) {
+    reject("{} contradicts {}, which is {}. Give one of the two.", reading.where(key),
+           reading.where(switch_key), word);
+  }
+  reading.notes.push_back(fmt::format("{} has no effect: {} is {}.", key, switch_key, word));
+  reading.forget(key);
+}
+
+void combine_model_keys(Reading& reading) {
+  Settings& all = reading.settings;
+  const std::string weights = std::exchange(all.checkpoint_path, {});
+  if (weights.empty()) return;
+  std::error_code ignored;
+  const bool is_file = std::filesystem::is_regular_file(weights, ignored);
+  if ((is_file || weights.ends_with(".easy")) && all.base_model.empty()) {
+    all.base_model = all.model;
+  } else if (!all.model.empty() && all.model != weights) {
+    reading.notes.emplace_back("model has no effect: checkpoint_path names the weights.");
+    if (all.base_model.empty()) all.model_revision.clear();
+  }
+  all.model = weights;
+}
+
+void combine_data_keys(Reading& reading, Command command) {
+  Settings& all = reading.settings;
+  if (const auto rows = all.per_device_train_batch_size) {
+    if (command == Command::train && !all.prepare_only) {
+      const MeshShape mesh = resolve_mesh(all.mesh, placement_of(all, command).ranks());
+      fold(reading, "per_device_train_batch_size", all.total_batch_size,
+           *rows * mesh.size(data_axes));
+    }
+  }
+  if (const auto name = std::exchange(all.dataset_text_field, {}); !name.empty()) {
+    fold(reading, "dataset_text_field", all.columns, Mapping{{"text", name}});
+  }
+  // TRL has a key for each kind of row, and the one that is true is the one that was meant.
+  if (const auto answers = std::exchange(all.completion_only_loss, {})) {
+    all.assistant_only_loss =
+        *answers || (reading.has("assistant_only_loss") && all.assistant_only_loss);
+  }
+}
+
+void combine_optimizer_keys(Reading& reading) {
+  Settings& all = reading.settings;
+  if (all.max_steps == -1) all.max_steps.reset();
+  if (all.warmup_steps == 0) reading.forget("warmup_steps");
+  if (const auto ratio = std::exchange(all.warmup_ratio, {}); ratio > 0) {
+    fold(reading, "warmup_ratio", all.warmup_steps, *ratio);
+  }
+  // EasyDeL's scripts give an end rate whatever their schedule.
+  if (reading.word("scheduler") == "none" && std::exchange(all.learning_rate_end, 0) != 0) {
+    reading.notes.emplace_back("learning_rate_end has no effect: scheduler is none.");
+  }
+  if (const std::string name = reading.word("optimizer");
+      name.ends_with("_8bit") || name.ends_with("_4bit")) {
+    reading.notes.push_back(
+        fmt::format("{} runs as plain {}, in more memory: weft does not quantize its state.", name,
+                    all.optimizer));
+  }
+}
+
+void combine_computing_keys(Reading& reading, Command command) {
+  Settings& all = reading.settings;
+  if (!all.custom_rule.empty() && !all.partition_rules.empty()) {
+    reject("{} and {} both give rules. Put them all under one of the two.",
+           reading.where("custom_rule"), reading.where("partition_rules"));
+  }
+  if (all.dtype == "auto") reading.forget("dtype");
+  if (const auto bf16 = std::exchange(all.bf16, {})) {
+    fold(reading, "bf16", all.dtype, std::string(*bf16 ? "bfloat16" : "float32"));
+  }
+  if (const std::string type = std::exchange(all.torch_dtype, {});
+      !type.empty() && find_setting("torch_dtype")->used_by(command)) {
+    if (all.dtype == "auto") all.dtype = type;
+    if (all.dtype == "float16") {
+      reject("{} is float16, which weft does not compute in.\nPass --dtype bfloat16 or float32.",
+             reading.where("torch_dtype"));
+    }
+    if (type != "auto" && (type != all.dtype || type != all.param_dtype)) {
+      reading.notes.push_back(
+          fmt::format("torch_dtype is {}; here the products are {} (dtype), and the weights {} "
+                      "(param_dtype).",
+                      type, all.dtype, all.param_dtype));
+    }
+  }
+  if (command == Command::export_model && all.save_dtype == "auto") all.save_dtype = all.dtype;
+  if (all.attn_mechanism == "auto") reading.forget("attn_mechanism");
+  // A ring works block by block too.
+  if (std::exchange(all.use_flash_attention, {}) == true && all.attn_mechanism != "ring") {
+    fold(reading, "use_flash_attention", all.attn_mechanism, std::string("flash"));
+  }
+}
+
+void combine_saving_keys(Reading& reading) {
+  Settings& all = reading.settings;
+  if (const auto weights_alone = std::exchange(all.save_only_model, {})) {
+    fold(reading, "save_only_model", all.save_optimizer_state, !*weights_alone);
+  }
+  if (const std::string word = lower_case(all.resume);
+      word.empty() || is_among(word, "true none")) {
+    all.resume = "auto";
+  } else if (word == "false") {
+    all.resume = "never";
+  }
+  const auto is_off = [&] { return all.save_strategy == "no" || all.save_strategy == "best"; };
+  if (all.save_steps && is_off()) settle(reading, "save_steps", "save_strategy");
+  if (all.save_interval && is_off()) settle(reading, "save_interval", "save_strategy");
+}
+
+/// Leaves `do_eval` true if anything asks for evaluation, false if it is turned off, and unset if
+/// the data decide. `eval_steps` stays only where it acts.
+void combine_evaluation_keys(Reading& reading) {
+  Settings& all = reading.settings;
+  const auto has_intervals = [&] { return is_among(all.eval_strategy, "steps epoch"); };
+  if (all.do_eval == false && has_intervals()) {
+    // In transformers a strategy turns do_eval on.
+    reading.is_flag("do_eval") ? settle(reading, "eval_strategy", "do_eval")
+                               : reading.forget("do_eval");
+  }
+  if (all.do_eval == true && all.eval_strategy == "no" &&
+      reading.wins("eval_strategy", "do_eval")) {
+    reading.forget("do_eval");
+  }
+  if (all.eval_steps && is_among(all.eval_strategy, "epoch no")) {
+    settle(reading, "eval_steps", "eval_strategy");
+  }
+  const auto asks = [&](const std::string& key) {
+    return find_setting(key)->get(all) != find_setting(key)->get(Settings{});
+  };
+  for (const std::string key : {"eval_steps", "eval_on_start", "load_best_model_at_end"}) {
+    if (asks(key) && all.do_eval == false) settle(reading, key, "do_eval");
+    if (asks(key) && !all.do_eval && all.eval_strategy == "no" && key != "eval_on_start") {
+      settle(reading, key, "eval_strategy");
+    }
+  }
+  if (all.eval_strategy == "steps" && !all.eval_steps) {
+    all.eval_steps = all.logging_steps.value_or(usual_eval_steps);
+  }
+  if (has_intervals() || all.eval_steps || all.eval_on_start || all.load_best_model_at_end) {
+    all.do_eval = true;
+  } else if (!all.do_eval && all.eval_strategy == "no") {
+    all.do_eval = false;
+  }
+  if (all.load_best_model_at_end && !has_intervals() && !all.eval_steps) {
+    reject(
+        "{} has only the last evaluation to choose from.\nAdd --eval_steps, or --eval_strategy "
+        "epoch.",
+        reading.where("load_best_model_at_end"));
+  }
+  if (all.do_eval == false && (!all.eval_dataset.empty() || !all.dataset_test_split.empty())) {
+    reading.notes.push_back(
+        fmt::format("{} has no effect: evaluation is turned off. --do_eval turns it on.",
+                    all.eval_dataset.empty() ? "dataset_test_split" : "eval_dataset"));
+  }
+}
+
+}  // namespace
+
+void combine_related_keys(Reading& reading, Command command) {
+  combine_model_keys(reading);
+  combine_data_keys(reading, command);
+  combine_optimizer_keys(reading);
+  combine_computing_keys(reading, command);
+  combine_saving_keys(reading);
+  if (command == Command::train) combine_evaluation_keys(reading);
+}
+
+}  // namespace weft

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "weft/settings/settings.h"
+#include "weft/step/schedule.h"
+
+namespace weft {
+
+/// The schedule of a run of so many updates. `learning_rate` must be resolved. Settings that do not
+/// fit the scheduler or each other are an InputError.
+Schedule plan_schedule(const Settings& settings, int64_t updates);
+
+}  // namespace weft

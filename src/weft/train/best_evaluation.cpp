@@ -1,0 +1,30 @@
+#include "weft/train/best_evaluation.h"
+
+#include <cmath>
+
+#include <fmt/format.h>
+
+namespace weft {
+
+BestEvaluation::BestEvaluation(const Settings& settings, const Contest& contest)
+    : field_("eval_" + settings.metric_for_best_model),
+      greater_is_better_(
+          settings.greater_is_better.value_or(settings.metric_for_best_model == "accuracy")),
+      after_step_(contest.after_step) {}
+
+bool BestEvaluation::offer(const Json& line) {
+  // In the file, a number that is not finite is null.
+  const auto is_finite = [&](const std::string& field) {
+    return line.at(field).is_number() && std::isfinite(line[field].get<double>());
+  };
+  if (line.at("step") <= after_step_ || !is_finite("eval_loss") || !is_finite(field_)) return false;
+  const double value = line[field_];
+  if (step_ > 0 && (greater_is_better_ ? value <= value_ : value >= value_)) return false;
+  step_ = line["step"];
+  value_ = value;
+  return true;
+}
+
+std::string BestEvaluation::describe() const { return fmt::format("{} {:.5g}", field_, value_); }
+
+}  // namespace weft

@@ -1,0 +1,140 @@
+#include <random>
+#include <set>
+
+#include "settings/read.h"
+#include "weft/settings/foreign_keys.h"
+
+namespace weft {
+namespace {
+
+TEST(OtherTools, TheirValuesBecomeWefts) {
+  const std::vector<std::tuple<std::string, std::string, Json>> cases{
+      {"optim: adamw_torch_fused", "optimizer", "adamw"},
+      {"optim: paged_adamw_8bit", "optimizer", "adamw"},
+      {"optim: paged_lion_32bit", "optimizer", "lion"},
+      {"optimizer: adafactor", "optimizer", "adafactor"},
+      {"scheduler: None", "scheduler", "constant"},
+      {"scheduler: none\nlearning_rate_end: 5e-6", "learning_rate_end", 0},
+      {"scheduler: warm_up_linear", "scheduler", "linear"},
+      {"scheduler: warm_up_cosine", "scheduler", "cosine"},
+      {"attn_mechanism: normal", "attn_mechanism", "vanilla"},
+      {"attn_mechanism: sharded_vanilla\nuse_flash_attention: false", "attn_mechanism", "vanilla"},
+      {"attn_mechanism: splash", "attn_mechanism", "flash"},
+      {"attn_mechanism: cudnn", "attn_mechanism", "flash"},
+      {"attn_mechanism: local_ring", "attn_mechanism", "ring"},
+      {"attn_mechanism: wise_ring\nuse_flash_attention: true", "attn_mechanism", "ring"},
+      {"use_flash_attention: true", "attn_mechanism", "flash"},
+      {"use_flash_attention: false", "attn_mechanism", "auto"},
+      {"attn_implementation: flash_attention_2", "attn_mechanism", "flash"},
+      {"attn_implementation: eager", "attn_mechanism", "vanilla"},
+      {"attn_implementation: sdpa", "attn_mechanism", "auto"},
+      {"param_dtype: jnp.bfloat16", "param_dtype", "bfloat16"},
+      {"torch_dtype: bfloat16", "dtype", "bfloat16"},
+      {"torch_dtype: float32\nbf16: true", "dtype", "bfloat16"},
+      {"completion_only_loss: false", "assistant_only_loss", false},
+      {"completion_only_loss: true\nassistant_only_loss: false", "assistant_only_loss", true},
+      {"save_total_limit: null", "save_total_limit", 0},
+      {"max_grad_norm: null", "max_grad_norm", 0},
+      {"resume_from_checkpoint: None", "resume", "auto"},
+      {"metric_for_best_model: eval_loss", "metric_for_best_model", "loss"},
+      {"model_name: mine", "run_name", "mine"},
+      {"backend: None", "device", "auto"},
+      {"ckpt_path: state.easy", "model", "state.easy"},
+      {"checkpoint_path: state.easy", "base_model", "m"},
+      {"checkpoint_path: .", "base_model", nullptr},
+  };
+  for (const auto& [yaml, key, value] : cases) {
+    EXPECT_EQ(find_setting(key)->get(read(yaml)), value) << yaml;
+  }
+}
+
+TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
+  const std::vector<std::array<std::string, 4>> cases{
+      {"use_peft", "true", "false", "no LoRA"},
+      {"lora_r", "16", "0", "no LoRA"},
+      {"push_to_hub", "True", "no", "cannot upload"},
+      {"load_in_4bit", "true", "false", "quantizes no"},
+      {"fp16", "true", "false", "--bf16"},
+      {"neftune_noise_alpha", "5", "null", "no noise"},
+      {"dataloader_drop_last", "true", "false", "drops no row"},
+      {"packing_strategy", "wrapped", "bfd", "best fit"},
+      {"objective", "dpo", "sft", "next-token"},
+      {"do_train", "false", "true", "weft eval"},
+      {"extra_optimizer_kwargs", "{b1: 0.5}", "{}", "adam_beta1"},
+      {"torch_dtype", "float16", "auto", "--dtype"},
+      {"optim", "sgd", "adamw", "adafactor"},
+  };
+  for (const auto& [key, on, off, remedy] : cases) {
+    const std::string line = fmt::format("{}: {}", key, on);
+    EXPECT_THAT([&] { read(line); }, rejects_with("line 1", key, remedy));
+    EXPECT_NO_THROW(read(fmt::format("{}: {}", key, off))) << key;
+    EXPECT_NO_THROW(read(line, {"--" + key, off})) << key;
+  }
+  EXPECT_NO_THROW(read("use_peft: false\nlora_r: 16", {"--lora_target_modules", "q", "v"}));
+  EXPECT_THAT([] { read("fp16: true", {"--use_peft"}); }, rejects_with("fp16", "--use_peft"));
+  EXPECT_THAT([] { read("attn_mechanism: normal\nuse_flash_attention: true"); },
+              rejects_with("line 1", "line 2"));
+}
+
+TEST(OtherTools, NoNameMeansTwoThings) {
+  Names names = foreign_keys();
+  for (const SettingInfo& info : all_settings()) {
+    names.push_back(info.key);
+    names.insert(names.end(), info.aliases.begin(), info.aliases.end());
+  }
+  std::set<std::string> seen{""};
+  for (const std::string& name : names) EXPECT_TRUE(seen.insert(name).second) << name;
+}
+
+TEST(OtherTools, AStrategyDecidesInAFileAndGivesWayToAFlag) {
+  EXPECT_EQ(read("").do_eval, std::nullopt);
+  EXPECT_EQ(read("eval_strategy: no\neval_steps: 5").do_eval, false);
+  EXPECT_EQ(read("eval_strategy: no\ndo_eval: true").do_eval, true);
+  EXPECT_EQ(read("eval_strategy: epoch\ndo_eval: false").do_eval, true);
+  EXPECT_EQ(read("eval_strategy: epoch\neval_steps: 5").eval_steps, std::nullopt);
+  EXPECT_EQ(read("evaluation_strategy: steps\nlogging_steps: 7").eval_steps, 7);
+  EXPECT_EQ(read("eval_strategy: no\ndo_eval: false", {"--eval_steps=5"}).eval_steps, 5);
+  const std::string asks = "eval_strategy: steps\ndo_eval: true\nload_best_model_at_end: true";
+  EXPECT_EQ(read(asks, {"--do_eval=false"}).do_eval, false);
+  EXPECT_EQ(read(asks, {"--eval_strategy=no"}).do_eval, false);
+  EXPECT_EQ(read("save_strategy: no\nsave_steps: 5").save_steps, std::nullopt);
+  EXPECT_EQ(read("save_strategy: no", {"--save_steps=5"}).save_strategy, "steps");
+  EXPECT_THAT([] { read("", {"--save_strategy=no", "--save_steps=5"}); },
+              rejects_with("contradicts"));
+  EXPECT_THAT([] { read("load_best_model_at_end: true"); }, rejects_with("--eval_steps"));
+}
+
+TEST(OtherTools, AnyMixOfEvaluationKeysIsRefusedOrSurvivesRunYaml) {
+  const std::map<std::string, Names> values{{"do_eval", {"true", "false"}},
+                                            {"eval_strategy", {"no", "steps", "epoch"}},
+                                            {"eval_steps", {"0", "0.5"}},
+                                            {"eval_on_start", {"true", "false"}},
+                                            {"load_best_model_at_end", {"true", "false"}}};
+  std::mt19937 draw(0);
+  int accepted = 0;
+  for (int round = 0; round < 100; ++round) {
+    std::string yaml;
+    Names flags;
+    for (const auto& [key, words] : values) {
+      if (draw() % 2 == 0) yaml += fmt::format("{}: {}\n", key, words[draw() % words.size()]);
+      if (draw() % 4 == 0)
+        flags.push_back(fmt::format("--{}={}", key, words[draw() % words.size()]));
+    }
+    Settings settings;
+    try {
+      settings = read(yaml, flags);
+    } catch (const InputError&) {
+      continue;
+    }
+    ++accepted;
+    const std::string saved = to_yaml(settings, Command::train);
+    EXPECT_EQ(to_yaml(read(saved), Command::train), saved) << yaml;
+    const bool has_times =
+        settings.eval_steps || settings.eval_strategy == "epoch" || settings.eval_on_start;
+    EXPECT_TRUE(!has_times || settings.do_eval == true) << yaml;
+  }
+  EXPECT_GT(accepted, 60);
+}
+
+}  // namespace
+}  // namespace weft
