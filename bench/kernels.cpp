@@ -190,8 +190,12 @@ class Benchmark {
            6. * chunk * hidden * vocabulary,
            [&] { kernels_.cross_entropy(input, token_weights, gradient); });
     }
-    const HeadInput full{.hidden = random({512, hidden}), .weight = weight, .targets = at::arange(512),
-                         .chunk = 512, .soft_cap = 30, .terms = {0.1, 1e-4}};
+    const HeadInput full{.hidden = random({512, hidden}),
+                         .weight = weight,
+                         .targets = at::arange(512),
+                         .chunk = 512,
+                         .soft_cap = 30,
+                         .terms = {0.1, 1e-4}};
     time("cross-entropy, cap and terms", 0, 6. * 512 * hidden * vocabulary,
          [&] { kernels_.cross_entropy(full, at::ones({512}), gradient); });
     const Tensor token = random({1, hidden});

@@ -1,4 +1,4 @@
-"""Long rows train in little memory: nothing holds tokens × tokens, or tokens × vocabulary."""
+"""Long rows train in little memory: nothing holds all the scores, or all the logits."""
 
 import json
 import math

@@ -24,16 +24,17 @@ void name_the_run(Settings& settings) {
 }
 
 std::string describe_rate(const Settings& settings, const Schedule& schedule) {
-  const Mapping titles{{"adamw", "AdamW"}, {"lion", "Lion"}, {"adafactor", "Adafactor"}};
-  std::string text = fmt::format("{} at {:g}, {} schedule", titles.at(settings.optimizer),
+  std::string text = fmt::format("{} at {:g}, {} schedule", optimizer_title(settings),
                                  schedule.peak, settings.scheduler);
-  if (schedule.end > 0 && schedule.end < schedule.peak)
+  if (schedule.end > 0 && schedule.end < schedule.peak) {
     text += fmt::format(" to {:g}", schedule.end);
+  }
   if (schedule.warmup_updates > 0) {
     text += fmt::format(" after {} of warm-up", counted(schedule.warmup_updates, "update"));
   }
-  if (schedule.has_plateau)
+  if (schedule.has_plateau) {
     text += fmt::format(", with {} of decay", counted(schedule.decay_updates, "update"));
+  }
   return text;
 }
 

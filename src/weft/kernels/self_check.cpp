@@ -105,7 +105,9 @@ class Trial {
       const Tensor sum = wide({outputs, width});
       const HeadGradient gradient = kernels_.cross_entropy(input, wide({tokens}), sum);
       const Tensor frozen = kernels_.cross_entropy(input, wide({tokens}), {}).hidden;
-      results.insert(results.end(), {kernels_.score_targets(input).losses, gradient.scores.log_probs, gradient.scores.losses, gradient.hidden, frozen, sum});
+      results.insert(results.end(),
+                     {kernels_.score_targets(input).losses, gradient.scores.log_probs,
+                      gradient.scores.losses, gradient.hidden, frozen, sum});
     }
     return results;
   }
@@ -115,7 +117,8 @@ class Trial {
     const Tensor chosen = wide({tokens, 5}).gt(0.5);
     Tensors results;
     for (const Tensor& list : kernels_.tokens_of_experts(chosen)) {
-      results.push_back(list.masked_select(chosen.select(1, std::ssize(results)).index_select(0, list)));
+      results.push_back(
+          list.masked_select(chosen.select(1, std::ssize(results)).index_select(0, list)));
     }
     return results;
   }

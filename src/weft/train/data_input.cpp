@@ -139,11 +139,10 @@ class Loader {
       fault = error.what();
     }
     if (fault.empty()) return;
-    reject("the settings ask for evaluation, and there is no data for it: {}
-               Pass-- eval_dataset or
-               "
-               "--eval_split, or turn it off by --do_eval false.",
-           fault);
+    reject(
+        "the settings ask for evaluation, and there is no data for it: {}\nPass --eval_dataset or "
+        "--eval_split, or turn it off by --do_eval false.",
+        fault);
   }
 
   bool has_configs() const { return has_configs_; }

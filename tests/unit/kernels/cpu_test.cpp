@@ -170,11 +170,13 @@ void check_attention(Variant& variant, const std::vector<int64_t>& lengths, Rang
   const int64_t head_dim = draw.one_of(options.head_dims);
   const Shape shape{rows, places.segments.size(1), (group + 2) * kv_heads, head_dim};
   const Heads heads = split_heads(draw.normal(shape, type), kv_heads, queries, keys);
-  AttentionMask mask{places_in(queries), places_in(keys), 2 / std::sqrt(head_dim), options.window, options.soft_cap};
+  AttentionMask mask{places_in(queries), places_in(keys), 2 / std::sqrt(head_dim), options.window,
+                     options.soft_cap};
   if (options.bias != 0) {
     mask.key_bias = key_bias(draw, rows, group * kv_heads, keys.size(), options.bias);
   }
-  // A score is rounded at the size of its bias, up to four deviations, and its weight inherits that.
+  // A score is rounded at the size of its bias, up to four deviations, and its weight inherits
+  // that.
   const double tolerance = tolerance_for(type) + 4 * options.bias * 0x1p-23;
 
   const Attended actual = kernels.attention(heads, mask);
@@ -231,7 +233,8 @@ TEST(CpuKernels, AttentionMatchesTheReferenceWithACapAndABias) {
 TEST(CpuKernels, AttentionMatchesTheReferenceOnWideHeadsAndOnManyThatShareTheirKeys) {
   for_each_variant(1, [](Variant& variant) {
     check_attention(variant, {99}, {70, 99}, {0, 99}, {.groups = {2}, .head_dims = {80, 96, 256}});
-    check_attention(variant, {17, 2}, {0, 19}, {0, 19}, {.bias = 1, .groups = {71}, .head_dims = {8, 64}});
+    check_attention(variant, {17, 2}, {0, 19}, {0, 19},
+                    {.bias = 1, .groups = {71}, .head_dims = {8, 64}});
   });
 }
 
@@ -251,8 +254,9 @@ Tensor logits_of(const HeadInput& head) {
 TEST(CpuKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
   for_each_variant(1, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
-    const HeadInput whole = with_options({draw.normal({19, 24}, type), draw.normal({403, 24}, type, 0.4),
-                          draw.targets(19, 403), 64}, draw);
+    const HeadInput whole = with_options(
+        {draw.normal({19, 24}, type), draw.normal({403, 24}, type, 0.4), draw.targets(19, 403), 64},
+        draw);
     const Tensor logits = logits_of(whole);
     const Tensor token_weights = draw.normal({19});
     const Tensor expected = logits.new_zeros({403, 24});
@@ -260,7 +264,8 @@ TEST(CpuKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
     const Tensor largest = logits.amax(1);
     const Tensor target = logits.gather(1, whole.targets.clamp_min(0).unsqueeze(1)).squeeze(1);
     const Tensor counted = logits.mul(whole.terms.label_smoothing != 0 ? 1 : 0);
-    LogitSummary all{largest, logits.sub(largest.unsqueeze(1)).exp().sum(1), target, largest, counted.sum(1)};
+    LogitSummary all{largest, logits.sub(largest.unsqueeze(1)).exp().sum(1), target, largest,
+                     counted.sum(1)};
     for (const Range words : {Range{0, 0}, Range{0, 2}, Range{2, 403}}) {
       const Tensor is_here = whole.targets.ge(words.begin).logical_and(whole.targets.lt(words.end));
       HeadInput piece = whole;
@@ -276,7 +281,8 @@ TEST(CpuKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
       };
       for (const Kernels* each : {&kernels, &reference}) {
         const Tensor gradient = logits.new_zeros({words.size(), 24});
-        EXPECT_TRUE(agrees(each->cross_entropy(piece, token_weights, gradient).scores.losses, losses));
+        EXPECT_TRUE(
+            agrees(each->cross_entropy(piece, token_weights, gradient).scores.losses, losses));
         EXPECT_TRUE(agrees(gradient, rows_of(expected, words), tolerance_for(type)));
       }
     }
@@ -290,8 +296,9 @@ TEST(CpuKernels, CrossEntropyMatchesTheReference) {
     const int64_t vocabulary = draw.one_of({1, 3, 1003, 2501});
     const int64_t width = draw.one_of({1, 24, 131});
     HeadInput head = with_options({draw.normal({tokens, width}, type),
-                   draw.normal({vocabulary, width}, type, 2 / std::sqrt(width)),
-                   draw.targets(tokens, vocabulary), draw.one_of({7, 64, 1000})}, draw);
+                                   draw.normal({vocabulary, width}, type, 2 / std::sqrt(width)),
+                                   draw.targets(tokens, vocabulary), draw.one_of({7, 64, 1000})},
+                                  draw);
     const Tensor best = logits_of(head).argmax(1);
     head.targets = best.where(draw.normal({tokens}).gt(0.5), head.targets);
     const Tensor token_weights = draw.normal({tokens});

@@ -77,7 +77,9 @@ TEST(CpuKernels, ASoftCapIsAccurateToTheLastPlacesAtAnySize) {
   const TokenPlaces places = places_of({q.size(1)});
   for_each_variant(1, [&](Variant& variant) {
     const Attended attended = variant.kernels.attention({q, ones, ones}, {places, places, 1, 1, 1});
-    EXPECT_TRUE(attended.log_sum_exp.flatten().to(at::kDouble).allclose(q.flatten().to(at::kDouble).tanh(), 0x1p-22, 0));
+    EXPECT_TRUE(attended.log_sum_exp.flatten()
+                    .to(at::kDouble)
+                    .allclose(q.flatten().to(at::kDouble).tanh(), 0x1p-22, 0));
   });
 }
 

@@ -67,7 +67,8 @@ TEST(ReferenceKernels, NormsMatchAutograd) {
         stream.grad()));
     EXPECT_TRUE(agrees(weight_gradient, norm.weight.grad().add(1)));
     EXPECT_TRUE(agrees(bias_gradient, norm.bias.grad().add(1)));
-    EXPECT_TRUE(agrees(reference.add_norm_backward(upstream, normed.sum, norm, {}, {}), stream.grad()));
+    EXPECT_TRUE(
+        agrees(reference.add_norm_backward(upstream, normed.sum, norm, {}, {}), stream.grad()));
   }
 }
 
@@ -90,9 +91,11 @@ TEST(ReferenceKernels, AScaledRotationOfPartOfAHeadMatchesAutograd) {
   const Tensor x = leaf(draw.normal({2, 3, 4, 9}));
   const Tensor upstream = draw.normal(x.sizes());
   const Tensor angles = draw.normal({2, 3, 2});
-  const Tensor pairs = at::view_as_complex(x.narrow(3, 0, 4).unflatten(3, {2, 2}).mT().contiguous());
+  const Tensor pairs =
+      at::view_as_complex(x.narrow(3, 0, 4).unflatten(3, {2, 2}).mT().contiguous());
   const Tensor turns = at::polar(angles.new_full(angles.sizes(), 1.3), angles).unsqueeze(2);
-  const Tensor expected = at::cat({at::view_as_real(pairs.mul(turns)).mT().flatten(3), x.slice(3, 4)}, 3);
+  const Tensor expected =
+      at::cat({at::view_as_real(pairs.mul(turns)).mT().flatten(3), x.slice(3, 4)}, 3);
   expected.backward(upstream);
 
   const auto rotated = [&](const Tensor& source, bool inverse) {
@@ -161,7 +164,8 @@ TEST(ReferenceKernels, AttentionWithACapABiasAndAWindowMatchesAutograd) {
   const auto shared = [](const Tensor& x) { return x.repeat_interleave(2, 2).transpose(1, 2); };
   const Tensor products = heads.q.transpose(1, 2).matmul(shared(heads.k).mT());
   const Tensor band = upstream.new_ones({9, 9}).tril().triu(-3).log();
-  const Tensor scores = products.mul(0.7 / 1.5).tanh().mul(1.5).add(mask.key_bias.unsqueeze(2)).add(band);
+  const Tensor scores =
+      products.mul(0.7 / 1.5).tanh().mul(1.5).add(mask.key_bias.unsqueeze(2)).add(band);
   const Tensor expected = scores.softmax(3).matmul(shared(heads.v)).transpose(1, 2);
   expected.backward(upstream);
 
@@ -177,15 +181,20 @@ TEST(ReferenceKernels, AttentionWithACapABiasAndAWindowMatchesAutograd) {
 
 TEST(ReferenceKernels, CrossEntropyWithACapSmoothingAndZLossMatchesAutograd) {
   Draw draw(9);
-  const HeadInput head{.hidden = leaf(draw.normal({23, 5})), .weight = leaf(draw.normal({6, 5})),
-                       .targets = draw.targets(23, 6), .chunk = 7, .soft_cap = 2,
+  const HeadInput head{.hidden = leaf(draw.normal({23, 5})),
+                       .weight = leaf(draw.normal({6, 5})),
+                       .targets = draw.targets(23, 6),
+                       .chunk = 7,
+                       .soft_cap = 2,
                        .terms = {.label_smoothing = 0.2, .z_loss = 0.05}};
   const Tensor token_weights = draw.normal({23});
   const Tensor logits = at::linear(head.hidden, head.weight).div(2).tanh().mul(2);
   const auto cross_entropy = [&](double smoothing) {
-    return at::cross_entropy_loss(logits, head.targets, {}, at::Reduction::None, no_target, smoothing);
+    return at::cross_entropy_loss(logits, head.targets, {}, at::Reduction::None, no_target,
+                                  smoothing);
   };
-  const Tensor losses = cross_entropy(0.2).add(logits.logsumexp(1).square().mul(head.targets.ne(no_target)), 0.05);
+  const Tensor losses =
+      cross_entropy(0.2).add(logits.logsumexp(1).square().mul(head.targets.ne(no_target)), 0.05);
   losses.backward(token_weights);
 
   const Tensor weight_gradient = zeros_like(head.weight);

@@ -58,8 +58,7 @@ Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) co
 void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
                                     const AttentionMask& mask, const Attended& attended,
                                     const Heads& heads_gradient) const {
-  const AttentionWork work{heads, mask, attended,
-                           check_and_plan(heads, mask)};
+  const AttentionWork work{heads, mask, attended, check_and_plan(heads, mask)};
   const auto& [q, k, v] = heads;
   const DType compute = q.scalar_type();
   expect_view("attention's gradient", gradient, q.sizes(), compute);

@@ -21,7 +21,8 @@ class ChunkSoftmax {
  public:
   /// The products take factors of `type`. Only `for_backward` keeps all the logits.
   ChunkSoftmax(const HeadInput& head, Range tokens, DType type, bool for_backward)
-      : head_(head), tokens_(tokens),
+      : head_(head),
+        tokens_(tokens),
         hidden_(rows_of(head.hidden.detach(), tokens).to(type)),
         weight_(head.weight.detach()),
         targets_(head.targets.const_data_ptr<int64_t>() + tokens.begin),
@@ -34,13 +35,14 @@ class ChunkSoftmax {
     if (for_backward) kept_ = uninitialized({weight_.size(0), tokens.size()});
     const Tensor columns = hidden_.t().contiguous();
     for_each_block([&](int64_t /*thread*/, int64_t block, Range words) {
-      const Tensor logits = for_backward ? rows_of(kept_, words)
-                                         : uninitialized({words.size(), tokens.size()});
+      const Tensor logits =
+          for_backward ? rows_of(kept_, words) : uninitialized({words.size(), tokens.size()});
       multiply({rows_of(weight_, words).to(type), columns, logits});
       if (head.soft_cap) cap_logits(logits, *head.soft_cap);
       note_targets(logits, words);
       const int64_t start = block * tokens.size();
-      summarize_logits(logits, head.soft_cap.has_value(), {&maxima_[start], &sums_[start], is_smoothed() ? &totals_[start] : nullptr});
+      summarize_logits(logits, head.soft_cap.has_value(),
+                       {&maxima_[start], &sums_[start], is_smoothed() ? &totals_[start] : nullptr});
     });
     for_each_range(tokens.size(), blocks_, [&](Range range) {
       for (int64_t token = range.begin; token < range.end; ++token) merge_blocks(token);
@@ -68,11 +70,11 @@ class ChunkSoftmax {
     for_each_block([&](int64_t thread, int64_t block, Range words) {
       const Tensor gradient = logits_gradient(block, words, weights).to(hidden_.scalar_type());
       if (weight_gradient.defined()) {
-      multiply({.left = gradient,
-                .right = hidden_,
-                .result = rows_of(weight_gradient, words),
-                .accumulate = true});
-}
+        multiply({.left = gradient,
+                  .right = hidden_,
+                  .result = rows_of(weight_gradient, words),
+                  .accumulate = true});
+      }
       multiply({.left = gradient.t(),
                 .right = rows_of(weight_, words).to(hidden_.scalar_type()),
                 .result = partial[thread],
@@ -86,7 +88,7 @@ class ChunkSoftmax {
     float target_logit = 0;
     bool target_leads = false;  ///< it is the first of the largest logits
     float largest = std::numeric_limits<float>::lowest();
-    double sum = 0;  ///< of e^(logit - largest)
+    double sum = 0;    ///< of e^(logit - largest)
     double total = 0;  ///< of the logits
 
     double log_sum_exp() const { return largest + std::log(sum); }
@@ -157,12 +159,13 @@ class ChunkSoftmax {
       std::ranges::transform(summaries_, values.data_ptr<float>(), field);
       return values;
     };
-    const LogitSummary all =
-        head_.join({column(&Summary::largest), column(&Summary::sum), column(&Summary::target_logit),
-                   column(&Summary::target_leads), column(&Summary::total)});
+    const LogitSummary all = head_.join({column(&Summary::largest), column(&Summary::sum),
+                                         column(&Summary::target_logit),
+                                         column(&Summary::target_leads), column(&Summary::total)});
     for (int64_t token = 0; token < tokens_.size(); ++token) {
       const auto of = [&](const Tensor& values) { return values.accessor<float, 1>()[token]; };
-      summaries_[token] = {of(all.target), of(all.target_leads) != 0, of(all.largest), of(all.sum), is_smoothed() ? of(all.total) : 0};
+      summaries_[token] = {of(all.target), of(all.target_leads) != 0, of(all.largest), of(all.sum),
+                           is_smoothed() ? of(all.total) : 0};
     }
   }
 
@@ -200,7 +203,7 @@ class ChunkSoftmax {
   const int64_t* targets_;
   int64_t threads_;
   int64_t blocks_;
-  Tensor kept_;  ///< [vocabulary, tokens]: what `summarize_logits` leaves
+  Tensor kept_;                ///< [vocabulary, tokens]: what `summarize_logits` leaves
   std::vector<float> maxima_;  ///< [blocks, tokens]
   std::vector<float> sums_;    ///< [blocks, tokens]: of the exponentials
   std::vector<float> totals_;  ///< [blocks, tokens]: of the logits; only for label smoothing

@@ -135,13 +135,13 @@ void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
 
   const Tensor upstream = as_matrix(gradient);
   if (weight_gradient.defined()) {
-    expect_tensor("a linear layer's weight gradient", weight_gradient, {out, x.size(-1)}, at::kFloat,
-                Strides::contiguous_or_transposed);
+    expect_tensor("a linear layer's weight gradient", weight_gradient, {out, x.size(-1)},
+                  at::kFloat, Strides::contiguous_or_transposed);
     const DType type = factor_type(compute);
     multiply({.left = upstream.to(type).t(),
-            .right = as_matrix(x).to(type),
-            .result = weight_gradient,
-            .accumulate = true});
+              .right = as_matrix(x).to(type),
+              .result = weight_gradient,
+              .accumulate = true});
   }
   if (bias_gradient.defined()) bias_gradient.add_(upstream.sum(0, /*keepdim=*/false, at::kFloat));
 }

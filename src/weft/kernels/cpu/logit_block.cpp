@@ -35,9 +35,8 @@ void summarize_block(const Tensor& block, bool capped, const BlockSummary& summa
   const Row totals(summary.totals, width);
   std::fill_n(summary.maxima, width, std::numeric_limits<float>::lowest());
   std::fill_n(summary.sums, width, 0.F);
-  for_each_vector(block, [&](Row row, int64_t i) HWY_ATTR {
-    maxima.store(i, hn::Max(row.load(i), maxima.load(i)));
-  });
+  for_each_vector(block, [&](Row row, int64_t i)
+                             HWY_ATTR { maxima.store(i, hn::Max(row.load(i), maxima.load(i))); });
   if (totals.present()) {
     for_each_vector(
         block, [&](Row row, int64_t i) HWY_ATTR { totals.store(i, totals.load(i) + row.load(i)); });

@@ -28,6 +28,7 @@ void cap_logits(const Tensor& block, double cap);
 void summarize_logits(const Tensor& block, bool capped, const BlockSummary& summary);
 
 /// Turns what `summarize_logits` left into the gradient of the logits before their cap.
-void differentiate_logits(const Tensor& block, std::optional<double> cap, const BlockSlopes& slopes);
+void differentiate_logits(const Tensor& block, std::optional<double> cap,
+                          const BlockSlopes& slopes);
 
 }  // namespace weft

@@ -60,7 +60,8 @@ void normalize(Range tokens, const Tensor& stream, const Tensor& branch, const N
 
 /// These tokens' gradients of the weight and the bias are added to the totals that are present.
 void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum, const Norm& norm,
-                        const Tensor& weight_totals, const Tensor& bias_totals, const Tensor& result) {
+                        const Tensor& weight_totals, const Tensor& bias_totals,
+                        const Tensor& result) {
   const Row weight(norm.weight);
   const int64_t width = weight.size();
   const Row weight_total(weight_totals);
@@ -82,8 +83,8 @@ void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum,
       along_ones += scaled;
       along_x = hn::MulAdd(scaled, value, along_x);
       if (weight_total.present()) {
-weight_total.store(i, hn::MulAdd(incoming, value, weight_total.load(i)));
-}
+        weight_total.store(i, hn::MulAdd(incoming, value, weight_total.load(i)));
+      }
       if (bias_total.present()) bias_total.store(i, incoming + bias_total.load(i));
     }
     along_ones = splat(norm.kind == NormKind::layer ? sum_lanes(along_ones) / width : 0);
@@ -154,7 +155,8 @@ Tensor CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, 
     if (weight_gradient.defined()) weight_totals[part] = uninitialized({width}).zero_();
     if (bias_gradient.defined()) bias_totals[part] = uninitialized({width}).zero_();
     const Range mine = even_part(tokens, parts, part);
-    HWY_DYNAMIC_DISPATCH(normalize_backward)(mine, gradient, sum, norm, weight_totals[part], bias_totals[part], result);
+    HWY_DYNAMIC_DISPATCH(normalize_backward)(mine, gradient, sum, norm, weight_totals[part],
+                                             bias_totals[part], result);
   });
   for (int64_t part = 0; part < parts; ++part) {
     if (weight_gradient.defined()) weight_gradient.add_(weight_totals[part]);

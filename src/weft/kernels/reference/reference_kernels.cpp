@@ -58,79 +58,80 @@ Gate gate_of(const Tensor& x, Activation activation) {
 }  // namespace
 
 Tensor ReferenceKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
-    const c10::NoGradGuard no_grad;
-    const Tensor product = as_float32(x).matmul(as_float32(weight).t());
-    return (bias.defined() ? product.add(bias) : product).to(x.scalar_type());
-  }
+  const c10::NoGradGuard no_grad;
+  const Tensor product = as_float32(x).matmul(as_float32(weight).t());
+  return (bias.defined() ? product.add(bias) : product).to(x.scalar_type());
+}
 
 Tensor ReferenceKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
-    const c10::NoGradGuard no_grad;
-    return as_float32(gradient).matmul(as_float32(weight)).to(gradient.scalar_type());
-  }
+  const c10::NoGradGuard no_grad;
+  return as_float32(gradient).matmul(as_float32(weight)).to(gradient.scalar_type());
+}
 
 void ReferenceKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
-                              const Tensor& weight_gradient,
-                              const Tensor& bias_gradient) const {
-    const c10::NoGradGuard no_grad;
-    const Tensor upstream = as_float32(as_matrix(gradient));
-    if (weight_gradient.defined()) weight_gradient.add_(upstream.t().mm(as_float32(as_matrix(x))));
-    if (bias_gradient.defined()) bias_gradient.add_(upstream.sum(0));
-  }
+                                              const Tensor& weight_gradient,
+                                              const Tensor& bias_gradient) const {
+  const c10::NoGradGuard no_grad;
+  const Tensor upstream = as_float32(as_matrix(gradient));
+  if (weight_gradient.defined()) weight_gradient.add_(upstream.t().mm(as_float32(as_matrix(x))));
+  if (bias_gradient.defined()) bias_gradient.add_(upstream.sum(0));
+}
 
 Normed ReferenceKernels::add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                  DType compute) const {
-    const c10::NoGradGuard no_grad;
-    const Tensor sum = branch.defined() ? stream.add(branch) : stream;
-    const Tensor scaled = standardize(sum, norm).values.mul(norm.weight);
-    return {sum, (norm.bias.defined() ? scaled.add(norm.bias) : scaled).to(compute)};
-  }
+                                  DType compute) const {
+  const c10::NoGradGuard no_grad;
+  const Tensor sum = branch.defined() ? stream.add(branch) : stream;
+  const Tensor scaled = standardize(sum, norm).values.mul(norm.weight);
+  return {sum, (norm.bias.defined() ? scaled.add(norm.bias) : scaled).to(compute)};
+}
 
-Tensor ReferenceKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                           const Tensor& weight_gradient,
-                           const Tensor& bias_gradient) const {
-    const c10::NoGradGuard no_grad;
-    const auto [values, inverse_deviation] = standardize(sum, norm);
-    const Tensor upstream = as_float32(gradient.output);
-    if (weight_gradient.defined()) weight_gradient.add_(as_matrix(upstream.mul(values)).sum(0));
-    if (bias_gradient.defined()) bias_gradient.add_(as_matrix(upstream).sum(0));
+Tensor ReferenceKernels::add_norm_backward(const Normed& gradient, const Tensor& sum,
+                                           const Norm& norm, const Tensor& weight_gradient,
+                                           const Tensor& bias_gradient) const {
+  const c10::NoGradGuard no_grad;
+  const auto [values, inverse_deviation] = standardize(sum, norm);
+  const Tensor upstream = as_float32(gradient.output);
+  if (weight_gradient.defined()) weight_gradient.add_(as_matrix(upstream.mul(values)).sum(0));
+  if (bias_gradient.defined()) bias_gradient.add_(as_matrix(upstream).sum(0));
 
-    const Tensor scaled = upstream.mul(norm.weight);
-    Tensor result = scaled.sub(values.mul(last_mean(scaled.mul(values))));
-    if (norm.kind == NormKind::layer) result = result.sub(last_mean(scaled));
-    result = result.mul(inverse_deviation);
-    return gradient.sum.defined() ? result.add(gradient.sum) : result;
-  }
+  const Tensor scaled = upstream.mul(norm.weight);
+  Tensor result = scaled.sub(values.mul(last_mean(scaled.mul(values))));
+  if (norm.kind == NormKind::layer) result = result.sub(last_mean(scaled));
+  result = result.mul(inverse_deviation);
+  return gradient.sum.defined() ? result.add(gradient.sum) : result;
+}
 
-void ReferenceKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) const {
-    const c10::NoGradGuard no_grad;
-    const Tensors halves = as_float32(x).chunk(2, -1);
-    const Tensor c = cos.unsqueeze(2);
-    const Tensor s = (inverse ? sin.neg() : sin).unsqueeze(2);
-    x.copy_(at::cat(
-        {halves[0].mul(c).sub(halves[1].mul(s)), halves[1].mul(c).add(halves[0].mul(s))}, -1));
-  }
+void ReferenceKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& sin,
+                              bool inverse) const {
+  const c10::NoGradGuard no_grad;
+  const Tensors halves = as_float32(x).chunk(2, -1);
+  const Tensor c = cos.unsqueeze(2);
+  const Tensor s = (inverse ? sin.neg() : sin).unsqueeze(2);
+  x.copy_(at::cat({halves[0].mul(c).sub(halves[1].mul(s)), halves[1].mul(c).add(halves[0].mul(s))},
+                  -1));
+}
 
 Tensor ReferenceKernels::activate(const Tensor& x, Activation activation, bool gated) const {
-    const c10::NoGradGuard no_grad;
-    const Tensors parts = as_float32(x).chunk(gated ? 2 : 1, -1);
-    const Tensor value = parts[0].mul(gate_of(parts[0], activation).value);
-    return (gated ? value.mul(parts[1]) : value).to(x.scalar_type());
-  }
+  const c10::NoGradGuard no_grad;
+  const Tensors parts = as_float32(x).chunk(gated ? 2 : 1, -1);
+  const Tensor value = parts[0].mul(gate_of(parts[0], activation).value);
+  return (gated ? value.mul(parts[1]) : value).to(x.scalar_type());
+}
 
-Tensor ReferenceKernels::activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
-                           bool gated) const {
-    const c10::NoGradGuard no_grad;
-    const Tensors parts = as_float32(x).chunk(gated ? 2 : 1, -1);
-    const Gate gate = gate_of(parts[0], activation);
-    const Tensor through = gate.value.add(parts[0].mul(gate.slope)).mul(gradient);
-    if (!gated) return through.to(x.scalar_type());
-    const Tensor up_gradient = parts[0].mul(gate.value).mul(gradient);
-    return at::cat({through.mul(parts[1]), up_gradient}, -1).to(x.scalar_type());
-  }
+Tensor ReferenceKernels::activate_backward(const Tensor& gradient, const Tensor& x,
+                                           Activation activation, bool gated) const {
+  const c10::NoGradGuard no_grad;
+  const Tensors parts = as_float32(x).chunk(gated ? 2 : 1, -1);
+  const Gate gate = gate_of(parts[0], activation);
+  const Tensor through = gate.value.add(parts[0].mul(gate.slope)).mul(gradient);
+  if (!gated) return through.to(x.scalar_type());
+  const Tensor up_gradient = parts[0].mul(gate.value).mul(gradient);
+  return at::cat({through.mul(parts[1]), up_gradient}, -1).to(x.scalar_type());
+}
 
 Tensors ReferenceKernels::tokens_of_experts(const Tensor& chosen) const {
-    return Tensors(chosen.size(1), at::arange(chosen.size(0), chosen.options().dtype(at::kLong)));
-  }
+  return Tensors(chosen.size(1), at::arange(chosen.size(0), chosen.options().dtype(at::kLong)));
+}
 
 const Kernels& reference_kernels() {
   static const ReferenceKernels kernels;
