@@ -21,6 +21,7 @@ def load(folder, strict=False, **changes):
         config=config,
         dtype=torch.float32,
         attn_implementation=attention,
+        experts_implementation="eager",  # the others take no odd sizes
         output_loading_info=True,
     )
     for module in model.modules():

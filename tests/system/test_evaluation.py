@@ -23,7 +23,7 @@ def evaluations(run, field="eval_loss"):
 
 def best_step(run):
     losses = evaluations(run)
-    return min(losses.keys() - {0}, key=losses.get)
+    return min(sorted(losses.keys() - {0}), key=losses.get)
 
 
 @pytest.fixture

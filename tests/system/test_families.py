@@ -78,7 +78,7 @@ def test_greedy_tokens_are_transformers(weft, tmp_path, name):
     edit_config(folder, eos_token_id=None)
     prompt = list(range(20, 33))
     # Phi-3 reads its text again when that grows long; 5.9 does so only without a cache.
-    expected = oracle.load(folder).generate(
+    expected = oracle.load(folder, output_router_logits=False).generate(
         torch.tensor([prompt]), max_new_tokens=30, do_sample=False, use_cache=name != "longrope"
     )[0, len(prompt) :]
     assert len(set(expected.tolist())) > 5

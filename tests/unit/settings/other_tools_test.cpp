@@ -62,7 +62,6 @@ TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
       {"do_train", "false", "true", "weft eval"},
       {"extra_optimizer_kwargs", "{b1: 0.5}", "{}", "adam_beta1"},
       {"torch_dtype", "float16", "auto", "--dtype"},
-      {"optim", "sgd", "adamw", "adafactor"},
   };
   for (const auto& [key, on, off, remedy] : cases) {
     const std::string line = fmt::format("{}: {}", key, on);
@@ -70,6 +69,7 @@ TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
     EXPECT_NO_THROW(read(fmt::format("{}: {}", key, off))) << key;
     EXPECT_NO_THROW(read(line, {"--" + key, off})) << key;
   }
+  EXPECT_THAT([] { read("optim: sgd"); }, rejects_with("line 1", "optim", "adafactor"));
   EXPECT_NO_THROW(read("use_peft: false\nlora_r: 16", {"--lora_target_modules", "q", "v"}));
   EXPECT_THAT([] { read("fp16: true", {"--use_peft"}); }, rejects_with("fp16", "--use_peft"));
   EXPECT_THAT([] { read("attn_mechanism: normal\nuse_flash_attention: true"); },

@@ -104,6 +104,11 @@ void adamw_rows(Range rows, const AdamState& state, const AdamStep& step) {
   }
 }
 
+/// More exact than AdamW's product with 1 - decay, which keeps PyTorch's rounding.
+HWY_INLINE Vector decayed(Vector weight, Vector decay) {
+  return hn::NegMulAdd(weight, decay, weight);
+}
+
 void lion_rows(Range rows, const LionState& state, const LionStep& step) {
   const Vector rate = splat(number(step.learning_rate));
   const Vector scale = splat(number(step.gradient_scale));
@@ -111,7 +116,7 @@ void lion_rows(Range rows, const LionState& state, const LionStep& step) {
   const Vector beta2 = splat(step.beta2);
   const Vector rest1 = splat(1 - step.beta1);
   const Vector rest2 = splat(1 - step.beta2);
-  const Vector kept = splat(1 - number(step.learning_rate) * step.weight_decay);
+  const Vector decay = splat(number(step.learning_rate) * step.weight_decay);
 
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Row weights = row_at(state.weight, row);
@@ -123,7 +128,7 @@ void lion_rows(Range rows, const LionState& state, const LionStep& step) {
       const Vector mean = means.load(i);
       const Vector blend = hn::MulAdd(gradient, rest1, mean * beta1);
       const Vector move = hn::IfThenZeroElse(blend == splat(0), hn::CopySign(rate, blend));
-      weights.store(i, round.weight(i, hn::MulSub(weights.load(i), kept, move)));
+      weights.store(i, round.weight(i, decayed(weights.load(i), decay) - move));
       means.store(i, round.mean(i, hn::MulAdd(gradient, rest2, mean * beta2)));
       gradients.store(i, splat(0));
     }
@@ -176,7 +181,7 @@ void descend_rows(Range rows, const Tensor& weight, const Tensor& gradient, cons
                   const FactoredStep& step) {
   const Row columns(factors.columns);
   const Vector step_size = splat(number(step.learning_rate) * number(step.direction_scale));
-  const Vector kept = splat(1 - number(step.learning_rate) * step.weight_decay);
+  const Vector decay = splat(number(step.learning_rate) * step.weight_decay);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Row weights = row_at(weight, row);
     const Row gradients = row_at(gradient, row);
@@ -184,7 +189,7 @@ void descend_rows(Range rows, const Tensor& weight, const Tensor& gradient, cons
     const Rounding round(weight, step.dither, row);
     for (int64_t i = 0; i < weights.size(); i += lanes) {
       const Vector direction = factor * columns.load(i) * gradients.load(i);
-      const Vector moved = hn::NegMulAdd(step_size, direction, weights.load(i) * kept);
+      const Vector moved = hn::NegMulAdd(step_size, direction, decayed(weights.load(i), decay));
       weights.store(i, round.weight(i, moved));
       gradients.store(i, splat(0));
     }

@@ -52,7 +52,8 @@ class ResultWriter {
 };
 
 Tensor decayed(const Tensor& weight, const Tensor& learning_rate, double weight_decay) {
-  return weight.to(at::kFloat).mul(learning_rate.mul(-weight_decay).add(1));
+  const Tensor wide = weight.to(at::kFloat);
+  return wide.addcmul(wide, learning_rate, -weight_decay);
 }
 
 Tensor moving_mean(const Tensor& mean, const Tensor& value, double beta) {
