@@ -27,7 +27,7 @@ struct Case {
 };
 
 constexpr int64_t example_length = 64;
-constexpr int rounds = 5;
+constexpr int rounds = 3;
 
 class OneLayer {
  public:

@@ -22,6 +22,8 @@ constexpr int64_t left_panel_side = 192;
 constexpr int64_t right_panel_side = 384;
 /// Turning a factor pays when each of its numbers is used this often.
 constexpr int64_t least_reuse = 128;
+/// The same for copying one that crowds the cache.
+constexpr int64_t least_reuse_of_copy = 16;
 /// oneDNN's widest register tile.
 constexpr int64_t tile = 48;
 constexpr int64_t cache_line = 16;
@@ -53,17 +55,23 @@ void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool a
   if (status != dnnl_success) fail("oneDNN's matrix product failed: {}", dnnl_status2str(status));
 }
 
-/// Holds one panel of a transposed factor in row order.
+/// Holds one panel of a factor in row order.
 class Panel {
  public:
-  Matrix turn(const Matrix& source) {
+  Matrix take(const Matrix& source) {
     // An odd number of cache lines between rows spreads them over all sets of the cache.
     const int64_t stride = (divide_up(source.columns, cache_line) | 1) * cache_line;
     if (!memory_.defined() || memory_.numel() < source.rows * stride) {
       memory_ = uninitialized({source.rows * stride});
     }
     float* data = memory_.data_ptr<float>();
-    transpose(source.data, source.stride, source.columns, source.rows, data, stride);
+    if (source.transposed) {
+      transpose(source.data, source.stride, source.columns, source.rows, data, stride);
+    } else {
+      for (int64_t row = 0; row < source.rows; ++row) {
+        std::copy_n(source.data + row * source.stride, source.columns, data + row * stride);
+      }
+    }
     return {data, source.rows, source.columns, stride, false};
   }
 
@@ -87,25 +95,33 @@ bool is_packed_by_onednn(const Matrix& result) {
   return packs_factors(at::kFloat) && 1.0 / result.rows + 1.0 / result.columns < threshold;
 }
 
+/// Rows that lie a multiple of 2 KB apart fall into a few sets of the cache, which can halve
+/// the speed of a product that walks down the columns.
+bool crowds_the_cache(const Matrix& factor) { return factor.stride % 512 == 0; }
+
 void multiply_by_panels(const Matrix& left, const Matrix& right, const Matrix& result,
                         bool accumulate) {
-  const bool turn_left = left.transposed && result.columns >= least_reuse;
-  const bool turn_right = right.transposed && result.rows >= least_reuse;
-  if ((!turn_left && !turn_right) || is_packed_by_onednn(result))
-    return sgemm(left, right, result, accumulate);
+  const bool take_left = left.transposed && result.columns >= least_reuse;
+  const bool take_right = right.transposed
+                              ? result.rows >= least_reuse
+                              : crowds_the_cache(right) && result.rows >= least_reuse_of_copy;
+  if ((!take_left && !take_right) || is_packed_by_onednn(result)) {
+    sgemm(left, right, result, accumulate);
+    return;
+  }
 
-  const auto downs = cut(result.rows, turn_left ? left_panel_side : result.rows, tile);
-  const auto acrosses = cut(result.columns, turn_right ? right_panel_side : result.columns, tile);
-  const auto deeps = cut(left.columns, turn_left ? left_panel_side : right_panel_side, cache_line);
+  const auto downs = cut(result.rows, take_left ? left_panel_side : result.rows, tile);
+  const auto acrosses = cut(result.columns, take_right ? right_panel_side : result.columns, tile);
+  const auto deeps = cut(left.columns, take_left ? left_panel_side : right_panel_side, cache_line);
   Panel left_panel;
   Panel right_panel;
   for (const Range across : acrosses) {
     for (const Range deep : deeps) {
       Matrix b = right.block(deep, across);
-      if (turn_right) b = right_panel.turn(b);
+      if (take_right) b = right_panel.take(b);
       for (const Range down : downs) {
         Matrix a = left.block(down, deep);
-        if (turn_left) a = left_panel.turn(a);
+        if (take_left) a = left_panel.take(a);
         sgemm(a, b, result.block(down, across), accumulate || deep.begin > 0);
       }
     }
