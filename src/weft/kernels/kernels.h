@@ -159,8 +159,8 @@ class Kernels : public OptimizerKernels {
                                   const Heads& heads_gradient) const = 0;
 
   /// The tokens that each expert works on, rising. chosen: [tokens, experts], bool. A list may also
-  /// hold tokens that did not choose its expert, so that its length is fixed.
-  virtual Tensors tokens_of_experts(const Tensor& chosen) const = 0;
+  /// hold tokens that did not choose its expert, so that its length is fixed, or one that recurs.
+  virtual Tensors tokens_of_experts(const Tensor& chosen, DType compute) const = 0;
 
   /// Scores the targets without ever holding tokens × vocabulary.
   virtual TokenScores score_targets(const HeadInput& head) const = 0;

@@ -116,7 +116,7 @@ class Trial {
   Tensors experts() {
     const Tensor chosen = wide({tokens, 5}).gt(0.5);
     Tensors results;
-    for (const Tensor& list : kernels_.tokens_of_experts(chosen)) {
+    for (const Tensor& list : kernels_.tokens_of_experts(chosen, compute_)) {
       results.push_back(
           list.masked_select(chosen.select(1, std::ssize(results)).index_select(0, list)));
     }

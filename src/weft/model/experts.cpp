@@ -15,7 +15,7 @@ Experts::Routing Experts::route(const Tensor& x, const Weight& router) const {
   const Tensor chosen = x.new_zeros(probabilities.sizes(), at::kBool).scatter_(1, best, true);
   const Tensor shares = probabilities.mul(chosen);
   if (model_.mixture.shares_sum_to_one) shares.div_(row_sums(shares));
-  return {probabilities, chosen, shares, kernels_.tokens_of_experts(chosen)};
+  return {probabilities, chosen, shares, kernels_.tokens_of_experts(chosen, x.scalar_type())};
 }
 
 Tensor Experts::mix(const ProductInput& input, const ExpertHandles& handles,

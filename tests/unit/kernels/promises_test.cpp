@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <limits>
+#include <set>
 #include <sys/resource.h>
 #include <thread>
 
@@ -206,8 +207,8 @@ TEST(CpuKernels, EachExpertGetsTheTokensThatChoseItInOrder) {
     const Tensor chosen = draw.normal({tokens, 7}).gt(0.5);
     chosen.select(1, 2).fill_(false);
     chosen.select(1, 6).fill_(true);
-    const Tensors exact = cpu_kernels().tokens_of_experts(chosen);
-    const Tensors fixed = reference_kernels().tokens_of_experts(chosen);
+    const Tensors exact = cpu_kernels().tokens_of_experts(chosen, at::kFloat);
+    const Tensors fixed = reference_kernels().tokens_of_experts(chosen, at::kFloat);
     ASSERT_EQ(exact.size(), 7);
     ASSERT_EQ(fixed.size(), 7);
     for (int64_t expert = 0; expert < 7; ++expert) {
@@ -221,6 +222,25 @@ TEST(CpuKernels, EachExpertGetsTheTokensThatChoseItInOrder) {
       EXPECT_TRUE(fixed[expert].equal(tensor_of(all)));
     }
   }
+}
+
+TEST(CpuKernels, NativeBfloat16GivesExpertsFewLengthsWithLittleFiller) {
+  constexpr int64_t tokens = 1000;
+  // Expert e is chosen by the last e tokens.
+  const Tensor chosen =
+      Draw(0).normal({tokens, tokens}).fill_(1).triu(1).flip(0).gt(0).contiguous();
+  const Tensors lists =
+      CpuKernels(Bfloat16Products::native).tokens_of_experts(chosen, at::kBFloat16);
+  std::set<int64_t> lengths;
+  for (int64_t expert = 0; expert < tokens; ++expert) {
+    const Tensor& list = lists[expert];
+    EXPECT_TRUE(list.diff().gt(0).all().item<bool>());
+    EXPECT_EQ(chosen.select(1, expert).index_select(0, list).sum().item<int64_t>(), expert);
+    EXPECT_LE(list.numel() - expert, std::max<int64_t>(expert / 8, 15));
+    lengths.insert(list.numel());
+  }
+  EXPECT_EQ(lists[0].numel(), 0);
+  EXPECT_EQ(lengths.size(), 1 + 16 + 8 + 8);
 }
 
 TEST(CpuKernels, AnOptionOutOfRangeIsAnError) {

@@ -1,14 +1,39 @@
+#include <bit>
+
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 
 namespace weft {
+namespace {
 
-Tensors CpuKernels::tokens_of_experts(const Tensor& chosen) const {
+/// A product of bfloat16 is compiled for its shape, which takes as long as running an expert.
+/// So lengths are rounded up to one of eight for each power of two.
+int64_t recurring_length(int64_t count) {
+  const auto octave = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count)));
+  return round_up(count, std::max<int64_t>(octave / 8, 16));
+}
+
+}  // namespace
+
+Tensors CpuKernels::tokens_of_experts(const Tensor& chosen, DType compute) const {
   expect_dims("the choice of experts", chosen, 2);
   expect_tensor("the choice of experts", chosen, chosen.sizes(), at::kBool);
-  const Tensor counts = chosen.sum(0);
-  return chosen.t().nonzero().select(1, 1).contiguous().split_with_sizes(
-      {counts.const_data_ptr<int64_t>(), static_cast<size_t>(counts.numel())});
+  const int64_t tokens = chosen.size(0);
+  const Tensor by_expert = chosen.t().contiguous();
+  Tensors lists;
+  for (int64_t expert = 0; expert < chosen.size(1); ++expert) {
+    const std::span chose(by_expert.const_data_ptr<bool>() + expert * tokens, tokens);
+    const int64_t count = std::ranges::count(chose, true);
+    const int64_t length =
+        factor_type(compute) == at::kBFloat16 ? std::min(recurring_length(count), tokens) : count;
+    lists.push_back(uninitialized({length}, at::kLong));
+    auto* next = lists.back().data_ptr<int64_t>();
+    int64_t fillers = length - count;
+    for (int64_t token = 0; token < tokens; ++token) {
+      if (chose[token] || fillers-- > 0) *next++ = token;
+    }
+  }
+  return lists;
 }
 
 }  // namespace weft

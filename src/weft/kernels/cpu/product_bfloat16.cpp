@@ -1,6 +1,6 @@
 // oneDNN reaches bfloat16 and AMX instructions only through its matmul primitive, which compiles
 // code for each shape in about a millisecond. A micro-batch has a dozen shapes, which every layer
-// shares, so a small cache pays for them many times over.
+// shares, and experts some forty lengths, so a small cache pays for them many times over.
 
 #include <array>
 #include <map>
@@ -53,7 +53,7 @@ class Compiler {
 
  private:
   using Key = std::array<int64_t, 9>;
-  static constexpr size_t capacity = 128;
+  static constexpr size_t capacity = 256;
 
   Compiled compile(const Product& product) const {
     dnnl::primitive_attr attributes;

@@ -129,7 +129,7 @@ Tensor ReferenceKernels::activate_backward(const Tensor& gradient, const Tensor&
   return at::cat({through.mul(parts[1]), up_gradient}, -1).to(x.scalar_type());
 }
 
-Tensors ReferenceKernels::tokens_of_experts(const Tensor& chosen) const {
+Tensors ReferenceKernels::tokens_of_experts(const Tensor& chosen, DType /*compute*/) const {
   return Tensors(chosen.size(1), at::arange(chosen.size(0), chosen.options().dtype(at::kLong)));
 }
 

@@ -30,7 +30,7 @@ class ReferenceKernels final : public ReferenceOptimizers {
   void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
                           const Attended& attended, const Heads& heads_gradient) const override;
 
-  Tensors tokens_of_experts(const Tensor& chosen) const override;
+  Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
 
   TokenScores score_targets(const HeadInput& head) const override;
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
