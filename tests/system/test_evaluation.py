@@ -142,6 +142,20 @@ def test_only_evaluations_with_a_checkpoint_and_on_the_same_data_compete(weft, o
     run = weft.train(**settings | harder)
     assert best_step(run) == best
     assert re.search(r"has the weights of out/checkpoint-(9|10)", run.stderr)
+    assert f"checkpoint-{best} no longer counts as the best" in run.stderr
+    assert best in checkpoint_steps(run.folder)
+
+    heavier = harder | {"max_steps": 12, "z_loss": 1}
+    run = weft.train("--resume_with_changes", **settings | heavier)
+    assert re.search(r"has the weights of out/checkpoint-(11|12)", run.stderr)
+
+
+@pytest.mark.parametrize(("limit", "kept"), [(0, [3, 6, 8]), (2, [6, 8])])
+def test_checkpoints_that_were_once_the_best_neither_stay_nor_count(weft, overfitting, limit, kept):
+    settings = {"eval_dataset": overfitting["dataset"], "save_steps": 3, "save_total_limit": limit}
+    run = weft.train(**overfitting | settings)
+    assert "checkpoint-7" in run.stderr
+    assert checkpoint_steps(run.folder) == kept
 
 
 def test_evaluation_needs_data_and_finds_a_test_split(weft, three_epochs, tmp_path):
@@ -159,3 +173,5 @@ def test_evaluation_needs_data_and_finds_a_test_split(weft, three_epochs, tmp_pa
     run = weft.train(**settings)
     theirs = oracle.mean_loss(oracle.load(run.folder), HELD_OUT)
     assert evaluations(run) == approx({9: theirs}, rel=1e-5)
+    again = weft.run("eval", run.folder / "run.yaml", model=run.folder).stdout
+    assert json.loads(again)["loss"] == approx(theirs, rel=1e-5)

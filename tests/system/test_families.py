@@ -8,7 +8,15 @@ import torch
 from measures import assert_gradients_agree, first_gradients, their_gradients
 from pytest import approx
 from safetensors.torch import load_file
-from tiny_models import FAMILIES, edit_config, letters, random_examples, save_letters, save_model
+from tiny_models import (
+    FAMILIES,
+    edit_config,
+    letters,
+    make_model,
+    random_examples,
+    save_letters,
+    save_model,
+)
 from transformers import AutoConfig, AutoModelForCausalLM
 
 EXAMPLES = random_examples(9)
@@ -131,3 +139,9 @@ def test_a_bare_config_starts_as_transformers_would_on_any_mesh(weft, tmp_path, 
     for key, weight in oracle.load(run.folder).state_dict().items():
         assert weight.mean().item() == approx(theirs[key].mean().item(), abs=5e-3), key
         assert weight.std().item() == approx(theirs[key].std().item(), rel=0.2), key
+
+
+def test_experts_that_were_saved_as_one_tensor_are_named(weft, tmp_path):
+    make_model("mixtral").save_pretrained(tmp_path / "fused", save_original_format=False)
+    message = weft.refusal("train", model="fused", dataset=weft.rows(EXAMPLES))
+    assert "without save_original_format=False" in message

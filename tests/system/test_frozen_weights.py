@@ -31,6 +31,7 @@ def unchanged(before, after):
             {"optimizer": "adafactor", "nproc": 4, "mesh": "2,1,2,1"},
         ),
         ("llama_biased", [r"(gate|up|down)_proj\.weight"], {"optimizer": "adamw"}),
+        ("llama_tied", ["^(?!.*(q_proj|norm))"], {"optimizer": "adamw"}),
     ],
 )
 def test_frozen_weights_stay_and_the_rest_train_as_in_transformers(

@@ -6,7 +6,7 @@ import oracle
 import pytest
 from pytest import approx
 from tiny_models import YARN, edit_config, random_examples, save_model
-from transformers import AutoConfig
+from transformers import AutoConfig, GenerationConfig
 
 EXAMPLES = random_examples(4)
 PLAIN = {"rope_type": "default", "rope_theta": 10000.0}
@@ -32,6 +32,17 @@ def first_loss_and_output(weft, folder, **settings):
         ("mistral", "sliding_window=null", {"sliding_window": None}),
         ("qwen2", "max_window_layers=0", {"max_window_layers": 0}),
         ("qwen3_moe", "num_experts_per_tok=1", {"num_experts_per_tok": 1}),
+        ("gemma2", "final_logit_softcapping=1", {"final_logit_softcapping": 1.0}),
+        (
+            "mixtral",
+            f"rope_scaling={json.dumps(YARN)}",
+            {"head_dim": 10, "rope_parameters": YARN | {"rope_theta": 1e6}},
+        ),
+        (
+            "longrope",
+            "rope_scaling.original_max_position_embeddings=99",
+            {"original_max_position_embeddings": 99},
+        ),
     ],
 )
 def test_an_override_is_used_and_the_output_carries_it(weft, tmp_path, name, fields, theirs):
@@ -54,6 +65,7 @@ def test_an_override_is_used_and_the_output_carries_it(weft, tmp_path, name, fie
         ("rope_scaling=yarn", "expected an object"),
         ('rope_scaling={"type": "yarn", "factor": 2, "beta_fst": 8}', "rope_scaling.beta_fast?"),
         ("rope_scaling.type=linear", '"factor" is missing'),
+        ("rope_scaling.type=yarn", "Add rope_scaling.factor"),
         ("attention_dropout=0.1", "without dropout"),
         ("hidden_size=-1", 'with model_config: "hidden_size" is -1'),
     ],
@@ -61,6 +73,24 @@ def test_an_override_is_used_and_the_output_carries_it(weft, tmp_path, name, fie
 def test_an_override_that_cannot_work_is_refused(weft, llama, fields, cause):
     settings = {"model": llama, "dataset": weft.rows(EXAMPLES), "model_config": fields}
     assert cause in weft.refusal("train", **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "remedy"),
+    [
+        ("gemma2", "sliding_window=null", "at least max_length"),
+        ("qwen3_moe", "use_sliding_window=true", "Set sliding_window"),
+        ("phi3", "rope_scaling.type=linear,rope_scaling.factor=2", "only longrope"),
+    ],
+)
+def test_an_override_that_a_family_cannot_take_is_refused(weft, tmp_path, name, fields, remedy):
+    settings = {"model": save_model(tmp_path / name, name), "dataset": weft.rows(EXAMPLES)}
+    assert remedy in weft.refusal("train", **settings, model_config=fields)
+
+
+def test_a_token_id_is_also_set_for_generating(weft, llama):
+    run = first_loss_and_output(weft, llama, model_config="eos_token_id=5")[1]
+    assert GenerationConfig.from_pretrained(run.folder).eos_token_id == 5
 
 
 @pytest.mark.parametrize(

@@ -175,8 +175,7 @@ def test_all_of_transformers_arguments_pass_at_their_defaults(weft, llama, tmp_p
         for field in dataclasses.fields(TrainingArguments)
         if field.init
     }
-    # Trainer.train() itself never looks at do_train.
-    (tmp_path / "all.yaml").write_text(yaml.safe_dump(defaults | {"do_train": True}))
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump(defaults))
     run = weft.train("all.yaml", model=llama, dataset=weft.rows(random_examples(8)))
     assert run.series("learning_rate") == approx([5e-5, 5e-5 * 2 / 3, 5e-5 / 3])
 

@@ -142,7 +142,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
   Start start;
   if (output) start = choose_start(job.settings, dtype_is_auto, model, job.train, *output);
   if (output && !start.is_finished) {
-    start.state.contest.hold_on(job.eval, start.state.progress.step);
+    start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);
     summarize_plan(settings, start.state, resolve_mesh(settings.mesh, crew.team().size()));
   }
   if (crew.from_first("afresh", start.checkpoint.empty()) == true) {

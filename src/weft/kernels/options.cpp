@@ -8,7 +8,7 @@ namespace weft {
 namespace {
 
 void check_soft_cap(std::string_view name, std::optional<double> cap) {
-  if (cap && !(*cap > 0 && std::isfinite(*cap))) {
+  if (cap && (*cap <= 0 || !std::isfinite(*cap))) {
     fail("{} is {}; expected a finite number above 0", name, *cap);
   }
 }

@@ -12,6 +12,8 @@
 namespace weft {
 namespace {
 
+constexpr const char* original_positions = "original_max_position_embeddings";
+
 /// Two names of one field.
 struct Synonym {
   std::string_view family;
@@ -42,7 +44,18 @@ std::vector<std::string> names_of_field(const Json& config, const std::string& k
   return {key};
 }
 
-void set_field(Json& config, const std::string& key, const Json& value) {
+/// transformers 5 refuses a whole number in a field that it has declared as a float.
+Json as_declared(const std::string& key, const Json& value) {
+  constexpr std::array endings{"_coef",     "_eps",    "_epsilon",     "_noise",
+                               "_pct",      "_range",  "_softcapping", "beta_fast",
+                               "beta_slow", "dropout", "factor",       "pdrop"};
+  const bool is_float =
+      std::ranges::any_of(endings, [&](const char* end) { return key.ends_with(end); });
+  return is_float && value.is_number() ? Json(value.get<double>()) : value;
+}
+
+void set_field(Json& config, const std::string& key, const Json& given) {
+  const Json value = as_declared(key, given);
   const std::vector<std::string> names = names_of_field(config, key);
   if (config.contains(names.front())) config[names.front()] = value;
   config[names.back()] = value;
@@ -66,6 +79,7 @@ void set_scaling(Json& config, Json rope) {
   }
   const Json older_name = take_field(rope, "type");
   if (!rope.contains("rope_type") && !older_name.is_null()) rope["rope_type"] = older_name;
+  for (const auto& [key, value] : rope.items()) value = as_declared(key, value);
   config["rope_scaling"] = std::move(rope);
 }
 
@@ -87,14 +101,39 @@ void to_version_4(Json& config) {
   }
 }
 
+/// Writes out the defaults that some version of transformers lacks where there is a scaling.
+void spell_out_defaults(Json& config, Json& rope) {
+  const auto size = [&](const char* key) {
+    const Json value = config.value(key, Json());
+    return value.is_number_integer() ? value.get<int64_t>() : 0;
+  };
+  if (rope["rope_type"] == "default") return;
+  if ((is_family(config, "mistral") || is_family(config, "mixtral")) &&
+      config.value("head_dim", Json()).is_null() && size("hidden_size") > 0 &&
+      size("num_attention_heads") > 0) {
+    config["head_dim"] = size("hidden_size") / size("num_attention_heads");
+  }
+  if (rope["rope_type"] == "llama3" && size("max_position_embeddings") > 0) {
+    rope.emplace(original_positions, size("max_position_embeddings"));
+  }
+  if (is_family(config, "phi3") && (rope["rope_type"] == "su" || rope["rope_type"] == "yarn")) {
+    rope["rope_type"] = "longrope";
+  }
+  if (rope["rope_type"] == "longrope" && rope.contains(original_positions) &&
+      !is_family(config, "phi3")) {
+    config.emplace(original_positions, Json(rope[original_positions]));
+  }
+}
+
 /// Brings "rope_parameters", if it is there, into line with the fields of version 4.
 void finish_rotary_fields(Json& config) {
   Json rope = config["rope_scaling"];
   rope.emplace("rope_type", "default");
+  spell_out_defaults(config, rope);
   Json scaling = rope;
   scaling["type"] = rope["rope_type"];
   if (is_family(config, "phi3")) {  // version 4 counts its keys
-    for (const char* key : {"rope_type", "original_max_position_embeddings"}) scaling.erase(key);
+    for (const char* key : {"rope_type", original_positions}) scaling.erase(key);
   }
   config["rope_scaling"] = rope["rope_type"] == "default" ? Json() : scaling;
   if (!config.contains("rope_parameters")) return;
@@ -135,6 +174,13 @@ void apply_field(Json& config, const std::string& key, const Json& value) {
   } else {
     set_field(config, key, value);
   }
+  // The one outside the scaling wins.
+  const Json rope = object_at(config, "rope_scaling");
+  const bool sets_original = key == "rope_scaling"
+                                 ? value.contains(original_positions)
+                                 : key.ends_with(original_positions) && key.starts_with(inside);
+  if (sets_original && config.contains(original_positions))
+    config[original_positions] = rope[original_positions];
 }
 
 /// transformers 5 writes out the list that these fields give, and then reads only that.
@@ -150,8 +196,41 @@ void update_layer_types(Json& config, const Json& fields) {
   }
 }
 
+bool edits_rotary(const Json& fields) {
+  return std::ranges::any_of(fields.items(),
+                             [](const auto& field) { return field.key().starts_with("rope_"); });
+}
+
 bool is_noise(const std::string& key) {
   return key.ends_with("dropout") || key.ends_with("pdrop") || key == "router_jitter_noise";
+}
+
+/// Overrides that would do nothing, or give a config that transformers cannot run.
+void check_outcome(const Json& config, const Json& fields, const Architecture& model) {
+  const bool has_window = std::ranges::any_of(
+      model.layer_kinds, [](const LayerKind& kind) { return kind.window.has_value(); });
+  if (fields.value("use_sliding_window", Json()) == true && !has_window) {
+    reject(
+        "model_config sets use_sliding_window, and no layer gets a window.\nSet sliding_window, "
+        "and max_window_layers to the number of layers that have none.");
+  }
+  if (model.family.starts_with("gemma") && fields.value("sliding_window", Json(0)).is_null()) {
+    reject(
+        "model_config sets sliding_window to null, and transformers cannot run Gemma without "
+        "one.\nSet it to at least max_length.");
+  }
+  if (model.rotaries.empty() || !edits_rotary(fields)) return;
+  const Rotary& rotary = model.rotaries.front();
+  if (model.family == "phi3" && rotary.scaling != "default" && rotary.scaling != "longrope") {
+    reject(
+        "model_config asks for {} scaling, and transformers knows only longrope for Phi-3.\nUse "
+        "that, with short_factor and long_factor.",
+        rotary.scaling);
+  }
+  if (rotary.scaling == "yarn" && rotary.factor == 1 &&
+      !config["rope_scaling"].contains("factor")) {
+    reject("model_config asks for yarn, and not how far. Add rope_scaling.factor.");
+  }
 }
 
 }  // namespace
@@ -161,11 +240,9 @@ Json edit_config(Json config, const Json& fields) {
     return config.value(key, Json()).is_null() || config[key].is_object();
   };
   const bool is_version_5 = !object_at(config, "rope_parameters").empty();
-  const bool edits_rotary = std::ranges::any_of(
-      fields.items(), [](const auto& field) { return field.key().starts_with("rope_"); });
   // The reader names a field of the wrong kind.
-  const bool converts =
-      edits_rotary || (is_version_5 && is_sound("rope_scaling") && is_sound("rope_parameters"));
+  const bool converts = edits_rotary(fields) ||
+                        (is_version_5 && is_sound("rope_scaling") && is_sound("rope_parameters"));
   if (converts) to_version_4(config);
   for (const auto& [key, value] : fields.items()) apply_field(config, usual_key(key), value);
   update_layer_types(config, fields);
@@ -174,8 +251,9 @@ Json edit_config(Json config, const Json& fields) {
 }
 
 void check_config_fields(const Json& source, const Json& fields) {
-  const ConfigReader reader(edit_config(source, fields), "config.json with model_config");
-  read_architecture(reader);
+  const Json edited = edit_config(source, fields);
+  const ConfigReader reader(edited, "config.json with model_config");
+  const Architecture model = read_architecture(reader);
   std::vector<std::string> known(reader.asked().begin(), reader.asked().end());
   known.insert(known.end(), {"bos_token_id", "eos_token_id", "pad_token_id", "use_cache",
                              "rope_scaling.rope_type", "rope_scaling.rope_theta"});
@@ -200,8 +278,9 @@ void check_config_fields(const Json& source, const Json& fields) {
     const std::string key = usual_key(name);
     check(key, value);
     if (key != "rope_scaling") continue;
-    for (const auto& [inner, item] : value.items()) check(usual_key(key + '.' + inner), item);
+    for (const auto& [inner, item] : value.items()) check(usual_key("rope_scaling." + inner), item);
   }
+  check_outcome(edited, fields, model);
 }
 
 Json with_positions(Json config, int64_t positions) {
@@ -216,8 +295,11 @@ Json with_positions(Json config, int64_t positions) {
   Json fields = {{"max_position_embeddings", positions}};
   if (!model.rotaries.empty()) {
     const Rotary& rotary = model.rotaries.front();
-    if (rotary.scaling == "yarn" ||
-        rotary.scaling == "llama3") {  // these default to the old number
+    // transformers 4.51 takes yarn's factor from the two numbers of positions.
+    if (rotary.scaling == "yarn")
+      fields["max_position_embeddings"] = std::max(positions, model.reach());
+    // These default to the old number.
+    if (rotary.scaling == "yarn" || rotary.scaling == "llama3") {
       fields["rope_scaling.original_max_position_embeddings"] = rotary.unscaled_positions;
       fields["rope_scaling.factor"] = rotary.factor;
     }

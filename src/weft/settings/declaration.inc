@@ -273,13 +273,13 @@ WEFT_SETTING(std::string, save_strategy, "steps", .commands = in_train,
   .choices = {"steps", "epoch", "best", "no"}, .spellings = {{"no", "false"}},
   .help = "epoch also saves after each, best only at the best evaluation and the end; no saves a checkpoint only when the run is stopped")
 WEFT_SETTING(std::optional<double>, save_steps, {}, .commands = in_train,
-  .minimum = 1e-9, .maximum = 1e15, .shown_default = "by time",
+  .minimum = 1e-9, .maximum = 1e15, .spellings = {{"auto", "0 -1"}}, .shown_default = "by time",
   .help = "updates between checkpoints; below 1, a fraction of all updates")
 WEFT_SETTING(std::optional<Duration>, save_interval, {}, .commands = in_train,
   .minimum = 1, .maximum = 1e9, .shown_default = "30min, unless saving by steps or epochs",
   .help = "time between checkpoints")
 WEFT_SETTING(int64_t, save_total_limit, 2, .commands = in_train, .minimum = 0, .maximum = 1e9,
-  .spellings = {{"0", "none null"}},
+  .spellings = {{"0", "none null -1"}},
   .help = "the newest checkpoints to keep, beside the best one; 0 or null keeps all")
 WEFT_SETTING(bool, save_optimizer_state, true, .commands = in_train,
   .help = "false makes a checkpoint a third of the size, and a resume start the optimizer afresh")

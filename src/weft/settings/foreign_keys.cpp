@@ -26,6 +26,7 @@ struct ForeignKeys {
   std::string_view neutral;
 };
 
+// NOLINTNEXTLINE(readability-function-size): it is one table
 std::span<const ForeignKeys> foreign_table() {
   using enum Verdict;
   // clang-format off
@@ -88,7 +89,7 @@ std::span<const ForeignKeys> foreign_table() {
      "prompts too", "false"},
 
     // The maths
-    {lacking, "do_train", "this command trains.\nUse `weft eval` to evaluate alone", "true"},
+    {idle, "do_train", "`weft train` trains, and `weft eval` evaluates alone", "true"},
     {lacking_for_all, "objective loss_type",
      "this version has only the next-token loss.\nLeave it out", "sft auto nll chunked_nll"},
     {lacking, "neftune_noise_alpha", "weft adds no noise to the embeddings.\nSet it to 0", "false"},

@@ -78,6 +78,15 @@ void combine_optimizer_keys(Reading& reading) {
   if (const auto ratio = std::exchange(all.warmup_ratio, {}); ratio > 0) {
     fold(reading, "warmup_ratio", all.warmup_steps, *ratio);
   }
+  if (all.decay_steps && all.scheduler != "wsd" && reading.wins("scheduler", "decay_steps")) {
+    reading.notes.push_back(
+        fmt::format("decay_steps has no effect: scheduler is {}.", all.scheduler));
+    reading.forget("decay_steps");
+  }
+  if (reading.has("max_grad_norm") && is_among(reading.word("max_grad_norm"), "none null ")) {
+    reading.notes.emplace_back(
+        "max_grad_norm is null, which turns clipping off, as in transformers.");
+  }
   // EasyDeL's scripts give an end rate whatever their schedule.
   if (reading.word("scheduler") == "none" && std::exchange(all.learning_rate_end, 0) != 0) {
     reading.notes.emplace_back("learning_rate_end has no effect: scheduler is none.");
@@ -97,6 +106,13 @@ void combine_computing_keys(Reading& reading, Command command) {
            reading.where("custom_rule"), reading.where("partition_rules"));
   }
   if (all.dtype == "auto") reading.forget("dtype");
+  // In TRL's files, dtype is the type that the weights are loaded in.
+  if (all.bf16 == true && all.dtype == "float32" && !reading.is_flag("dtype")) {
+    reading.notes.emplace_back(
+        "dtype is float32, and bf16 is true: the products are bfloat16, and the weights have "
+        "param_dtype.");
+    reading.forget("dtype");
+  }
   if (const auto bf16 = std::exchange(all.bf16, {})) {
     fold(reading, "bf16", all.dtype, std::string(*bf16 ? "bfloat16" : "float32"));
   }
@@ -172,11 +188,12 @@ void combine_evaluation_keys(Reading& reading) {
   } else if (!all.do_eval && all.eval_strategy == "no") {
     all.do_eval = false;
   }
-  if (all.load_best_model_at_end && !has_intervals() && !all.eval_steps) {
+  if ((all.load_best_model_at_end || all.save_strategy == "best") && !has_intervals() &&
+      !all.eval_steps) {
     reject(
         "{} has only the last evaluation to choose from.\nAdd --eval_steps, or --eval_strategy "
         "epoch.",
-        reading.where("load_best_model_at_end"));
+        reading.where(all.load_best_model_at_end ? "load_best_model_at_end" : "save_strategy"));
   }
   if (all.do_eval == false && (!all.eval_dataset.empty() || !all.dataset_test_split.empty())) {
     reading.notes.push_back(

@@ -71,11 +71,12 @@ double end_rate(const Settings& settings, SchedulerOptions& options, double peak
   }
   if (settings.scheduler == "constant" && end != 0 && end != peak) {
     reject(
-        "the end rate is {} by {}, but a constant schedule does not decay. Try --scheduler "
+        "the end rate is {:g} by {}, but a constant schedule does not decay. Try --scheduler "
         "linear.",
         end, source);
   }
-  if (end > peak) reject("{} is {}, above the learning_rate of {}. Lower it.", source, end, peak);
+  if (end > peak)
+    reject("{} is {:g}, above the learning_rate of {:g}. Lower it.", source, end, peak);
   return end;
 }
 

@@ -16,6 +16,14 @@ bool holds_other_files(const Checkpoint& checkpoint) {
   return false;
 }
 
+bool is_only_best(const Path& folder) {
+  try {
+    return Checkpoint::open(folder).state.contains(only_as_best_field);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 void remove_checkpoint(const Checkpoint& checkpoint) {
   const Path& folder = checkpoint.folder;
   if (!holds_other_files(checkpoint)) {
@@ -57,8 +65,12 @@ std::vector<Checkpoint> Retention::removable_in(const Path& folder) const {
 void Retention::prune(const Path& folder) const {
   std::vector<CheckpointEntry> newest = checkpoints_in(folder);
   std::erase_if(newest, [](const CheckpointEntry& entry) { return !entry.is_ours(); });
-  if (limit == 0 || std::ssize(newest) <= limit) return;
-  newest.resize(limit);
+  if (newest.empty()) return;
+  std::erase_if(newest, [step = newest.front().step](const CheckpointEntry& entry) {
+    return entry.step < step && is_only_best(entry.folder);
+  });
+  const int64_t count = limit + (is_only_best(newest.front().folder) ? 1 : 0);
+  if (limit > 0 && std::ssize(newest) > count) newest.resize(count);
   for (const Checkpoint& checkpoint : removable_in(folder)) {
     if (std::ranges::count(newest, checkpoint.folder, &CheckpointEntry::folder) > 0) continue;
     try {

@@ -4,6 +4,10 @@
 
 namespace weft {
 
+/// Marks the state of a checkpoint that does not count against the limit, and goes once it is
+/// neither the newest nor named.
+inline constexpr const char* only_as_best_field = "only_as_best";
+
 /// Which of a folder's checkpoints stay.
 struct Retention {
   int64_t limit;               ///< the newest so many; 0 is all

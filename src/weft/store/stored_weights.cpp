@@ -26,6 +26,16 @@ std::vector<std::string> possible_names(const std::string& name, const Architect
   return possible;
 }
 
+void refuse_fused_experts(const Path& path, const std::map<std::string, TensorInfo>& tensors) {
+  for (const auto& [name, info] : tensors) {
+    if (!name.ends_with("experts.gate_up_proj")) continue;
+    reject(
+        "{} holds all of a layer's experts in one tensor, {}.\nSave it again by transformers' "
+        "save_pretrained, without save_original_format=False.",
+        path.string(), name);
+  }
+}
+
 std::string_view config_name(bool is_easy) {
   return is_easy ? "the config of base_model" : "config.json";
 }
@@ -50,6 +60,7 @@ StoredWeights::StoredWeights(const Path& path, const Architecture& model,
     const auto name =
         std::ranges::find_if(names, [&](const std::string& each) { return spare_.contains(each); });
     if (name == names.end()) {
+      refuse_fused_experts(path, spare_);
       reject(
           "{} has no tensor {}, which {} calls for.\n"
           "Check that the config and the weights are those of one causal language model.",

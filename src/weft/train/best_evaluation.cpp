@@ -6,18 +6,17 @@
 
 namespace weft {
 
-BestEvaluation::BestEvaluation(const Settings& settings, const Contest& contest)
+BestEvaluation::BestEvaluation(const Settings& settings)
     : field_("eval_" + settings.metric_for_best_model),
       greater_is_better_(
-          settings.greater_is_better.value_or(settings.metric_for_best_model == "accuracy")),
-      after_step_(contest.after_step) {}
+          settings.greater_is_better.value_or(settings.metric_for_best_model == "accuracy")) {}
 
 bool BestEvaluation::offer(const Json& line) {
   // In the file, a number that is not finite is null.
   const auto is_finite = [&](const std::string& field) {
     return line.at(field).is_number() && std::isfinite(line[field].get<double>());
   };
-  if (line.at("step") <= after_step_ || !is_finite("eval_loss") || !is_finite(field_)) return false;
+  if (line.at("step") == 0 || !is_finite("eval_loss") || !is_finite(field_)) return false;
   const double value = line[field_];
   if (step_ > 0 && (greater_is_better_ ? value <= value_ : value >= value_)) return false;
   step_ = line["step"];

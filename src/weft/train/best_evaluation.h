@@ -1,13 +1,13 @@
 #pragma once
 
-#include "weft/train/run_state.h"
+#include "weft/settings/settings.h"
 
 namespace weft {
 
 /// The best of a run's evaluations by `metric_for_best_model`; of equals, the first.
 class BestEvaluation {
  public:
-  BestEvaluation(const Settings& settings, const Contest& contest);
+  explicit BestEvaluation(const Settings& settings);
 
   /// Takes a line of metrics.jsonl, and returns whether it is the new best.
   bool offer(const Json& line);
@@ -21,7 +21,6 @@ class BestEvaluation {
  private:
   std::string field_;
   bool greater_is_better_;
-  int64_t after_step_;
   int64_t step_ = 0;
   double value_ = 0;
 };

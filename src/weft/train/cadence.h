@@ -18,7 +18,7 @@ class Cadence {
 
   bool saves_at(const Progress& progress) const;
   bool saves_at_the_end() const { return saves_; }
-  bool saves_the_best() const { return saves_; }
+  bool keeps_best() const { return saves_ && evaluating_.exists(); }
   std::optional<double> interval() const { return interval_; }
 
   /// The checkpoints that are still to come, at least, whatever the speed.
@@ -40,8 +40,6 @@ class Cadence {
     bool falls_on(const Progress& progress) const;
     Names describe() const;
   };
-
-  bool keeps_best() const { return saves_ && evaluating_.exists(); }
 
   int64_t updates_;
   bool evaluates_first_;

@@ -124,6 +124,10 @@ class Loader {
       if (!is_apart) require_splits({&each, 1}, "dataset_test_split");
     }
     if (!name.empty() && name != "test") require_splits(found, "dataset_test_split");
+    const std::string& split = found.front().source.split;
+    const auto has_it = [&](const Found& each) { return each.source.split == split; };
+    // So that `weft eval` on the run's settings scores the same rows.
+    if (!is_apart && std::ranges::all_of(found, has_it)) settings_.dataset_test_split = split;
     return read_together(found, settings_.max_eval_samples);
   }
 

@@ -82,8 +82,12 @@ ModelInput::ModelInput(const Settings& settings)
                          .time = resolve_template_time(settings)};
   if (!settings.chat_template.empty()) add_template(text, settings.chat_template);
   const Path generation_file = source_.folder() / "generation_config.json";
-  if (std::filesystem::exists(generation_file))
+  if (std::filesystem::exists(generation_file)) {
     generation_config_ = read_json_object(generation_file);
+    for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
+      if (fields.contains(key)) generation_config_[key] = fields[key];
+    }
+  }
   stop_tokens_ = ConfigReader(generation_config_, generation_file).token_ids("eos_token_id");
   if (stop_tokens_.empty()) stop_tokens_ = text.end_tokens;
 
@@ -154,7 +158,7 @@ int64_t resolve_max_length(const Settings& settings, const ModelInput& input) {
     const bool is_raised = input.architecture().positions == length;
     log::warn("max_length is {}, and {} was made for {} positions{}.{}", length, settings.model,
               model.reach(),
-              is_raised ? fmt::format("; the output's config will say {}", length) : "",
+              is_raised ? fmt::format("; a saved model's config will say {}", length) : "",
               suggest_scaling(model, length));
   }
   return length;

@@ -22,10 +22,19 @@ tokenizer::Regex regex_to_freeze(const std::string& pattern) {
   }
 }
 
-bool finds_tensor(const tokenizer::Regex& regex, const StoredTensor& tensor,
-                  const Architecture& model) {
+/// EasyDeL's names count only for a regex that finds no other, or "all but X" would find X too.
+Names found_by(const tokenizer::Regex& regex, const std::vector<StoredTensor>& tensors,
+               const Architecture& model) {
   const auto finds = [&](const std::string& name) { return regex.find(name, 0).has_value(); };
-  return finds(tensor.name) || std::ranges::any_of(easydel_names(tensor, model), finds);
+  Names found;
+  for (const StoredTensor& tensor : tensors) {
+    if (finds(tensor.name)) found.push_back(tensor.name);
+  }
+  if (!found.empty()) return found;
+  for (const StoredTensor& tensor : tensors) {
+    if (std::ranges::any_of(easydel_names(tensor, model), finds)) found.push_back(tensor.name);
+  }
+  return found;
 }
 
 std::set<std::string> frozen_names(const Names& patterns, const Architecture& model) {
@@ -33,15 +42,11 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
   std::set<std::string> frozen;
   for (const std::string& pattern : patterns) {
     const tokenizer::Regex regex = regex_to_freeze(pattern);
-    bool has_matched = false;
-    for (const StoredTensor& tensor : tensors) {
-      if (!finds_tensor(regex, tensor, model)) continue;
-      frozen.insert(tensor.name);
-      has_matched = true;
-    }
-    if (has_matched) continue;
-    if (model.tied_head &&
-        finds_tensor(regex, {model.names.head + ".weight", Role::product}, model)) {
+    const Names found = found_by(regex, tensors, model);
+    frozen.insert(found.begin(), found.end());
+    if (!found.empty()) continue;
+    const StoredTensor head{model.names.head + ".weight", Role::product};
+    if (model.tied_head && !found_by(regex, {head}, model).empty()) {
       reject(
           "'{}' in frozen_weights matches no weight: the head is tied to the embedding.\nName {} "
           "to freeze both.",

@@ -145,8 +145,10 @@ class Training {
     if (supervisor_) supervisor_->note_evaluation(stopwatch.seconds());
     updater_->restart_clock();
     const bool is_best = folder_ != nullptr && report(*result);
-    if (cadence_.saves_the_best() && of_first_rank(is_best, mesh_) != 0) {
-      save_checkpoint(state_.progress);
+    if (cadence_.keeps_best() && of_first_rank(is_best, mesh_) != 0) {
+      const bool is_due = owes_checkpoint_ || cadence_.saves_at(state_.progress) ||
+                          has_made_all_updates() || job_.settings.save_strategy == "best";
+      save_checkpoint(state_.progress, /*only_as_best=*/!is_due);
     }
     return true;
   }
@@ -167,13 +169,14 @@ class Training {
            since_save_.seconds() >= *cadence_.interval();
   }
 
-  void save_checkpoint(const Progress& progress) {
+  void save_checkpoint(const Progress& progress, bool only_as_best = false) {
     if (progress.step == std::exchange(saved_step_, progress.step)) return;
-    since_save_.lap();
+    if (!only_as_best) since_save_.lap();
     std::vector<Snapshot::Set> sets{decoder_->parameters()};
     Names moments;
     RunState saved = state_;
     saved.progress = progress;
+    saved.only_as_best = only_as_best;
     if (!job_.settings.save_optimizer_state) saved.progress.optimizer_steps = 0;
     for (const auto& [name, tensors] : updater_->optimizer().state()) {
       if (saved.progress.optimizer_steps == 0) break;
@@ -228,7 +231,7 @@ class Training {
     // The last evaluation may have beaten a checkpoint that was kept as the best.
     if (last_good_.step == state_.progress.step && job_.eval.size() > 0) folder_->prune();
     const int64_t best = folder_->best().step();
-    if (best > 0 && (takes_best || (best < state_.progress.step && cadence_.saves_the_best()))) {
+    if (best > 0 && (takes_best || (best < state_.progress.step && cadence_.keeps_best()))) {
       log::info("The best evaluation has {}. {} {}.", folder_->best().describe(),
                 takes_best ? "The model has the weights of" : "Its weights are in",
                 (folder_->path() / checkpoint_name(best)).string());

@@ -161,7 +161,7 @@ class Chooser {
     if (why_optimizer_restarts(before, settings)) state.progress.optimizer_steps = 0;
     state.origin = saved.origin;
     state.model = identity_of_model(saved.model);
-    state.contest = {saved.contest.checksum, saved.contest.after_step};
+    state.contest = {saved.contest.checksum, saved.contest.restarts};
     if (settings.warmup_steps == before.warmup_steps) {
       // A warm-up that was a fraction does not grow with the run.
       Settings same_warmup = settings;

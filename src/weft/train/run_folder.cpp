@@ -55,7 +55,7 @@ RunFolder::RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const
       checkpoint_bytes_(bytes_in_checkpoint(settings_, model.architecture())),
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
       retention_{settings_.save_total_limit, inputs_of(settings_)},
-      best_(settings_, start.state.contest) {
+      best_(settings_) {
   summarize("output", fmt::format("{}, {} in {}", settings_.output_dir, format_bytes(model_bytes()),
                                   float_type_name(weights_.dtype())));
   summarize("", fmt::format("a checkpoint of {} {}", format_bytes(checkpoint_bytes()),
@@ -161,11 +161,27 @@ void RunFolder::begin() {
 /// A checkpoint may have been deleted, or lie in the folder that this run was forked from.
 void RunFolder::find_earlier_best() {
   BestEvaluation of_all = best_;
+  const Indices& restarts = start_.state.contest.restarts;
+  auto restart = restarts.begin();
+  const auto restart_before = [&](int64_t step) {
+    for (; restart != restarts.end() && *restart < step; ++restart) {
+      if (best_.step() > 0) {
+        retention_.steps.push_back(best_.step());
+        log::warn(
+            "evaluations after step {} have other data or another loss, so {} no longer counts as "
+            "the best. It is kept.",
+            *restart, checkpoint_name(best_.step()));
+      }
+      best_ = of_all = BestEvaluation(settings_);
+    }
+  };
   for (const auto& [step, line] : metrics_->evaluations()) {
+    restart_before(step);
     of_all.offer(line);
     if (CheckpointEntry{path() / checkpoint_name(step)}.is_ours()) best_.offer(line);
   }
-  if (settings_.load_best_model_at_end && of_all.step() != best_.step()) {
+  restart_before(INT64_MAX);
+  if (Cadence(settings_, start_.state).keeps_best() && of_all.step() != best_.step()) {
     log::warn("the best evaluation so far, of step {}, has no checkpoint in {}, and so cannot win.",
               of_all.step(), path().string());
   }
@@ -174,7 +190,9 @@ void RunFolder::find_earlier_best() {
 bool RunFolder::record(int64_t step, const Evaluation& evaluation) {
   check_claim();
   metrics_->add(step, evaluation);
-  return best_.offer(metrics_->evaluations().at(step));
+  const Indices& restarts = start_.state.contest.restarts;
+  return (restarts.empty() || step > restarts.back()) &&
+         best_.offer(metrics_->evaluations().at(step));
 }
 
 Path RunFolder::checked_best() const {
@@ -202,8 +220,7 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
   const std::vector<TensorInfo> tensors = weights_.tensors();
   SmallFiles files = checkpoint_files_;
   files[metrics_file] = metrics_->text_until(state.progress.step);
-  Retention retention = this->retention();
-  if (!may_prune) retention.limit = 0;
+  const Retention retention = this->retention();
   const Checkpoint planned{path() / checkpoint_name(state.progress.step), state.to_json()};
 
   return [=, output = output_, shard = settings_.max_shard_size.bytes, bytes = checkpoint_bytes()](
@@ -230,7 +247,7 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
     }
     log::info("Saved {} ({} in {})", planned.folder.string(), format_bytes(bytes),
               format_duration(stopwatch.seconds()));
-    retention.prune(output->path());
+    if (may_prune) retention.prune(output->path());
   };
 }
 

@@ -6,6 +6,7 @@
 #include "weft/base/format.h"
 #include "weft/settings/schedule_plan.h"
 #include "weft/settings/setting_info.h"
+#include "weft/store/retention.h"
 
 namespace weft {
 
@@ -18,7 +19,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Decay, {{Decay::linear, "linear"},
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Schedule, decay, peak, end, warmup_updates, updates,
                                                 cycles, has_plateau, decay_start, decay_updates,
                                                 warmup)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contest, checksum, after_step, winner)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contest, checksum, restarts, winner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, epoch, row)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, optimizer_steps, position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIdentity, examples, tokens, checksum)
@@ -49,15 +50,22 @@ std::string DataIdentity::describe() const {
                      counted(tokens, "token"), checksum);
 }
 
-void Contest::hold_on(const Examples& examples, int64_t step) {
+void Contest::hold_on(const Examples& examples, const Settings& settings, int64_t step) {
   if (examples.size() == 0) return;
-  const std::string before = std::exchange(checksum, examples.digest());
-  if (!before.empty() && before != checksum) after_step = step;
+  std::string now = examples.digest();
+  for (const char* key :
+       {"label_smoothing_factor", "z_loss", "output_router_logits", "router_aux_loss_coef"}) {
+    const auto& get = find_setting(key)->get;
+    if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
+  }
+  const std::string before = std::exchange(checksum, now);
+  if (!before.empty() && before != now) restarts.push_back(step);
 }
 
 Json RunState::to_json() const {
   Json state = *this;
   state["contest"] = contest;
+  if (only_as_best) state[only_as_best_field] = true;
   return state;
 }
 

@@ -33,12 +33,12 @@ struct ModelIdentity {
 
 /// Which evaluations can be compared, to find the best.
 struct Contest {
-  std::string checksum;    ///< of their data
-  int64_t after_step = 0;  ///< those up to here were on other data, or before training
-  int64_t winner = 0;      ///< the step whose weights a final model has, if it has the best ones
+  std::string checksum;  ///< of their data, and of the terms of their loss
+  Indices restarts;      ///< the steps after which that changed
+  int64_t winner = 0;    ///< the step whose weights a final model has, if it has the best ones
 
   /// A launch that starts after `step` evaluates on these.
-  void hold_on(const Examples& examples, int64_t step);
+  void hold_on(const Examples& examples, const Settings& settings, int64_t step);
 };
 
 /// All that a checkpoint holds of a run but for tensors. It is the manifest's "state".
@@ -51,6 +51,8 @@ struct RunState {
   ModelIdentity model;
   std::string origin;  ///< the last path that `resume` named
   Contest contest;
+  bool only_as_best =
+      false;  ///< the checkpoint was saved for its evaluation, and not by the cadence
 
   /// The updates that the weights have had.
   int64_t step_of_weights() const { return contest.winner > 0 ? contest.winner : progress.step; }

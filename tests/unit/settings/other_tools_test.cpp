@@ -31,6 +31,8 @@ TEST(OtherTools, TheirValuesBecomeWefts) {
       {"param_dtype: jnp.bfloat16", "param_dtype", "bfloat16"},
       {"torch_dtype: bfloat16", "dtype", "bfloat16"},
       {"torch_dtype: float32\nbf16: true", "dtype", "bfloat16"},
+      {"dtype: float32\nbf16: true", "dtype", "bfloat16"},
+      {"save_steps: 0", "save_steps", nullptr},
       {"completion_only_loss: false", "assistant_only_loss", false},
       {"completion_only_loss: true\nassistant_only_loss: false", "assistant_only_loss", true},
       {"save_total_limit: null", "save_total_limit", 0},
@@ -59,7 +61,6 @@ TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
       {"dataloader_drop_last", "true", "false", "drops no row"},
       {"packing_strategy", "wrapped", "bfd", "best fit"},
       {"objective", "dpo", "sft", "next-token"},
-      {"do_train", "false", "true", "weft eval"},
       {"extra_optimizer_kwargs", "{b1: 0.5}", "{}", "adam_beta1"},
       {"torch_dtype", "float16", "auto", "--dtype"},
   };
@@ -102,6 +103,9 @@ TEST(OtherTools, AStrategyDecidesInAFileAndGivesWayToAFlag) {
   EXPECT_THAT([] { read("", {"--save_strategy=no", "--save_steps=5"}); },
               rejects_with("contradicts"));
   EXPECT_THAT([] { read("load_best_model_at_end: true"); }, rejects_with("--eval_steps"));
+  EXPECT_THAT([] { read("save_strategy: best"); }, rejects_with("save_strategy", "--eval_steps"));
+  EXPECT_EQ(read("scheduler: wsd\ndecay_steps: 5", {"--scheduler=cosine"}).decay_steps,
+            std::nullopt);
 }
 
 TEST(OtherTools, AnyMixOfEvaluationKeysIsRefusedOrSurvivesRunYaml) {

@@ -38,7 +38,7 @@ TEST(Settings, RelatedKeysCombine) {
 }
 
 TEST(Settings, AContradictionNamesBothSides) {
-  EXPECT_THAT([] { read("dtype: float32\nbf16: true"); }, rejects_with("line 1", "line 2"));
+  EXPECT_THAT([] { read("dtype: bfloat16\nbf16: false"); }, rejects_with("line 1", "line 2"));
   EXPECT_THAT([] { read("seed: 1\nseed: 2"); }, rejects_with("line 1", "line 2"));
   EXPECT_THAT([] { read("", {"--dataset=a", "--dataset=b"}); }, rejects_with("Give it once"));
 }
