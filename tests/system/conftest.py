@@ -14,6 +14,11 @@ def pytest_configure():
             signal.signal(stop, lambda *_: None)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a time-out or a signal."""
+    return len(os.sched_getaffinity(0)) + 1
+
+
 @pytest.fixture(scope="session")
 def build():
     """The folder that holds the program and the probes."""

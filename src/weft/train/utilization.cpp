@@ -12,7 +12,7 @@ double measure_product_rate(const Decoder& decoder) {
   constexpr int64_t size = 1024;
   const Tensor matrix = at::ones({size, size}, decoder.compute_type());
   double fastest = INFINITY;
-  for (int attempt = 0; attempt < 5; ++attempt) {
+  for (int attempt = 0; attempt < 3; ++attempt) {
     const Stopwatch stopwatch;
     decoder.kernels().linear(matrix, matrix, {});
     fastest = std::min(fastest, stopwatch.seconds());
