@@ -70,18 +70,24 @@ void print_examples(const Examples& examples, const ModelText& text) {
   print(fmt::format("\n{} of {}, with the targets {}:\n", shown,
                     counted(examples.size(), "example"), highlight.legend));
   for (int64_t index = 0; index < shown; ++index) {
-    const ExampleView example = examples[index];
-    print(fmt::format("\n── {}: {}, {}\n{}\n", examples.origin(index).describe(),
-                      counted(std::ssize(example.ids), "token"),
-                      counted(example.targets(), "target"),
-                      highlighted(example, tokenizer, highlight)));
+    const std::vector<ExampleView> sides = examples[index].sides();
+    for (const ExampleView& side : sides) {
+      const char* which = sides.size() == 1       ? ""
+                          : &side == sides.data() ? ", chosen"
+                                                  : ", rejected";
+      print(fmt::format("\n── {}{}: {}, {}\n{}\n", examples.origin(index).describe(), which,
+                        counted(std::ssize(side.ids), "token"), counted(side.targets(), "target"),
+                        highlighted(side, tokenizer, highlight)));
+    }
   }
 }
 
 void print_histogram(const Examples& examples) {
   std::map<int64_t, int64_t> by_length;
-  for (int64_t index = 0; index < examples.size(); ++index)
-    ++by_length[examples.entry(index).length];
+  for (int64_t index = 0; index < examples.size(); ++index) {
+    const TokenEntry& entry = examples.entry(index);
+    ++by_length[std::max(entry.rejected, entry.length - entry.rejected)];
+  }
   const int64_t shortest = by_length.begin()->first;
   const int64_t longest = by_length.rbegin()->first;
   const auto width = static_cast<int64_t>(std::bit_ceil<uint64_t>(divide_up(longest, 12)));
@@ -94,8 +100,9 @@ void print_histogram(const Examples& examples) {
     shorter += count;
   }
 
-  print(fmt::format("\nTokens per example: shortest {}, median {}, longest {}\n", shortest, median,
-                    longest));
+  print(fmt::format("\nTokens {}: shortest {}, median {}, longest {}\n",
+                    examples.has_pairs() ? "on a pair's longer side" : "per example", shortest,
+                    median, longest));
   const int64_t tallest = std::ranges::max(counts);
   for (int64_t bin = (shortest - 1) / width; bin < std::ssize(counts); ++bin) {
     const int64_t blocks = divide_up(counts[bin] * 40, tallest);
@@ -107,8 +114,9 @@ void print_histogram(const Examples& examples) {
 void print_json(const Examples& examples) {
   std::string lines;
   for (int64_t index = 0; index < examples.size(); ++index) {
-    const auto [ids, labels] = examples[index];
-    lines += fmt::format("{{\"input_ids\": {}, \"labels\": {}}}\n", ids, labels);
+    for (const ExampleView& side : examples[index].sides()) {
+      lines += fmt::format("{{\"input_ids\": {}, \"labels\": {}}}\n", side.ids, side.labels);
+    }
     if (lines.size() >= bytes_per_write) print(std::exchange(lines, {}));
   }
   print(lines);
@@ -118,7 +126,7 @@ void print_json(const Examples& examples) {
 
 void data(Settings settings) {
   announce(Command::data, settings);
-  const ModelInput model(settings);
+  const ModelInput model(settings, Command::data);
   summarize_new_tokens(model);
   settings.max_length = resolve_max_length(settings, model);
   const Split split = DataInput(settings, model, Command::data).train;

@@ -2,7 +2,9 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/report/progress.h"
+#include "weft/store/file_names.h"
 #include "weft/train/final_model.h"
+#include "weft/train/merged_weights.h"
 #include "weft/train/model_card.h"
 #include "weft/train/model_record.h"
 #include "weft/train/resume.h"
@@ -47,7 +49,8 @@ Json plain_generation_config(const Json& config) {
 
 SmallFiles small_files(const Settings& settings, const ModelInput& model, DType dtype,
                        const std::optional<RunState>& run) {
-  SmallFiles files = final_small_files(model, dtype, /*trained_on_chats=*/false);
+  SmallFiles files = final_small_files(model, dtype, /*trained_on_chats=*/false, settings.merge);
+  const bool is_adapter = files.contains(adapter_config_file);
   files.emplace("generation_config.json", plain_generation_config(model.config()).dump(2) + '\n');
   if (!model.text().has_tokenizer()) {
     log::warn("{} has no tokenizer, so the export has none. --tokenizer adds one.", settings.model);
@@ -55,28 +58,44 @@ SmallFiles small_files(const Settings& settings, const ModelInput& model, DType 
   const Architecture& architecture = model.architecture();
   const Path own_card = Path(settings.model) / card_file;
   files[card_file] =
-      fs::is_regular_file(own_card)
+      fs::is_regular_file(own_card) && !settings.merge
           ? read_file(own_card)
-          : model_card(
-                fs::weakly_canonical(fs::absolute(settings.output_dir) / "x")
-                    .parent_path()
-                    .filename(),
-                architecture.family, WeightTable(architecture).parameter_count(),
-                model.source().commit().empty() || model.source().is_easy() ? "" : settings.model,
-                run);
+          : model_card(fs::weakly_canonical(fs::absolute(settings.output_dir) / "x")
+                           .parent_path()
+                           .filename(),
+                       architecture.family, WeightTable(architecture).parameter_count(),
+                       model.source().commit().empty() || model.source().is_easy()
+                           ? ""
+                           : model.source().base_name(),
+                       run, is_adapter);
   return files;
 }
 
-void write_weights(const StoredWeights& source, const Architecture& model,
+void check_export_settings(const Settings& settings, const ModelInput& model) {
+  if (settings.merge && !model.has_adapter())
+    reject("merge is for adapters, and {} is none. Leave out --merge.", settings.model);
+  if (model.has_adapter() && !settings.merge) {
+    refuse_to_replace_base(model.source(), settings.output_dir);
+    if (settings.load_in_4bit)
+      reject(
+          "load_in_4bit is for a model's weights, and an adapter is exported alone. Add --merge.");
+  } else if (!model.source().has_weights()) {
+    reject("{} has no weights to export. Name a model or a checkpoint.",
+           model.has_adapter() ? model.source().base_name() : settings.model);
+  }
+  if (settings.merge) mention_quantized_training(settings, model);
+}
+
+void write_weights(const MergedWeights& source, const Architecture& model,
                    const FinalWeights& weights, WeightWriter& writer) {
   log::Activity activity("exporting");
   FiniteCheck check;
-  const std::vector<StoredTensor> tensors = WeightTable(model).stored_tensors();
+  const std::vector<StoredTensor> tensors = saved_tensors(model);
   for (size_t index = 0; index < tensors.size(); ++index) {
     const StoredTensor& tensor = tensors[index];
     activity.update(fmt::format("exporting tensor {}/{}", index + 1, tensors.size()));
     for (const Box& box : row_blocks(tensor.shape)) {
-      const Tensor rows = source.read(tensor.name, box.front()).values;
+      const Tensor rows = source.read(tensor, box.front());
       weights.round(index, {.stored = tensor, .box = box, .value = rows});
       check(tensor, rows);
       writer.write(rows);
@@ -100,23 +119,21 @@ void export_model(Settings settings) {
     }
   }
   const std::optional<RunState> run = run_of(settings.model);
-  const ModelInput model(settings);
+  const ModelInput model(settings, Command::export_model);
   summarize_model(model);
-  if (!model.source().has_weights()) {
-    reject("{} has no weights to export. Name a model or a checkpoint.", settings.model);
-  }
-  const Architecture& architecture = model.architecture();
-  const StoredWeights source(*model.fetch_weights(Command::export_model),
-                             model.source_architecture(), settings.interleaved_rotary);
+  check_export_settings(settings, model);
+  const MergedWeights source(model, settings);
+  Architecture architecture = model.architecture();
+  if (settings.merge) architecture.adapter = {};
   if (run) {
     settings.seed = settings_from_json(run->settings).seed;
     summarize("", fmt::format("after step {} of {}", format_count(run->step_of_weights()),
                               format_count(run->schedule.updates)));
   }
-  const bool is_checkpoint = CheckpointEntry{settings.model}.is_ours();
+  const bool is_checkpoint = CheckpointEntry{settings.model}.is_ours() && !model.has_adapter();
   const FinalWeights weights(
-      architecture, &source,
-      is_checkpoint ? run->model.types : types_to_save(architecture, &source), settings);
+      architecture, source.base(),
+      is_checkpoint ? run->model.types : types_to_save(architecture, source.base()), settings);
   const SmallFiles files = small_files(settings, model, weights.dtype(), run);
   summarize("output", fmt::format("{}, {} in {}", settings.output_dir,
                                   format_bytes(weights.bytes()), float_type_name(weights.dtype())));
@@ -126,11 +143,12 @@ void export_model(Settings settings) {
            format_bytes(weights.bytes()), settings.output_dir, format_bytes(output.free_bytes()));
   }
   const StagedFolder staged(output.path() / "model");
-  WeightWriter writer(staged.path(), weights.tensors(), settings.max_shard_size.bytes);
+  WeightWriter writer = weights.writer(staged.path(), weights.tensors());
   write_weights(source, architecture, weights, writer);
   write_small_files(files, staged.path());
   output.publish(staged, settings.overwrite_output_dir);
-  log::info("Done. The model is in {}", settings.output_dir);
+  log::info("Done. The {} is in {}", architecture.adapter.exists() ? "adapter" : "model",
+            settings.output_dir);
 }
 
 }  // namespace weft::cli

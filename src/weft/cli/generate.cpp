@@ -60,7 +60,8 @@ Sampler make_sampler(const Settings& settings) {
 void generate(Settings settings) {
   if (settings.prompt.empty()) reject("no prompt is given. Pass --prompt with some text.");
   announce(Command::generate, settings);
-  const ModelInput model(settings);
+  const ModelInput model(settings, Command::generate);
+  mention_quantized_training(settings, model);
   const bool as_chat = settings.apply_chat_template ? *settings.apply_chat_template
                                                     : model.text().has_chat_template();
   const std::vector<TokenId> prompt = encode_prompt(settings, model, as_chat);
@@ -71,8 +72,8 @@ void generate(Settings settings) {
 
   const Mesh mesh;
   check_memory(settings, model.architecture(), {}, {mesh.place()}, Command::generate);
-  const Job job{Command::generate, std::move(settings), model.config(),
-                model.fetch_weights(Command::generate), model.source_architecture().vocabulary};
+  Job job{Command::generate, std::move(settings), model.files()};
+  job.model.weights = model.fetch_weights(Command::generate);
   const auto decoder = load_decoder(job, mesh, usable_cores());
   Continuation sequence(*decoder, std::ssize(prompt) + limit);
   Tensor logits = [&] {

@@ -2,6 +2,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
 #include "weft/train/keeping.h"
+#include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
 #include "weft/train/resume.h"
 #include "weft/train/summary.h"
@@ -30,22 +31,24 @@ void prepare(Command command, Settings settings) {
   }
   announce(command, settings);
   check_partition_rules(settings);
-  const ModelInput model(settings);
+  const ModelInput model(settings, command);
   summarize_model(model);
   settings.max_length = resolve_max_length(settings, model);
-  settings.learning_rate = resolve_learning_rate(settings, model);
   if (command == Command::train) {
     summarize_frozen(settings, model.architecture());
     warn_of_unused_optimizer_settings(settings);
   }
-  Job job{command, settings};
+  Job job{command, settings, model.files()};
   add_data(job, model);
+  check_objective(job);
+  settings.learning_rate = resolve_learning_rate(settings, model, job.has_pairs());
   if (command == Command::train) plan_run(settings, job.train);
   if (speaks) {
     report_sharding(Sharding(settings, model.architecture()), intended_mesh(settings), settings,
                     command);
   }
   model.fetch_weights(command);
+  if (!settings.ref_model.empty()) open_reference(settings, model).fetch_weights(command);
   log::info(
       "Prepared. Run the same without --prepare_only, and with HF_HUB_OFFLINE=1 where there "
       "is no network.");

@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/train/data_summary.h"
 #include "weft/train/evaluate.h"
+#include "weft/train/model_record.h"
 #include "weft/train/sharding.h"
 #include "weft/train/summary.h"
 
@@ -42,9 +44,10 @@ void worker() {
   _exit(0);
 }
 
-ModelInput open_model(const Crew& crew, Settings& settings) {
+ModelInput open_model(const Crew& crew, Settings& settings, Command command) {
   settings.chat_template_time = crew.from_first("time", resolve_template_time(settings));
-  ModelInput model(settings);
+  ModelInput model(settings, command);
+  if (command == Command::eval) mention_quantized_training(settings, model);
   summarize_model(model);
   crew.compare_config(model.config());
   settings.max_length = resolve_max_length(settings, model);
@@ -79,9 +82,44 @@ void check_job(const Crew& crew, const Job& job, const ModelInput& model) {
 }
 
 void add_weights(const Crew& crew, Job& job, const ModelInput& model) {
-  job.weights = model.fetch_weights(job.command);
-  job.stored_vocabulary = model.source_architecture().vocabulary;
-  crew.compare_weights(job, model);
+  job.model.weights = model.fetch_weights(job.command);
+  crew.compare_weights(job.model, model, "model");
+  if (job.settings.ref_model.empty()) return;
+  const ModelInput reference = open_reference(job.settings, model);
+  ModelFiles files = reference.files();
+  files.weights = reference.fetch_weights(Command::train);
+  crew.compare_weights(files, reference, "reference");
+  job.reference = std::move(files);
+}
+
+ModelInput open_reference(const Settings& settings, const ModelInput& model) {
+  Settings own{.model = settings.ref_model,
+               .add_tokens = settings.add_tokens,
+               .add_special_tokens = settings.add_special_tokens,
+               .max_length = settings.max_length,
+               .seed = settings.seed};
+  // The run that made the model knows how it opened its own start.
+  const auto run = recorded_run(settings.model);
+  if (const Settings earlier = run ? settings_from_json(run->settings) : Settings();
+      earlier.model == own.model) {
+    own = earlier;
+    if (!run->model.commit.empty()) own.model_revision = run->model.commit;
+  }
+  try {
+    ModelInput reference(own, Command::eval);
+    const Architecture& shape = reference.architecture();
+    if (shape.vocabulary < model.architecture().vocabulary) {
+      reject("it has {}, and the model {}.", counted(shape.vocabulary, "token"),
+             format_count(model.architecture().vocabulary));
+    }
+    if (shape.has_learned_positions() && shape.positions < settings.max_length) {
+      reject("it has learned only {}. Lower --max_length.", counted(shape.positions, "position"));
+    }
+    return reference;
+  } catch (const InputError& error) {
+    reject("the reference {} cannot be used: {}\n--ref_model names another.", settings.ref_model,
+           error.what());
+  }
 }
 
 void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Settings& settings,
@@ -104,7 +142,7 @@ Ending follow(const Crew& crew, const Job& job) {
                              : run_training(crew, job, start, nullptr, {}).ending;
   }
   const Mesh mesh = crew.make_mesh(job.settings);
-  evaluate(*load_decoder(job, mesh, crew.roster().threads), job);
+  load_and_evaluate(job, mesh, crew.roster().threads);
   return Ending::finished;
 }
 

@@ -12,7 +12,7 @@ namespace weft::cli {
 Ending run_job(Command command, const Settings& settings, const std::function<Ending(Crew&)>& body);
 
 /// Also resolves the settings that depend on the model or on all ranks' machines.
-ModelInput open_model(const Crew& crew, Settings& settings);
+ModelInput open_model(const Crew& crew, Settings& settings, Command command);
 
 /// Reads and announces the data. Returns whether chats are among the rows to train on.
 bool add_data(Job& job, const ModelInput& model);
@@ -20,8 +20,11 @@ bool add_data(Job& job, const ModelInput& model);
 /// For a job that has its data: checks that the hosts agree on it, and can hold the model.
 void check_job(const Crew& crew, const Job& job, const ModelInput& model);
 
-/// A run that resumes needs none.
+/// Also those of `ref_model`. A run that resumes needs none, unless it has an adapter or pairs.
 void add_weights(const Crew& crew, Job& job, const ModelInput& model);
+
+/// The model that `ref_model` names, which must take the tokens of `model`.
+ModelInput open_reference(const Settings& settings, const ModelInput& model);
 
 /// Warns of idle rules, and answers `print_sharding`.
 void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Settings& settings,

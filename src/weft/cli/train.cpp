@@ -7,6 +7,7 @@
 #include "weft/train/cadence.h"
 #include "weft/train/keeping.h"
 #include "weft/train/loop.h"
+#include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
 #include "weft/train/summary.h"
 
@@ -93,7 +94,8 @@ void say_finished(const Settings& settings, const RunState& state) {
 void say_how_it_ended(const Outcome& outcome, const Settings& settings, const ModelInput& model,
                       int64_t updates, double seconds) {
   if (outcome.ending == Ending::finished) {
-    log::info("Done in {}. The model is in {}", format_duration(seconds), settings.output_dir);
+    log::info("Done in {}. The {} is in {}", format_duration(seconds),
+              model.has_adapter() ? "adapter" : "model", settings.output_dir);
     say_how_to_try(settings, model);
     return;
   }
@@ -129,14 +131,16 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
   }
   refuse_to_strand_checkpoints(crew, settings);
   const bool dtype_is_auto = settings.dtype == "auto";
-  const ModelInput model = open_model(crew, settings);
-  settings.learning_rate = resolve_learning_rate(settings, model);
+  const ModelInput model = open_model(crew, settings, Command::train);
+  if (output && model.has_adapter()) refuse_to_replace_base(model.source(), output->path());
   summarize_frozen(settings, model.architecture());
   if (output) warn_of_unused_optimizer_settings(settings);
 
-  Job job{Command::train, settings, model.config()};
+  Job job{Command::train, settings, model.files()};
   const bool has_chats = add_data(job, model);
-  summarize_mesh(settings, model.architecture(), crew);
+  job.settings.learning_rate = resolve_learning_rate(settings, model, job.has_pairs());
+  check_objective(job);
+  summarize_mesh(job, model.architecture(), crew);
   check_job(crew, job, model);
 
   Start start;
@@ -145,10 +149,11 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
     start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);
     summarize_plan(settings, start.state, resolve_mesh(settings.mesh, crew.team().size()));
   }
-  if (crew.from_first("afresh", start.checkpoint.empty()) == true) {
-    add_weights(crew, job, model);
-    if (output) start.state.model = identify_model(model, job.weights, settings);
-  }
+  const bool is_afresh = start.checkpoint.empty();
+  const bool needs_source =
+      is_afresh || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
+  if (crew.from_first("needs source", needs_source) == true) add_weights(crew, job, model);
+  if (output && is_afresh) start.state.model = identify_model(model, job.model.weights, settings);
   crew.hand_out(job);
   if (!output) return follow(crew, job);
 

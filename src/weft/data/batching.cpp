@@ -43,6 +43,7 @@ RankShare share_out(const Examples& examples, Rows rows, const Place& place,
   };
   RankShare share;
   for (const int64_t index : examples.in_rows(rows)) {
+    ++share.examples;
     share.tokens += examples.entry(index).length;
     share.targets += examples.entry(index).targets;
   }

@@ -44,6 +44,7 @@ class RowOrder {
 /// An update's rows as one rank sees them.
 struct RankShare {
   std::vector<Rows> micro_batches;  ///< equally many on every rank; some may be empty
+  int64_t examples = 0;             ///< of all ranks
   int64_t tokens = 0;               ///< of all ranks
   int64_t targets = 0;              ///< of all ranks
 };

@@ -19,7 +19,8 @@ Json key_of(std::span<const DataFile> files, const DatasetOptions& options, cons
               options.vocabulary, options.answers_only,
               max_length,         skip_bad_rows,
               reading.columns,    reading.are_columns_optional,
-              reading.sample_by,  reading.max_rows.value_or(0)};
+              reading.sample_by,  reading.max_rows.value_or(0),
+              reading.objective};
   for (const DataFile& file : files) {
     const auto content = cache.fingerprint(file, /*may_read=*/!reading.max_rows);
     if (!content) return nullptr;

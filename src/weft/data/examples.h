@@ -41,6 +41,9 @@ class Examples {
   /// Its length and its number of targets, without a look at its tokens.
   const TokenEntry& entry(int64_t index) const { return *find(index).second; }
 
+  /// An example is then a preference pair; they all are, or none.
+  bool has_pairs() const { return size_ > 0 && entry(0).rejected > 0; }
+
   bool is_packed() const { return !row_ends_.empty(); }
   int64_t rows() const { return is_packed() ? std::ssize(row_ends_) : size_; }
   /// The examples of those rows.

@@ -181,6 +181,12 @@ Json read_messages(const Json& value, const std::string& name) {
   return messages;
 }
 
+Json read_turns(const Json& value, const std::string& name, const char* role) {
+  if (value.is_array() || is_cell_of_messages(value)) return read_messages(value, name);
+  if (value.is_object()) return read_messages(Json::array({value}), name);
+  return Json::array({Json{{"role", role}, {"content", as_text(value, name)}}});
+}
+
 bool is_cell_of_messages(const Json& value) {
   if (!value.is_string()) return false;
   const auto& text = value.get_ref<const std::string&>();

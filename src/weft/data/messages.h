@@ -9,6 +9,9 @@ namespace weft {
 /// tools or is a tool's data. A fault is an InputError that names the message and the field.
 Json read_messages(const Json& value, const std::string& name);
 
+/// The same, or one such message, or the text of one turn of that role.
+Json read_turns(const Json& value, const std::string& name, const char* role);
+
 /// Whether `value` is a table's cell with such a list in it, even one that cannot be read.
 bool is_cell_of_messages(const Json& value);
 

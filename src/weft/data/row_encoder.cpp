@@ -5,6 +5,7 @@
 #include "weft/base/format.h"
 #include "weft/data/fields.h"
 #include "weft/data/messages.h"
+#include "weft/data/pair_rows.h"
 #include "weft/data/token_rows.h"
 
 namespace weft {
@@ -62,10 +63,7 @@ Json alpaca_messages(const Json& row, const RowShape& shape) {
 
 /// One side of a prompt and completion, of which the other at least is a list of messages.
 Json turns_in(const Json& row, const RowShape& shape, const char* column, const char* role) {
-  const Json& value = shape.get(row, column);
-  if (value.is_array() || is_cell_of_messages(value)) return messages_in(row, shape, column);
-  if (value.is_object()) return read_messages(Json::array({value}), shape.columns.at(column));
-  return Json::array({message(role, text_in(row, shape, column))});
+  return read_turns(shape.get(row, column), shape.columns.at(column), role);
 }
 
 }  // namespace
@@ -99,6 +97,8 @@ EncodedRow RowEncoder::from_words(const Json& row, const RowShape& shape) const 
       if (are_empty(row, shape, "instruction", "output")) return {};
       return from_chat({alpaca_messages(row, shape)}, 0);
     case RowKind::prompt_completion: return from_prompt(row, shape);
+    case RowKind::pair: return from_pair(row, shape);
+    case RowKind::chosen: return from_chosen(row, shape);
     default: return from_text(text_in(row, shape, "text"));
   }
 }
@@ -142,6 +142,52 @@ EncodedRow RowEncoder::from_prompt(const Json& row, const RowShape& shape) const
     chat.messages.push_back(std::move(turn));
   }
   return from_chat(chat, first_target);
+}
+
+/// Each side is encoded whole, and its answer starts where either side parts from the prompt's
+/// tokens.
+EncodedRow RowEncoder::from_pair(const Json& row, const RowShape& shape) const {
+  if (are_empty(row, shape, "chosen", "rejected")) return {};
+  const auto pair = read_pair(row, shape);
+  EncodedRow encoded;
+  std::vector<TokenId> prompt;
+  std::array<std::vector<TokenId>, 2> sides;
+  if (const auto* texts = std::get_if<TextPair>(&pair)) {
+    prompt = encode_plain_text(tokenizer(), texts->prompt).ids;
+    if (!prompt.empty() && prompt.back() == text_.end_of_text() &&
+        !tokenizer().frame().second.empty())
+      prompt.pop_back();
+    std::ranges::transform(texts->sides, sides.begin(), [&](const std::string& side) {
+      return from_completed_text(side, 0).ids;
+    });
+  } else {
+    const auto& chats = std::get<ChatPair>(pair);
+    const ChatTemplate& chat_template = text_.chat_template();
+    encoded = {.is_chat = true, .has_tools = !chats.prompt.tools.empty()};
+    prompt = tokenizer().encode_ids(chat_template.render_prompt(chats.prompt), false);
+    std::ranges::transform(chats.sides, sides.begin(), [&](const Chat& side) {
+      return tokenizer().encode_ids(chat_template.render(side).text, false);
+    });
+  }
+  for (const auto& side : sides)
+    prompt.erase(std::ranges::mismatch(prompt, side).in1, prompt.end());
+  if (sides[0].empty() || sides[1].empty()) return {};
+  for (const auto& side : sides) {
+    const size_t start = encoded.ids.size();
+    encoded.ids.insert(encoded.ids.end(), side.begin(), side.end());
+    encoded.labels.insert(encoded.labels.end(), side.begin(), side.end());
+    std::fill_n(&encoded.labels[start], std::max<size_t>(prompt.size(), 1), no_target);
+  }
+  encoded.rejected = std::ssize(sides[0]);
+  return encoded;
+}
+
+EncodedRow RowEncoder::from_chosen(const Json& row, const RowShape& shape) const {
+  const auto pair = read_pair(row, shape);
+  if (const auto* chats = std::get_if<ChatPair>(&pair))
+    return from_chat(chats->sides[0], chats->prompt.messages.size());
+  const auto& texts = std::get<TextPair>(pair);
+  return from_completed_text(texts.sides[0], answers_only_ ? std::ssize(texts.prompt) : 0);
 }
 
 EncodedRow RowEncoder::from_completed_text(const std::string& text, int64_t first_target) const {

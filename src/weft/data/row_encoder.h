@@ -13,8 +13,9 @@ struct EncodedRow {
   bool may_split = false;  ///< all of it is to be learnt, so a long one is split and not cut
   bool is_chat = false;
   bool has_tools = false;
+  int64_t rejected = 0;  ///< as in `ExampleView`
 
-  ExampleView view() const { return {ids, labels.empty() ? ids : labels}; }
+  ExampleView view() const { return {ids, labels.empty() ? ids : labels, rejected}; }
 };
 
 /// Turns rows into tokens and labels. Any thread may use it.
@@ -38,6 +39,8 @@ class RowEncoder {
   EncodedRow from_words(const Json& row, const RowShape& shape) const;
   EncodedRow from_text(const std::string& text) const;
   EncodedRow from_prompt(const Json& row, const RowShape& shape) const;
+  EncodedRow from_pair(const Json& row, const RowShape& shape) const;
+  EncodedRow from_chosen(const Json& row, const RowShape& shape) const;
   /// The bytes from `first_target` on are to be learnt, and an end-of-text token after them.
   EncodedRow from_completed_text(const std::string& text, int64_t first_target) const;
   /// The assistant's turns from message `first_target` on are to be learnt.

@@ -33,7 +33,7 @@ RowShape RowFeed::shape_of(const Json& row) const {
   const Mapping& renamed = options_.columns;
   const bool applies =
       !options_.are_columns_optional || std::ranges::any_of(renamed | std::views::values, has);
-  RowShape shape = detect_shape(row, applies ? renamed : Mapping());
+  RowShape shape = detect_shape(row, applies ? renamed : Mapping(), options_.objective);
   // Such data sets often bring their rows as text too, for models without a template.
   const bool is_chat = shape.kind == RowKind::alpaca || shape.kind == RowKind::sharegpt;
   if (is_chat && !shape.is_renamed && has("text") && !encoder_.text().has_chat_template()) {

@@ -13,6 +13,7 @@ struct ReadOptions {
   bool are_columns_optional = false;  ///< so a file that has none of them goes by its own
   std::string sample_by = "document";
   std::optional<int64_t> max_rows;
+  std::string objective = "auto";
 };
 
 struct OpenFile {

@@ -23,7 +23,8 @@ struct Candidate {
 };
 
 /// In order of precedence.
-const std::array<Candidate, 6> candidates{{
+const std::array<Candidate, 8> candidates{{
+    {RowKind::pair, {"chosen", "rejected"}, {"prompt", "tools"}},
     {RowKind::tokens,
      {"input_ids"},
      {"attention_mask", "labels", "completion_mask", "assistant_masks"}},
@@ -32,10 +33,12 @@ const std::array<Candidate, 6> candidates{{
     {RowKind::prompt_completion, {"prompt", "completion"}, {"tools"}},
     {RowKind::alpaca, {"instruction", "output"}, {"input", "system", "history"}},
     {RowKind::text, {"text"}, {}},
+    {RowKind::chosen, {"chosen", "rejected"}, {"prompt", "tools"}},
 }};
 
 constexpr const char* known_columns =
-    "input_ids; messages; conversations; prompt and completion; instruction and output; or text";
+    "chosen and rejected; input_ids; messages; conversations; prompt and completion; instruction "
+    "and output; or text";
 
 bool covers(const Candidate& candidate, const Mapping& renamed) {
   return std::ranges::all_of(renamed | std::views::keys,
@@ -139,17 +142,20 @@ void check_renamed_columns(const Mapping& renamed) {
       fmt::join(renamed | std::views::keys, " and "), known_columns);
 }
 
-RowShape detect_shape(const Json& row, const Mapping& renamed) {
+RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view objective) {
   const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
-  if (renamed.empty() && has("chosen") && has("rejected")) {
-    reject(
-        "the row is a preference pair, and this version does not train on those.\n"
-        "To train on the chosen answers, name them with --columns, such as text=chosen.");
-  }
+  // `--columns prompt=question` alone is for a completion, where the row has one.
+  const bool completes = !renamed.empty() && !renamed.contains("chosen") &&
+                         !renamed.contains("rejected") && has("completion");
+  const auto serves = [&](RowKind kind) {
+    if (objective == "dpo") return kind == RowKind::pair;
+    if (objective == "sft") return kind != RowKind::pair;
+    return kind != RowKind::chosen && (kind != RowKind::pair || !completes);
+  };
   std::optional<RowShape> with_nulls;  // Reading the row will name the column that is null.
   std::optional<RowShape> first;
   for (const Candidate& candidate : candidates) {
-    if (!covers(candidate, renamed)) continue;
+    if (!covers(candidate, renamed) || !serves(candidate.kind)) continue;
     RowShape shape = shape_of(candidate, renamed);
     for (const std::string& column : renamed | std::views::keys) {
       if (!has(shape.columns[column])) shape.get(row, column);
@@ -158,10 +164,16 @@ RowShape detect_shape(const Json& row, const Mapping& renamed) {
     if (std::ranges::all_of(candidate.required, present)) return shape;
     const auto named = [&](const std::string& name) { return has(shape.columns[name]); };
     if (!with_nulls && std::ranges::all_of(candidate.required, named)) with_nulls = shape;
-    if (!first) first = shape;
+    if (!first || first->kind == RowKind::pair) first = shape;
   }
   if (with_nulls) return *with_nulls;
   if (first && !renamed.empty()) return *first;
+  if (objective == "dpo") {
+    reject(
+        "objective is dpo, and the row's columns are {}; expected chosen and rejected.\nName yours "
+        "with --columns, such as --columns chosen=better,rejected=worse.",
+        list_columns(row));
+  }
   reject("the row's columns are {}; expected {}.\nName yours with --columns, such as --columns {}.",
          list_columns(row), known_columns, suggest_columns(row));
 }

@@ -4,7 +4,8 @@
 
 namespace weft {
 
-enum class RowKind { tokens, messages, sharegpt, prompt_completion, alpaca, text };
+/// `chosen` is a pair of which that side alone is learnt.
+enum class RowKind { tokens, messages, sharegpt, prompt_completion, alpaca, text, pair, chosen };
 
 /// What a file's rows hold, and under which names.
 struct RowShape {
@@ -25,7 +26,8 @@ struct RowShape {
 /// Refuses a `columns` setting that renames something other than weft's columns.
 void check_renamed_columns(const Mapping& renamed);
 
-/// Chooses by a row's columns; those that the user has renamed come first.
-RowShape detect_shape(const Json& row, const Mapping& renamed);
+/// Chooses by a row's columns; those that the user has renamed come first. `objective` is the
+/// setting.
+RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view objective);
 
 }  // namespace weft

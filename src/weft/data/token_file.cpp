@@ -75,10 +75,12 @@ Path TokenFile::shared_path() const {
 
 ExampleView TokenFile::view(const TokenEntry& entry) const {
   const int64_t labels = entry.begin + (entry.has_own_labels != 0 ? entry.length : 0);
-  if (entry.begin < 0 || entry.length < 0 || labels > std::ssize(words_) - entry.length) {
+  if (entry.begin < 0 || entry.rejected < 0 || entry.rejected > entry.length ||
+      labels > std::ssize(words_) - entry.length) {
     fail("{} is damaged. Pass --overwrite_cache to tokenize again.", path_.string());
   }
-  return {words_.subspan(entry.begin, entry.length), words_.subspan(labels, entry.length)};
+  return {words_.subspan(entry.begin, entry.length), words_.subspan(labels, entry.length),
+          entry.rejected};
 }
 
 void TokenFile::release_pages() const {
@@ -115,6 +117,7 @@ Json TokenFile::summarize() const {
   sweep([&](const TokenEntry& entry) {
     const int64_t length = entry.length;
     digest.add(std::span(&length, 1));
+    if (entry.rejected > 0) digest.add(std::span(&entry.rejected, 1));
     tokens += length;
     targets += entry.targets;
   });

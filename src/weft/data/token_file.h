@@ -19,6 +19,7 @@ struct TokenEntry {
   int32_t targets;
   uint32_t has_own_labels : 1;
   uint32_t hash : 31;  ///< of its ids
+  int64_t rejected;    ///< as in `ExampleView`; so one entry keeps a pair together
 };
 
 /// A token file, mapped into memory. Any thread may read it.
@@ -39,7 +40,7 @@ class TokenFile {
   int64_t tokens() const { return summary_["tokens"]; }
   int64_t targets() const { return summary_["targets"]; }
 
-  /// A checksum of all ids, then all labels, then each length. Checkpoints rely on it.
+  /// A checksum of all ids, then all labels, then each length and split. Checkpoints rely on it.
   std::string digest() const { return summary_["digest"]; }
 
   /// What the writer was given to keep.

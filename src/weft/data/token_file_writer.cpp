@@ -64,7 +64,8 @@ void TokenFileWriter::add(ExampleView example, int32_t file, int64_t line) {
                          .targets = static_cast<int32_t>(example.targets()),
                          .has_own_labels = has_own_labels ? 1U : 0U,
                          .hash = static_cast<uint32_t>(
-                             XXH3_64bits(example.ids.data(), example.ids.size_bytes()) >> 33)};
+                             XXH3_64bits(example.ids.data(), example.ids.size_bytes()) >> 33),
+                         .rejected = example.rejected};
   entries_.append(std::as_bytes(std::span(&entry, 1)));
   words_.append(std::as_bytes(example.ids));
   if (has_own_labels) words_.append(std::as_bytes(example.labels));

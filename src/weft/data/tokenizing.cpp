@@ -106,7 +106,11 @@ class Tokenizing {
     report_.has_chats |= outcome.row.is_chat;
     report_.has_tools |= outcome.row.has_tools;
     Tally tally;
-    write(row, outcome.row.view(), outcome.row.may_split, tally);
+    if (outcome.row.rejected > 0) {
+      write_pair(row, outcome.row.view(), tally);
+    } else {
+      write(row, outcome.row.view(), outcome.row.may_split, tally);
+    }
     count(tally, outcome.row.may_split);
   }
 
@@ -160,6 +164,26 @@ class Tokenizing {
     tally.targets += whole.targets() + (goes_on ? 1 : 0);
     tally.tokens += std::ssize(whole.ids);
     tokens_ += static_cast<int64_t>(end);
+  }
+
+  /// Cuts each side at `max_length`, and keeps the pair if both still have a target.
+  void write_pair(const FedRow& row, ExampleView pair, Tally& tally) {
+    EncodedRow cut;
+    bool has_targets = true;
+    for (const ExampleView& side : pair.sides()) {
+      const size_t length = std::min<size_t>(options_.max_length, side.ids.size());
+      const ExampleView kept{side.ids.first(length), side.labels.first(length)};
+      has_targets &= kept.targets() > 0;
+      cut.rejected = std::ssize(cut.ids);
+      cut.ids.insert(cut.ids.end(), kept.ids.begin(), kept.ids.end());
+      cut.labels.insert(cut.labels.end(), kept.labels.begin(), kept.labels.end());
+      tally.tokens = std::max(tally.tokens, std::ssize(side.ids));
+    }
+    tally.targets = pair.targets();
+    if (!has_targets) return;
+    writer_.add(cut.view(), row.file->index, row.raw.line);
+    tally.kept_targets = cut.view().targets();
+    tokens_ += std::ssize(cut.ids);
   }
 
   void count(const Tally& tally, bool may_split) {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "weft/kernels/optimizer_kernels.h"
+#include "weft/kernels/adapter_kernels.h"
 
 // Types. "Compute type" is float32 or bfloat16, the same for all such tensors of a call. Sums,
 // softmax and statistics are float32 throughout. The residual stream, vectors (norm weights and
@@ -82,7 +82,7 @@ struct LossTerms {
 /// The output head's input. A target of `no_target` scores 0 and has no gradient.
 struct HeadInput {
   Tensor hidden;   ///< [tokens, hidden], in the compute type
-  Tensor weight;   ///< [vocabulary, hidden], in the compute type
+  Tensor weight;   ///< [vocabulary, hidden], in any float type, so that a frozen one needs no copy
   Tensor targets;  ///< [tokens]
   int64_t chunk;   ///< the most tokens whose logits are held at once
 
@@ -110,7 +110,7 @@ struct HeadGradient {
 };
 
 /// Every tensor operation of the model and the optimizer, forward and backward.
-class Kernels : public OptimizerKernels {
+class Kernels : public AdapterKernels {
  public:
   /// x · weightᵀ + bias. x: [..., in]. weight: [out, in], or the transposed view of an [in, out]
   /// tensor. bias: [out], or absent.

@@ -123,6 +123,29 @@ class Trial {
     return results;
   }
 
+  Tensors low_rank() {
+    Tensors results;
+    for (const double rate : {0.0, 0.25}) {
+      const Dropout dropout{rate, wide({tokens}).abs().mul(1e8).to(at::kLong), 7, 3};
+      const LowRank term{wide({5, width}), wide({outputs, 5}), 0.3, dropout};
+      const Tensor x = narrow({tokens, width});
+      const Tensor output = narrow({tokens, outputs + 9});
+      const Tensor narrowed = kernels_.add_low_rank(x, term, output.narrow(1, 4, outputs));
+      const LowRankGradients sums{narrow({tokens, width}), wide({5, width}), wide({outputs, 5})};
+      kernels_.low_rank_backward(narrow({tokens, outputs + 9}).narrow(1, 4, outputs), x, narrowed,
+                                 term, sums);
+      results.insert(results.end(), {output, narrowed, sums.x, sums.down, sums.up});
+    }
+    return results;
+  }
+
+  Tensors quantize() {
+    const Tensor blocks = kernels_.pack_nf4(wide({outputs, nf4::block_values}));
+    const Tensor values = narrow({60, outputs - 7});
+    kernels_.unpack_nf4({blocks, outputs, {3, 63}, {5, outputs - 2}}, values);
+    return {blocks, values};
+  }
+
   Tensors optimizer() {
     const AdamState state{wide({outputs}), wide({outputs}), wide({outputs}), wide({outputs}).abs()};
     const Tensor squares = kernels_.sum_of_squares(state.gradient);
@@ -176,6 +199,8 @@ std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType c
                                   std::pair{"attention", &Trial::attention},
                                   std::pair{"experts' tokens", &Trial::experts},
                                   std::pair{"cross-entropy", &Trial::head},
+                                  std::pair{"LoRA", &Trial::low_rank},
+                                  std::pair{"NF4", &Trial::quantize},
                                   std::pair{"AdamW", &Trial::optimizer},
                                   std::pair{"Lion", &Trial::lion},
                                   std::pair{"Adafactor", &Trial::adafactor}};

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "weft/kernels/kernels.h"
+#include "weft/model/adapter.h"
 #include "weft/model/rotary.h"
 
 namespace weft {
@@ -102,6 +103,8 @@ struct Architecture {
   ModuleNames names;
   bool transposed_products = false;  ///< a block's matrices are stored as [in, out]
   int64_t qkv_groups = 1;  ///< a fused module holds so many runs of q, k and v, one after another
+
+  Adapter adapter;  ///< no config.json has one
 
   bool has_learned_positions() const { return !names.position_embedding.empty(); }
 

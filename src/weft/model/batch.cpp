@@ -11,6 +11,12 @@ int64_t ExampleView::targets() const {
   return std::ssize(labels) - 1 - std::ranges::count(labels.subspan(1), no_target);
 }
 
+std::vector<ExampleView> ExampleView::sides() const {
+  if (rejected == 0) return {*this};
+  return {{ids.first(rejected), labels.first(rejected)},
+          {ids.subspan(rejected), labels.subspan(rejected)}};
+}
+
 Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t first_position) {
   std::vector<int64_t> tokens;
   std::vector<int64_t> segments;
@@ -18,8 +24,11 @@ Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t f
   std::vector<int64_t> predictors;
   std::vector<int64_t> targets;
   std::vector<int64_t> lengths;
-  for (size_t segment = 0; segment < examples.size(); ++segment) {
-    const auto& [ids, labels] = examples[segment];
+  std::vector<ExampleView> sides;
+  for (const ExampleView& example : examples)
+    std::ranges::copy(example.sides(), std::back_inserter(sides));
+  for (size_t segment = 0; segment < sides.size(); ++segment) {
+    const auto& [ids, labels, none] = sides[segment];
     lengths.push_back(first_position + std::ssize(ids));
     for (size_t index = 0; index < ids.size(); ++index) {
       const bool is_here = std::ssize(tokens) % stripe.count == stripe.index;
@@ -50,6 +59,16 @@ Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t f
           .predictors = flat(predictors),
           .targets = flat(targets),
           .lengths = lengths};
+}
+
+Tensor dropout_keys(const Batch& batch, std::span<const int64_t> examples, RandomKey key) {
+  const auto* segments = batch.places.segments.const_data_ptr<int64_t>();
+  const auto* positions = batch.places.positions.const_data_ptr<int64_t>();
+  std::vector<int64_t> keys(batch.tokens.numel());
+  for (size_t token = 0; token < keys.size(); ++token) {
+    keys[token] = static_cast<uint32_t>(key.fold(examples[segments[token]]).bits(positions[token]));
+  }
+  return at::tensor(keys, at::kLong);
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "weft/base/random.h"
 #include "weft/kernels/kernels.h"
 
 namespace weft {
@@ -10,6 +11,11 @@ namespace weft {
 struct ExampleView {
   std::span<const int32_t> ids;
   std::span<const int32_t> labels;
+  /// Above 0 for a preference pair: where the rejected example starts, after the chosen one.
+  int64_t rejected = 0;
+
+  /// Itself, or the two of a pair.
+  std::vector<ExampleView> sides() const;
 
   /// After the shift, so the first label never counts.
   int64_t targets() const;
@@ -30,9 +36,15 @@ struct Batch {
   Tensor predictors;  ///< [targets]: the flat indices of the tokens that reach the output head
   Tensor targets;     ///< [targets]: what each of those should predict
   std::vector<int64_t> lengths;  ///< of each segment, with all stripes and what a cache holds
+  Tensor dropout_keys;           ///< [rows × tokens]; absent unless the adapter drops some inputs
 };
 
-/// `first_position` is for an example that goes on from a key-value cache.
+/// Each side of a pair is a segment. `first_position` is for an example that goes on from a
+/// key-value cache.
 Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t first_position = 0);
+
+/// A key for each token, by its example's index in the data and its position in that. So no mesh
+/// or micro-batch changes what is dropped.
+Tensor dropout_keys(const Batch& batch, std::span<const int64_t> examples, RandomKey key);
 
 }  // namespace weft

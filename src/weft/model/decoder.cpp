@@ -4,6 +4,9 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
+#include "weft/base/random.h"
+#include "weft/model/packing.h"
+
 namespace weft {
 namespace {
 
@@ -66,12 +69,42 @@ std::vector<Parameter> Decoder::parameters() const {
   return all;
 }
 
+std::vector<Parameter> Decoder::saved_parameters() const {
+  std::vector<Parameter> saved = parameters();
+  std::erase_if(saved, [&](const Parameter& each) { return !model_.adapter.saves(each.stored); });
+  return saved;
+}
+
+bool Decoder::has_frozen_norms(int64_t layer) const {
+  return std::ranges::all_of(table_.block_groups[layer], [&](size_t place) {
+    const StoredTensor& tensor = table_.specs[place].front();
+    // A norm's bias has a norm's weight before it.
+    const bool is_norm =
+        tensor.role == Role::norm ||
+        (tensor.role == Role::bias && table_.specs[place - 1].front().role == Role::norm);
+    return !is_norm || weights_[place].is_frozen();
+  });
+}
+
 bool Decoder::is_frozen(const WeightGroup& group) const {
   return std::ranges::all_of(group, [&](size_t place) { return weights_[place].is_frozen(); });
 }
 
 void Decoder::initialize(uint64_t seed) {
-  for (const Parameter& parameter : parameters()) weft::initialize(parameter, seed);
+  for (const Parameter& parameter : parameters()) {
+    if (!parameter.is_packed()) {
+      weft::initialize(parameter, seed);
+      continue;
+    }
+    fill_packed(parameter, kernels_, [&](Range rows) {
+      const Box box{rows, {0, parameter.stored.shape.back()}};
+      const Parameter drawn{.stored = parameter.stored,
+                            .box = box,
+                            .value = parameter.value.new_empty(shape_of(box), at::kFloat)};
+      weft::initialize(drawn, seed);
+      return drawn.value;
+    });
+  }
   const Parameter& embedding = weights_[table_.token_embedding].parameters().front();
   const Range rows = embedding.box.front();
   if (const auto row = model_.padding_token; row && rows.overlaps({*row, *row + 1})) {
@@ -79,12 +112,22 @@ void Decoder::initialize(uint64_t seed) {
   }
 }
 
-Handles Decoder::handles(Module module) const {
+Handles Decoder::handles(const Module& module) const {
   return {&weights_[module.weight], module.bias ? &weights_[*module.bias] : nullptr};
 }
 
-AttentionContext Decoder::attention_context(const Batch& batch) const {
-  AttentionContext context{batch.stripes};
+Projection Decoder::projection(const Module& module, const PassContext& context) const {
+  std::vector<FactorHandles> factors;
+  for (const auto& [part, down, up, scale] : module.factors) {
+    Dropout dropout{model_.adapter.dropout, context.dropout_keys};
+    if (dropout.is_on()) dropout.key = RandomKey(0).fold(table_.specs[down].front().name).bits(0);
+    factors.push_back({part, &weights_[down], &weights_[up], scale, dropout});
+  }
+  return {kernels_, handles(module), std::move(factors)};
+}
+
+PassContext Decoder::pass_context(const Batch& batch) const {
+  PassContext context{.stripes = batch.stripes, .dropout_keys = batch.dropout_keys};
   for (const Rotary& rotary : model_.rotaries) context.turns.push_back(turns_of(rotary, batch));
   return context;
 }
@@ -98,7 +141,8 @@ Tensor Decoder::embed(const Batch& batch) const {
   const Tensor table = weights_[table_.token_embedding].value();
   const auto [rows, elsewhere] = look_up(batch.tokens);
   const Tensor found =
-      at::embedding(words_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows);
+      at::embedding(words_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows)
+          .to(computation_.type);
   Tensor stream = mesh_.sum(found.masked_fill_(elsewhere, 0), Axis::tp)().to(at::kFloat);
   if (model_.embedding_scale != 1) stream.mul_(model_.embedding_scale);
   if (const auto place = table_.position_embedding) {
@@ -123,39 +167,41 @@ void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
 }
 
 Tensor Decoder::run_mlp(const BlockModules& block, const ProductInput& input,
-                        Balance* balance) const {
+                        const PassContext& context, Balance* balance) const {
   if (!block.router) {
-    const Tensor widened = layers_.widen(input, handles(block.mlps[0].input));
-    return layers_.narrow(layers_.activate(widened), handles(block.mlps[0].output));
+    const Tensor widened = layers_.widen(input, projection(block.mlps[0].input, context), context);
+    return layers_.narrow(layers_.activate(widened), projection(block.mlps[0].output, context),
+                          context);
   }
-  ExpertHandles experts{&weights_[block.router->weight]};
+  ExpertProducts experts{projection(*block.router, context)};
   for (const MlpModules& mlp : block.mlps) {
-    experts.mlps.push_back({&weights_[mlp.input.weight], &weights_[mlp.output.weight]});
+    experts.mlps.push_back({projection(mlp.input, context), projection(mlp.output, context)});
   }
-  return experts_.mix(input, experts, balance);
+  return experts_.mix(input, std::move(experts), context, balance);
 }
 
-Tensor Decoder::run_block(int64_t layer, const Tensor& stream, const AttentionContext& context,
+Tensor Decoder::run_block(int64_t layer, const Tensor& stream, const PassContext& context,
                           Balance* balance, KeyValueCache* cache) const {
   const BlockModules& block = table_.blocks[layer];
   const auto normed_by = [&](const std::optional<Module>& norm, const Tensor& branch) {
     return norm ? layers_.norm(branch, handles(*norm)) : branch;
   };
   NormResult normed = layers_.add_norm(stream, {}, handles(block.attention_norm));
-  Tensor qkv = layers_.widen(normed.output, handles(block.qkv));
+  Tensor qkv = layers_.widen(normed.output, projection(block.qkv, context), context);
   if (block.query_norm && block.key_norm) {
     qkv = layers_.norm_heads(qkv, handles(*block.query_norm), handles(*block.key_norm));
   }
-  const Tensor attended = normed_by(
-      block.attention_output_norm,
-      layers_.narrow(layers_.attend(qkv, context, layer, cache), handles(block.attention_output)));
+  const Tensor attended =
+      normed_by(block.attention_output_norm,
+                layers_.narrow(layers_.attend(qkv, context, layer, cache),
+                               projection(block.attention_output, context), context));
 
   if (block.mlp_norm) {
     const Tensor branch = model_.parallel ? Tensor() : attended;
     normed = layers_.add_norm(normed.stream, branch, handles(*block.mlp_norm));
   }
-  const Tensor sum =
-      normed.stream.add(normed_by(block.mlp_output_norm, run_mlp(block, normed.output, balance)));
+  const Tensor sum = normed.stream.add(
+      normed_by(block.mlp_output_norm, run_mlp(block, normed.output, context, balance)));
   return model_.parallel ? sum.add(attended) : sum;
 }
 

@@ -34,7 +34,11 @@ class Decoder {
 
   Weight& weight(size_t place) { return weights_[place]; }
   std::vector<Parameter> parameters() const;
+  /// Those of `saved_tensors`.
+  std::vector<Parameter> saved_parameters() const;
   bool is_frozen(const WeightGroup& group) const;
+  /// Whether the block can be differentiated from an input that needs no gradient.
+  bool has_frozen_norms(int64_t layer) const;
 
   /// Call after writing to the parameters, so that the ranks that store them too are told.
   void note_change();
@@ -42,14 +46,14 @@ class Decoder {
   /// Draws every weight afresh, as the family does.
   void initialize(uint64_t seed);
 
-  AttentionContext attention_context(const Batch& batch) const;
+  PassContext pass_context(const Batch& batch) const;
 
   Tensor embed(const Batch& batch) const;
   /// Needs the embeddings' gradients, but not their values.
   void embed_backward(const Batch& batch, const Tensor& gradient) const;
 
   /// The experts add to `balance` unless that is null.
-  Tensor run_block(int64_t layer, const Tensor& stream, const AttentionContext& context,
+  Tensor run_block(int64_t layer, const Tensor& stream, const PassContext& context,
                    Balance* balance, KeyValueCache* cache = nullptr) const;
 
   /// The output head's input, [predictors, hidden], for the tokens at those flat indices.
@@ -69,9 +73,11 @@ class Decoder {
     Tensor elsewhere;
   };
 
-  Handles handles(Module module) const;
+  Handles handles(const Module& module) const;
+  Projection projection(const Module& module, const PassContext& context) const;
   Lookup look_up(const Tensor& tokens) const;
-  Tensor run_mlp(const BlockModules& block, const ProductInput& input, Balance* balance) const;
+  Tensor run_mlp(const BlockModules& block, const ProductInput& input, const PassContext& context,
+                 Balance* balance) const;
 
   Architecture model_;
   WeightTable table_;

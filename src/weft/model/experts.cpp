@@ -9,8 +9,14 @@ Tensor row_sums(const Tensor& x) { return x.sum(1, /*keepdim=*/true); }
 
 }  // namespace
 
-Experts::Routing Experts::route(const Tensor& x, const Weight& router) const {
-  const Tensor probabilities = kernels_.linear(x, router.value(), {}).softmax(1, at::kFloat);
+bool ExpertProducts::is_frozen() const {
+  return router.is_frozen() && std::ranges::all_of(mlps, [](const Mlp& mlp) {
+           return mlp.input.is_frozen() && mlp.output.is_frozen();
+         });
+}
+
+Experts::Routing Experts::route(const Tensor& x, Projection& router) const {
+  const Tensor probabilities = router.forward(x).softmax(1, at::kFloat);
   const Tensor best = std::get<1>(probabilities.topk(model_.mixture.active, 1));
   const Tensor chosen = x.new_zeros(probabilities.sizes(), at::kBool).scatter_(1, best, true);
   const Tensor shares = probabilities.mul(chosen);
@@ -18,31 +24,34 @@ Experts::Routing Experts::route(const Tensor& x, const Weight& router) const {
   return {probabilities, chosen, shares, kernels_.tokens_of_experts(chosen, x.scalar_type())};
 }
 
-Tensor Experts::mix(const ProductInput& input, const ExpertHandles& handles,
+Tensor Experts::mix(const ProductInput& input, ExpertProducts products, const PassContext& context,
                     Balance* balance) const {
   const Tensor x = input.value.detach().flatten(0, 1);
-  const Routing routing = route(x, *handles.router);
+  const Routing routing = route(x, products.router);
   if (balance != nullptr) balance->add(routing.probabilities, routing.chosen);
 
   const Tensor output = x.new_zeros(x.sizes(), at::kFloat);
-  Tensors widened(handles.mlps.size());
+  Tensors widened(products.mlps.size());
   for (size_t expert = 0; expert < widened.size(); ++expert) {
     const Tensor& tokens = routing.tokens[expert];
     if (tokens.numel() == 0) continue;
-    const auto [first, second] = handles.mlps[expert];
+    auto& [first, second] = products.mlps[expert];
+    first = first.for_tokens(tokens);
+    second = second.for_tokens(tokens);
     const Tensor shares = routing.shares.select(1, expert).index_select(0, tokens).unsqueeze(1);
-    widened[expert] = kernels_.linear(x.index_select(0, tokens), first->value(), {});
+    widened[expert] = first.forward(x.index_select(0, tokens));
     const Tensor active = kernels_.activate(widened[expert], model_.activation, model_.gated);
-    output.index_add_(0, tokens, kernels_.linear(active, second->value(), {}).mul(shares));
+    output.index_add_(0, tokens, second.forward(active.mul_(shares)).to(at::kFloat));
   }
 
   const auto differentiate = [=, this, again = input.again](const Tensors& gradients) {
-    return Tensors{backward(gradients[0].flatten(0, 1), again().flatten(0, 1), handles, routing,
+    return Tensors{backward(gradients[0].flatten(0, 1), again().flatten(0, 1), products, routing,
                             widened, balance)
                        .view_as(gradients[0])};
   };
   const Tensor sum = mesh_.sum(output.to(x.scalar_type()), Axis::tp)();
-  return with_backward({input.value}, {sum.view(input.value.sizes())}, differentiate)[0];
+  return with_backward({autograd_input(input.value, !products.is_frozen(), context)},
+                       {sum.view(input.value.sizes())}, differentiate)[0];
 }
 
 Tensor Experts::logits_gradient(const Routing& routing, const Tensor& shares_gradient,
@@ -56,7 +65,7 @@ Tensor Experts::logits_gradient(const Routing& routing, const Tensor& shares_gra
   return gradient.add_(balancing).sub_(routing.probabilities.mul(row_sums(balancing)));
 }
 
-Tensor Experts::backward(const Tensor& gradient, const Tensor& x, const ExpertHandles& handles,
+Tensor Experts::backward(const Tensor& gradient, const Tensor& x, const ExpertProducts& products,
                          const Routing& routing, const Tensors& widened,
                          const Balance* balance) const {
   const DType type = x.scalar_type();
@@ -65,26 +74,28 @@ Tensor Experts::backward(const Tensor& gradient, const Tensor& x, const ExpertHa
   for (size_t expert = 0; expert < widened.size(); ++expert) {
     const Tensor& tokens = routing.tokens[expert];
     if (tokens.numel() == 0) continue;
-    const auto [first, second] = handles.mlps[expert];
+    const auto& [first, second] = products.mlps[expert];
     const Tensor shares = routing.shares.select(1, expert).index_select(0, tokens).unsqueeze(1);
     const Tensor upstream = gradient.index_select(0, tokens);
     const Tensor active = kernels_.activate(widened[expert], model_.activation, model_.gated);
-    const Tensor through = kernels_.linear_backward_input(upstream, second->value());
+    const auto weighted = [&] { return active.mul(shares).to(type); };
+    const Tensor through = second.backward(upstream, weighted);
+    second.add_gradients(upstream, weighted);
     shares_gradient.select(1, expert).index_copy_(0, tokens,
                                                   through.mul(active).sum(1, false, at::kFloat));
-    kernels_.linear_backward_weight(upstream, active.mul_(shares), second->gradient(), {});
 
     const Tensor inner = kernels_.activate_backward(through.mul_(shares), widened[expert],
                                                     model_.activation, model_.gated);
-    kernels_.linear_backward_weight(inner, x.index_select(0, tokens), first->gradient(), {});
-    x_gradient.index_add_(0, tokens,
-                          kernels_.linear_backward_input(inner, first->value()).to(at::kFloat));
+    const auto own_rows = [&] { return x.index_select(0, tokens); };
+    first.add_gradients(inner, own_rows);
+    x_gradient.index_add_(0, tokens, first.backward(inner, own_rows).to(at::kFloat));
   }
   const Tensor logits =
       logits_gradient(routing, mesh_.sum(shares_gradient, Axis::tp)(), balance).to(type);
-  kernels_.linear_backward_weight(logits, x, handles.router->gradient(), {});
+  const auto all_rows = [&] { return x; };
+  products.router.add_gradients(logits, all_rows);
   return mesh_.sum(x_gradient.to(type), Axis::tp)().add_(
-      kernels_.linear_backward_input(logits, handles.router->value()));
+      products.router.backward(logits, all_rows));
 }
 
 }  // namespace weft

@@ -5,13 +5,15 @@
 
 namespace weft {
 
-struct ExpertHandles {
+struct ExpertProducts {
   struct Mlp {
-    const Weight* input;
-    const Weight* output;
+    Projection input;
+    Projection output;
   };
 
-  const Weight* router;
+  bool is_frozen() const;
+
+  Projection router;
   std::vector<Mlp> mlps;
 };
 
@@ -23,7 +25,8 @@ class Experts {
       : model_(model), mesh_(mesh), kernels_(kernels) {}
 
   /// `balance` may be null, and must outlive the backward pass.
-  Tensor mix(const ProductInput& input, const ExpertHandles& handles, Balance* balance) const;
+  Tensor mix(const ProductInput& input, ExpertProducts products, const PassContext& context,
+             Balance* balance) const;
 
  private:
   /// The tensors are [tokens, experts].
@@ -34,10 +37,10 @@ class Experts {
     Tensors tokens;  ///< each expert's
   };
 
-  Routing route(const Tensor& x, const Weight& router) const;
+  Routing route(const Tensor& x, Projection& router) const;
   Tensor logits_gradient(const Routing& routing, const Tensor& shares_gradient,
                          const Balance* balance) const;
-  Tensor backward(const Tensor& gradient, const Tensor& x, const ExpertHandles& handles,
+  Tensor backward(const Tensor& gradient, const Tensor& x, const ExpertProducts& products,
                   const Routing& routing, const Tensors& widened, const Balance* balance) const;
 
   const Architecture& model_;

@@ -15,13 +15,6 @@ Tensor gradient_of(const Weight* weight) {
   return weight != nullptr ? weight->gradient() : Tensor();
 }
 
-void add_gradients(const Kernels& kernels, const Tensor& gradient,
-                   const std::function<Tensor()>& input, Handles module) {
-  const Tensor for_bias = gradient_of(module.bias);
-  if (module.weight->is_frozen() && !for_bias.defined()) return;
-  kernels.linear_backward_weight(gradient, input(), module.weight->gradient(), for_bias);
-}
-
 Tensor as_stream(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
 
 /// Appends the new keys and values, and points `heads` and `mask` at all of them.
@@ -38,26 +31,35 @@ void extend(KeyValueCache& cache, Heads& heads, AttentionMask& mask) {
 
 }  // namespace
 
-Tensor Layers::widen(const ProductInput& input, Handles module) const {
-  const Tensor output =
-      kernels_.linear(input.value.detach(), module.weight->value(), value_of(module.bias));
-  const auto backward = [this, module, again = input.again](const Tensors& gradients) {
-    const Pending<Tensor> summed =
-        mesh_.sum(kernels_.linear_backward_input(gradients[0], module.weight->value()), Axis::tp);
-    add_gradients(kernels_, gradients[0], again, module);
-    return Tensors{summed()};
-  };
-  return with_backward({input.value}, {output}, backward)[0];
+Tensor autograd_input(const Tensor& x, bool trains, const PassContext& context) {
+  return context.differentiates && trains && !x.requires_grad() ? x.detach().requires_grad_() : x;
 }
 
-Tensor Layers::narrow(const ProductInput& input, Handles module) const {
-  const Tensor bias = mesh_.index(Axis::tp) == 0 ? value_of(module.bias) : Tensor();
-  const Tensor share = kernels_.linear(input.value.detach(), module.weight->value(), bias);
-  const auto backward = [this, module, again = input.again](const Tensors& gradients) {
-    add_gradients(kernels_, gradients[0], again, module);
-    return Tensors{kernels_.linear_backward_input(gradients[0], module.weight->value())};
+Tensor Layers::widen(const ProductInput& input, Projection product,
+                     const PassContext& context) const {
+  const Tensor output = product.forward(input.value.detach());
+  const auto backward = [this, product, again = input.again,
+                         is_wanted = input.value.requires_grad()](const Tensors& gradients) {
+    const Tensor share = product.backward(gradients[0], again, is_wanted);
+    const Pending<Tensor> summed = is_wanted ? mesh_.sum(share, Axis::tp) : [] { return Tensor(); };
+    product.add_gradients(gradients[0], again);
+    return Tensors{summed()};
   };
-  return with_backward({input.value}, {mesh_.sum(share, Axis::tp)()}, backward)[0];
+  return with_backward({autograd_input(input.value, !product.is_frozen(), context)}, {output},
+                       backward)[0];
+}
+
+Tensor Layers::narrow(const ProductInput& input, Projection product,
+                      const PassContext& context) const {
+  const Tensor share =
+      product.forward(input.value.detach(), /*adds_bias=*/mesh_.index(Axis::tp) == 0);
+  const auto backward = [product, again = input.again,
+                         is_wanted = input.value.requires_grad()](const Tensors& gradients) {
+    product.add_gradients(gradients[0], again);
+    return Tensors{product.backward(gradients[0], again, is_wanted)};
+  };
+  return with_backward({autograd_input(input.value, !product.is_frozen(), context)},
+                       {mesh_.sum(share, Axis::tp)()}, backward)[0];
 }
 
 Norm Layers::norm_of(Handles module) const {
@@ -141,7 +143,7 @@ void Layers::rotate(const Tensor& fused, const Turns& turns, bool inverse) const
   kernels_.rotate(turned, turns.cos, turns.sin, inverse);
 }
 
-ProductInput Layers::attend(const Tensor& qkv, const AttentionContext& context, int64_t layer,
+ProductInput Layers::attend(const Tensor& qkv, const PassContext& context, int64_t layer,
                             KeyValueCache* cache) const {
   const Tensor fused = attention_.unfuse(qkv.detach());
   const LayerKind& kind = model_.layer_kinds[layer];

@@ -3,16 +3,10 @@
 #include <functional>
 
 #include "weft/model/attention.h"
+#include "weft/model/projection.h"
 #include "weft/model/recompute.h"
-#include "weft/model/weight.h"
 
 namespace weft {
-
-/// The handles of a product or a norm; `bias` may be null.
-struct Handles {
-  const Weight* weight;
-  const Weight* bias;
-};
 
 /// A product's input, which its backward pass needs again. One that is cheap to compute a second
 /// time is not kept.
@@ -32,11 +26,18 @@ struct Turns {
   Tensor sin;
 };
 
-/// What every layer's attention shares in one pass.
-struct AttentionContext {
+/// What all blocks share in one pass.
+struct PassContext {
   std::vector<TokenPlaces> stripes;  ///< of each rank along sp
   std::vector<Turns> turns;          ///< for each of the model's rotaries
+  Tensor dropout_keys;               ///< the batch's
+  /// Whether a backward pass follows, though the block's input may need no gradient.
+  bool differentiates = false;
 };
+
+/// What autograd takes for the input of an operation. Where x needs no gradient, one that `trains`
+/// gets a stand-in that does, or its backward pass would never run.
+Tensor autograd_input(const Tensor& x, bool trains, const PassContext& context);
 
 /// One layer's keys and values so far: [1, capacity, kv_heads, head_dim] each.
 struct KeyValueCache {
@@ -66,10 +67,10 @@ class Layers {
         attention_(model, mesh, computation.vanilla_attention ? reference_kernels() : kernels) {}
 
   /// The product from the stream to this rank's heads or columns.
-  Tensor widen(const ProductInput& input, Handles module) const;
+  Tensor widen(const ProductInput& input, Projection product, const PassContext& context) const;
 
   /// The product from those back to the stream, summed along tp.
-  Tensor narrow(const ProductInput& input, Handles module) const;
+  Tensor narrow(const ProductInput& input, Projection product, const PassContext& context) const;
 
   /// Adds `branch`, if present, to the residual stream and normalizes the sum.
   NormResult add_norm(const Tensor& stream, const Tensor& branch, Handles module) const;
@@ -84,7 +85,7 @@ class Layers {
 
   /// qkv: [rows, tokens, (heads + 2 × kv_heads) × head_dim], which is rotated in place.
   /// A cache is for generating, and has no backward pass.
-  ProductInput attend(const Tensor& qkv, const AttentionContext& context, int64_t layer,
+  ProductInput attend(const Tensor& qkv, const PassContext& context, int64_t layer,
                       KeyValueCache* cache) const;
 
  private:

@@ -30,7 +30,8 @@ Usage usage_of(const Cut& cut, const Architecture& model, int ranks) {
 }  // namespace
 
 ModelShare::ModelShare(const Architecture& model, int ranks, int index)
-    : head_dim(model.head_dim),
+    : hidden(model.hidden),
+      head_dim(model.head_dim),
       heads(even_part(model.heads, ranks, index)),
       mlp(even_part(model.mlp_width, ranks, index)),
       expert_mlp(even_part(model.mixture.width, ranks, index)),
@@ -44,6 +45,7 @@ Range ModelShare::of(Shared section) const {
     case Shared::heads: return {heads.begin * head_dim, heads.end * head_dim};
     case Shared::kv_heads: return {kv_heads.begin * head_dim, kv_heads.end * head_dim};
     case Shared::one_head: return {0, head_dim};
+    case Shared::stream: return {0, hidden};
     case Shared::mlp: return mlp;
     case Shared::expert_mlp: return expert_mlp;
     case Shared::vocabulary: return vocabulary;

@@ -17,6 +17,7 @@ struct ModelShare {
   /// In rows or columns of a tensor.
   Range of(Shared section) const;
 
+  int64_t hidden;
   int64_t head_dim;
   Range heads;
   Range kv_heads;  ///< those that its heads look at; a neighbour may need one of them too

@@ -9,10 +9,12 @@
 
 namespace weft {
 
-enum class Role { table, product, norm, bias };
+/// A `factor` is one of LoRA's two matrices.
+enum class Role { table, product, norm, bias, factor };
 
 /// What the ranks along tp share out. Each has all of `one_head`, and applies it to its own heads.
-enum class Shared { heads, kv_heads, one_head, mlp, expert_mlp, vocabulary };
+/// Each has all of `stream` too, and a part of the gradient for it.
+enum class Shared { heads, kv_heads, one_head, stream, mlp, expert_mlp, vocabulary };
 
 /// The dimension of a tensor that tp shares out, and what lies along it in turn, such as the heads
 /// of q, k and v.
@@ -31,10 +33,14 @@ struct StoredTensor {
   double initial_deviation = 0;
   bool transposed = false;  ///< a product that is stored as [in, out]
   float initial_mean = 0;
+  bool starts_uniform = false;  ///< and not normal
 
   int64_t elements() const { return c10::multiply_integers(shape); }
   /// The others are norm weights and biases: they stay in float32, and do not decay.
   bool is_matrix() const { return shape.size() == 2; }
+  bool is_embedding_or_head() const { return cut && cut->sections.front() == Shared::vocabulary; }
+  /// Without the ".weight" or ".bias".
+  std::string module() const { return name.substr(0, name.rfind('.')); }
 };
 
 /// The stored tensors that are joined into one to compute with, such as q, k and v.

@@ -7,6 +7,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/random.h"
+#include "weft/model/packing.h"
 
 namespace weft {
 
@@ -34,8 +35,15 @@ void Parameter::for_each_row(const std::function<void(std::span<float>, int64_t)
   }
 }
 
-DType Keeping::type_of(const StoredTensor& tensor) const {
-  return tensor.is_matrix() ? matrices : at::kFloat;
+DType Keeping::type_of(const WeightSpec& spec) const {
+  const StoredTensor& first = spec.front();
+  if (!first.is_matrix() || first.role == Role::factor) return at::kFloat;
+  const auto is_fixed = [&](const StoredTensor& part) { return fixed.contains(part.name); };
+  if (!std::ranges::all_of(spec, is_fixed)) return matrices;
+  // A router has no cut.
+  const bool packs =
+      packs_fixed && first.role == Role::product && first.cut && !first.is_embedding_or_head();
+  return packs ? at::kByte : fixed_matrices;
 }
 
 bool Keeping::updates(const StoredTensor& tensor) const {
@@ -48,8 +56,16 @@ bool Keeping::updates_any(const WeightSpec& spec) const {
 
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
                const Keeping& keeping)
-    : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0},
-      stored_(at::empty({bundle_.stored_elements(place)}, keeping.type_of(spec.front()))) {
+    : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0} {
+  const DType type = keeping.type_of(spec);
+  for (Layout& part : bundle_.parts) {
+    for (Box& box : used_boxes_.emplace_back(part.used(place))) {
+      if (spec.front().transposed) std::ranges::reverse(box);
+    }
+    if (type == at::kByte) part = packed_layout(part);
+  }
+  if (type == at::kByte) bundle_.dim = 0;
+  stored_ = at::empty({bundle_.stored_elements(place)}, type);
   const std::vector<Piece> values = bundle_.owned_pieces(place, stored_);
   std::vector<Piece> gradients(values.size());
   if (keeping.updates_any(spec)) {
@@ -67,15 +83,42 @@ Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place&
 Tensor Weight::as_computed(const Tensor& used) const {
   const StoredTensor& first = parameters_.front().stored;
   if (!used.defined()) fail("{} is used outside its block.", first.name);
-  return first.transposed ? used.t() : used;
+  return first.transposed && !is_packed() ? used.t() : used;
 }
 
 Tensor Weight::value() const { return as_computed(used_); }
 
 Tensor Weight::gradient() const { return is_frozen() ? Tensor() : as_computed(accumulator_); }
 
+std::vector<PackedBox> Weight::packed_boxes() const {
+  std::vector<PackedBox> boxes;
+  int64_t first = 0;
+  for (size_t part = 0; part < parameters_.size(); ++part) {
+    const StoredTensor& tensor = parameters_[part].stored;
+    const Tensor blocks = value().narrow(0, first, bundle_.parts[part].shape.front());
+    first += blocks.size(0);
+    for (const Box& box : used_boxes_[part]) {
+      boxes.push_back({blocks, tensor.shape[tensor.transposed ? 0 : 1], box[0], box[1]});
+    }
+  }
+  return boxes;
+}
+
+Range Weight::outputs_of(size_t part) const {
+  Range rows{0, 0};
+  for (size_t index = 0; index <= part; ++index) {
+    rows.begin = rows.end;
+    for (const Box& box : used_boxes_[index]) rows.end += box.front().size();
+  }
+  return rows;
+}
+
 Stored Weight::stored(DType compute) const {
-  return {&bundle_, stored_, parameters_.front().stored.is_matrix() ? compute : at::kFloat};
+  const StoredTensor& first = parameters_.front().stored;
+  // The embedding and the head are too large to widen whole, and their operations need not.
+  const bool stays = !first.is_matrix() || first.role == Role::factor || is_packed() ||
+                     (first.is_embedding_or_head() && is_frozen() && stored_.element_size() == 2);
+  return {&bundle_, stored_, stays ? stored_.scalar_type() : compute};
 }
 
 void Weight::open_gradient(const Mesh& mesh) {
@@ -90,8 +133,13 @@ void initialize(const Parameter& parameter, uint64_t seed) {
   const RandomKey key = RandomKey(seed).fold(stored.name);
   parameter.for_each_row([&](std::span<float> row, int64_t start) {
     for (int64_t index = 0; index < std::ssize(row); ++index) {
-      // Box and Muller's transform of two uniform numbers.
       const int64_t position = 2 * (start + index);
+      if (stored.starts_uniform) {
+        row[index] +=
+            stored.initial_deviation * std::numbers::sqrt3 * (2 * key.uniform(position) - 1);
+        continue;
+      }
+      // Box and Muller's transform of two uniform numbers.
       const float radius = std::sqrt(-2 * std::log(static_cast<float>(1 - key.uniform(position))));
       const float angle = 2 * std::numbers::pi * key.uniform(position + 1);
       row[index] += stored.initial_deviation * radius * std::cos(angle);

@@ -3,6 +3,7 @@
 #include <set>
 #include <span>
 
+#include "weft/kernels/adapter_kernels.h"
 #include "weft/mesh/redistribute.h"
 #include "weft/model/stored_tensor.h"
 
@@ -13,8 +14,10 @@ struct Parameter {
   StoredTensor stored;
   const Layout* layout;
   Box box;
-  Tensor value;     ///< float32 or bfloat16
+  Tensor value;     ///< float32 or bfloat16; a fixed one's may be float16, or blocks of NF4
   Tensor gradient;  ///< float32; absent unless the tensor trains
+
+  bool is_packed() const { return value.scalar_type() == at::kByte; }
 
   /// Calls `visit`, on several threads, with each row of the values and with where that starts in
   /// the whole tensor, which is what random numbers are keyed by. What it writes to a row of
@@ -25,10 +28,14 @@ struct Parameter {
 /// How a rank keeps the weights.
 struct Keeping {
   bool trains = false;
-  DType matrices = at::kFloat;   ///< vectors are always float32
+  DType matrices = at::kFloat;   ///< vectors and LoRA's factors are always float32
   std::set<std::string> frozen;  ///< names of stored tensors
+  std::set<std::string> fixed;   ///< those that are neither trained nor saved
+  DType fixed_matrices = at::kFloat;
+  bool packs_fixed = false;  ///< the blocks' products among them are NF4
 
-  DType type_of(const StoredTensor& tensor) const;
+  /// kByte stands for NF4.
+  DType type_of(const WeightSpec& spec) const;
   bool updates(const StoredTensor& tensor) const;
   /// A joined weight has a gradient for all its parts, or for none.
   bool updates_any(const WeightSpec& spec) const;
@@ -46,6 +53,12 @@ class Weight {
 
   /// This rank's share along tp; a matrix is [out, in].
   Tensor value() const;
+  /// The same for a packed weight, row after row.
+  std::vector<PackedBox> packed_boxes() const;
+  bool is_packed() const { return parameters_.front().is_packed(); }
+  /// The rows of a product's `value` that a part has, and which of the whole's columns it has.
+  Range outputs_of(size_t part) const;
+  Range inputs() const { return used_boxes_.front().front().back(); }
   /// The float32 tensor to add the gradient of that into; absent if the weight is frozen.
   Tensor gradient() const;
   /// In all its parts.
@@ -71,6 +84,7 @@ class Weight {
  private:
   Tensor as_computed(const Tensor& used) const;
 
+  std::vector<std::vector<Box>> used_boxes_;  ///< of each part; a matrix's as [out, in]
   Bundle bundle_;
   std::vector<Parameter> parameters_;  ///< views of the next two
   Tensor stored_;

@@ -1,5 +1,7 @@
 #include "weft/model/weight_table.h"
 
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "weft/model/sharing.h"
@@ -106,6 +108,7 @@ class Builder {
                           .role = Role::product,
                           .shape = {model_.mixture.experts, model_.hidden},
                           .initial_deviation = model_.initial_deviation}})};
+    adapt(*block.router);
     for (int64_t expert = 0; expert < model_.mixture.experts; ++expert) {
       prefix_ = fmt::format("{}{}.{}.", layer, names.experts, expert);
       block.mlps.push_back(mlp(names.expert, Shared::expert_mlp));
@@ -127,6 +130,7 @@ class Builder {
     }
     Module added{add(std::move(weight))};
     if (has_bias) added.bias = add(std::move(bias));
+    adapt(added);
     return added;
   }
 
@@ -134,7 +138,35 @@ class Builder {
     const std::string module = prefix_ + name;
     Module added{add({matrix(module, {1, {input}}, model_.initial_residual_deviation)})};
     if (has_bias) added.bias = add({{module + ".bias", Role::bias, {model_.hidden}}});
+    adapt(added);
     return added;
+  }
+
+  /// Each factor is shared out along tp as the side of the weight that it faces.
+  void adapt(Module& product) {
+    const WeightSpec parts = specs_[product.weight];
+    for (size_t index = 0; index < parts.size(); ++index) {
+      const StoredTensor& part = parts[index];
+      const auto found = model_.adapter.modules.find(part.module());
+      if (found == model_.adapter.modules.end()) continue;
+      const auto [rank, scale] = found->second;
+      const int64_t out_dim = part.transposed ? 1 : 0;
+      const auto cut_like = [&](int64_t dim, int64_t own_dim) -> std::optional<Cut> {
+        if (!part.cut) return std::nullopt;
+        if (part.cut->dim != dim) return Cut{own_dim, {Shared::stream}};
+        return Cut{own_dim, part.cut->sections, part.cut->groups};
+      };
+      const int64_t inputs = part.shape[1 - out_dim];
+      StoredTensor down{
+          part.module() + down_factor, Role::factor, {rank, inputs}, cut_like(1 - out_dim, 1)};
+      down.starts_uniform = true;  // as torch starts a linear layer
+      down.initial_deviation = 1 / std::sqrt(3.0 * inputs);
+      const StoredTensor up{part.module() + up_factor,
+                            Role::factor,
+                            {part.shape[out_dim], rank},
+                            cut_like(out_dim, 0)};
+      product.factors.push_back({index, add({down}), add({up}), scale});
+    }
   }
 
   const Architecture& model_;
@@ -164,11 +196,23 @@ WeightTable::WeightTable(const Architecture& model) {
   if (model.tied_head) head_group.push_back(head);
 }
 
-std::vector<StoredTensor> WeightTable::stored_tensors() const {
+std::vector<StoredTensor> WeightTable::all_tensors() const {
   std::vector<StoredTensor> tensors;
   for (const WeightSpec& spec : specs) {
     tensors.insert(tensors.end(), spec.begin(), spec.end());
   }
+  return tensors;
+}
+
+std::vector<StoredTensor> WeightTable::stored_tensors() const {
+  std::vector<StoredTensor> tensors = all_tensors();
+  std::erase_if(tensors, [](const StoredTensor& tensor) { return tensor.role == Role::factor; });
+  return tensors;
+}
+
+std::vector<StoredTensor> saved_tensors(const Architecture& model) {
+  std::vector<StoredTensor> tensors = WeightTable(model).all_tensors();
+  std::erase_if(tensors, [&](const StoredTensor& tensor) { return !model.adapter.saves(tensor); });
   return tensors;
 }
 

@@ -5,10 +5,19 @@
 
 namespace weft {
 
+/// LoRA on one part of a product's weight: the places of its two matrices.
+struct Factors {
+  size_t part;
+  size_t down;
+  size_t up;
+  double scale;
+};
+
 /// A product or a norm: its weight's place in the table, and its bias's.
 struct Module {
   size_t weight;
   std::optional<size_t> bias;
+  std::vector<Factors> factors;
 };
 
 struct MlpModules {
@@ -36,6 +45,8 @@ using WeightGroup = std::vector<size_t>;
 struct WeightTable {
   explicit WeightTable(const Architecture& model);
 
+  std::vector<StoredTensor> all_tensors() const;
+  /// These two leave out an adapter's factors.
   std::vector<StoredTensor> stored_tensors() const;
   int64_t parameter_count() const;
 
@@ -51,5 +62,8 @@ struct WeightTable {
   std::vector<WeightGroup> block_groups;
   WeightGroup head_group;
 };
+
+/// What a run's checkpoints and its final model hold: the adapter's tensors, or else all.
+std::vector<StoredTensor> saved_tensors(const Architecture& model);
 
 }  // namespace weft

@@ -7,7 +7,10 @@
 namespace weft {
 
 Json Evaluation::to_json() const {
-  return {{"loss", loss}, {"perplexity", perplexity}, {"accuracy", accuracy}, {"tokens", tokens}};
+  Json all = {
+      {"loss", loss}, {"perplexity", perplexity}, {"accuracy", accuracy}, {"tokens", tokens}};
+  all.update(further);
+  return all;
 }
 
 MetricsFile::MetricsFile(const Path& folder, const std::string& earlier)
@@ -38,15 +41,18 @@ void MetricsFile::add(const UpdateMetrics& update, const Json& remarks) {
                {"peak_memory_bytes", update.peak_memory_bytes},
                {"mean_loss", mean(loss_sum_, update.loss)},
                {"mean_accuracy", mean(accuracy_sum_, update.accuracy)}};
+  line.update(update.further);
   line.update(remarks);
   write(line);
 }
 
 void MetricsFile::add(int64_t step, const Evaluation& evaluation) {
-  write({{"step", step},
-         {"eval_loss", evaluation.loss},
-         {"eval_perplexity", evaluation.perplexity},
-         {"eval_accuracy", evaluation.accuracy}});
+  Json line = {{"step", step},
+               {"eval_loss", evaluation.loss},
+               {"eval_perplexity", evaluation.perplexity},
+               {"eval_accuracy", evaluation.accuracy}};
+  for (const auto& [name, value] : evaluation.further.items()) line["eval_" + name] = value;
+  write(line);
 }
 
 void MetricsFile::remember(const Json& line, const std::string& text) {

@@ -8,6 +8,9 @@
 
 namespace weft {
 
+/// An objective's own figures, by their names.
+using FurtherMetrics = Json;
+
 struct UpdateMetrics {
   int64_t step;
   double epoch;
@@ -20,6 +23,7 @@ struct UpdateMetrics {
   double step_time;
   double mfu;
   int64_t peak_memory_bytes;
+  FurtherMetrics further = Json::object();
 
   bool was_skipped() const { return !std::isfinite(loss) || !std::isfinite(grad_norm); }
 };
@@ -29,6 +33,7 @@ struct Evaluation {
   double perplexity;  ///< of the cross-entropy alone
   double accuracy;
   int64_t tokens;  ///< the targets that were scored
+  FurtherMetrics further = Json::object();
 
   /// What `weft eval` prints.
   Json to_json() const;

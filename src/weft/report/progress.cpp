@@ -42,8 +42,9 @@ void TrainingProgress::add(const UpdateMetrics& update) {
   if (update.step < updates_) pace += fmt::format("  {} left", format_duration(seconds_left));
 
   if (gets_line(update.step)) {
-    log::info("step {}  loss {:.4f}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
-              update.loss, update.grad_norm, update.learning_rate, pace);
+    log::info("step {}  loss {:.4f}{}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
+              update.loss, describe_further(update.further), update.grad_norm, update.learning_rate,
+              pace);
     since_line_.lap();
   }
   if (!activity_) return;
@@ -55,6 +56,13 @@ void TrainingProgress::add(const UpdateMetrics& update) {
       fmt::format("{}  loss {:.4f}  {}", position(update.step), update.loss, pace);
   const int width = std::clamp<int>(log::terminal_width() - 2 - std::ssize(text), 0, bar_width);
   activity_->update(log::bar(static_cast<double>(update.step) / updates_, width) + ' ' + text);
+}
+
+std::string describe_further(const FurtherMetrics& metrics) {
+  if (!metrics.contains("rewards/margins")) return "";
+  return fmt::format("  margin {:+.3f}  prefers chosen {:3.0f}%",
+                     metrics["rewards/margins"].get<double>(),
+                     100 * metrics["rewards/accuracies"].get<double>());
 }
 
 void summarize(std::string_view label, std::string_view text) {

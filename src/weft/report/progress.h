@@ -36,4 +36,7 @@ class TrainingProgress {
 /// A line of the start-up summary.
 void summarize(std::string_view label, std::string_view text);
 
+/// Those that a line of progress shows, each after two spaces.
+std::string describe_further(const FurtherMetrics& metrics);
+
 }  // namespace weft

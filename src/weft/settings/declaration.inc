@@ -5,12 +5,12 @@
 // Model
 WEFT_SETTING(std::string, model, "", .commands = everywhere, .decides_maths = true,
   .is_path = true, .aliases = {"model_name_or_path", "model_huggingface_repo_id"},
-  .help = "Hub id, folder, checkpoint or `.easy` file; a bare config.json trains from scratch")
+  .help = "Hub id, folder, checkpoint, adapter or `.easy` file; a bare config.json trains from scratch")
 WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .decides_maths = true,
   .belongs_to = "model", .shown_default = "main", .help = "the Hub branch, tag or commit; for a `.easy` file, of `base_model`")
 WEFT_SETTING(std::string, base_model, "", .commands = everywhere, .decides_maths = true,
   .is_path = true, .belongs_to = "model",
-  .help = "Hub id, folder or config.json that gives a `.easy` file its config and tokenizer")
+  .help = "Hub id, folder or config.json that gives a `.easy` file its config and tokenizer; or an adapter's base, in place of the one that it names")
 WEFT_SETTING(std::string, checkpoint_path, "", .commands = everywhere, .is_path = true,
   .aliases = {"ckpt_path"}, .belongs_to = "model",
   .help = "the weights to start from; sets `model`, which for a `.easy` file becomes `base_model`")
@@ -115,7 +115,7 @@ WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .decides_mat
                 {"lion", "lion_32bit paged_lion_32bit lion_8bit paged_lion_8bit"}},
   .aliases = {"optim"}, .help = "transformers' names, such as adamw_torch_fused, work too")
 WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train, .decides_maths = true,
-  .minimum = 0, .shown_default = "2e-5; from scratch 6e-4", .help = "the highest rate")
+  .minimum = 0, .shown_default = "2e-5; LoRA 2e-4, DPO 1e-6, both 1e-5, from scratch 6e-4", .help = "the highest rate")
 WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .decides_maths = true,
   .minimum = 0, .help = "the rate that the schedule decays to")
 WEFT_SETTING(std::string, scheduler, "linear", .commands = in_train, .decides_maths = true,
@@ -147,7 +147,40 @@ WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .decides_maths = 
 WEFT_SETTING(Names, frozen_weights, {}, .commands = in_train, .decides_maths = true,
   .is_regex = true, .help = "regexes; weights whose names they match are not trained")
 
+// LoRA
+WEFT_SETTING(std::optional<int64_t>, lora_rank, {}, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .maximum = 65536, .aliases = {"lora_r"}, .shown_default = "0, or the adapter's",
+  .help = "above 0, trains a LoRA adapter of this rank, and leaves the model's weights as they are")
+WEFT_SETTING(std::optional<bool>, use_peft, {}, .commands = in_train, .decides_maths = true,
+  .help = "true turns LoRA on, at rank 16 unless `lora_rank` is given; false turns it off")
+WEFT_SETTING(std::optional<double>, lora_alpha, {}, .commands = in_train, .decides_maths = true,
+  .minimum = 1e-9, .maximum = 1e9, .shown_default = "2 × rank", .help = "the adapter's term is scaled by this ÷ rank")
+WEFT_SETTING(std::optional<bool>, use_rslora, {}, .commands = in_train, .decides_maths = true,
+  .shown_default = "false", .help = "divide by the rank's square root instead")
+WEFT_SETTING(std::optional<double>, lora_dropout, {}, .commands = in_train, .decides_maths = true,
+  .minimum = 0, .below = 1, .shown_default = "0, or the adapter's",
+  .help = "the share of the adapter's inputs that training drops")
+WEFT_SETTING(Names, lora_targets, {}, .commands = in_train, .decides_maths = true, .is_regex = true,
+  .aliases = {"lora_target_modules"}, .shown_default = "all-linear",
+  .help = "the modules to adapt: ends of their names, such as q_proj,v_proj, or regexes for whole names")
+WEFT_SETTING(Names, lora_modules_to_save, {}, .commands = in_train, .decides_maths = true,
+  .aliases = {"modules_to_save"}, .help = "modules to train whole beside the adapter, such as embed_tokens,lm_head")
+WEFT_SETTING(bool, load_in_4bit, false, .commands = with_model | saving, .decides_maths = true,
+  .help = "hold the blocks' frozen matrices as NF4; `export` writes the values that they then have")
+
 // Loss
+WEFT_SETTING(std::string, objective, "auto", .commands = with_data, .decides_maths = true,
+  .choices = {"auto", "sft", "dpo"},
+  .help = "auto is dpo for rows with `chosen` and `rejected`; sft learns their chosen answers")
+WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .decides_maths = true,
+  .minimum = 1e-9, .maximum = 1e9, .aliases = {"dpo_beta"}, .shown_default = "0.1",
+  .help = "DPO's rewards are this × the log-ratios; a higher one stays nearer to the reference")
+WEFT_SETTING(std::string, loss_type, "auto", .commands = with_loss, .decides_maths = true,
+  .choices = {"auto", "sigmoid", "hinge", "ipo"}, .spellings = {{"auto", "nll chunked_nll"}},
+  .help = "DPO's loss for a pair; auto is sigmoid")
+WEFT_SETTING(std::string, ref_model, "", .commands = with_loss, .decides_maths = true, .is_path = true,
+  .aliases = {"ref_model_name_or_path"}, .shown_default = "the model that the run starts from",
+  .help = "DPO's reference; it needs the model's tokenizer")
 WEFT_SETTING(double, label_smoothing_factor, 0, .commands = with_loss, .decides_maths = true,
   .minimum = 0, .below = 1, .help = "the share of each target that is spread over the vocabulary")
 WEFT_SETTING(double, z_loss, 0, .commands = with_loss, .decides_maths = true, .minimum = 0,
@@ -190,7 +223,7 @@ WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss
   .help = "most rows that a process holds at once; auto aims at 2048 tokens")
 WEFT_SETTING(std::optional<Recompute>, gradient_checkpointing, {}, .commands = in_train,
   .shown_default = "auto",
-  .help = "true or nothing_saveable runs each block again going backward, to save memory; false, auto and checkpoint_dots run only norms and activations again, everything_saveable nothing")
+  .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, everything_saveable nothing; auto is true with `load_in_4bit`, else false")
 WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
   .help = "most tokens whose logits are held at once; auto is 512")
@@ -236,6 +269,8 @@ WEFT_SETTING(bool, overwrite_output_dir, false, .commands = saving,
 WEFT_SETTING(std::string, save_dtype, "auto", .commands = saving,
   .choices = {"auto", "float32", "bfloat16", "float16"}, .spellings = float_spellings(),
   .help = "the type of the final model or the export; auto is the source's")
+WEFT_SETTING(bool, merge, false, .commands = in_export,
+  .help = "add an adapter to its base, which gives a plain model")
 WEFT_SETTING(ByteSize, max_shard_size, ByteSize{5'000'000'000}, .commands = saving,
   .shown_default = "5GB", .help = "the most that a file of weights holds, unless it is one tensor")
 WEFT_SETTING(std::optional<double>, logging_steps, {}, .commands = in_train,
@@ -259,12 +294,13 @@ WEFT_SETTING(std::optional<double>, eval_steps, {}, .commands = in_train,
 WEFT_SETTING(bool, eval_on_start, false, .commands = in_train,
   .help = "also evaluate before the first update, as step 0")
 WEFT_SETTING(std::string, metric_for_best_model, "loss", .commands = in_train,
-  .choices = {"loss", "perplexity", "accuracy"},
-  .spellings = {{"loss", "eval_loss none"}, {"perplexity", "eval_perplexity"},
+  .choices = {"loss", "perplexity", "accuracy", "rewards/accuracies", "rewards/margins"},
+  .spellings = {{"rewards/accuracies", "eval_rewards/accuracies"}, {"rewards/margins", "eval_rewards/margins"},
+                {"loss", "eval_loss none"}, {"perplexity", "eval_perplexity"},
                 {"accuracy", "eval_accuracy mean_token_accuracy eval_mean_token_accuracy"}},
   .help = "what makes an evaluation the best, whose checkpoint is kept")
 WEFT_SETTING(std::optional<bool>, greater_is_better, {}, .commands = in_train,
-  .shown_default = "for accuracy", .help = "whether the best has the most of that")
+  .shown_default = "but for loss and perplexity", .help = "whether the best has the most of that")
 WEFT_SETTING(bool, load_best_model_at_end, false, .commands = in_train,
   .help = "the final model has the weights of the best evaluation, and not the last ones")
 

@@ -43,17 +43,30 @@ std::span<const ForeignKeys> foreign_table() {
                       "state_apply_fn_kwarguments_to_model",
      "weft takes no arguments for a Python class.\nUse model, model_config, dtype and "
      "attn_mechanism", "none"},
-    {lacking, "use_peft lora_rank lora_r rapture_config",
-     "this version has no LoRA.\nPass --use_peft false to train all the weights, at a lower "
-     "--learning_rate; --frozen_weights leaves some out", "false"},
-    {idle, "lora_alpha lora_dropout lora_targets lora_target_modules lora_target_parameters "
-           "lora_modules_to_save lora_task_type use_rslora use_dora merge_lora_rapture_parameters",
-     "LoRA is off, and this version has none"},
-    {lacking, "load_in_4bit load_in_8bit",
-     "this version quantizes no weights.\nSet it to false; --param_dtype bfloat16 saves memory",
-     "false"},
-    {idle, "bnb_4bit_quant_type bnb_4bit_quant_storage use_bnb_nested_quant",
-     "the weights are not quantized"},
+
+    // LoRA
+    {lacking, "rapture_config", "weft reads no such object.\nUse lora_rank and lora_targets", "false"},
+    {needless, "merge_lora_rapture_parameters", "`weft export --merge` merges an adapter"},
+    {lacking, "use_dora", "weft has no DoRA.\nSet it to false", "false"},
+    {lacking, "lora_target_parameters",
+     "weft adapts modules.\nName the experts' own in lora_targets, such as w1,w2,w3", "none"},
+    {lacking, "lora_task_type", "weft trains language models.\nSet it to CAUSAL_LM", "causal_lm"},
+    {lacking, "load_in_8bit", "weft has no 8-bit weights.\nSet it to false, and use --load_in_4bit", "false"},
+    {lacking_for_all, "bnb_4bit_quant_type", "weft quantizes to NF4 only.\nSet it to nf4", "nf4"},
+    {needless, "bnb_4bit_quant_storage bnb_4bit_compute_dtype", "NF4 lies on any mesh as it is, and is widened to dtype"},
+    {idle, "use_bnb_nested_quant bnb_4bit_use_double_quant", "NF4's scales stay float32, which takes 0.4 bits a weight more", "false"},
+
+    // DPO
+    {needless, "precompute_ref_log_probs precompute_ref_batch_size force_use_ref_model use_logits_to_keep",
+     "the reference scores the pairs once, before training"},
+    {needless, "disable_dropout", "DPO has no dropout"},
+    {idle, "max_prompt_length max_completion_length max_target_length",
+     "max_length alone cuts a pair, as in TRL 1", "none"},
+    {lacking, "label_smoothing loss_weights ld_alpha rpo_alpha use_weighting sync_ref_model reference_free",
+     "weft's DPO has only beta and loss_type.\nLeave it out", "false"},
+    {lacking, "f_divergence_type", "weft's DPO has the usual divergence.\nSet it to reverse_kl", "reverse_kl"},
+    {idle, "f_alpha_divergence_coef discopop_tau ref_model_mixup_alpha ref_model_sync_steps generate_during_eval",
+     "weft's DPO has no such variant"},
 
     // The data
     {needless, "dataset_num_proc preprocessing_num_workers dataset_batch_size dataset_streaming "
@@ -90,8 +103,6 @@ std::span<const ForeignKeys> foreign_table() {
 
     // The maths
     {idle, "do_train", "`weft train` trains, and `weft eval` evaluates alone", "true"},
-    {lacking_for_all, "objective loss_type",
-     "this version has only the next-token loss.\nLeave it out", "sft auto nll chunked_nll"},
     {lacking, "neftune_noise_alpha", "weft adds no noise to the embeddings.\nSet it to 0", "false"},
     {lacking, "average_tokens_across_devices",
      "weft's loss is the mean over the targets of all ranks.\nSet it to true", "true"},
@@ -186,15 +197,6 @@ bool is_neutral(const Entry& entry, const ForeignKeys& row) {
   return !row.neutral.empty() && (word == "none" || is_among(word, row.neutral));
 }
 
-/// With `use_peft: false`, a rank is as idle as the other keys of LoRA.
-std::string_view counts_as(const Entry& entry, const std::vector<Entry>& entries) {
-  const bool lora_is_off = std::ranges::any_of(entries, [](const Entry& other) {
-    return other.key == "use_peft" && plain_word(other.value) == "false";
-  });
-  const bool is_idle = lora_is_off && is_among(entry.key, "lora_rank lora_r rapture_config");
-  return is_idle ? std::string_view("lora_alpha") : entry.key;
-}
-
 }  // namespace
 
 Names foreign_keys() {
@@ -213,7 +215,7 @@ Names review_foreign_keys(const std::vector<Entry>& entries, Command command) {
     Names keys;
     const Entry* first = nullptr;
     for (const Entry& entry : entries) {
-      if (!is_among(counts_as(entry, entries), row.keys) || is_neutral(entry, row)) continue;
+      if (!is_among(entry.key, row.keys) || is_neutral(entry, row)) continue;
       keys.push_back(entry.key);
       if (first == nullptr) first = &entry;
     }

@@ -99,6 +99,21 @@ void combine_optimizer_keys(Reading& reading) {
   }
 }
 
+/// Leaves `use_peft` only where it stands for a rank.
+void combine_lora_keys(Reading& reading) {
+  Settings& all = reading.settings;
+  if (all.use_peft == false && all.lora_rank > 0) settle(reading, "lora_rank", "use_peft");
+  if (all.use_peft == true && all.lora_rank == 0) {
+    if (reading.is_flag("use_peft") == reading.is_flag("lora_rank")) {
+      reject("{} is 0, and {} is true. Give one of the two.", reading.where("lora_rank"),
+             reading.where("use_peft"));
+    }
+    reading.forget(reading.is_flag("use_peft") ? "lora_rank" : "use_peft");
+  }
+  if (all.use_peft == false) all.lora_rank = 0;
+  if (all.lora_rank) all.use_peft.reset();
+}
+
 void combine_computing_keys(Reading& reading, Command command) {
   Settings& all = reading.settings;
   if (!all.custom_rule.empty() && !all.partition_rules.empty()) {
@@ -210,7 +225,9 @@ void combine_related_keys(Reading& reading, Command command) {
   combine_optimizer_keys(reading);
   combine_computing_keys(reading, command);
   combine_saving_keys(reading);
-  if (command == Command::train) combine_evaluation_keys(reading);
+  if (command != Command::train) return;
+  combine_lora_keys(reading);
+  combine_evaluation_keys(reading);
 }
 
 }  // namespace weft

@@ -19,11 +19,12 @@ constexpr unsigned bit(Command command) { return 1U << static_cast<int>(command)
 constexpr unsigned in_train = bit(Command::train);
 constexpr unsigned in_data = bit(Command::data);
 constexpr unsigned in_generate = bit(Command::generate);
+constexpr unsigned in_export = bit(Command::export_model);
 constexpr unsigned with_loss = in_train | bit(Command::eval);
 constexpr unsigned launched = with_loss | bit(Command::doctor);
 constexpr unsigned with_data = with_loss | in_data;
 constexpr unsigned with_model = with_loss | in_generate;
-constexpr unsigned saving = in_train | bit(Command::export_model);
+constexpr unsigned saving = in_train | in_export;
 constexpr unsigned everywhere = with_data | in_generate | saving;
 
 Mapping float_spellings() {
@@ -103,7 +104,8 @@ void parse(const Json& value, const SettingInfo& info, std::string& field) {
     field = info.is_path ? expand_home(value) : value.get<std::string>();
     return;
   }
-  field = as_word(value);
+  // TRL's loss_type is a list.
+  field = as_word(value.is_array() && value.size() == 1 ? value.front() : value);
   if (std::ranges::count(info.choices, field) == 0) {
     reject("one of {}", fmt::join(info.choices, ", "));
   }

@@ -13,9 +13,12 @@ void NextTokenLoss::add(const TokenScores& scores) {
                         scores.correct.sum(at::kDouble)}));
 }
 
-void NextTokenLoss::evaluate(const Batch& batch) { add(forward_pass(decoder_, batch, options_)); }
+void NextTokenLoss::evaluate(const Batch& batch, std::span<const int64_t> /*examples*/) {
+  add(forward_pass(decoder_, batch, options_));
+}
 
-void NextTokenLoss::differentiate(const Batch& batch, bool is_last) {
+void NextTokenLoss::differentiate(const Batch& batch, std::span<const int64_t> /*examples*/,
+                                  bool is_last) {
   const Tensor weights = batch.targets.new_full(batch.targets.sizes(), 1 / targets_, at::kFloat);
   add(forward_backward_pass(decoder_, batch, weights, options_, is_last));
 }

@@ -41,7 +41,7 @@ int64_t frozen_blocks(const Decoder& decoder) {
 
 TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options) {
   WeightTraffic traffic(decoder, forward_order(decoder.table()));
-  const AttentionContext context = decoder.attention_context(batch);
+  const PassContext context = decoder.pass_context(batch);
   const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
   traffic.advance();
   Tensor stream = decoder.embed(batch);
@@ -58,6 +58,14 @@ TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions
 
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Tensor& token_weights,
                                   const PassOptions& options, bool is_last) {
+  const Weigh fixed = [&](const auto& /*score*/) {
+    return TokenWeights{token_weights, token_weights};
+  };
+  return forward_backward_pass(decoder, batch, fixed, options, is_last);
+}
+
+TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Weigh& weigh,
+                                  const PassOptions& options, bool is_last) {
   const WeightTable& table = decoder.table();
   const int64_t layers = decoder.architecture().layers;
   const int64_t frozen = frozen_blocks(decoder);
@@ -65,8 +73,14 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
   std::vector<WeightGroup> order = forward_order(table);
   order.insert(order.end(), table.block_groups.rbegin(), table.block_groups.rend() - frozen);
   WeightTraffic traffic(decoder, std::move(order));
-  const AttentionContext context = decoder.attention_context(batch);
+  PassContext context = decoder.pass_context(batch);
   const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
+  // Nothing before the first block that trains needs a gradient, unless the embedding does.
+  const auto input_of = [&](int64_t layer, const Tensor& stream) {
+    const bool is_idle = layer == frozen && decoder.is_frozen(table.embedding_group) &&
+                         decoder.has_frozen_norms(layer);
+    return is_idle ? stream.detach() : leaf(stream);
+  };
 
   struct Stage {
     Tensor input;
@@ -77,7 +91,8 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
   Tensor stream = decoder.embed(batch);
   for (int64_t layer = 0; layer < layers; ++layer) {
     traffic.advance();
-    const Tensor input = recomputes || layer < frozen ? stream : leaf(stream);
+    context.differentiates = !recomputes && layer >= frozen;
+    const Tensor input = context.differentiates ? input_of(layer, stream) : stream;
     stream = decoder.run_block(layer, input, context, balance.get());
     if (layer >= frozen) stages[layer] = {input, stream};
   }
@@ -86,12 +101,14 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
   traffic.open_gradients(table.head_group);
   stream = leaf(stream);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
-  HeadGradient head = decoder.kernels().cross_entropy(head_of(decoder, hidden, batch, options),
-                                                      token_weights, decoder.head().gradient());
+  const HeadInput scored = head_of(decoder, hidden, batch, options);
+  const TokenWeights weights = weigh([&] { return decoder.kernels().score_targets(scored); });
+  HeadGradient head =
+      decoder.kernels().cross_entropy(scored, weights.of_losses, decoder.head().gradient());
   run_backward(hidden, decoder.mesh().sum(head.hidden, Axis::tp)());
   if (balance) {
     head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));
-    balance->weigh(decoder.mesh(), token_weights);
+    balance->weigh(decoder.mesh(), weights.of_balance);
   }
   // A tied head's gradient stays open until the embedding has added its share.
   WeightGroup finished = table.head_group;
@@ -99,12 +116,13 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
   traffic.reduce_gradients(finished, is_last);
 
   Tensor gradient = stream.grad();
+  context.differentiates = true;
   for (int64_t layer = layers - 1; layer >= frozen; --layer) {
     traffic.advance();
     traffic.open_gradients(table.block_groups[layer]);
     Stage stage = std::move(stages[layer]);
     if (recomputes) {
-      stage.input = leaf(stage.input);
+      stage.input = input_of(layer, stage.input);
       stage.output = decoder.run_block(layer, stage.input, context, balance.get());
     }
     run_backward(stage.output, gradient);
@@ -113,7 +131,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
   }
 
   traffic.open_gradients(table.embedding_group);
-  decoder.embed_backward(batch, gradient);
+  if (!decoder.is_frozen(table.embedding_group)) decoder.embed_backward(batch, gradient);
   traffic.reduce_gradients(table.embedding_group, is_last);
   traffic.finish();
   return head.scores;

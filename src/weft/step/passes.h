@@ -21,4 +21,17 @@ TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Tensor& token_weights,
                                   const PassOptions& options, bool is_last);
 
+/// [targets] each.
+struct TokenWeights {
+  Tensor of_losses;
+  Tensor of_balance;
+};
+
+/// Given a function that scores the targets, which costs one more product with the head.
+using Weigh = std::function<TokenWeights(const std::function<TokenScores()>& score)>;
+
+/// The same for weights that may depend on the scores.
+TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Weigh& weigh,
+                                  const PassOptions& options, bool is_last);
+
 }  // namespace weft

@@ -52,6 +52,13 @@ bool HubModel::has_small_files(const std::string& commit) const {
   });
 }
 
+bool HubModel::has_adapter(const std::string& commit) const {
+  // A whole model may have an adapter beside it, which another program has fetched.
+  return !commit.empty() && is_adapter(names_in(folder(commit))) &&
+         (!cache_.has(commit, "config.json") ||
+          cache_.known_absent(commit, weights_entries.back().file));
+}
+
 void HubModel::not_cached(const std::string& what) const {
   reject(
       "{} is not in the cache at {}, and {} forbids downloads.\n"
@@ -67,8 +74,10 @@ std::string HubModel::fetch_small_files(const std::string& revision, Need need) 
   const auto has = [&](const char* file) { return !cached.empty() && cache_.has(cached, file); };
   const bool has_tokenizer =
       has("tokenizer.json") || has("tokenizer.model") || (has("vocab.json") && has("merges.txt"));
-  const bool usable = need == Need::tokenizer ? has_tokenizer : has("config.json");
-  const bool complete = usable && (need != Need::model || cached_weights(cached) != nullptr);
+  const bool usable =
+      need == Need::tokenizer ? has_tokenizer : has("config.json") || has_adapter(cached);
+  const bool complete =
+      usable && (need != Need::model || has_adapter(cached) || cached_weights(cached) != nullptr);
   if (offline()) {
     if (!usable) not_cached(fmt::format("{} (revision {})", repo_, revision));
     return cached;
@@ -87,16 +96,22 @@ std::string HubModel::fetch_small_files(const std::string& revision, Need need) 
 std::string HubModel::update(const std::string& revision, Need need, HubClient::Patience patience) {
   const HubListing listing = client_.list(revision, patience);
   const auto listed = [&](const char* file) { return std::ranges::count(listing.files, file) > 0; };
-  if (need == Need::model && !has_readable_weights(repo_, listing.files)) {
+  const bool of_adapter = need == Need::model && is_adapter(listing.files);
+  if (need == Need::model && !of_adapter && !has_readable_weights(repo_, listing.files)) {
     reject(
         "{} holds no weights.\nTo train from scratch, download its config.json and name that file.",
         repo_);
   }
-  if (need != Need::tokenizer && !listed("config.json")) {
+  if (need != Need::tokenizer && !of_adapter && !listed("config.json")) {
     reject("{} has no config.json.\nName a model in transformers' format.", repo_);
   }
 
-  if (need == Need::model) {
+  if (of_adapter) {
+    for (const WeightsEntry& entry : weights_entries)
+      cache_.remember_absent(listing.commit, entry.file);
+    if (listed(config_changes_file)) fetch(listing.commit, config_changes_file);
+    fetch(listing.commit, std::ranges::find_if(adapter_entries, listed, &WeightsEntry::file)->file);
+  } else if (need == Need::model) {
     // The cache's notes of absent files tell `fetch_weights` which entry the repository has.
     const auto* entry = weights_entries.begin();
     for (; !listed(entry->file); ++entry) cache_.remember_absent(listing.commit, entry->file);
@@ -112,6 +127,7 @@ std::string HubModel::update(const std::string& revision, Need need, HubClient::
       cache_.remember_absent(listing.commit, file);
     }
   }
+  if (of_adapter) fetch(listing.commit, adapter_config_file);
   cache_.remember(revision, listing.commit);
   return listing.commit;
 }

@@ -18,8 +18,10 @@ class HubModel {
   /// Only a `model` must have weights, and all but a `tokenizer` a config.
   enum class Need { model, config, tokenizer };
 
-  /// Fetches everything but the weights, and returns the commit.
+  /// Fetches everything but a whole model's weights, and returns the commit.
   std::string fetch_small_files(const std::string& revision, Need need);
+
+  bool has_adapter(const std::string& commit) const;
 
   void fetch_weights(const std::string& commit);
 

@@ -60,22 +60,53 @@ ModelSource ModelSource::open(const std::string& model, const std::string& revis
     source.has_weights_ = true;
     return source;
   }
-  // A mistyped path is the likelier fault, and `find_files` names it.
-  if (!base_model.empty() && (has_entry(model) || names_a_repository(model))) {
-    reject("base_model is for .easy files, and the model {} is none.\nLeave out --base_model.",
-           model);
+  source.find_files(model, revision, /*may_be_adapter=*/true);
+  if (source.has_adapter()) {
+    source.find_base(model, base_model);
+  } else if (!base_model.empty()) {
+    reject(
+        "base_model is for .easy files and adapters, and the model {} is neither.\nLeave out "
+        "--base_model.",
+        model);
   }
-  source.find_files(model, revision);
   return source;
 }
 
+void ModelSource::find_base(const std::string& adapter, const std::string& base_model) {
+  if (!base_model.empty()) {
+    find_files(base_model, "");
+    return;
+  }
+  const Json config = read_json_object(adapter_folder_ / adapter_config_file);
+  const auto text = [&](const char* key) {
+    return config.value(key, Json()).is_string() ? config[key].get<std::string>() : "";
+  };
+  const std::string name = text("base_model_name_or_path");
+  if (name.empty())
+    reject("the adapter {} does not name its base model.\nPass --base_model.", adapter);
+  try {
+    find_files(name, text("revision"));
+  } catch (const InputError& error) {
+    reject("the base of the adapter {} cannot be opened: {}\n--base_model names another.", adapter,
+           error.what());
+  }
+}
+
+std::string ModelSource::base_name() const {
+  if (!repo_.empty()) return repo_;
+  return fs::weakly_canonical(fs::absolute(has_weights_ ? folder_ : config_file_));
+}
+
 /// For a .easy file `name` is its base model, whose weights do not matter.
-void ModelSource::find_files(const std::string& name, const std::string& revision) {
+void ModelSource::find_files(const std::string& name, const std::string& revision,
+                             bool may_be_adapter) {
   const Path path = name;
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
 
-  if (fs::is_directory(status)) {
+  if (may_be_adapter && fs::is_directory(status) && is_adapter(names_in(path))) {
+    adapter_folder_ = path;
+  } else if (fs::is_directory(status)) {
     folder_ = path;
     config_file_ = path / "config.json";
     const std::vector<std::string> files = names_in(path);
@@ -97,8 +128,15 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
   } else if (names_a_repository(name)) {
     using enum HubModel::Need;
     HubModel hub(name);
+    const std::string commit = hub.fetch_small_files(or_main(revision), is_easy() ? config : model);
+    if (hub.has_adapter(commit)) {
+      if (!may_be_adapter)
+        reject("{} is an adapter, and cannot be a base.\nName a whole model.", name);
+      adapter_folder_ = hub.folder(commit);
+      return;
+    }
     repo_ = name;
-    commit_ = hub.fetch_small_files(or_main(revision), is_easy() ? config : model);
+    commit_ = commit;
     folder_ = hub.folder(commit_);
     config_file_ = folder_ / "config.json";
     has_weights_ = true;

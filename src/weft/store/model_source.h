@@ -7,18 +7,26 @@
 namespace weft {
 
 /// A model's files on this machine: a folder, a bare config.json, a Hub repository's snapshot in
-/// huggingface_hub's cache, or a .easy file together with one of those.
+/// huggingface_hub's cache, or a .easy file or an adapter together with one of those.
 class ModelSource {
  public:
   /// Finds the model and fetches its small files: config, generation config, tokenizer and chat
-  /// template. `revision` is a Hub branch, tag or commit; empty means main. A .easy file, and
-  /// nothing else, takes those files from `base_model`, and `revision` is then that one's.
+  /// template. `revision` is a Hub branch, tag or commit; empty means main. A .easy file takes
+  /// those files from `base_model`, and `revision` is then that one's. An adapter is fetched whole;
+  /// its base is `base_model`, or else the one that it names.
   static ModelSource open(const std::string& model, const std::string& revision,
                           const std::string& base_model = "");
 
   /// Downloads the files of weights that the cache lacks. Kept apart from `open`, so that wrong
   /// settings or data are reported before a long download.
   void fetch_weights() const;
+
+  /// All else here is then of the adapter's base.
+  bool has_adapter() const { return !adapter_folder_.empty(); }
+  const Path& adapter_folder() const { return adapter_folder_; }
+
+  /// What an adapter calls this model: its Hub id, or a path that holds in any working folder.
+  std::string base_name() const;
 
   /// Holds the small files.
   const Path& folder() const { return folder_; }
@@ -34,11 +42,16 @@ class ModelSource {
 
   /// The Hub commit of `folder`; empty for a local one. It says nothing of a .easy file.
   const std::string& commit() const { return commit_; }
+  /// The same where it vouches for all the weights, and else empty.
+  std::string commit_of_weights() const { return is_easy() || has_adapter() ? "" : commit_; }
 
  private:
-  void find_files(const std::string& name, const std::string& revision);
+  void find_files(const std::string& name, const std::string& revision,
+                  bool may_be_adapter = false);
+  void find_base(const std::string& adapter, const std::string& base_model);
 
   Path easy_file_;
+  Path adapter_folder_;
   Path folder_;
   Path config_file_;
   bool has_weights_ = false;

@@ -1,4 +1,4 @@
-// A model is several files, which no file system replaces at once. So config.json, without which a
+// A model is several files, which no file system replaces at once. So its config, without which a
 // folder is no model, goes first and comes last. Meanwhile the new model is whole in a hidden
 // folder whose name says how far the change has come, and the next run completes it.
 
@@ -23,16 +23,19 @@ constexpr const char* config_file = "config.json";
 constexpr const char* before_removing_the_old = ".model.ready";
 constexpr const char* before_moving_the_new = ".model.moving";
 
+bool is_config(const std::string& name) {
+  return name == config_file || name == adapter_config_file;
+}
+
 bool is_weights(const std::string& name) {
   return name.ends_with(".safetensors") || name.starts_with("pytorch_model");
 }
 
 /// A file that a new model replaces, or that would be mistaken for a part of it.
 bool is_replaced(const std::string& name) {
-  return name == config_file || name == model_record_file || name == "generation_config.json" ||
-         name == template_folder || name == "adapter_config.json" ||
-         name == "adapter_model.safetensors" || name == "model.safetensors" ||
-         name == "model.safetensors.index.json" ||
+  return is_config(name) || name == model_record_file || name == "generation_config.json" ||
+         name == template_folder || name == config_changes_file || name == adapter_weights_file ||
+         name == "model.safetensors" || name == "model.safetensors.index.json" ||
          (name.starts_with("model-") && name.ends_with(".safetensors")) ||
          std::ranges::count(tokenizer_files, name) > 0;
 }
@@ -52,7 +55,8 @@ std::vector<std::string> replaced_in(const Path& folder) {
 bool differ_in_one_file(const Path& first, const Path& second) {
   const std::vector<std::string> names = replaced_in(first);
   return names == replaced_in(second) && std::ranges::all_of(names, [&](const std::string& name) {
-           return name == "model.safetensors" || name == model_record_file ||
+           return name == "model.safetensors" || name == adapter_weights_file ||
+                  name == model_record_file ||
                   (!is_weights(name) && fs::is_regular_file(first / name) &&
                    read_file(first / name) == read_file(second / name));
          });
@@ -170,15 +174,15 @@ void OutputFolder::publish(const StagedFolder& staged, bool may_replace) const {
 void OutputFolder::finish_publishing() const {
   const Path moving = path_ / before_moving_the_new;
   if (fs::exists(path_ / before_removing_the_old)) {
-    fs::remove(path_ / config_file);
+    for (const char* name : {config_file, adapter_config_file}) fs::remove(path_ / name);
     for (const std::string& name : replaced_in(path_)) fs::remove_all(path_ / name);
     move_path(path_ / before_removing_the_old, moving);
   }
   if (!fs::exists(moving)) return;
   std::vector<std::string> names = names_in(moving);
-  std::ranges::stable_partition(names, [](const std::string& name) { return name != config_file; });
+  std::ranges::stable_partition(names, std::not_fn(is_config));
   for (const std::string& name : names) {
-    if (name == config_file) sync_folder(path_);
+    if (is_config(name)) sync_folder(path_);
     move_path(moving / name, path_ / name);
   }
   for (const std::string name : records) fs::remove(path_ / (old_record_prefix + name));

@@ -1,6 +1,7 @@
 #include "weft/store/stored_weights.h"
 
 #include <cmath>
+#include <ranges>
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
@@ -9,8 +10,10 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/model/packing.h"
 #include "weft/store/digest.h"
 #include "weft/store/easy_weights.h"
+#include "weft/store/file_names.h"
 
 namespace weft {
 namespace {
@@ -18,7 +21,7 @@ namespace {
 /// The names that transformers would find a tensor under, the usual one first.
 std::vector<std::string> possible_names(const std::string& name, const Architecture& model) {
   const ModuleNames& names = model.names;
-  std::vector<std::string> possible{name};
+  std::vector<std::string> possible{name, adapter_prefix + name};
   if (name.starts_with(names.base)) possible.push_back(name.substr(names.base.size()));
   if (model.tied_head && name == names.base + names.token_embedding + ".weight") {
     possible.push_back(names.head + ".weight");
@@ -44,7 +47,38 @@ std::string_view config_name(bool is_easy) {
 
 StoredWeights::StoredWeights(const Path& path, const Architecture& model,
                              std::optional<bool> interleaved_rotary)
-    : StoredWeights(path, model, WeightTable(model).stored_tensors(), interleaved_rotary) {}
+    : StoredWeights(path, model, WeightTable(model).stored_tensors(), interleaved_rotary) {
+  if (model.tied_head) tied_head_ = model.names.head + ".weight";
+  embedding_ = model.names.base + model.names.token_embedding + ".weight";
+}
+
+StoredWeights StoredWeights::of_adapter(const Path& folder) {
+  StoredWeights weights(folder, {}, std::vector<StoredTensor>());
+  for (const auto& [name, info] : std::exchange(weights.spare_, {})) {
+    const bool has_prefix = name.starts_with(adapter_prefix);
+    weights.matched_.emplace(name.substr(has_prefix ? std::string_view(adapter_prefix).size() : 0),
+                             info);
+  }
+  return weights;
+}
+
+const TensorInfo& StoredWeights::find(const std::string& name) const {
+  return matched_.at(name == tied_head_ ? embedding_ : name);
+}
+
+std::set<std::string> StoredWeights::names() const {
+  const auto keys = std::views::keys(matched_);
+  return {keys.begin(), keys.end()};
+}
+
+DType StoredWeights::type_of_matrices() const {
+  std::set<DType> types;
+  for (const auto& [name, info] : matched_) {
+    if (info.shape.size() == 2)
+      types.insert(c10::elementSize(info.dtype) == 1 ? at::kBFloat16 : info.dtype);
+  }
+  return types.size() == 1 && !types.contains(at::kDouble) ? *types.begin() : at::kFloat;
+}
 
 StoredWeights::StoredWeights(const Path& path, const Architecture& model,
                              const std::vector<StoredTensor>& wanted,
@@ -157,7 +191,16 @@ void StoredWeights::load(const Parameter& parameter) const {
 }
 
 void StoredWeights::load_into(Decoder& decoder) const {
-  for (const Parameter& parameter : decoder.parameters()) load(parameter);
+  for (const Parameter& parameter : decoder.parameters()) {
+    const std::string& name = parameter.stored.name;
+    if (!has(name)) continue;
+    if (parameter.is_packed()) {
+      fill_packed(parameter, decoder.kernels(),
+                  [&](Range rows) { return read(name, rows).values; });
+    } else {
+      load(parameter);
+    }
+  }
   decoder.note_change();
 }
 

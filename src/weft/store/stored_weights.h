@@ -24,15 +24,24 @@ class StoredWeights {
                 const std::vector<StoredTensor>& wanted,
                 std::optional<bool> interleaved_rotary = {});
 
+  /// All of an adapter's tensors, by their names without PEFT's prefix.
+  static StoredWeights of_adapter(const Path& folder);
+
   /// The checks that one rank makes for all: warns of tensors that the model has no use for, and
   /// refuses a stored head that differs from the embedding which the config ties it to.
   void check_spare_tensors(const Architecture& model) const;
 
   /// The name and type under which one of the model's tensors is held. For a .easy file the name
   /// and the shape are Hugging Face's.
-  const TensorInfo& find(const std::string& name) const { return matched_.at(name); }
+  /// A tied head is found as the embedding.
+  const TensorInfo& find(const std::string& name) const;
+  bool has(const std::string& name) const { return matched_.contains(name) || name == tied_head_; }
+  std::set<std::string> names() const;
 
-  /// Reads the rows that this rank owns some of, and nothing else.
+  /// One that holds the values of all the matrices.
+  DType type_of_matrices() const;
+
+  /// Of the decoder's tensors that it has, reads the rows that this rank owns some of.
   void load_into(Decoder& decoder) const;
 
   /// Some rows of one of the model's tensors, as float32.
@@ -59,6 +68,8 @@ class StoredWeights {
   WeightReader reader_;
   std::map<std::string, TensorInfo> matched_;
   std::map<std::string, TensorInfo> spare_;
+  std::string tied_head_;
+  std::string embedding_;
 };
 
 }  // namespace weft

@@ -17,8 +17,9 @@ struct OtherFormat {
 };
 
 constexpr auto other_formats = std::to_array<OtherFormat>({
-    {"adapter_@(model.*|config.json)", "a PEFT adapter, not a whole model",
-     "Merge it into its base model with PEFT's merge_and_unload, and name the saved folder."},
+    {"adapter_@(model.*|config.json)", "a part of a PEFT adapter",
+     "An adapter has adapter_config.json and adapter_model.safetensors, and cannot be another's "
+     "base."},
     {"model-*-of-*.safetensors", "shards without model.safetensors.index.json",
      "Download or copy the whole model again."},
     {"pytorch_model-*-of-*.bin", "shards without pytorch_model.bin.index.json",
@@ -35,6 +36,13 @@ constexpr auto other_formats = std::to_array<OtherFormat>({
 });
 
 }  // namespace
+
+bool is_adapter(std::span<const std::string> files) {
+  const auto has = [&](const char* file) { return std::ranges::count(files, file) > 0; };
+  return has(adapter_config_file) &&
+         std::ranges::any_of(adapter_entries, has, &WeightsEntry::file) &&
+         std::ranges::none_of(weights_entries, has, &WeightsEntry::file);
+}
 
 bool has_readable_weights(const std::string& model, std::span<const std::string> files) {
   for (const WeightsEntry& entry : weights_entries) {

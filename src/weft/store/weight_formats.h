@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "weft/store/file_names.h"
 #include "weft/store/safetensors.h"
 
 namespace weft {
@@ -22,6 +23,14 @@ inline constexpr std::array weights_entries{
     WeightsEntry{"pytorch_model.bin", false, true},
     WeightsEntry{"pytorch_model.bin.index.json", true, true},
 };
+
+inline constexpr std::array adapter_entries{
+    WeightsEntry{adapter_weights_file, false, false},
+    WeightsEntry{"adapter_model.bin", false, true},
+};
+
+/// Whether the files, given by name, are an adapter's, with no whole model beside it.
+bool is_adapter(std::span<const std::string> files);
 
 /// Whether a model's files, given by name, include weights. Weights that weft cannot read are an
 /// InputError that starts with `model` and says how to convert them.

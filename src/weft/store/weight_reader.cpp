@@ -42,9 +42,12 @@ WeightReader::WeightReader(Path path, const std::vector<FileTensor>& tensors)
 }
 
 void WeightReader::add_folder() {
-  const auto* found = std::ranges::find_if(
-      weights_entries, [&](const WeightsEntry& each) { return has_entry(path_ / each.file); });
-  if (found == weights_entries.end()) {
+  const bool of_adapter = is_adapter(names_in(path_));
+  const auto entries =
+      of_adapter ? std::span<const WeightsEntry>(adapter_entries) : weights_entries;
+  const auto found = std::ranges::find_if(
+      entries, [&](const WeightsEntry& each) { return has_entry(path_ / each.file); });
+  if (found == entries.end()) {
     reject(
         "{} has no weights: no {} or pytorch_model.bin is there, nor an index of shards.\n"
         "Name a folder that holds one of them.",

@@ -12,7 +12,8 @@ namespace weft {
 
 struct WeightsEntry;
 
-/// The weights of a Hugging Face folder: safetensors or else pickled, in one file or in shards.
+/// The weights of a Hugging Face folder or a PEFT adapter: safetensors or else pickled, in one file
+/// or in shards.
 class WeightReader {
  public:
   /// Checks every header against its file, so that a cut or damaged one is named now. A .easy

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/error.h"
+#include "weft/store/file_names.h"
 #include "weft/store/safetensors.h"
 
 namespace weft {
@@ -32,6 +33,12 @@ WeightWriter::WeightWriter(const Path& folder, std::vector<TensorInfo> tensors,
         fmt::format("model-{:05}-of-{:05}.safetensors", index + 1, shards_.size());
   }
   make_folders(folder_);
+}
+
+WeightWriter WeightWriter::of_adapter(const Path& folder, std::vector<TensorInfo> tensors) {
+  WeightWriter writer(folder, std::move(tensors), INT64_MAX);
+  writer.shards_.front().name = adapter_weights_file;
+  return writer;
 }
 
 void WeightWriter::start_shard() {

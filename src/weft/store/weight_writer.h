@@ -17,6 +17,9 @@ class WeightWriter {
  public:
   WeightWriter(const Path& folder, std::vector<TensorInfo> tensors, int64_t max_shard_bytes);
 
+  /// PEFT reads no shards.
+  static WeightWriter of_adapter(const Path& folder, std::vector<TensorInfo> tensors);
+
   /// Writes the next tensor of the list, or its next rows, converted to its type there.
   void write(const Tensor& rows);
 

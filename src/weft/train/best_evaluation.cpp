@@ -8,8 +8,8 @@ namespace weft {
 
 BestEvaluation::BestEvaluation(const Settings& settings)
     : field_("eval_" + settings.metric_for_best_model),
-      greater_is_better_(
-          settings.greater_is_better.value_or(settings.metric_for_best_model == "accuracy")) {}
+      greater_is_better_(settings.greater_is_better.value_or(field_ != "eval_loss" &&
+                                                             field_ != "eval_perplexity")) {}
 
 bool BestEvaluation::offer(const Json& line) {
   // In the file, a number that is not finite is null.

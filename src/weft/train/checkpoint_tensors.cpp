@@ -40,18 +40,19 @@ void read_set(const Path& folder, const Decoder& decoder, const std::vector<Para
 }  // namespace
 
 FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Path& folder,
-                                  const std::vector<TensorInfo>& tensors, const Names& moments,
+                                  const FinalWeights& weights, const Names& moments,
                                   int64_t max_shard_bytes) {
   Mapping names_in_files;
   for (size_t index = 0; const TensorInfo& weight : snapshot.list(0)) {
-    names_in_files[weight.name] = tensors[index++].name;
+    names_in_files[weight.name] = weights.tensors()[index++].name;
   }
   FileSums files;
   for (size_t set = 0; set <= moments.size(); ++set) {
     const Path inside = set == 0 ? Path() : Path(optimizer_folder) / moments[set - 1];
     std::vector<TensorInfo> listed = snapshot.list(set);
     for (TensorInfo& tensor : listed) tensor.name = names_in_files.at(tensor.name);
-    WeightWriter writer(folder / inside, std::move(listed), max_shard_bytes);
+    WeightWriter writer = set == 0 ? weights.writer(folder, listed)
+                                   : WeightWriter(folder / inside, listed, max_shard_bytes);
     snapshot.stream(
         mesh, set, [&](const StoredTensor& /*tensor*/, const Tensor& rows) { writer.write(rows); });
     for (const auto& [name, sum] : writer.finish()) files[inside / name] = sum;
@@ -61,7 +62,7 @@ FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Pa
 
 void read_checkpoint_tensors(const Path& folder, Decoder& decoder, Optimizer* optimizer) {
   const log::Activity activity("loading " + folder.string());
-  read_set(folder, decoder, decoder.parameters());
+  read_set(folder, decoder, decoder.saved_parameters());
   decoder.note_change();
   if (optimizer == nullptr) return;
   for (const auto& [name, pieces] : optimizer->state()) {

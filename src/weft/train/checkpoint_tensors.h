@@ -4,7 +4,7 @@
 #include "weft/model/decoder.h"
 #include "weft/step/optimizer.h"
 #include "weft/store/digest.h"
-#include "weft/store/tensor_info.h"
+#include "weft/train/final_model.h"
 #include "weft/train/snapshot.h"
 
 // A checkpoint's tensors pass through the first rank both ways, a few megabytes at a time. So no
@@ -13,9 +13,9 @@
 namespace weft {
 
 /// The first rank's side of streaming a snapshot: the weights, and then each of the `moments`. Each
-/// tensor keeps its type, and takes the name that its weight has in `tensors`.
+/// tensor keeps its type, and takes the name that its weight has in `weights`.
 FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Path& folder,
-                                  const std::vector<TensorInfo>& tensors,
+                                  const FinalWeights& weights,
                                   const std::vector<std::string>& moments, int64_t max_shard_bytes);
 
 /// All ranks take part. Without an optimizer it reads the weights alone.

@@ -24,7 +24,8 @@ double balance_weight(const Settings& settings, const Mixture& mixture) {
   return settings.output_router_logits.value_or(mixture.wants_balance || has_weight) ? weight : 0;
 }
 
-std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
+std::string describe_attention(const Settings& settings, const Architecture& model, int sp,
+                               bool trains) {
   Names parts{settings.attn_mechanism == "vanilla" ? "vanilla attention" : "flash attention"};
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
   if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
@@ -40,10 +41,9 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
     parts.push_back(fmt::format("rotary scaling {} × {:g}", rotary.scaling, rotary.factor));
   }
   if (!model.alibi_slopes.empty()) parts.emplace_back("ALiBi");
-  if (settings.gradient_checkpointing == Recompute::blocks)
-    parts.emplace_back("recomputes each block");
-  if (settings.gradient_checkpointing == Recompute::nothing)
-    parts.emplace_back("recomputes nothing");
+  const Recompute policy = trains ? computation_of(settings).recompute : Computation().recompute;
+  if (policy == Recompute::blocks) parts.emplace_back("recomputes each block");
+  if (policy == Recompute::nothing) parts.emplace_back("recomputes nothing");
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
@@ -72,14 +72,16 @@ PassOptions pass_options(const Settings& settings, const Architecture& model) {
 
 Computation computation_of(const Settings& settings) {
   return {.type = compute_type(settings),
-          .recompute = settings.gradient_checkpointing.value_or(Computation().recompute),
+          .recompute = settings.gradient_checkpointing.value_or(
+              settings.load_in_4bit ? Recompute::blocks : Computation().recompute),
           .vanilla_attention = settings.attn_mechanism == "vanilla"};
 }
 
-void summarize_computing(const Settings& settings, const Architecture& model,
-                         const MeshShape& mesh) {
+void summarize_computing(const Settings& settings, const Architecture& model, const MeshShape& mesh,
+                         Command command) {
   const PassOptions options = pass_options(settings, model);
-  summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp)));
+  summarize("compute",
+            describe_attention(settings, model, mesh.size(Axis::sp), command == Command::train));
   summarize("", describe_loss(options, model));
   if (model.mixture.experts == 0 &&
       (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {

@@ -39,7 +39,7 @@ Tensor Continuation::append(std::span<const int32_t> tokens) {
   }
   const ExampleView example{.ids = tokens};
   const Batch batch = make_batch({&example, 1}, {}, caches_.front().length);
-  const AttentionContext context = decoder_.attention_context(batch);
+  const PassContext context = decoder_.pass_context(batch);
   Tensor stream = decoder_.embed(batch);
   for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {
     stream = decoder_.run_block(layer, stream, context, nullptr, &caches_[layer]);

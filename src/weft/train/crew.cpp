@@ -121,20 +121,24 @@ void Crew::compare_data(const Job& job) const {
           "Give every host the same data, tokenizer and chat template.");
 }
 
-void Crew::compare_weights(const Job& job, const ModelInput& model) const {
+void Crew::compare_weights(const ModelFiles& files, const ModelInput& model,
+                           const std::string& topic) const {
   if (preparers_.size() == 1) return;
-  // The commit of a base model does not vouch for a .easy file.
-  const std::string commit = model.source().is_easy() ? "" : model.source().commit();
-  const std::vector<std::string> commits = gather_from_preparers("commit", commit);
+  const std::string commit = model.source().commit_of_weights();
+  const std::vector<std::string> commits = gather_from_preparers(topic + " commit", commit);
   if (commit.empty() || std::ranges::count(commits, commit) < std::ssize(commits)) {
     const log::Activity activity("comparing the hosts' weights");
-    const Mapping digests = job.weights
-                                ? StoredWeights(*job.weights, model.source_architecture()).digests()
-                                : Mapping();
-    compare("weights", digests, " in the model's weights",
+    Mapping digests = files.adapter_weights
+                          ? StoredWeights::of_adapter(*files.adapter_weights).digests()
+                          : Mapping();
+    if (files.weights)
+      digests.merge(StoredWeights(*files.weights, model.source_architecture()).digests());
+    if (files.adapter_weights)
+      digests["the adapter's config"] = FileSum::of(files.to_json()["adapter"].dump()).checksum;
+    compare(topic + " weights", digests, fmt::format(" in the {}'s weights", topic),
             "Give every host the same model; --model_revision pins a Hub commit.");
   }
-  gather_from_preparers("agreed", "");
+  gather_from_preparers(topic + " agreed", "");
 }
 
 void Crew::hand_out(const Job& job) const {
@@ -142,9 +146,8 @@ void Crew::hand_out(const Job& job) const {
   const Tensors tensors = tensors_of(job);
   Json header = {{"command", job.command},
                  {"settings", to_json(job.settings, job.command)},
-                 {"config", job.config},
-                 {"weights", job.weights ? Json(job.weights->string()) : Json()},
-                 {"stored_vocabulary", job.stored_vocabulary},
+                 {"model", job.model.to_json()},
+                 {"reference", job.reference ? job.reference->to_json() : Json()},
                  {"train", job.train.describe_parts()},
                  {"eval", job.eval.describe_parts()}};
   for (const Tensor& tensor : tensors) header["sizes"].push_back(tensor.numel());
@@ -163,9 +166,9 @@ void Crew::hand_out(const Job& job) const {
 Job Crew::receive() const {
   const int preparer = preparer_of_[team_.rank()];
   const Json header = from_bytes(team_.await(fmt::format("job/{}", preparer), preparer));
-  Job job{header["command"], settings_from_json(header["settings"]), header["config"]};
-  if (header["weights"].is_string()) job.weights = header["weights"].get<std::string>();
-  job.stored_vocabulary = header["stored_vocabulary"];
+  Job job{header["command"], settings_from_json(header["settings"]),
+          ModelFiles::from_json(header["model"])};
+  if (!header["reference"].is_null()) job.reference = ModelFiles::from_json(header["reference"]);
   Tensors tensors;
   for (const int64_t size : header["sizes"]) tensors.push_back(at::empty({size}, at::kLong));
   Link::Messages messages;

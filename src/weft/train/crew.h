@@ -21,7 +21,8 @@ class Crew {
   // For the ranks that prepare, in this order. Files are compared by content, not by path.
   void compare_config(const Json& config) const;
   void compare_data(const Job& job) const;
-  void compare_weights(const Job& job, const ModelInput& model) const;
+  void compare_weights(const ModelFiles& files, const ModelInput& model,
+                       const std::string& topic) const;
   void hand_out(const Job& job) const;
 
   /// For the others.

@@ -90,6 +90,23 @@ void warn_of_shared_files(const DataInput& data, const Settings& settings) {
   }
 }
 
+void check_pairs(const Split& split, const Settings& settings) {
+  std::set<RowKind> kinds;
+  for (const Dataset& data : split.sources)
+    kinds.insert(data.report.kinds.begin(), data.report.kinds.end());
+  if (!kinds.contains(RowKind::pair)) return;
+  if (kinds.size() > 1) {
+    reject(
+        "some files have preference pairs, and others do not.\nTrain on them apart, or pass "
+        "--objective sft to learn the chosen answers.");
+  }
+  if (settings.packing) {
+    reject(
+        "packing is true, and the rows are preference pairs, which weft never pads.\nSet it to "
+        "false.");
+  }
+}
+
 class Loader {
  public:
   Loader(Settings& settings, const ModelInput& model)
@@ -195,7 +212,7 @@ class Loader {
     const DatasetOptions options{
         .tokenizing = {.reading = {settings_.columns,
                                    settings_.dataset.size() + settings_.eval_dataset.size() > 1,
-                                   settings_.sample_by, max_rows},
+                                   settings_.sample_by, max_rows, settings_.objective},
                        .max_length = *settings_.max_length,
                        .skip_bad_rows = settings_.on_bad_row == "skip"},
         .vocabulary = model_.architecture().vocabulary,
@@ -283,6 +300,7 @@ DataInput::DataInput(Settings& settings, const ModelInput& model, Command comman
   }
   if (evaluates && settings.eval_split == 0) eval = loader.read_eval();
   if (command == Command::train && !evaluates) eval = {};
+  for (const Split* split : {&train, &eval}) check_pairs(*split, settings);
   warn_of_shared_files(*this, settings);
   warn_of_idle_settings(*this, settings, command, loader.has_configs());
   settings.chat_template_time =

@@ -24,6 +24,9 @@ std::string describe_targets(RowKind kind, bool answers_only) {
     case RowKind::alpaca: return with_loss_on("Alpaca instructions, as chats", "the outputs only");
     case RowKind::prompt_completion:
       return with_loss_on("prompts and completions", "the completions only");
+    case RowKind::pair: return "preference pairs; DPO on their answers";
+    case RowKind::chosen:
+      return with_loss_on("the chosen sides of preference pairs", "the answers only");
     case RowKind::text: break;
   }
   return "text; loss on every token";

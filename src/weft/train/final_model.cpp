@@ -3,6 +3,7 @@
 #include <c10/util/accumulate.h>
 
 #include "weft/base/log.h"
+#include "weft/store/file_names.h"
 #include "weft/store/rounding.h"
 #include "weft/store/safetensors.h"
 
@@ -45,8 +46,9 @@ Json stopping_at(std::optional<TokenId> end_of_turn, const ModelInput& model) {
 
 Mapping types_to_save(const Architecture& model, const StoredWeights* source) {
   Mapping types;
-  for (const StoredTensor& stored : WeightTable(model).stored_tensors()) {
-    const DType type = source != nullptr ? source->find(stored.name).dtype : at::kFloat;
+  for (const StoredTensor& stored : saved_tensors(model)) {
+    const DType type =
+        source != nullptr && !model.adapter.exists() ? source->find(stored.name).dtype : at::kFloat;
     types[stored.name] = float_type_name(type_to_save(type));
   }
   return types;
@@ -54,14 +56,26 @@ Mapping types_to_save(const Architecture& model, const StoredWeights* source) {
 
 FinalWeights::FinalWeights(const Architecture& model, const StoredWeights* source,
                            const Mapping& types, const Settings& settings)
-    : seed_(settings.seed) {
-  for (const StoredTensor& stored : WeightTable(model).stored_tensors()) {
+    : seed_(settings.seed),
+      is_adapter_(model.adapter.exists()),
+      max_shard_bytes_(settings.max_shard_size.bytes) {
+  const std::set<std::string> own_names =
+      source != nullptr ? source->names() : std::set<std::string>();
+  for (const StoredTensor& stored : saved_tensors(model)) {
     const DType usual = float_type(types.at(stored.name));
     came_narrow_.push_back(usual != at::kFloat);
-    tensors_.push_back({source != nullptr ? source->find(stored.name).name : stored.name,
+    std::string name = is_adapter_ ? adapter_prefix + stored.name : stored.name;
+    if (source != nullptr && !is_adapter_ && own_names.contains(stored.name))
+      name = source->find(stored.name).name;
+    tensors_.push_back({name,
                         settings.save_dtype == "auto" ? usual : float_type(settings.save_dtype),
                         stored.shape});
   }
+}
+
+WeightWriter FinalWeights::writer(const Path& folder, std::vector<TensorInfo> tensors) const {
+  if (is_adapter_) return WeightWriter::of_adapter(folder, std::move(tensors));
+  return {folder, std::move(tensors), max_shard_bytes_};
 }
 
 DType FinalWeights::dtype() const {
@@ -110,9 +124,18 @@ FileSums write_small_files(const SmallFiles& files, const Path& folder) {
   return sums;
 }
 
-SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_on_chats) {
+SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_on_chats,
+                             bool merged) {
   SmallFiles files = model.text().files();
-  files["config.json"] = with_dtype(model.config(), dtype).dump(2) + '\n';
+  if (merged || !model.has_adapter()) {
+    files["config.json"] = with_dtype(model.config(), dtype).dump(2) + '\n';
+  } else {
+    // With a config.json, transformers would look for a whole model here.
+    files[adapter_config_file] =
+        model.adapter_config().dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+    if (!model.config_changes().empty())
+      files[config_changes_file] = model.config_changes().dump(2) + '\n';
+  }
   const Json generation =
       stopping_at(trained_on_chats ? model.text().end_of_turn() : std::nullopt, model);
   if (!generation.empty()) files["generation_config.json"] = generation.dump(2) + '\n';

@@ -9,10 +9,11 @@
 
 namespace weft {
 
-/// The type that each of the model's tensors is saved in by default; float32 without a source.
+/// The type that each of the `saved_tensors` is saved in by default; float32 without a source, and
+/// for an adapter.
 Mapping types_to_save(const Architecture& model, const StoredWeights* source);
 
-/// The tensors of a final model or an export, in the order of the decoder's parameters.
+/// The tensors of a final model, an adapter or an export, in the order of `saved_tensors`.
 class FinalWeights {
  public:
   /// Each keeps its name in the `source`, if there is one, and has its type in `types` unless
@@ -21,6 +22,9 @@ class FinalWeights {
                const Settings& settings);
 
   const std::vector<TensorInfo>& tensors() const { return tensors_; }
+
+  /// For those tensors, or for the same in other types.
+  WeightWriter writer(const Path& folder, std::vector<TensorInfo> tensors) const;
 
   /// The type of most of them.
   DType dtype() const;
@@ -34,6 +38,8 @@ class FinalWeights {
   std::vector<TensorInfo> tensors_;
   std::vector<bool> came_narrow_;
   uint64_t seed_;
+  bool is_adapter_;
+  int64_t max_shard_bytes_;
 };
 
 /// Warns of the first weights that are not finite. They are saved all the same: a model may come
@@ -50,7 +56,9 @@ class FiniteCheck {
 /// the folder.
 using SmallFiles = std::map<Path, std::string>;
 
-SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_on_chats);
+/// An adapter's, unless the model has none or it is `merged`.
+SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_on_chats,
+                             bool merged = false);
 
 FileSums write_small_files(const SmallFiles& files, const Path& folder);
 

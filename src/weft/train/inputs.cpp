@@ -10,14 +10,19 @@
 #include "weft/model/config_reader.h"
 #include "weft/model/easydel_names.h"
 #include "weft/store/easy_weights.h"
+#include "weft/store/file_names.h"
 #include "weft/store/stored_weights.h"
 #include "weft/train/keeping.h"
+#include "weft/train/model_record.h"
 
 namespace weft {
 namespace {
 
 constexpr int64_t longest_default = 2048;
 constexpr double fine_tuning_rate = 2e-5;
+constexpr double lora_rate = 2e-4;
+constexpr double preference_rate = 1e-6;
+constexpr double lora_preference_rate = 1e-5;
 constexpr double from_scratch_rate = 6e-4;
 
 constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"float16", at::kHalf},
@@ -55,33 +60,72 @@ std::string suggest_scaling(const Architecture& model, int64_t length) {
 
 }  // namespace
 
-ModelInput::ModelInput(const Settings& settings)
-    : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)),
-      config_(read_json_object(source_.config_file())),
-      interleaved_rotary_(settings.interleaved_rotary) {
+ModelInput::ModelInput(const Settings& settings, Command command)
+    : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)) {
+  read_config(settings);
+  read_text(settings);
+  // Many models have more rows than tokens, and keep them.
+  const int64_t rows = text_->added_tokens().empty() ? 0 : text_->tokenizer().size();
+  adapter_ = AdapterInput::open(settings, command, source_, source_architecture_, rows);
+  if (rows > source_architecture_.vocabulary) config_["vocab_size"] = rows;
+  config_.update(adapter_.model_fields);
+  files_.config = config_;
+  files_.adapter = adapter_.adapter;
+  // The weights have the last word, but memory is counted before they are downloaded.
+  const Json type = config_.value("dtype", config_.value("torch_dtype", Json()));
+  if (type == "bfloat16" || type == "float16") files_.adapter.base_type = at::kBFloat16;
+  files_.seed = settings.seed;
+  if (source_.has_adapter()) {
+    files_.adapter_weights = source_.adapter_folder();
+    if (const auto run = recorded_run(source_.adapter_folder()))
+      files_.seed = settings_from_json(run->settings).seed;
+  }
+  architecture_ = files_.architecture();
+}
+
+void ModelInput::read_config(const Settings& settings) {
   const Json& fields = settings.model_config.values;
+  const Json original = read_json_object(source_.config_file());
+  config_ =
+      source_.has_adapter() ? config_under_adapter(source_, source_.adapter_folder()) : original;
   if (!fields.empty()) check_config_fields(config_, fields);
-  config_ = edit_config(config_, fields);
-  const ConfigReader config(config_, source_.config_file().string());
-  source_architecture_ = read_architecture(config);
-  config_ = with_positions(config_, settings.max_length.value_or(0));
-  architecture_ = read_architecture({config_, source_.config_file().string()});
-  if (interleaved_rotary_ && (!source_.is_easy() || !may_be_interleaved(architecture_))) {
+  files_.source_config = edit_config(config_, fields);
+  source_architecture_ = read_architecture({files_.source_config, source_.config_file().string()});
+  config_ = with_positions(files_.source_config, settings.max_length.value_or(0));
+  const Json unchanged = edit_config(original);
+  for (const Json* side : {&unchanged, &std::as_const(config_)}) {
+    for (const auto& [key, value] : side->items()) {
+      const Json now = config_.value(key, Json());
+      if (!are_equal_in_any_order(unchanged.value(key, Json()), now)) config_changes_[key] = now;
+    }
+  }
+  files_.interleaved_rotary = settings.interleaved_rotary;
+  if (settings.interleaved_rotary &&
+      (!source_.is_easy() || !may_be_interleaved(source_architecture_))) {
     reject(
         "interleaved_rotary is for .easy files of models that are laid out like Llama, and {} is "
         "none.\n"
         "Leave out --interleaved_rotary.",
         settings.model);
   }
+}
 
+void ModelInput::read_text(const Settings& settings) {
+  const Json& fields = settings.model_config.values;
+  const ConfigReader config(config_, source_.config_file().string());
+  const Path& adapter = source_.adapter_folder();
+  const bool adapter_has_own = source_.has_adapter() && Tokenizer::exists_in(adapter);
   ModelText::Source text{.name = source_.is_easy() ? settings.base_model : settings.model,
-                         .folder = source_.folder(),
+                         .folder = adapter_has_own ? adapter : source_.folder(),
                          .end_tokens = config.token_ids("eos_token_id"),
                          .new_tokens = settings.add_tokens,
                          .new_special_tokens = settings.add_special_tokens,
                          .time = resolve_template_time(settings)};
   if (!settings.chat_template.empty()) add_template(text, settings.chat_template);
-  const Path generation_file = source_.folder() / "generation_config.json";
+  Path generation_file = adapter / "generation_config.json";
+  if (!source_.has_adapter() || !std::filesystem::exists(generation_file)) {
+    generation_file = source_.folder() / generation_file.filename();
+  }
   if (std::filesystem::exists(generation_file)) {
     generation_config_ = read_json_object(generation_file);
     for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
@@ -103,20 +147,18 @@ ModelInput::ModelInput(const Settings& settings)
   // The output carries these even if no row needs them, so they must be right.
   if (!settings.tokenizer.empty()) text_->tokenizer();
   if (!settings.chat_template.empty()) text_->chat_template();
-  if (!text_->added_tokens().empty()) grow_for_new_tokens();
 }
 
-/// Many models have more rows than tokens, and keep them.
-void ModelInput::grow_for_new_tokens() {
-  const int64_t needed = text_->tokenizer().size();
-  if (needed <= architecture_.vocabulary) return;
-  config_["vocab_size"] = needed;
-  architecture_ = read_architecture({config_, source_.config_file().string()});
+Json config_under_adapter(const ModelSource& source, const Path& folder) {
+  Json config = edit_config(read_json_object(source.config_file()));
+  if (std::filesystem::exists(folder / config_changes_file))
+    config.update(read_json_object(folder / config_changes_file));
+  return config;
 }
 
 std::optional<Path> ModelInput::fetch_weights(Command command) const {
   if (!source_.has_weights()) {
-    if (command != Command::train) {
+    if (command != Command::train || has_adapter()) {
       log::warn("{} comes without weights, so they are random.", source_.config_file().string());
     }
     return std::nullopt;
@@ -125,8 +167,8 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   const log::Activity activity("checking the weights");
   const Path& path = source_.weights_path();
   const Architecture& stored = source_architecture_;
-  StoredWeights(path, stored, interleaved_rotary_).check_spare_tensors(stored);
-  if (source_.is_easy()) report_easy_file(path, stored, config_, interleaved_rotary_);
+  StoredWeights(path, stored, files_.interleaved_rotary).check_spare_tensors(stored);
+  if (source_.is_easy()) report_easy_file(path, stored, config_, files_.interleaved_rotary);
   if (const Names added = text_->added_tokens(); !added.empty() && command != Command::train) {
     log::warn("the model has not been trained on {}, such as {}.",
               counted(std::ssize(added), "new token"), added.front());
@@ -141,8 +183,11 @@ void check_memory(const Settings& settings, const Architecture& model, const Sto
   if (host_memory_bytes() > 0 && needed > host_memory_bytes()) {
     reject(
         "the model needs {:.1f} GB, at {:.3g} bytes a weight, and this host has {}.\nUse a smaller "
-        "model, a host with more memory{}.",
+        "model, {}a host with more memory{}.",
         needed / 1e9, needed / table.parameter_count(), format_bytes(host_memory_bytes()),
+        settings.load_in_4bit                                  ? ""
+        : command == Command::train && !model.adapter.exists() ? "--lora_rank 16, "
+                                                               : "--load_in_4bit, ",
         is_launched(command) ? ", or more ranks along fsdp on further hosts" : "");
   }
 }
@@ -164,9 +209,11 @@ int64_t resolve_max_length(const Settings& settings, const ModelInput& input) {
   return length;
 }
 
-double resolve_learning_rate(const Settings& settings, const ModelInput& model) {
-  return settings.learning_rate.value_or(model.source().has_weights() ? fine_tuning_rate
-                                                                      : from_scratch_rate);
+double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs) {
+  if (settings.learning_rate) return *settings.learning_rate;
+  if (model.has_adapter()) return has_pairs ? lora_preference_rate : lora_rate;
+  if (!model.source().has_weights()) return from_scratch_rate;
+  return has_pairs ? preference_rate : fine_tuning_rate;
 }
 
 std::string resolve_template_time(const Settings& settings) {

@@ -4,21 +4,33 @@
 #include "weft/model/sharing.h"
 #include "weft/settings/settings.h"
 #include "weft/store/model_source.h"
+#include "weft/train/adapter_input.h"
+#include "weft/train/model_files.h"
 
 namespace weft {
 
 /// The model that the settings name, with its config and tokenizer but not yet its weights.
 class ModelInput {
  public:
-  explicit ModelInput(const Settings& settings);
+  ModelInput(const Settings& settings, Command command);
 
   const ModelSource& source() const { return source_; }
   /// With `model_config`, and room for any new tokens and for `max_length`.
   const Json& config() const { return config_; }
+  /// With the adapter, if there is one.
   const Architecture& architecture() const { return architecture_; }
   /// Without that room, as the weights are stored.
   const Architecture& source_architecture() const { return source_architecture_; }
   const ModelText& text() const { return *text_; }
+
+  bool has_adapter() const { return architecture_.adapter.exists(); }
+  const Json& adapter_config() const { return adapter_.config; }
+  /// The fields of `config` that differ from the source's file, but for those that follow from an
+  /// adapter.
+  const Json& config_changes() const { return config_changes_; }
+
+  /// Without the paths of the weights, which `fetch_weights` gives.
+  const ModelFiles& files() const { return files_; }
 
   /// generation_config.json; an empty object if there is none.
   const Json& generation_config() const { return generation_config_; }
@@ -34,7 +46,8 @@ class ModelInput {
   std::optional<Path> fetch_weights(Command command) const;
 
  private:
-  void grow_for_new_tokens();
+  void read_config(const Settings& settings);
+  void read_text(const Settings& settings);
 
   ModelSource source_;
   Json config_;
@@ -42,7 +55,9 @@ class ModelInput {
   std::vector<int64_t> stop_tokens_;
   Architecture source_architecture_;
   Architecture architecture_;
-  std::optional<bool> interleaved_rotary_;
+  Json config_changes_ = Json::object();
+  AdapterInput adapter_;
+  ModelFiles files_;
   std::string tokenizer_commit_;
   std::unique_ptr<ModelText> text_;
 };
@@ -54,8 +69,11 @@ void check_memory(const Settings& settings, const Architecture& model, const Sto
 /// `max_length`, or its default for this model.
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
 
-/// `learning_rate`, or its default for this model.
-double resolve_learning_rate(const Settings& settings, const ModelInput& model);
+/// `learning_rate`, or its default for this model and these data.
+double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs);
+
+/// The source's config.json, with the changes that the adapter in that folder has beside it.
+Json config_under_adapter(const ModelSource& source, const Path& folder);
 
 /// `chat_template_time`, or else today's date.
 std::string resolve_template_time(const Settings& settings);

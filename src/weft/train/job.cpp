@@ -9,27 +9,50 @@
 #include "weft/train/sharding.h"
 
 namespace weft {
+namespace {
 
-std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads) {
+std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Settings& settings,
+                                      Command command, const Mesh& mesh, int threads) {
   prepare_cpu(threads);
-  const Architecture model = read_architecture({job.config, "config.json"});
-  const DecoderOptions options{computation_of(job.settings),
-                               keeping_of(job.settings, model, job.command),
-                               Sharding(job.settings, model).storage()};
+  const DecoderOptions options{computation_of(settings), keeping_of(settings, model, command),
+                               Sharding(settings, model).storage()};
   return std::make_unique<Decoder>(model, mesh, cpu_kernels(), options);
 }
 
-std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads) {
-  const log::Activity activity(job.weights ? "loading the weights" : "drawing the weights");
-  auto decoder = allocate_decoder(job, mesh, threads);
-  if (job.weights) {
-    Architecture stored = decoder->architecture();
-    stored.vocabulary = job.stored_vocabulary;
-    StoredWeights(*job.weights, stored, job.settings.interleaved_rotary).load_into(*decoder);
-  } else {
-    decoder->initialize(job.settings.seed);
+std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Settings& settings,
+                                    Command command, const Mesh& mesh, int threads) {
+  const log::Activity activity(files.weights ? "loading the weights" : "drawing the weights");
+  Architecture model = files.architecture();
+  std::optional<StoredWeights> source;
+  if (files.weights) {
+    source.emplace(*files.weights, read_architecture({files.source_config, "config.json"}),
+                   files.interleaved_rotary);
+    model.adapter.base_type = source->type_of_matrices();
+  }
+  auto decoder = make_decoder(model, settings, command, mesh, threads);
+  source ? source->load_into(*decoder) : decoder->initialize(files.seed);
+  if (files.adapter_weights) {
+    StoredWeights::of_adapter(*files.adapter_weights).load_into(*decoder);
+    return decoder;
+  }
+  for (const Parameter& parameter : decoder->parameters()) {
+    if (parameter.stored.role == Role::factor) initialize(parameter, settings.seed);
   }
   return decoder;
+}
+
+}  // namespace
+
+std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads) {
+  return make_decoder(job.model.architecture(), job.settings, job.command, mesh, threads);
+}
+
+std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads) {
+  return load_model(job.model, job.settings, job.command, mesh, threads);
+}
+
+std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh, int threads) {
+  return load_model(job.reference.value_or(job.model), job.settings, Command::eval, mesh, threads);
 }
 
 }  // namespace weft

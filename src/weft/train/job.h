@@ -3,6 +3,7 @@
 #include "weft/data/examples.h"
 #include "weft/model/decoder.h"
 #include "weft/settings/settings.h"
+#include "weft/train/model_files.h"
 
 namespace weft {
 
@@ -10,11 +11,12 @@ namespace weft {
 struct Job {
   Command command;
   Settings settings;  ///< with the defaults that depend on the model resolved
-  Json config;
-  std::optional<Path> weights;    ///< their folder; none to start from scratch, or to resume
-  int64_t stored_vocabulary = 0;  ///< theirs, which new tokens may have outgrown
+  ModelFiles model;
+  std::optional<ModelFiles> reference;  ///< DPO's, unless that is the model itself
   Examples train;
   Examples eval;
+
+  bool has_pairs() const { return train.has_pairs() || eval.has_pairs(); }
 };
 
 /// Sets this process up to compute, and makes room for this rank's pieces of the model.
@@ -22,5 +24,8 @@ std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int 
 
 /// Also loads or draws them.
 std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads);
+
+/// The same for the job's reference, which cannot train.
+std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh, int threads);
 
 }  // namespace weft

@@ -38,8 +38,11 @@ Names found_by(const tokenizer::Regex& regex, const std::vector<StoredTensor>& t
 }
 
 std::set<std::string> frozen_names(const Names& patterns, const Architecture& model) {
-  const std::vector<StoredTensor> tensors = WeightTable(model).stored_tensors();
+  const std::vector<StoredTensor> tensors = WeightTable(model).all_tensors();
   std::set<std::string> frozen;
+  for (const StoredTensor& tensor : tensors) {
+    if (!model.adapter.trains(tensor)) frozen.insert(tensor.name);
+  }
   for (const std::string& pattern : patterns) {
     const tokenizer::Regex regex = regex_to_freeze(pattern);
     const Names found = found_by(regex, tensors, model);
@@ -63,23 +66,31 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
   return frozen;
 }
 
-int64_t bytes_per_value(const Keeping& keeping, const StoredTensor& tensor) {
-  return static_cast<int64_t>(c10::elementSize(keeping.type_of(tensor)));
+double bytes_per_value(DType type) {
+  return type == at::kByte ? 1.0 * nf4::block_bytes / nf4::block_values
+                           : static_cast<double>(c10::elementSize(type));
 }
 
 StateBytes state_bytes_of(const Settings& settings, const Keeping& keeping,
-                          const StoredTensor& tensor) {
+                          const StoredTensor& tensor, DType type) {
   if (!keeping.updates(tensor)) return {};
-  return state_bytes(optimizer_options(settings).kind, tensor, keeping.type_of(tensor));
+  return state_bytes(optimizer_options(settings).kind, tensor, type);
 }
 
 }  // namespace
 
 Keeping keeping_of(const Settings& settings, const Architecture& model, Command command) {
-  if (command != Command::train) return {};
-  return {.trains = true,
-          .matrices = float_type(settings.param_dtype),
-          .frozen = frozen_names(settings.frozen_weights, model)};
+  const Adapter& adapter = model.adapter;
+  Keeping keeping{.trains = command == Command::train, .packs_fixed = settings.load_in_4bit};
+  keeping.matrices = keeping.fixed_matrices =
+      keeping.trains ? float_type(settings.param_dtype) : compute_type(settings);
+  if (keeping.trains) keeping.frozen = frozen_names(settings.frozen_weights, model);
+  if (keeping.trains && adapter.base_type != at::kFloat) keeping.fixed_matrices = adapter.base_type;
+  for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
+    if (adapter.exists() ? !adapter.saves(tensor) : !keeping.trains)
+      keeping.fixed.insert(tensor.name);
+  }
+  return keeping;
 }
 
 void summarize_frozen(const Settings& settings, const Architecture& model) {
@@ -87,7 +98,7 @@ void summarize_frozen(const Settings& settings, const Architecture& model) {
   if (keeping.frozen.empty()) return;
   int64_t trained = 0;
   int64_t all = 0;
-  for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
+  for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
     all += tensor.elements();
     if (keeping.updates(tensor)) trained += tensor.elements();
   }
@@ -106,11 +117,12 @@ double bytes_in_memory(const Settings& settings, const Architecture& model, cons
   double bytes = 0;
   for (const WeightSpec& spec : WeightTable(model).specs) {
     const int64_t gradient = keeping.updates_any(spec) ? 4 : 0;
+    const DType type = keeping.type_of(spec);
     for (const StoredTensor& tensor : spec) {
       const Layout layout = layout_of(tensor, storage, model, ranks.front().shape);
-      const StateBytes state = state_bytes_of(settings, keeping, tensor);
+      const StateBytes state = state_bytes_of(settings, keeping, tensor, type);
       for (const Place& rank : ranks) {
-        bytes += (bytes_per_value(keeping, tensor) + gradient) * elements(layout.stored(rank)) +
+        bytes += (bytes_per_value(type) + gradient) * elements(layout.stored(rank)) +
                  state.per_element * elements(layout.owned(rank)) + state.on_every_rank;
       }
     }
@@ -121,11 +133,12 @@ double bytes_in_memory(const Settings& settings, const Architecture& model, cons
 int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model) {
   const Keeping keeping = keeping_of(settings, model, Command::train);
   int64_t bytes = 0;
-  for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
-    const StateBytes state =
-        settings.save_optimizer_state ? state_bytes_of(settings, keeping, tensor) : StateBytes{};
-    bytes += (bytes_per_value(keeping, tensor) + state.per_element) * tensor.elements() +
-             state.on_every_rank;
+  for (const StoredTensor& tensor : saved_tensors(model)) {
+    const DType type = keeping.type_of({tensor});
+    const StateBytes state = settings.save_optimizer_state
+                                 ? state_bytes_of(settings, keeping, tensor, type)
+                                 : StateBytes{};
+    bytes += (c10::elementSize(type) + state.per_element) * tensor.elements() + state.on_every_rank;
   }
   return bytes;
 }

@@ -4,7 +4,7 @@
 #include "weft/model/weight.h"
 #include "weft/settings/settings.h"
 
-// What `param_dtype`, `frozen_weights` and `optimizer` make a run keep of each weight.
+// What `param_dtype`, `frozen_weights`, an adapter and `optimizer` make a run keep of each weight.
 
 namespace weft {
 

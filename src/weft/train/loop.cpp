@@ -7,6 +7,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/signals.h"
+#include "weft/report/progress.h"
 #include "weft/train/cadence.h"
 #include "weft/train/checkpoint_tensors.h"
 #include "weft/train/evaluate.h"
@@ -37,6 +38,7 @@ class Training {
   Training(const Crew& crew, const Job& job, const Start& start, RunFolder* folder)
       : crew_(crew),
         job_(job),
+        start_(start),
         folder_(folder),
         state_(start.state),
         last_good_(state_.progress),
@@ -45,15 +47,13 @@ class Training {
         saver_(crew, mesh_.place()),
         saved_step_(start.is_own ? state_.progress.step : 0) {
     if (folder_ != nullptr) folder_->begin();
-    const bool resumes = !start.checkpoint.empty();
-    decoder_ = (resumes ? allocate_decoder : load_decoder)(job, mesh_, crew.roster().threads);
-    updater_.emplace(*decoder_, job, state_);
-    if (!resumes) return;
-    read_checkpoint_tensors(start.checkpoint, *decoder_,
-                            state_.progress.optimizer_steps > 0 ? &updater_->optimizer() : nullptr);
   }
 
   Outcome run(const Stopwatch& since_launch) {
+    if (!load()) {
+      if (folder_ != nullptr) folder_->status().stop();
+      return {Ending::signalled, state_.progress.step};
+    }
     if (folder_ != nullptr && !has_made_all_updates()) {
       supervisor_.emplace(*folder_, job_, state_, crew_.team(), since_launch);
     }
@@ -78,6 +78,41 @@ class Training {
   }
 
  private:
+  /// The reference comes first, while the weights are still those that the run began with. False
+  /// if a signal cuts that short.
+  bool load() {
+    const int threads = crew_.roster().threads;
+    const bool resumes = !start_.checkpoint.empty();
+    const auto is_stopped = [&] { return is_signalled(); };
+    if (resumes) reference_.read(start_.checkpoint, mesh_);
+    const bool scores = reference_.plan(&state_);
+    const bool scores_itself = scores && !job_.reference;
+    if (scores_itself && start_.has_lost_first_weights) {
+      reject(
+          "the reference has not scored all of these pairs, and the run has replaced the weights "
+          "that it began with.\nPass --ref_model with a copy of those.");
+    }
+    if (scores && job_.reference &&
+        !reference_.compute(*load_reference_model(job_, mesh_, threads), is_stopped))
+      return false;
+    const bool needs_source = !resumes || scores_itself || job_.model.adapter.exists();
+    decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, threads);
+    if (scores_itself && !reference_.compute(*decoder_, is_stopped)) return false;
+    if (folder_ != nullptr) folder_->add_to_checkpoints(reference_.files());
+    updater_.emplace(*decoder_, job_, state_, reference_);
+    if (resumes) {
+      read_checkpoint_tensors(
+          start_.checkpoint, *decoder_,
+          state_.progress.optimizer_steps > 0 ? &updater_->optimizer() : nullptr);
+    }
+    return true;
+  }
+
+  /// On any rank.
+  bool is_signalled() const {
+    return Wishes{.signalled = stop_signal() != 0}.of_any_rank(mesh_).signalled;
+  }
+
   bool has_made_all_updates() const { return state_.progress.step == state_.schedule.updates; }
 
   /// With the evaluations and checkpoints between them. Nothing where the first rank is about to
@@ -137,10 +172,8 @@ class Training {
   /// signal cuts it short.
   bool evaluate_now() {
     const Stopwatch stopwatch;
-    const auto is_signalled = [&] {
-      return Wishes{.signalled = stop_signal() != 0}.of_any_rank(mesh_).signalled;
-    };
-    const std::optional<Evaluation> result = evaluate_unless(is_signalled, *decoder_, job_);
+    const auto result =
+        evaluate_unless([&] { return is_signalled(); }, *decoder_, job_, reference_);
     if (!result) return false;
     if (supervisor_) supervisor_->note_evaluation(stopwatch.seconds());
     updater_->restart_clock();
@@ -158,9 +191,10 @@ class Training {
     const int64_t step = state_.progress.step;
     const bool had_best = folder_->best().step() > 0;
     const bool is_best = folder_->record(step, result);
-    log::info("eval loss {:.4f}  perplexity {:.4g}  accuracy {:.3f}  on {} at step {}{}",
-              result.loss, result.perplexity, result.accuracy, counted(result.tokens, "target"),
-              step, is_best && had_best ? ", the best so far" : "");
+    log::info("eval loss {:.4f}{}  perplexity {:.4g}  accuracy {:.3f}  on {} at step {}{}",
+              result.loss, describe_further(result.further), result.perplexity, result.accuracy,
+              counted(result.tokens, "target"), step,
+              is_best && had_best ? ", the best so far" : "");
     return is_best;
   }
 
@@ -172,7 +206,7 @@ class Training {
   void save_checkpoint(const Progress& progress, bool only_as_best = false) {
     if (progress.step == std::exchange(saved_step_, progress.step)) return;
     if (!only_as_best) since_save_.lap();
-    std::vector<Snapshot::Set> sets{decoder_->parameters()};
+    std::vector<Snapshot::Set> sets{decoder_->saved_parameters()};
     Names moments;
     RunState saved = state_;
     saved.progress = progress;
@@ -213,7 +247,7 @@ class Training {
     const log::Activity activity("saving the model");
     const FinalWeights weights(decoder_->architecture(), nullptr, state_.model.types,
                                job_.settings);
-    const std::vector<Parameter> parameters = decoder_->parameters();
+    const std::vector<Parameter> parameters = decoder_->saved_parameters();
     for (size_t index = 0; index < parameters.size(); ++index)
       weights.round(index, parameters[index]);
     decoder_->note_change();
@@ -251,7 +285,7 @@ class Training {
 
   void evaluate_saved_model() {
     log::info("Saved the model; evaluating it.");
-    const Evaluation result = evaluate(*decoder_, job_);
+    const Evaluation result = evaluate(*decoder_, job_, reference_);
     if (folder_ == nullptr) return;
     report(result);
     if (!std::isfinite(result.loss)) {
@@ -261,12 +295,14 @@ class Training {
 
   const Crew& crew_;
   const Job& job_;
+  const Start& start_;
   RunFolder* folder_;
   RunState state_;
   Progress last_good_;  ///< after the last update that was not skipped
   Cadence cadence_;
   Mesh mesh_;
   Saver saver_;
+  Reference reference_{job_};
   int64_t saved_step_;
   bool owes_checkpoint_ = false;
   Stopwatch since_save_;

@@ -26,17 +26,19 @@ std::string describe_training(const RunState& run) {
 }  // namespace
 
 std::string model_card(const std::string& title, const std::string& family, int64_t weights,
-                       const std::string& hub_id, const std::optional<RunState>& run) {
+                       const std::string& hub_id, const std::optional<RunState>& run,
+                       bool is_adapter) {
   std::string base = hub_id;
   if (run && !run->model.commit.empty()) base = settings_from_json(run->settings).model;
-  std::string card = "---\nlibrary_name: transformers\npipeline_tag: text-generation\n";
+  const char* library = is_adapter ? "peft" : "transformers";
+  std::string card = fmt::format("---\nlibrary_name: {}\npipeline_tag: text-generation\n", library);
   if (!base.empty()) card += fmt::format("base_model: {}\n", Json(base).dump());
-  card += fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {} model of {}{}.\n", title, family,
-                      counted(weights, "weight"), base.empty() ? "" : ", from " + base);
-  card += fmt::format(
-      "\n```python\nfrom transformers import AutoModelForCausalLM\n\n"
-      "model = AutoModelForCausalLM.from_pretrained({:?})\n```\n",
-      title);
+  card += fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {}{} model of {}{}.\n", title,
+                      is_adapter ? "LoRA adapter for a " : "", family, counted(weights, "weight"),
+                      base.empty() ? "" : ", from " + base);
+  card +=
+      fmt::format("\n```python\nfrom {0} import {1}\n\nmodel = {1}.from_pretrained({2:?})\n```\n",
+                  library, is_adapter ? "AutoPeftModelForCausalLM" : "AutoModelForCausalLM", title);
   return run ? card + describe_training(*run) : card;
 }
 

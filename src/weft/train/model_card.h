@@ -6,6 +6,7 @@ namespace weft {
 
 /// A README.md as the Hub reads it. It names Hub ids and files' names, but no local path.
 std::string model_card(const std::string& title, const std::string& family, int64_t weights,
-                       const std::string& hub_id, const std::optional<RunState>& run);
+                       const std::string& hub_id, const std::optional<RunState>& run,
+                       bool is_adapter);
 
 }  // namespace weft

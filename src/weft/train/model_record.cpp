@@ -1,5 +1,6 @@
 #include "weft/train/model_record.h"
 
+#include "weft/store/checkpoint.h"
 #include "weft/store/file_names.h"
 
 namespace weft {
@@ -30,6 +31,15 @@ std::optional<ModelRecord> ModelRecord::in(const Path& folder) {
     return std::nullopt;
   } catch (const Json::exception&) {
     return std::nullopt;  // so the model counts as anyone's, and is never deleted unasked
+  }
+}
+
+std::optional<RunState> recorded_run(const Path& folder) {
+  if (const auto record = ModelRecord::in(folder)) return record->state;
+  try {
+    return RunState::from_json(Checkpoint::open(folder).state);
+  } catch (const InputError&) {
+    return std::nullopt;
   }
 }
 

@@ -16,4 +16,7 @@ struct ModelRecord {
   static std::optional<ModelRecord> in(const Path& folder);
 };
 
+/// The run that saved a final model or a checkpoint; nothing for any other folder.
+std::optional<RunState> recorded_run(const Path& folder);
+
 }  // namespace weft

@@ -9,6 +9,7 @@
 #include "weft/report/run_status.h"
 #include "weft/settings/schedule_plan.h"
 #include "weft/settings/setting_info.h"
+#include "weft/store/file_names.h"
 #include "weft/train/changes.h"
 #include "weft/train/final_model.h"
 #include "weft/train/model_record.h"
@@ -17,7 +18,7 @@
 namespace weft {
 
 // NOLINTNEXTLINE
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, checkpoint, is_own, is_finished)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, checkpoint, is_own, is_finished, has_lost_first_weights)
 
 namespace {
 
@@ -25,11 +26,6 @@ namespace fs = std::filesystem;
 
 bool names_a_path(const Settings& settings) {
   return settings.resume != "auto" && settings.resume != "never";
-}
-
-/// That of a base model says nothing of a .easy file.
-std::string commit_of_weights(const ModelInput& model) {
-  return model.source().is_easy() ? "" : model.source().commit();
 }
 
 /// `per_device_train_batch_size` on another mesh must not change the updates.
@@ -47,12 +43,13 @@ struct Candidate {
   Start start;
   Settings settings;
   Names changes;
+  bool has_same_tensors;
 
   int64_t updates_left() const { return start.state.schedule.updates - saved.progress.step; }
 };
 
 void summarize_resume(const Candidate& candidate) {
-  const auto& [saved, start, settings, changes] = candidate;
+  const auto& [saved, start, settings, changes, has_same_tensors] = candidate;
   const RunState& state = start.state;
   summarize("resume",
             fmt::format("{}, after step {} of {}", start.checkpoint,
@@ -171,23 +168,39 @@ class Chooser {
     Names changes = changes_of_run(saved, state, dtype_is_auto_);
     // Either run may have raised the config's positions to its max_length.
     const int64_t length = std::max(before.max_length, settings.max_length).value_or(0);
-    const Json config = edit_config(read_json_object(folder / "config.json"));
-    std::ranges::copy(
-        changes_of_config(with_positions(config, length), with_positions(model_.config(), length)),
-        std::back_inserter(changes));
+    const bool was_adapter = fs::exists(folder / adapter_config_file);
+    Json config = was_adapter ? config_under_adapter(model_.source(), folder)
+                              : read_json_object(folder / "config.json");
+    for (const char* key :
+         {"vocab_size", "tie_word_embeddings"}) {  // an adapter's tensors give these
+      if (was_adapter && model_.config().contains(key)) config[key] = model_.config()[key];
+    }
+    std::ranges::copy(changes_of_config(with_positions(edit_config(config), length),
+                                        with_positions(model_.config(), length)),
+                      std::back_inserter(changes));
+    const bool has_same_tensors =
+        was_adapter == model_.has_adapter() && (!was_adapter || holds_this_adapter(folder));
+    if (!has_same_tensors) changes.emplace_back("it trains other tensors");
     if (state.model.checksum != saved.model.checksum) {
       changes.push_back(
           fmt::format("the model {} has other weights than the run started from", settings.model));
     }
-    return {saved, {state, folder}, settings, changes};
+    return {saved, {state, folder}, settings, changes, has_same_tensors};
+  }
+
+  bool holds_this_adapter(const Path& folder) const {
+    const StoredWeights file = StoredWeights::of_adapter(folder);
+    const std::vector<StoredTensor> tensors = saved_tensors(model_.architecture());
+    return file.names().size() == tensors.size() &&
+           std::ranges::all_of(tensors, [&](const StoredTensor& tensor) {
+             return file.has(tensor.name) && file.find(tensor.name).shape == tensor.shape;
+           });
   }
 
   ModelIdentity identity_of_model(const ModelIdentity& saved) {
-    const std::string commit = commit_of_weights(model_);
-    std::error_code absent;
+    const std::string commit = model_.source().commit_of_weights();
     // A model that is trained in its own folder is replaced by the run itself.
-    if ((!commit.empty() && commit == saved.commit) ||
-        fs::equivalent(model_.source().weights_path(), output_, absent)) {
+    if ((!commit.empty() && commit == saved.commit) || trains_in_place(model_, output_)) {
       return saved;
     }
     if (!identity_) {
@@ -210,6 +223,12 @@ class Chooser {
           "by --resume, or start afresh by --resume never.",
           folder, candidate.saved.progress.step,
           counted(candidate.start.state.schedule.updates, "update"), length);
+    }
+    if (!candidate.has_same_tensors) {
+      reject(
+          "this run differs from the one that saved {}:\n  {}\nPass --resume never to start "
+          "afresh, or another --output_dir.",
+          folder, fmt::join(candidate.changes, "\n  "));
     }
     const bool is_over = candidate.saved.progress.step == candidate.saved.schedule.updates &&
                          candidate.updates_left() == 0;
@@ -283,6 +302,8 @@ Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& mod
   settings = chosen->settings;
   Start start = chosen->start;
   if (start.checkpoint == output.path()) start.state.progress.optimizer_steps = 0;
+  start.has_lost_first_weights =
+      trains_in_place(model, output.path()) && ModelRecord::in(output.path());
   if (start.is_finished) {
     warn_of_damage(output.path());
   } else {
@@ -303,10 +324,21 @@ std::string plateau_advice(const Settings& settings, const RunState& state) {
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,
                              const Settings& settings) {
   const Architecture& architecture = model.architecture();
-  if (!weights) return {.types = types_to_save(architecture, nullptr)};
   const log::Activity activity("taking the weights' checksum");
-  const StoredWeights stored(*weights, model.source_architecture(), settings.interleaved_rotary);
-  return {commit_of_weights(model), stored.checksum(), types_to_save(architecture, &stored)};
+  std::optional<StoredWeights> stored;
+  if (weights) stored.emplace(*weights, model.source_architecture(), settings.interleaved_rotary);
+  std::string checksum = stored ? stored->checksum() : "";
+  if (model.source().has_adapter())
+    checksum += StoredWeights::of_adapter(model.source().adapter_folder()).checksum();
+  return {model.source().commit_of_weights(), checksum,
+          types_to_save(architecture, stored ? &*stored : nullptr)};
+}
+
+bool trains_in_place(const ModelInput& model, const Path& output_dir) {
+  const ModelSource& source = model.source();
+  std::error_code absent;
+  return fs::equivalent(source.has_adapter() ? source.adapter_folder() : source.weights_path(),
+                        output_dir, absent);
 }
 
 std::vector<Path> inputs_of(const Settings& settings) {

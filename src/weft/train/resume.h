@@ -14,8 +14,9 @@ struct Start {
   /// A folder on the first rank's host, and empty to start afresh. It is `output_dir` itself where
   /// the model is there, and only its evaluation is left.
   std::string checkpoint;
-  bool is_own = false;       ///< that lies in `output_dir`
-  bool is_finished = false;  ///< so there is nothing to do
+  bool is_own = false;                  ///< that lies in `output_dir`
+  bool is_finished = false;             ///< so there is nothing to do
+  bool has_lost_first_weights = false;  ///< `model` now names the run's own result
 
   Json to_json() const;
   static Start from_json(const Json& start);
@@ -38,6 +39,9 @@ std::string plateau_advice(const Settings& settings, const RunState& state);
 /// Reads all the weights.
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,
                              const Settings& settings);
+
+/// Whether the run's result replaces the weights that it starts from.
+bool trains_in_place(const ModelInput& model, const Path& output_dir);
 
 /// The files and folders that the settings name, and the run must leave where they are.
 std::vector<Path> inputs_of(const Settings& settings);

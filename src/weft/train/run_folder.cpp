@@ -20,17 +20,19 @@ namespace fs = std::filesystem;
 
 FinalWeights final_weights(const Job& job, const ModelInput& model, const Start& start) {
   std::optional<StoredWeights> source;
+  if (model.has_adapter())
+    return {model.architecture(), nullptr, start.state.model.types, job.settings};
   if (!start.checkpoint.empty()) {
     source.emplace(start.checkpoint, model.architecture());
-  } else if (job.weights) {
-    source.emplace(*job.weights, model.source_architecture());
+  } else if (job.model.weights) {
+    source.emplace(*job.model.weights, model.source_architecture());
   }
   return {model.architecture(), source ? &*source : nullptr, start.state.model.types, job.settings};
 }
 
 /// With the commits pinned, and without the licences that were for this once.
 std::string repeatable_settings(Settings settings, const ModelInput& model, const RunState& state) {
-  settings.model_revision = model.source().commit();
+  if (!model.source().has_adapter()) settings.model_revision = model.source().commit();
   settings.tokenizer_revision = model.tokenizer_commit();
   settings.overwrite_output_dir = false;
   settings.resume_with_changes = false;
@@ -56,8 +58,10 @@ RunFolder::RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
       retention_{settings_.save_total_limit, inputs_of(settings_)},
       best_(settings_) {
-  summarize("output", fmt::format("{}, {} in {}", settings_.output_dir, format_bytes(model_bytes()),
-                                  float_type_name(weights_.dtype())));
+  if (model.has_adapter()) retention_.inputs.push_back(model.source().folder());
+  summarize("output", fmt::format("{}, {}{} in {}", settings_.output_dir,
+                                  model.has_adapter() ? "an adapter of " : "",
+                                  format_bytes(model_bytes()), float_type_name(weights_.dtype())));
   summarize("", fmt::format("a checkpoint of {} {}", format_bytes(checkpoint_bytes()),
                             Cadence(settings_, start.state).describe()));
   output_->claim();
@@ -217,20 +221,19 @@ Retention RunFolder::retention() const {
 
 Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& moments,
                                          bool may_prune) const {
-  const std::vector<TensorInfo> tensors = weights_.tensors();
   SmallFiles files = checkpoint_files_;
   files[metrics_file] = metrics_->text_until(state.progress.step);
   const Retention retention = this->retention();
   const Checkpoint planned{path() / checkpoint_name(state.progress.step), state.to_json()};
 
-  return [=, output = output_, shard = settings_.max_shard_size.bytes, bytes = checkpoint_bytes()](
-             Snapshot& snapshot, const Mesh& mesh) {
+  return [=, weights = weights_, output = output_, shard = settings_.max_shard_size.bytes,
+          bytes = checkpoint_bytes()](Snapshot& snapshot, const Mesh& mesh) {
     const Stopwatch stopwatch;
     try {
       const StagedFolder staged(planned.folder);
       Checkpoint written{staged.path(), planned.state, write_small_files(files, staged.path())};
       written.files.merge(
-          write_checkpoint_tensors(snapshot, mesh, staged.path(), tensors, moments, shard));
+          write_checkpoint_tensors(snapshot, mesh, staged.path(), weights, moments, shard));
       written.write_manifest();
       output->check_claim();
       if (has_entry(planned.folder)) {
@@ -253,7 +256,7 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
 
 void RunFolder::write_model(Snapshot& snapshot, const Mesh& mesh, const RunState& state) const {
   const StagedFolder staged(path() / "model");
-  WeightWriter writer(staged.path(), weights_.tensors(), settings_.max_shard_size.bytes);
+  WeightWriter writer = weights_.writer(staged.path(), weights_.tensors());
   FiniteCheck check;
   snapshot.stream(mesh, 0, [&](const StoredTensor& tensor, const Tensor& rows) {
     check(tensor, rows);

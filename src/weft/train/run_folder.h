@@ -24,6 +24,8 @@ class RunFolder {
   /// Moves aside what the run supersedes, and starts its records.
   void begin();
 
+  void add_to_checkpoints(SmallFiles files) { checkpoint_files_.merge(files); }
+
   RunStatus& status() { return *status_; }
   MetricsFile& metrics() { return *metrics_; }
   void check_claim() const { output_->check_claim(); }

@@ -7,6 +7,7 @@
 #include "weft/settings/schedule_plan.h"
 #include "weft/settings/setting_info.h"
 #include "weft/store/retention.h"
+#include "weft/train/job.h"
 
 namespace weft {
 
@@ -53,8 +54,8 @@ std::string DataIdentity::describe() const {
 void Contest::hold_on(const Examples& examples, const Settings& settings, int64_t step) {
   if (examples.size() == 0) return;
   std::string now = examples.digest();
-  for (const char* key :
-       {"label_smoothing_factor", "z_loss", "output_router_logits", "router_aux_loss_coef"}) {
+  for (const char* key : {"label_smoothing_factor", "z_loss", "output_router_logits",
+                          "router_aux_loss_coef", "beta", "loss_type", "ref_model"}) {
     const auto& get = find_setting(key)->get;
     if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
   }
@@ -73,6 +74,12 @@ RunState RunState::from_json(const Json& state) {
   auto result = state.get<RunState>();
   result.contest = state.value("contest", Contest{});  // the first checkpoints have none
   return result;
+}
+
+RowOrder row_order(const Job& job, const RunState& state) {
+  const Settings& settings = job.settings;
+  return {job.train.rows(), state.rows_per_update,
+          settings.shuffle ? std::optional<uint64_t>(settings.seed) : std::nullopt};
 }
 
 RunState plan_run(const Settings& settings, const Examples& examples, const Progress& progress) {

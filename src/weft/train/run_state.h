@@ -61,6 +61,10 @@ struct RunState {
   static RunState from_json(const Json& state);
 };
 
+struct Job;
+
+RowOrder row_order(const Job& job, const RunState& state);
+
 /// A run that has made no update, and does not know its model yet. `settings.learning_rate` must be
 /// resolved. Settings that leave no update to make are an InputError.
 RunState plan_run(const Settings& settings, const Examples& examples,

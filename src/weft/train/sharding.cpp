@@ -105,7 +105,7 @@ void check_partition_rules(const Settings& settings) { read_rules(settings); }
 
 Sharding::Sharding(const Settings& settings, const Architecture& model) {
   std::vector<Rule> rules = read_rules(settings);
-  for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
+  for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
     const auto spellings = spellings_of(tensor, model, !settings.custom_rule.empty());
     choices_.push_back({tensor, "built in"});
     for (Rule& rule : rules) {

@@ -9,7 +9,11 @@
 #include "weft/kernels/device.h"
 #include "weft/model/weight_table.h"
 #include "weft/report/progress.h"
+#include "weft/store/file_names.h"
 #include "weft/train/computing.h"
+#include "weft/train/keeping.h"
+#include "weft/train/model_record.h"
+#include "weft/train/peft_config.h"
 
 namespace weft {
 namespace {
@@ -33,10 +37,38 @@ std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
                      hosts > 1 ? fmt::format(" on {} hosts", hosts) : "", threads);
 }
 
-std::string describe_types(const Settings& settings) {
-  const std::string_view compute = float_type_name(compute_type(settings));
-  if (compute == "float32" && settings.param_dtype == "float32") return "float32";
-  return fmt::format("{} over {} weights", compute, settings.param_dtype);
+std::string describe_types(const Job& job, const Architecture& model) {
+  const Keeping keeping = keeping_of(job.settings, model, job.command);
+  const std::string_view compute = float_type_name(compute_type(job.settings));
+  std::string_view weights = float_type_name(keeping.matrices);
+  if (keeping.trains && model.adapter.exists() && keeping.matrices == at::kFloat) {
+    weights = "the base's own";
+  }
+  if (keeping.packs_fixed) weights = "NF4";
+  if (weights == compute && (compute == "float32" || !keeping.trains)) return std::string(compute);
+  return fmt::format("{} over {} weights", compute, weights);
+}
+
+void summarize_adapter(const ModelInput& model) {
+  const Adapter& adapter = model.architecture().adapter;
+  const Json& config = model.adapter_config();
+  std::string text = fmt::format("LoRA of rank {}, alpha {}", as_shown(config.value("r", Json(8))),
+                                 as_shown(config.value("lora_alpha", Json(8))));
+  if (config.value("use_rslora", Json()) == true) text += ", rank-stabilized";
+  if (adapter.dropout > 0) text += fmt::format(", dropout {:g}", adapter.dropout);
+  text += fmt::format(", on {}", fmt::join(short_names(adapter, model.architecture()), ", "));
+  if (!adapter.whole.empty())
+    text += fmt::format("; {} whole", fmt::join(config["modules_to_save"].get<Names>(), ", "));
+  summarize("adapter", text);
+  if (model.source().has_adapter()) summarize("", "its base is " + model.source().base_name());
+  if (model.source_architecture().tied_head && !model.architecture().tied_head) {
+    summarize("", "the head is untied from the embedding, as in PEFT");
+  }
+  if (!model.config_changes().empty()) {
+    summarize("", fmt::format("{} has the changes to the base's config, which PEFT does not read; "
+                              "`weft export --merge` carries them",
+                              config_changes_file));
+  }
 }
 
 }  // namespace
@@ -58,6 +90,7 @@ void summarize_model(const ModelInput& model) {
   if (!source.commit().empty()) text += fmt::format(", commit {:.7}", source.commit());
   if (!source.has_weights()) text += "; from scratch, with random weights";
   summarize("model", text);
+  if (model.has_adapter()) summarize_adapter(model);
   summarize_new_tokens(model);
 }
 
@@ -73,11 +106,21 @@ void summarize_new_tokens(const ModelInput& model) {
                                       : fmt::format("grows from {}", counted(before, "row"))));
 }
 
-void summarize_mesh(const Settings& settings, const Architecture& model, const Crew& crew) {
+void mention_quantized_training(const Settings& settings, const ModelInput& model) {
+  if (settings.load_in_4bit || !model.source().has_adapter()) return;
+  const auto run = recorded_run(model.source().adapter_folder());
+  if (!run || !settings_from_json(run->settings).load_in_4bit) return;
+  log::info(
+      "note: the adapter was trained over NF4 weights, and here has the exact ones. --load_in_4bit "
+      "gives it those.");
+}
+
+void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew) {
+  const Settings& settings = job.settings;
   const MeshShape mesh = resolve_mesh(settings.mesh, crew.team().size());
   const bool bfloat16 = compute_type(settings) == at::kBFloat16;
   summarize("mesh", fmt::format("{}, on the CPU ({}); {}", describe_ranks(mesh, crew),
-                                cpu_instruction_set(), describe_types(settings)));
+                                cpu_instruction_set(), describe_types(job, model)));
   if (bfloat16 && !cpu_multiplies_bfloat16()) {
     summarize("", "this CPU has no bfloat16 products, so float32 is faster here");
   }
@@ -87,7 +130,7 @@ void summarize_mesh(const Settings& settings, const Architecture& model, const C
               fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",
                           counted(model.heads, "head"), mesh.size(Axis::tp) - model.heads));
   }
-  summarize_computing(settings, model, mesh);
+  summarize_computing(settings, model, mesh, job.command);
 }
 
 }  // namespace weft

@@ -14,6 +14,9 @@ void summarize_model(const ModelInput& model);
 /// The part of that which concerns the data.
 void summarize_new_tokens(const ModelInput& model);
 
-void summarize_mesh(const Settings& settings, const Architecture& model, const Crew& crew);
+/// An adapter that was trained over NF4 runs over the exact weights unless it is told otherwise.
+void mention_quantized_training(const Settings& settings, const ModelInput& model);
+
+void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew);
 
 }  // namespace weft

@@ -3,8 +3,7 @@
 #include <ATen/ops/full.h>
 
 #include "weft/base/host.h"
-#include "weft/step/next_token.h"
-#include "weft/train/computing.h"
+#include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
 
 namespace weft {
@@ -23,12 +22,13 @@ int64_t largest_peak_memory(const Mesh& mesh) {
 
 }  // namespace
 
-Updater::Updater(Decoder& decoder, const Job& job, const RunState& state)
+Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
+                 const Reference& reference)
     : decoder_(decoder),
       job_(job),
+      reference_(reference),
       schedule_(state.schedule),
-      order_(job.train.rows(), state.rows_per_update,
-             job.settings.shuffle ? std::optional<uint64_t>(job.settings.seed) : std::nullopt),
+      order_(row_order(job, state)),
       optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
                                 optimizer_options(job.settings))),
       utilization_(decoder) {}
@@ -38,12 +38,19 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
   const Mesh& mesh = decoder_.mesh();
   const Rows rows = order_.take(progress.position);
   const RankShare share = share_out(job_.train, rows, mesh.place(), job_.settings.micro_batch_size);
-  NextTokenLoss loss(decoder_, pass_options(job_.settings, decoder_.architecture()), share.targets);
+  const auto objective =
+      make_objective(decoder_, job_.settings, job_.train, reference_.for_training(), share);
+  const bool drops = decoder_.architecture().adapter.dropout > 0 && objective->allows_dropout();
   for (const Rows& micro_batch : share.micro_batches) {
-    loss.differentiate(make_batch(job_.train, micro_batch, mesh.place()),
-                       &micro_batch == &share.micro_batches.back());
+    const Indices examples = job_.train.in_rows(micro_batch);
+    Batch batch = make_batch(job_.train, micro_batch, mesh.place());
+    if (drops) {
+      batch.dropout_keys = dropout_keys(
+          batch, examples, RandomKey(job_.settings.seed).fold("dropout").fold(progress.step));
+    }
+    objective->differentiate(batch, examples, &micro_batch == &share.micro_batches.back());
   }
-  const Score score = loss.total();
+  const Score score = objective->total();
   const double rate = schedule_.rate(++progress.step);
   before_change();
   const Tensor grad_norm =
@@ -63,7 +70,8 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
                               .tokens = share.tokens,
                               .step_time = seconds,
                               .mfu = utilization_.of_update(job_.train, rows, seconds),
-                              .peak_memory_bytes = memory};
+                              .peak_memory_bytes = memory,
+                              .further = further_metrics(score)};
   if (!metrics.was_skipped()) ++progress.optimizer_steps;
   return {metrics, rows};
 }

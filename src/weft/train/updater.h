@@ -5,7 +5,7 @@
 #include "weft/base/stopwatch.h"
 #include "weft/report/metrics.h"
 #include "weft/step/optimizer.h"
-#include "weft/train/job.h"
+#include "weft/train/reference.h"
 #include "weft/train/run_state.h"
 #include "weft/train/utilization.h"
 
@@ -19,7 +19,7 @@ struct Update {
 /// Makes a run's updates. All ranks take part, and each gets the same metrics.
 class Updater {
  public:
-  Updater(Decoder& decoder, const Job& job, const RunState& state);
+  Updater(Decoder& decoder, const Job& job, const RunState& state, const Reference& reference);
 
   Optimizer& optimizer() { return *optimizer_; }
 
@@ -33,6 +33,7 @@ class Updater {
  private:
   Decoder& decoder_;
   const Job& job_;
+  const Reference& reference_;
   Schedule schedule_;
   RowOrder order_;
   std::unique_ptr<Optimizer> optimizer_;

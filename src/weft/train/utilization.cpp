@@ -22,12 +22,19 @@ double measure_product_rate(const Decoder& decoder) {
 
 }  // namespace
 
-Utilization::Utilization(const Decoder& decoder) {
+Utilization::Utilization(Decoder& decoder) {
   const Architecture& model = decoder.architecture();
   const WeightTable& table = decoder.table();
-  const auto flops_of = [&](Module product) {
-    double flops = 0;
-    for (const StoredTensor& part : table.specs[product.weight]) flops += 6.0 * part.elements();
+  // A frozen weight saves one of the three products.
+  const auto flops_at = [&](size_t place) {
+    double elements = 0;
+    for (const StoredTensor& part : table.specs[place]) elements += part.elements();
+    return elements * (decoder.weight(place).is_frozen() ? 4 : 6);
+  };
+  const auto flops_of = [&](const Module& product) {
+    double flops = flops_at(product.weight);
+    for (const Factors& factors : product.factors)
+      flops += flops_at(factors.down) + flops_at(factors.up);
     return flops;
   };
   for (const BlockModules& block : table.blocks) {
@@ -35,7 +42,7 @@ Utilization::Utilization(const Decoder& decoder) {
     per_token_ += flops_of(block.qkv) + flops_of(block.attention_output) +
                   (block.router ? flops_of(*block.router) + model.mixture.active * mlp : mlp);
   }
-  per_target_ = 6.0 * model.vocabulary * model.hidden;
+  per_target_ = flops_at(table.head);
   per_attended_pair_ = 12.0 * model.heads * model.head_dim;
   for (const LayerKind& kind : model.layer_kinds) {
     ++layers_by_window_[kind.window ? static_cast<double>(*kind.window) : INFINITY];
@@ -48,11 +55,12 @@ double Utilization::of_update(const Examples& examples, const Rows& rows, double
   double flops = 0;
   for (const int64_t index : examples.in_rows(rows)) {
     const TokenEntry& example = examples.entry(index);
-    const auto length = static_cast<double>(example.length);
-    flops += per_token_ * length + per_target_ * example.targets;
-    for (const auto& [window, layers] : layers_by_window_) {
-      const double unseen = std::max(0.0, length - window);
-      flops += layers * per_attended_pair_ * (length * length - unseen * unseen) / 2;
+    flops += per_token_ * example.length + per_target_ * example.targets;
+    for (const double length : {example.rejected, example.length - example.rejected}) {
+      for (const auto& [window, layers] : layers_by_window_) {
+        const double unseen = std::max(0.0, length - window);
+        flops += layers * per_attended_pair_ * (length * length - unseen * unseen) / 2;
+      }
     }
   }
   return flops / seconds / peak_;

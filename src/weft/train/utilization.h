@@ -12,7 +12,7 @@ namespace weft {
 class Utilization {
  public:
   /// A collective.
-  explicit Utilization(const Decoder& decoder);
+  explicit Utilization(Decoder& decoder);
 
   /// Counts 6 FLOPs per weight of a product and token that passes it, and attention's causal half.
   double of_update(const Examples& examples, const Rows& rows, double seconds) const;

@@ -39,6 +39,12 @@ class CpuKernels final : public Kernels {
 
   Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
 
+  Tensor add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const override;
+  void low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
+                         const LowRank& term, const LowRankGradients& gradients) const override;
+  Tensor pack_nf4(const Tensor& values) const override;
+  void unpack_nf4(const PackedBox& box, const Tensor& values) const override;
+
   TokenScores score_targets(const HeadInput& head) const override;
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
                              const Tensor& weight_gradient) const override;

@@ -214,10 +214,10 @@ class ChunkSoftmax {
 std::vector<Range> chunks_of(const HeadInput& head) {
   expect_dims("the head's input", head.hidden, 2);
   expect_dims("the head's weight", head.weight, 2);
-  const DType compute = expect_compute_type("the head's weight", head.weight.scalar_type());
+  const DType compute = expect_compute_type("the head's input", head.hidden.scalar_type());
   const int64_t tokens = head.hidden.size(0);
   const int64_t vocabulary = head.weight.size(0);
-  expect_tensor("the head's weight", head.weight, head.weight.sizes(), compute);
+  expect_tensor("the head's weight", head.weight, head.weight.sizes(), head.weight.scalar_type());
   expect_tensor("the head's input", head.hidden, {tokens, head.weight.size(1)}, compute);
   expect_tensor("the targets", head.targets, {tokens}, at::kLong);
   check_options(head);

@@ -4,23 +4,12 @@
 
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
-#include "weft/kernels/cpu/simd.h"
+#include "weft/kernels/cpu/random_bits.h"
 #include "weft/kernels/cpu/threads.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
-
-using Words = hn::RebindToUnsigned<Floats>;
-using Bits = hn::Vec<Words>;
-
-HWY_INLINE Bits word(int64_t x) { return hn::Set(Words(), static_cast<uint32_t>(x)); }
-
-HWY_INLINE Bits mix(Bits x) {
-  x = hn::Xor(x, hn::ShiftRight<16>(x)) * word(Dither::first_factor);
-  x = hn::Xor(x, hn::ShiftRight<15>(x)) * word(Dither::second_factor);
-  return hn::Xor(x, hn::ShiftRight<15>(x));
-}
 
 /// Rounds the results for one row as `Dither` says, so that storing them as bfloat16 is exact.
 class Rounding {
@@ -40,7 +29,7 @@ class Rounding {
   template <int shift>
   HWY_INLINE Vector round(int64_t i, Vector x) const {
     if (!is_needed_) return x;
-    const Bits bits = mix(hn::Xor(row_key_, hn::Iota(Words(), 0) + word(first_column_ + i)));
+    const Bits bits = mix_columns(row_key_, first_column_ + i);
     const Bits noise = hn::And(hn::ShiftRight<shift>(bits), word(0xffff));
     return hn::BitCast(floats, hn::AndNot(word(0xffff), hn::BitCast(Words(), x) + noise));
   }

@@ -9,6 +9,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include "weft/base/error.h"
+#include "weft/kernels/cpu/matrix.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/threads.h"
 #include "weft/kernels/cpu/transpose.h"
@@ -27,33 +28,6 @@ constexpr int64_t least_reuse_of_copy = 16;
 /// oneDNN's widest register tile.
 constexpr int64_t tile = 48;
 constexpr int64_t cache_line = 16;
-
-struct Matrix {
-  static Matrix of(const Tensor& x) {
-    const bool transposed = !x.is_contiguous();
-    return {x.data_ptr<float>(), x.size(0), x.size(1), x.size(transposed ? 0 : 1), transposed};
-  }
-
-  Matrix block(Range down, Range across) const {
-    const int64_t offset =
-        transposed ? across.begin * stride + down.begin : down.begin * stride + across.begin;
-    return {data + offset, down.size(), across.size(), stride, transposed};
-  }
-
-  float* data;
-  int64_t rows;
-  int64_t columns;
-  int64_t stride;
-  bool transposed;
-};
-
-void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool accumulate) {
-  const dnnl_status_t status =
-      dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', result.rows,
-                 result.columns, left.columns, 1, left.data, left.stride, right.data, right.stride,
-                 accumulate ? 1 : 0, result.data, result.stride);
-  if (status != dnnl_success) fail("oneDNN's matrix product failed: {}", dnnl_status2str(status));
-}
 
 /// Holds one panel of a factor in row order.
 class Panel {
@@ -145,6 +119,14 @@ int64_t best_strips(const Matrix& result, int64_t threads) {
 }
 
 }  // namespace
+
+void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool accumulate) {
+  const dnnl_status_t status =
+      dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', result.rows,
+                 result.columns, left.columns, 1, left.data, left.stride, right.data, right.stride,
+                 accumulate ? 1 : 0, result.data, result.stride);
+  if (status != dnnl_success) fail("oneDNN's matrix product failed: {}", dnnl_status2str(status));
+}
 
 bool packs_factors(DType type) {
   constexpr unsigned avx512 = dnnl_cpu_isa_avx512_core;

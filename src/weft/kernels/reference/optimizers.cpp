@@ -8,15 +8,6 @@
 namespace weft {
 namespace {
 
-Tensor mix_bits(const Tensor& bits) {
-  constexpr int64_t word = 0xffffffff;
-  const auto folded = [](const Tensor& x, int shift) {
-    return x.bitwise_xor(x.bitwise_right_shift(shift));
-  };
-  const Tensor first = folded(bits, 16).mul(int64_t{Dither::first_factor}).bitwise_and(word);
-  return folded(folded(first, 15).mul(int64_t{Dither::second_factor}).bitwise_and(word), 15);
-}
-
 /// Stores the float32 results of one update, unless that is skipped.
 class ResultWriter {
  public:
@@ -65,6 +56,15 @@ Tensor factored_direction(const Tensor& gradient, const Margins& factors) {
 }
 
 }  // namespace
+
+Tensor mix_bits(const Tensor& bits) {
+  constexpr int64_t word = 0xffffffff;
+  const auto folded = [](const Tensor& x, int shift) {
+    return x.bitwise_xor(x.bitwise_right_shift(shift));
+  };
+  const Tensor first = folded(bits, 16).mul(int64_t{Dither::first_factor}).bitwise_and(word);
+  return folded(folded(first, 15).mul(int64_t{Dither::second_factor}).bitwise_and(word), 15);
+}
 
 Tensor ReferenceOptimizers::sum_of_squares(const Tensor& x) const {
   const c10::NoGradGuard no_grad;

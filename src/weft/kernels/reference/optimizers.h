@@ -4,6 +4,9 @@
 
 namespace weft {
 
+/// `Dither`'s mix, for int64 values of 32 bits.
+Tensor mix_bits(const Tensor& bits);
+
 /// The part of the reference kernels that updates weights.
 class ReferenceOptimizers : public Kernels {
  public:

@@ -5,7 +5,7 @@
 namespace weft {
 
 /// Each kernel widens its inputs to float32, says the formula, and rounds once at the end.
-/// Attention and the head have their own files in this folder.
+/// Attention, the head and the adapters have their own files in this folder.
 class ReferenceKernels final : public ReferenceOptimizers {
  public:
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
@@ -31,6 +31,12 @@ class ReferenceKernels final : public ReferenceOptimizers {
                           const Attended& attended, const Heads& heads_gradient) const override;
 
   Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
+
+  Tensor add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const override;
+  void low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
+                         const LowRank& term, const LowRankGradients& gradients) const override;
+  Tensor pack_nf4(const Tensor& values) const override;
+  void unpack_nf4(const PackedBox& box, const Tensor& values) const override;
 
   TokenScores score_targets(const HeadInput& head) const override;
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,

@@ -1,0 +1,79 @@
+#include "weft/data/pair_rows.h"
+
+#include "weft/base/error.h"
+#include "weft/data/fields.h"
+#include "weft/data/messages.h"
+
+namespace weft {
+namespace {
+
+constexpr std::array side_columns{"chosen", "rejected"};
+
+bool holds_messages(const Json* value) {
+  return value != nullptr && (value->is_structured() || is_cell_of_messages(*value));
+}
+
+/// Each side keeps at least a character, and the space before its first word.
+std::string shared_start(const std::string& first, const std::string& second) {
+  size_t end = std::ranges::mismatch(first, second).in1 - first.begin();
+  const bool is_prefix = end == std::min(first.size(), second.size());
+  if (is_prefix && end > 0) --end;
+  while (end > 0 && (first[end] & 0xc0) == 0x80) --end;
+  if (!is_prefix && end > 0 && first[end - 1] == ' ') --end;
+  return first.substr(0, end);
+}
+
+TextPair read_text_pair(const Json& row, const RowShape& shape) {
+  const auto text = [&](const char* column) {
+    return as_text(shape.get(row, column), shape.columns.at(column));
+  };
+  const std::string prompt = shape.find(row, "prompt") != nullptr ? text("prompt") : "";
+  TextPair pair{prompt, {prompt + text("chosen"), prompt + text("rejected")}};
+  if (shape.find(row, "prompt") == nullptr)
+    pair.prompt = shared_start(pair.sides[0], pair.sides[1]);
+  return pair;
+}
+
+ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
+  const Json tools = read_tools(shape.find_filled(row, "tools"), shape.columns.at("tools"));
+  const auto turns = [&](const char* column, const char* role) {
+    return read_turns(shape.get(row, column), shape.columns.at(column), role);
+  };
+  ChatPair pair{{Json::array(), tools}};
+  for (size_t side = 0; side < side_columns.size(); ++side) {
+    Json messages = turns(side_columns[side], "assistant");
+    if (!is_answer(messages.back())) {
+      reject("\"{}\" ends with a turn of the {}; expected the assistant's.",
+             shape.columns.at(side_columns[side]), as_shown(messages.back()["role"]));
+    }
+    // Many data sets have whole chats on both sides, and repeat their prompt as text.
+    if (is_answer(messages.front()) && shape.find_filled(row, "prompt") != nullptr) {
+      const Json prompt = pair.prompt.messages = turns("prompt", "user");
+      messages.insert(messages.begin(), prompt.begin(), prompt.end());
+    }
+    pair.sides[side] = {std::move(messages), tools};
+  }
+  if (!pair.prompt.messages.empty()) return pair;
+  const Json& first = pair.sides[0].messages;
+  const Json& second = pair.sides[1].messages;
+  for (size_t turn = 0; turn + 1 < std::min(first.size(), second.size()); ++turn) {
+    if (!are_equal_in_any_order(first[turn], second[turn])) break;
+    pair.prompt.messages.push_back(first[turn]);
+  }
+  if (pair.prompt.messages.empty()) {
+    reject("the row has no prompt, and \"{}\" and \"{}\" do not start with the same turn.",
+           shape.columns.at("chosen"), shape.columns.at("rejected"));
+  }
+  return pair;
+}
+
+}  // namespace
+
+std::variant<TextPair, ChatPair> read_pair(const Json& row, const RowShape& shape) {
+  const auto is_chat = [&](const char* column) { return holds_messages(shape.find(row, column)); };
+  if (is_chat("prompt") || std::ranges::any_of(side_columns, is_chat))
+    return read_chat_pair(row, shape);
+  return read_text_pair(row, shape);
+}
+
+}  // namespace weft

@@ -1,0 +1,27 @@
+// `Dither`'s mix of 32 bits, for each lane. Compiled once per instruction set, like simd.h, which
+// it brings with it.
+
+#include "weft/kernels/cpu/simd.h"
+#include "weft/kernels/optimizer_kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::HWY_NAMESPACE {
+
+using Words = hn::RebindToUnsigned<Floats>;
+using Bits = hn::Vec<Words>;
+
+HWY_INLINE Bits word(int64_t x) { return hn::Set(Words(), static_cast<uint32_t>(x)); }
+
+HWY_INLINE Bits mix(Bits x) {
+  x = hn::Xor(x, hn::ShiftRight<16>(x)) * word(Dither::first_factor);
+  x = hn::Xor(x, hn::ShiftRight<15>(x)) * word(Dither::second_factor);
+  return hn::Xor(x, hn::ShiftRight<15>(x));
+}
+
+/// For the lanes' columns, from `column` on.
+HWY_INLINE Bits mix_columns(Bits row_key, int64_t column) {
+  return mix(hn::Xor(row_key, hn::Iota(Words(), 0) + word(column)));
+}
+
+}  // namespace weft::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

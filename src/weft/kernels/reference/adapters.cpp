@@ -1,0 +1,68 @@
+#include <ATen/ops/arange.h>
+#include <ATen/ops/bucketize.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
+
+#include "weft/kernels/reference/reference_kernels.h"
+
+namespace weft {
+namespace {
+
+Tensor dropped(const Tensor& x, const Dropout& dropout) {
+  if (!dropout.is_on()) return as_float32(x);
+  const Tensor rows = mix_bits(dropout.token_keys.bitwise_xor(int64_t{dropout.key}));
+  const Tensor columns = at::arange(x.size(1), rows.options()).add(dropout.first_column);
+  const Tensor bits = mix_bits(rows.unsqueeze(1).bitwise_xor(columns)).bitwise_right_shift(8);
+  return as_float32(x).div(1 - dropout.rate).masked_fill(bits.lt(dropout.threshold()), 0);
+}
+
+Tensor nf4_levels(const Tensor& like) {
+  return at::tensor(at::ArrayRef<float>(nf4::levels), like.options().dtype(at::kFloat));
+}
+
+}  // namespace
+
+Tensor ReferenceKernels::add_low_rank(const Tensor& x, const LowRank& term,
+                                      const Tensor& output) const {
+  Tensor narrowed = dropped(x, term.dropout).mm(term.down.t());
+  output.add_(narrowed.mm(term.up.t()), term.scale);
+  return narrowed;
+}
+
+void ReferenceKernels::low_rank_backward(const Tensor& gradient, const Tensor& x,
+                                         const Tensor& narrowed, const LowRank& term,
+                                         const LowRankGradients& gradients) const {
+  const Tensor above = as_float32(gradient).mul(term.scale);
+  const Tensor middle = above.mm(term.up);
+  if (gradients.up.defined()) gradients.up.add_(above.t().mm(narrowed));
+  if (gradients.down.defined()) gradients.down.add_(middle.t().mm(dropped(x, term.dropout)));
+  if (gradients.x.defined()) gradients.x.add_(dropped(middle.mm(term.down), term.dropout));
+}
+
+Tensor ReferenceKernels::pack_nf4(const Tensor& values) const {
+  const Tensor levels = nf4_levels(values);
+  const Tensor bounds = levels.slice(0, 0, -1).add(levels.slice(0, 1)).div(2);
+  const Tensor largest = values.abs().amax(1, /*keepdim=*/true);
+  const Tensor nearest =
+      at::bucketize(values.mul(largest.clamp_min(nf4::least_magnitude).reciprocal()), bounds);
+  const Tensors halves = nearest.view({values.size(0), nf4::level_bytes, 2}).unbind(2);
+  return at::cat({halves[0].mul(16).add(halves[1]).to(at::kByte), largest.view(at::kByte)}, 1);
+}
+
+void ReferenceKernels::unpack_nf4(const PackedBox& box, const Tensor& values) const {
+  const Tensor pairs = box.blocks.slice(1, 0, nf4::level_bytes).to(at::kLong);
+  const Tensor largest =
+      box.blocks.slice(1, nf4::level_bytes).clone(at::MemoryFormat::Contiguous).view(at::kFloat);
+  const Tensor nearest =
+      at::stack({pairs.bitwise_right_shift(4), pairs.bitwise_and(15)}, 2).flatten(1);
+  values.copy_(nf4_levels(values)
+                   .take(nearest)
+                   .mul(largest)
+                   .flatten()
+                   .narrow(0, box.rows.begin * box.width, box.rows.size() * box.width)
+                   .view({box.rows.size(), box.width})
+                   .narrow(1, box.columns.begin, box.columns.size()));
+}
+
+}  // namespace weft

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "weft/model/stored_tensor.h"
+
+namespace weft {
+
+/// LoRA on a model's products, and the model's own tensors that are saved with it.
+struct Adapter {
+  struct Module {
+    int64_t rank;
+    double scale;
+  };
+
+  std::map<std::string, Module> modules;  ///< by their Hugging Face names
+  std::set<std::string> carried;          ///< names of the model's tensors
+  std::set<std::string> whole;            ///< those of them that train
+  double dropout = 0;
+  DType base_type = at::kFloat;  ///< that of the model's other matrices, which never change
+
+  bool exists() const { return !modules.empty(); }
+
+  /// Without an adapter, a run saves and trains every tensor.
+  bool saves(const StoredTensor& tensor) const {
+    return !exists() || tensor.role == Role::factor || carried.contains(tensor.name);
+  }
+  bool trains(const StoredTensor& tensor) const {
+    return !exists() || tensor.role == Role::factor || whole.contains(tensor.name);
+  }
+};
+
+// After a module's name, as in PEFT.
+inline constexpr const char* down_factor = ".lora_A.weight";
+inline constexpr const char* up_factor = ".lora_B.weight";
+
+}  // namespace weft

@@ -1,0 +1,121 @@
+#include "weft/model/projection.h"
+
+namespace weft {
+namespace {
+
+/// A packed weight is widened so many values at a time, which stay in the cache until they are
+/// used.
+constexpr int64_t panel_values = 4 << 20;
+
+Tensor as_token_rows(const Tensor& x) { return x.flatten(0, -2); }
+
+Shape with_last(const Tensor& x, int64_t size) {
+  Shape shape = x.sizes().vec();
+  shape.back() = size;
+  return shape;
+}
+
+/// Calls `use` with each run of the weight's rows, widened to the type of `like`.
+void for_each_panel(const Kernels& kernels, const Weight& weight, const Tensor& like,
+                    const std::function<void(Range outputs, const Tensor& panel)>& use) {
+  int64_t done = 0;
+  for (const PackedBox& box : weight.packed_boxes()) {
+    const int64_t panels = divide_up(box.rows.size() * box.columns.size(), panel_values);
+    for (int64_t index = 0; index < panels; ++index) {
+      const Range rows = even_part(box.rows.size(), panels, index);
+      const Tensor panel = like.new_empty({rows.size(), box.columns.size()});
+      kernels.unpack_nf4({box.blocks, box.width, rows.shifted(box.rows.begin), box.columns}, panel);
+      use(rows.shifted(done), panel);
+    }
+    done += box.rows.size();
+  }
+}
+
+Tensor packed_linear(const Kernels& kernels, const Tensor& x, const Weight& weight,
+                     const Tensor& bias) {
+  Tensor output = x.new_empty(with_last(x, weight.outputs_of(weight.parameters().size() - 1).end));
+  if (x.size(-1) == 0) bias.defined() ? output.copy_(bias) : output.zero_();
+  for_each_panel(kernels, weight, x, [&](Range outputs, const Tensor& panel) {
+    output.narrow(-1, outputs.begin, outputs.size())
+        .copy_(kernels.linear(x, panel, bias.defined() ? rows_of(bias, outputs) : bias));
+  });
+  return output;
+}
+
+Tensor packed_backward_input(const Kernels& kernels, const Tensor& gradient, const Weight& weight) {
+  const Tensor sum = gradient.new_zeros(with_last(gradient, weight.inputs().size()), at::kFloat);
+  for_each_panel(kernels, weight, gradient, [&](Range outputs, const Tensor& panel) {
+    sum.add_(kernels.linear_backward_input(
+        gradient.narrow(-1, outputs.begin, outputs.size()).contiguous(), panel));
+  });
+  return sum.to(gradient.scalar_type());
+}
+
+}  // namespace
+
+Projection Projection::for_tokens(const Tensor& tokens) const {
+  Projection some = *this;
+  for (FactorHandles& factors : some.factors_) {
+    Tensor& keys = factors.dropout.token_keys;
+    if (keys.defined()) keys = keys.index_select(0, tokens);
+  }
+  return some;
+}
+
+bool Projection::is_frozen() const {
+  return module_.weight->is_frozen() && (module_.bias == nullptr || module_.bias->is_frozen()) &&
+         std::ranges::all_of(factors_, [](const FactorHandles& factors) {
+           return factors.down->is_frozen() && factors.up->is_frozen();
+         });
+}
+
+LowRank Projection::term_of(const FactorHandles& factors) const {
+  LowRank term{factors.down->value(), factors.up->value(), factors.scale, factors.dropout};
+  term.dropout.first_column = module_.weight->inputs().begin;
+  return term;
+}
+
+Tensor Projection::outputs_of(const FactorHandles& factors, const Tensor& all) const {
+  const Range outputs = module_.weight->outputs_of(factors.part);
+  return as_token_rows(all).narrow(1, outputs.begin, outputs.size());
+}
+
+Tensor Projection::forward(const Tensor& x, bool adds_bias) {
+  const Weight& weight = *module_.weight;
+  const Tensor bias = adds_bias && module_.bias != nullptr ? module_.bias->value() : Tensor();
+  Tensor output = weight.is_packed() ? packed_linear(*kernels_, x, weight, bias)
+                                     : kernels_->linear(x, weight.value(), bias);
+  narrowed_.clear();
+  for (const FactorHandles& factors : factors_) {
+    narrowed_.push_back(
+        kernels_->add_low_rank(as_token_rows(x), term_of(factors), outputs_of(factors, output)));
+  }
+  return output;
+}
+
+Tensor Projection::backward(const Tensor& gradient, const Input& x, bool is_wanted) const {
+  const Weight& weight = *module_.weight;
+  Tensor result;
+  if (is_wanted) {
+    result = weight.is_packed() ? packed_backward_input(*kernels_, gradient, weight)
+                                : kernels_->linear_backward_input(gradient, weight.value());
+  }
+  if (factors_.empty()) return result;
+  const Tensor input = as_token_rows(x());
+  for (size_t index = 0; index < factors_.size(); ++index) {
+    const FactorHandles& factors = factors_[index];
+    kernels_->low_rank_backward(outputs_of(factors, gradient), input, narrowed_[index],
+                                term_of(factors),
+                                {is_wanted ? as_token_rows(result) : Tensor(),
+                                 factors.down->gradient(), factors.up->gradient()});
+  }
+  return result;
+}
+
+void Projection::add_gradients(const Tensor& gradient, const Input& x) const {
+  const Tensor for_bias = module_.bias != nullptr ? module_.bias->gradient() : Tensor();
+  if (module_.weight->is_frozen() && !for_bias.defined()) return;
+  kernels_->linear_backward_weight(gradient, x(), module_.weight->gradient(), for_bias);
+}
+
+}  // namespace weft

@@ -1,0 +1,40 @@
+#include "weft/train/merged_weights.h"
+
+#include "weft/model/packing.h"
+#include "weft/train/keeping.h"
+
+namespace weft {
+
+MergedWeights::MergedWeights(const ModelInput& model, const Settings& settings)
+    : adapter_(model.architecture().adapter) {
+  if (model.has_adapter())
+    adapter_weights_ = StoredWeights::of_adapter(model.source().adapter_folder());
+  if (model.has_adapter() && !settings.merge) return;
+  base_.emplace(*model.fetch_weights(Command::export_model), model.source_architecture(),
+                settings.interleaved_rotary);
+  const Keeping keeping = keeping_of(settings, model.architecture(), Command::export_model);
+  for (const WeightSpec& spec : WeightTable(model.architecture()).specs) {
+    if (keeping.type_of(spec) != at::kByte) continue;
+    for (const StoredTensor& part : spec) packed_.insert(part.name);
+  }
+}
+
+Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
+  if (adapter_weights_ && adapter_weights_->has(tensor.name))
+    return adapter_weights_->read(tensor.name, rows).values;
+  const ReadRows from_base = [&](Range some) { return base_->read(tensor.name, some).values; };
+  Tensor values = packed_.contains(tensor.name)
+                      ? rows_through_nf4(tensor, rows, cpu_kernels(), from_base)
+                      : from_base(rows);
+  const auto module = adapter_.modules.find(tensor.module());
+  if (module == adapter_.modules.end() || !tensor.is_matrix()) return values;
+  const auto factor = [&](const char* ending) {
+    const std::string name = module->first + ending;
+    return adapter_weights_->read(name, {0, adapter_weights_->find(name).shape.front()}).values;
+  };
+  const Tensor left = tensor.transposed ? factor(down_factor).t() : factor(up_factor);
+  const Tensor right = tensor.transposed ? factor(up_factor).t() : factor(down_factor);
+  return values.addmm_(rows_of(left, rows), right, 1, module->second.scale);
+}
+
+}  // namespace weft

@@ -1,0 +1,132 @@
+// Pairs are scored in the very micro-batches that will first train on them. So their sums round
+// alike, and a model that has not moved has a margin of exactly zero, in any type.
+
+#include "weft/train/reference.h"
+
+#include <cmath>
+#include <numeric>
+
+#include <ATen/ops/full.h>
+#include <ATen/ops/tensor.h>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
+#include "weft/step/preference.h"
+#include "weft/store/digest.h"
+#include "weft/store/safetensors.h"
+#include "weft/train/computing.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* reference_file = "reference_log_probs.safetensors";
+
+Tensor unknown_table(const Examples& examples) {
+  return at::full({examples.has_pairs() ? examples.size() : 0, 2}, NAN, at::kFloat);
+}
+
+std::span<char> bytes_of_table(const Tensor& table) {
+  return {static_cast<char*>(table.data_ptr()), table.nbytes()};
+}
+
+}  // namespace
+
+Reference::Reference(const Job& job)
+    : job_(job), train_(unknown_table(job.train)), eval_(unknown_table(job.eval)) {}
+
+/// Other data, or another `ref_model`, find nothing under their name.
+std::string Reference::tensor_name(const Examples& examples) const {
+  return fmt::format("{}.{}", &examples == &job_.train ? "train" : "eval",
+                     FileSum::of(examples.digest() + job_.settings.ref_model).checksum);
+}
+
+void Reference::read(const Path& checkpoint, const Mesh& mesh) {
+  if (!job_.has_pairs()) return;
+  for (const auto& [examples, table] : {std::pair{&job_.train, train_}, {&job_.eval, eval_}}) {
+    if (!mesh.is_first()) {
+      table.zero_();
+    } else if (std::filesystem::exists(checkpoint / reference_file)) {
+      const InputFile file(checkpoint / reference_file);
+      for (const auto& [info, bytes] : safetensors::read_header(file)) {
+        if (info.name == tensor_name(*examples) &&
+            bytes.size() == std::ssize(bytes_of_table(table))) {
+          file.read(bytes.begin, bytes_of_table(table));
+        }
+      }
+    }
+    for (const Axis axis : all_axes) mesh.sum(table, axis)();
+  }
+}
+
+std::map<Path, std::string> Reference::files() const {
+  if (!job_.has_pairs()) return {};
+  std::string bytes = safetensors::header(
+      std::vector<TensorInfo>{{tensor_name(job_.train), at::kFloat, train_.sizes().vec()},
+                              {tensor_name(job_.eval), at::kFloat, eval_.sizes().vec()}});
+  for (const Tensor& table : {train_, eval_})
+    bytes.append(bytes_of_table(table).begin(), bytes_of_table(table).end());
+  return {{reference_file, bytes}};
+}
+
+bool Reference::plan(const RunState* run) {
+  if (!job_.has_pairs()) return false;
+  if (eval_.isnan().any().item<bool>()) {
+    Rows all(job_.eval.rows());
+    std::iota(all.begin(), all.end(), 0);
+    tasks_.push_back({&job_.eval, eval_, std::move(all)});
+  }
+  if (run == nullptr) return !tasks_.empty();
+  RowOrder order = row_order(job_, *run);
+  Position position = run->progress.position;
+  const Tensor lacking = train_.isnan().any(1);
+  auto lacks = lacking.accessor<bool, 1>();
+  // The rest of this epoch and all of the next have every row.
+  const int64_t updates =
+      std::min(run->schedule.updates - run->progress.step, 2 * order.updates_per_epoch());
+  for (int64_t update = 0; update < updates; ++update) {
+    Rows rows = order.take(position);
+    bool is_needed = false;
+    for (const int64_t row : rows) is_needed |= std::exchange(lacks[row], false);
+    if (is_needed) tasks_.push_back({&job_.train, train_, std::move(rows)});
+  }
+  return !tasks_.empty();
+}
+
+bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped) {
+  const Mesh& mesh = model.mesh();
+  const PassOptions options{.loss_chunk =
+                                pass_options(job_.settings, model.architecture()).loss_chunk};
+  int64_t pairs = 0;
+  for (const Task& task : tasks_) pairs += std::ssize(task.rows);
+  log::Activity activity("scoring the pairs with the reference model");
+  const Stopwatch stopwatch;
+  double done = 0;
+  for (const auto& [examples, table, rows] : std::exchange(tasks_, {})) {
+    const RankShare share =
+        share_out(*examples, rows, mesh.place(), job_.settings.micro_batch_size);
+    const Tensor found = table.new_zeros({std::ssize(rows), 2});
+    std::unordered_map<int64_t, int64_t> places;
+    for (const int64_t row : rows) places.emplace(row, places.size());
+    for (const Rows& micro_batch : share.micro_batches) {
+      if (is_stopped()) return false;
+      const Batch batch = make_batch(*examples, micro_batch, mesh.place());
+      const Tensor sums = pair_sums(batch, forward_pass(model, batch, options).log_probs, mesh);
+      for (int64_t index = 0; index < sums.size(0); ++index)
+        found[places[micro_batch[index]]].copy_(sums[index]);
+      done += static_cast<double>(rows.size()) / share.micro_batches.size() / pairs;
+      activity.update(
+          fmt::format("scoring the pairs with the reference model {:.0f}%  {} left", 100 * done,
+                      format_duration(stopwatch.seconds() * std::max(0.0, 1 - done) / done)));
+    }
+    for (const Axis axis : data_axes) mesh.sum(found, axis)();
+    const Tensor indices = at::tensor(rows, at::kLong);
+    const Tensor known = table.index_select(0, indices);
+    table.index_copy_(0, indices, found.where(known.isnan(), known));
+  }
+  log::info("Scored {} with the reference model in {}", counted(pairs, "pair"),
+            format_duration(stopwatch.seconds()));
+  return true;
+}
+
+}  // namespace weft
