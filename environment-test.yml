@@ -12,6 +12,8 @@ dependencies:
   - jinja2=3
   - python-xxhash=3
   - msgpack-python=1
+  - pip
+  - psutil
   - pytest=9
   - pytest-xdist=3
   - clang-tools=22

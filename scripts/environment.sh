@@ -133,3 +133,11 @@ ensure_environment() {
   install_packages "${list[@]}"
   printf '%s\n' "$prefix" "${list[@]}" >"$stamp"
 }
+
+# ensure_python_packages FILE: installs the file's packages from PyPI, unless that was done.
+ensure_python_packages() {
+  local stamp=$prefix/weft-$1
+  ! cmp -s "$root/$1" "$stamp" || return 0
+  quietly "installing $1 from PyPI" "$prefix/bin/python" -m pip install --no-deps -r "$root/$1"
+  cp "$root/$1" "$stamp"
+}

@@ -46,7 +46,7 @@ class Trained:
 
     @property
     def weights(self):
-        return {path.name: path.read_bytes() for path in self.folder.glob("model*.safetensors")}
+        return {path.name: path.read_bytes() for path in self.folder.glob("*model*.safetensors")}
 
     def series(self, name):
         return [line[name] for line in self.metrics if name in line]

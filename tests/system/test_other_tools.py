@@ -14,7 +14,7 @@ TRL = """
 torch_dtype: bfloat16
 attn_implementation: flash_attention_2
 trust_remote_code: true
-use_peft: false
+use_peft: true
 lora_r: 16
 lora_alpha: 32
 lora_target_modules: [q_proj, v_proj]
@@ -136,12 +136,13 @@ def test_a_trl_file_runs_as_it_is(weft, llama, tmp_path):
     assert re.findall(r"(?m)^step +(\d+)/12", log) == ["1", "5", "10", "12"]
     (line,) = lines_naming("report_to", log)
     assert "metrics.jsonl only" in line
-    for key in ("lora_r", "dataset_num_proc", "tf32", "use_liger_kernel", "log_level"):
+    for key in ("dataset_num_proc", "tf32", "use_liger_kernel", "log_level"):
         assert len(lines_naming(key, log)) == 1
 
     run = Trained(tmp_path / "out", log)
     assert run.series("step") == sorted([*range(1, 13), 5, 10, 12])
     assert {3, 6, 9, 12} <= set(checkpoint_steps(run.folder))
+    assert "LoRA of rank 16, alpha 32, on q_proj, v_proj" in log
     template = yaml.safe_load(TRL)["chat_template"]
     assert (run.folder / "chat_template.jinja").read_text() == template
     for name in ("loss", "accuracy"):
@@ -181,9 +182,9 @@ def test_all_of_transformers_arguments_pass_at_their_defaults(weft, llama, tmp_p
 
 
 def test_what_only_training_lacks_does_not_stop_other_commands(weft, llama, tmp_path):
-    (tmp_path / "lora.yaml").write_text("use_peft: true\npush_to_hub: true\n")
+    (tmp_path / "lora.yaml").write_text("use_dora: true\npush_to_hub: true\n")
     settings = {"model": llama, "dataset": weft.rows(random_examples(2))}
     message = weft.refusal("train", "lora.yaml", **settings)
-    assert "--use_peft false" in message
+    assert "no DoRA" in message
     assert "--push_to_hub false" in message
-    assert "weft data does not use use_peft" in weft.run("data", "lora.yaml", **settings).stderr
+    assert "weft data does not use use_dora" in weft.run("data", "lora.yaml", **settings).stderr

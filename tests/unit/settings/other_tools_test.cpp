@@ -52,15 +52,14 @@ TEST(OtherTools, TheirValuesBecomeWefts) {
 
 TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
   const std::vector<std::array<std::string, 4>> cases{
-      {"use_peft", "true", "false", "no LoRA"},
-      {"lora_r", "16", "0", "no LoRA"},
+      {"use_dora", "true", "false", "no DoRA"},
       {"push_to_hub", "True", "no", "cannot upload"},
-      {"load_in_4bit", "true", "false", "quantizes no"},
+      {"load_in_8bit", "true", "false", "--load_in_4bit"},
       {"fp16", "true", "false", "--bf16"},
       {"neftune_noise_alpha", "5", "null", "no noise"},
       {"dataloader_drop_last", "true", "false", "drops no row"},
       {"packing_strategy", "wrapped", "bfd", "best fit"},
-      {"objective", "dpo", "sft", "next-token"},
+      {"rpo_alpha", "1", "null", "only beta"},
       {"extra_optimizer_kwargs", "{b1: 0.5}", "{}", "adam_beta1"},
       {"torch_dtype", "float16", "auto", "--dtype"},
   };
@@ -71,10 +70,19 @@ TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
     EXPECT_NO_THROW(read(line, {"--" + key, off})) << key;
   }
   EXPECT_THAT([] { read("optim: sgd"); }, rejects_with("line 1", "optim", "adafactor"));
-  EXPECT_NO_THROW(read("use_peft: false\nlora_r: 16", {"--lora_target_modules", "q", "v"}));
-  EXPECT_THAT([] { read("fp16: true", {"--use_peft"}); }, rejects_with("fp16", "--use_peft"));
+  EXPECT_THAT([] { read("fp16: true", {"--use_dora"}); }, rejects_with("fp16", "--use_dora"));
   EXPECT_THAT([] { read("attn_mechanism: normal\nuse_flash_attention: true"); },
               rejects_with("line 1", "line 2"));
+}
+
+TEST(OtherTools, UsePeftDecidesInAFileAndGivesWayToAFlag) {
+  EXPECT_EQ(read("use_peft: true\nlora_r: 4").lora_rank, 4);
+  EXPECT_EQ(read("use_peft: false\nlora_r: 4").lora_rank, 0);
+  EXPECT_EQ(read("use_peft: false", {"--lora_r=4"}).lora_rank, 4);
+  EXPECT_EQ(read("use_peft: true\nlora_r: 4", {"--use_peft=false"}).lora_rank, 0);
+  EXPECT_EQ(read("use_peft: true", {"--lora_rank=0"}).use_peft, std::nullopt);
+  EXPECT_EQ(read("loss_type: [ipo]").loss_type, "ipo");
+  EXPECT_THAT([] { read("use_peft: true\nlora_r: 0"); }, rejects_with("line 1", "line 2"));
 }
 
 TEST(OtherTools, NoNameMeansTwoThings) {
