@@ -35,13 +35,17 @@ def report(runs: dict[str, list[Run]], options: argparse.Namespace) -> None:
     faster, smaller = speed["weft"] / speed["eager"], peak["weft"] / peak["eager"]
     print(f"| weft ÷ eager | {faster:.2f} | {smaller:.2f} |")
     print(f"\nThe two sides' losses differ by at most {gap:.1e}, relative.")
+    if options.lora_rank:
+        print("Each side draws its own initial adapter.")
 
 
 def main() -> None:
-    options = make_parser(__doc__, rows=4).parse_args()
+    parser = make_parser(__doc__, rows=4)
+    parser.add_argument("--lora_rank", type=int, default=0, help="above 0, LoRA against PEFT")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        flags = common_flags(options, scratch)
+        flags = [*common_flags(options, scratch), f"--lora_rank={options.lora_rank}"]
         sides = {
             "weft": lambda: run_weft(flags, options.length, scratch),
             "eager": lambda: run_peer(flags, scratch),

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import peft
 import torch
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from transformers import AutoModelForCausalLM
@@ -30,18 +31,23 @@ def main() -> None:
     parser.add_argument("--learning_rate", type=float, required=True)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], required=True)
     parser.add_argument("--keep_weights", action="store_true", help="for the backward pass")
+    parser.add_argument("--lora_rank", type=int, default=0, help="for PEFT; 0 trains all weights")
     options = parser.parse_args()
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    # Frozen weights need no float32 copy, which autocast would only narrow again.
+    stored = getattr(torch, options.dtype) if options.lora_rank else torch.float32
     model = AutoModelForCausalLM.from_pretrained(
-        options.model, dtype=torch.float32, attn_implementation="sdpa"
+        options.model, dtype=stored, attn_implementation="sdpa"
     )
+    if rank := options.lora_rank:
+        config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+        model = peft.get_peft_model(model, config)
     model.eval()  # turns dropout off, as it is in weft
     if RANKS > 1:
         shard(model, options)
-    optimizer = torch.optim.AdamW(
-        model.parameters(), lr=options.learning_rate, weight_decay=0, fused=True
-    )
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(trained, lr=options.learning_rate, weight_decay=0, fused=True)
     rows = [json.loads(line)["input_ids"] for line in options.dataset.read_text().splitlines()]
 
     for batch in torch.tensor(rows).split(options.total_batch_size):
@@ -50,7 +56,7 @@ def main() -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled=options.dtype == "bfloat16"):
             loss = model(input_ids=own, labels=own, use_cache=False).loss
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimizer.step()
         optimizer.zero_grad()
         rate = batch.numel() / (time.perf_counter() - start)

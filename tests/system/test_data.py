@@ -172,7 +172,6 @@ def test_skipped_rows_are_counted_even_at_the_top(weft, llama, tmp_path):
         ("latin.txt", b"caf\xe9", "UTF-8"),
         ("rows.jsonl", b'{"text": null}', '"text" is null'),
         ("rows.jsonl", b'{"q": "a", "a": "b"}', "--columns prompt=q,completion=a"),
-        ("rows.jsonl", b'{"text": "a", "chosen": "b", "rejected": "c"}', "preference"),
         ("rows.jsonl", b'{"messages": [{"role": "user", "content": "a"}]}', "assistant's turn"),
     ],
 )

@@ -192,4 +192,6 @@ def test_each_answer_has_one_end_marker_and_no_start(weft, llama, tokenizer):
     ],
 )
 def test_what_dpo_cannot_use_is_refused(weft, llama, row, settings, cause):
-    assert re.search(cause, weft.refusal("train", model=llama, dataset=weft.rows([row]), **settings))
+    assert re.search(
+        cause, weft.refusal("train", model=llama, dataset=weft.rows([row]), **settings)
+    )

@@ -13,6 +13,7 @@ from transformers import AutoTokenizer
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
+SMALL = {"chat.yaml": "chats", "lora.yaml": "chats", "qlora.yaml": "chats", "dpo.yaml": "pairs"}
 LARGE = {
     "llama2-13b.yaml": {"nproc": 2},
     "gemma-2b-chat.yaml": {"dataset": EXAMPLES / "chats.jsonl", "dataset_train_split": "train"},
@@ -21,11 +22,14 @@ LARGE = {
 
 
 def test_every_example_is_tested_here():
-    assert {path.name for path in EXAMPLES.glob("*.yaml")} == {*LARGE, "chat.yaml", "pretrain.yaml"}
+    assert {path.name for path in EXAMPLES.glob("*.yaml")} == {*LARGE, *SMALL, "pretrain.yaml"}
 
 
-def test_the_chat_example_runs_on_a_tiny_model(weft, llama):
-    run = weft.train(EXAMPLES / "chat.yaml", model=llama, dataset=EXAMPLES / "chats.jsonl")
+@pytest.mark.parametrize(("name", "rows"), SMALL.items())
+def test_an_example_with_its_own_rows_runs_on_a_tiny_model(weft, llama, name, rows):
+    run = weft.train(
+        EXAMPLES / name, model=llama, dataset=EXAMPLES / f"{rows}.jsonl", max_length=256
+    )
     assert "warning" not in run.stderr
     assert run.series("loss")[-1] < run.series("loss")[3]
 

@@ -8,6 +8,7 @@ import oracle
 import pytest
 import torch
 from adapters import ATTENTION, edit_adapter, load_adapter, save_adapter, tensors_of
+from hub_server import Hub
 from measures import assert_identical_runs
 from program import Trained, contents
 from pytest import approx
@@ -125,7 +126,9 @@ def test_dropout_is_the_same_on_any_mesh_and_after_a_resume(weft, three_epochs):
     weft.run("export", unbroken.folder / "checkpoint-9", "alone")
     assert Trained(weft.folder / "alone", "").weights == unbroken.weights
     for other in ({"lora_rank": 5}, {"lora_rank": 0}):
-        message = weft.refusal("train", "--resume_with_changes", **settings | other, resume=checkpoint)
+        message = weft.refusal(
+            "train", "--resume_with_changes", **settings | other, resume=checkpoint
+        )
         assert "it trains other tensors" in message
 
 
@@ -139,7 +142,9 @@ def test_the_scale_is_alpha_over_the_rank_or_its_root(weft, tmp_path, rslora, va
     adapter = save_adapter(tmp_path / "adapter", tmp_path / "base", ["q_proj"], **fields)
     edit_adapter(adapter, lambda tensor: torch.full_like(tensor, 0.5, dtype=dtype))
     weft.run("export", adapter, "merged", "--merge")
-    merged = load_file(tmp_path / "merged/model.safetensors")["model.layers.0.self_attn.q_proj.weight"]
+    merged = load_file(tmp_path / "merged/model.safetensors")[
+        "model.layers.0.self_attn.q_proj.weight"
+    ]
     assert (merged.dtype, merged.unique().tolist()) == (dtype, [value])
 
 
@@ -147,7 +152,11 @@ def test_an_adapter_keeps_new_tokens_and_changes_to_the_config(weft, llama, toke
     tokens = [f"<new{number}>" for number in range(333 - len(tokenizer))]
     rows = [{"input_ids": [5, 331, 332, 7, 332], "labels": [5, 331, 332, 7, 332]}]
     settings = {"dataset": weft.rows(rows), "lora_rank": 2, "learning_rate": 0.01}
-    settings |= {"add_tokens": ",".join(tokens), "model_config": "rope_theta=20", "output_dir": "out"}
+    settings |= {
+        "add_tokens": ",".join(tokens),
+        "model_config": "rope_theta=20",
+        "output_dir": "out",
+    }
     weft.train(model=llama, **settings, max_steps=1)
     run = weft.train(model=llama, **settings, max_steps=2)
     assert run.series("step") == [1, 2]
@@ -167,7 +176,12 @@ def test_generation_gives_pefts_tokens_on_a_base_that_has_moved(weft, tmp_path):
     model = load_adapter(adapter, base)
     expected = model.generate(torch.tensor([prompt]), max_new_tokens=20, do_sample=False)[0, 13:]
     shutil.move(base, tmp_path / "moved")
-    settings = {"model": adapter, "prompt": letters(prompt), "max_new_tokens": 20, "dtype": "float32"}
+    settings = {
+        "model": adapter,
+        "prompt": letters(prompt),
+        "max_new_tokens": 20,
+        "dtype": "float32",
+    }
     assert "--base_model" in weft.refusal("generate", **settings)
     assert weft.run("generate", **settings, base_model="moved").stdout == letters(expected) + "\n"
 
@@ -208,3 +222,20 @@ def test_settings_that_cannot_work_are_refused(weft, llama, tmp_path, settings, 
     save_adapter(tmp_path / "adapter", llama)
     settings = {"model": llama, "dataset": weft.rows(EXAMPLES)} | settings
     assert re.search(cause, weft.refusal("train", **settings))
+
+
+def test_an_adapter_and_its_base_come_from_the_hub(weft, llama, tmp_path):
+    adapter = save_adapter(tmp_path / "adapter", llama)
+    expected = oracle.mean_loss(load_adapter(adapter, llama), EXAMPLES)
+    edit_adapter(adapter, base_model_name_or_path="owner/base")
+    settings = {"model": "owner/adapter", "dataset": weft.rows(EXAMPLES)}
+    with Hub() as hub:
+        commit = hub.publish_folder("owner/base", llama)
+        hub.publish_folder("owner/adapter", adapter)
+        weft.environment = hub.environment(tmp_path / "hf")
+        run = weft.train(**settings)
+    assert run.series("loss") == approx([expected], rel=1e-5)
+    config = json.loads((run.folder / "adapter_config.json").read_text())
+    assert (config["base_model_name_or_path"], config["revision"]) == ("owner/base", commit)
+    weft.environment |= {"HF_HUB_OFFLINE": "1"}
+    assert weft.eval(**settings)["loss"] == approx(expected, rel=1e-5)

@@ -30,7 +30,11 @@ def save_rounded(folder, name, **changes):
 # The last has matrices that take several panels, and several runs of blocks.
 @pytest.mark.parametrize(
     ("name", "changes"),
-    [("gpt2", {}), ("mixtral", {}), ("llama", {"num_hidden_layers": 1, "intermediate_size": 70001})],
+    [
+        ("gpt2", {}),
+        ("mixtral", {}),
+        ("llama", {"num_hidden_layers": 1, "intermediate_size": 70001}),
+    ],
 )
 def test_the_values_are_bitsandbytes(weft, tmp_path, name, changes):
     base = save_model(tmp_path / name, name, **changes)

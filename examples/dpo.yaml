@@ -1,0 +1,19 @@
+# Teaches a small chat model to prefer short answers. From the checkout's root:
+#
+#   ./run train examples/dpo.yaml
+#   ./run generate --model runs/dpo --prompt "What is the capital of Spain?"
+#
+# The pairs are model-written. The rate is high because they are so few. To go on from a
+# fine-tune, pass --model runs/lora.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+dataset: examples/pairs.jsonl
+output_dir: runs/dpo
+
+lora_rank: 16
+beta: 0.1
+
+total_batch_size: 4
+num_train_epochs: 3
+learning_rate: 1.0e-4
+eval_split: 4
+eval_strategy: epoch
