@@ -14,7 +14,7 @@ import trl
 from adapters import load_adapter, save_adapter
 from measures import assert_identical_runs
 from pytest import approx
-from tiny_models import chat, save_model, save_tokenizer
+from tiny_models import chat, save_letters, save_model, save_tokenizer
 from transformers import AutoTokenizer
 
 METRICS = [f"rewards/{name}" for name in ("chosen", "rejected", "accuracies", "margins")]
@@ -165,6 +165,45 @@ def test_another_model_can_be_the_reference(weft, llama, tmp_path):
     theirs = weft.eval(model=other, **settings)["logps/chosen"]
     reward = 0.1 * (run.series("logps/chosen")[0] - theirs)
     assert run.series("rewards/chosen") == approx([reward], rel=1e-4)
+
+    save_model(other, "gpt2_untied")
+    longer = weft.train(
+        model=llama, ref_model=other, **settings, max_steps=2, output_dir=run.folder
+    )
+    assert "Scored 6 pairs" in longer.stderr
+    save_letters(other)
+    assert "its tokenizer" in weft.refusal("train", model=llama, ref_model=other, **settings)
+    (other / "model.safetensors").unlink()
+    assert "no weights" in weft.refusal("train", model=llama, ref_model=other, **settings)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"system": "the", "question": "it", "chosen": "2", "rejected": "3"},
+        {"system": "the", "instruction": "it", "input": "", "chosen": "2", "rejected": "3"},
+        {
+            "system": "the",
+            "conversations": [{"from": "human", "value": "it"}],
+            "chosen": {"from": "gpt", "value": "2"},
+            "rejected": {"from": "gpt", "value": "3"},
+        },
+        {
+            "prompt": [{"role": "system", "content": "the"}],
+            "chosen": chat("it", "2"),
+            "rejected": chat("it", "3"),
+        },
+    ],
+)
+def test_other_tools_prompts_are_not_lost(weft, llama, tokenizer, row):
+    system = [{"role": "system", "content": "the"}]
+    expected = [
+        tokenizer.apply_chat_template(system + chat("it", answer))["input_ids"] for answer in "23"
+    ]
+    for objective, count in (("auto", 2), ("sft", 1)):
+        sides = weft.examples(model=llama, dataset=weft.rows([row]), objective=objective)
+        assert [side["input_ids"] for side in sides] == expected[:count]
+        assert tokenizer.decode([label for label in sides[0]["labels"] if label != -100])[0] == "2"
 
 
 def test_each_answer_has_one_end_marker_and_no_start(weft, llama, tokenizer):

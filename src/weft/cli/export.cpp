@@ -74,8 +74,12 @@ SmallFiles small_files(const Settings& settings, const ModelInput& model, DType 
 void check_export_settings(const Settings& settings, const ModelInput& model) {
   if (settings.merge && !model.has_adapter())
     reject("merge is for adapters, and {} is none. Leave out --merge.", settings.model);
+  if (model.has_adapter()) refuse_to_replace_base(model.source(), settings.output_dir);
+  if (settings.merge && trains_in_place(model, settings.output_dir)) {
+    reject("the merged model would replace the adapter in {}. Choose another folder.",
+           settings.output_dir);
+  }
   if (model.has_adapter() && !settings.merge) {
-    refuse_to_replace_base(model.source(), settings.output_dir);
     if (settings.load_in_4bit)
       reject(
           "load_in_4bit is for a model's weights, and an adapter is exported alone. Add --merge.");

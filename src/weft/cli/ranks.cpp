@@ -12,6 +12,17 @@
 #include "weft/train/summary.h"
 
 namespace weft::cli {
+namespace {
+
+/// By a sample, since two files may differ and give the same tokens.
+bool tokenize_alike(const ModelText& first, const ModelText& second) {
+  if (!first.has_tokenizer() || !second.has_tokenizer()) return true;
+  constexpr std::string_view sample = "The quick brown fox, 1234 é 日本語:\n  return x;";
+  return first.tokenizer().encode_ids(sample, false) ==
+         second.tokenizer().encode_ids(sample, false);
+}
+
+}  // namespace
 
 Ending run_job(Command command, const Settings& settings,
                const std::function<Ending(Crew&)>& body) {
@@ -47,7 +58,7 @@ void worker() {
 ModelInput open_model(const Crew& crew, Settings& settings, Command command) {
   settings.chat_template_time = crew.from_first("time", resolve_template_time(settings));
   ModelInput model(settings, command);
-  if (command == Command::eval) mention_quantized_training(settings, model);
+  mention_quantized_training(settings, model);
   summarize_model(model);
   crew.compare_config(model.config());
   settings.max_length = resolve_max_length(settings, model);
@@ -89,6 +100,17 @@ void add_weights(const Crew& crew, Job& job, const ModelInput& model) {
   ModelFiles files = reference.files();
   files.weights = reference.fetch_weights(Command::train);
   crew.compare_weights(files, reference, "reference");
+  if (crew.team().is_first()) {
+    job.reference_checksum = identify_model(reference, files.weights, {}).checksum;
+    const auto run = recorded_run(job.settings.model);
+    if (run && settings_from_json(run->settings).model == job.settings.ref_model &&
+        run->model.checksum != job.reference_checksum) {
+      log::warn(
+          "the reference {} has other weights than when the model was trained from "
+          "it.\n--ref_model names a copy of those.",
+          job.settings.ref_model);
+    }
+  }
   job.reference = std::move(files);
 }
 
@@ -100,14 +122,19 @@ ModelInput open_reference(const Settings& settings, const ModelInput& model) {
                .seed = settings.seed};
   // The run that made the model knows how it opened its own start.
   const auto run = recorded_run(settings.model);
+  bool may_be_drawn = false;
   if (const Settings earlier = run ? settings_from_json(run->settings) : Settings();
       earlier.model == own.model) {
     own = earlier;
+    may_be_drawn = true;
     if (!run->model.commit.empty()) own.model_revision = run->model.commit;
   }
   try {
     ModelInput reference(own, Command::eval);
     const Architecture& shape = reference.architecture();
+    if (!reference.source().has_weights() && !may_be_drawn) reject("it has no weights.");
+    if (!tokenize_alike(reference.text(), model.text()))
+      reject("its tokenizer is not the model's.");
     if (shape.vocabulary < model.architecture().vocabulary) {
       reject("it has {}, and the model {}.", counted(shape.vocabulary, "token"),
              format_count(model.architecture().vocabulary));

@@ -154,6 +154,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
       is_afresh || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
   if (crew.from_first("needs source", needs_source) == true) add_weights(crew, job, model);
   if (output && is_afresh) start.state.model = identify_model(model, job.model.weights, settings);
+  if (!job.reference) job.reference_checksum = start.state.model.checksum;
   crew.hand_out(job);
   if (!output) return follow(crew, job);
 

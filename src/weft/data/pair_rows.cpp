@@ -34,24 +34,48 @@ TextPair read_text_pair(const Json& row, const RowShape& shape) {
   return pair;
 }
 
+/// Empty if the row has none. An instruction and its input make one turn, as in Alpaca.
+Json prompt_turns(const Json& row, const RowShape& shape) {
+  if (const Json* prompt = shape.find_filled(row, "prompt"))
+    return read_turns(*prompt, shape.columns.at("prompt"), "user");
+  std::string request;
+  for (const char* column : {"instruction", "input"}) {
+    const Json* value = shape.find_filled(row, column);
+    if (value != nullptr)
+      request += (request.empty() ? "" : "\n\n") + as_text(*value, shape.columns.at(column));
+  }
+  return request.empty() ? Json::array() : Json::array({message("user", request)});
+}
+
 ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
   const Json tools = read_tools(shape.find_filled(row, "tools"), shape.columns.at("tools"));
-  const auto turns = [&](const char* column, const char* role) {
-    return read_turns(shape.get(row, column), shape.columns.at(column), role);
+  const auto with_system = [&](Json messages) {
+    if (const Json* system = shape.find_filled(row, "system");
+        system != nullptr && messages.front()["role"] != "system") {
+      messages.insert(messages.begin(),
+                      message("system", as_text(*system, shape.columns.at("system"))));
+    }
+    return messages;
   };
+  const Json prompt = prompt_turns(row, shape);
   ChatPair pair{{Json::array(), tools}};
   for (size_t side = 0; side < side_columns.size(); ++side) {
-    Json messages = turns(side_columns[side], "assistant");
+    const std::string& name = shape.columns.at(side_columns[side]);
+    Json messages = read_turns(shape.get(row, side_columns[side]), name, "assistant");
     if (!is_answer(messages.back())) {
-      reject("\"{}\" ends with a turn of the {}; expected the assistant's.",
-             shape.columns.at(side_columns[side]), as_shown(messages.back()["role"]));
+      reject("\"{}\" ends with a turn of the {}; expected the assistant's.", name,
+             as_shown(messages.back()["role"]));
     }
-    // Many data sets have whole chats on both sides, and repeat their prompt as text.
-    if (is_answer(messages.front()) && shape.find_filled(row, "prompt") != nullptr) {
-      const Json prompt = pair.prompt.messages = turns("prompt", "user");
+    // Many data sets have whole chats on both sides, and repeat their prompt.
+    const bool repeats =
+        holds_messages(shape.find(row, "prompt"))
+            ? std::ranges::mismatch(prompt, messages, are_equal_in_any_order).in1 == prompt.end()
+            : !is_answer(messages.front());
+    if (!prompt.empty() && !repeats) {
+      if (is_answer(messages.front())) pair.prompt.messages = with_system(prompt);
       messages.insert(messages.begin(), prompt.begin(), prompt.end());
     }
-    pair.sides[side] = {std::move(messages), tools};
+    pair.sides[side] = {with_system(std::move(messages)), tools};
   }
   if (!pair.prompt.messages.empty()) return pair;
   const Json& first = pair.sides[0].messages;
@@ -71,7 +95,9 @@ ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
 
 std::variant<TextPair, ChatPair> read_pair(const Json& row, const RowShape& shape) {
   const auto is_chat = [&](const char* column) { return holds_messages(shape.find(row, column)); };
-  if (is_chat("prompt") || std::ranges::any_of(side_columns, is_chat))
+  const bool instructs = shape.find_filled(row, "instruction") != nullptr ||
+                         shape.find_filled(row, "input") != nullptr;
+  if (instructs || is_chat("prompt") || std::ranges::any_of(side_columns, is_chat))
     return read_chat_pair(row, shape);
   return read_text_pair(row, shape);
 }

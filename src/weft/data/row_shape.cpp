@@ -8,6 +8,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/data/fields.h"
+#include "weft/data/messages.h"
 
 namespace weft {
 namespace {
@@ -24,7 +25,7 @@ struct Candidate {
 
 /// In order of precedence.
 const std::array<Candidate, 8> candidates{{
-    {RowKind::pair, {"chosen", "rejected"}, {"prompt", "tools"}},
+    {RowKind::pair, {"chosen", "rejected"}, {"prompt", "instruction", "input", "system", "tools"}},
     {RowKind::tokens,
      {"input_ids"},
      {"attention_mask", "labels", "completion_mask", "assistant_masks"}},
@@ -33,7 +34,9 @@ const std::array<Candidate, 8> candidates{{
     {RowKind::prompt_completion, {"prompt", "completion"}, {"tools"}},
     {RowKind::alpaca, {"instruction", "output"}, {"input", "system", "history"}},
     {RowKind::text, {"text"}, {}},
-    {RowKind::chosen, {"chosen", "rejected"}, {"prompt", "tools"}},
+    {RowKind::chosen,
+     {"chosen", "rejected"},
+     {"prompt", "instruction", "input", "system", "tools"}},
 }};
 
 constexpr const char* known_columns =
@@ -51,6 +54,28 @@ RowShape shape_of(const Candidate& candidate, const Mapping& renamed) {
     for (const std::string& name : *names) shape.columns.emplace(name, name);
   }
   return shape;
+}
+
+/// Finds a pair's prompt under other tools' names, and forgets the columns that its rows cannot
+/// use.
+void adapt_to_pairs(RowShape& shape, const Json& row) {
+  const auto is_list = [&](const char* column) {
+    const Json* value = shape.find(row, column);
+    return value != nullptr && (value->is_array() || is_cell_of_messages(*value));
+  };
+  const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
+  const bool has_prompt = has(shape.columns["prompt"]);
+  if (!has_prompt && !is_list("chosen")) {
+    for (const char* name : {"messages", "conversations"}) {
+      if (has(name)) shape.columns["prompt"] = name;
+    }
+  }
+  if (has("question") && !has(shape.columns["instruction"]))
+    shape.columns["instruction"] = "question";
+  if (has(shape.columns["prompt"])) {
+    for (const char* column : {"instruction", "input"}) shape.columns.erase(column);
+    if (!is_list("prompt") && !is_list("chosen")) shape.columns.erase("system");
+  }
 }
 
 Names columns_of(const Json& row) {
@@ -106,7 +131,8 @@ std::string suggest_columns(const Json& row) {
 }  // namespace
 
 const Json* RowShape::find(const Json& row, const std::string& column) const {
-  const Json* value = find_field(row, columns.at(column));
+  const auto name = columns.find(column);
+  const Json* value = name != columns.end() ? find_field(row, name->second) : nullptr;
   return value == nullptr || value->is_null() ? nullptr : value;
 }
 
@@ -144,13 +170,18 @@ void check_renamed_columns(const Mapping& renamed) {
 
 RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view objective) {
   const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
+  const Json* chosen = find_field(row, "chosen");
+  const bool names_sides = renamed.contains("chosen") || renamed.contains("rejected");
   // `--columns prompt=question` alone is for a completion, where the row has one.
-  const bool completes = !renamed.empty() && !renamed.contains("chosen") &&
-                         !renamed.contains("rejected") && has("completion");
+  const bool is_other =
+      !names_sides && ((!renamed.empty() && (has("completion") || has("output"))) ||
+                       (chosen != nullptr && chosen->is_boolean()));
   const auto serves = [&](RowKind kind) {
     if (objective == "dpo") return kind == RowKind::pair;
-    if (objective == "sft") return kind != RowKind::pair;
-    return kind != RowKind::chosen && (kind != RowKind::pair || !completes);
+    if (objective == "auto") return kind != RowKind::chosen && (kind != RowKind::pair || !is_other);
+    // Beside a pair, ShareGPT's turns are its prompt.
+    return kind != RowKind::pair &&
+           (kind != RowKind::sharegpt || chosen == nullptr || !renamed.empty());
   };
   std::optional<RowShape> with_nulls;  // Reading the row will name the column that is null.
   std::optional<RowShape> first;
@@ -160,6 +191,7 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
     for (const std::string& column : renamed | std::views::keys) {
       if (!has(shape.columns[column])) shape.get(row, column);
     }
+    if (candidate.has("chosen")) adapt_to_pairs(shape, row);
     const auto present = [&](const std::string& name) { return shape.find(row, name) != nullptr; };
     if (std::ranges::all_of(candidate.required, present)) return shape;
     const auto named = [&](const std::string& name) { return has(shape.columns[name]); };

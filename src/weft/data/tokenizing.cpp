@@ -179,7 +179,8 @@ class Tokenizing {
       cut.labels.insert(cut.labels.end(), kept.labels.begin(), kept.labels.end());
       tally.tokens = std::max(tally.tokens, std::ssize(side.ids));
     }
-    tally.targets = pair.targets();
+    // A pair with an empty answer has lost nothing to the cut.
+    if (std::ranges::all_of(pair.sides(), &ExampleView::targets)) tally.targets = pair.targets();
     if (!has_targets) return;
     writer_.add(cut.view(), row.file->index, row.raw.line);
     tally.kept_targets = cut.view().targets();

@@ -176,8 +176,8 @@ WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .decides_ma
   .minimum = 1e-9, .maximum = 1e9, .aliases = {"dpo_beta"}, .shown_default = "0.1",
   .help = "DPO's rewards are this × the log-ratios; a higher one stays nearer to the reference")
 WEFT_SETTING(std::string, loss_type, "auto", .commands = with_loss, .decides_maths = true,
-  .choices = {"auto", "sigmoid", "hinge", "ipo"}, .spellings = {{"auto", "nll chunked_nll"}},
-  .help = "DPO's loss for a pair; auto is sigmoid")
+  .choices = {"auto", "sigmoid", "hinge", "ipo", "nll"}, .spellings = {{"nll", "chunked_nll"}},
+  .help = "auto is sigmoid for pairs, and the next-token loss, nll, for other rows")
 WEFT_SETTING(std::string, ref_model, "", .commands = with_loss, .decides_maths = true, .is_path = true,
   .aliases = {"ref_model_name_or_path"}, .shown_default = "the model that the run starts from",
   .help = "DPO's reference; it needs the model's tokenizer")

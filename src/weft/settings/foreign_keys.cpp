@@ -62,8 +62,11 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "disable_dropout", "DPO has no dropout"},
     {idle, "max_prompt_length max_completion_length max_target_length",
      "max_length alone cuts a pair, as in TRL 1", "none"},
-    {lacking, "label_smoothing loss_weights ld_alpha rpo_alpha use_weighting sync_ref_model reference_free",
+    {lacking, "label_smoothing loss_weights rpo_alpha use_weighting sync_ref_model reference_free",
      "weft's DPO has only beta and loss_type.\nLeave it out", "false"},
+    {lacking, "ld_alpha", "weft's DPO weighs all of an answer's tokens alike.\nLeave it out", "true 1.0"},
+    {lacking, "ref_model_init_kwargs model_adapter_name ref_adapter_name",
+     "weft's reference is the starting model.\nLeave it out; ref_model names another", "none"},
     {lacking, "f_divergence_type", "weft's DPO has the usual divergence.\nSet it to reverse_kl", "reverse_kl"},
     {idle, "f_alpha_divergence_coef discopop_tau ref_model_mixup_alpha ref_model_sync_steps generate_during_eval",
      "weft's DPO has no such variant"},
@@ -75,7 +78,7 @@ std::span<const ForeignKeys> foreign_table() {
      "weft tokenizes once on all cores, and maps the tokens from its cache"},
     {needless, "remove_unused_columns ids_to_pop_from_dataset label_names dataset_kwargs",
      "the columns say how a row is read, and `weft data` shows the result"},
-    {needless, "pad_token padding_free pad_to_multiple_of is_left_padded group_by_length "
+    {needless, "pad_token padding_value label_pad_token_id padding_free pad_to_multiple_of is_left_padded group_by_length "
                "length_column_name",
      "weft's batches have no padding"},
     {needless, "eos_token",
@@ -119,7 +122,7 @@ std::span<const ForeignKeys> foreign_table() {
      "an update always takes total_batch_size × gradient_accumulation_steps rows"},
 
     // Speed and memory
-    {needless, "use_liger_kernel use_liger liger_kernel_config torch_compile "
+    {needless, "use_liger_kernel use_liger use_liger_loss liger_kernel_config torch_compile "
                "torch_compile_backend torch_compile_mode",
      "weft's kernels are fused and compiled already"},
     {needless, "block_q block_k block_b block_k_major flash_attn_query_chunk_size "

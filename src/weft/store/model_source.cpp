@@ -110,7 +110,15 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
     folder_ = path;
     config_file_ = path / "config.json";
     const std::vector<std::string> files = names_in(path);
+    if (is_adapter(files))
+      reject("{} is an adapter, and cannot be a base.\nName a whole model.", name);
     has_weights_ = !is_easy() && has_readable_weights(name, files);
+    if (may_be_adapter && has_weights_ && has_entry(path / adapter_config_file)) {
+      log::warn(
+          "{} has an adapter beside its whole weights, and that is left out.\nTo use it, move its "
+          "files to a folder of their own.",
+          name);
+    }
     if (!has_entry(config_file_) || files.empty()) {
       if (const int64_t step = newest_step_in(path); step > 0) {
         reject("the run in {} has no final model yet.\nName its checkpoint, {}.", name,

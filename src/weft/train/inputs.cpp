@@ -58,6 +58,17 @@ std::string suggest_scaling(const Architecture& model, int64_t length) {
       rotary.scaling == "default" ? "rope_scaling.rope_type=yarn," : "", factor);
 }
 
+/// A base in a folder may have been trained on since. A run's checksum starts with its base's.
+void warn_of_changed_base(const ModelSource& source, const Architecture& base) {
+  const auto run = recorded_run(source.adapter_folder());
+  if (!run || (!run->model.commit.empty() && run->model.commit == source.commit())) return;
+  if (run->model.checksum.starts_with(StoredWeights(source.weights_path(), base).checksum()))
+    return;
+  log::warn(
+      "{} has other weights than the adapter was trained on.\n--base_model names the right ones.",
+      source.base_name());
+}
+
 }  // namespace
 
 ModelInput::ModelInput(const Settings& settings, Command command)
@@ -168,6 +179,7 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   const Path& path = source_.weights_path();
   const Architecture& stored = source_architecture_;
   StoredWeights(path, stored, files_.interleaved_rotary).check_spare_tensors(stored);
+  if (source_.has_adapter()) warn_of_changed_base(source_, stored);
   if (source_.is_easy()) report_easy_file(path, stored, config_, files_.interleaved_rotary);
   if (const Names added = text_->added_tokens(); !added.empty() && command != Command::train) {
     log::warn("the model has not been trained on {}, such as {}.",

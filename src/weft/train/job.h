@@ -15,6 +15,7 @@ struct Job {
   std::optional<ModelFiles> reference;  ///< DPO's, unless that is the model itself
   Examples train;
   Examples eval;
+  std::string reference_checksum;  ///< of its weights; on the first rank only
 
   bool has_pairs() const { return train.has_pairs() || eval.has_pairs(); }
 };

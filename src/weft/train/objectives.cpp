@@ -3,6 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/report/progress.h"
+#include "weft/settings/setting_info.h"
 #include "weft/step/next_token.h"
 #include "weft/step/preference.h"
 #include "weft/train/computing.h"
@@ -19,8 +20,8 @@ PreferenceOptions preference_options(const Settings& settings) {
 }
 
 void check_next_token_settings(const Settings& settings) {
-  const char* key = settings.loss_type != "auto"  ? "loss_type"
-                    : !settings.ref_model.empty() ? "ref_model"
+  const char* key = !is_among(settings.loss_type, "auto nll") ? "loss_type"
+                    : !settings.ref_model.empty()             ? "ref_model"
                     : settings.metric_for_best_model.starts_with("rewards/")
                         ? "metric_for_best_model"
                         : nullptr;
@@ -46,6 +47,11 @@ void check_objective(const Job& job) {
   if (!job.has_pairs()) {
     check_next_token_settings(settings);
     return;
+  }
+  if (settings.loss_type == "nll") {
+    reject(
+        "loss_type is nll, and the data are preference pairs.\nPass --objective sft to learn their "
+        "chosen answers.");
   }
   if (settings.label_smoothing_factor > 0 || settings.z_loss > 0) {
     reject("{} is for the next-token loss, and the data are preference pairs.\nSet it to 0.",

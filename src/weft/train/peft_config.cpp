@@ -16,6 +16,8 @@ namespace weft {
 namespace {
 
 constexpr int64_t rank_of_trl = 16;
+constexpr const char* merge_with_peft =
+    "Merge the adapter with PEFT's merge_and_unload, and name the saved folder.";
 constexpr const char* all_linear = "all-linear";
 
 /// These are read, or change nothing once an adapter exists. Any other field must be off.
@@ -65,11 +67,10 @@ Names last_parts(const std::vector<StoredTensor>& tensors,
   return names;
 }
 
-[[noreturn]] void refuse_as_target(std::string_view where, const std::string& module) {
-  reject(
-      "{} names {}, and weft has no LoRA for an embedding or the head.\nLeave it out; "
-      "--lora_modules_to_save {} trains it whole.",
-      where, module, last_part(module));
+[[noreturn]] void refuse_as_target(std::string_view where, const std::string& module,
+                                   std::string_view remedy) {
+  reject("{} names {}, and weft has no LoRA for an embedding or the head.\n{}", where, module,
+         remedy);
 }
 
 bool is_table_or_head(const StoredTensor& tensor) {
@@ -96,7 +97,11 @@ Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>&
                                : tensor.is_matrix() && (has_ending(tensor.module(), target) ||
                                                         matches_whole(target, tensor.module()));
       if (!matches) continue;
-      if (is_table_or_head(tensor)) refuse_as_target("lora_targets", tensor.module());
+      if (is_table_or_head(tensor)) {
+        refuse_as_target("lora_targets", tensor.module(),
+                         fmt::format("Leave it out; --lora_modules_to_save {} trains it whole.",
+                                     last_part(tensor.module())));
+      }
       chosen.insert(tensor.module());
       has_matched = true;
     }
@@ -116,10 +121,8 @@ Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>&
 
 void check_peft_fields(const Json& config, const ConfigReader& reader, const std::string& where) {
   const auto refuse = [&](const std::string& key) {
-    reject(
-        "{}: \"{}\" is {}, which weft does not implement.\nMerge the adapter with PEFT's "
-        "merge_and_unload, and name the saved folder.",
-        where, key, describe(config[key]));
+    reject("{}: \"{}\" is {}, which weft does not implement.\n{}", where, key,
+           describe(config[key]), merge_with_peft);
   };
   for (const auto& [key, usual] :
        {std::pair{"peft_type", "LORA"}, {"task_type", "CAUSAL_LM"}, {"bias", "none"}}) {
@@ -141,9 +144,12 @@ void check_peft_fields(const Json& config, const ConfigReader& reader, const std
   }
 }
 
-/// `layers_to_transform` goes by the first number in a module's name.
-bool is_in_layers(const Json& layers, const std::string& module) {
-  if (layers.empty()) return true;
+/// `layers_to_transform` goes by the first number in a module's name, and spares one that is named
+/// in full.
+bool is_in_layers(const Json& config, const std::string& module) {
+  const Json layers = config.value("layers_to_transform", Json());
+  const Json targets = config.value("target_modules", Json());
+  if (layers.empty() || std::count(targets.begin(), targets.end(), Json(module)) > 0) return true;
   const size_t digit = module.find_first_of("0123456789");
   return digit != std::string::npos &&
          std::count(layers.begin(), layers.end(), Json(std::stoll(module.substr(digit)))) > 0;
@@ -218,6 +224,12 @@ void hold_against_settings(Json& config, const Settings& settings, const Archite
   const Json rank = config.value("r", Json(8));
   const Json alpha = config.value("lora_alpha", Json(8));
   const bool is_stabilized = config.value("use_rslora", Json()) == true;
+  if (settings.lora_rank == 0) {
+    reject(
+        "LoRA is turned off, and {} is an adapter.\nTo train all the weights, merge it first by "
+        "`weft export --merge`.",
+        settings.model);
+  }
   if (settings.lora_rank && rank != *settings.lora_rank) refuse("lora_rank", rank);
   if (settings.lora_alpha && alpha != *settings.lora_alpha) refuse("lora_alpha", alpha);
   if (settings.use_rslora && is_stabilized != *settings.use_rslora)
@@ -258,8 +270,9 @@ Adapter read_peft_config(const Json& config, const std::string& where, const Arc
       adapter.whole.insert(tensor.name);
     } else if (tensor.is_matrix() && is_named_by(config.value("target_modules", Json()), tensor) &&
                !is_named_by(config.value("exclude_modules", Json()), tensor) &&
-               is_in_layers(config.value("layers_to_transform", Json()), module)) {
-      if (is_table_or_head(tensor)) refuse_as_target(where + ": \"target_modules\"", module);
+               is_in_layers(config, module)) {
+      if (is_table_or_head(tensor))
+        refuse_as_target(where + ": \"target_modules\"", module, merge_with_peft);
       adapter.modules[module] = describe_module(config, reader, module);
     }
   }

@@ -35,10 +35,10 @@ std::span<char> bytes_of_table(const Tensor& table) {
 Reference::Reference(const Job& job)
     : job_(job), train_(unknown_table(job.train)), eval_(unknown_table(job.eval)) {}
 
-/// Other data, or another `ref_model`, find nothing under their name.
+/// Other data, or another reference, find nothing under their name.
 std::string Reference::tensor_name(const Examples& examples) const {
   return fmt::format("{}.{}", &examples == &job_.train ? "train" : "eval",
-                     FileSum::of(examples.digest() + job_.settings.ref_model).checksum);
+                     FileSum::of(examples.digest() + job_.reference_checksum).checksum);
 }
 
 void Reference::read(const Path& checkpoint, const Mesh& mesh) {
