@@ -1,7 +1,7 @@
-# Teaches a small chat model to prefer short answers. From the checkout's root:
+# Teaches a small chat model to rate short answers above long ones. From the checkout's root:
 #
 #   ./run train examples/dpo.yaml
-#   ./run generate --model runs/dpo --prompt "What is the capital of Spain?"
+#   ./run eval examples/dpo.yaml --model runs/dpo
 #
 # The pairs are model-written. The rate is high because they are so few. To go on from a
 # fine-tune, pass --model runs/lora.

@@ -18,8 +18,7 @@ struct OtherFormat {
 
 constexpr auto other_formats = std::to_array<OtherFormat>({
     {"adapter_@(model.*|config.json)", "a part of a PEFT adapter",
-     "An adapter has adapter_config.json and adapter_model.safetensors, and cannot be another's "
-     "base."},
+     "An adapter needs both adapter_config.json and adapter_model.safetensors."},
     {"model-*-of-*.safetensors", "shards without model.safetensors.index.json",
      "Download or copy the whole model again."},
     {"pytorch_model-*-of-*.bin", "shards without pytorch_model.bin.index.json",
