@@ -1,4 +1,4 @@
-"""Take one QLoRA update with a model of Qwen2.5-7B's shape and random weights, and show its memory."""
+"""Take one QLoRA update on random weights of Qwen2.5-7B's shape, and show its memory."""
 
 import argparse
 import json
@@ -48,9 +48,8 @@ def main() -> None:
         update = json.loads((scratch / "out/metrics.jsonl").read_text())
     print(f"{cpu_field('model name')}, {CORES} cores, {options.dtype}\n")
     print("| tokens | loss | an update | peak memory |\n|---|---|---|---|")
-    print(
-        f"| {update['tokens']} | {update['loss']:.3f} | {update['step_time']:.0f} s | {peak / 1e9:.2f} GB |"
-    )
+    seconds, loss = update["step_time"], update["loss"]
+    print(f"| {update['tokens']} | {loss:.3f} | {seconds:.0f} s | {peak / 1e9:.2f} GB |")
 
 
 if __name__ == "__main__":
