@@ -5,6 +5,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/data/fields.h"
+#include "weft/text/chat_template.h"
 
 namespace weft {
 namespace {
@@ -184,7 +185,16 @@ Json read_messages(const Json& value, const std::string& name) {
 Json read_turns(const Json& value, const std::string& name, const char* role) {
   if (value.is_array() || is_cell_of_messages(value)) return read_messages(value, name);
   if (value.is_object()) return read_messages(Json::array({value}), name);
-  return Json::array({Json{{"role", role}, {"content", as_text(value, name)}}});
+  return Json::array({message(role, as_text(value, name))});
+}
+
+Json with_system_column(Json messages, const Json& row, const RowShape& shape) {
+  const Json* system = shape.find_filled(row, "system");
+  if (system != nullptr && messages.front()["role"] != "system") {
+    messages.insert(messages.begin(),
+                    message("system", as_text(*system, shape.columns.at("system"))));
+  }
+  return messages;
 }
 
 bool is_cell_of_messages(const Json& value) {

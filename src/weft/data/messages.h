@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/base/json.h"
+#include "weft/data/row_shape.h"
 
 namespace weft {
 
@@ -11,6 +11,9 @@ Json read_messages(const Json& value, const std::string& name);
 
 /// The same, or one such message, or the text of one turn of that role.
 Json read_turns(const Json& value, const std::string& name, const char* role);
+
+/// Puts the row's `system` column first. A system turn among the messages wins over it.
+Json with_system_column(Json messages, const Json& row, const RowShape& shape);
 
 /// Whether `value` is a table's cell with such a list in it, even one that cannot be read.
 bool is_cell_of_messages(const Json& value);

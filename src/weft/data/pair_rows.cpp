@@ -49,14 +49,6 @@ Json prompt_turns(const Json& row, const RowShape& shape) {
 
 ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
   const Json tools = read_tools(shape.find_filled(row, "tools"), shape.columns.at("tools"));
-  const auto with_system = [&](Json messages) {
-    if (const Json* system = shape.find_filled(row, "system");
-        system != nullptr && messages.front()["role"] != "system") {
-      messages.insert(messages.begin(),
-                      message("system", as_text(*system, shape.columns.at("system"))));
-    }
-    return messages;
-  };
   const Json prompt = prompt_turns(row, shape);
   ChatPair pair{{Json::array(), tools}};
   for (size_t side = 0; side < side_columns.size(); ++side) {
@@ -72,10 +64,11 @@ ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
             ? std::ranges::mismatch(prompt, messages, are_equal_in_any_order).in1 == prompt.end()
             : !is_answer(messages.front());
     if (!prompt.empty() && !repeats) {
-      if (is_answer(messages.front())) pair.prompt.messages = with_system(prompt);
+      if (is_answer(messages.front()))
+        pair.prompt.messages = with_system_column(prompt, row, shape);
       messages.insert(messages.begin(), prompt.begin(), prompt.end());
     }
-    pair.sides[side] = {with_system(std::move(messages)), tools};
+    pair.sides[side] = {with_system_column(std::move(messages), row, shape), tools};
   }
   if (!pair.prompt.messages.empty()) return pair;
   const Json& first = pair.sides[0].messages;

@@ -31,14 +31,6 @@ bool are_empty(const Json& row, const RowShape& shape, const char* first, const 
   return is_empty(first) && is_empty(second);
 }
 
-/// A system turn among the messages wins over the column.
-Json with_system_column(Json messages, const Json& row, const RowShape& shape) {
-  if (shape.find_filled(row, "system") != nullptr && messages.front()["role"] != "system") {
-    messages.insert(messages.begin(), message("system", text_in(row, shape, "system")));
-  }
-  return messages;
-}
-
 Json alpaca_messages(const Json& row, const RowShape& shape) {
   Json messages = Json::array();
   if (const Json* history = shape.find_filled(row, "history")) {

@@ -28,13 +28,14 @@ Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
                       : from_base(rows);
   const auto module = adapter_.modules.find(tensor.module());
   if (module == adapter_.modules.end() || !tensor.is_matrix()) return values;
-  const auto factor = [&](const char* ending) {
-    const std::string name = module->first + ending;
+  const auto whole = [&](const std::string& name) {
     return adapter_weights_->read(name, {0, adapter_weights_->find(name).shape.front()}).values;
   };
-  const Tensor left = tensor.transposed ? factor(down_factor).t() : factor(up_factor);
-  const Tensor right = tensor.transposed ? factor(up_factor).t() : factor(down_factor);
-  return values.addmm_(rows_of(left, rows), right, 1, module->second.scale);
+  const std::string up = module->first + up_factor;
+  const Tensor down = whole(module->first + down_factor);
+  const double scale = module->second.scale;
+  if (tensor.transposed) return values.addmm_(rows_of(down.t(), rows), whole(up).t(), 1, scale);
+  return values.addmm_(adapter_weights_->read(up, rows).values, down, 1, scale);
 }
 
 }  // namespace weft
