@@ -1,4 +1,4 @@
-# chat.yaml's job as a LoRA adapter, in half the memory. From the checkout's root:
+# chat.yaml's job as a LoRA adapter. From the checkout's root:
 #
 #   ./run train examples/lora.yaml
 #   ./run generate --model runs/lora --prompt "What is weft?"
