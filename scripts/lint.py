@@ -1,7 +1,8 @@
 """Run every linter, with warnings as errors. Arguments limit clang-tidy to those files or folders.
 
-clang-tidy is slow, so a file that has passed is skipped until it, a project header that it
-includes, or the configuration changes.
+clang-tidy is slow, so it takes files in the build's batches, which share the time for their
+headers. A batch that has passed is skipped until one of its files, a project header that they
+include, or the configuration changes.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
 PASSED = BUILD / "clang-tidy-passed"
+INCLUDE = re.compile(r'^#include "(.+?)"', re.MULTILINE)
 CONFIGURATION = [ROOT / name for name in (".clang-tidy", "environment.yml", "environment-test.yml")]
 
 
@@ -27,7 +29,7 @@ def cpp_files(*suffixes: str) -> list[Path]:
 
 def with_headers(file: Path, found: set[Path]) -> set[Path]:
     found.add(file)
-    for name in re.findall(r'^#include "(.+?)"', file.read_text(), re.MULTILINE):
+    for name in INCLUDE.findall(file.read_text()):
         for folder in (file.parent, ROOT / "src", ROOT / "tests" / "unit"):
             if (header := folder / name).exists() and header not in found:
                 with_headers(header, found)
@@ -74,10 +76,11 @@ def tidy(file: Path, command: str) -> bool:
     stamp, flags = stamp_of(file, command), clang_flags(command)
     if header := precompiled_header(command):
         flags += ["-include-pch", str(header.with_suffix(".clang"))]
+    tool = ["clang-tidy", "--quiet", f"--config-file={CONFIGURATION[0]}"]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", file, "--", *flags], capture_output=True, text=True, check=False
+        [*tool, file, "--", *flags], capture_output=True, text=True, check=False
     )
-    print(f"clang-tidy {file.relative_to(ROOT)}", flush=True)
+    print("clang-tidy", *(each.relative_to(ROOT) for each in files_of(file)), flush=True)
     if result.returncode == 0:
         stamp.touch()
     else:
@@ -85,30 +88,33 @@ def tidy(file: Path, command: str) -> bool:
     return result.returncode == 0
 
 
+def files_of(unit: Path) -> list[Path]:
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name).resolve() for name in INCLUDE.findall(unit.read_text())]
+
+
 def compile_commands() -> dict[Path, str]:
-    """The command for each file, which for a file in a batch is that of the batch."""
     subprocess.run(["ninja", "--quiet", "-C", BUILD, "build.ninja"], check=True)
-    commands: dict[Path, str] = {}
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        files = [entry["file"]]
-        if (compiled := Path(entry["file"])).parent.name == "Unity":
-            files = re.findall(r'^#include "(.+)"', compiled.read_text(), re.MULTILINE)
-        commands |= {Path(file).resolve(): entry["command"] for file in files}
-    return commands
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    return {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
 
 
 def tidy_all(selected: list[Path]) -> bool:
     commands = compile_commands()
-    files = [
-        file
-        for file in cpp_files(".cpp")
-        if any(map(file.is_relative_to, selected)) and not stamp_of(file, commands[file]).exists()
+    wanted = {file for file in cpp_files(".cpp") if any(map(file.is_relative_to, selected))}
+    if unbuilt := wanted.difference(*map(files_of, commands)):
+        sys.exit(f"error: no target builds {min(unbuilt)}. Add it to a CMakeLists.txt.")
+    units = [
+        unit
+        for unit, command in commands.items()
+        if wanted.intersection(files_of(unit)) and not stamp_of(unit, command).exists()
     ]
-    headers = [h for h in {precompiled_header(commands[file]) for file in files} if h is not None]
+    headers = [h for h in {precompiled_header(commands[unit]) for unit in units} if h is not None]
     PASSED.mkdir(exist_ok=True)
     with ThreadPoolExecutor(int(os.environ.get("WEFT_JOBS", "2"))) as pool:
         list(pool.map(lambda h: precompile(h, commands[Path(f"{h}.cxx").resolve()]), headers))
-        return all(list(pool.map(lambda file: tidy(file, commands[file]), files)))
+        return all(list(pool.map(lambda unit: tidy(unit, commands[unit]), units)))
 
 
 def passes(*command: str | Path) -> bool:
