@@ -20,12 +20,56 @@ class Buffer {
       : memory_(uninitialized({rows, stride})), data_(memory_.data_ptr<float>()), stride_(stride) {}
 
   float* operator[](int64_t row) const { return data_ + row * stride_; }
+  int64_t rows() const { return memory_.size(0); }
   void clear() const { std::fill_n(data_, memory_.numel(), 0.F); }
 
  private:
   Tensor memory_;
   float* data_;
   int64_t stride_;
+};
+
+/// A matrix as products take it, whichever of its sides is their depth. It is written two rows at a
+/// time, so both sides are even.
+template <typename Words>
+struct Factor {
+  static constexpr bool is_paired = Words::per_word == 2;
+
+  Factor(int64_t rows, int64_t columns)
+      : across(rows, columns / Words::per_word),
+        down(is_paired ? Buffer(rows / 2, columns) : across) {}
+
+  /// For the results of work on `scores`, which float32 overwrites.
+  explicit Factor(const Buffer& scores) : across(scores), down(scores) {
+    if (is_paired) *this = Factor(scores.rows(), tile_columns);
+  }
+
+  template <bool also_across = true>
+  HWY_INLINE void put(int64_t row, int64_t column, Vector first, Vector second) const {
+    if constexpr (is_paired) {
+      const Vector both = Words::round(first, second);
+      store(down[row / 2] + column, Words::interleave(both));
+      if constexpr (also_across) {
+        const hn::Half<Floats> half;
+        hn::StoreU(hn::LowerHalf(half, both), half, across[row] + column / 2);
+        hn::StoreU(hn::UpperHalf(half, both), half, across[row + 1] + column / 2);
+      }
+    } else {
+      store(across[row] + column, first);
+      store(across[row + 1] + column, second);
+    }
+  }
+
+  /// Fills two rows that are `columns` wide, with zeros past the ends of the sources.
+  HWY_INLINE void put_rows(int64_t row, int64_t columns, Row first, Row second) const {
+    for (int64_t i = 0; i < columns; i += lanes) {
+      put(row, i, i < first.size() ? first.load(i) : splat(0),
+          i < second.size() ? second.load(i) : splat(0));
+    }
+  }
+
+  Buffer across;  ///< a word has neighbours in a row
+  Buffer down;    ///< a word has neighbours in a column
 };
 
 /// `width` is the tile's columns, rounded up to whole vectors.

@@ -1,5 +1,6 @@
 // Flash attention with the scores held as [keys, columns]. Each vector lane follows one column, so
 // the softmax needs no sums across lanes, and keys and values need no transposing.
+// Keys go two at a time, as bfloat16 products take them, and one too many is hidden like any other.
 
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/attention_tiles.cpp"
 
@@ -18,19 +19,28 @@ namespace {
 constexpr int64_t block_keys = 96;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
-/// A tile of a tensor shaped like q, both ways round.
-struct TileBuffer {
-  explicit TileBuffer(int64_t padded)
-      : by_column(tile_columns, padded), by_dim(padded, tile_columns) {
-    by_column.clear();
-  }
+/// A tile of a tensor shaped like q, as the right factor of any product.
+template <typename Words>
+struct InputTile {
+  explicit InputTile(int64_t padded)
+      : by_column(tile_columns, padded), by_dim(padded / Words::per_word, tile_columns) {}
+
+  Factor<Words> by_column;
+  Buffer by_dim;
+};
+
+/// The same as a result, both ways round.
+struct ResultTile {
+  explicit ResultTile(int64_t padded)
+      : by_column(tile_columns, padded), by_dim(padded, tile_columns) {}
 
   Buffer by_column;
   Buffer by_dim;
 };
 
-/// What both passes do with a share. Its keys and values are copied side by side as float32,
-/// since the stride of a fused product can map all of them to one set of the cache.
+/// What both passes do with a share. Its keys and values are copied side by side, since the stride
+/// of a fused product can map all of them to one set of the cache.
+template <typename Words>
 class ShareWalk {
  public:
   ShareWalk(const AttentionWork& work, const AttentionShare& share)
@@ -44,23 +54,24 @@ class ShareWalk {
   }
 
   void forward() {
-    const TileBuffer queries(padded_);
-    const TileBuffer output(padded_);
+    const InputTile<Words> queries(padded_);
+    const ResultTile output(padded_);
     const Buffer scores(block_keys, tile_columns);
+    const Factor<Words> weights(scores);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
-      gather(work_.heads.q, work_.mask.scale, queries);
+      gather(work_.heads.q, queries);
       output.by_dim.clear();
       PerColumn<float> maxima;
       PerColumn<float> sums{};
       maxima.fill(std::numeric_limits<float>::lowest());  // -∞ would make NaN of a hidden block.
-      for (Range keys = block_at(tile.keys.begin); !keys.empty(); keys = block_at(keys.end)) {
+      for (Range keys = first_block(tile); !keys.empty(); keys = block_at(keys.end)) {
         score(keys_, keys, queries, scores);
         if (work_.mask.soft_cap) cap_scores(*work_.mask.soft_cap, scores, keys.size(), width_);
-        if (bias_) bias_->add_to(scores, keys, tile.columns);
-        hide(scores, keys, -infinity);
-        advance_softmax(scores, keys.size(), maxima, sums, output.by_dim);
-        add_weighted(values_, keys, scores, output);
+        if (bias_) bias_->add_to(scores, keys.overlap(share_.keys), tile.columns);
+        hide(scores, keys);
+        advance_softmax(scores, keys.size(), maxima, sums, output.by_dim, weights);
+        add_weighted(values_, keys, weights, output);
       }
       PerColumn<float> factors;
       for (int64_t c = 0; c < count_; ++c) {
@@ -71,51 +82,60 @@ class ShareWalk {
     }
   }
 
+  /// The slopes carry the scale of the scores, so the gradients of q and k need no other.
   void backward(const ShareGradients& gradients) {
-    const TileBuffer queries(padded_);
-    const TileBuffer upstream(padded_);
-    const TileBuffer query_gradient(padded_);
-    const Buffer weights(block_keys, tile_columns);
+    const InputTile<Words> queries(padded_);
+    const InputTile<Words> upstream(padded_);
+    const ResultTile query_gradient(padded_);
+    const Buffer scores(block_keys, tile_columns);
     const Buffer slopes(block_keys, tile_columns);
+    const Factor<Words> weights(scores);
+    const Factor<Words> score_gradients(slopes);
     const std::optional<double> cap = work_.mask.soft_cap;
     const PerColumn<float> zeros{};
-    PerColumn<float> scales;
-    scales.fill(work_.mask.scale);
+    PerColumn<float> ones;
+    ones.fill(1);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
-      gather(work_.heads.q, work_.mask.scale, queries);
-      gather(gradients.output, 1, upstream);
+      gather(work_.heads.q, queries);
+      gather(gradients.output, upstream);
       query_gradient.by_dim.clear();
-      PerColumn<float> normalizers{};
+      PerColumn<float> normalizers;
       PerColumn<float> expected{};
+      normalizers.fill(infinity);  // no weight for a column that is not there, or sees nothing
       for (int64_t c = 0; c < count_; ++c) {
-        normalizers[c] = *log_sum_exp(c);
-        expected[c] = dot(column(work_.attended.output, c), {upstream.by_column[c], head_dim_});
+        if (*log_sum_exp(c) != -infinity) normalizers[c] = *log_sum_exp(c);
+        expected[c] =
+            work_.mask.scale * dot(column(work_.attended.output, c), column(gradients.output, c));
       }
-      for (Range keys = block_at(tile.keys.begin); !keys.empty(); keys = block_at(keys.end)) {
-        score(keys_, keys, queries, weights);
+      for (Range keys = first_block(tile); !keys.empty(); keys = block_at(keys.end)) {
+        score(keys_, keys, queries, scores);
         score(values_, keys, upstream, slopes);
-        if (cap) cap_scores_and_slopes(*cap, weights, slopes, expected, keys.size(), width_);
-        if (bias_) bias_->add_to(weights, keys, tile.columns);
-        differentiate_softmax(weights, slopes, keys.size(), normalizers, cap ? zeros : expected);
-        hide(weights, keys, 0);
-        hide(slopes, keys, 0);
+        if (cap) cap_scores_and_slopes(*cap, scores, slopes, expected, keys.size(), width_);
+        if (bias_) bias_->add_to(scores, keys.overlap(share_.keys), tile.columns);
+        hide(scores, keys);
+        differentiate_softmax({scores, normalizers, weights},
+                              {slopes, cap ? zeros : expected, score_gradients}, keys.size());
         add_to_keys(weights, keys, upstream, gradients.v);
-        add_to_keys(slopes, keys, queries, gradients.k);
-        add_weighted(keys_, keys, slopes, query_gradient);
+        add_to_keys(score_gradients, keys, queries, gradients.k);
+        add_weighted(keys_, keys, score_gradients, query_gradient);
       }
-      scatter(query_gradient, scales, gradients.q);
+      scatter(query_gradient, ones, gradients.q);
     }
   }
 
  private:
-  Buffer pack(const Tensor& x) const {
-    Buffer packed(share_.keys.size(), head_dim_);
+  static int64_t words(int64_t numbers) { return divide_up(numbers, Words::per_word); }
+
+  Factor<Words> pack(const Tensor& x) const {
+    const int64_t count = share_.keys.size();
+    Factor<Words> packed(round_up(count, 2), padded_);
     const int64_t stride = x.stride(1);
     const Row head = Row(x).part(share_.row * x.stride(0) + share_.kv_head * x.stride(2), 0);
-    for (int64_t i = 0; i < share_.keys.size(); ++i) {
-      Row(packed[i], head_dim_).assign(head.part((share_.keys.begin + i) * stride, head_dim_));
-    }
+    const auto row = [&](int64_t i) {
+      return i < count ? head.part((share_.keys.begin + i) * stride, head_dim_) : head;
+    };
+    for (int64_t i = 0; i < count; i += 2) packed.put_rows(i, padded_, row(i), row(i + 1));
     return packed;
   }
 
@@ -123,7 +143,7 @@ class ShareWalk {
     const int64_t group = work_.plan.group;
     count_ = tile.columns.size();
     width_ = round_up(count_, lanes);
-    seen_by_any_ = tile.keys.end;
+    end_of_blocks_ = share_.keys.begin + round_up(tile.keys.end - share_.keys.begin, 2);
     seen_by_all_ = tile.keys;
     for (int64_t c = 0; c < count_; ++c) {
       queries_[c] = (tile.columns.begin + c) / group;
@@ -135,7 +155,12 @@ class ShareWalk {
     }
   }
 
-  Range block_at(int64_t key) const { return {key, std::min(key + block_keys, seen_by_any_)}; }
+  Range block_at(int64_t key) const { return {key, std::min(key + block_keys, end_of_blocks_)}; }
+
+  Range first_block(const QueryTile& tile) const {
+    if (tile.keys.empty()) return {};
+    return block_at(tile.keys.begin - (tile.keys.begin - share_.keys.begin) % 2);
+  }
 
   Row column(const Tensor& x, int64_t c) const {
     const at::IntArrayRef strides = x.strides();
@@ -149,42 +174,46 @@ class ShareWalk {
            queries_[c];
   }
 
-  /// Lanes past the tile's columns hold leftovers, which never reach another lane or a result.
-  void gather(const Tensor& x, float factor, const TileBuffer& to) const {
-    for (int64_t c = 0; c < count_; ++c)
-      Row(to.by_column[c], head_dim_).assign(column(x, c), factor);
-    transpose(to.by_column[0], padded_, width_, padded_, to.by_dim[0], tile_columns);
+  /// Lanes past the tile's columns get zeros.
+  void gather(const Tensor& x, const InputTile<Words>& to) const {
+    const auto row = [&](int64_t c) { return c < count_ ? column(x, c) : Row(nullptr, 0); };
+    for (int64_t c = 0; c < width_; c += 2) to.by_column.put_rows(c, padded_, row(c), row(c + 1));
+    transpose(to.by_column.across[0], words(padded_), width_, words(padded_), to.by_dim[0],
+              tile_columns);
   }
 
-  void scatter(const TileBuffer& from, const PerColumn<float>& factors, const Tensor& x) const {
+  void scatter(const ResultTile& from, const PerColumn<float>& factors, const Tensor& x) const {
     transpose(from.by_dim[0], tile_columns, padded_, width_, from.by_column[0], padded_);
     for (int64_t c = 0; c < count_; ++c)
       column(x, c).assign({from.by_column[c], head_dim_}, factors[c]);
   }
 
-  /// scores[key, column] = packed[key] · tile[column]
-  void score(const Buffer& packed, Range keys, const TileBuffer& tile, const Buffer& scores) const {
-    multiply_tile({packed[keys.begin - share_.keys.begin], head_dim_, 1, tile.by_dim[0], scores[0],
-                   tile_columns, keys.size(), head_dim_, width_, /*accumulate=*/false});
+  /// scores[key, column] = scale × packed[key] · tile[column]
+  void score(const Factor<Words>& packed, Range keys, const InputTile<Words>& tile,
+             const Buffer& scores) const {
+    multiply_tile<Words>({packed.across[keys.begin - share_.keys.begin], words(padded_), 1,
+                          tile.by_dim[0], scores[0], tile_columns, keys.size(), words(head_dim_),
+                          width_, work_.mask.scale});
   }
 
-  /// tile[column] += Σ scores[key, column] × packed[key]
-  void add_weighted(const Buffer& packed, Range keys, const Buffer& scores,
-                    const TileBuffer& tile) const {
-    multiply_tile({packed[keys.begin - share_.keys.begin], 1, head_dim_, scores[0], tile.by_dim[0],
-                   tile_columns, head_dim_, keys.size(), width_, /*accumulate=*/true});
+  /// tile[column] += Σ weights[key, column] × packed[key]
+  void add_weighted(const Factor<Words>& packed, Range keys, const Factor<Words>& weights,
+                    const ResultTile& tile) const {
+    multiply_tile<Words>({packed.down[words(keys.begin - share_.keys.begin)], 1, padded_,
+                          weights.down[0], tile.by_dim[0], tile_columns, head_dim_,
+                          words(keys.size()), width_});
   }
 
-  /// totals[key] += Σ scores[key, column] × tile[column]
-  void add_to_keys(const Buffer& scores, Range keys, const TileBuffer& tile,
+  /// totals[key] += Σ weights[key, column] × tile[column]
+  void add_to_keys(const Factor<Words>& weights, Range keys, const InputTile<Words>& tile,
                    const Tensor& totals) const {
     float* first = totals.data_ptr<float>() + (keys.begin - share_.keys.begin) * padded_;
-    multiply_tile({scores[0], tile_columns, 1, tile.by_column[0], first, padded_, keys.size(),
-                   count_, padded_, /*accumulate=*/true});
+    multiply_tile<Words>({weights.across[0], words(tile_columns), 1, tile.by_column.down[0], first,
+                          padded_, keys.overlap(share_.keys).size(), words(count_), padded_});
   }
 
-  /// Sets the scores of keys that a column does not see.
-  void hide(const Buffer& scores, Range keys, float value) const {
+  /// Sets the scores of keys that a column does not see to -∞.
+  void hide(const Buffer& scores, Range keys) const {
     const hn::RebindToSigned<Floats> integers;
     for (int64_t key = keys.begin; key < keys.end; ++key) {
       if (seen_by_all_.begin <= key && key < seen_by_all_.end) continue;
@@ -193,26 +222,32 @@ class ShareWalk {
       for (int64_t c = 0; c < width_; c += lanes) {
         const auto seen = hn::AndNot(here < hn::Load(integers, &begins_[c]),
                                      here < hn::Load(integers, &ends_[c]));
-        store(row + c, hn::IfThenElse(hn::RebindMask(floats, seen), load(row + c), splat(value)));
+        store(row + c,
+              hn::IfThenElse(hn::RebindMask(floats, seen), load(row + c), splat(-infinity)));
       }
     }
   }
 
-  /// Turns a block of scores into e^(score - the maximum so far), and rescales what came before.
+  /// The weights become e^(score - the maximum so far), and what came before is rescaled.
   void advance_softmax(const Buffer& scores, int64_t keys, PerColumn<float>& maxima,
-                       PerColumn<float>& sums, const Buffer& output) const {
+                       PerColumn<float>& sums, const Buffer& output,
+                       const Factor<Words>& weights) const {
     for (int64_t c = 0; c < width_; c += lanes) {
-      float* const begin = scores[0] + c;
-      float* const end = begin + keys * tile_columns;
+      const float* const begin = scores[0] + c;
+      const auto score_of = [begin](int64_t key)
+                                HWY_ATTR { return load(begin + key * tile_columns); };
       const Vector before = load(&maxima[c]);
       Vector maximum = before;
-      for (float* at = begin; at < end; at += tile_columns) maximum = hn::Max(load(at), maximum);
+      for (int64_t key = 0; key < keys; key += 2) {
+        maximum = hn::Max(hn::Max(score_of(key), score_of(key + 1)), maximum);
+      }
       const Vector decay = exponential(before - maximum);
       Vector sum = splat(0);
-      for (float* at = begin; at < end; at += tile_columns) {
-        const Vector weight = exponential(load(at) - maximum);
-        store(at, weight);
-        sum += weight;
+      for (int64_t key = 0; key < keys; key += 2) {
+        const Vector first = exponential(score_of(key) - maximum);
+        const Vector second = exponential(score_of(key + 1) - maximum);
+        weights.template put</*also_across=*/false>(key, c, first, second);
+        sum += first + second;
       }
       store(&maxima[c], maximum);
       store(&sums[c], hn::MulAdd(load(&sums[c]), decay, sum));
@@ -222,19 +257,27 @@ class ShareWalk {
     }
   }
 
+  /// A block, what to subtract from each of its columns, and where its result goes.
+  struct Shifted {
+    const Buffer& block;
+    const PerColumn<float>& shifts;
+    const Factor<Words>& result;
+  };
+
   /// Turns scores into probabilities, and the probabilities' gradient into the scores'.
-  void differentiate_softmax(const Buffer& weights, const Buffer& slopes, int64_t keys,
-                             const PerColumn<float>& normalizers,
-                             const PerColumn<float>& expected) const {
+  void differentiate_softmax(const Shifted& scores, const Shifted& slopes, int64_t keys) const {
     for (int64_t c = 0; c < width_; c += lanes) {
-      const Vector normalizer = load(&normalizers[c]);
-      const Vector baseline = load(&expected[c]);
-      float* weight = weights[0] + c;
-      float* slope = slopes[0] + c;
-      for (int64_t key = 0; key < keys; ++key, weight += tile_columns, slope += tile_columns) {
-        const Vector probability = exponential(load(weight) - normalizer);
-        store(weight, probability);
-        store(slope, probability * (load(slope) - baseline));
+      const Vector normalizer = load(&scores.shifts[c]);
+      const Vector baseline = load(&slopes.shifts[c]);
+      const float* score = scores.block[0] + c;
+      const float* slope = slopes.block[0] + c;
+      for (int64_t key = 0; key < keys;
+           key += 2, score += 2 * tile_columns, slope += 2 * tile_columns) {
+        const Vector first = exponential(load(score) - normalizer);
+        const Vector second = exponential(load(score + tile_columns) - normalizer);
+        scores.result.put(key, c, first, second);
+        slopes.result.put(key, c, first * (load(slope) - baseline),
+                          second * (load(slope + tile_columns) - baseline));
       }
     }
   }
@@ -243,28 +286,37 @@ class ShareWalk {
   const AttentionShare& share_;
   int64_t head_dim_;
   int64_t padded_;
-  Buffer keys_;
-  Buffer values_;
+  Factor<Words> keys_;
+  Factor<Words> values_;
   std::optional<KeyBias> bias_;
 
   // The tile in hand.
   int64_t count_ = 0;  ///< of columns
   int64_t width_ = 0;  ///< the count, rounded up to whole vectors
   Range seen_by_all_;  ///< these keys need no mask
-  int64_t seen_by_any_ = 0;
+  int64_t end_of_blocks_ = 0;
   PerColumn<int64_t> queries_{};
   PerColumn<int64_t> heads_{};
   PerColumn<int32_t> begins_{};  ///< of the visible keys
   PerColumn<int32_t> ends_{};
 };
 
+/// Calls `visit` with a walk in the fastest words that the heads' type allows.
+template <typename Visit>
+void with_walk(const AttentionWork& work, const AttentionShare& share, const Visit& visit) {
+#if HWY_NATIVE_DOT_BF16
+  if (work.heads.q.scalar_type() == at::kBFloat16) return visit(ShareWalk<Pairs>(work, share));
+#endif
+  visit(ShareWalk<Singles>(work, share));
+}
+
 void walk_forward(const AttentionWork& work, const AttentionShare& share) {
-  ShareWalk(work, share).forward();
+  with_walk(work, share, [](auto walk) HWY_ATTR { walk.forward(); });
 }
 
 void walk_backward(const AttentionWork& work, const AttentionShare& share,
                    const ShareGradients& gradients) {
-  ShareWalk(work, share).backward(gradients);
+  with_walk(work, share, [&](auto walk) HWY_ATTR { walk.backward(gradients); });
 }
 
 }  // namespace

@@ -1,13 +1,55 @@
 // The small matrix product inside attention. Compiled once per instruction set, like simd.h, which
 // it brings with it.
+//
+// A factor is made of words of 32 bits. A word holds one float32, or two bfloat16 that are
+// neighbours along the product's depth, which the processor multiplies and adds in one step.
+
+#include <optional>
 
 #include "weft/kernels/cpu/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 
-/// result = left · right, or result += left · right. The left factor is read a number at a time, so
-/// it may have any strides and sizes. The other two are read in whole vectors.
+struct Singles {
+  static constexpr int64_t per_word = 1;
+
+  static HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector total) {
+    return hn::MulAdd(left, right, total);
+  }
+};
+
+#if HWY_NATIVE_DOT_BF16
+struct Pairs {
+  static constexpr int64_t per_word = 2;
+  using Halves = hn::Repartition<hwy::bfloat16_t, Floats>;
+
+  static HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector total) {
+    Vector unused = splat(0);
+    return hn::ReorderWidenMulAccumulate(floats, hn::BitCast(Halves(), left),
+                                         hn::BitCast(Halves(), right), total, unused);
+  }
+
+  /// Half a vector of words from the first, and then half from the second.
+  static HWY_INLINE Vector round(Vector first, Vector second) {
+    return hn::BitCast(floats, hn::OrderedDemote2To(Halves(), first, second));
+  }
+
+  /// From what `round` gives, words that each have a number of the first and one of the second.
+  static HWY_INLINE Vector interleave(Vector rounded) {
+    const hn::RebindToUnsigned<Halves> shorts;
+    const auto lane = hn::Iota(shorts, 0);
+    const auto source =
+        hn::ShiftRight<1>(lane) + (lane & hn::Set(shorts, 1)) * hn::Set(shorts, lanes);
+    return hn::BitCast(floats, hn::TableLookupLanes(hn::BitCast(shorts, rounded),
+                                                    hn::IndicesFromVec(shorts, source)));
+  }
+};
+#endif
+
+/// result = scale × left · right, or without a scale, result += left · right. The left factor is
+/// read a word at a time, so it may have any strides and sizes. The other two are read in whole
+/// vectors.
 struct TileProduct {
   const float* left;  ///< [rows, depth]
   int64_t left_row_stride;
@@ -16,52 +58,54 @@ struct TileProduct {
   float* result;       ///< [rows, columns]
   int64_t stride;      ///< between the rows of `right`, and of `result`
   int64_t rows;
-  int64_t depth;
+  int64_t depth;    ///< in words
   int64_t columns;  ///< a multiple of `lanes`
-  bool accumulate;
+  std::optional<float> scale;
 };
 
 /// The part of the result at (top, start) that stays in registers all through the depth.
-template <int height, int vectors>
+template <typename Words, int height, int vectors>
 HWY_INLINE void multiply_in_registers(const TileProduct& p, int64_t top, int64_t start) {
   const float* left = p.left + top * p.left_row_stride;
   const float* right = p.right + start;
   float* result = p.result + top * p.stride + start;
   const int64_t stride = p.stride;
+  const bool adds = !p.scale.has_value();
 
   Vector totals[height * vectors];
 #pragma GCC unroll 24
-  for (int i = 0; i < height * vectors; ++i) {
-    totals[i] = p.accumulate ? load(result + i / vectors * stride + i % vectors * lanes) : splat(0);
-  }
+  for (Vector& total : totals) total = splat(0);
   for (int64_t k = 0; k < p.depth; ++k, left += p.left_depth_stride, right += stride) {
 #pragma GCC unroll 24
     for (int i = 0; i < height * vectors; ++i) {
       const Vector factor = splat(left[i / vectors * p.left_row_stride]);
-      totals[i] = hn::MulAdd(factor, load(right + i % vectors * lanes), totals[i]);
+      totals[i] = Words::multiply_add(factor, load(right + i % vectors * lanes), totals[i]);
     }
   }
+  const Vector scale = splat(p.scale.value_or(1));
 #pragma GCC unroll 24
   for (int i = 0; i < height * vectors; ++i) {
-    store(result + i / vectors * stride + i % vectors * lanes, totals[i]);
+    float* at = result + i / vectors * stride + i % vectors * lanes;
+    store(at, adds ? totals[i] + load(at) : totals[i] * scale);
   }
 }
 
-template <int vectors>
+template <typename Words, int vectors>
 HWY_NOINLINE void multiply_strip(const TileProduct& p, int64_t start) {
   int64_t top = 0;
-  for (; top + 6 <= p.rows; top += 6) multiply_in_registers<6, vectors>(p, top, start);
-  for (; top + 2 <= p.rows; top += 2) multiply_in_registers<2, vectors>(p, top, start);
-  if (top < p.rows) multiply_in_registers<1, vectors>(p, top, start);
+  for (; top + 6 <= p.rows; top += 6) multiply_in_registers<Words, 6, vectors>(p, top, start);
+  for (; top + 2 <= p.rows; top += 2) multiply_in_registers<Words, 2, vectors>(p, top, start);
+  if (top < p.rows) multiply_in_registers<Words, 1, vectors>(p, top, start);
 }
 
-inline void multiply_tile(const TileProduct& p) {
+template <typename Words>
+void multiply_tile(const TileProduct& p) {
   int64_t start = 0;
   if constexpr (lanes == 16) {  // AVX-512 has twice the registers.
-    for (; start + 4 * lanes <= p.columns; start += 4 * lanes) multiply_strip<4>(p, start);
+    for (; start + 4 * lanes <= p.columns; start += 4 * lanes) multiply_strip<Words, 4>(p, start);
   }
-  for (; start + 2 * lanes <= p.columns; start += 2 * lanes) multiply_strip<2>(p, start);
-  if (start < p.columns) multiply_strip<1>(p, start);
+  for (; start + 2 * lanes <= p.columns; start += 2 * lanes) multiply_strip<Words, 2>(p, start);
+  if (start < p.columns) multiply_strip<Words, 1>(p, start);
 }
 
 }  // namespace weft::HWY_NAMESPACE
