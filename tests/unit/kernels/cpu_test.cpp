@@ -2,6 +2,7 @@
 
 #include "kernels/variants.h"
 #include "weft/base/range.h"
+#include "weft/kernels/cpu/product.h"
 
 namespace weft {
 namespace {
@@ -65,6 +66,38 @@ TEST(CpuKernels, LinearMatchesTheReferenceOverSeveralPanels) {
     sizes[variant.draw.between(0, 2)] = 139;
     check_linear(variant, sizes[0], sizes[1], sizes[2]);
   });
+}
+
+/// Small whole numbers, whose products are exact, in either order and among NaNs.
+Tensor whole_numbers(Draw& draw, int64_t rows, int64_t columns, DType type) {
+  const Tensor values = draw.normal({rows, columns}).round();
+  const Tensor flat = values.new_full({rows * columns + 64}, NAN, type)
+                          .narrow(0, draw.one_of({0, 0, 1, 32}), rows * columns);
+  return (draw.coin() ? flat.view({rows, columns}) : flat.view({columns, rows}).t()).copy_(values);
+}
+
+TEST(CpuKernels, ProductsOfPairsAreExactInEveryLayout) {
+  Draw draw(1);
+  int taken = 0;
+  for (int round = 0; round < 300; ++round) {
+    const bool is_large = round % 25 == 0;
+    const int64_t rows = is_large ? 601 : draw.between(1, 120);
+    const int64_t depth = is_large ? draw.one_of({4095, 4096}) : draw.between(1, 70);
+    const int64_t columns = draw.between(1, 160);
+    Product product{whole_numbers(draw, rows, depth, at::kBFloat16),
+                    whole_numbers(draw, depth, columns, at::kBFloat16)};
+    Tensor expected = product.left.to(at::kFloat).mm(product.right.to(at::kFloat));
+    product.accumulate = round % 3 == 0;
+    const DType type = product.accumulate || draw.coin() ? at::kFloat : at::kBFloat16;
+    product.result = draw.normal({rows, columns}).round().to(type);
+    if (round % 3 == 1) expected.add_(product.bias = draw.normal({columns}).round());
+    if (product.accumulate) expected.add_(product.result);
+    if (!multiply_pairs(product)) continue;
+    ++taken;
+    EXPECT_TRUE(product.result.equal(expected.to(type))) << "round " << round;
+  }
+  if (taken == 0) GTEST_SKIP() << "this processor leaves bfloat16 to oneDNN";
+  EXPECT_GT(taken, 150);
 }
 
 TEST(CpuKernels, NormMatchesTheReference) {

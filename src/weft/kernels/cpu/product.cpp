@@ -104,12 +104,12 @@ void multiply_by_panels(const Matrix& left, const Matrix& right, const Matrix& r
 
 /// Into how many strips to cut the rows, the other factor of `threads` going to the columns, so
 /// that a thread's share of the arithmetic, and then of the reading, is least.
-int64_t best_strips(const Matrix& result, int64_t threads) {
+int64_t best_strips(const Tensor& result, int64_t threads, bool reads_left_in_place) {
   constexpr int64_t read_cost = 32;  // in multiplications
   const auto cost = [&](int64_t strips) {
-    const int64_t rows = aligned_part(result.rows, strips, 0, cache_line).size();
-    const int64_t columns = aligned_part(result.columns, threads / strips, 0, tile).size();
-    return rows * columns + read_cost * (rows + columns);
+    const int64_t rows = aligned_part(result.size(0), strips, 0, cache_line).size();
+    const int64_t columns = aligned_part(result.size(1), threads / strips, 0, tile).size();
+    return rows * columns + read_cost * (rows / (reads_left_in_place ? 4 : 1) + columns);
   };
   int64_t best = 1;
   for (int64_t strips = 2; strips <= threads; ++strips) {
@@ -134,6 +134,19 @@ bool packs_factors(DType type) {
   return type == at::kBFloat16 || !has_avx512;
 }
 
+void for_each_rectangle(const Product& product, bool reads_left_in_place,
+                        c10::function_ref<void(Range, Range)> work) {
+  const Tensor& result = product.result;
+  const int64_t threads = threads_for(result.numel(), divide_up(product.left.size(1), cache_line));
+  const int64_t strips = best_strips(result, threads, reads_left_in_place);
+  const int64_t bands = threads / strips;
+  for_each_part(strips * bands, [&](int64_t part) {
+    const Range down = aligned_part(result.size(0), strips, part / bands, cache_line);
+    const Range across = aligned_part(result.size(1), bands, part % bands, tile);
+    if (!down.empty() && !across.empty()) work(down, across);
+  });
+}
+
 void multiply_float32(const Product& product) {
   const Matrix left = Matrix::of(product.left);
   const Matrix right = Matrix::of(product.right);
@@ -142,14 +155,7 @@ void multiply_float32(const Product& product) {
   const bool accumulate = product.accumulate || product.bias.defined();
 
   const Range deep{0, left.columns};
-  const int64_t threads =
-      threads_for(result.rows * result.columns, divide_up(deep.size(), cache_line));
-  const int64_t strips = best_strips(result, threads);
-  const int64_t bands = threads / strips;
-  for_each_part(strips * bands, [&](int64_t part) {
-    const Range down = aligned_part(result.rows, strips, part / bands, cache_line);
-    const Range across = aligned_part(result.columns, bands, part % bands, tile);
-    if (down.empty() || across.empty()) return;
+  for_each_rectangle(product, /*reads_left_in_place=*/false, [&](Range down, Range across) {
     multiply_by_panels(left.block(down, deep), right.block(deep, across),
                        result.block(down, across), accumulate);
   });
@@ -164,7 +170,7 @@ void multiply(const Product& product) {
     if (bias.defined()) fail("a product with a bias needs a contiguous result");
     multiply({right.t(), left.t(), result.t(), {}, accumulate});
   } else if (left.scalar_type() == at::kBFloat16) {
-    multiply_bfloat16(product);
+    if (!multiply_pairs(product)) multiply_bfloat16(product);
   } else {
     multiply_float32(product);
   }

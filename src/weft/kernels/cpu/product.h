@@ -1,5 +1,8 @@
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
+#include "weft/base/range.h"
 #include "weft/kernels/tensor.h"
 
 namespace weft {
@@ -23,5 +26,12 @@ bool packs_factors(DType type);
 /// The routes that `multiply` chooses from. They need a contiguous result and no size of zero.
 void multiply_float32(const Product& product);
 void multiply_bfloat16(const Product& product);
+/// Returns false, and does nothing, on a processor or for a shape that it does not suit.
+bool multiply_pairs(const Product& product);
+
+/// Calls `work` side by side, for each thread's rectangle of the result. A factor that
+/// is not read in place costs more for each thread that needs it.
+void for_each_rectangle(const Product& product, bool reads_left_in_place,
+                        c10::function_ref<void(Range, Range)> work);
 
 }  // namespace weft

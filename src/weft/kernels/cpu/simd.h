@@ -58,6 +58,11 @@ class Row {
     narrow_ ? store_as(Narrow(), i, hn::DemoteTo(Narrow(), x)) : store_as(floats, i, x);
   }
 
+  HWY_INLINE void prefetch() const {
+    for (int64_t byte = 0; byte < size_ * (narrow_ ? 2 : 4); byte += 64)
+      __builtin_prefetch(static_cast<const char*>(data_) + byte);
+  }
+
   /// x with the lanes that `load(i)` would find past the end set to zero.
   HWY_INLINE Vector trim(int64_t i, Vector x) const {
     return hn::IfThenElseZero(hn::FirstN(floats, std::min(lanes, size_ - i)), x);
