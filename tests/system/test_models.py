@@ -95,7 +95,8 @@ def test_a_model_that_cannot_fit_is_refused(weft, tmp_path):
     huge = {"model_type": "llama", "hidden_size": 2**17, "intermediate_size": 2**20}
     (tmp_path / "huge.json").write_text(json.dumps(huge))
     message = weft.refusal("train", model="huge.json", dataset=weft.rows(EXAMPLES))
-    assert "at 16 bytes a weight, and this host has" in message
+    assert "and this host has" in message
+    assert "at 16 bytes a weight" in message
 
 
 def test_an_old_gpt2_keeps_its_names_and_loses_its_buffers(weft, tmp_path):

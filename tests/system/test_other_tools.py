@@ -64,6 +64,7 @@ overwrite_output_dir: true
 """
 
 EASYDEL = """
+memory_limit: 3GB
 model_name: mine
 optimizer: adamw
 scheduler: warm_up_cosine
@@ -115,7 +116,6 @@ loss_remat: ""
 loss_re_mat: nothing_saveable
 track_memory: true
 offload: optimizer
-memory_limit: 3GB
 """
 
 

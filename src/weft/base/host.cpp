@@ -47,6 +47,51 @@ std::string memory_group_of_version_one() {
   return {};
 }
 
+constexpr int64_t unlimited = int64_t{1} << 60;
+
+/// Where /proc does not say, nothing is refused for it.
+int64_t machine_bytes(std::string_view label) {
+  return labelled_line("/proc/meminfo", label).empty() ? unlimited
+                                                       : labelled_bytes("/proc/meminfo", label);
+}
+
+int64_t group_limit(const Path& file) {
+  int64_t bytes = 0;
+  return std::ifstream(file) >> bytes ? std::min(bytes, unlimited) : unlimited;
+}
+
+struct GroupRoom {
+  int64_t free = unlimited;
+  int64_t most = unlimited;
+  int64_t swap = unlimited;
+};
+
+/// Within the limits of all this process's groups. A group's own count of its use includes cached
+/// files, which give way.
+GroupRoom group_room() {
+  GroupRoom room;
+  const auto limit = [&](const Path& group, int64_t most, int64_t swap, std::string_view used) {
+    room.swap = std::min(room.swap, swap);
+    if (most == unlimited) return;
+    const std::string bytes = labelled_line((group / "memory.stat").c_str(), used);
+    room.free = std::min<int64_t>(room.free, most - std::strtoll(bytes.c_str(), nullptr, 10));
+    room.most = std::min(room.most, most);
+  };
+  for (const Path& group : control_groups()) {
+    limit(group, group_limit(group / "memory.max"), group_limit(group / "memory.swap.max"),
+          "anon ");
+  }
+  // Slurm limits a job's group, which lies above a task's.
+  for (Path name = Path(memory_group_of_version_one()).relative_path();;
+       name = name.parent_path()) {
+    const Path group = "/sys/fs/cgroup/memory" / name;
+    const int64_t most = group_limit(group / "memory.limit_in_bytes");
+    const int64_t with_swap = group_limit(group / "memory.memsw.limit_in_bytes");
+    limit(group, most, with_swap == unlimited ? unlimited : with_swap - most, "total_rss ");
+    if (name.empty()) return room;
+  }
+}
+
 /// Threads beyond a container's quota are throttled, and hold up all the others.
 int within_quota(int cores) {
   const auto limit = [&](double quota, double period) {
@@ -102,26 +147,27 @@ int usable_cores() {
   return cores;
 }
 
-int64_t host_memory_bytes() {
-  return labelled_bytes("/proc/meminfo", "MemTotal:") +
-         labelled_bytes("/proc/meminfo", "SwapTotal:");
+int64_t available_memory_bytes() {
+  return std::min(machine_bytes("MemAvailable:"), group_room().free);
 }
 
-int64_t available_memory_bytes() {
-  int64_t available = labelled_bytes("/proc/meminfo", "MemAvailable:");
-  // A group's own count includes cached files, which give way.
-  const auto limit = [&](const Path& group, const char* file, std::string_view used) {
-    int64_t most = 0;
-    if (!(std::ifstream(group / file) >> most)) return;
-    const std::string bytes = labelled_line((group / "memory.stat").c_str(), used);
-    available = std::min<int64_t>(available, most - std::strtoll(bytes.c_str(), nullptr, 10));
-  };
-  for (const Path& group : control_groups()) limit(group, "memory.max", "anon ");
-  for (const std::string& group : {memory_group_of_version_one(), std::string()}) {
-    limit("/sys/fs/cgroup/memory" + group, "memory.limit_in_bytes", "total_rss ");
-  }
-  return available;
+int64_t obtainable_memory_bytes() {
+  const int64_t unheld = machine_bytes("MemTotal:") - labelled_bytes("/proc/meminfo", "AnonPages:");
+  const GroupRoom group = group_room();
+  return std::min(unheld, group.free) +
+         std::min(group.swap, labelled_bytes("/proc/meminfo", "SwapFree:"));
 }
+
+MemoryRoom memory_room() {
+  const GroupRoom group = group_room();
+  const int64_t most = std::min(machine_bytes("MemTotal:"), group.most);
+  return {std::min(most, available_memory_bytes() + allocated_memory_bytes()),
+          most + std::min(group.swap, labelled_bytes("/proc/meminfo", "SwapTotal:"))};
+}
+
+int64_t allocated_memory_bytes() { return labelled_bytes("/proc/self/status", "RssAnon:"); }
+
+int64_t resident_memory_bytes() { return labelled_bytes("/proc/self/status", "VmRSS:"); }
 
 // getrusage would also count what the parent held when it started this process.
 int64_t peak_memory_bytes() { return labelled_bytes("/proc/self/status", "VmHWM:"); }

@@ -22,10 +22,11 @@ struct CommandInfo {
   std::string_view job;
 };
 
-constexpr std::array<CommandInfo, 6> commands{{
+constexpr std::array<CommandInfo, 7> commands{{
     {Command::train, cli::train, "train or fine-tune a model, and save it for transformers"},
     {Command::eval, cli::eval, "print a model's loss, perplexity and accuracy on a data set"},
     {Command::data, cli::data, "show what will be trained on, with the targets highlighted"},
+    {Command::plan, cli::plan, "show the memory and traffic of a job, and whether it fits"},
     {Command::generate, cli::generate, "answer or continue a prompt"},
     {Command::export_model, cli::export_model,
      "write a Hugging Face folder from a checkpoint or another model"},

@@ -16,6 +16,7 @@ struct StoppedBySignal : std::exception {};
 void train(Settings settings);
 void eval(Settings settings);
 void data(Settings settings);
+void plan(Settings settings);
 void generate(Settings settings);
 void export_model(Settings settings);
 void doctor(Settings settings);

@@ -24,7 +24,7 @@ void report_devices(const Team& team, const Roster& roster) {
   const std::vector<std::string> devices = team.gather(
       "device", fmt::format("CPU ({}{}), {}; the host has {}", cpu_instruction_set(),
                             cpu_multiplies_bfloat16() ? ", bfloat16 products" : "",
-                            counted(roster.threads, "thread"), format_bytes(host_memory_bytes())));
+                            counted(roster.threads, "thread"), format_bytes(memory_room().most)));
   for (int rank = 0; team.is_first() && rank < team.size(); ++rank) {
     print_line(rank == 0 ? "devices" : "",
                fmt::format("{}: {}", team.name_of(rank), devices[rank]));

@@ -34,6 +34,7 @@ void prepare_and_evaluate(Crew& crew, Settings settings) {
   check_objective(job);
   summarize_mesh(job, model.architecture(), crew);
   check_job(crew, job, model);
+  fit_job(crew, job, model);
   add_weights(crew, job, model);
   crew.hand_out(job);
   if (!crew.team().is_first()) {

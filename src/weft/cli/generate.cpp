@@ -8,6 +8,7 @@
 #include "weft/data/row_encoder.h"
 #include "weft/train/continuation.h"
 #include "weft/train/job.h"
+#include "weft/train/plan/fitting.h"
 #include "weft/train/sampler.h"
 #include "weft/train/summary.h"
 
@@ -71,8 +72,12 @@ void generate(Settings settings) {
   const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
 
   const Mesh mesh;
-  check_memory(settings, model.architecture(), {}, {mesh.place()}, Command::generate);
+  settings.memory_limit.reset();  // In a job's file, it is for one rank of many.
   Job job{Command::generate, std::move(settings), model.files()};
+  const RowSizes rows{std::ssize(prompt), static_cast<double>(prompt.size()), 1};
+  job.fit = fit_to_memory({job.command, job.settings, model.architecture(), mesh.shape(),
+                           Device::cpu(usable_cores(), 1), rows},
+                          memory_room());
   job.model.weights = model.fetch_weights(Command::generate);
   const auto decoder = load_decoder(job, mesh, usable_cores());
   Continuation sequence(*decoder, std::ssize(prompt) + limit);

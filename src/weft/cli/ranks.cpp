@@ -8,6 +8,7 @@
 #include "weft/train/data_summary.h"
 #include "weft/train/evaluate.h"
 #include "weft/train/model_record.h"
+#include "weft/train/plan/fitting.h"
 #include "weft/train/sharding.h"
 #include "weft/train/summary.h"
 
@@ -87,9 +88,23 @@ void check_job(const Crew& crew, const Job& job, const ModelInput& model) {
   const MeshShape mesh = resolve_mesh(job.settings.mesh, crew.team().size());
   const Sharding sharding(job.settings, model.architecture());
   if (crew.team().is_first()) report_sharding(sharding, mesh, job.settings, job.command);
-  std::vector<Place> neighbours;
-  for (const int rank : crew.roster().neighbours) neighbours.push_back({mesh, rank});
-  check_memory(job.settings, model.architecture(), sharding.storage(), neighbours, job.command);
+}
+
+void fit_job(const Crew& crew, Job& job, const ModelInput& model, bool computes) {
+  if (crew.team().is_first() && computes) {
+    const MeshShape mesh = resolve_mesh(job.settings.mesh, crew.team().size());
+    const bool trains = job.command == Command::train;
+    Workload work{job.command,
+                  job.settings,
+                  model.architecture(),
+                  mesh,
+                  Device::cpu(crew.roster().threads, mesh.ranks()),
+                  RowSizes::of(trains ? job.train : job.eval),
+                  trains ? RowSizes::of(job.eval) : RowSizes()};
+    work.device.add_what_is_allocated();
+    job.fit = fit_to_memory(work, crew.roster().least_room);
+  }
+  job.fit = fit_from_json(crew.from_first("fit", fit_to_json(job.fit)));
 }
 
 void add_weights(const Crew& crew, Job& job, const ModelInput& model) {
@@ -154,7 +169,7 @@ void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Sett
   sharding.warn();
   if (!settings.print_sharding) return;
   std::string table = sharding.table(mesh);
-  if (command == Command::train) {
+  if (command == Command::train || (command == Command::plan && !settings.json)) {
     print(table);
   } else {  // standard output is for its one JSON object
     table.pop_back();

@@ -42,15 +42,11 @@ std::string describe_rate(const Settings& settings, const Schedule& schedule) {
 void summarize_plan(const Settings& settings, const RunState& plan, const MeshShape& mesh) {
   const int64_t examples = plan.data.examples;
   const Schedule& schedule = plan.schedule;
-  const std::string held = settings.micro_batch_size
-                               ? "at most " + counted(*settings.micro_batch_size, "row")
-                               : "about " + counted(auto_micro_batch_tokens, "token");
   const double epochs =
       std::ceil(100.0 * schedule.updates / divide_up(examples, plan.rows_per_update)) / 100;
-  summarize("updates", fmt::format("{}, each of {} ({} epoch{}); a process holds {} at once",
-                                   format_count(schedule.updates),
+  summarize("updates", fmt::format("{}, each of {} ({} epoch{})", format_count(schedule.updates),
                                    counted(std::min(plan.rows_per_update, examples), "row"), epochs,
-                                   epochs == 1 ? "" : "s", held));
+                                   epochs == 1 ? "" : "s"));
   summarize("", describe_rate(settings, schedule));
   if (const std::string times = Cadence(settings, plan).describe_evaluations(); !times.empty()) {
     summarize("", "an evaluation " + times);
@@ -146,6 +142,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
 
   Start start;
   if (output) start = choose_start(job.settings, dtype_is_auto, model, job.train, *output);
+  fit_job(crew, job, model, !start.is_finished);
   if (output && !start.is_finished) {
     start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);
     summarize_plan(settings, start.state, resolve_mesh(settings.mesh, crew.team().size()));
@@ -166,6 +163,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
   }
   RunFolder folder(output, job, model, start, has_chats);
   const Outcome outcome = run_training(crew, job, start, &folder, stopwatch);
+  print(outcome.profile);
   say_how_it_ended(outcome, settings, model, start.state.schedule.updates, stopwatch.seconds());
   return outcome.ending;
 }

@@ -7,6 +7,29 @@
 #include "weft/base/random.h"
 
 namespace weft {
+namespace {
+
+/// Each row, the longest first, goes to the emptiest bin that has room. Nothing if that makes a bin
+/// of several rows pass `most_tokens`.
+std::optional<std::vector<Rows>> fill_bins(const Examples& examples, const Rows& by_length,
+                                           int64_t count, int64_t most_tokens,
+                                           std::optional<int64_t> most_rows) {
+  std::vector<Rows> bins(count);
+  using Load = std::pair<int64_t, size_t>;
+  std::priority_queue<Load, std::vector<Load>, std::greater<>> open;
+  for (size_t bin = 0; bin < bins.size(); ++bin) open.emplace(0, bin);
+  for (const int64_t row : by_length) {
+    const auto [before, bin] = open.top();
+    open.pop();
+    const int64_t tokens = before + examples.tokens_in_row(row);
+    if (tokens > most_tokens && !bins[bin].empty()) return std::nullopt;
+    bins[bin].push_back(row);
+    if (std::ssize(bins[bin]) != most_rows) open.emplace(tokens, bin);
+  }
+  return bins;
+}
+
+}  // namespace
 
 int64_t RowOrder::updates_before(Position position) const {
   return (position.epoch + 1) * updates_per_epoch() -
@@ -32,15 +55,7 @@ Rows RowOrder::take(Position& position) {
 }
 
 RankShare share_out(const Examples& examples, Rows rows, const Place& place,
-                    std::optional<int64_t> most_rows) {
-  const auto length = [&](int64_t row) {
-    const Range range = examples.in_row(row);
-    int64_t tokens = 0;
-    for (int64_t index = range.begin; index < range.end; ++index) {
-      tokens += examples.entry(index).length;
-    }
-    return tokens;
-  };
+                    const MicroBatchLimit& limit) {
   RankShare share;
   for (const int64_t index : examples.in_rows(rows)) {
     ++share.examples;
@@ -48,25 +63,18 @@ RankShare share_out(const Examples& examples, Rows rows, const Place& place,
     share.targets += examples.entry(index).targets;
   }
   const int ranks = place.shape.size(data_axes);
-  const int64_t most_tokens = auto_micro_batch_tokens * place.shape.size(Axis::sp);
-  const int64_t needed = most_rows
-                             ? divide_up(std::ssize(rows), *most_rows)
-                             : std::min(divide_up(share.tokens, most_tokens), std::ssize(rows));
-  std::vector<Rows> bins(divide_up(needed, ranks) * ranks);
-
-  // The longest row that is left goes to the emptiest bin that has room.
-  using Load = std::pair<int64_t, size_t>;
-  std::priority_queue<Load, std::vector<Load>, std::greater<>> open;
-  for (size_t bin = 0; bin < bins.size(); ++bin) open.emplace(0, bin);
-  std::ranges::stable_sort(rows, std::greater{}, length);
-  for (const int64_t row : rows) {
-    const auto [tokens, bin] = open.top();
-    open.pop();
-    bins[bin].push_back(row);
-    if (std::ssize(bins[bin]) != most_rows) open.emplace(tokens + length(row), bin);
-  }
-  for (size_t bin = place.index(data_axes); bin < bins.size(); bin += ranks) {
-    share.micro_batches.push_back(std::move(bins[bin]));
+  const int64_t most_tokens = limit.tokens * place.shape.size(Axis::sp);
+  const int64_t by_tokens = std::min(divide_up(share.tokens, most_tokens), std::ssize(rows));
+  int64_t turns = divide_up(
+      std::max(by_tokens, limit.rows ? divide_up(std::ssize(rows), *limit.rows) : 0), ranks);
+  std::ranges::stable_sort(rows, std::greater{},
+                           [&](int64_t row) { return examples.tokens_in_row(row); });
+  std::optional<std::vector<Rows>> bins;
+  // An evaluation may have thousands, which are not worth trying one by one.
+  for (; !bins; turns += 1 + turns / 16)
+    bins = fill_bins(examples, rows, turns * ranks, most_tokens, limit.rows);
+  for (size_t bin = place.index(data_axes); bin < bins->size(); bin += ranks) {
+    share.micro_batches.push_back(std::move((*bins)[bin]));
   }
   return share;
 }

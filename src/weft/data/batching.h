@@ -49,12 +49,15 @@ struct RankShare {
   int64_t targets = 0;              ///< of all ranks
 };
 
-inline constexpr int64_t auto_micro_batch_tokens = 2048;
+/// The most that a rank holds at once.
+struct MicroBatchLimit {
+  int64_t tokens;  ///< in its stripe; a row that has more goes alone
+  std::optional<int64_t> rows;
+};
 
-/// Spreads the rows over the data axes and micro-batches, balanced by tokens. Without `most_rows`
-/// a rank's stripe of a micro-batch has `auto_micro_batch_tokens` on average at most, or one row's.
+/// Spreads the rows over the data axes and over few micro-batches, balanced by tokens.
 RankShare share_out(const Examples& examples, Rows rows, const Place& place,
-                    std::optional<int64_t> most_rows);
+                    const MicroBatchLimit& limit);
 
 Batch make_batch(const Examples& examples, const Rows& rows, const Place& place);
 

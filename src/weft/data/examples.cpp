@@ -64,6 +64,13 @@ Origin Examples::origin(int64_t index) const {
   return {part->files.at(entry->file), part->units.at(entry->file), entry->line};
 }
 
+int64_t Examples::tokens_in_row(int64_t row) const {
+  const Range range = in_row(row);
+  int64_t tokens = 0;
+  for (int64_t index = range.begin; index < range.end; ++index) tokens += entry(index).length;
+  return tokens;
+}
+
 Range Examples::in_row(int64_t row) const {
   if (!is_packed()) return {row, row + 1};
   return {row == 0 ? 0 : row_ends_[row - 1], row_ends_[row]};

@@ -49,6 +49,7 @@ class Examples {
   /// The examples of those rows.
   Indices in_rows(std::span<const int64_t> rows) const;
   Range in_row(int64_t row) const;
+  int64_t tokens_in_row(int64_t row) const;
 
   int64_t tokens() const { return tokens_; }
   int64_t targets() const { return targets_; }

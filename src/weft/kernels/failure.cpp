@@ -4,17 +4,36 @@
 
 #include <c10/util/Exception.h>
 
+#include "weft/base/error.h"
+
 namespace weft {
+namespace {
+
+std::function<std::string()> memory_advice = [] {
+  return "Pass a lower --memory_limit. `weft plan` shows what the job needs, and what lowers that.";
+};
+
+bool is_lack_of_memory(const std::exception& error, const std::string& message) {
+  if (dynamic_cast<const InputError*>(&error) != nullptr) return false;
+  // libtorch's words and oneDNN's.
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+         message.find("Allocator: can't allocate memory") != std::string::npos ||
+         message.ends_with("product failed: out_of_memory");
+}
+
+}  // namespace
+
+void advise_on_memory(std::function<std::string()> advice) { memory_advice = std::move(advice); }
 
 std::string explain_failure(const std::exception& error) {
   const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
   std::string message = from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
-  if (dynamic_cast<const std::bad_alloc*>(&error) == nullptr &&
-      message.find("can't allocate memory") == std::string::npos) {
-    return message;
+  if (!is_lack_of_memory(error, message)) return message;
+  try {
+    return "out of memory. " + memory_advice();
+  } catch (const std::bad_alloc&) {
+    return "out of memory";  // short enough to need none
   }
-  return "out of memory. Training takes up to 16 bytes a weight, and more for each token.\n"
-         "Try --gradient_checkpointing, --micro_batch_size 1, or a lower --max_length.";
 }
 
 }  // namespace weft

@@ -1,11 +1,20 @@
 #include "weft/mesh/mesh.h"
 
+#include "weft/base/profile.h"
 #include "weft/mesh/transfer.h"
 
 namespace weft {
+namespace {
+
+constexpr std::string_view summing = "summing activations";
+constexpr std::string_view passing = "passing keys round the ring";
+
+}  // namespace
 
 Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
   const std::vector<Place> peers = place_.along(axes);
+  std::optional<Profile::Section> section;
+  if (peers.size() > 1) section.emplace("sharing totals", Profile::Kind::collective);
   Shape shape = tensor.sizes().vec();
   shape.insert(shape.begin(), std::ssize(peers));
   Tensor all = tensor.new_empty(shape);
@@ -26,6 +35,7 @@ Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
 // Each rank adds up one part of the tensor, and then hands that part to the others.
 Pending<Tensor> Mesh::sum(const Tensor& tensor, Axis axis) const {
   if (size(axis) == 1) return [tensor] { return tensor; };
+  const Profile::Section section(summing, Profile::Kind::collective);
   const Tensor flat = tensor.view(-1);
   const DType type = tensor.scalar_type();
   const auto part_of = [&](const Place& place) {
@@ -44,6 +54,7 @@ Pending<Tensor> Mesh::sum(const Tensor& tensor, Axis axis) const {
   }
   return
       [scattered = scatter.start(activations_), gather, link = activations_, mine, total, tensor] {
+        const Profile::Section waiting(summing, Profile::Kind::waiting);
         scattered();
         mine.copy_(total);
         gather.start(link)();
@@ -54,12 +65,14 @@ Pending<Tensor> Mesh::sum(const Tensor& tensor, Axis axis) const {
 Pending<Tensor> Mesh::pass_on(const Tensor& tensor, const Shape& arriving, Axis axis) const {
   const int ranks = size(axis);
   if (ranks == 1) return [tensor] { return tensor; };
+  const Profile::Section section(passing, Profile::Kind::collective);
   const std::vector<Place> ring = place_.along({axis});
   Tensor received = tensor.new_empty(arriving);
   Transfer transfer;
   transfer.send(ring[(index(axis) + 1) % ranks].rank, tensor, tensor.scalar_type());
   transfer.receive(ring[(index(axis) + ranks - 1) % ranks].rank, received, tensor.scalar_type());
   return [wait = transfer.start(activations_), received] {
+    const Profile::Section waiting(passing, Profile::Kind::waiting);
     wait();
     return received;
   };

@@ -4,6 +4,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
+#include "weft/base/profile.h"
 #include "weft/base/random.h"
 #include "weft/model/packing.h"
 
@@ -138,12 +139,15 @@ Decoder::Lookup Decoder::look_up(const Tensor& tokens) const {
 }
 
 Tensor Decoder::embed(const Batch& batch) const {
-  const Tensor table = weights_[table_.token_embedding].value();
-  const auto [rows, elsewhere] = look_up(batch.tokens);
-  const Tensor found =
-      at::embedding(words_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows)
-          .to(computation_.type);
-  Tensor stream = mesh_.sum(found.masked_fill_(elsewhere, 0), Axis::tp)().to(at::kFloat);
+  const Tensor found = [&] {
+    const Profile::Section section("embedding");
+    const Tensor table = weights_[table_.token_embedding].value();
+    const auto [rows, elsewhere] = look_up(batch.tokens);
+    return at::embedding(words_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows)
+        .to(computation_.type)
+        .masked_fill_(elsewhere, 0);
+  }();
+  Tensor stream = mesh_.sum(found, Axis::tp)().to(at::kFloat);
   if (model_.embedding_scale != 1) stream.mul_(model_.embedding_scale);
   if (const auto place = table_.position_embedding) {
     stream.add_(at::embedding(weights_[*place].value(), batch.places.positions));
@@ -152,6 +156,7 @@ Tensor Decoder::embed(const Batch& batch) const {
 }
 
 void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
+  const Profile::Section section("embedding, backward");
   const Tensor flat = gradient.flatten(0, 1);
   if (const auto place = table_.position_embedding; place && !weights_[*place].is_frozen()) {
     weights_[*place].gradient().index_add_(0, batch.places.positions.flatten(), flat);

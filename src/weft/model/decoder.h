@@ -30,7 +30,6 @@ class Decoder {
   const Kernels& kernels() const { return kernels_; }
   const Mesh& mesh() const { return mesh_; }
   DType compute_type() const { return computation_.type; }
-  Recompute recompute() const { return computation_.recompute; }
 
   Weight& weight(size_t place) { return weights_[place]; }
   std::vector<Parameter> parameters() const;

@@ -4,7 +4,6 @@
 
 #include "weft/model/attention.h"
 #include "weft/model/projection.h"
-#include "weft/model/recompute.h"
 
 namespace weft {
 
@@ -49,8 +48,8 @@ struct KeyValueCache {
 /// These change speed, memory and rounding, never the maths.
 struct Computation {
   DType type = at::kFloat;
-  Recompute recompute = Recompute::between_products;
-  bool vanilla_attention = false;  ///< by the reference, which holds all scores at once
+  bool keeps_product_inputs = false;  ///< and does not compute norms and activations again
+  bool vanilla_attention = false;     ///< by the reference, which holds all scores at once
 };
 
 /// The decoder's operations, each a kernel joined to its backward pass. Autograd carries the

@@ -54,6 +54,13 @@ bool Keeping::updates_any(const WeightSpec& spec) const {
   return std::ranges::any_of(spec, [&](const StoredTensor& part) { return updates(part); });
 }
 
+DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute) {
+  // The embedding and the head are too large to widen whole, and their operations need not.
+  const bool stays = !tensor.is_matrix() || tensor.role == Role::factor || kept == at::kByte ||
+                     (tensor.is_embedding_or_head() && !trains && c10::elementSize(kept) == 2);
+  return stays ? kept : compute;
+}
+
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
                const Keeping& keeping)
     : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0} {
@@ -114,11 +121,8 @@ Range Weight::outputs_of(size_t part) const {
 }
 
 Stored Weight::stored(DType compute) const {
-  const StoredTensor& first = parameters_.front().stored;
-  // The embedding and the head are too large to widen whole, and their operations need not.
-  const bool stays = !first.is_matrix() || first.role == Role::factor || is_packed() ||
-                     (first.is_embedding_or_head() && is_frozen() && stored_.element_size() == 2);
-  return {&bundle_, stored_, stays ? stored_.scalar_type() : compute};
+  return {&bundle_, stored_,
+          type_in_use(parameters_.front().stored, stored_.scalar_type(), !is_frozen(), compute)};
 }
 
 void Weight::open_gradient(const Mesh& mesh) {

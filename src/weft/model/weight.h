@@ -41,6 +41,9 @@ struct Keeping {
   bool updates_any(const WeightSpec& spec) const;
 };
 
+/// The type that a weight is computed with, given the one that it is `kept` in.
+DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute);
+
 /// The handle to a tensor that the model computes with. Its values are at hand only while its block
 /// runs, so an operation keeps the handle for its backward pass, never the tensor.
 class Weight {

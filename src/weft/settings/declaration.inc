@@ -220,13 +220,21 @@ WEFT_SETTING(std::optional<bool>, use_flash_attention, {}, .commands = with_mode
   .help = "sets `attn_mechanism` to flash; false leaves it as it is")
 WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
-  .help = "most rows that a process holds at once; auto aims at 2048 tokens")
+  .help = "most rows that a process holds at once; auto is up to 2048 tokens, or fewer to fit `memory_limit`")
 WEFT_SETTING(std::optional<Recompute>, gradient_checkpointing, {}, .commands = in_train,
   .shown_default = "auto",
-  .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, everything_saveable nothing; auto is true with `load_in_4bit`, else false")
+  .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, everything_saveable nothing; auto runs as few blocks again as memory needs, but all with `load_in_4bit` and no `memory_limit`")
 WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
-  .help = "most tokens whose logits are held at once; auto is 512")
+  .help = "most tokens whose logits are held at once; auto is 512, or fewer to fit `memory_limit`")
+WEFT_SETTING(std::optional<ByteSize>, memory_limit, {}, .commands = with_loss,
+  .spellings = {{"auto", "false no off 0 0.0 -1 true yes on"}}, .shown_default = "a process's share of what is free",
+  .help = "what each process must fit in, such as 3GB; `auto` settings follow it")
+WEFT_SETTING(std::optional<int64_t>, devices, {}, .commands = in_plan, .minimum = 1, .maximum = 16384,
+  .shown_default = "the processes of `nproc` or `mesh`, on this machine's CPU",
+  .help = "plan for so many accelerators, and rank their meshes")
+WEFT_SETTING(bool, profile, false, .commands = in_train,
+  .help = "at the end, print where an update's time goes, by kernel and by collective")
 
 // Mesh
 WEFT_SETTING(MeshSizes, mesh, all_along_fsdp, .commands = with_loss,
@@ -276,8 +284,8 @@ WEFT_SETTING(ByteSize, max_shard_size, ByteSize{5'000'000'000}, .commands = savi
 WEFT_SETTING(std::optional<double>, logging_steps, {}, .commands = in_train,
   .minimum = 1e-9, .maximum = 1e15, .spellings = {{"auto", "0"}}, .shown_default = "auto",
   .help = "updates between lines of progress, or a fraction of all; metrics.jsonl has every update")
-WEFT_SETTING(bool, json, false, .commands = in_data,
-  .help = "print each example's input_ids and labels as a line of JSON")
+WEFT_SETTING(bool, json, false, .commands = in_data | in_plan,
+  .help = "print JSON: a line of input_ids and labels for each example, or the plan as one object")
 
 // Evaluation
 WEFT_SETTING(std::optional<bool>, do_eval, {}, .commands = in_train,

@@ -135,9 +135,7 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "offload offload_device activation_offloading torch_empty_cache_steps use_cpu "
                "no_cuda",
      "this version computes on the CPU, and keeps everything in the host's memory"},
-    {idle, "memory_limit auto_find_batch_size",
-     "this version does not fit a job to the memory; micro_batch_size and gradient_checkpointing "
-     "lower what it needs", "false auto"},
+    {needless, "auto_find_batch_size", "micro_batch_size is auto unless it is given, and fits memory_limit"},
 
     // The mesh
     {needless, "fully_fsdp fully_sharded_data_parallel auto_shard_params do_shard_fns",
@@ -229,7 +227,8 @@ Names review_foreign_keys(const std::vector<Entry>& entries, Command command) {
                              ? (is_one ? "has no effect" : "have no effect")
                              : (is_one ? "is not needed" : "are not needed");
       lines.push_back(fmt::format("{} {}: {}.", fmt::join(keys, ", "), verb, row.reason));
-    } else if (command == Command::train || row.verdict == Verdict::lacking_for_all) {
+    } else if (command == Command::train || command == Command::plan ||
+               row.verdict == Verdict::lacking_for_all) {
       refusals.push_back(
           fmt::format("{} is {}, but {}.", first->where, describe(first->value), row.reason));
     } else {

@@ -35,10 +35,12 @@ std::string meaning_of(const SettingInfo& info) {
 
 std::string_view name_of(Command command) {
   return std::array{
-      "train", "eval", "data", "generate", "doctor", "export"}[static_cast<int>(command)];
+      "train", "eval", "data", "generate", "doctor", "export", "plan"}[static_cast<int>(command)];
 }
 
-bool is_launched(Command command) { return find_setting("nproc")->used_by(command); }
+bool is_launched(Command command) {
+  return command != Command::plan && find_setting("nproc")->used_by(command);
+}
 
 Json to_json(const Settings& settings, Command command) {
   Json values = Json::object();
@@ -104,6 +106,7 @@ std::string settings_markdown() {
     }
     if (users.size() + 1 == commands.size() && !info.used_by(Command::doctor))
       users = {"all but doctor"};
+    if (info.used_by(Command::plan) && !info.used_by(Command::train)) users.emplace_back("plan");
     std::string shown = default_of(info);
     if (shown.find('<') != std::string::npos) shown = fmt::format("`{}`", shown);
     const std::string aliases =

@@ -225,7 +225,13 @@ void combine_related_keys(Reading& reading, Command command) {
   combine_optimizer_keys(reading);
   combine_computing_keys(reading, command);
   combine_saving_keys(reading);
-  if (command != Command::train) return;
+  // Only a plan with no mesh of its own takes the best.
+  if (Settings& all = reading.settings;
+      command == Command::plan && all.devices && reading.has("mesh")) {
+    const MeshShape mesh = resolve_mesh(all.mesh, static_cast<int>(*all.devices));
+    std::ranges::transform(all_axes, all.mesh.begin(), [&](Axis axis) { return mesh.size(axis); });
+  }
+  if (command != Command::train && command != Command::plan) return;
   combine_lora_keys(reading);
   combine_evaluation_keys(reading);
 }

@@ -16,7 +16,8 @@ namespace weft {
 namespace {
 
 constexpr unsigned bit(Command command) { return 1U << static_cast<int>(command); }
-constexpr unsigned in_train = bit(Command::train);
+constexpr unsigned in_plan = bit(Command::plan);
+constexpr unsigned in_train = bit(Command::train) | in_plan;
 constexpr unsigned in_data = bit(Command::data);
 constexpr unsigned in_generate = bit(Command::generate);
 constexpr unsigned in_export = bit(Command::export_model);
@@ -167,11 +168,12 @@ void parse(const Json& value, const SettingInfo& info, Duration& field) {
   }
 }
 
-/// Such as "500MB" or "2GiB", or a number of bytes.
+/// Such as "500MB", "2GiB" or Slurm's "2G", or a number of bytes.
 void parse(const Json& value, const SettingInfo& /*info*/, ByteSize& field) {
   static const std::map<std::string, double, std::less<>> units{
-      {"", 1},      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
-      {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+      {"", 1},       {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
+      {"tb", 1e12},  {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40},
+      {"k", 0x1p10}, {"m", 0x1p20},   {"g", 0x1p30},   {"t", 0x1p40}};
   std::string text = as_word(value);
   std::erase(text, ' ');
   double count = NAN;

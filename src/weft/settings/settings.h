@@ -10,7 +10,7 @@
 
 #include "weft/base/json.h"
 #include "weft/mesh/launch/placement.h"
-#include "weft/model/recompute.h"
+#include "weft/settings/recompute.h"
 
 namespace weft {
 
@@ -47,7 +47,7 @@ struct ConfigFields {
   Json values = Json::object();
 };
 
-enum class Command { train, eval, data, generate, doctor, export_model };
+enum class Command { train, eval, data, generate, doctor, export_model, plan };
 
 /// One field for each line of declaration.inc.
 struct Settings {

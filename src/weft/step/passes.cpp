@@ -69,7 +69,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   const WeightTable& table = decoder.table();
   const int64_t layers = decoder.architecture().layers;
   const int64_t frozen = frozen_blocks(decoder);
-  const bool recomputes = decoder.recompute() == Recompute::blocks;
+  const int64_t first_kept = frozen + options.recomputed_blocks;
   std::vector<WeightGroup> order = forward_order(table);
   order.insert(order.end(), table.block_groups.rbegin(), table.block_groups.rend() - frozen);
   WeightTraffic traffic(decoder, std::move(order));
@@ -91,7 +91,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   Tensor stream = decoder.embed(batch);
   for (int64_t layer = 0; layer < layers; ++layer) {
     traffic.advance();
-    context.differentiates = !recomputes && layer >= frozen;
+    context.differentiates = layer >= first_kept;
     const Tensor input = context.differentiates ? input_of(layer, stream) : stream;
     stream = decoder.run_block(layer, input, context, balance.get());
     if (layer >= frozen) stages[layer] = {input, stream};
@@ -121,7 +121,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
     traffic.advance();
     traffic.open_gradients(table.block_groups[layer]);
     Stage stage = std::move(stages[layer]);
-    if (recomputes) {
+    if (layer < first_kept) {
       stage.input = input_of(layer, stage.input);
       stage.output = decoder.run_block(layer, stage.input, context, balance.get());
     }

@@ -8,7 +8,8 @@
 namespace weft {
 
 struct PassOptions {
-  int64_t loss_chunk = 512;  ///< changes speed and memory, never the result
+  int64_t loss_chunk = 512;       ///< changes speed and memory, never the result
+  int64_t recomputed_blocks = 0;  ///< the same; so many of the first that train run twice
   LossTerms terms;
   double balance_weight = 0;  ///< each target's loss gains so much of its example's balance loss
 };

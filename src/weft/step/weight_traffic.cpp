@@ -1,5 +1,7 @@
 #include "weft/step/weight_traffic.h"
 
+#include "weft/base/profile.h"
+
 namespace weft {
 namespace {
 
@@ -7,10 +9,22 @@ void wait_for(Pending<void>& pending) {
   if (pending) std::exchange(pending, nullptr)();
 }
 
+/// A process that is alone has only types to convert.
+Profile::Section gathering(const Mesh& mesh, Profile::Kind kind) {
+  if (mesh.shape().ranks() == 1) return Profile::Section("converting weights");
+  return Profile::Section("gathering weights", kind);
+}
+
+std::optional<Profile::Section> reducing(const Mesh& mesh, Profile::Kind kind) {
+  if (mesh.shape().ranks() == 1) return std::nullopt;
+  return std::make_optional<Profile::Section>("reducing gradients", kind);
+}
+
 }  // namespace
 
 WeightTraffic::WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order)
     : decoder_(decoder), order_(std::move(order)) {
+  const auto section = gathering(decoder_.mesh(), Profile::Kind::waiting);
   start_refresh(0);
   prefetch();
 }
@@ -42,6 +56,7 @@ void WeightTraffic::release() {
 }
 
 void WeightTraffic::advance() {
+  const auto section = gathering(decoder_.mesh(), Profile::Kind::collective);
   release();
   const Tensors used = std::exchange(gathering_, nullptr)();
   const WeightGroup& group = order_[next_++];
@@ -52,6 +67,7 @@ void WeightTraffic::advance() {
 }
 
 void WeightTraffic::open_gradients(const WeightGroup& group) {
+  const auto section = reducing(decoder_.mesh(), Profile::Kind::waiting);
   for (const size_t place : group) decoder_.weight(place).open_gradient(decoder_.mesh());
 }
 
@@ -62,6 +78,7 @@ void WeightTraffic::move_gradients_on() {
 }
 
 void WeightTraffic::reduce_gradients(const WeightGroup& group, bool complete) {
+  const auto section = reducing(decoder_.mesh(), Profile::Kind::collective);
   move_gradients_on();
   std::vector<Stored> gradients;
   Tensors accumulators;
@@ -75,6 +92,7 @@ void WeightTraffic::reduce_gradients(const WeightGroup& group, bool complete) {
 }
 
 void WeightTraffic::finish() {
+  const auto section = reducing(decoder_.mesh(), Profile::Kind::waiting);
   move_gradients_on();
   wait_for(settling_);
 }

@@ -24,8 +24,7 @@ double balance_weight(const Settings& settings, const Mixture& mixture) {
   return settings.output_router_logits.value_or(mixture.wants_balance || has_weight) ? weight : 0;
 }
 
-std::string describe_attention(const Settings& settings, const Architecture& model, int sp,
-                               bool trains) {
+std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
   Names parts{settings.attn_mechanism == "vanilla" ? "vanilla attention" : "flash attention"};
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
   if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
@@ -41,14 +40,11 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
     parts.push_back(fmt::format("rotary scaling {} × {:g}", rotary.scaling, rotary.factor));
   }
   if (!model.alibi_slopes.empty()) parts.emplace_back("ALiBi");
-  const Recompute policy = trains ? computation_of(settings).recompute : Computation().recompute;
-  if (policy == Recompute::blocks) parts.emplace_back("recomputes each block");
-  if (policy == Recompute::nothing) parts.emplace_back("recomputes nothing");
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 std::string describe_loss(const PassOptions& options, const Architecture& model) {
-  Names parts{"the loss in chunks of " + counted(options.loss_chunk, "token")};
+  Names parts;
   const auto add = [&](const char* name, double weight) {
     if (weight > 0) parts.push_back(fmt::format("{} {:g}", name, weight));
   };
@@ -65,24 +61,21 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
 
 PassOptions pass_options(const Settings& settings, const Architecture& model) {
   const bool has_experts = std::ranges::any_of(model.layer_kinds, &LayerKind::has_experts);
-  return {.loss_chunk = settings.loss_chunk.value_or(PassOptions().loss_chunk),
-          .terms = {settings.label_smoothing_factor, settings.z_loss},
+  return {.terms = {settings.label_smoothing_factor, settings.z_loss},
           .balance_weight = has_experts ? balance_weight(settings, model.mixture) : 0};
 }
 
 Computation computation_of(const Settings& settings) {
   return {.type = compute_type(settings),
-          .recompute = settings.gradient_checkpointing.value_or(
-              settings.load_in_4bit ? Recompute::blocks : Computation().recompute),
+          .keeps_product_inputs = settings.gradient_checkpointing == Recompute::nothing,
           .vanilla_attention = settings.attn_mechanism == "vanilla"};
 }
 
-void summarize_computing(const Settings& settings, const Architecture& model, const MeshShape& mesh,
-                         Command command) {
+void summarize_computing(const Settings& settings, const Architecture& model,
+                         const MeshShape& mesh) {
   const PassOptions options = pass_options(settings, model);
-  summarize("compute",
-            describe_attention(settings, model, mesh.size(Axis::sp), command == Command::train));
-  summarize("", describe_loss(options, model));
+  summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp)));
+  if (const std::string loss = describe_loss(options, model); !loss.empty()) summarize("", loss);
   if (model.mixture.experts == 0 &&
       (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {
     log::warn("{} has no experts, so there is no balance loss to add.", settings.model);

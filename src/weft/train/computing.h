@@ -13,7 +13,7 @@ PassOptions pass_options(const Settings& settings, const Architecture& model);
 Computation computation_of(const Settings& settings);
 
 /// The start-up lines on attention and on the loss.
-void summarize_computing(const Settings& settings, const Architecture& model, const MeshShape& mesh,
-                         Command command);
+void summarize_computing(const Settings& settings, const Architecture& model,
+                         const MeshShape& mesh);
 
 }  // namespace weft

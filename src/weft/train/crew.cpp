@@ -10,6 +10,7 @@
 #include "weft/store/digest.h"
 #include "weft/store/hub_settings.h"
 #include "weft/store/stored_weights.h"
+#include "weft/train/plan/fitting.h"
 #include "weft/train/run_state.h"
 
 namespace weft {
@@ -148,6 +149,7 @@ void Crew::hand_out(const Job& job) const {
                  {"settings", to_json(job.settings, job.command)},
                  {"model", job.model.to_json()},
                  {"reference", job.reference ? job.reference->to_json() : Json()},
+                 {"fit", fit_to_json(job.fit)},
                  {"train", job.train.describe_parts()},
                  {"eval", job.eval.describe_parts()}};
   for (const Tensor& tensor : tensors) header["sizes"].push_back(tensor.numel());
@@ -168,6 +170,7 @@ Job Crew::receive() const {
   const Json header = from_bytes(team_.await(fmt::format("job/{}", preparer), preparer));
   Job job{header["command"], settings_from_json(header["settings"]),
           ModelFiles::from_json(header["model"])};
+  job.fit = fit_from_json(header["fit"]);
   if (!header["reference"].is_null()) job.reference = ModelFiles::from_json(header["reference"]);
   Tensors tensors;
   for (const int64_t size : header["sizes"]) tensors.push_back(at::empty({size}, at::kLong));

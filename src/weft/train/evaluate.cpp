@@ -26,13 +26,11 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
   Rows rows(job.eval.rows());
   std::iota(rows.begin(), rows.end(), 0);
   const Place& place = decoder.mesh().place();
-  const RankShare share =
-      share_out(job.eval, std::move(rows), place, job.settings.micro_batch_size);
+  const RankShare share = share_out(job.eval, std::move(rows), place, job.micro_batch());
 
   log::Activity activity("evaluating");
   const Stopwatch stopwatch;
-  const auto objective =
-      make_objective(decoder, job.settings, job.eval, reference.for_evaluation(), share);
+  const auto objective = make_objective(decoder, job, job.eval, reference.for_evaluation(), share);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     if (index > 0 && is_stopped()) return std::nullopt;
     const Rows& micro_batch = share.micro_batches[index];

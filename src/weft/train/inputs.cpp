@@ -3,7 +3,6 @@
 #include <fmt/chrono.h>
 
 #include "weft/base/format.h"
-#include "weft/base/host.h"
 #include "weft/base/log.h"
 #include "weft/kernels/device.h"
 #include "weft/model/config_edits.h"
@@ -12,7 +11,6 @@
 #include "weft/store/easy_weights.h"
 #include "weft/store/file_names.h"
 #include "weft/store/stored_weights.h"
-#include "weft/train/keeping.h"
 #include "weft/train/model_record.h"
 
 namespace weft {
@@ -186,22 +184,6 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
               counted(std::ssize(added), "new token"), added.front());
   }
   return path;
-}
-
-void check_memory(const Settings& settings, const Architecture& model, const Storage& storage,
-                  const std::vector<Place>& ranks, Command command) {
-  const WeightTable table(model);
-  const double needed = bytes_in_memory(settings, model, storage, ranks, command);
-  if (host_memory_bytes() > 0 && needed > host_memory_bytes()) {
-    reject(
-        "the model needs {:.1f} GB, at {:.3g} bytes a weight, and this host has {}.\nUse a smaller "
-        "model, {}a host with more memory{}.",
-        needed / 1e9, needed / table.parameter_count(), format_bytes(host_memory_bytes()),
-        settings.load_in_4bit                                  ? ""
-        : command == Command::train && !model.adapter.exists() ? "--lora_rank 16, "
-                                                               : "--load_in_4bit, ",
-        is_launched(command) ? ", or more ranks along fsdp on further hosts" : "");
-  }
 }
 
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input) {

@@ -62,10 +62,6 @@ class ModelInput {
   std::unique_ptr<ModelText> text_;
 };
 
-/// Throws unless this host can hold what those of its ranks store of the model for that command.
-void check_memory(const Settings& settings, const Architecture& model, const Storage& storage,
-                  const std::vector<Place>& ranks, Command command);
-
 /// `max_length`, or its default for this model.
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
 

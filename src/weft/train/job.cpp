@@ -11,16 +11,19 @@
 namespace weft {
 namespace {
 
-std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Settings& settings,
-                                      Command command, const Mesh& mesh, int threads) {
+std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Job& job, Command command,
+                                      const Mesh& mesh, int threads) {
+  const Settings& settings = job.settings;
   prepare_cpu(threads);
+  limit_tensor_memory(job.fit.limit - job.fit.program);
+  touch_tensor_memory(job.fit.state);
   const DecoderOptions options{computation_of(settings), keeping_of(settings, model, command),
                                Sharding(settings, model).storage()};
   return std::make_unique<Decoder>(model, mesh, cpu_kernels(), options);
 }
 
-std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Settings& settings,
-                                    Command command, const Mesh& mesh, int threads) {
+std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Command command,
+                                    const Mesh& mesh, int threads) {
   const log::Activity activity(files.weights ? "loading the weights" : "drawing the weights");
   Architecture model = files.architecture();
   std::optional<StoredWeights> source;
@@ -29,14 +32,14 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Settings& set
                    files.interleaved_rotary);
     model.adapter.base_type = source->type_of_matrices();
   }
-  auto decoder = make_decoder(model, settings, command, mesh, threads);
+  auto decoder = make_decoder(model, job, command, mesh, threads);
   source ? source->load_into(*decoder) : decoder->initialize(files.seed);
   if (files.adapter_weights) {
     StoredWeights::of_adapter(*files.adapter_weights).load_into(*decoder);
     return decoder;
   }
   for (const Parameter& parameter : decoder->parameters()) {
-    if (parameter.stored.role == Role::factor) initialize(parameter, settings.seed);
+    if (parameter.stored.role == Role::factor) initialize(parameter, job.settings.seed);
   }
   return decoder;
 }
@@ -44,15 +47,15 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Settings& set
 }  // namespace
 
 std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads) {
-  return make_decoder(job.model.architecture(), job.settings, job.command, mesh, threads);
+  return make_decoder(job.model.architecture(), job, job.command, mesh, threads);
 }
 
 std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads) {
-  return load_model(job.model, job.settings, job.command, mesh, threads);
+  return load_model(job.model, job, job.command, mesh, threads);
 }
 
 std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh, int threads) {
-  return load_model(job.reference.value_or(job.model), job.settings, Command::eval, mesh, threads);
+  return load_model(job.reference.value_or(job.model), job, Command::eval, mesh, threads);
 }
 
 }  // namespace weft

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "weft/data/examples.h"
+#include "weft/data/batching.h"
 #include "weft/model/decoder.h"
 #include "weft/settings/settings.h"
 #include "weft/train/model_files.h"
+#include "weft/train/plan/pace.h"
 
 namespace weft {
 
@@ -16,8 +17,12 @@ struct Job {
   Examples train;
   Examples eval;
   std::string reference_checksum;  ///< of its weights; on the first rank only
+  Fit fit;
 
   bool has_pairs() const { return train.has_pairs() || eval.has_pairs(); }
+  MicroBatchLimit micro_batch() const {
+    return {fit.pace.micro_batch_tokens, settings.micro_batch_size};
+  }
 };
 
 /// Sets this process up to compute, and makes room for this rank's pieces of the model.

@@ -66,17 +66,6 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
   return frozen;
 }
 
-double bytes_per_value(DType type) {
-  return type == at::kByte ? 1.0 * nf4::block_bytes / nf4::block_values
-                           : static_cast<double>(c10::elementSize(type));
-}
-
-StateBytes state_bytes_of(const Settings& settings, const Keeping& keeping,
-                          const StoredTensor& tensor, DType type) {
-  if (!keeping.updates(tensor)) return {};
-  return state_bytes(optimizer_options(settings).kind, tensor, type);
-}
-
 }  // namespace
 
 Keeping keeping_of(const Settings& settings, const Architecture& model, Command command) {
@@ -108,26 +97,9 @@ void summarize_frozen(const Settings& settings, const Architecture& model) {
                   format_count(trained), counted(all, "weight"), 100.0 * trained / all));
 }
 
-double bytes_in_memory(const Settings& settings, const Architecture& model, const Storage& storage,
-                       const std::vector<Place>& ranks, Command command) {
-  const auto elements = [](const Box& box) {
-    return static_cast<double>(c10::multiply_integers(shape_of(box)));
-  };
-  const Keeping keeping = keeping_of(settings, model, command);
-  double bytes = 0;
-  for (const WeightSpec& spec : WeightTable(model).specs) {
-    const int64_t gradient = keeping.updates_any(spec) ? 4 : 0;
-    const DType type = keeping.type_of(spec);
-    for (const StoredTensor& tensor : spec) {
-      const Layout layout = layout_of(tensor, storage, model, ranks.front().shape);
-      const StateBytes state = state_bytes_of(settings, keeping, tensor, type);
-      for (const Place& rank : ranks) {
-        bytes += (bytes_per_value(type) + gradient) * elements(layout.stored(rank)) +
-                 state.per_element * elements(layout.owned(rank)) + state.on_every_rank;
-      }
-    }
-  }
-  return bytes;
+double bytes_per_value(DType type) {
+  return type == at::kByte ? 1.0 * nf4::block_bytes / nf4::block_values
+                           : static_cast<double>(c10::elementSize(type));
 }
 
 int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model) {
@@ -135,8 +107,8 @@ int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model)
   int64_t bytes = 0;
   for (const StoredTensor& tensor : saved_tensors(model)) {
     const DType type = keeping.type_of({tensor});
-    const StateBytes state = settings.save_optimizer_state
-                                 ? state_bytes_of(settings, keeping, tensor, type)
+    const StateBytes state = settings.save_optimizer_state && keeping.updates(tensor)
+                                 ? state_bytes(optimizer_options(settings).kind, tensor, type)
                                  : StateBytes{};
     bytes += (c10::elementSize(type) + state.per_element) * tensor.elements() + state.on_every_rank;
   }

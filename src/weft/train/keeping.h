@@ -14,9 +14,8 @@ Keeping keeping_of(const Settings& settings, const Architecture& model, Command 
 /// A line for the start-up summary, where some weights are frozen.
 void summarize_frozen(const Settings& settings, const Architecture& model);
 
-/// What those ranks hold of the weights, their gradients and the optimizer's state.
-double bytes_in_memory(const Settings& settings, const Architecture& model, const Storage& storage,
-                       const std::vector<Place>& ranks, Command command);
+/// kByte stands for NF4.
+double bytes_per_value(DType type);
 
 int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model);
 

@@ -74,7 +74,7 @@ class Training {
       if (ending == Ending::out_of_time) save_model();
       if (folder_ != nullptr) folder_->status().stop();
     }
-    return {*ending, state_.progress.step};
+    return {*ending, state_.progress.step, updater_->profile().table()};
   }
 
  private:
@@ -123,7 +123,7 @@ class Training {
     if (has_made_all_updates()) return Ending::finished;
     since_save_.lap();
     while (true) {
-      const Update update = updater_->next(progress, [&] { saver_.release_originals(); });
+      const Update update = updater_->next(progress, [&] { saver_.release_originals(job_.fit); });
       if (supervisor_) supervisor_->report(update);
       const bool is_last = has_made_all_updates();
       if (!update.metrics.was_skipped()) {

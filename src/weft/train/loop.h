@@ -10,6 +10,7 @@ enum class Ending { finished, out_of_time, signalled };
 struct Outcome {
   Ending ending;
   int64_t step;
+  std::string profile;  ///< a table, if the settings ask for it
 };
 
 /// Trains from the start to an ending, and saves what that calls for. All ranks take part, and all

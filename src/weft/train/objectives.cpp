@@ -67,14 +67,16 @@ void check_objective(const Job& job) {
                             : ""));
 }
 
-std::unique_ptr<Objective> make_objective(Decoder& decoder, const Settings& settings,
+std::unique_ptr<Objective> make_objective(Decoder& decoder, const Job& job,
                                           const Examples& examples, const Tensor& reference,
                                           const RankShare& share) {
-  const PassOptions options = pass_options(settings, decoder.architecture());
+  PassOptions options = pass_options(job.settings, decoder.architecture());
+  options.loss_chunk = job.fit.pace.loss_chunk;
+  options.recomputed_blocks = job.fit.pace.recomputed_blocks;
   if (!examples.has_pairs())
     return std::make_unique<NextTokenLoss>(decoder, options, share.targets);
-  return std::make_unique<PreferenceLoss>(decoder, options, preference_options(settings), reference,
-                                          share.examples);
+  return std::make_unique<PreferenceLoss>(decoder, options, preference_options(job.settings),
+                                          reference, share.examples);
 }
 
 FurtherMetrics further_metrics(const Score& score) {

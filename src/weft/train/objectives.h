@@ -13,7 +13,7 @@ namespace weft {
 void check_objective(const Job& job);
 
 /// For one update or evaluation. `reference` is the `Reference`'s table for those examples.
-std::unique_ptr<Objective> make_objective(Decoder& decoder, const Settings& settings,
+std::unique_ptr<Objective> make_objective(Decoder& decoder, const Job& job,
                                           const Examples& examples, const Tensor& reference,
                                           const RankShare& share);
 

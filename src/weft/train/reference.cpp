@@ -15,7 +15,6 @@
 #include "weft/step/preference.h"
 #include "weft/store/digest.h"
 #include "weft/store/safetensors.h"
-#include "weft/train/computing.h"
 
 namespace weft {
 namespace {
@@ -95,16 +94,14 @@ bool Reference::plan(const RunState* run) {
 
 bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped) {
   const Mesh& mesh = model.mesh();
-  const PassOptions options{.loss_chunk =
-                                pass_options(job_.settings, model.architecture()).loss_chunk};
+  const PassOptions options{.loss_chunk = job_.fit.pace.loss_chunk};
   int64_t pairs = 0;
   for (const Task& task : tasks_) pairs += std::ssize(task.rows);
   log::Activity activity("scoring the pairs with the reference model");
   const Stopwatch stopwatch;
   double done = 0;
   for (const auto& [examples, table, rows] : std::exchange(tasks_, {})) {
-    const RankShare share =
-        share_out(*examples, rows, mesh.place(), job_.settings.micro_batch_size);
+    const RankShare share = share_out(*examples, rows, mesh.place(), job_.micro_batch());
     const Tensor found = table.new_zeros({std::ssize(rows), 2});
     std::unordered_map<int64_t, int64_t> places;
     for (const int64_t row : rows) places.emplace(row, places.size());

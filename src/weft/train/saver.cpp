@@ -3,6 +3,7 @@
 #include "weft/base/format.h"
 #include "weft/base/host.h"
 #include "weft/base/log.h"
+#include "weft/base/profile.h"
 #include "weft/base/stopwatch.h"
 #include "weft/kernels/device.h"
 
@@ -40,11 +41,14 @@ void Saver::begin(std::shared_ptr<Snapshot> snapshot, Work work) {
   });
 }
 
-void Saver::release_originals() {
+void Saver::release_originals(const Fit& fit) {
   if (!is_busy()) return;
-  const int64_t bytes = snapshot_->attached_bytes() * std::ssize(crew_.roster().neighbours);
+  const Profile::Section section("making way for a checkpoint");
+  const int64_t bytes = snapshot_->attached_bytes();
   if (bytes == 0) return;
-  if (bytes < share_for_copies * available_memory_bytes()) {
+  const int64_t free = available_memory_bytes() / std::ssize(crew_.roster().neighbours);
+  const int64_t spare = fit.limit - std::max(fit.peak, resident_memory_bytes());
+  if (bytes < share_for_copies * std::min(free, spare)) {
     snapshot_->detach();
     return;
   }

@@ -24,8 +24,8 @@ class Saver {
   void begin(std::shared_ptr<Snapshot> snapshot, Work work);
 
   /// Returns once the snapshot's originals may change: it copies what is left of them if that fits
-  /// in memory, and waits if not.
-  void release_originals();
+  /// in free memory and within the job's limit, and waits if not.
+  void release_originals(const Fit& fit);
 
   bool is_busy();
   void wait();

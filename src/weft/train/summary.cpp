@@ -77,7 +77,7 @@ void announce(Command command, const Settings& settings) {
   log::info("weft {}: {} {}", WEFT_VERSION, name_of(command), settings.model);
 }
 
-void summarize_model(const ModelInput& model) {
+void summarize_model(const ModelInput& model, bool reads_weights) {
   const Architecture& shape = model.architecture();
   const ModelSource& source = model.source();
   std::string text = fmt::format("{}, {}, {}, vocabulary {}", shape.family,
@@ -88,7 +88,7 @@ void summarize_model(const ModelInput& model) {
                         counted(mixture.experts, "expert"));
   }
   if (!source.commit().empty()) text += fmt::format(", commit {:.7}", source.commit());
-  if (!source.has_weights()) text += "; from scratch, with random weights";
+  if (reads_weights && !source.has_weights()) text += "; from scratch, with random weights";
   summarize("model", text);
   if (model.has_adapter()) summarize_adapter(model);
   summarize_new_tokens(model);
@@ -130,7 +130,7 @@ void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew)
               fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",
                           counted(model.heads, "head"), mesh.size(Axis::tp) - model.heads));
   }
-  summarize_computing(settings, model, mesh, job.command);
+  summarize_computing(settings, model, mesh);
 }
 
 }  // namespace weft

@@ -10,7 +10,7 @@ namespace weft {
 /// The first output of a command, before anything that may take time.
 void announce(Command command, const Settings& settings);
 
-void summarize_model(const ModelInput& model);
+void summarize_model(const ModelInput& model, bool reads_weights = true);
 /// The part of that which concerns the data.
 void summarize_new_tokens(const ModelInput& model);
 

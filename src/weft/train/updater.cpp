@@ -35,11 +35,12 @@ Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
 
 Update Updater::next(Progress& progress, const std::function<void()>& before_change) {
   if (!stopwatch_) stopwatch_.emplace();
+  const Profile::Recording recording(job_.settings.profile ? &profile_ : nullptr);
   const Mesh& mesh = decoder_.mesh();
   const Rows rows = order_.take(progress.position);
-  const RankShare share = share_out(job_.train, rows, mesh.place(), job_.settings.micro_batch_size);
+  const RankShare share = share_out(job_.train, rows, mesh.place(), job_.micro_batch());
   const auto objective =
-      make_objective(decoder_, job_.settings, job_.train, reference_.for_training(), share);
+      make_objective(decoder_, job_, job_.train, reference_.for_training(), share);
   const bool drops = decoder_.architecture().adapter.dropout > 0 && objective->allows_dropout();
   for (const Rows& micro_batch : share.micro_batches) {
     const Indices examples = job_.train.in_rows(micro_batch);

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "weft/base/profile.h"
 #include "weft/base/stopwatch.h"
 #include "weft/report/metrics.h"
 #include "weft/step/optimizer.h"
@@ -22,6 +23,8 @@ class Updater {
   Updater(Decoder& decoder, const Job& job, const RunState& state, const Reference& reference);
 
   Optimizer& optimizer() { return *optimizer_; }
+  /// Empty without the setting `profile`.
+  const Profile& profile() const { return profile_; }
 
   /// Makes the update that follows `progress`, and advances that. The weights and the optimizer's
   /// state stay as they are until `before_change` has returned.
@@ -39,6 +42,7 @@ class Updater {
   std::unique_ptr<Optimizer> optimizer_;
   Utilization utilization_;
   std::optional<Stopwatch> stopwatch_;
+  Profile profile_;
 };
 
 }  // namespace weft

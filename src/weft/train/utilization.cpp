@@ -8,11 +8,14 @@
 namespace weft {
 namespace {
 
-double measure_product_rate(const Decoder& decoder) {
+/// After an update of so many seconds, one more product takes no time that shows.
+constexpr double long_update = 2;
+
+double measure_product_rate(const Decoder& decoder, int attempts) {
   constexpr int64_t size = 1024;
   const Tensor matrix = at::ones({size, size}, decoder.compute_type());
   double fastest = INFINITY;
-  for (int attempt = 0; attempt < 3; ++attempt) {
+  for (int attempt = 0; attempt < attempts; ++attempt) {
     const Stopwatch stopwatch;
     decoder.kernels().linear(matrix, matrix, {});
     fastest = std::min(fastest, stopwatch.seconds());
@@ -22,7 +25,8 @@ double measure_product_rate(const Decoder& decoder) {
 
 }  // namespace
 
-Utilization::Utilization(Decoder& decoder) {
+Utilization::Utilization(Decoder& decoder)
+    : decoder_(decoder), own_peak_(measure_product_rate(decoder, 3)) {
   const Architecture& model = decoder.architecture();
   const WeightTable& table = decoder.table();
   // A frozen weight saves one of the three products.
@@ -47,11 +51,9 @@ Utilization::Utilization(Decoder& decoder) {
   for (const LayerKind& kind : model.layer_kinds) {
     ++layers_by_window_[kind.window ? static_cast<double>(*kind.window) : INFINITY];
   }
-  const Tensor rate = at::full({}, measure_product_rate(decoder), at::kDouble);
-  peak_ = decoder.mesh().stack(rate).sum().item<double>();
 }
 
-double Utilization::of_update(const Examples& examples, const Rows& rows, double seconds) const {
+double Utilization::of_update(const Examples& examples, const Rows& rows, double seconds) {
   double flops = 0;
   for (const int64_t index : examples.in_rows(rows)) {
     const TokenEntry& example = examples.entry(index);
@@ -63,7 +65,10 @@ double Utilization::of_update(const Examples& examples, const Rows& rows, double
       }
     }
   }
-  return flops / seconds / peak_;
+  // A machine that is shared may have been slow at the start.
+  if (seconds > long_update) own_peak_ = std::max(own_peak_, measure_product_rate(decoder_, 1));
+  const Tensor peaks = decoder_.mesh().stack(at::full({}, own_peak_, at::kDouble));
+  return flops / seconds / peaks.sum().item<double>();
 }
 
 }  // namespace weft

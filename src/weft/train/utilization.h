@@ -11,18 +11,19 @@ namespace weft {
 /// A CPU publishes no peak to rely on, so that rate is measured, in a fraction of a second.
 class Utilization {
  public:
-  /// A collective.
   explicit Utilization(Decoder& decoder);
 
   /// Counts 6 FLOPs per weight of a product and token that passes it, and attention's causal half.
-  double of_update(const Examples& examples, const Rows& rows, double seconds) const;
+  /// A collective.
+  double of_update(const Examples& examples, const Rows& rows, double seconds);
 
  private:
+  const Decoder& decoder_;
+  double own_peak_;
   double per_token_ = 0;
   double per_target_;
   double per_attended_pair_;  ///< in one layer
   std::map<double, int64_t> layers_by_window_;
-  double peak_;
 };
 
 }  // namespace weft

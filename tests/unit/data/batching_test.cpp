@@ -68,27 +68,26 @@ TEST(ShareOut, GivesEveryRowToOneRankAndBalancesTokens) {
     std::iota(rows.begin(), rows.end(), 0);
     const int ranks = draw(1, 5);
     const auto most_rows = trial % 2 == 0 ? std::optional<int64_t>(draw(1, 4)) : std::nullopt;
+    const MicroBatchLimit limit{draw(100, 4000), most_rows};
 
     Rows seen;
     std::vector<int64_t> loads;
     const MeshShape mesh({1, ranks, 1, 1});
-    const size_t count = share_out(examples, rows, {mesh}, most_rows).micro_batches.size();
+    const size_t count = share_out(examples, rows, {mesh}, limit).micro_batches.size();
     for (int rank = 0; rank < ranks; ++rank) {
-      const RankShare share = share_out(examples, rows, {mesh, rank}, most_rows);
+      const RankShare share = share_out(examples, rows, {mesh, rank}, limit);
       ASSERT_EQ(share.micro_batches.size(), count);
       ASSERT_EQ(share.targets, examples.tokens() - examples.size());
       for (const Rows& batch : share.micro_batches) {
         ASSERT_LE(std::ssize(batch), most_rows.value_or(30));
         seen.insert(seen.end(), batch.begin(), batch.end());
         loads.push_back(make_batch(examples, batch, {}).tokens.numel());
+        ASSERT_TRUE(batch.size() == 1 || loads.back() <= limit.tokens);
       }
     }
     std::ranges::sort(seen);
     ASSERT_EQ(seen, rows);
     ASSERT_LE(std::ranges::max(loads) - std::ranges::min(loads), longest);
-    if (!most_rows) {
-      ASSERT_LE(std::ranges::max(loads), auto_micro_batch_tokens + longest);
-    }
   }
 }
 

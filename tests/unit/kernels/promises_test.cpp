@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "kernels/variants.h"
+#include "weft/base/host.h"
 #include "weft/kernels/cpu/arena.h"
 #include "weft/kernels/cpu/attention_plan.h"
 #include "weft/kernels/device.h"
@@ -291,6 +292,44 @@ TEST(Arena, TakesTheSmallestBlockThatFitsAndJoinsNeighbours) {
   EXPECT_EQ(arena.allocate(4096 + 64 + 1024), blocks[0]);
   EXPECT_FALSE(arena.release(&blocks));
   EXPECT_THROW(arena.allocate(size_t{1} << 60), std::bad_alloc);
+}
+
+TEST(Arena, GivesFreePagesBackOnlyPastItsLimit) {
+  constexpr size_t size = 16 << 20;
+  const auto resident_after_a_gap = [](size_t limit) {
+    Arena arena(1 << 28);
+    arena.limit(limit, {});
+    const auto filled = [&](size_t bytes) { return std::memset(arena.allocate(bytes), 1, bytes); };
+    const int64_t before = resident_memory_bytes();
+    void* gap = filled(2 * size);
+    const auto* kept = static_cast<char*>(filled(size));
+    arena.release(gap);
+    filled(3 * size);
+    EXPECT_EQ(std::string_view(kept, size).find_first_not_of('\1'), std::string_view::npos);
+    return static_cast<double>(resident_memory_bytes() - before) / size;
+  };
+  EXPECT_NEAR(resident_after_a_gap(8 * size), 6, 0.4);
+  EXPECT_NEAR(resident_after_a_gap(5 * size), 5, 0.4);
+  EXPECT_NEAR(resident_after_a_gap(0), 4, 0.4);
+}
+
+TEST(Arena, ThrowsBeforeTheSystemWouldKill) {
+  Arena arena(1 << 30);
+  arena.limit(SIZE_MAX, [] { return 200 << 20; });
+  void* block = arena.allocate(100 << 20);
+  EXPECT_THROW(arena.allocate(190 << 20), std::bad_alloc);
+  arena.release(block);
+  EXPECT_EQ(arena.allocate(190 << 20), block);
+}
+
+TEST(Arena, GivesItsFreePagesBackBeforeItThrows) {
+  Arena arena(1 << 30);
+  const int64_t most = resident_memory_bytes() + (200 << 20);
+  arena.limit(SIZE_MAX, [&] { return most - resident_memory_bytes(); });
+  void* gap = std::memset(arena.allocate(80 << 20), 1, 80 << 20);
+  arena.allocate(1 << 20);
+  arena.release(gap);
+  EXPECT_NO_THROW(arena.allocate(100 << 20));
 }
 
 TEST(Arena, BlocksNeverOverlapAcrossThreadsAndChunks) {

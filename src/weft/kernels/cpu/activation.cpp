@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "weft/base/error.h"
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/simd.h"
@@ -114,6 +115,7 @@ Shape activated_shape(const Tensor& x, bool gated) {
 }  // namespace
 
 Tensor CpuKernels::activate(const Tensor& x, Activation activation, bool gated) const {
+  const Profile::Section section("activation");
   Tensor result = uninitialized(activated_shape(x, gated), x.scalar_type());
   for_each_range(count_tokens(x), x.size(-1), [&](Range tokens) {
     HWY_DYNAMIC_DISPATCH(apply)(tokens, x, activation, gated, result);
@@ -123,6 +125,7 @@ Tensor CpuKernels::activate(const Tensor& x, Activation activation, bool gated) 
 
 Tensor CpuKernels::activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                                      bool gated) const {
+  const Profile::Section section("activation, backward");
   expect_tensor("the activation's gradient", gradient, activated_shape(x, gated), x.scalar_type());
   Tensor result = uninitialized(x.sizes(), x.scalar_type());
   for_each_range(count_tokens(x), x.size(-1), [&](Range tokens) {

@@ -14,6 +14,9 @@ namespace {
 
 constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t modest_chunk = size_t{256} << 20;
+/// What is left to the rest of the process, and how much is touched between two looks at the
+/// system.
+constexpr int64_t reserve = int64_t{32} << 20;
 /// malloc keeps smaller blocks itself, and in the arena they would split the large ones.
 constexpr size_t least_arena_bytes = size_t{64} << 10;
 
@@ -42,12 +45,6 @@ size_t default_chunk_bytes() {
   return limited ? modest_chunk : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
-/// Never destroyed, like the allocator below: tensors in static variables may outlive both.
-Arena& shared_arena() {
-  static auto* const arena = new Arena(default_chunk_bytes());
-  return *arena;
-}
-
 class ArenaAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
@@ -70,6 +67,12 @@ class ArenaAllocator final : public c10::Allocator {
 
 }  // namespace
 
+// Never destroyed, like the allocator: tensors in static variables may outlive both.
+Arena& shared_arena() {
+  static auto* const arena = new Arena(default_chunk_bytes());
+  return *arena;
+}
+
 Arena::~Arena() {
   for (const std::span<std::byte> chunk : chunks_) munmap(chunk.data(), chunk.size());
 }
@@ -79,10 +82,51 @@ void* Arena::allocate(size_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (free_by_size_.empty() || free_by_size_.rbegin()->first < bytes) grow(bytes);
   const auto [size, start] = *free_by_size_.lower_bound({bytes, nullptr});
+  if (!note_pages(start, bytes)) {
+    give_back_pages(0);
+    if (!note_pages(start, bytes)) throw std::bad_alloc();
+  }
   remove_free(start, size);
   if (size > bytes) add_free(start + bytes, size - bytes);
   live_.emplace(start, bytes);
+  give_back_pages(limit_);
   return start;
+}
+
+void Arena::limit(size_t bytes, std::function<int64_t()> obtainable) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = bytes;
+  obtainable_ = std::move(obtainable);
+}
+
+bool Arena::note_pages(const std::byte* start, size_t bytes) {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(start) / huge_page;
+  const uintptr_t end = divide_up(reinterpret_cast<uintptr_t>(start + bytes), huge_page);
+  const int64_t fresh =
+      (end - first - std::distance(touched_.lower_bound(first), touched_.lower_bound(end))) *
+      huge_page;
+  if (fresh == 0) return true;
+  credit_ -= fresh;
+  if (obtainable_ && credit_ < 0) {
+    if (obtainable_() < fresh + 2 * reserve) return false;
+    credit_ = reserve;
+  }
+  for (uintptr_t page = first; page < end; ++page) touched_.insert(page);
+  return true;
+}
+
+// The smallest free blocks go first, since they are the least likely to be of use again.
+void Arena::give_back_pages(size_t down_to) {
+  const auto is_over = [&] { return touched_.size() * huge_page > down_to; };
+  for (auto block = free_by_size_.lower_bound({huge_page, nullptr});
+       block != free_by_size_.end() && is_over(); ++block) {
+    const auto address = reinterpret_cast<uintptr_t>(block->second);
+    auto page = touched_.lower_bound(divide_up(address, huge_page));
+    while (page != touched_.end() && *page < (address + block->first) / huge_page && is_over()) {
+      madvise(block->second + (*page * huge_page - address), huge_page, MADV_DONTNEED);
+      page = touched_.erase(page);
+    }
+  }
 }
 
 bool Arena::release(void* memory) {

@@ -1,4 +1,5 @@
 #include "weft/base/error.h"
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/attention_tiles.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
@@ -46,6 +47,7 @@ AttentionPlan check_and_plan(const Heads& heads, const AttentionMask& mask) {
 }  // namespace
 
 Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) const {
+  const Profile::Section section("attention");
   AttentionWork work{heads, mask, {}, check_and_plan(heads, mask)};
   work.attended = {uninitialized(heads.q.sizes(), heads.q.scalar_type()),
                    uninitialized(log_sum_exp_shape(heads.q))};
@@ -58,6 +60,7 @@ Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) co
 void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
                                     const AttentionMask& mask, const Attended& attended,
                                     const Heads& heads_gradient) const {
+  const Profile::Section section("attention, backward");
   const AttentionWork work{heads, mask, attended, check_and_plan(heads, mask)};
   const auto& [q, k, v] = heads;
   const DType compute = q.scalar_type();

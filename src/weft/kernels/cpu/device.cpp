@@ -11,8 +11,11 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include "weft/base/error.h"
+#include "weft/base/host.h"
 #include "weft/kernels/cpu/arena.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/threads.h"
 
 namespace weft {
 
@@ -22,6 +25,19 @@ void prepare_cpu(int threads) {
   // LLVM's OpenMP runtime registers itself in a file, which would outlast a rank that is killed.
   shm_unlink(fmt::format("/__KMP_REGISTERED_LIB_{}_{}", getpid(), getuid()).c_str());
   install_arena();
+}
+
+void limit_tensor_memory(int64_t bytes) {
+  shared_arena().limit(std::max<int64_t>(bytes, 0), obtainable_memory_bytes);
+}
+
+void touch_tensor_memory(int64_t bytes) {
+  constexpr int64_t page = 4096;
+  const Tensor block = uninitialized({bytes}, at::kByte);
+  auto* start = block.data_ptr<uint8_t>();
+  for_each_range(bytes / page, page, [&](Range pages) {
+    for (int64_t index = pages.begin; index < pages.end; ++index) start[index * page] = 0;
+  });
 }
 
 void use_one_core_in_this_thread() {
@@ -39,7 +55,7 @@ bool cpu_multiplies_bfloat16() {
 
 std::string cpu_instruction_set() {
   const int64_t best = hwy::SupportedAndGeneratedTargets().front();
-  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+  return best == HWY_AVX3 || best == HWY_AVX3_ZEN4 ? "AVX-512" : hwy::TargetName(best);
 }
 
 std::string cpu_library_versions() {

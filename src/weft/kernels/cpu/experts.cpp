@@ -1,12 +1,13 @@
 #include <bit>
 
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 
 namespace weft {
 namespace {
 
-/// A product of bfloat16 is compiled for its shape, which takes as long as running an expert.
+/// oneDNN compiles a product of bfloat16 for its shape, which takes as long as running an expert.
 /// So lengths are rounded up to one of eight for each power of two.
 int64_t recurring_length(int64_t count) {
   const auto octave = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count)));
@@ -16,6 +17,7 @@ int64_t recurring_length(int64_t count) {
 }  // namespace
 
 Tensors CpuKernels::tokens_of_experts(const Tensor& chosen, DType compute) const {
+  const Profile::Section section("routing");
   expect_dims("the choice of experts", chosen, 2);
   expect_tensor("the choice of experts", chosen, chosen.sizes(), at::kBool);
   const int64_t tokens = chosen.size(0);

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "weft/base/error.h"
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/logit_block.h"
 #include "weft/kernels/cpu/operands.h"
@@ -245,6 +246,7 @@ TokenScores empty_scores(const HeadInput& head) {
 }  // namespace
 
 TokenScores CpuKernels::score_targets(const HeadInput& head) const {
+  const Profile::Section section("head, scores alone");
   const std::vector<Range> chunks = chunks_of(head);
   const DType type = factor_type(head.hidden.scalar_type());
   TokenScores scores = empty_scores(head);
@@ -256,6 +258,7 @@ TokenScores CpuKernels::score_targets(const HeadInput& head) const {
 
 HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& token_weights,
                                        const Tensor& weight_gradient) const {
+  const Profile::Section section("head and loss, with backward");
   const std::vector<Range> chunks = chunks_of(head);
   expect_tensor("the token weights", token_weights, head.targets.sizes(), at::kFloat);
   expect_optional("the head's weight gradient", weight_gradient, head.weight.sizes(), at::kFloat);

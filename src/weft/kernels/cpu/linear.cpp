@@ -2,6 +2,7 @@
 
 #include <c10/core/GradMode.h>
 
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/product.h"
@@ -112,12 +113,14 @@ Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias, DType 
 }  // namespace
 
 Tensor CpuKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
+  const Profile::Section section("product");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
   return project(x, weight, bias, factor_type(weight.scalar_type()));
 }
 
 Tensor CpuKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
+  const Profile::Section section("product, input gradient");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
   return project(gradient, weight.t(), {}, factor_type(weight.scalar_type()));
@@ -126,6 +129,7 @@ Tensor CpuKernels::linear_backward_input(const Tensor& gradient, const Tensor& w
 void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
                                         const Tensor& weight_gradient,
                                         const Tensor& bias_gradient) const {
+  const Profile::Section section("product, weight gradient");
   const c10::NoGradGuard no_grad;
   const DType compute = expect_compute_type("a linear layer's input", x.scalar_type());
   const int64_t out = gradient.size(-1);

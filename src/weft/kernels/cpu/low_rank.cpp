@@ -3,6 +3,7 @@
 
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/low_rank.cpp"
 
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/matrix.h"
 #include "weft/kernels/cpu/operands.h"
@@ -127,6 +128,7 @@ void for_token_blocks(int64_t tokens, int64_t parts, int64_t part,
 }  // namespace
 
 Tensor CpuKernels::add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const {
+  const Profile::Section section("LoRA");
   const bool has_work = check_low_rank(x, term, output);
   const Range rank{0, term.down.size(0)};
   Tensor narrowed = uninitialized({x.size(0), rank.size()});
@@ -148,6 +150,7 @@ Tensor CpuKernels::add_low_rank(const Tensor& x, const LowRank& term, const Tens
 
 void CpuKernels::low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
                                    const LowRank& term, const LowRankGradients& gradients) const {
+  const Profile::Section section("LoRA, backward");
   if (!check_low_rank(x, term, gradient)) return;
   const Range rank{0, term.down.size(0)};
   expect_tensor("LoRA's narrowed input", narrowed, {x.size(0), rank.size()}, at::kFloat);

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "weft/base/error.h"
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/threads.h"
@@ -83,6 +84,7 @@ Tensor CpuKernels::pack_nf4(const Tensor& values) const {
 }
 
 void CpuKernels::unpack_nf4(const PackedBox& box, const Tensor& values) const {
+  const Profile::Section section("widening NF4");
   const DType type = expect_compute_type("the widened values", values.scalar_type());
   expect_tensor("the widened values", values, {box.rows.size(), box.columns.size()}, type);
   expect_tensor("NF4's blocks", box.blocks, {box.blocks.size(0), nf4::block_bytes}, at::kByte);

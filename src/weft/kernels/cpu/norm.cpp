@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/simd.h"
@@ -122,6 +123,7 @@ void expect_norm(const Tensor& stream, const Norm& norm) {
 
 Normed CpuKernels::add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
                             DType compute) const {
+  const Profile::Section section("norm");
   expect_norm(stream, norm);
   expect_compute_type("the norm's output", compute);
   expect_optional("the residual branch", branch, stream.sizes(), compute);
@@ -137,6 +139,7 @@ Normed CpuKernels::add_norm(const Tensor& stream, const Tensor& branch, const No
 Tensor CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
                                      const Tensor& weight_gradient,
                                      const Tensor& bias_gradient) const {
+  const Profile::Section section("norm, backward");
   expect_norm(sum, norm);
   const int64_t width = sum.size(-1);
   const DType compute = expect_compute_type("the norm's gradient", gradient.output.scalar_type());

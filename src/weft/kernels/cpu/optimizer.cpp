@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/random_bits.h"
@@ -248,12 +249,14 @@ void expect_factors(const Tensor& gradient, const Margins& factors) {
 }  // namespace
 
 Tensor CpuKernels::sum_of_squares(const Tensor& x) const {
+  const Profile::Section section("gradient norm");
   expect_tensor("the tensor to square", x, x.sizes(), at::kFloat);
   return sum_in_parts(x.numel(), 1,
                       [&](Range range) { return HWY_DYNAMIC_DISPATCH(add_squares)(range, x); });
 }
 
 void CpuKernels::adamw(const AdamState& state, const AdamStep& step) const {
+  const Profile::Section section("AdamW");
   expect_moment("AdamW's mean", state.mean, state.weight);
   expect_moment("AdamW's variance", state.variance, state.weight);
   expect_tensor("AdamW's step", step.step, {}, at::kFloat);
@@ -262,12 +265,14 @@ void CpuKernels::adamw(const AdamState& state, const AdamStep& step) const {
 }
 
 void CpuKernels::lion(const LionState& state, const LionStep& step) const {
+  const Profile::Section section("Lion");
   expect_moment("Lion's mean", state.mean, state.weight);
   Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.dither}.run(
       [&](Range rows) { HWY_DYNAMIC_DISPATCH(lion_rows)(rows, state, step); });
 }
 
 Margins CpuKernels::squares_by_margin(const Tensor& gradient, const Tensor& scale) const {
+  const Profile::Section section("Adafactor");
   expect_dims("Adafactor's gradient", gradient, 2);
   expect_tensor("Adafactor's gradient", gradient, gradient.sizes(), at::kFloat);
   expect_tensor("Adafactor's gradient scale", scale, {}, at::kFloat);
@@ -283,6 +288,7 @@ Margins CpuKernels::squares_by_margin(const Tensor& gradient, const Tensor& scal
 }
 
 Tensor CpuKernels::squares_of_direction(const Tensor& gradient, const Margins& factors) const {
+  const Profile::Section section("Adafactor");
   expect_factors(gradient, factors);
   return sum_in_parts(gradient.size(0), gradient.size(1), [&](Range rows) {
     return HWY_DYNAMIC_DISPATCH(add_direction_squares)(rows, gradient, factors);
@@ -291,6 +297,7 @@ Tensor CpuKernels::squares_of_direction(const Tensor& gradient, const Margins& f
 
 void CpuKernels::descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
                          const FactoredStep& step) const {
+  const Profile::Section section("Adafactor");
   expect_factors(gradient, factors);
   Descent{weight, gradient, step.learning_rate, step.direction_scale, step.dither}.run(
       [&](Range rows) {

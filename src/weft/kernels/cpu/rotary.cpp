@@ -1,6 +1,7 @@
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/rotary.cpp"
 
 #include "weft/base/error.h"
+#include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/simd.h"
@@ -46,6 +47,7 @@ namespace weft {
 HWY_EXPORT(turn);
 
 void CpuKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) const {
+  const Profile::Section section("rotary");
   expect_dims("the tensor to rotate", x, 4);
   const DType compute = expect_compute_type("the tensor to rotate", x.scalar_type());
   expect_tensor("the tensor to rotate", x, x.sizes(), compute, Strides::last_contiguous);

@@ -48,7 +48,7 @@ std::string describe_ending(int status) {
   if (!WIFSIGNALED(status)) return fmt::format("ended with status {}.", WEXITSTATUS(status));
   const int signal = WTERMSIG(status);
   return fmt::format("was ended by signal {} ({}).{}", signal, strsignal(signal),
-                     signal == SIGKILL ? " If memory ran out, try --micro_batch_size 1." : "");
+                     signal == SIGKILL ? " If memory ran out, pass a lower --memory_limit." : "");
 }
 
 }  // namespace

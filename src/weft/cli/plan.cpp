@@ -1,0 +1,73 @@
+#include "weft/base/host.h"
+#include "weft/cli/commands.h"
+#include "weft/cli/ranks.h"
+#include "weft/train/keeping.h"
+#include "weft/train/plan/forecast.h"
+#include "weft/train/sharding.h"
+#include "weft/train/summary.h"
+
+namespace weft::cli {
+namespace {
+
+MeshShape mesh_to_plan(const Settings& settings) {
+  const int64_t named = settings.nproc * settings.num_processes.value_or(1);
+  if (!settings.devices && named == 1) return intended_mesh(settings);
+  return resolve_mesh(settings.mesh, static_cast<int>(settings.devices.value_or(named)));
+}
+
+/// With no data to look at, every row is as long as it may be.
+Workload workload_of(Settings settings, const ModelInput& model) {
+  const MeshShape mesh = mesh_to_plan(settings);
+  Device device = settings.devices ? Device::accelerator()
+                                   : Device::cpu(std::max<int>(1, usable_cores() / settings.nproc),
+                                                 mesh.ranks());
+  if (!settings.devices && model.text().has_tokenizer())
+    device.add_tokenizer(model.architecture().vocabulary);
+  if (settings.dtype == "auto")
+    settings.dtype = device.multiplies_bfloat16 ? "bfloat16" : "float32";
+  if (const auto rows = settings.per_device_train_batch_size)
+    settings.total_batch_size = *rows * mesh.size(data_axes);
+  settings.max_length = resolve_max_length(settings, model);
+  const int64_t length = *settings.max_length * (settings.objective == "dpo" ? 2 : 1);
+  return {Command::train,
+          settings,
+          model.architecture(),
+          mesh,
+          device,
+          {.longest = length, .mean = static_cast<double>(length), .count = INT64_MAX}};
+}
+
+int64_t bytes_in_final_model(const Settings& settings, const Architecture& model) {
+  const bool is_wide = settings.save_dtype == "auto"
+                           ? model.adapter.exists() || model.adapter.base_type == at::kFloat
+                           : settings.save_dtype == "float32";
+  int64_t elements = 0;
+  for (const StoredTensor& tensor : saved_tensors(model)) elements += tensor.elements();
+  return elements * (is_wide ? 4 : 2);
+}
+
+}  // namespace
+
+void plan(Settings settings) {
+  announce(Command::plan, settings);
+  check_partition_rules(settings);
+  const ModelInput model(settings, Command::train);
+  summarize_model(model, /*reads_weights=*/false);
+  summarize_frozen(settings, model.architecture());
+
+  const int64_t limit =
+      settings.memory_limit ? settings.memory_limit->bytes : memory_room().free / settings.nproc;
+  Forecast forecast{workload_of(settings, model), limit};
+  Workload& work = forecast.work;
+  if (settings.devices) forecast.ranking = rank_meshes(work, limit);
+  if (settings.devices && settings.mesh == all_along_fsdp)
+    work.mesh = forecast.ranking.front().mesh;
+  report_sharding(Sharding(settings, work.model), work.mesh, settings, Command::plan);
+  forecast.plan = make_plan(work, limit);
+  if (!forecast.plan.fits) forecast.remedies = find_remedies(work, limit);
+  forecast.checkpoint_bytes = bytes_in_checkpoint(settings, work.model);
+  forecast.model_bytes = bytes_in_final_model(settings, work.model);
+  print(settings.json ? forecast.to_json().dump() + '\n' : forecast.to_text());
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,83 @@
+// This follows model/layers.cpp and the CPU kernels. bench/plan.py holds it against real runs.
+
+#include "weft/train/plan/activations.h"
+
+#include "weft/train/inputs.h"
+
+namespace weft {
+
+Activations::Activations(const Workload& work, const WeightTable& table)
+    : work_(work),
+      share_(work.model, work.mesh.size(Axis::tp), 0),
+      size_(c10::elementSize(compute_type(work.settings))),
+      hidden_(work.model.hidden),
+      queries_(share_.of(Shared::heads).size()),
+      mlp_(share_.mlp.size()) {
+  const int ranks = work.mesh.size(Axis::tp);
+  for (int index = 0; index < ranks; ++index) {
+    keys_ =
+        std::max<double>(keys_, ModelShare(work.model, ranks, index).of(Shared::kv_heads).size());
+  }
+  for (const BlockModules& block : table.blocks)
+    kept_per_token_.push_back(kept_per_token(block, table));
+}
+
+double Activations::kept_per_token(const BlockModules& block, const WeightTable& table) const {
+  const Architecture& model = work_.model;
+  const auto ranks_of = [&](const Module& product) {
+    double ranks = 0;
+    for (const Factors& factors : product.factors)
+      ranks += table.specs[factors.down].front().shape.front();
+    return ranks;
+  };
+  const double active = block.router ? model.mixture.active : 1;
+  const double mlp = block.router ? active * share_.expert_mlp.size() : mlp_;
+
+  double narrow =
+      (block.query_norm ? 2 : 1) * (queries_ + 2 * keys_) + queries_ + mlp * (model.gated ? 2 : 1);
+  narrow += hidden_ * (block.attention_output_norm.has_value() + block.mlp_output_norm.has_value());
+  if (work_.settings.gradient_checkpointing == Recompute::nothing) {
+    narrow += hidden_ * (block.mlp_norm ? 2 : 1) + (block.router ? 0 : mlp);
+  }
+  double wide = hidden_ * (block.mlp_norm && !model.parallel ? 2 : 1) + share_.heads.size();
+  wide += ranks_of(block.qkv) + ranks_of(block.attention_output) +
+          active * (ranks_of(block.mlps.front().input) + ranks_of(block.mlps.front().output));
+  if (block.router) wide += 2.25 * model.mixture.experts + 2 * active;
+  return size_ * narrow + 4 * wide;
+}
+
+double Activations::passing(double tokens) const {
+  const Architecture& model = work_.model;
+  const bool has_experts = std::ranges::all_of(model.layer_kinds, &LayerKind::has_experts);
+  // One expert may get every token.
+  const double mlp = has_experts ? share_.expert_mlp.size() : mlp_;
+  const double widened = mlp * (model.gated ? 2 : 1);
+  double in_mlp = size_ * (widened + mlp + hidden_) * tokens;
+  if (size_ < 4 && !work_.device.multiplies_bfloat16)
+    in_mlp += 4 * ((widened + hidden_) * tokens + widened * hidden_);
+  if (work_.settings.load_in_4bit)
+    in_mlp += size_ * std::min<double>(4 << 20, widened * hidden_) + 4 * hidden_ * tokens;
+
+  const int ring = work_.mesh.size(Axis::sp);
+  const double seen = std::min<double>(tokens, divide_up(work_.rows.longest, ring));
+  double in_attention = (size_ * (2 * queries_ + 2 * keys_) + 8 * keys_) * tokens +
+                        16.0 * work_.device.threads * seen * model.head_dim;
+  if (ring > 1) in_attention += (4 * queries_ + 32 * keys_) * tokens;
+  if (work_.settings.attn_mechanism == "vanilla")
+    in_attention += (20.0 * share_.heads.size() + 1) * tokens * tokens;
+
+  const double turns = 4.0 * std::ssize(model.rotaries) * model.head_dim * tokens;
+  return 3 * stream(tokens) + turns + std::max(in_mlp, in_attention);
+}
+
+double Activations::head(double tokens, double chunk, bool for_backward) const {
+  constexpr double block_words = 1024;
+  const double words = share_.vocabulary.size();
+  chunk = std::ceil(tokens / std::ceil(tokens / chunk));
+  const double of_thread =
+      4 * chunk * hidden_ + 4 * std::min(words, block_words) * (chunk + hidden_);
+  return 2 * stream(tokens) + 2 * size_ * hidden_ * tokens +
+         (for_backward ? 4 * words * chunk : 0) + work_.device.threads * of_thread;
+}
+
+}  // namespace weft

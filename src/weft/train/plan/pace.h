@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+
+/// What `auto` decides. It changes speed and memory, never the maths.
+struct Pace {
+  int64_t micro_batch_tokens = 2048;  ///< the most on a rank, unless one row has more
+  int64_t recomputed_blocks = 0;      ///< of the first that train
+  int64_t loss_chunk = 512;
+};
+
+/// What all ranks of a running job must know of its plan.
+struct Fit {
+  Pace pace;
+  int64_t limit = 0;    ///< in bytes, for each rank
+  int64_t peak = 0;     ///< as planned
+  int64_t state = 0;    ///< the part of that which is weights, gradients and optimizer
+  int64_t program = 0;  ///< the part which is no tensor
+};
+
+}  // namespace weft

@@ -1,0 +1,284 @@
+#include "weft/train/plan/plan.h"
+
+#include <ranges>
+
+#include "weft/base/log.h"
+#include "weft/train/inputs.h"
+#include "weft/train/plan/activations.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t least_tokens = 128;
+constexpr int64_t least_chunk = 32;
+/// A choice leaves this share of the limit free where it can, for what a plan gets wrong.
+constexpr double margin = 0.02;
+/// What traffic costs although it runs beside computing.
+constexpr double cost_of_overlap = 0.1;
+
+/// What a moment of a pass holds beside the state.
+struct Moment {
+  double activations;
+  double buffers;
+
+  bool operator<(const Moment& other) const {
+    return activations + buffers < other.activations + other.buffers;
+  }
+};
+
+/// The memory, traffic and time of one workload at any pace.
+class Planner {
+ public:
+  explicit Planner(const Workload& work)
+      : work_(work), table_(work.model), weights_(work, table_), activations_(work, table_) {
+    const auto& blocks = weights_.blocks;
+    if (!weights_.embedding.trains)
+      frozen_ = std::ranges::find_if(blocks, &GroupCosts::trains) - blocks.begin();
+    for (const GroupCosts& block : blocks) {
+      for (const auto field :
+           {&GroupCosts::arriving, &GroupCosts::at_hand, &GroupCosts::accumulators,
+            &GroupCosts::reducing, &GroupCosts::settling}) {
+        largest_.*field = std::max(largest_.*field, block.*field);
+      }
+    }
+    const auto elements = [&](const Module& product) {
+      double sum = 0;
+      for (const StoredTensor& part : table_.specs[product.weight]) sum += part.elements();
+      return sum;
+    };
+    for (const BlockModules& block : table_.blocks) {
+      const double mlps = block.router ? work.model.mixture.active : 1;
+      block_flops_ += 2 *
+                      (elements(block.qkv) + elements(block.attention_output) +
+                       mlps * (elements(block.mlps[0].input) + elements(block.mlps[0].output))) /
+                      layers();
+    }
+  }
+
+  int64_t layers() const { return work_.model.layers; }
+  int64_t trained_blocks() const { return work_.trains() ? layers() - frozen_ : 0; }
+
+  /// In a rank's stripe of so many rows of that length.
+  int64_t stripe(double rows, double length) const {
+    return std::ceil(rows * length / work_.mesh.size(Axis::sp));
+  }
+
+  int64_t most_rows() const {
+    return std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), work_.rows_per_rank());
+  }
+
+  /// The fewest tokens that take an update of equal rows in as few passes as `tokens` do.
+  int64_t evened(int64_t tokens) const {
+    const int64_t one = stripe(1, work_.rows.longest);
+    const int64_t passes = divide_up(most_rows(), std::max<int64_t>(1, tokens / one));
+    return one * divide_up(most_rows(), passes);
+  }
+
+  Plan plan(const Pace& pace, double limit) const {
+    Plan plan{work_.mesh, pace, held_tokens(pace, work_.rows, most_rows())};
+    Moment most = work_.trains() ? training_peak(pace, plan.held_tokens)
+                                 : scoring_peak(pace, plan.held_tokens);
+    if (const RowSizes& eval = work_.eval_rows; eval.count > 0) {
+      const int64_t rows =
+          std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), eval.count);
+      most = std::max(most, scoring_peak(pace, held_tokens(pace, eval, rows)));
+    }
+    plan.memory = {weights_.weights, weights_.gradients, weights_.optimizer,
+                   most.activations, most.buffers,       work_.device.program_bytes};
+    plan.fits = plan.memory.peak() <= limit;
+    add_time(plan);
+    return plan;
+  }
+
+ private:
+  int64_t held_tokens(const Pace& pace, const RowSizes& sizes, int64_t rows) const {
+    const int64_t one = stripe(1, sizes.longest);
+    // Rows of one length come whole.
+    const int64_t most =
+        sizes.are_alike() ? pace.micro_batch_tokens / one * one : pace.micro_batch_tokens;
+    return std::clamp(most, one, std::max(one, stripe(rows, sizes.longest)));
+  }
+
+  Moment scoring_peak(const Pace& pace, double tokens) const {
+    const GroupCosts& embedding = weights_.embedding;
+    const GroupCosts& head = weights_.head;
+    return std::max(
+        {Moment{0, embedding.at_hand + std::max(converted(embedding), largest_.arriving)},
+         {activations_.kept(0, tokens), activations_.passing(tokens) + largest_.at_hand +
+                                            std::max(largest_.arriving, head.arriving)},
+         {0, head.at_hand + converted(head) + activations_.head(tokens, pace.loss_chunk, false)}});
+  }
+
+  /// What has arrived in a narrower type is held until it has been widened.
+  static double converted(const GroupCosts& group) {
+    return group.arriving < group.at_hand ? group.arriving : 0;
+  }
+
+  Moment training_peak(const Pace& pace, double tokens) const {
+    const int64_t first_kept = frozen_ + pace.recomputed_blocks;
+    double kept = static_cast<double>(pace.recomputed_blocks) * activations_.stream(tokens);
+    for (int64_t layer = first_kept; layer < layers(); ++layer)
+      kept += activations_.kept(layer, tokens);
+    const double rerun = first_kept == layers() ? activations_.kept(layers() - 1, tokens) : 0;
+    const GroupCosts& head = weights_.head;
+    const GroupCosts& embedding = weights_.embedding;
+    const double of_block = largest_.accumulators + largest_.reducing;
+    // A tied head's gradient stays open to the end; another's is on its way in the last block.
+    const double under_way = work_.model.tied_head
+                                 ? head.accumulators + of_block + largest_.settling
+                                 : std::max(head.accumulators + head.reducing,
+                                            of_block + std::max(head.settling, largest_.settling));
+    return std::max({scoring_peak(pace, tokens),
+                     {kept, head.at_hand + largest_.arriving + head.accumulators +
+                                activations_.head(tokens, pace.loss_chunk, true)},
+                     {kept + rerun, activations_.passing(tokens) + largest_.at_hand +
+                                        largest_.arriving + largest_.accumulators + under_way},
+                     {2 * activations_.stream(tokens),
+                      embedding.accumulators + std::max(embedding.reducing, embedding.settling)}});
+  }
+
+  double micro_batches(int64_t held) const {
+    const double rows = work_.rows_per_rank();
+    const double by_tokens = std::ceil(rows * work_.rows.mean / work_.mesh.size(Axis::sp) / held);
+    return std::clamp(by_tokens, std::ceil(rows / most_rows()), rows);
+  }
+
+  Traffic traffic_of_weights(double passes) const {
+    Traffic traffic = weights_.per_update;
+    traffic.add(weights_.embedding.gather, passes);
+    traffic.add(weights_.embedding.reduce, passes);
+    traffic.add(weights_.head.gather, passes);
+    if (!work_.model.tied_head) traffic.add(weights_.head.reduce, passes);
+    for (int64_t layer = 0; layer < layers(); ++layer) {
+      traffic.add(weights_.blocks[layer].gather,
+                  passes * (work_.trains() && layer >= frozen_ ? 2 : 1));
+      traffic.add(weights_.blocks[layer].reduce, passes);
+    }
+    return traffic;
+  }
+
+  /// Sums along tp hold the computing up. All other traffic runs beside it.
+  void add_time(Plan& plan) const {
+    const Architecture& model = work_.model;
+    const Device& device = work_.device;
+    const double tp = work_.mesh.size(Axis::tp);
+    const double sp = work_.mesh.size(Axis::sp);
+    const double size = c10::elementSize(compute_type(work_.settings));
+    const double passes = micro_batches(plan.held_tokens);
+    const double tokens = work_.rows_per_rank() * work_.rows.mean / sp;
+    const double forward = layers() + plan.pace.recomputed_blocks;
+    const double backward = trained_blocks();
+
+    plan.traffic = traffic_of_weights(passes);
+    plan.traffic.along(Axis::tp) +=
+        2 * (tp - 1) / tp * size * model.hidden * tokens * (2 * (forward + backward) + 2);
+    if (sp > 1) {
+      plan.traffic.along(Axis::sp) += activations_.keys_and_values() * tokens *
+                                      ((sp - 1) * size * (forward + backward) + 4 * sp * backward);
+    }
+
+    const double attention = 2 * work_.rows.mean * divide_up(model.heads, tp) * model.head_dim;
+    const double chunk = std::min(plan.pace.loss_chunk, plan.held_tokens);
+    const double computing =
+        (forward + 2 * backward) *
+            (block_flops_ / tp * (tokens + passes * device.pass_tokens) + attention * tokens) +
+        6.0 * model.hidden * model.vocabulary / tp * tokens * (1 + device.pass_tokens / chunk);
+    const auto cost_along = [&](Axis axis) {
+      const int span = work_.mesh.stride(axis) * work_.mesh.size(axis);
+      const bool is_near = device.per_host % span == 0 || work_.mesh.ranks() <= device.per_host;
+      return plan.traffic.along(axis) *
+             (is_near ? device.flops_per_near_byte : device.flops_per_far_byte);
+    };
+    const double beside = cost_along(Axis::dp) + cost_along(Axis::fsdp) + cost_along(Axis::sp);
+    plan.cost = std::max(computing, beside) + cost_of_overlap * std::min(computing, beside) +
+                cost_along(Axis::tp);
+  }
+
+  const Workload& work_;
+  WeightTable table_;
+  WeightCosts weights_;
+  Activations activations_;
+  GroupCosts largest_;      ///< of any block
+  int64_t frozen_ = 0;      ///< the first blocks, which need no backward pass
+  double block_flops_ = 0;  ///< of a token in the mean block's products, going forward
+};
+
+/// From `most` down by halves, to `least`.
+std::vector<int64_t> halvings(int64_t most, int64_t least) {
+  std::vector<int64_t> values{most};
+  while (values.back() > least) values.push_back(std::max(least, divide_up(values.back(), 2)));
+  return values;
+}
+
+/// A given `micro_batch_size` holds for rows of the mean length. Longer ones may go apart.
+std::vector<int64_t> token_choices(const Workload& work, const Planner& planner) {
+  if (!work.settings.micro_batch_size) {
+    std::vector<int64_t> choices = halvings(work.device.most_tokens, least_tokens);
+    if (work.trains() && work.rows.are_alike())
+      choices[0] = std::clamp(planner.evened(choices[0]), choices[1], choices[0]);
+    return choices;
+  }
+  const double rows = *work.settings.micro_batch_size;
+  return halvings(planner.stripe(rows, std::max(work.rows.longest, work.eval_rows.longest)),
+                  planner.stripe(planner.most_rows(), work.rows.mean));
+}
+
+Range recomputation_choices(const Settings& settings, int64_t blocks) {
+  // Whoever quantizes is short of memory, and has not said how short.
+  const bool is_frugal = settings.load_in_4bit && !settings.memory_limit;
+  if (!settings.gradient_checkpointing) return {is_frugal ? blocks : 0, blocks + 1};
+  return settings.gradient_checkpointing == Recompute::blocks ? Range{blocks, blocks + 1}
+                                                              : Range{0, 1};
+}
+
+bool is_better(const Plan& plan, const Plan& other) {
+  if (plan.fits != other.fits) return plan.fits;
+  return plan.fits ? plan.cost < other.cost : plan.memory.peak() < other.memory.peak();
+}
+
+std::vector<int> divisors_of(int number) {
+  std::vector<int> divisors;
+  for (int divisor = 1; divisor <= number; ++divisor) {
+    if (number % divisor == 0) divisors.push_back(divisor);
+  }
+  return divisors;
+}
+
+}  // namespace
+
+Plan make_plan(const Workload& work, double limit) {
+  const Planner planner(work);
+  const std::optional<int64_t> chunk = work.settings.loss_chunk;
+  const Range recomputed = recomputation_choices(work.settings, planner.trained_blocks());
+  std::optional<Plan> best;
+  for (const int64_t tokens : token_choices(work, planner)) {
+    for (const int64_t loss_chunk :
+         halvings(chunk.value_or(Pace().loss_chunk), chunk.value_or(least_chunk))) {
+      for (int64_t blocks = recomputed.begin; blocks < recomputed.end; ++blocks) {
+        const Plan plan = planner.plan({tokens, blocks, loss_chunk}, (1 - margin) * limit);
+        if (!best || is_better(plan, *best)) best = plan;
+        if (plan.fits) break;
+      }
+    }
+  }
+  return planner.plan(best->pace, limit);
+}
+
+std::vector<Plan> rank_meshes(Workload work, double limit) {
+  const log::Activity activity("ranking the meshes");
+  const int devices = work.mesh.ranks();
+  std::vector<Plan> plans;
+  for (const int tp : divisors_of(devices)) {
+    if (tp > work.model.heads) break;
+    for (const int sp : divisors_of(devices / tp)) {
+      for (const int dp : divisors_of(devices / tp / sp)) {
+        work.mesh = MeshShape({dp, devices / tp / sp / dp, tp, sp});
+        plans.push_back(make_plan(work, limit));
+      }
+    }
+  }
+  std::ranges::stable_sort(plans, is_better);
+  return plans;
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "weft/model/weight_table.h"
+#include "weft/train/plan/workload.h"
+
+namespace weft {
+
+/// Bytes for each axis, in the order of `all_axes`.
+struct Traffic : std::array<double, all_axes.size()> {
+  double& along(Axis axis) { return (*this)[static_cast<int>(axis)]; }
+  double along(Axis axis) const { return (*this)[static_cast<int>(axis)]; }
+  double total() const;
+  void add(const Traffic& other, double times = 1);
+};
+
+/// What a group of weights costs the first rank, whose pieces are the largest. In bytes.
+struct GroupCosts {
+  double arriving = 0;      ///< what a gather holds while it is under way
+  double at_hand = 0;       ///< copies of the weights, as they are computed with
+  double accumulators = 0;  ///< for their gradients
+  double reducing = 0;      ///< the gradients of other ranks, as they arrive
+  double settling = 0;      ///< the same from those that store the same pieces
+  Traffic gather{};
+  Traffic reduce{};
+  bool trains = false;
+};
+
+/// What a rank holds and moves of the model's weights, whatever its micro-batches.
+struct WeightCosts {
+  WeightCosts(const Workload& work, const WeightTable& table);
+
+  double weights = 0;
+  double gradients = 0;
+  double optimizer = 0;
+
+  GroupCosts embedding;
+  std::vector<GroupCosts> blocks;
+  GroupCosts head;
+  Traffic per_update{};  ///< between the ranks that store the same pieces
+};
+
+}  // namespace weft

@@ -1,0 +1,62 @@
+#include "weft/train/plan/workload.h"
+
+#include "weft/base/host.h"
+#include "weft/kernels/device.h"
+
+namespace weft {
+namespace {
+
+/// What a process has allocated before it reads anything, with some to spare.
+constexpr int64_t allocated_at_start = 72'000'000;
+/// Coarse, so that the same job gets the same plan each time.
+constexpr int64_t allocated_step = 16'000'000;
+constexpr double tokenizer_bytes_per_word = 600;
+
+}  // namespace
+
+RowSizes RowSizes::of(const Examples& examples) {
+  RowSizes sizes{.count = examples.rows()};
+  for (int64_t row = 0; row < sizes.count; ++row) {
+    sizes.longest = std::max(sizes.longest, examples.tokens_in_row(row));
+  }
+  sizes.mean = static_cast<double>(examples.tokens()) / std::max<int64_t>(sizes.count, 1);
+  return sizes;
+}
+
+// docs/memory.md gives the grounds for these figures.
+Device Device::cpu(int threads, int ranks) {
+  return {.threads = threads,
+          .multiplies_bfloat16 = cpu_multiplies_bfloat16(),
+          .program_bytes = 180e6 + 2e6 * threads,
+          // On so few cores, two passes of 1024 tokens are as fast as one of both.
+          .most_tokens = threads <= 2 && ranks == 1 ? 2047 : 2048,
+          .pass_tokens = 48,
+          .per_host = 1,
+          .flops_per_near_byte = 200,
+          .flops_per_far_byte = 200};
+}
+
+void Device::add_what_is_allocated() {
+  const int64_t more = std::max<int64_t>(0, allocated_memory_bytes() - allocated_at_start);
+  program_bytes += round_up(more, allocated_step);
+}
+
+void Device::add_tokenizer(int64_t vocabulary) {
+  program_bytes += tokenizer_bytes_per_word * vocabulary;
+}
+
+Device Device::accelerator() {
+  return {.program_bytes = 1e9,
+          .most_tokens = 16384,
+          .pass_tokens = 256,
+          .per_host = 8,
+          .flops_per_near_byte = 2'000,
+          .flops_per_far_byte = 16'000};
+}
+
+int64_t Workload::rows_per_rank() const {
+  const int64_t per_update = settings.total_batch_size * settings.gradient_accumulation_steps;
+  return divide_up(trains() ? std::min(per_update, rows.count) : rows.count, mesh.size(data_axes));
+}
+
+}  // namespace weft
