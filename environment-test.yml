@@ -13,6 +13,7 @@ dependencies:
   - python-xxhash=3
   - msgpack-python=1
   - pip
+  - matplotlib-base=3
   - psutil
   - pytest=9
   - pytest-xdist=3

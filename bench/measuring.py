@@ -8,9 +8,10 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 BENCH = Path(__file__).resolve().parent
 WEFT = Path(os.environ.get("WEFT_BUILD", BENCH.parent / "build")) / "weft"
@@ -18,12 +19,17 @@ CORES = len(os.sched_getaffinity(0))
 # The first update allocates, and the second is the first with the optimizer's state in place.
 WARM_UP = 2
 
+Result = TypeVar("Result")
+
 
 @dataclass
 class Run:
     losses: list[float]
     tokens_per_second: float
     peak_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.tokens_per_second:.0f} tokens/s, {self.peak_bytes / 1e9:.2f} GB"
 
     @staticmethod
     def from_lines(lines: str, peak_bytes: int) -> "Run":
@@ -101,14 +107,13 @@ def common_flags(options: argparse.Namespace, scratch: Path) -> list[str]:
     ]
 
 
-def take_turns(sides: dict[str, Callable[[], Run]], rounds: int) -> dict[str, list[Run]]:
-    runs: dict[str, list[Run]] = {side: [] for side in sides}
+def take_turns(sides: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str, list[Result]]:
+    runs: dict[str, list[Result]] = {side: [] for side in sides}
     for turn in range(1, rounds + 1):
         for side, start in sides.items():
             print(f"round {turn}, {side}: ", end="", file=sys.stderr, flush=True)
             runs[side].append(run := start())
-            figures = f"{run.tokens_per_second:.0f} tokens/s, {run.peak_bytes / 1e9:.2f} GB"
-            print(figures, file=sys.stderr)
+            print(run, file=sys.stderr)
     return runs
 
 

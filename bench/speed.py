@@ -4,6 +4,7 @@ tokens and precision, and compare their speed and peak memory."""
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from measuring import (
@@ -22,6 +23,17 @@ from measuring import (
 def run_peer(flags: list[str], scratch: Path) -> Run:
     command = [sys.executable, str(BENCH / "transformers_peer.py"), *flags]
     return Run.from_lines(*measure(command, scratch))
+
+
+def compare_steps(
+    options: argparse.Namespace, peers: list[str], scratch: Path
+) -> dict[str, list[Run]]:
+    """The runs of weft and of each peer, which is eager or compiled."""
+    flags = [*common_flags(options, scratch), f"--lora_rank={options.lora_rank}"]
+    sides = {"weft": partial(run_weft, flags, options.length, scratch)}
+    for peer in peers:
+        sides[peer] = partial(run_peer, [*flags, f"--mode={peer}"], scratch)
+    return take_turns(sides, options.rounds)
 
 
 def report(runs: dict[str, list[Run]], options: argparse.Namespace) -> None:
@@ -44,13 +56,7 @@ def main() -> None:
     parser.add_argument("--lora_rank", type=int, default=0, help="above 0, LoRA against PEFT")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        flags = [*common_flags(options, scratch), f"--lora_rank={options.lora_rank}"]
-        sides = {
-            "weft": lambda: run_weft(flags, options.length, scratch),
-            "eager": lambda: run_peer(flags, scratch),
-        }
-        report(take_turns(sides, options.rounds), options)
+        report(compare_steps(options, ["eager"], Path(name)), options)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ def main() -> None:
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], required=True)
     parser.add_argument("--keep_weights", action="store_true", help="for the backward pass")
     parser.add_argument("--lora_rank", type=int, default=0, help="for PEFT; 0 trains all weights")
+    parser.add_argument("--mode", choices=["eager", "compiled"], default="eager")
     options = parser.parse_args()
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
@@ -46,6 +47,8 @@ def main() -> None:
     model.eval()  # turns dropout off, as it is in weft
     if RANKS > 1:
         shard(model, options)
+    if options.mode == "compiled":
+        model.compile(dynamic=False)
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(trained, lr=options.learning_rate, weight_decay=0, fused=True)
     rows = [json.loads(line)["input_ids"] for line in options.dataset.read_text().splitlines()]
