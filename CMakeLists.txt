@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.29)
 project(weft VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEFT_TESTS "Build the unit tests and the probes" OFF)
+option(WEFT_CUDA "Build for NVIDIA GPUs too" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,7 +21,7 @@ target_link_libraries(libweft PUBLIC weft_options)
 
 # A folder includes only from those above it; scripts/check_includes.py reads the order here.
 weft_folder(base)
-weft_folder(kernels TENSORS USES hwy::hwy)
+weft_folder(kernels TENSORS EXCEPT cuda/native USES hwy::hwy)
 weft_folder(mesh TENSORS)
 weft_folder(model TENSORS)
 weft_folder(step TENSORS)
@@ -33,7 +34,9 @@ weft_folder(report)
 weft_folder(train TENSORS)
 weft_folder(cli TENSORS)
 
-file(GLOB_RECURSE all_sources src/*.cpp src/*.h src/*.inc)
+include(cmake/cuda.cmake)
+
+file(GLOB_RECURSE all_sources src/*.cpp src/*.cu src/*.h src/*.inc)
 add_custom_command(OUTPUT version.cpp DEPENDS ${all_sources} cmake/version.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -DSOURCES=${PROJECT_SOURCE_DIR}/src
           -DOUTPUT=version.cpp -P ${PROJECT_SOURCE_DIR}/cmake/version.cmake)

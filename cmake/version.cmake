@@ -1,5 +1,5 @@
 # Writes OUTPUT, which defines the full version: VERSION and a checksum of the files under SOURCES.
-file(GLOB_RECURSE files ${SOURCES}/*.cpp ${SOURCES}/*.h ${SOURCES}/*.inc)
+file(GLOB_RECURSE files ${SOURCES}/*.cpp ${SOURCES}/*.cu ${SOURCES}/*.h ${SOURCES}/*.inc)
 foreach(source ${files})
   file(SHA1 ${source} checksum)
   string(APPEND checksums ${checksum})

@@ -12,6 +12,8 @@
 #   sbatch examples/train.slurm --output_dir runs/two-nodes
 #   sbatch --nodes 8 --time 24:00:00 examples/train.slurm examples/llama2-13b.yaml
 #
+# For GPUs, build with WEFT_BACKEND=cuda, and submit with WEFT=build-cuda/weft and --gpus-per-node.
+#
 # Five minutes before the time limit, Slurm signals weft, which saves a checkpoint and stops. The
 # job then goes back into the queue, and goes on from there. That time must cover an update and a
 # save. scancel saves too, and ends the job for good.

@@ -38,7 +38,7 @@ def fault(file: Path, header: str, order: list[str]) -> str | None:
 def faults(root: Path) -> Iterator[str]:
     order = folder_order(root)
     sources = root / "src" / "weft"
-    for file in sorted([*sources.rglob("*.h"), *sources.rglob("*.cpp")]):
+    for file in sorted([*sources.rglob("*.h"), *sources.rglob("*.cpp"), *sources.rglob("*.cu")]):
         for number, line in enumerate(file.read_text().splitlines(), 1):
             include = re.match(r'\s*#\s*include\s*["<](.+?)[">]', line)
             if include and (reason := fault(file.relative_to(sources), include[1], order)):

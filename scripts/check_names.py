@@ -42,5 +42,5 @@ def faults(folder: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    folders = [*sorted((ROOT / "src" / "weft").iterdir()), ROOT / "tests" / "unit"]
+    folders = [*sorted((ROOT / "src" / "weft").iterdir()), ROOT / "tests/unit", ROOT / "tests/gpu"]
     sys.exit("\n".join(fault for folder in folders for fault in faults(folder)) or 0)

@@ -8,13 +8,40 @@ else
   state=$root/.conda
 fi
 state=$(readlink -m "$state")
-prefix=$state/cpu
+tools=$state/cpu
+prefix=$tools
 
 say() { echo "run: $*" >&2; }
 
 refuse() {
   echo "error: $*" >&2
   exit 2
+}
+
+# Prints the NVIDIA driver's major version, or nothing. Under WSL only nvidia-smi knows it.
+nvidia_driver() {
+  {
+    if command -v nvidia-smi >/dev/null; then
+      nvidia-smi --query-gpu=driver_version --format=csv,noheader
+    fi || true
+    cat /sys/module/nvidia/version || true
+  } 2>/dev/null | awk -F. '/^[0-9]+\./ && !seen++ { print $1 }'
+}
+
+choose_backend() {
+  local driver least=580 # for environment-cuda.yml's CUDA
+  case ${WEFT_BACKEND:-} in
+    cpu | cuda) echo "$WEFT_BACKEND" && return ;;
+    "") driver=$(nvidia_driver) ;;
+    *) refuse "WEFT_BACKEND is \"$WEFT_BACKEND\"; expected cpu or cuda." ;;
+  esac
+  if ((${driver:-0} >= least)); then
+    echo cuda
+    return
+  fi
+  [[ -z $driver ]] || say "the GPUs stay unused: the NVIDIA driver is $driver, and weft needs" \
+    "$least or later. Update it, or set WEFT_BACKEND=cpu to hide this line."
+  echo cpu
 }
 
 # with_heartbeat WHAT COMMAND…: runs the command, and shows that it lives where nothing else does.
@@ -81,8 +108,11 @@ parallel_jobs() {
   echo $((jobs > 0 ? jobs : 1))
 }
 
+# A later file's entry takes the place of an earlier one's for the same package.
 package_specs() {
-  (cd "$root" && awk '/^[a-z]/ { listed = /^dependencies:/ } listed && $1 == "-" { print $2 }' "$@")
+  (cd "$root" && awk '/^[a-z]/ { listed = /^dependencies:/ }
+    listed && $1 == "-" { split($2, parts, "="); specs[parts[1]] = $2 }
+    END { for (name in specs) print specs[name] }' "$@" | sort)
 }
 
 install_with_rattler() {
@@ -115,29 +145,39 @@ install_packages() {
   install_with_rattler "$@"
 }
 
-# ensure_environment FILE…: installs the files' packages unless the stamp lists them all.
+# ensure_environment PREFIX FILE…: installs the files' packages unless the stamp lists them all.
 ensure_environment() {
-  local stamp=$prefix/weft-specs specs
-  specs=$(package_specs "$@")
+  local prefix=$1 stamp=$1/weft-specs specs
+  specs=$(package_specs "${@:2}")
   if [[ -f $stamp ]] && grep -qxF "$prefix" "$stamp"; then
     grep -qvxFf "$stamp" <<<"$specs" || return 0
     # Keep the test packages in step where they are installed.
-    ! grep -q '^gtest' "$stamp" || specs=$(package_specs environment.yml environment-test.yml)
+    ! grep -q '^pytest' "$stamp" || specs=$(package_specs environment.yml environment-test.yml)
   else
     [[ ! -e $prefix ]] || say "removing $prefix, which is half made or was made at another path"
-    rm -rf "$prefix" "$root"/build{,-debug,-sanitizers,-fuzz}/{CMakeCache.txt,build.ninja}
+    rm -rf "$prefix"
+    forget_builds_with "${prefix##*/}"
   fi
-  say "preparing the conda-forge environment in $prefix (about 4 GB)"
+  say "preparing the conda-forge environment in $prefix (some gigabytes)"
   local -a list
   mapfile -t list <<<"$specs"
+  # The solver would refuse CUDA's packages on a host with no driver, such as a login node.
+  [[ $prefix == "$tools" ]] || local -x CONDA_OVERRIDE_CUDA=13.0
   install_packages "${list[@]}"
   printf '%s\n' "$prefix" "${list[@]}" >"$stamp"
 }
 
+forget_builds_with() {
+  case $1 in
+    cpu) rm -f "$root"/build{,-debug,-sanitizers,-fuzz}/{CMakeCache.txt,build.ninja} ;;
+    cuda) rm -f "$root"/build-cuda/{CMakeCache.txt,build.ninja} ;;
+  esac
+}
+
 # ensure_python_packages FILE: installs the file's packages from PyPI, unless that was done.
 ensure_python_packages() {
-  local stamp=$prefix/weft-$1
+  local stamp=$tools/weft-$1
   ! cmp -s "$root/$1" "$stamp" || return 0
-  quietly "installing $1 from PyPI" "$prefix/bin/python" -m pip install --no-deps -r "$root/$1"
+  quietly "installing $1 from PyPI" "$tools/bin/python" -m pip install --no-deps -r "$root/$1"
   cp "$root/$1" "$stamp"
 }

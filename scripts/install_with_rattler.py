@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import sys
 
-from rattler import VirtualPackage, install, solve
+from rattler import VirtualPackage, VirtualPackageOverrides, install, solve
 
 
 def rattler_spec(conda_spec: str) -> str:
@@ -23,7 +23,7 @@ async def main(prefix: str, specs: list[str]) -> None:
     records = await solve(
         ["conda-forge"],
         [rattler_spec(spec) for spec in specs],
-        virtual_packages=VirtualPackage.detect(),
+        virtual_packages=VirtualPackage.detect(VirtualPackageOverrides.from_env()),
     )
     await install(records, target_prefix=prefix, show_progress=False)
 

@@ -2,7 +2,7 @@
 
 clang-tidy is slow, so it takes files in the build's batches, which share the time for their
 headers. A batch that has passed is skipped until one of its files, a project header that they
-include, or the configuration changes.
+include, or the configuration changes. So is nvcc, which compiles the .cu files.
 """
 
 import hashlib
@@ -17,9 +17,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
-PASSED = BUILD / "clang-tidy-passed"
+TOOLKIT = Path(os.environ.get("WEFT_TOOLKIT", ROOT / ".conda/toolkit"))
+NATIVE = ROOT / "src/weft/kernels/cuda/native"
+PASSED = BUILD / "lint-passed"
 INCLUDE = re.compile(r'^#include "(.+?)"', re.MULTILINE)
-CONFIGURATION = [ROOT / name for name in (".clang-tidy", "environment.yml", "environment-test.yml")]
+CONFIGURATION = [ROOT / ".clang-tidy", *sorted(ROOT.glob("environment*.yml"))]
 
 
 def cpp_files(*suffixes: str) -> list[Path]:
@@ -30,7 +32,7 @@ def cpp_files(*suffixes: str) -> list[Path]:
 def with_headers(file: Path, found: set[Path]) -> set[Path]:
     found.add(file)
     for name in INCLUDE.findall(file.read_text()):
-        for folder in (file.parent, ROOT / "src", ROOT / "tests" / "unit"):
+        for folder in (file.parent, ROOT / "src", ROOT / "tests/unit", ROOT / "tests/gpu"):
             if (header := folder / name).exists() and header not in found:
                 with_headers(header, found)
     return found
@@ -54,9 +56,9 @@ def clang_flags(command: str) -> list[str]:
     ]
 
 
-def stamp_of(file: Path, command: str) -> Path:
+def stamp_of(file: Path, flags: list[str]) -> Path:
     inputs = [*CONFIGURATION, *sorted(with_headers(file, set()))]
-    content = b"".join(path.read_bytes() for path in inputs) + repr(clang_flags(command)).encode()
+    content = b"".join(path.read_bytes() for path in inputs) + repr(flags).encode()
     return PASSED / hashlib.sha256(content).hexdigest()
 
 
@@ -73,7 +75,8 @@ def precompile(header: Path, command: str) -> None:
 
 
 def tidy(file: Path, command: str) -> bool:
-    stamp, flags = stamp_of(file, command), clang_flags(command)
+    flags = clang_flags(command)
+    stamp = stamp_of(file, flags)
     if header := precompiled_header(command):
         flags += ["-include-pch", str(header.with_suffix(".clang"))]
     tool = ["clang-tidy", "--quiet", f"--config-file={CONFIGURATION[0]}"]
@@ -97,7 +100,19 @@ def files_of(unit: Path) -> list[Path]:
 def compile_commands() -> dict[Path, str]:
     subprocess.run(["ninja", "--quiet", "-C", BUILD, "build.ninja"], check=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    return {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    return commands | native_batch(commands)
+
+
+def native_batch(commands: dict[Path, str]) -> dict[Path, str]:
+    """The CPU's build leaves these files out, but its libtorch has the headers for them."""
+    unit = BUILD / "native/Unity/batch.cxx"
+    unit.parent.mkdir(parents=True, exist_ok=True)
+    unit.write_text("".join(f'#include "{file}"\n' for file in sorted(NATIVE.glob("*.cpp"))))
+    like = next(commands[u] for u in commands if NATIVE.parent / "gpu.cpp" in files_of(u))
+    folders = [TOOLKIT / "include", *TOOLKIT.glob("targets/*/include")]
+    flags = ["-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE", *(f"-I{folder}" for folder in folders)]
+    return {unit: f"{like} {shlex.join(flags)}"}
 
 
 def tidy_all(selected: list[Path]) -> bool:
@@ -108,10 +123,9 @@ def tidy_all(selected: list[Path]) -> bool:
     units = [
         unit
         for unit, command in commands.items()
-        if wanted.intersection(files_of(unit)) and not stamp_of(unit, command).exists()
+        if wanted.intersection(files_of(unit)) and not stamp_of(unit, clang_flags(command)).exists()
     ]
     headers = [h for h in {precompiled_header(commands[unit]) for unit in units} if h is not None]
-    PASSED.mkdir(exist_ok=True)
     with ThreadPoolExecutor(int(os.environ.get("WEFT_JOBS", "2"))) as pool:
         list(pool.map(lambda h: precompile(h, commands[Path(f"{h}.cxx").resolve()]), headers))
         return all(list(pool.map(lambda unit: tidy(unit, commands[unit]), units)))
@@ -121,14 +135,36 @@ def passes(*command: str | Path) -> bool:
     return subprocess.run(command, cwd=ROOT, check=False).returncode == 0
 
 
+def compiles_for_gpus(file: Path) -> bool:
+    """For the cards that cmake/cuda.cmake names."""
+    listed = re.findall(r'ARCHITECTURES "(.+?)"', (ROOT / "cmake/cuda.cmake").read_text())[0]
+    flags = ["-std=c++20", f"-I{ROOT / 'src'}", "-Werror=all-warnings", "--threads=0"]
+    for card in listed.split(";"):
+        number = card.removesuffix("-real")
+        codes = f"sm_{number}" if number != card else f"[sm_{number},compute_{number}]"
+        flags.append(f"-gencode=arch=compute_{number},code={codes}")
+    if (stamp := stamp_of(file, flags)).exists():
+        return True
+    print("nvcc", file.relative_to(ROOT), flush=True)
+    compiler = next(Path(sys.prefix, "bin").glob("*-linux-gnu-g++"))
+    output = BUILD / f"{file.name}.o"
+    if not passes(TOOLKIT / "bin/nvcc", *flags, "-ccbin", compiler, "-c", file, "-o", output):
+        return False
+    stamp.touch()
+    return True
+
+
 def main() -> int:
+    PASSED.mkdir(exist_ok=True)
+    sources = cpp_files(".cpp", ".cu", ".h")
     results = {
         "include order": passes(sys.executable, "scripts/check_includes.py"),
         "private names": passes(sys.executable, "scripts/check_names.py"),
-        "clang-format": passes("clang-format", "--dry-run", "--Werror", *cpp_files(".cpp", ".h")),
+        "clang-format": passes("clang-format", "--dry-run", "--Werror", *sources),
         "ruff format": passes("ruff", "format", "--check", "--quiet"),
         "ruff": passes("ruff", "check", "--quiet"),
         "mypy": passes("mypy"),
+        "nvcc": all(map(compiles_for_gpus, cpp_files(".cu"))),
         "clang-tidy": tidy_all([Path(name).resolve() for name in sys.argv[1:]] or [ROOT]),
     }
     for name, passed in results.items():

@@ -1,9 +1,11 @@
 find_package(GTest CONFIG REQUIRED)
 
+add_subdirectory(gpu)
+
 weft_sources(unit_tests ${CMAKE_CURRENT_SOURCE_DIR}/unit)
 add_executable(weft_tests ${unit_tests})
 weft_batch(weft_tests)
-target_link_libraries(weft_tests PRIVATE libweft hwy::hwy GTest::gmock_main)
+target_link_libraries(weft_tests PRIVATE libweft gpu_host hwy::hwy GTest::gmock_main)
 target_include_directories(weft_tests PRIVATE unit)
 target_precompile_headers(weft_tests PRIVATE
   <filesystem> <random> <fmt/format.h> <nlohmann/json.hpp> <gmock/gmock.h> <ATen/core/Tensor.h>)

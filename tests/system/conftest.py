@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 from program import Weft
+from simulated import Simulated
+
+# The tests use no real GPU, even in a build that could.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def pytest_configure():
@@ -79,3 +83,10 @@ def tokenizer(llama):
     from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(llama)
+
+
+@pytest.fixture
+def gpus(build, tmp_path_factory):
+    """Their kernels are checked once for all tests."""
+    cache = tmp_path_factory.getbasetemp() / "gpu-cache"
+    return Simulated(build, tmp_path_factory.mktemp("gpus"), cache)

@@ -1,6 +1,7 @@
 #include "weft/base/profile.h"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
 #include <vector>
 
@@ -16,10 +17,15 @@ thread_local Profile* open_profile = nullptr;
 }  // namespace
 
 Profile::Section::Section(std::string_view name, Kind kind)
-    : profile_(std::exchange(open_profile, nullptr)), name_(name), kind_(kind) {}
-
-Profile::Section::~Section() {
+    : profile_(std::exchange(open_profile, nullptr)), name_(name), kind_(kind) {
   if (profile_ == nullptr) return;
+  profile_->settle_();
+  stopwatch_.lap();
+}
+
+Profile::Section::~Section() noexcept(false) {
+  if (profile_ == nullptr) return;
+  if (std::uncaught_exceptions() == 0) profile_->settle_();
   Total& total = profile_->totals_[{kind_ == Kind::waiting ? Kind::collective : kind_, name_}];
   if (kind_ != Kind::waiting) ++total.calls;
   total.seconds += stopwatch_.seconds();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -11,6 +12,9 @@ namespace weft {
 /// Where one thread's time goes, by the sections that it passes through while it records.
 class Profile {
  public:
+  /// `settle` waits for a device that works behind the host. Each section's two ends call it.
+  explicit Profile(std::function<void()> settle = [] {}) : settle_(std::move(settle)) {}
+
   /// `waiting` is the end of a collective that has been counted as it began.
   enum class Kind { kernel, collective, waiting };
 
@@ -19,7 +23,7 @@ class Profile {
    public:
     /// `name` must outlive the profile.
     explicit Section(std::string_view name, Kind kind = Kind::kernel);
-    ~Section();
+    ~Section() noexcept(false);  // A device tells of its failure when it is waited for.
     Section(const Section&) = delete;
     Section& operator=(const Section&) = delete;
 
@@ -53,6 +57,7 @@ class Profile {
     double seconds = 0;
   };
 
+  std::function<void()> settle_;
   std::map<std::pair<Kind, std::string_view>, Total> totals_;
   int64_t updates_ = 0;
   double seconds_ = 0;

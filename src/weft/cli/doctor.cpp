@@ -1,11 +1,10 @@
-#include <torch/headeronly/version.h>
-
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/host.h"
 #include "weft/base/log.h"
 #include "weft/base/version.h"
 #include "weft/cli/commands.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
 #include "weft/kernels/device.h"
 #include "weft/kernels/self_check.h"
 #include "weft/mesh/launch/roster.h"
@@ -20,11 +19,21 @@ void print_line(std::string_view label, std::string_view text) {
   print(fmt::format("{:9}{}\n", label, text));
 }
 
+std::string describe_own_device(const Roster& roster) {
+  const Gpu* gpu = own_gpu();
+  if (gpu == nullptr) {
+    return fmt::format("CPU ({}{}), {}; the host has {}", cpu_instruction_set(),
+                       cpu_multiplies_bfloat16() ? ", bfloat16 products" : "",
+                       counted(roster.threads, "thread"), format_bytes(memory_room().most));
+  }
+  const Card& card = gpu->card();
+  return fmt::format("{} (compute capability {:.1f}{}), with {} of {} free", card.name,
+                     card.capability / 10.0, card.has_bfloat16() ? "" : ", so no bfloat16",
+                     format_bytes(gpu->room().free), format_bytes(card.memory));
+}
+
 void report_devices(const Team& team, const Roster& roster) {
-  const std::vector<std::string> devices = team.gather(
-      "device", fmt::format("CPU ({}{}), {}; the host has {}", cpu_instruction_set(),
-                            cpu_multiplies_bfloat16() ? ", bfloat16 products" : "",
-                            counted(roster.threads, "thread"), format_bytes(memory_room().most)));
+  const std::vector<std::string> devices = team.gather("device", describe_own_device(roster));
   for (int rank = 0; team.is_first() && rank < team.size(); ++rank) {
     print_line(rank == 0 ? "devices" : "",
                fmt::format("{}: {}", team.name_of(rank), devices[rank]));
@@ -32,12 +41,16 @@ void report_devices(const Team& team, const Roster& roster) {
 }
 
 /// Prints the worst of all ranks, and returns what is wrong, if anything is.
-std::string report_kernels(const Team& team) {
+std::string report_kernels(const Team& team, const Roster& roster) {
   const log::Activity activity("checking the kernels");
   std::vector<std::string> lines;
   std::string wrong;
   for (const auto& [type_name, type] : types) {
-    std::vector<KernelCheck> checks = check_against_reference(cpu_kernels(), type);
+    Gpu* gpu = own_gpu();
+    if (gpu != nullptr && type == at::kBFloat16 && !roster.all_multiply_bfloat16) continue;
+    std::vector<KernelCheck> checks = gpu != nullptr
+                                          ? check_against_reference(CudaKernels(*gpu), type)
+                                          : check_against_reference(cpu_kernels(), type);
     lines.resize(checks.size());
     Json own = Json::array();
     for (const KernelCheck& check : checks) own.push_back(check.error);
@@ -50,11 +63,14 @@ std::string report_kernels(const Team& team) {
         const double error = from_bytes(all[rank])[index];
         if (error > worst.error) std::tie(worst.error, worst_rank) = std::pair(error, rank);
       }
-      if (lines[index].empty()) lines[index] = fmt::format("{:19}", worst.name);
+      if (lines[index].empty()) lines[index] = fmt::format("{:19}", name_of(worst.operation));
       lines[index] += fmt::format("  {} {:5} ({:.0e})", type_name, worst.passed() ? "ok" : "WRONG",
                                   worst.error);
       if (!worst.passed()) {
-        wrong = fmt::format("{} in {} on {}", worst.name, type_name, team.name_of(worst_rank));
+        wrong = fmt::format("{} in {} on {}", name_of(worst.operation), type_name,
+                            team.name_of(worst_rank));
+        if (!worst.failure.empty())
+          lines[index] += ": " + worst.failure.substr(0, worst.failure.find('\n'));
       }
     }
   }
@@ -88,17 +104,18 @@ void examine(Team& team) {
   const Roster roster(team);
   prepare_cpu(roster.threads);
   if (team.is_first()) {
-    print_line("versions", fmt::format("weft {}, libtorch {}, {}", full_version(), TORCH_VERSION,
-                                       cpu_library_versions()));
+    print_line("versions", fmt::format("weft {}, libtorch {}, {}", full_version(),
+                                       libtorch_version(), cpu_library_versions()));
+    if (is_built_for_gpus()) print_line("", gpu_driver()->versions());
   }
   report_devices(team, roster);
-  const std::string wrong = report_kernels(team);
+  const std::string wrong = report_kernels(team, roster);
   report_links(team);
   if (!wrong.empty()) {
     fail(
-        "the kernel for {} disagrees with its reference.\nDo not train there, and report this "
+        "the kernel for {} disagrees with its reference.\n{}, and report this "
         "output as a bug.",
-        wrong);
+        wrong, own_gpu() != nullptr ? "Expect a slow run there" : "Do not train there");
   }
 }
 

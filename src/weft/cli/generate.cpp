@@ -6,7 +6,9 @@
 #include "weft/base/stopwatch.h"
 #include "weft/cli/commands.h"
 #include "weft/data/row_encoder.h"
+#include "weft/kernels/cuda/gpu.h"
 #include "weft/train/continuation.h"
+#include "weft/train/devices.h"
 #include "weft/train/job.h"
 #include "weft/train/plan/fitting.h"
 #include "weft/train/sampler.h"
@@ -73,11 +75,14 @@ void generate(Settings settings) {
 
   const Mesh mesh;
   settings.memory_limit.reset();  // In a job's file, it is for one rank of many.
+  settings.offload = "none";
+  const Gpu* gpu = usable_gpus(settings) > 0 ? &claim_gpu(0) : nullptr;
+  if (gpu != nullptr) resolve_dtype(settings, gpu->card().has_bfloat16());
   Job job{Command::generate, std::move(settings), model.files()};
   const RowSizes rows{std::ssize(prompt), static_cast<double>(prompt.size()), 1};
   job.fit = fit_to_memory({job.command, job.settings, model.architecture(), mesh.shape(),
-                           Device::cpu(usable_cores(), 1), rows},
-                          memory_room());
+                           Device::claimed(usable_cores(), 1, 0), rows},
+                          gpu != nullptr ? gpu->room() : memory_room());
   job.model.weights = model.fetch_weights(Command::generate);
   const auto decoder = load_decoder(job, mesh, usable_cores());
   Continuation sequence(*decoder, std::ssize(prompt) + limit);

@@ -1,6 +1,7 @@
 #include "weft/base/host.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
+#include "weft/kernels/cuda/gpu.h"
 #include "weft/train/keeping.h"
 #include "weft/train/plan/forecast.h"
 #include "weft/train/sharding.h"
@@ -15,15 +16,35 @@ MeshShape mesh_to_plan(const Settings& settings) {
   return resolve_mesh(settings.mesh, static_cast<int>(settings.devices.value_or(named)));
 }
 
+/// A device, and the memory that each has.
+struct Target {
+  Device device;
+  int64_t memory;
+  std::string owner;
+};
+
+Target target_of(const Settings& settings) {
+  const int64_t of_host = memory_room().free / settings.nproc;
+  if (!settings.gpu.empty()) {
+    const CardModel& card = *std::ranges::find(known_cards(), settings.gpu, &CardModel::key);
+    return {Device::gpu(&card), std::llround(1e9 * card.gigabytes), "the card's "};
+  }
+  if (settings.devices) return {Device::gpu(), of_host, "this host's "};
+  if (usable_gpus(settings) == 0) {
+    const int threads = std::max<int>(1, usable_cores() / settings.nproc);
+    return {Device::cpu(threads, mesh_to_plan(settings).ranks()), of_host, "this host's "};
+  }
+  const Gpu& gpu = claim_gpu(0);
+  Device device = Device::claimed(1, 1, of_host);
+  device.multiplies_bfloat16 = gpu.card().has_bfloat16();
+  return {device, gpu.room().free, "the GPU's free "};
+}
+
 /// With no data to look at, every row is as long as it may be.
-Workload workload_of(Settings settings, const ModelInput& model) {
+Workload workload_of(Settings settings, const ModelInput& model, Device device) {
   const MeshShape mesh = mesh_to_plan(settings);
-  Device device = settings.devices ? Device::accelerator()
-                                   : Device::cpu(std::max<int>(1, usable_cores() / settings.nproc),
-                                                 mesh.ranks());
-  if (!settings.devices && model.text().has_tokenizer())
-    device.add_tokenizer(model.architecture().vocabulary);
-  if (settings.dtype == "auto")
+  if (model.text().has_tokenizer()) device.add_tokenizer(model.architecture().vocabulary);
+  if (settings.dtype == "auto" || (device.is_gpu && !device.multiplies_bfloat16))
     settings.dtype = device.multiplies_bfloat16 ? "bfloat16" : "float32";
   if (const auto rows = settings.per_device_train_batch_size)
     settings.total_batch_size = *rows * mesh.size(data_axes);
@@ -55,9 +76,9 @@ void plan(Settings settings) {
   summarize_model(model, /*reads_weights=*/false);
   summarize_frozen(settings, model.architecture());
 
-  const int64_t limit =
-      settings.memory_limit ? settings.memory_limit->bytes : memory_room().free / settings.nproc;
-  Forecast forecast{workload_of(settings, model), limit};
+  const Target target = target_of(settings);
+  const int64_t limit = settings.memory_limit ? settings.memory_limit->bytes : target.memory;
+  Forecast forecast{workload_of(settings, model, target.device), limit, target.owner};
   Workload& work = forecast.work;
   if (settings.devices) forecast.ranking = rank_meshes(work, limit);
   if (settings.devices && settings.mesh == all_along_fsdp)

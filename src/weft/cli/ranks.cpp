@@ -6,6 +6,7 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/train/data_summary.h"
+#include "weft/train/devices.h"
 #include "weft/train/evaluate.h"
 #include "weft/train/model_record.h"
 #include "weft/train/plan/fitting.h"
@@ -63,9 +64,7 @@ ModelInput open_model(const Crew& crew, Settings& settings, Command command) {
   summarize_model(model);
   crew.compare_config(model.config());
   settings.max_length = resolve_max_length(settings, model);
-  if (settings.dtype == "auto") {
-    settings.dtype = crew.roster().all_multiply_bfloat16 ? "bfloat16" : "float32";
-  }
+  resolve_dtype(settings, crew.roster().all_multiply_bfloat16);
   return model;
 }
 
@@ -94,13 +93,14 @@ void fit_job(const Crew& crew, Job& job, const ModelInput& model, bool computes)
   if (crew.team().is_first() && computes) {
     const MeshShape mesh = resolve_mesh(job.settings.mesh, crew.team().size());
     const bool trains = job.command == Command::train;
-    Workload work{job.command,
-                  job.settings,
-                  model.architecture(),
-                  mesh,
-                  Device::cpu(crew.roster().threads, mesh.ranks()),
-                  RowSizes::of(trains ? job.train : job.eval),
-                  trains ? RowSizes::of(job.eval) : RowSizes()};
+    Workload work{
+        job.command,
+        job.settings,
+        model.architecture(),
+        mesh,
+        Device::claimed(crew.roster().threads, mesh.ranks(), crew.roster().least_host_room.free),
+        RowSizes::of(trains ? job.train : job.eval),
+        trains ? RowSizes::of(job.eval) : RowSizes()};
     work.device.add_what_is_allocated();
     job.fit = fit_to_memory(work, crew.roster().least_room);
   }

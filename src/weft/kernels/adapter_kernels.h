@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "weft/kernels/optimizer_kernels.h"
 
 // kernels.h says what holds for the types and shapes of all kernels.
@@ -36,37 +34,6 @@ struct LowRankGradients {
   Tensor up;
 };
 
-/// QLoRA's 4-bit NormalFloat, as bitsandbytes has it. A matrix's values, row after row, form
-/// blocks. Each is a row of bytes: two levels to a byte, the first in the upper half, and then the
-/// largest magnitude as float32. A value is its level times that.
-namespace nf4 {
-
-inline constexpr int64_t block_values = 64;
-inline constexpr int64_t level_bytes = block_values / 2;
-inline constexpr int64_t block_bytes = level_bytes + 4;
-
-inline constexpr std::array<float, 16> levels{-1.F,
-                                              -0.6961928009986877F,
-                                              -0.5250730514526367F,
-                                              -0.39491748809814453F,
-                                              -0.28444138169288635F,
-                                              -0.18477343022823334F,
-                                              -0.09105003625154495F,
-                                              0.F,
-                                              0.07958029955625534F,
-                                              0.16093020141124725F,
-                                              0.24611230194568634F,
-                                              0.33791524171829224F,
-                                              0.44070982933044434F,
-                                              0.5626170039176941F,
-                                              0.7229568362236023F,
-                                              1.F};
-
-/// Keeps a block of zeros from being divided by zero.
-inline constexpr float least_magnitude = 1e-38F;
-
-}  // namespace nf4
-
 /// Some rows and columns of a matrix in NF4.
 struct PackedBox {
   Tensor blocks;  ///< [blocks, nf4::block_bytes]: the whole matrix's
@@ -91,6 +58,9 @@ class AdapterKernels : public OptimizerKernels {
 
   /// Overwrites `values`, which has the box's shape and a compute type.
   virtual void unpack_nf4(const PackedBox& box, const Tensor& values) const = 0;
+
+  /// How many values of a packed weight to widen for one product.
+  virtual int64_t panel_values() const { return nf4::values_in_cache; }
 };
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -54,6 +55,8 @@ Tensors with_backward(const Tensors& inputs, Tensors outputs, Backward backward)
 }
 
 void run_backward(const Tensor& output, const Tensor& gradient) {
+  // A GPU's pass would else run on a thread that the watchdog and the profile do not know.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   torch::autograd::backward({output}, {gradient});
 }
 

@@ -17,6 +17,8 @@ bool is_lack_of_memory(const std::exception& error, const std::string& message) 
   if (dynamic_cast<const InputError*>(&error) != nullptr) return false;
   // libtorch's words and oneDNN's.
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+         dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+         message.starts_with("CUDA error: out of memory") ||
          message.find("Allocator: can't allocate memory") != std::string::npos ||
          message.ends_with("product failed: out_of_memory");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "weft/kernels/adapter_kernels.h"
@@ -30,13 +31,19 @@ struct Normed {
   Tensor output;  ///< the normalized sum, in the compute type
 };
 
-enum class Activation { silu, gelu, gelu_tanh, relu };
-
 /// Where each token stands: both [rows, tokens]. A segment is one example. Its tokens lie side by
 /// side, with rising positions.
 struct TokenPlaces {
   Tensor segments;
   Tensor positions;
+  /// The same in the host's memory, where the two are on a GPU, so that no kernel waits to read
+  /// them.
+  std::shared_ptr<const TokenPlaces> on_host;
+
+  /// Copies places of the host to the device.
+  TokenPlaces to(at::Device device) const;
+  /// Null if the host has no copy.
+  const TokenPlaces* readable() const { return segments.is_cpu() ? this : on_host.get(); }
 };
 
 /// A query sees the keys of its own segment at its own position or before.
@@ -95,8 +102,6 @@ struct HeadInput {
   std::optional<double> soft_cap;  ///< a logit x becomes cap × tanh(x / cap) before all else
   LossTerms terms;
 };
-
-inline constexpr int64_t no_target = -100;
 
 struct TokenScores {
   Tensor log_probs;  ///< [tokens], float32: of each target
@@ -157,6 +162,9 @@ class Kernels : public AdapterKernels {
   virtual void attention_backward(const Tensor& gradient, const Heads& heads,
                                   const AttentionMask& mask, const Attended& attended,
                                   const Heads& heads_gradient) const = 0;
+
+  /// How often attention rounds to the compute type on the way to one result.
+  virtual int attention_roundings() const { return 1; }
 
   /// The tokens that each expert works on, rising. chosen: [tokens, experts], bool. A list may also
   /// hold tokens that did not choose its expert, so that its length is fixed, or one that recurs.

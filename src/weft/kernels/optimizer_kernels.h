@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/kernels/constants.h"
 #include "weft/kernels/tensor.h"
 
 // An update works on a piece of a vector or of a matrix. The weight and its full-size moments are
@@ -18,11 +19,6 @@ struct Dither {
   uint32_t key = 0;
   int64_t first_row = 0;  ///< where the piece starts in the whole tensor
   int64_t first_column = 0;
-
-  /// mix(x) is x ^= x >> 16, x *= the first, x ^= x >> 15, x *= the second, x ^= x >> 15. The
-  /// factors are from Wellons's hash-prospector; below 2³¹, they cannot overflow an int64.
-  static constexpr uint32_t first_factor = 0x21f0aaad;
-  static constexpr uint32_t second_factor = 0x735a2d97;
 };
 
 struct AdamState {
@@ -76,6 +72,9 @@ struct FactoredStep {
 class OptimizerKernels {
  public:
   virtual ~OptimizerKernels() = default;
+
+  /// Where a model that computes with these kernels keeps its tensors.
+  virtual at::Device device() const { return at::kCPU; }
 
   /// The sum of a float32 tensor's squares, as a float64 tensor of no dimensions.
   virtual Tensor sum_of_squares(const Tensor& x) const = 0;

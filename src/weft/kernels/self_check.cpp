@@ -6,42 +6,51 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
+#if __has_include(<torch/headeronly/version.h>)
+#include <torch/headeronly/version.h>
+#else
+#include <torch/csrc/api/include/torch/version.h>
+#endif
+
+#include "weft/kernels/failure.h"
 
 namespace weft {
 namespace {
 
-constexpr int64_t tokens = 83;
-constexpr int64_t width = 70;
-constexpr int64_t outputs = 1003;
-
 /// Two of these give the same inputs, so kernels that write in place disturb nothing.
 class Trial {
  public:
-  Trial(const Kernels& kernels, DType compute) : kernels_(kernels), compute_(compute) {}
+  Trial(const Kernels& kernels, DType compute, const TrialSizes& sizes)
+      : kernels_(kernels),
+        compute_(compute),
+        tokens_(sizes.tokens),
+        width_(sizes.width),
+        outputs_(sizes.outputs),
+        head_dim_(sizes.head_dim) {}
 
   Tensors linear() {
-    const Tensor x = narrow({1, tokens, width});
-    const Tensor weight = narrow({outputs, width});
-    const Tensor bias = wide({outputs});
+    const Tensor x = narrow({1, tokens_, width_});
+    const Tensor weight = narrow({outputs_, width_});
+    const Tensor bias = wide({outputs_});
     return {kernels_.linear(x, weight, bias), kernels_.linear(x.narrow(1, 0, 1), weight, bias)};
   }
 
   Tensors linear_backward() {
-    const Tensor gradient = narrow({1, tokens, outputs});
-    const Tensors sums{wide({outputs, width}), wide({outputs})};
-    kernels_.linear_backward_weight(gradient, narrow({1, tokens, width}), sums[0], sums[1]);
-    kernels_.linear_backward_weight(gradient, narrow({1, tokens, width}), {}, sums[1]);
-    return {sums[0], sums[1], kernels_.linear_backward_input(gradient, narrow({outputs, width}))};
+    const Tensor gradient = narrow({1, tokens_, outputs_});
+    const Tensors sums{wide({outputs_, width_}), wide({outputs_})};
+    kernels_.linear_backward_weight(gradient, narrow({1, tokens_, width_}), sums[0], sums[1]);
+    kernels_.linear_backward_weight(gradient, narrow({1, tokens_, width_}), {}, sums[1]);
+    return {sums[0], sums[1], kernels_.linear_backward_input(gradient, narrow({outputs_, width_}))};
   }
 
   Tensors norm() {
     Tensors results;
     for (const NormKind kind : {NormKind::rms, NormKind::layer}) {
-      const Norm norm{kind, 1e-5, wide({width}), wide({width})};
-      const Tensor stream = wide({tokens, width});
-      const Normed normed = kernels_.add_norm(stream, narrow({tokens, width}), norm, compute_);
-      const Normed gradient{wide({tokens, width}), narrow({tokens, width})};
-      const Tensors sums{wide({width}), wide({width})};
+      const Norm norm{kind, 1e-5, wide({width_}), wide({width_})};
+      const Tensor stream = wide({tokens_, width_});
+      const Normed normed = kernels_.add_norm(stream, narrow({tokens_, width_}), norm, compute_);
+      const Normed gradient{wide({tokens_, width_}), narrow({tokens_, width_})};
+      const Tensors sums{wide({width_}), wide({width_})};
       const Tensor back = kernels_.add_norm_backward(gradient, stream, norm, sums[0], sums[1]);
       const Tensor frozen = kernels_.add_norm_backward(gradient, stream, norm, {}, {});
       results.insert(results.end(), {normed.sum, normed.output, back, frozen, sums[0], sums[1]});
@@ -50,11 +59,11 @@ class Trial {
   }
 
   Tensors rotary() {
-    const Tensor x = narrow({1, tokens, 3, width});
-    const Tensor angles = wide({1, tokens, width / 2});
+    const Tensor x = narrow({1, tokens_, 3, width_});
+    const Tensor angles = wide({1, tokens_, width_ / 2});
     const Tensor back = x.clone();
     kernels_.rotate(x, angles.cos(), angles.sin(), false);
-    const Tensor some = wide({1, tokens, 9});
+    const Tensor some = wide({1, tokens_, 9});
     kernels_.rotate(back.narrow(3, 0, 18), some.cos().mul(1.2), some.sin().mul(1.2), true);
     return {x, back};
   }
@@ -64,47 +73,64 @@ class Trial {
     Tensors results;
     for (const Activation kind : {silu, gelu, gelu_tanh, relu}) {
       for (const bool gated : {false, true}) {
-        const Tensor x = narrow({tokens, gated ? 2 * width : width});
+        const Tensor x = narrow({tokens_, gated ? 2 * width_ : width_});
         results.push_back(kernels_.activate(x, kind, gated));
-        results.push_back(kernels_.activate_backward(narrow({tokens, width}), x, kind, gated));
+        results.push_back(kernels_.activate_backward(narrow({tokens_, width_}), x, kind, gated));
       }
     }
     return results;
   }
 
+  /// On whole examples, and as in a ring: the first of two stripes on the keys of the second.
   Tensors attention() {
-    const Tensor index = at::arange(tokens, at::kLong).unsqueeze(0);
-    const TokenPlaces places{index.div(60, "floor"), index.remainder(60)};
-    const auto draw_heads = [&] {
-      return Heads{narrow({1, tokens, 6, 24}), narrow({1, tokens, 2, 24}),
-                   narrow({1, tokens, 2, 24})};
+    const auto places_from = [&](int64_t first, int64_t step) {
+      const Tensor index = at::arange(first, first + step * tokens_, step, at::kLong).unsqueeze(0);
+      const int64_t length = step * tokens_ * 5 / 7 + 1;
+      return TokenPlaces{index.div(length, "floor"), index.remainder(length)}.to(kernels_.device());
     };
+    const TokenPlaces places = places_from(0, 1);
+    const auto draw_heads = [&] {
+      const Tensors parts = narrow({1, tokens_, 10, head_dim_}).split_with_sizes({6, 2, 2}, 2);
+      return Heads{parts[0], parts[1], parts[2]};
+    };
+    const double scale = 1.2 / std::sqrt(head_dim_);
     Tensors results;
     for (const AttentionMask& mask :
-         {AttentionMask{places, places, 0.2}, AttentionMask{places, places, 0.2, 17},
-          AttentionMask{places, places, 0.2, {}, 1.5, wide({1, 6, tokens})}}) {
+         {AttentionMask{places, places, scale}, AttentionMask{places, places, scale, 17},
+          AttentionMask{places_from(0, 2), places_from(1, 2), scale, 18},
+          AttentionMask{places, places, scale, {}, 1.5, wide({1, 6, tokens_})}}) {
       const Heads heads = draw_heads();
       const Heads back = draw_heads();
       const Attended attended = kernels_.attention(heads, mask);
       kernels_.attention_backward(narrow(heads.q.sizes()), heads, mask,
                                   reference_kernels().attention(heads, mask), back);
-      results.insert(results.end(),
-                     {attended.output, attended.log_sum_exp, back.q, back.k, back.v});
+      const Tensor blind = attended.log_sum_exp.isneginf();
+      results.insert(results.end(), {attended.output, attended.log_sum_exp.masked_fill(blind, 0),
+                                     blind, back.q, back.k, back.v});
     }
+    // As in generating: the last token alone, on all keys.
+    const Tensor all = at::arange(tokens_, at::kLong).unsqueeze(0);
+    const auto in_one_example = [&](const Tensor& positions) {
+      return TokenPlaces{positions.mul(0), positions}.to(kernels_.device());
+    };
+    const auto [q, k, v] = draw_heads();
+    const AttentionMask last{in_one_example(all.slice(1, -1)), in_one_example(all), scale};
+    results.push_back(kernels_.attention({q.slice(1, -1), k, v}, last).output);
     return results;
   }
 
   Tensors head() {
-    const Tensor targets = at::arange(tokens, at::kLong).mul(37).remainder(outputs);
-    const HeadInput plain{narrow({tokens, width}), narrow({outputs, width}).div(8), targets, 50};
+    const Tensor targets = placed(at::arange(tokens_, at::kLong).mul(37).remainder(outputs_));
+    const HeadInput plain{narrow({tokens_, width_}), narrow({outputs_, width_}).div(8), targets,
+                          50};
     HeadInput full = plain;
     full.soft_cap = 2;
     full.terms = {.label_smoothing = 0.1, .z_loss = 0.01};
     Tensors results;
     for (const HeadInput& input : {plain, full}) {
-      const Tensor sum = wide({outputs, width});
-      const HeadGradient gradient = kernels_.cross_entropy(input, wide({tokens}), sum);
-      const Tensor frozen = kernels_.cross_entropy(input, wide({tokens}), {}).hidden;
+      const Tensor sum = wide({outputs_, width_});
+      const HeadGradient gradient = kernels_.cross_entropy(input, wide({tokens_}), sum);
+      const Tensor frozen = kernels_.cross_entropy(input, wide({tokens_}), {}).hidden;
       results.insert(results.end(),
                      {kernels_.score_targets(input).losses, gradient.scores.log_probs,
                       gradient.scores.losses, gradient.hidden, frozen, sum});
@@ -114,7 +140,7 @@ class Trial {
 
   /// The lists may hold tokens that did not choose their expert; those are left out.
   Tensors experts() {
-    const Tensor chosen = wide({tokens, 5}).gt(0.5);
+    const Tensor chosen = wide({tokens_, 5}).gt(0.5);
     Tensors results;
     for (const Tensor& list : kernels_.tokens_of_experts(chosen, compute_)) {
       results.push_back(
@@ -126,97 +152,142 @@ class Trial {
   Tensors low_rank() {
     Tensors results;
     for (const double rate : {0.0, 0.25}) {
-      const Dropout dropout{rate, wide({tokens}).abs().mul(1e8).to(at::kLong), 7, 3};
-      const LowRank term{wide({5, width}), wide({outputs, 5}), 0.3, dropout};
-      const Tensor x = narrow({tokens, width});
-      const Tensor output = narrow({tokens, outputs + 9});
-      const Tensor narrowed = kernels_.add_low_rank(x, term, output.narrow(1, 4, outputs));
-      const LowRankGradients sums{narrow({tokens, width}), wide({5, width}), wide({outputs, 5})};
-      kernels_.low_rank_backward(narrow({tokens, outputs + 9}).narrow(1, 4, outputs), x, narrowed,
-                                 term, sums);
+      const Dropout dropout{rate, wide({tokens_}).abs().mul(1e8).to(at::kLong), 7, 3};
+      const LowRank term{wide({5, width_}), wide({outputs_, 5}), 0.3, dropout};
+      const Tensor x = narrow({tokens_, width_});
+      const Tensor output = narrow({tokens_, outputs_ + 9});
+      const Tensor narrowed = kernels_.add_low_rank(x, term, output.narrow(1, 4, outputs_));
+      const LowRankGradients sums{narrow({tokens_, width_}), wide({5, width_}),
+                                  wide({outputs_, 5})};
+      kernels_.low_rank_backward(narrow({tokens_, outputs_ + 9}).narrow(1, 4, outputs_), x,
+                                 narrowed, term, sums);
       results.insert(results.end(), {output, narrowed, sums.x, sums.down, sums.up});
     }
     return results;
   }
 
   Tensors quantize() {
-    const Tensor blocks = kernels_.pack_nf4(wide({outputs, nf4::block_values}));
-    const Tensor values = narrow({60, outputs - 7});
-    kernels_.unpack_nf4({blocks, outputs, {3, 63}, {5, outputs - 2}}, values);
-    return {blocks, values};
+    const Tensor blocks = kernels_.pack_nf4(wide({outputs_, nf4::block_values}));
+    const Tensor part = narrow({60, outputs_ - 7});
+    kernels_.unpack_nf4({blocks, outputs_, {3, 63}, {5, outputs_ - 2}}, part);
+    const Tensor whole = narrow({nf4::block_values, outputs_});
+    kernels_.unpack_nf4({blocks, outputs_, {0, nf4::block_values}, {0, outputs_}}, whole);
+    return {blocks, part, whole};
   }
 
   Tensors optimizer() {
-    const AdamState state{wide({outputs}), wide({outputs}), wide({outputs}), wide({outputs}).abs()};
+    const Shape shape{outputs_, width_};
+    const AdamState state{narrow(shape), wide(shape), narrow(shape), narrow(shape).abs()};
     const Tensor squares = kernels_.sum_of_squares(state.gradient);
-    kernels_.adamw(state, {number(3), number(0.1), number(0.5), 0.9, 0.99, 1e-8, 0.1});
+    kernels_.adamw(state, {number(3), number(0.1), number(0.5), 0.9, 0.99, 1e-8, 0.1, dither()});
     return {squares, state.weight, state.gradient, state.mean, state.variance};
   }
 
   Tensors lion() {
-    const LionState state{narrow({tokens, width}), wide({tokens, width}), narrow({tokens, width})};
-    kernels_.lion(state, {number(0.1), number(0.5), 0.9, 0.99, 0.1, {at::full({}, 3, at::kLong)}});
+    const LionState state{narrow({tokens_, width_}), wide({tokens_, width_}),
+                          narrow({tokens_, width_})};
+    kernels_.lion(state, {number(0.1), number(0.5), 0.9, 0.99, 0.1, dither()});
     return {state.weight, state.gradient, state.mean};
   }
 
   Tensors adafactor() {
-    const Tensor weight = narrow({tokens, width});
-    const Tensor gradient = wide({tokens, width});
-    const Margins factors{wide({tokens}), wide({width})};
+    const Tensor weight = narrow({tokens_, width_});
+    const Tensor gradient = wide({tokens_, width_});
+    const Margins factors{wide({tokens_}), wide({width_})};
     const Margins sums = kernels_.squares_by_margin(gradient, number(0.5));
     const Tensor squares = kernels_.squares_of_direction(gradient, factors);
-    kernels_.descend(weight, gradient, factors,
-                     {number(0.1), number(0.5), 0.1, {at::full({}, 3, at::kLong)}});
+    kernels_.descend(weight, gradient, factors, {number(0.1), number(0.5), 0.1, dither()});
     return {sums.rows, sums.columns, squares, weight, gradient};
   }
 
  private:
-  static Tensor number(double value) { return at::full({}, value, at::kFloat); }
-  Tensor wide(at::IntArrayRef shape) { return at::empty(shape, at::kFloat).normal_(0, 1, random_); }
+  Tensor placed(const Tensor& x) const { return x.to(kernels_.device()); }
+  Tensor number(double value) const { return placed(at::full({}, value, at::kFloat)); }
+  Dither dither() const { return {placed(at::full({}, 3, at::kLong))}; }
+  Tensor wide(at::IntArrayRef shape) {
+    return placed(at::empty(shape, at::kFloat).normal_(0, 1, random_));
+  }
   Tensor narrow(at::IntArrayRef shape) { return wide(shape).to(compute_); }
 
   const Kernels& kernels_;
   DType compute_;
+  int64_t tokens_;
+  int64_t width_;
+  int64_t outputs_;
+  int64_t head_dim_;
   at::Generator random_ = at::detail::createCPUGenerator(0);
 };
 
 double relative_error(const Tensor& actual, const Tensor& expected) {
   if (actual.sizes() != expected.sizes()) return INFINITY;
+  if (expected.numel() == 0) return 0;
   const auto largest = [](const Tensor& x) { return x.abs().max().item<double>(); };
-  const double gap = largest(actual.to(at::kDouble).sub(expected));
+  const Tensor exact = expected.to(at::kDouble);
+  const double gap = largest(actual.cpu().to(at::kDouble).sub(exact));
   if (gap == 0) return 0;
-  return std::isnan(gap) ? INFINITY : gap / largest(expected);
+  return std::isnan(gap) ? INFINITY : gap / largest(exact);
 }
+
+double largest_error(const Tensors& actual, const Tensors& expected) {
+  if (actual.size() != expected.size()) return INFINITY;
+  double error = 0;
+  for (size_t index = 0; index < actual.size(); ++index) {
+    error = std::max(error, relative_error(actual[index], expected[index]));
+  }
+  return error;
+}
+
+struct TrialOf {
+  Operation operation;
+  const char* name;
+  Tensors (Trial::*run)();
+};
+
+constexpr std::array<TrialOf, operation_count> all_operations{{
+    {Operation::product, "product", &Trial::linear},
+    {Operation::product_backward, "product, backward", &Trial::linear_backward},
+    {Operation::norm, "norm", &Trial::norm},
+    {Operation::rotary, "rotary", &Trial::rotary},
+    {Operation::activation, "activation", &Trial::activation},
+    {Operation::attention, "attention", &Trial::attention},
+    {Operation::experts, "experts' tokens", &Trial::experts},
+    {Operation::cross_entropy, "cross-entropy", &Trial::head},
+    {Operation::lora, "LoRA", &Trial::low_rank},
+    {Operation::nf4, "NF4", &Trial::quantize},
+    {Operation::adamw, "AdamW", &Trial::optimizer},
+    {Operation::lion, "Lion", &Trial::lion},
+    {Operation::adafactor, "Adafactor", &Trial::adafactor},
+}};
 
 }  // namespace
 
-std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType compute) {
-  constexpr std::array operations{std::pair{"product", &Trial::linear},
-                                  std::pair{"product, backward", &Trial::linear_backward},
-                                  std::pair{"norm", &Trial::norm},
-                                  std::pair{"rotary", &Trial::rotary},
-                                  std::pair{"activation", &Trial::activation},
-                                  std::pair{"attention", &Trial::attention},
-                                  std::pair{"experts' tokens", &Trial::experts},
-                                  std::pair{"cross-entropy", &Trial::head},
-                                  std::pair{"LoRA", &Trial::low_rank},
-                                  std::pair{"NF4", &Trial::quantize},
-                                  std::pair{"AdamW", &Trial::optimizer},
-                                  std::pair{"Lion", &Trial::lion},
-                                  std::pair{"Adafactor", &Trial::adafactor}};
+std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType compute,
+                                                 const std::vector<TrialSizes>& trials) {
   // One step of bfloat16's 8 bits, or float32 sums taken in another order.
   const double tolerance = compute == at::kBFloat16 ? 0x1p-7 : 2e-5;
   std::vector<KernelCheck> checks;
-  for (const auto& [name, operation] : operations) {
-    const Tensors actual = std::invoke(operation, Trial(kernels, compute));
-    const Tensors expected = std::invoke(operation, Trial(reference_kernels(), compute));
-    double error = actual.size() == expected.size() ? 0 : INFINITY;
-    for (size_t index = 0; index < std::min(actual.size(), expected.size()); ++index) {
-      error = std::max(error, relative_error(actual[index], expected[index]));
+  for (const auto& [operation, name, run] : all_operations) {
+    KernelCheck& check = checks.emplace_back(KernelCheck{operation, 0, tolerance});
+    if (operation == Operation::attention && compute == at::kBFloat16)
+      check.tolerance *= kernels.attention_roundings();
+    for (const TrialSizes& sizes : trials) {
+      const Tensors expected = std::invoke(run, Trial(reference_kernels(), compute, sizes));
+      try {
+        const Tensors actual = std::invoke(run, Trial(kernels, compute, sizes));
+        check.error = std::max(check.error, largest_error(actual, expected));
+      } catch (const std::exception& error) {
+        check.error = INFINITY;
+        check.failure = explain_failure(error);
+      }
     }
-    checks.push_back({name, error, tolerance});
   }
   return checks;
 }
+
+const char* name_of(Operation operation) {
+  return std::ranges::find(all_operations, operation, &TrialOf::operation)->name;
+}
+
+const char* libtorch_version() { return TORCH_VERSION; }
 
 }  // namespace weft

@@ -125,6 +125,11 @@ std::vector<std::vector<Piece>> Bundle::used_pieces(const Place& place,
   return pieces;
 }
 
+bool Bundle::is_replicated(const MeshShape& mesh) const {
+  return std::ranges::any_of(
+      parts, [&](const Layout& part) { return mesh.size(part.replicating_axes()) > 1; });
+}
+
 bool Bundle::is_used_as_stored(const Place& place) const {
   return (dim == 0 || parts.size() == 1) && std::ranges::all_of(parts, [&](const Layout& part) {
            return part.used(place) == std::vector<Box>(1, part.stored(place));

@@ -66,6 +66,9 @@ struct Bundle {
   /// Views of a tensor of that shape, for each part.
   std::vector<std::vector<Piece>> used_pieces(const Place& place, const Tensor& joined) const;
 
+  /// Whether several ranks store the same piece of any part.
+  bool is_replicated(const MeshShape& mesh) const;
+
   /// Whether the flat tensor is the joined one already.
   bool is_used_as_stored(const Place& place) const;
 };

@@ -1,18 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
+#include "weft/kernels/pending.h"
 #include "weft/kernels/tensor.h"
 
 namespace weft {
 
 class Team;
-
-/// A transfer that is under way. Calling it, once, waits for the result.
-template <typename Result>
-using Pending = std::function<Result()>;
 
 /// Carries tensors between ranks. Every collective is built from its one operation, since Gloo's
 /// all-gather refuses uneven pieces and its reduce-scatter is a whole all-reduce.
@@ -27,6 +23,7 @@ class Link {
   virtual ~Link() = default;
 
   /// Messages from one rank to another are matched in the order in which the two list them.
+  /// Those of one call are all on the host, or at both ends all on GPUs.
   virtual Pending<void> exchange(const Messages& outgoing, const Messages& incoming) = 0;
 };
 

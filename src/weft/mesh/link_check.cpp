@@ -4,6 +4,8 @@
 
 #include "weft/base/error.h"
 #include "weft/base/stopwatch.h"
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/streams.h"
 
 namespace weft {
 namespace {
@@ -13,8 +15,12 @@ constexpr int64_t bulk_elements = 1 << 22;
 constexpr int round_trips = 20;
 constexpr int bulk_trips = 3;
 
+at::Device linked_device() { return own_gpu() != nullptr ? own_gpu()->device() : at::kCPU; }
+
 Tensor pattern(int64_t elements, int from, int to) {
-  return at::arange(elements, at::kLong).mul(2 * from + 1).add(to);
+  return at::arange(elements, at::device(linked_device()).dtype(at::kLong))
+      .mul(2 * from + 1)
+      .add(to);
 }
 
 void expect_pattern(const Team& team, const Tensor& arrived, int from) {
@@ -48,6 +54,7 @@ double time_trips(const Team& team, Link& link, int from, int to, int64_t elemen
       link.exchange({}, {{from, load}})();
       link.exchange({{from, receipt}}, {})();
     }
+    wait_for_device(linked_device());
     shortest = std::min(shortest, stopwatch.seconds());
   }
   if (team.rank() == to) expect_pattern(team, load, from);
@@ -57,7 +64,7 @@ double time_trips(const Team& team, Link& link, int from, int to, int64_t elemen
 }  // namespace
 
 LinkSpeed check_links(Team& team) {
-  Link& link = *team.link("weights");
+  Link& link = *team.link_with_gpus("weights");
   greet_all(team, link);
   LinkSpeed own{};
   for (int from = 0; from < team.size(); ++from) {

@@ -204,10 +204,13 @@ void scatter(const Mesh& mesh, const Layout& layout, const Piece& block, const P
     for (int rank = 1; rank < mesh.shape().ranks(); ++rank) {
       transfer.send(rank, block.within(layout.owned({mesh.shape(), rank})), type);
     }
-  } else {
-    transfer.receive(0, own, type);
+    transfer.start(mesh.weight_link())();
+  } else if (own.defined()) {
+    const Tensor arrived = own.is_cpu() ? own : at::empty(own.sizes(), type);
+    transfer.receive(0, arrived, type);
+    transfer.start(mesh.weight_link())();
+    own.copy_(arrived);
   }
-  transfer.start(mesh.weight_link())();
 }
 
 }  // namespace weft

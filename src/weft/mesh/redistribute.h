@@ -34,11 +34,13 @@ Pending<void> reduce(const Mesh& mesh, const std::vector<Stored>& gradients,
 Pending<void> settle(const Mesh& mesh, const std::vector<Stored>& gradients);
 
 /// Puts a box of a tensor together from what each rank owns of it, which is absent where that is
-/// nothing. The result is absent on all ranks but the first. `type` is that of the tensor.
+/// nothing. The result is absent on all ranks but the first. `type` is that of the tensor, and all
+/// of it is on the host.
 Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Tensor& owned,
                DType type = at::kFloat);
 
-/// The reverse: the first rank has the box's values, and each rank gets what it owns of them.
+/// The reverse: the first rank has the box's values on its host, and each rank gets what it owns of
+/// them, wherever it keeps that.
 void scatter(const Mesh& mesh, const Layout& layout, const Piece& block, const Piece& owned);
 
 }  // namespace weft

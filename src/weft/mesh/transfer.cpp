@@ -3,8 +3,6 @@
 
 #include "weft/mesh/transfer.h"
 
-#include <ATen/ops/empty.h>
-
 namespace weft {
 namespace {
 
@@ -48,7 +46,7 @@ struct Parcel {
     const auto padded = [](const Item& item) { return round_up(bytes_of(item), slot_alignment); };
     int64_t size = bytes_of(items.back()) - padded(items.back());
     for (const Item& item : items) size += padded(item);
-    bytes = at::empty({size}, at::kByte);
+    bytes = items.front().view.new_empty({size}, at::kByte);
     int64_t offset = 0;
     for (const Item& item : items) {
       slots.push_back(

@@ -3,24 +3,18 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/tensor.h>
 
+#include "weft/kernels/reference/blockwise.h"
+#include "weft/kernels/streams.h"
+
 namespace weft {
 namespace {
 
 Tensor heads_of(const Tensor& x, Range heads) { return x.narrow(2, heads.begin, heads.size()); }
 
-/// Makes `total`, whose output is float32, the attention over its own keys and those of `part`.
-void merge(Attended& total, const Attended& part) {
-  const Tensor joint = total.log_sum_exp.logaddexp(part.log_sum_exp);
-  const auto share = [&](const Attended& some) {
-    return some.log_sum_exp.sub(joint).exp().transpose(1, 2).unsqueeze(3);
-  };
-  total.output.mul_(share(total)).addcmul_(part.output, share(part));
-  total.log_sum_exp = joint;
-}
-
 }  // namespace
 
-Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels& kernels)
+Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels& kernels,
+                     at::Device device)
     : mesh_(mesh), kernels_(kernels), head_dim_(model.head_dim) {
   const ModelShare share(model, mesh.size(Axis::tp), mesh.index(Axis::tp));
   heads_ = share.heads.size();
@@ -37,7 +31,8 @@ Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels&
     ++runs_.back().kv_heads.end;
   }
   if (!model.alibi_slopes.empty()) {
-    alibi_slopes_ = rows_of(at::tensor(model.alibi_slopes, at::kFloat), share.heads).unsqueeze(1);
+    const Tensor slopes = rows_of(at::tensor(model.alibi_slopes, at::kFloat), share.heads);
+    alibi_slopes_ = upload(slopes.unsqueeze(1), device);
   }
 }
 
@@ -114,7 +109,6 @@ Pending<Tensor> Attention::pass_on(const Tensor& block, int step,
   return mesh_.pass_on(block, arriving, Axis::sp);
 }
 
-// A query sees itself, so the log-sum-exp is finite from the first step on.
 Attended Attention::forward(const Tensor& fused, AttentionMask mask,
                             const std::vector<TokenPlaces>& ring) const {
   const int steps = mesh_.size(Axis::sp);

@@ -9,7 +9,7 @@ namespace weft {
 /// while a rank works on one block of them the next is on its way, and it keeps none but its own.
 class Attention {
  public:
-  Attention(const Architecture& model, const Mesh& mesh, const Kernels& kernels);
+  Attention(const Architecture& model, const Mesh& mesh, const Kernels& kernels, at::Device device);
 
   /// [rows, tokens, all heads, head_dim] of the fused product; q, k and v lie along dimension 2.
   Tensor unfuse(const Tensor& qkv) const;

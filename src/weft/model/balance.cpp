@@ -4,13 +4,15 @@
 
 #include <ATen/ops/tensor.h>
 
+#include "weft/kernels/streams.h"
+
 namespace weft {
 
 Balance::Balance(const Architecture& model, const Batch& batch, double weight)
     : factor_(weight * model.mixture.experts),
       segments_(batch.places.segments.flatten()),
       target_segments_(segments_.index_select(0, batch.predictors)),
-      routings_(at::tensor(batch.lengths, segments_.options().dtype(at::kFloat))
+      routings_(upload(at::tensor(batch.lengths, at::kFloat), segments_.device())
                     .mul(std::ranges::count(model.layer_kinds, true, &LayerKind::has_experts))
                     .unsqueeze(1)),
       sums_(routings_.new_zeros({2, routings_.size(0), model.mixture.experts})) {}

@@ -4,6 +4,8 @@
 
 #include <ATen/ops/tensor.h>
 
+#include "weft/kernels/streams.h"
+
 namespace weft {
 
 int64_t ExampleView::targets() const {
@@ -15,6 +17,19 @@ std::vector<ExampleView> ExampleView::sides() const {
   if (rejected == 0) return {*this};
   return {{ids.first(rejected), labels.first(rejected)},
           {ids.subspan(rejected), labels.subspan(rejected)}};
+}
+
+Batch Batch::to(at::Device device) const {
+  Batch moved = *this;
+  for (Tensor* tensor : {&moved.tokens, &moved.predictors, &moved.targets, &moved.dropout_keys}) {
+    *tensor = upload(*tensor, device);
+  }
+  for (TokenPlaces& stripe : moved.stripes) {
+    const bool is_own = stripe.segments.is_same(places.segments);
+    stripe = stripe.to(device);
+    if (is_own) moved.places = stripe;
+  }
+  return moved;
 }
 
 Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t first_position) {

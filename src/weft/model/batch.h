@@ -37,6 +37,9 @@ struct Batch {
   Tensor targets;     ///< [targets]: what each of those should predict
   std::vector<int64_t> lengths;  ///< of each segment, with all stripes and what a cache holds
   Tensor dropout_keys;           ///< [rows × tokens]; absent unless the adapter drops some inputs
+
+  /// Copies a batch of the host to the device, and does not wait for that.
+  Batch to(at::Device device) const;
 };
 
 /// Each side of a pair is a segment. `first_position` is for an example that goes on from a

@@ -1,11 +1,13 @@
 #include "weft/model/decoder.h"
 
 #include <ATen/ops/embedding.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
 #include "weft/base/profile.h"
 #include "weft/base/random.h"
+#include "weft/kernels/streams.h"
 #include "weft/model/packing.h"
 
 namespace weft {
@@ -30,7 +32,7 @@ Turns turns_of(const Rotary& rotary, const Batch& batch) {
     std::ranges::copy(rotary.frequencies_for(length), std::back_inserter(frequencies));
   }
   const Tensor positions = batch.places.positions.to(at::kFloat);
-  const Tensor by_example = at::tensor(frequencies, positions.options())
+  const Tensor by_example = upload(at::tensor(frequencies, at::kFloat), positions.device())
                                 .view({std::ssize(batch.lengths), std::ssize(rotary.frequencies)});
   const Tensor angles =
       at::embedding(by_example, batch.places.segments).mul_(positions.unsqueeze(-1));
@@ -48,13 +50,14 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
       computation_(options.computation),
       words_(ModelShare(model_, mesh.size(Axis::tp), mesh.index(Axis::tp)).vocabulary),
       layers_(model_, mesh, kernels, options.computation),
-      experts_(model_, mesh, kernels) {
+      experts_(model_, mesh, kernels),
+      ferry_(kernels.device()) {
   for (const WeightSpec& spec : table_.specs) {
     std::vector<Layout> layouts;
     for (const StoredTensor& part : spec) {
       layouts.push_back(layout_of(part, options.storage, model_, mesh.shape()));
     }
-    weights_.emplace_back(spec, std::move(layouts), mesh.place(), options.keeping);
+    weights_.emplace_back(spec, std::move(layouts), mesh.place(), options.keeping, device());
   }
 }
 
@@ -99,9 +102,8 @@ void Decoder::initialize(uint64_t seed) {
     }
     fill_packed(parameter, kernels_, [&](Range rows) {
       const Box box{rows, {0, parameter.stored.shape.back()}};
-      const Parameter drawn{.stored = parameter.stored,
-                            .box = box,
-                            .value = parameter.value.new_empty(shape_of(box), at::kFloat)};
+      const Parameter drawn{
+          .stored = parameter.stored, .box = box, .value = at::empty(shape_of(box), at::kFloat)};
       weft::initialize(drawn, seed);
       return drawn.value;
     });

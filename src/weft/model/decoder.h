@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "weft/kernels/streams.h"
 #include "weft/model/batch.h"
 #include "weft/model/experts.h"
 #include "weft/model/weight_table.h"
@@ -29,6 +30,9 @@ class Decoder {
   const WeightTable& table() const { return table_; }
   const Kernels& kernels() const { return kernels_; }
   const Mesh& mesh() const { return mesh_; }
+  at::Device device() const { return kernels_.device(); }
+  /// For weights that are kept on the host.
+  const Ferry& ferry() const { return ferry_; }
   DType compute_type() const { return computation_.type; }
 
   Weight& weight(size_t place) { return weights_[place]; }
@@ -86,6 +90,7 @@ class Decoder {
   Range words_;  ///< this rank's share of the vocabulary
   Layers layers_;
   Experts experts_;
+  Ferry ferry_;
   std::deque<Weight> weights_;
 };
 

@@ -25,8 +25,8 @@ void extend(KeyValueCache& cache, Heads& heads, AttentionMask& mask) {
   cache.length += added;
   heads.k = cache.keys.narrow(1, 0, cache.length);
   heads.v = cache.values.narrow(1, 0, cache.length);
-  const Tensor positions = at::arange(cache.length, mask.queries.positions.options()).unsqueeze(0);
-  mask.keys = {.segments = positions.new_zeros(positions.sizes()), .positions = positions};
+  const Tensor positions = at::arange(cache.length, at::kLong).unsqueeze(0);
+  mask.keys = TokenPlaces{positions.new_zeros(positions.sizes()), positions}.to(heads.k.device());
 }
 
 }  // namespace

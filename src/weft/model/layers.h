@@ -63,7 +63,8 @@ class Layers {
         mesh_(mesh),
         kernels_(kernels),
         computation_(computation),
-        attention_(model, mesh, computation.vanilla_attention ? reference_kernels() : kernels) {}
+        attention_(model, mesh, computation.vanilla_attention ? reference_kernels() : kernels,
+                   kernels.device()) {}
 
   /// The product from the stream to this rank's heads or columns.
   Tensor widen(const ProductInput& input, Projection product, const PassContext& context) const;

@@ -29,7 +29,7 @@ Tensor pack_blocks(const StoredTensor& tensor, Range blocks, const Kernels& kern
     rows_of(filled, {0, wanted.size()}).copy_(values);
     values = filled;
   }
-  return kernels.pack_nf4(values.view({blocks.size(), nf4::block_values}));
+  return kernels.pack_nf4(values.view({blocks.size(), nf4::block_values}).to(kernels.device()));
 }
 
 }  // namespace

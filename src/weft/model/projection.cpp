@@ -3,10 +3,6 @@
 namespace weft {
 namespace {
 
-/// A packed weight is widened so many values at a time, which stay in the cache until they are
-/// used.
-constexpr int64_t panel_values = 4 << 20;
-
 Tensor as_token_rows(const Tensor& x) { return x.flatten(0, -2); }
 
 Shape with_last(const Tensor& x, int64_t size) {
@@ -20,7 +16,7 @@ void for_each_panel(const Kernels& kernels, const Weight& weight, const Tensor& 
                     const std::function<void(Range outputs, const Tensor& panel)>& use) {
   int64_t done = 0;
   for (const PackedBox& box : weight.packed_boxes()) {
-    const int64_t panels = divide_up(box.rows.size() * box.columns.size(), panel_values);
+    const int64_t panels = divide_up(box.rows.size() * box.columns.size(), kernels.panel_values());
     for (int64_t index = 0; index < panels; ++index) {
       const Range rows = even_part(box.rows.size(), panels, index);
       const Tensor panel = like.new_empty({rows.size(), box.columns.size()});

@@ -4,15 +4,23 @@
 #include <numbers>
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
 
 #include "weft/base/error.h"
 #include "weft/base/random.h"
+#include "weft/kernels/streams.h"
 #include "weft/model/packing.h"
 
 namespace weft {
 
 void Parameter::for_each_row(const std::function<void(std::span<float>, int64_t)>& visit) const {
   if (value.numel() == 0) return;
+  if (!value.is_cpu()) {
+    const Parameter copy{stored, layout, box, value.cpu()};
+    copy.for_each_row(visit);
+    value.copy_(copy.value);
+    return;
+  }
   const int64_t width = box.back().size();
   const int64_t rows = value.numel() / width;
   auto* wide = value.scalar_type() == at::kFloat ? value.data_ptr<float>() : nullptr;
@@ -62,7 +70,7 @@ DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType com
 }
 
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
-               const Keeping& keeping)
+               const Keeping& keeping, at::Device device)
     : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0} {
   const DType type = keeping.type_of(spec);
   for (Layout& part : bundle_.parts) {
@@ -72,11 +80,13 @@ Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place&
     if (type == at::kByte) part = packed_layout(part);
   }
   if (type == at::kByte) bundle_.dim = 0;
-  stored_ = at::empty({bundle_.stored_elements(place)}, type);
+  const int64_t elements = bundle_.stored_elements(place);
+  stored_ = keeping.on_host ? empty_pinned({elements}, type, device)
+                            : at::empty({elements}, at::device(device).dtype(type));
   const std::vector<Piece> values = bundle_.owned_pieces(place, stored_);
   std::vector<Piece> gradients(values.size());
   if (keeping.updates_any(spec)) {
-    stored_gradient_ = stored_.new_zeros(stored_.sizes(), at::kFloat);
+    stored_gradient_ = at::zeros({elements}, at::device(device).dtype(at::kFloat));
     gradients = bundle_.owned_pieces(place, stored_gradient_);
   }
   for (size_t index = 0; index < spec.size(); ++index) {

@@ -33,6 +33,7 @@ struct Keeping {
   std::set<std::string> fixed;   ///< those that are neither trained nor saved
   DType fixed_matrices = at::kFloat;
   bool packs_fixed = false;  ///< the blocks' products among them are NF4
+  bool on_host = false;      ///< and not on the device, which then has only their gradients
 
   /// kByte stands for NF4.
   DType type_of(const WeightSpec& spec) const;
@@ -50,7 +51,7 @@ class Weight {
  public:
   /// `layouts` has one for each part of the spec.
   Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
-         const Keeping& keeping);
+         const Keeping& keeping, at::Device device = at::kCPU);
   Weight(const Weight&) = delete;
   Weight& operator=(const Weight&) = delete;
 
@@ -69,6 +70,7 @@ class Weight {
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
 
+  /// Its `flat` may be on the host.
   Stored stored(DType compute) const;
   Stored stored_gradient() const { return {&bundle_, stored_gradient_}; }
 

@@ -193,11 +193,14 @@ WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_l
   .help = "the weight of the balance loss; giving it turns that loss on")
 
 // Computation
-WEFT_SETTING(std::string, device, "auto", .commands = with_model, .choices = {"auto", "cpu"},
-  .spellings = {{"auto", "none"}}, .aliases = {"backend"}, .help = "where to compute")
+WEFT_SETTING(std::string, device, "auto", .commands = with_model | launched,
+  .choices = {"auto", "cpu", "cuda"}, .spellings = {{"auto", "none"}, {"cuda", "gpu"}},
+  .aliases = {"backend"}, .help = "where to compute; auto is cuda where there is a GPU")
+WEFT_SETTING(std::optional<bool>, use_cpu, {}, .commands = with_model | launched,
+  .aliases = {"no_cuda"}, .stands_for = "device", .help = "sets `device` to cpu; false leaves it as it is")
 WEFT_SETTING(std::string, dtype, "auto", .commands = with_model | saving, .decides_maths = true,
   .choices = {"auto", "float32", "bfloat16"}, .spellings = float_spellings(),
-  .help = "the type of the products; auto is bfloat16 where the CPU multiplies it natively. For `export`, the same as `save_dtype`")
+  .help = "the type of the products; auto is bfloat16 where the device multiplies it natively. For `export`, the same as `save_dtype`")
 WEFT_SETTING(std::optional<bool>, bf16, {}, .commands = with_model | saving, .stands_for = "dtype",
   .help = "sets `dtype` to bfloat16, or if false to float32")
 WEFT_SETTING(std::string, torch_dtype, "", .commands = with_model,
@@ -220,19 +223,25 @@ WEFT_SETTING(std::optional<bool>, use_flash_attention, {}, .commands = with_mode
   .help = "sets `attn_mechanism` to flash; false leaves it as it is")
 WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
-  .help = "most rows that a process holds at once; auto is up to 2048 tokens, or fewer to fit `memory_limit`")
+  .help = "most rows that a process holds at once; auto is up to 2048 tokens, on a GPU 16384, or fewer to fit `memory_limit`")
 WEFT_SETTING(std::optional<Recompute>, gradient_checkpointing, {}, .commands = in_train,
   .shown_default = "auto",
   .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, everything_saveable nothing; auto runs as few blocks again as memory needs, but all with `load_in_4bit` and no `memory_limit`")
 WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
-  .help = "most tokens whose logits are held at once; auto is 512, or fewer to fit `memory_limit`")
+  .help = "most tokens whose logits are held at once; auto is 512, on a GPU 4096, or fewer to fit `memory_limit`")
 WEFT_SETTING(std::optional<ByteSize>, memory_limit, {}, .commands = with_loss,
   .spellings = {{"auto", "false no off 0 0.0 -1 true yes on"}}, .shown_default = "a process's share of what is free",
-  .help = "what each process must fit in, such as 3GB; `auto` settings follow it")
+  .help = "what each process must fit in, such as 3GB, on its GPU if it has one; `auto` settings follow it")
+WEFT_SETTING(std::string, offload, "auto", .commands = with_loss,
+  .choices = {"auto", "none", "optimizer", "all"},
+  .spellings = {{"none", "false no off null"}, {"optimizer", "true yes on"}, {"all", "cpu"}},
+  .help = "keep the optimizer's state, or the weights too, in the host's memory and not the GPU's; auto does if nothing else fits")
 WEFT_SETTING(std::optional<int64_t>, devices, {}, .commands = in_plan, .minimum = 1, .maximum = 16384,
-  .shown_default = "the processes of `nproc` or `mesh`, on this machine's CPU",
+  .shown_default = "the processes of `nproc` or `mesh`, on this machine",
   .help = "plan for so many accelerators, and rank their meshes")
+WEFT_SETTING(std::string, gpu, "", .commands = in_plan, .choices = card_keys(),
+  .help = "plan for GPUs of this kind, with their memory and speed")
 WEFT_SETTING(bool, profile, false, .commands = in_train,
   .help = "at the end, print where an update's time goes, by kernel and by collective")
 
@@ -251,7 +260,7 @@ WEFT_SETTING(bool, print_sharding, false, .commands = with_loss,
 
 // Launch
 WEFT_SETTING(int64_t, nproc, 1, .commands = launched, .minimum = 1, .maximum = 1024,
-  .help = "processes to start on this host")
+  .shown_default = "one for each GPU, unless a launcher does that; else 1", .help = "processes to start on this host")
 WEFT_SETTING(std::string, coordinator_address, "", .commands = launched, .is_per_host = true,
   .shown_default = "from srun or torchrun", .help = "process 0's host and a free port on it")
 WEFT_SETTING(std::optional<int64_t>, num_processes, {}, .commands = launched, .is_per_host = true,

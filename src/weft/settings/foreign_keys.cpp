@@ -132,9 +132,8 @@ std::span<const ForeignKeys> foreign_table() {
      "the loss is always computed in blocks of loss_chunk tokens"},
     {needless, "gradient_checkpointing_kwargs",
      "weft runs blocks again itself, without PyTorch's hooks"},
-    {needless, "offload offload_device activation_offloading torch_empty_cache_steps use_cpu "
-               "no_cuda",
-     "this version computes on the CPU, and keeps everything in the host's memory"},
+    {needless, "offload_device activation_offloading torch_empty_cache_steps",
+     "weft fits a job to its memory by recomputing blocks, and by offload"},
     {needless, "auto_find_batch_size", "micro_batch_size is auto unless it is given, and fits memory_limit"},
 
     // The mesh

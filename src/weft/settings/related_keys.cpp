@@ -5,6 +5,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/mesh/axes.h"
+#include "weft/settings/device_keys.h"
 
 namespace weft {
 namespace {
@@ -221,6 +222,7 @@ void combine_evaluation_keys(Reading& reading) {
 
 void combine_related_keys(Reading& reading, Command command) {
   combine_model_keys(reading);
+  combine_device_keys(reading, command);
   combine_data_keys(reading, command);
   combine_optimizer_keys(reading);
   combine_computing_keys(reading, command);

@@ -9,6 +9,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/kernels/cuda/cards.h"
 #include "weft/settings/config_values.h"
 #include "weft/settings/mesh_values.h"
 
@@ -27,6 +28,12 @@ constexpr unsigned with_data = with_loss | in_data;
 constexpr unsigned with_model = with_loss | in_generate;
 constexpr unsigned saving = in_train | in_export;
 constexpr unsigned everywhere = with_data | in_generate | saving;
+
+Names card_keys() {
+  Names keys;
+  for (const CardModel& card : known_cards()) keys.emplace_back(card.key);
+  return keys;
+}
 
 Mapping float_spellings() {
   return {{"float32", "fp32 torch.float32 jnp.float32"},

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weft/base/json.h"
+#include "weft/mesh/axes.h"
 #include "weft/mesh/launch/placement.h"
 #include "weft/settings/recompute.h"
 
@@ -63,6 +64,13 @@ Settings read_settings(Command command, std::span<const std::string> arguments);
 
 /// What arguments that `read_settings` has refused still say of the job's other processes.
 LaunchSettings salvage_launch_settings(std::span<const std::string> arguments);
+
+/// For a job whose ranks are not here: a -1 counts what the settings say of them, or else 1.
+MeshShape intended_mesh(const Settings& settings);
+
+/// The GPUs in sight, or 0 for a job on the CPU. An InputError if `device` is cuda and there is
+/// none.
+int usable_gpus(const Settings& settings);
 
 /// Alone for a command that never runs on several ranks, whatever the environment says.
 Placement placement_of(const Settings& settings, Command command);

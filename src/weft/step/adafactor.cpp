@@ -28,7 +28,7 @@ Adafactor::Adafactor(std::vector<Parameter> parameters, const Mesh& mesh,
                                                 : next_side(1, {0, 1});
     const Side columns = next_side(shape.back(), weight.box.back());
     const Shape piece{rows.owned.size(), columns.owned.size()};
-    slots_.push_back({rows, columns, weight.value.view(piece), weight.gradient.view(piece)});
+    slots_.push_back({rows, columns, weight.gradient.view(piece)});
   }
   moments_ = trained().front().gradient.new_zeros({size});
   for (size_t index = 0; index < slots_.size(); ++index) {
@@ -55,7 +55,7 @@ void Adafactor::sum_over_ranks(const Tensor& tensor) const {
 
 void Adafactor::update_moments(const Scalars& scalars) {
   const Tensor means = moments_.new_zeros(moments_.sizes());
-  for (const auto& [rows, columns, weight, gradient] : slots_) {
+  for (const auto& [rows, columns, gradient] : slots_) {
     const Margins sums = kernels().squares_by_margin(gradient, scalars.gradient_scale);
     rows_of(means, rows.owned).add_(sums.rows, 1.0 / columns.all.size());
     rows_of(means, columns.owned).add_(sums.columns, 1.0 / rows.all.size());
@@ -88,13 +88,17 @@ void Adafactor::apply(const Scalars& scalars) {
   const Tensor excess = mean_squares.sqrt().div(largest_root_mean_square).clamp_min(1);
   const Tensors scales =
       excess.reciprocal().masked_fill(scalars.gradient_scale.isnan(), NAN).unbind();
-  for (size_t index = 0; index < slots_.size(); ++index) {
-    kernels().descend(slots_[index].weight, slots_[index].gradient, factors[index],
+  for_each_slice({}, scalars, [&](const Slice& slice) {
+    const auto& [of_rows, of_columns] = factors[slice.index];
+    const bool is_matrix = slice.weight.dim() == 2;
+    const auto as_rows = [&](const Tensor& x) { return is_matrix ? x : x.unsqueeze(0); };
+    kernels().descend(as_rows(slice.weight), as_rows(slice.gradient),
+                      {is_matrix ? rows_of(of_rows, slice.rows) : of_rows, of_columns},
                       {.learning_rate = scalars.learning_rate,
-                       .direction_scale = scales[index],
-                       .weight_decay = weight_decay(index),
-                       .dither = dither(index, scalars)});
-  }
+                       .direction_scale = scales[slice.index],
+                       .weight_decay = slice.weight_decay,
+                       .dither = slice.dither});
+  });
 }
 
 }  // namespace weft

@@ -30,8 +30,7 @@ class Adafactor final : public Optimizer {
   struct Slot {
     Side rows;
     Side columns;
-    Tensor weight;  ///< the owned piece as a matrix
-    Tensor gradient;
+    Tensor gradient;  ///< the owned piece as a matrix
   };
 
   void apply(const Scalars& scalars) override;

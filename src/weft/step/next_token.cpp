@@ -6,7 +6,10 @@
 namespace weft {
 
 NextTokenLoss::NextTokenLoss(Decoder& decoder, const PassOptions& options, int64_t targets)
-    : decoder_(decoder), options_(options), targets_(targets), sums_(at::zeros({3}, at::kDouble)) {}
+    : decoder_(decoder),
+      options_(options),
+      targets_(targets),
+      sums_(at::zeros({3}, at::device(decoder.device()).dtype(at::kDouble))) {}
 
 void NextTokenLoss::add(const TokenScores& scores) {
   sums_.add_(at::stack({scores.losses.sum(at::kDouble), scores.log_probs.sum(at::kDouble).neg(),

@@ -30,8 +30,6 @@ class Objective {
   virtual void differentiate(const Batch& batch, std::span<const int64_t> examples,
                              bool is_last) = 0;
 
-  virtual bool allows_dropout() const { return true; }
-
   /// A collective.
   virtual Score total() const = 0;
 };

@@ -18,18 +18,17 @@ class AdamW final : public Optimizer {
 
  private:
   void apply(const Scalars& scalars) override {
-    for (size_t index = 0; index < trained().size(); ++index) {
-      const Parameter& weight = trained()[index];
-      kernels().adamw({weight.value, weight.gradient, means_[index], variances_[index]},
+    for_each_slice({&means_, &variances_}, scalars, [&](const Slice& slice) {
+      kernels().adamw({slice.weight, slice.gradient, slice.moments[0], slice.moments[1]},
                       {.step = scalars.optimizer_step,
                        .learning_rate = scalars.learning_rate,
                        .gradient_scale = scalars.gradient_scale,
                        .beta1 = options().beta1,
                        .beta2 = options().beta2,
                        .epsilon = options().epsilon,
-                       .weight_decay = weight_decay(index),
-                       .dither = dither(index, scalars)});
-    }
+                       .weight_decay = slice.weight_decay,
+                       .dither = slice.dither});
+    });
   }
 
   Tensors means_ = add_moments("exp_avg");
@@ -42,16 +41,15 @@ class Lion final : public Optimizer {
 
  private:
   void apply(const Scalars& scalars) override {
-    for (size_t index = 0; index < trained().size(); ++index) {
-      const Parameter& weight = trained()[index];
-      kernels().lion({weight.value, weight.gradient, means_[index]},
+    for_each_slice({&means_}, scalars, [&](const Slice& slice) {
+      kernels().lion({slice.weight, slice.gradient, slice.moments[0]},
                      {.learning_rate = scalars.learning_rate,
                       .gradient_scale = scalars.gradient_scale,
                       .beta1 = options().beta1,
                       .beta2 = options().beta2,
-                      .weight_decay = weight_decay(index),
-                      .dither = dither(index, scalars)});
-    }
+                      .weight_decay = slice.weight_decay,
+                      .dither = slice.dither});
+    });
   }
 
   Tensors means_ = add_moments("exp_avg");
@@ -61,7 +59,11 @@ class Lion final : public Optimizer {
 
 Optimizer::Optimizer(std::vector<Parameter> parameters, const Mesh& mesh,
                      const OptimizerKernels& kernels, const OptimizerOptions& options)
-    : trained_(std::move(parameters)), mesh_(mesh), kernels_(kernels), options_(options) {
+    : trained_(std::move(parameters)),
+      mesh_(mesh),
+      kernels_(kernels),
+      options_(options),
+      ferry_(kernels.device()) {
   std::erase_if(trained_, [](const Parameter& parameter) { return !parameter.gradient.defined(); });
   const RandomKey key = RandomKey(options.seed).fold("update");
   for (const Parameter& weight : trained_) {
@@ -92,16 +94,52 @@ Tensor Optimizer::update(const UpdateNumbers& numbers, const Tensor& loss) {
   return norm;
 }
 
-double Optimizer::weight_decay(size_t index) const {
-  return trained_[index].stored.is_matrix() ? options_.weight_decay : 0;
+std::vector<std::pair<size_t, Range>> Optimizer::slices(bool has_moments) const {
+  std::vector<std::pair<size_t, Range>> all;
+  for (size_t index = 0; index < trained_.size(); ++index) {
+    const Tensor& value = trained_[index].value;
+    const bool travels = (has_moments && options_.offloads) || value.device() != kernels_.device();
+    const int64_t parts =
+        travels && trained_[index].stored.is_matrix()
+            ? std::max<int64_t>(1, divide_up(value.numel(), options_.slice_values))
+            : 1;
+    for (int64_t part = 0; part < parts; ++part) {
+      all.emplace_back(index, even_part(value.size(0), parts, part));
+    }
+  }
+  return all;
 }
 
-Dither Optimizer::dither(size_t index, const Scalars& scalars) const {
-  const Parameter& weight = trained_[index];
-  return {.step = scalars.step,
-          .key = rounding_keys_[index],
-          .first_row = weight.stored.is_matrix() ? weight.box.front().begin : 0,
-          .first_column = weight.box.back().begin};
+void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const Scalars& scalars,
+                               const std::function<void(const Slice&)>& update) const {
+  const std::vector<std::pair<size_t, Range>> all = slices(!kinds.empty());
+  const auto homes_of = [&](size_t turn) {
+    const auto [index, rows] = all[turn];
+    Tensors homes{rows_of(trained_[index].value, rows)};
+    for (const Tensors* kind : kinds) homes.push_back(rows_of((*kind)[index], rows));
+    return homes;
+  };
+  Pending<Tensors> arriving = ferry_.fetch(homes_of(0));
+  Pending<void> leaving = [] {};
+  for (size_t turn = 0; turn < all.size(); ++turn) {
+    const Tensors here = arriving();
+    if (turn + 1 < all.size()) arriving = ferry_.fetch(homes_of(turn + 1));
+    const auto [index, rows] = all[turn];
+    const Parameter& weight = trained_[index];
+    const bool is_matrix = weight.stored.is_matrix();
+    update({.index = index,
+            .weight = here.front(),
+            .gradient = rows_of(weight.gradient, rows),
+            .moments = {here.begin() + 1, here.end()},
+            .weight_decay = is_matrix ? options_.weight_decay : 0,
+            .dither = {.step = scalars.step,
+                       .key = rounding_keys_[index],
+                       .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,
+                       .first_column = weight.box.back().begin},
+            .rows = rows});
+    std::exchange(leaving, ferry_.put_back(here, homes_of(turn)))();
+  }
+  leaving();
 }
 
 void Optimizer::add_state(const std::string& kind, Parameter piece) {
@@ -111,7 +149,11 @@ void Optimizer::add_state(const std::string& kind, Parameter piece) {
 Tensors Optimizer::add_moments(const std::string& kind) {
   Tensors moments;
   for (const Parameter& weight : trained_) {
-    moments.push_back(weight.value.new_zeros(weight.value.sizes()));
+    const Tensor& value = weight.value;
+    moments.push_back(
+        options_.offloads
+            ? empty_pinned(value.sizes(), value.scalar_type(), kernels_.device()).zero_()
+            : weight.gradient.new_zeros(value.sizes(), value.scalar_type()));
     add_state(kind, {weight.stored, weight.layout, weight.box, moments.back()});
   }
   return moments;

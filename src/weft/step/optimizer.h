@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "weft/kernels/optimizer_kernels.h"
+#include "weft/kernels/streams.h"
 #include "weft/model/weight.h"
 
 namespace weft {
@@ -18,6 +19,9 @@ struct OptimizerOptions {
   double weight_decay = 0;
   double max_grad_norm = 1;  ///< 0 turns clipping off
   uint64_t seed = 0;         ///< of the rounding to bfloat16
+  /// The moments are kept on the host, and come to the device a slice at a time.
+  bool offloads = false;
+  int64_t slice_values = 16 << 20;
 };
 
 /// Both counts start at 1, and include this update.
@@ -66,8 +70,21 @@ class Optimizer {
   const OptimizerKernels& kernels() const { return kernels_; }
   const OptimizerOptions& options() const { return options_; }
 
-  double weight_decay(size_t index) const;
-  Dither dither(size_t index, const Scalars& scalars) const;
+  /// Some rows of a weight's piece, on the device.
+  struct Slice {
+    size_t index;  ///< in `trained`
+    Tensor weight;
+    Tensor gradient;
+    Tensors moments;
+    double weight_decay;
+    Dither dither;
+    Range rows;  ///< of the piece
+  };
+
+  /// Calls `update` until it has seen all of every weight, with a moment of each of the `kinds`.
+  /// What is kept on the host is fetched one slice ahead, and goes back while the next is updated.
+  void for_each_slice(const std::vector<const Tensors*>& kinds, const Scalars& scalars,
+                      const std::function<void(const Slice&)>& update) const;
 
   void add_state(const std::string& kind, Parameter piece);
   /// Adds zeros that are shaped, typed and cut like the weights.
@@ -75,6 +92,8 @@ class Optimizer {
 
  private:
   Tensor gradient_norm() const;
+  /// Each by its weight's index. A weight that needs nothing from the host is one slice.
+  std::vector<std::pair<size_t, Range>> slices(bool has_moments) const;
 
   std::vector<Parameter> trained_;
   const Mesh& mesh_;
@@ -82,6 +101,7 @@ class Optimizer {
   OptimizerOptions options_;
   std::vector<uint32_t> rounding_keys_;
   State state_;
+  Ferry ferry_;
 };
 
 std::unique_ptr<Optimizer> make_optimizer(std::vector<Parameter> parameters, const Mesh& mesh,

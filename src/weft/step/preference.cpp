@@ -3,6 +3,7 @@
 #include <ATen/ops/softplus.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
+#include <ATen/ops/zeros.h>
 
 namespace weft {
 namespace {
@@ -42,16 +43,16 @@ PreferenceLoss::PreferenceLoss(Decoder& decoder, const PassOptions& pass,
       options_(options),
       reference_(std::move(reference)),
       pairs_(pairs),
-      sums_(reference_.new_zeros({sum_count}, at::kDouble)) {}
+      sums_(at::zeros({sum_count}, at::device(decoder.device()).dtype(at::kDouble))) {}
 
 PreferenceLoss::Judged PreferenceLoss::judge(const Batch& batch, std::span<const int64_t> examples,
                                              const TokenScores& scores) const {
   const Mesh& mesh = decoder_.mesh();
   Judged pairs{pair_sums(batch, scores.log_probs.new_ones(scores.log_probs.sizes()), mesh),
                pair_sums(batch, scores.log_probs, mesh).to(at::kDouble)};
-  const Tensor rows =
-      at::tensor(at::IntArrayRef(examples.data(), examples.size()), batch.tokens.options());
-  pairs.log_ratios = pairs.log_probs.sub(reference_.index_select(0, rows));
+  const Tensor rows = at::tensor(at::IntArrayRef(examples.data(), examples.size()), at::kLong);
+  pairs.log_ratios =
+      pairs.log_probs.sub(upload(reference_.index_select(0, rows), decoder_.device()));
   const double beta = options_.beta;
   const Tensor divisors =
       options_.loss == PairLoss::ipo ? pairs.counts : pairs.counts.new_ones({1, 2});

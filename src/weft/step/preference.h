@@ -14,14 +14,13 @@ struct PreferenceOptions {
 /// Direct preference optimization, as TRL defines it: the mean over all pairs of their losses.
 class PreferenceLoss final : public Objective {
  public:
-  /// reference: [examples, 2], what `pair_sums` gave for the reference model's log-probabilities.
+  /// reference: [examples, 2] on the host, what `pair_sums` gave for the reference model's
+  /// log-probabilities.
   PreferenceLoss(Decoder& decoder, const PassOptions& pass, const PreferenceOptions& options,
                  Tensor reference, int64_t pairs);
 
   void evaluate(const Batch& batch, std::span<const int64_t> examples) override;
   void differentiate(const Batch& batch, std::span<const int64_t> examples, bool is_last) override;
-  /// The reference had none, so it would pass for a preference.
-  bool allows_dropout() const override { return false; }
   Score total() const override;
 
  private:

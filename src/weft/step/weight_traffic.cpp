@@ -9,6 +9,14 @@ void wait_for(Pending<void>& pending) {
   if (pending) std::exchange(pending, nullptr)();
 }
 
+template <typename Item>
+std::vector<Item> picked(const std::vector<Item>& all, const std::vector<size_t>& places) {
+  std::vector<Item> some;
+  some.reserve(places.size());
+  for (const size_t place : places) some.push_back(all[place]);
+  return some;
+}
+
 /// A process that is alone has only types to convert.
 Profile::Section gathering(const Mesh& mesh, Profile::Kind kind) {
   if (mesh.shape().ranks() == 1) return Profile::Section("converting weights");
@@ -25,29 +33,43 @@ std::optional<Profile::Section> reducing(const Mesh& mesh, Profile::Kind kind) {
 WeightTraffic::WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order)
     : decoder_(decoder), order_(std::move(order)) {
   const auto section = gathering(decoder_.mesh(), Profile::Kind::waiting);
-  start_refresh(0);
+  readying_ = make_ready(order_.front());
   prefetch();
 }
 
-void WeightTraffic::start_refresh(size_t stage) {
-  if (stage == order_.size()) return;
-  std::vector<Stored> changed;
-  for (const size_t place : order_[stage]) {
+WeightTraffic::Ready WeightTraffic::make_ready(const WeightGroup& group) {
+  const Mesh& mesh = decoder_.mesh();
+  std::vector<Stored> weights;
+  Tensors homes;
+  std::vector<size_t> outdated;
+  for (const size_t place : group) {
     Weight& weight = decoder_.weight(place);
-    if (weight.take_change()) changed.push_back(weight.stored(decoder_.compute_type()));
+    const Stored& stored = weights.emplace_back(weight.stored(decoder_.compute_type()));
+    if (weight.take_change() && stored.bundle->is_replicated(mesh.shape()))
+      outdated.push_back(homes.size());
+    homes.push_back(stored.flat);
   }
-  refreshing_ = refresh(decoder_.mesh(), changed);
+  if (homes.front().device() == decoder_.device()) {
+    return [wait = refresh(mesh, picked(weights, outdated)), weights] {
+      wait();
+      return weights;
+    };
+  }
+  const Ferry& ferry = decoder_.ferry();
+  return [=, &mesh, &ferry, arrival = ferry.fetch(homes)]() mutable {
+    const Tensors fetched = arrival();
+    for (size_t index = 0; index < weights.size(); ++index) weights[index].flat = fetched[index];
+    // Only the device's copy can be refreshed, and the host's then follows it.
+    refresh(mesh, picked(weights, outdated))();
+    ferry.put_back(picked(fetched, outdated), picked(homes, outdated))();
+    return weights;
+  };
 }
 
 void WeightTraffic::prefetch() {
   if (next_ == order_.size()) return;
-  wait_for(refreshing_);
-  std::vector<Stored> weights;
-  for (const size_t place : order_[next_]) {
-    weights.push_back(decoder_.weight(place).stored(decoder_.compute_type()));
-  }
-  gathering_ = gather(decoder_.mesh(), weights);
-  start_refresh(next_ + 1);
+  gathering_ = gather(decoder_.mesh(), std::exchange(readying_, nullptr)());
+  if (next_ + 1 < order_.size()) readying_ = make_ready(order_[next_ + 1]);
 }
 
 void WeightTraffic::release() {

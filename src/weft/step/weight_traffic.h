@@ -5,7 +5,8 @@
 namespace weft {
 
 /// Brings groups of weights to a pass in a known order. While one is in use the next is on its
-/// way, and the gradients of the one before are on theirs.
+/// way, and the gradients of the one before are on theirs. Weights that are kept on the host come
+/// to the device one group earlier still.
 class WeightTraffic {
  public:
   WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order);
@@ -26,7 +27,10 @@ class WeightTraffic {
   void finish();
 
  private:
-  void start_refresh(size_t stage);
+  /// A group's stored pieces, once they are on the device and up to date.
+  using Ready = Pending<std::vector<Stored>>;
+
+  Ready make_ready(const WeightGroup& group);
   void prefetch();
   void release();
   void move_gradients_on();
@@ -34,7 +38,7 @@ class WeightTraffic {
   Decoder& decoder_;
   std::vector<WeightGroup> order_;
   size_t next_ = 0;
-  Pending<void> refreshing_;
+  Ready readying_;
   Pending<Tensors> gathering_;
   Pending<void> reducing_;
   std::vector<Stored> to_settle_;  ///< once `reducing_` is done

@@ -181,7 +181,7 @@ void StoredWeights::load(const Parameter& parameter) const {
   const Range rows = parameter.box.front();
   Box whole_rows = whole_box(info.shape);
   whole_rows.front() = rows;
-  if (parameter.box == whole_rows) {
+  if (parameter.box == whole_rows && parameter.value.is_cpu()) {
     read_rows(info, rows, parameter.value);
   } else if (parameter.value.numel() > 0) {
     const Piece own{parameter.box, parameter.value};

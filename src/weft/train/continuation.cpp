@@ -20,9 +20,9 @@ Continuation::Continuation(Decoder& decoder, int64_t capacity)
   traffic_.advance();
   const Architecture& model = decoder.architecture();
   const Shape shape{1, capacity, model.kv_heads, model.head_dim};
+  const auto options = at::device(decoder.device()).dtype(decoder.compute_type());
   for (int64_t layer = 0; layer < model.layers; ++layer) {
-    caches_.push_back(
-        {at::empty(shape, decoder.compute_type()), at::empty(shape, decoder.compute_type())});
+    caches_.push_back({at::empty(shape, options), at::empty(shape, options)});
   }
 }
 
@@ -38,14 +38,14 @@ Tensor Continuation::append(std::span<const int32_t> tokens) {
     }
   }
   const ExampleView example{.ids = tokens};
-  const Batch batch = make_batch({&example, 1}, {}, caches_.front().length);
+  const Batch batch = make_batch({&example, 1}, {}, caches_.front().length).to(decoder_.device());
   const PassContext context = decoder_.pass_context(batch);
   Tensor stream = decoder_.embed(batch);
   for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {
     stream = decoder_.run_block(layer, stream, context, nullptr, &caches_[layer]);
   }
   const Tensor last = batch.tokens.new_full({1}, std::ssize(tokens) - 1);
-  return decoder_.logits(decoder_.final_hidden(stream, last))[0];
+  return decoder_.logits(decoder_.final_hidden(stream, last))[0].cpu();
 }
 
 }  // namespace weft

@@ -198,7 +198,10 @@ Mesh Crew::make_side_mesh(const Place& place, const std::string& name) const {
 Mesh Crew::make_mesh(const Settings& settings) const {
   const MeshShape shape = resolve_mesh(settings.mesh, team_.size());
   const bool splits_activations = shape.size({Axis::tp, Axis::sp}) > 1;
-  return {{shape, team_.rank()}, link_, splits_activations ? team_.link("activations") : link_};
+  Link* weights = team_.link_with_gpus("weights");
+  return {{shape, team_.rank()},
+          weights,
+          splits_activations ? team_.link_with_gpus("activations") : weights};
 }
 
 }  // namespace weft

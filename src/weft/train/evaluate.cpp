@@ -34,7 +34,8 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     if (index > 0 && is_stopped()) return std::nullopt;
     const Rows& micro_batch = share.micro_batches[index];
-    objective->evaluate(make_batch(job.eval, micro_batch, place), job.eval.in_rows(micro_batch));
+    objective->evaluate(make_batch(job.eval, micro_batch, place).to(decoder.device()),
+                        job.eval.in_rows(micro_batch));
     const double done = static_cast<double>(index + 1) / share.micro_batches.size();
     activity.update(fmt::format("evaluating {}{:.0f}%  {} left",
                                 log::is_terminal() ? log::bar(done, 20) + ' ' : "", 100 * done,

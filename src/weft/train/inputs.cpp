@@ -4,6 +4,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
 #include "weft/model/config_edits.h"
 #include "weft/model/config_reader.h"
@@ -224,7 +225,9 @@ std::string resolve_template_time(const Settings& settings) {
 
 DType compute_type(const Settings& settings) {
   if (settings.dtype != "auto") return float_type(settings.dtype);
-  return cpu_multiplies_bfloat16() ? at::kBFloat16 : at::kFloat;
+  const bool is_native =
+      own_gpu() != nullptr ? own_gpu()->card().has_bfloat16() : cpu_multiplies_bfloat16();
+  return is_native ? at::kBFloat16 : at::kFloat;
 }
 
 DType float_type(std::string_view name) {

@@ -1,10 +1,10 @@
 #include "weft/train/job.h"
 
 #include "weft/base/log.h"
-#include "weft/kernels/device.h"
 #include "weft/model/config_reader.h"
 #include "weft/store/stored_weights.h"
 #include "weft/train/computing.h"
+#include "weft/train/devices.h"
 #include "weft/train/keeping.h"
 #include "weft/train/sharding.h"
 
@@ -14,12 +14,11 @@ namespace {
 std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Job& job, Command command,
                                       const Mesh& mesh, int threads) {
   const Settings& settings = job.settings;
-  prepare_cpu(threads);
-  limit_tensor_memory(job.fit.limit - job.fit.program);
-  touch_tensor_memory(job.fit.state);
-  const DecoderOptions options{computation_of(settings), keeping_of(settings, model, command),
-                               Sharding(settings, model).storage()};
-  return std::make_unique<Decoder>(model, mesh, cpu_kernels(), options);
+  const Kernels& kernels = prepare_kernels(job, mesh, threads);
+  DecoderOptions options{computation_of(settings), keeping_of(settings, model, command),
+                         Sharding(settings, model).storage()};
+  options.keeping.on_host = job.fit.pace.offload == Offload::all;
+  return std::make_unique<Decoder>(model, mesh, kernels, options);
 }
 
 std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Command command,

@@ -107,8 +107,9 @@ bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped)
     for (const int64_t row : rows) places.emplace(row, places.size());
     for (const Rows& micro_batch : share.micro_batches) {
       if (is_stopped()) return false;
-      const Batch batch = make_batch(*examples, micro_batch, mesh.place());
-      const Tensor sums = pair_sums(batch, forward_pass(model, batch, options).log_probs, mesh);
+      const Batch batch = make_batch(*examples, micro_batch, mesh.place()).to(model.device());
+      const Tensor sums =
+          pair_sums(batch, forward_pass(model, batch, options).log_probs, mesh).cpu();
       for (int64_t index = 0; index < sums.size(0); ++index)
         found[places[micro_batch[index]]].copy_(sums[index]);
       done += static_cast<double>(rows.size()) / share.micro_batches.size() / pairs;

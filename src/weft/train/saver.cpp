@@ -46,8 +46,10 @@ void Saver::release_originals(const Fit& fit) {
   const Profile::Section section("making way for a checkpoint");
   const int64_t bytes = snapshot_->attached_bytes();
   if (bytes == 0) return;
-  const int64_t free = available_memory_bytes() / std::ssize(crew_.roster().neighbours);
-  const int64_t spare = fit.limit - std::max(fit.peak, resident_memory_bytes());
+  const int64_t free = available_memory_bytes() / crew_.roster().neighbours;
+  // The copies are on the host, and a GPU's limit says nothing of that.
+  const int64_t spare =
+      crew_.roster().cards.empty() ? fit.limit - std::max(fit.peak, resident_memory_bytes()) : free;
   if (bytes < share_for_copies * std::min(free, spare)) {
     snapshot_->detach();
     return;

@@ -101,16 +101,6 @@ std::string describe_splits(const Splits& splits) {
 
 }  // namespace
 
-MeshShape intended_mesh(const Settings& settings) {
-  constexpr double most_ranks = 1 << 30;
-  double fixed = 1;
-  for (const int64_t size : settings.mesh) fixed *= static_cast<double>(std::abs(size));
-  const auto named = static_cast<double>(settings.nproc * settings.num_processes.value_or(1));
-  const bool is_open = std::ranges::count(settings.mesh, -1) > 0;
-  const double ranks = is_open ? fixed * std::max(1.0, std::floor(named / fixed)) : fixed;
-  return resolve_mesh(settings.mesh, static_cast<int>(std::min(ranks, most_ranks)));
-}
-
 void check_partition_rules(const Settings& settings) { read_rules(settings); }
 
 Sharding::Sharding(const Settings& settings, const Architecture& model) {

@@ -5,9 +5,6 @@
 
 namespace weft {
 
-/// For a job whose ranks are not here: a -1 counts what the settings say of them, or else 1.
-MeshShape intended_mesh(const Settings& settings);
-
 /// Throws an InputError that quotes the first rule with a bad regex or a bad axis.
 void check_partition_rules(const Settings& settings);
 

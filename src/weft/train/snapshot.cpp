@@ -4,6 +4,9 @@
 
 #include <ATen/ops/from_blob.h>
 
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/streams.h"
+
 namespace weft {
 namespace {
 
@@ -11,7 +14,7 @@ namespace {
 Tensor copy_for_a_while(const Tensor& tensor) {
   constexpr size_t least_mapped_bytes = 64 << 10;
   const size_t bytes = tensor.nbytes();
-  if (bytes < least_mapped_bytes) return tensor.clone();
+  if (bytes < least_mapped_bytes) return copy_to_host(tensor);
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   madvise(memory, bytes, MADV_HUGEPAGE);
@@ -22,6 +25,7 @@ Tensor copy_for_a_while(const Tensor& tensor) {
 }  // namespace
 
 Snapshot::Snapshot(const std::vector<Set>& sets) {
+  if (own_gpu() != nullptr) wait_for_device(own_gpu()->device());
   for (const Set& set : sets) {
     std::vector<Part>& parts = sets_.emplace_back();
     for (const Parameter& each : set) {
@@ -45,7 +49,7 @@ void Snapshot::stream(const Mesh& mesh, size_t set, const Write& write) {
     for (const Box& block : row_blocks(stored.shape)) {
       std::unique_lock lock(mutex_);
       Tensor owned = Piece{box, values_[index]}.within(block);
-      if (owned.defined()) owned = owned.clone(at::MemoryFormat::Contiguous);
+      if (owned.defined()) owned = copy_to_host(owned);
       lock.unlock();
       const Tensor rows = collect(mesh, layout, block, owned, type);
       if (mesh.is_first()) write(stored, rows);

@@ -6,11 +6,11 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/format.h"
-#include "weft/kernels/device.h"
 #include "weft/model/weight_table.h"
 #include "weft/report/progress.h"
 #include "weft/store/file_names.h"
 #include "weft/train/computing.h"
+#include "weft/train/devices.h"
 #include "weft/train/keeping.h"
 #include "weft/train/model_record.h"
 #include "weft/train/peft_config.h"
@@ -21,8 +21,9 @@ namespace {
 constexpr size_t most_tokens_shown = 8;
 
 std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
-  const std::string threads = counted(crew.roster().threads, "thread");
-  if (mesh.ranks() == 1) return "1 process with " + threads;
+  const std::string threads =
+      crew.roster().cards.empty() ? " with " + counted(crew.roster().threads, "thread") : "";
+  if (mesh.ranks() == 1) return "1 process" + threads;
   Names axes;
   for (const Axis axis : all_axes) {
     if (mesh.size(axis) == mesh.ranks()) {
@@ -33,8 +34,9 @@ std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
   }
   const std::vector<std::string>& names = crew.team().hosts();
   const size_t hosts = std::set(names.begin(), names.end()).size();
-  return fmt::format("{} over {} processes{} with {} each", fmt::join(axes, " × "), mesh.ranks(),
-                     hosts > 1 ? fmt::format(" on {} hosts", hosts) : "", threads);
+  return fmt::format("{} over {} processes{}{}", fmt::join(axes, " × "), mesh.ranks(),
+                     hosts > 1 ? fmt::format(" on {} hosts", hosts) : "",
+                     threads.empty() ? "" : threads + " each");
 }
 
 std::string describe_types(const Job& job, const Architecture& model) {
@@ -118,13 +120,10 @@ void mention_quantized_training(const Settings& settings, const ModelInput& mode
 void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew) {
   const Settings& settings = job.settings;
   const MeshShape mesh = resolve_mesh(settings.mesh, crew.team().size());
-  const bool bfloat16 = compute_type(settings) == at::kBFloat16;
-  summarize("mesh", fmt::format("{}, on the CPU ({}); {}", describe_ranks(mesh, crew),
-                                cpu_instruction_set(), describe_types(job, model)));
-  if (bfloat16 && !cpu_multiplies_bfloat16()) {
-    summarize("", "this CPU has no bfloat16 products, so float32 is faster here");
-  }
-  if (crew.roster().is_crowded) summarize("", "there are more processes than cores, which is slow");
+  summarize("mesh",
+            fmt::format("{}, on {}; {}", describe_ranks(mesh, crew),
+                        describe_devices(crew.roster(), mesh.ranks()), describe_types(job, model)));
+  summarize_devices(settings, crew.roster());
   if (mesh.size(Axis::tp) > model.heads) {
     summarize("",
               fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",

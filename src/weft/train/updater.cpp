@@ -2,7 +2,7 @@
 
 #include <ATen/ops/full.h>
 
-#include "weft/base/host.h"
+#include "weft/train/devices.h"
 #include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
 
@@ -17,7 +17,13 @@ void note_update(Decoder& decoder) {
 }
 
 int64_t largest_peak_memory(const Mesh& mesh) {
-  return mesh.stack(at::full({}, peak_memory_bytes(), at::kLong)).max().item<int64_t>();
+  return mesh.stack(at::full({}, peak_device_bytes(), at::kLong)).max().item<int64_t>();
+}
+
+OptimizerOptions options_at_pace(const Job& job) {
+  OptimizerOptions options = optimizer_options(job.settings);
+  options.offloads = job.fit.pace.offload != Offload::none;
+  return options;
 }
 
 }  // namespace
@@ -30,35 +36,55 @@ Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
       schedule_(state.schedule),
       order_(row_order(job, state)),
       optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
-                                optimizer_options(job.settings))),
-      utilization_(decoder) {}
+                                options_at_pace(job))),
+      utilization_(decoder),
+      profile_([device = decoder.device()] { wait_for_device(device); }) {}
+
+Updater::Ahead Updater::look_ahead(const Progress& progress) {
+  Ahead ahead{.after = progress.position};
+  ahead.rows = order_.take(ahead.after);
+  ahead.share = share_out(job_.train, ahead.rows, decoder_.mesh().place(), job_.micro_batch());
+  ahead.first = fetch(ahead.share.micro_batches.front(), progress.step);
+  return ahead;
+}
+
+Batch Updater::fetch(const Rows& micro_batch, int64_t step) const {
+  Batch batch = make_batch(job_.train, micro_batch, decoder_.mesh().place());
+  // DPO's reference had none, so there it would pass for a preference.
+  if (decoder_.architecture().adapter.dropout > 0 && !job_.train.has_pairs()) {
+    batch.dropout_keys = dropout_keys(batch, job_.train.in_rows(micro_batch),
+                                      RandomKey(job_.settings.seed).fold("dropout").fold(step));
+  }
+  return batch.to(decoder_.device());
+}
+
+// Nothing here waits for a GPU, so each micro-batch is made while the one before is computed.
+Score Updater::differentiate(Ahead& ahead, int64_t step) {
+  const std::vector<Rows>& all = ahead.share.micro_batches;
+  const auto objective =
+      make_objective(decoder_, job_, job_.train, reference_.for_training(), ahead.share);
+  for (size_t index = 0; index < all.size(); ++index) {
+    const Batch batch = index == 0 ? std::move(ahead.first) : fetch(all[index], step);
+    objective->differentiate(batch, job_.train.in_rows(all[index]), index + 1 == all.size());
+  }
+  return objective->total();
+}
 
 Update Updater::next(Progress& progress, const std::function<void()>& before_change) {
   if (!stopwatch_) stopwatch_.emplace();
   const Profile::Recording recording(job_.settings.profile ? &profile_ : nullptr);
-  const Mesh& mesh = decoder_.mesh();
-  const Rows rows = order_.take(progress.position);
-  const RankShare share = share_out(job_.train, rows, mesh.place(), job_.micro_batch());
-  const auto objective =
-      make_objective(decoder_, job_, job_.train, reference_.for_training(), share);
-  const bool drops = decoder_.architecture().adapter.dropout > 0 && objective->allows_dropout();
-  for (const Rows& micro_batch : share.micro_batches) {
-    const Indices examples = job_.train.in_rows(micro_batch);
-    Batch batch = make_batch(job_.train, micro_batch, mesh.place());
-    if (drops) {
-      batch.dropout_keys = dropout_keys(
-          batch, examples, RandomKey(job_.settings.seed).fold("dropout").fold(progress.step));
-    }
-    objective->differentiate(batch, examples, &micro_batch == &share.micro_batches.back());
-  }
-  const Score score = objective->total();
+  Ahead now = ahead_ ? *std::exchange(ahead_, std::nullopt) : look_ahead(progress);
+  progress.position = now.after;
+  const Score score = differentiate(now, progress.step);
   const double rate = schedule_.rate(++progress.step);
   before_change();
   const Tensor grad_norm =
       optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
   note_update(decoder_);
+  if (progress.step < schedule_.updates) ahead_ = look_ahead(progress);
 
-  const int64_t memory = largest_peak_memory(mesh);
+  wait_for_device(decoder_.device());
+  const int64_t memory = largest_peak_memory(decoder_.mesh());
   const double seconds = stopwatch_->lap();
   const auto done = static_cast<double>(order_.updates_before(progress.position));
   const UpdateMetrics metrics{.step = progress.step,
@@ -68,13 +94,13 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
                               .accuracy = score.accuracy.item<double>(),
                               .grad_norm = grad_norm.item<double>(),
                               .learning_rate = rate,
-                              .tokens = share.tokens,
+                              .tokens = now.share.tokens,
                               .step_time = seconds,
-                              .mfu = utilization_.of_update(job_.train, rows, seconds),
+                              .mfu = utilization_.of_update(job_.train, now.rows, seconds),
                               .peak_memory_bytes = memory,
                               .further = further_metrics(score)};
   if (!metrics.was_skipped()) ++progress.optimizer_steps;
-  return {metrics, rows};
+  return {metrics, std::move(now.rows)};
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include "weft/base/profile.h"
 #include "weft/base/stopwatch.h"
 #include "weft/report/metrics.h"
+#include "weft/step/objective.h"
 #include "weft/step/optimizer.h"
 #include "weft/train/reference.h"
 #include "weft/train/run_state.h"
@@ -34,6 +35,18 @@ class Updater {
   void restart_clock() { stopwatch_.reset(); }
 
  private:
+  /// An update's rows, with its first micro-batch on its way to the device.
+  struct Ahead {
+    Rows rows;
+    Position after;
+    RankShare share;
+    Batch first;
+  };
+
+  Ahead look_ahead(const Progress& progress);
+  Batch fetch(const Rows& micro_batch, int64_t step) const;
+  Score differentiate(Ahead& ahead, int64_t step);
+
   Decoder& decoder_;
   const Job& job_;
   const Reference& reference_;
@@ -43,6 +56,7 @@ class Updater {
   Utilization utilization_;
   std::optional<Stopwatch> stopwatch_;
   Profile profile_;
+  std::optional<Ahead> ahead_;
 };
 
 }  // namespace weft

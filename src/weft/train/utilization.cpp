@@ -4,6 +4,7 @@
 #include <ATen/ops/ones.h>
 
 #include "weft/base/stopwatch.h"
+#include "weft/kernels/cuda/gpu.h"
 
 namespace weft {
 namespace {
@@ -12,21 +13,29 @@ namespace {
 constexpr double long_update = 2;
 
 double measure_product_rate(const Decoder& decoder, int attempts) {
-  constexpr int64_t size = 1024;
-  const Tensor matrix = at::ones({size, size}, decoder.compute_type());
+  const at::Device device = decoder.device();
+  const int64_t size = device.is_cpu() ? 1024 : 4096;
+  const Tensor matrix = at::ones({size, size}, at::device(device).dtype(decoder.compute_type()));
   double fastest = INFINITY;
   for (int attempt = 0; attempt < attempts; ++attempt) {
+    wait_for_device(device);
     const Stopwatch stopwatch;
     decoder.kernels().linear(matrix, matrix, {});
+    wait_for_device(device);
     fastest = std::min(fastest, stopwatch.seconds());
   }
   return 2.0 * size * size * size / fastest;
 }
 
+double peak_rate(const Decoder& decoder) {
+  const CardModel* card = own_gpu() != nullptr ? model_of(own_gpu()->card()) : nullptr;
+  const double published = card != nullptr ? card->rate(decoder.compute_type() != at::kFloat) : 0;
+  return published > 0 ? published : measure_product_rate(decoder, 3);
+}
+
 }  // namespace
 
-Utilization::Utilization(Decoder& decoder)
-    : decoder_(decoder), own_peak_(measure_product_rate(decoder, 3)) {
+Utilization::Utilization(Decoder& decoder) : decoder_(decoder), own_peak_(peak_rate(decoder)) {
   const Architecture& model = decoder.architecture();
   const WeightTable& table = decoder.table();
   // A frozen weight saves one of the three products.
@@ -66,7 +75,8 @@ double Utilization::of_update(const Examples& examples, const Rows& rows, double
     }
   }
   // A machine that is shared may have been slow at the start.
-  if (seconds > long_update) own_peak_ = std::max(own_peak_, measure_product_rate(decoder_, 1));
+  if (seconds > long_update && decoder_.device().is_cpu())
+    own_peak_ = std::max(own_peak_, measure_product_rate(decoder_, 1));
   const Tensor peaks = decoder_.mesh().stack(at::full({}, own_peak_, at::kDouble));
   return flops / seconds / peaks.sum().item<double>();
 }

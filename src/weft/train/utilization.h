@@ -7,8 +7,8 @@
 
 namespace weft {
 
-/// Model FLOP utilization: the model's FLOP/s, over what all ranks reach on a large product.
-/// A CPU publishes no peak to rely on, so that rate is measured, in a fraction of a second.
+/// Model FLOP utilization: the model's FLOP/s, over the sum of the devices' peaks. That of a CPU or
+/// of an unknown card is measured on a large product, in a fraction of a second.
 class Utilization {
  public:
   explicit Utilization(Decoder& decoder);

@@ -10,13 +10,15 @@
 #include <hwy/targets.h>
 #include <oneapi/dnnl/dnnl.h>
 
+#include "host/host_gpu.h"
 #include "kernels/tensors.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
 #include "weft/kernels/device.h"
 
 namespace weft {
 
-/// One way to run the CPU kernels, with its own inputs.
+/// One way to run the tuned kernels, with its own inputs.
 struct Variant {
   const Kernels& kernels;
   DType type;
@@ -24,7 +26,8 @@ struct Variant {
 };
 
 /// Calls `check` so many times for each instruction set that this machine has, for 1, 2 and 5
-/// threads, and for float32 and each way to multiply bfloat16.
+/// threads, and for float32 and each way to multiply bfloat16. Then it is the turn of the GPU's
+/// kernels.
 inline void for_each_variant(int rounds, const std::function<void(Variant&)>& check) {
   struct Restore {
     int threads = at::get_num_threads();
@@ -59,6 +62,16 @@ inline void for_each_variant(int rounds, const std::function<void(Variant&)>& ch
         }
       }
     }
+  }
+
+  at::set_num_threads(1);
+  HostGpu gpu;
+  const CudaKernels of_gpu(gpu);
+  for (int round = 0; round < 12 * rounds; ++round) {
+    const DType type = round % 2 == 0 ? at::kFloat : at::kBFloat16;
+    SCOPED_TRACE(fmt::format("the GPU's programs, {}, seed {}", c10::toString(type), round));
+    Variant variant{of_gpu, type, Draw(round)};
+    check(variant);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "support.h"
+#include "weft/mesh/launch/seating.h"
 
 namespace weft {
 namespace {
@@ -28,6 +29,24 @@ Variables slurm_task(Variables changes = {}) {
                   {"SLURM_STEP_NUM_NODES", "2"},
                   {"SLURM_STEP_NODELIST", "gpu[3,5]"}});
   return changes;
+}
+
+TEST(Placement, AProcessWithItsHostToItselfTakesAllItsGpus) {
+  const LaunchSettings eight{.nproc = std::nullopt, .gpus = 8};
+  EXPECT_EQ(placement_with({}, eight).nproc, 8);
+  EXPECT_EQ(placement_with(slurm_task({{"SLURM_STEP_NUM_NODES", "4"}}), eight).nproc, 8);
+  EXPECT_EQ(placement_with(slurm_task(), eight).nproc, 1);
+  EXPECT_EQ(placement_with({{"RANK", "0"}, {"WORLD_SIZE", "1"}}, eight).nproc, 1);
+  EXPECT_EQ(placement_with({}, {.nproc = std::nullopt}).nproc, 1);
+}
+
+TEST(Seating, GivesEachRankAGpuOfItsOwn) {
+  using testing::ElementsAre;
+  EXPECT_THAT(seat_ranks({{"a", "b"}, {"a", "b"}, {"c", "d"}, {"c", "d"}}),
+              ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(seat_ranks({{"b"}, {"a"}}), ElementsAre(0, 0));
+  EXPECT_THAT(seat_ranks({{"a", "b"}, {"a"}}), ElementsAre(1, 0));
+  EXPECT_THAT(seat_ranks({{"a", "b"}, {"b", "a"}, {"a"}}), ElementsAre(0, 0, -1));
 }
 
 TEST(Placement, FindsTheFirstNodeOfASlurmList) {

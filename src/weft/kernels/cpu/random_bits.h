@@ -13,8 +13,8 @@ using Bits = hn::Vec<Words>;
 HWY_INLINE Bits word(int64_t x) { return hn::Set(Words(), static_cast<uint32_t>(x)); }
 
 HWY_INLINE Bits mix(Bits x) {
-  x = hn::Xor(x, hn::ShiftRight<16>(x)) * word(Dither::first_factor);
-  x = hn::Xor(x, hn::ShiftRight<15>(x)) * word(Dither::second_factor);
+  x = hn::Xor(x, hn::ShiftRight<16>(x)) * word(first_mix_factor);
+  x = hn::Xor(x, hn::ShiftRight<15>(x)) * word(second_mix_factor);
   return hn::Xor(x, hn::ShiftRight<15>(x));
 }
 

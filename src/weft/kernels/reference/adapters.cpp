@@ -5,6 +5,7 @@
 #include <ATen/ops/tensor.h>
 
 #include "weft/kernels/reference/reference_kernels.h"
+#include "weft/kernels/streams.h"
 
 namespace weft {
 namespace {
@@ -18,7 +19,7 @@ Tensor dropped(const Tensor& x, const Dropout& dropout) {
 }
 
 Tensor nf4_levels(const Tensor& like) {
-  return at::tensor(at::ArrayRef<float>(nf4::levels), like.options().dtype(at::kFloat));
+  return upload(at::tensor(at::ArrayRef<float>(nf4::levels), at::kFloat), like.device());
 }
 
 }  // namespace

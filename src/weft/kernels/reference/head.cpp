@@ -75,11 +75,6 @@ class HeadChunk {
   LogitSummary summary_;
 };
 
-TokenScores unset_scores(const HeadInput& head) {
-  const auto unset = [&] { return head.hidden.new_empty(head.targets.sizes(), at::kFloat); };
-  return {unset(), unset(), unset()};
-}
-
 }  // namespace
 
 TokenScores ReferenceKernels::score_targets(const HeadInput& head) const {

@@ -62,8 +62,8 @@ Tensor mix_bits(const Tensor& bits) {
   const auto folded = [](const Tensor& x, int shift) {
     return x.bitwise_xor(x.bitwise_right_shift(shift));
   };
-  const Tensor first = folded(bits, 16).mul(int64_t{Dither::first_factor}).bitwise_and(word);
-  return folded(folded(first, 15).mul(int64_t{Dither::second_factor}).bitwise_and(word), 15);
+  const Tensor first = folded(bits, 16).mul(int64_t{first_mix_factor}).bitwise_and(word);
+  return folded(folded(first, 15).mul(int64_t{second_mix_factor}).bitwise_and(word), 15);
 }
 
 Tensor ReferenceOptimizers::sum_of_squares(const Tensor& x) const {

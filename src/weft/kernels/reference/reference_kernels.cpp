@@ -5,18 +5,11 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <c10/core/GradMode.h>
-#include <c10/util/accumulate.h>
 
 #include "weft/base/error.h"
 
 namespace weft {
 namespace {
-
-/// [..., width] as [tokens, width]. A size of -1 would be ambiguous where the width is 0.
-Tensor as_matrix(const Tensor& x) {
-  const auto leading = x.sizes().slice(0, x.dim() - 1);
-  return x.reshape({c10::multiply_integers(leading), x.size(-1)});
-}
 
 Tensor last_mean(const Tensor& x) { return x.mean(-1, /*keepdim=*/true); }
 

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <c10/util/accumulate.h>
+
 #include "weft/kernels/reference/optimizers.h"
 
 namespace weft {
 
 /// Each kernel widens its inputs to float32, says the formula, and rounds once at the end.
 /// Attention, the head and the adapters have their own files in this folder.
-class ReferenceKernels final : public ReferenceOptimizers {
+class ReferenceKernels : public ReferenceOptimizers {
  public:
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
   Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const override;
@@ -42,6 +44,16 @@ class ReferenceKernels final : public ReferenceOptimizers {
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
                              const Tensor& weight_gradient) const override;
 };
+
+/// [..., width] as [tokens, width]. A size of -1 would be ambiguous where the width is 0.
+inline Tensor as_matrix(const Tensor& x) {
+  return x.reshape({c10::multiply_integers(x.sizes().slice(0, x.dim() - 1)), x.size(-1)});
+}
+
+inline TokenScores unset_scores(const HeadInput& head) {
+  const auto unset = [&] { return head.hidden.new_empty(head.targets.sizes(), at::kFloat); };
+  return {unset(), unset(), unset()};
+}
 
 inline Tensor as_float32(const Tensor& x) { return x.to(at::kFloat); }
 

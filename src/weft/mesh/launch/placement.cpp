@@ -53,6 +53,7 @@ struct Announced {
   bool one_host = false;
   bool port_is_taken = false;
   bool is_first_on_host = true;
+  bool is_one_rank = false;  ///< the launcher means each of its processes for one GPU
   std::string job;
 };
 
@@ -63,6 +64,7 @@ std::optional<Announced> from_torchrun() {
   const int64_t port = std::min<int64_t>(number({"MASTER_PORT"}).value_or(0), 1 << 16);
   if (!host.empty() && port > 0) found.address = Endpoint{host, static_cast<int>(port)}.to_string();
   found.is_first_on_host = number({"LOCAL_RANK"}).value_or(0) == 0;
+  found.is_one_rank = true;
   found.port_is_taken = variable({"TORCHELASTIC_USE_AGENT_STORE"}) == "True";
   found.one_host = number({"LOCAL_WORLD_SIZE"}) == found.processes;
   found.job = variable({"TORCHELASTIC_RUN_ID"}) + '.' + variable({"TORCHELASTIC_RESTART_COUNT"});
@@ -84,6 +86,7 @@ std::optional<Announced> from_slurm() {
   found.job = job + '.' + variable({"SLURM_STEP_ID"});
   found.one_host = number({"SLURM_STEP_NUM_NODES"}) == 1;
   found.is_first_on_host = number({"SLURM_LOCALID"}).value_or(0) == 0;
+  found.is_one_rank = found.processes > number({"SLURM_STEP_NUM_NODES"}).value_or(1);
   const std::string node =
       first_slurm_node(variable({"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"}));
   const uint64_t port = first_slurm_port + RandomKey(0).fold(found.job).bits(0) % slurm_ports;
@@ -120,7 +123,8 @@ Placement find_placement(const LaunchSettings& settings) {
   std::optional<Announced> launcher = from_torchrun();
   if (!launcher) launcher = from_slurm();
   const Announced found = with_settings(launcher.value_or(Announced{}), settings);
-  Placement placement{.nproc = static_cast<int>(settings.nproc)};
+  const int64_t nproc = settings.nproc.value_or(found.is_one_rank ? 1 : std::max(1, settings.gpus));
+  Placement placement{.nproc = static_cast<int>(nproc), .on_gpus = settings.gpus > 0};
   if (!found.processes) {
     if (settings.process_id || !settings.coordinator_address.empty()) {
       refuse_without("num_processes");
@@ -133,9 +137,9 @@ Placement find_placement(const LaunchSettings& settings) {
            *found.processes);
   }
   if (*found.processes == 1) return placement;
-  if (*found.processes > most_ranks / settings.nproc) {
+  if (*found.processes > most_ranks / nproc) {
     reject("{} processes with nproc {} are more than {} ranks. Check --num_processes.",
-           *found.processes, settings.nproc, most_ranks);
+           *found.processes, nproc, most_ranks);
   }
   if (found.address.empty()) refuse_without("coordinator_address");
   const std::optional<Endpoint> coordinator = Endpoint::parse(found.address);

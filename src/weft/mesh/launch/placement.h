@@ -16,6 +16,7 @@ struct Placement {
   int processes = 1;
   int nproc = 1;                 ///< the ranks that each of those stands for
   int local_rank = 0;            ///< among those; all but the first are its children
+  bool on_gpus = false;          ///< each rank computes on one
   bool is_first_on_host = true;  ///< among the launcher's processes
   Endpoint coordinator{loopback_address};
   bool port_is_taken = false;  ///< by torchrun's store, where the first rank leaves its own port
@@ -26,13 +27,15 @@ struct Placement {
 };
 
 struct LaunchSettings {
-  int64_t nproc = 1;
+  std::optional<int64_t> nproc = 1;  ///< absent for the default
   std::string coordinator_address;
   std::optional<int64_t> num_processes;
   std::optional<int64_t> process_id;
+  int gpus = 0;  ///< those that the process sees; none for a job on the CPU
 };
 
-/// What the settings leave open comes from torchrun's variables, or else from Slurm's.
+/// What the settings leave open comes from torchrun's variables, or else from Slurm's. Without
+/// `nproc`, a process that has its host to itself stands for a rank on each of its GPUs.
 Placement find_placement(const LaunchSettings& settings);
 
 /// The first name of one of Slurm's lists, such as "gpu3" for "gpu[3,5],head".

@@ -1,8 +1,13 @@
 #include "weft/mesh/launch/roster.h"
 
+#include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/base/host.h"
 #include "weft/base/json.h"
+#include "weft/base/log.h"
+#include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
+#include "weft/mesh/launch/seating.h"
 
 namespace weft {
 
@@ -23,7 +28,7 @@ Roster::Roster(const Team& team) {
     all_multiply_bfloat16 &= other["bfloat16"].get<bool>();
     rooms[other["machine"]].push_back({other["free"], other["most"]});
     if (other["machine"] != own["machine"]) continue;
-    neighbours.push_back(rank);
+    ++neighbours;
     const std::vector<int> theirs = other["cores"];
     if (std::ranges::find_first_of(cores, theirs) != cores.end()) ++rivals;
   }
@@ -34,10 +39,45 @@ Roster::Roster(const Team& team) {
                     std::min(least_room.most, each.most / std::ssize(shared))};
     }
   }
+  least_host_room = least_room;
   // OMP_NUM_THREADS is meant for each process that was started from outside.
   const int sharers = requested_threads() ? team.placement().nproc : std::max(1, rivals);
   threads = std::max(1, usable_cores() / sharers);
   is_crowded = rivals > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
+  if (team.placement().on_gpus) claim_gpus(team);
+}
+
+void Roster::claim_gpus(const Team& team) {
+  Json own = Json::array();
+  for (const Card& card : visible_cards()) own.push_back(card.uuid);
+  std::vector<std::vector<std::string>> seen;
+  std::set<std::string> in_sight;
+  for (const std::string& bytes : team.gather("cards", to_bytes(own))) {
+    seen.push_back(from_bytes(bytes));
+    in_sight.insert(seen.back().begin(), seen.back().end());
+  }
+  const std::vector<int> seats = seat_ranks(seen);
+  if (const auto left = std::ranges::find(seats, -1); left != seats.end()) {
+    const auto rank = static_cast<int>(left - seats.begin());
+    reject(
+        "no GPU is left for {}: it sees {}, and each process needs its own.\nStart fewer processes "
+        "on that host, let CUDA_VISIBLE_DEVICES show more, or pass --device cpu.",
+        team.name_of(rank), counted(std::ssize(seen[rank]), "GPU"));
+  }
+  idle_gpus = static_cast<int>(in_sight.size()) - team.size();
+
+  const log::Activity activity("opening the GPU");
+  const Gpu& gpu = claim_gpu(seats[team.rank()]);
+  least_room = gpu.room();
+  all_multiply_bfloat16 = true;
+  own = {gpu.card().name, gpu.card().has_bfloat16(), least_room.free, least_room.most};
+  for (const std::string& bytes : team.gather("gpu", to_bytes(own))) {
+    const Json other = from_bytes(bytes);
+    cards.insert(other[0].get<std::string>());
+    all_multiply_bfloat16 &= other[1].get<bool>();
+    least_room = {std::min<int64_t>(least_room.free, other[2]),
+                  std::min<int64_t>(least_room.most, other[3])};
+  }
 }
 
 }  // namespace weft

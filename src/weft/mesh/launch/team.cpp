@@ -3,6 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/base/host.h"
 #include "weft/base/log.h"
+#include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/failure.h"
 #include "weft/mesh/launch/watchdog.h"
 
@@ -79,6 +80,26 @@ Link* Team::link(const std::string& name) {
   return link.get();
 }
 
+Link* Team::link_with_gpus(const std::string& name) {
+  Link* for_hosts = link(name);
+  Gpu* gpu = own_gpu();
+  if (for_hosts == nullptr || gpu == nullptr) return for_hosts;
+  std::unique_ptr<Link>& known = gpu_links_[name];
+  if (known) return known.get();
+  const log::Activity activity("connecting the GPUs");
+  // NCCL would look for a route out of a host that needs none.
+  if (placement_.processes == 1) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+  const std::string topic = "wire/" + name;
+  if (is_first()) post(topic, gpu->new_wire_key());
+  const std::string key = await(topic, 0);
+  std::unique_ptr<Wire> wire;
+  wait_for({}, [&] { wire = gpu->connect(key, rank(), size()); });
+  auto made = std::make_unique<GpuLink>(*gpu, std::move(wire), *for_hosts);
+  watchdog_->watch(made->watch());
+  known = std::move(made);
+  return known.get();
+}
+
 void Team::wait_for(std::optional<int> rank, const std::function<void()>& wait) const {
   const int before = watchdog_->set_awaited(rank.value_or(Watchdog::anybody));
   wait();
@@ -88,7 +109,7 @@ void Team::wait_for(std::optional<int> rank, const std::function<void()>& wait) 
 void run_in_team(const Launch& launch, const std::function<void(Team&)>& body) {
   const Placement& placement = launch.placement;
   if (placement.ranks() == 1) {
-    Team alone;
+    Team alone(placement.on_gpus);
     body(alone);
     return;
   }
@@ -101,6 +122,8 @@ void run_in_team(const Launch& launch, const std::function<void(Team&)>& body) {
   Team team(placement, *watchdog);
   try {
     body(team);
+    // Another rank may still need what this one's GPU has yet to send.
+    if (own_gpu() != nullptr) wait_for_device(own_gpu()->device());
   } catch (const std::exception& error) {
     Failure failure = failure_of(error);
     if (!team.is_first()) failure.message.insert(0, team.name_of(team.rank()) + ": ");

@@ -16,7 +16,7 @@ class Watchdog;
 class Team {
  public:
   /// This process alone.
-  Team() = default;
+  explicit Team(bool on_gpu = false) : placement_{.on_gpus = on_gpu} {}
   Team(Placement placement, Watchdog& watchdog);
 
   const Placement& placement() const { return placement_; }
@@ -41,6 +41,10 @@ class Team {
   /// All ranks must first ask for a name together. Null for a team of one.
   Link* link(const std::string& name);
 
+  /// From now on that link also carries tensors between the GPUs that the ranks have claimed. All
+  /// ranks take part. Only the main thread may send those.
+  Link* link_with_gpus(const std::string& name);
+
   /// Runs a wait for other ranks, so that it is not taken for a stall of this one.
   void wait_for(std::optional<int> rank, const std::function<void()>& wait) const;
 
@@ -49,6 +53,7 @@ class Team {
   Watchdog* watchdog_ = nullptr;
   std::vector<std::string> hosts_;
   std::map<std::string, std::unique_ptr<Link>> links_;
+  std::map<std::string, std::unique_ptr<Link>> gpu_links_;
 };
 
 /// Starts this process's workers, waits for all ranks, runs `body`, and returns when all have. If

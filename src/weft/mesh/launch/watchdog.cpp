@@ -8,6 +8,7 @@
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
 #include "weft/base/version.h"
+#include "weft/kernels/failure.h"
 
 namespace weft {
 namespace {
@@ -33,6 +34,7 @@ std::string name_rank(int rank, std::string_view host) {
 Json identity_of(const Launch& launch) {
   return {{"version", full_version()},
           {"command", launch.command},
+          {"device", launch.placement.on_gpus ? "cuda" : "cpu"},
           {"num_processes", launch.placement.processes},
           {"nproc", launch.placement.nproc}};
 }
@@ -84,7 +86,30 @@ void Watchdog::finish() {
   workers_.end_all();
 }
 
+void Watchdog::watch(GpuLink::Watch link) {
+  const std::scoped_lock lock(mutex_);
+  gpu_links_.push_back(std::move(link));
+}
+
+std::vector<int64_t> Watchdog::unfinished_exchanges() {
+  std::vector<int64_t> oldest;
+  for (const GpuLink::Watch& look : gpu_links_) {
+    try {
+      oldest.push_back(look().value_or(0));
+    } catch (const std::exception& error) {
+      report({fmt::format("{}: {}", name_rank(launch_.placement.rank(), host_name()),
+                          explain_failure(error))});
+    }
+  }
+  return oldest;
+}
+
 Json Watchdog::heartbeat() {
+  // Threads that wait for a GPU spin, so their clocks say nothing then.
+  if (const std::vector<int64_t> oldest = unfinished_exchanges();
+      std::ranges::count(oldest, 0) < std::ssize(oldest)) {
+    return {{"beat", oldest}, {"awaited", anybody}, {"activity", log::current_activity()}};
+  }
   // Read first: a main thread that has just stopped waiting has then used its clock too.
   const int awaited = awaited_;
   const double used = seconds_of(CLOCK_PROCESS_CPUTIME_ID) - seconds_of(CLOCK_THREAD_CPUTIME_ID);

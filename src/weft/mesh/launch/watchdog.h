@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "weft/base/stopwatch.h"
+#include "weft/mesh/gpu_link.h"
 #include "weft/mesh/launch/board.h"
 #include "weft/mesh/launch/channel.h"
 #include "weft/mesh/launch/workers.h"
@@ -56,6 +57,9 @@ class Watchdog {
     return std::this_thread::get_id() == main_thread_ ? awaited_.exchange(rank) : nobody;
   }
 
+  /// From now on, a rank whose link has an exchange under way makes progress only by ending it.
+  void watch(GpuLink::Watch link);
+
   /// The address by which this rank reached the first; empty for the first itself.
   virtual std::string local_address() const { return {}; }
 
@@ -89,9 +93,12 @@ class Watchdog {
 
  private:
   void run();
+  /// The oldest of each link, or 0.
+  std::vector<int64_t> unfinished_exchanges();
 
   Board board_;
   Workers workers_;
+  std::vector<GpuLink::Watch> gpu_links_;
   std::thread::id main_thread_ = std::this_thread::get_id();
   clockid_t main_clock_{};
   std::atomic<int> awaited_ = nobody;

@@ -23,8 +23,8 @@ std::string describe_for_worker(const Launch& launch) {
   std::ostringstream text;
   text << worker_variable << '=' << getpid() << ' ' << launch.command << ' ' << launch.timeout
        << ' ' << placement.process << ' ' << placement.processes << ' ' << placement.nproc << ' '
-       << placement.local_rank << ' ' << placement.coordinator.host << ' '
-       << placement.coordinator.port << ' ' << std::quoted(placement.job);
+       << placement.local_rank << ' ' << placement.on_gpus << ' ' << placement.coordinator.host
+       << ' ' << placement.coordinator.port << ' ' << std::quoted(placement.job);
   return text.str();
 }
 
@@ -92,7 +92,7 @@ Launch become_worker() {
   Placement& placement = launch.placement;
   pid_t parent = 0;
   if (!(text >> parent >> launch.command >> launch.timeout >> placement.process >>
-        placement.processes >> placement.nproc >> placement.local_rank >>
+        placement.processes >> placement.nproc >> placement.local_rank >> placement.on_gpus >>
         placement.coordinator.host >> placement.coordinator.port >> std::quoted(placement.job))) {
     reject("weft starts its workers by itself. Pass --nproc to train or eval.");
   }

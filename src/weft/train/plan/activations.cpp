@@ -1,7 +1,8 @@
-// This follows model/layers.cpp and the CPU kernels. bench/plan.py holds it against real runs.
+// This follows model/layers.cpp and the kernels. bench/plan.py holds it against runs on a CPU.
 
 #include "weft/train/plan/activations.h"
 
+#include "weft/kernels/reference/blockwise.h"
 #include "weft/train/inputs.h"
 
 namespace weft {
@@ -46,6 +47,24 @@ double Activations::kept_per_token(const BlockModules& block, const WeightTable&
   return size_ * narrow + 4 * wide;
 }
 
+double Activations::attention_scratch(double tokens) const {
+  const Architecture& model = work_.model;
+  if (!work_.device.is_gpu) {
+    const double seen =
+        std::min<double>(tokens, divide_up(work_.rows.longest, work_.mesh.size(Axis::sp)));
+    return 8 * keys_ * tokens + 16.0 * work_.device.threads * seen * model.head_dim;
+  }
+  if (model.attention_soft_cap || !model.alibi_slopes.empty()) {
+    const AttentionBlock block;
+    return 4 * (queries_ + 2 * keys_) * tokens + 24.0 * share_.heads.size() *
+                                                     std::min<double>(tokens, block.queries) *
+                                                     std::min<double>(tokens, block.keys);
+  }
+  // libtorch's kernels make gradients for keys and values of every head, and sum those of the
+  // queries in float32. The memory-efficient one also takes a copy of the keys for every head.
+  return (size_ * (3 * queries_ + 2 * keys_) + (size_ < 4 ? 4 : 16) * queries_) * tokens;
+}
+
 double Activations::passing(double tokens) const {
   const Architecture& model = work_.model;
   const bool has_experts = std::ranges::all_of(model.layer_kinds, &LayerKind::has_experts);
@@ -55,13 +74,14 @@ double Activations::passing(double tokens) const {
   double in_mlp = size_ * (widened + mlp + hidden_) * tokens;
   if (size_ < 4 && !work_.device.multiplies_bfloat16)
     in_mlp += 4 * ((widened + hidden_) * tokens + widened * hidden_);
+  const double panel = work_.device.is_gpu ? nf4::values_on_gpu : nf4::values_in_cache;
   if (work_.settings.load_in_4bit)
-    in_mlp += size_ * std::min<double>(4 << 20, widened * hidden_) + 4 * hidden_ * tokens;
+    in_mlp += size_ * std::min(panel, widened * hidden_) + 4 * hidden_ * tokens;
+  // A GPU runs LoRA's reference, which widens the input and makes its gradient in float32.
+  if (work_.device.is_gpu && model.adapter.exists()) in_mlp += 12 * (mlp + hidden_) * tokens;
 
   const int ring = work_.mesh.size(Axis::sp);
-  const double seen = std::min<double>(tokens, divide_up(work_.rows.longest, ring));
-  double in_attention = (size_ * (2 * queries_ + 2 * keys_) + 8 * keys_) * tokens +
-                        16.0 * work_.device.threads * seen * model.head_dim;
+  double in_attention = size_ * (2 * queries_ + 2 * keys_) * tokens + attention_scratch(tokens);
   if (ring > 1) in_attention += (4 * queries_ + 32 * keys_) * tokens;
   if (work_.settings.attn_mechanism == "vanilla")
     in_attention += (20.0 * share_.heads.size() + 1) * tokens * tokens;
@@ -74,10 +94,14 @@ double Activations::head(double tokens, double chunk, bool for_backward) const {
   constexpr double block_words = 1024;
   const double words = share_.vocabulary.size();
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));
+  const double around = 2 * stream(tokens) + 2 * size_ * hidden_ * tokens;
+  if (work_.device.is_gpu) {
+    const double of_gradient = for_backward && size_ < 4 ? size_ : 0;
+    return around + ((4 + of_gradient) * words + 4 * hidden_) * chunk;
+  }
   const double of_thread =
       4 * chunk * hidden_ + 4 * std::min(words, block_words) * (chunk + hidden_);
-  return 2 * stream(tokens) + 2 * size_ * hidden_ * tokens +
-         (for_backward ? 4 * words * chunk : 0) + work_.device.threads * of_thread;
+  return around + (for_backward ? 4 * words * chunk : 0) + work_.device.threads * of_thread;
 }
 
 }  // namespace weft

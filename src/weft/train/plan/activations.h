@@ -27,6 +27,7 @@ class Activations {
   double keys_and_values() const { return 2 * keys_; }
 
  private:
+  double attention_scratch(double tokens) const;
   double kept_per_token(const BlockModules& block, const WeightTable& table) const;
 
   const Workload& work_;

@@ -26,6 +26,12 @@ std::string leave_to_auto(Workload& work) {
   return fmt::format("{}", fmt::join(flags, " "));
 }
 
+std::string offload_to(const char* level, Workload& work) {
+  if (!work.device.is_gpu || work.command == Command::generate) return "";
+  return std::exchange(work.settings.offload, level) == level ? ""
+                                                              : fmt::format("--offload {}", level);
+}
+
 std::string narrow_weights(Workload& work) {
   if (!work.trains() || work.model.adapter.exists()) return "";
   return std::exchange(work.settings.param_dtype, "bfloat16") == "bfloat16"
@@ -67,7 +73,8 @@ class Adviser {
     for (const Change& change : changes) {
       if (flags.emplace_back(change(changed)).empty()) {
         flags.pop_back();
-      } else if (const Plan plan = make_plan(changed, limit_); plan.fits) {
+      } else if (const Plan plan = make_plan(changed, limit_);
+                 plan.fits && has_room_on_host(plan)) {
         const std::string text = fmt::format("{}", fmt::join(flags, " "));
         if (std::ranges::count(remedies, text, &Remedy::flags) == 0)
           remedies.push_back({text, plan.memory.peak(), keeps_maths});
@@ -114,6 +121,10 @@ class Adviser {
   std::vector<Remedy> remedies;
 
  private:
+  bool has_room_on_host(const Plan& plan) const {
+    return work_.device.host_room == 0 || plan.memory.offloaded <= work_.device.host_room;
+  }
+
   const Workload& work_;
   double limit_;
 };
@@ -123,6 +134,9 @@ class Adviser {
 std::vector<Remedy> find_remedies(const Workload& work, double limit) {
   Adviser adviser(work, limit);
   if (adviser.consider({leave_to_auto}, /*keeps_maths=*/true)) return adviser.remedies;
+  for (const char* level : {"optimizer", "all"}) {
+    if (adviser.consider({std::bind_front(offload_to, level)}, /*keeps_maths=*/true)) break;
+  }
   if (work.command != Command::generate) adviser.consider_more_devices();
   adviser.consider_shorter_rows();
   adviser.consider({narrow_weights, factor_state, leave_to_auto}, /*keeps_maths=*/false);

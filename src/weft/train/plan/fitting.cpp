@@ -18,9 +18,9 @@ constexpr double share_to_retry = 0.8;
   const bool is_alone = work.mesh.ranks() == 1;
   reject("the job needs {}{}, and {} {}.\nOf that, the model takes {}{}.\n{}",
          format_bytes(memory.peak()), is_alone ? "" : " for each process",
-         is_given   ? "memory_limit is"
-         : is_alone ? "this host has"
-                    : "a host has only",
+         is_given             ? "memory_limit is"
+         : work.device.is_gpu ? (is_alone ? "the GPU has" : "a GPU has only")
+                              : (is_alone ? "this host has" : "a host has only"),
          format_bytes(limit), format_bytes(memory.state()),
          is_alone ? fmt::format(", at {:.3g} bytes a weight", memory.state() / weights) : "",
          describe_remedies(find_remedies(work, limit)));
@@ -54,15 +54,24 @@ Fit fit_to_memory(const Workload& work, const MemoryRoom& room) {
     if (plan.memory.peak() > most) refuse_job(work, plan, most, is_given);
     log::warn(
         "the job needs {} for each process, and only {} is free now.\nEnd other programs, or it "
-        "may swap or be killed.",
-        format_bytes(plan.memory.peak()), format_bytes(limit));
+        "may {}.",
+        format_bytes(plan.memory.peak()), format_bytes(limit),
+        work.device.is_gpu ? "run out of the GPU's memory" : "swap or be killed");
     limit = most;
     source = is_given ? "of memory_limit" : "that it can have at most";
+  }
+  if (plan.memory.offloaded > work.device.host_room) {
+    reject(
+        "offload needs {} of the host's memory for each process, and only {} is free.\nGive the "
+        "job more of that, or try --param_dtype bfloat16, which halves it.",
+        format_bytes(plan.memory.offloaded), format_bytes(work.device.host_room));
   }
   advise_on_memory([work, peak = plan.memory.peak()] { return advice_after_failure(work, peak); });
   if (work.command != Command::generate) {
     summarize("memory", fmt::format("{}{}, within the {} {}", format_bytes(plan.memory.peak()),
-                                    work.mesh.ranks() > 1 ? " for each process" : "",
+                                    work.device.is_gpu
+                                        ? (work.mesh.ranks() > 1 ? " of each GPU" : " of the GPU")
+                                        : (work.mesh.ranks() > 1 ? " for each process" : ""),
                                     format_bytes(limit), source));
     summarize("", describe_pace(work, plan));
   }
@@ -84,6 +93,13 @@ std::string describe_pace(const Workload& work, const Plan& plan) {
     parts.emplace_back("recomputes nothing");
   }
   parts.push_back("the loss in chunks of " + counted(plan.pace.loss_chunk, "token"));
+  if (plan.memory.offloaded > 0) {
+    parts.push_back(fmt::format("offloads {} of {} to the host",
+                                format_bytes(plan.memory.offloaded),
+                                plan.pace.offload == Offload::optimizer ? "optimizer state"
+                                : work.trains() ? "weights and optimizer state"
+                                                : "weights"));
+  }
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
@@ -91,6 +107,7 @@ Json fit_to_json(const Fit& fit) {
   return {fit.pace.micro_batch_tokens,
           fit.pace.recomputed_blocks,
           fit.pace.loss_chunk,
+          fit.pace.offload,
           fit.limit,
           fit.peak,
           fit.state,
@@ -98,7 +115,7 @@ Json fit_to_json(const Fit& fit) {
 }
 
 Fit fit_from_json(const Json& values) {
-  return {{values[0], values[1], values[2]}, values[3], values[4], values[5], values[6]};
+  return {{values[0], values[1], values[2], values[3]}, values[4], values[5], values[6], values[7]};
 }
 
 }  // namespace weft

@@ -55,7 +55,8 @@ Json plan_to_json(const Plan& plan) {
                  {"mesh", Json::array()},
                  {"micro_batch_tokens", plan.held_tokens},
                  {"recomputed_blocks", plan.pace.recomputed_blocks},
-                 {"loss_chunk", plan.pace.loss_chunk}};
+                 {"loss_chunk", plan.pace.loss_chunk},
+                 {"offloaded_bytes", std::llround(plan.memory.offloaded)}};
   for (const auto& [name, field] : categories)
     values["memory_bytes"][name] = std::llround(plan.memory.*field);
   for (const Axis axis : all_axes) {
@@ -71,6 +72,12 @@ int64_t Forecast::checkpoints_at_once() const {
   return work.settings.save_strategy == "no" ? 0 : work.settings.save_total_limit + 1;
 }
 
+std::optional<double> Forecast::least_seconds() const {
+  const CardModel* card = work.device.card;
+  const double rate = card != nullptr ? card->rate(work.settings.dtype == "bfloat16") : 0;
+  return rate > 0 ? std::optional(plan.cost / rate) : std::nullopt;
+}
+
 std::string Forecast::flags() const {
   const Settings& settings = work.settings;
   std::string text = fmt::format("--mesh {} --dtype {} --max_length {} --total_batch_size {}",
@@ -80,6 +87,8 @@ std::string Forecast::flags() const {
     const int64_t row = divide_up(work.rows.longest, plan.mesh.size(Axis::sp));
     text += fmt::format(" --micro_batch_size {}", divide_up(plan.held_tokens, row));
   }
+  if (plan.pace.offload != Offload::none)
+    text += plan.pace.offload == Offload::all ? " --offload all" : " --offload optimizer";
   if (settings.memory_limit) text += " --memory_limit " + size_flag(limit);
   return text;
 }
@@ -94,7 +103,11 @@ std::string Forecast::to_text() const {
   for (const auto& [name, field] : categories) text += size_line(name, plan.memory.*field);
   text += size_line("peak", plan.memory.peak(),
                     fmt::format("{} in {}{}", plan.fits ? "fits" : "does not fit",
-                                settings.memory_limit ? "" : "this host's ", format_bytes(limit)));
+                                settings.memory_limit ? "" : owner_of_limit, format_bytes(limit)));
+  if (const std::optional<double> seconds = least_seconds()) {
+    text += fmt::format("\nAt the peak rate of the {}, an update would take {:.3g} s.\n",
+                        work.device.card->in_name, *seconds);
+  }
 
   if (plan.mesh.ranks() > 1) text += "\nsent by each device for an update\n";
   for (const Axis axis : all_axes) {
@@ -117,6 +130,8 @@ Json Forecast::to_json() const {
   values["memory_limit_bytes"] = limit;
   values["dtype"] = work.settings.dtype;
   values["disk_bytes"] = {{"checkpoint", checkpoint_bytes}, {"model", model_bytes}};
+  if (const std::optional<double> seconds = least_seconds())
+    values["seconds_at_peak_rate"] = *seconds;
   values["flags"] = flags();
   values["meshes"] = values["remedies"] = Json::array();
   for (const Plan& other : ranking) {

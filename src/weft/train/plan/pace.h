@@ -4,11 +4,15 @@
 
 namespace weft {
 
+/// What a GPU leaves in the host's memory: the optimizer's state, or the weights too.
+enum class Offload { none, optimizer, all };
+
 /// What `auto` decides. It changes speed and memory, never the maths.
 struct Pace {
   int64_t micro_batch_tokens = 2048;  ///< the most on a rank, unless one row has more
   int64_t recomputed_blocks = 0;      ///< of the first that train
   int64_t loss_chunk = 512;
+  Offload offload = Offload::none;
 };
 
 /// What all ranks of a running job must know of its plan.

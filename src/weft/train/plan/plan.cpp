@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "weft/base/log.h"
+#include "weft/step/optimizer.h"
 #include "weft/train/inputs.h"
 #include "weft/train/plan/activations.h"
 
@@ -11,8 +12,6 @@ namespace {
 
 constexpr int64_t least_tokens = 128;
 constexpr int64_t least_chunk = 32;
-/// A choice leaves this share of the limit free where it can, for what a plan gets wrong.
-constexpr double margin = 0.02;
 /// What traffic costs although it runs beside computing.
 constexpr double cost_of_overlap = 0.1;
 
@@ -36,8 +35,8 @@ class Planner {
       frozen_ = std::ranges::find_if(blocks, &GroupCosts::trains) - blocks.begin();
     for (const GroupCosts& block : blocks) {
       for (const auto field :
-           {&GroupCosts::arriving, &GroupCosts::at_hand, &GroupCosts::accumulators,
-            &GroupCosts::reducing, &GroupCosts::settling}) {
+           {&GroupCosts::stored, &GroupCosts::arriving, &GroupCosts::at_hand,
+            &GroupCosts::accumulators, &GroupCosts::reducing, &GroupCosts::settling}) {
         largest_.*field = std::max(largest_.*field, block.*field);
       }
     }
@@ -85,6 +84,7 @@ class Planner {
     }
     plan.memory = {weights_.weights, weights_.gradients, weights_.optimizer,
                    most.activations, most.buffers,       work_.device.program_bytes};
+    offload(pace.offload, plan.memory);
     plan.fits = plan.memory.peak() <= limit;
     add_time(plan);
     return plan;
@@ -97,6 +97,23 @@ class Planner {
     const int64_t most =
         sizes.are_alike() ? pace.micro_batch_tokens / one * one : pace.micro_batch_tokens;
     return std::clamp(most, one, std::max(one, stripe(rows, sizes.longest)));
+  }
+
+  /// Moves state to the host. Three groups of weights, or three slices of an update, are then on
+  /// the device at once: one coming, one in use, and one being gathered or going back.
+  void offload(Offload level, Footprint& memory) const {
+    if (level == Offload::none) return;
+    memory.optimizer -= weights_.moments;
+    memory.offloaded = weights_.moments;
+    if (level == Offload::all) {
+      memory.offloaded += std::exchange(memory.weights, 0);
+      memory.buffers += 2 * largest_.stored + std::max({largest_.stored, weights_.embedding.stored,
+                                                        weights_.head.stored});
+    }
+    if (!work_.trains()) return;
+    const double slice = std::min<double>(OptimizerOptions().slice_values, weights_.most_updated);
+    const double slices = std::min(memory.offloaded, 3 * slice * (level == Offload::all ? 12 : 8));
+    memory.buffers = std::max(memory.buffers, slices - memory.activations);
   }
 
   Moment scoring_peak(const Pace& pace, double tokens) const {
@@ -189,9 +206,13 @@ class Planner {
       return plan.traffic.along(axis) *
              (is_near ? device.flops_per_near_byte : device.flops_per_far_byte);
     };
-    const double beside = cost_along(Axis::dp) + cost_along(Axis::fsdp) + cost_along(Axis::sp);
+    // Offloaded weights come beside each pass. An update waits for what it moves, both ways at
+    // once.
+    const double fetched = plan.pace.offload == Offload::all ? 2 * passes * weights_.weights : 0;
+    const double beside = cost_along(Axis::dp) + cost_along(Axis::fsdp) + cost_along(Axis::sp) +
+                          fetched * device.flops_per_offloaded_byte;
     plan.cost = std::max(computing, beside) + cost_of_overlap * std::min(computing, beside) +
-                cost_along(Axis::tp);
+                cost_along(Axis::tp) + plan.memory.offloaded * device.flops_per_offloaded_byte;
   }
 
   const Workload& work_;
@@ -244,24 +265,38 @@ std::vector<int> divisors_of(int number) {
   return divisors;
 }
 
-}  // namespace
-
-Plan make_plan(const Workload& work, double limit) {
-  const Planner planner(work);
+Plan best_pace(const Workload& work, const Planner& planner, Offload offload, double limit) {
   const std::optional<int64_t> chunk = work.settings.loss_chunk;
   const Range recomputed = recomputation_choices(work.settings, planner.trained_blocks());
   std::optional<Plan> best;
   for (const int64_t tokens : token_choices(work, planner)) {
     for (const int64_t loss_chunk :
-         halvings(chunk.value_or(Pace().loss_chunk), chunk.value_or(least_chunk))) {
+         halvings(chunk.value_or(work.device.most_loss_chunk), chunk.value_or(least_chunk))) {
       for (int64_t blocks = recomputed.begin; blocks < recomputed.end; ++blocks) {
-        const Plan plan = planner.plan({tokens, blocks, loss_chunk}, (1 - margin) * limit);
+        const Plan plan =
+            planner.plan({tokens, blocks, loss_chunk, offload}, (1 - work.device.margin) * limit);
         if (!best || is_better(plan, *best)) best = plan;
         if (plan.fits) break;
       }
     }
   }
   return planner.plan(best->pace, limit);
+}
+
+}  // namespace
+
+Plan make_plan(const Workload& work, double limit) {
+  const Planner planner(work);
+  const std::string& asked = work.settings.offload;
+  if (work.device.is_gpu && (asked == "optimizer" || asked == "all"))
+    return best_pace(work, planner, asked == "all" ? Offload::all : Offload::optimizer, limit);
+  const Plan plain = best_pace(work, planner, Offload::none, limit);
+  if (plain.fits || asked == "none" || work.device.host_room == 0) return plain;
+  for (const Offload offload : {Offload::optimizer, Offload::all}) {
+    const Plan plan = best_pace(work, planner, offload, limit);
+    if (plan.fits && plan.memory.offloaded <= work.device.host_room) return plan;
+  }
+  return plain;
 }
 
 std::vector<Plan> rank_meshes(Workload work, double limit) {

@@ -12,6 +12,7 @@ struct Footprint {
   double activations = 0;
   double buffers = 0;  ///< weights and gradients on their way, logits, and the kernels' scratch
   double program = 0;
+  double offloaded = 0;  ///< in the host's memory, and no part of the peak
 
   double state() const { return weights + gradients + optimizer; }
   double peak() const { return state() + activations + buffers + program; }

@@ -76,6 +76,7 @@ class WeightCounter {
       const Traffic gathered = gathered_elements(layout, place_);
       const Traffic replicated = replicated_elements(layout, place_);
       group.gather.add(gathered, travelling);
+      group.stored += bytes_per_value(kept) * volume(layout.stored(place_));
       if (is_new) add_state(tensor, layout, kept, trains);
       if (!trains) continue;
       group.reduce.add(gathered, 4);
@@ -98,7 +99,11 @@ class WeightCounter {
     if (has_gradient) costs_.gradients += 4 * stored;
     if (!keeping_.updates(tensor)) return;
     const StateBytes state = state_bytes(optimizer_options(work_.settings).kind, tensor, type);
-    costs_.optimizer += state.per_element * volume(layout.owned(place_)) + state.on_every_rank;
+    const double owned = volume(layout.owned(place_));
+    const double moments = state.per_element * owned;
+    costs_.most_updated = std::max(costs_.most_updated, owned);
+    costs_.moments += moments;
+    costs_.optimizer += moments + state.on_every_rank;
   }
 
   const Workload& work_;

@@ -15,6 +15,7 @@ struct Traffic : std::array<double, all_axes.size()> {
 
 /// What a group of weights costs the first rank, whose pieces are the largest. In bytes.
 struct GroupCosts {
+  double stored = 0;
   double arriving = 0;      ///< what a gather holds while it is under way
   double at_hand = 0;       ///< copies of the weights, as they are computed with
   double accumulators = 0;  ///< for their gradients
@@ -32,6 +33,8 @@ struct WeightCosts {
   double weights = 0;
   double gradients = 0;
   double optimizer = 0;
+  double moments = 0;       ///< the part of that which can be offloaded
+  double most_updated = 0;  ///< values of one tensor
 
   GroupCosts embedding;
   std::vector<GroupCosts> blocks;

@@ -1,6 +1,7 @@
 #include "weft/train/plan/workload.h"
 
 #include "weft/base/host.h"
+#include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
 
 namespace weft {
@@ -30,6 +31,8 @@ Device Device::cpu(int threads, int ranks) {
           .program_bytes = 180e6 + 2e6 * threads,
           // On so few cores, two passes of 1024 tokens are as fast as one of both.
           .most_tokens = threads <= 2 && ranks == 1 ? 2047 : 2048,
+          .most_loss_chunk = Pace().loss_chunk,
+          .margin = 0.02,
           .pass_tokens = 48,
           .per_host = 1,
           .flops_per_near_byte = 200,
@@ -37,21 +40,35 @@ Device Device::cpu(int threads, int ranks) {
 }
 
 void Device::add_what_is_allocated() {
+  if (is_gpu) return;
   const int64_t more = std::max<int64_t>(0, allocated_memory_bytes() - allocated_at_start);
   program_bytes += round_up(more, allocated_step);
 }
 
 void Device::add_tokenizer(int64_t vocabulary) {
-  program_bytes += tokenizer_bytes_per_word * vocabulary;
+  if (!is_gpu) program_bytes += tokenizer_bytes_per_word * vocabulary;
 }
 
-Device Device::accelerator() {
-  return {.program_bytes = 1e9,
+Device Device::gpu(const CardModel* card) {
+  return {.is_gpu = true,
+          .card = card,
+          .multiplies_bfloat16 = card == nullptr || card->bfloat16_rate > 0,
+          .program_bytes = 1e9,
           .most_tokens = 16384,
+          .most_loss_chunk = 4096,
+          .margin = 0.05,
           .pass_tokens = 256,
           .per_host = 8,
           .flops_per_near_byte = 2'000,
-          .flops_per_far_byte = 16'000};
+          .flops_per_far_byte = 16'000,
+          .flops_per_offloaded_byte = 16'000};
+}
+
+Device Device::claimed(int threads, int ranks, int64_t host_room) {
+  if (own_gpu() == nullptr) return cpu(threads, ranks);
+  Device device = gpu(model_of(own_gpu()->card()));
+  device.host_room = static_cast<double>(host_room);
+  return device;
 }
 
 int64_t Workload::rows_per_rank() const {

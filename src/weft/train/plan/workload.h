@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/data/batching.h"
+#include "weft/kernels/cuda/cards.h"
 #include "weft/model/architecture.h"
 #include "weft/settings/settings.h"
 #include "weft/train/plan/pace.h"
@@ -21,22 +22,30 @@ struct RowSizes {
 struct Device {
   /// This machine's CPU, as each of so many ranks has it.
   static Device cpu(int threads, int ranks);
-  /// One of a cluster that is not at hand: eight to a host, with fast links inside that.
-  static Device accelerator();
+  /// A GPU of that kind, if it is known. There are eight to a host, with fast links inside that.
+  static Device gpu(const CardModel* card = nullptr);
+  /// What each rank of a job has here. `host_room` is its share of its host's memory.
+  static Device claimed(int threads, int ranks, int64_t host_room);
 
   /// For a process that has read its tokenizer and its data, and keeps some of that.
   void add_what_is_allocated();
   /// An estimate of that, for one that has not.
   void add_tokenizer(int64_t vocabulary);
 
+  bool is_gpu = false;
+  const CardModel* card = nullptr;
   int threads = 1;
   bool multiplies_bfloat16 = true;
-  double program_bytes;        ///< all but the tensors
-  int64_t most_tokens;         ///< a larger micro-batch is no faster
+  double program_bytes;  ///< all but the tensors
+  int64_t most_tokens;   ///< a larger micro-batch is no faster
+  int64_t most_loss_chunk;
+  double margin;               ///< the share of the limit that a choice leaves free where it can
   double pass_tokens;          ///< a pass over the weights costs as much as so many more tokens
   int per_host;                ///< ranks
   double flops_per_near_byte;  ///< what it computes while it sends a byte inside its host
   double flops_per_far_byte;
+  double flops_per_offloaded_byte = 0;
+  double host_room = 0;  ///< what `auto` may offload
 };
 
 /// All that a job's memory and traffic depend on. None of it takes weights or tokens to know.

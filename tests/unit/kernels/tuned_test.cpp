@@ -50,7 +50,7 @@ void check_linear(Variant& variant, int64_t tokens, int64_t in, int64_t out) {
   EXPECT_TRUE(bias_gradient.matches());
 }
 
-TEST(CpuKernels, LinearMatchesTheReference) {
+TEST(TunedKernels, LinearMatchesTheReference) {
   for_each_variant(6, [](Variant& variant) {
     Draw& draw = variant.draw;
     const int64_t tokens = draw.one_of({0, 1, 1, 2, 37});
@@ -59,7 +59,7 @@ TEST(CpuKernels, LinearMatchesTheReference) {
   });
 }
 
-TEST(CpuKernels, LinearMatchesTheReferenceOverSeveralPanels) {
+TEST(TunedKernels, LinearMatchesTheReferenceOverSeveralPanels) {
   for_each_variant(1, [](Variant& variant) {
     Shape sizes{401, 401, 401};
     sizes[variant.draw.between(0, 2)] = 811;
@@ -100,7 +100,7 @@ TEST(CpuKernels, ProductsOfPairsAreExactInEveryLayout) {
   EXPECT_GT(taken, 150);
 }
 
-TEST(CpuKernels, NormMatchesTheReference) {
+TEST(TunedKernels, NormMatchesTheReference) {
   for_each_variant(4, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
     const int64_t width = draw.one_of({1, 3, 16, 80, 301});
@@ -126,7 +126,7 @@ TEST(CpuKernels, NormMatchesTheReference) {
   });
 }
 
-TEST(CpuKernels, RotationMatchesTheReferenceAndStaysInsideItsView) {
+TEST(TunedKernels, RotationMatchesTheReferenceAndStaysInsideItsView) {
   for_each_variant(3, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
     const int64_t tokens = draw.one_of({0, 1, 90});
@@ -144,7 +144,7 @@ TEST(CpuKernels, RotationMatchesTheReferenceAndStaysInsideItsView) {
   });
 }
 
-TEST(CpuKernels, ActivationsMatchTheReference) {
+TEST(TunedKernels, ActivationsMatchTheReference) {
   for_each_variant(1, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
     for (const Activation kind :
@@ -226,7 +226,7 @@ void check_attention(Variant& variant, const std::vector<int64_t>& lengths, Rang
   EXPECT_TRUE(gradient.matches(tolerance));
 }
 
-TEST(CpuKernels, AttentionMatchesTheReference) {
+TEST(TunedKernels, AttentionMatchesTheReference) {
   for_each_variant(2, [](Variant& variant) {
     std::vector<int64_t> lengths(variant.draw.between(0, 3));
     Range all;
@@ -235,7 +235,7 @@ TEST(CpuKernels, AttentionMatchesTheReference) {
   });
 }
 
-TEST(CpuKernels, AttentionMatchesTheReferenceOnACacheAndOnOneBlockOfKeys) {
+TEST(TunedKernels, AttentionMatchesTheReferenceOnACacheAndOnOneBlockOfKeys) {
   for_each_variant(1, [](Variant& variant) {
     check_attention(variant, {250}, {249, 250}, {0, 250});
     check_attention(variant, {30, 120, 9}, {10, 159}, {variant.draw.between(20, 60), 140});
@@ -243,7 +243,7 @@ TEST(CpuKernels, AttentionMatchesTheReferenceOnACacheAndOnOneBlockOfKeys) {
   });
 }
 
-TEST(CpuKernels, AttentionMatchesTheReferenceInAWindow) {
+TEST(TunedKernels, AttentionMatchesTheReferenceInAWindow) {
   for_each_variant(1, [](Variant& variant) {
     const int64_t window = variant.draw.one_of({1, 2, 30, 100});
     check_attention(variant, {210, 5}, {0, 215}, {0, 215}, {window});
@@ -251,7 +251,7 @@ TEST(CpuKernels, AttentionMatchesTheReferenceInAWindow) {
   });
 }
 
-TEST(CpuKernels, AttentionMatchesTheReferenceWithACapAndABias) {
+TEST(TunedKernels, AttentionMatchesTheReferenceWithACapAndABias) {
   for_each_variant(1, [](Variant& variant) {
     Draw& draw = variant.draw;
     AttentionCase options{.groups = {1, 3, 5}, .head_dims = {7, 16}};
@@ -263,7 +263,7 @@ TEST(CpuKernels, AttentionMatchesTheReferenceWithACapAndABias) {
   });
 }
 
-TEST(CpuKernels, AttentionMatchesTheReferenceOnWideHeadsAndOnManyThatShareTheirKeys) {
+TEST(TunedKernels, AttentionMatchesTheReferenceOnWideHeadsAndOnManyThatShareTheirKeys) {
   for_each_variant(1, [](Variant& variant) {
     check_attention(variant, {99}, {70, 99}, {0, 99}, {.groups = {2}, .head_dims = {80, 96, 256}});
     check_attention(variant, {17, 2}, {0, 19}, {0, 19},
@@ -284,7 +284,7 @@ Tensor logits_of(const HeadInput& head) {
   return head.soft_cap ? logits.div(*head.soft_cap).tanh().mul(*head.soft_cap) : logits;
 }
 
-TEST(CpuKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
+TEST(TunedKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
   for_each_variant(1, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
     const HeadInput whole = with_options(
@@ -322,7 +322,7 @@ TEST(CpuKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
   });
 }
 
-TEST(CpuKernels, CrossEntropyMatchesTheReference) {
+TEST(TunedKernels, CrossEntropyMatchesTheReference) {
   for_each_variant(3, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
     const int64_t tokens = draw.one_of({0, 1, 19, 90, 90});
@@ -352,7 +352,7 @@ TEST(CpuKernels, CrossEntropyMatchesTheReference) {
   });
 }
 
-TEST(CpuKernels, TheOptimizerMatchesTheReference) {
+TEST(TunedKernels, TheOptimizerMatchesTheReference) {
   for_each_variant(1, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
     const Shape shape{draw.one_of({0, 1, 37, 90001})};

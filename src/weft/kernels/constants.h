@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// What all kernels agree on, with no libtorch, so that nvcc reads it quickly.
+
+namespace weft {
+
+enum class Activation { silu, gelu, gelu_tanh, relu };
+
+inline constexpr int64_t no_target = -100;
+
+/// mix(x) is x ^= x >> 16, x *= the first, x ^= x >> 15, x *= the second, x ^= x >> 15. The
+/// factors are from Wellons's hash-prospector; below 2³¹, they cannot overflow an int64.
+inline constexpr uint32_t first_mix_factor = 0x21f0aaad;
+inline constexpr uint32_t second_mix_factor = 0x735a2d97;
+
+/// QLoRA's 4-bit NormalFloat, as bitsandbytes has it. A matrix's values, row after row, form
+/// blocks. Each is a row of bytes: two levels to a byte, the first in the upper half, and then the
+/// largest magnitude as float32. A value is its level times that.
+namespace nf4 {
+
+inline constexpr int64_t block_values = 64;
+inline constexpr int64_t level_bytes = block_values / 2;
+inline constexpr int64_t block_bytes = level_bytes + 4;
+
+inline constexpr std::array<float, 16> levels{-1.F,
+                                              -0.6961928009986877F,
+                                              -0.5250730514526367F,
+                                              -0.39491748809814453F,
+                                              -0.28444138169288635F,
+                                              -0.18477343022823334F,
+                                              -0.09105003625154495F,
+                                              0.F,
+                                              0.07958029955625534F,
+                                              0.16093020141124725F,
+                                              0.24611230194568634F,
+                                              0.33791524171829224F,
+                                              0.44070982933044434F,
+                                              0.5626170039176941F,
+                                              0.7229568362236023F,
+                                              1.F};
+
+/// Keeps a block of zeros from being divided by zero.
+inline constexpr float least_magnitude = 1e-38F;
+
+/// So many widened values stay in a CPU's cache until they are used.
+inline constexpr int64_t values_in_cache = 4 << 20;
+/// A GPU gains nothing by that, and takes all but the largest weights whole.
+inline constexpr int64_t values_on_gpu = 128 << 20;
+
+}  // namespace nf4
+
+}  // namespace weft

@@ -1,0 +1,168 @@
+#include <cmath>
+
+#include <ATen/ops/tensor.h>
+
+#include "weft/base/profile.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/sequences.h"
+#include "weft/kernels/cuda/varlen.h"
+#include "weft/kernels/options.h"
+#include "weft/kernels/reference/blockwise.h"
+#include "weft/kernels/streams.h"
+
+namespace weft {
+namespace {
+
+/// Some runs of tokens, laid end to end. Where they lie so already, nothing is copied.
+class ChosenTokens {
+ public:
+  ChosenTokens(const std::vector<Range>& runs, at::Device device)
+      : span_{runs.front().begin, runs.back().end} {
+    const auto has_gap = [](Range before, Range after) { return before.end != after.begin; };
+    if (std::ranges::adjacent_find(runs, has_gap) == runs.end()) return;
+    std::vector<int64_t> tokens;
+    for (const Range run : runs) {
+      for (int64_t token = run.begin; token < run.end; ++token) tokens.push_back(token);
+    }
+    indices_ = upload(at::tensor(tokens, at::kLong), device);
+  }
+
+  bool are_all_of(const Tensor& all) const {
+    return !indices_.defined() && span_.size() == all.size(0);
+  }
+
+  Tensor from(const Tensor& all) const {
+    return indices_.defined() ? all.index_select(0, indices_) : rows_of(all, span_);
+  }
+
+  void into(const Tensor& all, const Tensor& values) const {
+    indices_.defined() ? all.index_copy_(0, indices_, values) : rows_of(all, span_).copy_(values);
+  }
+
+ private:
+  Range span_;
+  Tensor indices_;
+};
+
+struct AttentionPart {
+  Heads of(const Heads& all) const {
+    return {queries.from(all.q), keys.from(all.k), keys.from(all.v)};
+  }
+
+  ChosenTokens queries;
+  ChosenTokens keys;
+  VarlenCall call;
+};
+
+using SequenceSpan = std::span<const Sequences::Sequence>;
+
+/// The memory-efficient kernel's scratch is that of all its sequences at the longest one's length.
+/// So it gets only as many at once as keep that linear in their tokens.
+size_t count_for_one_call(SequenceSpan sequences, VarlenKernel kernel) {
+  constexpr int64_t granule = 128;
+  sequences = sequences.first(std::min<size_t>(sequences.size(), most_sequences));
+  if (kernel == VarlenKernel::flash) return sequences.size();
+  int64_t longest = 0;
+  int64_t total = 0;
+  for (size_t count = 0; count < sequences.size(); ++count) {
+    const int64_t length = round_up(sequences[count].queries.size(), granule);
+    longest = std::max(longest, length);
+    total += length;
+    if (longest * static_cast<int64_t>(count + 1) > 2 * total) return count;
+  }
+  return sequences.size();
+}
+
+/// Nothing where libtorch's kernels do not apply.
+std::optional<std::vector<AttentionPart>> plan_parts(const Card& card, const Tensor& q,
+                                                     const AttentionMask& mask, bool is_backward) {
+  check_options(mask);
+  if (mask.soft_cap || mask.key_bias.defined() || q.numel() == 0) return std::nullopt;
+  const std::optional<Sequences> sequences = as_sequences(mask);
+  if (!sequences) return std::nullopt;
+  const VarlenKernel kernel = varlen_kernel_for(card, q.scalar_type(), q.size(3));
+  std::vector<AttentionPart> parts;
+  for (SequenceSpan rest = sequences->list; !rest.empty();) {
+    std::vector<Range> queries;
+    std::vector<Range> keys;
+    VarlenCall::Lengths lengths;
+    for (const Sequences::Sequence& sequence : rest.first(count_for_one_call(rest, kernel))) {
+      lengths.queries.push_back(queries.emplace_back(sequence.queries).size());
+      lengths.keys.push_back(keys.emplace_back(sequence.keys).size());
+    }
+    // Its backward pass counts the window from the first key, whatever the alignment.
+    const bool would_err = kernel == VarlenKernel::memory_efficient && is_backward &&
+                           sequences->window && lengths.queries != lengths.keys;
+    if (would_err) return std::nullopt;
+    rest = rest.subspan(queries.size());
+    parts.push_back({{queries, q.device()},
+                     {keys, q.device()},
+                     {kernel, std::move(lengths), sequences->window, mask.scale, q.device()}});
+  }
+  return parts;
+}
+
+Heads with_rows_joined(const Heads& heads) {
+  return {heads.q.flatten(0, 1), heads.k.flatten(0, 1), heads.v.flatten(0, 1)};
+}
+
+}  // namespace
+
+Attended CudaKernels::attention(const Heads& heads, const AttentionMask& mask) const {
+  const Profile::Section section("attention");
+  const auto parts = plan_parts(gpu_.card(), heads.q, mask, /*is_backward=*/false);
+  if (!parts || lacks(Operation::attention)) return blockwise_attention(heads, mask);
+  const Heads all = with_rows_joined(heads);
+  Attended flat;
+  if (parts->size() == 1 && parts->front().queries.are_all_of(all.q)) {
+    flat = parts->front().call.forward(parts->front().of(all));
+  } else {
+    flat = {all.q.new_zeros(all.q.sizes()),
+            all.q.new_full({all.q.size(1), all.q.size(0)}, -INFINITY, at::kFloat)};
+    for (const AttentionPart& part : *parts) {
+      const Attended some = part.call.forward(part.of(all));
+      part.queries.into(flat.output, some.output);
+      part.queries.into(flat.log_sum_exp.t(), some.log_sum_exp.t());
+    }
+  }
+  const Tensor& q = heads.q;
+  return {flat.output.contiguous().view(q.sizes()),
+          flat.log_sum_exp.unflatten(1, {q.size(0), q.size(1)}).transpose(0, 1).contiguous()};
+}
+
+void CudaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
+                                     const AttentionMask& mask, const Attended& attended,
+                                     const Heads& heads_gradient) const {
+  const Profile::Section section("attention, backward");
+  const auto parts = plan_parts(gpu_.card(), heads.q, mask, /*is_backward=*/true);
+  if (!parts || lacks(Operation::attention)) {
+    blockwise_attention_backward(gradient, heads, mask, attended, heads_gradient);
+    return;
+  }
+  const Heads all = with_rows_joined(heads);
+  const auto backward = [&](const AttentionPart& part) {
+    const Tensor sums = attended.log_sum_exp.transpose(1, 2).flatten(0, 1);
+    return part.call.backward(
+        part.queries.from(gradient.flatten(0, 1)), part.of(all),
+        {part.queries.from(attended.output.flatten(0, 1)), part.queries.from(sums).t()});
+  };
+  Heads flat;
+  if (parts->size() == 1 && parts->front().queries.are_all_of(all.q) &&
+      parts->front().keys.are_all_of(all.k)) {
+    flat = backward(parts->front());
+  } else {
+    flat = {all.q.new_zeros(all.q.sizes()), all.k.new_zeros(all.k.sizes()),
+            all.v.new_zeros(all.v.sizes())};
+    for (const AttentionPart& part : *parts) {
+      const Heads some = backward(part);
+      part.queries.into(flat.q, some.q);
+      part.keys.into(flat.k, some.k);
+      part.keys.into(flat.v, some.v);
+    }
+  }
+  heads_gradient.q.copy_(flat.q.reshape(heads.q.sizes()));
+  heads_gradient.k.copy_(flat.k.reshape(heads.k.sizes()));
+  heads_gradient.v.copy_(flat.v.reshape(heads.v.sizes()));
+}
+
+}  // namespace weft

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+
+/// A GPU, as its driver describes it.
+struct Card {
+  std::string name;
+  std::string uuid;
+  int capability = 0;  ///< such as 86 for 8.6
+  int64_t memory = 0;
+
+  bool has_bfloat16() const { return capability >= 80; }
+};
+
+/// The GPUs that this process may use, in CUDA's order. It claims none of them.
+const std::vector<Card>& visible_cards();
+
+/// Where there are none: whether the build or the machine is the matter, and the remedy.
+std::string why_no_cards();
+
+/// Whether this program could compute on a GPU if there were one.
+bool is_built_for_gpus();
+
+/// A kind of card, as it is published. Rates are FLOP/s of dense products with float32 sums.
+struct CardModel {
+  double rate(bool in_bfloat16) const { return in_bfloat16 ? bfloat16_rate : float32_rate; }
+
+  std::string_view key;      ///< for the setting `gpu`
+  std::string_view in_name;  ///< a part of the name that the driver gives
+  double gigabytes;
+  double bfloat16_rate;  ///< 0 where it has none
+  double float32_rate;
+};
+
+const std::vector<CardModel>& known_cards();
+
+/// Null for one that is not known.
+const CardModel* model_of(const Card& card);
+
+}  // namespace weft

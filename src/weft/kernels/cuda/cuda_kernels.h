@@ -1,0 +1,75 @@
+#pragma once
+
+#include <set>
+
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/reference/reference_kernels.h"
+#include "weft/kernels/self_check.h"
+
+namespace weft {
+
+/// cuBLAS's products, libtorch's attention and weft's own programs. None makes the host wait, but
+/// for the experts' tokens. LoRA's thin products are the reference's. Each group of methods has its
+/// own file in this folder.
+class CudaKernels final : public ReferenceKernels {
+ public:
+  /// The `replaced` operations run as their references do, and attention block by block.
+  explicit CudaKernels(Gpu& gpu, std::set<Operation> replaced = {});
+
+  at::Device device() const override { return gpu_.device(); }
+
+  Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
+  Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const override;
+  void linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                              const Tensor& weight_gradient,
+                              const Tensor& bias_gradient) const override;
+
+  Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
+                  DType compute) const override;
+  Tensor add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                           const Tensor& weight_gradient,
+                           const Tensor& bias_gradient) const override;
+
+  void rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) const override;
+
+  Tensor activate(const Tensor& x, Activation activation, bool gated) const override;
+  Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
+                           bool gated) const override;
+
+  Attended attention(const Heads& heads, const AttentionMask& mask) const override;
+  void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
+                          const Attended& attended, const Heads& heads_gradient) const override;
+
+  /// libtorch's kernels round each head's gradient of a key before they add those up.
+  int attention_roundings() const override { return 2; }
+
+  Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
+
+  Tensor add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const override;
+  void low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
+                         const LowRank& term, const LowRankGradients& gradients) const override;
+  Tensor pack_nf4(const Tensor& values) const override;
+  void unpack_nf4(const PackedBox& box, const Tensor& values) const override;
+  int64_t panel_values() const override { return nf4::values_on_gpu; }
+
+  TokenScores score_targets(const HeadInput& head) const override;
+  HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,
+                             const Tensor& weight_gradient) const override;
+
+  Tensor sum_of_squares(const Tensor& x) const override;
+  void adamw(const AdamState& state, const AdamStep& step) const override;
+  void lion(const LionState& state, const LionStep& step) const override;
+  Margins squares_by_margin(const Tensor& gradient, const Tensor& scale) const override;
+  Tensor squares_of_direction(const Tensor& gradient, const Margins& factors) const override;
+  void descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+               const FactoredStep& step) const override;
+
+ private:
+  bool lacks(Operation operation) const { return replaced_.contains(operation); }
+
+  Gpu& gpu_;
+  std::set<Operation> replaced_;
+  Tensor nf4_levels_;
+};
+
+}  // namespace weft

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "weft/base/host.h"
+#include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/tensor.h"
+
+// All that weft asks of CUDA, cuBLAS and NCCL beside libtorch's operators. native/ implements it
+// with those libraries, and the tests with a simulated device. All work goes to the current stream.
+
+namespace weft {
+
+namespace programs {
+struct Launch;
+}
+
+/// BLAS's C = op(A) · op(B) + beta × C, on matrices that are stored column by column, with sums in
+/// float32. No size is 0.
+struct Gemm {
+  struct Factor {
+    const void* values;
+    int stride;  ///< from one stored column to the next
+    bool is_transposed;
+  };
+
+  int m;
+  int n;
+  int k;
+  Factor a;
+  Factor b;
+  void* c;
+  int c_stride;
+  DType factor_type;
+  DType result_type;  ///< the same, or float32
+  float beta;
+};
+
+/// Carries bytes between the GPUs of a job's ranks.
+class Wire {
+ public:
+  struct Parcel {
+    int peer;
+    void* address;
+    int64_t bytes;
+  };
+
+  virtual ~Wire() = default;
+
+  /// Parcels from one rank to another are matched in the order in which the two list them.
+  virtual void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) = 0;
+
+  /// What has gone wrong since with the exchanges under way; empty if nothing has.
+  virtual std::string fault() const = 0;
+};
+
+enum class Use { reads, writes };
+
+/// The GPU that this process has claimed.
+class Gpu {
+ public:
+  virtual ~Gpu() = default;
+
+  virtual const Card& card() const = 0;
+  virtual at::Device device() const = 0;
+
+  /// Of the tensor's first element, for the next program, product or exchange.
+  virtual void* address_of(const Tensor& tensor, Use use) = 0;
+
+  virtual void run(const programs::Launch& launch) = 0;
+  virtual void multiply(const Gemm& gemm) = 0;
+
+  /// Just so many, where libtorch would round up to a power of two.
+  virtual Tensor pinned_bytes(int64_t bytes) = 0;
+
+  /// What this process holds counts as free.
+  virtual MemoryRoom room() const = 0;
+  /// The most that libtorch's allocator has held.
+  virtual int64_t peak_bytes() const = 0;
+  virtual void limit_tensors(int64_t bytes) = 0;
+
+  /// One rank makes a key, and all connect with it.
+  virtual std::string new_wire_key() = 0;
+  virtual std::unique_ptr<Wire> connect(const std::string& key, int rank, int ranks) = 0;
+};
+
+class GpuDriver {
+ public:
+  struct Survey {
+    std::vector<Card> cards;
+    std::string trouble;  ///< why there are none, and the remedy
+  };
+
+  virtual ~GpuDriver() = default;
+
+  virtual Survey survey() const = 0;
+  /// Such as "CUDA 13.0 on a driver for 13.2, NCCL 2.29.3".
+  virtual std::string versions() const = 0;
+  /// By its place in the survey.
+  virtual std::unique_ptr<Gpu> open(int index) const = 0;
+};
+
+/// CUDA's own; null in a build without it.
+const GpuDriver* native_gpu_driver();
+
+/// That, unless a program has put another in its place before it asked for any card.
+const GpuDriver* gpu_driver();
+void replace_gpu_driver(const GpuDriver& driver);
+
+/// From now on this process computes on that one of its `visible_cards`.
+Gpu& claim_gpu(int index);
+
+/// Null for a process that computes on the CPU.
+Gpu* own_gpu();
+
+}  // namespace weft

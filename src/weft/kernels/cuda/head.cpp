@@ -1,0 +1,150 @@
+#include "weft/base/profile.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/launcher.h"
+#include "weft/kernels/cuda/product.h"
+#include "weft/kernels/options.h"
+
+namespace weft {
+namespace {
+
+/// A weight that is not in the compute type is converted so many words at a time.
+constexpr int64_t words_to_convert = 8192;
+
+/// The output head on one chunk of tokens. Its logits are float32, with rows padded to whole lanes,
+/// which cuBLAS's fastest kernels need too.
+class ChunkOnGpu {
+ public:
+  ChunkOnGpu(Gpu& gpu, const HeadInput& head, Range tokens)
+      : gpu_(gpu),
+        head_(head),
+        tokens_(tokens),
+        words_(head.weight.size(0)),
+        hidden_(rows_of(head.hidden, tokens)),
+        logits_(hidden_.new_empty({tokens.size(), round_up(words_, programs::most_lanes)},
+                                  at::kFloat)) {
+    for_each_panel([&](Range words, const Tensor& weight) {
+      multiply_on(gpu_, hidden_, weight.t(), columns_of(logits_, words), Result::replaces);
+    });
+    const Tensors parts = logits_.new_empty({5, tokens.size()}).unbind();
+    summary_ = {parts[0], parts[1], parts[2], parts[3], parts[4]};
+    Launcher launch(gpu_, at::kFloat);
+    start(launch, programs::SummarizeLogits{logits(launch), head.terms.label_smoothing != 0,
+                                            summaries(launch)});
+    if (head.join) summary_ = head.join(summary_);
+  }
+
+  /// With `token_weights`, returns the gradient of the logits before their cap.
+  Tensor score(const TokenScores& scores, const Tensor& token_weights = {}) const {
+    const DType type = hidden_.scalar_type();
+    Tensor gradient;
+    if (token_weights.defined())
+      gradient = type == at::kFloat ? logits_ : logits_.new_empty(logits_.sizes(), type);
+    Launcher launch(gpu_, type);
+    start(launch,
+          programs::ScoreLogits{.logits = logits(launch),
+                                .summaries = summaries(launch),
+                                .smoothing = static_cast<float>(head_.terms.label_smoothing),
+                                .smoothing_per_word = static_cast<float>(smoothing_per_word(head_)),
+                                .z_loss = static_cast<float>(head_.terms.z_loss),
+                                .log_probs = own_part<float>(launch, scores.log_probs),
+                                .correct = own_part<float>(launch, scores.correct),
+                                .losses = own_part<float>(launch, scores.losses),
+                                .token_weights = own_part<const float>(launch, token_weights),
+                                .gradient = launch.writes(gradient, logits_.numel())});
+    return gradient;
+  }
+
+  void pass_back(const Tensor& gradient, const Tensor& hidden_gradient,
+                 const Tensor& weight_gradient) const {
+    const Tensor sum = hidden_.new_zeros(hidden_.sizes(), at::kFloat);
+    for_each_panel([&](Range words, const Tensor& weight) {
+      multiply_on(gpu_, columns_of(gradient, words), weight, sum, Result::adds);
+    });
+    rows_of(hidden_gradient, tokens_).copy_(sum);
+    if (!weight_gradient.defined()) return;
+    multiply_on(gpu_, columns_of(gradient, {0, words_}).t(), hidden_, weight_gradient,
+                Result::adds);
+  }
+
+ private:
+  static Tensor columns_of(const Tensor& x, Range words) {
+    return x.narrow(1, words.begin, words.size());
+  }
+
+  void for_each_panel(const std::function<void(Range words, const Tensor& weight)>& use) const {
+    const DType type = hidden_.scalar_type();
+    const int64_t step = head_.weight.scalar_type() == type ? words_ : words_to_convert;
+    for (int64_t first = 0; first < words_; first += step) {
+      const Range words{first, std::min(first + step, words_)};
+      use(words, rows_of(head_.weight, words).to(type));
+    }
+  }
+
+  template <typename Value>
+  Value* own_part(Launcher& launch, const Tensor& all) const {
+    return launch.singly<Value>(all.defined() ? rows_of(all, tokens_) : all, tokens_.size());
+  }
+
+  programs::Logits logits(Launcher& launch) const {
+    return {.values = launch.reads_float(logits_, logits_.numel()),
+            .stride = logits_.size(1),
+            .words = words_,
+            .first_word = head_.first_word,
+            .cap = static_cast<float>(head_.soft_cap.value_or(0)),
+            .targets = own_part<const int64_t>(launch, head_.targets)};
+  }
+
+  programs::Summaries summaries(Launcher& launch) const {
+    const auto of = [&](const Tensor& x) { return launch.singly<float>(x, tokens_.size()); };
+    return {of(summary_.largest), of(summary_.sum), of(summary_.target), of(summary_.target_leads),
+            of(summary_.total)};
+  }
+
+  void start(Launcher& launch, const programs::Program& program) const {
+    launch.over_rows(program, tokens_.size(), logits_.size(1));
+  }
+
+  Gpu& gpu_;
+  const HeadInput& head_;
+  Range tokens_;
+  int64_t words_;
+  Tensor hidden_;
+  Tensor logits_;
+  LogitSummary summary_;
+};
+
+/// Of even sizes, since a short last one would cost a whole pass over the weight.
+std::vector<Range> chunks_of(const HeadInput& head) {
+  check_options(head);
+  const int64_t tokens = head.targets.size(0);
+  std::vector<Range> chunks(divide_up(tokens, head.chunk));
+  for (int64_t index = 0; index < std::ssize(chunks); ++index) {
+    chunks[index] = even_part(tokens, std::ssize(chunks), index);
+  }
+  return chunks;
+}
+
+}  // namespace
+
+TokenScores CudaKernels::score_targets(const HeadInput& head) const {
+  const Profile::Section section("head, scores alone");
+  if (lacks(Operation::cross_entropy)) return ReferenceKernels::score_targets(head);
+  const TokenScores scores = unset_scores(head);
+  for (const Range tokens : chunks_of(head)) ChunkOnGpu(gpu_, head, tokens).score(scores);
+  return scores;
+}
+
+HeadGradient CudaKernels::cross_entropy(const HeadInput& head, const Tensor& token_weights,
+                                        const Tensor& weight_gradient) const {
+  const Profile::Section section("head and loss, with backward");
+  if (lacks(Operation::cross_entropy))
+    return ReferenceKernels::cross_entropy(head, token_weights, weight_gradient);
+  const HeadGradient result{unset_scores(head), head.hidden.new_empty(head.hidden.sizes())};
+  for (const Range tokens : chunks_of(head)) {
+    const ChunkOnGpu chunk(gpu_, head, tokens);
+    chunk.pass_back(chunk.score(result.scores, token_weights), result.hidden, weight_gradient);
+  }
+  return result;
+}
+
+}  // namespace weft

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "weft/kernels/cuda/gpu.h"
+
+namespace weft {
+
+std::string new_nccl_key();
+
+/// On the current device. It returns once all ranks have called it.
+std::unique_ptr<Wire> connect_nccl(const std::string& key, int rank, int ranks);
+
+}  // namespace weft

@@ -1,0 +1,123 @@
+#include <cmath>
+
+#include "weft/base/profile.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/launcher.h"
+
+namespace weft {
+namespace {
+
+/// Adafactor's first two passes are the reference's, on so many values at a time.
+constexpr int64_t values_in_a_strip = 16 << 20;
+
+void for_each_strip(const Tensor& matrix, const std::function<void(Range rows)>& visit) {
+  const int64_t strips = std::max<int64_t>(1, divide_up(matrix.numel(), values_in_a_strip));
+  for (int64_t index = 0; index < strips; ++index) visit(even_part(matrix.size(0), strips, index));
+}
+
+programs::Decay decay_of(double beta) {
+  return {static_cast<float>(beta), static_cast<float>(1 - beta),
+          static_cast<float>(std::log(beta))};
+}
+
+/// `step` is any optimizer's.
+programs::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, const Tensor& gradient,
+                                     const Tensor& scale, const auto& step) {
+  const bool rounds = weight.scalar_type() != at::kFloat;
+  return {.weight = launch.writes(weight, weight.numel()),
+          .gradient = launch.writes_float(gradient, weight.numel()),
+          .learning_rate = launch.singly<const float>(step.learning_rate, 1),
+          .scale = launch.singly<const float>(scale, 1),
+          .weight_decay = static_cast<float>(step.weight_decay),
+          .width = launch.size(weight.size(-1)),
+          .step = rounds ? launch.singly<const int64_t>(step.dither.step, 1) : nullptr,
+          .key = step.dither.key,
+          .first_row = step.dither.first_row,
+          .first_column = step.dither.first_column};
+}
+
+}  // namespace
+
+Tensor CudaKernels::sum_of_squares(const Tensor& x) const {
+  const Profile::Section section("gradient norm");
+  if (lacks(Operation::adamw)) return ReferenceKernels::sum_of_squares(x);
+  const int64_t spans = divide_up(x.numel(), programs::SumSquares::span);
+  const Tensor sums = x.new_empty({spans}, at::kDouble);
+  Launcher launch(gpu_, at::kFloat);
+  launch.over_rows(programs::SumSquares{launch.size(x.numel()), launch.reads_float(x, x.numel()),
+                                        launch.singly<double>(sums, spans)},
+                   spans, programs::SumSquares::span);
+  return sums.sum();
+}
+
+void CudaKernels::adamw(const AdamState& state, const AdamStep& step) const {
+  const Profile::Section section("AdamW");
+  if (lacks(Operation::adamw)) {
+    ReferenceKernels::adamw(state, step);
+    return;
+  }
+  const int64_t values = state.weight.numel();
+  Launcher launch(gpu_, state.weight.scalar_type());
+  launch.over_values(programs::AdamW{.update = weight_update(launch, state.weight, state.gradient,
+                                                             step.gradient_scale, step),
+                                     .means = launch.writes(state.mean, values),
+                                     .variances = launch.writes(state.variance, values),
+                                     .step = launch.singly<const float>(step.step, 1),
+                                     .of_mean = decay_of(step.beta1),
+                                     .of_variance = decay_of(step.beta2),
+                                     .epsilon = static_cast<float>(step.epsilon)},
+                     values);
+}
+
+void CudaKernels::lion(const LionState& state, const LionStep& step) const {
+  const Profile::Section section("Lion");
+  if (lacks(Operation::lion)) {
+    ReferenceKernels::lion(state, step);
+    return;
+  }
+  const int64_t values = state.weight.numel();
+  Launcher launch(gpu_, state.weight.scalar_type());
+  launch.over_values(
+      programs::Lion{weight_update(launch, state.weight, state.gradient, step.gradient_scale, step),
+                     launch.writes(state.mean, values), decay_of(step.beta1), decay_of(step.beta2)},
+      values);
+}
+
+Margins CudaKernels::squares_by_margin(const Tensor& gradient, const Tensor& scale) const {
+  const Profile::Section section("Adafactor");
+  const Margins sums{gradient.new_empty({gradient.size(0)}),
+                     gradient.new_zeros({gradient.size(1)})};
+  for_each_strip(gradient, [&](Range rows) {
+    const Margins part = ReferenceKernels::squares_by_margin(rows_of(gradient, rows), scale);
+    rows_of(sums.rows, rows).copy_(part.rows);
+    sums.columns.add_(part.columns);
+  });
+  return sums;
+}
+
+Tensor CudaKernels::squares_of_direction(const Tensor& gradient, const Margins& factors) const {
+  const Profile::Section section("Adafactor");
+  Tensor sum = gradient.new_zeros({}, at::kDouble);
+  for_each_strip(gradient, [&](Range rows) {
+    sum.add_(ReferenceKernels::squares_of_direction(
+        rows_of(gradient, rows), {rows_of(factors.rows, rows), factors.columns}));
+  });
+  return sum;
+}
+
+void CudaKernels::descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+                          const FactoredStep& step) const {
+  const Profile::Section section("Adafactor");
+  if (lacks(Operation::adafactor)) {
+    ReferenceKernels::descend(weight, gradient, factors, step);
+    return;
+  }
+  Launcher launch(gpu_, weight.scalar_type());
+  launch.over_values(
+      programs::FactoredDescent{weight_update(launch, weight, gradient, step.direction_scale, step),
+                                launch.singly<const float>(factors.rows, weight.size(0)),
+                                launch.singly<const float>(factors.columns, weight.size(1))},
+      weight.numel());
+}
+
+}  // namespace weft

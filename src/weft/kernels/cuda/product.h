@@ -1,0 +1,13 @@
+#pragma once
+
+#include "weft/kernels/cuda/gpu.h"
+
+namespace weft {
+
+enum class Result { replaces, adds };
+
+/// result = a · b, or += that. Each matrix has either its rows or its columns contiguous. a and b
+/// have one type, and the result has that or float32.
+void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& result, Result how);
+
+}  // namespace weft

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/kernels.h"
+
+// libtorch's two variable-length attention kernels behind one interface. docs/gpus.md lists what
+// this relies on of them.
+
+namespace weft {
+
+enum class VarlenKernel { flash, memory_efficient };
+
+VarlenKernel varlen_kernel_for(const Card& card, DType type, int64_t head_dim);
+
+/// Both launch a block or more for each sequence, along a side of the grid that ends here.
+inline constexpr int64_t most_sequences = 65535;
+
+/// One call, on sequences that lie end to end and are masked as `Sequences` says. Here q is
+/// [queries, heads, head_dim], k and v are [keys, kv_heads, head_dim], and the log-sum-exp is
+/// [heads, queries].
+class VarlenCall {
+ public:
+  /// Of each sequence. Going backward with a window, the memory-efficient kernel needs the two
+  /// equal.
+  struct Lengths {
+    std::vector<int64_t> queries;
+    std::vector<int64_t> keys;
+  };
+
+  VarlenCall(VarlenKernel kernel, Lengths lengths, std::optional<int64_t> window, double scale,
+             at::Device device);
+
+  Attended forward(const Heads& heads) const;
+  Heads backward(const Tensor& gradient, const Heads& heads, const Attended& attended) const;
+
+ private:
+  Attended forward_efficiently(const Heads& heads) const;
+  Heads backward_efficiently(const Tensor& gradient, const Heads& heads,
+                             const Attended& attended) const;
+  Tensor padded_places() const;
+  int64_t padded_length() const;
+  std::optional<int64_t> keys_behind() const;
+
+  VarlenKernel kernel_;
+  Lengths lengths_;
+  std::optional<int64_t> window_;
+  double scale_;
+  Tensor query_starts_;  ///< [sequences + 1], int32
+  Tensor key_starts_;
+  int64_t most_queries_;
+  int64_t most_keys_;
+};
+
+}  // namespace weft

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/self_check.h"
+
+namespace weft {
+
+/// The GPU's kernels that disagree with their references in that compute type. A check that has
+/// found none is remembered in the user's cache, for this build, driver and kind of card.
+std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute);
+
+}  // namespace weft

@@ -1,0 +1,138 @@
+#include "weft/kernels/streams.h"
+
+#include <ATen/ops/empty.h>
+#include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <c10/util/accumulate.h>
+
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/kernels.h"
+
+namespace weft {
+namespace {
+
+c10::Stream current_stream(at::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+/// libtorch's pool deals its 32 streams of each priority in turn. Only the copies of `copy_to_host`
+/// take them at the ordinary one, so those never share one with a `SideStream`.
+c10::Stream stream_from_pool(at::Device device, bool is_urgent) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, is_urgent);
+}
+
+/// Work on a side stream. One that is dropped, as when an exception passes, is waited for too.
+class Errand {
+ public:
+  Errand(c10::Stream origin, Tensors uses)
+      : origin_(origin), uses_(std::move(uses)), event_(origin.device_type()) {}
+  Errand(const Errand&) = delete;
+  Errand& operator=(const Errand&) = delete;
+
+  ~Errand() {
+    try {
+      join();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed GPU has said so
+    }
+  }
+
+  void run(c10::Stream side, const std::function<void()>& work) {
+    event_.record(origin_);
+    event_.block(side);
+    const c10::StreamGuard guard(side);
+    work();
+    event_.record(side);
+  }
+
+  void join() {
+    if (!std::exchange(has_joined_, true)) event_.block(origin_);
+    uses_.clear();
+  }
+
+ private:
+  c10::Stream origin_;
+  Tensors uses_;
+  c10::Event event_;
+  bool has_joined_ = false;
+};
+
+Pending<void> copy_beside(const SideStream& stream, const Tensors& sources,
+                          const Tensors& targets) {
+  const auto stays = [](const Tensor& a, const Tensor& b) { return a.device() == b.device(); };
+  if (std::ranges::equal(sources, targets, stays)) return [] {};
+  Tensors uses = sources;
+  uses.insert(uses.end(), targets.begin(), targets.end());
+  return stream.start(std::move(uses), [&] {
+    for (size_t index = 0; index < sources.size(); ++index) {
+      if (!stays(sources[index], targets[index]))
+        targets[index].copy_(sources[index], /*non_blocking=*/true);
+    }
+  });
+}
+
+}  // namespace
+
+Tensor upload(const Tensor& tensor, at::Device device) {
+  if (!tensor.defined() || tensor.device() == device) return tensor;
+  if (tensor.numel() == 0) return at::empty(tensor.sizes(), tensor.options().device(device));
+  // libtorch keeps the pinned copy until the stream is done with it.
+  return tensor.contiguous().pin_memory().to(device, tensor.scalar_type(), /*non_blocking=*/true);
+}
+
+TokenPlaces TokenPlaces::to(at::Device device) const {
+  if (segments.device() == device) return *this;
+  return {upload(segments, device), upload(positions, device),
+          std::make_shared<const TokenPlaces>(*this)};
+}
+
+Tensor empty_pinned(at::IntArrayRef shape, DType type, at::Device device) {
+  const int64_t bytes = c10::multiply_integers(shape) * c10::elementSize(type);
+  if (device.is_cpu() || bytes == 0) return at::empty(shape, type);
+  return own_gpu()->pinned_bytes(bytes).view(type).view(shape);
+}
+
+Tensor copy_to_host(const Tensor& tensor) {
+  if (tensor.is_cpu()) return tensor.clone(at::MemoryFormat::Contiguous);
+  // One for all calls, since the allocator keeps apart what each stream has used.
+  static const c10::Stream stream = stream_from_pool(tensor.device(), /*is_urgent=*/false);
+  const c10::StreamGuard guard(stream);
+  return tensor.contiguous().cpu();
+}
+
+void wait_for_device(at::Device device) {
+  if (!device.is_cpu()) current_stream(device).synchronize();
+}
+
+// Urgent, so that a collective's kernel need not wait for a free place among the products' blocks.
+SideStream::SideStream(at::Device device) {
+  if (!device.is_cpu()) stream_ = stream_from_pool(device, /*is_urgent=*/true);
+}
+
+Pending<void> SideStream::start(Tensors uses, const std::function<void()>& work) const {
+  if (!stream_) {
+    work();
+    return [] {};
+  }
+  const auto errand = std::make_shared<Errand>(current_stream(stream_->device()), std::move(uses));
+  errand->run(*stream_, work);
+  return [errand] { errand->join(); };
+}
+
+Pending<Tensors> Ferry::fetch(const Tensors& homes) const {
+  Tensors fetched;
+  for (const Tensor& home : homes) {
+    fetched.push_back(
+        home.device() == device_ ? home : at::empty(home.sizes(), home.options().device(device_)));
+  }
+  return [wait = copy_beside(inward_, homes, fetched), fetched]() mutable {
+    wait();
+    return std::move(fetched);
+  };
+}
+
+Pending<void> Ferry::put_back(const Tensors& fetched, const Tensors& homes) const {
+  return copy_beside(outward_, fetched, homes);
+}
+
+}  // namespace weft

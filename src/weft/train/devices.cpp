@@ -1,0 +1,100 @@
+#include "weft/train/devices.h"
+
+#include <ATen/ops/zeros.h>
+#include <fmt/ranges.h>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/vetting.h"
+#include "weft/kernels/device.h"
+#include "weft/report/progress.h"
+#include "weft/train/inputs.h"
+
+namespace weft {
+namespace {
+
+/// Those that are faulty on any rank, since ranks along tp must round alike.
+std::set<Operation> operations_to_replace(Gpu& gpu, DType compute, const Mesh& mesh) {
+  std::vector<KernelCheck> faulty = find_faulty_kernels(gpu, compute);
+  // Weights and their updates are float32 in either compute type.
+  if (compute != at::kFloat)
+    std::ranges::move(find_faulty_kernels(gpu, at::kFloat), std::back_inserter(faulty));
+  const Tensor own = at::zeros({operation_count}, at::kDouble);
+  for (const KernelCheck& check : faulty) own[static_cast<int>(check.operation)].fill_(check.error);
+  const auto [errors, ranks] = mesh.stack(own).max(0);
+  std::set<Operation> operations;
+  for (int index = 0; index < operation_count; ++index) {
+    const auto error = errors[index].item<double>();
+    if (error == 0) continue;
+    const auto operation = static_cast<Operation>(index);
+    const std::string finding = fmt::format(
+        "on the GPU of rank {}, the kernel for {} {}", ranks[index].item<int64_t>(),
+        name_of(operation),
+        std::isinf(error) ? "fails" : fmt::format("differs from its reference by {:.0e}", error));
+    if (operation == Operation::lora)
+      fail("{}.\nThat is libtorch's own code, so check the GPU and its driver.", finding);
+    log::warn(
+        "{}.\nIt is replaced by the reference, which is slower and needs more memory. Report this "
+        "with the output of `weft doctor`.",
+        finding);
+    operations.insert(operation);
+  }
+  return operations;
+}
+
+}  // namespace
+
+void resolve_dtype(Settings& settings, bool all_multiply_bfloat16) {
+  if (settings.dtype == "auto") settings.dtype = all_multiply_bfloat16 ? "bfloat16" : "float32";
+  if (settings.dtype != "bfloat16" || all_multiply_bfloat16 || own_gpu() == nullptr) return;
+  log::warn("bfloat16 needs GPUs of compute capability 8.0 or later, so this job is in float32.");
+  settings.dtype = "float32";
+}
+
+const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads) {
+  prepare_cpu(threads);
+  const int64_t for_tensors = job.fit.limit - job.fit.program;
+  Gpu* gpu = own_gpu();
+  if (gpu == nullptr) {
+    limit_tensor_memory(for_tensors);
+    touch_tensor_memory(job.fit.state);
+    return cpu_kernels();
+  }
+  // Never destroyed, like the GPU itself.
+  static const auto* const kernels =
+      new CudaKernels(*gpu, operations_to_replace(*gpu, compute_type(job.settings), mesh));
+  if (job.settings.memory_limit) gpu->limit_tensors(for_tensors);
+  return *kernels;
+}
+
+int64_t peak_device_bytes() {
+  return own_gpu() != nullptr ? own_gpu()->peak_bytes() : peak_memory_bytes();
+}
+
+std::string describe_devices(const Roster& roster, int ranks) {
+  if (roster.cards.empty()) return fmt::format("the CPU ({})", cpu_instruction_set());
+  return fmt::format("{} ({})", counted(ranks, "GPU"), fmt::join(roster.cards, ", "));
+}
+
+void summarize_devices(const Settings& settings, const Roster& roster) {
+  if (own_gpu() != nullptr) {
+    if (!roster.all_multiply_bfloat16)
+      summarize("", "float32, since bfloat16 needs GPUs of compute capability 8.0 or later");
+    if (roster.idle_gpus > 0) {
+      summarize("", fmt::format("{} in sight and unused; --nproc starts a process for each",
+                                counted(roster.idle_gpus, "more GPU")));
+    }
+    return;
+  }
+  if (is_built_for_gpus() && settings.device == "auto") {
+    const std::string why = why_no_cards();
+    summarize("", why.substr(0, why.find(".\n")));
+  }
+  if (compute_type(settings) == at::kBFloat16 && !cpu_multiplies_bfloat16()) {
+    summarize("", "this CPU has no bfloat16 products, so float32 is faster here");
+  }
+  if (roster.is_crowded) summarize("", "there are more processes than cores, which is slow");
+}
+
+}  // namespace weft

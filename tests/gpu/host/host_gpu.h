@@ -1,0 +1,33 @@
+#pragma once
+
+#include "weft/kernels/cuda/gpu.h"
+
+namespace weft {
+
+/// Runs the GPU's programs thread by thread, and BLAS's product by its definition, on tensors of
+/// the CPU. attention_stand_ins.cpp does the same for libtorch's two attention kernels.
+class HostGpu : public Gpu {
+ public:
+  explicit HostGpu(Card card = {"Host", "", 90}) : card_(std::move(card)) {}
+
+  const Card& card() const override { return card_; }
+  at::Device device() const override { return at::kCPU; }
+  void* address_of(const Tensor& tensor, Use /*use*/) override { return tensor.data_ptr(); }
+
+  void run(const programs::Launch& launch) override;
+  void multiply(const Gemm& gemm) override;
+
+  Tensor pinned_bytes(int64_t bytes) override;
+  MemoryRoom room() const override { return {card_.memory, card_.memory}; }
+  int64_t peak_bytes() const override { return 0; }
+  void limit_tensors(int64_t /*bytes*/) override {}
+  std::string new_wire_key() override { return {}; }
+  std::unique_ptr<Wire> connect(const std::string& /*key*/, int /*rank*/, int /*ranks*/) override {
+    return nullptr;
+  }
+
+ private:
+  Card card_;
+};
+
+}  // namespace weft

@@ -1,0 +1,149 @@
+// The simulated GPUs of a host, as its variables describe them:
+//   WEFT_SIMULATED_CARDS   count, compute capability, bytes and name: "2 90 8e9 NVIDIA H100"
+//   CUDA_VISIBLE_DEVICES   as in CUDA
+//   WEFT_SIMULATED_FAULT   the number of a card that turns rotary pairs the wrong way
+//   WEFT_SIMULATED_HANG    the number of an exchange that never ends
+
+#include "simulated/driver.h"
+
+#include <sstream>
+#include <thread>
+
+#include <ATen/ops/empty.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include "host/host_gpu.h"
+#include "simulated/ledger.h"
+#include "weft/base/files.h"
+#include "weft/kernels/cuda/programs/launch.h"
+
+namespace weft::simulated {
+namespace {
+
+std::string variable_or(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : otherwise;
+}
+
+/// Each parcel is a file. As in NCCL, a send ends only once it has been received.
+class FileWire final : public Wire {
+ public:
+  FileWire(Path stem, int rank) : stem_(std::move(stem)), rank_(rank) {}
+
+  void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) override {
+    ledger().trace(fmt::format("exchange {}", current_stream()));
+    if (std::to_string(++exchanges_) == hanging_) ledger().is_stuck = true;
+    if (ledger().is_stuck) return;
+    std::vector<Path> sent;
+    for (const auto& [peer, address, bytes] : outgoing) {
+      const Path draft =
+          sent.emplace_back(next_file(rank_, peer, sends_[peer]++)).string() + ".part";
+      std::ofstream(draft).write(static_cast<const char*>(address), bytes);
+      std::filesystem::rename(draft, sent.back());
+    }
+    for (const auto& [peer, address, bytes] : incoming) {
+      const Path file = next_file(peer, rank_, receives_[peer]++);
+      wait_until(file, true);
+      if (std::cmp_not_equal(std::filesystem::file_size(file), bytes))
+        violation("a parcel's size is wrong");
+      std::ifstream(file).read(static_cast<char*>(address), bytes);
+      std::filesystem::remove(file);
+    }
+    for (const Path& file : sent) wait_until(file, false);
+  }
+
+  std::string fault() const override { return {}; }
+
+ private:
+  static void wait_until(const Path& file, bool exists) {
+    while (std::filesystem::exists(file) != exists)
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+
+  Path next_file(int from, int to, int64_t number) const {
+    return fmt::format("{}.{}.{}.{}", stem_.string(), from, to, number);
+  }
+
+  Path stem_;
+  int rank_;
+  std::string hanging_ = variable_or("WEFT_SIMULATED_HANG", "");
+  int64_t exchanges_ = 0;
+  std::map<int, int64_t> sends_;
+  std::map<int, int64_t> receives_;
+};
+
+class SimulatedGpu final : public HostGpu {
+ public:
+  SimulatedGpu(const Card& card, int index)
+      : HostGpu(card), device_(at::kPrivateUse1, static_cast<c10::DeviceIndex>(index)) {
+    ledger().claimed = index;
+    ledger().limit = card.memory;
+    c10::impl::VirtualGuardImpl(device_.type()).setDevice(device_);
+  }
+
+  at::Device device() const override { return device_; }
+
+  void* address_of(const Tensor& tensor, Use use) override {
+    if (tensor.device() != device_) violation("a kernel gets an address of the host");
+    ledger().use(tensor, use);
+    return Ledger::behind(tensor.data_ptr());
+  }
+
+  void run(const programs::Launch& launch) override {
+    const bool updates = std::holds_alternative<programs::AdamW>(launch.program);
+    ledger().trace(updates ? "update" : "program");
+    programs::Launch own = launch;
+    auto* rotate = std::get_if<programs::Rotate>(&own.program);
+    if (rotate != nullptr && is_faulty_) rotate->sign *= -1;
+    HostGpu::run(own);
+  }
+
+  Tensor pinned_bytes(int64_t bytes) override { return at::empty({bytes}, at::kByte).pin_memory(); }
+  int64_t peak_bytes() const override { return ledger().peak; }
+  void limit_tensors(int64_t bytes) override { ledger().limit = bytes; }
+
+  std::string new_wire_key() override {
+    return temporary_beside(std::filesystem::temp_directory_path() / "weft-wire");
+  }
+
+  std::unique_ptr<Wire> connect(const std::string& key, int rank, int /*ranks*/) override {
+    return std::make_unique<FileWire>(key, rank);
+  }
+
+ private:
+  at::Device device_;
+  bool is_faulty_ = card().uuid == variable_or("WEFT_SIMULATED_FAULT", "");
+};
+
+class SimulatedDriver final : public GpuDriver {
+ public:
+  Survey survey() const override {
+    std::istringstream words(variable_or("WEFT_SIMULATED_CARDS", "1 90 8e9 Simulated GPU"));
+    int count = 0;
+    double memory = 0;
+    Card card;
+    std::getline(words >> count >> card.capability >> memory >> std::ws, card.name);
+    card.memory = static_cast<int64_t>(memory);
+    std::istringstream visible(variable_or("CUDA_VISIBLE_DEVICES", "0,1,2,3"));
+    Survey found{.trouble = "this weft has CUDA, but finds no GPU.\nPass --device cpu."};
+    while (std::getline(visible, card.uuid, ',') && std::stoi(card.uuid) < count)
+      found.cards.push_back(card);
+    return found;
+  }
+
+  std::string versions() const override { return "a simulated GPU"; }
+
+  std::unique_ptr<Gpu> open(int index) const override {
+    return std::make_unique<SimulatedGpu>(visible_cards()[index], index);
+  }
+};
+
+}  // namespace
+
+void install_driver() {
+  install_device();
+  static const SimulatedDriver driver;
+  replace_gpu_driver(driver);
+}
+
+}  // namespace weft::simulated

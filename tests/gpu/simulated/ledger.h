@@ -1,0 +1,78 @@
+#pragma once
+
+#include <fstream>
+#include <map>
+#include <mutex>
+
+#include "weft/kernels/cuda/gpu.h"
+
+// A simulated GPU does all work at once, in the order of the calls. The ledger knows what a real
+// one would have been free to do otherwise, and ends the process if a result could depend on that.
+
+namespace weft::simulated {
+
+/// How far each stream has got, as known at some point.
+using Clock = std::map<int64_t, int64_t>;
+
+/// The stream that this thread's work goes to.
+int64_t& current_stream();
+
+/// Prints the message, and aborts: the code under test could catch an exception.
+[[noreturn]] void violation(const std::string& message);
+
+class Ledger {
+ public:
+  /// Where the host may read what is at a device's address. To read that itself is a crash.
+  static void* behind(const void* address);
+
+  /// Both kinds start as NaN.
+  void* allocate(size_t bytes);
+  void* allocate_pinned(size_t bytes);
+  void release(void* address);
+  bool is_pinned(const void* address);
+
+  /// Notes that the current stream uses a tensor of the device, or a pinned one.
+  void use(const Tensor& tensor, Use use);
+
+  Clock mark(int64_t stream);
+  void wait(int64_t stream, const Clock& mark);
+  void host_waits(int64_t stream, std::string_view why);
+
+  /// Adds a line to the file that WEFT_SIMULATED_TRACE names.
+  void trace(std::string_view line);
+
+  int64_t held = 0;
+  int64_t peak = 0;
+  int64_t limit = INT64_MAX;
+  int claimed = 0;
+  std::atomic<bool> is_stuck = false;  ///< from then on nothing ends
+
+ private:
+  struct Access {
+    Range bytes;
+    int64_t stream;
+    int64_t time;
+    Use use;
+  };
+
+  struct Block {
+    int64_t bytes;
+    std::optional<int64_t> stream;  ///< that it was made on; none if it is pinned
+    std::vector<Access> accesses;
+  };
+
+  bool has_seen(int64_t stream, const Access& access);
+
+  std::recursive_mutex mutex_;
+  std::map<const void*, Block> blocks_;
+  std::map<int64_t, Clock> clocks_;
+  Clock finished_;  ///< as far as the host knows
+  std::ofstream trace_;
+};
+
+Ledger& ledger();
+
+/// Makes libtorch's spare device type the simulated GPU.
+void install_device();
+
+}  // namespace weft::simulated

@@ -1,0 +1,158 @@
+"""How a job finds its GPUs, fits them, and says what is wrong with them."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from measures import assert_same_run
+from processes import free_port
+from program import Trained
+from pytest import approx
+from tiny_models import LLAMA, random_examples
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def job(weft, llama):
+    return {"model": llama, "dataset": weft.rows(random_examples(8)), "total_batch_size": 4}
+
+
+def test_device_cuda_says_whether_the_build_or_the_host_lacks_it(weft, build, job):
+    has_cuda = "WEFT_CUDA:BOOL=ON" in (build / "CMakeCache.txt").read_text()
+    for command in ("train", "generate", "doctor"):
+        message = weft.refusal(command, model=job["model"], prompt="a", device="gpu")
+        assert ("has CUDA, but" if has_cuda else "built without CUDA") in message
+        assert "--device cpu" in message
+    weft.run("train", **job, device="cuda", prepare_only=True)
+
+
+def test_a_job_takes_all_gpus_or_says_why_not(gpus, job):
+    job["max_steps"] = 1
+    run = gpus.install(2).train(**job, dtype="auto")
+    assert "fsdp over 2 processes, on 2 GPUs (NVIDIA H100 80GB HBM3); bfloat16" in run.stderr
+    assert "nproc: 2" in (run.folder / "run.yaml").read_text()
+    assert "1 more GPU in sight and unused" in gpus.train(**job, nproc=1).stderr
+    assert "no GPU is left for rank 2" in gpus.refusal("train", **job, nproc=3)
+    assert "on the CPU" in gpus.run("eval", **job, use_cpu=True).stderr
+    assert "but finds no GPU" in gpus.install(CUDA_VISIBLE_DEVICES="").run("eval", **job).stderr
+
+
+@pytest.mark.parametrize("visible", [("0,1", "0,1"), ("1", "0")], ids=["all", "its own"])
+def test_each_slurm_task_gets_its_own_gpu(weft, gpus, job, visible):
+    gpus.install(2)
+    slurm = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_NTASKS": "2"}
+    slurm |= {"SLURM_STEP_NUM_NODES": "1", "SLURM_STEP_NODELIST": "localhost"}
+    settings = {"dtype": "float32", "shuffle": False, "output_dir": "out"}
+    settings["coordinator_address"] = f"127.0.0.1:{free_port()}"
+    tasks = []
+    for task, cards in enumerate(visible):
+        gpus.install(2, **slurm, SLURM_PROCID=str(task), CUDA_VISIBLE_DEVICES=cards)
+        tasks.append(gpus.start("train", **job, **settings))
+    logs = [task.communicate(timeout=60)[1] for task in tasks]
+    assert [task.returncode for task in tasks] == [0, 0], logs
+    assert "on 2 GPUs" in logs[0]
+    assert_same_run(Trained(gpus.folder / "out", ""), weft.train(**job))
+
+
+def test_an_old_card_computes_in_float32_and_says_so(gpus, job):
+    gpus.install(capability=75, name="Tesla T4")
+    assert "float32, since bfloat16 needs GPUs of" in gpus.train(**job, dtype="auto").stderr
+    run = gpus.train(**job, dtype="bfloat16")
+    assert "warning: bfloat16 needs GPUs" in run.stderr
+    assert 'dtype: "float32"' in (run.folder / "run.yaml").read_text()
+
+
+def test_a_wrong_kernel_is_replaced_loudly_and_a_right_one_is_checked_once(weft, gpus, job):
+    gpus.install(name="New card").train(**job)
+    checked = len(gpus.trace())
+    gpus.train(**job)
+    assert len(gpus.trace()) < checked / 2
+
+    gpus.install(name="Bad card", WEFT_SIMULATED_FAULT="0")
+    gpus.train(**job, max_steps=1)
+    run = gpus.train(**job)
+    assert "warning: on the GPU of rank 0, the kernel for rotary differs" in run.stderr
+    assert run.stderr.count("replaced by the reference") == 1
+    assert_same_run(run, weft.train(**job))
+
+
+def test_doctor_checks_each_gpu_and_the_links_between_them(gpus):
+    result = gpus.install(2, WEFT_SIMULATED_FAULT="1").run("doctor", status=1)
+    assert result.stdout.count("NVIDIA H100 80GB HBM3 (compute capability 9.0)") == 2
+    assert result.stdout.count("WRONG") == 2
+    assert "ok between all 2 ranks" in result.stdout
+    assert "the kernel for rotary in bfloat16 on rank 1" in result.stderr
+
+
+def test_an_exchange_that_never_ends_ends_the_job(gpus, job):
+    gpus.install(2).train(**job, max_steps=1)
+    start = time.monotonic()
+    result = gpus.install(2, WEFT_SIMULATED_HANG="9").run("train", "--timeout=1s", status=1, **job)
+    assert result.stderr.count("error:") == 1
+    assert "progress" in result.stderr
+    assert time.monotonic() - start < 30
+
+
+def test_mfu_is_of_the_cards_published_rate(gpus, job):
+    def flops_by(name, peak):
+        update = gpus.install(name=name).train(**job, max_steps=1).metrics[0]
+        return update["mfu"] * update["step_time"] * peak
+
+    assert flops_by("Tesla T4", 8.1e12) == approx(flops_by("NVIDIA H100 80GB HBM3", 66.9e12), 1e-2)
+
+
+@pytest.fixture
+def wide_job(weft):
+    """Its weights and the optimizer's state take 147 MB."""
+    config = LLAMA | {"hidden_size": 256, "intermediate_size": 768, "num_hidden_layers": 10}
+    config |= {"num_attention_heads": 4, "vocab_size": 2500}
+    (weft.folder / "config.json").write_text(json.dumps(config))
+    dataset = weft.rows([{"input_ids": list(range(128))}] * 4)
+    return {"model": weft.folder / "config.json", "dataset": dataset, "total_batch_size": 4}
+
+
+def test_the_plan_follows_the_gpus_memory_and_offloads_last(gpus, wide_job):
+    program, peaks = 1e9, []
+    gpus.train(**wide_job, max_steps=1, save_strategy="no")
+    for room, offloaded in [(400e6, ""), (130e6, "optimizer state"), (75e6, "weights and")]:
+        gpus.install(memory=program + room)
+        plan = json.loads(
+            gpus.run("plan", **wide_job, max_length=128, dtype="float32", json=True).stdout
+        )
+        run = gpus.train(**wide_job, save_strategy="no")
+        assert (f"of {offloaded}" in run.stderr) if offloaded else ("offloads" not in run.stderr)
+        peaks.append(run.series("peak_memory_bytes")[-1])
+        assert 0.8 <= peaks[-1] / (plan["peak_memory_bytes"] - program) <= 1.02
+    assert peaks == sorted(peaks, reverse=True)
+    message = gpus.refusal("train", **wide_job, offload="none")
+    assert "and the GPU has" in message
+    assert "--offload all" in message
+
+
+def test_a_plan_for_a_card_that_is_not_here(weft, wide_job):
+    plan = json.loads(weft.run("plan", model=wide_job["model"], gpu="t4", json=True).stdout)
+    assert (plan["dtype"], plan["memory_limit_bytes"]) == ("float32", 15e9)
+    weights = plan["memory_bytes"]["weights"] / 4
+    assert plan["seconds_at_peak_rate"] == approx(6 * weights * 8 * 256 / 8.1e12, rel=0.2)
+    assert "h100" in weft.refusal("plan", model=wide_job["model"], gpu="h1000")
+
+
+def test_the_script_for_real_gpus_passes_on_a_simulated_one(build, gpus):
+    command = [
+        sys.executable,
+        ROOT / "scripts/check_gpu",
+        "--simulate",
+        "--only",
+        "kernels",
+        "parity",
+    ]
+    command += ["--probe", build / "simulated_probe"]
+    result = subprocess.run(
+        command, env=gpus.environment, capture_output=True, text=True, timeout=200, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count(" ok ") == 2 * 13 + 1 + 6

@@ -1,0 +1,177 @@
+// What is peculiar to the GPU's kernels. tuned_test.cpp holds them against the reference.
+
+#include <ATen/ops/zeros.h>
+
+#include "host/host_gpu.h"
+#include "kernels/tensors.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/programs/launch.h"
+#include "weft/kernels/cuda/sequences.h"
+#include "weft/kernels/cuda/varlen.h"
+#include "weft/kernels/reference/blockwise.h"
+
+namespace weft {
+namespace {
+
+/// The queries of one rank of a ring, on the keys of another.
+AttentionMask ring_mask(Draw& draw) {
+  std::vector<int64_t> lengths(draw.between(1, 5));
+  for (int64_t& length : lengths) length = draw.one_of({1, 2, 5, 14, 37});
+  const TokenPlaces all = places_of(lengths);
+  const int64_t ranks = draw.between(1, 4);
+  const auto stripe = [&] {
+    const int64_t first = draw.between(0, ranks - 1);
+    return TokenPlaces{all.segments.slice(1, first, {}, ranks),
+                       all.positions.slice(1, first, {}, ranks)};
+  };
+  AttentionMask mask{stripe(), stripe(), 0.4};
+  if (draw.coin()) mask.window = draw.one_of({1, 2, 7, 20});
+  return mask;
+}
+
+Heads heads_for(const AttentionMask& mask, Draw& draw, DType type) {
+  const int64_t keys = mask.keys.segments.size(1);
+  return {draw.normal({1, mask.queries.segments.size(1), 4, 12}, type),
+          draw.normal({1, keys, 2, 12}, type), draw.normal({1, keys, 2, 12}, type)};
+}
+
+/// [queries, keys], by the rule of `AttentionMask`.
+Tensor seen_by_rule(const AttentionMask& mask) {
+  const Tensor behind = mask.queries.positions.t().sub(mask.keys.positions);
+  return mask.queries.segments.t()
+      .eq(mask.keys.segments)
+      .logical_and(behind.ge(0))
+      .logical_and(behind.lt(mask.window.value_or(1000)));
+}
+
+TEST(Sequences, SeeWhatTheMaskSees) {
+  Draw draw(1);
+  int formless = 0;
+  for (int round = 0; round < 400; ++round) {
+    const AttentionMask mask = ring_mask(draw);
+    const std::optional<Sequences> sequences = as_sequences(mask);
+    if (!sequences) {
+      ++formless;
+      continue;
+    }
+    const Tensor expected = seen_by_rule(mask);
+    const Tensor seen = at::zeros(expected.sizes(), at::kBool);
+    for (const auto& [queries, keys] : sequences->list) {
+      for (int64_t query = queries.begin; query < queries.end; ++query) {
+        const int64_t end = keys.end - (queries.end - 1 - query);
+        seen[query]
+            .slice(0, std::max(keys.begin, end - sequences->window.value_or(end)), end)
+            .fill_(true);
+      }
+    }
+    EXPECT_TRUE(seen.equal(expected)) << "round " << round;
+  }
+  EXPECT_EQ(formless, 0) << "a ring must not need the blockwise path";
+}
+
+void expect_as_the_reference(const Attended& actual, const Heads& heads, const AttentionMask& mask,
+                             double tolerance,
+                             const std::function<void(const Attended&, const Heads&)>& backward) {
+  const Attended expected = reference.attention(heads, mask);
+  EXPECT_TRUE(agrees(actual.output, expected.output));
+  EXPECT_TRUE(agrees(actual.log_sum_exp, expected.log_sum_exp, 0, 1));
+  const Heads found{heads.q.clone(), heads.k.clone(), heads.v.clone()};
+  const Heads wanted{heads.q.clone(), heads.k.clone(), heads.v.clone()};
+  backward(expected, found);
+  reference.attention_backward(heads.q, heads, mask, expected, wanted);
+  for (const auto part : {&Heads::q, &Heads::k, &Heads::v})
+    EXPECT_TRUE(agrees(found.*part, wanted.*part, tolerance, 1));
+}
+
+TEST(GpuKernels, AttendInARing) {
+  HostGpu gpu;
+  const CudaKernels kernels(gpu);
+  Draw draw(2);
+  for (int round = 0; round < 150; ++round) {
+    SCOPED_TRACE(round);
+    const AttentionMask mask = ring_mask(draw);
+    const Heads heads = heads_for(mask, draw, round % 2 == 0 ? at::kFloat : at::kBFloat16);
+    expect_as_the_reference(
+        kernels.attention(heads, mask), heads, mask,
+        round % 2 == 0 ? 0 : kernels.attention_roundings() * tolerance_for(at::kBFloat16),
+        [&](const Attended& attended, const Heads& into) {
+          kernels.attention_backward(heads.q, heads, mask, attended, into);
+        });
+  }
+}
+
+TEST(BlockwiseAttention, IsTheReferenceWithAnyBlock) {
+  Draw draw(3);
+  for (int round = 0; round < 40; ++round) {
+    SCOPED_TRACE(round);
+    AttentionMask mask = ring_mask(draw);
+    mask.soft_cap = 2;
+    mask.key_bias = draw.normal({1, 4, mask.keys.segments.size(1)});
+    const Heads heads = heads_for(mask, draw, at::kFloat);
+    const AttentionBlock block{draw.between(3, 20), draw.between(3, 20)};
+    expect_as_the_reference(blockwise_attention(heads, mask, block), heads, mask, 0,
+                            [&](const Attended& attended, const Heads& into) {
+                              blockwise_attention_backward(heads.q, heads, mask, attended, into,
+                                                           block);
+                            });
+  }
+}
+
+TEST(GpuKernels, TakeFlashAttentionOnlyWhereItRuns) {
+  const auto is_flash = [](int capability, DType type, int64_t head_dim) {
+    return varlen_kernel_for({.capability = capability}, type, head_dim) == VarlenKernel::flash;
+  };
+  EXPECT_TRUE(is_flash(80, at::kBFloat16, 256));
+  EXPECT_TRUE(is_flash(86, at::kBFloat16, 100));
+  EXPECT_TRUE(is_flash(90, at::kBFloat16, 200));
+  EXPECT_FALSE(is_flash(89, at::kBFloat16, 200));
+  EXPECT_FALSE(is_flash(90, at::kBFloat16, 264));
+  EXPECT_FALSE(is_flash(90, at::kFloat, 64));
+  EXPECT_FALSE(is_flash(75, at::kBFloat16, 64));
+}
+
+/// Loses the last block of one kind of program.
+template <typename Broken>
+class LossyGpu final : public HostGpu {
+  void run(const programs::Launch& launch) override {
+    programs::Launch own = launch;
+    if (std::holds_alternative<Broken>(own.program)) --own.blocks;
+    HostGpu::run(own);
+  }
+};
+
+std::set<Operation> faulty_with(Gpu& gpu, const std::set<Operation>& replaced = {}) {
+  std::set<Operation> faulty;
+  for (const KernelCheck& check :
+       check_against_reference(CudaKernels(gpu, replaced), at::kBFloat16)) {
+    if (!check.passed()) faulty.insert(check.operation);
+  }
+  return faulty;
+}
+
+TEST(GpuKernels, TheStartUpCheckFindsTheOneThatIsWrong) {
+  LossyGpu<programs::AdamW> of_updates;
+  EXPECT_EQ(faulty_with(of_updates), std::set{Operation::adamw});
+  LossyGpu<programs::NormWeightGradient> of_norms;
+  EXPECT_EQ(faulty_with(of_norms), std::set{Operation::norm});
+  EXPECT_TRUE(faulty_with(of_norms, {Operation::norm}).empty());
+}
+
+TEST(Cards, AreKnownByWholeWordsOfTheirNames) {
+  const auto key_of = [](const char* name) {
+    const CardModel* model = model_of({name});
+    return model != nullptr ? model->key : "";
+  };
+  EXPECT_EQ(key_of("NVIDIA H100 80GB HBM3"), "h100");
+  EXPECT_EQ(key_of("NVIDIA H100 PCIe"), "h100-pcie");
+  EXPECT_EQ(key_of("NVIDIA A100-SXM4-40GB"), "a100");
+  EXPECT_EQ(key_of("NVIDIA A10G"), "a10g");
+  EXPECT_EQ(key_of("NVIDIA L40S"), "l40s");
+  EXPECT_EQ(key_of("Tesla T4"), "t4");
+  EXPECT_EQ(key_of("NVIDIA RTX A4000"), "");
+  EXPECT_EQ(key_of("NVIDIA GeForce RTX 4090 Laptop GPU"), "");
+  EXPECT_EQ(key_of("NVIDIA A100-SXM4-80GB MIG 1g.10gb"), "");
+}
+
+}  // namespace
+}  // namespace weft
