@@ -5,6 +5,7 @@ trainings against PyTorch, and then measures Qwen2.5-1.5B's shape.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -66,6 +67,9 @@ def run_stages(arguments: argparse.Namespace, folder: Path) -> bool:
 
 def main() -> int:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    # For the probe: PyTorch 2.9 reads this as it loads, before weft can set it.
+    if "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     with tempfile.TemporaryDirectory() as folder:
         try:
             passed = run_stages(read_arguments(), Path(folder))

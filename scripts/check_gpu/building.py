@@ -67,7 +67,8 @@ def build_probe(build: Path, simulates: bool) -> Path:
         homes = cuda_homes()
         folders += [NATIVE]
         flags += ["-DWEFT_REAL_GPU"]
-        for header in ("crt/host_defines.h", "cuda_runtime_api.h", "cublas_v2.h", "nccl.h"):
+        # Only the toolkit has the last, and its other headers may be of another CUDA.
+        for header in ("cuda_runtime_api.h", "cublas_v2.h", "nccl.h", "crt/host_defines.h"):
             flags += [f"-I{find_file(homes, f'include/{header}').parents[header.count('/')]}"]
         libraries += [find_file([TORCH], f"lib/lib{name}_cuda.so") for name in ("torch", "c10")]
         libraries += [

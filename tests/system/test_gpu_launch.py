@@ -41,20 +41,22 @@ def test_a_job_takes_all_gpus_or_says_why_not(gpus, job):
     assert "but finds no GPU" in gpus.install(CUDA_VISIBLE_DEVICES="").run("eval", **job).stderr
 
 
-@pytest.mark.parametrize("visible", [("0,1", "0,1"), ("1", "0")], ids=["all", "its own"])
-def test_each_slurm_task_gets_its_own_gpu(weft, gpus, job, visible):
-    gpus.install(2)
+@pytest.mark.parametrize("sight", ["all", "its own", "fenced"])
+def test_each_slurm_task_gets_its_own_gpu(weft, gpus, job, sight):
     slurm = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_NTASKS": "2"}
     slurm |= {"SLURM_STEP_NUM_NODES": "1", "SLURM_STEP_NODELIST": "localhost"}
     settings = {"dtype": "float32", "shuffle": False, "output_dir": "out"}
     settings["coordinator_address"] = f"127.0.0.1:{free_port()}"
     tasks = []
-    for task, cards in enumerate(visible):
-        gpus.install(2, **slurm, SLURM_PROCID=str(task), CUDA_VISIBLE_DEVICES=cards)
+    for task in range(2):
+        cards = {"all": "0,1", "its own": str(1 - task), "fenced": "0"}[sight]
+        fence = {"WEFT_SIMULATED_FENCE": str(task)} if sight == "fenced" else {}
+        gpus.install(2, **slurm, **fence, SLURM_PROCID=str(task), CUDA_VISIBLE_DEVICES=cards)
         tasks.append(gpus.start("train", **job, **settings))
     logs = [task.communicate(timeout=60)[1] for task in tasks]
     assert [task.returncode for task in tasks] == [0, 0], logs
     assert "on 2 GPUs" in logs[0]
+    assert ("--gpus-per-node" in logs[0]) == (sight == "fenced")
     assert_same_run(Trained(gpus.folder / "out", ""), weft.train(**job))
 
 
@@ -88,13 +90,21 @@ def test_doctor_checks_each_gpu_and_the_links_between_them(gpus):
     assert "the kernel for rotary in bfloat16 on rank 1" in result.stderr
 
 
-def test_an_exchange_that_never_ends_ends_the_job(gpus, job):
-    gpus.install(2).train(**job, max_steps=1)
+@pytest.mark.parametrize("stuck", ["0", "9"], ids=["connecting", "an exchange"])
+def test_a_wait_for_gpus_that_never_ends_ends_the_job(gpus, job, stuck):
     start = time.monotonic()
-    result = gpus.install(2, WEFT_SIMULATED_HANG="9").run("train", "--timeout=1s", status=1, **job)
+    gpus.install(2, WEFT_SIMULATED_HANG=stuck)
+    result = gpus.run("train", "--timeout=1s", status=1, **job)
     assert result.stderr.count("error:") == 1
     assert "progress" in result.stderr
     assert time.monotonic() - start < 30
+
+
+def test_tp_has_a_group_of_its_own_and_nccls_log_stays_out_of_the_results(weft, gpus, job):
+    result = gpus.install(4, NCCL_DEBUG="INFO").run("eval", **job, mesh="2,1,2,1", dtype="float32")
+    assert json.loads(result.stdout) == approx(weft.eval(**job), rel=1e-5)
+    assert "NCCL INFO" in result.stderr
+    assert [line[1] for line in gpus.trace(3) if line[0] == "connect"] == ["4", "2"]
 
 
 def test_mfu_is_of_the_cards_published_rate(gpus, job):
@@ -139,6 +149,17 @@ def test_a_plan_for_a_card_that_is_not_here(weft, wide_job):
     weights = plan["memory_bytes"]["weights"] / 4
     assert plan["seconds_at_peak_rate"] == approx(6 * weights * 8 * 256 / 8.1e12, rel=0.2)
     assert "h100" in weft.refusal("plan", model=wide_job["model"], gpu="h1000")
+
+
+def test_a_plan_leaves_room_for_nccls_channels(weft, wide_job):
+    def program(gpu, mesh):
+        plan = weft.run("plan", model=wide_job["model"], gpu=gpu, devices=8, mesh=mesh, json=True)
+        return json.loads(plan.stdout)["memory_bytes"]["program"]
+
+    # As reported in github.com/NVIDIA/nccl/issues/1685 for all pairs of eight H100s.
+    assert program("h100", "1,8,1,1") == approx(4.34e9, rel=0.02)
+    assert program("h100", "1,4,2,1") > program("h100", "1,8,1,1")
+    assert program("l4", "1,8,1,1") < 1.5e9
 
 
 def test_the_script_for_real_gpus_passes_on_a_simulated_one(build, gpus):

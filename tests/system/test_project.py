@@ -1,8 +1,11 @@
-"""The checkout itself: docs that come from code, and the include order."""
+"""The checkout itself: docs that come from code, the include order, and the choice of a build."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[2]
 
@@ -28,3 +31,25 @@ def test_an_include_against_the_order_is_found(tmp_path):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 1
     assert [line.split(":")[0] for line in result.stderr.splitlines()] == ["src/weft/base/a.cpp"]
+
+
+@pytest.mark.parametrize(
+    ("drivers", "forced", "backend", "remark"),
+    [
+        ("580.65.06\n580.65.06", "", "cuda", ""),
+        ("550.54.15", "", "cpu", "the NVIDIA driver is 550, and weft needs 580"),
+        ("550.54.15", "cuda", "cuda", ""),
+        ("590.44", "cpu", "cpu", ""),
+        ("590.44", "rocm", "", "expected cpu or cuda"),
+    ],
+)
+def test_the_nvidia_driver_picks_the_build(tmp_path, drivers, forced, backend, remark):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{drivers}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    script = "set -euo pipefail; root=$PWD; source scripts/environment.sh; choose_backend"
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "WEFT_BACKEND": forced}
+    result = subprocess.run(
+        ["bash", "-c", script], cwd=ROOT, env=variables, capture_output=True, text=True, check=False
+    )
+    assert result.stdout.strip() == backend
+    assert remark in result.stderr if remark else not result.stderr

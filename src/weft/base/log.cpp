@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
+#include <fcntl.h>
 #include <map>
 #include <mutex>
 #include <sys/ioctl.h>
@@ -18,6 +19,8 @@ namespace weft::log {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+std::FILE* reserved_output = nullptr;
 using namespace std::chrono_literals;
 
 constexpr auto redraw_interval = 100ms;
@@ -134,6 +137,14 @@ Console& console() {
 void write(Level level, std::string_view message) { console().write(level, message); }
 
 void silence() { console().silence(); }
+
+void reserve_standard_output() {
+  if (reserved_output != nullptr) return;
+  reserved_output = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
+  if (reserved_output != nullptr) dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+std::FILE* results() { return reserved_output != nullptr ? reserved_output : stdout; }
 
 std::string current_activity() { return console().current_activity(); }
 

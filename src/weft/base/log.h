@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,6 +27,11 @@ void warn(fmt::format_string<Args...> format, Args&&... args) {
 
 /// Drops everything but errors; every rank except the first calls this.
 void silence();
+
+/// From now on, what libraries write to standard output goes to standard error.
+void reserve_standard_output();
+/// Where results go: standard output, as the program was given it.
+std::FILE* results();
 
 /// The text of the newest Activity; empty if there is none.
 std::string current_activity();

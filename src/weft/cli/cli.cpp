@@ -98,7 +98,8 @@ void dispatch(std::span<const std::string> arguments) {
 }  // namespace
 
 void cli::print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+  if (std::fwrite(text.data(), 1, text.size(), log::results()) != text.size() ||
+      std::fflush(log::results()) != 0) {
     fail("cannot write to standard output: {}.", system_error_text());
   }
 }

@@ -121,8 +121,10 @@ class Trial {
 
   Tensors head() {
     const Tensor targets = placed(at::arange(tokens_, at::kLong).mul(37).remainder(outputs_));
-    const HeadInput plain{narrow({tokens_, width_}), narrow({outputs_, width_}).div(8), targets,
-                          50};
+    // Logits of about 1 at any width. A power of two divides alike on every device.
+    const double divisor = std::exp2(std::ceil(std::log2(width_) / 2));
+    const HeadInput plain{narrow({tokens_, width_}), narrow({outputs_, width_}).div(divisor),
+                          targets, 50};
     HeadInput full = plain;
     full.soft_cap = 2;
     full.terms = {.label_smoothing = 0.1, .z_loss = 0.01};

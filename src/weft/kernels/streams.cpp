@@ -1,5 +1,9 @@
 #include "weft/kernels/streams.h"
 
+#include <atomic>
+#include <deque>
+#include <mutex>
+
 #include <ATen/ops/empty.h>
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
@@ -11,6 +15,9 @@
 
 namespace weft {
 namespace {
+
+std::atomic<int64_t> busy_waits_begun = 0;
+std::atomic<int64_t> busy_waits_ended = 0;
 
 c10::Stream current_stream(at::Device device) {
   return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
@@ -80,6 +87,20 @@ Tensor upload(const Tensor& tensor, at::Device device) {
   return tensor.contiguous().pin_memory().to(device, tensor.scalar_type(), /*non_blocking=*/true);
 }
 
+Tensor upload_once(const Tensor& tensor, at::Device device) {
+  constexpr size_t most_kept = 32;
+  if (tensor.device() == device) return tensor;
+  static std::mutex mutex;
+  // Never destroyed, like the GPU itself.
+  static auto& kept = *new std::deque<std::pair<Tensor, Tensor>>;
+  const std::scoped_lock lock(mutex);
+  for (const auto& [original, copy] : kept) {
+    if (original.dtype() == tensor.dtype() && original.equal(tensor)) return copy;
+  }
+  if (kept.size() == most_kept) kept.pop_back();
+  return kept.emplace_front(tensor, upload(tensor, device)).second;
+}
+
 TokenPlaces TokenPlaces::to(at::Device device) const {
   if (segments.device() == device) return *this;
   return {upload(segments, device), upload(positions, device),
@@ -101,7 +122,18 @@ Tensor copy_to_host(const Tensor& tensor) {
 }
 
 void wait_for_device(at::Device device) {
-  if (!device.is_cpu()) current_stream(device).synchronize();
+  if (device.is_cpu()) return;
+  const BusyWait wait;
+  current_stream(device).synchronize();
+}
+
+BusyWait::BusyWait() { ++busy_waits_begun; }
+
+BusyWait::~BusyWait() { ++busy_waits_ended; }
+
+int64_t BusyWait::current() {
+  const int64_t begun = busy_waits_begun;
+  return begun > busy_waits_ended ? begun : 0;
 }
 
 // Urgent, so that a collective's kernel need not wait for a free place among the products' blocks.

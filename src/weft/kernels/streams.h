@@ -14,6 +14,10 @@ namespace weft {
 /// A small tensor of the host on the device, through pinned memory. The host does not wait.
 Tensor upload(const Tensor& tensor, at::Device device);
 
+/// The same for one that each layer asks for anew, and that nobody changes. Its copy is kept for a
+/// while, since even a small one would queue behind the weights that are being fetched.
+Tensor upload_once(const Tensor& tensor, at::Device device);
+
 /// Memory of the host that the device can copy to and from by itself.
 Tensor empty_pinned(at::IntArrayRef shape, DType type, at::Device device);
 
@@ -23,6 +27,18 @@ Tensor copy_to_host(const Tensor& tensor);
 
 /// The host waits for all that the current stream has been given.
 void wait_for_device(at::Device device);
+
+/// Lasts while CUDA or NCCL keep a thread waiting. They spin, which must not pass for progress.
+class BusyWait {
+ public:
+  BusyWait();
+  ~BusyWait();
+  BusyWait(const BusyWait&) = delete;
+  BusyWait& operator=(const BusyWait&) = delete;
+
+  /// The number, from 1, of the last to begin; 0 if all have ended.
+  static int64_t current();
+};
 
 /// A queue of work beside the device's computing.
 class SideStream {

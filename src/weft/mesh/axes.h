@@ -46,6 +46,8 @@ class MeshShape {
 
 /// Each rank along these takes other rows.
 inline const Axes data_axes{Axis::dp, Axis::fsdp};
+/// The ranks along these work on the same rows, and are neighbours.
+inline const Axes row_sharing_axes{Axis::tp, Axis::sp};
 
 /// Turns the `mesh` setting, four sizes of which one may be -1, into a mesh of so many ranks.
 /// Throws an InputError that suggests another setting where that cannot be done.

@@ -1,9 +1,9 @@
 #include "weft/mesh/gpu_link.h"
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 
-#include <c10/core/DeviceGuard.h>
 #include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -13,36 +13,53 @@ namespace weft {
 
 struct GpuLink::Traffic {
   /// Marks the end of an exchange in the current stream.
-  void note_exchange() {
+  void note_exchange(at::Device device) {
     c10::Event end(device.type());
     end.record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+    ++started;
     const std::scoped_lock lock(mutex);
     ends.push_back(std::move(end));
   }
 
-  std::optional<int64_t> oldest_unfinished() {
-    const c10::DeviceGuard guard(device);  // A new thread would open the first GPU.
+  /// Returns whether any is left.
+  bool count_finished() {
     const std::scoped_lock lock(mutex);
     for (; !ends.empty() && ends.front().query(); ++finished) ends.pop_front();
-    if (ends.empty()) return std::nullopt;
-    if (const std::string fault = wire->fault(); !fault.empty()) {
-      fail("the link between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
-    }
-    return finished + 1;
+    return !ends.empty();
   }
 
-  at::Device device;
-  std::unique_ptr<Wire> wire;
   std::mutex mutex;
   std::deque<c10::Event> ends;
-  int64_t finished = 0;
+  std::atomic<int64_t> started = 0;
+  std::atomic<int64_t> finished = 0;
+  std::exception_ptr failure;  ///< written once, before `has_failed`
+  std::atomic<bool> has_failed = false;
 };
 
-GpuLink::GpuLink(Gpu& gpu, std::unique_ptr<Wire> wire, Link& for_hosts)
+GpuLink::GpuLink(Gpu& gpu, std::unique_ptr<Wire> wire, int first_rank, Link& for_hosts)
     : gpu_(gpu),
+      wire_(std::move(wire)),
+      first_rank_(first_rank),
       for_hosts_(for_hosts),
       stream_(gpu.device()),
-      traffic_(new Traffic{gpu.device(), std::move(wire)}) {}
+      traffic_(std::make_shared<Traffic>()),
+      follower_([this](const std::stop_token& stop) { follow(stop); }) {}
+
+void GpuLink::follow(const std::stop_token& stop) const {
+  constexpr std::chrono::milliseconds interval(50);
+  try {
+    // A new thread would open the first GPU, and so would a guard that goes back to it.
+    c10::impl::VirtualGuardImpl(gpu_.device().type()).setDevice(gpu_.device());
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(interval)) {
+      if (!traffic_->count_finished()) continue;
+      if (const std::string fault = wire_->fault(); !fault.empty())
+        fail("the link between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
+    }
+  } catch (const std::exception&) {
+    traffic_->failure = std::current_exception();
+    traffic_->has_failed = true;
+  }
+}
 
 Pending<void> GpuLink::exchange(const Messages& outgoing, const Messages& incoming) {
   Tensors tensors;
@@ -56,21 +73,22 @@ Pending<void> GpuLink::exchange(const Messages& outgoing, const Messages& incomi
   const auto parcels_of = [&](const Messages& messages, Use use) {
     std::vector<Wire::Parcel> parcels;
     for (const auto& [peer, tensor] : messages) {
-      parcels.push_back(
-          {peer, gpu_.address_of(tensor, use), static_cast<int64_t>(tensor.nbytes())});
+      parcels.push_back({peer - first_rank_, gpu_.address_of(tensor, use),
+                         static_cast<int64_t>(tensor.nbytes())});
     }
     return parcels;
   };
   return stream_.start(std::move(tensors), [&] {
-    traffic_->wire->exchange(parcels_of(outgoing, Use::reads), parcels_of(incoming, Use::writes));
-    traffic_->note_exchange();
+    wire_->exchange(parcels_of(outgoing, Use::reads), parcels_of(incoming, Use::writes));
+    traffic_->note_exchange(gpu_.device());
   });
 }
 
 GpuLink::Watch GpuLink::watch() const {
-  return [weak = std::weak_ptr(traffic_)]() -> std::optional<int64_t> {
-    const std::shared_ptr<Traffic> traffic = weak.lock();
-    return traffic ? traffic->oldest_unfinished() : std::nullopt;
+  return [traffic = traffic_]() -> std::optional<int64_t> {
+    if (traffic->has_failed) std::rethrow_exception(traffic->failure);
+    const int64_t finished = traffic->finished;
+    return finished < traffic->started ? std::optional(finished + 1) : std::nullopt;
   };
 }
 

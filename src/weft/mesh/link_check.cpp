@@ -28,18 +28,6 @@ void expect_pattern(const Team& team, const Tensor& arrived, int from) {
   fail("what {} sent has arrived changed. Check the network between the two.", team.name_of(from));
 }
 
-void greet_all(const Team& team, Link& link) {
-  Link::Messages outgoing;
-  Link::Messages incoming;
-  for (int peer = 0; peer < team.size(); ++peer) {
-    if (peer == team.rank()) continue;
-    outgoing.push_back({peer, pattern(greeting_elements, team.rank(), peer)});
-    incoming.push_back({peer, outgoing.back().tensor.neg()});
-  }
-  link.exchange(outgoing, incoming)();
-  for (const auto& [peer, tensor] : incoming) expect_pattern(team, tensor, peer);
-}
-
 /// The shortest time from sending so many elements to hearing that they have arrived. It is the
 /// sender that learns it.
 double time_trips(const Team& team, Link& link, int from, int to, int64_t elements, int trips) {
@@ -63,9 +51,21 @@ double time_trips(const Team& team, Link& link, int from, int to, int64_t elemen
 
 }  // namespace
 
+void greet(const Team& team, Link& link, Range ranks) {
+  Link::Messages outgoing;
+  Link::Messages incoming;
+  for (auto peer = static_cast<int>(ranks.begin); peer < ranks.end; ++peer) {
+    if (peer == team.rank()) continue;
+    outgoing.push_back({peer, pattern(greeting_elements, team.rank(), peer)});
+    incoming.push_back({peer, outgoing.back().tensor.neg()});
+  }
+  link.exchange(outgoing, incoming)();
+  for (const auto& [peer, tensor] : incoming) expect_pattern(team, tensor, peer);
+}
+
 LinkSpeed check_links(Team& team) {
-  Link& link = *team.link_with_gpus("weights");
-  greet_all(team, link);
+  Link& link = *team.link_with_gpus("weights", team.size());
+  greet(team, link, {0, team.size()});
   LinkSpeed own{};
   for (int from = 0; from < team.size(); ++from) {
     const int to = (from + 1) % team.size();

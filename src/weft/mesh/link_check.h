@@ -13,4 +13,7 @@ struct LinkSpeed {
 /// each rank's link to the next, one at a time, and returns this rank's. All ranks take part.
 LinkSpeed check_links(Team& team);
 
+/// Exchanges a little with each of those ranks, which do the same, and checks what arrives.
+void greet(const Team& team, Link& link, Range ranks);
+
 }  // namespace weft

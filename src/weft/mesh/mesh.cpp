@@ -11,6 +11,10 @@ constexpr std::string_view passing = "passing keys round the ring";
 
 }  // namespace
 
+Link* Mesh::link_along(const Axes& axes) const {
+  return std::ranges::find_first_of(axes, data_axes) == axes.end() ? activations_ : weights_;
+}
+
 Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
   const std::vector<Place> peers = place_.along(axes);
   std::optional<Profile::Section> section;
@@ -28,7 +32,7 @@ Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
       transfer.receive(peer.rank, slot, tensor.scalar_type());
     }
   }
-  transfer.start(activations_)();
+  transfer.start(link_along(axes))();
   return all;
 }
 
@@ -52,14 +56,14 @@ Pending<Tensor> Mesh::sum(const Tensor& tensor, Axis axis) const {
     gather.send(peer.rank, mine, type);
     gather.receive(peer.rank, part_of(peer), type);
   }
-  return
-      [scattered = scatter.start(activations_), gather, link = activations_, mine, total, tensor] {
-        const Profile::Section waiting(summing, Profile::Kind::waiting);
-        scattered();
-        mine.copy_(total);
-        gather.start(link)();
-        return tensor;
-      };
+  Link* link = link_along({axis});
+  return [scattered = scatter.start(link), gather, link, mine, total, tensor] {
+    const Profile::Section waiting(summing, Profile::Kind::waiting);
+    scattered();
+    mine.copy_(total);
+    gather.start(link)();
+    return tensor;
+  };
 }
 
 Pending<Tensor> Mesh::pass_on(const Tensor& tensor, const Shape& arriving, Axis axis) const {
@@ -71,7 +75,7 @@ Pending<Tensor> Mesh::pass_on(const Tensor& tensor, const Shape& arriving, Axis 
   Transfer transfer;
   transfer.send(ring[(index(axis) + 1) % ranks].rank, tensor, tensor.scalar_type());
   transfer.receive(ring[(index(axis) + ranks - 1) % ranks].rank, received, tensor.scalar_type());
-  return [wait = transfer.start(activations_), received] {
+  return [wait = transfer.start(link_along({axis})), received] {
     const Profile::Section waiting(passing, Profile::Kind::waiting);
     wait();
     return received;

@@ -12,7 +12,8 @@ class Mesh {
   /// This process alone.
   Mesh() = default;
 
-  /// With two links, the activations that a block waits for never queue behind weights.
+  /// With two links, the activations that a block waits for never queue behind weights. Theirs need
+  /// only reach along tp and sp.
   Mesh(const Place& place, Link* weights, Link* activations)
       : place_(place), weights_(weights), activations_(activations) {}
 
@@ -39,6 +40,8 @@ class Mesh {
   Pending<Tensor> pass_on(const Tensor& tensor, const Shape& arriving, Axis axis) const;
 
  private:
+  Link* link_along(const Axes& axes) const;
+
   Place place_;
   Link* weights_ = nullptr;
   Link* activations_ = nullptr;

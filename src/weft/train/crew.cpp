@@ -197,11 +197,12 @@ Mesh Crew::make_side_mesh(const Place& place, const std::string& name) const {
 
 Mesh Crew::make_mesh(const Settings& settings) const {
   const MeshShape shape = resolve_mesh(settings.mesh, team_.size());
-  const bool splits_activations = shape.size({Axis::tp, Axis::sp}) > 1;
-  Link* weights = team_.link_with_gpus("weights");
+  // NCCL gives all pairs of a group as few channels as its slowest has, so this one stays small.
+  const int sharing_rows = shape.size(row_sharing_axes);
+  Link* weights = team_.link_with_gpus("weights", team_.size());
   return {{shape, team_.rank()},
           weights,
-          splits_activations ? team_.link_with_gpus("activations") : weights};
+          sharing_rows > 1 ? team_.link_with_gpus("activations", sharing_rows) : weights};
 }
 
 }  // namespace weft

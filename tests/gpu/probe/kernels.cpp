@@ -30,7 +30,7 @@ class NoHosts final : public Link {
 /// One rank sends to itself. What it sends is dropped at once, and its memory asked for again.
 bool carries_tensors(Gpu& gpu) {
   NoHosts hosts;
-  GpuLink link(gpu, gpu.connect(gpu.new_wire_key(), 0, 1), hosts);
+  GpuLink link(gpu, gpu.connect(gpu.new_wire_key(), 0, 1), 0, hosts);
   const auto counting = [&](int64_t size) {
     return at::arange(size, at::device(gpu.device()).dtype(at::kLong));
   };
@@ -42,6 +42,8 @@ bool carries_tensors(Gpu& gpu) {
     wait();
     is_right &= arrived.equal(counting(size));
   }
+  for (int look = 0; look < 100 && link.watch()(); ++look)
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   return is_right && !link.watch()();
 }
 

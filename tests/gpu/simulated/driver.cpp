@@ -2,7 +2,9 @@
 //   WEFT_SIMULATED_CARDS   count, compute capability, bytes and name: "2 90 8e9 NVIDIA H100"
 //   CUDA_VISIBLE_DEVICES   as in CUDA
 //   WEFT_SIMULATED_FAULT   the number of a card that turns rotary pairs the wrong way
-//   WEFT_SIMULATED_HANG    the number of an exchange that never ends
+//   WEFT_SIMULATED_HANG    the number of an exchange that never ends; 0 for connecting
+//   WEFT_SIMULATED_FENCE   the one card that the system lets this process have
+//   NCCL_DEBUG, NCCL_P2P_DISABLE   as in NCCL
 
 #include "simulated/driver.h"
 
@@ -28,7 +30,7 @@ std::string variable_or(const char* name, const char* otherwise) {
 /// Each parcel is a file. As in NCCL, a send ends only once it has been received.
 class FileWire final : public Wire {
  public:
-  FileWire(Path stem, int rank) : stem_(std::move(stem)), rank_(rank) {}
+  FileWire(Path stem, int rank, int ranks) : stem_(std::move(stem)), rank_(rank), ranks_(ranks) {}
 
   void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) override {
     ledger().trace(fmt::format("exchange {}", current_stream()));
@@ -61,11 +63,14 @@ class FileWire final : public Wire {
   }
 
   Path next_file(int from, int to, int64_t number) const {
+    if (std::min(from, to) < 0 || std::max(from, to) >= ranks_)
+      violation("a peer is not on this wire");
     return fmt::format("{}.{}.{}.{}", stem_.string(), from, to, number);
   }
 
   Path stem_;
   int rank_;
+  int ranks_;
   std::string hanging_ = variable_or("WEFT_SIMULATED_HANG", "");
   int64_t exchanges_ = 0;
   std::map<int, int64_t> sends_;
@@ -106,8 +111,18 @@ class SimulatedGpu final : public HostGpu {
     return temporary_beside(std::filesystem::temp_directory_path() / "weft-wire");
   }
 
-  std::unique_ptr<Wire> connect(const std::string& key, int rank, int /*ranks*/) override {
-    return std::make_unique<FileWire>(key, rank);
+  std::unique_ptr<Wire> connect(const std::string& key, int rank, int ranks) override {
+    if (variable_or("WEFT_SIMULATED_HANG", "") == "0") ledger().is_stuck = true;
+    while (ledger().is_stuck) continue;
+    if (std::getenv("WEFT_SIMULATED_FENCE") != nullptr &&
+        variable_or("NCCL_P2P_DISABLE", "") != "1")
+      violation("a fenced GPU is to map another's memory");
+    if (std::getenv("NCCL_DEBUG") != nullptr) {
+      std::puts("NCCL INFO connected");
+      std::fflush(stdout);
+    }
+    ledger().trace(fmt::format("connect {}", ranks));
+    return std::make_unique<FileWire>(key, rank, ranks);
   }
 
  private:
@@ -124,7 +139,8 @@ class SimulatedDriver final : public GpuDriver {
     Card card;
     std::getline(words >> count >> card.capability >> memory >> std::ws, card.name);
     card.memory = static_cast<int64_t>(memory);
-    std::istringstream visible(variable_or("CUDA_VISIBLE_DEVICES", "0,1,2,3"));
+    std::istringstream visible(variable_or("WEFT_SIMULATED_FENCE",
+                                           variable_or("CUDA_VISIBLE_DEVICES", "0,1,2,3").c_str()));
     Survey found{.trouble = "this weft has CUDA, but finds no GPU.\nPass --device cpu."};
     while (std::getline(visible, card.uuid, ',') && std::stoi(card.uuid) < count)
       found.cards.push_back(card);

@@ -15,8 +15,11 @@ namespace {
 
 /// The queries of one rank of a ring, on the keys of another.
 AttentionMask ring_mask(Draw& draw) {
-  std::vector<int64_t> lengths(draw.between(1, 5));
-  for (int64_t& length : lengths) length = draw.one_of({1, 2, 5, 14, 37});
+  // Many short examples take several calls.
+  const bool is_crowded = draw.between(0, 9) == 0;
+  std::vector<int64_t> lengths(is_crowded ? 70 : draw.between(1, 5));
+  for (int64_t& length : lengths)
+    length = is_crowded ? draw.between(1, 5) : draw.one_of({1, 2, 5, 14, 37});
   const TokenPlaces all = places_of(lengths);
   const int64_t ranks = draw.between(1, 4);
   const auto stripe = [&] {

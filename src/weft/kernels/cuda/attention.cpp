@@ -24,7 +24,7 @@ class ChosenTokens {
     for (const Range run : runs) {
       for (int64_t token = run.begin; token < run.end; ++token) tokens.push_back(token);
     }
-    indices_ = upload(at::tensor(tokens, at::kLong), device);
+    indices_ = upload_once(at::tensor(tokens, at::kLong), device);
   }
 
   bool are_all_of(const Tensor& all) const {
@@ -56,12 +56,17 @@ struct AttentionPart {
 
 using SequenceSpan = std::span<const Sequences::Sequence>;
 
-/// The memory-efficient kernel's scratch is that of all its sequences at the longest one's length.
-/// So it gets only as many at once as keep that linear in their tokens.
-size_t count_for_one_call(SequenceSpan sequences, VarlenKernel kernel) {
+/// A call gets only as many sequences as keep its scratch within twice that of the tokens. Going
+/// backward, flash adds a granule for each, and the other kernel pads all to the longest.
+size_t count_for_one_call(SequenceSpan sequences, VarlenKernel kernel, int64_t tokens,
+                          bool is_backward) {
   constexpr int64_t granule = 128;
+  constexpr int64_t few = 32;
   sequences = sequences.first(std::min<size_t>(sequences.size(), most_sequences));
-  if (kernel == VarlenKernel::flash) return sequences.size();
+  if (kernel == VarlenKernel::flash) {
+    return is_backward ? std::min<size_t>(sequences.size(), std::max(few, tokens / granule))
+                       : sequences.size();
+  }
   int64_t longest = 0;
   int64_t total = 0;
   for (size_t count = 0; count < sequences.size(); ++count) {
@@ -86,7 +91,8 @@ std::optional<std::vector<AttentionPart>> plan_parts(const Card& card, const Ten
     std::vector<Range> queries;
     std::vector<Range> keys;
     VarlenCall::Lengths lengths;
-    for (const Sequences::Sequence& sequence : rest.first(count_for_one_call(rest, kernel))) {
+    const size_t count = count_for_one_call(rest, kernel, q.size(0) * q.size(1), is_backward);
+    for (const Sequences::Sequence& sequence : rest.first(count)) {
       lengths.queries.push_back(queries.emplace_back(sequence.queries).size());
       lengths.keys.push_back(keys.emplace_back(sequence.keys).size());
     }

@@ -35,6 +35,7 @@ struct CardModel {
   double gigabytes;
   double bfloat16_rate;  ///< 0 where it has none
   double float32_rate;
+  bool has_nvlink = false;
 };
 
 const std::vector<CardModel>& known_cards();

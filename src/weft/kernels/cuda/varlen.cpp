@@ -24,7 +24,7 @@ constexpr int64_t sum_alignment = 32;
 Tensor starts_of(const std::vector<int64_t>& lengths, at::Device device) {
   std::vector<int32_t> starts{0};
   for (const int64_t length : lengths) starts.push_back(starts.back() + length);
-  return upload(at::tensor(starts, at::kInt), device);
+  return upload_once(at::tensor(starts, at::kInt), device);
 }
 
 /// Zeros at the end of each head change no score, and give outputs that are cut off again.
@@ -121,7 +121,7 @@ Tensor VarlenCall::padded_places() const {
       places.push_back(sequence * padded_length() + query);
     }
   }
-  return upload(at::tensor(places, at::kLong), query_starts_.device());
+  return upload_once(at::tensor(places, at::kLong), query_starts_.device());
 }
 
 Attended VarlenCall::forward_efficiently(const Heads& heads) const {

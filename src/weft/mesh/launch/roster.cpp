@@ -11,6 +11,30 @@
 
 namespace weft {
 
+namespace {
+
+/// Whether the system itself keeps a machine's ranks from each other's GPUs, as Slurm's cgroups
+/// can. CUDA_VISIBLE_DEVICES then reads the same for ranks that each see another one.
+bool are_gpus_fenced(const std::vector<Json>& views) {
+  std::map<Json, Json> cards_at;
+  return std::ranges::any_of(views, [&](const Json& view) {
+    return view["cards"].size() == 1 &&
+           cards_at.emplace(view["place"], view["cards"]).first->second != view["cards"];
+  });
+}
+
+void go_round_fences() {
+  if (std::getenv("NCCL_P2P_DISABLE") != nullptr || std::getenv("NCCL_P2P_LEVEL") != nullptr)
+    return;
+  setenv("NCCL_P2P_DISABLE", "1", /*overwrite=*/0);
+  log::warn(
+      "each process is barred from the other GPUs of its host, so tensors go through the host's "
+      "memory, which is slow.\nGive srun --gpus-per-node in place of --gpus-per-task, or add "
+      "--gpu-bind none.");
+}
+
+}  // namespace
+
 Roster::Roster(const Team& team) {
   const std::vector<int> cores = allowed_cores();
   const MemoryRoom room = memory_room();
@@ -48,12 +72,15 @@ Roster::Roster(const Team& team) {
 }
 
 void Roster::claim_gpus(const Team& team) {
-  Json own = Json::array();
-  for (const Card& card : visible_cards()) own.push_back(card.uuid);
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  Json own = {{"place", Json::array({machine_id(), visible != nullptr ? visible : ""})},
+              {"cards", Json::array()}};
+  for (const Card& card : visible_cards()) own["cards"].push_back(card.uuid);
+  std::vector<Json> views;
   std::vector<std::vector<std::string>> seen;
   std::set<std::string> in_sight;
   for (const std::string& bytes : team.gather("cards", to_bytes(own))) {
-    seen.push_back(from_bytes(bytes));
+    seen.push_back(views.emplace_back(from_bytes(bytes))["cards"]);
     in_sight.insert(seen.back().begin(), seen.back().end());
   }
   const std::vector<int> seats = seat_ranks(seen);
@@ -64,6 +91,7 @@ void Roster::claim_gpus(const Team& team) {
         "on that host, let CUDA_VISIBLE_DEVICES show more, or pass --device cpu.",
         team.name_of(rank), counted(std::ssize(seen[rank]), "GPU"));
   }
+  if (are_gpus_fenced(views)) go_round_fences();
   idle_gpus = static_cast<int>(in_sight.size()) - team.size();
 
   const log::Activity activity("opening the GPU");

@@ -6,6 +6,7 @@
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/failure.h"
 #include "weft/mesh/launch/watchdog.h"
+#include "weft/mesh/link_check.h"
 
 namespace weft {
 namespace {
@@ -80,23 +81,29 @@ Link* Team::link(const std::string& name) {
   return link.get();
 }
 
-Link* Team::link_with_gpus(const std::string& name) {
+Link* Team::link_with_gpus(const std::string& name, int group) {
   Link* for_hosts = link(name);
   Gpu* gpu = own_gpu();
   if (for_hosts == nullptr || gpu == nullptr) return for_hosts;
   std::unique_ptr<Link>& known = gpu_links_[name];
   if (known) return known.get();
   const log::Activity activity("connecting the GPUs");
+  log::reserve_standard_output();  // NCCL writes its log there.
   // NCCL would look for a route out of a host that needs none.
   if (placement_.processes == 1) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
-  const std::string topic = "wire/" + name;
-  if (is_first()) post(topic, gpu->new_wire_key());
-  const std::string key = await(topic, 0);
-  std::unique_ptr<Wire> wire;
-  wait_for({}, [&] { wire = gpu->connect(key, rank(), size()); });
-  auto made = std::make_unique<GpuLink>(*gpu, std::move(wire), *for_hosts);
-  watchdog_->watch(made->watch());
-  known = std::move(made);
+  const int first = rank() - rank() % group;
+  const std::string topic = fmt::format("wire/{}/{}", name, first);
+  if (rank() == first) post(topic, gpu->new_wire_key());
+  const std::string key = await(topic, first);
+  wait_for({}, [&] {
+    const BusyWait wait;
+    auto made = std::make_unique<GpuLink>(*gpu, gpu->connect(key, rank() - first, group), first,
+                                          *for_hosts);
+    watchdog_->watch(made->watch());
+    known = std::move(made);
+    // NCCL takes its memory for a peer when they first meet, and must come before the tensors.
+    greet(*this, *known, {first, first + group});
+  });
   return known.get();
 }
 

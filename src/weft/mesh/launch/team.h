@@ -41,9 +41,9 @@ class Team {
   /// All ranks must first ask for a name together. Null for a team of one.
   Link* link(const std::string& name);
 
-  /// From now on that link also carries tensors between the GPUs that the ranks have claimed. All
-  /// ranks take part. Only the main thread may send those.
-  Link* link_with_gpus(const std::string& name);
+  /// That link, which also carries tensors between the claimed GPUs of each `group` of so many
+  /// neighbouring ranks. All ranks take part. Only the main thread may send those.
+  Link* link_with_gpus(const std::string& name, int group);
 
   /// Runs a wait for other ranks, so that it is not taken for a stall of this one.
   void wait_for(std::optional<int> rank, const std::function<void()>& wait) const;

@@ -61,8 +61,9 @@ double Activations::attention_scratch(double tokens) const {
                                                      std::min<double>(tokens, block.keys);
   }
   // libtorch's kernels make gradients for keys and values of every head, and sum those of the
-  // queries in float32. The memory-efficient one also takes a copy of the keys for every head.
-  return (size_ * (3 * queries_ + 2 * keys_) + (size_ < 4 ? 4 : 16) * queries_) * tokens;
+  // queries in float32, padded to as much again. The memory-efficient one also takes a copy of the
+  // keys for every head.
+  return (size_ * (3 * queries_ + 2 * keys_) + (size_ < 4 ? 8 : 16) * queries_) * tokens;
 }
 
 double Activations::passing(double tokens) const {

@@ -83,7 +83,7 @@ class Planner {
       most = std::max(most, scoring_peak(pace, held_tokens(pace, eval, rows)));
     }
     plan.memory = {weights_.weights, weights_.gradients, weights_.optimizer,
-                   most.activations, most.buffers,       work_.device.program_bytes};
+                   most.activations, most.buffers,       work_.program_bytes()};
     offload(pace.offload, plan.memory);
     plan.fits = plan.memory.peak() <= limit;
     add_time(plan);

@@ -12,6 +12,8 @@ constexpr int64_t allocated_at_start = 72'000'000;
 /// Coarse, so that the same job gets the same plan each time.
 constexpr int64_t allocated_step = 16'000'000;
 constexpr double tokenizer_bytes_per_word = 600;
+constexpr double nccl_channel_bytes = 15e6;
+constexpr double nccl_group_bytes = 500e6;
 
 }  // namespace
 
@@ -69,6 +71,19 @@ Device Device::claimed(int threads, int ranks, int64_t host_room) {
   Device device = gpu(model_of(own_gpu()->card()));
   device.host_room = static_cast<double>(host_room);
   return device;
+}
+
+double Workload::program_bytes() const {
+  if (!device.is_gpu) return device.program_bytes;
+  // NCCL opens channels to each peer in the host: many where a group's links are all NVLink.
+  const auto of_peers = [&](int ranks) {
+    const bool is_wide =
+        ranks <= device.per_host && (device.card == nullptr || device.card->has_nvlink);
+    return (std::min(ranks, device.per_host) - 1) * (is_wide ? 32 : 2) * nccl_channel_bytes;
+  };
+  const int sharing_rows = mesh.size(row_sharing_axes);
+  return device.program_bytes + of_peers(mesh.ranks()) +
+         (sharing_rows > 1 ? nccl_group_bytes + of_peers(sharing_rows) : 0);
 }
 
 int64_t Workload::rows_per_rank() const {

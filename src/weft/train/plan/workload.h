@@ -36,7 +36,7 @@ struct Device {
   const CardModel* card = nullptr;
   int threads = 1;
   bool multiplies_bfloat16 = true;
-  double program_bytes;  ///< all but the tensors
+  double program_bytes;  ///< all but the tensors and the links between GPUs
   int64_t most_tokens;   ///< a larger micro-batch is no faster
   int64_t most_loss_chunk;
   double margin;               ///< the share of the limit that a choice leaves free where it can
@@ -59,6 +59,9 @@ struct Workload {
   RowSizes eval_rows;  ///< of a training's evaluations
 
   bool trains() const { return command == Command::train; }
+
+  /// What a rank holds beside its tensors, on this mesh.
+  double program_bytes() const;
 
   /// Those of an update, or of a whole evaluation, that the busiest rank gets.
   int64_t rows_per_rank() const;
