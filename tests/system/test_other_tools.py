@@ -115,7 +115,7 @@ fully_fsdp: true
 loss_remat: ""
 loss_re_mat: nothing_saveable
 track_memory: true
-offload: optimizer
+offload_device: cpu
 """
 
 
