@@ -13,9 +13,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import agreement
 import building
-import parity
-import speed
+import throughput
 import torch
 
 STAGES = ["kernels", "parity", "speed"]
@@ -52,14 +52,14 @@ def run_stages(arguments: argparse.Namespace, folder: Path) -> bool:
         passed &= subprocess.run([probe], check=False).returncode == 0
     if "parity" in arguments.only:
         announce("three updates against PyTorch in float64")
-        passed &= parity.check_parity(probe, folder, has_bfloat16)
+        passed &= agreement.check_parity(probe, folder, has_bfloat16)
     if "speed" in arguments.only and arguments.simulate:
         announce("speed of a tiny model on the CPU, which says nothing of a GPU")
-        speed.measure(probe, folder, replace(parity.EVEN, rows_at_once=1), 32, "cpu")
+        throughput.measure(probe, folder, replace(agreement.EVEN, rows_at_once=1), 32, "cpu")
     elif "speed" in arguments.only and has_bfloat16:
         announce("speed at Qwen2.5-1.5B's shape, in bfloat16")
-        job = replace(speed.QWEN_1_5B, layers=arguments.layers, rows_at_once=arguments.rows)
-        speed.measure(probe, folder, job, 1024, "cuda")
+        job = replace(throughput.QWEN_1_5B, layers=arguments.layers, rows_at_once=arguments.rows)
+        throughput.measure(probe, folder, job, 1024, "cuda")
     elif "speed" in arguments.only:
         announce("no benchmark, since this card has no bfloat16")
     return passed

@@ -32,6 +32,16 @@ void check_options(const HeadInput& head) {
   }
 }
 
+std::vector<Range> chunks_of(const HeadInput& head) {
+  check_options(head);
+  const int64_t tokens = head.targets.size(0);
+  std::vector<Range> chunks(tokens == 0 ? 0 : (tokens - 1) / head.chunk + 1);
+  for (int64_t index = 0; index < std::ssize(chunks); ++index) {
+    chunks[index] = even_part(tokens, std::ssize(chunks), index);
+  }
+  return chunks;
+}
+
 double smoothing_per_word(const HeadInput& head) {
   const double smoothing = head.terms.label_smoothing;
   return smoothing == 0 ? 0 : smoothing / (head.join ? head.vocabulary : head.weight.size(0));

@@ -10,6 +10,10 @@ namespace weft {
 void check_options(const AttentionMask& mask);
 void check_options(const HeadInput& head);
 
+/// Checks the options, and cuts the tokens into chunks of even sizes: a short last one would cost a
+/// whole pass over the weight.
+std::vector<Range> chunks_of(const HeadInput& head);
+
 /// The probability that label smoothing hands to each word of the whole vocabulary.
 double smoothing_per_word(const HeadInput& head);
 

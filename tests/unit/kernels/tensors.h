@@ -28,7 +28,7 @@ inline TokenPlaces places_of(const std::vector<int64_t>& lengths) {
   std::vector<int64_t> positions;
   for (int64_t example = 0; example < std::ssize(lengths); ++example) {
     for (int64_t position = 0; position < lengths[example]; ++position) {
-      segments.push_back((example * 7 + 5) % 11);
+      segments.push_back((example * 37 + 59) % 101);
       positions.push_back(position);
     }
   }

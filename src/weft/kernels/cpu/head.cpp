@@ -211,8 +211,7 @@ class ChunkSoftmax {
   std::vector<Summary> summaries_;
 };
 
-/// Checks the input, and cuts its tokens into nearly equal chunks.
-std::vector<Range> chunks_of(const HeadInput& head) {
+void check_head_input(const HeadInput& head) {
   expect_dims("the head's input", head.hidden, 2);
   expect_dims("the head's weight", head.weight, 2);
   const DType compute = expect_compute_type("the head's input", head.hidden.scalar_type());
@@ -230,12 +229,6 @@ std::vector<Range> chunks_of(const HeadInput& head) {
       fail("target {} is outside the vocabulary of {}", target, vocabulary);
     }
   }
-
-  std::vector<Range> chunks(tokens == 0 ? 0 : (tokens - 1) / head.chunk + 1);
-  for (int64_t i = 0; i < std::ssize(chunks); ++i) {
-    chunks[i] = even_part(tokens, std::ssize(chunks), i);
-  }
-  return chunks;
 }
 
 TokenScores empty_scores(const HeadInput& head) {
@@ -247,10 +240,10 @@ TokenScores empty_scores(const HeadInput& head) {
 
 TokenScores CpuKernels::score_targets(const HeadInput& head) const {
   const Profile::Section section("head, scores alone");
-  const std::vector<Range> chunks = chunks_of(head);
+  check_head_input(head);
   const DType type = factor_type(head.hidden.scalar_type());
   TokenScores scores = empty_scores(head);
-  for (const Range tokens : chunks) {
+  for (const Range tokens : chunks_of(head)) {
     ChunkSoftmax(head, tokens, type, /*for_backward=*/false).write(scores);
   }
   return scores;
@@ -259,13 +252,13 @@ TokenScores CpuKernels::score_targets(const HeadInput& head) const {
 HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& token_weights,
                                        const Tensor& weight_gradient) const {
   const Profile::Section section("head and loss, with backward");
-  const std::vector<Range> chunks = chunks_of(head);
+  check_head_input(head);
   expect_tensor("the token weights", token_weights, head.targets.sizes(), at::kFloat);
   expect_optional("the head's weight gradient", weight_gradient, head.weight.sizes(), at::kFloat);
 
   const DType compute = head.hidden.scalar_type();
   HeadGradient result{empty_scores(head), uninitialized(head.hidden.sizes(), compute)};
-  for (const Range tokens : chunks) {
+  for (const Range tokens : chunks_of(head)) {
     ChunkSoftmax softmax(head, tokens, factor_type(compute), /*for_backward=*/true);
     softmax.write(result.scores);
     rows_of(result.hidden, tokens).copy_(softmax.backward(token_weights, weight_gradient));

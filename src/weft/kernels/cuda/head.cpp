@@ -113,17 +113,6 @@ class ChunkOnGpu {
   LogitSummary summary_;
 };
 
-/// Of even sizes, since a short last one would cost a whole pass over the weight.
-std::vector<Range> chunks_of(const HeadInput& head) {
-  check_options(head);
-  const int64_t tokens = head.targets.size(0);
-  std::vector<Range> chunks(divide_up(tokens, head.chunk));
-  for (int64_t index = 0; index < std::ssize(chunks); ++index) {
-    chunks[index] = even_part(tokens, std::ssize(chunks), index);
-  }
-  return chunks;
-}
-
 }  // namespace
 
 TokenScores CudaKernels::score_targets(const HeadInput& head) const {
