@@ -108,7 +108,8 @@ def native_batch(commands: dict[Path, str]) -> dict[Path, str]:
     """The CPU's build leaves these files out, but its libtorch has the headers for them."""
     unit = BUILD / "native/Unity/batch.cxx"
     unit.parent.mkdir(parents=True, exist_ok=True)
-    unit.write_text("".join(f'#include "{file}"\n' for file in sorted(NATIVE.glob("*.cpp"))))
+    files = sorted(NATIVE.glob("*.cpp"))
+    unit.write_text("".join(f'#include "{file}"  // NOLINT(*-include)\n' for file in files))
     like = next(commands[u] for u in commands if NATIVE.parent / "gpu.cpp" in files_of(u))
     folders = [TOOLKIT / "include", *TOOLKIT.glob("targets/*/include")]
     flags = ["-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE", *(f"-I{folder}" for folder in folders)]

@@ -82,6 +82,6 @@ def build_probe(build: Path, simulates: bool) -> Path:
         list(pool.map(lambda command: subprocess.run(command, cwd=build, check=True), commands))
 
     paths = [f"-Wl,-rpath,{folder}" for folder in {library.parent for library in libraries}]
-    link = ["-pthread", "-Wl,--no-as-needed,--allow-shlib-undefined", *libraries, *paths]
-    subprocess.run([compiler, *build.glob("*.o"), *link, "-o", build / "probe"], check=True)
+    link = [compiler, "-pthread", "-Wl,--no-as-needed,--allow-shlib-undefined", *paths]
+    subprocess.run([*link, *build.glob("*.o"), *libraries, "-o", build / "probe"], check=True)
     return build / "probe"

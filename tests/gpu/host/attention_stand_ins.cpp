@@ -50,7 +50,7 @@ class Arguments {
     require(!all.empty() && all.front().begin == 0 && all.back().end == tokens, "all tokens used");
     const int64_t limit = values_.at(most).toInt();
     for (const Range range : all)
-      require(range.size() > 0 && range.size() <= limit && limit <= tokens, "the longest length");
+      require(!range.empty() && range.size() <= limit && limit <= tokens, "the longest length");
     return all;
   }
 

@@ -95,8 +95,7 @@ void Ledger::use(const Tensor& tensor, Use use) {
   std::vector<Access>& accesses = blocks_.at(tensor.storage().data()).accesses;
   for (const Access& before : accesses) {
     const bool both_read = use == Use::reads && before.use == Use::reads;
-    if (both_read || before.bytes.overlap(now.bytes).size() == 0 || has_seen(stream, before))
-      continue;
+    if (both_read || before.bytes.overlap(now.bytes).empty() || has_seen(stream, before)) continue;
     violation(fmt::format("streams {} and {} race for a tensor of {}", before.stream, stream,
                           tensor.sizes().vec()));
   }

@@ -54,7 +54,8 @@ VarlenKernel varlen_kernel_for(const Card& card, DType type, int64_t head_dim) {
   // PyTorch does not train with these widths where a block has less shared memory.
   const bool has_less_memory =
       (card.capability > 80 && card.capability < 90) || card.capability >= 120;
-  const bool fits = width <= 256 && !(has_less_memory && width > 192 && width <= 224);
+  const bool is_barred = has_less_memory && width > 192 && width <= 224;
+  const bool fits = width <= 256 && !is_barred;
   return type == at::kBFloat16 && card.has_bfloat16() && fits ? VarlenKernel::flash
                                                               : VarlenKernel::memory_efficient;
 }
