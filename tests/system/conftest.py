@@ -37,6 +37,11 @@ def cache(tmp_path_factory, monkeypatch):
     return home / "weft/tokens"
 
 
+@pytest.fixture(scope="session")
+def has_cuda(build):
+    return "WEFT_CUDA:BOOL=ON" in (build / "CMakeCache.txt").read_text()
+
+
 @pytest.fixture
 def weft(build, tmp_path):
     return Weft(build / "weft", tmp_path)

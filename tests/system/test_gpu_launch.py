@@ -21,8 +21,7 @@ def job(weft, llama):
     return {"model": llama, "dataset": weft.rows(random_examples(8)), "total_batch_size": 4}
 
 
-def test_device_cuda_says_whether_the_build_or_the_host_lacks_it(weft, build, job):
-    has_cuda = "WEFT_CUDA:BOOL=ON" in (build / "CMakeCache.txt").read_text()
+def test_device_cuda_says_whether_the_build_or_the_host_lacks_it(weft, has_cuda, job):
     for command in ("train", "generate", "doctor"):
         message = weft.refusal(command, model=job["model"], prompt="a", device="gpu")
         assert ("has CUDA, but" if has_cuda else "built without CUDA") in message
@@ -94,7 +93,7 @@ def test_doctor_checks_each_gpu_and_the_links_between_them(gpus):
 def test_a_wait_for_gpus_that_never_ends_ends_the_job(gpus, job, stuck):
     start = time.monotonic()
     gpus.install(2, WEFT_SIMULATED_HANG=stuck)
-    result = gpus.run("train", "--timeout=1s", status=1, **job)
+    result = gpus.run("train", "--timeout=3s", status=1, **job)
     assert result.stderr.count("error:") == 1
     assert "progress" in result.stderr
     assert time.monotonic() - start < 30

@@ -243,11 +243,12 @@ def test_ranks_on_one_host_share_its_memory(weft):
     assert limit(3) == approx(limit(1) / 3, rel=0.3)  # Other tests come and go.
 
 
-def test_running_out_of_memory_all_the_same_gives_advice(weft):
+def test_running_out_of_memory_all_the_same_gives_advice(weft, has_cuda):
+    addresses = 2_900_000_000 + has_cuda * 2_300_000_000  # CUDA's libraries take those
     settings = job(weft, [2048] * 2, SMALL | {"vocab_size": 2**18}, loss_chunk=2048)
     result = subprocess.run(
         weft.command("train", **settings),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2_900_000_000,) * 2),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (addresses, addresses)),
         cwd=weft.folder,
         env=weft.environment | {"OMP_NUM_THREADS": "2"},
         capture_output=True,

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <iostream>
 #include <list>
 #include <thread>
 
@@ -79,9 +80,12 @@ class GlooLink final : public Link {
     options->devices.push_back(device_for(team));
     options->threads = 1;  // they serve Gloo's own collectives, which are not used
     const auto store = c10::make_intrusive<BoardStore>(team, fmt::format("link/{}/", name));
+    // In libtorch 2.10 each rank would announce its peers among the results.
+    std::cout.setstate(std::ios::failbit);
     guarded({}, [&] {
       backend_ = c10::make_intrusive<Gloo>(store, team.rank(), team.size(), options);
     });
+    std::cout.clear();
   }
 
   Pending<void> exchange(const Messages& outgoing, const Messages& incoming) override {

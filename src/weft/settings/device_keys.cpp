@@ -47,7 +47,7 @@ MeshShape intended_mesh(const Settings& settings) {
 int usable_gpus(const Settings& settings) {
   if (settings.device == "cpu") return 0;
   if (settings.device == "cuda" && visible_cards().empty())
-    reject("device is cuda, but {}", why_no_cards());
+    reject("device cannot be cuda: {}", why_no_cards());
   return static_cast<int>(visible_cards().size());
 }
 

@@ -11,9 +11,14 @@ namespace {
 constexpr int64_t allocated_at_start = 72'000'000;
 /// Coarse, so that the same job gets the same plan each time.
 constexpr int64_t allocated_step = 16'000'000;
+/// What CUDA's libraries add to a process that does not use them, and the part that they allocate.
+constexpr double cuda_libraries_bytes = 230e6;
+constexpr int64_t allocated_by_cuda_libraries = 125'000'000;
 constexpr double tokenizer_bytes_per_word = 600;
 constexpr double nccl_channel_bytes = 15e6;
 constexpr double nccl_group_bytes = 500e6;
+
+bool loads_cuda() { return native_gpu_driver() != nullptr; }
 
 }  // namespace
 
@@ -30,7 +35,7 @@ RowSizes RowSizes::of(const Examples& examples) {
 Device Device::cpu(int threads, int ranks) {
   return {.threads = threads,
           .multiplies_bfloat16 = cpu_multiplies_bfloat16(),
-          .program_bytes = 180e6 + 2e6 * threads,
+          .program_bytes = 180e6 + 2e6 * threads + (loads_cuda() ? cuda_libraries_bytes : 0),
           // On so few cores, two passes of 1024 tokens are as fast as one of both.
           .most_tokens = threads <= 2 && ranks == 1 ? 2047 : 2048,
           .most_loss_chunk = Pace().loss_chunk,
@@ -43,7 +48,8 @@ Device Device::cpu(int threads, int ranks) {
 
 void Device::add_what_is_allocated() {
   if (is_gpu) return;
-  const int64_t more = std::max<int64_t>(0, allocated_memory_bytes() - allocated_at_start);
+  const int64_t counted = allocated_at_start + (loads_cuda() ? allocated_by_cuda_libraries : 0);
+  const int64_t more = std::max<int64_t>(0, allocated_memory_bytes() - counted);
   program_bytes += round_up(more, allocated_step);
 }
 
