@@ -70,12 +70,13 @@ def main() -> int:
     # For the probe: PyTorch 2.9 reads this as it loads, before weft can set it.
     if "PYTORCH_ALLOC_CONF" not in os.environ:
         os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+    arguments = read_arguments()
     with tempfile.TemporaryDirectory() as folder:
         try:
-            passed = run_stages(read_arguments(), Path(folder))
+            passed = run_stages(arguments, Path(folder))
         except subprocess.CalledProcessError as error:
             sys.exit(f"error: {Path(error.cmd[0]).name} failed, with the output above.")
-    announce("passed" if passed else "FAILED")
+    announce("FAILED" if not passed else "passed" if arguments.only else "built; nothing was run")
     return 0 if passed else 1
 
 

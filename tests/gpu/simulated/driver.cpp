@@ -13,6 +13,7 @@
 
 #include <ATen/ops/empty.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <fmt/format.h>
 
 #include "host/host_gpu.h"
 #include "simulated/ledger.h"
