@@ -71,7 +71,7 @@ void load_weights(Decoder& decoder, const Path& folder) {
   for (const Parameter& weight : decoder.parameters()) {
     if (!std::filesystem::exists(folder)) {
       Tensor value = weight.value;
-      value.normal_(weight.stored.is_matrix() ? 0 : 1, 0.02);
+      value.normal_(weight.stored.name.ends_with("norm.weight") ? 1 : 0, 0.02);
       continue;
     }
     const Tensor values = at::empty(weight.value.sizes(), at::kFloat);
