@@ -15,6 +15,11 @@ dependencies:
   - pip
   - matplotlib-base=3
   - psutil
+  - nbclient
+  - ipykernel
+  - pydantic=2
+  - absl-py
+  - distro
   - pytest=9
   - pytest-xdist=3
   - clang-tools=22
