@@ -3,6 +3,7 @@ project(weft VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEFT_TESTS "Build the unit tests and the probes" OFF)
 option(WEFT_CUDA "Build for NVIDIA GPUs too" OFF)
+set(WEFT_PYPI "" CACHE PATH "For the wheel: the folder in which pip has put torch")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -12,6 +13,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+include(cmake/pypi.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
@@ -54,6 +56,8 @@ target_precompile_headers(weft_arrow REUSE_FROM weft_plain_headers)
 add_executable(weft src/main.cpp)
 target_link_libraries(weft PRIVATE libweft)
 add_dependencies(weft weft_arrow)
+
+include(cmake/wheel.cmake)
 
 foreach(bench experts kernels products rates)
   add_executable(bench_${bench} EXCLUDE_FROM_ALL bench/${bench}.cpp)

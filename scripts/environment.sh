@@ -116,16 +116,18 @@ package_specs() {
 }
 
 install_with_rattler() {
-  local venv=$state/rattler
-  if ! "$venv/bin/python" -c 'import rattler' 2>/dev/null; then
+  # Under pip, the wheel's hook names a Python that has py-rattler already.
+  local venv=$state/rattler python=${WEFT_RATTLER_PYTHON:-}
+  if ! "$python" -c 'import rattler' 2>/dev/null; then python=$venv/bin/python; fi
+  if ! "$python" -c 'import rattler' 2>/dev/null; then
     command -v python3 >/dev/null ||
       refuse "weft's libraries come from conda-forge. Install micromamba, mamba, conda or python3."
     quietly "making a Python venv, as there is no micromamba, mamba or conda" \
       python3 -m venv --clear "$venv"
-    quietly "installing py-rattler from PyPI" "$venv/bin/python" -m pip install 'py-rattler==0.30.*'
+    quietly "installing py-rattler from PyPI" "$python" -m pip install 'py-rattler==0.30.*'
   fi
   quietly "installing packages with py-rattler" \
-    "$venv/bin/python" "$root/scripts/install_with_rattler.py" "$prefix" "$@"
+    "$python" "$root/scripts/install_with_rattler.py" "$prefix" "$@"
 }
 
 install_packages() {
@@ -149,6 +151,8 @@ install_packages() {
 ensure_environment() {
   local prefix=$1 stamp=$1/weft-specs specs
   specs=$(package_specs "${@:2}")
+  # The wheel's libtorch is PyPI's.
+  [[ $* != *environment-wheel.yml ]] || specs=$(grep -v '^libtorch=' <<<"$specs")
   if [[ -f $stamp ]] && grep -qxF "$prefix" "$stamp"; then
     grep -qvxFf "$stamp" <<<"$specs" || return 0
     # Keep the test packages in step where they are installed.

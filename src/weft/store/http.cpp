@@ -6,6 +6,7 @@
 #include <charconv>
 #include <chrono>
 #include <exception>
+#include <unistd.h>
 
 #include <curl/curl.h>
 
@@ -97,6 +98,19 @@ std::string origin(const std::string& address) {
   return parts;
 }
 
+/// libcurl's own authorities are in the conda environment, which the wheel leaves behind.
+std::string host_certificates() {
+  const char* own = curl_version_info(CURLVERSION_NOW)->cainfo;
+  for (const char* file : {own,
+                           "/etc/ssl/certs/ca-certificates.crt",  // Debian, Ubuntu and Arch
+                           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Red Hat
+                           "/etc/ssl/ca-bundle.pem",                             // SUSE
+                           "/etc/ssl/cert.pem"}) {
+    if (file != nullptr && access(file, R_OK) == 0) return file;
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string Response::header(const std::string& name) const {
@@ -116,6 +130,7 @@ Client::Client(std::string certificates) : certificates_(std::move(certificates)
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (started == CURLE_OK) handle_.reset(curl_easy_init(), curl_easy_cleanup);
   if (!handle_) fail("libcurl could not start: {}.", curl_easy_strerror(started));
+  if (certificates_.empty()) certificates_ = host_certificates();
 }
 
 Response Client::send(const Request& request) {

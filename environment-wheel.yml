@@ -1,0 +1,12 @@
+# What the wheel is built with, beside environment.yml's packages. libtorch is left out: PyPI's
+# takes its place. Keep CUDA's version that of the torch in pyproject.toml.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - sysroot_linux-64=2.28  # the oldest glibc that PyPI's torch runs on
+  - cuda-nvcc-impl=13.0
+  - patchelf=0.19
+  - python=3.13
+  - pip
+  - hatchling=1

@@ -1,0 +1,54 @@
+"""Free the wheel's binaries of the place where they were built, and check that they run elsewhere.
+
+Usage: relocate.py BUILD_FOLDER NATIVE GLIBC_VERSION
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+
+def binutil(name: str, *arguments: str | Path) -> str:
+    command = [f"x86_64-conda-linux-gnu-{name}", *arguments]
+    return subprocess.check_output(command, text=True, env=os.environ | {"LC_ALL": "C"})
+
+
+def forget_folder(binary: Path, folder: bytes) -> None:
+    """conda writes its prefix into OpenSSL, libcurl and others, which would read settings and load
+    modules from whatever a user's host has there. Nothing can be below /dev/null."""
+    content = binary.read_bytes()
+    if folder in content:
+        binary.write_bytes(content.replace(folder, b"/dev/null".ljust(len(folder), b"/")))
+
+
+def keep_relative_paths(binary: Path) -> None:
+    """conda's compiler adds its own lib folder to all that it links."""
+    paths = subprocess.check_output(["patchelf", "--print-rpath", binary], text=True).strip()
+    kept = ":".join(path for path in paths.split(":") if path.startswith("$ORIGIN"))
+    if kept != paths:
+        subprocess.run(["patchelf", "--force-rpath", "--set-rpath", kept, binary], check=True)
+
+
+def check_glibc(binary: Path, promised: str) -> None:
+    for needed in re.findall(r"Name: GLIBC_(\d+\.\d+)", binutil("readelf", "-V", binary)):
+        if list(map(int, needed.split("."))) > list(map(int, promised.split("."))):
+            sys.exit(
+                f"error: {binary.name} needs glibc {needed}, and the wheel promises {promised}. "
+                "Pin an older build of it in environment-wheel.yml."
+            )
+
+
+def main(build_folder: str, native: Path, glibc: str) -> None:
+    for binary in sorted(native.iterdir()):
+        binary.chmod(0o755)
+        if ".debug_info" in binutil("readelf", "-S", binary):
+            binutil("strip", "--strip-debug", binary)
+        keep_relative_paths(binary)
+        check_glibc(binary, glibc)
+        forget_folder(binary, os.fsencode(build_folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3])
