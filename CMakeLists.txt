@@ -57,8 +57,6 @@ add_executable(weft src/main.cpp)
 target_link_libraries(weft PRIVATE libweft)
 add_dependencies(weft weft_arrow)
 
-include(cmake/wheel.cmake)
-
 foreach(bench experts kernels products rates)
   add_executable(bench_${bench} EXCLUDE_FROM_ALL bench/${bench}.cpp)
   target_link_libraries(bench_${bench} PRIVATE libweft)

@@ -36,7 +36,8 @@ build_native() {
     cmake -S "$source" --preset wheel -DWEFT_PREFIX="$prefix" -DWEFT_PYPI="$state/pypi"
   say "compiling (some minutes the first time)"
   with_heartbeat "compiling" ninja -C "$source/build-wheel" -j "$(parallel_jobs)" weft >&2
-  quietly "gathering the libraries" cmake --install "$source/build-wheel" --prefix "$1/native"
+  say "gathering the libraries"
+  python "$root/scripts/wheel/gather.py" "$prefix" "$source/build-wheel" "$1/native"
   python "$root/scripts/wheel/licenses.py" "$prefix" "$1/native" "$1/licenses"
   python "$root/scripts/wheel/relocate.py" "$state" "$1/native" "$glibc"
 }

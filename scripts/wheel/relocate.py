@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+TORCH_FOLDERS = ["torch/lib", "nvidia/cu13/lib", "nvidia/nccl/lib"]
+
 
 def binutil(name: str, *arguments: str | Path) -> str:
     command = [f"x86_64-conda-linux-gnu-{name}", *arguments]
@@ -23,12 +25,17 @@ def forget_folder(binary: Path, folder: bytes) -> None:
         binary.write_bytes(content.replace(folder, b"/dev/null".ljust(len(folder), b"/")))
 
 
-def keep_relative_paths(binary: Path) -> None:
-    """conda's compiler adds its own lib folder to all that it links."""
+def set_search_path(binary: Path) -> None:
+    """An RPATH, unlike a RUNPATH, wins over what a cluster's modules put on LD_LIBRARY_PATH."""
+    if binary.name.startswith(("weft", "libweft")):
+        paths = ":".join(["$ORIGIN", *(f"$ORIGIN/../../{folder}" for folder in TORCH_FOLDERS)])
+        subprocess.run(["patchelf", "--force-rpath", "--set-rpath", paths, binary], check=True)
     paths = subprocess.check_output(["patchelf", "--print-rpath", binary], text=True).strip()
-    kept = ":".join(path for path in paths.split(":") if path.startswith("$ORIGIN"))
-    if kept != paths:
-        subprocess.run(["patchelf", "--force-rpath", "--set-rpath", kept, binary], check=True)
+    if paths and not all(path.startswith("$ORIGIN") for path in paths.split(":")):
+        sys.exit(
+            f"error: {binary.name} looks for libraries outside the wheel, in {paths}. "
+            "Pin another build of it in environment-wheel.yml."
+        )
 
 
 def check_glibc(binary: Path, promised: str) -> None:
@@ -42,10 +49,9 @@ def check_glibc(binary: Path, promised: str) -> None:
 
 def main(build_folder: str, native: Path, glibc: str) -> None:
     for binary in sorted(native.iterdir()):
-        binary.chmod(0o755)
         if ".debug_info" in binutil("readelf", "-S", binary):
             binutil("strip", "--strip-debug", binary)
-        keep_relative_paths(binary)
+        set_search_path(binary)
         check_glibc(binary, glibc)
         forget_folder(binary, os.fsencode(build_folder))
 

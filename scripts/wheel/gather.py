@@ -1,0 +1,38 @@
+"""Copy the program, and beside it every library that neither glibc nor PyPI's torch brings.
+
+CMake's GET_RUNTIME_DEPENDENCIES also looks among the host's libraries, which must not be taken.
+
+Usage: gather.py PREFIX BUILD NATIVE
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+OWN = ["weft", "libweft.so", "libweft_arrow.so"]
+OF_GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|resolv|rt|util)\.so")
+# There must be one OpenMP runtime, so torch's serves all.
+OF_TORCH = re.compile(r"lib(c10|torch|gomp|cudart|cublas|nccl)")
+
+
+def main(prefix: Path, build: Path, native: Path) -> None:
+    native.mkdir()
+    wanted = list(OWN)
+    while wanted:
+        name = wanted.pop()
+        if (native / name).exists() or OF_GLIBC.match(name) or OF_TORCH.match(name):
+            continue
+        origin = (build if name in OWN else prefix / "lib") / name
+        if not origin.exists():
+            sys.exit(f"error: {name} is not in {prefix}. Add its package to environment.yml.")
+        # A wheel holds no links, so each is copied under the name that it is asked for by.
+        shutil.copyfile(origin, native / name)
+        (native / name).chmod(0o755)
+        needed = subprocess.check_output(["patchelf", "--print-needed", origin], text=True)
+        wanted += needed.split()
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
