@@ -134,8 +134,8 @@ def test_a_trl_file_runs_as_it_is(weft, llama, tmp_path):
     log = weft.run("train", "--config", "sft.yaml").stderr
     assert "warning" not in log
     assert re.findall(r"(?m)^step +(\d+)/12", log) == ["1", "5", "10", "12"]
-    (line,) = lines_naming("report_to", log)
-    assert "metrics.jsonl only" in line
+    (line,) = lines_naming("hub_model_id", log)
+    assert "push_to_hub is false" in line
     for key in ("dataset_num_proc", "tf32", "use_liger_kernel", "log_level"):
         assert len(lines_naming(key, log)) == 1
 
@@ -182,9 +182,9 @@ def test_all_of_transformers_arguments_pass_at_their_defaults(weft, llama, tmp_p
 
 
 def test_what_only_training_lacks_does_not_stop_other_commands(weft, llama, tmp_path):
-    (tmp_path / "lora.yaml").write_text("use_dora: true\npush_to_hub: true\n")
+    (tmp_path / "lora.yaml").write_text("use_dora: true\nfp16: true\n")
     settings = {"model": llama, "dataset": weft.rows(random_examples(2))}
     message = weft.refusal("train", "lora.yaml", **settings)
     assert "no DoRA" in message
-    assert "--push_to_hub false" in message
+    assert "--fp16 false" in message
     assert "weft data does not use use_dora" in weft.run("data", "lora.yaml", **settings).stderr

@@ -19,12 +19,13 @@ namespace weft::log {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
 
 std::FILE* reserved_output = nullptr;
-using namespace std::chrono_literals;
 
 constexpr auto redraw_interval = 100ms;
 constexpr auto longest_silence = 5s;
+constexpr size_t most_kept_warnings = 100;
 constexpr std::string_view erase_line = "\r\x1b[K";
 
 std::string with_label(std::string_view label, std::string_view colour, std::string_view message) {
@@ -47,6 +48,13 @@ class Console {
     if (level == Level::info) print_line(std::string(message));
     if (level == Level::warning) print_line(with_label("warning:", "1;33", message));
     if (level == Level::error) print_line(with_label("error:", "1;31", message));
+    if (level == Level::warning && warnings_.size() < most_kept_warnings)
+      warnings_.emplace_back(message);
+  }
+
+  std::vector<std::string> first_warnings() {
+    const std::scoped_lock lock(mutex_);
+    return warnings_;
   }
 
   void silence() {
@@ -122,6 +130,7 @@ class Console {
   bool silent_ = false;
   int last_id_ = 0;
   std::map<int, Status> activities_;
+  std::vector<std::string> warnings_;
   std::string drawn_;
   Clock::time_point last_output_ = Clock::now();
   std::jthread ticker_;
@@ -135,6 +144,8 @@ Console& console() {
 }  // namespace
 
 void write(Level level, std::string_view message) { console().write(level, message); }
+
+std::vector<std::string> first_warnings() { return console().first_warnings(); }
 
 void silence() { console().silence(); }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <fmt/format.h>
 
@@ -24,6 +25,9 @@ template <typename... Args>
 void warn(fmt::format_string<Args...> format, Args&&... args) {
   write(Level::warning, fmt::format(format, std::forward<Args>(args)...));
 }
+
+/// Up to a hundred.
+std::vector<std::string> first_warnings();
 
 /// Drops everything but errors; every rank except the first calls this.
 void silence();

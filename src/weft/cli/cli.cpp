@@ -22,7 +22,7 @@ struct CommandInfo {
   std::string_view job;
 };
 
-constexpr std::array<CommandInfo, 7> commands{{
+constexpr std::array<CommandInfo, 8> commands{{
     {Command::train, cli::train, "train or fine-tune a model, and save it for transformers"},
     {Command::eval, cli::eval, "print a model's loss, perplexity and accuracy on a data set"},
     {Command::data, cli::data, "show what will be trained on, with the targets highlighted"},
@@ -30,6 +30,7 @@ constexpr std::array<CommandInfo, 7> commands{{
     {Command::generate, cli::generate, "answer or continue a prompt"},
     {Command::export_model, cli::export_model,
      "write a Hugging Face folder from a checkpoint or another model"},
+    {Command::push, cli::push, "upload a model and its card to the Hub"},
     {Command::doctor, cli::doctor, "check the kernels, and the links between ranks"},
 }};
 
@@ -77,7 +78,9 @@ void run_command(const CommandInfo& info, std::span<const std::string> arguments
       fmt::format("weft {0}: {1}\n\nusage: weft {0} {3}[FILE.yaml] [--key value]…\n"
                   "Every flag is also a key of the file; flags win.\n\n{2}",
                   name_of(info.command), info.job, settings_help(info.command),
-                  info.command == Command::export_model ? "SOURCE FOLDER " : ""));
+                  info.command == Command::export_model ? "SOURCE FOLDER "
+                  : info.command == Command::push       ? "FOLDER REPO "
+                                                        : ""));
 }
 
 void dispatch(std::span<const std::string> arguments) {
@@ -86,6 +89,8 @@ void dispatch(std::span<const std::string> arguments) {
     cli::print("weft " WEFT_VERSION "\n");
   } else if (first == "--help-markdown") {
     cli::print(settings_markdown());
+  } else if (first == "--help-python") {
+    cli::print(settings_python());
   } else if (asks_for_help(first) || first == "help") {
     cli::print(overview());
   } else if (first == worker_command) {

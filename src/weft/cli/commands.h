@@ -19,6 +19,7 @@ void data(Settings settings);
 void plan(Settings settings);
 void generate(Settings settings);
 void export_model(Settings settings);
+void push(Settings settings);
 void doctor(Settings settings);
 
 /// `train` or `eval` with `prepare_only`.

@@ -15,30 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* card_file = "README.md";
-
-/// A run's folder stands for its newest weights: a checkpoint's, unless the model is as new.
-void resolve_source(Settings& settings) {
-  const int64_t step = newest_step_in(settings.model);
-  const std::optional<ModelRecord> record = ModelRecord::in(settings.model);
-  if (step > (record ? record->state.progress.step : 0)) {
-    settings.model = Path(settings.model) / checkpoint_name(step);
-  }
-}
-
-/// Checks the source's files if it is a checkpoint.
-std::optional<RunState> run_of(const Path& source) {
-  if (const auto record = ModelRecord::in(source)) return record->state;
-  if (!CheckpointEntry{source}.is_ours()) return std::nullopt;
-  try {
-    const Checkpoint checkpoint = Checkpoint::open(source);
-    checkpoint.verify(/*with_optimizer=*/false);
-    return RunState::from_json(checkpoint.state);
-  } catch (const DamagedCheckpoint& fault) {
-    reject("{}\nExport another checkpoint.", fault.what());
-  }
-}
-
 Json plain_generation_config(const Json& config) {
   Json generation = {{"_from_model_config", true}};
   for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
@@ -64,10 +40,7 @@ SmallFiles small_files(const Settings& settings, const ModelInput& model, DType 
                            .parent_path()
                            .filename(),
                        architecture.family, WeightTable(architecture).parameter_count(),
-                       model.source().commit().empty() || model.source().is_easy()
-                           ? ""
-                           : model.source().base_name(),
-                       run, is_adapter);
+                       hub_id_of(model), run, is_adapter);
   return files;
 }
 
@@ -111,7 +84,7 @@ void write_weights(const MergedWeights& source, const Architecture& model,
 }  // namespace
 
 void export_model(Settings settings) {
-  resolve_source(settings);
+  settings.model = newest_weights_in(settings.model);
   announce(Command::export_model, settings);
   OutputFolder output(settings.output_dir);
   output.lock_if_present();
@@ -122,7 +95,7 @@ void export_model(Settings settings) {
              settings.output_dir, card_file);
     }
   }
-  const std::optional<RunState> run = run_of(settings.model);
+  const std::optional<RunState> run = checked_run(settings.model);
   const ModelInput model(settings, Command::export_model);
   summarize_model(model);
   check_export_settings(settings, model);

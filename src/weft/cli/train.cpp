@@ -3,8 +3,10 @@
 #include "weft/base/format.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
+#include "weft/report/caller.h"
 #include "weft/report/progress.h"
 #include "weft/train/cadence.h"
+#include "weft/train/hub/hub_resume.h"
 #include "weft/train/keeping.h"
 #include "weft/train/loop.h"
 #include "weft/train/objectives.h"
@@ -64,6 +66,7 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
 }
 
 void say_how_to_try(const Settings& settings, const ModelInput& model) {
+  if (caller::exists()) return;
   // ./run names itself, since a checkout puts no `weft` on the PATH.
   const char* launcher = std::getenv("WEFT_LAUNCHER");
   const std::string program = shell_word(launcher != nullptr ? launcher : "weft");
@@ -98,8 +101,10 @@ void say_how_it_ended(const Outcome& outcome, const Settings& settings, const Mo
   }
   const bool signalled = outcome.ending == Ending::signalled;
   log::info("Stopped by {} after step {} of {}, in {}.{} The same command goes on{}.",
-            signalled ? "a signal" : "training_time", format_count(outcome.step),
-            format_count(updates), format_duration(seconds),
+            signalled                ? "a signal"
+            : caller::wants_a_stop() ? "the caller"
+                                     : "training_time",
+            format_count(outcome.step), format_count(updates), format_duration(seconds),
             signalled ? "" : fmt::format(" The model so far is in {}.", settings.output_dir),
             outcome.step == updates ? ", with the evaluation" : "");
   if (settings.resume == "never") log::info("Leave out --resume never for that.");
@@ -116,16 +121,36 @@ void refuse_to_strand_checkpoints(const Crew& crew, const Settings& settings) {
       settings.output_dir, checkpoint_name(here), crew.team().name_of(0));
 }
 
-Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwatch) {
-  name_the_run(settings);
-  std::shared_ptr<OutputFolder> output;
-  if (crew.team().is_first()) {
-    output = std::make_shared<OutputFolder>(settings.output_dir);
-    output->lock_if_present();
-    check_output(settings, *output);
-    std::string& time = settings.chat_template_time;
-    if (time.empty()) time = earlier_template_time(settings);
+void open_outlets(Settings& settings, Outlets& outlets) {
+  outlets.output = std::make_shared<OutputFolder>(settings.output_dir);
+  OutputFolder& output = *outlets.output;
+  output.lock_if_present();
+  check_output(settings, output);
+  outlets.dashboards.emplace(settings);
+  if (settings.push_to_hub) outlets.uploader = std::make_shared<Uploader>(settings);
+  resume_from_hub(settings, output, outlets.uploader ? outlets.uploader->repository_id() : "");
+  std::string& time = settings.chat_template_time;
+  if (time.empty()) time = earlier_template_time(settings);
+}
+
+/// A run that was stopped keeps its exit status, which tells a scheduler to start it again.
+void push_what_is_left(const Outlets& outlets, Ending ending) {
+  try {
+    outlets.uploader->finish(/*has_model=*/ending != Ending::signalled);
+  } catch (const std::runtime_error& error) {
+    const std::string message =
+        fmt::format("the push failed: {}\nAll is safe in {}, and the same command pushes again.",
+                    error.what(), outlets.output->path().string());
+    if (ending == Ending::finished) throw std::runtime_error(message);
+    log::warn("{}", message);
   }
+  if (outlets.prune) outlets.prune();
+}
+
+Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
+                         const Stopwatch& stopwatch) {
+  if (crew.team().is_first()) open_outlets(settings, outlets);
+  const std::shared_ptr<OutputFolder>& output = outlets.output;
   refuse_to_strand_checkpoints(crew, settings);
   const bool dtype_is_auto = settings.dtype == "auto";
   const ModelInput model = open_model(crew, settings, Command::train);
@@ -148,6 +173,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
     summarize_plan(settings, start.state, resolve_mesh(settings.mesh, crew.team().size()));
   }
   const bool is_afresh = start.checkpoint.empty();
+  if (outlets.uploader) outlets.uploader->begin(model, is_afresh);
   const bool needs_source =
       is_afresh || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
   if (crew.from_first("needs source", needs_source) == true) add_weights(crew, job, model);
@@ -161,7 +187,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
     say_finished(settings, start.state);
     return Ending::finished;
   }
-  RunFolder folder(output, job, model, start, has_chats);
+  RunFolder folder(outlets, job, model, start, has_chats);
   const Outcome outcome = run_training(crew, job, start, &folder, stopwatch);
   print(outcome.profile);
   say_how_it_ended(outcome, settings, model, start.state.schedule.updates, stopwatch.seconds());
@@ -171,14 +197,19 @@ Ending prepare_and_train(Crew& crew, Settings settings, const Stopwatch& stopwat
 }  // namespace
 
 void train(Settings settings) {
+  Settings named = settings;
+  name_the_run(named);
+  caller::tell({{"output_dir", named.output_dir}});
   if (settings.prepare_only) {
     prepare(Command::train, std::move(settings));
     return;
   }
   const Stopwatch stopwatch;
+  Outlets outlets;
   const Ending ending = run_job(Command::train, settings, [&](Crew& crew) {
-    return prepare_and_train(crew, settings, stopwatch);
+    return prepare_and_train(crew, named, outlets, stopwatch);
   });
+  if (outlets.uploader) push_what_is_left(outlets, ending);
   if (ending == Ending::signalled) throw StoppedBySignal();
 }
 

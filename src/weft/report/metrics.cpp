@@ -13,8 +13,8 @@ Json Evaluation::to_json() const {
   return all;
 }
 
-MetricsFile::MetricsFile(const Path& folder, const std::string& earlier)
-    : path_(folder / metrics_file) {
+MetricsFile::MetricsFile(const Path& folder, const std::string& earlier, Follower follower)
+    : path_(folder / metrics_file), follower_(std::move(follower)) {
   write_file(path_, earlier);
   stream_.open(path_, std::ios::app);
   if (!stream_) cannot_write(path_);
@@ -70,6 +70,7 @@ void MetricsFile::write(const Json& line) {
   remember(line, text);
   stream_ << text << '\n' << std::flush;
   if (!stream_) cannot_write(path_);
+  if (follower_) follower_(line);
 }
 
 std::string MetricsFile::text_until(int64_t step) const {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <fstream>
+#include <functional>
 
 #include "weft/base/json.h"
 
@@ -42,8 +43,10 @@ struct Evaluation {
 /// metrics.jsonl. Each line is flushed at once, so that it can be followed.
 class MetricsFile {
  public:
-  /// Replaces the file by one that starts with the `earlier` lines.
-  MetricsFile(const Path& folder, const std::string& earlier);
+  using Follower = std::function<void(const Json& line)>;
+
+  /// Replaces the file by one that starts with the `earlier` lines. `follower` gets each new one.
+  MetricsFile(const Path& folder, const std::string& earlier, Follower follower = {});
 
   /// `remarks` are further fields.
   void add(const UpdateMetrics& update, const Json& remarks);
@@ -63,6 +66,7 @@ class MetricsFile {
   void write(const Json& line);
 
   Path path_;
+  Follower follower_;
   std::ofstream stream_;
   std::string text_;
   std::map<int64_t, size_t> end_of_step_;

@@ -1,6 +1,7 @@
 #include "weft/report/progress.h"
 
 #include <cmath>
+#include <mutex>
 
 #include "weft/base/format.h"
 
@@ -9,6 +10,9 @@ namespace {
 
 constexpr double memory_per_update = 0.9;
 constexpr int bar_width = 20;
+
+std::mutex summary_mutex;
+std::vector<std::pair<std::string, std::string>> summary_lines;
 
 }  // namespace
 
@@ -69,6 +73,13 @@ void summarize(std::string_view label, std::string_view text) {
   constexpr size_t indent = 9;
   const size_t width = log::is_terminal() ? log::terminal_width() : SIZE_MAX;
   log::info("{:{}}{}", label, indent, wrap(text, indent, width));
+  const std::scoped_lock lock(summary_mutex);
+  summary_lines.emplace_back(label, text);
+}
+
+std::vector<std::pair<std::string, std::string>> summary_so_far() {
+  const std::scoped_lock lock(summary_mutex);
+  return summary_lines;
 }
 
 }  // namespace weft

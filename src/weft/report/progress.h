@@ -36,6 +36,9 @@ class TrainingProgress {
 /// A line of the start-up summary.
 void summarize(std::string_view label, std::string_view text);
 
+/// Those lines, each with its label. Any thread may ask.
+std::vector<std::pair<std::string, std::string>> summary_so_far();
+
 /// Those that a line of progress shows, each after two spaces.
 std::string describe_further(const FurtherMetrics& metrics);
 

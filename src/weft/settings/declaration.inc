@@ -3,12 +3,12 @@
 // clang-format off
 
 // Model
-WEFT_SETTING(std::string, model, "", .commands = everywhere, .decides_maths = true,
+WEFT_SETTING(std::string, model, "", .commands = everywhere | in_push, .decides_maths = true,
   .is_path = true, .aliases = {"model_name_or_path", "model_huggingface_repo_id"},
   .help = "Hub id, folder, checkpoint, adapter or `.easy` file; a bare config.json trains from scratch")
 WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .decides_maths = true,
   .belongs_to = "model", .shown_default = "main", .help = "the Hub branch, tag or commit; for a `.easy` file, of `base_model`")
-WEFT_SETTING(std::string, base_model, "", .commands = everywhere, .decides_maths = true,
+WEFT_SETTING(std::string, base_model, "", .commands = everywhere | in_push, .decides_maths = true,
   .is_path = true, .belongs_to = "model",
   .help = "Hub id, folder or config.json that gives a `.easy` file its config and tokenizer; or an adapter's base, in place of the one that it names")
 WEFT_SETTING(std::string, checkpoint_path, "", .commands = everywhere, .is_path = true,
@@ -342,7 +342,7 @@ WEFT_SETTING(bool, save_in_background, true, .commands = in_train,
   .help = "false holds training up for each checkpoint, and never needs memory for a copy")
 WEFT_SETTING(std::string, resume, "auto", .commands = in_train, .is_path = true,
   .aliases = {"resume_from_checkpoint"},
-  .help = "auto goes on from the newest checkpoint, never starts afresh; or a checkpoint's path")
+  .help = "auto goes on from the newest checkpoint, never starts afresh; or a checkpoint's path, or a repository on the Hub")
 WEFT_SETTING(bool, resume_with_changes, false, .commands = in_train,
   .help = "go on from a checkpoint although the data, the model or the maths have changed")
 WEFT_SETTING(std::optional<Duration>, training_time, {}, .commands = in_train,
@@ -350,6 +350,36 @@ WEFT_SETTING(std::optional<Duration>, training_time, {}, .commands = in_train,
   .help = "save and stop within so long of each launch, such as 8h or 90min")
 WEFT_SETTING(int64_t, max_skipped_updates, 3, .commands = in_train, .minimum = 1, .maximum = 1e9,
   .help = "so many updates in a row with a loss or gradient that is not finite stop the run")
+
+// Dashboards
+WEFT_SETTING(Names, report_to, {}, .commands = in_train, .shown_default = "none",
+  .help = "tensorboard, wandb, or all for both")
+WEFT_SETTING(std::optional<bool>, use_wandb, {}, .commands = in_train,
+  .help = "adds wandb to `report_to`, or if false takes it out")
+WEFT_SETTING(std::string, logging_dir, "", .commands = in_train, .is_path = true,
+  .shown_default = "<output_dir>/tensorboard", .help = "where TensorBoard's events go")
+WEFT_SETTING(std::string, wandb_project, "", .commands = in_train,
+  .shown_default = "WANDB_PROJECT, or weft", .help = "the project on Weights & Biases")
+WEFT_SETTING(std::string, wandb_entity, "", .commands = in_train,
+  .shown_default = "WANDB_ENTITY, or the key's own", .help = "the team on Weights & Biases")
+
+// The Hub
+WEFT_SETTING(bool, push_to_hub, false, .commands = in_train, .spellings = {{"false", "none"}},
+  .help = "upload the model and its card")
+WEFT_SETTING(std::string, hub_model_id, "", .commands = pushing,
+  .shown_default = "the name of `output_dir`, under the token's owner",
+  .help = "the repository to upload to, which is made if need be")
+WEFT_SETTING(std::string, hub_strategy, "end", .commands = in_train,
+  .choices = {"end", "every_save", "checkpoint"},
+  .spellings = {{"checkpoint", "all_checkpoints"}, {"end", "none"}},
+  .help = "every_save also uploads each checkpoint's model, in the background; checkpoint adds all that `resume` needs")
+WEFT_SETTING(bool, hub_private_repo, true, .commands = pushing, .spellings = {{"true", "none"}},
+  .help = "false makes a new repository public, and allows one that is public already")
+WEFT_SETTING(std::string, hub_revision, "", .commands = pushing, .shown_default = "main",
+  .help = "the branch to upload to, and to resume from")
+WEFT_SETTING(std::string, hub_token, "", .commands = pushing,
+  .shown_default = "HF_TOKEN, or that of `hf auth login`",
+  .help = "a token that may write; it is never shown or stored")
 
 // Generation
 WEFT_SETTING(std::string, prompt, "", .commands = in_generate,

@@ -12,6 +12,8 @@
 namespace weft {
 namespace {
 
+constexpr std::string_view keywords_flag = "--python-keywords=";
+
 /// Without its value.
 Entry entry_named(std::string name, const std::string& where, std::string_view dashes) {
   std::ranges::replace(name, '-', '_');
@@ -79,6 +81,13 @@ CommandLine parse_command_line(std::span<const std::string> arguments, Names pos
     }
     if (argument == "--config" && next < arguments.size() && !line.file) {  // as TRL names its file
       line.file = arguments[next++];
+      continue;
+    }
+    if (argument.starts_with(keywords_flag)) {
+      // From Python: a file of JSON, whose values are as in YAML and count as flags.
+      const Json keywords = read_json_object(argument.substr(keywords_flag.size()));
+      for (const auto& [key, value] : keywords.items())
+        line.flags.emplace_back(entry_named(key, key, "")).value = value;
       continue;
     }
     if (!is_flag(argument)) {

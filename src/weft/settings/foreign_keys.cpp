@@ -157,11 +157,8 @@ std::span<const ForeignKeys> foreign_table() {
     {lacking, "eval_delay", "weft evaluates from the first interval on.\nSet it to 0", "false"},
 
     // Output
-    {idle, "report_to use_wandb",
-     "this version has no dashboards, so metrics go to metrics.jsonl only", "false"},
-    {idle, "logging_dir project wandb_entity trackio_space_id trackio_bucket_id "
-           "trackio_static_space_id",
-     "this version has no dashboards"},
+    {idle, "project trackio_space_id trackio_bucket_id trackio_static_space_id",
+     "weft does not report to Trackio; wandb_project names the project on Weights & Biases"},
     {needless, "track_memory skip_memory_metrics include_num_input_tokens_seen "
                "include_tokens_per_second",
      "every update's memory and tokens are in metrics.jsonl"},
@@ -171,11 +168,7 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "save_safetensors save_on_each_node do_last_save enable_jit_checkpoint "
                "restore_callback_states_from_checkpoint",
      "rank 0 saves safetensors, also at the end and at a signal"},
-    {lacking, "push_to_hub",
-     "this version cannot upload.\nPass --push_to_hub false, and upload the folder with `hf "
-     "upload`", "false"},
-    {idle, "hub_model_id hub_strategy hub_token hub_private_repo hub_always_push hub_revision",
-     "this version uploads nothing"},
+    {idle, "hub_always_push", "a checkpoint is passed over while another is being pushed", "false"},
   });
   // clang-format on
   return table;

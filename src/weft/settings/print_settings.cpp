@@ -7,9 +7,6 @@
 namespace weft {
 namespace {
 
-constexpr std::array commands{Command::train,    Command::eval,         Command::data,
-                              Command::generate, Command::export_model, Command::doctor};
-
 /// JSON is YAML too, but YAML 1.1 readers take 1e-08 for text unless it has a point.
 std::string yaml_value(const Json& value) {
   std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -35,7 +32,8 @@ std::string meaning_of(const SettingInfo& info) {
 
 std::string_view name_of(Command command) {
   return std::array{
-      "train", "eval", "data", "generate", "doctor", "export", "plan"}[static_cast<int>(command)];
+      "train", "eval", "data", "generate", "doctor", "export", "plan", "push"}[static_cast<int>(
+      command)];
 }
 
 bool is_launched(Command command) {
@@ -80,17 +78,24 @@ std::string maths_hash(const Settings& settings) {
   return fmt::format("{:08x}", hash.bits(0) >> 32);
 }
 
+std::string explanation_of(const SettingInfo& info, std::string_view dashes) {
+  std::string text = meaning_of(info);
+  if (const std::string shown = default_of(info); !shown.empty()) {
+    text += fmt::format(" (default: {})", shown);
+  }
+  for (const std::string& alias : info.aliases) {
+    text += fmt::format("{}{}{}", alias == info.aliases.front() ? "; also " : ", ", dashes, alias);
+  }
+  std::erase(text, '`');
+  return text;
+}
+
 std::string settings_help(Command command) {
   constexpr size_t indent = 33;
   std::string help;
   for (const SettingInfo& info : all_settings()) {
     if (!info.used_by(command)) continue;
-    std::string text = meaning_of(info);
-    if (const std::string shown = default_of(info); !shown.empty()) {
-      text += fmt::format(" (default: {})", shown);
-    }
-    if (!info.aliases.empty()) text += fmt::format("; also --{}", fmt::join(info.aliases, ", --"));
-    std::erase(text, '`');
+    const std::string text = explanation_of(info, "--");
     help += fmt::format("  --{:{}}{}\n", info.key, indent - 4, wrap(text, indent, 100));
   }
   return help;
@@ -101,12 +106,13 @@ std::string settings_markdown() {
       "| key | default | also accepted | commands | meaning |\n|---|---|---|---|---|\n";
   for (const SettingInfo& info : all_settings()) {
     std::vector<std::string_view> users;
-    for (const Command command : commands) {
-      if (info.used_by(command)) users.push_back(name_of(command));
+    for (const Command command : all_commands) {
+      const bool is_implied = command == Command::plan && info.used_by(Command::train);
+      if (info.used_by(command) && !is_implied) users.push_back(name_of(command));
     }
-    if (users.size() + 1 == commands.size() && !info.used_by(Command::doctor))
-      users = {"all but doctor"};
-    if (info.used_by(Command::plan) && !info.used_by(Command::train)) users.emplace_back("plan");
+    if (info.used_by(Command::data) && info.used_by(Command::export_model)) {
+      users = {info.used_by(Command::push) ? "all but doctor" : "all but push and doctor"};
+    }
     std::string shown = default_of(info);
     if (shown.find('<') != std::string::npos) shown = fmt::format("`{}`", shown);
     const std::string aliases =

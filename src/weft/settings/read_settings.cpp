@@ -27,8 +27,10 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
 
 Settings read_settings(Command command, std::span<const std::string> arguments) {
   const bool is_export = command == Command::export_model;
-  const CommandLine line =
-      parse_command_line(arguments, is_export ? Names{"model", "output_dir"} : Names{});
+  Names positional;
+  if (is_export) positional = {"model", "output_dir"};
+  if (command == Command::push) positional = {"model", "hub_model_id"};
+  const CommandLine line = parse_command_line(arguments, positional);
   Reading reading;
   if (line.file) reading.apply(parse_yaml_file(*line.file), /*is_flags=*/false);
   reading.apply(line.flags, /*is_flags=*/true);
@@ -38,6 +40,9 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   const Settings& settings = reading.settings;
   if (is_export && (settings.model.empty() || settings.output_dir.empty())) {
     reject("export needs a source and a folder, as in: weft export runs/chat/checkpoint-20 model");
+  }
+  if (command == Command::push && (settings.model.empty() || settings.hub_model_id.empty())) {
+    reject("push needs a folder and a repository, as in: weft push runs/chat you/your-model");
   }
   if (settings.model.empty() && command != Command::doctor) {
     reject("no model is given. Pass --model with a Hub id or a folder; --help lists the settings.");

@@ -6,6 +6,7 @@
 #include "weft/base/format.h"
 #include "weft/mesh/axes.h"
 #include "weft/settings/device_keys.h"
+#include "weft/settings/sharing_keys.h"
 
 namespace weft {
 namespace {
@@ -227,6 +228,7 @@ void combine_related_keys(Reading& reading, Command command) {
   combine_optimizer_keys(reading);
   combine_computing_keys(reading, command);
   combine_saving_keys(reading);
+  combine_sharing_keys(reading, command);
   // Only a plan with no mesh of its own takes the best.
   if (Settings& all = reading.settings;
       command == Command::plan && all.devices && reading.has("mesh")) {

@@ -22,6 +22,8 @@ constexpr unsigned in_train = bit(Command::train) | in_plan;
 constexpr unsigned in_data = bit(Command::data);
 constexpr unsigned in_generate = bit(Command::generate);
 constexpr unsigned in_export = bit(Command::export_model);
+constexpr unsigned in_push = bit(Command::push);
+constexpr unsigned pushing = in_train | in_push;
 constexpr unsigned with_loss = in_train | bit(Command::eval);
 constexpr unsigned launched = with_loss | bit(Command::doctor);
 constexpr unsigned with_data = with_loss | in_data;
@@ -258,8 +260,27 @@ Json as_json(const Value& value) {
 }
 
 template <typename Value>
+const char* python_type_of() {
+  if constexpr (requires(Value value) { value.has_value(); })
+    return python_type_of<typename Value::value_type>();
+  if (std::is_same_v<Value, bool>) return "bool";
+  if (std::is_same_v<Value, int64_t>) return "int";
+  if (std::is_same_v<Value, double>) return "float";
+  if (std::is_same_v<Value, Recompute>) return "bool | str";
+  if (std::is_same_v<Value, Duration> || std::is_same_v<Value, ByteSize>) return "str | float";
+  if (std::is_same_v<Value, Names>) return "Text | Sequence[Text]";
+  if (std::is_same_v<Value, Numbers>) return "str | Sequence[float]";
+  if (std::is_same_v<Value, MeshSizes>) return "str | Sequence[int]";
+  if (std::is_same_v<Value, Mapping>) return "str | Mapping[str, str]";
+  if (std::is_same_v<Value, ConfigFields>) return "str | Mapping[str, Any]";
+  if (std::is_same_v<Value, PartitionRules>) return "str | Sequence[Sequence[Any]]";
+  return "Text";
+}
+
+template <typename Value>
 SettingInfo declare(const char* key, Value Settings::* field, SettingInfo info) {
   info.key = key;
+  info.python_type = python_type_of<Value>();
   info.is_switch = std::is_same_v<Value, bool> || std::is_same_v<Value, std::optional<bool>> ||
                    std::is_same_v<Value, std::optional<Recompute>>;
   info.is_list = std::is_same_v<Value, Names> || std::is_same_v<Value, Numbers> ||

@@ -29,6 +29,7 @@ struct SettingInfo {
   std::string key;
   bool is_switch = false;  ///< true or false, so its flag needs no value
   bool is_list = false;
+  std::string python_type;
   /// Takes a string, lists or objects of strings, or null for the default. Throws an InputError
   /// that says only what was expected.
   std::function<void(Settings&, const Json&)> assign;
@@ -42,6 +43,9 @@ struct SettingInfo {
 };
 
 const std::vector<SettingInfo>& all_settings();
+
+/// Its meaning, default and other names, each of those after `dashes`.
+std::string explanation_of(const SettingInfo& info, std::string_view dashes);
 
 /// By key or alias; null if there is none.
 const SettingInfo* find_setting(std::string_view name);

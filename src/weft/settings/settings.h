@@ -48,7 +48,10 @@ struct ConfigFields {
   Json values = Json::object();
 };
 
-enum class Command { train, eval, data, generate, doctor, export_model, plan };
+enum class Command { train, eval, data, generate, doctor, export_model, plan, push };
+inline constexpr std::array all_commands{Command::train, Command::eval,     Command::data,
+                                         Command::plan,  Command::generate, Command::export_model,
+                                         Command::push,  Command::doctor};
 
 /// One field for each line of declaration.inc.
 struct Settings {
@@ -90,6 +93,9 @@ std::string settings_help(Command command);
 
 /// The table in docs/settings.md.
 std::string settings_markdown();
+
+/// The module python/weft/_settings.py.
+std::string settings_python();
 
 /// Whether a `chat_template` is the template itself, and not its file's name.
 bool is_template_text(std::string_view value);

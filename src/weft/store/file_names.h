@@ -25,6 +25,8 @@ inline constexpr const char* adapter_prefix = "base_model.model.";
 /// Beside an adapter: the fields in which its base's config.json was changed.
 inline constexpr const char* config_changes_file = "config_changes.json";
 
+inline constexpr const char* card_file = "README.md";
+
 /// Lies beside a run's final model, and says how far the run had come.
 inline constexpr const char* model_record_file = "training_state.json";
 
@@ -32,5 +34,6 @@ inline constexpr const char* model_record_file = "training_state.json";
 inline constexpr const char* settings_file = "run.yaml";
 inline constexpr const char* metrics_file = "metrics.jsonl";
 inline constexpr const char* status_file = "status.json";
+inline constexpr const char* report_file = "report.html";
 
 }  // namespace weft

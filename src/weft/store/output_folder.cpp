@@ -31,23 +31,15 @@ bool is_weights(const std::string& name) {
   return name.ends_with(".safetensors") || name.starts_with("pytorch_model");
 }
 
-/// A file that a new model replaces, or that would be mistaken for a part of it.
-bool is_replaced(const std::string& name) {
-  return is_config(name) || name == model_record_file || name == "generation_config.json" ||
-         name == template_folder || name == config_changes_file || name == adapter_weights_file ||
-         name == "model.safetensors" || name == "model.safetensors.index.json" ||
-         (name.starts_with("model-") && name.ends_with(".safetensors")) ||
-         std::ranges::count(tokenizer_files, name) > 0;
-}
-
 bool is_half_written(const std::string& name) {
-  constexpr const char* ours = ".@(model|checkpoint-*|status.json|run.yaml|metrics.jsonl).*.tmp";
+  constexpr const char* ours =
+      ".@(model|checkpoint-*|status.json|run.yaml|metrics.jsonl|report.html).*.tmp";
   return fnmatch(ours, name.c_str(), FNM_EXTMATCH) == 0;
 }
 
 std::vector<std::string> replaced_in(const Path& folder) {
   std::vector<std::string> names = names_in(folder);
-  std::erase_if(names, std::not_fn(is_replaced));
+  std::erase_if(names, std::not_fn(is_part_of_a_model));
   return names;
 }
 
@@ -63,6 +55,14 @@ bool differ_in_one_file(const Path& first, const Path& second) {
 }
 
 }  // namespace
+
+bool is_part_of_a_model(const std::string& name) {
+  return is_config(name) || name == model_record_file || name == "generation_config.json" ||
+         name == template_folder || name == config_changes_file || name == adapter_weights_file ||
+         name == "model.safetensors" || name == "model.safetensors.index.json" ||
+         (name.starts_with("model-") && name.ends_with(".safetensors")) ||
+         std::ranges::count(tokenizer_files, name) > 0;
+}
 
 OutputFolder::OutputFolder(Path path) : path_(std::move(path)) {
   std::error_code ignored;
@@ -85,8 +85,9 @@ bool OutputFolder::holds_run() const { return fs::exists(path_ / status_file); }
 
 std::vector<std::string> OutputFolder::model_files() const {
   std::vector<std::string> names = names_in(path_);
-  std::erase_if(names,
-                [](const std::string& name) { return !is_replaced(name) && !is_weights(name); });
+  std::erase_if(names, [](const std::string& name) {
+    return !is_part_of_a_model(name) && !is_weights(name);
+  });
   std::ranges::stable_partition(names, is_weights);
   return names;
 }

@@ -4,6 +4,9 @@
 
 namespace weft {
 
+/// A file that a new model replaces, or that would be mistaken for a part of it.
+bool is_part_of_a_model(const std::string& name);
+
 /// An `output_dir`. A model that is there stays whole until its successor is complete.
 class OutputFolder {
  public:

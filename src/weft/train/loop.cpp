@@ -7,6 +7,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/signals.h"
+#include "weft/report/caller.h"
 #include "weft/report/progress.h"
 #include "weft/train/cadence.h"
 #include "weft/train/checkpoint_tensors.h"
@@ -51,7 +52,7 @@ class Training {
 
   Outcome run(const Stopwatch& since_launch) {
     if (!load()) {
-      if (folder_ != nullptr) folder_->status().stop();
+      if (folder_ != nullptr) folder_->end(/*is_finished=*/false);
       return {Ending::signalled, state_.progress.step};
     }
     if (folder_ != nullptr && !has_made_all_updates()) {
@@ -72,7 +73,7 @@ class Training {
       finish();
     } else {
       if (ending == Ending::out_of_time) save_model();
-      if (folder_ != nullptr) folder_->status().stop();
+      if (folder_ != nullptr) folder_->end(/*is_finished=*/false);
     }
     return {*ending, state_.progress.step, updater_->profile().table()};
   }
@@ -152,7 +153,8 @@ class Training {
   std::optional<Ending> stop_before(Task task) {
     const Wishes wishes =
         Wishes{.signalled = stop_signal() != 0,
-               .out_of_time = supervisor_ && supervisor_->has_no_time_for(task, saver_),
+               .out_of_time = supervisor_ && (caller::wants_a_stop() ||
+                                              supervisor_->has_no_time_for(task, saver_)),
                .checkpoint = is_time_to_save()}
             .of_any_rank(mesh_);
     owes_checkpoint_ |= wishes.checkpoint;
@@ -270,7 +272,7 @@ class Training {
                 takes_best ? "The model has the weights of" : "Its weights are in",
                 (folder_->path() / checkpoint_name(best)).string());
     }
-    folder_->status().finish();
+    folder_->end(/*is_finished=*/true);
   }
 
   void load_best_weights() {

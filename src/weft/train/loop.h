@@ -5,6 +5,7 @@
 
 namespace weft {
 
+/// A run that its caller in Python stops is out of time too.
 enum class Ending { finished, out_of_time, signalled };
 
 struct Outcome {

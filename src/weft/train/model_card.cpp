@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/format.h"
+#include "weft/train/inputs.h"
 
 namespace weft {
 namespace {
@@ -24,6 +25,11 @@ std::string describe_training(const RunState& run) {
 }
 
 }  // namespace
+
+std::string hub_id_of(const ModelInput& model) {
+  const ModelSource& source = model.source();
+  return source.commit().empty() || source.is_easy() ? "" : source.base_name();
+}
 
 std::string model_card(const std::string& title, const std::string& family, int64_t weights,
                        const std::string& hub_id, const std::optional<RunState>& run,

@@ -1,6 +1,6 @@
 #include "weft/train/model_record.h"
 
-#include "weft/store/checkpoint.h"
+#include "weft/store/checkpoint_search.h"
 #include "weft/store/file_names.h"
 
 namespace weft {
@@ -41,6 +41,25 @@ std::optional<RunState> recorded_run(const Path& folder) {
   } catch (const InputError&) {
     return std::nullopt;
   }
+}
+
+std::optional<RunState> checked_run(const Path& folder) {
+  if (const auto record = ModelRecord::in(folder)) return record->state;
+  if (!CheckpointEntry{folder}.is_ours()) return std::nullopt;
+  try {
+    const Checkpoint checkpoint = Checkpoint::open(folder);
+    checkpoint.verify(/*with_optimizer=*/false);
+    return RunState::from_json(checkpoint.state);
+  } catch (const DamagedCheckpoint& fault) {
+    reject("{}\nName another checkpoint.", fault.what());
+  }
+}
+
+Path newest_weights_in(const Path& folder) {
+  const int64_t step = newest_step_in(folder);
+  const std::optional<ModelRecord> record = ModelRecord::in(folder);
+  return step > (record ? record->state.progress.step : 0) ? folder / checkpoint_name(step)
+                                                           : folder;
 }
 
 }  // namespace weft

@@ -19,4 +19,10 @@ struct ModelRecord {
 /// The run that saved a final model or a checkpoint; nothing for any other folder.
 std::optional<RunState> recorded_run(const Path& folder);
 
+/// The same, but it reads a checkpoint's weights, and refuses them if they are damaged.
+std::optional<RunState> checked_run(const Path& folder);
+
+/// A run's folder stands for its newest weights: a checkpoint's, unless the model is as new.
+Path newest_weights_in(const Path& folder);
+
 }  // namespace weft

@@ -42,13 +42,19 @@ std::string repeatable_settings(Settings settings, const ModelInput& model, cons
   return to_yaml(settings, Command::train);
 }
 
+void prune_beside_upload(Retention retention, const Path& folder, const Uploader* uploader) {
+  if (uploader != nullptr) retention.steps.push_back(uploader->step_under_way());
+  retention.prune(folder);
+}
+
 std::string read_if_present(const Path& path) { return fs::exists(path) ? read_file(path) : ""; }
 
 }  // namespace
 
-RunFolder::RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const ModelInput& model,
-                     const Start& start, bool has_chats)
-    : output_(std::move(output)),
+RunFolder::RunFolder(Outlets& outlets, const Job& job, const ModelInput& model, const Start& start,
+                     bool has_chats)
+    : outlets_(outlets),
+      output_(outlets.output),
       settings_(job.settings),
       start_(start),
       weights_(final_weights(job, model, start)),
@@ -68,6 +74,8 @@ RunFolder::RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const
   find_superseded();
   check_room();
 }
+
+RunFolder::~RunFolder() { outlets_.dashboards->end("failed"); }
 
 void RunFolder::find_superseded() {
   const int64_t kept_step = start_.is_own ? start_.state.progress.step : -1;
@@ -158,9 +166,19 @@ void RunFolder::begin() {
   if (replaces_records_) output_->keep_old_records();
   may_replace_model_ = settings_.overwrite_output_dir || !output_->model_files().empty();
   write_file(path() / settings_file, repeatable_settings_);
-  metrics_.emplace(path(), metrics);
+  metrics_.emplace(path(), metrics, [this](const Json& line) { outlets_.dashboards->add(line); });
   find_earlier_best();
+  const RunState& state = start_.state;
+  outlets_.dashboards->begin({settings_.run_name, path(), to_json(settings_, Command::train),
+                              state.progress.step, state.schedule.updates, state.origin, metrics});
 }
+
+void RunFolder::end(bool is_finished) {
+  is_finished ? status_->finish() : status_->stop();
+  outlets_.dashboards->end(is_finished ? "finished" : "stopped");
+}
+
+void RunFolder::prune() const { prune_beside_upload(retention(), path(), outlets_.uploader.get()); }
 
 /// A checkpoint may have been deleted, or lie in the folder that this run was forked from.
 void RunFolder::find_earlier_best() {
@@ -224,10 +242,15 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
   SmallFiles files = checkpoint_files_;
   files[metrics_file] = metrics_->text_until(state.progress.step);
   const Retention retention = this->retention();
+  if (outlets_.uploader)
+    outlets_.prune = [=, folder = path()] {
+      if (may_prune) retention.prune(folder);
+    };
   const Checkpoint planned{path() / checkpoint_name(state.progress.step), state.to_json()};
 
   return [=, weights = weights_, output = output_, shard = settings_.max_shard_size.bytes,
-          bytes = checkpoint_bytes()](Snapshot& snapshot, const Mesh& mesh) {
+          bytes = checkpoint_bytes(), uploader = outlets_.uploader,
+          step = state.progress.step](Snapshot& snapshot, const Mesh& mesh) {
     const Stopwatch stopwatch;
     try {
       const StagedFolder staged(planned.folder);
@@ -250,7 +273,8 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
     }
     log::info("Saved {} ({} in {})", planned.folder.string(), format_bytes(bytes),
               format_duration(stopwatch.seconds()));
-    if (may_prune) retention.prune(output->path());
+    if (uploader) uploader->offer(step);
+    if (may_prune) prune_beside_upload(retention, output->path(), uploader.get());
   };
 }
 

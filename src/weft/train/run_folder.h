@@ -1,21 +1,35 @@
 #pragma once
 
+#include "weft/report/dashboards.h"
 #include "weft/report/metrics.h"
 #include "weft/report/run_status.h"
 #include "weft/train/best_evaluation.h"
 #include "weft/train/final_model.h"
+#include "weft/train/hub/uploader.h"
 #include "weft/train/job.h"
 #include "weft/train/resume.h"
 #include "weft/train/saver.h"
 
 namespace weft {
 
+/// Where a run's results go beside its folder. They outlive the ranks, whose time limits are not
+/// for the network. Only the first rank has any.
+struct Outlets {
+  std::shared_ptr<OutputFolder> output;
+  std::optional<Dashboards> dashboards;
+  std::shared_ptr<Uploader> uploader;
+  std::function<void()> prune;  ///< removes a checkpoint that has stayed for its upload
+};
+
 /// Everything that a run writes into `output_dir`. Only the first rank has one.
 class RunFolder {
  public:
   /// Claims the folder and checks that there is room, but changes nothing in it.
-  RunFolder(std::shared_ptr<OutputFolder> output, const Job& job, const ModelInput& model,
-            const Start& start, bool has_chats);
+  RunFolder(Outlets& outlets, const Job& job, const ModelInput& model, const Start& start,
+            bool has_chats);
+  ~RunFolder();
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
 
   const Path& path() const { return output_->path(); }
   int64_t model_bytes() const { return weights_.bytes(); }
@@ -26,7 +40,8 @@ class RunFolder {
 
   void add_to_checkpoints(SmallFiles files) { checkpoint_files_.merge(files); }
 
-  RunStatus& status() { return *status_; }
+  void end(bool is_finished);
+
   MetricsFile& metrics() { return *metrics_; }
   void check_claim() const { output_->check_claim(); }
 
@@ -38,7 +53,7 @@ class RunFolder {
   Path checked_best() const;
 
   /// Removes the checkpoints that need not stay. No save may be under way.
-  void prune() const { retention().prune(path()); }
+  void prune() const;
 
   /// Writes a snapshot of the weights and of the optimizer's `moments`, and then, if it may,
   /// removes older checkpoints.
@@ -54,6 +69,7 @@ class RunFolder {
   void find_earlier_best();
   Retention retention() const;
 
+  Outlets& outlets_;
   std::shared_ptr<OutputFolder> output_;
   Settings settings_;
   Start start_;

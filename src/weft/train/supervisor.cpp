@@ -1,10 +1,20 @@
 #include "weft/train/supervisor.h"
 
 #include "weft/base/format.h"
+#include "weft/report/caller.h"
 #include "weft/train/alarms.h"
 #include "weft/train/cadence.h"
 
 namespace weft {
+namespace {
+
+/// A caller draws a bar of its own.
+std::optional<int64_t> steps_per_line(const Settings& settings, int64_t updates) {
+  return caller::exists() && !settings.logging_steps ? updates
+                                                     : updates_in(settings.logging_steps, updates);
+}
+
+}  // namespace
 
 Supervisor::Supervisor(RunFolder& folder, const Job& job, const RunState& state, const Team& team,
                        const Stopwatch& since_launch)
@@ -12,7 +22,7 @@ Supervisor::Supervisor(RunFolder& folder, const Job& job, const RunState& state,
       job_(job),
       first_step_(state.progress.step + 1),
       updates_(state.schedule.updates),
-      progress_(first_step_, updates_, updates_in(job.settings.logging_steps, updates_)) {
+      progress_(first_step_, updates_, steps_per_line(job.settings, updates_)) {
   if (const auto time = job.settings.training_time) {
     const bool crosses_hosts =
         std::ranges::adjacent_find(team.hosts(), std::not_equal_to{}) != team.hosts().end();

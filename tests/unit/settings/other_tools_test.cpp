@@ -44,6 +44,13 @@ TEST(OtherTools, TheirValuesBecomeWefts) {
       {"ckpt_path: state.easy", "model", "state.easy"},
       {"checkpoint_path: state.easy", "base_model", "m"},
       {"checkpoint_path: .", "base_model", nullptr},
+      {"report_to: all", "report_to", Json::array({"tensorboard", "wandb"})},
+      {"report_to: [None]", "report_to", nullptr},
+      {"report_to: ''", "report_to", nullptr},
+      {"report_to: all\nuse_wandb: false", "report_to", Json::array({"tensorboard"})},
+      {"hub_strategy: all_checkpoints", "hub_strategy", "checkpoint"},
+      {"hub_private_repo: null", "hub_private_repo", true},
+      {"hub_token: hf_secret", "hub_token", nullptr},
   };
   for (const auto& [yaml, key, value] : cases) {
     EXPECT_EQ(find_setting(key)->get(read(yaml)), value) << yaml;
@@ -53,7 +60,6 @@ TEST(OtherTools, TheirValuesBecomeWefts) {
 TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
   const std::vector<std::array<std::string, 4>> cases{
       {"use_dora", "true", "false", "no DoRA"},
-      {"push_to_hub", "True", "no", "cannot upload"},
       {"load_in_8bit", "true", "false", "--load_in_4bit"},
       {"fp16", "true", "false", "--bf16"},
       {"neftune_noise_alpha", "5", "null", "no noise"},

@@ -1,0 +1,35 @@
+"""weft trains and fine-tunes Hugging Face language models. Each command is a function here.
+
+>>> run = weft.train(model="HuggingFaceTB/SmolLM2-135M-Instruct", dataset=chats, max_steps=20)
+>>> weft.generate(model=run, prompt="What is weft?")
+"""
+
+from weft._call import call as _call_program
+from weft._commands import data, doctor, eval, export, generate, plan, push, train
+from weft._errors import Error, InputError, Interrupt, StoppedError
+from weft._run import Run
+
+__all__ = [
+    "Error",
+    "InputError",
+    "Interrupt",
+    "Run",
+    "StoppedError",
+    "data",
+    "doctor",
+    "eval",
+    "export",
+    "generate",
+    "plan",
+    "push",
+    "train",
+]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # for help() and tracebacks
+
+
+def __getattr__(name: str) -> str:
+    if name != "__version__":
+        raise AttributeError(f"module 'weft' has no attribute {name!r}")
+    return _call_program("--version", None, {}).split()[-1]

@@ -1,0 +1,189 @@
+"""Runs one command of the program, and follows it to its end."""
+
+import contextlib
+import json
+import os
+import re
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from weft._errors import Error, InputError, Interrupt, StoppedError
+from weft._program import find_program, program_environment
+from weft._rows import as_sources, is_text
+from weft._types import Text
+
+DATA_KEYS = ("dataset", "dataset_name", "eval_dataset")
+WRONG_INPUT, STOPPED = 2, 75
+
+
+class Listener:
+    """Hears what the program says while it runs."""
+
+    def show(self, line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
+
+    def hear(self, event: dict[str, Any]) -> bool:
+        """The program waits for this. False stops the run."""
+        return True
+
+
+def spelt(key: str, value: Any) -> Any:
+    """As a YAML file has it for the program: text, lists and mappings of text, or null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if value is None:
+        return None
+    if is_text(value):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {str(name): spelt(key, item) for name, item in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        items = value if isinstance(value, (list, tuple)) else sorted(value)
+        return [spelt(key, item) for item in items]
+    if isinstance(value, (int, float)):
+        return str(value).lower()
+    if type(value).__module__ == "torch":
+        return str(value)
+    raise InputError(
+        f"{key} is a {type(value).__name__}; expected text, a number, a path or a list."
+    )
+
+
+def rows_folder(settings: Mapping[str, Any]) -> Path:
+    if settings.get("cache_dir"):
+        return Path(settings["cache_dir"]).expanduser().absolute() / "rows"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft/rows"
+
+
+class Call:
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
+        self.labels: dict[str, str] = {}
+        self.output = bytearray()
+        self.error: list[str] = []
+        self.last_line = ""
+        self.was_interrupted = False
+
+    def run(self, command: str, file: Text | None, settings: Mapping[str, Any]) -> None:
+        keywords = {}
+        for key, value in settings.items():
+            if key in DATA_KEYS:
+                value = as_sources(key, value, rows_folder(settings), self.labels)
+            keywords[key] = spelt(key, value)
+        ours, theirs = socket.socketpair()
+        # Not on the command line, which all users can read, and which would split at commas.
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as passed, ours, theirs:
+            json.dump(keywords, passed)
+            passed.flush()
+            named = [] if file is None else ["--config", os.fspath(file)]
+            with subprocess.Popen(
+                [find_program(), command, *named, f"--python-keywords={passed.name}"],
+                env=program_environment() | {"WEFT_CALLER": str(theirs.fileno())},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # So an interrupt reaches it once, and from here.
+            ) as process:
+                theirs.close()
+                with self.passing_on_interrupts(process), ours:
+                    assert process.stdout
+                    assert process.stderr
+                    self.follow(process.stdout, process.stderr, ours)
+        self.raise_for(process.returncode)
+
+    @contextlib.contextmanager
+    def passing_on_interrupts(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+        def pass_on(*_: Any) -> None:
+            self.was_interrupted = True
+            process.send_signal(signal.SIGINT)
+
+        usual = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(usual):
+            yield
+            return
+        signal.signal(signal.SIGINT, pass_on)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+
+    def follow(self, output: IO[bytes], log: IO[bytes], events: socket.socket) -> None:
+        unfinished = {log.fileno(): b"", events.fileno(): b""}
+        with selectors.DefaultSelector() as selector:
+            for stream in (output, log, events):
+                selector.register(stream, selectors.EVENT_READ)
+            while selector.get_map():
+                # In that order, so that what was said before an event is shown before it.
+                ready = [key.fd for key, _ in selector.select()]
+                for number in sorted(ready, key=lambda each: each == events.fileno()):
+                    chunk = b""
+                    with contextlib.suppress(ConnectionError):
+                        chunk = os.read(number, 1 << 16)
+                    if not chunk:
+                        selector.unregister(number)
+                    elif number == output.fileno():
+                        self.output += chunk
+                    else:
+                        *lines, unfinished[number] = (unfinished[number] + chunk).split(b"\n")
+                        for line in lines:
+                            self.note(line) if number == log.fileno() else self.answer(line, events)
+
+    def answer(self, event: bytes, events: socket.socket) -> None:
+        goes_on = self.listener.hear(json.loads(event))
+        with contextlib.suppress(ConnectionError):
+            events.send(b"+" if goes_on else b"-", socket.MSG_NOSIGNAL)
+
+    def note(self, printed: bytes) -> None:
+        line = printed.decode(errors="replace")
+        for path, label in self.labels.items():
+            line = re.sub(rf"{re.escape(path)}, line\b", f"{label}, row", line).replace(path, label)
+        if line.startswith("error: ") or (self.error and line.startswith(" ")):
+            self.error.append(line.replace("error: ", " " * 7, 1))
+        elif line:
+            self.last_line = line
+            self.listener.show(line)
+
+    def raise_for(self, status: int) -> None:
+        message = textwrap.dedent("\n".join(self.error))
+        # A failure to save matters more than the interrupt that asked for it.
+        if self.was_interrupted and status not in (1, WRONG_INPUT):
+            raise Interrupt(message or (self.last_line if status == STOPPED else ""))
+        if status == STOPPED:
+            raise StoppedError(self.last_line)
+        if status == WRONG_INPUT:
+            raise InputError(message)
+        if status < 0:
+            advice = " If memory ran out, pass a lower memory_limit." * (status == -signal.SIGKILL)
+            raise Error(
+                f"weft was ended by signal {-status} ({signal.strsignal(-status)}).{advice}"
+            )
+        if status != 0:
+            raise Error(message or f"weft ended with status {status}: {self.last_line}")
+
+
+def call(
+    command: str,
+    file: Text | None,
+    settings: Mapping[str, Any],
+    listener: Listener | None = None,
+    prints: bool = False,
+) -> str:
+    """Returns the standard output. `prints` shows it too, even after a failure."""
+    running = Call(listener or Listener())
+    try:
+        running.run(command, file, settings)
+    finally:
+        output = running.output.decode(errors="replace")
+        if prints:
+            print(output, end="")
+    return output

@@ -1,0 +1,25 @@
+"""Finds the native program."""
+
+import os
+import sys
+from pathlib import Path
+
+from weft._libraries import library_environment
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def find_program() -> Path:
+    """The wheel's own; in a checkout, that of $WEFT_BUILD or else the newest of ./run's."""
+    if (own := PACKAGE / "_native/weft").exists():
+        return own
+    root = PACKAGE.parents[1]
+    named = os.environ.get("WEFT_BUILD")
+    builds = [Path(named)] if named else [root / "build", root / "build-cuda"]
+    if built := [build / "weft" for build in builds if (build / "weft").exists()]:
+        return max(built, key=lambda program: program.stat().st_mtime)
+    raise ImportError(f"{builds[0] / 'weft'} is not built. Run {root / 'run'} --version.")
+
+
+def program_environment() -> dict[str, str]:
+    return {"WEFT_PYTHON": sys.executable, **os.environ, **library_environment()}

@@ -1,0 +1,72 @@
+"""What a run has left in its folder."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from weft._types import Text
+
+Metrics = dict[str, Any]
+
+
+class Run(os.PathLike[str]):
+    """A run's `output_dir`, read afresh each time. It also serves as a path, such as a `model`."""
+
+    def __init__(self, output_dir: Text) -> None:
+        self.output_dir = Path(output_dir).absolute()
+
+    def __fspath__(self) -> str:
+        return str(self.output_dir)
+
+    def __repr__(self) -> str:
+        return f"weft.Run({str(self.output_dir)!r})"
+
+    @property
+    def metrics(self) -> list[Metrics]:
+        """The updates' lines of metrics.jsonl, with `step`, `loss` and so on."""
+        return [line for line in self._lines() if "loss" in line]
+
+    @property
+    def evaluations(self) -> list[Metrics]:
+        """The evaluations' lines, with `step`, `eval_loss` and so on."""
+        return [line for line in self._lines() if "eval_loss" in line]
+
+    @property
+    def status(self) -> str:
+        """running, finished, stopped or failed."""
+        return str(json.loads((self.output_dir / "status.json").read_text())["status"])
+
+    def plot(self, *names: str) -> Any:
+        """A matplotlib figure of those metrics, or of the loss, each beside its evaluation's."""
+        try:
+            from matplotlib import pyplot
+        except ImportError as error:
+            raise ImportError(
+                "plot needs matplotlib. Run `pip install matplotlib`, or open "
+                f"{self.output_dir / 'report.html'}."
+            ) from error
+        names, lines = names or ("loss",), self._lines()
+        known = dict.fromkeys(name for line in lines for name in line)
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(f"this run has no {unknown[0]}. It has {', '.join(known)}.")
+        figure, panels = pyplot.subplots(
+            1, len(names), figsize=(5 * len(names), 3.2), layout="constrained", squeeze=False
+        )
+        for name, panel in zip(names, panels[0], strict=True):
+            for key, style in ((name, "-"), (f"eval_{name}", "o-")):
+                points = [(line["step"], line[key]) for line in lines if line.get(key) is not None]
+                if points:
+                    panel.plot(*zip(*points, strict=True), style, label=key)
+            panel.set_xlabel("step")
+            panel.locator_params(axis="x", integer=True)
+            panel.grid(alpha=0.3)
+            panel.legend()
+        if "inline" in pyplot.get_backend():
+            pyplot.close(figure)  # A notebook would show it twice.
+        return figure
+
+    def _lines(self) -> list[Metrics]:
+        # The last is empty, or still being written.
+        *lines, _ = (self.output_dir / "metrics.jsonl").read_bytes().split(b"\n")
+        return [json.loads(line) for line in lines]

@@ -1,0 +1,49 @@
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/cli/commands.h"
+#include "weft/store/file_names.h"
+#include "weft/store/output_folder.h"
+#include "weft/store/weight_formats.h"
+#include "weft/train/hub/repository.h"
+#include "weft/train/inputs.h"
+#include "weft/train/model_record.h"
+#include "weft/train/summary.h"
+
+namespace weft::cli {
+namespace {
+
+void check_pushed_folder(const Path& folder) {
+  const Names names = names_in(folder);
+  const auto has = [&](const char* name) { return std::ranges::count(names, name) > 0; };
+  if (is_adapter(names) ||
+      (has("config.json") && std::ranges::any_of(weights_entries, has, &WeightsEntry::file)))
+    return;
+  reject(
+      "{} is no folder with a model or an adapter.\nName a run's output_dir, a checkpoint, or what "
+      "`weft export` has written.",
+      folder.string());
+}
+
+}  // namespace
+
+void push(Settings settings) {
+  settings.model = newest_weights_in(settings.model);
+  announce(Command::push, settings);
+  const Path folder = settings.model;
+  check_pushed_folder(folder);
+  checked_run(folder);
+  // Before the Hub is asked, so that a fault here leaves no empty repository.
+  const std::optional<std::string> card = own_card(folder);
+  const CardMaker make_card =
+      card ? CardMaker() : card_maker(ModelInput(settings, Command::export_model));
+  const Repository repository(settings);
+  {
+    const log::Activity activity("pushing to " + repository.id());
+    repository.upload(
+        {folder, card ? *card : make_card(folder, repository.id()), "Upload the model"});
+  }
+  log::info("Done. The repository is {}.", repository.is_private() ? "private" : "public");
+  print(repository.url() + '\n');
+}
+
+}  // namespace weft::cli

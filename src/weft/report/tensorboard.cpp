@@ -1,0 +1,106 @@
+// An event file is TFRecords of `Event` messages. The fields' numbers are those of TensorBoard's
+// event.proto and summary.proto.
+
+#include "weft/report/tensorboard.h"
+
+#include <bit>
+#include <cmath>
+#include <fstream>
+
+#include "weft/base/error.h"
+#include "weft/store/digest.h"
+
+namespace weft {
+namespace {
+
+template <typename Number>
+std::string little_endian(Number number) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto bytes = std::bit_cast<std::array<char, sizeof(number)>>(number);
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string masked_crc32c(std::string_view bytes) {
+  uint32_t crc = ~0U;
+  for (const unsigned char byte : bytes) {
+    crc ^= byte;
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (0x82f63b78U * (crc & 1));
+  }
+  return little_endian(std::rotr(~crc, 15) + 0xa282ead8U);
+}
+
+std::string varint(uint64_t number) {
+  std::string bytes;
+  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
+  return bytes + static_cast<char>(number);
+}
+
+std::string proto_field(int number, int64_t value) { return varint(8 * number) + varint(value); }
+
+std::string proto_field(int number, double value) {
+  return varint(8 * number + 1) + little_endian(value);
+}
+
+std::string proto_field(int number, const std::string& bytes) {
+  return varint(8 * number + 2) + varint(bytes.size()) + bytes;
+}
+
+std::string proto_field(int number, float value) {
+  return varint(8 * number + 5) + little_endian(value);
+}
+
+class EventFile final : public Tracker {
+ public:
+  explicit EventFile(Path path) : path_(std::move(path)), stream_(path_, std::ios::binary) {
+    constexpr int file_version = 3;
+    constexpr int session_log = 7;
+    constexpr int64_t start = 1;
+    write(seconds_since_1970(), 0, proto_field(file_version, "brain.Event:2"));
+    // So a TensorBoard that is running forgets what it has read of this run.
+    write(seconds_since_1970(), 0, proto_field(session_log, proto_field(1, start)));
+  }
+
+  void add(const Json& line, double time) override {
+    constexpr int summary = 5;
+    std::string values;
+    for (const auto& [name, value] : line.items()) {
+      if (name == "step" || (!value.is_number() && !value.is_null())) continue;
+      const float number = value.is_null() ? NAN : value.get<float>();
+      values += proto_field(1, proto_field(1, dashboard_name(name)) + proto_field(2, number));
+    }
+    write(time, line.at("step"), proto_field(summary, values));
+  }
+
+  void flush(const std::string& /*status*/) override {
+    if (!stream_.flush()) cannot_write(path_);
+  }
+
+ private:
+  void write(double time, int64_t step, const std::string& content) {
+    const std::string event = proto_field(1, time) + proto_field(2, step) + content;
+    const std::string length = little_endian<uint64_t>(event.size());
+    stream_ << length << masked_crc32c(length) << event << masked_crc32c(event);
+    if (!stream_) cannot_write(path_);
+  }
+
+  Path path_;
+  std::ofstream stream_;
+};
+
+}  // namespace
+
+std::unique_ptr<Tracker> make_event_file(const Path& folder, const Path& run_folder) {
+  namespace fs = std::filesystem;
+  constexpr std::string_view prefix = "events.out.tfevents.";
+  make_folders(folder);
+  // By the way from one folder to the other, which stays the same where both are moved.
+  const std::string suffix =
+      ".weft-" + FileSum::of(fs::relative(run_folder, folder).string()).checksum;
+  for (const std::string& name : names_in(folder)) {
+    if (name.starts_with(prefix) && name.ends_with(suffix)) fs::remove(folder / name);
+  }
+  return std::make_unique<EventFile>(
+      folder / fmt::format("{}{:.6f}{}", prefix, seconds_since_1970(), suffix));
+}
+
+}  // namespace weft

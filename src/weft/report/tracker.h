@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <future>
+
+#include "weft/base/json.h"
+
+namespace weft {
+
+/// What a dashboard is told as a launch begins to train.
+struct RunFacts {
+  std::string name;
+  Path folder;
+  Json settings;
+  int64_t step;  ///< the updates that earlier launches have made
+  int64_t updates;
+  std::string origin;         ///< the checkpoint that the run was forked from, if any
+  std::string earlier_lines;  ///< of metrics.jsonl
+};
+
+/// Turns the lines of metrics.jsonl into another file.
+class Tracker {
+ public:
+  virtual ~Tracker() = default;
+
+  /// `time` is in seconds since 1970. The earlier launches' lines come first.
+  virtual void add(const Json& line, double time) = 0;
+
+  /// `status` is as in status.json.
+  virtual void flush(const std::string& status) = 0;
+};
+
+/// Runs a tracker beside training, which its slowness never holds up. Its failure is a warning.
+class TrackerThread {
+ public:
+  using Maker = std::function<std::unique_ptr<Tracker>()>;
+
+  TrackerThread(std::string name, std::string earlier_lines, Maker make);
+
+  void add(const Json& line) const;
+
+  /// Waits some seconds for what is left to write.
+  void end(const std::string& status) const;
+
+ private:
+  struct Inbox;
+
+  std::string name_;
+  std::shared_ptr<Inbox> inbox_;
+  std::future<void> done_;
+};
+
+double seconds_since_1970();
+
+/// "train/loss" for loss, and "eval/loss" for eval_loss, as transformers names them.
+std::string dashboard_name(const std::string& metric);
+
+}  // namespace weft

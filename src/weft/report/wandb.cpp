@@ -1,0 +1,59 @@
+#include "weft/report/wandb.h"
+
+#include "weft/base/format.h"
+#include "weft/base/signals.h"
+#include "weft/report/progress.h"
+
+namespace weft {
+namespace {
+
+/// A scheduler's kill may come soon after its signal.
+double patience_with_wandb() {
+  const char* given = std::getenv("WANDB_FINISH_TIMEOUT");
+  if (given != nullptr && std::atof(given) > 0) return std::atof(given);
+  return stop_signal() != 0 ? 15 : 60;
+}
+
+}  // namespace
+
+WandbRun::WandbRun()
+    : client_("weights_and_biases.py"),
+      listener_([this](const std::stop_token& stop) { listen(stop); }) {}
+
+void WandbRun::listen(const std::stop_token& stop) {
+  while (!is_over_ && !stop.stop_requested()) {
+    const Json message = client_.receive(0.05).value_or(Json::object());
+    if (message.contains("info")) summarize("wandb", message["info"].get<std::string>());
+    if (message.contains("warning")) log::warn("{}", message["warning"].get<std::string>());
+    if (message.contains("error")) {
+      log::warn("the run goes on without Weights & Biases: {}",
+                message["error"].get<std::string>());
+    }
+    is_over_ = message.contains("error") || message.contains("done");
+  }
+}
+
+void WandbRun::begin(const RunFacts& run) const {
+  client_.send({{"name", run.name},
+                {"folder", std::filesystem::absolute(run.folder)},
+                {"settings", run.settings},
+                {"origin", run.origin},
+                {"earlier_lines", std::ranges::count(run.earlier_lines, '\n')}});
+}
+
+void WandbRun::end(const std::string& status) const { client_.send({{"status", status}}); }
+
+void WandbRun::wait() {
+  const log::Activity activity("waiting for Weights & Biases");
+  const Stopwatch stopwatch;
+  while (!is_over_ && stopwatch.seconds() < patience_with_wandb()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  if (is_over_) return;
+  log::warn(
+      "Weights & Biases has not taken the run's end within {}, and is given up.\nmetrics.jsonl "
+      "has every update. WANDB_FINISH_TIMEOUT sets the wait, in seconds.",
+      format_duration(stopwatch.seconds()));
+}
+
+}  // namespace weft

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <thread>
+
+#include "weft/report/python_client.h"
+#include "weft/report/tracker.h"
+
+namespace weft {
+
+/// A run on Weights & Biases. Its client follows metrics.jsonl by itself, so training never waits
+/// for it. Whatever goes wrong there is a warning.
+class WandbRun {
+ public:
+  /// Starts the client, which at once looks for its library and its key.
+  WandbRun();
+
+  void begin(const RunFacts& run) const;
+  void end(const std::string& status) const;
+
+  /// After `end`: gives the client some time to send what is left.
+  void wait();
+
+ private:
+  void listen(const std::stop_token& stop);
+
+  PythonClient client_;
+  std::atomic<bool> is_over_ = false;
+  std::jthread listener_;
+};
+
+}  // namespace weft

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "weft/report/python_client.h"
+#include "weft/train/run_state.h"
+
+namespace weft {
+
+class ModelInput;
+
+/// Where a repository keeps a whole checkpoint, as with transformers.
+inline constexpr const char* last_checkpoint_folder = "last-checkpoint";
+
+/// `hub_model_id`, or else the name of `output_dir`.
+std::string repository_of(const Settings& settings);
+
+/// Gives the card of the model in a folder, under a title.
+using CardMaker = std::function<std::string(const Path& folder, const std::string& title)>;
+CardMaker card_maker(const ModelInput& model);
+
+/// A model's repository on the Hub, which weft may write to. One thread uses it at a time.
+class Repository {
+ public:
+  /// Makes it if need be. An InputError if there is no client, no token or no right to write, or
+  /// if it is public and the settings do not ask for that.
+  explicit Repository(const Settings& settings);
+
+  const std::string& id() const { return id_; }
+  const std::string& url() const { return url_; }
+  bool is_private() const { return is_private_; }
+  /// When it was opened.
+  bool had_checkpoint() const { return had_checkpoint_; }
+
+  struct Upload {
+    Path folder;  ///< of a model, an adapter or a checkpoint
+    std::string card;
+    std::string message;
+    bool with_training_state = false;
+  };
+
+  /// In one commit, which also removes what is left of an earlier model.
+  void upload(const Upload& upload) const;
+
+  /// Makes an upload on another thread fail at once.
+  void hang_up() const { client_.stop(); }
+
+ private:
+  Json ask(const Json& request) const;
+
+  PythonClient client_;
+  std::string id_;
+  std::string url_;
+  bool is_private_;
+  bool had_checkpoint_;
+};
+
+/// The folder's own card, if it has one.
+std::optional<std::string> own_card(const Path& folder);
+
+}  // namespace weft

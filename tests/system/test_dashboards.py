@@ -1,0 +1,151 @@
+"""TensorBoard, Weights & Biases and report.html show what metrics.jsonl has, and stop no run."""
+
+import json
+import os
+import shutil
+import socket
+import struct
+from html.parser import HTMLParser
+
+import numpy
+import pytest
+from program import status_of
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tiny_models import random_examples
+
+
+@pytest.fixture
+def job(weft, llama):
+    rows = weft.rows(random_examples(8))
+    settings = {"model": llama, "dataset": rows, "eval_dataset": rows, "total_batch_size": 2}
+    return settings | {"eval_steps": 2, "save_steps": 2, "output_dir": "out"}
+
+
+def named(line):
+    return {
+        f"eval/{name[5:]}" if name.startswith("eval_") else f"train/{name}": value
+        for name, value in line.items()
+        if name != "step"
+    }
+
+
+def test_tensorboard_reads_each_value_once_after_updates_are_taken_back(weft, job):
+    run = weft.train(**job, report_to="tensorboard")
+    running = EventAccumulator(str(run.folder / "tensorboard")).Reload()
+    run = weft.train(**job, report_to="tensorboard", resume="out/checkpoint-2", max_steps=6)
+    expected = {}
+    for line in run.metrics:
+        for tag, value in named(line).items():
+            expected.setdefault(tag, []).append((line["step"], numpy.float32(value)))
+    assert [step for step, _ in expected["eval/loss"]] == [2, 4, 6]
+    for reader in (running, EventAccumulator(str(run.folder / "tensorboard"))):
+        tags = reader.Reload().Tags()["scalars"]
+        assert {tag: [(x.step, x.value) for x in reader.Scalars(tag)] for tag in tags} == expected
+
+
+def wandb_records(path):
+    """A .wandb file is a header of 7 bytes and then LevelDB's log, in blocks of 32 kB."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    data, at, record = path.read_bytes(), 7, b""
+    while at + 7 <= len(data):
+        if (left := 32768 - at % 32768) < 7:
+            at += left
+            continue
+        _, length, kind = struct.unpack_from("<IHB", data, at)
+        record += data[at + 7 : at + 7 + length]
+        at += 7 + length
+        if kind in (1, 4):
+            yield Record.FromString(record)
+            record = b""
+
+
+def as_dict(items):
+    return {item.key or item.nested_key[0]: json.loads(item.value_json) for item in items}
+
+
+def test_wandb_gets_one_run_from_two_ranks_and_goes_on_with_it(weft, job):
+    weft.environment["WANDB_MODE"] = "offline"
+    job |= {"use_wandb": True, "wandb_project": "trials", "run_name": "mine"}
+    weft.train(**job, nproc=2)
+    assert len(list(weft.folder.glob("out/wandb/offline-run-*"))) == 1
+    run = weft.train(**job, max_steps=6)
+    assert "warning" not in run.stderr
+    parts = sorted(run.folder.glob("wandb/offline-run-*/*.wandb"))
+    records = [record for part in parts for record in wandb_records(part)]
+    runs = [record.run for record in records if record.HasField("run")]
+    assert len({(each.run_id, each.project, each.display_name) for each in runs}) == 1
+    assert (runs[0].project, runs[0].display_name) == ("trials", "mine")
+    config = as_dict(item for record in records for item in record.config.update)
+    assert (config["total_batch_size"], config["max_steps"]) == (2, 6)
+    rows = [as_dict(record.history.item) for record in records if record.HasField("history")]
+    assert [row["_step"] for row in rows] == list(range(len(run.metrics)))
+    for row, line in zip(rows, run.metrics, strict=True):
+        assert row.items() >= (named(line) | {"step": line["step"]}).items()
+    assert [record.exit.exit_code for record in records if record.HasField("exit")] == [0, 0]
+
+
+@pytest.mark.parametrize("fault", ["no client", "no key", "no answer"])
+def test_a_fault_of_wandb_is_a_warning(weft, job, fault):
+    (weft.folder / "wandb.py").write_text("raise ImportError('gone')")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        weft.environment |= {
+            "HOME": str(weft.folder),
+            "WANDB_MODE": "online",
+            "WANDB_BASE_URL": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "WANDB_API_KEY": "a" * 40 if fault == "no answer" else "",
+            "WANDB_FINISH_TIMEOUT": "5" if fault == "no answer" else "",
+            "PYTHONPATH": str(weft.folder) if fault == "no client" else "",
+        }
+        run = weft.train(**job, report_to="wandb,mlflow")
+    expected = {"no client": "pip install wandb", "no key": "wandb login", "no answer": "given up"}
+    assert expected[fault] in run.stderr
+    assert run.stderr.count("warning:") == 1
+    assert 'report_to "mlflow" has no effect' in run.stderr
+    assert status_of(run.folder) == "finished"
+
+
+def test_files_in_the_way_are_a_warning_and_stay(weft, job):
+    folder = weft.folder / "out"
+    folder.mkdir()
+    for name in ("tensorboard", "report.html"):
+        (folder / name).write_text("mine")
+    log = weft.train(**job, report_to="tensorboard").stderr
+    assert log.count("warning: the run goes on without") == 2
+    assert (folder / "report.html").read_text() == "mine"
+
+
+def test_a_stalled_file_does_not_hold_training_up(weft, job):
+    (weft.folder / "out").mkdir()
+    os.mkfifo(weft.folder / "out/report.html")
+    run = weft.train(**job)
+    assert "report.html" in run.stderr[run.stderr.index("warning:") :]
+    assert status_of(run.folder) == "finished"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_draws_the_loss_and_keeps_the_users_text_as_text(weft, job):
+    markup = "<script>alert(1)</script> <img src=x> &amp; \"'"
+    rows = [row | {markup: 1} for row in random_examples(8)]
+    job["dataset"] = shutil.move(weft.rows(rows), weft.folder / "<b>.jsonl")
+    run = weft.train(**job, run_name=markup, learning_rate=1e-2)
+    page = Page(run.folder / "report.html")
+    assert page.text.count(markup) == 4  # the title, the heading, the column and the setting
+    assert not {"script", "img", "link", "a"} & {tag for tag, _ in page.tags}
+    assert "finished at step 4 of 4" in page.text
+    assert f"<b>.jsonl: 8 rows, {sum(len(row['input_ids']) for row in rows)} tokens" in page.text
+    points = next(found["points"] for tag, found in page.tags if tag == "polyline").split()
+    heights = [float(point.split(",")[1]) for point in points]
+    assert numpy.corrcoef(heights, run.series("loss"))[0, 1] < -0.9999

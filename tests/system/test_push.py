@@ -1,0 +1,128 @@
+"""huggingface_hub uploads a model's own files to a stand-in Hub, and weft gets them back."""
+
+import shutil
+import signal
+
+import pytest
+from hub_uploads import WritableHub
+from huggingface_hub import ModelCard
+from measures import assert_identical_runs
+from processes import wait_for_step, wait_until
+from program import checkpoint_steps, contents, status_of
+from tiny_models import random_examples
+
+MODEL = {"config.json", "generation_config.json", "model.safetensors", "README.md"}
+MODEL |= {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"}
+
+
+@pytest.fixture
+def hub(weft, tmp_path):
+    with WritableHub() as server:
+        weft.environment = server.environment(tmp_path / "hf")
+        yield server
+
+
+@pytest.fixture
+def job(weft, llama):
+    rows = weft.rows(random_examples(8))
+    return {"model": llama, "dataset": rows, "total_batch_size": 2, "learning_rate": 1e-3}
+
+
+def test_push_sends_the_model_and_its_card_and_weft_loads_them(weft, hub, job):
+    run = weft.train(**job)
+    for stray in ("notes.txt", ".env", "other.safetensors"):
+        (run.folder / stray).write_text("mine")
+    earlier = {"model-00001-of-00002.safetensors": b"old", "LICENSE": b"theirs"}
+    hub.publish("me/tiny", earlier, access="private")
+    assert weft.run("push", run.folder, "tiny").stdout == f"{hub.url}/me/tiny\n"
+
+    files = hub.files("me/tiny")
+    assert set(files) == MODEL | {"LICENSE"}
+    card = ModelCard(files["README.md"].decode())
+    assert card.data.library_name == "transformers"
+    assert 'from_pretrained("me/tiny")' in card.text
+    assert str(weft.folder) not in card.text
+    scores = [weft.eval(model=name, dataset=job["dataset"]) for name in ("me/tiny", run.folder)]
+    assert scores[0] == scores[1]
+    to_storage = [request for request in hub.requests if request.to_storage]
+    assert "PUT" in {request.method for request in to_storage}
+    assert hub.token not in repr(to_storage)
+
+
+def test_a_public_repository_must_be_asked_for(weft, hub, llama):
+    hub.publish("me/open", {"README.md": b"theirs"})
+    assert "--hub_private_repo false" in weft.refusal("push", llama, "me/open")
+    assert not hub.messages
+    weft.run("push", llama, "me/open", hub_private_repo=False, hub_revision="trial")
+    assert set(hub.files("me/open", "trial")) == MODEL
+    assert hub.files("me/open") == {"README.md": b"theirs"}
+    assert "no folder with a model" in weft.refusal("push", weft.folder, "me/none")
+
+
+@pytest.mark.parametrize(
+    ("variables", "repo", "cause"),
+    [
+        ({"HF_TOKEN": None}, "me/a", "no token"),
+        ({"HF_TOKEN": "hf_wrong"}, "me/a", "does not accept the token"),
+        ({}, "them/a", "does not let the token write"),
+        ({"WEFT_PYTHON": "no-such-python"}, "me/a", "cannot start no-such-python"),
+        ({"HF_HUB_OFFLINE": "1"}, "me/a", "HF_HUB_OFFLINE forbids"),
+    ],
+)
+def test_access_is_checked_before_training(weft, hub, job, variables, repo, cause):
+    hub.publish("them/a", {"README.md": b""}, access="private")
+    weft.environment = hub.environment(weft.folder / "hf", **variables)
+    message = weft.refusal("train", **job, output_dir="out", push_to_hub=True, hub_model_id=repo)
+    assert cause in message
+    assert "hf_wrong" not in message
+    assert not (weft.folder / "out").exists()
+
+
+def test_a_failed_push_loses_nothing_and_shows_no_token(weft, hub, job):
+    del weft.environment["HF_TOKEN"]
+    job |= {"output_dir": "mine", "push_to_hub": True, "hub_token": hub.token, "lora_rank": 2}
+    hub.faults["commit"] = [400]
+    log = weft.run("train", **job, nproc=2, status=1).stderr
+    assert "the same command pushes again" in log
+    assert status_of(weft.folder / "mine") == "finished"
+    log += weft.run("train", **job, nproc=2).stderr
+    assert hub.repos["me/mine"].access == "private"
+    assert {"adapter_config.json", "adapter_model.safetensors"} < set(hub.files("me/mine"))
+    assert hub.token not in log + repr(contents(weft.folder)) + repr(hub.files("me/mine"))
+
+
+def test_a_stalled_upload_does_not_hold_training_up(weft, hub, job):
+    hub.faults["commit"] = ["stall"]
+    job |= {"push_to_hub": True, "hub_strategy": "every_save", "save_steps": 1}
+    process = weft.start("train", **job, output_dir="out", save_total_limit=1)
+    folder = weft.folder / "out"
+    wait_for_step(folder, 4, process)
+    wait_until(lambda: status_of(folder) == "finished" and hub.stalled.is_set())
+    assert checkpoint_steps(folder) == [1, 4]
+    hub.release.set()
+    assert "Pushed the model" in process.communicate(timeout=60)[1]
+    assert hub.messages == ["Training in progress, step 1", "Upload the model"]
+    assert set(hub.files("me/out")) == MODEL
+    assert hub.files("me/out")["model.safetensors"] == (folder / "model.safetensors").read_bytes()
+    assert checkpoint_steps(folder) == [4]
+
+
+def test_a_run_goes_on_from_the_hub_after_its_disk_is_lost(weft, hub, job):
+    job |= {"max_steps": 150, "dtype": "float32", "shuffle": False}
+    unbroken = weft.train(**job)
+    job |= {"push_to_hub": True, "hub_strategy": "checkpoint", "hub_model_id": "me/long"}
+    process = weft.start("train", **job, output_dir="out", resume="me/long")
+    wait_for_step(weft.folder / "out", 2, process)
+    process.send_signal(signal.SIGTERM)
+    process.communicate(timeout=60)
+    assert process.returncode == 75
+    assert "last-checkpoint/checkpoint.json" in hub.files("me/long")
+    shutil.rmtree(weft.folder / "out")
+
+    assert "--resume me/long" in weft.refusal("train", **job, output_dir="out")
+    other = job | {"output_dir": unbroken.folder, "resume": "me/long"}
+    assert "holds another run" in weft.refusal("train", **other)
+    resumed = weft.train(**job, output_dir="out", resume="me/long")
+    assert "Fetched checkpoint-" in resumed.stderr
+    assert_identical_runs(resumed, unbroken)
+    assert {name for name in hub.files("me/long") if "/" not in name} == MODEL

@@ -1,0 +1,138 @@
+"""The Python package gives what the commands give."""
+
+import inspect
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import datasets
+import nbclient
+import nbformat
+import pandas
+import pytest
+from program import Trained, checkpoint_steps
+from tiny_models import chat, random_examples
+
+ROOT = Path(__file__).parents[2]
+sys.path.insert(0, str(ROOT / "python"))
+
+import weft as package  # noqa: E402
+
+CHATS = [{"messages": chat(f"the cat {number}", "it is blue")} for number in range(8)]
+
+
+@pytest.fixture(autouse=True)
+def surroundings(weft, monkeypatch):
+    monkeypatch.chdir(weft.folder)
+    monkeypatch.setattr(os, "environ", weft.environment | {"PYTHONPATH": str(ROOT / "python")})
+
+
+@pytest.fixture
+def job(llama):
+    return {"model": llama, "dataset": CHATS, "total_batch_size": 2, "dtype": "float32"}
+
+
+def test_the_types_are_those_of_the_declaration(weft):
+    declared = weft.run("--help-python").stdout
+    assert declared == (ROOT / "python/weft/_settings.py").read_text(), "see docs/development.md"
+    assert "top_p" in inspect.signature(package.generate).parameters
+    assert "top_p" not in inspect.signature(package.train).parameters
+    assert "max_steps: " in package.train.__doc__
+
+
+def test_the_package_imports_no_torch_and_is_also_the_command(weft):
+    def python(*words):
+        return subprocess.check_output([sys.executable, *words], text=True, env=os.environ)
+
+    loaded = python("-c", "import sys, weft; print(*sys.modules)").split()
+    assert not {"torch", "numpy", "tqdm", "huggingface_hub"} & set(loaded)
+    version = weft.run("--version").stdout
+    assert python("-m", "weft", "--version") == version == f"weft {package.__version__}\n"
+
+
+def test_each_function_gives_what_its_command_gives(weft, job, capsys):
+    file = job | {"dataset": weft.rows(CHATS)}
+    expected = weft.train(**file, nproc=2, eval_dataset=file["dataset"])
+    run = package.train(**job, nproc=2, mesh=(1, -1, 1, 1), shuffle=False, eval_dataset=CHATS)
+    assert [line["loss"] for line in run.metrics] == expected.series("loss")
+    assert [line["eval_loss"] for line in run.evaluations] == expected.series("eval_loss")
+    assert (run.status, run.output_dir.parent) == ("finished", weft.folder / "runs")
+    assert "4/4" in capsys.readouterr().err
+    (curve, _) = run.plot().axes[0].lines
+    assert list(curve.get_ydata()) == expected.series("loss")
+
+    scores = package.eval(model=run, dataset=CHATS, dtype="float32")
+    assert scores == weft.eval(model=expected.folder, dataset=file["dataset"])
+    asked = {"model": package.export(run, "a, b"), "prompt": "--the cat", "max_new_tokens": 4}
+    assert package.generate(**asked) + "\n" == weft.run("generate", **asked).stdout
+    (weft.folder / "job.yaml").write_text(f"model: {job['model']}\nmemory_limit: 1MB")
+    assert not package.plan("job.yaml")["fits"]
+    assert package.plan("job.yaml", memory_limit=4e9, model_config={"rope_theta": 1e6})["fits"]
+
+
+def test_rows_in_memory_are_read_as_a_file_of_them_is(weft, llama):
+    table = datasets.Dataset.from_list(CHATS[::-1]).select(range(7, -1, -1))
+    expected = weft.examples(model=llama, dataset=weft.rows(CHATS))
+    for rows in (table, table.with_format("pandas"), table.to_pandas(), iter(CHATS)):
+        assert package.data(model=llama, dataset=rows) == expected
+    assert len(list(Path(os.environ["XDG_CACHE_HOME"], "weft/rows").iterdir())) == 1
+    tokens = random_examples(3)
+    mix = [datasets.Dataset.from_list(tokens).with_format("torch"), weft.rows(CHATS)]
+    assert len(package.data(model=llama, dataset=mix)) == 11
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"learning_rat": 1}, "^learning_rat is not a setting. The nearest is learning_rate"),
+        ({"max_steps": 1.5}, '^max_steps is "1.5"; expected a whole number'),
+        ({"seed": object()}, "^seed is a object"),
+        ({"dataset": pandas.DataFrame({"text": ["a", None]})}, '^dataset, row 2: "text" is null'),
+        ({"dataset": [{"text": "a"}, "b"]}, "^dataset, row 2: it is a str"),
+        ({"dataset": datasets.DatasetDict(test=None)}, r"such as \['test'\]"),
+        ({"dataset": []}, "^dataset has no rows"),
+    ],
+)
+def test_an_exception_carries_the_message(job, settings, message, capsys):
+    with pytest.raises(package.InputError, match=message):
+        package.train(**job | settings)
+    assert "error" not in capsys.readouterr().err
+
+
+def test_callbacks_and_interrupts_stop_a_run_that_then_goes_on(weft, job):
+    job |= {"max_steps": 60, "shuffle": False}
+    unbroken = weft.train(**job | {"dataset": weft.rows(CHATS)})
+    run = package.train(**job, nproc=1, on_step=lambda line: line["step"] < 2)
+    assert (run.status, checkpoint_steps(run.output_dir)) == ("stopped", [2])
+    assert (run.output_dir / "model.safetensors").exists()
+    with pytest.raises(ZeroDivisionError):
+        package.train(**job, on_step=lambda line: 1 / (line["step"] - 4))
+    assert checkpoint_steps(run.output_dir) == [2, 4]
+
+    def interrupt(line):
+        if line["step"] == 6:
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt, match="The same command goes on") as caught:
+        package.train(**job, on_step=interrupt)
+    assert checkpoint_steps(caught.value.run.output_dir) == [4, 6]
+    resumed = Trained(package.train(**job).output_dir, "")
+    assert (resumed.series("loss"), resumed.weights) == (unbroken.series("loss"), unbroken.weights)
+
+
+def test_an_evaluation_can_stop_two_ranks(job):
+    job |= {"eval_dataset": CHATS, "eval_steps": 1, "nproc": 2}
+    run = package.train(**job, on_eval=lambda line: line["step"] != 2, progress=False)
+    assert [line["step"] for line in run.metrics + run.evaluations] == [1, 2, 1, 2]
+
+
+def test_the_example_notebook_runs(weft, llama):
+    text = (ROOT / "examples/chat.ipynb").read_text()
+    notebook = nbformat.reads(text.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(llama)), 4)
+    (weft.folder / "chats.jsonl").symlink_to(weft.rows(CHATS))
+    nbclient.NotebookClient(notebook, timeout=120).execute(env=os.environ)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 1
+    assert any("20/20" in output.get("text", "") for output in outputs)
