@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - sysroot_linux-64=2.28  # the oldest glibc that PyPI's torch runs on
+  - _openmp_mutex=4.5=*kmp_llvm  # makes libgomp.so.1 LLVM's runtime, as in a checkout
   - cuda-nvcc-impl=13.0
   - patchelf=0.19
   - python=3.13

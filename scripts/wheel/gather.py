@@ -13,8 +13,9 @@ from pathlib import Path
 
 OWN = ["weft", "libweft.so", "libweft_arrow.so"]
 OF_GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|resolv|rt|util)\.so")
-# There must be one OpenMP runtime, so torch's serves all.
-OF_TORCH = re.compile(r"lib(c10|torch|gomp|cudart|cublas|nccl)")
+# Not libgomp.so.1: the environment's, which is LLVM's runtime, loads first and serves torch too.
+# torch's own spins as it waits, and is under half as fast where other programs want the cores.
+OF_TORCH = re.compile(r"lib(c10|torch|cudart|cublas|nccl)")
 
 
 def main(prefix: Path, build: Path, native: Path) -> None:
