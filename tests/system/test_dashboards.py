@@ -94,7 +94,7 @@ def test_a_fault_of_wandb_is_a_warning(weft, job, fault):
             "WANDB_MODE": "online",
             "WANDB_BASE_URL": f"http://127.0.0.1:{silent.getsockname()[1]}",
             "WANDB_API_KEY": "a" * 40 if fault == "no answer" else "",
-            "WANDB_FINISH_TIMEOUT": "5" if fault == "no answer" else "",
+            "WANDB_FINISH_TIMEOUT": "5" if fault == "no answer" else "60",
             "PYTHONPATH": str(weft.folder) if fault == "no client" else "",
         }
         run = weft.train(**job, report_to="wandb,mlflow")

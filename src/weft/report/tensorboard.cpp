@@ -96,8 +96,9 @@ std::unique_ptr<Tracker> make_event_file(const Path& folder, const Path& run_fol
   // By the way from one folder to the other, which stays the same where both are moved.
   const std::string suffix =
       ".weft-" + FileSum::of(fs::relative(run_folder, folder).string()).checksum;
+  // Emptied, since a running TensorBoard never gets past a file that has gone.
   for (const std::string& name : names_in(folder)) {
-    if (name.starts_with(prefix) && name.ends_with(suffix)) fs::remove(folder / name);
+    if (name.starts_with(prefix) && name.ends_with(suffix)) fs::resize_file(folder / name, 0);
   }
   return std::make_unique<EventFile>(
       folder / fmt::format("{}{:.6f}{}", prefix, seconds_since_1970(), suffix));

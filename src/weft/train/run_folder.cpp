@@ -178,7 +178,7 @@ void RunFolder::end(bool is_finished) {
   outlets_.dashboards->end(is_finished ? "finished" : "stopped");
 }
 
-void RunFolder::prune() const { prune_beside_upload(retention(), path(), outlets_.uploader.get()); }
+void RunFolder::prune() const { prune_beside_upload(retention(), path(), uploader()); }
 
 /// A checkpoint may have been deleted, or lie in the folder that this run was forked from.
 void RunFolder::find_earlier_best() {

@@ -34,6 +34,7 @@ class RunFolder {
   const Path& path() const { return output_->path(); }
   int64_t model_bytes() const { return weights_.bytes(); }
   int64_t checkpoint_bytes() const { return checkpoint_bytes_; }
+  const Uploader* uploader() const { return outlets_.uploader.get(); }
 
   /// Moves aside what the run supersedes, and starts its records.
   void begin();

@@ -44,7 +44,13 @@ bool Supervisor::has_no_time_for(Task task, Saver& saver) {
   const int64_t checkpoint = folder_.checkpoint_bytes();
   const int64_t checkpoints = saver.is_busy() ? 2 : 1;
   if (saver.seconds()) limit_->note_save(checkpoint, *saver.seconds());
-  const double left = limit_->seconds_for_work(checkpoints * checkpoint + folder_.model_bytes());
+  int64_t uploaded = 0;
+  if (const Uploader* uploader = folder_.uploader()) {
+    if (uploader->bytes_per_second() > 0) limit_->note_upload(uploader->bytes_per_second());
+    uploaded = uploader->bytes_at_the_end(checkpoint, folder_.model_bytes());
+  }
+  const double left =
+      limit_->seconds_for_work(checkpoints * checkpoint + folder_.model_bytes(), uploaded);
   if (last_.step < updates_) warn_of_pace(left);
   if (task == Task::update) return limit_->update_seconds() > left;
   if (evaluation_seconds_) return TimeLimit::slack * *evaluation_seconds_ > left;

@@ -47,10 +47,11 @@ void TimeLimit::note_save(int64_t bytes, double seconds) {
 
 double TimeLimit::update_seconds() const { return slack * std::ranges::max(recent_updates_); }
 
-double TimeLimit::seconds_for_work(int64_t bytes) const {
+double TimeLimit::seconds_for_work(int64_t saved, int64_t uploaded) const {
   // For the program to load and to end, and for a disk that stumbles.
   const double margin = 1.5 + std::min(seconds_ / 100, 60.0);
-  return seconds_ - margin - since_launch_.seconds() - bytes / bytes_per_second_;
+  return seconds_ - margin - since_launch_.seconds() - saved / bytes_per_second_ -
+         uploaded / upload_bytes_per_second_;
 }
 
 }  // namespace weft

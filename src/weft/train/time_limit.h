@@ -18,17 +18,19 @@ class TimeLimit {
 
   void note_update(double seconds);
   void note_save(int64_t bytes, double seconds);
+  void note_upload(double bytes_per_second) { upload_bytes_per_second_ = bytes_per_second / slack; }
 
   /// What the next update may take.
   double update_seconds() const;
 
-  /// The seconds that are left for work, if so many bytes must be saved after it.
-  double seconds_for_work(int64_t bytes) const;
+  /// The seconds that are left for work, if so many bytes must be saved after it, and uploaded.
+  double seconds_for_work(int64_t saved, int64_t uploaded) const;
 
  private:
   double seconds_;
   Stopwatch since_launch_;
   double bytes_per_second_;
+  double upload_bytes_per_second_ = 20e6;  // until one has been timed
   std::deque<double> recent_updates_;
 };
 

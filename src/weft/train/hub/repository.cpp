@@ -1,5 +1,7 @@
 #include "weft/train/hub/repository.h"
 
+#include <set>
+
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/model/weight_table.h"
@@ -45,6 +47,15 @@ Json files_to_upload(const Repository::Upload& upload) {
 }
 
 }  // namespace
+
+int64_t Repository::Upload::bytes() const {
+  // A checkpoint's model has two names there, and counts once.
+  std::set<std::string> files;
+  for (const Json& file : files_to_upload(*this)) files.insert(file.get<std::string>());
+  int64_t sum = 0;
+  for (const Path file : files) sum += static_cast<int64_t>(std::filesystem::file_size(file));
+  return sum;
+}
 
 std::string repository_of(const Settings& settings) {
   if (!settings.hub_model_id.empty()) return settings.hub_model_id;

@@ -35,6 +35,8 @@ class Repository {
     std::string card;
     std::string message;
     bool with_training_state = false;
+
+    int64_t bytes() const;
   };
 
   /// In one commit, which also removes what is left of an earlier model.

@@ -34,10 +34,18 @@ void Uploader::send_checkpoint(int64_t step) {
   Repository::Upload upload = upload_of(Path(settings_.output_dir) / checkpoint_name(step),
                                         fmt::format("Training in progress, step {}", step));
   upload.with_training_state = settings_.hub_strategy == "checkpoint";
+  last_bytes_ = upload.bytes();
   const Stopwatch stopwatch;
   repository_.upload(upload);
   sent_ = step;
-  log::info("Pushed {} ({})", checkpoint_name(step), format_duration(stopwatch.seconds()));
+  bytes_per_second_ = last_bytes_ / stopwatch.seconds();
+  log::info("Pushed {} ({} in {})", checkpoint_name(step), format_bytes(last_bytes_),
+            format_duration(stopwatch.seconds()));
+}
+
+int64_t Uploader::bytes_at_the_end(int64_t checkpoint, int64_t model) const {
+  return (under_way_ != 0 ? last_bytes_.load() : 0) +
+         (settings_.hub_strategy == "checkpoint" ? checkpoint : 0) + model;
 }
 
 void Uploader::offer(int64_t step) {

@@ -29,6 +29,12 @@ class Uploader {
   /// The step of the checkpoint that must stay, because it is being sent; or 0.
   int64_t step_under_way() const { return under_way_; }
 
+  /// Of the last upload, or 0.
+  double bytes_per_second() const { return bytes_per_second_; }
+
+  /// What `finish` would wait for, if the run stopped now and saved files of these sizes.
+  int64_t bytes_at_the_end(int64_t checkpoint, int64_t model) const;
+
   /// Sends the newest checkpoint, unless that has been done, and then the model if there is one.
   void finish(bool has_model);
 
@@ -42,6 +48,8 @@ class Uploader {
   std::mutex mutex_;
   std::atomic<int64_t> under_way_ = 0;
   std::atomic<int64_t> sent_ = 0;
+  std::atomic<int64_t> last_bytes_ = 0;
+  std::atomic<double> bytes_per_second_ = 0;
   std::future<void> work_;
 };
 
