@@ -1,9 +1,10 @@
 #include <string>
 #include <vector>
 
+#include "weft/base/ending.h"
 #include "weft/cli/cli.h"
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  return weft::run_cli(arguments);
+  weft::end_process(weft::run_cli(arguments));
 }

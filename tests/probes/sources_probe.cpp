@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "weft/base/ending.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/data/sources/data_source.h"
@@ -64,4 +65,5 @@ int main(int argc, char** argv) {
     });
     fmt::println("{}", result.dump(-1, ' ', false, Json::error_handler_t::replace));
   }
+  end_process(0);
 }

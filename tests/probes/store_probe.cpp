@@ -12,6 +12,7 @@
 #include <ATen/ops/empty.h>
 #include <fmt/ranges.h>
 
+#include "weft/base/ending.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/store/model_source.h"
@@ -112,9 +113,9 @@ void run(const std::vector<std::string>& words) {
 int main(int argc, char** argv) {
   try {
     weft::run({argv + 1, argv + argc});
-    return 0;
+    weft::end_process(0);
   } catch (const std::exception& error) {
     weft::log::write(weft::log::Level::error, error.what());
-    return dynamic_cast<const weft::InputError*>(&error) != nullptr ? 2 : 1;
+    weft::end_process(dynamic_cast<const weft::InputError*>(&error) != nullptr ? 2 : 1);
   }
 }

@@ -8,7 +8,9 @@ from simulated import Simulated
 
 # The tests use no real GPU, even in a build that could.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
-# Nor the real Weights & Biases.
+# bitsandbytes would compile its quantizer for each shape.
+os.environ["TORCHDYNAMO_DISABLE"] = "1"
+# No test reaches the real Weights & Biases.
 for variable in [name for name in os.environ if name.startswith("WANDB_")]:
     del os.environ[variable]
 os.environ |= {"WANDB_MODE": "disabled", "WANDB_ERROR_REPORTING": "false"}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import oracle
 import pytest
@@ -86,3 +87,10 @@ def test_wrong_arguments_are_named(weft, llama):
     assert "no weights" in weft.refusal("export", llama / "config.json", "out")
     assert "such as 500MB" in weft.refusal("export", llama, "out", max_shard_size="5 parsecs")
     assert "did not expect" in weft.refusal("export", llama, "out", "more")
+
+
+def test_the_threads_runtime_leaves_no_file_behind(weft, llama):
+    process = weft.start("export", llama, "out", save_dtype="bfloat16", load_in_4bit=True)
+    process.communicate()
+    assert process.returncode == 0
+    assert not list(Path("/dev/shm").glob(f"__KMP_REGISTERED_LIB_{process.pid}_*"))

@@ -3,13 +3,12 @@
 #include "weft/kernels/cpu/targets.h"
 // The order matters.
 #include <omp.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <ATen/Parallel.h>
 #include <hwy/targets.h>
 #include <oneapi/dnnl/dnnl.h>
 
+#include "weft/base/ending.h"
 #include "weft/base/error.h"
 #include "weft/base/host.h"
 #include "weft/kernels/cpu/arena.h"
@@ -22,8 +21,7 @@ namespace weft {
 void prepare_cpu(int threads) {
   if (threads < 1) fail("the thread count is {}; expected at least 1", threads);
   at::set_num_threads(threads);  // oneDNN shares ATen's OpenMP runtime, and so this setting.
-  // LLVM's OpenMP runtime registers itself in a file, which would outlast a rank that is killed.
-  shm_unlink(fmt::format("/__KMP_REGISTERED_LIB_{}_{}", getpid(), getuid()).c_str());
+  forget_openmp_registration();
   install_arena();
 }
 

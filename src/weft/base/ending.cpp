@@ -1,0 +1,26 @@
+#include "weft/base/ending.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <fmt/format.h>
+
+namespace weft {
+
+void forget_openmp_registration() {
+  shm_unlink(fmt::format("/__KMP_REGISTERED_LIB_{}_{}", getpid(), getuid()).c_str());
+}
+
+void end_process(int status) {
+#ifdef __SANITIZE_ADDRESS__
+  std::exit(status);  // which looks for leaks
+#else
+  std::fflush(nullptr);
+  forget_openmp_registration();
+  std::_Exit(status);
+#endif
+}
+
+}  // namespace weft
