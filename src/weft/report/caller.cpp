@@ -9,7 +9,7 @@ bool has_called_off = false;
 
 int caller_socket() {
   const char* number = std::getenv("WEFT_CALLER");
-  return number != nullptr ? std::atoi(number) : -1;
+  return number != nullptr ? static_cast<int>(std::strtol(number, nullptr, 10)) : -1;
 }
 
 }  // namespace

@@ -61,10 +61,12 @@ std::string table_row(std::string_view label, std::string_view text) {
   return fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", as_html(label), as_html(text));
 }
 
+bool is_our_report(const Path& path) { return read_file(path).starts_with(report_opening); }
+
 class HtmlReport final : public Tracker {
  public:
   explicit HtmlReport(RunFacts run) : run_(std::move(run)), path_(run_.folder / report_file) {
-    if (std::filesystem::exists(path_) && !read_file(path_).starts_with(report_opening)) {
+    if (std::filesystem::exists(path_) && !is_our_report(path_)) {
       fail("{} is not weft's, and is left alone.", path_.string());
     }
   }
@@ -145,6 +147,11 @@ class HtmlReport final : public Tracker {
 };
 
 }  // namespace
+
+bool has_html_report(const Path& folder) {
+  const Path path = folder / report_file;
+  return std::filesystem::is_regular_file(path) && is_our_report(path);
+}
 
 std::unique_ptr<Tracker> make_html_report(RunFacts run) {
   return std::make_unique<HtmlReport>(std::move(run));

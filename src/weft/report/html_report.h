@@ -8,4 +8,7 @@ namespace weft {
 /// settings, in one file that loads nothing and runs nothing.
 std::unique_ptr<Tracker> make_html_report(RunFacts run);
 
+/// Whether the folder has a report.html, and weft wrote it.
+bool has_html_report(const Path& folder);
+
 }  // namespace weft

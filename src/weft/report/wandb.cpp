@@ -10,7 +10,8 @@ namespace {
 /// A scheduler's kill may come soon after its signal.
 double patience_with_wandb() {
   const char* given = std::getenv("WANDB_FINISH_TIMEOUT");
-  if (given != nullptr && std::atof(given) > 0) return std::atof(given);
+  const double asked = given != nullptr ? std::strtod(given, nullptr) : 0;
+  if (asked > 0) return asked;
   return stop_signal() != 0 ? 15 : 60;
 }
 

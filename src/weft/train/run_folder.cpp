@@ -5,6 +5,7 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
+#include "weft/report/html_report.h"
 #include "weft/report/progress.h"
 #include "weft/store/file_names.h"
 #include "weft/store/paths.h"
@@ -103,6 +104,7 @@ void RunFolder::find_superseded() {
     for (const char* name : {settings_file, metrics_file}) {
       if (keeps_records && fs::exists(path() / name)) names.emplace_back(name);
     }
+    if (keeps_records && has_html_report(path())) names.emplace_back(report_file);
     // The checkpoints go last: while they are there, a run that is killed here comes back here.
     superseded_.insert(superseded_.begin(), names.begin(), names.end());
   }
