@@ -1,7 +1,7 @@
 # Goes on pre-training Mistral 7B on 32 devices: 4 hosts with 8 ranks each.
 #
 # This has not been run at size: the tests run these settings with a tiny model and other data, on
-# four ranks. This version computes on CPUs, so a device is a process and its cores.
+# four ranks. A device is a GPU, or a process and its cores.
 #
 #   srun --nodes 4 --ntasks-per-node 8 build/weft train examples/mistral-7b.yaml
 #

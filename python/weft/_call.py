@@ -28,6 +28,9 @@ WRONG_INPUT, STOPPED = 2, 75
 class Listener:
     """Hears what the program says while it runs."""
 
+    failure: BaseException | None = None
+    is_in_callback = False
+
     def show(self, line: str) -> None:
         print(line, file=sys.stderr, flush=True)
 
@@ -106,6 +109,9 @@ class Call:
         def pass_on(*_: Any) -> None:
             self.was_interrupted = True
             process.send_signal(signal.SIGINT)
+            if self.listener.is_in_callback:  # The program waits for it, and it may be stuck.
+                self.listener.is_in_callback = False
+                raise KeyboardInterrupt
 
         usual = signal.getsignal(signal.SIGINT)
         if threading.current_thread() is not threading.main_thread() or not callable(usual):
@@ -141,7 +147,8 @@ class Call:
     def answer(self, event: bytes, events: socket.socket) -> None:
         goes_on = self.listener.hear(json.loads(event))
         with contextlib.suppress(ConnectionError):
-            events.send(b"+" if goes_on else b"-", socket.MSG_NOSIGNAL)
+            stop = b"-" if self.listener.failure is None else b"!"
+            events.send(b"+" if goes_on else stop, socket.MSG_NOSIGNAL)
 
     def note(self, printed: bytes) -> None:
         line = printed.decode(errors="replace")

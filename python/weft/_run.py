@@ -14,7 +14,7 @@ class Run(os.PathLike[str]):
     """A run's `output_dir`, read afresh each time. It also serves as a path, such as a `model`."""
 
     def __init__(self, output_dir: Text) -> None:
-        self.output_dir = Path(output_dir).absolute()
+        self.output_dir = Path(output_dir).expanduser().absolute()
 
     def __fspath__(self) -> str:
         return str(self.output_dir)

@@ -23,7 +23,6 @@ class TrainingListener(Listener):
         self.on_step, self.on_eval, self.draws = on_step, on_eval, draws
         self.run: Run | None = None
         self.bar: Any = None
-        self.failure: BaseException | None = None
 
     def show(self, line: str) -> None:
         if self.bar is None:
@@ -56,7 +55,11 @@ class TrainingListener(Listener):
         if callback is None or self.failure is not None:
             return self.failure is None
         try:
-            verdict = callback(line)
+            try:
+                self.is_in_callback = True
+                verdict = callback(line)
+            finally:
+                self.is_in_callback = False
         except BaseException as error:
             self.failure = error
             return False

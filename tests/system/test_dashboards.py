@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import struct
+import time
 from html.parser import HTMLParser
 
 import numpy
@@ -12,6 +13,7 @@ import pytest
 from program import status_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny_models import random_examples
+from wandb_server import WandbServer
 
 
 @pytest.fixture
@@ -41,6 +43,8 @@ def test_tensorboard_reads_each_value_once_after_updates_are_taken_back(weft, jo
     for reader in (running, EventAccumulator(str(run.folder / "tensorboard"))):
         tags = reader.Reload().Tags()["scalars"]
         assert {tag: [(x.step, x.value) for x in reader.Scalars(tag)] for tag in tags} == expected
+    weft.train(**job, resume="never", max_steps=1)
+    assert not EventAccumulator(str(run.folder / "tensorboard")).Reload().Tags()["scalars"]
 
 
 def wandb_records(path):
@@ -79,30 +83,51 @@ def test_wandb_gets_one_run_from_two_ranks_and_goes_on_with_it(weft, job):
     config = as_dict(item for record in records for item in record.config.update)
     assert (config["total_batch_size"], config["max_steps"]) == (2, 6)
     rows = [as_dict(record.history.item) for record in records if record.HasField("history")]
-    assert [row["_step"] for row in rows] == list(range(len(run.metrics)))
+    assert [row["_step"] for row in rows] == [2, 4, 5, 6, 8, 9, 10, 12, 13]
     for row, line in zip(rows, run.metrics, strict=True):
         assert row.items() >= (named(line) | {"step": line["step"]}).items()
     assert [record.exit.exit_code for record in records if record.HasField("exit")] == [0, 0]
 
 
+def go_online(weft, url, **variables):
+    own = {"HOME": str(weft.folder), "WANDB_MODE": "online", "WANDB_API_KEY": "a" * 40}
+    weft.environment |= own | {"WANDB_BASE_URL": url} | variables
+
+
+def test_wandb_online_gets_each_update_once_or_there_is_a_warning(weft, job):
+    job |= {"report_to": "wandb", "eval_steps": 100}
+    with WandbServer() as server:
+        go_online(weft, server.url)
+        first = weft.train(**job, max_steps=2)
+        # As on a new machine, which has the checkpoint without the evaluation that came after it.
+        shutil.copytree(first.folder / "checkpoint-2", weft.folder / "new/checkpoint-2")
+        run = weft.train(**job | {"output_dir": "new"}, max_steps=4)
+        assert "warning" not in run.stderr
+        assert len(set(server.ids)) == 1
+        assert [row["train/loss"] for row in server.history if "train/loss" in row] == run.series(
+            "loss"
+        )
+        assert [row["step"] for row in server.history if "eval/loss" in row] == [2, 4]
+        server.refuses_history = True
+        assert "refused the run's history" in weft.train(**job, max_steps=5).stderr
+
+
 @pytest.mark.parametrize("fault", ["no client", "no key", "no answer"])
 def test_a_fault_of_wandb_is_a_warning(weft, job, fault):
     (weft.folder / "wandb.py").write_text("raise ImportError('gone')")
+    variables = {"no client": {"PYTHONPATH": str(weft.folder)}, "no key": {"WANDB_API_KEY": ""}}
+    if fault == "no answer":
+        job["training_time"] = "8s"
+    start = time.monotonic()
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        weft.environment |= {
-            "HOME": str(weft.folder),
-            "WANDB_MODE": "online",
-            "WANDB_BASE_URL": f"http://127.0.0.1:{silent.getsockname()[1]}",
-            "WANDB_API_KEY": "a" * 40 if fault == "no answer" else "",
-            "WANDB_FINISH_TIMEOUT": "5" if fault == "no answer" else "60",
-            "PYTHONPATH": str(weft.folder) if fault == "no client" else "",
-        }
-        run = weft.train(**job, report_to="wandb,mlflow")
+        go_online(weft, f"http://127.0.0.1:{silent.getsockname()[1]}", **variables.get(fault, {}))
+        log = weft.train(**job, report_to="wandb,mlflow").stderr
+    assert time.monotonic() - start < 45  # the usual wait is 60
     expected = {"no client": "pip install wandb", "no key": "wandb login", "no answer": "given up"}
-    assert expected[fault] in run.stderr
-    assert run.stderr.count("warning:") == 1
-    assert 'report_to "mlflow" has no effect' in run.stderr
-    assert status_of(run.folder) == "finished"
+    assert expected[fault] in log
+    assert log.count("Weights & Biases has") + log.count("without Weights & Biases") == 1
+    assert 'report_to "mlflow" has no effect' in log
+    assert (weft.folder / "out/model.safetensors").exists()
 
 
 def test_files_in_the_way_are_a_warning_and_stay(weft, job):
@@ -120,6 +145,7 @@ def test_a_stalled_file_does_not_hold_training_up(weft, job):
     os.mkfifo(weft.folder / "out/report.html")
     run = weft.train(**job)
     assert "report.html" in run.stderr[run.stderr.index("warning:") :]
+    assert run.stderr.index("step 4/4") < run.stderr.index("warning:")
     assert status_of(run.folder) == "finished"
 
 

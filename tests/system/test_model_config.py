@@ -60,10 +60,13 @@ def test_an_override_is_used_and_the_output_carries_it(weft, tmp_path, name, fie
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ("rope_thta=1e6", "Did you mean rope_theta?"),
+        ("rope_thta=1e6", "The nearest is rope_theta."),
         ("rope_scaling.factor=2", "Add rope_scaling.rope_type"),
         ("rope_scaling=yarn", "expected an object"),
-        ('rope_scaling={"type": "yarn", "factor": 2, "beta_fst": 8}', "rope_scaling.beta_fast?"),
+        (
+            'rope_scaling={"type": "yarn", "factor": 2, "beta_fst": 8}',
+            "nearest is rope_scaling.beta_fast",
+        ),
         ("rope_scaling.type=linear", '"factor" is missing'),
         ("rope_scaling.type=yarn", "Add rope_scaling.factor"),
         ("attention_dropout=0.1", "without dropout"),

@@ -1,5 +1,6 @@
 """huggingface_hub uploads a model's own files to a stand-in Hub, and weft gets them back."""
 
+import json
 import shutil
 import signal
 
@@ -9,6 +10,7 @@ from huggingface_hub import ModelCard
 from measures import assert_identical_runs
 from processes import wait_for_step, wait_until
 from program import checkpoint_steps, contents, status_of
+from safetensors.torch import load_file
 from tiny_models import random_examples
 
 MODEL = {"config.json", "generation_config.json", "model.safetensors", "README.md"}
@@ -30,14 +32,16 @@ def job(weft, llama):
 
 def test_push_sends_the_model_and_its_card_and_weft_loads_them(weft, hub, job):
     run = weft.train(**job)
-    for stray in ("notes.txt", ".env", "other.safetensors"):
+    for stray in ("notes.txt", ".env", "model-backup.safetensors", "pytorch_model_old.bin"):
         (run.folder / stray).write_text("mine")
-    earlier = {"model-00001-of-00002.safetensors": b"old", "LICENSE": b"theirs"}
+    theirs = ["LICENSE", "model-q4.safetensors", *(f"{'long/' * 20}{n}" for n in range(3000))]
+    earlier = dict.fromkeys(["model-00001-of-00002.safetensors", *theirs], b"old")
+    hub.page_size = 5000
     hub.publish("me/tiny", earlier, access="private")
     assert weft.run("push", run.folder, "tiny").stdout == f"{hub.url}/me/tiny\n"
 
     files = hub.files("me/tiny")
-    assert set(files) == MODEL | {"LICENSE"}
+    assert set(files) == MODEL | set(theirs)
     card = ModelCard(files["README.md"].decode())
     assert card.data.library_name == "transformers"
     assert 'from_pretrained("me/tiny")' in card.text
@@ -47,6 +51,32 @@ def test_push_sends_the_model_and_its_card_and_weft_loads_them(weft, hub, job):
     to_storage = [request for request in hub.requests if request.to_storage]
     assert "PUT" in {request.method for request in to_storage}
     assert hub.token not in repr(to_storage)
+
+
+def test_push_sends_the_shards_that_the_index_names_and_the_folders_own_card(weft, hub, llama):
+    folder = shutil.copytree(llama, weft.folder / "odd")
+    shard, card = "weights.1.safetensors", "mine " * 100_000
+    index = {"weight_map": dict.fromkeys(load_file(folder / "model.safetensors"), shard)}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    (folder / "README.md").write_text(card)
+    (folder / "model.safetensors").rename(weft.folder / shard)
+    assert f'lacks "{shard}"' in weft.refusal("push", folder, "me/odd")
+    assert not hub.repos
+    (weft.folder / shard).rename(folder / shard)
+    weft.run("push", folder, "me/odd")
+    assert hub.files("me/odd") == contents(folder)
+
+
+def test_uploads_never_replace_the_model_that_the_run_needs(weft, hub, job):
+    commit = hub.publish_folder("me/base", job["model"], access="private")
+    job |= {"model": "me/base", "push_to_hub": True, "hub_model_id": "me/base"}
+    assert "holds the base model" in weft.refusal("train", **job, lora_rank=2)
+    assert f"--model_revision {commit}" in weft.refusal("train", **job, hub_strategy="every_save")
+    assert not hub.messages
+
+
+def test_a_token_in_the_wrong_place_is_not_shown(weft):
+    assert "secret" not in weft.refusal("push", "a", "b", "hf_" + "secret" * 6)
 
 
 def test_a_public_repository_must_be_asked_for(weft, hub, llama):
@@ -86,6 +116,7 @@ def test_a_failed_push_loses_nothing_and_shows_no_token(weft, hub, job):
     assert "the same command pushes again" in log
     assert status_of(weft.folder / "mine") == "finished"
     log += weft.run("train", **job, nproc=2).stderr
+    assert "which other machines lack" in log
     assert hub.repos["me/mine"].access == "private"
     assert {"adapter_config.json", "adapter_model.safetensors"} < set(hub.files("me/mine"))
     assert hub.token not in log + repr(contents(weft.folder)) + repr(hub.files("me/mine"))
@@ -117,12 +148,37 @@ def test_a_run_goes_on_from_the_hub_after_its_disk_is_lost(weft, hub, job):
     process.communicate(timeout=60)
     assert process.returncode == 75
     assert "last-checkpoint/checkpoint.json" in hub.files("me/long")
-    shutil.rmtree(weft.folder / "out")
+    (weft.folder / "out").rename(weft.folder / "lost")
 
     assert "--resume me/long" in weft.refusal("train", **job, output_dir="out")
     other = job | {"output_dir": unbroken.folder, "resume": "me/long"}
     assert "holds another run" in weft.refusal("train", **other)
+    assert "of another run" in weft.refusal("train", **job, output_dir=unbroken.folder)
     resumed = weft.train(**job, output_dir="out", resume="me/long")
     assert "Fetched checkpoint-" in resumed.stderr
     assert_identical_runs(resumed, unbroken)
     assert {name for name in hub.files("me/long") if "/" not in name} == MODEL
+    assert "holds checkpoint-150 of this run" in weft.refusal("train", **job, output_dir="lost")
+
+    branch = job | {"max_steps": 1, "hub_revision": "trial", "resume": "me/long"}
+    assert weft.train(**branch).series("step") == [1]
+
+
+def test_the_best_checkpoint_outlasts_the_disk_too(weft, hub, job):
+    job |= {"push_to_hub": True, "hub_strategy": "checkpoint", "hub_model_id": "best"}
+    job |= {"eval_dataset": job["dataset"], "eval_steps": 1, "load_best_model_at_end": True}
+    job |= {"greater_is_better": True, "resume": "best"}  # so that the first is the best
+    first = weft.train(**job)
+    again = weft.train(**job)
+    assert "Fetched checkpoint-1" in again.stderr
+    assert "cannot win" not in again.stderr
+    assert again.weights == first.weights
+    assert hub.files("me/best")["model.safetensors"] == first.weights["model.safetensors"]
+
+
+def test_a_run_that_is_out_of_time_fails_if_its_upload_does(weft, hub, job):
+    hub.faults["commit"] = [400]
+    job |= {"push_to_hub": True, "output_dir": "out", "training_time": "1s"}
+    assert "the push failed" in weft.run("train", **job, status=1).stderr
+    weft.run("train", **job)
+    assert hub.messages == ["Stopped at step 2 of 4"]

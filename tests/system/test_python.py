@@ -12,6 +12,7 @@ import nbclient
 import nbformat
 import pandas
 import pytest
+from hub_uploads import WritableHub
 from program import Trained, checkpoint_steps
 from tiny_models import chat, random_examples
 
@@ -111,15 +112,27 @@ def test_callbacks_and_interrupts_stop_a_run_that_then_goes_on(weft, job):
         package.train(**job, on_step=lambda line: 1 / (line["step"] - 4))
     assert checkpoint_steps(run.output_dir) == [2, 4]
 
+    went_on = []
+
     def interrupt(line):
         if line["step"] == 6:
             signal.raise_signal(signal.SIGINT)
+            went_on.append(line)  # It might be stuck here.
 
     with pytest.raises(KeyboardInterrupt, match="The same command goes on") as caught:
         package.train(**job, on_step=interrupt)
     assert checkpoint_steps(caught.value.run.output_dir) == [4, 6]
+    assert not went_on
     resumed = Trained(package.train(**job).output_dir, "")
     assert (resumed.series("loss"), resumed.weights) == (unbroken.series("loss"), unbroken.weights)
+
+
+def test_a_callback_that_fails_publishes_nothing(job, tmp_path, monkeypatch):
+    with WritableHub() as hub:
+        monkeypatch.setattr(os, "environ", hub.environment(tmp_path / "hf"))
+        with pytest.raises(KeyError):
+            package.train(**job, push_to_hub=True, hub_model_id="a", on_step=lambda line: line["x"])
+        assert hub.files("me/a") == {}
 
 
 def test_an_evaluation_can_stop_two_ranks(job):

@@ -1,6 +1,6 @@
 """Uploads through huggingface_hub. The program starts this, and decides what is sent.
 
-Standard input is a socket of JSON messages. Each request gets one answer, which has a "refusal"
+Standard input is a socket with lines of JSON. Each request gets one answer, which has a "refusal"
 if the settings are at fault, and an "error" after any other failure.
 """
 
@@ -70,9 +70,15 @@ class Repository:
                 f"{self.id} exists and is public.\nPass --hub_private_repo false to publish there, "
                 "or name another repository."
             )
-        if branch != "main":
+        is_new = branch != "main" and not self.api.revision_exists(self.id, branch)
+        if is_new:
             self.api.create_branch(self.id, branch=branch, exist_ok=True)
-        return {"id": self.id, "url": str(url), "private": bool(is_private)}
+        return {
+            "id": self.id,
+            "url": str(url),
+            "private": bool(is_private),
+            "is_new_branch": is_new,
+        }
 
     def answer(self, request: Message) -> Message:
         if "open" in request:
@@ -109,7 +115,7 @@ def main() -> None:
     program = socket.socket(fileno=0)
     threading.Thread(target=end_with, args=(program,), daemon=True).start()
     repository = None
-    while request := program.recv(1 << 20):
+    for request in program.makefile("rb"):
         try:
             repository = repository or Repository()
             answer = repository.answer(json.loads(request))
@@ -117,7 +123,7 @@ def main() -> None:
             answer = {"refusal": str(refusal)}
         except Exception as error:
             answer = {"error": repository.explain(error) if repository else repr(error)}
-        program.send(json.dumps(answer).encode())
+        program.sendall(json.dumps(answer).encode() + b"\n")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Follows a run's metrics.jsonl, and logs it through wandb. The program starts this.
 
-Standard input is a socket of JSON messages. The first describes the run, and the second, if the
-program lives to send it, has the run's status. Line N of the file is W&B's step N, so a run that
-goes on sends just the lines that W&B lacks.
+Standard input is a socket with lines of JSON. The first describes the run, and the second, if the
+program lives to send it, has the run's status. A line's own step gives its step in W&B, so a run
+that goes on sends just the lines that W&B lacks.
 """
 
 import hashlib
@@ -22,6 +22,7 @@ from typing import Any
 Message = dict[str, Any]
 
 SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_BETWEEN_CHECKS = 60
 SECONDS_TO_CONNECT = 30
 SECONDS_AS_AN_ORPHAN = 60
 
@@ -34,13 +35,14 @@ class Program:
     def __init__(self) -> None:
         self.socket = socket.socket(fileno=os.dup(0))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        self.lines = self.socket.makefile("rb")
         self.status = "running"
 
     def tell(self, kind: str, text: str = "") -> None:
-        self.socket.send(json.dumps({kind: text[:2000]}).encode())
+        self.socket.sendall(json.dumps({kind: text[:2000]}).encode() + b"\n")
 
     def hear(self) -> Message:
-        return dict(json.loads(self.socket.recv(1 << 20) or "{}"))
+        return dict(json.loads(self.lines.readline() or "{}"))
 
     def await_the_end(self) -> None:
         """On a thread of its own, since wandb may be stuck when the program dies."""
@@ -117,7 +119,32 @@ def as_row(line: Message) -> Message:
     return row
 
 
+def wandb_step(line: Message) -> int:
+    """W&B takes each step once, and an evaluation comes after its update."""
+    return 2 * int(line["step"]) + ("step_time" not in line)
+
+
+def has_earlier_part(run: Any) -> bool:
+    """Offline, each launch leaves a part of the run, and `wandb sync` joins them."""
+    own = Path(run.dir).parent
+    return any(part != own for part in own.parent.glob(f"offline-run-*-{run.id}"))
+
+
+def warn_if_lost(part: Path, program: Program) -> bool:
+    """Where the server refuses the history, wandb says so in its own log alone."""
+    log = part / "logs/debug-internal.log"
+    if not log.exists() or b"filestream: fatal error" not in log.read_bytes():
+        return False
+    program.tell(
+        "warning",
+        f"Weights & Biases has refused the run's history; {log} says why.\n"
+        f"`wandb sync {part}` sends it again.",
+    )
+    return True
+
+
 def report(wandb: Any, facts: Message, program: Program) -> None:
+    lines: Iterator[Message]
     lines, ahead = itertools.tee(follow(Path(facts["folder"], "metrics.jsonl"), program))
     first_update = next((line for line in ahead if "step_time" in line), None)
     del ahead
@@ -130,12 +157,19 @@ def report(wandb: Any, facts: Message, program: Program) -> None:
     alarm.cancel()
     if not run.disabled:
         program.tell("info", f"offline, in {Path(run.dir).parent}" if run.offline else run.url)
-    # Offline, each launch leaves a part of the run, and `wandb sync` joins them.
-    known = facts["earlier_lines"] if run.offline else run.step
-    for number, line in itertools.islice(enumerate(lines), known, None):
-        run.log(as_row(line), step=number, commit=True)
+    if run.offline and has_earlier_part(run):
+        lines = itertools.islice(lines, facts["earlier_lines"], None)
+    part, known = Path(run.dir).parent, run.step
+    checked, is_lost = time.monotonic(), False
+    for line in lines:
+        if wandb_step(line) >= known:
+            run.log(as_row(line), step=wandb_step(line), commit=True)
+        if not is_lost and time.monotonic() > checked + SECONDS_BETWEEN_CHECKS:
+            checked, is_lost = time.monotonic(), warn_if_lost(part, program)
     run.summary["status"] = program.status
     run.finish(exit_code=int(program.status == "failed"))
+    if not is_lost:
+        warn_if_lost(part, program)
 
 
 def main() -> None:

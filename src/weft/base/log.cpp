@@ -1,6 +1,7 @@
 #include "weft/base/log.h"
 
 #include <algorithm>
+#include <cctype>
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
@@ -35,6 +36,18 @@ std::string with_label(std::string_view label, std::string_view colour, std::str
   for (const char character : message) {
     text += character;
     if (character == '\n') text.append(label.size() + 1, ' ');
+  }
+  return text;
+}
+
+/// A message may quote a token of the Hub's that was typed in the wrong place.
+std::string without_tokens(std::string text) {
+  constexpr std::string_view opening = "hf_";
+  constexpr size_t fewest_signs = 30;
+  for (size_t at = 0; (at = text.find(opening, at)) != std::string::npos;) {
+    size_t end = at += opening.size();
+    while (std::isalnum(static_cast<unsigned char>(text[end])) != 0) ++end;
+    if (end - at >= fewest_signs) text.replace(at, end - at, "…");
   }
   return text;
 }
@@ -143,7 +156,9 @@ Console& console() {
 
 }  // namespace
 
-void write(Level level, std::string_view message) { console().write(level, message); }
+void write(Level level, std::string_view message) {
+  console().write(level, without_tokens(std::string(message)));
+}
 
 std::vector<std::string> first_warnings() { return console().first_warnings(); }
 

@@ -1,6 +1,7 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
+#include "weft/train/hub/hub_resume.h"
 #include "weft/train/keeping.h"
 #include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
@@ -35,6 +36,12 @@ void prepare(Command command, Settings settings) {
   }
   model.fetch_weights(command);
   if (!settings.ref_model.empty()) open_reference(settings, model).fetch_weights(command);
+  if (command == Command::train && (settings.push_to_hub || resumes_from_hub(settings))) {
+    log::warn(
+        "{} needs the Hub while the job runs.\nWhere there is no network, leave it out, and use "
+        "`weft push` afterwards.",
+        settings.push_to_hub ? "push_to_hub" : "resume " + settings.resume);
+  }
   log::info(
       "Prepared. Run the same without --prepare_only, and with HF_HUB_OFFLINE=1 where there "
       "is no network.");

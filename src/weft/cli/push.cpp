@@ -4,6 +4,7 @@
 #include "weft/store/file_names.h"
 #include "weft/store/output_folder.h"
 #include "weft/store/weight_formats.h"
+#include "weft/train/hub/published_files.h"
 #include "weft/train/hub/repository.h"
 #include "weft/train/inputs.h"
 #include "weft/train/model_record.h"
@@ -27,16 +28,22 @@ void check_pushed_folder(const Path& folder) {
 }  // namespace
 
 void push(Settings settings) {
+  std::optional<std::string> card = own_card(settings.model);
   settings.model = newest_weights_in(settings.model);
   announce(Command::push, settings);
   const Path folder = settings.model;
   check_pushed_folder(folder);
   checked_run(folder);
   // Before the Hub is asked, so that a fault here leaves no empty repository.
-  const std::optional<std::string> card = own_card(folder);
+  published_files(folder);
+  if (!card) card = own_card(folder);
   const CardMaker make_card =
       card ? CardMaker() : card_maker(ModelInput(settings, Command::export_model));
   const Repository repository(settings);
+  if (is_adapter(names_in(folder))) {
+    const Json base = read_json_object(folder / adapter_config_file)["base_model_name_or_path"];
+    if (base.is_string()) repository.check_base(base);
+  }
   {
     const log::Activity activity("pushing to " + repository.id());
     repository.upload(

@@ -121,27 +121,31 @@ void refuse_to_strand_checkpoints(const Crew& crew, const Settings& settings) {
       settings.output_dir, checkpoint_name(here), crew.team().name_of(0));
 }
 
-void open_outlets(Settings& settings, Outlets& outlets) {
+void open_outlets(Settings& settings, Outlets& outlets, const Stopwatch& stopwatch) {
   outlets.output = std::make_shared<OutputFolder>(settings.output_dir);
   OutputFolder& output = *outlets.output;
   output.lock_if_present();
   check_output(settings, output);
-  outlets.dashboards.emplace(settings);
+  outlets.dashboards.emplace(settings, stopwatch);
   if (settings.push_to_hub) outlets.uploader = std::make_shared<Uploader>(settings);
   resume_from_hub(settings, output, outlets.uploader ? outlets.uploader->repository_id() : "");
   std::string& time = settings.chat_template_time;
   if (time.empty()) time = earlier_template_time(settings);
 }
 
-/// A run that was stopped keeps its exit status, which tells a scheduler to start it again.
+/// A run that a signal has stopped keeps its exit status, which tells a scheduler to start it
+/// again.
 void push_what_is_left(const Outlets& outlets, Ending ending) {
+  // Nobody meant a run to end where its callback has failed, so its model is not for publishing.
+  const bool has_model =
+      ending == Ending::finished || (ending != Ending::signalled && !caller::has_failed());
   try {
-    outlets.uploader->finish(/*has_model=*/ending != Ending::signalled);
+    outlets.uploader->finish(has_model);
   } catch (const std::runtime_error& error) {
     const std::string message =
-        fmt::format("the push failed: {}\nAll is safe in {}, and the same command pushes again.",
+        fmt::format("the push failed: {}\nAll is saved in {}, and the same command pushes again.",
                     error.what(), outlets.output->path().string());
-    if (ending == Ending::finished) throw std::runtime_error(message);
+    if (ending != Ending::signalled) throw std::runtime_error(message);
     log::warn("{}", message);
   }
   if (outlets.prune) outlets.prune();
@@ -149,7 +153,7 @@ void push_what_is_left(const Outlets& outlets, Ending ending) {
 
 Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
                          const Stopwatch& stopwatch) {
-  if (crew.team().is_first()) open_outlets(settings, outlets);
+  if (crew.team().is_first()) open_outlets(settings, outlets, stopwatch);
   const std::shared_ptr<OutputFolder>& output = outlets.output;
   refuse_to_strand_checkpoints(crew, settings);
   const bool dtype_is_auto = settings.dtype == "auto";
@@ -173,7 +177,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
     summarize_plan(settings, start.state, resolve_mesh(settings.mesh, crew.team().size()));
   }
   const bool is_afresh = start.checkpoint.empty();
-  if (outlets.uploader) outlets.uploader->begin(model, is_afresh);
+  if (outlets.uploader) outlets.uploader->begin(model, start.checkpoint);
   const bool needs_source =
       is_afresh || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
   if (crew.from_first("needs source", needs_source) == true) add_weights(crew, job, model);

@@ -270,7 +270,7 @@ void check_config_fields(const Json& source, const Json& fields) {
       reject("model_config sets {}, and the model has no scaling. Add rope_scaling.rope_type.",
              key);
     } else {
-      reject("model_config sets {}, which this model does not have. Did you mean {}?", key,
+      reject("model_config sets {}, which this model does not have. The nearest is {}.", key,
              nearest(key, known).value_or(""));
     }
   };

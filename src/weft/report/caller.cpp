@@ -6,6 +6,7 @@ namespace weft::caller {
 namespace {
 
 bool has_called_off = false;
+bool has_broken_down = false;
 
 int caller_socket() {
   const char* number = std::getenv("WEFT_CALLER");
@@ -24,7 +25,10 @@ void tell(const Json& event) {
     recv(caller_socket(), &answer, 1, 0);
   }
   has_called_off |= answer != '+';
+  has_broken_down |= answer != '+' && answer != '-';
 }
+
+bool has_failed() { return has_broken_down; }
 
 bool wants_a_stop() { return has_called_off; }
 

@@ -1,5 +1,7 @@
 #include "weft/report/dashboards.h"
 
+#include <cmath>
+
 #include "weft/base/log.h"
 #include "weft/report/caller.h"
 #include "weft/report/html_report.h"
@@ -7,10 +9,18 @@
 #include "weft/store/file_names.h"
 
 namespace weft {
+namespace {
 
-Dashboards::Dashboards(const Settings& settings) {
+constexpr const char* own_event_folder = "tensorboard";
+
+}  // namespace
+
+Dashboards::Dashboards(const Settings& settings, const Stopwatch& since_launch)
+    : since_launch_(since_launch),
+      time_limit_(settings.training_time ? settings.training_time->seconds : INFINITY),
+      seconds_to_end_(seconds_to_end(settings)) {
   if (std::ranges::count(settings.report_to, "tensorboard") > 0) {
-    event_folder_ = settings.logging_dir.empty() ? Path(settings.output_dir) / "tensorboard"
+    event_folder_ = settings.logging_dir.empty() ? Path(settings.output_dir) / own_event_folder
                                                  : Path(settings.logging_dir);
   }
   try {
@@ -22,7 +32,13 @@ Dashboards::Dashboards(const Settings& settings) {
 
 Dashboards::~Dashboards() {
   end("failed");
-  if (wandb_ && has_begun_) wandb_->wait();
+  const double left = time_limit_ - since_launch_.seconds() - 1;  // a second to load and to end
+  if (wandb_ && has_begun_) wandb_->wait(std::max(left, seconds_to_end_));
+}
+
+double Dashboards::seconds_to_end(const Settings& settings) {
+  if (!settings.training_time || std::ranges::count(settings.report_to, "wandb") == 0) return 0;
+  return std::min(settings.training_time->seconds / 4, 15.0);
 }
 
 void Dashboards::begin(RunFacts run) {
@@ -34,6 +50,9 @@ void Dashboards::begin(RunFacts run) {
     trackers_.emplace_back(
         "TensorBoard's events", earlier,
         [folder = *event_folder_, own = run.folder] { return make_event_file(folder, own); });
+  } else if (run.step == 0) {
+    // They would pass for this run's.
+    empty_event_files(run.folder / own_event_folder, run.folder);
   }
   caller::tell({{"updates", run.updates}, {"done", run.step}});
 }

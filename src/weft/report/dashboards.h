@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/base/stopwatch.h"
 #include "weft/report/wandb.h"
 #include "weft/settings/settings.h"
 
@@ -9,11 +10,14 @@ namespace weft {
 /// but the last can stop or slow the run.
 class Dashboards {
  public:
-  explicit Dashboards(const Settings& settings);
+  Dashboards(const Settings& settings, const Stopwatch& since_launch);
   /// Waits for those that are across the network.
   ~Dashboards();
   Dashboards(const Dashboards&) = delete;
   Dashboards& operator=(const Dashboards&) = delete;
+
+  /// What `training_time` must leave for them.
+  static double seconds_to_end(const Settings& settings);
 
   void begin(RunFacts run);
   void add(const Json& line) const;
@@ -22,6 +26,9 @@ class Dashboards {
   void end(const std::string& status);
 
  private:
+  Stopwatch since_launch_;
+  double time_limit_;
+  double seconds_to_end_;
   std::optional<Path> event_folder_;
   std::optional<WandbRun> wandb_;
   std::vector<TrackerThread> trackers_;

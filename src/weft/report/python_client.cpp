@@ -42,6 +42,14 @@ int start_detached(pid_t& process, std::string python, std::string script, int s
   return error;
 }
 
+bool is_ready(int socket, short event, double seconds) {
+  pollfd wanted{socket, event, 0};
+  int count = 0;
+  while ((count = poll(&wanted, 1, static_cast<int>(1000 * seconds))) < 0 && errno == EINTR)
+    continue;
+  return count > 0;
+}
+
 }  // namespace
 
 PythonClient::PythonClient(const std::string& script) {
@@ -49,7 +57,7 @@ PythonClient::PythonClient(const std::string& script) {
   python_ = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
   const Path path = find_client_script(script);
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail("cannot make a socket for {}: {}.", python_, system_error_text());
   }
   const int error = start_detached(process_, python_, path, ends[1]);
@@ -69,23 +77,33 @@ PythonClient::~PythonClient() {
 
 void PythonClient::stop() const { kill(-process_, SIGKILL); }
 
-void PythonClient::send(const Json& message) const {
-  const std::string text = message.dump(-1, ' ', false, Json::error_handler_t::replace);
-  // A client that cannot be told would be waited for in vain.
-  if (::send(socket_, text.data(), text.size(), MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
-    stop();
+void PythonClient::send(const Json& message, double seconds) const {
+  const std::string text = message.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  for (std::string_view left = text; !left.empty();) {
+    const ssize_t size =
+        is_ready(socket_, POLLOUT, seconds)
+            ? ::send(socket_, left.data(), left.size(), MSG_DONTWAIT | MSG_NOSIGNAL)
+            : -1;
+    if (size < 0) {
+      stop();  // It would be waited for in vain.
+      return;
+    }
+    left.remove_prefix(size);
   }
 }
 
 std::optional<Json> PythonClient::receive(double seconds) const {
-  pollfd readable{socket_, POLLIN, 0};
-  if (poll(&readable, 1, static_cast<int>(1000 * seconds)) <= 0) return std::nullopt;
-  std::string text(size_t{1} << 16, '\0');
-  ssize_t size = recv(socket_, text.data(), text.size(), 0);
-  // One that has ended with messages unread resets the link, and its last words come after that.
-  if (size < 0 && errno == ECONNRESET) size = recv(socket_, text.data(), text.size(), 0);
-  text.resize(std::max<ssize_t>(0, size));
-  if (Json message = Json::parse(text, nullptr, false); message.is_object()) return message;
+  while (received_.find('\n') == std::string::npos) {
+    if (!is_ready(socket_, POLLIN, seconds)) return std::nullopt;
+    std::array<char, 1 << 14> piece{};
+    const ssize_t size = recv(socket_, piece.data(), piece.size(), 0);
+    if (size <= 0) break;
+    received_.append(piece.data(), size);
+  }
+  const size_t end = std::min(received_.find('\n'), received_.size());
+  Json message = Json::parse(received_.substr(0, end), nullptr, false);
+  received_.erase(0, end + 1);
+  if (message.is_object()) return message;
   return Json{{"error", fmt::format("{} ended unexpectedly.\nWEFT_PYTHON may name another Python, "
                                     "of version 3.10 or later.",
                                     python_)}};

@@ -87,21 +87,32 @@ class EventFile final : public Tracker {
   std::ofstream stream_;
 };
 
+constexpr std::string_view event_file_prefix = "events.out.tfevents.";
+
+/// By the way from one folder to the other, which stays the same where both are moved.
+std::string event_file_suffix(const Path& folder, const Path& run_folder) {
+  return ".weft-" + FileSum::of(std::filesystem::relative(run_folder, folder).string()).checksum;
+}
+
 }  // namespace
 
-std::unique_ptr<Tracker> make_event_file(const Path& folder, const Path& run_folder) {
-  namespace fs = std::filesystem;
-  constexpr std::string_view prefix = "events.out.tfevents.";
-  make_folders(folder);
-  // By the way from one folder to the other, which stays the same where both are moved.
-  const std::string suffix =
-      ".weft-" + FileSum::of(fs::relative(run_folder, folder).string()).checksum;
-  // Emptied, since a running TensorBoard never gets past a file that has gone.
-  for (const std::string& name : names_in(folder)) {
-    if (name.starts_with(prefix) && name.ends_with(suffix)) fs::resize_file(folder / name, 0);
+/// Not removed, since a running TensorBoard never gets past a file that has gone.
+void empty_event_files(const Path& folder, const Path& run_folder) {
+  std::error_code ignored;
+  for (const Path& file : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = file.filename();
+    if (name.starts_with(event_file_prefix) &&
+        name.ends_with(event_file_suffix(folder, run_folder)))
+      std::filesystem::resize_file(file, 0, ignored);
   }
-  return std::make_unique<EventFile>(
-      folder / fmt::format("{}{:.6f}{}", prefix, seconds_since_1970(), suffix));
+}
+
+std::unique_ptr<Tracker> make_event_file(const Path& folder, const Path& run_folder) {
+  make_folders(folder);
+  empty_event_files(folder, run_folder);
+  return std::make_unique<EventFile>(folder / fmt::format("{}{:.6f}{}", event_file_prefix,
+                                                          seconds_since_1970(),
+                                                          event_file_suffix(folder, run_folder)));
 }
 
 }  // namespace weft

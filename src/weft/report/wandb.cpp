@@ -39,21 +39,24 @@ void WandbRun::begin(const RunFacts& run) const {
                 {"folder", std::filesystem::absolute(run.folder)},
                 {"settings", run.settings},
                 {"origin", run.origin},
-                {"earlier_lines", std::ranges::count(run.earlier_lines, '\n')}});
+                {"earlier_lines", std::ranges::count(run.earlier_lines, '\n')}},
+               /*seconds=*/0);
 }
 
-void WandbRun::end(const std::string& status) const { client_.send({{"status", status}}); }
+void WandbRun::end(const std::string& status) const {
+  client_.send({{"status", status}}, /*seconds=*/0);
+}
 
-void WandbRun::wait() {
+void WandbRun::wait(double most_seconds) {
   const log::Activity activity("waiting for Weights & Biases");
   const Stopwatch stopwatch;
-  while (!is_over_ && stopwatch.seconds() < patience_with_wandb()) {
+  while (!is_over_ && stopwatch.seconds() < std::min(patience_with_wandb(), most_seconds)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   if (is_over_) return;
   log::warn(
       "Weights & Biases has not taken the run's end within {}, and is given up.\nmetrics.jsonl "
-      "has every update. WANDB_FINISH_TIMEOUT sets the wait, in seconds.",
+      "has every update. WANDB_FINISH_TIMEOUT sets the wait, within training_time.",
       format_duration(stopwatch.seconds()));
 }
 

@@ -18,7 +18,7 @@ class WandbRun {
   void end(const std::string& status) const;
 
   /// After `end`: gives the client some time to send what is left.
-  void wait();
+  void wait(double most_seconds);
 
  private:
   void listen(const std::stop_token& stop);

@@ -364,16 +364,17 @@ WEFT_SETTING(std::string, wandb_entity, "", .commands = in_train,
   .shown_default = "WANDB_ENTITY, or the key's own", .help = "the team on Weights & Biases")
 
 // The Hub
-WEFT_SETTING(bool, push_to_hub, false, .commands = in_train, .spellings = {{"false", "none"}},
+WEFT_SETTING(bool, push_to_hub, false, .commands = in_train, .spellings = {{"false", "none null"}},
   .help = "upload the model and its card")
 WEFT_SETTING(std::string, hub_model_id, "", .commands = pushing,
   .shown_default = "the name of `output_dir`, under the token's owner",
   .help = "the repository to upload to, which is made if need be")
 WEFT_SETTING(std::string, hub_strategy, "end", .commands = in_train,
   .choices = {"end", "every_save", "checkpoint"},
-  .spellings = {{"checkpoint", "all_checkpoints"}, {"end", "none"}},
+  .spellings = {{"checkpoint", "all_checkpoints hubstrategy.checkpoint hubstrategy.all_checkpoints"},
+                {"every_save", "hubstrategy.every_save"}, {"end", "none null hubstrategy.end"}},
   .help = "every_save also uploads each checkpoint's model, in the background; checkpoint adds all that `resume` needs")
-WEFT_SETTING(bool, hub_private_repo, true, .commands = pushing, .spellings = {{"true", "none"}},
+WEFT_SETTING(bool, hub_private_repo, true, .commands = pushing, .spellings = {{"true", "none null"}},
   .help = "false makes a new repository public, and allows one that is public already")
 WEFT_SETTING(std::string, hub_revision, "", .commands = pushing, .shown_default = "main",
   .help = "the branch to upload to, and to resume from")

@@ -56,7 +56,10 @@ void combine_sharing_keys(Reading& reading, Command command) {
   const bool trains = command == Command::train;
   const bool uses_hub = command == Command::push ||
                         (trains && (all.push_to_hub || !is_among(all.resume, "auto never")));
-  if (uses_hub && !all.hub_token.empty()) setenv("HF_TOKEN", all.hub_token.c_str(), 1);
+  if (uses_hub && !all.hub_token.empty()) {
+    setenv("HF_TOKEN", all.hub_token.c_str(), 1);
+    unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN");  // This one is explicit.
+  }
   if (trains) {
     settle_report_to(reading);
     if (std::ranges::count(all.report_to, "tensorboard") == 0)

@@ -124,6 +124,9 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
         reject("the run in {} has no final model yet.\nName its checkpoint, {}.", name,
                (path / checkpoint_name(step)).string());
       }
+      if (has_entry(path / status_file)) {
+        reject("the run in {} has saved no model or checkpoint yet.", name);
+      }
       reject("{} has no config.json that can be read.\nName a folder that holds a saved model.",
              name);
     }

@@ -218,11 +218,14 @@ class Chooser {
     const std::string& folder = candidate.start.checkpoint;
     const char* length = settings_.max_steps ? "max_steps" : "num_train_epochs";
     if (candidate.updates_left() < 0) {
+      std::string changes;
+      for (const std::string& change : candidate.changes) changes += "\n  " + change;
       reject(
-          "{} is at step {}, past the end of a run of {}.\nRaise --{}, name an earlier checkpoint "
+          "{} is at step {}, past the end of a run of {}.{}\nRaise --{}, name an earlier "
+          "checkpoint "
           "by --resume, or start afresh by --resume never.",
           folder, candidate.saved.progress.step,
-          counted(candidate.start.state.schedule.updates, "update"), length);
+          counted(candidate.start.state.schedule.updates, "update"), changes, length);
     }
     if (!candidate.has_same_tensors) {
       reject(

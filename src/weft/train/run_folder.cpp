@@ -44,7 +44,8 @@ std::string repeatable_settings(Settings settings, const ModelInput& model, cons
 }
 
 void prune_beside_upload(Retention retention, const Path& folder, const Uploader* uploader) {
-  if (uploader != nullptr) retention.steps.push_back(uploader->step_under_way());
+  if (uploader != nullptr)
+    std::ranges::copy(uploader->steps_under_way(), std::back_inserter(retention.steps));
   retention.prune(folder);
 }
 
@@ -251,8 +252,8 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
   const Checkpoint planned{path() / checkpoint_name(state.progress.step), state.to_json()};
 
   return [=, weights = weights_, output = output_, shard = settings_.max_shard_size.bytes,
-          bytes = checkpoint_bytes(), uploader = outlets_.uploader,
-          step = state.progress.step](Snapshot& snapshot, const Mesh& mesh) {
+          bytes = checkpoint_bytes(), uploader = outlets_.uploader, step = state.progress.step,
+          best = best_.step()](Snapshot& snapshot, const Mesh& mesh) {
     const Stopwatch stopwatch;
     try {
       const StagedFolder staged(planned.folder);
@@ -275,7 +276,7 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
     }
     log::info("Saved {} ({} in {})", planned.folder.string(), format_bytes(bytes),
               format_duration(stopwatch.seconds()));
-    if (uploader) uploader->offer(step);
+    if (uploader) uploader->offer(step, best);
     if (may_prune) prune_beside_upload(retention, output->path(), uploader.get());
   };
 }

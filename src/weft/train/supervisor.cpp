@@ -26,7 +26,8 @@ Supervisor::Supervisor(RunFolder& folder, const Job& job, const RunState& state,
   if (const auto time = job.settings.training_time) {
     const bool crosses_hosts =
         std::ranges::adjacent_find(team.hosts(), std::not_equal_to{}) != team.hosts().end();
-    limit_.emplace(time->seconds, since_launch, folder.path(), crosses_hosts);
+    limit_.emplace(time->seconds - Dashboards::seconds_to_end(job.settings), since_launch,
+                   folder.path(), crosses_hosts);
   }
 }
 

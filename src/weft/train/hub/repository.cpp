@@ -9,7 +9,8 @@
 #include "weft/store/file_names.h"
 #include "weft/store/hub_names.h"
 #include "weft/store/hub_settings.h"
-#include "weft/store/output_folder.h"
+#include "weft/train/hub/hub_checkpoint.h"
+#include "weft/train/hub/published_files.h"
 #include "weft/train/inputs.h"
 #include "weft/train/model_card.h"
 #include "weft/train/model_record.h"
@@ -17,33 +18,22 @@
 namespace weft {
 namespace {
 
-/// By their paths in a folder or a repository. The record of the run is no part of the model.
-bool is_published(const Path& name) {
-  if (name.parent_path() == template_folder) return name.extension() == ".jinja";
-  const std::string text = name;
-  const bool is_pickled =
-      (text.starts_with("pytorch_model") || text.starts_with("adapter_model")) &&
-      (text.ends_with(".bin") || text.ends_with(".bin.index.json"));
-  return !name.has_parent_path() && name != model_record_file && name != template_folder &&
-         (is_pickled || is_part_of_a_model(name));
-}
-
 /// From each path in the repository to the file here.
 Json files_to_upload(const Repository::Upload& upload) {
-  const Path folder = std::filesystem::absolute(upload.folder);
   Json files = Json::object();
-  for (const Path part : {"", template_folder}) {
-    for (const std::string& name : names_in(folder / part)) {
-      if (is_published(part / name)) files[(part / name).string()] = folder / part / name;
-    }
-  }
-  if (!upload.with_training_state) return files;
-  const Path there = last_checkpoint_folder;
-  files[(there / manifest_file).string()] = folder / manifest_file;
-  for (const auto& [name, sum] : Checkpoint::open(folder).files) {
-    files[(there / name).string()] = folder / name;
+  const auto add = [&](const Path& there, const Path& here, const std::string& name) {
+    files[(there / name).string()] = std::filesystem::absolute(here / name);
+  };
+  for (const std::string& name : published_files(upload.folder)) add("", upload.folder, name);
+  for (const auto& [there, here] : upload.checkpoints) {
+    add(there, here, manifest_file);
+    for (const auto& [name, sum] : Checkpoint::open(here).files) add(there, here, name);
   }
   return files;
+}
+
+bool is_of_a_checkpoint(const Path& name) {
+  return *name.begin() == last_checkpoint_folder || *name.begin() == best_checkpoint_folder;
 }
 
 }  // namespace
@@ -92,30 +82,58 @@ Repository::Repository(const Settings& settings) : client_("hub.py") {
         offline);
   }
   const log::Activity activity("asking the Hub for " + name);
+  const std::string branch = settings.hub_revision.empty() ? "main" : settings.hub_revision;
   const Json found =
-      ask({{"open", name},
-           {"private", settings.hub_private_repo},
-           {"branch", settings.hub_revision.empty() ? "main" : settings.hub_revision}});
+      ask({{"open", name}, {"private", settings.hub_private_repo}, {"branch", branch}});
   id_ = found.at("id");
   url_ = found.at("url");
   is_private_ = found.at("private");
-  had_checkpoint_ = std::ranges::count(ask({{"list", true}}).at("files").get<Names>(),
-                                       (Path(last_checkpoint_folder) / manifest_file).string()) > 0;
+  is_on_main_ = branch == "main";
+  if (found.at("is_new_branch") == true) forget_inherited_checkpoints();
+}
+
+/// A branch starts as a copy of main, whose run is not this one.
+void Repository::forget_inherited_checkpoints() const {
+  Names files = ask({{"list", true}}).at("files");
+  std::erase_if(files, std::not_fn(is_of_a_checkpoint));
+  if (files.empty()) return;
+  ask({{"commit", "Leave out main's checkpoint"},
+       {"add", Json::object()},
+       {"card", ""},
+       {"remove", files}});
+}
+
+bool Repository::has_checkpoint() const {
+  return std::ranges::count(ask({{"list", true}}).at("files").get<Names>(),
+                            (Path(last_checkpoint_folder) / manifest_file).string()) > 0;
+}
+
+void Repository::check_base(const std::string& base) const {
+  if (base == id_ && is_on_main_) {
+    reject("{} holds the base model, which the adapter needs.\nName another repository.", id_);
+  }
+  if (Path(base).is_absolute()) {
+    log::warn(
+        "the adapter names its base as {}, which other machines lack.\nPush the base too, and give "
+        "it as --base_model to `weft export`, or export with --merge.",
+        base);
+  }
 }
 
 void Repository::upload(const Upload& upload) const {
   const Json files = files_to_upload(upload);
   Names stale = ask({{"list", true}}).at("files");
   std::erase_if(stale, [&](const Path& name) {
-    const bool is_state = upload.with_training_state && *name.begin() == last_checkpoint_folder;
-    return files.contains(name.string()) || (!is_published(name) && !is_state);
+    const bool is_replaced =
+        has_published_name(name) || (!upload.checkpoints.empty() && is_of_a_checkpoint(name));
+    return files.contains(name.string()) || !is_replaced;
   });
   ask({{"commit", upload.message}, {"add", files}, {"card", upload.card}, {"remove", stale}});
 }
 
 /// The client's requests have time limits of their own.
 Json Repository::ask(const Json& request) const {
-  client_.send(request);
+  client_.send(request, /*seconds=*/600);
   std::optional<Json> answer;
   while (!answer) answer = client_.receive(60);
   if (answer->contains("refusal")) throw InputError(answer->at("refusal").get<std::string>());

@@ -1,14 +1,13 @@
 #pragma once
 
+#include <map>
+
 #include "weft/report/python_client.h"
 #include "weft/train/run_state.h"
 
 namespace weft {
 
 class ModelInput;
-
-/// Where a repository keeps a whole checkpoint, as with transformers.
-inline constexpr const char* last_checkpoint_folder = "last-checkpoint";
 
 /// `hub_model_id`, or else the name of `output_dir`.
 std::string repository_of(const Settings& settings);
@@ -27,14 +26,18 @@ class Repository {
   const std::string& id() const { return id_; }
   const std::string& url() const { return url_; }
   bool is_private() const { return is_private_; }
-  /// When it was opened.
-  bool had_checkpoint() const { return had_checkpoint_; }
+
+  bool has_checkpoint() const;
+
+  /// Refuses an adapter that would replace its own base, and warns of a base that is not on the
+  /// Hub.
+  void check_base(const std::string& base) const;
 
   struct Upload {
     Path folder;  ///< of a model, an adapter or a checkpoint
     std::string card;
     std::string message;
-    bool with_training_state = false;
+    std::map<std::string, Path> checkpoints;  ///< by their folders in the repository
 
     int64_t bytes() const;
   };
@@ -47,12 +50,13 @@ class Repository {
 
  private:
   Json ask(const Json& request) const;
+  void forget_inherited_checkpoints() const;
 
   PythonClient client_;
   std::string id_;
   std::string url_;
   bool is_private_;
-  bool had_checkpoint_;
+  bool is_on_main_;
 };
 
 /// The folder's own card, if it has one.

@@ -3,21 +3,55 @@
 #include "weft/base/format.h"
 #include "weft/report/progress.h"
 #include "weft/store/checkpoint_search.h"
+#include "weft/train/hub/hub_checkpoint.h"
+#include "weft/train/inputs.h"
+#include "weft/train/model_card.h"
+#include "weft/train/model_record.h"
 
 namespace weft {
 
 Uploader::Uploader(const Settings& settings) : settings_(settings), repository_(settings) {}
 
-void Uploader::begin(const ModelInput& model, bool is_afresh) {
-  make_card_ = card_maker(model);
-  const std::string& strategy = settings_.hub_strategy;
-  if (is_afresh && strategy == "checkpoint" && repository_.had_checkpoint() &&
-      settings_.resume != "never") {
-    reject(
-        "{0} holds a checkpoint, which this run would replace.\nPass --resume {0} to go on from "
-        "it, or --resume never to start afresh.",
-        repository_.id());
+void Uploader::check_model(const ModelInput& model) const {
+  if (model.has_adapter()) {
+    repository_.check_base(model.source().base_name());
+    return;
   }
+  const bool pushes_early = settings_.hub_strategy != "end" || settings_.training_time;
+  const std::string& commit = model.source().commit();
+  if (pushes_early && hub_id_of(model) == repository_.id() && settings_.model_revision != commit &&
+      settings_.model_revision == settings_.hub_revision) {
+    reject(
+        "the uploads would change {}, which is the model that a resume needs.\nPass "
+        "--model_revision {}, or name another --hub_model_id.",
+        repository_.id(), commit);
+  }
+}
+
+void Uploader::check_checkpoint(const Path& start) {
+  if (!repository_.has_checkpoint()) return;
+  const RunMark there = HubCheckpoints(repository_.id(), settings_).mark(last_checkpoint_folder);
+  const RunMark here = start.empty() ? RunMark{} : RunMark::of(start);
+  if (here.run == there.run && here.step >= there.step) {
+    sent_ = there.step;
+    return;
+  }
+  reject(
+      "{0} holds {2} of {1} run, which this launch would replace.\nPass "
+      "--resume {0} to go on from it, another --hub_model_id or --hub_revision, or --resume never "
+      "to start afresh.",
+      repository_.id(),
+      here.run == there.run ? "this"
+      : start.empty()       ? "a"
+                            : "another",
+      checkpoint_name(there.step));
+}
+
+void Uploader::begin(const ModelInput& model, const Path& start) {
+  make_card_ = card_maker(model);
+  check_model(model);
+  const std::string& strategy = settings_.hub_strategy;
+  if (strategy == "checkpoint" && settings_.resume != "never") check_checkpoint(start);
   summarize("hub", fmt::format("{} ({}) gets {}", repository_.url(),
                                repository_.is_private() ? "private" : "public",
                                strategy == "end"          ? "the model at the end"
@@ -30,10 +64,15 @@ Repository::Upload Uploader::upload_of(const Path& folder, std::string message) 
   return {folder, card ? *card : make_card_(folder, repository_.id()), std::move(message)};
 }
 
-void Uploader::send_checkpoint(int64_t step) {
-  Repository::Upload upload = upload_of(Path(settings_.output_dir) / checkpoint_name(step),
-                                        fmt::format("Training in progress, step {}", step));
-  upload.with_training_state = settings_.hub_strategy == "checkpoint";
+void Uploader::send_checkpoint(int64_t step, int64_t best) {
+  const Path output = settings_.output_dir;
+  Repository::Upload upload =
+      upload_of(output / checkpoint_name(step), fmt::format("Training in progress, step {}", step));
+  if (settings_.hub_strategy == "checkpoint") {
+    upload.checkpoints[last_checkpoint_folder] = upload.folder;
+    if (settings_.load_best_model_at_end && best > 0 && best < step)
+      upload.checkpoints[best_checkpoint_folder] = output / checkpoint_name(best);
+  }
   last_bytes_ = upload.bytes();
   const Stopwatch stopwatch;
   repository_.upload(upload);
@@ -44,21 +83,29 @@ void Uploader::send_checkpoint(int64_t step) {
 }
 
 int64_t Uploader::bytes_at_the_end(int64_t checkpoint, int64_t model) const {
-  return (under_way_ != 0 ? last_bytes_.load() : 0) +
+  return (steps_under_way().empty() ? 0 : last_bytes_.load()) +
          (settings_.hub_strategy == "checkpoint" ? checkpoint : 0) + model;
 }
 
-void Uploader::offer(int64_t step) {
+Indices Uploader::steps_under_way() const {
   const std::scoped_lock lock(mutex_);
-  if (settings_.hub_strategy == "end" || under_way_ != 0) return;
-  under_way_ = step;
-  work_ = std::async(std::launch::async, [this, step] {
+  return under_way_;
+}
+
+void Uploader::offer(int64_t step, int64_t best) {
+  const std::scoped_lock lock(mutex_);
+  best_ = best;
+  if (settings_.hub_strategy == "end" || !under_way_.empty()) return;
+  under_way_ = {step};
+  if (settings_.load_best_model_at_end) under_way_.push_back(best);
+  work_ = std::async(std::launch::async, [this, step, best] {
     try {
-      send_checkpoint(step);
+      send_checkpoint(step, best);
     } catch (const std::exception& error) {
       log::warn("{} was not pushed, and the run goes on: {}", checkpoint_name(step), error.what());
     }
-    under_way_ = 0;
+    const std::scoped_lock ending(mutex_);
+    under_way_.clear();
   });
 }
 
@@ -68,9 +115,16 @@ void Uploader::finish(bool has_model) {
   const std::string& strategy = settings_.hub_strategy;
   const int64_t newest = newest_step_in(settings_.output_dir);
   const bool is_wanted = strategy == "checkpoint" || (strategy == "every_save" && !has_model);
-  if (is_wanted && newest > sent_) send_checkpoint(newest);
-  if (!has_model) return;
-  repository_.upload(upload_of(settings_.output_dir, "Upload the model"));
+  const std::optional<RunState> run = has_model ? recorded_run(settings_.output_dir) : std::nullopt;
+  if (is_wanted && newest > sent_) {
+    send_checkpoint(newest, run && run->contest.winner > 0 ? run->contest.winner : best_.load());
+  }
+  if (!run) return;
+  const int64_t step = run->progress.step;
+  repository_.upload(upload_of(settings_.output_dir, step < run->schedule.updates
+                                                         ? fmt::format("Stopped at step {} of {}",
+                                                                       step, run->schedule.updates)
+                                                         : "Upload the model"));
   log::info("Pushed the model to {}", repository_.url());
 }
 

@@ -19,15 +19,17 @@ class Uploader {
 
   const std::string& repository_id() const { return repository_.id(); }
 
-  /// Refuses a run that starts afresh, and would replace a checkpoint that it could go on from.
-  void begin(const ModelInput& model, bool is_afresh);
+  /// Refuses a run whose uploads would replace its own base, or a checkpoint that it does not go on
+  /// from. `start` is the checkpoint or the final model that it goes on from, if any.
+  void begin(const ModelInput& model, const Path& start);
 
-  /// Of a checkpoint that has just been saved. Never waits: while another is on its way this one is
-  /// passed over, and a failure is a warning. Any thread may call it, and the next.
-  void offer(int64_t step);
+  /// Of a checkpoint that has just been saved, and of the best so far, or 0. Never waits: while
+  /// another is on its way this one is passed over, and a failure is a warning. Any thread may call
+  /// it, and the next.
+  void offer(int64_t step, int64_t best);
 
-  /// The step of the checkpoint that must stay, because it is being sent; or 0.
-  int64_t step_under_way() const { return under_way_; }
+  /// The steps of the checkpoints that must stay, because they are being sent.
+  Indices steps_under_way() const;
 
   /// Of the last upload, or 0.
   double bytes_per_second() const { return bytes_per_second_; }
@@ -40,13 +42,16 @@ class Uploader {
 
  private:
   Repository::Upload upload_of(const Path& folder, std::string message) const;
-  void send_checkpoint(int64_t step);
+  void check_model(const ModelInput& model) const;
+  void check_checkpoint(const Path& start);
+  void send_checkpoint(int64_t step, int64_t best);
 
   Settings settings_;
   Repository repository_;
   CardMaker make_card_;
-  std::mutex mutex_;
-  std::atomic<int64_t> under_way_ = 0;
+  mutable std::mutex mutex_;
+  Indices under_way_;
+  std::atomic<int64_t> best_ = 0;
   std::atomic<int64_t> sent_ = 0;
   std::atomic<int64_t> last_bytes_ = 0;
   std::atomic<double> bytes_per_second_ = 0;

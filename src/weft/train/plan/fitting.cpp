@@ -1,5 +1,6 @@
 #include "weft/train/plan/fitting.h"
 
+#include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/kernels/failure.h"
