@@ -169,7 +169,10 @@ def test_the_best_checkpoint_outlasts_the_disk_too(weft, hub, job):
     job |= {"eval_dataset": job["dataset"], "eval_steps": 1, "load_best_model_at_end": True}
     job |= {"greater_is_better": True, "resume": "best"}  # so that the first is the best
     first = weft.train(**job)
-    again = weft.train(**job)
+    damaged = shutil.copytree(first.folder / "checkpoint-4", weft.folder / "new/checkpoint-4")
+    (damaged / "model.safetensors").write_bytes(b"cut")
+    again = weft.train(**job, output_dir="new")
+    assert "checkpoint-4 is not whole here" in again.stderr
     assert "Fetched checkpoint-1" in again.stderr
     assert "cannot win" not in again.stderr
     assert again.weights == first.weights

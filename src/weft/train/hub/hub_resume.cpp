@@ -21,6 +21,20 @@ HubCheckpoints find_on_hub(const std::string& repository, const Settings& settin
   }
 }
 
+/// The Hub's may stand in for damaged ones.
+std::optional<RunMark> mark_of_newest_whole(const Path& folder) {
+  for (const CheckpointEntry& entry : checkpoints_in(folder)) {
+    try {
+      if (!entry.is_ours()) continue;
+      Checkpoint::open(entry.folder).verify(/*with_optimizer=*/true);
+      return RunMark::of(entry.folder);
+    } catch (const DamagedCheckpoint&) {
+      continue;  // `choose_start` names it, unless it is replaced.
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool resumes_from_hub(const Settings& settings) {
@@ -53,15 +67,19 @@ void resume_from_hub(Settings& settings, OutputFolder& output, const std::string
         "a new run from its weights, pass it as --model.",
         repository);
   }
-  const int64_t step_here = newest_step_in(output.path());
-  if (step_here == 0 && !settings.overwrite_output_dir) output.refuse_to_overwrite();
+  if (newest_step_in(output.path()) == 0 && !settings.overwrite_output_dir)
+    output.refuse_to_overwrite();
   const RunMark last = remote.mark(last_checkpoint_folder);
-  if (step_here > 0 && RunMark::of(output.path() / checkpoint_name(step_here)).run != last.run) {
+  const std::optional<RunMark> here = mark_of_newest_whole(output.path());
+  if (here && here->run != last.run) {
     reject("{} holds another run than {} does.\nChoose another --output_dir.",
            output.path().string(), repository);
   }
-  if (step_here >= last.step) return;
+  if (here && here->step >= last.step) return;
   output.claim();
+  if (const std::string name = checkpoint_name(last.step); has_entry(output.path() / name)) {
+    log::warn("{} is not whole here, and is now in {}.", name, output.move_aside({name}).string());
+  }
   const auto fetch = [&](const char* folder, int64_t step) {
     if (has_entry(output.path() / checkpoint_name(step))) return;
     remote.fetch(folder, output.path(), step);

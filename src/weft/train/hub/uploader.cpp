@@ -119,12 +119,12 @@ void Uploader::finish(bool has_model) {
   if (is_wanted && newest > sent_) {
     send_checkpoint(newest, run && run->contest.winner > 0 ? run->contest.winner : best_.load());
   }
-  if (!run) return;
-  const int64_t step = run->progress.step;
-  repository_.upload(upload_of(settings_.output_dir, step < run->schedule.updates
-                                                         ? fmt::format("Stopped at step {} of {}",
-                                                                       step, run->schedule.updates)
-                                                         : "Upload the model"));
+  if (!has_model) return;
+  std::string message = "Upload the model";
+  if (run && run->progress.step < run->schedule.updates) {
+    message = fmt::format("Stopped at step {} of {}", run->progress.step, run->schedule.updates);
+  }
+  repository_.upload(upload_of(settings_.output_dir, message));
   log::info("Pushed the model to {}", repository_.url());
 }
 
