@@ -48,8 +48,8 @@ TEST(OtherTools, TheirValuesBecomeWefts) {
       {"report_to: [None]", "report_to", nullptr},
       {"report_to: ''", "report_to", nullptr},
       {"report_to: all\nuse_wandb: false", "report_to", Json::array({"tensorboard"})},
-      {"hub_strategy: all_checkpoints", "hub_strategy", "checkpoint"},
-      {"hub_private_repo: null", "hub_private_repo", true},
+      {"push_to_hub: true\nhub_strategy: all_checkpoints", "hub_strategy", "checkpoint"},
+      {"push_to_hub: true\nhub_private_repo: null", "hub_private_repo", true},
       {"hub_token: hf_secret", "hub_token", nullptr},
   };
   for (const auto& [yaml, key, value] : cases) {
