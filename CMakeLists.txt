@@ -3,6 +3,7 @@ project(weft VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEFT_TESTS "Build the unit tests and the probes" OFF)
 option(WEFT_CUDA "Build for NVIDIA GPUs too" OFF)
+option(WEFT_XLA "Build for TPUs too" OFF)
 set(WEFT_PYPI "" CACHE PATH "For the wheel: the folder in which pip has put torch")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -23,7 +24,7 @@ target_link_libraries(libweft PUBLIC weft_options)
 
 # A folder includes only from those above it; scripts/check_includes.py reads the order here.
 weft_folder(base)
-weft_folder(kernels TENSORS EXCEPT cuda/native USES hwy::hwy)
+weft_folder(kernels TENSORS EXCEPT cuda/native USES hwy::hwy ${CMAKE_DL_LIBS})
 weft_folder(mesh TENSORS)
 weft_folder(model TENSORS)
 weft_folder(step TENSORS)
@@ -37,6 +38,7 @@ weft_folder(train TENSORS)
 weft_folder(cli TENSORS)
 
 include(cmake/cuda.cmake)
+include(cmake/xla.cmake)
 
 file(GLOB_RECURSE all_sources src/*.cpp src/*.cu src/*.h src/*.inc)
 add_custom_command(OUTPUT version.cpp DEPENDS ${all_sources} cmake/version.cmake VERBATIM

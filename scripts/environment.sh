@@ -28,13 +28,26 @@ nvidia_driver() {
   } 2>/dev/null | awk -F. '/^[0-9]+\./ && !seen++ { print $1 }'
 }
 
+# By Google's PCI ids, which src/weft/kernels/xla/chips.cpp has too.
+has_tpu() {
+  local vendor
+  for vendor in $(grep -lsx 0x1ae0 /sys/bus/pci/devices/*/vendor); do
+    ! grep -qsxE '0x00(27|56|5e|62|63|6f|76)' "${vendor%/*}/device" || return 0
+  done
+  return 1
+}
+
 choose_backend() {
   local driver least=580 # for environment-cuda.yml's CUDA
   case ${WEFT_BACKEND:-} in
-    cpu | cuda) echo "$WEFT_BACKEND" && return ;;
+    cpu | cuda | tpu) echo "$WEFT_BACKEND" && return ;;
     "") driver=$(nvidia_driver) ;;
-    *) refuse "WEFT_BACKEND is \"$WEFT_BACKEND\"; expected cpu or cuda." ;;
+    *) refuse "WEFT_BACKEND is \"$WEFT_BACKEND\"; expected cpu, cuda or tpu." ;;
   esac
+  if has_tpu; then
+    echo tpu
+    return
+  fi
   if ((${driver:-0} >= least)); then
     echo cuda
     return
@@ -174,14 +187,14 @@ ensure_environment() {
 forget_builds_with() {
   case $1 in
     cpu) rm -f "$root"/build{,-debug,-sanitizers,-fuzz}/{CMakeCache.txt,build.ninja} ;;
-    cuda) rm -f "$root"/build-cuda/{CMakeCache.txt,build.ninja} ;;
+    cuda | tpu) rm -f "$root/build-$1"/{CMakeCache.txt,build.ninja} ;;
   esac
 }
 
-# ensure_python_packages FILE: installs the file's packages from PyPI, unless that was done.
+# ensure_python_packages PREFIX FILE: installs the file's packages from PyPI, unless that was done.
 ensure_python_packages() {
-  local stamp=$tools/weft-$1
-  ! cmp -s "$root/$1" "$stamp" || return 0
-  quietly "installing $1 from PyPI" "$tools/bin/python" -m pip install --no-deps -r "$root/$1"
-  cp "$root/$1" "$stamp"
+  local stamp=$1/weft-$2
+  ! cmp -s "$root/$2" "$stamp" || return 0
+  quietly "installing $2 from PyPI" "$1/bin/python" -m pip install --no-deps -r "$root/$2"
+  cp "$root/$2" "$stamp"
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 from weft._libraries import library_environment
 
 PACKAGE = Path(__file__).resolve().parent
+BUILDS = ("build", "build-cuda", "build-tpu")
 
 
 def find_program() -> Path:
@@ -15,7 +16,7 @@ def find_program() -> Path:
         return own
     root = PACKAGE.parents[1]
     named = os.environ.get("WEFT_BUILD")
-    builds = [Path(named)] if named else [root / "build", root / "build-cuda"]
+    builds = [Path(named)] if named else [root / name for name in BUILDS]
     if built := [build / "weft" for build in builds if (build / "weft").exists()]:
         return max(built, key=lambda program: program.stat().st_mtime)
     raise ImportError(f"{builds[0] / 'weft'} is not built. Run {root / 'run'} --version.")

@@ -24,6 +24,7 @@ class _generate(TypedDict, total=False):
 class _plan(TypedDict, total=False):
     devices: Annotated[int | None, "plan for so many accelerators, and rank their meshes (default: the processes of nproc or mesh, on this machine)"]
     gpu: Annotated[Literal["t4", "a10", "a10g", "a30", "a40", "a100", "a100-40gb", "l4", "l40", "l40s", "rtx-a6000", "rtx-6000-ada", "rtx-3090", "rtx-4090", "rtx-5090", "h100-pcie", "h100-nvl", "h100", "h200-nvl", "h200", "b200"] | None, "t4, a10, a10g, a30, a40, a100, a100-40gb, l4, l40, l40s, rtx-a6000, rtx-6000-ada, rtx-3090, rtx-4090, rtx-5090, h100-pcie, h100-nvl, h100, h200-nvl, h200, b200: plan for GPUs of this kind, with their memory and speed"]
+    tpu: Annotated[Text | None, "plan for this TPU slice, such as v3-8 or v5e-16, with its devices, memory and speed"]
 
 
 class _train_eval_data_plan(TypedDict, total=False):
@@ -105,7 +106,7 @@ class _train_eval_plan_generate(TypedDict, total=False):
 
 
 class _train_eval_plan_generate_doctor(TypedDict, total=False):
-    device: Annotated[Literal["auto", "cpu", "cuda"] | None, "auto, cpu, cuda: where to compute; auto is cuda where there is a GPU (default: auto); also backend"]
+    device: Annotated[Literal["auto", "cpu", "cuda", "tpu"] | None, "auto, cpu, cuda, tpu: where to compute; auto takes a GPU or a TPU where there is one (default: auto); also backend"]
     use_cpu: Annotated[bool | None, "sets device to cpu; false leaves it as it is; also no_cuda"]
 
 

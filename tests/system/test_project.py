@@ -40,7 +40,8 @@ def test_an_include_against_the_order_is_found(tmp_path):
         ("550.54.15", "", "cpu", "the NVIDIA driver is 550, and weft needs 580"),
         ("550.54.15", "cuda", "cuda", ""),
         ("590.44", "cpu", "cpu", ""),
-        ("590.44", "rocm", "", "expected cpu or cuda"),
+        ("590.44", "rocm", "", "expected cpu, cuda or tpu"),
+        ("590.44", "tpu", "tpu", ""),
     ],
 )
 def test_the_nvidia_driver_picks_the_build(tmp_path, drivers, forced, backend, remark):

@@ -7,6 +7,7 @@
 #include "weft/kernels/cuda/cuda_kernels.h"
 #include "weft/kernels/device.h"
 #include "weft/kernels/self_check.h"
+#include "weft/kernels/xla/xla_kernels.h"
 #include "weft/mesh/launch/roster.h"
 #include "weft/mesh/link_check.h"
 
@@ -20,6 +21,12 @@ void print_line(std::string_view label, std::string_view text) {
 }
 
 std::string describe_own_device(const Roster& roster) {
+  if (const xla::Devices* tpus = roster.tpus) {
+    return fmt::format("{} of the {} of {}", tpus->own.size(), counted(tpus->count, "device"),
+                       tpus->is_real ? fmt::format("a TPU {}, with {} each", tpus->kind,
+                                                   format_bytes(roster.least_room.most))
+                                     : fmt::format("XLA's {} plugin, a stand-in", tpus->kind));
+  }
   const Gpu* gpu = own_gpu();
   if (gpu == nullptr) {
     return fmt::format("CPU ({}{}), {}; the host has {}", cpu_instruction_set(),
@@ -80,6 +87,17 @@ std::string report_kernels(const Team& team, const Roster& roster) {
   return wrong;
 }
 
+/// The compiler makes all other kernels of a TPU from the references.
+void report_pallas(const Team& team, const xla::Devices& tpus) {
+  constexpr int64_t head_dim = 128;
+  xla::arrange(1, tpus.count, 1, 1, at::kBFloat16);
+  const KernelCheck check = check_flash({.rows = tpus.count, .tp = 1}, head_dim, at::kBFloat16);
+  if (!team.is_first()) return;
+  print_line("", fmt::format("Pallas' attention    bfloat16 {} ({:.0e}) {}",
+                             check.passed() ? "ok" : "WRONG, so jobs will take the reference",
+                             check.error, check.failure.substr(0, check.failure.find('\n'))));
+}
+
 void report_links(Team& team) {
   if (team.size() == 1) {
     print_line("links", "none to check: start doctor as you start train, such as with --nproc 2");
@@ -107,9 +125,11 @@ void examine(Team& team) {
     print_line("versions", fmt::format("weft {}, libtorch {}, {}", full_version(),
                                        libtorch_version(), cpu_library_versions()));
     if (is_built_for_gpus()) print_line("", gpu_driver()->versions());
+    if (roster.tpus != nullptr) print_line("", "PyTorch/XLA " + roster.tpus->version);
   }
   report_devices(team, roster);
   const std::string wrong = report_kernels(team, roster);
+  if (roster.tpus != nullptr && roster.tpus->is_real) report_pallas(team, *roster.tpus);
   report_links(team);
   if (!wrong.empty()) {
     fail(

@@ -76,6 +76,8 @@ void generate(Settings settings) {
   const Mesh mesh;
   settings.memory_limit.reset();  // In a job's file, it is for one rank of many.
   settings.offload = "none";
+  // Each new length would be a program to compile.
+  if (uses_tpus(settings)) log::info("note: weft generate computes on the TPU host's CPU.");
   const Gpu* gpu = usable_gpus(settings) > 0 ? &claim_gpu(0) : nullptr;
   if (gpu != nullptr) resolve_dtype(settings, gpu->card().has_bfloat16());
   Job job{Command::generate, std::move(settings), model.files()};

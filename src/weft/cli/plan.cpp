@@ -29,6 +29,10 @@ Target target_of(const Settings& settings) {
     const CardModel& card = *std::ranges::find(known_cards(), settings.gpu, &CardModel::key);
     return {Device::gpu(&card), std::llround(1e9 * card.gigabytes), "the card's "};
   }
+  if (const TpuModel* model = tpu_named(settings.tpu).model) {
+    return {Device::tpu(model), std::llround(1e9 * model->gigabytes), "the device's "};
+  }
+  if (settings.device == "tpu") return {Device::tpu(nullptr), of_host, "this host's "};
   if (settings.devices) return {Device::gpu(), of_host, "this host's "};
   if (usable_gpus(settings) == 0) {
     const int threads = std::max<int>(1, usable_cores() / settings.nproc);

@@ -10,6 +10,7 @@
 #include "weft/train/evaluate.h"
 #include "weft/train/model_record.h"
 #include "weft/train/plan/fitting.h"
+#include "weft/train/plan/framing.h"
 #include "weft/train/sharding.h"
 #include "weft/train/summary.h"
 
@@ -37,7 +38,7 @@ Ending run_job(Command command, const Settings& settings,
   run_in_team({placement, settings.timeout.seconds, std::string(name_of(command))},
               [&](Team& team) {
                 Crew crew(team, command, &settings);
-                resolve_mesh(settings.mesh, team.size());
+                mesh_of(settings, team.size());
                 check_partition_rules(settings);
                 ending = crew.prepares() ? body(crew) : follow(crew, crew.receive());
               });
@@ -84,25 +85,28 @@ bool add_data(Job& job, const ModelInput& model) {
 
 void check_job(const Crew& crew, const Job& job, const ModelInput& model) {
   crew.compare_data(job);
-  const MeshShape mesh = resolve_mesh(job.settings.mesh, crew.team().size());
+  const MeshShape mesh = mesh_of(job.settings, crew.team().size());
   const Sharding sharding(job.settings, model.architecture());
   if (crew.team().is_first()) report_sharding(sharding, mesh, job.settings, job.command);
 }
 
 void fit_job(const Crew& crew, Job& job, const ModelInput& model, bool computes) {
   if (crew.team().is_first() && computes) {
-    const MeshShape mesh = resolve_mesh(job.settings.mesh, crew.team().size());
+    const MeshShape mesh = mesh_of(job.settings, crew.team().size());
     const bool trains = job.command == Command::train;
-    Workload work{
-        job.command,
-        job.settings,
-        model.architecture(),
-        mesh,
-        Device::claimed(crew.roster().threads, mesh.ranks(), crew.roster().least_host_room.free),
-        RowSizes::of(trains ? job.train : job.eval),
-        trains ? RowSizes::of(job.eval) : RowSizes()};
+    const Roster& roster = crew.roster();
+    Workload work{job.command,
+                  job.settings,
+                  model.architecture(),
+                  mesh,
+                  roster.tpus != nullptr
+                      ? Device::tpu(tpu_named(roster.tpus->kind).model)
+                      : Device::claimed(roster.threads, mesh.ranks(), roster.least_host_room.free),
+                  RowSizes::of(trains ? job.train : job.eval),
+                  trains ? RowSizes::of(job.eval) : RowSizes()};
     work.device.add_what_is_allocated();
-    job.fit = fit_to_memory(work, crew.roster().least_room);
+    job.fit = fit_to_memory(work, roster.least_room);
+    if (work.device.is_tpu) fit_frame(work, trains ? job.train : job.eval, job.fit.pace);
   }
   job.fit = fit_from_json(crew.from_first("fit", fit_to_json(job.fit)));
 }

@@ -174,7 +174,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
   fit_job(crew, job, model, !start.is_finished);
   if (output && !start.is_finished) {
     start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);
-    summarize_plan(settings, start.state, resolve_mesh(settings.mesh, crew.team().size()));
+    summarize_plan(settings, start.state, mesh_of(settings, crew.team().size()));
   }
   const bool is_afresh = start.checkpoint.empty();
   if (outlets.uploader) outlets.uploader->begin(model, start.checkpoint);

@@ -29,6 +29,12 @@ std::optional<std::vector<Rows>> fill_bins(const Examples& examples, const Rows&
   return bins;
 }
 
+std::vector<ExampleView> views_of(const Examples& examples, const Rows& rows) {
+  std::vector<ExampleView> views;
+  for (const int64_t index : examples.in_rows(rows)) views.push_back(examples[index]);
+  return views;
+}
+
 }  // namespace
 
 int64_t RowOrder::updates_before(Position position) const {
@@ -74,15 +80,41 @@ RankShare share_out(const Examples& examples, Rows rows, const Place& place,
   for (; !bins; turns += 1 + turns / 16)
     bins = fill_bins(examples, rows, turns * ranks, most_tokens, limit.rows);
   for (size_t bin = place.index(data_axes); bin < bins->size(); bin += ranks) {
-    share.micro_batches.push_back(std::move((*bins)[bin]));
+    share.micro_batches.push_back((*bins)[bin]);
+    const auto first = bins->begin() + bin / ranks * ranks;
+    share.of_all_ranks.emplace_back(first, first + ranks);
   }
   return share;
 }
 
 Batch make_batch(const Examples& examples, const Rows& rows, const Place& place) {
-  std::vector<ExampleView> views;
-  for (const int64_t index : examples.in_rows(rows)) views.push_back(examples[index]);
-  return make_batch(views, {place.index(Axis::sp), place.shape.size(Axis::sp)});
+  return make_batch(views_of(examples, rows), {place.index(Axis::sp), place.shape.size(Axis::sp)});
+}
+
+BatchFrame frame_for(const Examples& examples, const MeshShape& mesh, int64_t tokens) {
+  BatchFrame frame{.stripes = mesh.size(Axis::sp), .tokens = tokens, .longest = 1};
+  for (int64_t row = 0; row < examples.rows(); ++row) {
+    frame.tokens = std::max(frame.tokens, divide_up(examples.tokens_in_row(row), frame.stripes));
+  }
+  frame.tokens = divide_up(frame.tokens, frame_granule) * frame_granule;
+  int64_t shortest = frame.tokens * frame.stripes;
+  for (int64_t index = 0; index < examples.size(); ++index) {
+    const int64_t length = examples.entry(index).length;
+    shortest = std::clamp<int64_t>(length, 1, shortest);
+    frame.longest = std::max(frame.longest, length);
+  }
+  const int64_t most = mesh.size(data_axes) * (frame.tokens * frame.stripes / shortest);
+  const int64_t sides = std::min(most, examples.size()) * (examples.has_pairs() ? 2 : 1);
+  frame.segments = 2 * divide_up(sides, 2) + 2;
+  return frame;
+}
+
+Batch make_batch(const Examples& examples, const std::vector<Rows>& of_all_ranks,
+                 const BatchFrame& frame) {
+  std::vector<std::vector<ExampleView>> views;
+  views.reserve(of_all_ranks.size());
+  for (const Rows& rows : of_all_ranks) views.push_back(views_of(examples, rows));
+  return make_framed_batch(views, frame);
 }
 
 }  // namespace weft

@@ -47,6 +47,8 @@ struct RankShare {
   int64_t examples = 0;             ///< of all ranks
   int64_t tokens = 0;               ///< of all ranks
   int64_t targets = 0;              ///< of all ranks
+  /// For each micro-batch, the rows of each rank along the data axes.
+  std::vector<std::vector<Rows>> of_all_ranks;
 };
 
 /// The most that a rank holds at once.
@@ -60,5 +62,14 @@ RankShare share_out(const Examples& examples, Rows rows, const Place& place,
                     const MicroBatchLimit& limit);
 
 Batch make_batch(const Examples& examples, const Rows& rows, const Place& place);
+
+/// A compiled step's stripes have a multiple of so many tokens, as a TPU's tiles do.
+inline constexpr int64_t frame_granule = 128;
+
+/// The frame that holds any micro-batch of these examples, with at least so many tokens a stripe.
+BatchFrame frame_for(const Examples& examples, const MeshShape& mesh, int64_t tokens);
+
+Batch make_batch(const Examples& examples, const std::vector<Rows>& of_all_ranks,
+                 const BatchFrame& frame);
 
 }  // namespace weft

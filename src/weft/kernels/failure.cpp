@@ -15,10 +15,11 @@ std::function<std::string()> memory_advice = [] {
 
 bool is_lack_of_memory(const std::exception& error, const std::string& message) {
   if (dynamic_cast<const InputError*>(&error) != nullptr) return false;
-  // libtorch's words and oneDNN's.
+  // libtorch's words, XLA's and oneDNN's.
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
          dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
          message.starts_with("CUDA error: out of memory") ||
+         message.find("RESOURCE_EXHAUSTED") != std::string::npos ||
          message.find("Allocator: can't allocate memory") != std::string::npos ||
          message.ends_with("product failed: out_of_memory");
 }

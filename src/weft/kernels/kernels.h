@@ -39,6 +39,8 @@ struct TokenPlaces {
   /// The same in the host's memory, where the two are on a GPU, so that no kernel waits to read
   /// them.
   std::shared_ptr<const TokenPlaces> on_host;
+  /// Where shapes are fixed: no segment of any batch has more tokens in one row.
+  std::optional<int64_t> reach;
 
   /// Copies places of the host to the device.
   TokenPlaces to(at::Device device) const;
@@ -168,6 +170,7 @@ class Kernels : public AdapterKernels {
 
   /// The tokens that each expert works on, rising. chosen: [tokens, experts], bool. A list may also
   /// hold tokens that did not choose its expert, so that its length is fixed, or one that recurs.
+  /// An absent list stands for all tokens.
   virtual Tensors tokens_of_experts(const Tensor& chosen, DType compute) const = 0;
 
   /// Scores the targets without ever holding tokens × vocabulary.

@@ -266,7 +266,7 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
 std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType compute,
                                                  const std::vector<TrialSizes>& trials) {
   // One step of bfloat16's 8 bits, or float32 sums taken in another order.
-  const double tolerance = compute == at::kBFloat16 ? 0x1p-7 : 2e-5;
+  const double tolerance = tolerance_in(compute);
   std::vector<KernelCheck> checks;
   for (const auto& [operation, name, run] : all_operations) {
     KernelCheck& check = checks.emplace_back(KernelCheck{operation, 0, tolerance});

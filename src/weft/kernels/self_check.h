@@ -35,6 +35,9 @@ struct KernelCheck {
   bool passed() const { return error <= tolerance; }
 };
 
+/// For a kernel that rounds to the compute type once.
+inline double tolerance_in(DType compute) { return compute == at::kBFloat16 ? 0x1p-7 : 2e-5; }
+
 struct TrialSizes {
   int64_t tokens;
   int64_t width;  ///< even

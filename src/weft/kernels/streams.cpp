@@ -12,6 +12,7 @@
 
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/kernels.h"
+#include "weft/kernels/xla/operators.h"
 
 namespace weft {
 namespace {
@@ -82,6 +83,7 @@ Pending<void> copy_beside(const SideStream& stream, const Tensors& sources,
 
 Tensor upload(const Tensor& tensor, at::Device device) {
   if (!tensor.defined() || tensor.device() == device) return tensor;
+  if (device.is_xla()) return tensor.to(device);
   if (tensor.numel() == 0) return at::empty(tensor.sizes(), tensor.options().device(device));
   // libtorch keeps the pinned copy until the stream is done with it.
   return tensor.contiguous().pin_memory().to(device, tensor.scalar_type(), /*non_blocking=*/true);
@@ -123,6 +125,11 @@ Tensor copy_to_host(const Tensor& tensor) {
 
 void wait_for_device(at::Device device) {
   if (device.is_cpu()) return;
+  if (device.is_xla()) {
+    xla::run();
+    xla::wait();
+    return;
+  }
   const BusyWait wait;
   current_stream(device).synchronize();
 }
@@ -138,7 +145,7 @@ int64_t BusyWait::current() {
 
 // Urgent, so that a collective's kernel need not wait for a free place among the products' blocks.
 SideStream::SideStream(at::Device device) {
-  if (!device.is_cpu()) stream_ = stream_from_pool(device, /*is_urgent=*/true);
+  if (!device.is_cpu() && !device.is_xla()) stream_ = stream_from_pool(device, /*is_urgent=*/true);
 }
 
 Pending<void> SideStream::start(Tensors uses, const std::function<void()>& work) const {

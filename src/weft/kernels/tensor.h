@@ -15,7 +15,14 @@ using DType = at::ScalarType;
 using Shape = std::vector<int64_t>;
 
 inline Tensor rows_of(const Tensor& tensor, Range rows) {
+  // XLA would trace a write to the view as a copy into the whole, and lose its sharding.
+  if (tensor.is_xla() && rows.size() == tensor.size(0)) return tensor;
   return tensor.narrow(0, rows.begin, rows.size());
+}
+
+/// Absent indices stand for all rows.
+inline Tensor rows_at(const Tensor& tensor, const Tensor& indices) {
+  return indices.defined() ? tensor.index_select(0, indices) : tensor;
 }
 
 }  // namespace weft

@@ -71,6 +71,15 @@ MeshShape resolve_mesh(std::span<const int64_t> sizes, int ranks) {
   return MeshShape(resolved);
 }
 
+MeshShape resolve_device_mesh(std::span<const int64_t> sizes, int devices) {
+  try {
+    return resolve_mesh(sizes, devices);
+  } catch (const InputError&) {
+    reject("mesh {} does not fit the {} that XLA has. Try --mesh {}.", fmt::join(sizes, ","),
+           counted(devices, "device"), nearest_mesh(sizes, devices));
+  }
+}
+
 int Place::index(const Axes& axes) const {
   int joint = 0;
   for (const Axis axis : axes) joint = joint * shape.size(axis) + index(axis);

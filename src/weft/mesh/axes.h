@@ -53,6 +53,9 @@ inline const Axes row_sharing_axes{Axis::tp, Axis::sp};
 /// Throws an InputError that suggests another setting where that cannot be done.
 MeshShape resolve_mesh(std::span<const int64_t> sizes, int ranks);
 
+/// The same for the XLA devices that there are.
+MeshShape resolve_device_mesh(std::span<const int64_t> sizes, int devices);
+
 /// Where a rank stands in a mesh.
 struct Place {
   MeshShape shape;

@@ -1,5 +1,7 @@
 #include "weft/mesh/mesh.h"
 
+#include <ATen/ops/cat.h>
+
 #include "weft/base/profile.h"
 #include "weft/mesh/transfer.h"
 
@@ -9,7 +11,22 @@ namespace {
 constexpr std::string_view summing = "summing activations";
 constexpr std::string_view passing = "passing keys round the ring";
 
+/// The partitioner makes one send for each device of this.
+Tensor rotate_rows(const Tensor& tensor, int64_t ring) {
+  const Tensor rings = tensor.unflatten(0, {-1, ring});
+  const xla::Cuts cuts = "dp+fsdp,sp" + std::string(tensor.dim() - 1, ',');
+  const Tensor pinned = xla::constrain(rings, cuts);
+  const Tensor rotated = at::cat({pinned.narrow(1, ring - 1, 1), pinned.narrow(1, 0, ring - 1)}, 1);
+  return xla::constrain(rotated, cuts).flatten(0, 1);
+}
+
 }  // namespace
+
+Mesh Mesh::with(std::shared_ptr<const Pod> pod) const {
+  Mesh mesh = *this;
+  mesh.pod_ = std::move(pod);
+  return mesh;
+}
 
 Link* Mesh::link_along(const Axes& axes) const {
   return std::ranges::find_first_of(axes, data_axes) == axes.end() ? activations_ : weights_;
@@ -67,8 +84,9 @@ Pending<Tensor> Mesh::sum(const Tensor& tensor, Axis axis) const {
 }
 
 Pending<Tensor> Mesh::pass_on(const Tensor& tensor, const Shape& arriving, Axis axis) const {
-  const int ranks = size(axis);
+  const int ranks = shape_of_devices().size(axis);
   if (ranks == 1) return [tensor] { return tensor; };
+  if (pod_ != nullptr) return [rotated = rotate_rows(tensor, ranks)] { return rotated; };
   const Profile::Section section(passing, Profile::Kind::collective);
   const std::vector<Place> ring = place_.along({axis});
   Tensor received = tensor.new_empty(arriving);

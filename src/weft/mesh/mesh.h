@@ -2,6 +2,7 @@
 
 #include "weft/mesh/axes.h"
 #include "weft/mesh/link.h"
+#include "weft/mesh/pod.h"
 
 namespace weft {
 
@@ -16,6 +17,15 @@ class Mesh {
   /// only reach along tp and sp.
   Mesh(const Place& place, Link* weights, Link* activations)
       : place_(place), weights_(weights), activations_(activations) {}
+
+  /// With XLA the ranks are hosts, and the user's mesh is the pod's.
+  Mesh with(std::shared_ptr<const Pod> pod) const;
+  /// Null without XLA.
+  const Pod* pod() const { return pod_.get(); }
+  /// The mesh that the model and the optimizer work on. On a pod, that is one rank.
+  Mesh for_model() const { return pod_ != nullptr ? Mesh().with(pod_) : *this; }
+  /// The `mesh` setting's.
+  const MeshShape& shape_of_devices() const { return pod_ != nullptr ? pod_->shape : shape(); }
 
   const Place& place() const { return place_; }
   const MeshShape& shape() const { return place_.shape; }
@@ -36,7 +46,7 @@ class Mesh {
   Pending<Tensor> sum(const Tensor& tensor, Axis axis) const;
 
   /// Sends a tensor to the next rank of the axis, as in a ring, and gets one of that shape from the
-  /// rank before.
+  /// rank before. On a pod the axis is sp, along which a batch's neighbouring rows lie.
   Pending<Tensor> pass_on(const Tensor& tensor, const Shape& arriving, Axis axis) const;
 
  private:
@@ -45,6 +55,7 @@ class Mesh {
   Place place_;
   Link* weights_ = nullptr;
   Link* activations_ = nullptr;
+  std::shared_ptr<const Pod> pod_;
 };
 
 }  // namespace weft

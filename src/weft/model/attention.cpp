@@ -98,7 +98,7 @@ void Attention::attend_backward(const Tensor& gradient, const Heads& heads,
 }
 
 int Attention::holder(int step) const {
-  const int ranks = mesh_.size(Axis::sp);
+  const int ranks = mesh_.shape_of_devices().size(Axis::sp);
   return (mesh_.index(Axis::sp) + ranks - step) % ranks;
 }
 
@@ -111,7 +111,7 @@ Pending<Tensor> Attention::pass_on(const Tensor& block, int step,
 
 Attended Attention::forward(const Tensor& fused, AttentionMask mask,
                             const std::vector<TokenPlaces>& ring) const {
-  const int steps = mesh_.size(Axis::sp);
+  const int steps = mesh_.shape_of_devices().size(Axis::sp);
   const Tensor q = split(fused).q;
   Tensor block = keys_and_values(fused);
   Attended total;
@@ -132,7 +132,7 @@ Attended Attention::forward(const Tensor& fused, AttentionMask mask,
 // Each block's gradient follows it round the ring, one step behind, and so comes home.
 Tensor Attention::backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
                            const std::vector<TokenPlaces>& ring, const Attended& attended) const {
-  const int steps = mesh_.size(Axis::sp);
+  const int steps = mesh_.shape_of_devices().size(Axis::sp);
   Tensor result = fused.new_empty(fused.sizes());
   if (steps == 1) {
     mask.keys = ring.front();

@@ -9,9 +9,10 @@
 namespace weft {
 
 Balance::Balance(const Architecture& model, const Batch& batch, double weight)
-    : factor_(weight * model.mixture.experts),
+    : batch_(batch),
+      factor_(weight * model.mixture.experts),
       segments_(batch.places.segments.flatten()),
-      target_segments_(segments_.index_select(0, batch.predictors)),
+      target_segments_(batch.target_segments()),
       routings_(upload(at::tensor(batch.lengths, at::kFloat), segments_.device())
                     .mul(std::ranges::count(model.layer_kinds, true, &LayerKind::has_experts))
                     .unsqueeze(1)),
@@ -29,12 +30,13 @@ void Balance::add(const Tensor& probabilities, const Tensor& chosen) {
 Tensor Balance::losses(const Mesh& mesh) {
   const Tensor sums = mesh.sum(sums_, Axis::sp)();
   slopes_ = sums[1].mul(factor_).div(routings_.square());
-  return slopes_.mul(sums[0]).sum(1).index_select(0, target_segments_);
+  return batch_.where_targets(slopes_.mul(sums[0]).sum(1).index_select(0, target_segments_));
 }
 
 void Balance::weigh(const Mesh& mesh, const Tensor& token_weights) {
-  const Tensor weights = routings_.new_zeros(routings_.sizes())
-                             .index_add_(0, target_segments_, token_weights.unsqueeze(1));
+  const Tensor weights =
+      routings_.new_zeros(routings_.sizes())
+          .index_add_(0, target_segments_, batch_.where_targets(token_weights).unsqueeze(1));
   slopes_.mul_(mesh.sum(weights, Axis::sp)());
 }
 

@@ -26,6 +26,7 @@ class Balance {
   Tensor gradient() const { return slopes_.index_select(0, segments_); }
 
  private:
+  Batch batch_;
   double factor_;
   Tensor segments_;         ///< [tokens]
   Tensor target_segments_;  ///< [targets]

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include <ATen/ops/full.h>
 #include <ATen/ops/tensor.h>
 
+#include "weft/base/error.h"
 #include "weft/kernels/streams.h"
 
 namespace weft {
@@ -19,14 +21,26 @@ std::vector<ExampleView> ExampleView::sides() const {
           {ids.subspan(rejected), labels.subspan(rejected)}};
 }
 
-Batch Batch::to(at::Device device) const {
+Tensor Batch::where_targets(const Tensor& values) const {
+  return predictors.defined() ? values : values.masked_fill(targets.eq(no_target), 0);
+}
+
+Batch Batch::to(at::Device device, const Pod* pod) const {
+  const auto move = [&](Tensor& tensor) {
+    if (tensor.defined()) tensor = pod != nullptr ? pod->feed(tensor) : upload(tensor, device);
+  };
   Batch moved = *this;
   for (Tensor* tensor : {&moved.tokens, &moved.predictors, &moved.targets, &moved.dropout_keys}) {
-    *tensor = upload(*tensor, device);
+    move(*tensor);
   }
   for (TokenPlaces& stripe : moved.stripes) {
     const bool is_own = stripe.segments.is_same(places.segments);
-    stripe = stripe.to(device);
+    if (pod != nullptr) {
+      move(stripe.segments);
+      move(stripe.positions);
+    } else {
+      stripe = stripe.to(device);
+    }
     if (is_own) moved.places = stripe;
   }
   return moved;
@@ -76,11 +90,50 @@ Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t f
           .lengths = lengths};
 }
 
+Batch make_framed_batch(const std::vector<std::vector<ExampleView>>& rows,
+                        const BatchFrame& frame) {
+  const auto filled_with = [&](int64_t value) {
+    return at::full({std::ssize(rows), frame.tokens * frame.stripes}, value, at::kLong);
+  };
+  const Tensor tokens = filled_with(0);
+  const Tensor targets = filled_with(no_target);
+  const TokenPlaces places{filled_with(frame.segments - 1), filled_with(0)};
+  Batch batch;
+  for (int64_t row = 0; row < std::ssize(rows); ++row) {
+    const Batch plain = make_batch(rows[row], {});
+    const auto put = [&](const Tensor& all, const Tensor& values) {
+      all[row].narrow(0, 0, values.size(1)).copy_(values[0]);
+    };
+    put(tokens, plain.tokens);
+    put(places.segments, plain.places.segments.add(std::ssize(batch.lengths)));
+    put(places.positions, plain.places.positions);
+    targets[row].index_copy_(0, plain.predictors, plain.targets);
+    std::ranges::copy(plain.lengths, std::back_inserter(batch.lengths));
+  }
+  if (std::ssize(batch.lengths) + 2 > frame.segments) {
+    fail("a batch has {} segments, and room for {}", batch.lengths.size(), frame.segments - 2);
+  }
+  batch.lengths.resize(frame.segments, 1);
+  const auto striped = [&](const Tensor& all, int further = 0) {
+    return all.unflatten(1, {-1, frame.stripes}).mT().roll(-further, 1).flatten(0, 1).contiguous();
+  };
+  for (int further = 0; further < frame.stripes; ++further) {
+    batch.stripes.push_back({.segments = striped(places.segments, further),
+                             .positions = striped(places.positions, further),
+                             .reach = divide_up(frame.longest, frame.stripes)});
+  }
+  batch.places = batch.stripes.front();
+  batch.tokens = striped(tokens);
+  batch.targets = striped(targets).flatten();
+  return batch;
+}
+
 Tensor dropout_keys(const Batch& batch, std::span<const int64_t> examples, RandomKey key) {
   const auto* segments = batch.places.segments.const_data_ptr<int64_t>();
   const auto* positions = batch.places.positions.const_data_ptr<int64_t>();
   std::vector<int64_t> keys(batch.tokens.numel());
   for (size_t token = 0; token < keys.size(); ++token) {
+    if (segments[token] >= std::ssize(examples)) continue;  // filler
     keys[token] = static_cast<uint32_t>(key.fold(examples[segments[token]]).bits(positions[token]));
   }
   return at::tensor(keys, at::kLong);

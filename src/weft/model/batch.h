@@ -4,6 +4,7 @@
 
 #include "weft/base/random.h"
 #include "weft/kernels/kernels.h"
+#include "weft/mesh/pod.h"
 
 namespace weft {
 
@@ -38,13 +39,31 @@ struct Batch {
   std::vector<int64_t> lengths;  ///< of each segment, with all stripes and what a cache holds
   Tensor dropout_keys;           ///< [rows × tokens]; absent unless the adapter drops some inputs
 
+  /// The segment of each target.
+  Tensor target_segments() const { return rows_at(places.segments.flatten(), predictors); }
+  /// A value for each target, with zero where that is `no_target`.
+  Tensor where_targets(const Tensor& values) const;
+
   /// Copies a batch of the host to the device, and does not wait for that.
-  Batch to(at::Device device) const;
+  Batch to(at::Device device, const Pod* pod = nullptr) const;
 };
 
 /// Each side of a pair is a segment. `first_position` is for an example that goes on from a
 /// key-value cache.
 Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t first_position = 0);
+
+/// The sizes that all batches of a compiled step have.
+struct BatchFrame {
+  int stripes;
+  int64_t tokens;    ///< in a stripe
+  int64_t segments;  ///< even, and two more than any batch needs
+  int64_t longest;   ///< no segment has more tokens
+};
+
+/// All stripes of several rows as one batch, for a pod. Segments count on from row to row, and
+/// filler has the last. There are no predictors: each token has a target, or `no_target`.
+/// `stripes[i]` has in each stripe's place the one that lies i further round the ring.
+Batch make_framed_batch(const std::vector<std::vector<ExampleView>>& rows, const BatchFrame& frame);
 
 /// A key for each token, by its example's index in the data and its position in that. So no mesh
 /// or micro-batch changes what is dropped.

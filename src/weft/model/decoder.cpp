@@ -27,15 +27,17 @@ LogitSummary join_along_tp(const Mesh& mesh, const LogitSummary& own) {
 }
 
 Turns turns_of(const Rotary& rotary, const Batch& batch) {
+  const bool differs = rotary.short_length != Rotary().short_length;
   std::vector<float> frequencies;
-  for (const int64_t length : batch.lengths) {
+  for (const int64_t length : differs ? batch.lengths : Shape{1}) {
     std::ranges::copy(rotary.frequencies_for(length), std::back_inserter(frequencies));
   }
   const Tensor positions = batch.places.positions.to(at::kFloat);
-  const Tensor by_example = upload(at::tensor(frequencies, at::kFloat), positions.device())
-                                .view({std::ssize(batch.lengths), std::ssize(rotary.frequencies)});
-  const Tensor angles =
-      at::embedding(by_example, batch.places.segments).mul_(positions.unsqueeze(-1));
+  const Tensor by_example =
+      upload(at::tensor(frequencies, at::kFloat), positions.device())
+          .view({differs ? std::ssize(batch.lengths) : 1, std::ssize(rotary.frequencies)});
+  const Tensor angles = positions.unsqueeze(-1).mul(
+      differs ? at::embedding(by_example, batch.places.segments) : by_example);
   return {angles.cos().mul_(rotary.amplitude), angles.sin().mul_(rotary.amplitude)};
 }
 
@@ -45,19 +47,20 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
                  const DecoderOptions& options)
     : model_(std::move(model)),
       table_(model_),
-      mesh_(mesh),
+      mesh_(mesh.for_model()),
       kernels_(kernels),
       computation_(options.computation),
-      words_(ModelShare(model_, mesh.size(Axis::tp), mesh.index(Axis::tp)).vocabulary),
-      layers_(model_, mesh, kernels, options.computation),
-      experts_(model_, mesh, kernels),
+      words_(ModelShare(model_, mesh_.size(Axis::tp), mesh_.index(Axis::tp)).vocabulary),
+      layers_(model_, mesh_, kernels, options.computation),
+      experts_(model_, mesh_, kernels),
       ferry_(kernels.device()) {
   for (const WeightSpec& spec : table_.specs) {
     std::vector<Layout> layouts;
     for (const StoredTensor& part : spec) {
-      layouts.push_back(layout_of(part, options.storage, model_, mesh.shape()));
+      layouts.push_back(layout_of(part, options.storage, model_, mesh_.shape()));
     }
-    weights_.emplace_back(spec, std::move(layouts), mesh.place(), options.keeping, device());
+    weights_.emplace_back(spec, std::move(layouts), mesh_.place(), options.keeping, device(),
+                          mesh_.pod());
   }
 }
 
@@ -108,11 +111,12 @@ void Decoder::initialize(uint64_t seed) {
       return drawn.value;
     });
   }
-  const Parameter& embedding = weights_[table_.token_embedding].parameters().front();
-  const Range rows = embedding.box.front();
-  if (const auto row = model_.padding_token; row && rows.overlaps({*row, *row + 1})) {
-    embedding.value[*row - rows.begin].zero_();
-  }
+  const std::optional<int64_t> row = model_.padding_token;
+  if (!row) return;
+  weights_[table_.token_embedding].parameters().front().edit([&](const Parameter& piece) {
+    const Range rows = piece.box.front();
+    if (rows.overlaps({*row, *row + 1})) piece.value[*row - rows.begin].zero_();
+  });
 }
 
 Handles Decoder::handles(const Module& module) const {
@@ -169,8 +173,9 @@ void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
   if (const auto padding = model_.padding_token) {
     left_out = left_out.logical_or(tokens.eq(*padding).unsqueeze(1));
   }
-  weights_[table_.token_embedding].gradient().index_add_(0, rows, flat.masked_fill(left_out, 0),
-                                                         model_.embedding_scale);
+  const Tensor shares = flat.masked_fill(left_out, 0);
+  if (model_.embedding_scale != 1) shares.mul_(model_.embedding_scale);
+  weights_[table_.token_embedding].gradient().index_add_(0, rows, shares);
 }
 
 Tensor Decoder::run_mlp(const BlockModules& block, const ProductInput& input,
@@ -213,7 +218,7 @@ Tensor Decoder::run_block(int64_t layer, const Tensor& stream, const PassContext
 }
 
 Tensor Decoder::final_hidden(const Tensor& stream, const Tensor& predictors) const {
-  const Tensor chosen = stream.flatten(0, 1).index_select(0, predictors);
+  const Tensor chosen = rows_at(stream.flatten(0, 1), predictors);
   return layers_.add_norm(chosen, {}, handles(table_.final_norm)).output.value;
 }
 

@@ -59,7 +59,7 @@ class Decoder {
   Tensor run_block(int64_t layer, const Tensor& stream, const PassContext& context,
                    Balance* balance, KeyValueCache* cache = nullptr) const;
 
-  /// The output head's input, [predictors, hidden], for the tokens at those flat indices.
+  /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or all.
   Tensor final_hidden(const Tensor& stream, const Tensor& predictors) const;
   const Weight& head() const { return weights_[table_.head]; }
 
@@ -84,7 +84,7 @@ class Decoder {
 
   Architecture model_;
   WeightTable table_;
-  const Mesh& mesh_;
+  Mesh mesh_;
   const Kernels& kernels_;
   Computation computation_;
   Range words_;  ///< this rank's share of the vocabulary

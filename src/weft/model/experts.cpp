@@ -7,6 +7,12 @@ namespace {
 
 Tensor row_sums(const Tensor& x) { return x.sum(1, /*keepdim=*/true); }
 
+bool is_idle(const Tensor& tokens) { return tokens.defined() && tokens.numel() == 0; }
+
+void add_at(const Tensor& sums, const Tensor& tokens, const Tensor& values) {
+  tokens.defined() ? sums.index_add_(0, tokens, values) : sums.add_(values);
+}
+
 }  // namespace
 
 bool ExpertProducts::is_frozen() const {
@@ -34,14 +40,14 @@ Tensor Experts::mix(const ProductInput& input, ExpertProducts products, const Pa
   Tensors widened(products.mlps.size());
   for (size_t expert = 0; expert < widened.size(); ++expert) {
     const Tensor& tokens = routing.tokens[expert];
-    if (tokens.numel() == 0) continue;
+    if (is_idle(tokens)) continue;
     auto& [first, second] = products.mlps[expert];
     first = first.for_tokens(tokens);
     second = second.for_tokens(tokens);
-    const Tensor shares = routing.shares.select(1, expert).index_select(0, tokens).unsqueeze(1);
-    widened[expert] = first.forward(x.index_select(0, tokens));
+    const Tensor shares = rows_at(routing.shares.select(1, expert), tokens).unsqueeze(1);
+    widened[expert] = first.forward(rows_at(x, tokens));
     const Tensor active = kernels_.activate(widened[expert], model_.activation, model_.gated);
-    output.index_add_(0, tokens, second.forward(active.mul_(shares)).to(at::kFloat));
+    add_at(output, tokens, second.forward(active.mul_(shares)).to(at::kFloat));
   }
 
   const auto differentiate = [=, this, again = input.again](const Tensors& gradients) {
@@ -73,22 +79,22 @@ Tensor Experts::backward(const Tensor& gradient, const Tensor& x, const ExpertPr
   const Tensor shares_gradient = x.new_zeros(routing.shares.sizes(), at::kFloat);
   for (size_t expert = 0; expert < widened.size(); ++expert) {
     const Tensor& tokens = routing.tokens[expert];
-    if (tokens.numel() == 0) continue;
+    if (is_idle(tokens)) continue;
     const auto& [first, second] = products.mlps[expert];
-    const Tensor shares = routing.shares.select(1, expert).index_select(0, tokens).unsqueeze(1);
-    const Tensor upstream = gradient.index_select(0, tokens);
+    const Tensor shares = rows_at(routing.shares.select(1, expert), tokens).unsqueeze(1);
+    const Tensor upstream = rows_at(gradient, tokens);
     const Tensor active = kernels_.activate(widened[expert], model_.activation, model_.gated);
     const auto weighted = [&] { return active.mul(shares).to(type); };
     const Tensor through = second.backward(upstream, weighted);
     second.add_gradients(upstream, weighted);
-    shares_gradient.select(1, expert).index_copy_(0, tokens,
-                                                  through.mul(active).sum(1, false, at::kFloat));
+    add_at(shares_gradient.select(1, expert), tokens,
+           through.mul(active).sum(1, false, at::kFloat));
 
     const Tensor inner = kernels_.activate_backward(through.mul_(shares), widened[expert],
                                                     model_.activation, model_.gated);
-    const auto own_rows = [&] { return x.index_select(0, tokens); };
+    const auto own_rows = [&] { return rows_at(x, tokens); };
     first.add_gradients(inner, own_rows);
-    x_gradient.index_add_(0, tokens, first.backward(inner, own_rows).to(at::kFloat));
+    add_at(x_gradient, tokens, first.backward(inner, own_rows).to(at::kFloat));
   }
   const Tensor logits =
       logits_gradient(routing, mesh_.sum(shares_gradient, Axis::tp)(), balance).to(type);

@@ -53,7 +53,7 @@ Projection Projection::for_tokens(const Tensor& tokens) const {
   Projection some = *this;
   for (FactorHandles& factors : some.factors_) {
     Tensor& keys = factors.dropout.token_keys;
-    if (keys.defined()) keys = keys.index_select(0, tokens);
+    if (keys.defined()) keys = rows_at(keys, tokens);
   }
   return some;
 }

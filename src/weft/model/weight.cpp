@@ -43,6 +43,24 @@ void Parameter::for_each_row(const std::function<void(std::span<float>, int64_t)
   }
 }
 
+void Parameter::overwrite(const Visit& visit) const {
+  if (!tiling) {
+    visit(*this);
+    return;
+  }
+  xla::replace(value, tiling->upload(value.scalar_type(), [&](const std::vector<Piece>& pieces) {
+    for (const Piece& piece : pieces) visit({stored, layout, piece.box, piece.values});
+  }));
+}
+
+void Parameter::edit(const Visit& visit) const {
+  const std::vector<Piece> before = tiling ? tiling->download(value) : std::vector<Piece>();
+  overwrite([&](const Parameter& piece) {
+    if (tiling) piece.value.copy_(std::ranges::find(before, piece.box, &Piece::box)->values);
+    visit(piece);
+  });
+}
+
 DType Keeping::type_of(const WeightSpec& spec) const {
   const StoredTensor& first = spec.front();
   if (!first.is_matrix() || first.role == Role::factor) return at::kFloat;
@@ -70,8 +88,9 @@ DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType com
 }
 
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
-               const Keeping& keeping, at::Device device)
-    : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0} {
+               const Keeping& keeping, at::Device device, const Pod* pod)
+    : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0},
+      is_frozen_(!keeping.updates_any(spec)) {
   const DType type = keeping.type_of(spec);
   for (Layout& part : bundle_.parts) {
     for (Box& box : used_boxes_.emplace_back(part.used(place))) {
@@ -80,18 +99,35 @@ Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place&
     if (type == at::kByte) part = packed_layout(part);
   }
   if (type == at::kByte) bundle_.dim = 0;
+  pod != nullptr ? allocate(spec, *pod, keeping) : allocate(spec, place, keeping, device);
+  for (Parameter& parameter : parameters_) {
+    // The product still adds to the gradient of a frozen part, but nothing ever reads that.
+    if (!keeping.updates(parameter.stored)) parameter.gradient.reset();
+  }
+}
+
+void Weight::allocate(const WeightSpec& spec, const Pod& pod, const Keeping& keeping) {
+  tiled_ = std::make_unique<TiledBundle>(pod, bundle_, keeping.type_of(spec), !is_frozen_);
+  for (size_t index = 0; index < spec.size(); ++index) {
+    const TiledBundle::Part& part = tiled_->parts()[index];
+    parameters_.push_back({spec[index], &bundle_.parts[index], whole_box(spec[index].shape),
+                           part.values, part.gradient, part.stored});
+  }
+}
+
+void Weight::allocate(const WeightSpec& spec, const Place& place, const Keeping& keeping,
+                      at::Device device) {
+  const DType type = keeping.type_of(spec);
   const int64_t elements = bundle_.stored_elements(place);
   stored_ = keeping.on_host ? empty_pinned({elements}, type, device)
                             : at::empty({elements}, at::device(device).dtype(type));
   const std::vector<Piece> values = bundle_.owned_pieces(place, stored_);
   std::vector<Piece> gradients(values.size());
-  if (keeping.updates_any(spec)) {
+  if (!is_frozen_) {
     stored_gradient_ = at::zeros({elements}, at::device(device).dtype(at::kFloat));
     gradients = bundle_.owned_pieces(place, stored_gradient_);
   }
   for (size_t index = 0; index < spec.size(); ++index) {
-    // The product still adds to the gradient of a frozen part, but nothing ever reads that.
-    if (!keeping.updates(spec[index])) gradients[index].values.reset();
     parameters_.push_back({spec[index], &bundle_.parts[index], values[index].box,
                            values[index].values, gradients[index].values});
   }
@@ -130,18 +166,28 @@ Range Weight::outputs_of(size_t part) const {
   return rows;
 }
 
-Stored Weight::stored(DType compute) const {
-  return {&bundle_, stored_,
-          type_in_use(parameters_.front().stored, stored_.scalar_type(), !is_frozen(), compute)};
+DType Weight::type_used(DType compute) const {
+  const Parameter& first = parameters_.front();
+  return type_in_use(first.stored, first.value.scalar_type(), !is_frozen(), compute);
+}
+
+Stored Weight::stored(DType compute) const { return {&bundle_, stored_, type_used(compute)}; }
+
+void Weight::hold_gathered(DType compute, const Tensor& after) {
+  hold(tiled_->gather(type_used(compute), after));
 }
 
 void Weight::open_gradient(const Mesh& mesh) {
   if (is_frozen() || accumulator_.defined()) return;
-  accumulator_ = make_accumulator(mesh, stored_gradient());
+  accumulator_ = tiled_ ? tiled_->make_accumulator() : make_accumulator(mesh, stored_gradient());
 }
 
 void initialize(const Parameter& parameter, uint64_t seed) {
   const StoredTensor& stored = parameter.stored;
+  if (parameter.tiling) {
+    parameter.overwrite([&](const Parameter& piece) { initialize(piece, seed); });
+    return;
+  }
   parameter.value.fill_(stored.initial_mean);
   if (stored.initial_deviation == 0) return;
   const RandomKey key = RandomKey(seed).fold(stored.name);

@@ -5,6 +5,7 @@
 
 #include "weft/kernels/adapter_kernels.h"
 #include "weft/mesh/redistribute.h"
+#include "weft/mesh/tiled_bundle.h"
 #include "weft/model/stored_tensor.h"
 
 namespace weft {
@@ -16,8 +17,16 @@ struct Parameter {
   Box box;
   Tensor value;     ///< float32 or bfloat16; a fixed one's may be float16, or blocks of NF4
   Tensor gradient;  ///< float32; absent unless the tensor trains
+  /// On a pod the box is the whole tensor, and `value` lies on all devices in this way.
+  std::optional<Tiling> tiling;
 
   bool is_packed() const { return value.scalar_type() == at::kByte; }
+
+  /// Both call `visit` with this parameter, to write to. On a pod they call it with a copy on the
+  /// host of each of the host's pieces instead; `overwrite` does not fetch the values for those.
+  using Visit = std::function<void(const Parameter&)>;
+  void edit(const Visit& visit) const;
+  void overwrite(const Visit& visit) const;
 
   /// Calls `visit`, on several threads, with each row of the values and with where that starts in
   /// the whole tensor, which is what random numbers are keyed by. What it writes to a row of
@@ -51,7 +60,7 @@ class Weight {
  public:
   /// `layouts` has one for each part of the spec.
   Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
-         const Keeping& keeping, at::Device device = at::kCPU);
+         const Keeping& keeping, at::Device device = at::kCPU, const Pod* pod = nullptr);
   Weight(const Weight&) = delete;
   Weight& operator=(const Weight&) = delete;
 
@@ -66,13 +75,17 @@ class Weight {
   /// The float32 tensor to add the gradient of that into; absent if the weight is frozen.
   Tensor gradient() const;
   /// In all its parts.
-  bool is_frozen() const { return !stored_gradient_.defined(); }
+  bool is_frozen() const { return is_frozen_; }
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
 
   /// Its `flat` may be on the host.
   Stored stored(DType compute) const;
   Stored stored_gradient() const { return {&bundle_, stored_gradient_}; }
+
+  /// On a pod, these take the place of those two, and of the collectives on them.
+  void hold_gathered(DType compute, const Tensor& after);
+  void reduce_gradient() { tiled_->reduce(close_gradient()); }
 
   /// Whether the parameters have changed since the ranks that store them too were last told.
   bool take_change() { return std::exchange(changed_, false); }
@@ -87,6 +100,10 @@ class Weight {
   Tensor close_gradient() { return std::exchange(accumulator_, Tensor()); }
 
  private:
+  void allocate(const WeightSpec& spec, const Place& place, const Keeping& keeping,
+                at::Device device);
+  void allocate(const WeightSpec& spec, const Pod& pod, const Keeping& keeping);
+  DType type_used(DType compute) const;
   Tensor as_computed(const Tensor& used) const;
 
   std::vector<std::vector<Box>> used_boxes_;  ///< of each part; a matrix's as [out, in]
@@ -94,6 +111,8 @@ class Weight {
   std::vector<Parameter> parameters_;  ///< views of the next two
   Tensor stored_;
   Tensor stored_gradient_;
+  std::unique_ptr<TiledBundle> tiled_;
+  bool is_frozen_;
   Tensor used_;
   Tensor accumulator_;
   bool changed_ = true;

@@ -194,8 +194,8 @@ WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_l
 
 // Computation
 WEFT_SETTING(std::string, device, "auto", .commands = with_model | launched,
-  .choices = {"auto", "cpu", "cuda"}, .spellings = {{"auto", "none"}, {"cuda", "gpu"}},
-  .aliases = {"backend"}, .help = "where to compute; auto is cuda where there is a GPU")
+  .choices = {"auto", "cpu", "cuda", "tpu"}, .spellings = {{"auto", "none"}, {"cuda", "gpu"}},
+  .aliases = {"backend"}, .help = "where to compute; auto takes a GPU or a TPU where there is one")
 WEFT_SETTING(std::optional<bool>, use_cpu, {}, .commands = with_model | launched,
   .aliases = {"no_cuda"}, .stands_for = "device", .help = "sets `device` to cpu; false leaves it as it is")
 WEFT_SETTING(std::string, dtype, "auto", .commands = with_model | saving, .decides_maths = true,
@@ -242,6 +242,8 @@ WEFT_SETTING(std::optional<int64_t>, devices, {}, .commands = in_plan, .minimum 
   .help = "plan for so many accelerators, and rank their meshes")
 WEFT_SETTING(std::string, gpu, "", .commands = in_plan, .choices = card_keys(),
   .help = "plan for GPUs of this kind, with their memory and speed")
+WEFT_SETTING(std::string, tpu, "", .commands = in_plan,
+  .help = "plan for this TPU slice, such as v3-8 or v5e-16, with its devices, memory and speed")
 WEFT_SETTING(bool, profile, false, .commands = in_train,
   .help = "at the end, print where an update's time goes, by kernel and by collective")
 

@@ -2,8 +2,13 @@
 
 #include <cmath>
 
+#include <fmt/ranges.h>
+
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/xla/chips.h"
+#include "weft/kernels/xla/hosts.h"
 
 namespace weft {
 namespace {
@@ -11,15 +16,16 @@ namespace {
 void settle_use_cpu(Reading& reading) {
   Settings& all = reading.settings;
   if (std::exchange(all.use_cpu, {}) != true) return;
-  if (all.device == "cuda") {
-    reject("{} is true, but {} is cuda. Give one of the two.", reading.where("use_cpu"),
-           reading.where("device"));
+  if (is_among(all.device, "cuda tpu")) {
+    reject("{} is true, but {} is {}. Give one of the two.", reading.where("use_cpu"),
+           reading.where("device"), all.device);
   }
   all.device = "cpu";
 }
 
 /// A mesh that leaves no axis open may want fewer than there are.
 int64_t usual_nproc(const Settings& settings, Command command) {
+  if (is_launched(command) && uses_tpus(settings)) return 1;
   int64_t gpus = usable_gpus(settings);
   if (std::ranges::count(settings.mesh, -1) == 0) {
     int64_t ranks = 1;
@@ -30,6 +36,48 @@ int64_t usual_nproc(const Settings& settings, Command command) {
   return find_placement({std::nullopt, settings.coordinator_address, settings.num_processes,
                          settings.process_id, static_cast<int>(gpus)})
       .nproc;
+}
+
+void settle_planned_tpus(Reading& reading) {
+  Settings& all = reading.settings;
+  if (all.tpu.empty()) {
+    if (!all.gpu.empty() || all.devices || !uses_tpus(all)) return;
+    // Opening the devices would wait for the other hosts.
+    if (xla::workers().addresses.size() > 1) reject("on a pod, name it, as in --tpu v4-32.");
+    all.device = "tpu";
+    all.devices = xla::devices().count;
+    if (tpu_named(xla::devices().kind).model != nullptr) all.tpu = xla::devices().kind;
+    return;
+  }
+  const TpuSlice slice = tpu_named(all.tpu);
+  if (slice.model == nullptr) {
+    Names known;
+    for (const TpuModel& model : known_tpus()) known.emplace_back(model.generation);
+    reject("{} is {}; expected a slice such as v3-8 or v4-32, of {}.", reading.where("tpu"),
+           excerpt(all.tpu), fmt::join(known, ", "));
+  }
+  if (!all.gpu.empty()) reject("gpu and tpu are both given. Give one of the two.");
+  if (all.devices.value_or(slice.devices) != slice.devices) {
+    reject("devices is {}, and a {} has {}. Leave it out.", *all.devices, all.tpu, slice.devices);
+  }
+  all.device = "tpu";
+  all.devices = slice.devices;
+}
+
+void review_for_tpus(Reading& reading) {
+  Settings& all = reading.settings;
+  if (all.load_in_4bit) {
+    reject("load_in_4bit does not work on TPUs. Leave it out: fsdp spreads the frozen weights.");
+  }
+  if (std::exchange(all.nproc, 1) > 1) {
+    reading.notes.emplace_back("nproc has no effect: one process drives a host's TPUs.");
+  }
+  if (!is_among(std::exchange(all.offload, "none"), "auto none")) {
+    reading.notes.emplace_back("offload has no effect on TPUs.");
+  }
+  if (std::exchange(all.profile, false)) {
+    reading.notes.emplace_back("profile has no effect: on TPUs, a step is one compiled program.");
+  }
 }
 
 }  // namespace
@@ -45,15 +93,40 @@ MeshShape intended_mesh(const Settings& settings) {
 }
 
 int usable_gpus(const Settings& settings) {
-  if (settings.device == "cpu") return 0;
+  if (is_among(settings.device, "cpu tpu")) return 0;
   if (settings.device == "cuda" && visible_cards().empty())
     reject("device cannot be cuda: {}", why_no_cards());
   return static_cast<int>(visible_cards().size());
 }
 
+bool uses_tpus(const Settings& settings) {
+  if (settings.device == "auto") return is_built_for_tpus() && has_xla_devices();
+  if (settings.device != "tpu") return false;
+  if (!is_built_for_tpus()) {
+    reject(
+        "device cannot be tpu: this build has no PyTorch/XLA.\nStart ./run in a checkout on a TPU "
+        "host, which builds with it, or pass --device auto.");
+  }
+  if (!has_xla_devices()) {
+    reject(
+        "device cannot be tpu: this host has none.\nPJRT_DEVICE=CPU CPU_NUM_DEVICES=8 gives a "
+        "stand-in on the CPU.");
+  }
+  return true;
+}
+
+MeshShape mesh_of(const Settings& settings, int ranks) {
+  return uses_tpus(settings) ? resolve_device_mesh(settings.mesh, xla::devices().count)
+                             : resolve_mesh(settings.mesh, ranks);
+}
+
 void combine_device_keys(Reading& reading, Command command) {
   Settings& all = reading.settings;
   settle_use_cpu(reading);
+  if (command == Command::plan) {
+    settle_planned_tpus(reading);
+    if (all.device == "tpu" && all.gpu.empty()) review_for_tpus(reading);
+  }
   if (command == Command::plan && !all.gpu.empty() && !all.devices) {
     all.devices = intended_mesh(all).ranks();
   }
@@ -61,6 +134,7 @@ void combine_device_keys(Reading& reading, Command command) {
   if (is_elsewhere || !find_setting("nproc")->used_by(command)) return;
   if (!reading.has("nproc") || is_among(reading.word("nproc"), "auto none null "))
     all.nproc = usual_nproc(all, command);
+  if (is_launched(command) && uses_tpus(all)) review_for_tpus(reading);
   if (!is_among(all.offload, "auto none") && usable_gpus(all) == 0) {
     reading.notes.emplace_back("offload has no effect: on the CPU, all is in the host's memory.");
   }

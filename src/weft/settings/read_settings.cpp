@@ -81,8 +81,9 @@ LaunchSettings salvage_launch_settings(std::span<const std::string> arguments) {
 
 Placement placement_of(const Settings& settings, Command command) {
   if (!is_launched(command) || settings.prepare_only) return {};
-  return find_placement({settings.nproc, settings.coordinator_address, settings.num_processes,
-                         settings.process_id, usable_gpus(settings)});
+  const LaunchSettings launch{settings.nproc, settings.coordinator_address, settings.num_processes,
+                              settings.process_id, usable_gpus(settings)};
+  return uses_tpus(settings) ? find_placement_in_pod(launch) : find_placement(launch);
 }
 
 bool is_template_text(std::string_view value) {

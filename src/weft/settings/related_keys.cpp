@@ -58,7 +58,7 @@ void combine_data_keys(Reading& reading, Command command) {
   Settings& all = reading.settings;
   if (const auto rows = all.per_device_train_batch_size) {
     if (command == Command::train && !all.prepare_only) {
-      const MeshShape mesh = resolve_mesh(all.mesh, placement_of(all, command).ranks());
+      const MeshShape mesh = mesh_of(all, placement_of(all, command).ranks());
       fold(reading, "per_device_train_batch_size", all.total_batch_size,
            *rows * mesh.size(data_axes));
     }

@@ -75,6 +75,12 @@ MeshShape intended_mesh(const Settings& settings);
 /// none.
 int usable_gpus(const Settings& settings);
 
+/// Whether the job computes through XLA. An InputError if `device` is tpu and there is none.
+bool uses_tpus(const Settings& settings);
+
+/// The mesh of a job of so many ranks; on TPUs, that of their devices.
+MeshShape mesh_of(const Settings& settings, int ranks);
+
 /// Alone for a command that never runs on several ranks, whatever the environment says.
 Placement placement_of(const Settings& settings, Command command);
 

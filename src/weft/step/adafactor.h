@@ -30,7 +30,7 @@ class Adafactor final : public Optimizer {
   struct Slot {
     Side rows;
     Side columns;
-    Tensor gradient;  ///< the owned piece as a matrix
+    Tensor gradient;  ///< the owned piece
   };
 
   void apply(const Scalars& scalars) override;
@@ -41,6 +41,8 @@ class Adafactor final : public Optimizer {
 
   std::vector<Slot> slots_;
   Tensor moments_;
+  /// XLA has no views, so on a pod the state is copies of those places.
+  std::vector<std::pair<Range, Tensor>> copies_;
   std::deque<Layout> layouts_;  ///< of the state, as checkpoints stream it
 };
 

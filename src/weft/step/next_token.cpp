@@ -1,7 +1,8 @@
 #include "weft/step/next_token.h"
 
 #include <ATen/ops/stack.h>
-#include <ATen/ops/zeros.h>
+
+#include "weft/kernels/tracing.h"
 
 namespace weft {
 
@@ -9,11 +10,12 @@ NextTokenLoss::NextTokenLoss(Decoder& decoder, const PassOptions& options, int64
     : decoder_(decoder),
       options_(options),
       targets_(targets),
-      sums_(at::zeros({3}, at::device(decoder.device()).dtype(at::kDouble))) {}
+      sums_(no_sums(decoder.device(), 3)) {}
 
 void NextTokenLoss::add(const TokenScores& scores) {
-  sums_.add_(at::stack({scores.losses.sum(at::kDouble), scores.log_probs.sum(at::kDouble).neg(),
-                        scores.correct.sum(at::kDouble)}));
+  const DType type = sums_.scalar_type();
+  sums_.add_(at::stack(
+      {scores.losses.sum(type), scores.log_probs.sum(type).neg(), scores.correct.sum(type)}));
 }
 
 void NextTokenLoss::evaluate(const Batch& batch, std::span<const int64_t> /*examples*/) {
@@ -22,14 +24,15 @@ void NextTokenLoss::evaluate(const Batch& batch, std::span<const int64_t> /*exam
 
 void NextTokenLoss::differentiate(const Batch& batch, std::span<const int64_t> /*examples*/,
                                   bool is_last) {
-  const Tensor weights = batch.targets.new_full(batch.targets.sizes(), 1 / targets_, at::kFloat);
+  const Tensor weights =
+      number_on(decoder_.device(), 1 / targets_, at::kFloat).expand_as(batch.targets).contiguous();
   add(forward_backward_pass(decoder_, batch, weights, options_, is_last));
 }
 
 Score NextTokenLoss::total() const {
   // The ranks along tp have all scored the same targets.
   const Tensor all = decoder_.mesh().stack(sums_, {Axis::dp, Axis::fsdp, Axis::sp});
-  const Tensor means = all.sum(0).div(targets_);
+  const Tensor means = all.sum(0).div(number_on(decoder_.device(), targets_, all.scalar_type()));
   return {.loss = means[0], .cross_entropy = means[1], .accuracy = means[2]};
 }
 

@@ -7,6 +7,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/random.h"
+#include "weft/kernels/tracing.h"
 #include "weft/step/adafactor.h"
 
 namespace weft {
@@ -81,13 +82,13 @@ Tensor Optimizer::gradient_norm() const {
 
 Tensor Optimizer::update(const UpdateNumbers& numbers, const Tensor& loss) {
   Tensor norm = gradient_norm();
-  const auto scalar = [&](double value) { return norm.new_full({}, value, at::kFloat); };
+  const auto scalar = [&](double value) { return number_on(norm.device(), value, at::kFloat); };
   Tensor scale = scalar(1);
   if (options_.max_grad_norm > 0) {
     // The small term is torch's, in clip_grad_norm_.
     scale = norm.add(1e-6).reciprocal().mul(options_.max_grad_norm).clamp_max(1).to(at::kFloat);
   }
-  apply({.step = norm.new_full({}, numbers.step, at::kLong),
+  apply({.step = number_on(norm.device(), numbers.step, at::kLong),
          .optimizer_step = scalar(numbers.optimizer_step),
          .learning_rate = scalar(numbers.learning_rate),
          .gradient_scale = scale.where(norm.add(loss).isfinite(), NAN)});
@@ -150,6 +151,12 @@ Tensors Optimizer::add_moments(const std::string& kind) {
   Tensors moments;
   for (const Parameter& weight : trained_) {
     const Tensor& value = weight.value;
+    if (weight.tiling) {
+      const Tiling owned = Tiling::owned(weight.tiling->pod(), *weight.layout);
+      moments.push_back(owned.zeros(value.scalar_type()));
+      add_state(kind, {weight.stored, weight.layout, weight.box, moments.back(), {}, owned});
+      continue;
+    }
     moments.push_back(
         options_.offloads
             ? empty_pinned(value.sizes(), value.scalar_type(), kernels_.device()).zero_()

@@ -1,6 +1,7 @@
 #include "weft/step/passes.h"
 
 #include "weft/kernels/autograd.h"
+#include "weft/kernels/tracing.h"
 #include "weft/step/weight_traffic.h"
 
 namespace weft {
@@ -46,10 +47,10 @@ TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions
   traffic.advance();
   Tensor stream = decoder.embed(batch);
   for (int64_t layer = 0; layer < decoder.architecture().layers; ++layer) {
-    traffic.advance();
+    traffic.advance(stream);
     stream = decoder.run_block(layer, stream, context, balance.get());
   }
-  traffic.advance();
+  traffic.advance(stream);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
   TokenScores scores = decoder.kernels().score_targets(head_of(decoder, hidden, batch, options));
   if (balance) scores.losses = scores.losses.add(balance->losses(decoder.mesh()));
@@ -90,14 +91,14 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   traffic.advance();
   Tensor stream = decoder.embed(batch);
   for (int64_t layer = 0; layer < layers; ++layer) {
-    traffic.advance();
+    traffic.advance(stream);
     context.differentiates = layer >= first_kept;
     const Tensor input = context.differentiates ? input_of(layer, stream) : stream;
     stream = decoder.run_block(layer, input, context, balance.get());
     if (layer >= frozen) stages[layer] = {input, stream};
   }
 
-  traffic.advance();
+  traffic.advance(stream);
   traffic.open_gradients(table.head_group);
   stream = leaf(stream);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
@@ -118,11 +119,12 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   Tensor gradient = stream.grad();
   context.differentiates = true;
   for (int64_t layer = layers - 1; layer >= frozen; --layer) {
-    traffic.advance();
+    traffic.advance(gradient);
     traffic.open_gradients(table.block_groups[layer]);
     Stage stage = std::move(stages[layer]);
     if (layer < first_kept) {
-      stage.input = input_of(layer, stage.input);
+      // A compiler would else see that this has been computed, and keep it from then.
+      stage.input = input_of(layer, tie({stage.input, gradient}).front());
       stage.output = decoder.run_block(layer, stage.input, context, balance.get());
     }
     run_backward(stage.output, gradient);

@@ -3,7 +3,8 @@
 #include <ATen/ops/softplus.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
-#include <ATen/ops/zeros.h>
+
+#include "weft/kernels/tracing.h"
 
 namespace weft {
 namespace {
@@ -19,10 +20,6 @@ enum Sum : uint8_t {
   sum_count
 };
 
-Tensor sides_of_targets(const Batch& batch) {
-  return batch.places.segments.flatten().index_select(0, batch.predictors);
-}
-
 Tensor chosen_less_rejected(const Tensor& sides) {
   return sides.select(1, 0).sub(sides.select(1, 1));
 }
@@ -31,8 +28,10 @@ Tensor chosen_less_rejected(const Tensor& sides) {
 
 Tensor pair_sums(const Batch& batch, const Tensor& values, const Mesh& mesh) {
   const int64_t sides = std::ssize(batch.lengths);
-  const Tensor own = values.new_zeros({sides}, at::kDouble)
-                         .index_add_(0, sides_of_targets(batch), values.to(at::kDouble));
+  const DType type = sum_type(values.device());
+  const Tensor own =
+      values.new_zeros({sides}, type)
+          .index_add_(0, batch.target_segments(), batch.where_targets(values).to(type));
   return mesh.sum(own.to(at::kFloat), Axis::sp)().view({sides / 2, 2});
 }
 
@@ -43,16 +42,18 @@ PreferenceLoss::PreferenceLoss(Decoder& decoder, const PassOptions& pass,
       options_(options),
       reference_(std::move(reference)),
       pairs_(pairs),
-      sums_(at::zeros({sum_count}, at::device(decoder.device()).dtype(at::kDouble))) {}
+      sums_(no_sums(decoder.device(), sum_count)) {}
 
 PreferenceLoss::Judged PreferenceLoss::judge(const Batch& batch, std::span<const int64_t> examples,
                                              const TokenScores& scores) const {
   const Mesh& mesh = decoder_.mesh();
   Judged pairs{pair_sums(batch, scores.log_probs.new_ones(scores.log_probs.sizes()), mesh),
-               pair_sums(batch, scores.log_probs, mesh).to(at::kDouble)};
+               pair_sums(batch, scores.log_probs, mesh).to(sums_.scalar_type())};
   const Tensor rows = at::tensor(at::IntArrayRef(examples.data(), examples.size()), at::kLong);
-  pairs.log_ratios =
-      pairs.log_probs.sub(upload(reference_.index_select(0, rows), decoder_.device()));
+  // A batch of a fixed shape has further pairs, with no targets.
+  const Tensor known = reference_.new_zeros(pairs.counts.sizes());
+  known.narrow(0, 0, rows.size(0)).copy_(reference_.index_select(0, rows));
+  pairs.log_ratios = pairs.log_probs.sub(upload(known, decoder_.device()));
   const double beta = options_.beta;
   const Tensor divisors =
       options_.loss == PairLoss::ipo ? pairs.counts : pairs.counts.new_ones({1, 2});
@@ -72,15 +73,20 @@ PreferenceLoss::Judged PreferenceLoss::judge(const Batch& batch, std::span<const
       slope = lead.sub(0.5 / beta).mul(2);
       break;
   }
+  pairs.losses = pairs.losses.masked_fill(pairs.counts.sum(1).eq(0), 0);
   pairs.slopes = at::stack({slope, slope.neg()}, 1).div(divisors);
   return pairs;
+}
+
+Tensor PreferenceLoss::per_pair(const Tensor& sums) const {
+  return sums.div(number_on(decoder_.device(), pairs_, sums.scalar_type()));
 }
 
 void PreferenceLoss::add(const Batch& batch, const Judged& pairs, const TokenScores& scores) {
   const Mesh& mesh = decoder_.mesh();
   // What the targets' losses have beside the cross-entropy is their example's balance loss.
   const Tensor balance =
-      pair_sums(batch, scores.losses.add(scores.log_probs), mesh).div(pairs.counts);
+      pair_sums(batch, scores.losses.add(scores.log_probs), mesh).div(pairs.counts.clamp_min(1));
   sums_[of_losses].add_(pairs.losses.sum().add(balance.sum(), 0.5));
   sums_[of_wins].add_(chosen_less_rejected(pairs.log_ratios).gt(0).sum());
   sums_.narrow(0, of_rewards, 2).add_(pairs.log_ratios.sum(0), options_.beta);
@@ -100,7 +106,7 @@ void PreferenceLoss::differentiate(const Batch& batch, std::span<const int64_t> 
   const Weigh weigh = [&](const std::function<TokenScores()>& score) {
     pairs = judge(batch, examples, score());
     const auto of_each_target = [&](const Tensor& of_sides) {
-      return of_sides.div(pairs_).to(at::kFloat).flatten().index_select(0, sides_of_targets(batch));
+      return per_pair(of_sides).to(at::kFloat).flatten().index_select(0, batch.target_segments());
     };
     // A target's loss is its log-probability, negated.
     return TokenWeights{of_each_target(pairs.slopes.neg()),
@@ -113,7 +119,7 @@ void PreferenceLoss::differentiate(const Batch& batch, std::span<const int64_t> 
 Score PreferenceLoss::total() const {
   // The ranks along tp and sp have all judged the same pairs.
   const Tensor sums = decoder_.mesh().stack(sums_, data_axes).sum(0);
-  const Tensor means = sums.div(pairs_);
+  const Tensor means = per_pair(sums);
   return {.loss = means[of_losses],
           .cross_entropy = sums[of_log_probs].neg().div(sums[of_targets]),
           .accuracy = sums[of_correct].div(sums[of_targets]),

@@ -35,6 +35,7 @@ class PreferenceLoss final : public Objective {
 
   Judged judge(const Batch& batch, std::span<const int64_t> examples,
                const TokenScores& scores) const;
+  Tensor per_pair(const Tensor& sums) const;
   void add(const Batch& batch, const Judged& pairs, const TokenScores& scores);
 
   Decoder& decoder_;

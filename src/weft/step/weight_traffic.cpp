@@ -32,6 +32,7 @@ std::optional<Profile::Section> reducing(const Mesh& mesh, Profile::Kind kind) {
 
 WeightTraffic::WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order)
     : decoder_(decoder), order_(std::move(order)) {
+  if (decoder_.mesh().pod() != nullptr) return;
   const auto section = gathering(decoder_.mesh(), Profile::Kind::waiting);
   readying_ = make_ready(order_.front());
   prefetch();
@@ -77,7 +78,20 @@ void WeightTraffic::release() {
   for (const size_t place : order_[next_ - 1]) decoder_.weight(place).release();
 }
 
-void WeightTraffic::advance() {
+// The compiler may start on a group once the one before is in use, and no earlier.
+void WeightTraffic::advance_on_pod(const Tensor& input) {
+  release();
+  for (const size_t place : order_[next_++]) {
+    decoder_.weight(place).hold_gathered(decoder_.compute_type(), last_input_);
+  }
+  if (input.defined()) last_input_ = input.detach();
+}
+
+void WeightTraffic::advance(const Tensor& input) {
+  if (decoder_.mesh().pod() != nullptr) {
+    advance_on_pod(input);
+    return;
+  }
   const auto section = gathering(decoder_.mesh(), Profile::Kind::collective);
   release();
   const Tensors used = std::exchange(gathering_, nullptr)();
@@ -106,6 +120,10 @@ void WeightTraffic::reduce_gradients(const WeightGroup& group, bool complete) {
   Tensors accumulators;
   for (const size_t place : group) {
     if (decoder_.weight(place).is_frozen()) continue;
+    if (decoder_.mesh().pod() != nullptr) {
+      decoder_.weight(place).reduce_gradient();
+      continue;
+    }
     gradients.push_back(decoder_.weight(place).stored_gradient());
     accumulators.push_back(decoder_.weight(place).close_gradient());
   }

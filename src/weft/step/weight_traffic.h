@@ -14,8 +14,8 @@ class WeightTraffic {
   WeightTraffic(const WeightTraffic&) = delete;
   WeightTraffic& operator=(const WeightTraffic&) = delete;
 
-  /// Frees the current group and brings the next one to hand.
-  void advance();
+  /// Frees the current group and brings the next one to hand. `input` is what that will work on.
+  void advance(const Tensor& input = {});
 
   void open_gradients(const WeightGroup& group);
 
@@ -32,6 +32,7 @@ class WeightTraffic {
 
   Ready make_ready(const WeightGroup& group);
   void prefetch();
+  void advance_on_pod(const Tensor& input);
   void release();
   void move_gradients_on();
 
@@ -43,6 +44,7 @@ class WeightTraffic {
   Pending<void> reducing_;
   std::vector<Stored> to_settle_;  ///< once `reducing_` is done
   Pending<void> settling_;
+  Tensor last_input_;
 };
 
 }  // namespace weft

@@ -198,7 +198,7 @@ void StoredWeights::load_into(Decoder& decoder) const {
       fill_packed(parameter, decoder.kernels(),
                   [&](Range rows) { return read(name, rows).values; });
     } else {
-      load(parameter);
+      parameter.overwrite([&](const Parameter& piece) { load(piece); });
     }
   }
   decoder.note_change();

@@ -20,8 +20,8 @@ Piece read_for(const Parameter& target, const StoredWeights& source, Range rows)
   return block;
 }
 
-void read_set(const Path& folder, const Decoder& decoder, const std::vector<Parameter>& targets) {
-  const Mesh& mesh = decoder.mesh();
+void read_set(const Path& folder, const Mesh& mesh, const Decoder& decoder,
+              const std::vector<Parameter>& targets) {
   std::optional<StoredWeights> source;
   if (mesh.is_first()) {
     std::vector<StoredTensor> needed;
@@ -30,10 +30,22 @@ void read_set(const Path& folder, const Decoder& decoder, const std::vector<Para
     source.emplace(folder, decoder.architecture(), needed);
   }
   for (const Parameter& target : targets) {
-    for (const Box& box : row_blocks(target.stored.shape)) {
-      const Piece block = source ? read_for(target, *source, box.front()) : Piece{box};
-      scatter(mesh, *target.layout, block, {target.box, target.value});
+    const auto for_each_block = [&](const std::function<void(const Piece&)>& hand_out) {
+      for (const Box& box : row_blocks(target.stored.shape)) {
+        hand_out(source ? read_for(target, *source, box.front()) : Piece{box});
+      }
+    };
+    if (!target.tiling) {
+      for_each_block([&](const Piece& block) {
+        scatter(mesh, *target.layout, block, {target.box, target.value});
+      });
+      continue;
     }
+    const Holdings holdings = holdings_of(*target.tiling, /*each_once=*/false);
+    const DType type = target.value.scalar_type();
+    xla::replace(target.value, target.tiling->upload(type, [&](const std::vector<Piece>& own) {
+      for_each_block([&](const Piece& block) { scatter(mesh, holdings, block, own, type); });
+    }));
   }
 }
 
@@ -60,13 +72,14 @@ FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Pa
   return files;
 }
 
-void read_checkpoint_tensors(const Path& folder, Decoder& decoder, Optimizer* optimizer) {
+void read_checkpoint_tensors(const Path& folder, const Mesh& mesh, Decoder& decoder,
+                             Optimizer* optimizer) {
   const log::Activity activity("loading " + folder.string());
-  read_set(folder, decoder, decoder.saved_parameters());
+  read_set(folder, mesh, decoder, decoder.saved_parameters());
   decoder.note_change();
   if (optimizer == nullptr) return;
   for (const auto& [name, pieces] : optimizer->state()) {
-    read_set(folder / optimizer_folder / name, decoder, pieces);
+    read_set(folder / optimizer_folder / name, mesh, decoder, pieces);
   }
   optimizer->share_loaded_state();
 }

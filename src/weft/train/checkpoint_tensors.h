@@ -19,6 +19,7 @@ FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Pa
                                   const std::vector<std::string>& moments, int64_t max_shard_bytes);
 
 /// All ranks take part. Without an optimizer it reads the weights alone.
-void read_checkpoint_tensors(const Path& folder, Decoder& decoder, Optimizer* optimizer);
+void read_checkpoint_tensors(const Path& folder, const Mesh& mesh, Decoder& decoder,
+                             Optimizer* optimizer);
 
 }  // namespace weft

@@ -4,7 +4,9 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/kernels/xla/hosts.h"
 #include "weft/report/progress.h"
+#include "weft/settings/setting_info.h"
 #include "weft/train/inputs.h"
 
 namespace weft {
@@ -26,6 +28,10 @@ double balance_weight(const Settings& settings, const Mixture& mixture) {
 
 std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
   Names parts{settings.attn_mechanism == "vanilla" ? "vanilla attention" : "flash attention"};
+  if (uses_tpus(settings) && settings.attn_mechanism != "vanilla") {
+    parts.back() =
+        tries_pallas(settings, model, sp) ? "Pallas' flash attention" : "blockwise attention";
+  }
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
   if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
   const auto slides = [](const LayerKind& kind) { return kind.window.has_value(); };
@@ -69,6 +75,12 @@ Computation computation_of(const Settings& settings) {
   return {.type = compute_type(settings),
           .keeps_product_inputs = settings.gradient_checkpointing == Recompute::nothing,
           .vanilla_attention = settings.attn_mechanism == "vanilla"};
+}
+
+bool tries_pallas(const Settings& settings, const Architecture& model, int sp) {
+  if (sp > 1 || model.attention_soft_cap || !model.alibi_slopes.empty()) return false;
+  if (is_among(settings.attn_mechanism, "flash vanilla")) return settings.attn_mechanism == "flash";
+  return xla::devices().is_real && compute_type(settings) == at::kBFloat16;
 }
 
 void summarize_computing(const Settings& settings, const Architecture& model,

@@ -12,6 +12,9 @@ PassOptions pass_options(const Settings& settings, const Architecture& model);
 
 Computation computation_of(const Settings& settings);
 
+/// Whether a job on TPUs takes the flash kernel, if that passes its check.
+bool tries_pallas(const Settings& settings, const Architecture& model, int sp);
+
 /// The start-up lines on attention and on the loss.
 void summarize_computing(const Settings& settings, const Architecture& model,
                          const MeshShape& mesh);

@@ -196,7 +196,11 @@ Mesh Crew::make_side_mesh(const Place& place, const std::string& name) const {
 }
 
 Mesh Crew::make_mesh(const Settings& settings) const {
-  const MeshShape shape = resolve_mesh(settings.mesh, team_.size());
+  const MeshShape shape = mesh_of(settings, team_.size());
+  if (roster_.tpus != nullptr) {
+    return Mesh({MeshShape({1, team_.size(), 1, 1}), team_.rank()}, link_, link_)
+        .with(std::make_shared<const Pod>(Pod{shape, roster_.tpus_of_ranks, team_.rank()}));
+  }
   // NCCL gives all pairs of a group as few channels as its slowest has, so this one stays small.
   const int sharing_rows = shape.size(row_sharing_axes);
   Link* weights = team_.link_with_gpus("weights", team_.size());

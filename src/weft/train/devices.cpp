@@ -8,7 +8,9 @@
 #include "weft/kernels/cuda/cuda_kernels.h"
 #include "weft/kernels/cuda/vetting.h"
 #include "weft/kernels/device.h"
+#include "weft/kernels/xla/xla_kernels.h"
 #include "weft/report/progress.h"
+#include "weft/train/computing.h"
 #include "weft/train/inputs.h"
 
 namespace weft {
@@ -43,6 +45,41 @@ std::set<Operation> operations_to_replace(Gpu& gpu, DType compute, const Mesh& m
   return operations;
 }
 
+bool passes_flash_check(const XlaKernels::Options& options, int64_t head_dim, DType compute) {
+  const KernelCheck check = check_flash(options, head_dim, compute);
+  if (check.passed()) return true;
+  log::warn(
+      "Pallas' kernel for attention {}.\nIt is replaced by the blockwise reference, which is "
+      "slower.",
+      check.failure.empty() ? fmt::format("differs from its reference by {:.0e}", check.error)
+                            : "fails: " + check.failure.substr(0, check.failure.find('\n')));
+  return false;
+}
+
+XlaKernels prepare_pod(const Job& job, const Pod& pod) {
+  const MeshShape& mesh = pod.shape;
+  const DType compute = compute_type(job.settings);
+  xla::arrange(mesh.size(Axis::dp), mesh.size(Axis::fsdp), mesh.size(Axis::sp), mesh.size(Axis::tp),
+               compute);
+  const Architecture model = job.model.architecture();
+  XlaKernels::Options options{pod.rows(), mesh.size(Axis::tp), model.hidden};
+  options.uses_flash = tries_pallas(job.settings, model, mesh.size(Axis::sp)) &&
+                       passes_flash_check(options, model.head_dim, compute);
+  return XlaKernels(options);
+}
+
+void summarize_tpus(const xla::Devices& tpus) {
+  if (!tpus.is_real) {
+    summarize("", fmt::format("XLA's {} plugin is a stand-in for a TPU: the same programs, slowly",
+                              tpus.kind));
+    summarize("", "it cannot read compiled programs back, so each start compiles anew");
+    return;
+  }
+  summarize("", tpus.cache.empty()
+                    ? "the user's cache cannot be written, so each start compiles anew"
+                    : "the first updates compile their programs, which are kept in " + tpus.cache);
+}
+
 }  // namespace
 
 void resolve_dtype(Settings& settings, bool all_multiply_bfloat16) {
@@ -54,6 +91,10 @@ void resolve_dtype(Settings& settings, bool all_multiply_bfloat16) {
 
 const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads) {
   prepare_cpu(threads);
+  if (mesh.pod() != nullptr) {
+    static const XlaKernels for_pod = prepare_pod(job, *mesh.pod());
+    return for_pod;
+  }
   const int64_t for_tensors = job.fit.limit - job.fit.program;
   Gpu* gpu = own_gpu();
   if (gpu == nullptr) {
@@ -68,16 +109,24 @@ const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads) {
   return *kernels;
 }
 
-int64_t peak_device_bytes() {
+int64_t peak_device_bytes(at::Device device) {
+  if (device.is_xla() && xla::devices().is_real) return xla::memory().peak;
   return own_gpu() != nullptr ? own_gpu()->peak_bytes() : peak_memory_bytes();
 }
 
 std::string describe_devices(const Roster& roster, int ranks) {
+  if (const xla::Devices* tpus = roster.tpus) {
+    return tpus->is_real ? "a TPU " + tpus->kind : fmt::format("XLA's {} plugin", tpus->kind);
+  }
   if (roster.cards.empty()) return fmt::format("the CPU ({})", cpu_instruction_set());
   return fmt::format("{} ({})", counted(ranks, "GPU"), fmt::join(roster.cards, ", "));
 }
 
 void summarize_devices(const Settings& settings, const Roster& roster) {
+  if (roster.tpus != nullptr) {
+    summarize_tpus(*roster.tpus);
+    return;
+  }
   if (own_gpu() != nullptr) {
     if (!roster.all_multiply_bfloat16)
       summarize("", "float32, since bfloat16 needs GPUs of compute capability 8.0 or later");

@@ -3,18 +3,18 @@
 #include "weft/mesh/launch/roster.h"
 #include "weft/train/job.h"
 
-// What differs between a job on the CPU and one on GPUs, once each rank has claimed its own.
+// What differs between a job on the CPU, on GPUs and on TPUs, once each rank has claimed its own.
 
 namespace weft {
 
 /// Resolves `auto`. GPUs that have no bfloat16 get float32 whatever was asked for, with a warning.
 void resolve_dtype(Settings& settings, bool all_multiply_bfloat16);
 
-/// Sets this process up to compute, and checks a GPU's kernels. All ranks take part.
+/// Sets this process up to compute, and checks an accelerator's kernels. All ranks take part.
 const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads);
 
 /// The most that this process has had where it computes.
-int64_t peak_device_bytes();
+int64_t peak_device_bytes(at::Device device);
 
 /// Such as "the CPU (AVX2)" or "2 GPUs (NVIDIA L4)".
 std::string describe_devices(const Roster& roster, int ranks);

@@ -5,7 +5,8 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
-#include "weft/data/batching.h"
+#include "weft/kernels/tracing.h"
+#include "weft/train/feed.h"
 #include "weft/train/objectives.h"
 
 namespace weft {
@@ -25,26 +26,26 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
                                           const Job& job, const Reference& reference) {
   Rows rows(job.eval.rows());
   std::iota(rows.begin(), rows.end(), 0);
-  const Place& place = decoder.mesh().place();
-  const RankShare share = share_out(job.eval, std::move(rows), place, job.micro_batch());
+  const Feed feed(job, job.eval, decoder);
+  const RankShare share = feed.share_out(std::move(rows));
 
   log::Activity activity("evaluating");
   const Stopwatch stopwatch;
   const auto objective = make_objective(decoder, job, job.eval, reference.for_evaluation(), share);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     if (index > 0 && is_stopped()) return std::nullopt;
-    const Rows& micro_batch = share.micro_batches[index];
-    objective->evaluate(make_batch(job.eval, micro_batch, place).to(decoder.device()),
-                        job.eval.in_rows(micro_batch));
+    objective->evaluate(feed.batch(share, index), job.eval.in_rows(share.micro_batches[index]));
+    run_traced(decoder.device());
     const double done = static_cast<double>(index + 1) / share.micro_batches.size();
     activity.update(fmt::format("evaluating {}{:.0f}%  {} left",
                                 log::is_terminal() ? log::bar(done, 20) + ' ' : "", 100 * done,
                                 format_duration(stopwatch.seconds() * (1 - done) / done)));
   }
   const Score score = objective->total();
-  return Evaluation{.loss = score.loss.item<double>(),
-                    .perplexity = std::exp(score.cross_entropy.item<double>()),
-                    .accuracy = score.accuracy.item<double>(),
+  run_traced(decoder.device());
+  return Evaluation{.loss = number_in(score.loss),
+                    .perplexity = std::exp(number_in(score.cross_entropy)),
+                    .accuracy = number_in(score.accuracy),
                     .tokens = share.targets,
                     .further = further_metrics(score)};
 }

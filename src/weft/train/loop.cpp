@@ -103,7 +103,7 @@ class Training {
     updater_.emplace(*decoder_, job_, state_, reference_);
     if (resumes) {
       read_checkpoint_tensors(
-          start_.checkpoint, *decoder_,
+          start_.checkpoint, mesh_, *decoder_,
           state_.progress.optimizer_steps > 0 ? &updater_->optimizer() : nullptr);
     }
     return true;
@@ -250,8 +250,9 @@ class Training {
     const FinalWeights weights(decoder_->architecture(), nullptr, state_.model.types,
                                job_.settings);
     const std::vector<Parameter> parameters = decoder_->saved_parameters();
-    for (size_t index = 0; index < parameters.size(); ++index)
-      weights.round(index, parameters[index]);
+    for (size_t index = 0; index < parameters.size(); ++index) {
+      parameters[index].edit([&](const Parameter& piece) { weights.round(index, piece); });
+    }
     decoder_->note_change();
     Snapshot snapshot({parameters});
     folder_ != nullptr ? folder_->write_model(snapshot, mesh_, state_)
@@ -281,7 +282,7 @@ class Training {
       log::warn("no evaluation counts as the best, so the model has the last weights.");
     state_.contest.winner = best;
     if (best == 0 || best == state_.progress.step) return;
-    read_checkpoint_tensors(folder_ != nullptr ? folder_->checked_best() : Path(), *decoder_,
+    read_checkpoint_tensors(folder_ != nullptr ? folder_->checked_best() : Path(), mesh_, *decoder_,
                             nullptr);
   }
 

@@ -2,6 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/kernels/tracing.h"
 #include "weft/report/progress.h"
 #include "weft/settings/setting_info.h"
 #include "weft/step/next_token.h"
@@ -81,7 +82,7 @@ std::unique_ptr<Objective> make_objective(Decoder& decoder, const Job& job,
 
 FurtherMetrics further_metrics(const Score& score) {
   FurtherMetrics metrics = FurtherMetrics::object();
-  for (const auto& [name, value] : score.further) metrics[name] = value.item<double>();
+  for (const auto& [name, value] : score.further) metrics[name] = number_in(value);
   return metrics;
 }
 

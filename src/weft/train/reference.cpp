@@ -12,9 +12,11 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
+#include "weft/kernels/tracing.h"
 #include "weft/step/preference.h"
 #include "weft/store/digest.h"
 #include "weft/store/safetensors.h"
+#include "weft/train/feed.h"
 
 namespace weft {
 namespace {
@@ -100,17 +102,22 @@ bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped)
   log::Activity activity("scoring the pairs with the reference model");
   const Stopwatch stopwatch;
   double done = 0;
+  const Feed for_training(job_, job_.train, model);
+  const Feed for_evaluation(job_, job_.eval, model);
   for (const auto& [examples, table, rows] : std::exchange(tasks_, {})) {
-    const RankShare share = share_out(*examples, rows, mesh.place(), job_.micro_batch());
+    const Feed& feed = examples == &job_.train ? for_training : for_evaluation;
+    const RankShare share = feed.share_out(rows);
     const Tensor found = table.new_zeros({std::ssize(rows), 2});
     std::unordered_map<int64_t, int64_t> places;
     for (const int64_t row : rows) places.emplace(row, places.size());
-    for (const Rows& micro_batch : share.micro_batches) {
+    for (size_t turn = 0; turn < share.micro_batches.size(); ++turn) {
       if (is_stopped()) return false;
-      const Batch batch = make_batch(*examples, micro_batch, mesh.place()).to(model.device());
-      const Tensor sums =
-          pair_sums(batch, forward_pass(model, batch, options).log_probs, mesh).cpu();
-      for (int64_t index = 0; index < sums.size(0); ++index)
+      const Rows& micro_batch = share.micro_batches[turn];
+      const Batch batch = feed.batch(share, turn);
+      const Tensor traced = pair_sums(batch, forward_pass(model, batch, options).log_probs, mesh);
+      run_traced(model.device());
+      const Tensor sums = traced.cpu();
+      for (int64_t index = 0; index < std::ssize(micro_batch); ++index)
         found[places[micro_batch[index]]].copy_(sums[index]);
       done += static_cast<double>(rows.size()) / share.micro_batches.size() / pairs;
       activity.update(

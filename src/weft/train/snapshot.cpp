@@ -31,7 +31,10 @@ Snapshot::Snapshot(const std::vector<Set>& sets) {
     for (const Parameter& each : set) {
       parts.push_back(
           {each.stored, *each.layout, each.box, each.value.scalar_type(), values_.size()});
-      values_.push_back(each.value);
+      values_.push_back(each.tiling ? Tensor() : each.value);
+      if (!each.tiling) continue;
+      parts.back().holdings = holdings_of(*each.tiling, /*each_once=*/true);
+      parts.back().pieces = each.tiling->download(each.value);
     }
   }
 }
@@ -44,20 +47,26 @@ std::vector<TensorInfo> Snapshot::list(size_t set) const {
   return tensors;
 }
 
+Tensor Snapshot::collect_block(const Mesh& mesh, const Part& part, const Box& block) const {
+  if (!part.holdings.empty()) return collect(mesh, part.holdings, block, part.pieces, part.type);
+  std::unique_lock lock(mutex_);
+  Tensor owned = Piece{part.box, values_[part.index]}.within(block);
+  if (owned.defined()) owned = copy_to_host(owned);
+  lock.unlock();
+  return collect(mesh, part.layout, block, owned, part.type);
+}
+
 void Snapshot::stream(const Mesh& mesh, size_t set, const Write& write) {
-  for (const auto& [stored, layout, box, type, index] : sets_[set]) {
-    for (const Box& block : row_blocks(stored.shape)) {
-      std::unique_lock lock(mutex_);
-      Tensor owned = Piece{box, values_[index]}.within(block);
-      if (owned.defined()) owned = copy_to_host(owned);
-      lock.unlock();
-      const Tensor rows = collect(mesh, layout, block, owned, type);
-      if (mesh.is_first()) write(stored, rows);
+  for (Part& part : sets_[set]) {
+    for (const Box& block : row_blocks(part.stored.shape)) {
+      const Tensor rows = collect_block(mesh, part, block);
+      if (mesh.is_first()) write(part.stored, rows);
       ++progress_;
       progress_.notify_all();
     }
+    part.pieces.clear();
     const std::scoped_lock lock(mutex_);
-    values_[index].reset();
+    values_[part.index].reset();
   }
 }
 

@@ -10,7 +10,7 @@ namespace weft {
 
 /// This rank's pieces of the weights, and of tensors like them, as they are now, for another thread
 /// to save. Nothing is copied at first, since they do not change before the next update's end. Only
-/// what has not been saved by then needs a copy.
+/// what has not been saved by then needs a copy. A pod's pieces come to their hosts at once.
 class Snapshot {
  public:
   using Set = std::vector<Parameter>;
@@ -42,7 +42,12 @@ class Snapshot {
     Box box;
     DType type;
     size_t index;  ///< in `values_`
+    /// On a pod, these take the place of the layout and the values.
+    Holdings holdings;
+    std::vector<Piece> pieces;
   };
+
+  Tensor collect_block(const Mesh& mesh, const Part& part, const Box& block) const;
 
   std::vector<std::vector<Part>> sets_;
   mutable std::mutex mutex_;

@@ -21,9 +21,11 @@ namespace {
 constexpr size_t most_tokens_shown = 8;
 
 std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
-  const std::string threads =
-      crew.roster().cards.empty() ? " with " + counted(crew.roster().threads, "thread") : "";
-  if (mesh.ranks() == 1) return "1 process" + threads;
+  const bool on_tpus = crew.roster().tpus != nullptr;
+  const std::string threads = crew.roster().cards.empty() && !on_tpus
+                                  ? " with " + counted(crew.roster().threads, "thread")
+                                  : "";
+  if (mesh.ranks() == 1) return on_tpus ? "1 device" : "1 process" + threads;
   Names axes;
   for (const Axis axis : all_axes) {
     if (mesh.size(axis) == mesh.ranks()) {
@@ -34,7 +36,8 @@ std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
   }
   const std::vector<std::string>& names = crew.team().hosts();
   const size_t hosts = std::set(names.begin(), names.end()).size();
-  return fmt::format("{} over {} processes{}{}", fmt::join(axes, " × "), mesh.ranks(),
+  return fmt::format("{} over {} {}{}{}", fmt::join(axes, " × "), mesh.ranks(),
+                     on_tpus ? "devices" : "processes",
                      hosts > 1 ? fmt::format(" on {} hosts", hosts) : "",
                      threads.empty() ? "" : threads + " each");
 }
@@ -119,7 +122,7 @@ void mention_quantized_training(const Settings& settings, const ModelInput& mode
 
 void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew) {
   const Settings& settings = job.settings;
-  const MeshShape mesh = resolve_mesh(settings.mesh, crew.team().size());
+  const MeshShape mesh = mesh_of(settings, crew.team().size());
   summarize("mesh",
             fmt::format("{}, on {}; {}", describe_ranks(mesh, crew),
                         describe_devices(crew.roster(), mesh.ranks()), describe_types(job, model)));

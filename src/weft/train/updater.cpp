@@ -2,6 +2,7 @@
 
 #include <ATen/ops/full.h>
 
+#include "weft/kernels/tracing.h"
 #include "weft/train/devices.h"
 #include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
@@ -16,8 +17,9 @@ void note_update(Decoder& decoder) {
   }
 }
 
-int64_t largest_peak_memory(const Mesh& mesh) {
-  return mesh.stack(at::full({}, peak_device_bytes(), at::kLong)).max().item<int64_t>();
+int64_t largest_peak_memory(const Decoder& decoder) {
+  const Tensor own = at::full({}, peak_device_bytes(decoder.device()), at::kLong);
+  return decoder.mesh().stack(own).max().item<int64_t>();
 }
 
 OptimizerOptions options_at_pace(const Job& job) {
@@ -35,6 +37,7 @@ Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
       reference_(reference),
       schedule_(state.schedule),
       order_(row_order(job, state)),
+      feed_(job, job.train, decoder),
       optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
                                 options_at_pace(job))),
       utilization_(decoder),
@@ -43,19 +46,17 @@ Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
 Updater::Ahead Updater::look_ahead(const Progress& progress) {
   Ahead ahead{.after = progress.position};
   ahead.rows = order_.take(ahead.after);
-  ahead.share = share_out(job_.train, ahead.rows, decoder_.mesh().place(), job_.micro_batch());
-  ahead.first = fetch(ahead.share.micro_batches.front(), progress.step);
+  ahead.share = feed_.share_out(ahead.rows);
+  ahead.first = fetch(ahead.share, 0, progress.step);
   return ahead;
 }
 
-Batch Updater::fetch(const Rows& micro_batch, int64_t step) const {
-  Batch batch = make_batch(job_.train, micro_batch, decoder_.mesh().place());
-  // DPO's reference had none, so there it would pass for a preference.
-  if (decoder_.architecture().adapter.dropout > 0 && !job_.train.has_pairs()) {
-    batch.dropout_keys = dropout_keys(batch, job_.train.in_rows(micro_batch),
-                                      RandomKey(job_.settings.seed).fold("dropout").fold(step));
+Batch Updater::fetch(const RankShare& share, size_t index, int64_t step) const {
+  // DPO's reference had no dropout, so there it would pass for a preference.
+  if (decoder_.architecture().adapter.dropout == 0 || job_.train.has_pairs()) {
+    return feed_.batch(share, index);
   }
-  return batch.to(decoder_.device());
+  return feed_.batch(share, index, RandomKey(job_.settings.seed).fold("dropout").fold(step));
 }
 
 // Nothing here waits for a GPU, so each micro-batch is made while the one before is computed.
@@ -64,8 +65,9 @@ Score Updater::differentiate(Ahead& ahead, int64_t step) {
   const auto objective =
       make_objective(decoder_, job_, job_.train, reference_.for_training(), ahead.share);
   for (size_t index = 0; index < all.size(); ++index) {
-    const Batch batch = index == 0 ? std::move(ahead.first) : fetch(all[index], step);
+    const Batch batch = index == 0 ? std::move(ahead.first) : fetch(ahead.share, index, step);
     objective->differentiate(batch, job_.train.in_rows(all[index]), index + 1 == all.size());
+    run_traced(decoder_.device());
   }
   return objective->total();
 }
@@ -80,19 +82,20 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
   before_change();
   const Tensor grad_norm =
       optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
+  run_traced(decoder_.device());
   note_update(decoder_);
   if (progress.step < schedule_.updates) ahead_ = look_ahead(progress);
 
   wait_for_device(decoder_.device());
-  const int64_t memory = largest_peak_memory(decoder_.mesh());
+  const int64_t memory = largest_peak_memory(decoder_);
   const double seconds = stopwatch_->lap();
   const auto done = static_cast<double>(order_.updates_before(progress.position));
   const UpdateMetrics metrics{.step = progress.step,
                               .epoch = done / order_.updates_per_epoch(),
-                              .loss = score.loss.item<double>(),
-                              .perplexity = std::exp(score.cross_entropy.item<double>()),
-                              .accuracy = score.accuracy.item<double>(),
-                              .grad_norm = grad_norm.item<double>(),
+                              .loss = number_in(score.loss),
+                              .perplexity = std::exp(number_in(score.cross_entropy)),
+                              .accuracy = number_in(score.accuracy),
+                              .grad_norm = number_in(grad_norm),
                               .learning_rate = rate,
                               .tokens = now.share.tokens,
                               .step_time = seconds,

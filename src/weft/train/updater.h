@@ -7,6 +7,7 @@
 #include "weft/report/metrics.h"
 #include "weft/step/objective.h"
 #include "weft/step/optimizer.h"
+#include "weft/train/feed.h"
 #include "weft/train/reference.h"
 #include "weft/train/run_state.h"
 #include "weft/train/utilization.h"
@@ -44,7 +45,7 @@ class Updater {
   };
 
   Ahead look_ahead(const Progress& progress);
-  Batch fetch(const Rows& micro_batch, int64_t step) const;
+  Batch fetch(const RankShare& share, size_t index, int64_t step) const;
   Score differentiate(Ahead& ahead, int64_t step);
 
   Decoder& decoder_;
@@ -52,6 +53,7 @@ class Updater {
   const Reference& reference_;
   Schedule schedule_;
   RowOrder order_;
+  Feed feed_;
   std::unique_ptr<Optimizer> optimizer_;
   Utilization utilization_;
   std::optional<Stopwatch> stopwatch_;

@@ -5,6 +5,7 @@
 
 #include "weft/base/stopwatch.h"
 #include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/xla/chips.h"
 
 namespace weft {
 namespace {
@@ -13,14 +14,16 @@ namespace {
 constexpr double long_update = 2;
 
 double measure_product_rate(const Decoder& decoder, int attempts) {
-  const at::Device device = decoder.device();
+  // XLA's stand-in computes on the host's CPU.
+  const Kernels& kernels = decoder.device().is_xla() ? cpu_kernels() : decoder.kernels();
+  const at::Device device = kernels.device();
   const int64_t size = device.is_cpu() ? 1024 : 4096;
   const Tensor matrix = at::ones({size, size}, at::device(device).dtype(decoder.compute_type()));
   double fastest = INFINITY;
   for (int attempt = 0; attempt < attempts; ++attempt) {
     wait_for_device(device);
     const Stopwatch stopwatch;
-    decoder.kernels().linear(matrix, matrix, {});
+    kernels.linear(matrix, matrix, {});
     wait_for_device(device);
     fastest = std::min(fastest, stopwatch.seconds());
   }
@@ -28,6 +31,12 @@ double measure_product_rate(const Decoder& decoder, int attempts) {
 }
 
 double peak_rate(const Decoder& decoder) {
+  if (decoder.device().is_xla()) {
+    if (const TpuModel* chip = tpu_named(xla::devices().kind).model) {
+      return xla::devices().count * chip->rate_in(decoder.compute_type() != at::kFloat);
+    }
+    if (xla::devices().is_real) return NAN;
+  }
   const CardModel* card = own_gpu() != nullptr ? model_of(own_gpu()->card()) : nullptr;
   const double published = card != nullptr ? card->rate(decoder.compute_type() != at::kFloat) : 0;
   return published > 0 ? published : measure_product_rate(decoder, 3);

@@ -26,6 +26,18 @@ TEST(Batch, RestartsPositionsAndPredictsNothingAcrossExamples) {
   EXPECT_THAT(values(batch.targets), ElementsAre(5, 6, 2, 7, 2, 9, 2));
 }
 
+TEST(Batch, InAFrameDealsEachRowOverItsStripesAndMasksTheFiller) {
+  const std::vector<int32_t> first{1, 5, 6};
+  const std::vector<int32_t> second{7, 8};
+  const Batch batch = make_framed_batch({{{first, first}, {second, second}}, {}},
+                                        {.stripes = 2, .tokens = 3, .segments = 4, .longest = 3});
+  constexpr int64_t none = no_target;
+  EXPECT_THAT(values(batch.tokens), ElementsAre(1, 6, 8, 5, 7, 0, 0, 0, 0, 0, 0, 0));
+  EXPECT_THAT(values(batch.places.segments), ElementsAre(0, 0, 1, 0, 1, 3, 3, 3, 3, 3, 3, 3));
+  EXPECT_THAT(values(batch.targets.narrow(0, 0, 6)), ElementsAre(5, none, none, 6, 8, none));
+  EXPECT_THAT(values(batch.targets.narrow(0, 6, 6)), testing::Each(none));
+}
+
 TEST(Batch, StripesShareTheTargetsAndTheCausalWorkEvenly) {
   std::vector<int32_t> ids(1001);
   std::iota(ids.begin(), ids.end(), 0);

@@ -70,7 +70,10 @@ Tensor float32_zeros_like(const Tensor& x) { return x.new_zeros(x.sizes(), at::k
 }  // namespace
 
 void merge(Attended& total, const Attended& part) {
-  const Tensor joint = total.log_sum_exp.logaddexp(part.log_sum_exp);
+  // Not logaddexp, which PyTorch/XLA leaves to the host.
+  const Tensor larger = total.log_sum_exp.maximum(part.log_sum_exp);
+  const Tensor gap = total.log_sum_exp.minimum(part.log_sum_exp).sub(larger);
+  const Tensor joint = larger.add(gap.exp().log1p().masked_fill(larger.isneginf(), 0));
   const auto share = [&](const Attended& some) {
     const Tensor& own = some.log_sum_exp;
     return own.sub(joint).exp().masked_fill(own.isneginf(), 0).transpose(1, 2).unsqueeze(3);

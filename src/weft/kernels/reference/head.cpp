@@ -1,6 +1,6 @@
 #include <limits>
 
-#include <ATen/ops/cat.h>
+#include <ATen/ops/arange.h>
 #include <c10/core/GradMode.h>
 
 #include "weft/kernels/options.h"
@@ -15,19 +15,20 @@ class HeadChunk {
   HeadChunk(const HeadInput& head, const Tensor& hidden, const Tensor& weight,
             const Tensor& targets)
       : head_(head), words_(weight.size(0)), ignored_(targets.eq(no_target)) {
-    // One more column, which is never likely, stands for the targets that lie elsewhere.
     const Tensor own = soft_capped(as_float32(hidden).mm(weight.t()), head.soft_cap);
+    // Where there are no words, one that is never likely stands in.
     logits_ =
-        at::cat({own, own.new_full({own.size(0), 1}, std::numeric_limits<float>::lowest())}, 1);
+        words_ > 0 ? own : own.new_full({own.size(0), 1}, std::numeric_limits<float>::lowest());
     const Tensor word = targets.sub(head.first_word);
     const Tensor elsewhere = word.lt(0).logical_or(word.ge(words_));
-    columns_ = word.masked_fill(elsewhere, words_).unsqueeze(1);
+    // A mask and not an index, so that a compiler can cut the logits along the words.
+    not_target_ = at::arange(logits_.size(1), word.options()).ne(word.unsqueeze(1));
 
     const Tensor largest = logits_.amax(1);
     summary_ = {
         .largest = largest,
         .sum = logits_.sub(largest.unsqueeze(1)).exp().sum(1),
-        .target = logits_.gather(1, columns_).squeeze(1).masked_fill(elsewhere, 0),
+        .target = logits_.masked_fill(not_target_, 0).sum(1).masked_fill(elsewhere, 0),
         .target_leads = as_float32(logits_.argmax(1).eq(word)).masked_fill(elsewhere, 0),
         .total = is_smoothed() ? own.sum(1) : largest.new_zeros(largest.sizes()),
     };
@@ -57,8 +58,8 @@ class HeadChunk {
         logits_.sub(summary_.largest.unsqueeze(1)).exp().div(summary_.sum.unsqueeze(1));
     const Tensor gradient = probabilities.mul(log_sum_exp().mul(2 * z_loss).add(1).unsqueeze(1))
                                 .sub(smoothing_per_word(head_))
-                                .mul(weights)
-                                .scatter_add(1, columns_, weights.mul(smoothing - 1));
+                                .add(as_float32(not_target_.logical_not()), smoothing - 1)
+                                .mul(weights);
     return soft_capped_backward(gradient.narrow(1, 0, words_), logits_.narrow(1, 0, words_),
                                 head_.soft_cap);
   }
@@ -71,7 +72,7 @@ class HeadChunk {
   int64_t words_;
   Tensor ignored_;
   Tensor logits_;
-  Tensor columns_;
+  Tensor not_target_;
   LogitSummary summary_;
 };
 

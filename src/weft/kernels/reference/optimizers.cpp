@@ -5,6 +5,8 @@
 #include <ATen/ops/arange.h>
 #include <c10/core/GradMode.h>
 
+#include "weft/kernels/tracing.h"
+
 namespace weft {
 namespace {
 
@@ -33,7 +35,8 @@ class ResultWriter {
     if (bits_.defined()) {
       // bfloat16 is the upper half of float32, so this carries with the odds of the lower half.
       const Tensor noise = bits_.bitwise_right_shift(shift).bitwise_and(0xffff).to(at::kInt);
-      result = result.view(at::kInt).add(noise).bitwise_and(-0x10000).view(at::kFloat);
+      result =
+          reinterpret(reinterpret(result, at::kInt).add(noise).bitwise_and(-0x10000), at::kFloat);
     }
     target.copy_(target.where(skipped_, result.to(target.scalar_type())));
   }
@@ -115,8 +118,9 @@ Tensor ReferenceOptimizers::squares_of_direction(const Tensor& gradient,
 void ReferenceOptimizers::descend(const Tensor& weight, const Tensor& gradient,
                                   const Margins& factors, const FactoredStep& step) const {
   const c10::NoGradGuard no_grad;
-  const Tensor move =
-      factored_direction(gradient, factors).mul_(step.direction_scale.mul(step.learning_rate));
+  const Tensor move = factored_direction(gradient, factors)
+                          .view_as(weight)
+                          .mul(step.direction_scale.mul(step.learning_rate));
   ResultWriter(weight, step.direction_scale, step.dither)
       .weight(weight, decayed(weight, step.learning_rate, step.weight_decay).sub_(move));
   gradient.zero_();

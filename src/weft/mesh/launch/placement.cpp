@@ -6,6 +6,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/random.h"
+#include "weft/kernels/xla/hosts.h"
 
 namespace weft {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t most_ranks = 1 << 20;
 
 /// Below the ports that Linux hands out by itself.
+constexpr int pod_port = 29517;
 constexpr int first_slurm_port = 20000;
 constexpr int slurm_ports = 12000;
 
@@ -156,6 +158,19 @@ Placement find_placement(const LaunchSettings& settings) {
   placement.port_is_taken = found.port_is_taken;
   placement.is_first_on_host = found.is_first_on_host;
   placement.job = found.job;
+  return placement;
+}
+
+Placement find_placement_in_pod(LaunchSettings settings) {
+  if (const auto& [index, addresses] = xla::workers(); addresses.size() > 1) {
+    if (!settings.num_processes) settings.num_processes = addresses.size();
+    if (!settings.process_id) settings.process_id = index;
+    if (settings.coordinator_address.empty()) {
+      settings.coordinator_address = Endpoint{addresses.front(), pod_port}.to_string();
+    }
+  }
+  Placement placement = find_placement(settings);
+  placement.on_tpus = true;
   return placement;
 }
 

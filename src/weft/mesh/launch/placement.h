@@ -17,6 +17,7 @@ struct Placement {
   int nproc = 1;                 ///< the ranks that each of those stands for
   int local_rank = 0;            ///< among those; all but the first are its children
   bool on_gpus = false;          ///< each rank computes on one
+  bool on_tpus = false;          ///< each rank is a host, and drives all of its XLA devices
   bool is_first_on_host = true;  ///< among the launcher's processes
   Endpoint coordinator{loopback_address};
   bool port_is_taken = false;  ///< by torchrun's store, where the first rank leaves its own port
@@ -37,6 +38,9 @@ struct LaunchSettings {
 /// What the settings leave open comes from torchrun's variables, or else from Slurm's. Without
 /// `nproc`, a process that has its host to itself stands for a rank on each of its GPUs.
 Placement find_placement(const LaunchSettings& settings);
+
+/// The same for a job on TPUs, where what is still open comes from the pod.
+Placement find_placement_in_pod(LaunchSettings settings);
 
 /// The first name of one of Slurm's lists, such as "gpu3" for "gpu[3,5],head".
 std::string first_slurm_node(std::string_view list);

@@ -69,6 +69,27 @@ Roster::Roster(const Team& team) {
   threads = std::max(1, usable_cores() / sharers);
   is_crowded = rivals > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
   if (team.placement().on_gpus) claim_gpus(team);
+  if (team.placement().on_tpus) claim_tpus(team);
+}
+
+void Roster::claim_tpus(const Team& team) {
+  tpus = &xla::devices();
+  std::set<int> driven;
+  for (const std::string& bytes : team.gather("tpus", to_bytes(tpus->own))) {
+    const std::vector<int>& own = tpus_of_ranks.emplace_back(from_bytes(bytes));
+    driven.insert(own.begin(), own.end());
+  }
+  if (std::ssize(driven) != tpus->count) {
+    reject(
+        "the pod has {}, and this job's hosts have {} of them.\nStart the same command on every "
+        "worker, with no --num_processes.",
+        counted(tpus->count, "device"), driven.size());
+  }
+  all_multiply_bfloat16 = tpus->is_real;
+  const int64_t own = std::ssize(tpus->own);
+  const int64_t limit = xla::memory().limit;
+  least_room = tpus->is_real ? MemoryRoom{limit, limit}
+                             : MemoryRoom{least_room.free / own, least_room.most / own};
 }
 
 void Roster::claim_gpus(const Team& team) {

@@ -3,13 +3,14 @@
 #include <set>
 
 #include "weft/base/host.h"
+#include "weft/kernels/xla/hosts.h"
 #include "weft/mesh/launch/team.h"
 
 namespace weft {
 
 /// What the ranks must know of each other's machines.
 struct Roster {
-  /// All ranks take part. In a job on GPUs, each claims its own.
+  /// All ranks take part. In a job on GPUs or TPUs, each claims its own.
   explicit Roster(const Team& team);
 
   int neighbours = 0;          ///< the ranks on this machine, this one included
@@ -20,8 +21,11 @@ struct Roster {
   bool all_multiply_bfloat16 = true;
   std::set<std::string> cards;  ///< the names of the ranks' GPUs
   int idle_gpus = 0;            ///< that a rank sees, and none has
+  const xla::Devices* tpus = nullptr;
+  std::vector<std::vector<int>> tpus_of_ranks;
 
  private:
+  void claim_tpus(const Team& team);
   void claim_gpus(const Team& team);
 };
 

@@ -116,7 +116,7 @@ void Team::wait_for(std::optional<int> rank, const std::function<void()>& wait) 
 void run_in_team(const Launch& launch, const std::function<void(Team&)>& body) {
   const Placement& placement = launch.placement;
   if (placement.ranks() == 1) {
-    Team alone(placement.on_gpus);
+    Team alone(placement);
     body(alone);
     return;
   }

@@ -15,8 +15,9 @@ class Watchdog;
 /// for tensors. A rank that fails, dies or stalls ends all of them, so no wait here is for ever.
 class Team {
  public:
-  /// This process alone.
-  explicit Team(bool on_gpu = false) : placement_{.on_gpus = on_gpu} {}
+  /// This process alone, on the kind of device that `wanted` names.
+  explicit Team(const Placement& wanted = {})
+      : placement_{.on_gpus = wanted.on_gpus, .on_tpus = wanted.on_tpus} {}
   Team(Placement placement, Watchdog& watchdog);
 
   const Placement& placement() const { return placement_; }

@@ -34,7 +34,9 @@ std::string name_rank(int rank, std::string_view host) {
 Json identity_of(const Launch& launch) {
   return {{"version", full_version()},
           {"command", launch.command},
-          {"device", launch.placement.on_gpus ? "cuda" : "cpu"},
+          {"device", launch.placement.on_tpus   ? "tpu"
+                     : launch.placement.on_gpus ? "cuda"
+                                                : "cpu"},
           {"num_processes", launch.placement.processes},
           {"nproc", launch.placement.nproc}};
 }

@@ -2,6 +2,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/settings/setting_info.h"
 #include "weft/store/checkpoint_search.h"
 #include "weft/store/hub_names.h"
 #include "weft/store/paths.h"

@@ -31,13 +31,13 @@ double Activations::kept_per_token(const BlockModules& block, const WeightTable&
       ranks += table.specs[factors.down].front().shape.front();
     return ranks;
   };
-  const double active = block.router ? model.mixture.active : 1;
+  const double active = block.router ? work_.working_experts() : 1;
   const double mlp = block.router ? active * share_.expert_mlp.size() : mlp_;
 
   double narrow =
       (block.query_norm ? 2 : 1) * (queries_ + 2 * keys_) + queries_ + mlp * (model.gated ? 2 : 1);
   narrow += hidden_ * (block.attention_output_norm.has_value() + block.mlp_output_norm.has_value());
-  if (work_.settings.gradient_checkpointing == Recompute::nothing) {
+  if (work_.settings.gradient_checkpointing == Recompute::nothing || work_.device.is_tpu) {
     narrow += hidden_ * (block.mlp_norm ? 2 : 1) + (block.router ? 0 : mlp);
   }
   double wide = hidden_ * (block.mlp_norm && !model.parallel ? 2 : 1) + share_.heads.size();
@@ -49,9 +49,15 @@ double Activations::kept_per_token(const BlockModules& block, const WeightTable&
 
 double Activations::attention_scratch(double tokens) const {
   const Architecture& model = work_.model;
-  if (!work_.device.is_gpu) {
-    const double seen =
-        std::min<double>(tokens, divide_up(work_.rows.longest, work_.mesh.size(Axis::sp)));
+  const double seen =
+      std::min<double>(tokens, divide_up(work_.rows.longest, work_.mesh.size(Axis::sp)));
+  if (work_.device.is_tpu) {
+    // Keys and values for every head, with their gradients, and four arrays of a band's scores.
+    const double block = std::min<double>(tokens, AttentionBlock().queries);
+    return 16 * queries_ * tokens +
+           16.0 * share_.heads.size() * block * std::min(tokens, seen + block);
+  }
+  if (work_.device.is_cpu()) {
     return 8 * keys_ * tokens + 16.0 * work_.device.threads * seen * model.head_dim;
   }
   if (model.attention_soft_cap || !model.alibi_slopes.empty()) {
@@ -78,8 +84,8 @@ double Activations::passing(double tokens) const {
   const double panel = work_.device.is_gpu ? nf4::values_on_gpu : nf4::values_in_cache;
   if (work_.settings.load_in_4bit)
     in_mlp += size_ * std::min(panel, widened * hidden_) + 4 * hidden_ * tokens;
-  // A GPU runs LoRA's reference, which widens the input and makes its gradient in float32.
-  if (work_.device.is_gpu && model.adapter.exists()) in_mlp += 12 * (mlp + hidden_) * tokens;
+  // An accelerator runs LoRA's reference, which widens the input and makes its gradient in float32.
+  if (!work_.device.is_cpu() && model.adapter.exists()) in_mlp += 12 * (mlp + hidden_) * tokens;
 
   const int ring = work_.mesh.size(Axis::sp);
   double in_attention = size_ * (2 * queries_ + 2 * keys_) * tokens + attention_scratch(tokens);
@@ -96,6 +102,7 @@ double Activations::head(double tokens, double chunk, bool for_backward) const {
   const double words = share_.vocabulary.size();
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));
   const double around = 2 * stream(tokens) + 2 * size_ * hidden_ * tokens;
+  if (work_.device.is_tpu) return around + (for_backward ? 8 : 4) * words * chunk;
   if (work_.device.is_gpu) {
     const double of_gradient = for_backward && size_ < 4 ? size_ : 0;
     return around + ((4 + of_gradient) * words + 4 * hidden_) * chunk;

@@ -13,13 +13,16 @@ namespace {
 /// So much less than was planned is what the advice for a job that runs out of memory aims at.
 constexpr double share_to_retry = 0.8;
 
+std::string holder(const Workload& work) { return work.device.is_tpu ? "device" : "process"; }
+
 [[noreturn]] void refuse_job(const Workload& work, const Plan& plan, int64_t limit, bool is_given) {
   const Footprint& memory = plan.memory;
   const double weights = WeightTable(work.model).parameter_count();
   const bool is_alone = work.mesh.ranks() == 1;
   reject("the job needs {}{}, and {} {}.\nOf that, the model takes {}{}.\n{}",
-         format_bytes(memory.peak()), is_alone ? "" : " for each process",
+         format_bytes(memory.peak()), is_alone ? "" : " for each " + holder(work),
          is_given             ? "memory_limit is"
+         : work.device.is_tpu ? "a device has only"
          : work.device.is_gpu ? (is_alone ? "the GPU has" : "a GPU has only")
                               : (is_alone ? "this host has" : "a host has only"),
          format_bytes(limit), format_bytes(memory.state()),
@@ -54,9 +57,9 @@ Fit fit_to_memory(const Workload& work, const MemoryRoom& room) {
   if (!plan.fits) {
     if (plan.memory.peak() > most) refuse_job(work, plan, most, is_given);
     log::warn(
-        "the job needs {} for each process, and only {} is free now.\nEnd other programs, or it "
+        "the job needs {} for each {}, and only {} is free now.\nEnd other programs, or it "
         "may {}.",
-        format_bytes(plan.memory.peak()), format_bytes(limit),
+        format_bytes(plan.memory.peak()), holder(work), format_bytes(limit),
         work.device.is_gpu ? "run out of the GPU's memory" : "swap or be killed");
     limit = most;
     source = is_given ? "of memory_limit" : "that it can have at most";
@@ -69,11 +72,12 @@ Fit fit_to_memory(const Workload& work, const MemoryRoom& room) {
   }
   advise_on_memory([work, peak = plan.memory.peak()] { return advice_after_failure(work, peak); });
   if (work.command != Command::generate) {
-    summarize("memory", fmt::format("{}{}, within the {} {}", format_bytes(plan.memory.peak()),
-                                    work.device.is_gpu
-                                        ? (work.mesh.ranks() > 1 ? " of each GPU" : " of the GPU")
-                                        : (work.mesh.ranks() > 1 ? " for each process" : ""),
-                                    format_bytes(limit), source));
+    summarize(
+        "memory",
+        fmt::format("{}{}, within the {} {}", format_bytes(plan.memory.peak()),
+                    work.device.is_gpu ? (work.mesh.ranks() > 1 ? " of each GPU" : " of the GPU")
+                                       : (work.mesh.ranks() > 1 ? " for each " + holder(work) : ""),
+                    format_bytes(limit), source));
     summarize("", describe_pace(work, plan));
   }
   return {plan.pace, limit, std::llround(plan.memory.peak()), std::llround(plan.memory.state()),

@@ -73,8 +73,11 @@ int64_t Forecast::checkpoints_at_once() const {
 }
 
 std::optional<double> Forecast::least_seconds() const {
-  const CardModel* card = work.device.card;
-  const double rate = card != nullptr ? card->rate(work.settings.dtype == "bfloat16") : 0;
+  const Device& device = work.device;
+  const bool is_narrow = work.settings.dtype == "bfloat16";
+  const double rate = device.card != nullptr   ? device.card->rate(is_narrow)
+                      : device.chip != nullptr ? device.chip->rate_in(is_narrow)
+                                               : 0;
   return rate > 0 ? std::optional(plan.cost / rate) : std::nullopt;
 }
 
@@ -105,8 +108,9 @@ std::string Forecast::to_text() const {
                     fmt::format("{} in {}{}", plan.fits ? "fits" : "does not fit",
                                 settings.memory_limit ? "" : owner_of_limit, format_bytes(limit)));
   if (const std::optional<double> seconds = least_seconds()) {
-    text += fmt::format("\nAt the peak rate of the {}, an update would take {:.3g} s.\n",
-                        work.device.card->in_name, *seconds);
+    text +=
+        fmt::format("\nAt the peak rate of the {}, an update would take {:.3g} s.\n",
+                    work.device.is_tpu ? work.settings.tpu : work.device.card->in_name, *seconds);
   }
 
   if (plan.mesh.ranks() > 1) text += "\nsent by each device for an update\n";

@@ -46,7 +46,7 @@ class Planner {
       return sum;
     };
     for (const BlockModules& block : table_.blocks) {
-      const double mlps = block.router ? work.model.mixture.active : 1;
+      const double mlps = block.router ? work.working_experts() : 1;
       block_flops_ += 2 *
                       (elements(block.qkv) + elements(block.attention_output) +
                        mlps * (elements(block.mlps[0].input) + elements(block.mlps[0].output))) /
@@ -75,6 +75,8 @@ class Planner {
 
   Plan plan(const Pace& pace, double limit) const {
     Plan plan{work_.mesh, pace, held_tokens(pace, work_.rows, most_rows())};
+    // A compiled step has room for its tokens, whether they come or not.
+    if (work_.device.is_tpu) plan.pace.micro_batch_tokens = plan.held_tokens;
     Moment most = work_.trains() ? training_peak(pace, plan.held_tokens)
                                  : scoring_peak(pace, plan.held_tokens);
     if (const RowSizes& eval = work_.eval_rows; eval.count > 0) {
@@ -96,7 +98,8 @@ class Planner {
     // Rows of one length come whole.
     const int64_t most =
         sizes.are_alike() ? pace.micro_batch_tokens / one * one : pace.micro_batch_tokens;
-    return std::clamp(most, one, std::max(one, stripe(rows, sizes.longest)));
+    const int64_t held = std::clamp(most, one, std::max(one, stripe(rows, sizes.longest)));
+    return work_.device.is_tpu ? round_up(held, frame_granule) : held;
   }
 
   /// Moves state to the host. Three groups of weights, or three slices of an update, are then on
@@ -161,7 +164,9 @@ class Planner {
   }
 
   Traffic traffic_of_weights(double passes) const {
-    Traffic traffic = weights_.per_update;
+    Traffic traffic{};
+    // A TPU hands each micro-batch's gradients all the way to their owners.
+    traffic.add(weights_.per_update, work_.device.is_tpu ? (passes + 1) / 2 : 1);
     traffic.add(weights_.embedding.gather, passes);
     traffic.add(weights_.embedding.reduce, passes);
     traffic.add(weights_.head.gather, passes);

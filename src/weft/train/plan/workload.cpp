@@ -47,14 +47,14 @@ Device Device::cpu(int threads, int ranks) {
 }
 
 void Device::add_what_is_allocated() {
-  if (is_gpu) return;
+  if (!is_cpu()) return;
   const int64_t counted = allocated_at_start + (loads_cuda() ? allocated_by_cuda_libraries : 0);
   const int64_t more = std::max<int64_t>(0, allocated_memory_bytes() - counted);
   program_bytes += round_up(more, allocated_step);
 }
 
 void Device::add_tokenizer(int64_t vocabulary) {
-  if (!is_gpu) program_bytes += tokenizer_bytes_per_word * vocabulary;
+  if (is_cpu()) program_bytes += tokenizer_bytes_per_word * vocabulary;
 }
 
 Device Device::gpu(const CardModel* card) {
@@ -70,6 +70,20 @@ Device Device::gpu(const CardModel* card) {
           .flops_per_near_byte = 2'000,
           .flops_per_far_byte = 16'000,
           .flops_per_offloaded_byte = 16'000};
+}
+
+// Its links reach across hosts.
+Device Device::tpu(const TpuModel* model) {
+  return {.is_tpu = true,
+          .chip = model,
+          .program_bytes = model != nullptr ? 1e9 : 0,
+          .most_tokens = 16384,
+          .most_loss_chunk = 2048,
+          .margin = 0.1,
+          .pass_tokens = 256,
+          .per_host = 1,
+          .flops_per_near_byte = 2'000,
+          .flops_per_far_byte = 2'000};
 }
 
 Device Device::claimed(int threads, int ranks, int64_t host_room) {

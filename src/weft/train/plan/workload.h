@@ -2,6 +2,7 @@
 
 #include "weft/data/batching.h"
 #include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/xla/chips.h"
 #include "weft/model/architecture.h"
 #include "weft/settings/settings.h"
 #include "weft/train/plan/pace.h"
@@ -24,6 +25,8 @@ struct Device {
   static Device cpu(int threads, int ranks);
   /// A GPU of that kind, if it is known. There are eight to a host, with fast links inside that.
   static Device gpu(const CardModel* card = nullptr);
+  /// A TPU of that generation, if it is known.
+  static Device tpu(const TpuModel* model);
   /// What each rank of a job has here. `host_room` is its share of its host's memory.
   static Device claimed(int threads, int ranks, int64_t host_room);
 
@@ -32,8 +35,12 @@ struct Device {
   /// An estimate of that, for one that has not.
   void add_tokenizer(int64_t vocabulary);
 
+  bool is_cpu() const { return !is_gpu && !is_tpu; }
+
   bool is_gpu = false;
+  bool is_tpu = false;
   const CardModel* card = nullptr;
+  const TpuModel* chip = nullptr;
   int threads = 1;
   bool multiplies_bfloat16 = true;
   double program_bytes;  ///< all but the tensors and the links between GPUs
@@ -59,6 +66,11 @@ struct Workload {
   RowSizes eval_rows;  ///< of a training's evaluations
 
   bool trains() const { return command == Command::train; }
+
+  /// The experts that work on each token: all, where shapes are fixed.
+  int64_t working_experts() const {
+    return device.is_tpu ? model.mixture.experts : model.mixture.active;
+  }
 
   /// What a rank holds beside its tensors, on this mesh.
   double program_bytes() const;

@@ -1,0 +1,34 @@
+#include "weft/kernels/tracing.h"
+
+#include <ATen/ops/full.h>
+
+#include "weft/kernels/streams.h"
+#include "weft/kernels/xla/operators.h"
+
+namespace weft {
+
+Tensors tie(const Tensors& tensors) {
+  return tensors.front().is_xla() ? xla::tie(tensors) : tensors;
+}
+
+void run_traced(at::Device device) {
+  if (device.is_xla()) xla::run();
+}
+
+Tensor number_on(at::Device device, const at::Scalar& value, DType type) {
+  if (!device.is_xla()) return at::full({}, value, at::device(device).dtype(type));
+  // PyTorch/XLA takes a tensor of no dimensions for a plain number.
+  return upload(at::full({1}, value, type), device).squeeze(0);
+}
+
+Tensor no_sums(at::Device device, int64_t count, std::optional<DType> type) {
+  const Tensor zeros = at::full({count}, 0, type.value_or(sum_type(device)));
+  if (!device.is_xla()) return upload(zeros, device);
+  return xla::assemble(Tensors(xla::devices().own.size(), zeros), {count}, "");
+}
+
+Tensor reinterpret(const Tensor& x, DType type) {
+  return x.is_xla() ? xla::reinterpret(x, type) : x.view(type);
+}
+
+}  // namespace weft

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "weft/mesh/mesh.h"
+
+// What redistribute.h is to ranks, this is to a pod.
+
+namespace weft {
+
+/// A bundle's values and gradient on a pod. Its layouts have the pod's splits, and the usage of a
+/// single rank. The compiler turns the traced changes of tiling into collectives.
+class TiledBundle {
+ public:
+  struct Part {
+    Tiling stored;
+    Tiling owned;
+    Tensor values;
+    Tensor gradient;  ///< absent unless it trains
+  };
+
+  TiledBundle(const Pod& pod, const Bundle& bundle, DType type, bool trains);
+
+  const std::vector<Part>& parts() const { return parts_; }
+
+  /// The joined tensor to compute with. Nothing is fetched before `after`, if present, is known.
+  Tensor gather(DType type, const Tensor& after) const;
+
+  Tensor make_accumulator() const;
+  void reduce(const Tensor& accumulator) const;
+
+ private:
+  const Bundle& bundle_;
+  std::vector<Part> parts_;
+};
+
+/// The boxes of a tensor that each host has.
+using Holdings = std::vector<std::vector<Box>>;
+Holdings holdings_of(const Tiling& tiling, bool each_once);
+
+/// Like `collect` and `scatter` of redistribute.h, on the mesh of hosts. `own` has a piece on the
+/// host for each of this host's boxes.
+Tensor collect(const Mesh& hosts, const Holdings& holdings, const Box& box,
+               const std::vector<Piece>& own, DType type);
+void scatter(const Mesh& hosts, const Holdings& holdings, const Piece& block,
+             const std::vector<Piece>& own, DType type);
+
+}  // namespace weft
