@@ -32,12 +32,13 @@ def gemma(weft):
     [("v3-8", 8, 16, 123e12 / 2), ("v4-32", 16, 32, 275e12), ("v5litepod-16", 16, 16, 197e12)],
 )
 def test_a_plan_knows_a_slice(weft, gemma, tpu, devices, gibibytes, rate):
-    settings = {"tpu": tpu, "mesh": "1,-1,1,1", "max_length": 1024, "total_batch_size": 16}
+    rows = 4 * devices  # with fewer, the weights' traffic would set the time
+    settings = {"tpu": tpu, "mesh": "1,-1,1,1", "max_length": 1024, "total_batch_size": rows}
     plan = json.loads(weft.run("plan", "--json", model=gemma, **settings).stdout)
     assert plan["dtype"] == "bfloat16"
     assert plan["memory_limit_bytes"] == approx(gibibytes * 2**30, rel=0.01)
     assert plan["memory_bytes"]["optimizer"] == approx(8 * WEIGHTS / devices, rel=0.01)
-    least = 6 * WEIGHTS * 16 * 1024 / (devices * rate)
+    least = 6 * WEIGHTS * rows * 1024 / (devices * rate)
     assert least < plan["seconds_at_peak_rate"] < 2 * least
 
 
