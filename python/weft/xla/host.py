@@ -55,15 +55,24 @@ def is_real() -> bool:
     return bool(xr.device_type() == "TPU")
 
 
+def slice_name() -> str:
+    """Such as v3-8. Unless a variable has it, it comes from the metadata server."""
+    name = os.environ.get("TPU_ACCELERATOR_TYPE") or tpu.get_tpu_env()["ACCELERATOR_TYPE"]
+    if not name:
+        raise RuntimeError("TPU_SKIP_MDS_QUERY is set, so set TPU_ACCELERATOR_TYPE too, as to v3-8")
+    return str(name)
+
+
 @operator
 def workers() -> Tensor:
-    """This host's place in its pod. On a TPU VM the answer comes from the metadata server."""
-    if not is_real() and "TPU_WORKER_HOSTNAMES" not in os.environ:
-        return reply({"index": 0, "addresses": []})
-    if "TPU_WORKER_HOSTNAMES" in os.environ:
-        addresses = os.environ["TPU_WORKER_HOSTNAMES"].split(",")
-        return reply({"index": int(os.environ.get("TPU_WORKER_ID", "0")), "addresses": addresses})
-    return reply({"index": tpu.worker_id(), "addresses": tpu.get_worker_ips()})
+    """This host's place in its pod, which on a TPU VM the metadata server tells."""
+    index, addresses = 0, []
+    if names := os.environ.get("TPU_WORKER_HOSTNAMES"):
+        index, addresses = int(os.environ.get("TPU_WORKER_ID", "0")), names.split(",")
+    elif is_real() and len(addresses := tpu.get_worker_ips()) > 1:
+        index = tpu.worker_id()
+    name = slice_name() if is_real() else ""
+    return reply({"index": index, "addresses": addresses, "slice": name})
 
 
 @operator
@@ -80,20 +89,13 @@ def open_devices(cache_folder: str) -> Tensor:
     return reply(
         {
             "version": torch_xla.__version__,
-            "kind": tpu.get_tpu_type() if is_real() else xr.device_type(),
+            "kind": slice_name() if is_real() else xr.device_type(),
             "is_real": is_real(),
             "count": xr.global_runtime_device_count(),
             "own": [int(name.split(":")[1]) for name in XLAC._xla_get_runtime_devices()],
             "has_cache": has_cache,
         }
     )
-
-
-@operator
-def memory() -> Tensor:
-    """Of this host's first device. Asking the CPU plugin would end the process."""
-    info = XLAC._xla_memory_info(XLAC._xla_get_runtime_devices()[0]) if is_real() else {}
-    return reply({"limit": info.get("bytes_limit", 0), "peak": info.get("peak_bytes_used", 0)})
 
 
 @operator

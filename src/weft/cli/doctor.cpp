@@ -22,10 +22,12 @@ void print_line(std::string_view label, std::string_view text) {
 
 std::string describe_own_device(const Roster& roster) {
   if (const xla::Devices* tpus = roster.tpus) {
+    const int64_t memory = roster.least_room.most;
     return fmt::format("{} of the {} of {}", tpus->own.size(), counted(tpus->count, "device"),
-                       tpus->is_real ? fmt::format("a TPU {}, with {} each", tpus->kind,
-                                                   format_bytes(roster.least_room.most))
-                                     : fmt::format("XLA's {} plugin, a stand-in", tpus->kind));
+                       tpus->is_real
+                           ? fmt::format("a TPU {}, with {} each", tpus->kind,
+                                         memory > 0 ? format_bytes(memory) : "unknown memory")
+                           : fmt::format("XLA's {} plugin, a stand-in", tpus->kind));
   }
   const Gpu* gpu = own_gpu();
   if (gpu == nullptr) {
@@ -91,7 +93,13 @@ std::string report_kernels(const Team& team, const Roster& roster) {
 void report_pallas(const Team& team, const xla::Devices& tpus) {
   constexpr int64_t head_dim = 128;
   xla::arrange(1, tpus.count, 1, 1, at::kBFloat16);
-  const KernelCheck check = check_flash({.rows = tpus.count, .tp = 1}, head_dim, at::kBFloat16);
+  int stage = 0;
+  const auto holds_for_all = [&](bool holds) {
+    const auto all = team.gather(fmt::format("pallas {}", ++stage), holds ? "yes" : "no");
+    return std::ranges::count(all, "no") == 0;
+  };
+  const KernelCheck check =
+      check_flash({.rows = tpus.count, .tp = 1}, head_dim, at::kBFloat16, holds_for_all);
   if (!team.is_first()) return;
   print_line("", fmt::format("Pallas' attention    bfloat16 {} ({:.0e}) {}",
                              check.passed() ? "ok" : "WRONG, so jobs will take the reference",

@@ -30,7 +30,7 @@ Target target_of(const Settings& settings) {
     return {Device::gpu(&card), std::llround(1e9 * card.gigabytes), "the card's "};
   }
   if (const TpuModel* model = tpu_named(settings.tpu).model) {
-    return {Device::tpu(model), std::llround(1e9 * model->gigabytes), "the device's "};
+    return {Device::tpu(model), model->bytes(), "the device's "};
   }
   if (settings.device == "tpu") return {Device::tpu(nullptr), of_host, "this host's "};
   if (settings.devices) return {Device::gpu(), of_host, "this host's "};

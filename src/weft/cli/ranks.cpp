@@ -25,6 +25,16 @@ bool tokenize_alike(const ModelText& first, const ModelText& second) {
          second.tokenizer().encode_ids(sample, false);
 }
 
+MemoryRoom room_for(const Settings& settings, const Roster& roster) {
+  if (roster.tpus == nullptr || roster.least_room.most > 0) return roster.least_room;
+  if (!settings.memory_limit) {
+    reject(
+        "weft does not know the memory of a TPU {}.\nGive a device's, as in --memory_limit 32GB.",
+        roster.tpus->kind);
+  }
+  return {settings.memory_limit->bytes, settings.memory_limit->bytes};
+}
+
 }  // namespace
 
 Ending run_job(Command command, const Settings& settings,
@@ -105,7 +115,7 @@ void fit_job(const Crew& crew, Job& job, const ModelInput& model, bool computes)
                   RowSizes::of(trains ? job.train : job.eval),
                   trains ? RowSizes::of(job.eval) : RowSizes()};
     work.device.add_what_is_allocated();
-    job.fit = fit_to_memory(work, roster.least_room);
+    job.fit = fit_to_memory(work, room_for(job.settings, roster));
     if (work.device.is_tpu) fit_frame(work, trains ? job.train : job.eval, job.fit.pace);
   }
   job.fit = fit_from_json(crew.from_first("fit", fit_to_json(job.fit)));

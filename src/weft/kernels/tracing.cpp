@@ -21,10 +21,14 @@ Tensor number_on(at::Device device, const at::Scalar& value, DType type) {
   return upload(at::full({1}, value, type), device).squeeze(0);
 }
 
+Tensor upload_to_keep(const Tensor& tensor, at::Device device) {
+  if (!device.is_xla()) return upload(tensor, device);
+  return xla::assemble(Tensors(xla::devices().own.size(), tensor.contiguous()),
+                       tensor.sizes().vec(), xla::Cuts(tensor.dim() - 1, ','));
+}
+
 Tensor no_sums(at::Device device, int64_t count, std::optional<DType> type) {
-  const Tensor zeros = at::full({count}, 0, type.value_or(sum_type(device)));
-  if (!device.is_xla()) return upload(zeros, device);
-  return xla::assemble(Tensors(xla::devices().own.size(), zeros), {count}, "");
+  return upload_to_keep(at::full({count}, 0, type.value_or(sum_type(device))), device);
 }
 
 Tensor reinterpret(const Tensor& x, DType type) {

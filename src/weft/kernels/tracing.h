@@ -22,8 +22,11 @@ inline double number_in(const Tensor& tensor) { return tensor.cpu().item<double>
 /// For the totals of an update: float64, which a TPU lacks.
 inline DType sum_type(at::Device device) { return device.is_xla() ? at::kFloat : at::kDouble; }
 
-/// Zeros that programs add to in turn. Every device has all of them, so the first program to get
-/// them is the same as the later ones.
+/// Uploads a tensor that outlives a program. Every device has all of it, so the first program to
+/// get it is the same as the later ones.
+Tensor upload_to_keep(const Tensor& tensor, at::Device device);
+
+/// Such zeros, which programs add to in turn.
 Tensor no_sums(at::Device device, int64_t count, std::optional<DType> type = {});
 
 /// The same bits as another type of that size.

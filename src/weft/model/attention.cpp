@@ -4,7 +4,7 @@
 #include <ATen/ops/tensor.h>
 
 #include "weft/kernels/reference/blockwise.h"
-#include "weft/kernels/streams.h"
+#include "weft/kernels/tracing.h"
 
 namespace weft {
 namespace {
@@ -32,7 +32,7 @@ Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels&
   }
   if (!model.alibi_slopes.empty()) {
     const Tensor slopes = rows_of(at::tensor(model.alibi_slopes, at::kFloat), share.heads);
-    alibi_slopes_ = upload(slopes.unsqueeze(1), device);
+    alibi_slopes_ = upload_to_keep(slopes.unsqueeze(1), device);
   }
 }
 

@@ -42,11 +42,12 @@ void settle_planned_tpus(Reading& reading) {
   Settings& all = reading.settings;
   if (all.tpu.empty()) {
     if (!all.gpu.empty() || all.devices || !uses_tpus(all)) return;
-    // Opening the devices would wait for the other hosts.
-    if (xla::workers().addresses.size() > 1) reject("on a pod, name it, as in --tpu v4-32.");
+    // Real devices stay closed: a job may hold them, and a pod's wait for all its hosts.
+    all.tpu = xla::workers().slice;
+  }
+  if (all.tpu.empty()) {
     all.device = "tpu";
     all.devices = xla::devices().count;
-    if (tpu_named(xla::devices().kind).model != nullptr) all.tpu = xla::devices().kind;
     return;
   }
   const TpuSlice slice = tpu_named(all.tpu);

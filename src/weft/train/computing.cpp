@@ -28,9 +28,9 @@ double balance_weight(const Settings& settings, const Mixture& mixture) {
 
 std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
   Names parts{settings.attn_mechanism == "vanilla" ? "vanilla attention" : "flash attention"};
-  if (uses_tpus(settings) && settings.attn_mechanism != "vanilla") {
-    parts.back() =
-        tries_pallas(settings, model, sp) ? "Pallas' flash attention" : "blockwise attention";
+  const bool is_pallas = uses_tpus(settings) && tries_pallas(settings, model, sp);
+  if (uses_tpus(settings)) {
+    parts.back() = is_pallas ? "Pallas' flash attention" : "blockwise attention";
   }
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
   if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
@@ -40,6 +40,7 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
     parts.push_back(fmt::format(
         "a window of {} in {} of {}", format_count(first->window.value_or(0)),
         std::ranges::count_if(model.layer_kinds, slides), counted(model.layers, "layer")));
+    if (is_pallas) parts.back() += ", which go blockwise if an example is longer";
   }
   if (!model.rotaries.empty() && model.rotaries.front().scaling != "default") {
     const Rotary& rotary = model.rotaries.front();

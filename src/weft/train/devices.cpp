@@ -1,5 +1,6 @@
 #include "weft/train/devices.h"
 
+#include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/ranges.h>
 
@@ -45,8 +46,11 @@ std::set<Operation> operations_to_replace(Gpu& gpu, DType compute, const Mesh& m
   return operations;
 }
 
-bool passes_flash_check(const XlaKernels::Options& options, int64_t head_dim, DType compute) {
-  const KernelCheck check = check_flash(options, head_dim, compute);
+bool passes_flash_check(const XlaKernels::Options& options, int64_t head_dim, DType compute,
+                        const Mesh& hosts) {
+  const KernelCheck check = check_flash(options, head_dim, compute, [&](bool holds) {
+    return hosts.stack(at::full({}, holds ? 1 : 0, at::kLong)).all().item<bool>();
+  });
   if (check.passed()) return true;
   log::warn(
       "Pallas' kernel for attention {}.\nIt is replaced by the blockwise reference, which is "
@@ -56,7 +60,8 @@ bool passes_flash_check(const XlaKernels::Options& options, int64_t head_dim, DT
   return false;
 }
 
-XlaKernels prepare_pod(const Job& job, const Pod& pod) {
+XlaKernels prepare_pod(const Job& job, const Mesh& hosts) {
+  const Pod& pod = *hosts.pod();
   const MeshShape& mesh = pod.shape;
   const DType compute = compute_type(job.settings);
   xla::arrange(mesh.size(Axis::dp), mesh.size(Axis::fsdp), mesh.size(Axis::sp), mesh.size(Axis::tp),
@@ -64,7 +69,7 @@ XlaKernels prepare_pod(const Job& job, const Pod& pod) {
   const Architecture model = job.model.architecture();
   XlaKernels::Options options{pod.rows(), mesh.size(Axis::tp), model.hidden};
   options.uses_flash = tries_pallas(job.settings, model, mesh.size(Axis::sp)) &&
-                       passes_flash_check(options, model.head_dim, compute);
+                       passes_flash_check(options, model.head_dim, compute, hosts);
   return XlaKernels(options);
 }
 
@@ -92,7 +97,7 @@ void resolve_dtype(Settings& settings, bool all_multiply_bfloat16) {
 const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads) {
   prepare_cpu(threads);
   if (mesh.pod() != nullptr) {
-    static const XlaKernels for_pod = prepare_pod(job, *mesh.pod());
+    static const XlaKernels for_pod = prepare_pod(job, mesh);
     return for_pod;
   }
   const int64_t for_tensors = job.fit.limit - job.fit.program;
@@ -109,8 +114,7 @@ const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads) {
   return *kernels;
 }
 
-int64_t peak_device_bytes(at::Device device) {
-  if (device.is_xla() && xla::devices().is_real) return xla::memory().peak;
+int64_t peak_device_bytes() {
   return own_gpu() != nullptr ? own_gpu()->peak_bytes() : peak_memory_bytes();
 }
 

@@ -14,7 +14,7 @@ void resolve_dtype(Settings& settings, bool all_multiply_bfloat16);
 const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads);
 
 /// The most that this process has had where it computes.
-int64_t peak_device_bytes(at::Device device);
+int64_t peak_device_bytes();
 
 /// Such as "the CPU (AVX2)" or "2 GPUs (NVIDIA L4)".
 std::string describe_devices(const Roster& roster, int ranks);

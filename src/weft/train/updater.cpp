@@ -18,7 +18,7 @@ void note_update(Decoder& decoder) {
 }
 
 int64_t largest_peak_memory(const Decoder& decoder) {
-  const Tensor own = at::full({}, peak_device_bytes(decoder.device()), at::kLong);
+  const Tensor own = at::full({}, peak_device_bytes(), at::kLong);
   return decoder.mesh().stack(own).max().item<int64_t>();
 }
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from measures import assert_same_run
+from program import read_rows
 from pytest import approx
 from stand_in import MESHES, StandIn
 from tiny_models import chat, random_examples, save_model, save_tokenizer
@@ -88,6 +89,12 @@ def test_long_rows_in_a_ring_with_all_that_saves_memory(weft):
         z_loss=0.01,
     )
     assert "in a ring of 2" in run.stderr
+
+
+def test_alibi_in_a_ring_of_four_which_has_a_direction(weft):
+    compare(weft, "falcon_alibi", "1,2,1,4")
+    (notes,) = weft.folder.glob("spy*.jsonl")
+    assert read_rows(notes.read_text())[-1]["compiled"] == 2
 
 
 @pytest.mark.parametrize(

@@ -76,20 +76,45 @@ def test_python_trains_there_too(weft, three_epochs):
 
 
 def test_hosts_agree_on_when_to_stop_and_the_first_alone_writes(weft, three_epochs):
-    """The CPU plugin joins no hosts, so each of the two drives eight devices of its own."""
+    """The CPU plugin joins no hosts, so each of the two drives eight devices of its own.
+
+    Only the first can trace Pallas' kernel, so neither may use it.
+    """
     settings = three_epochs | {"num_train_epochs": 1000, "scheduler": "constant"}
+    settings["attn_mechanism"] = "flash"
     with Hosts(weft, 2, **settings, device="tpu", mesh="2,2,2,1") as hosts:
         del hosts.settings["num_processes"]
         for host in range(2):
             pod = {"TPU_WORKER_HOSTNAMES": "127.0.0.1,127.0.0.1", "TPU_WORKER_ID": str(host)}
+            pod["SPY_PALLAS"] = "right" if host == 0 else ""
             hosts.start(host, StandIn(weft, **pod).environment)
         hosts.wait_for_an_update()
         hosts.processes[1].send_signal(signal.SIGTERM)
         run = hosts.finish(75)
     assert status_of(run.folder) == "stopped"
     assert checkpoint_steps(run.folder) == run.series("step")[-1:]
+    assert "replaced by the blockwise reference" in hosts.log(0)
     assert "step" not in hosts.log(1)
     assert not (hosts.folders[1] / "out").exists()
+
+
+def test_a_job_on_a_v3_8_knows_its_memory_rate_and_kernel(weft, three_epochs):
+    settings = three_epochs | {"dtype": "auto", "max_steps": 2, "warmup_steps": 0}
+    del settings["num_train_epochs"]
+    run = StandIn(weft, SPY_TPU="v3-8", SPY_PALLAS="right").train(**settings)
+    for words in ("on a TPU v3-8; bfloat16", "Pallas' flash attention", "within the 17.2 GB"):
+        assert words in run.stderr
+    assert "warning" not in run.stderr
+    single = weft.train(**settings | {"dtype": "bfloat16"})
+    assert run.series("loss") == approx(single.series("loss"), rel=2**-7)
+    assert 0 < run.series("mfu")[-1] < 1e-3
+
+
+def test_a_plan_is_for_the_whole_slice_and_opens_no_device(weft, llama, cache):
+    plan = StandIn(weft, SPY_TPU="v4-32").run("plan", model=llama).stdout
+    assert "16 devices" in plan
+    assert "fits in the device's 34.4 GB" in plan
+    assert not cache.with_name("xla").exists()
 
 
 def test_doctor_names_the_stand_in(weft):
@@ -103,6 +128,7 @@ def test_doctor_names_the_stand_in(weft):
     [
         ({"mesh": "1,3,1,1"}, {}, "8 devices"),
         ({"load_in_4bit": True, "lora_rank": 4}, {}, "load_in_4bit does not work on TPUs"),
+        ({}, {"SPY_TPU": "v9-8"}, "as in --memory_limit 32GB"),
         ({}, {"PJRT_DEVICE": ""}, "this host has none"),
     ],
 )

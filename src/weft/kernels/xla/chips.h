@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -19,6 +21,7 @@ struct TpuModel {
   /// The number in a name such as v4-8 counts cores up to v5p, and chips in the others.
   int counted_per_device;
 
+  int64_t bytes() const { return std::llround(1e9 * gigabytes); }
   /// A product in float32 takes six passes.
   double rate_in(bool bfloat16) const { return bfloat16 ? rate : rate / 6; }
 };

@@ -38,8 +38,8 @@ Tensors attention_trial(const Kernels& kernels, int64_t rows, const Shape& heads
   return {attended.output, gradients.q, gradients.k, gradients.v};
 }
 
-/// It is found on the devices, so all hosts come to the same verdict.
-double flash_error(const XlaKernels::Options& options, int64_t head_dim, DType compute) {
+/// They are found on the devices, so all hosts get the same.
+Tensor trace_flash_errors(const XlaKernels::Options& options, int64_t head_dim, DType compute) {
   const Shape heads{options.tp, head_dim};
   const Tensors expected = attention_trial(reference_kernels(), 1, heads, compute);
   const Tensors actual = attention_trial(XlaKernels(options), options.rows, heads, compute);
@@ -48,21 +48,33 @@ double flash_error(const XlaKernels::Options& options, int64_t head_dim, DType c
     const Tensor exact = upload(as_float32(expected[index]), actual[index].device());
     errors.push_back(as_float32(actual[index]).sub(exact).abs().max().div(exact.abs().max()));
   }
-  const auto error = at::stack(errors).cpu().max().item<double>();
-  return std::isnan(error) ? INFINITY : error;
+  return at::stack(errors);
 }
 
 }  // namespace
 
-KernelCheck check_flash(XlaKernels::Options options, int64_t head_dim, DType compute) {
+KernelCheck check_flash(XlaKernels::Options options, int64_t head_dim, DType compute,
+                        const std::function<bool(bool)>& holds_for_all) {
   const log::Activity activity("checking the TPU's attention kernel");
   options.uses_flash = true;
   // It rounds the probabilities, their gradient, and the result.
   KernelCheck check{Operation::attention, INFINITY, 3 * tolerance_in(compute)};
-  try {
-    check.error = flash_error(options, head_dim, compute);
-  } catch (const std::exception& error) {
-    check.failure = explain_failure(error);
+  const auto succeeds_for_all = [&](const auto& stage) {
+    try {
+      stage();
+    } catch (const std::exception& error) {
+      check.failure = explain_failure(error);
+    }
+    if (holds_for_all(check.failure.empty())) return true;
+    if (check.failure.empty()) check.failure = "see the other hosts' JAX and libtpu";
+    return false;
+  };
+  // A host that could not trace the program would leave the others waiting in it.
+  Tensor errors;
+  if (succeeds_for_all([&] { errors = trace_flash_errors(options, head_dim, compute); }) &&
+      succeeds_for_all([&] { errors = errors.cpu(); })) {
+    const auto error = errors.max().item<double>();
+    if (!std::isnan(error)) check.error = error;
   }
   return check;
 }

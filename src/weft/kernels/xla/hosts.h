@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -11,6 +10,7 @@ namespace weft::xla {
 struct Workers {
   int index = 0;
   std::vector<std::string> addresses;  ///< empty or one, where this host is alone
+  std::string slice;                   ///< such as "v3-8"; empty for the stand-in
 };
 
 /// The hosts of the pod. It claims no device.
@@ -27,12 +27,5 @@ struct Devices {
 
 /// The first call claims this host's devices, and waits for the other hosts to do so.
 const Devices& devices();
-
-/// Of one device. The stand-in has 0 for both.
-struct MemoryUse {
-  int64_t limit;
-  int64_t peak;
-};
-MemoryUse memory();
 
 }  // namespace weft::xla

@@ -46,7 +46,7 @@ Devices open_devices() {
 const Workers& workers() {
   static const Workers found = [] {
     const Json reply = ask_host("workers");
-    return Workers{reply["index"], reply["addresses"]};
+    return Workers{reply["index"], reply["addresses"], reply["slice"]};
   }();
   return found;
 }
@@ -54,11 +54,6 @@ const Workers& workers() {
 const Devices& devices() {
   static const Devices opened = open_devices();
   return opened;
-}
-
-MemoryUse memory() {
-  const Json reply = ask_host("memory");
-  return {reply["limit"], reply["peak"]};
 }
 
 void arrange(int dp, int fsdp, int sp, int tp, DType compute) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "weft/kernels/reference/reference_kernels.h"
 #include "weft/kernels/self_check.h"
 #include "weft/kernels/xla/operators.h"
@@ -60,6 +62,8 @@ class XlaKernels final : public ReferenceKernels {
 };
 
 /// Runs Pallas' kernel forward and backward, and the reference on the host. A collective.
-KernelCheck check_flash(XlaKernels::Options options, int64_t head_dim, DType compute);
+/// `holds_for_all` tells whether all hosts passed it true.
+KernelCheck check_flash(XlaKernels::Options options, int64_t head_dim, DType compute,
+                        const std::function<bool(bool)>& holds_for_all);
 
 }  // namespace weft

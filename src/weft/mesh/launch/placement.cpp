@@ -162,7 +162,7 @@ Placement find_placement(const LaunchSettings& settings) {
 }
 
 Placement find_placement_in_pod(LaunchSettings settings) {
-  if (const auto& [index, addresses] = xla::workers(); addresses.size() > 1) {
+  if (const auto& [index, addresses, slice] = xla::workers(); addresses.size() > 1) {
     if (!settings.num_processes) settings.num_processes = addresses.size();
     if (!settings.process_id) settings.process_id = index;
     if (settings.coordinator_address.empty()) {

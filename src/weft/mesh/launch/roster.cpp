@@ -7,6 +7,7 @@
 #include "weft/base/log.h"
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
+#include "weft/kernels/xla/chips.h"
 #include "weft/mesh/launch/seating.h"
 
 namespace weft {
@@ -87,7 +88,9 @@ void Roster::claim_tpus(const Team& team) {
   }
   all_multiply_bfloat16 = tpus->is_real;
   const int64_t own = std::ssize(tpus->own);
-  const int64_t limit = xla::memory().limit;
+  // In SPMD mode, PyTorch/XLA cannot ask a device for its memory.
+  const TpuModel* model = tpu_named(tpus->kind).model;
+  const int64_t limit = model != nullptr ? model->bytes() : 0;
   least_room = tpus->is_real ? MemoryRoom{limit, limit}
                              : MemoryRoom{least_room.free / own, least_room.most / own};
 }

@@ -1,4 +1,4 @@
-"""Python runs this as it starts. It notes PyTorch/XLA's counters, and interprets Pallas."""
+"""Python runs this as it starts. It notes PyTorch/XLA's counters, and stands in for a TPU."""
 
 import json
 import os
@@ -75,9 +75,23 @@ def interpret_pallas(is_right):
     torch_xla._XLAC._xla_tpu_custom_call = custom_call
 
 
+def pose_as(name, host):
+    """Takes the branches for real TPUs, with canned answers in place of the metadata server."""
+    answers = {
+        "tpu-env": f"ACCELERATOR_TYPE: '{name}'\nWORKER_ID: '0'\n",
+        "worker-network-endpoints": "unknown:unknown:127.0.0.1",
+    }
+    host["tpu"]._get_metadata = answers.__getitem__
+    # JAX sets the variable that turns the server off, where it finds no chips.
+    host["tpu"]._using_env_vars = lambda: False
+    host["is_real"].__globals__["is_real"] = lambda: True
+
+
 def run_and_watch(path):
     host = run_path(path)
     watch()
+    if name := os.environ.get("SPY_TPU"):
+        pose_as(name, host)
     if pallas := os.environ.get("SPY_PALLAS"):
         interpret_pallas(pallas == "right")
     return host
