@@ -101,9 +101,10 @@ void report_pallas(const Team& team, const xla::Devices& tpus) {
   const KernelCheck check =
       check_flash({.rows = tpus.count, .tp = 1}, head_dim, at::kBFloat16, holds_for_all);
   if (!team.is_first()) return;
-  print_line("", fmt::format("Pallas' attention    bfloat16 {} ({:.0e}) {}",
+  print_line("", fmt::format("Pallas' attention    bfloat16 {} ({:.0e}){}{}",
                              check.passed() ? "ok" : "WRONG, so jobs will take the reference",
-                             check.error, check.failure.substr(0, check.failure.find('\n'))));
+                             check.error, check.failure.empty() ? "" : " ",
+                             check.failure.substr(0, check.failure.find('\n'))));
 }
 
 void report_links(Team& team) {

@@ -80,8 +80,9 @@ Tensor reinterpret(const Tensor& x, DType type) {
 
 void run() {
   static int64_t compiled = 0;
+  // Starting waits for the last program anyway. With that done, only compiling takes time.
+  wait();
   const auto start = std::chrono::steady_clock::now();
-  // Starting a program that is compiled takes no time, so only compiling shows this.
   const log::Activity activity("compiling a program for XLA, which may take minutes");
   const int64_t now_compiled = ask_host("run")["compiled"];
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
