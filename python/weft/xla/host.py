@@ -17,6 +17,11 @@ from typing import Any, TypeVar
 
 # Every compilation would else warn that GSPMD, the partitioner, is deprecated.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# With this pass, which TPUs lack, the CPU plugin computes some programs wrongly: docs/tpus.md.
+if os.environ.get("PJRT_DEVICE") == "CPU":
+    os.environ["XLA_FLAGS"] = (
+        f"--xla_disable_hlo_passes=cpu-parallel-task-assigner {os.environ.get('XLA_FLAGS', '')}"
+    )
 
 import numpy as np
 import torch

@@ -94,6 +94,16 @@ def test_no_device_is_sent_the_rows_of_others(weft, family, mesh):
     assert not [shape for shape in shapes if re.match(r"(768|1536|3072|[248],384),", shape)]
 
 
+def test_the_cpu_plugin_splits_no_operation_among_threads(weft):
+    """With that pass, it miscompiles SmolLM2-135M with LoRA, which takes minutes to show."""
+    model = save_model(weft.folder / "model", "llama", vocab_size=32768, num_hidden_layers=1)
+    xla = StandIn(weft, dumps=True)
+    xla.run("eval", model=model, dataset=weft.rows(random_examples(8)), mesh="8,1,1,1")
+    programs = "".join(xla.programs())
+    assert "32768" in programs
+    assert not re.search(r'"outer_dimension_partitions":\["', programs)
+
+
 def test_recomputation_is_not_optimized_away(weft):
     """The CPU plugin does not order its work to save memory, so this counts products."""
     layers = 3
