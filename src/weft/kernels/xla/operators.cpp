@@ -80,10 +80,12 @@ Tensor reinterpret(const Tensor& x, DType type) {
 
 void run() {
   static int64_t compiled = 0;
-  // Starting waits for the last program anyway. With that done, only compiling takes time.
-  wait();
+  static bool is_first = true;
   const auto start = std::chrono::steady_clock::now();
-  const log::Activity activity("compiling a program for XLA, which may take minutes");
+  // Starting may also wait for a program that runs, and nothing tells the two apart meanwhile.
+  const log::Activity activity(std::exchange(is_first, false)
+                                   ? "compiling a program for XLA, which may take minutes"
+                                   : "waiting for XLA to run a program, or to compile a new one");
   const int64_t now_compiled = ask_host("run")["compiled"];
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   if (std::exchange(compiled, now_compiled) < now_compiled && taken.count() >= 1) {
