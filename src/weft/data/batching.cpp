@@ -96,7 +96,7 @@ BatchFrame frame_for(const Examples& examples, const MeshShape& mesh, int64_t to
   for (int64_t row = 0; row < examples.rows(); ++row) {
     frame.tokens = std::max(frame.tokens, divide_up(examples.tokens_in_row(row), frame.stripes));
   }
-  frame.tokens = divide_up(frame.tokens, frame_granule) * frame_granule;
+  frame.tokens = round_up(frame.tokens, frame_granule);
   int64_t shortest = frame.tokens * frame.stripes;
   for (int64_t index = 0; index < examples.size(); ++index) {
     const int64_t length = examples.entry(index).length;
@@ -105,7 +105,7 @@ BatchFrame frame_for(const Examples& examples, const MeshShape& mesh, int64_t to
   }
   const int64_t most = mesh.size(data_axes) * (frame.tokens * frame.stripes / shortest);
   const int64_t sides = std::min(most, examples.size()) * (examples.has_pairs() ? 2 : 1);
-  frame.segments = 2 * divide_up(sides, 2) + 2;
+  frame.segments = round_up(sides, 2) + 2;
   return frame;
 }
 

@@ -102,10 +102,8 @@ bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped)
   log::Activity activity("scoring the pairs with the reference model");
   const Stopwatch stopwatch;
   double done = 0;
-  const Feed for_training(job_, job_.train, model);
-  const Feed for_evaluation(job_, job_.eval, model);
   for (const auto& [examples, table, rows] : std::exchange(tasks_, {})) {
-    const Feed& feed = examples == &job_.train ? for_training : for_evaluation;
+    const Feed feed(job_, *examples, model);
     const RankShare share = feed.share_out(rows);
     const Tensor found = table.new_zeros({std::ssize(rows), 2});
     std::unordered_map<int64_t, int64_t> places;

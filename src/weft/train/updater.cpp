@@ -17,9 +17,8 @@ void note_update(Decoder& decoder) {
   }
 }
 
-int64_t largest_peak_memory(const Decoder& decoder) {
-  const Tensor own = at::full({}, peak_device_bytes(), at::kLong);
-  return decoder.mesh().stack(own).max().item<int64_t>();
+int64_t largest_peak_memory(const Mesh& mesh) {
+  return mesh.stack(at::full({}, peak_device_bytes(), at::kLong)).max().item<int64_t>();
 }
 
 OptimizerOptions options_at_pace(const Job& job) {
@@ -87,7 +86,7 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
   if (progress.step < schedule_.updates) ahead_ = look_ahead(progress);
 
   wait_for_device(decoder_.device());
-  const int64_t memory = largest_peak_memory(decoder_);
+  const int64_t memory = largest_peak_memory(decoder_.mesh());
   const double seconds = stopwatch_->lap();
   const auto done = static_cast<double>(order_.updates_before(progress.position));
   const UpdateMetrics metrics{.step = progress.step,

@@ -7,6 +7,7 @@
 #include "weft/base/format.h"
 #include "weft/base/json.h"
 #include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
 #include "weft/kernels/xla/python.h"
 
 namespace weft::xla {
@@ -81,15 +82,15 @@ Tensor reinterpret(const Tensor& x, DType type) {
 void run() {
   static int64_t compiled = 0;
   static bool is_first = true;
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   // Starting may also wait for a program that runs, and nothing tells the two apart meanwhile.
   const log::Activity activity(std::exchange(is_first, false)
                                    ? "compiling a program for XLA, which may take minutes"
                                    : "waiting for XLA to run a program, or to compile a new one");
   const int64_t now_compiled = ask_host("run")["compiled"];
-  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  if (std::exchange(compiled, now_compiled) < now_compiled && taken.count() >= 1) {
-    log::info("compiled a program for XLA in {}", format_duration(taken.count()));
+  const double taken = stopwatch.seconds();
+  if (std::exchange(compiled, now_compiled) < now_compiled && taken >= 1) {
+    log::info("compiled a program for XLA in {}", format_duration(taken));
   }
 }
 
