@@ -11,7 +11,7 @@ from measures import assert_same_run
 from processes import free_port
 from program import Trained
 from pytest import approx
-from tiny_models import LLAMA, random_examples
+from tiny_models import LLAMA, random_examples, save_model
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,6 +27,37 @@ def test_device_cuda_says_whether_the_build_or_the_host_lacks_it(weft, has_cuda,
         assert ("has CUDA, but" if has_cuda else "built without CUDA") in message
         assert "--device cpu" in message
     weft.run("train", **job, device="cuda", prepare_only=True)
+
+
+@pytest.mark.parametrize("command", ["train", "eval", "generate", "plan", "doctor"])
+def test_every_command_says_why_an_old_driver_leaves_it_on_the_cpu(gpus, job, command):
+    gpus.install(WEFT_SIMULATED_DRIVER="old")
+    settings = job | {"prompt": "a", "max_new_tokens": 1, "max_steps": 1}
+    stderr = gpus.run(command, **settings).stderr
+    assert "warning: the GPUs stay unused, and the CPU computes: the driver is too old" in stderr
+    assert stderr.count("the driver is too old") == 1
+    assert "driver" not in gpus.run(command, **settings, device="cpu").stderr
+
+
+def test_the_tf32_override_of_nvidias_containers_has_no_effect(weft, gpus, job):
+    # A soft cap takes attention to libtorch's own matmuls.
+    job["model"] = save_model(weft.folder / "model", "gemma2")
+    run = gpus.install(TORCH_ALLOW_TF32_CUBLAS_OVERRIDE="1").train(**job)
+    assert_same_run(run, weft.train(**job))
+
+
+def test_ranks_that_nccl_takes_for_different_hosts_share_a_gpu_and_its_memory(weft, gpus, job):
+    settings = {"dtype": "float32", "shuffle": False, "output_dir": "out", "num_processes": 2}
+    settings["coordinator_address"] = f"127.0.0.1:{free_port()}"
+    ranks = [
+        gpus.install(NCCL_HOSTID=f"host{rank}").start("train", **job, **settings, process_id=rank)
+        for rank in range(2)
+    ]
+    logs = [rank.communicate(timeout=60)[1] for rank in ranks]
+    assert [rank.returncode for rank in ranks] == [0, 0], logs
+    assert "within the 4 GB that is free" in logs[0]
+    assert "warning" not in logs[0]
+    assert_same_run(Trained(gpus.folder / "out", ""), weft.train(**job))
 
 
 def test_a_job_takes_all_gpus_or_says_why_not(gpus, job):

@@ -109,7 +109,12 @@ void report_pallas(const Team& team, const xla::Devices& tpus) {
 
 void report_links(Team& team) {
   if (team.size() == 1) {
-    print_line("links", "none to check: start doctor as you start train, such as with --nproc 2");
+    Gpu* gpu = own_gpu();
+    if (gpu != nullptr) check_link_to_self(*gpu);
+    print_line("links",
+               gpu != nullptr
+                   ? "ok from the GPU to itself, through NCCL"
+                   : "none to check: start doctor as you start train, such as with --nproc 2");
     return;
   }
   const log::Activity activity("checking the links");

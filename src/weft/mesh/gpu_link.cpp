@@ -8,8 +8,18 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "weft/base/error.h"
+#include "weft/base/log.h"
 
 namespace weft {
+
+void configure_nccl(bool is_one_host) {
+  log::reserve_standard_output();  // NCCL writes its log there.
+  // NCCL would look for a route out of a host that needs none.
+  if (is_one_host) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+  // Weights and activations have a communicator and a stream each. All ranks launch them in one
+  // order, and this makes the GPUs keep to it; otherwise two ranks could wait for each other.
+  setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*overwrite=*/0);
+}
 
 struct GpuLink::Traffic {
   /// Marks the end of an exchange in the current stream.

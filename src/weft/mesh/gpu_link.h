@@ -9,6 +9,9 @@
 
 namespace weft {
 
+/// Sets NCCL's variables, unless the user has. Call it before the first use of NCCL.
+void configure_nccl(bool is_one_host);
+
 /// Carries tensors between GPUs on a stream of its own, and leaves those of the host to another
 /// link.
 class GpuLink final : public Link {

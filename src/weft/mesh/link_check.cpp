@@ -4,8 +4,8 @@
 
 #include "weft/base/error.h"
 #include "weft/base/stopwatch.h"
-#include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/streams.h"
+#include "weft/mesh/gpu_link.h"
 
 namespace weft {
 namespace {
@@ -49,7 +49,30 @@ double time_trips(const Team& team, Link& link, int from, int to, int64_t elemen
   return shortest;
 }
 
+class NoLink final : public Link {
+  Pending<void> exchange(const Messages& /*outgoing*/, const Messages& /*incoming*/) override {
+    fail("a tensor of the GPU was sent through the host");
+  }
+};
+
 }  // namespace
+
+void check_link_to_self(Gpu& gpu) {
+  configure_nccl(/*is_one_host=*/true);
+  NoLink for_hosts;
+  GpuLink link(gpu, gpu.connect(gpu.new_wire_key(), 0, 1), 0, for_hosts);
+  for (const int64_t elements : {int64_t{1}, greeting_elements + 1, bulk_elements}) {
+    const Tensor arrived = pattern(elements, 1, 1);
+    const Pending<void> wait = link.exchange({{0, pattern(elements, 0, 0)}}, {{0, arrived}});
+    // If the sent tensor had been freed too early, this one would get its memory.
+    pattern(elements, 2, 2);
+    wait();
+    if (!arrived.equal(pattern(elements, 0, 0)))
+      fail(
+          "a tensor that the GPU sent to itself has arrived changed. Do not train on several GPUs "
+          "here.");
+  }
+}
 
 void greet(const Team& team, Link& link, Range ranks) {
   Link::Messages outgoing;

@@ -6,6 +6,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/base/log.h"
 #include "weft/kernels/cuda/cards.h"
 #include "weft/kernels/xla/chips.h"
 #include "weft/kernels/xla/hosts.h"
@@ -132,6 +133,9 @@ void combine_device_keys(Reading& reading, Command command) {
     all.devices = intended_mesh(all).ranks();
   }
   const bool is_elsewhere = all.prepare_only || (command == Command::plan && all.devices);
+  const bool looks_for_gpus = all.device == "auto" && find_setting("device")->used_by(command);
+  if (!is_elsewhere && looks_for_gpus && has_unusable_gpus())
+    log::warn("the GPUs stay unused, and the CPU computes: {}", why_no_cards());
   if (is_elsewhere || !find_setting("nproc")->used_by(command)) return;
   if (!reading.has("nproc") || is_among(reading.word("nproc"), "auto none null "))
     all.nproc = usual_nproc(all, command);

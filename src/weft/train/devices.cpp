@@ -140,7 +140,7 @@ void summarize_devices(const Settings& settings, const Roster& roster) {
     }
     return;
   }
-  if (is_built_for_gpus() && settings.device == "auto") {
+  if (is_built_for_gpus() && settings.device == "auto" && !has_unusable_gpus()) {
     const std::string why = why_no_cards();
     summarize("", why.substr(0, why.find(".\n")));
   }

@@ -4,7 +4,8 @@
 //   WEFT_SIMULATED_FAULT   the number of a card that turns rotary pairs the wrong way
 //   WEFT_SIMULATED_HANG    the number of an exchange that never ends; 0 for connecting
 //   WEFT_SIMULATED_FENCE   the one card that the system lets this process have
-//   NCCL_DEBUG, NCCL_P2P_DISABLE   as in NCCL
+//   WEFT_SIMULATED_DRIVER  "old" for one that this build cannot use
+//   NCCL_DEBUG, NCCL_P2P_DISABLE, NCCL_LAUNCH_ORDER_IMPLICIT   as in NCCL
 
 #include "simulated/driver.h"
 
@@ -118,6 +119,8 @@ class SimulatedGpu final : public HostGpu {
     if (std::getenv("WEFT_SIMULATED_FENCE") != nullptr &&
         variable_or("NCCL_P2P_DISABLE", "") != "1")
       violation("a fenced GPU is to map another's memory");
+    if (++communicators_ > 1 && variable_or("NCCL_LAUNCH_ORDER_IMPLICIT", "") != "1")
+      violation("the kernels of two communicators may start in any order");
     if (std::getenv("NCCL_DEBUG") != nullptr) {
       std::puts("NCCL INFO connected");
       std::fflush(stdout);
@@ -128,12 +131,15 @@ class SimulatedGpu final : public HostGpu {
 
  private:
   at::Device device_;
+  int communicators_ = 0;
   bool is_faulty_ = card().uuid == variable_or("WEFT_SIMULATED_FAULT", "");
 };
 
 class SimulatedDriver final : public GpuDriver {
  public:
   Survey survey() const override {
+    if (variable_or("WEFT_SIMULATED_DRIVER", "") == "old")
+      return {.trouble = "the driver is too old.\nUpdate it.", .is_driver_at_fault = true};
     std::istringstream words(variable_or("WEFT_SIMULATED_CARDS", "1 90 8e9 Simulated GPU"));
     int count = 0;
     double memory = 0;

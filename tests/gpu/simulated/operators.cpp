@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
@@ -161,6 +162,8 @@ class Call {
 
 void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
+  if (schema.name().ends_with("mm") && at::globalContext().allowTF32CuBLAS())
+    violation(schema.name() + " would use TF32");
   Call call(schema.name());
   size_t place = stack->size() - schema.arguments().size();
   const bool is_attention = schema.name().find("_attention_") != std::string::npos;

@@ -23,6 +23,9 @@ const std::vector<Card>& visible_cards();
 /// Where there are none: whether the build or the machine is the matter, and the remedy.
 std::string why_no_cards();
 
+/// Whether the host has an NVIDIA driver that this build cannot use.
+bool has_unusable_gpus();
+
 /// Whether this program could compute on a GPU if there were one.
 bool is_built_for_gpus();
 

@@ -1,5 +1,7 @@
 #include "weft/kernels/cuda/gpu.h"
 
+#include <ATen/Context.h>
+
 #include "weft/base/error.h"
 
 namespace weft {
@@ -37,9 +39,14 @@ const std::vector<Card>& visible_cards() { return survey_once().cards; }
 
 std::string why_no_cards() { return survey_once().trouble; }
 
+bool has_unusable_gpus() { return survey_once().is_driver_at_fault; }
+
 Gpu& claim_gpu(int index) {
   if (claimed_gpu != nullptr) fail("this process has claimed a GPU already.");
   if (index >= std::ssize(visible_cards())) fail("there is no GPU {}: {}", index, why_no_cards());
+  // NVIDIA's containers set TORCH_ALLOW_TF32_CUBLAS_OVERRIDE, which would round libtorch's float32
+  // matmuls to 10 bits.
+  at::globalContext().setAllowTF32CuBLAS(false);
   claimed_gpu = gpu_driver()->open(index).release();
   return *claimed_gpu;
 }

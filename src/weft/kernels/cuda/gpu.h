@@ -89,7 +89,8 @@ class GpuDriver {
  public:
   struct Survey {
     std::vector<Card> cards;
-    std::string trouble;  ///< why there are none, and the remedy
+    std::string trouble;              ///< why there are none, and the remedy
+    bool is_driver_at_fault = false;  ///< there is a driver, but it is too old or does not start
   };
 
   virtual ~GpuDriver() = default;

@@ -24,6 +24,11 @@ bool are_gpus_fenced(const std::vector<Json>& views) {
   });
 }
 
+std::string variable_or_empty(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 void go_round_fences() {
   if (std::getenv("NCCL_P2P_DISABLE") != nullptr || std::getenv("NCCL_P2P_LEVEL") != nullptr)
     return;
@@ -96,10 +101,12 @@ void Roster::claim_tpus(const Team& team) {
 }
 
 void Roster::claim_gpus(const Team& team) {
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  Json own = {{"place", Json::array({machine_id(), visible != nullptr ? visible : ""})},
-              {"cards", Json::array()}};
-  for (const Card& card : visible_cards()) own["cards"].push_back(card.uuid);
+  // NCCL refuses two ranks on one GPU, unless this variable puts them on different hosts.
+  const std::string nccl_host = variable_or_empty("NCCL_HOSTID");
+  Json own = {
+      {"place", Json::array({machine_id(), nccl_host, variable_or_empty("CUDA_VISIBLE_DEVICES")})},
+      {"cards", Json::array()}};
+  for (const Card& card : visible_cards()) own["cards"].push_back(card.uuid + ' ' + nccl_host);
   std::vector<Json> views;
   std::vector<std::vector<std::string>> seen;
   std::set<std::string> in_sight;
@@ -122,13 +129,16 @@ void Roster::claim_gpus(const Team& team) {
   const Gpu& gpu = claim_gpu(seats[team.rank()]);
   least_room = gpu.room();
   all_multiply_bfloat16 = true;
-  own = {gpu.card().name, gpu.card().has_bfloat16(), least_room.free, least_room.most};
+  own = {gpu.card().name, gpu.card().has_bfloat16(), least_room.free, least_room.most,
+         gpu.card().uuid};
+  std::map<std::string, int> ranks_on;
   for (const std::string& bytes : team.gather("gpu", to_bytes(own))) {
     const Json other = from_bytes(bytes);
     cards.insert(other[0].get<std::string>());
     all_multiply_bfloat16 &= other[1].get<bool>();
-    least_room = {std::min<int64_t>(least_room.free, other[2]),
-                  std::min<int64_t>(least_room.most, other[3])};
+    const int sharers = ++ranks_on[other[4]];
+    least_room = {std::min(least_room.free, other[2].get<int64_t>() / sharers),
+                  std::min(least_room.most, other[3].get<int64_t>() / sharers)};
   }
 }
 

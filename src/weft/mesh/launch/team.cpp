@@ -88,9 +88,7 @@ Link* Team::link_with_gpus(const std::string& name, int group) {
   std::unique_ptr<Link>& known = gpu_links_[name];
   if (known) return known.get();
   const log::Activity activity("connecting the GPUs");
-  log::reserve_standard_output();  // NCCL writes its log there.
-  // NCCL would look for a route out of a host that needs none.
-  if (placement_.processes == 1) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+  configure_nccl(/*is_one_host=*/placement_.processes == 1);
   const int first = rank() - rank() % group;
   const std::string topic = fmt::format("wire/{}/{}", name, first);
   if (rank() == first) post(topic, gpu->new_wire_key());

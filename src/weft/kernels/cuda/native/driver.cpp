@@ -46,8 +46,8 @@ std::string explain_absence(cudaError_t status) {
   }
   if (status == cudaErrorInsufficientDriver) {
     return fmt::format(
-        "this weft needs CUDA {}, and the host's driver runs only {}.\nUpdate the driver, or pass "
-        "--device cpu.",
+        "this weft needs CUDA {}, and the host's driver runs only {}.\nUpdate the driver to 580 or "
+        "later, or pass --device cpu.",
         cuda_version(CUDART_VERSION), cuda_version(driver_version()));
   }
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
@@ -152,7 +152,9 @@ class NativeDriver final : public GpuDriver {
     const cudaError_t status = cudaGetDeviceCount(&count);
     if (status != cudaSuccess || count == 0) {
       cudaGetLastError();  // clears it
-      return {.trouble = explain_absence(status)};
+      const bool is_broken = status != cudaSuccess && status != cudaErrorNoDevice;
+      return {.trouble = explain_absence(status),
+              .is_driver_at_fault = is_broken && driver_version() != 0};
     }
     Survey found;
     for (int index = 0; index < count; ++index) found.cards.push_back(read_card(index));

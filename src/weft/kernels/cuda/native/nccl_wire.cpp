@@ -9,6 +9,8 @@
 namespace weft {
 namespace {
 
+/// The communicator is left to the end of the process. Destroying it waits for the other ranks, and
+/// even ncclCommAbort can wait for ever, at a time when the watchdog has stopped.
 class NcclWire final : public Wire {
  public:
   NcclWire(const std::string& key, int rank, int ranks) {
@@ -17,11 +19,6 @@ class NcclWire final : public Wire {
     std::memcpy(&id, key.data(), sizeof(id));
     expect_success(ncclCommInitRank(&communicator_, ranks, id, rank), "connect the GPUs");
   }
-  NcclWire(const NcclWire&) = delete;
-  NcclWire& operator=(const NcclWire&) = delete;
-
-  /// Unlike destroying it, this waits for no other rank.
-  ~NcclWire() override { ncclCommAbort(communicator_); }
 
   void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) override {
     cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
