@@ -164,13 +164,14 @@ class Benchmark {
     const Normed normed = kernels_.add_norm(x.sum, x.output, norm, type_);
     time("norm", 2 * layers, 0, [&] { kernels_.add_norm(x.sum, x.output, norm, type_); });
     time("norm, backward", 2 * layers, 0,
-         [&] { kernels_.add_norm_backward(x, normed.sum, norm, gradient, {}); });
+         [&] { kernels_.add_norm_backward(x, normed.sum, norm, gradient, {}, true); });
     const Norm short_norm{.weight = at::randn({head_dim})};
     const Normed by_head{{}, x.output.view({-1, head_dim})};
     const Tensor rows = x.sum.view({-1, head_dim});
     time("norm of each head", 0, 0, [&] { kernels_.add_norm(rows, {}, short_norm, type_); });
     time("norm of each head, backward", 0, 0, [&] {
-      kernels_.add_norm_backward(by_head, rows, short_norm, gradient.narrow(0, 0, head_dim), {});
+      kernels_.add_norm_backward(by_head, rows, short_norm, gradient.narrow(0, 0, head_dim), {},
+                                 false);
     });
 
     const Tensor gate_up = random({tokens, 2 * mlp});

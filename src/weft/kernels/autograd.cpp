@@ -60,4 +60,29 @@ void run_backward(const Tensor& output, const Tensor& gradient) {
   torch::autograd::backward({output}, {gradient});
 }
 
+// Both ends are nodes with an empty tensor on their outer side.
+Tensors Subgraph::begin(const Tensors& inputs) {
+  return with_backward({inputs.front().new_empty({0}).requires_grad_()}, inputs,
+                       [found = gradients_](const Tensors& gradients) {
+                         *found = gradients;
+                         return Tensors(1);
+                       });
+}
+
+Tensors Subgraph::end(const Tensors& outputs) {
+  root_ =
+      with_backward(outputs, {outputs.front().detach().new_empty({0})},
+                    [given = gradients_](const Tensors&) { return std::exchange(*given, {}); })[0];
+  Tensors detached;
+  for (const Tensor& output : outputs) detached.push_back(output.detach());
+  return detached;
+}
+
+Tensors Subgraph::backward(Tensors gradients) {
+  *gradients_ = std::move(gradients);
+  const Tensor root = std::exchange(root_, {});
+  run_backward(root, root.detach());
+  return std::exchange(*gradients_, {});
+}
+
 }  // namespace weft

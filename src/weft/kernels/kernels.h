@@ -31,6 +31,19 @@ struct Normed {
   Tensor output;  ///< the normalized sum, in the compute type
 };
 
+/// The residual stream as `stream + branch`. Leaving the add to the next norm saves a pass over
+/// memory. As a gradient both hold the same values, and the branch is only a rounded copy.
+struct Residual {
+  Tensor stream;  ///< float32
+  Tensor branch;  ///< in the compute type, or absent
+
+  static Residual of(const Tensors& tensors) {
+    return {tensors.empty() ? Tensor() : tensors[0], tensors.size() > 1 ? tensors[1] : Tensor()};
+  }
+  Tensors tensors() const { return branch.defined() ? Tensors{stream, branch} : Tensors{stream}; }
+  Tensor sum() const { return branch.defined() ? stream.add(branch) : stream; }
+};
+
 /// Where each token stands: both [rows, tokens]. A segment is one example. Its tokens lie side by
 /// side, with rising positions.
 struct TokenPlaces {
@@ -137,11 +150,12 @@ class Kernels : public AdapterKernels {
   virtual Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
                           DType compute) const = 0;
 
-  /// Returns the float32 gradient of the sum: `gradient.sum`, which may be absent, plus what comes
-  /// through `gradient.output`. Adds to `weight_gradient`, and to `bias_gradient` if present.
-  virtual Tensor add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                                   const Tensor& weight_gradient,
-                                   const Tensor& bias_gradient) const = 0;
+  /// Returns the gradient of the stream: `gradient.sum`, which may be absent, plus what comes
+  /// through `gradient.output`. With `has_branch`, returns it in the compute type too. Adds to
+  /// `weight_gradient`, and to `bias_gradient` if present.
+  virtual Residual add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                                     const Tensor& weight_gradient, const Tensor& bias_gradient,
+                                     bool has_branch) const = 0;
 
   /// Turns each pair (i, i + head_dim / 2) of x in place. With `inverse` it is the backward pass.
   /// x: [rows, tokens, heads, head_dim], with only its last dimension

@@ -51,9 +51,11 @@ class Trial {
       const Normed normed = kernels_.add_norm(stream, narrow({tokens_, width_}), norm, compute_);
       const Normed gradient{wide({tokens_, width_}), narrow({tokens_, width_})};
       const Tensors sums{wide({width_}), wide({width_})};
-      const Tensor back = kernels_.add_norm_backward(gradient, stream, norm, sums[0], sums[1]);
-      const Tensor frozen = kernels_.add_norm_backward(gradient, stream, norm, {}, {});
-      results.insert(results.end(), {normed.sum, normed.output, back, frozen, sums[0], sums[1]});
+      const Residual back =
+          kernels_.add_norm_backward(gradient, stream, norm, sums[0], sums[1], true);
+      const Residual frozen = kernels_.add_norm_backward(gradient, stream, norm, {}, {}, false);
+      results.insert(results.end(), {normed.sum, normed.output, back.stream, back.branch,
+                                     frozen.stream, sums[0], sums[1]});
     }
     return results;
   }

@@ -192,13 +192,13 @@ Tensor Decoder::run_mlp(const BlockModules& block, const ProductInput& input,
   return experts_.mix(input, std::move(experts), context, balance);
 }
 
-Tensor Decoder::run_block(int64_t layer, const Tensor& stream, const PassContext& context,
-                          Balance* balance, KeyValueCache* cache) const {
+Residual Decoder::run_block(int64_t layer, const Residual& input, const PassContext& context,
+                            Balance* balance, KeyValueCache* cache) const {
   const BlockModules& block = table_.blocks[layer];
   const auto normed_by = [&](const std::optional<Module>& norm, const Tensor& branch) {
     return norm ? layers_.norm(branch, handles(*norm)) : branch;
   };
-  NormResult normed = layers_.add_norm(stream, {}, handles(block.attention_norm));
+  NormResult normed = layers_.add_norm(input, handles(block.attention_norm));
   Tensor qkv = layers_.widen(normed.output, projection(block.qkv, context), context);
   if (block.query_norm && block.key_norm) {
     qkv = layers_.norm_heads(qkv, handles(*block.query_norm), handles(*block.key_norm));
@@ -210,16 +210,16 @@ Tensor Decoder::run_block(int64_t layer, const Tensor& stream, const PassContext
 
   if (block.mlp_norm) {
     const Tensor branch = model_.parallel ? Tensor() : attended;
-    normed = layers_.add_norm(normed.stream, branch, handles(*block.mlp_norm));
+    normed = layers_.add_norm({normed.stream, branch}, handles(*block.mlp_norm));
   }
-  const Tensor sum = normed.stream.add(
-      normed_by(block.mlp_output_norm, run_mlp(block, normed.output, context, balance)));
-  return model_.parallel ? sum.add(attended) : sum;
+  const Residual output{normed.stream, normed_by(block.mlp_output_norm,
+                                                 run_mlp(block, normed.output, context, balance))};
+  return model_.parallel ? Residual{output.sum(), attended} : output;
 }
 
 Tensor Decoder::final_hidden(const Tensor& stream, const Tensor& predictors) const {
   const Tensor chosen = rows_at(stream.flatten(0, 1), predictors);
-  return layers_.add_norm(chosen, {}, handles(table_.final_norm)).output.value;
+  return layers_.add_norm({chosen}, handles(table_.final_norm)).output.value;
 }
 
 HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const {

@@ -56,8 +56,8 @@ class Decoder {
   void embed_backward(const Batch& batch, const Tensor& gradient) const;
 
   /// The experts add to `balance` unless that is null.
-  Tensor run_block(int64_t layer, const Tensor& stream, const PassContext& context,
-                   Balance* balance, KeyValueCache* cache = nullptr) const;
+  Residual run_block(int64_t layer, const Residual& input, const PassContext& context,
+                     Balance* balance, KeyValueCache* cache = nullptr) const;
 
   /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or all.
   Tensor final_hidden(const Tensor& stream, const Tensor& predictors) const;

@@ -73,9 +73,10 @@ Tensor Layers::normalized(const Tensor& x, Handles module) const {
 }
 
 Tensor Layers::normalized_backward(const Tensor& gradient, const Tensor& x, Handles module) const {
-  return kernels_.add_norm_backward({.output = gradient.contiguous()}, as_stream(x),
-                                    norm_of(module), module.weight->gradient(),
-                                    gradient_of(module.bias));
+  return kernels_
+      .add_norm_backward({.output = gradient.contiguous()}, as_stream(x), norm_of(module),
+                         module.weight->gradient(), gradient_of(module.bias), /*has_branch=*/false)
+      .stream;
 }
 
 ProductInput Layers::product_input(const Tensor& value, std::function<Tensor()> again) const {
@@ -83,19 +84,20 @@ ProductInput Layers::product_input(const Tensor& value, std::function<Tensor()> 
   return {value, [kept = value.detach()] { return kept; }};
 }
 
-NormResult Layers::add_norm(const Tensor& stream, const Tensor& branch, Handles module) const {
+NormResult Layers::add_norm(const Residual& input, Handles module) const {
+  const auto& [stream, branch] = input;
   const Normed normed =
       kernels_.add_norm(stream.detach(), branch.defined() ? branch.detach() : branch,
                         norm_of(module), computation_.type);
-  const Tensors inputs = branch.defined() ? Tensors{stream, branch} : Tensors{stream};
   const auto backward = [this, module, sum = normed.sum,
-                         count = inputs.size()](const Tensors& gradients) {
-    return Tensors(count,
-                   kernels_.add_norm_backward({gradients[0], gradients[1]}, sum, norm_of(module),
-                                              module.weight->gradient(), gradient_of(module.bias)));
+                         has_branch = branch.defined()](const Tensors& gradients) {
+    return kernels_
+        .add_norm_backward({gradients[0], gradients[1]}, sum, norm_of(module),
+                           module.weight->gradient(), gradient_of(module.bias), has_branch)
+        .tensors();
   };
   const auto again = [this, module, sum = normed.sum] { return normalized(sum, module); };
-  const Tensors outputs = with_backward(inputs, {normed.sum, normed.output}, backward);
+  const Tensors outputs = with_backward(input.tensors(), {normed.sum, normed.output}, backward);
   return {outputs[0], product_input(outputs[1], again)};
 }
 

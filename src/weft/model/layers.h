@@ -72,8 +72,8 @@ class Layers {
   /// The product from those back to the stream, summed along tp.
   Tensor narrow(const ProductInput& input, Projection product, const PassContext& context) const;
 
-  /// Adds `branch`, if present, to the residual stream and normalizes the sum.
-  NormResult add_norm(const Tensor& stream, const Tensor& branch, Handles module) const;
+  /// Adds the branch, if present, to the residual stream and normalizes the sum.
+  NormResult add_norm(const Residual& input, Handles module) const;
 
   /// Normalizes a branch by itself.
   Tensor norm(const Tensor& branch, Handles module) const;

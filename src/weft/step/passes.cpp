@@ -14,8 +14,10 @@ std::vector<WeightGroup> forward_order(const WeightTable& table) {
   return order;
 }
 
-/// Each stage has an autograd graph of its own, which starts at such a leaf.
-Tensor leaf(const Tensor& tensor) { return tensor.detach().requires_grad_(); }
+/// What the last block computed last. On XLA, the next weights are not gathered before that.
+const Tensor& latest(const Residual& residual) {
+  return residual.branch.defined() ? residual.branch : residual.stream;
+}
 
 std::unique_ptr<Balance> balance_of(const Decoder& decoder, const Batch& batch,
                                     const PassOptions& options) {
@@ -45,13 +47,14 @@ TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions
   const PassContext context = decoder.pass_context(batch);
   const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
   traffic.advance();
-  Tensor stream = decoder.embed(batch);
+  Residual residual{decoder.embed(batch)};
   for (int64_t layer = 0; layer < decoder.architecture().layers; ++layer) {
-    traffic.advance(stream);
-    stream = decoder.run_block(layer, stream, context, balance.get());
+    traffic.advance(latest(residual));
+    residual = decoder.run_block(layer, residual, context, balance.get());
   }
-  traffic.advance(stream);
-  const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
+  residual = {residual.sum()};
+  traffic.advance(residual.stream);
+  const Tensor hidden = decoder.final_hidden(residual.stream, batch.predictors);
   TokenScores scores = decoder.kernels().score_targets(head_of(decoder, hidden, batch, options));
   if (balance) scores.losses = scores.losses.add(balance->losses(decoder.mesh()));
   return scores;
@@ -76,31 +79,35 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   WeightTraffic traffic(decoder, std::move(order));
   PassContext context = decoder.pass_context(batch);
   const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
-  // Nothing before the first block that trains needs a gradient, unless the embedding does.
-  const auto input_of = [&](int64_t layer, const Tensor& stream) {
+
+  std::vector<Subgraph> graphs(layers);
+  const auto record_block = [&](int64_t layer, Residual input) {
+    // Nothing before the first block that trains needs a gradient, unless the embedding does.
     const bool is_idle = layer == frozen && decoder.is_frozen(table.embedding_group) &&
                          decoder.has_frozen_norms(layer);
-    return is_idle ? stream.detach() : leaf(stream);
+    if (!is_idle) input = Residual::of(graphs[layer].begin(input.tensors()));
+    const Residual output = decoder.run_block(layer, input, context, balance.get());
+    return Residual::of(graphs[layer].end(output.tensors()));
   };
 
-  struct Stage {
-    Tensor input;
-    Tensor output;
-  };
-  std::vector<Stage> stages(layers);
+  Tensors inputs_to_recompute(layers);
   traffic.advance();
-  Tensor stream = decoder.embed(batch);
+  Residual residual{decoder.embed(batch)};
   for (int64_t layer = 0; layer < layers; ++layer) {
-    traffic.advance(stream);
+    traffic.advance(latest(residual));
     context.differentiates = layer >= first_kept;
-    const Tensor input = context.differentiates ? input_of(layer, stream) : stream;
-    stream = decoder.run_block(layer, input, context, balance.get());
-    if (layer >= frozen) stages[layer] = {input, stream};
+    if (layer >= frozen && layer < first_kept) {
+      // One tensor takes less memory than two.
+      inputs_to_recompute[layer] = residual.sum();
+      residual = {inputs_to_recompute[layer]};
+    }
+    residual = context.differentiates ? record_block(layer, residual)
+                                      : decoder.run_block(layer, residual, context, balance.get());
   }
 
+  const Tensor stream = std::exchange(residual, {}).sum().requires_grad_();
   traffic.advance(stream);
   traffic.open_gradients(table.head_group);
-  stream = leaf(stream);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
   const HeadInput scored = head_of(decoder, hidden, batch, options);
   const TokenWeights weights = weigh([&] { return decoder.kernels().score_targets(scored); });
@@ -116,24 +123,23 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   std::erase(finished, table.token_embedding);
   traffic.reduce_gradients(finished, is_last);
 
-  Tensor gradient = stream.grad();
+  Residual gradient{stream.grad()};
   context.differentiates = true;
   for (int64_t layer = layers - 1; layer >= frozen; --layer) {
-    traffic.advance(gradient);
+    traffic.advance(gradient.stream);
     traffic.open_gradients(table.block_groups[layer]);
-    Stage stage = std::move(stages[layer]);
     if (layer < first_kept) {
       // A compiler would else see that this has been computed, and keep it from then.
-      stage.input = input_of(layer, tie({stage.input, gradient}).front());
-      stage.output = decoder.run_block(layer, stage.input, context, balance.get());
+      record_block(layer, {tie({std::move(inputs_to_recompute[layer]), gradient.stream}).front()});
     }
-    run_backward(stage.output, gradient);
-    gradient = stage.input.grad();
+    // Autograd rounds the branch's gradient where no norm has.
+    if (!gradient.branch.defined()) gradient.branch = gradient.stream;
+    gradient = Residual::of(graphs[layer].backward(std::exchange(gradient, {}).tensors()));
     traffic.reduce_gradients(table.block_groups[layer], is_last);
   }
 
   traffic.open_gradients(table.embedding_group);
-  if (!decoder.is_frozen(table.embedding_group)) decoder.embed_backward(batch, gradient);
+  if (!decoder.is_frozen(table.embedding_group)) decoder.embed_backward(batch, gradient.stream);
   traffic.reduce_gradients(table.embedding_group, is_last);
   traffic.finish();
   return head.scores;

@@ -40,12 +40,12 @@ Tensor Continuation::append(std::span<const int32_t> tokens) {
   const ExampleView example{.ids = tokens};
   const Batch batch = make_batch({&example, 1}, {}, caches_.front().length).to(decoder_.device());
   const PassContext context = decoder_.pass_context(batch);
-  Tensor stream = decoder_.embed(batch);
+  Residual residual{decoder_.embed(batch)};
   for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {
-    stream = decoder_.run_block(layer, stream, context, nullptr, &caches_[layer]);
+    residual = decoder_.run_block(layer, residual, context, nullptr, &caches_[layer]);
   }
   const Tensor last = batch.tokens.new_full({1}, std::ssize(tokens) - 1);
-  return decoder_.logits(decoder_.final_hidden(stream, last))[0].cpu();
+  return decoder_.logits(decoder_.final_hidden(residual.sum(), last))[0].cpu();
 }
 
 }  // namespace weft

@@ -63,12 +63,14 @@ TEST(ReferenceKernels, NormsMatchAutograd) {
     const Tensor weight_gradient = zeros_like(norm.weight).add(1);
     const Tensor bias_gradient = zeros_like(norm.bias).add(1);
     EXPECT_TRUE(agrees(
-        reference.add_norm_backward(upstream, normed.sum, norm, weight_gradient, bias_gradient),
+        reference
+            .add_norm_backward(upstream, normed.sum, norm, weight_gradient, bias_gradient, false)
+            .stream,
         stream.grad()));
     EXPECT_TRUE(agrees(weight_gradient, norm.weight.grad().add(1)));
     EXPECT_TRUE(agrees(bias_gradient, norm.bias.grad().add(1)));
-    EXPECT_TRUE(
-        agrees(reference.add_norm_backward(upstream, normed.sum, norm, {}, {}), stream.grad()));
+    EXPECT_TRUE(agrees(reference.add_norm_backward(upstream, normed.sum, norm, {}, {}, true).branch,
+                       stream.grad()));
   }
 }
 

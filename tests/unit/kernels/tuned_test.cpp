@@ -117,10 +117,13 @@ TEST(TunedKernels, NormMatchesTheReference) {
     const Normed upstream{maybe(draw, shape), draw.normal(shape, type)};
     const Twin weight(maybe(draw, {width}));
     const Twin bias(maybe(draw, {width}));
-    EXPECT_TRUE(agrees(
-        kernels.add_norm_backward(upstream, actual.sum, norm, weight.actual, bias.actual),
-        reference.add_norm_backward(upstream, actual.sum, norm, weight.expected, bias.expected), 0,
-        1));
+    const Residual back = kernels.add_norm_backward(upstream, actual.sum, norm, weight.actual,
+                                                    bias.actual, branch.defined());
+    const Residual wanted = reference.add_norm_backward(upstream, actual.sum, norm, weight.expected,
+                                                        bias.expected, false);
+    EXPECT_TRUE(agrees(back.stream, wanted.stream, 0, 1));
+    EXPECT_TRUE(branch.defined() ? back.branch.equal(back.stream.to(type))
+                                 : !back.branch.defined());
     EXPECT_TRUE(weight.matches());
     EXPECT_TRUE(bias.matches());
   });

@@ -62,7 +62,7 @@ void normalize(Range tokens, const Tensor& stream, const Tensor& branch, const N
 /// These tokens' gradients of the weight and the bias are added to the totals that are present.
 void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum, const Norm& norm,
                         const Tensor& weight_totals, const Tensor& bias_totals,
-                        const Tensor& result) {
+                        const Residual& result) {
   const Row weight(norm.weight);
   const int64_t width = weight.size();
   const Row weight_total(weight_totals);
@@ -70,7 +70,8 @@ void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum,
   const Row sums(sum);
   const Row upstreams(gradient.output);
   const Row bypasses(gradient.sum);
-  const Row outputs(result);
+  const Row outputs(result.stream);
+  const Row copies(result.branch);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     const Row x = sums.part(token * width, width);
     const Row upstream = upstreams.part(token * width, width);
@@ -99,6 +100,7 @@ void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum,
           hn::NegMulAdd(spread.standardize(x.load(i)), along_x, scaled) * spread.inverse_deviation;
       output.store(i, bypass.present() ? through + bypass.load(i) : through);
     }
+    if (copies.present()) copies.part(token * width, width).assign(output);
   }
 }
 
@@ -136,9 +138,9 @@ Normed CpuKernels::add_norm(const Tensor& stream, const Tensor& branch, const No
   return result;
 }
 
-Tensor CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                                     const Tensor& weight_gradient,
-                                     const Tensor& bias_gradient) const {
+Residual CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                                       const Tensor& weight_gradient, const Tensor& bias_gradient,
+                                       bool has_branch) const {
   const Profile::Section section("norm, backward");
   expect_norm(sum, norm);
   const int64_t width = sum.size(-1);
@@ -152,7 +154,8 @@ Tensor CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, 
   const int64_t parts = threads_for(tokens, width);
   Tensors weight_totals(parts);
   Tensors bias_totals(parts);
-  Tensor result = uninitialized(sum.sizes());
+  Residual result{uninitialized(sum.sizes())};
+  if (has_branch && compute != at::kFloat) result.branch = uninitialized(sum.sizes(), compute);
   for_each_part(parts, [&](int64_t part) {
     // Apart from the other threads' totals, which on short rows would share their cache lines.
     if (weight_gradient.defined()) weight_totals[part] = uninitialized({width}).zero_();
@@ -165,6 +168,7 @@ Tensor CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, 
     if (weight_gradient.defined()) weight_gradient.add_(weight_totals[part]);
     if (bias_gradient.defined()) bias_gradient.add_(bias_totals[part]);
   }
+  if (has_branch && compute == at::kFloat) result.branch = result.stream;
   return result;
 }
 

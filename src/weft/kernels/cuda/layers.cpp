@@ -40,25 +40,29 @@ Normed CudaKernels::add_norm(const Tensor& stream, const Tensor& branch, const N
   return {sum.defined() ? sum : stream, output};
 }
 
-Tensor CudaKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                                      const Tensor& weight_gradient,
-                                      const Tensor& bias_gradient) const {
+Residual CudaKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                                        const Tensor& weight_gradient, const Tensor& bias_gradient,
+                                        bool has_branch) const {
   const Profile::Section section("norm, backward");
   if (lacks(Operation::norm)) {
-    return ReferenceKernels::add_norm_backward(gradient, sum, norm, weight_gradient, bias_gradient);
+    return ReferenceKernels::add_norm_backward(gradient, sum, norm, weight_gradient, bias_gradient,
+                                               has_branch);
   }
   const int64_t values = sum.numel();
   const int64_t rows = as_matrix(sum).size(0);
   const int64_t width = sum.size(-1);
-  Tensor result = sum.new_empty(sum.sizes());
+  const DType compute = gradient.output.scalar_type();
+  Residual result{sum.new_empty(sum.sizes())};
+  if (has_branch && compute != at::kFloat) result.branch = sum.new_empty(sum.sizes(), compute);
   const Tensor statistics = sum.new_empty({rows, 2});
-  Launcher launch(gpu_, gradient.output.scalar_type());
+  Launcher launch(gpu_, compute);
   const programs::NormBackward backward{.shape = norm_shape(sum, norm),
                                         .output_gradient = launch.reads(gradient.output, values),
                                         .sum_gradient = launch.reads_float(gradient.sum, values),
                                         .sum = launch.reads_float(sum, values),
                                         .weight = launch.reads_float(norm.weight, width),
-                                        .result = launch.writes_float(result, values),
+                                        .result = launch.writes_float(result.stream, values),
+                                        .rounded_result = launch.writes(result.branch, values),
                                         .statistics = reinterpret_cast<programs::Statistics*>(
                                             launch.singly<float>(statistics, 2 * rows))};
   launch.over_rows(backward, rows, width);
@@ -74,6 +78,7 @@ Tensor CudaKernels::add_norm_backward(const Normed& gradient, const Tensor& sum,
   }
   if (bias_gradient.defined())
     bias_gradient.add_(as_matrix(gradient.output).sum(0, false, at::kFloat));
+  if (has_branch && compute == at::kFloat) result.branch = result.stream;
   return result;
 }
 

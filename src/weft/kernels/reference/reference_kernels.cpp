@@ -78,9 +78,9 @@ Normed ReferenceKernels::add_norm(const Tensor& stream, const Tensor& branch, co
   return {sum, (norm.bias.defined() ? scaled.add(norm.bias) : scaled).to(compute)};
 }
 
-Tensor ReferenceKernels::add_norm_backward(const Normed& gradient, const Tensor& sum,
-                                           const Norm& norm, const Tensor& weight_gradient,
-                                           const Tensor& bias_gradient) const {
+Residual ReferenceKernels::add_norm_backward(const Normed& gradient, const Tensor& sum,
+                                             const Norm& norm, const Tensor& weight_gradient,
+                                             const Tensor& bias_gradient, bool has_branch) const {
   const c10::NoGradGuard no_grad;
   const auto [values, inverse_deviation] = standardize(sum, norm);
   const Tensor upstream = as_float32(gradient.output);
@@ -91,7 +91,8 @@ Tensor ReferenceKernels::add_norm_backward(const Normed& gradient, const Tensor&
   Tensor result = scaled.sub(values.mul(last_mean(scaled.mul(values))));
   if (norm.kind == NormKind::layer) result = result.sub(last_mean(scaled));
   result = result.mul(inverse_deviation);
-  return gradient.sum.defined() ? result.add(gradient.sum) : result;
+  if (gradient.sum.defined()) result = result.add(gradient.sum);
+  return {result, has_branch ? result.to(gradient.output.scalar_type()) : Tensor()};
 }
 
 void ReferenceKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& sin,

@@ -72,12 +72,12 @@ Normed XlaKernels::add_norm(const Tensor& stream, const Tensor& branch, const No
 }
 
 // Without the ties, the compiler would keep the forward pass's float32 results for these two.
-Tensor XlaKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                                     const Tensor& weight_gradient,
-                                     const Tensor& bias_gradient) const {
+Residual XlaKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                                       const Tensor& weight_gradient, const Tensor& bias_gradient,
+                                       bool has_branch) const {
   return ReferenceKernels::add_norm_backward(
       {pinned_to_rows(gradient.sum), pinned_to_rows(gradient.output)},
-      xla::tie({sum, gradient.output}).front(), norm, weight_gradient, bias_gradient);
+      xla::tie({sum, gradient.output}).front(), norm, weight_gradient, bias_gradient, has_branch);
 }
 
 Tensor XlaKernels::activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,

@@ -34,9 +34,9 @@ class XlaKernels final : public ReferenceKernels {
 
   Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
                   DType compute) const override;
-  Tensor add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                           const Tensor& weight_gradient,
-                           const Tensor& bias_gradient) const override;
+  Residual add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+                             const Tensor& weight_gradient, const Tensor& bias_gradient,
+                             bool has_branch) const override;
 
   Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                            bool gated) const override;

@@ -92,11 +92,14 @@ struct NormBackward {
     block.template for_each<n>(shape.width, [&](int64_t column) {
       const Lanes<n> scaled = scaled_at(column);
       const Lanes<n> x = load<float, n>(sum, start + column);
-      const Lanes<n> passing = load_if_present<float, n>(sum_gradient, start + column);
-      store<float, n>(result, start + column, [&](int lane) {
+      Lanes<n> total = load_if_present<float, n>(sum_gradient, start + column);
+      for_lanes<n>([&](int lane) {
         const float across = scaled[lane] - own.standardized(x[lane]) * along - mean;
-        return across * own.inverse_deviation + passing[lane];
+        total[lane] += across * own.inverse_deviation;
       });
+      const auto of_lane = [&](int lane) { return total[lane]; };
+      store<float, n>(result, start + column, of_lane);
+      if (rounded_result != nullptr) store<T, n>(rounded_result, start + column, of_lane);
     });
     block.once([&] { statistics[block.index] = own; });
   }
@@ -107,6 +110,7 @@ struct NormBackward {
   const float* sum;
   const float* weight;
   float* result;
+  void* rounded_result;  ///< may be null
   Statistics* statistics;
 };
 
