@@ -1,6 +1,5 @@
 # host/ does a GPU's work on tensors of the CPU. simulated/ makes a device of that for libtorch.
-# probe/ is what scripts/check_gpu runs, here on that device.
-foreach(part host simulated probe)
+foreach(part host simulated)
   weft_sources(sources ${CMAKE_CURRENT_SOURCE_DIR}/${part})
   add_library(gpu_${part} OBJECT ${sources})
   weft_batch(gpu_${part})
@@ -11,6 +10,3 @@ endforeach()
 
 add_executable(weft_simulated weft_simulated.cpp)
 target_link_libraries(weft_simulated PRIVATE libweft gpu_host gpu_simulated)
-
-add_executable(simulated_probe)
-target_link_libraries(simulated_probe PRIVATE libweft gpu_host gpu_simulated gpu_probe)

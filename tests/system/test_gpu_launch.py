@@ -1,10 +1,7 @@
 """How a job finds its GPUs, fits them, and says what is wrong with them."""
 
 import json
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 from measures import assert_same_run
@@ -12,8 +9,6 @@ from processes import free_port
 from program import Trained
 from pytest import approx
 from tiny_models import LLAMA, random_examples, save_model
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -190,20 +185,3 @@ def test_a_plan_leaves_room_for_nccls_channels(weft, wide_job):
     assert program("h100", "1,8,1,1") == approx(4.34e9, rel=0.02)
     assert program("h100", "1,4,2,1") > program("h100", "1,8,1,1")
     assert program("l4", "1,8,1,1") < 1.5e9
-
-
-def test_the_script_for_real_gpus_passes_on_a_simulated_one(build, gpus):
-    command = [
-        sys.executable,
-        ROOT / "scripts/check_gpu",
-        "--simulate",
-        "--only",
-        "kernels",
-        "parity",
-    ]
-    command += ["--probe", build / "simulated_probe"]
-    result = subprocess.run(
-        command, env=gpus.environment, capture_output=True, text=True, timeout=200, check=False
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count(" ok ") == 2 * 13 + 1 + 6

@@ -1,10 +1,13 @@
+#include <map>
+#include <ranges>
+
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/host.h"
 #include "weft/base/log.h"
 #include "weft/base/version.h"
 #include "weft/cli/commands.h"
-#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/vetting.h"
 #include "weft/kernels/device.h"
 #include "weft/kernels/self_check.h"
 #include "weft/kernels/xla/xla_kernels.h"
@@ -52,40 +55,40 @@ void report_devices(const Team& team, const Roster& roster) {
 /// Prints the worst of all ranks, and returns what is wrong, if anything is.
 std::string report_kernels(const Team& team, const Roster& roster) {
   const log::Activity activity("checking the kernels");
-  std::vector<std::string> lines;
+  std::map<Operation, std::string> lines;
   std::string wrong;
   for (const auto& [type_name, type] : types) {
     Gpu* gpu = own_gpu();
     if (gpu != nullptr && type == at::kBFloat16 && !roster.all_multiply_bfloat16) continue;
-    std::vector<KernelCheck> checks = gpu != nullptr
-                                          ? check_against_reference(CudaKernels(*gpu), type)
-                                          : check_against_reference(cpu_kernels(), type);
-    lines.resize(checks.size());
     Json own = Json::array();
-    for (const KernelCheck& check : checks) own.push_back(check.error);
+    for (const KernelCheck& check : gpu != nullptr ? check_all_kernels(*gpu, type)
+                                                   : check_against_reference(cpu_kernels(), type))
+      own.push_back({check.operation, check.error, check.tolerance, check.failure});
+    // Only some ranks' GPUs may have a kernel.
+    std::map<Operation, std::pair<KernelCheck, int>> worst;
     const std::vector<std::string> all =
         team.gather(fmt::format("kernels/{}", type_name), to_bytes(own));
-    for (size_t index = 0; index < checks.size(); ++index) {
-      KernelCheck& worst = checks[index];
-      int worst_rank = team.rank();
-      for (int rank = 0; rank < team.size(); ++rank) {
-        const double error = from_bytes(all[rank])[index];
-        if (error > worst.error) std::tie(worst.error, worst_rank) = std::pair(error, rank);
+    for (int rank = 0; rank < team.size(); ++rank) {
+      for (const Json& fields : from_bytes(all[rank])) {
+        const std::pair found(KernelCheck{fields[0], fields[1], fields[2], fields[3]}, rank);
+        auto& known = worst.emplace(found.first.operation, found).first->second;
+        if (found.first.error > known.first.error) known = found;
       }
-      if (lines[index].empty()) lines[index] = fmt::format("{:19}", name_of(worst.operation));
-      lines[index] += fmt::format("  {} {:5} ({:.0e})", type_name, worst.passed() ? "ok" : "WRONG",
-                                  worst.error);
-      if (!worst.passed()) {
-        wrong = fmt::format("{} in {} on {}", name_of(worst.operation), type_name,
-                            team.name_of(worst_rank));
-        if (!worst.failure.empty())
-          lines[index] += ": " + worst.failure.substr(0, worst.failure.find('\n'));
-      }
+    }
+    for (const auto& [check, rank] : worst | std::views::values) {
+      std::string& line = lines[check.operation];
+      line += fmt::format("  {} {:5} ({:.0e})", type_name, check.passed() ? "ok" : "WRONG",
+                          check.error);
+      if (check.passed()) continue;
+      wrong =
+          fmt::format("{} in {} on {}", name_of(check.operation), type_name, team.name_of(rank));
+      if (!check.failure.empty()) line += ": " + check.failure;
     }
   }
   if (!team.is_first()) return {};
   print_line("kernels", "against their references, with the largest relative error");
-  for (const std::string& line : lines) print_line("", line);
+  for (const auto& [operation, line] : lines)
+    print_line("", fmt::format("{:19}{}", name_of(operation), line));
   return wrong;
 }
 

@@ -19,7 +19,8 @@ struct Dropout {
   int64_t threshold() const { return static_cast<int64_t>(rate * 0x1p24); }
 };
 
-/// LoRA's term, scale × dropout(x) · downᵀ · upᵀ. It is float32 in any compute type.
+/// LoRA's term, scale × dropout(x) · downᵀ · upᵀ. The two matrices are float32 in any compute type;
+/// a GPU rounds them to that, as PyTorch's autocast does.
 struct LowRank {
   Tensor down;  ///< [rank, in]
   Tensor up;    ///< [out, rank]
@@ -46,7 +47,8 @@ struct PackedBox {
 class AdapterKernels : public OptimizerKernels {
  public:
   /// Adds the term to `output`, [tokens, out], of which only the last dimension need be contiguous.
-  /// x: [tokens, in]. Returns dropout(x) · downᵀ, for the backward pass.
+  /// x: [tokens, in]. Returns dropout(x) · downᵀ for the backward pass, in float32 or the
+  /// compute type.
   virtual Tensor add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const = 0;
 
   /// `gradient` is laid out like that `output`, and `narrowed` is what was returned.

@@ -79,6 +79,12 @@ struct Heads {
   Tensor v;
 };
 
+struct HeadSizes {
+  int64_t heads;
+  int64_t kv_heads;
+  int64_t head_dim;
+};
+
 /// A query that sees no key has an output of 0 and a log-sum-exp of -infinity.
 struct Attended {
   Tensor output;       ///< shaped like q
@@ -111,6 +117,8 @@ struct HeadInput {
   /// With `join`, the weight holds only the words from `first_word` on, perhaps none. It is called
   /// once a chunk, and turns their summary into that of the whole vocabulary.
   std::function<LogitSummary(const LogitSummary&)> join;
+  /// With `join`: the sum of a float32 tensor over the ranks that share the vocabulary.
+  std::function<Tensor(const Tensor&)> sum_over_ranks;
   int64_t first_word = 0;
   int64_t vocabulary = 0;  ///< the words of all ranks; needed only with `join`
 
@@ -179,8 +187,8 @@ class Kernels : public AdapterKernels {
                                   const AttentionMask& mask, const Attended& attended,
                                   const Heads& heads_gradient) const = 0;
 
-  /// How often attention rounds to the compute type on the way to one result.
-  virtual int attention_roundings() const { return 1; }
+  /// How often attention, LoRA and the head round to the compute type on the way to one result.
+  virtual int roundings() const { return 1; }
 
   /// The tokens that each expert works on, rising. chosen: [tokens, experts], bool. A list may also
   /// hold tokens that did not choose its expert, so that its length is fixed, or one that recurs.

@@ -26,7 +26,7 @@ class Trial {
         tokens_(sizes.tokens),
         width_(sizes.width),
         outputs_(sizes.outputs),
-        head_dim_(sizes.head_dim) {}
+        heads_(sizes.heads) {}
 
   Tensors linear() {
     const Tensor x = narrow({1, tokens_, width_});
@@ -91,34 +91,32 @@ class Trial {
       return TokenPlaces{index.div(length, "floor"), index.remainder(length)}.to(kernels_.device());
     };
     const TokenPlaces places = places_from(0, 1);
-    const auto draw_heads = [&] {
-      const Tensors parts = narrow({1, tokens_, 10, head_dim_}).split_with_sizes({6, 2, 2}, 2);
-      return Heads{parts[0], parts[1], parts[2]};
-    };
-    const double scale = 1.2 / std::sqrt(head_dim_);
+    const double scale = attention_scale();
     Tensors results;
     for (const AttentionMask& mask :
          {AttentionMask{places, places, scale}, AttentionMask{places, places, scale, 17},
           AttentionMask{places_from(0, 2), places_from(1, 2), scale, 18},
-          AttentionMask{places, places, scale, {}, 1.5, wide({1, 6, tokens_})}}) {
-      const Heads heads = draw_heads();
-      const Heads back = draw_heads();
-      const Attended attended = kernels_.attention(heads, mask);
-      kernels_.attention_backward(narrow(heads.q.sizes()), heads, mask,
-                                  reference_kernels().attention(heads, mask), back);
-      const Tensor blind = attended.log_sum_exp.isneginf();
-      results.insert(results.end(), {attended.output, attended.log_sum_exp.masked_fill(blind, 0),
-                                     blind, back.q, back.k, back.v});
+          AttentionMask{places, places, scale, {}, 1.5, wide({1, heads_.heads, tokens_})}}) {
+      std::ranges::move(attend(mask), std::back_inserter(results));
     }
     // As in generating: the last token alone, on all keys.
     const Tensor all = at::arange(tokens_, at::kLong).unsqueeze(0);
     const auto in_one_example = [&](const Tensor& positions) {
       return TokenPlaces{positions.mul(0), positions}.to(kernels_.device());
     };
-    const auto [q, k, v] = draw_heads();
+    const auto [q, k, v] = draw_heads(tokens_);
     const AttentionMask last{in_one_example(all.slice(1, -1)), in_one_example(all), scale};
     results.push_back(kernels_.attention({q.slice(1, -1), k, v}, last).output);
     return results;
+  }
+
+  /// Sequences of a length that cuDNN gets, and that is more than one of its tiles.
+  Tensors equal_sequences() {
+    constexpr int64_t length = 256;
+    const Tensor index = at::arange(2 * length, at::kLong).unsqueeze(0);
+    const TokenPlaces places =
+        TokenPlaces{index.div(length, "floor"), index.remainder(length)}.to(kernels_.device());
+    return attend({places, places, attention_scale()});
   }
 
   Tensors head() {
@@ -131,6 +129,13 @@ class Trial {
     full.soft_cap = 2;
     full.terms = {.label_smoothing = 0.1, .z_loss = 0.01};
     Tensors results;
+    if (compute_ == at::kBFloat16) {
+      // A large part that all logits share must be taken out before they are rounded.
+      const HeadInput shifted{plain.hidden.clone(), plain.weight.clone(), targets, 50};
+      shifted.hidden.select(1, 0).fill_(16);
+      shifted.weight.select(1, 0).fill_(16);
+      results.push_back(kernels_.score_targets(shifted).losses);
+    }
     for (const HeadInput& input : {plain, full}) {
       const Tensor sum = wide({outputs_, width_});
       const HeadGradient gradient = kernels_.cross_entropy(input, wide({tokens_}), sum);
@@ -157,7 +162,8 @@ class Trial {
     Tensors results;
     for (const double rate : {0.0, 0.25}) {
       const Dropout dropout{rate, wide({tokens_}).abs().mul(1e8).to(at::kLong), 7, 3};
-      const LowRank term{wide({5, width_}), wide({outputs_, 5}), 0.3, dropout};
+      const LowRank term{narrow({5, width_}).to(at::kFloat), narrow({outputs_, 5}).to(at::kFloat),
+                         0.3, dropout};
       const Tensor x = narrow({tokens_, width_});
       const Tensor output = narrow({tokens_, outputs_ + 9});
       const Tensor narrowed = kernels_.add_low_rank(x, term, output.narrow(1, 4, outputs_));
@@ -205,6 +211,27 @@ class Trial {
   }
 
  private:
+  double attention_scale() const { return 1.2 / std::sqrt(heads_.head_dim); }
+
+  /// Views of one tensor, as in the model.
+  Heads draw_heads(int64_t tokens) {
+    const auto [heads, kv_heads, head_dim] = heads_;
+    const Tensors parts = narrow({1, tokens, heads + 2 * kv_heads, head_dim})
+                              .split_with_sizes({heads, kv_heads, kv_heads}, 2);
+    return {parts[0], parts[1], parts[2]};
+  }
+
+  Tensors attend(const AttentionMask& mask) {
+    const Heads heads = draw_heads(mask.queries.positions.size(1));
+    const Heads back = draw_heads(heads.q.size(1));
+    const Attended attended = kernels_.attention(heads, mask);
+    kernels_.attention_backward(narrow(heads.q.sizes()), heads, mask,
+                                reference_kernels().attention(heads, mask), back);
+    const Tensor blind = attended.log_sum_exp.isneginf();
+    return {attended.output, attended.log_sum_exp.masked_fill(blind, 0), blind, back.q, back.k,
+            back.v};
+  }
+
   Tensor placed(const Tensor& x) const { return x.to(kernels_.device()); }
   Tensor number(double value) const { return placed(at::full({}, value, at::kFloat)); }
   Dither dither() const { return {placed(at::full({}, 3, at::kLong))}; }
@@ -218,7 +245,7 @@ class Trial {
   int64_t tokens_;
   int64_t width_;
   int64_t outputs_;
-  int64_t head_dim_;
+  HeadSizes heads_;
   at::Generator random_ = at::detail::createCPUGenerator(0);
 };
 
@@ -245,6 +272,7 @@ struct TrialOf {
   Operation operation;
   const char* name;
   Tensors (Trial::*run)();
+  bool has_rounded_steps = false;  ///< see `Kernels::roundings`
 };
 
 constexpr std::array<TrialOf, operation_count> all_operations{{
@@ -253,10 +281,11 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
     {Operation::norm, "norm", &Trial::norm},
     {Operation::rotary, "rotary", &Trial::rotary},
     {Operation::activation, "activation", &Trial::activation},
-    {Operation::attention, "attention", &Trial::attention},
+    {Operation::attention, "attention", &Trial::attention, true},
+    {Operation::cudnn_attention, "cuDNN attention", &Trial::equal_sequences, true},
     {Operation::experts, "experts' tokens", &Trial::experts},
-    {Operation::cross_entropy, "cross-entropy", &Trial::head},
-    {Operation::lora, "LoRA", &Trial::low_rank},
+    {Operation::cross_entropy, "cross-entropy", &Trial::head, true},
+    {Operation::lora, "LoRA", &Trial::low_rank, true},
     {Operation::nf4, "NF4", &Trial::quantize},
     {Operation::adamw, "AdamW", &Trial::optimizer},
     {Operation::lion, "Lion", &Trial::lion},
@@ -266,14 +295,15 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
 }  // namespace
 
 std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType compute,
-                                                 const std::vector<TrialSizes>& trials) {
+                                                 const std::vector<TrialSizes>& trials,
+                                                 const std::set<Operation>& operations) {
   // One step of bfloat16's 8 bits, or float32 sums taken in another order.
   const double tolerance = tolerance_in(compute);
   std::vector<KernelCheck> checks;
-  for (const auto& [operation, name, run] : all_operations) {
+  for (const auto& [operation, name, run, has_rounded_steps] : all_operations) {
+    if (!operations.contains(operation)) continue;
     KernelCheck& check = checks.emplace_back(KernelCheck{operation, 0, tolerance});
-    if (operation == Operation::attention && compute == at::kBFloat16)
-      check.tolerance *= kernels.attention_roundings();
+    if (has_rounded_steps && compute == at::kBFloat16) check.tolerance *= kernels.roundings();
     for (const TrialSizes& sizes : trials) {
       const Tensors expected = std::invoke(run, Trial(reference_kernels(), compute, sizes));
       try {
@@ -281,11 +311,20 @@ std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType c
         check.error = std::max(check.error, largest_error(actual, expected));
       } catch (const std::exception& error) {
         check.error = INFINITY;
-        check.failure = explain_failure(error);
+        const std::string message = explain_failure(error);
+        check.failure = message.substr(0, message.find('\n'));
+        break;
       }
     }
   }
   return checks;
+}
+
+std::set<Operation> common_operations() {
+  std::set<Operation> operations;
+  for (const TrialOf& each : all_operations) operations.insert(each.operation);
+  operations.erase(Operation::cudnn_attention);
+  return operations;
 }
 
 const char* name_of(Operation operation) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "weft/kernels/kernels.h"
@@ -14,6 +15,7 @@ enum class Operation {
   rotary,
   activation,
   attention,
+  cudnn_attention,
   experts,
   cross_entropy,
   lora,
@@ -30,7 +32,7 @@ struct KernelCheck {
   Operation operation;
   double error;  ///< the largest difference from the reference, over the largest magnitude
   double tolerance;
-  std::string failure;  ///< what the kernel threw, if anything; the error is then infinite
+  std::string failure;  ///< the first line of what the kernel threw; the error is then infinite
 
   bool passed() const { return error <= tolerance; }
 };
@@ -42,15 +44,20 @@ struct TrialSizes {
   int64_t tokens;
   int64_t width;  ///< even
   int64_t outputs;
-  int64_t head_dim;
+  HeadSizes heads;
 };
 
 /// Small sizes that nothing divides, and ones that take a GPU's wide loads.
-inline const std::vector<TrialSizes> usual_trials{{83, 70, 1003, 24}, {96, 128, 1024, 64}};
+inline const std::vector<TrialSizes> usual_trials{{83, 70, 1003, {6, 2, 24}},
+                                                  {96, 128, 1024, {6, 2, 64}}};
+
+/// All but cuDNN's attention, which only some GPUs have.
+std::set<Operation> common_operations();
 
 /// Runs each kernel on its device, and its reference on the CPU, with the same inputs.
 std::vector<KernelCheck> check_against_reference(
-    const Kernels& kernels, DType compute, const std::vector<TrialSizes>& trials = usual_trials);
+    const Kernels& kernels, DType compute, const std::vector<TrialSizes>& trials = usual_trials,
+    const std::set<Operation>& operations = common_operations());
 
 /// The release that this was built against.
 const char* libtorch_version();

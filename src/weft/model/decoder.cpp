@@ -227,6 +227,7 @@ HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64
   input.soft_cap = model_.logit_soft_cap;
   if (mesh_.size(Axis::tp) > 1) {
     input.join = [this](const LogitSummary& own) { return join_along_tp(mesh_, own); };
+    input.sum_over_ranks = [this](const Tensor& own) { return mesh_.sum(own, Axis::tp)(); };
     input.first_word = words_.begin;
     input.vocabulary = model_.vocabulary;
   }

@@ -17,30 +17,43 @@
 namespace weft {
 namespace {
 
+/// Collective. The start of that rank's text.
+std::string text_of_rank(const std::string& own, int64_t rank, const Mesh& mesh) {
+  constexpr int64_t most_bytes = 500;
+  const Tensor bytes = at::zeros({most_bytes + 1}, at::kByte);
+  own.copy(static_cast<char*>(bytes.data_ptr()), most_bytes);
+  return static_cast<const char*>(mesh.stack(bytes)[rank].data_ptr());
+}
+
 /// Those that are faulty on any rank, since ranks along tp must round alike.
-std::set<Operation> operations_to_replace(Gpu& gpu, DType compute, const Mesh& mesh) {
-  std::vector<KernelCheck> faulty = find_faulty_kernels(gpu, compute);
-  // Weights and their updates are float32 in either compute type.
-  if (compute != at::kFloat)
-    std::ranges::move(find_faulty_kernels(gpu, at::kFloat), std::back_inserter(faulty));
+std::set<Operation> operations_to_replace(Gpu& gpu, const Job& job, const Mesh& mesh) {
+  const Architecture model = job.model.architecture();
   const Tensor own = at::zeros({operation_count}, at::kDouble);
-  for (const KernelCheck& check : faulty) own[static_cast<int>(check.operation)].fill_(check.error);
+  std::array<std::string, operation_count> failures;
+  for (const KernelCheck& check : find_faulty_kernels(
+           gpu, compute_type(job.settings), {model.heads, model.kv_heads, model.head_dim})) {
+    const int index = static_cast<int>(check.operation);
+    if (!failures[index].empty()) continue;
+    own[index].clamp_min_(check.error);
+    failures[index] = check.failure;
+  }
   const auto [errors, ranks] = mesh.stack(own).max(0);
   std::set<Operation> operations;
   for (int index = 0; index < operation_count; ++index) {
     const auto error = errors[index].item<double>();
     if (error == 0) continue;
     const auto operation = static_cast<Operation>(index);
-    const std::string finding = fmt::format(
-        "on the GPU of rank {}, the kernel for {} {}", ranks[index].item<int64_t>(),
-        name_of(operation),
-        std::isinf(error) ? "fails" : fmt::format("differs from its reference by {:.0e}", error));
-    if (operation == Operation::lora)
-      fail("{}.\nThat is libtorch's own code, so check the GPU and its driver.", finding);
+    const auto rank = ranks[index].item<int64_t>();
+    const std::string failure = text_of_rank(failures[index], rank, mesh);
     log::warn(
-        "{}.\nIt is replaced by the reference, which is slower and needs more memory. Report this "
+        "on the GPU of rank {}, the kernel for {} {}\nIt is replaced by {}. Report this "
         "with the output of `weft doctor`.",
-        finding);
+        rank, name_of(operation),
+        failure.empty() ? fmt::format("differs from its reference by {:.0e}.", error)
+                        : "fails: " + failure,
+        operation == Operation::cudnn_attention
+            ? "flash attention, which is slower"
+            : "the reference, which is slower and needs more memory");
     operations.insert(operation);
   }
   return operations;
@@ -108,8 +121,7 @@ const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads) {
     return cpu_kernels();
   }
   // Never destroyed, like the GPU itself.
-  static const auto* const kernels =
-      new CudaKernels(*gpu, operations_to_replace(*gpu, compute_type(job.settings), mesh));
+  static const auto* const kernels = new CudaKernels(*gpu, operations_to_replace(*gpu, job, mesh));
   if (job.settings.memory_limit) gpu->limit_tensors(for_tensors);
   return *kernels;
 }

@@ -1,4 +1,4 @@
-// libtorch's variable-length attention operators for the CPU, as docs/gpus.md describes them. They
+// libtorch's attention operators for the CPU, as docs/gpus.md describes them. They
 // refuse what the real ones refuse or silently get wrong, leave NaN where those leave memory unset,
 // and round to bfloat16 where those do. They share no code with weft's own attention.
 
@@ -6,6 +6,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/empty_like.h>
 #include <torch/library.h>
 
 #include "weft/base/error.h"
@@ -114,6 +115,9 @@ struct Problem {
     return results;
   }
 
+  /// Adds up the gradients of the heads that share a key-value head.
+  Tensor grouped(const Tensor& x) const { return x.unflatten(1, {k.size(1), -1}).sum(2); }
+
   Tensor q, k, v;
   std::vector<Range> queries, keys;
   double scale;
@@ -155,10 +159,7 @@ void flash_backward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const Tensors results =
       problem.backward(all.heads("grad_out", false), all.heads("out", false),
                        [&](size_t index) { return rows_of(sums.t(), problem.queries[index]).t(); });
-  const auto grouped = [&](const Tensor& x) {
-    return x.unflatten(1, {problem.k.size(1), -1}).sum(2);
-  };
-  torch::jit::push(*stack, results[0], grouped(results[1]), grouped(results[2]));
+  torch::jit::push(*stack, results[0], problem.grouped(results[1]), problem.grouped(results[2]));
 }
 
 Problem efficient_problem(const Arguments& all) {
@@ -212,6 +213,71 @@ void efficient_backward(const c10::OperatorHandle& op, torch::jit::Stack* stack)
                    results[2].unsqueeze(0), Tensor());
 }
 
+/// [sequences, heads, length, head_dim] as [tokens, heads, head_dim].
+Tensor cudnn_tokens(const Tensor& x) {
+  require(x.dim() == 4 && x.scalar_type() == at::kBFloat16 && x.size(3) <= 256,
+          "bfloat16 heads up to 256");
+  const auto is_aligned = [](int64_t stride) { return stride % 8 == 0; };
+  require(x.stride(3) == 1 && std::ranges::all_of(x.strides().slice(0, 3), is_aligned) &&
+              is_aligned(x.size(3)) && is_aligned(x.storage_offset()),
+          "heads that are aligned to 8 values");
+  return x.transpose(1, 2).flatten(0, 1);
+}
+
+/// Laid out as `empty_like` does.
+Tensor cudnn_result(const Tensor& tokens, const Tensor& like) {
+  return at::empty_like(like).copy_(tokens.unflatten(0, {like.size(0), -1}).transpose(1, 2));
+}
+
+Problem cudnn_problem(const Arguments& all) {
+  const char* fault = std::getenv("WEFT_SIMULATED_CUDNN_FAULT");
+  const Tensor q = all.tensor("query");
+  if (fault != nullptr && std::to_string(q.size(3)) == fault) fail("cuDNN has no engine for this.");
+  const int64_t length = q.size(2);
+  require(all.tensor("key").size(2) == length, "as many queries as keys");
+  require(all["is_causal"].toBool() && all["dropout_p"].toDouble() == 0, "a causal mask");
+  std::vector<Range> sequences;
+  for (int64_t index = 0; index < q.size(0); ++index)
+    sequences.push_back(Range{0, length}.shifted(index * length));
+  return {cudnn_tokens(q),
+          cudnn_tokens(all.tensor("key")),
+          cudnn_tokens(all.tensor("value")),
+          sequences,
+          sequences,
+          all["scale"].toDouble(),
+          INT32_MAX};
+}
+
+void cudnn_forward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const Arguments all(op, *stack);
+  const Tensor q = all.tensor("query");
+  const Tensor sums = q.new_empty({q.size(0), q.size(1), q.size(2), 1}, at::kFloat);
+  const Tensor output = cudnn_problem(all).forward(
+      [&](size_t index) { return sums[static_cast<int64_t>(index)].squeeze(2); });
+  const Tensor unread = q.new_empty({}, at::kLong);
+  torch::jit::push(*stack, cudnn_result(output, q), sums, Tensor(), Tensor(), q.size(2), q.size(2),
+                   unread, unread.clone(), Tensor());
+}
+
+void cudnn_backward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const Arguments all(op, *stack);
+  const Problem problem = cudnn_problem(all);
+  const Tensor q = all.tensor("query");
+  const Tensor sums = all.tensor("logsumexp");
+  require(sums.scalar_type() == at::kFloat && sums.is_contiguous() &&
+              sums.sizes() == at::IntArrayRef{q.size(0), q.size(1), q.size(2), 1},
+          "a contiguous float32 log-sum-exp of [sequences, heads, length, 1]");
+  for (const char* name : {"grad_out", "out"})
+    require(all.tensor(name).transpose(1, 2).is_contiguous(), "the same strides in every call");
+  require(!all.tensor("cum_seq_q").defined() && all["max_q"].toInt() == q.size(2), "one length");
+  const Tensors results =
+      problem.backward(cudnn_tokens(all.tensor("grad_out")), cudnn_tokens(all.tensor("out")),
+                       [&](size_t index) { return sums[static_cast<int64_t>(index)].squeeze(2); });
+  torch::jit::push(*stack, cudnn_result(results[0], q),
+                   cudnn_result(problem.grouped(results[1]), all.tensor("key")),
+                   cudnn_result(problem.grouped(results[2]), all.tensor("value")));
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, CPU, library) {
@@ -222,6 +288,10 @@ TORCH_LIBRARY_IMPL(aten, CPU, library) {
                CppFunction::makeFromBoxedFunction<efficient_forward>());
   library.impl("_efficient_attention_backward",
                CppFunction::makeFromBoxedFunction<efficient_backward>());
+  library.impl("_scaled_dot_product_cudnn_attention",
+               CppFunction::makeFromBoxedFunction<cudnn_forward>());
+  library.impl("_scaled_dot_product_cudnn_attention_backward",
+               CppFunction::makeFromBoxedFunction<cudnn_backward>());
 }
 
 }  // namespace weft

@@ -79,7 +79,8 @@ void HostGpu::run(const Launch& launch) {
 void HostGpu::multiply(const Gemm& gemm) {
   if (gemm.factor_type != at::kFloat && !card_.has_bfloat16()) fail("cuBLAS has no bfloat16 here");
   const Tensor product = operand(gemm.a, gemm.m, gemm.k, gemm.factor_type)
-                             .mm(operand(gemm.b, gemm.k, gemm.n, gemm.factor_type));
+                             .mm(operand(gemm.b, gemm.k, gemm.n, gemm.factor_type))
+                             .mul_(gemm.alpha);
   const Tensor result = blas_matrix(gemm.c, gemm.m, gemm.n, gemm.c_stride, gemm.result_type);
   result.copy_(gemm.beta == 0 ? product : product.add(result, gemm.beta));
 }

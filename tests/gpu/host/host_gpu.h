@@ -5,7 +5,7 @@
 namespace weft {
 
 /// Runs the GPU's programs thread by thread, and BLAS's product by its definition, on tensors of
-/// the CPU. attention_stand_ins.cpp does the same for libtorch's two attention kernels.
+/// the CPU. attention_stand_ins.cpp does the same for libtorch's attention kernels.
 class HostGpu : public Gpu {
  public:
   explicit HostGpu(Card card = {"Host", "", 90}) : card_(std::move(card)) {}
@@ -17,9 +17,14 @@ class HostGpu : public Gpu {
   void run(const programs::Launch& launch) override;
   void multiply(const Gemm& gemm) override;
 
+  bool prefers_cudnn_attention(const Heads& /*heads*/) const override {
+    return card_.capability == 90 || card_.capability == 100;
+  }
+
   Tensor pinned_bytes(int64_t bytes) override;
   MemoryRoom room() const override { return {card_.memory, card_.memory}; }
   int64_t peak_bytes() const override { return 0; }
+  void reset_peak() override {}
   void limit_tensors(int64_t /*bytes*/) override {}
   std::string new_wire_key() override { return {}; }
   std::unique_ptr<Wire> connect(const std::string& /*key*/, int /*rank*/, int /*ranks*/) override {

@@ -2,6 +2,7 @@
 //   WEFT_SIMULATED_CARDS   count, compute capability, bytes and name: "2 90 8e9 NVIDIA H100"
 //   CUDA_VISIBLE_DEVICES   as in CUDA
 //   WEFT_SIMULATED_FAULT   the number of a card that turns rotary pairs the wrong way
+//   WEFT_SIMULATED_CUDNN_FAULT   a head size at which cuDNN's attention throws
 //   WEFT_SIMULATED_HANG    the number of an exchange that never ends; 0 for connecting
 //   WEFT_SIMULATED_FENCE   the one card that the system lets this process have
 //   WEFT_SIMULATED_DRIVER  "old" for one that this build cannot use
@@ -105,8 +106,15 @@ class SimulatedGpu final : public HostGpu {
     HostGpu::run(own);
   }
 
+  void multiply(const Gemm& gemm) override {
+    ledger().trace(fmt::format("matmul {} {} {} {} {}", c10::toString(gemm.factor_type),
+                               c10::toString(gemm.result_type), gemm.m, gemm.n, gemm.k));
+    HostGpu::multiply(gemm);
+  }
+
   Tensor pinned_bytes(int64_t bytes) override { return at::empty({bytes}, at::kByte).pin_memory(); }
   int64_t peak_bytes() const override { return ledger().peak; }
+  void reset_peak() override { ledger().peak = ledger().held; }
   void limit_tensors(int64_t bytes) override { ledger().limit = bytes; }
 
   std::string new_wire_key() override {

@@ -72,7 +72,10 @@ Tensor& copy_there(Tensor& target, const Tensor& source, bool non_blocking) {
   if (!source.is_cpu() || is_pinned) ledger().use(source, Use::reads);
   if (!target.is_cpu() || is_pinned) ledger().use(target, Use::writes);
   exposed(target).copy_(exposed(source));
-  if (!on_host.is_cpu()) return target;
+  if (!on_host.is_cpu()) {
+    if (target.dtype() != source.dtype()) ledger().trace(fmt::format("convert {}", target.numel()));
+    return target;
+  }
   if (non_blocking && is_pinned && on_host.is_contiguous() && target.dtype() == source.dtype()) {
     ledger().trace(fmt::format("{} {} {}", target.is_cpu() ? "download" : "upload",
                                current_stream(), target.nbytes()));
@@ -166,7 +169,9 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     violation(schema.name() + " would use TF32");
   Call call(schema.name());
   size_t place = stack->size() - schema.arguments().size();
-  const bool is_attention = schema.name().find("_attention_") != std::string::npos;
+  if (schema.name() == "aten::add")
+    ledger().trace(fmt::format("add {}", (*stack)[place].toTensor().numel()));
+  const bool is_attention = schema.name().find("_attention") != std::string::npos;
   const std::string operands =
       is_attention ? describe_values(at::ArrayRef(*stack).slice(place)) : "";
   for (const c10::Argument& argument : schema.arguments()) {

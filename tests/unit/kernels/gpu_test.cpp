@@ -94,12 +94,11 @@ TEST(GpuKernels, AttendInARing) {
     SCOPED_TRACE(round);
     const AttentionMask mask = ring_mask(draw);
     const Heads heads = heads_for(mask, draw, round % 2 == 0 ? at::kFloat : at::kBFloat16);
-    expect_as_the_reference(
-        kernels.attention(heads, mask), heads, mask,
-        round % 2 == 0 ? 0 : kernels.attention_roundings() * tolerance_for(at::kBFloat16),
-        [&](const Attended& attended, const Heads& into) {
-          kernels.attention_backward(heads.q, heads, mask, attended, into);
-        });
+    expect_as_the_reference(kernels.attention(heads, mask), heads, mask,
+                            round % 2 == 0 ? 0 : kernels.roundings() * tolerance_for(at::kBFloat16),
+                            [&](const Attended& attended, const Heads& into) {
+                              kernels.attention_backward(heads.q, heads, mask, attended, into);
+                            });
   }
 }
 

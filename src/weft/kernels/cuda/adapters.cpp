@@ -13,17 +13,6 @@ CudaKernels::CudaKernels(Gpu& gpu, std::set<Operation> replaced)
       replaced_(std::move(replaced)),
       nf4_levels_(upload(at::tensor(at::ArrayRef<float>(nf4::levels), at::kFloat), gpu.device())) {}
 
-Tensor CudaKernels::add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const {
-  const Profile::Section section("LoRA");
-  return ReferenceKernels::add_low_rank(x, term, output);
-}
-
-void CudaKernels::low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
-                                    const LowRank& term, const LowRankGradients& gradients) const {
-  const Profile::Section section("LoRA, backward");
-  ReferenceKernels::low_rank_backward(gradient, x, narrowed, term, gradients);
-}
-
 Tensor CudaKernels::pack_nf4(const Tensor& values) const {
   if (lacks(Operation::nf4)) return ReferenceKernels::pack_nf4(values);
   const int64_t count = values.size(0);

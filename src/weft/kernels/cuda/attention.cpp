@@ -4,6 +4,7 @@
 
 #include "weft/base/profile.h"
 #include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/cudnn_attention.h"
 #include "weft/kernels/cuda/sequences.h"
 #include "weft/kernels/cuda/varlen.h"
 #include "weft/kernels/options.h"
@@ -79,11 +80,16 @@ size_t count_for_one_call(SequenceSpan sequences, VarlenKernel kernel, int64_t t
 }
 
 /// Nothing where libtorch's kernels do not apply.
-std::optional<std::vector<AttentionPart>> plan_parts(const Card& card, const Tensor& q,
-                                                     const AttentionMask& mask, bool is_backward) {
+std::optional<Sequences> sequences_for_libtorch(const Tensor& q, const AttentionMask& mask) {
   check_options(mask);
   if (mask.soft_cap || mask.key_bias.defined() || q.numel() == 0) return std::nullopt;
-  const std::optional<Sequences> sequences = as_sequences(mask);
+  return as_sequences(mask);
+}
+
+/// The same.
+std::optional<std::vector<AttentionPart>> plan_parts(const Card& card, const Tensor& q,
+                                                     const std::optional<Sequences>& sequences,
+                                                     double scale, bool is_backward) {
   if (!sequences) return std::nullopt;
   const VarlenKernel kernel = varlen_kernel_for(card, q.scalar_type(), q.size(3));
   std::vector<AttentionPart> parts;
@@ -103,7 +109,7 @@ std::optional<std::vector<AttentionPart>> plan_parts(const Card& card, const Ten
     rest = rest.subspan(queries.size());
     parts.push_back({{queries, q.device()},
                      {keys, q.device()},
-                     {kernel, std::move(lengths), sequences->window, mask.scale, q.device()}});
+                     {kernel, std::move(lengths), sequences->window, scale, q.device()}});
   }
   return parts;
 }
@@ -112,11 +118,21 @@ Heads with_rows_joined(const Heads& heads) {
   return {heads.q.flatten(0, 1), heads.k.flatten(0, 1), heads.v.flatten(0, 1)};
 }
 
+void copy_heads(const Heads& source, const Heads& target) {
+  for (const auto part : {&Heads::q, &Heads::k, &Heads::v})
+    (target.*part).copy_((source.*part).reshape((target.*part).sizes()));
+}
+
 }  // namespace
 
 Attended CudaKernels::attention(const Heads& heads, const AttentionMask& mask) const {
   const Profile::Section section("attention");
-  const auto parts = plan_parts(gpu_.card(), heads.q, mask, /*is_backward=*/false);
+  const std::optional<Sequences> sequences = sequences_for_libtorch(heads.q, mask);
+  if (sequences && !lacks(Operation::cudnn_attention)) {
+    if (const auto call = CudnnAttention::plan(gpu_, heads, *sequences, mask.scale))
+      return call->forward();
+  }
+  const auto parts = plan_parts(gpu_.card(), heads.q, sequences, mask.scale, /*is_backward=*/false);
   if (!parts || lacks(Operation::attention)) return blockwise_attention(heads, mask);
   const Heads all = with_rows_joined(heads);
   Attended flat;
@@ -140,7 +156,14 @@ void CudaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
                                      const AttentionMask& mask, const Attended& attended,
                                      const Heads& heads_gradient) const {
   const Profile::Section section("attention, backward");
-  const auto parts = plan_parts(gpu_.card(), heads.q, mask, /*is_backward=*/true);
+  const std::optional<Sequences> sequences = sequences_for_libtorch(heads.q, mask);
+  if (sequences && !lacks(Operation::cudnn_attention)) {
+    if (const auto call = CudnnAttention::plan(gpu_, heads, *sequences, mask.scale)) {
+      copy_heads(call->backward(gradient, attended), heads_gradient);
+      return;
+    }
+  }
+  const auto parts = plan_parts(gpu_.card(), heads.q, sequences, mask.scale, /*is_backward=*/true);
   if (!parts || lacks(Operation::attention)) {
     blockwise_attention_backward(gradient, heads, mask, attended, heads_gradient);
     return;
@@ -166,9 +189,7 @@ void CudaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
       part.keys.into(flat.v, some.v);
     }
   }
-  heads_gradient.q.copy_(flat.q.reshape(heads.q.sizes()));
-  heads_gradient.k.copy_(flat.k.reshape(heads.k.sizes()));
-  heads_gradient.v.copy_(flat.v.reshape(heads.v.sizes()));
+  copy_heads(flat, heads_gradient);
 }
 
 }  // namespace weft

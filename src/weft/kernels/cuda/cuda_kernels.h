@@ -8,9 +8,8 @@
 
 namespace weft {
 
-/// cuBLAS's products, libtorch's attention and weft's own programs. None makes the host wait, but
-/// for the experts' tokens. LoRA's thin products are the reference's. Each group of methods has its
-/// own file in this folder.
+/// cuBLAS's matmuls, libtorch's attention and weft's own programs. None makes the host wait, but
+/// for the experts' tokens. Each group of methods has its own file in this folder.
 class CudaKernels final : public ReferenceKernels {
  public:
   /// The `replaced` operations run as their references do, and attention block by block.
@@ -40,8 +39,8 @@ class CudaKernels final : public ReferenceKernels {
   void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
                           const Attended& attended, const Heads& heads_gradient) const override;
 
-  /// libtorch's kernels round each head's gradient of a key before they add those up.
-  int attention_roundings() const override { return 2; }
+  /// They round each head's gradient of a key, x · Aᵀ, and the logits.
+  int roundings() const override { return 2; }
 
   Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
 

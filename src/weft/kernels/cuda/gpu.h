@@ -15,9 +15,10 @@ namespace weft {
 namespace programs {
 struct Launch;
 }
+struct Heads;
 
-/// BLAS's C = op(A) · op(B) + beta × C, on matrices that are stored column by column, with sums in
-/// float32. No size is 0.
+/// BLAS's C = alpha × op(A) · op(B) + beta × C, on matrices that are stored column by column, with
+/// sums in float32. No size is 0.
 struct Gemm {
   struct Factor {
     const void* values;
@@ -34,6 +35,7 @@ struct Gemm {
   int c_stride;
   DType factor_type;
   DType result_type;  ///< the same, or float32
+  float alpha;
   float beta;
 };
 
@@ -71,6 +73,10 @@ class Gpu {
   virtual void run(const programs::Launch& launch) = 0;
   virtual void multiply(const Gemm& gemm) = 0;
 
+  /// Whether PyTorch would train causal attention on [sequences, heads, length, head_dim] with
+  /// cuDNN. It knows on which cards that is faster, and which releases of cuDNN are faulty.
+  virtual bool prefers_cudnn_attention(const Heads& heads) const = 0;
+
   /// Just so many, where libtorch would round up to a power of two.
   virtual Tensor pinned_bytes(int64_t bytes) = 0;
 
@@ -78,6 +84,8 @@ class Gpu {
   virtual MemoryRoom room() const = 0;
   /// The most that libtorch's allocator has held.
   virtual int64_t peak_bytes() const = 0;
+  /// Frees the allocator's unused memory, and counts the peak from what is left.
+  virtual void reset_peak() = 0;
   virtual void limit_tensors(int64_t bytes) = 0;
 
   /// One rank makes a key, and all connect with it.

@@ -10,8 +10,24 @@ namespace {
 /// A weight that is not in the compute type is converted so many words at a time.
 constexpr int64_t words_to_convert = 8192;
 
-/// The output head on one chunk of tokens. Its logits are float32, with rows padded to whole lanes,
-/// which cuBLAS's fastest kernels need too.
+/// About each token's logit for its target, as float32 values that the compute type holds exactly.
+/// Logits are stored less that, so rounding them errs by a share of the loss and not of the logits,
+/// which are near -100 in GPT-2 and 1000 in Pythia.
+Tensor logit_offsets(const HeadInput& head, const Tensor& hidden, const Tensor& targets) {
+  const int64_t words = head.weight.size(0);
+  Tensor offsets = hidden.new_zeros(targets.sizes(), at::kFloat);
+  if (words > 0) {
+    const Tensor own = targets.sub(head.first_word);
+    const Tensor rows = own.clamp(0, words - 1);
+    offsets = as_float32(head.weight.index_select(0, rows)).mul_(hidden).sum(1);
+    offsets.masked_fill_(own.ne(rows), 0);
+  }
+  if (head.sum_over_ranks) offsets = head.sum_over_ranks(offsets);
+  return as_float32(offsets.to(hidden.scalar_type()));
+}
+
+/// The output head on one chunk of tokens. Its logits are in the compute type, with rows padded to
+/// whole lanes, which cuBLAS's fastest kernels need too.
 class ChunkOnGpu {
  public:
   ChunkOnGpu(Gpu& gpu, const HeadInput& head, Range tokens)
@@ -19,27 +35,32 @@ class ChunkOnGpu {
         head_(head),
         tokens_(tokens),
         words_(head.weight.size(0)),
-        hidden_(rows_of(head.hidden, tokens)),
-        logits_(hidden_.new_empty({tokens.size(), round_up(words_, programs::most_lanes)},
-                                  at::kFloat)) {
+        hidden_(rows_of(head.hidden, tokens)) {
+    const DType type = hidden_.scalar_type();
+    if (type != at::kFloat) offsets_ = logit_offsets(head, hidden_, rows_of(head.targets, tokens));
+    logits_ = hidden_.new_empty({tokens.size(), round_up(words_, programs::most_lanes)});
+    if (offsets_.defined()) {
+      Launcher launch(gpu_, type);
+      start(launch,
+            programs::SubtractOffsets{launch.singly<const float>(offsets_, tokens.size()),
+                                      logits_.size(1), launch.writes(logits_, logits_.numel())});
+    }
     for_each_panel([&](Range words, const Tensor& weight) {
-      multiply_on(gpu_, hidden_, weight.t(), columns_of(logits_, words), Result::replaces);
+      multiply_on(gpu_, hidden_, weight.t(), columns_of(logits_, words),
+                  offsets_.defined() ? Result::adds : Result::replaces);
     });
-    const Tensors parts = logits_.new_empty({5, tokens.size()}).unbind();
+    const Tensors parts = logits_.new_empty({5, tokens.size()}, at::kFloat).unbind();
     summary_ = {parts[0], parts[1], parts[2], parts[3], parts[4]};
-    Launcher launch(gpu_, at::kFloat);
+    Launcher launch(gpu_, type);
     start(launch, programs::SummarizeLogits{logits(launch), head.terms.label_smoothing != 0,
                                             summaries(launch)});
     if (head.join) summary_ = head.join(summary_);
   }
 
-  /// With `token_weights`, returns the gradient of the logits before their cap.
-  Tensor score(const TokenScores& scores, const Tensor& token_weights = {}) const {
-    const DType type = hidden_.scalar_type();
-    Tensor gradient;
-    if (token_weights.defined())
-      gradient = type == at::kFloat ? logits_ : logits_.new_empty(logits_.sizes(), type);
-    Launcher launch(gpu_, type);
+  /// With `token_weights`, overwrites the logits with their gradient, before the cap.
+  void score(const TokenScores& scores, const Tensor& token_weights = {}) const {
+    const Tensor gradient = token_weights.defined() ? logits_ : Tensor();
+    Launcher launch(gpu_, logits_.scalar_type());
     start(launch,
           programs::ScoreLogits{.logits = logits(launch),
                                 .summaries = summaries(launch),
@@ -51,19 +72,17 @@ class ChunkOnGpu {
                                 .losses = own_part<float>(launch, scores.losses),
                                 .token_weights = own_part<const float>(launch, token_weights),
                                 .gradient = launch.writes(gradient, logits_.numel())});
-    return gradient;
   }
 
-  void pass_back(const Tensor& gradient, const Tensor& hidden_gradient,
-                 const Tensor& weight_gradient) const {
+  /// Call after `score` with token weights.
+  void pass_back(const Tensor& hidden_gradient, const Tensor& weight_gradient) const {
     const Tensor sum = hidden_.new_zeros(hidden_.sizes(), at::kFloat);
     for_each_panel([&](Range words, const Tensor& weight) {
-      multiply_on(gpu_, columns_of(gradient, words), weight, sum, Result::adds);
+      multiply_on(gpu_, columns_of(logits_, words), weight, sum, Result::adds);
     });
     rows_of(hidden_gradient, tokens_).copy_(sum);
     if (!weight_gradient.defined()) return;
-    multiply_on(gpu_, columns_of(gradient, {0, words_}).t(), hidden_, weight_gradient,
-                Result::adds);
+    multiply_on(gpu_, columns_of(logits_, {0, words_}).t(), hidden_, weight_gradient, Result::adds);
   }
 
  private:
@@ -86,7 +105,8 @@ class ChunkOnGpu {
   }
 
   programs::Logits logits(Launcher& launch) const {
-    return {.values = launch.reads_float(logits_, logits_.numel()),
+    return {.values = launch.reads(logits_, logits_.numel()),
+            .offsets = launch.singly<const float>(offsets_, tokens_.size()),
             .stride = logits_.size(1),
             .words = words_,
             .first_word = head_.first_word,
@@ -109,6 +129,7 @@ class ChunkOnGpu {
   Range tokens_;
   int64_t words_;
   Tensor hidden_;
+  Tensor offsets_;  ///< absent in float32
   Tensor logits_;
   LogitSummary summary_;
 };
@@ -131,7 +152,8 @@ HeadGradient CudaKernels::cross_entropy(const HeadInput& head, const Tensor& tok
   const HeadGradient result{unset_scores(head), head.hidden.new_empty(head.hidden.sizes())};
   for (const Range tokens : chunks_of(head)) {
     const ChunkOnGpu chunk(gpu_, head, tokens);
-    chunk.pass_back(chunk.score(result.scores, token_weights), result.hidden, weight_gradient);
+    chunk.score(result.scores, token_weights);
+    chunk.pass_back(result.hidden, weight_gradient);
   }
   return result;
 }

@@ -50,7 +50,8 @@ Tensor empty_with_width(const Tensor& x, int64_t width) {
 
 }  // namespace
 
-void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& result, Result how) {
+void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& result, Result how,
+                 double scale) {
   check_product(gpu, a, b, result);
   if (a.size(1) == 0 && how == Result::replaces) result.zero_();
   if (a.size(1) == 0 || result.numel() == 0) return;
@@ -68,6 +69,7 @@ void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& resul
                 .c_stride = column_stride(target),
                 .factor_type = a.scalar_type(),
                 .result_type = result.scalar_type(),
+                .alpha = static_cast<float>(scale),
                 .beta = how == Result::adds ? 1.F : 0.F});
 }
 

@@ -15,8 +15,6 @@
 namespace weft {
 namespace {
 
-/// Of sizes, strides and addresses, in elements. The kernels do not check all three.
-constexpr int64_t head_alignment = 8;
 constexpr int64_t causal_from_bottom_right = 2;
 /// The memory-efficient kernel's log-sum-exp has rows of a multiple of this.
 constexpr int64_t sum_alignment = 32;
@@ -31,9 +29,7 @@ Tensor starts_of(const std::vector<int64_t>& lengths, at::Device device) {
 Tensor aligned(const Tensor& x) {
   const int64_t lacking = round_up(x.size(2), head_alignment) - x.size(2);
   if (lacking > 0) return at::constant_pad_nd(x, {0, lacking}, 0).contiguous();
-  const bool is_aligned = x.stride(0) % head_alignment == 0 && x.stride(1) % head_alignment == 0 &&
-                          x.storage_offset() % head_alignment == 0;
-  return is_aligned ? x : x.clone(at::MemoryFormat::Contiguous);
+  return is_aligned(x) ? x : x.clone(at::MemoryFormat::Contiguous);
 }
 
 Heads aligned(const Heads& heads) { return {aligned(heads.q), aligned(heads.k), aligned(heads.v)}; }
@@ -48,6 +44,11 @@ Heads ungrouped(const Heads& heads) {
 }
 
 }  // namespace
+
+bool is_aligned(const Tensor& x) {
+  return x.stride(0) % head_alignment == 0 && x.stride(1) % head_alignment == 0 &&
+         x.storage_offset() % head_alignment == 0;
+}
 
 VarlenKernel varlen_kernel_for(const Card& card, DType type, int64_t head_dim) {
   const int64_t width = round_up(head_dim, head_alignment);

@@ -8,6 +8,12 @@
 
 namespace weft {
 
+/// Of sizes, strides and addresses, in elements. libtorch's kernels do not check all three.
+inline constexpr int64_t head_alignment = 8;
+
+/// The strides and the address of [tokens, heads, head_dim].
+bool is_aligned(const Tensor& x);
+
 enum class VarlenKernel { flash, memory_efficient };
 
 VarlenKernel varlen_kernel_for(const Card& card, DType type, int64_t head_dim);

@@ -1,7 +1,10 @@
 #include <cstdlib>
 
 #include <ATen/Context.h>
+#include <ATen/SDPBackend.h>
+#include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/GradMode.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
@@ -11,6 +14,7 @@
 #include "weft/kernels/cuda/native/errors.h"
 #include "weft/kernels/cuda/native/nccl_wire.h"
 #include "weft/kernels/cuda/native/run_program.h"
+#include "weft/kernels/kernels.h"
 
 namespace weft {
 namespace {
@@ -91,15 +95,25 @@ class NativeGpu final : public Gpu {
   }
 
   void multiply(const Gemm& gemm) override {
-    constexpr float alpha = 1;
     const cudaDataType_t factors = cuda_type(gemm.factor_type);
     expect_success(cublasSetStream(blas_, stream()), "take a stream");
     expect_success(
         cublasGemmEx(blas_, operation_on(gemm.a), operation_on(gemm.b), gemm.m, gemm.n, gemm.k,
-                     &alpha, gemm.a.values, factors, gemm.a.stride, gemm.b.values, factors,
+                     &gemm.alpha, gemm.a.values, factors, gemm.a.stride, gemm.b.values, factors,
                      gemm.b.stride, &gemm.beta, gemm.c, cuda_type(gemm.result_type), gemm.c_stride,
                      CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
         "multiply");
+  }
+
+  bool prefers_cudnn_attention(const Heads& heads) const override {
+    // Some of its rules hold only for inputs that need a gradient.
+    const c10::AutoGradMode grad_mode(true);
+    const auto trained = [](const Tensor& x) { return x.detach().requires_grad_(); };
+    const int64_t choice = at::_fused_sdp_choice(
+        trained(heads.q), trained(heads.k), trained(heads.v), /*attn_mask=*/std::nullopt,
+        /*dropout_p=*/0, /*is_causal=*/true, /*scale=*/std::nullopt,
+        /*enable_gqa=*/heads.q.size(1) != heads.k.size(1));
+    return choice == static_cast<int64_t>(at::SDPBackend::cudnn_attention);
   }
 
   Tensor pinned_bytes(int64_t bytes) override {
@@ -121,6 +135,11 @@ class NativeGpu final : public Gpu {
   }
 
   int64_t peak_bytes() const override { return reserved().peak; }
+
+  void reset_peak() override {
+    allocator::emptyCache();
+    allocator::resetPeakStats(index_);
+  }
 
   void limit_tensors(int64_t bytes) override {
     allocator::setMemoryFraction(std::clamp(1.0 * bytes / card_.memory, 0.0, 1.0), index_);

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "weft/kernels/cuda/programs/activation.h"
+#include "weft/kernels/cuda/programs/dropout.h"
 #include "weft/kernels/cuda/programs/loss.h"
 #include "weft/kernels/cuda/programs/nf4.h"
 #include "weft/kernels/cuda/programs/norm.h"
@@ -12,9 +13,10 @@
 
 namespace weft::programs {
 
-using Program = std::variant<AddNorm, NormBackward, NormWeightGradient, Rotate, Activate,
-                             ActivateBackward, SummarizeLogits, ScoreLogits, SumSquares, AdamW,
-                             Lion, FactoredDescent, PackNf4, UnpackNf4>;
+using Program =
+    std::variant<AddNorm, NormBackward, NormWeightGradient, Rotate, Activate, ActivateBackward,
+                 ApplyDropout, SubtractOffsets, SummarizeLogits, ScoreLogits, SumSquares, AdamW,
+                 Lion, FactoredDescent, PackNf4, UnpackNf4>;
 
 inline constexpr int warp_threads = 32;
 inline constexpr int most_threads = 512;

@@ -7,15 +7,45 @@
 
 namespace weft::programs {
 
-/// A chunk's logits before their cap: [tokens, stride], of which only the first `words` columns
-/// have been written.
+/// Over [tokens, stride]: fills each row with its negated offset, for a matmul to add the logits
+/// to.
+struct SubtractOffsets {
+  template <typename T, int n, typename Block>
+  WEFT_DEVICE void row(const Block& block) const {
+    const float start = -offsets[block.index];
+    block.template for_each<n>(stride, [&](int64_t column) {
+      store<T, n>(values, block.index * stride + column, [&](int /*lane*/) { return start; });
+    });
+  }
+
+  const float* offsets;
+  int64_t stride;
+  void* values;
+};
+
+/// A chunk's logits before their cap, less each token's offset: [tokens, stride] of T, of which
+/// only the first `words` columns count.
 struct Logits {
-  WEFT_DEVICE float capped(float x) const { return cap > 0 ? cap * tanhf(x / cap) : x; }
+  /// With the offset and the cap.
+  template <typename T, int n>
+  WEFT_DEVICE Lanes<n> read(int64_t token, int64_t column, float offset) const {
+    Lanes<n> x = load<T, n>(values, token * stride + column);
+    for_lanes<n>([&](int lane) {
+      x[lane] += offset;
+      if (cap > 0) x[lane] = cap * tanhf(x[lane] / cap);
+    });
+    return x;
+  }
+
+  WEFT_DEVICE float offset_of(int64_t token) const {
+    return offsets != nullptr ? offsets[token] : 0;
+  }
 
   /// Outside 0 to `words` if another rank has it, or if there is none.
   WEFT_DEVICE int64_t target_column(int64_t token) const { return targets[token] - first_word; }
 
-  const float* values;
+  const void* values;
+  const float* offsets;  ///< may be null
   int64_t stride;
   int64_t words;
   int64_t first_word;
@@ -52,15 +82,15 @@ struct SummarizeLogits {
   template <typename T, int n, typename Block>
   WEFT_DEVICE void row(const Block& block) const {
     const int64_t token = block.index;
-    const float* values = logits.values + token * logits.stride;
+    const float offset = logits.offset_of(token);
     const SoftmaxPart none{-FLT_MAX, 0, 0, INT32_MAX};
     const SoftmaxPart all =
         block.template reduce<n>(logits.words, none, [&](SoftmaxPart& own, int64_t column) {
-          Lanes<n> x = load<float, n>(values, column);
+          Lanes<n> x = logits.read<T, n>(token, column, offset);
           const int64_t left = logits.words - column;
           SoftmaxPart part = none;
           for_lanes<n>([&](int lane) {
-            x[lane] = lane < left ? logits.capped(x[lane]) : -INFINITY;
+            if (lane >= left) x[lane] = -INFINITY;
             part.total += lane < left ? x[lane] : 0;
             if (x[lane] > part.largest) {
               part.largest = x[lane];
@@ -75,7 +105,7 @@ struct SummarizeLogits {
       const bool is_here = column >= 0 && column < logits.words;
       summaries.largest[token] = all.largest;
       summaries.sum[token] = all.sum;
-      summaries.target[token] = is_here ? logits.capped(values[column]) : 0;
+      summaries.target[token] = is_here ? logits.read<T, 1>(token, column, offset)[0] : 0;
       summaries.target_leads[token] = is_here && column == all.leader ? 1 : 0;
       summaries.total[token] = is_smoothed ? all.total : 0;
     });
@@ -108,11 +138,11 @@ struct ScoreLogits {
     const float weight = counts ? token_weights[token] : 0;
     const float factor = (1 + 2 * z_loss * log_sum_exp) / summaries.sum[token];
     const int64_t target = logits.target_column(token);
+    const float offset = logits.offset_of(token);
     block.template for_each<n>(logits.words, [&](int64_t column) {
-      const int64_t place = token * logits.stride + column;
-      const Lanes<n> x = load<float, n>(logits.values, place);
-      store<T, n>(gradient, place, [&](int lane) {
-        const float logit = logits.capped(x[lane]);
+      const Lanes<n> x = logits.read<T, n>(token, column, offset);
+      store<T, n>(gradient, token * logits.stride + column, [&](int lane) {
+        const float logit = x[lane];
         const float wanted = smoothing_per_word + (column + lane == target ? 1 - smoothing : 0);
         const float slope = logits.cap > 0 ? 1 - (logit / logits.cap) * (logit / logits.cap) : 1;
         return (expf(logit - largest) * factor - wanted) * weight * slope;
@@ -129,7 +159,7 @@ struct ScoreLogits {
   float* correct;
   float* losses;
   const float* token_weights;
-  void* gradient;  ///< laid out like the logits, whose place it may take; null for scores alone
+  void* gradient;  ///< in the logits' place; null for scores alone
 };
 
 }  // namespace weft::programs

@@ -1,17 +1,10 @@
 #pragma once
 
-#include "weft/kernels/constants.h"
-#include "weft/kernels/cuda/programs/lanes.h"
+#include "weft/kernels/cuda/programs/hash.h"
 
 // T is the type of the weight and its moments. optimizer_kernels.h has the rules.
 
 namespace weft::programs {
-
-WEFT_DEVICE uint32_t mix(uint32_t x) {
-  x = (x ^ x >> 16) * first_mix_factor;
-  x = (x ^ x >> 15) * second_mix_factor;
-  return x ^ x >> 15;
-}
 
 /// What all updates have in common. The pointers to single numbers are on the device too.
 struct WeightUpdate {

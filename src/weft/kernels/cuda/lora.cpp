@@ -1,0 +1,81 @@
+// LoRA's matmuls run in the compute type. Their scales, dropout's too, are cuBLAS's alpha, and
+// their sums into the output and the gradients its beta, so neither costs a pass over memory.
+
+#include "weft/base/profile.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/launcher.h"
+#include "weft/kernels/cuda/product.h"
+
+namespace weft {
+namespace {
+
+void apply_dropout(Gpu& gpu, const Dropout& dropout, const Tensor& x, const Tensor& result,
+                   Result how) {
+  Launcher launch(gpu, x.scalar_type());
+  launch.over_values(programs::ApplyDropout{.width = launch.size(x.size(1)),
+                                            .token_keys = launch.singly<const int64_t>(
+                                                dropout.token_keys, x.size(0)),
+                                            .key = dropout.key,
+                                            .first_column = dropout.first_column,
+                                            .threshold = static_cast<uint32_t>(dropout.threshold()),
+                                            .adds = how == Result::adds,
+                                            .values = launch.reads(x, x.numel()),
+                                            .result = launch.writes(result, x.numel())},
+                     x.numel());
+}
+
+/// Not yet scaled up by `dropout_scale`.
+Tensor with_dropout(Gpu& gpu, const Dropout& dropout, const Tensor& x) {
+  if (!dropout.is_on()) return x;
+  Tensor result = x.new_empty(x.sizes());
+  apply_dropout(gpu, dropout, x, result, Result::replaces);
+  return result;
+}
+
+double dropout_scale(const Dropout& dropout) {
+  return dropout.is_on() ? 1 / (1 - dropout.rate) : 1;
+}
+
+}  // namespace
+
+Tensor CudaKernels::add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const {
+  const Profile::Section section("LoRA");
+  if (lacks(Operation::lora)) return ReferenceKernels::add_low_rank(x, term, output);
+  const DType type = x.scalar_type();
+  Tensor narrowed = x.new_empty({x.size(0), term.down.size(0)});
+  multiply_on(gpu_, with_dropout(gpu_, term.dropout, x), term.down.to(type).t(), narrowed,
+              Result::replaces, dropout_scale(term.dropout));
+  multiply_on(gpu_, narrowed, term.up.to(type).t(), output, Result::adds, term.scale);
+  return narrowed;
+}
+
+void CudaKernels::low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
+                                    const LowRank& term, const LowRankGradients& gradients) const {
+  const Profile::Section section("LoRA, backward");
+  if (lacks(Operation::lora)) {
+    ReferenceKernels::low_rank_backward(gradient, x, narrowed, term, gradients);
+    return;
+  }
+  if (gradients.up.defined())
+    multiply_on(gpu_, gradient.t(), narrowed, gradients.up, Result::adds, term.scale);
+  if (!gradients.down.defined() && !gradients.x.defined()) return;
+
+  const DType type = x.scalar_type();
+  const Tensor middle = narrowed.new_empty(narrowed.sizes());
+  multiply_on(gpu_, gradient, term.up.to(type), middle, Result::replaces,
+              term.scale * dropout_scale(term.dropout));
+  if (gradients.down.defined()) {
+    multiply_on(gpu_, middle.t(), with_dropout(gpu_, term.dropout, x), gradients.down,
+                Result::adds);
+  }
+  if (!gradients.x.defined()) return;
+  if (!term.dropout.is_on()) {
+    multiply_on(gpu_, middle, term.down.to(type), gradients.x, Result::adds);
+    return;
+  }
+  const Tensor unmasked = x.new_empty(x.sizes());
+  multiply_on(gpu_, middle, term.down.to(type), unmasked, Result::replaces);
+  apply_dropout(gpu_, term.dropout, unmasked, gradients.x, Result::adds);
+}
+
+}  // namespace weft
