@@ -145,7 +145,7 @@ class _train_plan(TypedDict, total=False):
     lora_targets: Annotated[Text | Sequence[Text] | None, "the modules to adapt: ends of their names, such as q_proj,v_proj, or regexes for whole names (default: all-linear); also lora_target_modules"]
     lora_modules_to_save: Annotated[Text | Sequence[Text] | None, "modules to train whole beside the adapter, such as embed_tokens,lm_head; also modules_to_save"]
     param_dtype: Annotated[Literal["float32", "bfloat16"] | None, "float32, bfloat16: the type that weights are kept in; bfloat16 rounds each update stochastically (default: float32)"]
-    gradient_checkpointing: Annotated[bool | str | None, "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, everything_saveable nothing; auto runs as few blocks again as memory needs, but all with load_in_4bit and no memory_limit (default: auto)"]
+    gradient_checkpointing: Annotated[bool | str | None, "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, on a GPU only if memory needs it; everything_saveable nothing; auto runs as few blocks again as memory needs, but on a CPU all with load_in_4bit and no memory_limit (default: auto)"]
     profile: Annotated[bool | None, "at the end, print where an update's time goes, by kernel and by collective (default: false)"]
     run_name: Annotated[Text | None, "names the run (default: the model's name and a hash of the settings); also model_name"]
     logging_steps: Annotated[float | None, "updates between lines of progress, or a fraction of all; metrics.jsonl has every update (default: auto)"]

@@ -80,7 +80,7 @@ Tensor Layers::normalized_backward(const Tensor& gradient, const Tensor& x, Hand
 }
 
 ProductInput Layers::product_input(const Tensor& value, std::function<Tensor()> again) const {
-  if (!computation_.keeps_product_inputs) return {value, std::move(again)};
+  if (!computation_.keeps_matmul_inputs) return {value, std::move(again)};
   return {value, [kept = value.detach()] { return kept; }};
 }
 

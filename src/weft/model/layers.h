@@ -48,8 +48,8 @@ struct KeyValueCache {
 /// These change speed, memory and rounding, never the maths.
 struct Computation {
   DType type = at::kFloat;
-  bool keeps_product_inputs = false;  ///< and does not compute norms and activations again
-  bool vanilla_attention = false;     ///< by the reference, which holds all scores at once
+  bool keeps_matmul_inputs = false;  ///< and does not compute norms and activations again
+  bool vanilla_attention = false;    ///< by the reference, which holds all scores at once
 };
 
 /// The decoder's operations, each a kernel joined to its backward pass. Autograd carries the

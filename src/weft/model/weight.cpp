@@ -80,6 +80,11 @@ bool Keeping::updates_any(const WeightSpec& spec) const {
   return std::ranges::any_of(spec, [&](const StoredTensor& part) { return updates(part); });
 }
 
+bool Keeping::needs_bfloat16_copy(const WeightSpec& spec) const {
+  const DType kept = type_of(spec);
+  return type_in_use(spec.front(), kept, updates_any(spec), at::kBFloat16) != kept;
+}
+
 DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute) {
   // The embedding and the head are too large to widen whole, and their operations need not.
   const bool stays = !tensor.is_matrix() || tensor.role == Role::factor || kept == at::kByte ||
@@ -121,6 +126,8 @@ void Weight::allocate(const WeightSpec& spec, const Place& place, const Keeping&
   const int64_t elements = bundle_.stored_elements(place);
   stored_ = keeping.on_host ? empty_pinned({elements}, type, device)
                             : at::empty({elements}, at::device(device).dtype(type));
+  if (keeping.copies_to_bfloat16 && keeping.needs_bfloat16_copy(spec))
+    bfloat16_copy_ = stored_.new_empty({elements}, at::kBFloat16);
   const std::vector<Piece> values = bundle_.owned_pieces(place, stored_);
   std::vector<Piece> gradients(values.size());
   if (!is_frozen_) {
@@ -172,6 +179,12 @@ DType Weight::type_used(DType compute) const {
 }
 
 Stored Weight::stored(DType compute) const { return {&bundle_, stored_, type_used(compute)}; }
+
+Stored Weight::converted(DType compute) {
+  if (!bfloat16_copy_.defined()) return stored(compute);
+  if (std::exchange(is_copy_stale_, false)) bfloat16_copy_.copy_(stored_);
+  return {&bundle_, bfloat16_copy_, at::kBFloat16};
+}
 
 void Weight::hold_gathered(DType compute, const Tensor& after) {
   hold(tiled_->gather(type_used(compute), after));

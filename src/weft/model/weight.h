@@ -41,14 +41,17 @@ struct Keeping {
   std::set<std::string> frozen;  ///< names of stored tensors
   std::set<std::string> fixed;   ///< those that are neither trained nor saved
   DType fixed_matrices = at::kFloat;
-  bool packs_fixed = false;  ///< the blocks' products among them are NF4
-  bool on_host = false;      ///< and not on the device, which then has only their gradients
+  bool packs_fixed = false;         ///< the blocks' products among them are NF4
+  bool on_host = false;             ///< and not on the device, which then has only their gradients
+  bool copies_to_bfloat16 = false;  ///< once an update, where each block's run would convert them
 
   /// kByte stands for NF4.
   DType type_of(const WeightSpec& spec) const;
   bool updates(const StoredTensor& tensor) const;
   /// A joined weight has a gradient for all its parts, or for none.
   bool updates_any(const WeightSpec& spec) const;
+  /// Whether computing in bfloat16 takes a conversion.
+  bool needs_bfloat16_copy(const WeightSpec& spec) const;
 };
 
 /// The type that a weight is computed with, given the one that it is `kept` in.
@@ -81,6 +84,8 @@ class Weight {
 
   /// Its `flat` may be on the host.
   Stored stored(DType compute) const;
+  /// The same, or its copy in bfloat16 if one is kept. The pieces must be up to date.
+  Stored converted(DType compute);
   Stored stored_gradient() const { return {&bundle_, stored_gradient_}; }
 
   /// On a pod, these take the place of those two, and of the collectives on them.
@@ -89,7 +94,7 @@ class Weight {
 
   /// Whether the parameters have changed since the ranks that store them too were last told.
   bool take_change() { return std::exchange(changed_, false); }
-  void note_change() { changed_ = true; }
+  void note_change() { changed_ = is_copy_stale_ = true; }
 
   void hold(Tensor used) { used_ = std::move(used); }
   void release() { used_.reset(); }
@@ -111,6 +116,8 @@ class Weight {
   std::vector<Parameter> parameters_;  ///< views of the next two
   Tensor stored_;
   Tensor stored_gradient_;
+  Tensor bfloat16_copy_;
+  bool is_copy_stale_ = true;
   std::unique_ptr<TiledBundle> tiled_;
   bool is_frozen_;
   Tensor used_;

@@ -226,7 +226,7 @@ WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss
   .help = "most rows that a process holds at once; auto is up to 2048 tokens, on a GPU 16384, or fewer to fit `memory_limit`")
 WEFT_SETTING(std::optional<Recompute>, gradient_checkpointing, {}, .commands = in_train,
   .shown_default = "auto",
-  .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, everything_saveable nothing; auto runs as few blocks again as memory needs, but all with `load_in_4bit` and no `memory_limit`")
+  .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, on a GPU only if memory needs it; everything_saveable nothing; auto runs as few blocks again as memory needs, but on a CPU all with `load_in_4bit` and no `memory_limit`")
 WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
   .help = "most tokens whose logits are held at once; auto is 512, on a GPU 4096, or fewer to fit `memory_limit`")

@@ -51,9 +51,12 @@ WeightTraffic::Ready WeightTraffic::make_ready(const WeightGroup& group) {
     homes.push_back(stored.flat);
   }
   if (homes.front().device() == decoder_.device()) {
-    return [wait = refresh(mesh, picked(weights, outdated)), weights] {
+    return [this, group, wait = refresh(mesh, picked(weights, outdated))] {
       wait();
-      return weights;
+      std::vector<Stored> converted;
+      for (const size_t place : group)
+        converted.push_back(decoder_.weight(place).converted(decoder_.compute_type()));
+      return converted;
     };
   }
   const Ferry& ferry = decoder_.ferry();

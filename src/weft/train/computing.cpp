@@ -74,7 +74,6 @@ PassOptions pass_options(const Settings& settings, const Architecture& model) {
 
 Computation computation_of(const Settings& settings) {
   return {.type = compute_type(settings),
-          .keeps_product_inputs = settings.gradient_checkpointing == Recompute::nothing,
           .vanilla_attention = settings.attn_mechanism == "vanilla"};
 }
 

@@ -17,8 +17,8 @@ std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Job& job,
   const Kernels& kernels = prepare_kernels(job, mesh, threads);
   DecoderOptions options{computation_of(settings), keeping_of(settings, model, command),
                          Sharding(settings, model).storage()};
-  // The compiler would find that they have been computed, and keep them.
-  options.computation.keeps_product_inputs |= mesh.pod() != nullptr;
+  options.computation.keeps_matmul_inputs = job.fit.pace.keeps_matmul_inputs;
+  options.keeping.copies_to_bfloat16 = job.fit.pace.keeps_bfloat16_weights;
   options.keeping.on_host = job.fit.pace.offload == Offload::all;
   return std::make_unique<Decoder>(model, mesh, kernels, options);
 }

@@ -19,8 +19,20 @@ Activations::Activations(const Workload& work, const WeightTable& table)
     keys_ =
         std::max<double>(keys_, ModelShare(work.model, ranks, index).of(Shared::kv_heads).size());
   }
-  for (const BlockModules& block : table.blocks)
+  for (const BlockModules& block : table.blocks) {
     kept_per_token_.push_back(kept_per_token(block, table));
+    matmul_inputs_.push_back(size_ *
+                             (hidden_ * (block.mlp_norm ? 2 : 1) + (block.router ? 0 : mlp_)));
+  }
+}
+
+double Activations::kept(int64_t layer, double tokens, const Pace& pace) const {
+  return (kept_per_token_[layer] + (pace.keeps_matmul_inputs ? matmul_inputs_[layer] : 0)) * tokens;
+}
+
+// Norms and gated activations read about twice what they write.
+double Activations::recomputing_inputs(int64_t layer, double tokens) const {
+  return 3 * matmul_inputs_[layer] * tokens;
 }
 
 double Activations::kept_per_token(const BlockModules& block, const WeightTable& table) const {
@@ -37,12 +49,10 @@ double Activations::kept_per_token(const BlockModules& block, const WeightTable&
   double narrow =
       (block.query_norm ? 2 : 1) * (queries_ + 2 * keys_) + queries_ + mlp * (model.gated ? 2 : 1);
   narrow += hidden_ * (block.attention_output_norm.has_value() + block.mlp_output_norm.has_value());
-  if (work_.settings.gradient_checkpointing == Recompute::nothing || work_.device.is_tpu) {
-    narrow += hidden_ * (block.mlp_norm ? 2 : 1) + (block.router ? 0 : mlp);
-  }
   double wide = hidden_ * (block.mlp_norm && !model.parallel ? 2 : 1) + share_.heads.size();
-  wide += ranks_of(block.qkv) + ranks_of(block.attention_output) +
-          active * (ranks_of(block.mlps.front().input) + ranks_of(block.mlps.front().output));
+  (work_.device.is_gpu ? narrow : wide) +=
+      ranks_of(block.qkv) + ranks_of(block.attention_output) +
+      active * (ranks_of(block.mlps.front().input) + ranks_of(block.mlps.front().output));
   if (block.router) wide += 2.25 * model.mixture.experts + 2 * active;
   return size_ * narrow + 4 * wide;
 }
@@ -84,8 +94,11 @@ double Activations::passing(double tokens) const {
   const double panel = work_.device.is_gpu ? nf4::values_on_gpu : nf4::values_in_cache;
   if (work_.settings.load_in_4bit)
     in_mlp += size_ * std::min(panel, widened * hidden_) + 4 * hidden_ * tokens;
-  // An accelerator runs LoRA's reference, which widens the input and makes its gradient in float32.
-  if (!work_.device.is_cpu() && model.adapter.exists()) in_mlp += 12 * (mlp + hidden_) * tokens;
+  // A TPU runs LoRA's reference, which widens the input and makes its gradient in float32.
+  if (work_.device.is_tpu && model.adapter.exists()) in_mlp += 12 * (mlp + hidden_) * tokens;
+  // A GPU's dropout makes one copy of a matmul's input.
+  if (work_.device.is_gpu && model.adapter.dropout > 0)
+    in_mlp += size_ * std::max(mlp, hidden_) * tokens;
 
   const int ring = work_.mesh.size(Axis::sp);
   double in_attention = size_ * (2 * queries_ + 2 * keys_) * tokens + attention_scratch(tokens);
@@ -103,10 +116,7 @@ double Activations::head(double tokens, double chunk, bool for_backward) const {
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));
   const double around = 2 * stream(tokens) + 2 * size_ * hidden_ * tokens;
   if (work_.device.is_tpu) return around + (for_backward ? 8 : 4) * words * chunk;
-  if (work_.device.is_gpu) {
-    const double of_gradient = for_backward && size_ < 4 ? size_ : 0;
-    return around + ((4 + of_gradient) * words + 4 * hidden_) * chunk;
-  }
+  if (work_.device.is_gpu) return around + (size_ * words + 4 * hidden_) * chunk;
   const double of_thread =
       4 * chunk * hidden_ + 4 * std::min(words, block_words) * (chunk + hidden_);
   return around + (for_backward ? 4 * words * chunk : 0) + work_.device.threads * of_thread;

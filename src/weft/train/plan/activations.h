@@ -15,7 +15,10 @@ class Activations {
   double stream(double tokens) const { return 4 * hidden_ * tokens; }
 
   /// What a block keeps for its backward pass.
-  double kept(int64_t layer, double tokens) const { return kept_per_token_[layer] * tokens; }
+  double kept(int64_t layer, double tokens, const Pace& pace) const;
+
+  /// What a block reads and writes to compute its matmuls' inputs again.
+  double recomputing_inputs(int64_t layer, double tokens) const;
 
   /// What comes and goes in a block's backward pass, which is more than in its forward pass.
   double passing(double tokens) const;
@@ -38,7 +41,9 @@ class Activations {
   double queries_;
   double keys_ = 0;
   double mlp_;
+  // For each block and token.
   std::vector<double> kept_per_token_;
+  std::vector<double> matmul_inputs_;  ///< the outputs of norms and activations
 };
 
 }  // namespace weft

@@ -94,9 +94,10 @@ std::string describe_pace(const Workload& work, const Plan& plan) {
   } else if (blocks > 0) {
     parts.push_back(
         fmt::format("recomputes {} of {}", blocks, counted(work.model.layers, "block")));
-  } else if (work.trains() && work.settings.gradient_checkpointing == Recompute::nothing) {
+  } else if (work.trains() && plan.pace.keeps_matmul_inputs) {
     parts.emplace_back("recomputes nothing");
   }
+  if (plan.pace.keeps_bfloat16_weights) parts.emplace_back("keeps the weights in bfloat16 too");
   parts.push_back("the loss in chunks of " + counted(plan.pace.loss_chunk, "token"));
   if (plan.memory.offloaded > 0) {
     parts.push_back(fmt::format("offloads {} of {} to the host",
@@ -113,6 +114,8 @@ Json fit_to_json(const Fit& fit) {
           fit.pace.recomputed_blocks,
           fit.pace.loss_chunk,
           fit.pace.offload,
+          fit.pace.keeps_matmul_inputs,
+          fit.pace.keeps_bfloat16_weights,
           fit.limit,
           fit.peak,
           fit.state,
@@ -120,7 +123,11 @@ Json fit_to_json(const Fit& fit) {
 }
 
 Fit fit_from_json(const Json& values) {
-  return {{values[0], values[1], values[2], values[3]}, values[4], values[5], values[6], values[7]};
+  return {{values[0], values[1], values[2], values[3], values[4], values[5]},
+          values[6],
+          values[7],
+          values[8],
+          values[9]};
 }
 
 }  // namespace weft

@@ -55,6 +55,8 @@ Json plan_to_json(const Plan& plan) {
                  {"mesh", Json::array()},
                  {"micro_batch_tokens", plan.held_tokens},
                  {"recomputed_blocks", plan.pace.recomputed_blocks},
+                 {"keeps_matmul_inputs", plan.pace.keeps_matmul_inputs},
+                 {"keeps_bfloat16_weights", plan.pace.keeps_bfloat16_weights},
                  {"loss_chunk", plan.pace.loss_chunk},
                  {"offloaded_bytes", std::llround(plan.memory.offloaded)}};
   for (const auto& [name, field] : categories)

@@ -34,9 +34,9 @@ class Planner {
     if (!weights_.embedding.trains)
       frozen_ = std::ranges::find_if(blocks, &GroupCosts::trains) - blocks.begin();
     for (const GroupCosts& block : blocks) {
-      for (const auto field :
-           {&GroupCosts::stored, &GroupCosts::arriving, &GroupCosts::at_hand,
-            &GroupCosts::accumulators, &GroupCosts::reducing, &GroupCosts::settling}) {
+      for (const auto field : {&GroupCosts::stored, &GroupCosts::arriving, &GroupCosts::at_hand,
+                               &GroupCosts::at_hand_beside_copies, &GroupCosts::accumulators,
+                               &GroupCosts::reducing, &GroupCosts::settling}) {
         largest_.*field = std::max(largest_.*field, block.*field);
       }
     }
@@ -54,6 +54,7 @@ class Planner {
     }
   }
 
+  bool converts_weights() const { return weights_.bfloat16_copies > 0; }
   int64_t layers() const { return work_.model.layers; }
   int64_t trained_blocks() const { return work_.trains() ? layers() - frozen_ : 0; }
 
@@ -86,6 +87,7 @@ class Planner {
     }
     plan.memory = {weights_.weights, weights_.gradients, weights_.optimizer,
                    most.activations, most.buffers,       work_.program_bytes()};
+    if (pace.keeps_bfloat16_weights) plan.memory.buffers += weights_.bfloat16_copies;
     offload(pace.offload, plan.memory);
     plan.fits = plan.memory.peak() <= limit;
     add_time(plan);
@@ -123,10 +125,16 @@ class Planner {
     const GroupCosts& embedding = weights_.embedding;
     const GroupCosts& head = weights_.head;
     return std::max(
-        {Moment{0, embedding.at_hand + std::max(converted(embedding), largest_.arriving)},
-         {activations_.kept(0, tokens), activations_.passing(tokens) + largest_.at_hand +
-                                            std::max(largest_.arriving, head.arriving)},
-         {0, head.at_hand + converted(head) + activations_.head(tokens, pace.loss_chunk, false)}});
+        {Moment{0, at_hand(embedding, pace) + std::max(converted(embedding), largest_.arriving)},
+         {activations_.kept(0, tokens, pace), activations_.passing(tokens) +
+                                                  at_hand(largest_, pace) +
+                                                  std::max(largest_.arriving, head.arriving)},
+         {0, at_hand(head, pace) + converted(head) +
+                 activations_.head(tokens, pace.loss_chunk, false)}});
+  }
+
+  static double at_hand(const GroupCosts& group, const Pace& pace) {
+    return pace.keeps_bfloat16_weights ? group.at_hand_beside_copies : group.at_hand;
   }
 
   /// What has arrived in a narrower type is held until it has been widened.
@@ -138,8 +146,8 @@ class Planner {
     const int64_t first_kept = frozen_ + pace.recomputed_blocks;
     double kept = static_cast<double>(pace.recomputed_blocks) * activations_.stream(tokens);
     for (int64_t layer = first_kept; layer < layers(); ++layer)
-      kept += activations_.kept(layer, tokens);
-    const double rerun = first_kept == layers() ? activations_.kept(layers() - 1, tokens) : 0;
+      kept += activations_.kept(layer, tokens, pace);
+    const double rerun = first_kept == layers() ? activations_.kept(layers() - 1, tokens, pace) : 0;
     const GroupCosts& head = weights_.head;
     const GroupCosts& embedding = weights_.embedding;
     const double of_block = largest_.accumulators + largest_.reducing;
@@ -149,9 +157,9 @@ class Planner {
                                  : std::max(head.accumulators + head.reducing,
                                             of_block + std::max(head.settling, largest_.settling));
     return std::max({scoring_peak(pace, tokens),
-                     {kept, head.at_hand + largest_.arriving + head.accumulators +
+                     {kept, at_hand(head, pace) + largest_.arriving + head.accumulators +
                                 activations_.head(tokens, pace.loss_chunk, true)},
-                     {kept + rerun, activations_.passing(tokens) + largest_.at_hand +
+                     {kept + rerun, activations_.passing(tokens) + at_hand(largest_, pace) +
                                         largest_.arriving + largest_.accumulators + under_way},
                      {2 * activations_.stream(tokens),
                       embedding.accumulators + std::max(embedding.reducing, embedding.settling)}});
@@ -179,6 +187,16 @@ class Planner {
     return traffic;
   }
 
+  /// What an update reads and writes to convert weights, and to compute matmuls' inputs again.
+  double repeated_bytes(const Pace& pace, double passes, double tokens) const {
+    // A conversion reads twice what it writes, and a block's weights are used in both directions.
+    double bytes = 3 * weights_.bfloat16_copies * (pace.keeps_bfloat16_weights ? 1 : 2 * passes);
+    if (pace.keeps_matmul_inputs) return bytes;
+    for (int64_t layer = layers() - trained_blocks(); layer < layers(); ++layer)
+      bytes += activations_.recomputing_inputs(layer, tokens);
+    return bytes;
+  }
+
   /// Sums along tp hold the computing up. All other traffic runs beside it.
   void add_time(Plan& plan) const {
     const Architecture& model = work_.model;
@@ -204,7 +222,8 @@ class Planner {
     const double computing =
         (forward + 2 * backward) *
             (block_flops_ / tp * (tokens + passes * device.pass_tokens) + attention * tokens) +
-        6.0 * model.hidden * model.vocabulary / tp * tokens * (1 + device.pass_tokens / chunk);
+        6.0 * model.hidden * model.vocabulary / tp * tokens * (1 + device.pass_tokens / chunk) +
+        device.flops_per_memory_byte * repeated_bytes(plan.pace, passes, tokens);
     const auto cost_along = [&](Axis axis) {
       const int span = work_.mesh.stride(axis) * work_.mesh.size(axis);
       const bool is_near = device.per_host % span == 0 || work_.mesh.ranks() <= device.per_host;
@@ -249,9 +268,10 @@ std::vector<int64_t> token_choices(const Workload& work, const Planner& planner)
                   planner.stripe(planner.most_rows(), work.rows.mean));
 }
 
-Range recomputation_choices(const Settings& settings, int64_t blocks) {
-  // Whoever quantizes is short of memory, and has not said how short.
-  const bool is_frugal = settings.load_in_4bit && !settings.memory_limit;
+Range recomputation_choices(const Workload& work, int64_t blocks) {
+  const Settings& settings = work.settings;
+  // Whoever quantizes is short of memory. A GPU has it all to itself, but a host has other uses.
+  const bool is_frugal = settings.load_in_4bit && !settings.memory_limit && !work.device.is_gpu;
   if (!settings.gradient_checkpointing) return {is_frugal ? blocks : 0, blocks + 1};
   return settings.gradient_checkpointing == Recompute::blocks ? Range{blocks, blocks + 1}
                                                               : Range{0, 1};
@@ -270,19 +290,42 @@ std::vector<int> divisors_of(int number) {
   return divisors;
 }
 
+/// That pace, and those that spend more memory on repeating less.
+std::vector<Pace> with_more_kept(const Workload& work, const Planner& planner, const Pace& pace) {
+  std::vector<Pace> paces{pace};
+  if (!work.trains() || work.device.flops_per_memory_byte == 0) return paces;
+  const auto add_with = [&](bool Pace::* choice) {
+    for (size_t index = 0, count = paces.size(); index < count; ++index) {
+      Pace more = paces[index];
+      more.*choice = true;
+      paces.push_back(more);
+    }
+  };
+  if (!pace.keeps_matmul_inputs) add_with(&Pace::keeps_matmul_inputs);
+  if (planner.converts_weights() && pace.offload != Offload::all)
+    add_with(&Pace::keeps_bfloat16_weights);
+  return paces;
+}
+
 Plan best_pace(const Workload& work, const Planner& planner, Offload offload, double limit) {
   const std::optional<int64_t> chunk = work.settings.loss_chunk;
-  const Range recomputed = recomputation_choices(work.settings, planner.trained_blocks());
+  const Range recomputed = recomputation_choices(work, planner.trained_blocks());
+  // XLA would find that the inputs have been computed, and keep them.
+  const bool keeps_inputs =
+      work.settings.gradient_checkpointing == Recompute::nothing || work.device.is_tpu;
   std::optional<Plan> best;
+  const auto consider = [&](const Pace& pace) {
+    const Plan plan = planner.plan(pace, (1 - work.device.margin) * limit);
+    if (!best || is_better(plan, *best)) best = plan;
+    return plan.fits;
+  };
   for (const int64_t tokens : token_choices(work, planner)) {
     for (const int64_t loss_chunk :
          halvings(chunk.value_or(work.device.most_loss_chunk), chunk.value_or(least_chunk))) {
-      for (int64_t blocks = recomputed.begin; blocks < recomputed.end; ++blocks) {
-        const Plan plan =
-            planner.plan({tokens, blocks, loss_chunk, offload}, (1 - work.device.margin) * limit);
-        if (!best || is_better(plan, *best)) best = plan;
-        if (plan.fits) break;
-      }
+      Pace pace{tokens, recomputed.begin, loss_chunk, offload, keeps_inputs};
+      while (pace.recomputed_blocks < recomputed.end && !consider(pace)) ++pace.recomputed_blocks;
+      if (pace.recomputed_blocks == recomputed.end) continue;
+      for (const Pace& more : with_more_kept(work, planner, pace)) consider(more);
     }
   }
   return planner.plan(best->pace, limit);

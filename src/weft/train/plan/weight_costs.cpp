@@ -68,6 +68,7 @@ class WeightCounter {
     const bool trains = keeping_.updates_any(spec);
     const DType used = type_in_use(spec.front(), kept, trains, compute_type(work_.settings));
     const double travelling = bytes_per_value(used == at::kFloat ? kept : used);
+    const bool is_copied = used == at::kBFloat16 && keeping_.needs_bfloat16_copy(spec);
     Bundle bundle{.dim = spec.front().cut && kept != at::kByte ? spec.front().cut->dim : 0};
     for (const StoredTensor& tensor : spec) {
       Layout& layout =
@@ -78,6 +79,7 @@ class WeightCounter {
       group.gather.add(gathered, travelling);
       group.stored += bytes_per_value(kept) * volume(layout.stored(place_));
       if (is_new) add_state(tensor, layout, kept, trains);
+      if (is_new && is_copied) costs_.bfloat16_copies += 2 * volume(layout.stored(place_));
       if (!trains) continue;
       group.reduce.add(gathered, 4);
       group.reducing += 4 * gathered.total();
@@ -89,6 +91,8 @@ class WeightCounter {
     group.trains |= trains;
     if (!in_place) group.arriving += travelling * elements;
     if (!in_place || used != kept) group.at_hand += bytes_per_value(used) * elements;
+    if (!in_place || (used != kept && !is_copied))
+      group.at_hand_beside_copies += bytes_per_value(used) * elements;
     if (!in_place && trains) group.accumulators += 4 * elements;
   }
 

@@ -16,11 +16,12 @@ struct Traffic : std::array<double, all_axes.size()> {
 /// What a group of weights costs the first rank, whose pieces are the largest. In bytes.
 struct GroupCosts {
   double stored = 0;
-  double arriving = 0;      ///< what a gather holds while it is under way
-  double at_hand = 0;       ///< copies of the weights, as they are computed with
-  double accumulators = 0;  ///< for their gradients
-  double reducing = 0;      ///< the gradients of other ranks, as they arrive
-  double settling = 0;      ///< the same from those that store the same pieces
+  double arriving = 0;               ///< what a gather holds while it is under way
+  double at_hand = 0;                ///< copies of the weights, as they are computed with
+  double at_hand_beside_copies = 0;  ///< the same where `bfloat16_copies` are kept
+  double accumulators = 0;           ///< for their gradients
+  double reducing = 0;               ///< the gradients of other ranks, as they arrive
+  double settling = 0;               ///< the same from those that store the same pieces
   Traffic gather{};
   Traffic reduce{};
   bool trains = false;
@@ -33,8 +34,9 @@ struct WeightCosts {
   double weights = 0;
   double gradients = 0;
   double optimizer = 0;
-  double moments = 0;       ///< the part of that which can be offloaded
-  double most_updated = 0;  ///< values of one tensor
+  double moments = 0;          ///< the part of that which can be offloaded
+  double bfloat16_copies = 0;  ///< of the stored pieces that need converting
+  double most_updated = 0;     ///< values of one tensor
 
   GroupCosts embedding;
   std::vector<GroupCosts> blocks;

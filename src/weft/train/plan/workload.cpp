@@ -69,7 +69,8 @@ Device Device::gpu(const CardModel* card) {
           .per_host = 8,
           .flops_per_near_byte = 2'000,
           .flops_per_far_byte = 16'000,
-          .flops_per_offloaded_byte = 16'000};
+          .flops_per_offloaded_byte = 16'000,
+          .flops_per_memory_byte = 200};
 }
 
 // Its links reach across hosts.
