@@ -1,8 +1,9 @@
-// All of weft's device code that a CPU cannot run: how a thread learns its place, and how the
-// threads of a block join their values.
+// How a thread learns its place, and how the threads of a block join their values. Keep this file
+// plain C++, without <<<…>>>: tests/gpu/threads runs it on the host.
 
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
+#include <cuda_runtime.h>
 
 #include "weft/kernels/cuda/native/run_program.h"
 
@@ -49,7 +50,11 @@ __global__ void __launch_bounds__(most_threads) kernel(const Own program, int64_
 struct Start {
   template <typename Own, typename T, int n>
   void operator()(const Own& program, Mode<T, n> /*mode*/) const {
-    kernel<T, n><<<launch.blocks, launch.threads, 0, stream>>>(program, launch.values);
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(static_cast<unsigned>(launch.blocks));
+    config.blockDim = dim3(static_cast<unsigned>(launch.threads));
+    config.stream = stream;
+    cudaLaunchKernelEx(&config, kernel<T, n, Own>, program, launch.values);
   }
 
   const Launch& launch;

@@ -1,0 +1,52 @@
+// Holds the GPU's kernels against their references, with run_program.cu itself starting them on
+// threads of the host. Prints a line for each operation, and one for each program that never ran.
+
+#include <ATen/Parallel.h>
+#include <fmt/format.h>
+
+#include "host/host_gpu.h"
+#include "weft/base/error.h"
+#include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/native/run_program.h"
+
+namespace weft {
+namespace {
+
+class ThreadedGpu final : public HostGpu {
+ public:
+  void run(const programs::Launch& launch) override {
+    has_run[launch.program.index()] = true;
+    if (run_program(launch, nullptr) != cudaSuccess) fail("CUDA refuses the launch");
+  }
+
+  std::array<bool, std::variant_size_v<programs::Program>> has_run{};
+};
+
+int check_on_threads() {
+  // ThreadSanitizer cannot see how libtorch's own threads wait for each other.
+  at::set_num_threads(1);
+  ThreadedGpu gpu;
+  std::set<Operation> operations = common_operations();
+  operations.erase(Operation::attention);  // It has no kernel of weft's.
+  // Rows of three warps: one value at a time, and eight.
+  const std::vector<TrialSizes> trials{{3, 70, 75, {}}, {2, 520, 520, {}}};
+  bool all_pass = true;
+  for (const DType type : {at::kFloat, at::kBFloat16}) {
+    for (const KernelCheck& check :
+         check_against_reference(CudaKernels(gpu), type, trials, operations)) {
+      fmt::print("{}, {}: {} {}\n", name_of(check.operation), c10::toString(type),
+                 check.passed() ? "ok" : "WRONG", check.failure);
+      all_pass &= check.passed();
+    }
+  }
+  for (size_t index = 0; index < gpu.has_run.size(); ++index) {
+    if (!gpu.has_run[index]) fmt::print("program {} never ran\n", index);
+    all_pass &= gpu.has_run[index];
+  }
+  return all_pass ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace weft
+
+int main() { return weft::check_on_threads(); }
