@@ -107,6 +107,13 @@ def test_a_wrong_kernel_is_replaced_loudly_and_a_right_one_is_checked_once(weft,
     assert_same_run(run, weft.train(**job))
 
 
+def test_doctor_checks_cudnn_and_nccl_on_a_single_gpu(gpus):
+    report = gpus.run("doctor").stdout
+    assert "cuDNN attention      bfloat16 ok" in report
+    assert "ok from the GPU to itself" in report
+    assert ["connect", "1"] in gpus.trace()
+
+
 def test_doctor_checks_each_gpu_and_the_links_between_them(gpus):
     result = gpus.install(2, WEFT_SIMULATED_FAULT="1").run("doctor", status=1)
     assert result.stdout.count("NVIDIA H100 80GB HBM3 (compute capability 9.0)") == 2
@@ -152,7 +159,6 @@ def wide_job(weft):
 
 def test_the_plan_follows_the_gpus_memory_and_offloads_last(gpus, wide_job):
     program, peaks = 1e9, []
-    gpus.train(**wide_job, max_steps=1, save_strategy="no")
     for room, offloaded in [(400e6, ""), (130e6, "optimizer state"), (75e6, "weights and")]:
         gpus.install(memory=program + room)
         plan = json.loads(

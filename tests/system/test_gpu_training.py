@@ -132,19 +132,24 @@ def on_meta(value):
     return torch.empty_strided(shape, strides, dtype=TYPES[kind], device="meta")
 
 
-@pytest.mark.parametrize(("dtype", "kernel"), [("bfloat16", "flash"), ("float32", "efficient")])
+@pytest.mark.parametrize(
+    ("dtype", "kernel"), [("bfloat16", "flash"), ("float32", "efficient"), ("bfloat16", "cudnn")]
+)
 def test_attention_gets_the_shapes_that_pytorchs_meta_kernels_give(weft, gpus, job, dtype, kernel):
     model = save_model(weft.folder / "model", "mistral")
+    if kernel == "cudnn":
+        model = save_model(weft.folder / "model", "llama_untied")
+        job["dataset"] = weft.rows([{"input_ids": list(range(128))}] * 4)
     gpus.train(**job | {"model": model, "max_steps": 1}, dtype=dtype)
     calls = [literal_eval(" ".join(line[1:])) for line in gpus.trace() if line[0] == "attention"]
     calls = [call for call in calls if kernel in call[0]]
-    assert {name.split("_")[-1] for name, _, _ in calls} == {"forward", "backward"}
+    assert {name.endswith("backward") for name, _, _ in calls} == {False, True}
     for name, operands, results in calls[-8:]:
         operator = getattr(torch.ops.aten, name.removeprefix("aten::")).default
         names = [argument.name for argument in operator._schema.arguments]
         given = dict(zip(names, map(on_meta, operands), strict=False))
         if name.endswith("efficient_attention_backward"):
             del given["scale"], given["window_size"]  # Its meta kernel does not take these.
-        count = 2 if name.endswith("forward") else 3
+        count = 3 if name.endswith("backward") else 2
         for theirs, ours in zip(operator(**given)[:count], results[:count], strict=True):
             assert (theirs.dtype, list(theirs.shape)) == (TYPES[ours[0]], ours[1]), name

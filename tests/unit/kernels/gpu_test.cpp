@@ -5,6 +5,7 @@
 #include "host/host_gpu.h"
 #include "kernels/tensors.h"
 #include "weft/kernels/cuda/cuda_kernels.h"
+#include "weft/kernels/cuda/cudnn_attention.h"
 #include "weft/kernels/cuda/programs/launch.h"
 #include "weft/kernels/cuda/sequences.h"
 #include "weft/kernels/cuda/varlen.h"
@@ -96,6 +97,57 @@ TEST(GpuKernels, AttendInARing) {
     const Heads heads = heads_for(mask, draw, round % 2 == 0 ? at::kFloat : at::kBFloat16);
     expect_as_the_reference(kernels.attention(heads, mask), heads, mask,
                             round % 2 == 0 ? 0 : kernels.roundings() * tolerance_for(at::kBFloat16),
+                            [&](const Attended& attended, const Heads& into) {
+                              kernels.attention_backward(heads.q, heads, mask, attended, into);
+                            });
+  }
+}
+
+TEST(GpuKernels, TakeCudnnOnlyForSequencesOfOneSuitableLength) {
+  Draw draw(4);
+  const auto takes = [&](const std::vector<int64_t>& lengths, int capability = 90,
+                         DType type = at::kBFloat16, int64_t head_dim = 16,
+                         std::optional<int64_t> window = {}) {
+    const AttentionMask mask{places_of(lengths), places_of(lengths), 1, window};
+    const Tensor q = draw.normal({1, mask.keys.segments.size(1), 1, head_dim}, type);
+    return CudnnAttention::plan(HostGpu({.capability = capability}), {q, q, q}, *as_sequences(mask),
+                                1)
+        .has_value();
+  };
+  EXPECT_TRUE(takes({128}));
+  EXPECT_TRUE(takes({256, 256, 256}));
+  EXPECT_TRUE(takes({128, 128}, 90, at::kBFloat16, 16, 128));
+  EXPECT_FALSE(takes({128, 128}, 90, at::kBFloat16, 16, 127));
+  EXPECT_FALSE(takes({128, 256}));
+  EXPECT_FALSE(takes({128, 127, 1}));
+  EXPECT_FALSE(takes({192, 192}));
+  EXPECT_FALSE(takes({128}, 80));
+  EXPECT_FALSE(takes({128}, 90, at::kFloat));
+  EXPECT_FALSE(takes({128}, 90, at::kBFloat16, 12));
+}
+
+TEST(GpuKernels, CudnnsAttentionIsTheReferenceOnSeveralRowsAndInARing) {
+  HostGpu gpu;
+  const CudaKernels kernels(gpu);
+  Draw draw(5);
+  for (int round = 0; round < 12; ++round) {
+    SCOPED_TRACE(round);
+    const int64_t rows = draw.between(1, 2);
+    const int64_t ranks = draw.between(1, 2);
+    const TokenPlaces all = places_of(std::vector<int64_t>(draw.between(1, 3), 128 * ranks));
+    const auto shard = [&](int64_t first) {
+      return TokenPlaces{all.segments.slice(1, first, {}, ranks).repeat({rows, 1}),
+                         all.positions.slice(1, first, {}, ranks).repeat({rows, 1})};
+    };
+    const AttentionMask mask{shard(ranks - 1), shard(draw.between(0, ranks - 1)), 0.4};
+    const int64_t kv_heads = draw.one_of({1, 2, 4});
+    const Tensors parts =
+        draw.normal({rows, mask.keys.segments.size(1), 4 + 2 * kv_heads, 16}, at::kBFloat16)
+            .split_with_sizes({4, kv_heads, kv_heads}, 2);
+    const Heads heads{parts[0], parts[1], parts[2]};
+    ASSERT_TRUE(CudnnAttention::plan(gpu, heads, *as_sequences(mask), 1));
+    expect_as_the_reference(kernels.attention(heads, mask), heads, mask,
+                            kernels.roundings() * tolerance_for(at::kBFloat16),
                             [&](const Attended& attended, const Heads& into) {
                               kernels.attention_backward(heads.q, heads, mask, attended, into);
                             });

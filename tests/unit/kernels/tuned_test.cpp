@@ -24,6 +24,16 @@ Tensor maybe(Draw& draw, at::IntArrayRef shape, DType type = at::kFloat) {
   return draw.coin() ? draw.normal(shape, type) : Tensor();
 }
 
+/// For a float32 result of LoRA or the head. A GPU rounds a value on the way to it, and a CPU none.
+double tolerance_of_chain(const Kernels& kernels, DType type) {
+  return tolerance_for(kernels.roundings() > 1 ? type : at::kFloat);
+}
+
+/// For the head's gradient. That of the logits is rounded, and on a GPU so are the logits.
+double tolerance_of_head(const Kernels& kernels, DType type) {
+  return tolerance_for(type) * (type == at::kFloat ? 1 : kernels.roundings());
+}
+
 void check_linear(Variant& variant, int64_t tokens, int64_t in, int64_t out) {
   auto& [kernels, type, draw] = variant;
   const bool transposed = draw.coin();
@@ -309,17 +319,19 @@ TEST(TunedKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
       piece.first_word = words.begin;
       piece.vocabulary = 403;
       piece.join = [&](const LogitSummary& own) {
-        EXPECT_TRUE(agrees(own.target, target.mul(is_here), 0, 1));
+        const double tolerance = tolerance_of_chain(kernels, type);
+        EXPECT_TRUE(agrees(own.target, target.mul(is_here), tolerance, 1));
         EXPECT_TRUE(agrees(own.sum.mul(own.largest.exp()),
-                           logits.slice(1, words.begin, words.end).exp().sum(1)));
-        EXPECT_TRUE(agrees(own.total, counted.slice(1, words.begin, words.end).sum(1)));
+                           logits.slice(1, words.begin, words.end).exp().sum(1),
+                           kernels.roundings() > 1 ? tolerance_of_head(kernels, type) : 0));
+        EXPECT_TRUE(agrees(own.total, counted.slice(1, words.begin, words.end).sum(1), tolerance));
         return all;
       };
       for (const Kernels* each : {&kernels, &reference}) {
         const Tensor gradient = logits.new_zeros({words.size(), 24});
         EXPECT_TRUE(
             agrees(each->cross_entropy(piece, token_weights, gradient).scores.losses, losses));
-        EXPECT_TRUE(agrees(gradient, rows_of(expected, words), tolerance_for(type)));
+        EXPECT_TRUE(agrees(gradient, rows_of(expected, words), tolerance_of_head(*each, type)));
       }
     }
   });
@@ -344,14 +356,64 @@ TEST(TunedKernels, CrossEntropyMatchesTheReference) {
     const HeadGradient expected =
         reference.cross_entropy(head, token_weights, weight_gradient.expected);
     for (const TokenScores& scores : {actual.scores, kernels.score_targets(head)}) {
-      EXPECT_TRUE(agrees(scores.log_probs, expected.scores.log_probs, 0, 1));
-      EXPECT_TRUE(agrees(scores.losses, expected.scores.losses, 0, 1));
+      EXPECT_TRUE(agrees(scores.log_probs, expected.scores.log_probs,
+                         tolerance_of_chain(kernels, type), 1));
+      EXPECT_TRUE(
+          agrees(scores.losses, expected.scores.losses, tolerance_of_chain(kernels, type), 1));
       EXPECT_TRUE(scores.correct.equal(expected.scores.correct));
     }
     EXPECT_TRUE(agrees(actual.hidden, expected.hidden, 0, 0.1));
     EXPECT_TRUE(kernels.cross_entropy(head, token_weights, {}).hidden.equal(actual.hidden));
-    // The logits' gradient enters a native product in the compute type.
-    EXPECT_TRUE(weight_gradient.matches(tolerance_for(type)));
+    EXPECT_TRUE(weight_gradient.matches(tolerance_of_head(kernels, type)));
+  });
+}
+
+TEST(TunedKernels, ALargePartThatAllLogitsShareCostsTheLossNoPrecision) {
+  for_each_variant(1, [](Variant& variant) {
+    auto& [kernels, type, draw] = variant;
+    const HeadInput head{draw.normal({19, 24}, type), draw.normal({403, 24}, type, 0.3),
+                         draw.targets(19, 403), 7};
+    head.hidden.select(1, 0).fill_(0);
+    const Tensor expected = reference.score_targets(head).losses;
+    // Near 1024, bfloat16 has only every fourth or eighth whole number.
+    head.hidden.select(1, 0).fill_(draw.one_of({-32, 32}));
+    head.weight.select(1, 0).fill_(32);
+    EXPECT_TRUE(agrees(kernels.score_targets(head).losses, expected, 0x1p-10));
+  });
+}
+
+TEST(TunedKernels, LoraMatchesTheReference) {
+  for_each_variant(2, [](Variant& variant) {
+    auto& [kernels, type, draw] = variant;
+    const int64_t tokens = draw.one_of({0, 1, 50, 130});
+    const int64_t in = draw.one_of({1, 24, 131});
+    const int64_t out = draw.one_of({1, 16, 77});
+    const int64_t rank = draw.one_of({1, 3, 16});
+    const Dropout dropout{draw.one_of({0, 3}) / 10.0,
+                          draw.normal({tokens}).abs().mul(1e8).to(at::kLong), 7,
+                          draw.one_of({0, 5})};
+    const LowRank term{draw.normal({rank, in}, type, 1 / std::sqrt(in)).to(at::kFloat),
+                       draw.normal({out, rank}, type, 1 / std::sqrt(out)).to(at::kFloat), 0.7,
+                       dropout};
+    // The term's columns lie among those of other terms.
+    const auto own = [&](const Tensor& all) { return all.narrow(1, 8, out); };
+    const Tensor x = draw.normal({tokens, in}, type);
+    const Twin output(draw.normal({tokens, out + 16}, type));
+    const Tensor narrowed = kernels.add_low_rank(x, term, own(output.actual));
+    const Tensor exact = reference.add_low_rank(x, term, own(output.expected));
+    const double tolerance = tolerance_of_chain(kernels, type);
+    EXPECT_TRUE(output.matches(std::max(tolerance, tolerance_for(type))));
+
+    const Tensor upstream = own(draw.normal({tokens, out + 16}, type));
+    const Twin of_x(maybe(draw, {tokens, in}, type));
+    const Twin down(maybe(draw, {rank, in}));
+    const Twin up(maybe(draw, {out, rank}));
+    kernels.low_rank_backward(upstream, x, narrowed, term, {of_x.actual, down.actual, up.actual});
+    reference.low_rank_backward(upstream, x, exact, term,
+                                {of_x.expected, down.expected, up.expected});
+    EXPECT_TRUE(of_x.matches(std::max(tolerance, tolerance_for(type))));
+    EXPECT_TRUE(down.matches(tolerance));
+    EXPECT_TRUE(up.matches(tolerance));
   });
 }
 
