@@ -4,6 +4,7 @@ project(weft VERSION 0.1.0 LANGUAGES CXX)
 option(WEFT_TESTS "Build the unit tests and the probes" OFF)
 option(WEFT_CUDA "Build for NVIDIA GPUs too" OFF)
 option(WEFT_XLA "Build for TPUs too" OFF)
+option(WEFT_MINIMAL "Leave out the parts that load on demand" OFF)
 set(WEFT_PYPI "" CACHE PATH "For the wheel: the folder in which pip has put torch")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -49,15 +50,17 @@ target_sources(libweft PRIVATE ${PROJECT_BINARY_DIR}/version.cpp)
 target_include_directories(weft_mesh PRIVATE src/weft/mesh/gloo_headers)
 target_include_directories(weft_mesh SYSTEM PRIVATE ${torch_cpu_INCLUDE_DIR}/torch/csrc/api/include)
 
-# Arrow brings over a hundred libraries, so only a run that reads its formats loads it.
-weft_sources(arrow_sources ${PROJECT_SOURCE_DIR}/src/weft/data/sources/arrow)
-add_library(weft_arrow MODULE ${arrow_sources})
-target_link_libraries(weft_arrow PRIVATE libweft arrow parquet)
-target_precompile_headers(weft_arrow REUSE_FROM weft_plain_headers)
-
 add_executable(weft src/main.cpp)
 target_link_libraries(weft PRIVATE libweft)
-add_dependencies(weft weft_arrow)
+
+if(NOT WEFT_MINIMAL)
+  # Arrow brings over a hundred libraries, so only a run that reads its formats loads it.
+  weft_sources(arrow_sources ${PROJECT_SOURCE_DIR}/src/weft/data/sources/arrow)
+  add_library(weft_arrow MODULE ${arrow_sources})
+  target_link_libraries(weft_arrow PRIVATE libweft arrow parquet)
+  target_precompile_headers(weft_arrow REUSE_FROM weft_plain_headers)
+  add_dependencies(weft weft_arrow)
+endif()
 
 foreach(bench experts kernels products rates)
   add_executable(bench_${bench} EXCLUDE_FROM_ALL bench/${bench}.cpp)

@@ -9,11 +9,17 @@ namespace {
 
 using Entry = decltype(&weft_open_columnar);
 
-/// The module lies beside libweft.so, and is never unloaded.
-Entry load_module() {
+/// The module lies beside libweft.so, except in a minimal build, and is never unloaded.
+Entry load_module(const std::string& file_name, Columnar format) {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(&load_module), &library);
   const Path path = Path(library.dli_fname).replace_filename("libweft_arrow.so");
+  if (!std::filesystem::exists(path)) {
+    reject(
+        "{} is {} file, and this minimal build of weft lacks the reader of Parquet and Arrow.\n"
+        "Convert the file to JSONL, or install the full wheel, which is built without --minimal.",
+        file_name, format == Columnar::parquet ? "a Parquet" : "an Arrow");
+  }
   void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, "weft_open_columnar") : nullptr;
   if (entry == nullptr) {
@@ -52,7 +58,7 @@ class TemporaryCopy {
 
 std::unique_ptr<RowSource> open_columnar(Input input, const std::optional<Path>& file,
                                          Columnar format) {
-  static const Entry open = load_module();
+  static const Entry open = load_module(input.name(), format);
   std::optional<TemporaryCopy> copy;
   std::unique_ptr<RowSource> rows;
   open(file ? *file : copy.emplace().fill(input), input.name(), format, rows);
