@@ -17,6 +17,15 @@ def binutil(name: str, *arguments: str | Path) -> str:
     return subprocess.check_output(command, text=True, env=os.environ | {"LC_ALL": "C"})
 
 
+def is_own(binary: Path) -> bool:
+    return binary.name.startswith(("weft", "libweft"))
+
+
+def strip(binary: Path) -> None:
+    """weft's own symbols stay, for backtraces and profiles."""
+    binutil("strip", "--strip-debug" if is_own(binary) else "--strip-unneeded", binary)
+
+
 def forget_folder(binary: Path, folder: bytes) -> None:
     """conda writes its prefix into OpenSSL, libcurl and others, which would read settings and load
     modules from whatever a user's host has there. Nothing can be below /dev/null."""
@@ -27,7 +36,7 @@ def forget_folder(binary: Path, folder: bytes) -> None:
 
 def set_search_path(binary: Path) -> None:
     """An RPATH, unlike a RUNPATH, wins over what a cluster's modules put on LD_LIBRARY_PATH."""
-    if binary.name.startswith(("weft", "libweft")):
+    if is_own(binary):
         paths = ":".join(["$ORIGIN", *(f"$ORIGIN/../../{folder}" for folder in TORCH_FOLDERS)])
         subprocess.run(["patchelf", "--force-rpath", "--set-rpath", paths, binary], check=True)
     paths = subprocess.check_output(["patchelf", "--print-rpath", binary], text=True).strip()
@@ -49,8 +58,7 @@ def check_glibc(binary: Path, promised: str) -> None:
 
 def main(build_folder: str, native: Path, glibc: str) -> None:
     for binary in sorted(native.iterdir()):
-        if ".debug_info" in binutil("readelf", "-S", binary):
-            binutil("strip", "--strip-debug", binary)
+        strip(binary)
         set_search_path(binary)
         check_glibc(binary, glibc)
         forget_folder(binary, os.fsencode(build_folder))
