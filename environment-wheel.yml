@@ -1,5 +1,5 @@
 # What the wheel is built with, beside environment.yml's packages. libtorch is left out: PyPI's
-# takes its place. Keep CUDA's version that of the torch in pyproject.toml.
+# takes its place. Keep CUDA's version that of the releases in scripts/wheel/torch-releases.txt.
 channels:
   - conda-forge
   - nodefaults

@@ -1,7 +1,7 @@
-"""Install in a folder the torch that pyproject.toml names, and those of its CUDA libraries that
-weft links, which is under half of what it depends on.
+"""Install in a folder a release of torch, and those of its CUDA libraries that weft links,
+which is under half of what it depends on.
 
-Usage: fetch_torch.py FOLDER
+Usage: fetch_torch.py FOLDER RELEASE
 """
 
 import re
@@ -10,8 +10,6 @@ import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
-
-PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 
 
 def install(folder: Path, *arguments: str) -> None:
@@ -33,8 +31,8 @@ def cuda_requirements(folder: Path) -> list[str]:
     return [f"cuda-toolkit[cublas,cudart]{toolkit[1]}", nccl[0]]
 
 
-def main(folder: Path) -> None:
-    (requirement,) = re.findall(r'"(torch==[\d.]+)"', PROJECT.read_text())
+def main(folder: Path, release: str) -> None:
+    requirement = f"torch=={release}"
     stamp = folder / requirement
     if stamp.exists():
         return
@@ -45,4 +43,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])

@@ -11,7 +11,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-OWN = ["weft", "libweft.so", "libweft_arrow.so"]
 OF_GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|resolv|rt|util)\.so")
 # Not libgomp.so.1: the environment's, which is LLVM's runtime, loads first and serves torch too.
 # torch's own spins as it waits, and is under half as fast where other programs want the cores.
@@ -20,12 +19,13 @@ OF_TORCH = re.compile(r"lib(c10|torch|cudart|cublas|nccl)")
 
 def main(prefix: Path, build: Path, native: Path) -> None:
     native.mkdir()
-    wanted = list(OWN)
+    own = ["weft", *(library.name for library in build.glob("libweft*.so"))]
+    wanted = list(own)
     while wanted:
         name = wanted.pop()
         if (native / name).exists() or OF_GLIBC.match(name) or OF_TORCH.match(name):
             continue
-        origin = (build if name in OWN else prefix / "lib") / name
+        origin = (build if name in own else prefix / "lib") / name
         if not origin.exists():
             sys.exit(f"error: {name} is not in {prefix}. Add its package to environment.yml.")
         # A wheel holds no links, so each is copied under the name that it is asked for by.

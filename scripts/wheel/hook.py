@@ -15,7 +15,7 @@ set -euo pipefail
 root=$PWD
 source scripts/environment.sh
 source scripts/wheel/building.sh
-exclusively build_native "$1"
+exclusively build_native "$@"
 echo "$glibc" >"$1/glibc"
 """
 
@@ -23,15 +23,14 @@ echo "$glibc" >"$1/glibc"
 class NativeHook(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.scratch = TemporaryDirectory(prefix="weft-wheel-")
-        if version == "editable":
-            return  # The package then runs the checkout's build.
         if (host := f"{platform.system()} {platform.machine()}") != "Linux x86_64":
             sys.exit(
                 f"error: weft needs x86-64 Linux, and this is {host}. Use such a host or container."
             )
         folder = Path(self.scratch.name)
         environment = os.environ | {"WEFT_RATTLER_PYTHON": sys.executable}
-        command = ["bash", "-c", BUILD, "bash", str(folder)]
+        minimal = "ON" if self.config["minimal"] else "OFF"
+        command = ["bash", "-c", BUILD, "bash", str(folder), self.config["torch"], minimal]
         if subprocess.run(command, cwd=self.root, env=environment, check=False).returncode != 0:
             sys.exit("error: weft's program could not be built, for the reason above.")
         glibc = (folder / "glibc").read_text().strip().replace(".", "_")
