@@ -1,84 +1,80 @@
-"""Check weft's GPU code on this machine's first GPU, with nothing but PyTorch, nvcc and g++.
+"""Check the whole weft program on this machine's first GPU. It downloads nothing.
 
-It builds the kernels, the model and the step, holds each kernel against its reference and short
-trainings against PyTorch, and then measures Qwen2.5-1.5B's shape.
+See docs/gpu-check.md.
 """
 
 import argparse
 import os
-import subprocess
+import re
+import shutil
+import signal
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
-import agreement
-import building
-import throughput
-import torch
+from findings import Report
+from machine import ROOT, Machine, find_machine
+from schedule import run_stages
+from stages import doctor, memory, nccl, offload, parity, resume, speed
 
-STAGES = ["kernels", "parity", "speed"]
-START = time.monotonic()
-
-
-def announce(text: str) -> None:
-    print(f"[{time.monotonic() - START:3.0f} s] {text}")
+# The most valuable come first.
+STAGES = [
+    doctor.STAGE,
+    parity.STAGE,
+    resume.STAGE,
+    offload.STAGE,
+    memory.STAGE,
+    nccl.STAGE,
+    speed.STAGE,
+]
 
 
 def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python scripts/check_gpu", description=__doc__)
-    parser.add_argument("--only", nargs="*", choices=STAGES, default=STAGES, help="these stages")
-    parser.add_argument("--layers", type=int, default=28, help="fewer, for a card under 80 GB")
-    parser.add_argument("--rows", type=int, default=8, help="that the benchmark takes at once")
-    parser.add_argument("--simulate", action="store_true", help="on a simulated GPU, with no nvcc")
-    parser.add_argument("--probe", type=Path, help="one that is built already")
-    return parser.parse_args()
+    names = [stage.name for stage in STAGES]
+    program = parser.add_mutually_exclusive_group()
+    program.add_argument(
+        "--wheel", type=Path, help="default: the newest in dist/, else the installed weft"
+    )
+    program.add_argument("--simulate", action="store_true", help="run on a simulated GPU")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="run these stages")
+    parser.add_argument("--cases", default="", help="run the cases whose names match this regex")
+    parser.add_argument("--minutes", type=float, default=8.75, help="the deadline; default: 8.75")
+    parser.add_argument("--out", type=Path, default=ROOT / "runs/check_gpu", help="for the results")
+    parser.add_argument("--no-compile", action="store_true", help="leave out the compiled peers")
+    arguments = parser.parse_args()
+    try:
+        re.compile(arguments.cases)
+    except re.error as error:
+        parser.error(f"--cases is no valid regex: {error}")
+    return arguments
 
 
-def run_stages(arguments: argparse.Namespace, folder: Path) -> bool:
-    if arguments.only and not arguments.simulate and not torch.cuda.is_available():
-        sys.exit(
-            "error: PyTorch finds no GPU. --only with no stage just builds; see also --simulate."
-        )
-    announce(f"building against PyTorch {torch.__version__}")
-    probe = arguments.probe or building.build_probe(folder, arguments.simulate)
-    if not arguments.only:
-        return True
-    has_bfloat16 = arguments.simulate or torch.cuda.get_device_capability() >= (8, 0)
-    passed = True
-    if "kernels" in arguments.only:
-        announce("kernels against their references")
-        passed &= subprocess.run([probe], check=False).returncode == 0
-    if "parity" in arguments.only:
-        announce("three updates against PyTorch in float64")
-        passed &= agreement.check_parity(probe, folder, has_bfloat16)
-    if "speed" in arguments.only and arguments.simulate:
-        announce("speed of a tiny model on the CPU, which says nothing of a GPU")
-        throughput.measure(probe, folder, replace(agreement.EVEN, rows_at_once=1), 32, "cpu")
-    elif "speed" in arguments.only and has_bfloat16:
-        announce("speed at Qwen2.5-1.5B's shape, in bfloat16")
-        job = replace(throughput.QWEN_1_5B, layers=arguments.layers, rows_at_once=arguments.rows)
-        throughput.measure(probe, folder, job, 1024, "cuda")
-    elif "speed" in arguments.only:
-        announce("no benchmark, since this card has no bfloat16")
-    return passed
+def check(arguments: argparse.Namespace, machine: Machine, report: Report) -> bool:
+    stages = [stage for stage in STAGES if stage.name in arguments.only]
+    report.describe({"program": machine.program, "card": str(machine.card)})
+    run_stages(stages, arguments.cases, machine, report, report.start + 60 * arguments.minutes)
+    return report.conclude()
 
 
-def main() -> int:
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    # For the probe: PyTorch 2.9 reads this as it loads, before weft can set it.
-    if "PYTORCH_ALLOC_CONF" not in os.environ:
-        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+def main() -> None:
+    start = time.monotonic()
     arguments = read_arguments()
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            passed = run_stages(arguments, Path(folder))
-        except subprocess.CalledProcessError as error:
-            sys.exit(f"error: {Path(error.cmd[0]).name} failed, with the output above.")
-    announce("FAILED" if not passed else "passed" if arguments.only else "built; nothing was run")
-    return 0 if passed else 1
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    scratch = Path(tempfile.mkdtemp(prefix="weft-check-"))
+    try:
+        machine = find_machine(
+            arguments.wheel, arguments.simulate, not arguments.no_compile, scratch
+        )
+        # The references run in this process, and must stay off the card and the network.
+        os.environ |= {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
+        passed = check(arguments, machine, Report(arguments.out, start))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    sys.stdout.flush()
+    os._exit(0 if passed else 1)  # A normal exit would wait for a thread that has hung.
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

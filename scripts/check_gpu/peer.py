@@ -1,111 +1,177 @@
-"""A plain PyTorch Llama, with Qwen2's biases and a tied head, and its training loop."""
+"""Times PyTorch's training as fast as it goes, and prints a line of JSON for each mode.
 
+The speed stage starts it with one argument: the task, as JSON.
+"""
+
+import gc
+import json
+import math
+import statistics
+import sys
 import time
+import traceback
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from job import Job, Run
-from torch.nn import Linear, Module, ModuleList, RMSNorm, functional
+from peer_model import Qwen, attention
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from workloads import Workload
+
+WARM_UP_STEPS, TIMED_STEPS = 1, 3
+# Four processes fill the compiler's cache at once, and must leave room for weft's tiny runs.
+SHARE_OF_MEMORY_TO_FILL_CACHE = 0.18
 
 
-def turned(x: Any, cos: Any, sin: Any) -> Any:
-    first, second = x.chunk(2, -1)
-    return x * cos + torch.cat((-second, first), -1) * sin
+@dataclass(frozen=True)
+class Task:
+    workload: Workload
+    modes: list[str]
+    device: str
+    param_dtype: str
+    lora_rank: int
+    lora_dropout: float
+    learning_rate: float
 
 
-class Block(Module):  # type: ignore[misc]
-    def __init__(self, job: Job, window: int) -> None:
-        super().__init__()
-        self.head_dim, self.window, self.soft_cap = job.head_dim, window, job.soft_cap
-        self.attention_norm = RMSNorm(job.hidden, 1e-6)
-        self.q = Linear(job.hidden, job.heads * job.head_dim)
-        self.k = Linear(job.hidden, job.kv_heads * job.head_dim)
-        self.v = Linear(job.hidden, job.kv_heads * job.head_dim)
-        self.o = Linear(job.heads * job.head_dim, job.hidden, bias=False)
-        self.mlp_norm = RMSNorm(job.hidden, 1e-6)
-        self.gate = Linear(job.hidden, job.mlp_width, bias=False)
-        self.up = Linear(job.hidden, job.mlp_width, bias=False)
-        self.down = Linear(job.mlp_width, job.hidden, bias=False)
+def synchronized_time(device: str) -> float:
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
 
-    def attend(self, q: Any, k: Any, v: Any) -> Any:
-        if not self.window and not self.soft_cap:
-            return functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
-        k, v = (x.repeat_interleave(q.size(1) // x.size(1), 1) for x in (k, v))
-        scores = q @ k.mT / self.head_dim**0.5
-        if self.soft_cap:
-            scores = self.soft_cap * (scores / self.soft_cap).tanh()
-        places = torch.arange(q.size(2), device=q.device)
-        behind = places[:, None] - places
-        hidden = (behind < 0) | (behind >= (self.window or len(places)))
-        return scores.masked_fill(hidden, -torch.inf).softmax(-1) @ v
 
-    def forward(self, x: Any, cos: Any, sin: Any) -> Any:
-        normed = self.attention_norm(x)
-        q, k, v = (
-            product(normed).unflatten(-1, (-1, self.head_dim)).transpose(1, 2)
-            for product in (self.q, self.k, self.v)
+def attention_seconds(task: Task) -> float:
+    shape = task.workload
+    q, k, v = (
+        torch.randn(
+            (shape.micro_batch_size, shape.length, heads, shape.hidden // shape.heads),
+            dtype=torch.bfloat16,
+            device=task.device,
+            requires_grad=True,
         )
-        attended = self.attend(turned(q, cos, sin), turned(k, cos, sin), v)
-        x = x + self.o(attended.transpose(1, 2).flatten(2))
-        normed = self.mlp_norm(x)
-        return x + self.down(functional.silu(self.gate(normed)) * self.up(normed))
+        for heads in (shape.heads, shape.kv_heads, shape.kv_heads)
+    )
+    gradient, times = torch.randn_like(q), []
+    for _ in range(5):
+        start = synchronized_time(task.device)
+        for _ in range(10):
+            torch.autograd.grad(attention(q, k, v), (q, k, v), gradient)
+        times.append(synchronized_time(task.device) - start)
+    return min(times)
 
 
-class Llama(Module):  # type: ignore[misc]
-    def __init__(self, job: Job, deviation: float) -> None:
-        super().__init__()
-        self.head_dim = job.head_dim
-        self.embedding = torch.nn.Embedding(job.vocabulary, job.hidden)
-        windows = [job.window] + [0] * (job.layers - 1)
-        self.blocks = ModuleList(Block(job, window) for window in windows)
-        self.norm = RMSNorm(job.hidden, 1e-6)
-        for name, weight in self.named_parameters():
-            torch.nn.init.normal_(weight, 1 if "norm" in name else 0, deviation)
-
-    def use_compiler(self) -> None:
-        """Block by block, as torchtitan does, which takes seconds and not minutes."""
-        for block in self.blocks:
-            block.compile()
-        self.summed_loss = torch.compile(self.summed_loss)  # type: ignore[method-assign]
-
-    def summed_loss(self, x: Any, ids: Any) -> Any:
-        logits = functional.linear(self.norm(x[:, :-1]), self.embedding.weight).flatten(0, 1)
-        wide = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        return functional.cross_entropy(wide, ids[:, 1:].flatten(), reduction="sum")
-
-    def forward(self, ids: Any) -> Any:
-        x = self.embedding(ids)
-        pairs = torch.arange(0, self.head_dim, 2, device=ids.device) / self.head_dim
-        angles = (torch.arange(ids.size(1), device=ids.device)[:, None] / 1e4**pairs).repeat(1, 2)
-        cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
-        for block in self.blocks:
-            x = block(x, cos, sin)
-        return self.summed_loss(x, ids)
+def attention_kernels(task: Task) -> list[Any]:
+    """Those that run here, the fastest first."""
+    times = {}
+    for kernel in (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION):
+        try:
+            with sdpa_kernel(kernel):
+                times[kernel] = attention_seconds(task)
+            print(f"{kernel.name}: {1e2 * times[kernel]:.3f} ms", file=sys.stderr)
+        except RuntimeError as error:
+            print(f"{kernel.name}: {error}", file=sys.stderr)
+    return sorted(times, key=times.__getitem__)
 
 
-def train(model: Llama, job: Job, batches: list[Any], keeps_gradients: bool) -> Run:
-    """Each update goes over all `batches`, which are [rows, tokens] on the model's device."""
-    weights = list(model.parameters())
-    groups = [
-        {"params": [x for x in weights if x.dim() == 2], "weight_decay": job.weight_decay},
-        {"params": [x for x in weights if x.dim() == 1], "weight_decay": 0},
-    ]
-    optimizer = torch.optim.AdamW(groups, job.learning_rate, eps=job.epsilon, fused=True)
-    targets = sum(ids[:, 1:].numel() for ids in batches)
-    run = Run()
-    for step in range(job.steps):
-        start = time.perf_counter()
-        total: Any = 0
-        for ids in batches:
-            loss = model(ids) / targets
-            loss.backward()
-            total += loss.detach()
-        if keeps_gradients and step == 0:
-            run.gradients = {name: x.grad.clone() for name, x in model.named_parameters()}
-        norm = torch.nn.utils.clip_grad_norm_(weights, 1)
+def make_model(task: Task, compiles: bool) -> Qwen:
+    with torch.device(task.device):
+        model: Qwen = Qwen(task.workload).to(getattr(torch, task.param_dtype))
+        if task.lora_rank:
+            model.add_lora(task.lora_rank, task.lora_dropout)
+    if compiles:
+        from torch._inductor import config
+
+        # Launch settings that were tuned on a busy card must not be kept.
+        config.autotune_local_cache = False
+        model.use_compiler()
+    return model
+
+
+def accumulate_gradients(task: Task, model: Qwen, ids: Any) -> Any:
+    has_float32 = task.param_dtype == "float32" or task.lora_rank > 0
+    micro_batches, total = ids.split(task.workload.micro_batch_size), 0
+    for micro_batch in micro_batches:
+        with torch.autocast(task.device, torch.bfloat16, enabled=has_float32):
+            loss = model(micro_batch) / len(micro_batches)
+        loss.backward()
+        total += loss.detach()
+    return total
+
+
+def random_batch(task: Task) -> Any:
+    shape = task.workload
+    return torch.randint(shape.vocabulary, (shape.batch_size, shape.length), device=task.device)
+
+
+def train(task: Task, compiles: bool) -> dict[str, Any]:
+    model, ids = make_model(task, compiles), random_batch(task)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(weights, task.learning_rate, weight_decay=0, fused=True)
+    losses, seconds = [], []
+    for _ in range(WARM_UP_STEPS + TIMED_STEPS):
+        start = synchronized_time(task.device)
+        loss = accumulate_gradients(task, model, ids)
+        torch.nn.utils.clip_grad_norm_(weights, 1)
         optimizer.step()
         optimizer.zero_grad()
-        run.losses.append(total.item())  # This waits for the whole update.
-        run.seconds.append(time.perf_counter() - start)
-        run.gradient_norms.append(norm.item())
-    return run
+        seconds.append(synchronized_time(task.device) - start)
+        losses.append(loss.item())
+    if not all(map(math.isfinite, losses)):
+        raise ArithmeticError(f"the losses are {losses}")
+    return {
+        "tokens_per_second": ids.numel() / statistics.median(seconds[WARM_UP_STEPS:]),
+        "peak_bytes": torch.cuda.max_memory_reserved() if task.device == "cuda" else 0,
+        "micro_batch_size": task.workload.micro_batch_size,
+        "trained_weights": sum(weight.numel() for weight in weights),
+        "losses": losses,
+        "seconds": seconds,
+    }
+
+
+def measure(task: Task, mode: str, kernels: list[Any]) -> dict[str, Any] | None:
+    """Halves a micro-batch that does not fit, and takes the next kernel after any other error."""
+    while kernels and (rows := task.workload.micro_batch_size):
+        gc.collect()
+        if task.device == "cuda":
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+        try:
+            with sdpa_kernel(kernels[0]):
+                return {"attention": kernels[0].name} | train(task, mode == "compiled")
+        except torch.OutOfMemoryError as error:
+            print(f"{mode}, micro-batch {rows}: {error}", file=sys.stderr)
+            task = replace(task, workload=replace(task.workload, micro_batch_size=rows // 2))
+        except Exception:
+            traceback.print_exc()
+            kernels = kernels[1:]
+        torch.compiler.reset()
+    return None
+
+
+def fill_cache(task: Task, kernel: Any) -> None:
+    """Two layers have all the graphs of a deeper model: LoRA's first needs no input gradient."""
+    if task.device == "cuda":
+        torch.cuda.set_per_process_memory_fraction(SHARE_OF_MEMORY_TO_FILL_CACHE)
+    shape = replace(task.workload, layers=2, batch_size=task.workload.micro_batch_size)
+    task = replace(task, workload=shape)
+    with sdpa_kernel(kernel):
+        accumulate_gradients(task, make_model(task, compiles=True), random_batch(task)).item()
+
+
+def main() -> int:
+    fields = json.loads(sys.argv[1])
+    task = Task(**fields | {"workload": Workload(**fields["workload"])})
+    print(f"PyTorch {torch.__version__}", file=sys.stderr)
+    kernels, status = attention_kernels(task), 0
+    for mode in task.modes:
+        if mode == "fill the cache":
+            fill_cache(task, kernels[0])
+        elif result := measure(task, mode, kernels):
+            print(json.dumps({"mode": mode} | result), flush=True)
+        else:
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
