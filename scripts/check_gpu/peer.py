@@ -165,7 +165,9 @@ def main() -> int:
     kernels, status = attention_kernels(task), 0
     for mode in task.modes:
         if mode == "fill the cache":
+            start = time.perf_counter()
             fill_cache(task, kernels[0])
+            print(f"compiled in {time.perf_counter() - start:.0f} s", file=sys.stderr)
         elif result := measure(task, mode, kernels):
             print(json.dumps({"mode": mode} | result), flush=True)
         else:

@@ -75,6 +75,7 @@ def train(recipe: Recipe, dtype: str, case: Case) -> Finding:
     """Each step takes the same rows, so that an update that is lost shows in the next loss."""
     module, base = references(), case.folder / "model"
     adapter = case.folder / "adapter" if recipe.has_adapter else None
+    rate = RATES[dtype] * (10 if adapter else 1)  # An adapter moves the loss a tenth as much.
     with REFERENCE_LOCK:
         module.tiny_models.save_model(base, recipe.family, **recipe.config)
         if adapter:
@@ -89,7 +90,7 @@ def train(recipe: Recipe, dtype: str, case: Case) -> Finding:
         "max_length": recipe.length or 70,
         "total_batch_size": ROWS,
         "max_steps": recipe.steps,
-        "learning_rate": RATES[dtype],
+        "learning_rate": rate,
         "weight_decay": WEIGHT_DECAY,
     }
     # As NVIDIA's containers set it. A cache of its own has the self-check run under it too.
@@ -101,7 +102,7 @@ def train(recipe: Recipe, dtype: str, case: Case) -> Finding:
         with REFERENCE_LOCK:
             model = module.load(base, adapter, "load_in_4bit" in settings)
             expected = module.oracle.train(
-                model, examples, ROWS, recipe.steps, RATES[dtype], decay=WEIGHT_DECAY
+                model, examples, ROWS, recipe.steps, rate, decay=WEIGHT_DECAY
             )
     return compare(case.finish_training(run), expected, dtype)
 
