@@ -1,7 +1,15 @@
 import oracle
 import pytest
 import torch
-from tiny_models import chat, save_model, save_tokenizer
+from tiny_models import (
+    VOCABULARY,
+    chat,
+    letters,
+    make_model,
+    save_letters,
+    save_model,
+    save_tokenizer,
+)
 from transformers import AutoTokenizer
 
 
@@ -25,6 +33,24 @@ def test_greedy_text_is_transformers(weft, tmp_path, name, as_chat):
         weft, model=folder, prompt=prompt, max_new_tokens=40, apply_chat_template=as_chat
     )
     assert text == tokenizer.decode(output).replace("\r\n", "\n").replace("\r", "\n")
+
+
+@pytest.mark.parametrize("device", ["weft", "gpus"])
+def test_bfloat16_tells_apart_logits_as_large_as_pythias(request, tmp_path, device):
+    model = make_model("gpt2_untied", eos_token_id=None)
+    # Whatever the text, logit i is 1024 + i / 128. In bfloat16 all would be 1024.
+    with torch.no_grad():
+        model.transformer.ln_f.weight.zero_()
+        model.transformer.ln_f.bias.zero_()[:3] = 1
+        model.lm_head.weight[:, 0] = 1024
+        model.lm_head.weight[:, 1] = torch.arange(VOCABULARY) // 128
+        model.lm_head.weight[:, 2] = torch.arange(VOCABULARY) % 128 / 128
+    model.save_pretrained(tmp_path / "model")
+    settings = {"model": save_letters(tmp_path / "model"), "prompt": letters([5])}
+    result = request.getfixturevalue(device).run(
+        "generate", **settings, dtype="bfloat16", max_new_tokens=2
+    )
+    assert result.stdout == letters([VOCABULARY - 1] * 2) + "\n"
 
 
 def test_a_model_gives_the_answers_that_it_has_learnt_and_stops(weft, llama):

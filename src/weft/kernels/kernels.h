@@ -144,6 +144,10 @@ class Kernels : public AdapterKernels {
   /// tensor. bias: [out], or absent.
   virtual Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const = 0;
 
+  /// The same for one token and no bias, with a float32 result: bfloat16 cannot tell large logits
+  /// apart. x: [1, in].
+  virtual Tensor token_logits(const Tensor& x, const Tensor& weight) const = 0;
+
   /// The gradient of `linear` for x.
   virtual Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const = 0;
 

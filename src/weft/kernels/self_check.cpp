@@ -32,7 +32,8 @@ class Trial {
     const Tensor x = narrow({1, tokens_, width_});
     const Tensor weight = narrow({outputs_, width_});
     const Tensor bias = wide({outputs_});
-    return {kernels_.linear(x, weight, bias), kernels_.linear(x.narrow(1, 0, 1), weight, bias)};
+    return {kernels_.linear(x, weight, bias), kernels_.linear(x.narrow(1, 0, 1), weight, bias),
+            kernels_.token_logits(x.select(1, 0), weight)};
   }
 
   Tensors linear_backward() {

@@ -235,7 +235,7 @@ HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64
 }
 
 Tensor Decoder::logits(const Tensor& hidden) const {
-  const Tensor plain = kernels_.linear(hidden, head().value(), {}).to(at::kFloat);
+  const Tensor plain = kernels_.token_logits(hidden, head().value());
   const std::optional<double> cap = model_.logit_soft_cap;
   return cap ? plain.div(*cap).tanh().mul(*cap) : plain;
 }

@@ -66,7 +66,7 @@ class Decoder {
   /// This rank's words of the head, and the means to join them with the others' along tp.
   HeadInput head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const;
 
-  /// The float32 logits of the head's input, on a mesh without tp.
+  /// The float32 logits of the head's input for one token, on a mesh without tp.
   Tensor logits(const Tensor& hidden) const;
 
  private:

@@ -16,6 +16,7 @@ class CpuKernels final : public Kernels {
   explicit CpuKernels(Bfloat16Products products) : products_(products) {}
 
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
+  Tensor token_logits(const Tensor& x, const Tensor& weight) const override;
   Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const override;
   void linear_backward_weight(const Tensor& gradient, const Tensor& x,
                               const Tensor& weight_gradient,

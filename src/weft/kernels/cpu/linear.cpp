@@ -86,25 +86,31 @@ HWY_EXPORT(add_one_token);
 
 Tensor as_matrix(const Tensor& x) { return x.view({count_tokens(x), x.size(-1)}); }
 
+/// In float32.
 Tensor project_one_token(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const Tensor input = x.to(at::kFloat);
-  const Tensor result = uninitialized(with_width(x, weight.size(0)));
+  Tensor result = uninitialized(with_width(x, weight.size(0)));
   bias.defined() ? result.copy_(bias) : result.zero_();
   for_each_range(weight.size(0), weight.size(1), [&](Range outputs) {
     HWY_DYNAMIC_DISPATCH(add_one_token)(outputs, input, weight, result);
   });
-  return result.to(x.scalar_type());
+  return result;
 }
 
-/// x · weightᵀ + bias, with the factors converted to `type`.
-Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias, DType type) {
+/// Returns the compute type.
+DType expect_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const DType compute = expect_compute_type("a linear layer's weight", weight.scalar_type());
   expect_tensor("a linear layer's weight", weight, weight.sizes(), compute,
                 Strides::contiguous_or_transposed);
   expect_tensor("a linear layer's operand", x, with_width(x, weight.size(1)), compute);
   expect_optional("a linear layer's bias", bias, {weight.size(0)}, at::kFloat);
+  return compute;
+}
 
-  if (count_tokens(x) == 1) return project_one_token(x, weight, bias);
+/// x · weightᵀ + bias, with the factors converted to `type`.
+Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias, DType type) {
+  const DType compute = expect_linear(x, weight, bias);
+  if (count_tokens(x) == 1) return project_one_token(x, weight, bias).to(compute);
   const Tensor result = uninitialized(with_width(x, weight.size(0)), type);
   multiply({as_matrix(x).to(type), weight.to(type).t(), as_matrix(result), bias});
   return result.to(compute);
@@ -117,6 +123,11 @@ Tensor CpuKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& b
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
   return project(x, weight, bias, factor_type(weight.scalar_type()));
+}
+
+Tensor CpuKernels::token_logits(const Tensor& x, const Tensor& weight) const {
+  expect_tensor("the head's input", x, {1, weight.size(1)}, expect_linear(x, weight, {}));
+  return project_one_token(x, weight, {});
 }
 
 Tensor CpuKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {

@@ -83,6 +83,13 @@ Tensor CudaKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& 
   return output;
 }
 
+Tensor CudaKernels::token_logits(const Tensor& x, const Tensor& weight) const {
+  if (lacks(Operation::product)) return ReferenceKernels::token_logits(x, weight);
+  Tensor logits = x.new_empty({1, weight.size(0)}, at::kFloat);
+  multiply_on(gpu_, x, weight.to(x.scalar_type()).t(), logits, Result::replaces);
+  return logits;
+}
+
 Tensor CudaKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
   const Profile::Section section("product, input gradient");
   if (lacks(Operation::product_backward))

@@ -56,6 +56,10 @@ Tensor ReferenceKernels::linear(const Tensor& x, const Tensor& weight, const Ten
   return (bias.defined() ? product.add(bias) : product).to(x.scalar_type());
 }
 
+Tensor ReferenceKernels::token_logits(const Tensor& x, const Tensor& weight) const {
+  return ReferenceKernels::linear(as_float32(x), weight, {});
+}
+
 Tensor ReferenceKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
   const c10::NoGradGuard no_grad;
   return as_float32(gradient).matmul(as_float32(weight)).to(gradient.scalar_type());

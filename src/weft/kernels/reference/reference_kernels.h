@@ -11,6 +11,7 @@ namespace weft {
 class ReferenceKernels : public ReferenceOptimizers {
  public:
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
+  Tensor token_logits(const Tensor& x, const Tensor& weight) const override;
   Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const override;
   void linear_backward_weight(const Tensor& gradient, const Tensor& x,
                               const Tensor& weight_gradient,
