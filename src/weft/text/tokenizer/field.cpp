@@ -60,7 +60,7 @@ const std::string& Field::character() const {
 
 std::string_view Field::one_of(std::initializer_list<std::string_view> names) const {
   if (std::ranges::find(names, text()) == names.end()) {
-    unsupported(fmt::format("{}", fmt::join(names, ", ")));
+    unsupported(fmt::format("{}", fmt::join(names.begin(), names.end(), ", ")));
   }
   return text();
 }
