@@ -11,8 +11,8 @@ from schedule import Stage
 from workloads import Workload, qwen_for
 
 SMALL = Workload(2504, 128, 512, 4, 2, 1, 64, batch_size=8, micro_batch_size=8)
-# The fourth comes after weft has turned to cuDNN's attention, whose workspace counts too.
-STEPS = 4
+# The allocator reuses in later steps what the first has freed, and may reserve more to do so.
+STEPS = 3
 # Of the planned peak. A plan leaves 5% of a GPU free, so a job that takes more can fail.
 LEAST, MOST = 0.8, 1.05
 # Of the activations and buffers that the job would take without a limit.

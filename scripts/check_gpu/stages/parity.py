@@ -44,8 +44,8 @@ class Recipe:
     allows_tf32: bool = False
 
 
-# weft turns to cuDNN's attention once it has seen a few micro-batches of one shape.
-EVEN = Recipe("llama", ALIGNED, length=128, steps=5)
+# cuDNN's attention needs rows of one length, which is a multiple of 128.
+EVEN = Recipe("llama", ALIGNED, length=128)
 LORA = replace(EVEN, has_adapter=True)
 RECIPES = {
     "head size 128": replace(

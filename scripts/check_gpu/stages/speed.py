@@ -16,7 +16,7 @@ from schedule import Cases, Stage
 from workloads import QWEN_1_5B, TINY, Workload, qwen_for
 
 PEER = Path(__file__).resolve().parents[1] / "peer.py"
-WARM_UP_STEPS, TIMED_STEPS = 3, 3
+WARM_UP_STEPS, TIMED_STEPS = 2, 3
 LEARNING_RATE = 1e-5
 
 
