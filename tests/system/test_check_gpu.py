@@ -17,6 +17,7 @@ from test_qlora import save_rounded
 from tiny_models import FAMILIES, save_model
 
 SCRIPT = Path(__file__).parents[2] / "scripts/check_gpu"
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -170,6 +170,7 @@ def test_the_plan_counts_loras_dropout(weft, gpus, quantized):
     assert plan["recomputed_blocks"] == 0
 
 
+@pytest.mark.slow
 def test_the_kernels_own_launch_code_is_right_and_has_no_race_on_threads_of_the_host(build):
     result = subprocess.run(
         [build / "kernels_on_threads"], capture_output=True, text=True, timeout=300, check=False
