@@ -94,15 +94,6 @@ def test_examples_keep_their_side_when_rows_are_added_or_copied(weft, llama):
     assert kept(numbered(100, 100) * 2, 20) == before
 
 
-def test_a_file_that_is_both_trained_and_evaluated_on_gets_a_warning(weft, llama, tmp_path):
-    (tmp_path / "data").mkdir()
-    for name in ("a", "holdout"):
-        write_rows(tmp_path / f"data/{name}.jsonl", EXAMPLES)
-    settings = {"dataset": "data", "eval_dataset": "./data/holdout.jsonl", "prepare_only": True}
-    stderr = weft.run("train", model=llama, **settings).stderr
-    assert "holdout.jsonl is both trained and evaluated on" in stderr
-
-
 def test_an_example_that_is_held_out_is_in_no_repeat(weft, llama):
     files = f"{weft.rows(numbered(100, 60))},{weft.rows(numbered(200, 10))}"
     examples = weft.examples(model=llama, dataset=files, dataset_weights="1,1", eval_split=20)

@@ -12,30 +12,44 @@ namespace weft::cli {
 namespace {
 
 /// A model that DPO has made is judged as its run judged it, unless the settings say otherwise.
-void recall_preference_run(Settings& settings) {
-  if (const auto run = recorded_run(settings.model)) {
-    const Settings earlier = settings_from_json(run->settings);
-    if (settings.ref_model.empty())
+/// Returns the checksum that the reference must have, where that is known.
+std::optional<std::string> recall_preference_run(Settings& settings) {
+  std::optional<std::string> checksum;
+  const auto run = recorded_run(settings.model);
+  if (run && was_trained_on_pairs(settings.model, *run)) {
+    const Settings earlier = recorded_settings(settings.model, *run);
+    if (settings.ref_model.empty()) {
       settings.ref_model = earlier.ref_model.empty() ? earlier.model : earlier.ref_model;
+      if (earlier.ref_model.empty()) checksum = run->model.checksum;
+    }
     if (!settings.beta) settings.beta = earlier.beta;
     if (settings.loss_type == "auto") settings.loss_type = earlier.loss_type;
   }
-  if (!settings.ref_model.empty()) return;
-  log::warn(
-      "the model is its own reference, so its rewards are 0. Pass --ref_model with the one that it "
-      "was trained from.");
+  if (settings.ref_model.empty()) {
+    log::warn(
+        "the model is its own reference, so its rewards are 0. Pass --ref_model with the one that "
+        "it "
+        "was trained from.");
+  }
+  return checksum;
 }
 
 void prepare_and_evaluate(Crew& crew, Settings settings) {
   const ModelInput model = open_model(crew, settings, Command::eval);
   Job job{Command::eval, settings, model.files()};
   add_data(job, model);
-  if (job.has_pairs()) recall_preference_run(job.settings);
+  const auto expected = job.has_pairs() ? recall_preference_run(job.settings) : std::nullopt;
   check_objective(job);
   summarize_mesh(job, model.architecture(), crew);
   check_job(crew, job, model);
   fit_job(crew, job, model);
   add_weights(crew, job, model);
+  if (crew.team().is_first() && expected && *expected != job.reference_checksum) {
+    reject(
+        "the reference {} has other weights than when the model was trained from it.\nPass "
+        "--ref_model with a copy of those.",
+        job.settings.ref_model);
+  }
   crew.hand_out(job);
   if (!crew.team().is_first()) {
     follow(crew, job);
@@ -50,6 +64,7 @@ void prepare_and_evaluate(Crew& crew, Settings settings) {
 }  // namespace
 
 void eval(Settings settings) {
+  settings.model = newest_weights_in(settings.model);
   if (settings.prepare_only) {
     prepare(Command::eval, std::move(settings));
     return;

@@ -10,6 +10,7 @@
 #include "weft/train/continuation.h"
 #include "weft/train/devices.h"
 #include "weft/train/job.h"
+#include "weft/train/model_record.h"
 #include "weft/train/plan/fitting.h"
 #include "weft/train/sampler.h"
 #include "weft/train/summary.h"
@@ -62,6 +63,7 @@ Sampler make_sampler(const Settings& settings) {
 
 void generate(Settings settings) {
   if (settings.prompt.empty()) reject("no prompt is given. Pass --prompt with some text.");
+  settings.model = newest_weights_in(settings.model);
   announce(Command::generate, settings);
   const ModelInput model(settings, Command::generate);
   mention_quantized_training(settings, model);

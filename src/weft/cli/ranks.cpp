@@ -86,6 +86,7 @@ bool add_data(Job& job, const ModelInput& model) {
   summarize_data("data", data.train, train, job.settings);
   if (trains) {
     job.train = train;
+    job.kept_from_training = data.train.kept_from_training;
     check_template(data.train, model.text());
   }
   job.eval = in_rows(data.eval, job.settings);
@@ -129,17 +130,8 @@ void add_weights(const Crew& crew, Job& job, const ModelInput& model) {
   ModelFiles files = reference.files();
   files.weights = reference.fetch_weights(Command::train);
   crew.compare_weights(files, reference, "reference");
-  if (crew.team().is_first()) {
+  if (crew.team().is_first())
     job.reference_checksum = identify_model(reference, files.weights, {}).checksum;
-    const auto run = recorded_run(job.settings.model);
-    if (run && settings_from_json(run->settings).model == job.settings.ref_model &&
-        run->model.checksum != job.reference_checksum) {
-      log::warn(
-          "the reference {} has other weights than when the model was trained from "
-          "it.\n--ref_model names a copy of those.",
-          job.settings.ref_model);
-    }
-  }
   job.reference = std::move(files);
 }
 
@@ -152,7 +144,7 @@ ModelInput open_reference(const Settings& settings, const ModelInput& model) {
   // The run that made the model knows how it opened its own start.
   const auto run = recorded_run(settings.model);
   bool may_be_drawn = false;
-  if (const Settings earlier = run ? settings_from_json(run->settings) : Settings();
+  if (const Settings earlier = run ? recorded_settings(settings.model, *run) : Settings();
       earlier.model == own.model) {
     own = earlier;
     may_be_drawn = true;

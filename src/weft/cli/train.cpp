@@ -5,26 +5,18 @@
 #include "weft/cli/ranks.h"
 #include "weft/report/caller.h"
 #include "weft/report/progress.h"
+#include "weft/settings/run_folder_name.h"
 #include "weft/train/cadence.h"
 #include "weft/train/hub/hub_resume.h"
 #include "weft/train/keeping.h"
 #include "weft/train/loop.h"
+#include "weft/train/model_record.h"
 #include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
 #include "weft/train/summary.h"
 
 namespace weft::cli {
 namespace {
-
-void name_the_run(Settings& settings) {
-  if (settings.run_name.empty()) {
-    Path model = std::filesystem::absolute(settings.model).lexically_normal();
-    if (!model.has_filename() || model.filename() == "config.json") model = model.parent_path();
-    if (model.extension() == ".json") model.replace_extension();
-    settings.run_name = fmt::format("{}-{}", model.filename().string(), maths_hash(settings));
-  }
-  if (settings.output_dir.empty()) settings.output_dir = "runs/" + settings.run_name;
-}
 
 std::string describe_rate(const Settings& settings, const Schedule& schedule) {
   std::string text = fmt::format("{} at {:g}, {} schedule", optimizer_title(settings),
@@ -121,6 +113,17 @@ void refuse_to_strand_checkpoints(const Crew& crew, const Settings& settings) {
       settings.output_dir, checkpoint_name(here), crew.team().name_of(0));
 }
 
+/// Other commands take the checkpoint. A run cannot, since it needs its start for as long as it
+/// lasts, and the checkpoint will be deleted.
+void refuse_outdated_model(const std::string& model) {
+  const Path newest = newest_weights_in(model);
+  if (newest == model) return;
+  reject(
+      "the model in {} is older than its checkpoint {}.\nFinish that run, or make a model of the "
+      "checkpoint with `weft export {} FOLDER`.",
+      model, newest.filename().string(), shell_word(model));
+}
+
 void open_outlets(Settings& settings, Outlets& outlets, const Stopwatch& stopwatch) {
   outlets.output = std::make_shared<OutputFolder>(settings.output_dir);
   OutputFolder& output = *outlets.output;
@@ -170,13 +173,17 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
   check_job(crew, job, model);
 
   Start start;
-  if (output) start = choose_start(job.settings, dtype_is_auto, model, job.train, *output);
+  if (output)
+    start = choose_start(job.settings, dtype_is_auto, model, job.train, job.kept_from_training,
+                         *output);
   fit_job(crew, job, model, !start.is_finished);
   if (output && !start.is_finished) {
     start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);
     summarize_plan(settings, start.state, mesh_of(settings, crew.team().size()));
   }
   const bool is_afresh = start.checkpoint.empty();
+  if (output && is_afresh && !trains_in_place(model, output->path()))
+    refuse_outdated_model(settings.model);
   if (outlets.uploader) outlets.uploader->begin(model, start.checkpoint);
   const bool needs_source =
       is_afresh || (!start.is_finished && (model.has_adapter() || job.has_pairs()));

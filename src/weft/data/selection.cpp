@@ -52,18 +52,16 @@ Indices best_fit(const Examples& examples, int64_t row_length) {
 }  // namespace
 
 HeldOut hold_out(const Examples& examples, int64_t count) {
-  const auto rank = [&](int64_t index) {
-    return std::pair<uint32_t, int64_t>(examples.entry(index).hash, index);
-  };
-  std::priority_queue<std::pair<uint32_t, int64_t>> lowest;
+  std::priority_queue<uint32_t> lowest;
   for (int64_t index = 0; index < examples.size(); ++index) {
-    if (std::ssize(lowest) == count && lowest.top() < rank(index)) continue;
-    lowest.push(rank(index));
+    const uint32_t hash = examples.entry(index).hash;
+    if (std::ssize(lowest) == count && lowest.top() <= hash) continue;
+    lowest.push(hash);
     if (std::ssize(lowest) > count) lowest.pop();
   }
   HeldOut parts;
   for (int64_t index = 0; index < examples.size(); ++index) {
-    (rank(index) <= lowest.top() ? parts.held : parts.kept).push_back(index);
+    (examples.entry(index).hash <= lowest.top() ? parts.held : parts.kept).push_back(index);
   }
   return parts;
 }

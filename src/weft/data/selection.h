@@ -3,7 +3,7 @@
 #include "weft/data/examples.h"
 
 // Which examples are trained on, and in which rows. These depend on nothing but their arguments,
-// not even on the seed. Checkpoints rely on their results, which must never change.
+// not even on the seed. Checkpoints rely on their results, so a change needs a message on resuming.
 
 namespace weft {
 
@@ -12,8 +12,8 @@ struct HeldOut {
   Indices held;
 };
 
-/// Holds the `count` examples whose ids have the lowest hashes. So an example keeps its side when
-/// others come or go, and its copies join it. Both lists are in rising order.
+/// Holds the `count` examples whose ids have the lowest hashes, and all their copies. So an example
+/// keeps its side when others come or go. Both lists are in rising order.
 HeldOut hold_out(const Examples& examples, int64_t count);
 
 /// How many examples each source gives an epoch, so that they have those shares and each source is

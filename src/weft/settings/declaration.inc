@@ -54,8 +54,8 @@ WEFT_SETTING(std::string, dataset_train_split, "", .commands = with_data, .decid
 WEFT_SETTING(std::string, dataset_test_split, "", .commands = with_loss,
   .shown_default = "for `eval_dataset` test, else validation",
   .help = "the split to evaluate on, of `eval_dataset` or else of `dataset`")
-WEFT_SETTING(Names, eval_dataset, {}, .commands = with_loss, .is_path = true,
-  .help = "sources that `eval` reads in place of `dataset`, and `train` evaluates on")
+WEFT_SETTING(Names, eval_dataset, {}, .commands = with_data, .is_path = true,
+  .help = "sources that `eval` reads in place of `dataset`, and `train` evaluates on; their files are not trained on")
 WEFT_SETTING(double, eval_split, 0, .commands = with_data, .decides_maths = true, .minimum = 0,
   .maximum = 1e15, .aliases = {"test_split_size"},
   .help = "examples of `dataset` to hold out for evaluation; below 1, a fraction")

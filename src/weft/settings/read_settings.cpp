@@ -4,16 +4,19 @@
 #include "weft/base/log.h"
 #include "weft/settings/foreign_keys.h"
 #include "weft/settings/related_keys.h"
+#include "weft/settings/run_folder_name.h"
 
 namespace weft {
 namespace {
 
 /// A file serves several commands, but a flag was typed for this one.
-void mention_unused(Command command, const std::vector<Entry>& flags, const Settings& settings) {
+void mention_unused(Command command, const std::vector<Entry>& flags, const Settings& settings,
+                    bool found_run) {
   Names unused;
   for (const Entry& flag : flags) {
     if (flag.info == nullptr) continue;
-    if (!flag.info->used_by(command)) unused.push_back(flag.where);
+    const bool names_the_model = is_among(flag.info->key, "output_dir run_name") && found_run;
+    if (!flag.info->used_by(command) && !names_the_model) unused.push_back(flag.where);
     if (flag.info->key == "num_train_epochs" && settings.max_steps) {
       log::warn("max_steps is {}, which wins over {}. --max_steps -1 turns it off.",
                 *settings.max_steps, flag.where);
@@ -21,6 +24,27 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
   }
   if (!unused.empty())
     log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
+}
+
+/// `eval` and `generate` with a job's file are about the model that the job has trained. Returns
+/// the flag that names it, if there is one and the user has named no other.
+std::optional<Entry> trained_model(Command command, const std::vector<Entry>& file,
+                                   const std::vector<Entry>& flags, Names& notes) {
+  const auto names_a_model = [](const Entry& flag) {
+    return flag.info != nullptr && (flag.info->key == "model" || flag.info->stands_for == "model");
+  };
+  if (command != Command::eval && command != Command::generate) return std::nullopt;
+  if (file.empty() || std::ranges::any_of(flags, names_a_model)) return std::nullopt;
+  const std::optional<std::string> folder = output_dir_of_job(file, flags);
+  if (!folder) return std::nullopt;
+  if (std::error_code absent; !std::filesystem::exists(Path(*folder) / "run.yaml", absent)) {
+    notes.push_back(
+        fmt::format("{} holds no run, so this is the model that the job starts from.", *folder));
+    return std::nullopt;
+  }
+  notes.push_back(
+      fmt::format("this is the job's trained model in {}; --model names another.", *folder));
+  return Entry{find_setting("model"), "model", "the job's output_dir", *folder};
 }
 
 }  // namespace
@@ -31,9 +55,13 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   if (is_export) positional = {"model", "output_dir"};
   if (command == Command::push) positional = {"model", "hub_model_id"};
   const CommandLine line = parse_command_line(arguments, positional);
+  const std::vector<Entry> file = line.file ? parse_yaml_file(*line.file) : std::vector<Entry>();
   Reading reading;
-  if (line.file) reading.apply(parse_yaml_file(*line.file), /*is_flags=*/false);
-  reading.apply(line.flags, /*is_flags=*/true);
+  reading.apply(file, /*is_flags=*/false);
+  std::vector<Entry> flags = line.flags;
+  const std::optional<Entry> model = trained_model(command, file, flags, reading.notes);
+  if (model) flags.insert(flags.begin(), *model);
+  reading.apply(flags, /*is_flags=*/true);
   Names notes = review_foreign_keys(reading.foreign(), command);
   combine_related_keys(reading, command);
   notes.insert(notes.end(), reading.notes.begin(), reading.notes.end());
@@ -49,7 +77,7 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   }
   if (placement_of(settings, command).process == 0) {
     for (const std::string& note : notes) log::info("note: {}", note);
-    mention_unused(command, line.flags, settings);
+    mention_unused(command, line.flags, settings, model.has_value());
   }
   return settings;
 }

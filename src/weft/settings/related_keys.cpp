@@ -235,6 +235,13 @@ void combine_related_keys(Reading& reading, Command command) {
     const MeshShape mesh = resolve_mesh(all.mesh, static_cast<int>(*all.devices));
     std::ranges::transform(all_axes, all.mesh.begin(), [&](Axis axis) { return mesh.size(axis); });
   }
+  // In a job's file it is what was trained on, but a flag was typed for this evaluation.
+  if (Settings& all = reading.settings;
+      command == Command::eval && reading.is_flag("dataset_train_split") &&
+      all.dataset_test_split.empty() && all.eval_dataset.empty() && all.eval_split == 0 &&
+      !all.dataset_train_split.empty()) {
+    all.dataset_test_split = all.dataset_train_split;
+  }
   if (command != Command::train && command != Command::plan) return;
   combine_lora_keys(reading);
   combine_evaluation_keys(reading);

@@ -69,25 +69,39 @@ void warn_of_idle_settings(const DataInput& data, const Settings& settings, Comm
   }
 }
 
-/// As where a folder holds the file to evaluate on. To name the very same files is no accident.
-void warn_of_shared_files(const DataInput& data, const Settings& settings) {
-  if (data.eval.sources.empty()) return;
-  const Names& evaluated = data.eval.sources.front().part.files;
-  if (settings.dataset == evaluated && settings.eval_dataset == evaluated) return;
+/// The same for two names of one file.
+std::string id_of(const DataFile& file) {
   std::error_code ignored;
-  std::set<Path> trained;
-  for (const Dataset& source : data.train.sources) {
-    for (const std::string& file : source.part.files) {
-      trained.insert(std::filesystem::weakly_canonical(file, ignored));
-    }
+  return file.content_id.empty() ? std::filesystem::weakly_canonical(file.name, ignored).string()
+                                 : file.content_id;
+}
+
+std::set<std::string> file_ids(std::span<const Found> sources) {
+  std::set<std::string> ids;
+  for (const Found& each : sources) {
+    for (const DataFile& file : each.source.files) ids.insert(id_of(file));
   }
-  for (const std::string& file : evaluated) {
-    if (!trained.contains(std::filesystem::weakly_canonical(file, ignored))) continue;
-    log::warn(
-        "{} is both trained and evaluated on.\nName the files of each apart, or use --eval_split.",
-        file);
-    return;
+  return ids;
+}
+
+/// As where a folder holds the file to evaluate on. To name the very same files is no accident.
+/// Returns the names of those that it has removed.
+Names remove_evaluated_files(std::vector<Found>& trained, std::span<const Found> evaluated) {
+  const std::set<std::string> ids = file_ids(evaluated);
+  Names removed;
+  if (file_ids(trained) == ids) return removed;
+  for (Found& each : trained) {
+    std::erase_if(each.source.files, [&](const DataFile& file) {
+      if (ids.contains(id_of(file))) removed.push_back(file.name);
+      return ids.contains(id_of(file));
+    });
+    if (!each.source.files.empty()) continue;
+    reject(
+        "all of {} is also among the data to evaluate on.\nName the files of each apart, or use "
+        "--eval_split.",
+        each.name);
   }
+  return removed;
 }
 
 void check_pairs(const Split& split, const Settings& settings) {
@@ -112,22 +126,38 @@ class Loader {
   Loader(Settings& settings, const ModelInput& model)
       : settings_(settings), model_(model), cache_(settings.cache_dir) {}
 
-  /// `dataset`, less what `eval_split` holds out into `held`.
-  Split read_train(std::optional<int64_t> max_rows, Split& held) {
+  /// `dataset`, less the files of `eval_dataset`, and less what `eval_split` holds out into `held`.
+  Split read_train(Split& held) {
     const std::string& split_name = settings_.dataset_train_split;
-    const std::vector<Found> found = find(settings_.dataset, train_split());
+    std::vector<Found> found = find(settings_.dataset, train_split());
     if (!split_name.empty() && split_name != "train") require_splits(found, "dataset_train_split");
-    Split split = settings_.dataset_weights.size() > 1 ? read_apart(found, max_rows)
-                                                       : read_together(found, max_rows);
-    Indices sizes;
-    for (const Dataset& data : split.sources) sizes.push_back(data.size());
-    if (settings_.eval_split > 0) held.examples = hold_out_of(split, sizes);
-    if (sizes.size() > 1) {
-      split.mixed_counts = mixed_counts(sizes, settings_.dataset_weights);
-      split.mixed_sizes = sizes;
-      split.examples = split.examples.select(mix(sizes, split.mixed_counts));
+    Names removed;
+    if (!settings_.eval_dataset.empty() &&
+        settings_.do_eval.value_or(settings_.eval_strategy != "no"))
+      removed = remove_evaluated_files(found, find(settings_.eval_dataset, test_splits()));
+    Split split = read_mixed(found, settings_.max_train_samples, held);
+    if (!removed.empty()) {
+      split.kept_from_training =
+          fmt::format("{}{} is evaluated on, and so not trained on", removed.front(),
+                      removed.size() > 1 ? fmt::format(", like {} more,", removed.size() - 1) : "");
     }
     return split;
+  }
+
+  /// What `weft eval` scores where no setting says: of each source, its test or validation split,
+  /// or else all that there is.
+  Split read_unnamed_eval() {
+    Names splits = test_splits();
+    splits.push_back(train_split().front());
+    const std::vector<Found> found = find(settings_.dataset, splits);
+    const auto is_trained_on = [&](const Found& each) {
+      return each.source.split.empty() || each.source.split == splits.back();
+    };
+    std::optional<int64_t> rows = settings_.max_eval_samples;
+    if (settings_.max_train_samples && std::ranges::all_of(found, is_trained_on))
+      rows = std::min(*settings_.max_train_samples, rows.value_or(INT64_MAX));
+    Split none;
+    return read_mixed(found, rows, none);
   }
 
   /// `eval_dataset`, or the test split of `dataset`.
@@ -241,6 +271,21 @@ class Loader {
     return split;
   }
 
+  Split read_mixed(std::span<const Found> found, std::optional<int64_t> max_rows,
+                   Split& held) const {
+    Split split = settings_.dataset_weights.size() > 1 ? read_apart(found, max_rows)
+                                                       : read_together(found, max_rows);
+    Indices sizes;
+    for (const Dataset& data : split.sources) sizes.push_back(data.size());
+    if (settings_.eval_split > 0) held.examples = hold_out_of(split, sizes);
+    if (sizes.size() > 1) {
+      split.mixed_counts = mixed_counts(sizes, settings_.dataset_weights);
+      split.mixed_sizes = sizes;
+      split.examples = split.examples.select(mix(sizes, split.mixed_counts));
+    }
+    return split;
+  }
+
   /// Before the mix, so that no example that repeats is on both sides. Corrects `sizes`.
   Examples hold_out_of(Split& split, Indices& sizes) const {
     const double asked = settings_.eval_split;
@@ -260,9 +305,14 @@ class Loader {
       }
       sizes[source] = end - std::exchange(begin, end);
     }
-    split.held_out = count;
+    split.held_out = std::ssize(parts.held);
+    if (split.held_out > count) {
+      split.kept_from_training = fmt::format(
+          "eval_split holds out {} more, so that no copy of a held example is trained on",
+          format_count(split.held_out - count));
+    }
     split.examples = all.select(std::move(parts.kept));
-    parts.held.resize(std::min(count, settings_.max_eval_samples.value_or(count)));
+    parts.held.resize(std::min(split.held_out, settings_.max_eval_samples.value_or(INT64_MAX)));
     return all.select(std::move(parts.held));
   }
 
@@ -292,16 +342,13 @@ DataInput::DataInput(Settings& settings, const ModelInput& model, Command comman
                              : only_evaluates && has_own_eval(settings);
   if (evaluates && !has_own_eval(settings)) loader.require_test_split();
   if (only_evaluates && !has_own_eval(settings)) {
-    const auto rows = std::min(settings.max_train_samples.value_or(INT64_MAX),
-                               settings.max_eval_samples.value_or(INT64_MAX));
-    eval = loader.read_train(rows < INT64_MAX ? std::optional(rows) : std::nullopt, train);
+    eval = loader.read_unnamed_eval();
   } else if (!only_evaluates || settings.eval_split > 0) {
-    train = loader.read_train(settings.max_train_samples, eval);
+    train = loader.read_train(eval);
   }
   if (evaluates && settings.eval_split == 0) eval = loader.read_eval();
   if (command == Command::train && !evaluates) eval = {};
   for (const Split* split : {&train, &eval}) check_pairs(*split, settings);
-  warn_of_shared_files(*this, settings);
   warn_of_idle_settings(*this, settings, command, loader.has_configs());
   settings.chat_template_time =
       any_source(*this, &Dataset::shows_time) ? model.text().source().time : "";

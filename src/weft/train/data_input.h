@@ -11,7 +11,9 @@ struct Split {
   Indices mixed_counts;          ///< each source's examples in an epoch, if they are mixed
   Indices mixed_sizes;           ///< and how many different ones those are
   int64_t held_out = 0;          ///< by `eval_split`
-  Examples examples;             ///< in order, before packing
+  /// Says what is left out because it is evaluated on, beyond what `eval_split` asks for.
+  std::string kept_from_training;
+  Examples examples;  ///< in order, before packing
 
   bool has_chats() const;
 };

@@ -18,6 +18,7 @@ struct Job {
   Examples eval;
   std::string reference_checksum;  ///< of its weights; on the first rank only
   Fit fit;
+  std::string kept_from_training;  ///< see `Split`; on the ranks that read the data only
 
   bool has_pairs() const { return train.has_pairs() || eval.has_pairs(); }
   MicroBatchLimit micro_batch() const {

@@ -55,6 +55,29 @@ std::optional<RunState> checked_run(const Path& folder) {
   }
 }
 
+Settings recorded_settings(const Path& folder, const RunState& run) {
+  namespace fs = std::filesystem;
+  Settings settings = settings_from_json(run.settings);
+  if (run.working_folder.empty()) return settings;
+  const Path output_dir = ModelRecord::in(folder) ? folder : folder / "..";
+  std::error_code absent;
+  const Path start = fs::weakly_canonical(output_dir / run.working_folder, absent);
+  if (fs::equivalent(start, ".", absent)) return settings;
+  for (std::string* path : {&settings.model, &settings.ref_model, &settings.base_model,
+                            &settings.tokenizer, &settings.chat_template}) {
+    // Anything else is a Hub id or a template's text.
+    if (!path->empty() && fs::exists(start / *path, absent)) *path = start / *path;
+  }
+  return settings;
+}
+
+bool was_trained_on_pairs(const Path& folder, const RunState& run) {
+  if (run.has_pairs) return *run.has_pairs;
+  std::error_code absent;
+  return std::filesystem::exists(folder / metrics_file, absent) &&
+         read_file(folder / metrics_file).find("\"rewards/margins\"") != std::string::npos;
+}
+
 Path newest_weights_in(const Path& folder) {
   const int64_t step = newest_step_in(folder);
   const std::optional<ModelRecord> record = ModelRecord::in(folder);

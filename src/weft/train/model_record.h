@@ -22,6 +22,11 @@ std::optional<RunState> recorded_run(const Path& folder);
 /// The same, but it reads a checkpoint's weights, and refuses them if they are damaged.
 std::optional<RunState> checked_run(const Path& folder);
 
+/// The settings of the run that saved `folder`, with paths that hold in this working folder.
+Settings recorded_settings(const Path& folder, const RunState& run);
+
+bool was_trained_on_pairs(const Path& folder, const RunState& run);
+
 /// A run's folder stands for its newest weights: a checkpoint's, unless the model is as new.
 Path newest_weights_in(const Path& folder);
 

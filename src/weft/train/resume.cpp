@@ -81,11 +81,13 @@ void summarize_resume(const Candidate& candidate) {
 class Chooser {
  public:
   Chooser(const Settings& settings, bool dtype_is_auto, const ModelInput& model,
-          const Examples& examples, const OutputFolder& output)
+          const Examples& examples, const std::string& kept_from_training,
+          const OutputFolder& output)
       : settings_(settings),
         dtype_is_auto_(dtype_is_auto),
         model_(model),
         examples_(examples),
+        kept_from_training_(kept_from_training),
         output_(output.path()) {}
 
   /// Nothing to start afresh.
@@ -166,6 +168,8 @@ class Chooser {
       state.schedule = plan_schedule(same_warmup, state.schedule.updates);
     }
     Names changes = changes_of_run(saved, state, dtype_is_auto_);
+    if (saved.data != state.data && !kept_from_training_.empty())
+      changes.insert(changes.begin() + 1, kept_from_training_);
     // Either run may have raised the config's positions to its max_length.
     const int64_t length = std::max(before.max_length, settings.max_length).value_or(0);
     const bool was_adapter = fs::exists(folder / adapter_config_file);
@@ -249,6 +253,7 @@ class Chooser {
   bool dtype_is_auto_;
   const ModelInput& model_;
   const Examples& examples_;
+  const std::string& kept_from_training_;
   Path output_;
   std::optional<ModelIdentity> identity_;
 };
@@ -296,8 +301,10 @@ std::string earlier_template_time(const Settings& settings) {
 }
 
 Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& model,
-                   const Examples& examples, const OutputFolder& output) {
-  const auto chosen = Chooser(settings, dtype_is_auto, model, examples, output).choose();
+                   const Examples& examples, const std::string& kept_from_training,
+                   const OutputFolder& output) {
+  const auto chosen =
+      Chooser(settings, dtype_is_auto, model, examples, kept_from_training, output).choose();
   if (!chosen) {
     if (settings.resume == "auto" && !settings.overwrite_output_dir) output.refuse_to_overwrite();
     return {plan_run(settings, examples)};

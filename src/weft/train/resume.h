@@ -31,7 +31,8 @@ std::string earlier_template_time(const Settings& settings);
 /// Finds the checkpoint to go on from, and holds the run against it. May set `total_batch_size`, to
 /// keep the rows per update. A fresh start does not know its model's identity yet.
 Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& model,
-                   const Examples& examples, const OutputFolder& output);
+                   const Examples& examples, const std::string& kept_from_training,
+                   const OutputFolder& output);
 
 /// How to extend a wsd run without a rise in its rate; empty if it has no checkpoint for that.
 std::string plateau_advice(const Settings& settings, const RunState& state);

@@ -66,6 +66,8 @@ void Contest::hold_on(const Examples& examples, const Settings& settings, int64_
 Json RunState::to_json() const {
   Json state = *this;
   state["contest"] = contest;
+  if (has_pairs) state["has_pairs"] = *has_pairs;
+  if (!working_folder.empty()) state["working_folder"] = working_folder;
   if (only_as_best) state[only_as_best_field] = true;
   return state;
 }
@@ -73,6 +75,8 @@ Json RunState::to_json() const {
 RunState RunState::from_json(const Json& state) {
   auto result = state.get<RunState>();
   result.contest = state.value("contest", Contest{});  // the first checkpoints have none
+  if (state.contains("has_pairs")) result.has_pairs = state["has_pairs"];
+  result.working_folder = state.value("working_folder", "");
   return result;
 }
 
@@ -94,7 +98,13 @@ RunState plan_run(const Settings& settings, const Examples& examples, const Prog
   RunState state{.progress = progress,
                  .rows_per_update = rows,
                  .settings = settings_of_the_maths(settings),
-                 .data = DataIdentity::of(examples)};
+                 .data = DataIdentity::of(examples),
+                 .has_pairs = examples.has_pairs()};
+  if (std::error_code unknown; !settings.output_dir.empty()) {
+    namespace fs = std::filesystem;
+    state.working_folder = fs::relative(fs::current_path(unknown),
+                                        fs::absolute(settings.output_dir, unknown), unknown);
+  }
   Position& position = state.progress.position;
   if (position.row >= examples.rows()) position = {position.epoch + 1, 0};
   const int64_t left = in_epochs - order.updates_before(position);

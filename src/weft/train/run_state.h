@@ -51,6 +51,9 @@ struct RunState {
   ModelIdentity model;
   std::string origin;  ///< the last path that `resume` named
   Contest contest;
+  std::optional<bool> has_pairs;  ///< the first runs did not record it
+  /// From output_dir to the folder that the settings' relative paths start in; empty if unknown.
+  std::string working_folder;
   bool only_as_best =
       false;  ///< the checkpoint was saved for its evaluation, and not by the cadence
 
