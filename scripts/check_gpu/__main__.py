@@ -44,6 +44,12 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=ROOT / "runs/check_gpu", help="for the results")
     parser.add_argument("--no-compile", action="store_true", help="leave out the compiled peers")
     arguments = parser.parse_args()
+    if not arguments.minutes > 0:
+        parser.error(f"--minutes is {arguments.minutes}; expected a number above 0")
+    try:
+        arguments.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"--out cannot be made a folder: {error}")
     try:
         re.compile(arguments.cases)
     except re.error as error:

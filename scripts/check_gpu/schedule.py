@@ -96,7 +96,8 @@ def choose(stages: list[Stage], pattern: str, machine: Machine) -> dict[Stage, C
         if cases := {k: v for k, v in stage.cases(machine).items() if re.search(pattern, k)}:
             chosen[stage] = cases
     if not chosen:
-        sys.exit(f"error: no case matches {pattern!r}. Leave out --cases to see their names.")
+        names = "; ".join(name for stage in stages for name in stage.cases(machine))
+        sys.exit(f"error: no case matches {pattern!r}. The cases are: {names}")
     return chosen
 
 

@@ -1,6 +1,7 @@
 """How a job finds its GPUs, fits them, and says what is wrong with them."""
 
 import json
+import re
 import time
 
 import pytest
@@ -109,7 +110,7 @@ def test_a_wrong_kernel_is_replaced_loudly_and_a_right_one_is_checked_once(weft,
 
 def test_doctor_checks_cudnn_and_nccl_on_a_single_gpu(gpus):
     report = gpus.run("doctor").stdout
-    assert "cuDNN attention      bfloat16 ok" in report
+    assert re.search("cuDNN attention +bfloat16 ok", report)
     assert "ok from the GPU to itself" in report
     assert ["connect", "1"] in gpus.trace()
 
@@ -180,6 +181,14 @@ def test_a_plan_for_a_card_that_is_not_here(weft, wide_job):
     weights = plan["memory_bytes"]["weights"] / 4
     assert plan["seconds_at_peak_rate"] == approx(6 * weights * 8 * 256 / 8.1e12, rel=0.2)
     assert "h100" in weft.refusal("plan", model=wide_job["model"], gpu="h1000")
+
+
+def test_a_plan_for_lora_counts_no_gradients_of_frozen_weights(weft, wide_job):
+    def seconds(**settings):
+        plan = weft.run("plan", model=wide_job["model"], gpu="t4", json=True, **settings)
+        return json.loads(plan.stdout)["seconds_at_peak_rate"]
+
+    assert seconds(lora_rank=2) / seconds() == approx(2 / 3, abs=0.04)
 
 
 def test_a_plan_leaves_room_for_nccls_channels(weft, wide_job):

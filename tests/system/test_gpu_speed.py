@@ -53,8 +53,15 @@ def test_rows_of_one_length_take_cudnn_where_pytorch_would_and_give_transformers
     gpus, job, examples
 ):
     expected = oracle.train(oracle.load(job["model"]), examples, 4, 3, 1e-3)
-    for capability, kernel in [(90, "cudnn"), (80, "flash")]:
-        run = gpus.install(capability=capability).train(**job, learning_rate=1e-3)
+    for capability, asked, kernel in [
+        (90, "auto", "cudnn"),
+        (90, "flash", "flash"),
+        (80, "auto", "flash"),
+    ]:
+        run = gpus.install(capability=capability).train(
+            **job, learning_rate=1e-3, attn_mechanism=asked
+        )
+        assert ("or cuDNN's" in run.stderr) == (kernel == "cudnn")
         calls = [line[1] for line in last_step(gpus) if line[0] == "attention"]
         assert [kernel in call for call in calls] == [True] * 4
         assert run.series("loss") == approx(expected["loss"], rel=2**-8)

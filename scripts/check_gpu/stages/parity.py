@@ -104,7 +104,10 @@ def train(recipe: Recipe, dtype: str, case: Case) -> Finding:
             expected = module.oracle.train(
                 model, examples, ROWS, recipe.steps, rate, decay=WEIGHT_DECAY
             )
-    return compare(case.finish_training(run), expected, dtype)
+    finding = compare(case.finish_training(run), expected, dtype)
+    if recipe.length and dtype == "bfloat16" and "or cuDNN's" in run.stderr:
+        return replace(finding, text=f"{finding.text}; with cuDNN")
+    return finding
 
 
 def train_on_pairs(dtype: str, case: Case) -> Finding:

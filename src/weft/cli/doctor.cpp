@@ -19,6 +19,8 @@ namespace {
 
 constexpr std::array types{std::pair{"float32", at::kFloat}, std::pair{"bfloat16", at::kBFloat16}};
 
+constexpr size_t column_width = 23;  ///< of the result in float32
+
 void print_line(std::string_view label, std::string_view text) {
   print(fmt::format("{:9}{}\n", label, text));
 }
@@ -77,11 +79,13 @@ std::string report_kernels(const Team& team, const Roster& roster) {
     }
     for (const auto& [check, rank] : worst | std::views::values) {
       std::string& line = lines[check.operation];
+      if (line.empty() && type != at::kFloat) line.resize(column_width, ' ');
       line += fmt::format("  {} {:5} ({:.0e})", type_name, check.passed() ? "ok" : "WRONG",
                           check.error);
       if (check.passed()) continue;
       wrong =
-          fmt::format("{} in {} on {}", name_of(check.operation), type_name, team.name_of(rank));
+          fmt::format("{} in {} on {} {}", name_of(check.operation), type_name, team.name_of(rank),
+                      check.failure.empty() ? "disagrees with its reference" : "fails");
       if (!check.failure.empty()) line += ": " + check.failure;
     }
   }
@@ -150,7 +154,7 @@ void examine(Team& team) {
   report_links(team);
   if (!wrong.empty()) {
     fail(
-        "the kernel for {} disagrees with its reference.\n{}, and report this "
+        "the kernel for {}.\n{}, and report this "
         "output as a bug.",
         wrong, own_gpu() != nullptr ? "Expect a slow run there" : "Do not train there");
   }

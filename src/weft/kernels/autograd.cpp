@@ -60,7 +60,8 @@ void run_backward(const Tensor& output, const Tensor& gradient) {
   torch::autograd::backward({output}, {gradient});
 }
 
-// Both ends are nodes with an empty tensor on their outer side.
+// The graph's leaf and its root are empty tensors. The nodes beside them pass the real gradients
+// in and out through `gradients_`.
 Tensors Subgraph::begin(const Tensors& inputs) {
   return with_backward({inputs.front().new_empty({0}).requires_grad_()}, inputs,
                        [found = gradients_](const Tensors& gradients) {

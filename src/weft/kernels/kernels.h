@@ -32,7 +32,7 @@ struct Normed {
 };
 
 /// The residual stream as `stream + branch`. Leaving the add to the next norm saves a pass over
-/// memory. As a gradient both hold the same values, and the branch is only a rounded copy.
+/// memory. It also holds the gradients of the two, which are equal but for their type.
 struct Residual {
   Tensor stream;  ///< float32
   Tensor branch;  ///< in the compute type, or absent

@@ -41,9 +41,10 @@ struct Keeping {
   std::set<std::string> frozen;  ///< names of stored tensors
   std::set<std::string> fixed;   ///< those that are neither trained nor saved
   DType fixed_matrices = at::kFloat;
-  bool packs_fixed = false;         ///< the blocks' products among them are NF4
-  bool on_host = false;             ///< and not on the device, which then has only their gradients
-  bool copies_to_bfloat16 = false;  ///< once an update, where each block's run would convert them
+  bool packs_fixed = false;  ///< the blocks' products among them are NF4
+  bool on_host = false;      ///< and not on the device, which then has only their gradients
+  /// Keeps a bfloat16 copy, made once an optimizer step, and does not convert in every pass.
+  bool copies_to_bfloat16 = false;
 
   /// kByte stands for NF4.
   DType type_of(const WeightSpec& spec) const;

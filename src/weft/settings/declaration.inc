@@ -211,8 +211,8 @@ WEFT_SETTING(std::string, param_dtype, "float32", .commands = in_train, .decides
   .help = "the type that weights are kept in; bfloat16 rounds each update stochastically")
 WEFT_SETTING(std::string, attn_mechanism, "auto", .commands = with_model,
   .choices = {"auto", "flash", "ring", "vanilla"},
-  .spellings = {{"auto", "none sdpa flex_attention"},
-                {"flash", "splash cudnn flash_attention_2 flash_attention_3 flash_attention_4 "
+  .spellings = {{"auto", "none sdpa flex_attention cudnn"},
+                {"flash", "splash flash_attention_2 flash_attention_3 flash_attention_4 "
                           "kernels-community/flash-attn kernels-community/flash-attn2 "
                           "kernels-community/flash-attn3 kernels-community/vllm-flash-attn3"},
                 {"ring", "local_ring wise_ring"}, {"vanilla", "normal sharded_vanilla eager"}},
@@ -226,7 +226,7 @@ WEFT_SETTING(std::optional<int64_t>, micro_batch_size, {}, .commands = with_loss
   .help = "most rows that a process holds at once; auto is up to 2048 tokens, on a GPU 16384, or fewer to fit `memory_limit`")
 WEFT_SETTING(std::optional<Recompute>, gradient_checkpointing, {}, .commands = in_train,
   .shown_default = "auto",
-  .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, on a GPU only if memory needs it; everything_saveable nothing; auto runs as few blocks again as memory needs, but on a CPU all with `load_in_4bit` and no `memory_limit`")
+  .help = "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots recompute only norms and activations, which a GPU keeps if they fit; everything_saveable recomputes nothing; auto recomputes as few blocks as memory allows, or on a CPU all of them with `load_in_4bit` and no `memory_limit`")
 WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
   .help = "most tokens whose logits are held at once; auto is 512, on a GPU 4096, or fewer to fit `memory_limit`")

@@ -132,7 +132,8 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
       // A compiler would else see that this has been computed, and keep it from then.
       record_block(layer, {tie({std::move(inputs_to_recompute[layer]), gradient.stream}).front()});
     }
-    // Autograd rounds the branch's gradient where no norm has.
+    // After the head or a recomputed block there is only the float32 gradient, which autograd
+    // converts.
     if (!gradient.branch.defined()) gradient.branch = gradient.stream;
     gradient = Residual::of(graphs[layer].backward(std::exchange(gradient, {}).tensors()));
     traffic.reduce_gradients(table.block_groups[layer], is_last);

@@ -4,6 +4,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/kernels/cuda/cudnn_attention.h"
 #include "weft/kernels/xla/hosts.h"
 #include "weft/report/progress.h"
 #include "weft/settings/setting_info.h"
@@ -31,6 +32,10 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
   const bool is_pallas = uses_tpus(settings) && tries_pallas(settings, model, sp);
   if (uses_tpus(settings)) {
     parts.back() = is_pallas ? "Pallas' flash attention" : "blockwise attention";
+  }
+  if (tries_cudnn(settings, model)) {
+    parts.back() += fmt::format(", or cuDNN's on rows of one length that {} divides",
+                                cudnn_length_multiple * sp);
   }
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
   if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
@@ -75,6 +80,13 @@ PassOptions pass_options(const Settings& settings, const Architecture& model) {
 Computation computation_of(const Settings& settings) {
   return {.type = compute_type(settings),
           .vanilla_attention = settings.attn_mechanism == "vanilla"};
+}
+
+bool tries_cudnn(const Settings& settings, const Architecture& model) {
+  if (own_gpu() == nullptr || is_among(settings.attn_mechanism, "flash vanilla")) return false;
+  return !model.attention_soft_cap && model.alibi_slopes.empty() &&
+         has_cudnn_attention(*own_gpu(), compute_type(settings),
+                             {model.heads, model.kv_heads, model.head_dim});
 }
 
 bool tries_pallas(const Settings& settings, const Architecture& model, int sp) {

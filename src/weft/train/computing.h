@@ -12,6 +12,10 @@ PassOptions pass_options(const Settings& settings, const Architecture& model);
 
 Computation computation_of(const Settings& settings);
 
+/// Whether a job on GPUs takes cuDNN's attention where the lengths suit it, if that passes its
+/// check.
+bool tries_cudnn(const Settings& settings, const Architecture& model);
+
 /// Whether a job on TPUs takes the flash kernel, if that passes its check.
 bool tries_pallas(const Settings& settings, const Architecture& model, int sp);
 

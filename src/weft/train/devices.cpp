@@ -17,7 +17,7 @@
 namespace weft {
 namespace {
 
-/// Collective. The start of that rank's text.
+/// Collective. Returns the text that the given rank passed, cut short if it is long.
 std::string text_of_rank(const std::string& own, int64_t rank, const Mesh& mesh) {
   constexpr int64_t most_bytes = 500;
   const Tensor bytes = at::zeros({most_bytes + 1}, at::kByte);
@@ -28,10 +28,12 @@ std::string text_of_rank(const std::string& own, int64_t rank, const Mesh& mesh)
 /// Those that are faulty on any rank, since ranks along tp must round alike.
 std::set<Operation> operations_to_replace(Gpu& gpu, const Job& job, const Mesh& mesh) {
   const Architecture model = job.model.architecture();
+  const bool has_cudnn = tries_cudnn(job.settings, model);
   const Tensor own = at::zeros({operation_count}, at::kDouble);
   std::array<std::string, operation_count> failures;
-  for (const KernelCheck& check : find_faulty_kernels(
-           gpu, compute_type(job.settings), {model.heads, model.kv_heads, model.head_dim})) {
+  for (const KernelCheck& check :
+       find_faulty_kernels(gpu, compute_type(job.settings),
+                           {model.heads, model.kv_heads, model.head_dim}, has_cudnn)) {
     const int index = static_cast<int>(check.operation);
     if (!failures[index].empty()) continue;
     own[index].clamp_min_(check.error);
@@ -39,6 +41,7 @@ std::set<Operation> operations_to_replace(Gpu& gpu, const Job& job, const Mesh& 
   }
   const auto [errors, ranks] = mesh.stack(own).max(0);
   std::set<Operation> operations;
+  if (!has_cudnn) operations.insert(Operation::cudnn_attention);
   for (int index = 0; index < operation_count; ++index) {
     const auto error = errors[index].item<double>();
     if (error == 0) continue;

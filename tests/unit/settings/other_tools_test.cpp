@@ -20,7 +20,7 @@ TEST(OtherTools, TheirValuesBecomeWefts) {
       {"attn_mechanism: normal", "attn_mechanism", "vanilla"},
       {"attn_mechanism: sharded_vanilla\nuse_flash_attention: false", "attn_mechanism", "vanilla"},
       {"attn_mechanism: splash", "attn_mechanism", "flash"},
-      {"attn_mechanism: cudnn", "attn_mechanism", "flash"},
+      {"attn_mechanism: cudnn", "attn_mechanism", "auto"},
       {"attn_mechanism: local_ring", "attn_mechanism", "ring"},
       {"attn_mechanism: wise_ring\nuse_flash_attention: true", "attn_mechanism", "ring"},
       {"use_flash_attention: true", "attn_mechanism", "flash"},

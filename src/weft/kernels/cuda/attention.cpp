@@ -86,7 +86,7 @@ std::optional<Sequences> sequences_for_libtorch(const Tensor& q, const Attention
   return as_sequences(mask);
 }
 
-/// The same.
+/// The calls of a variable-length kernel; nothing where neither applies.
 std::optional<std::vector<AttentionPart>> plan_parts(const Card& card, const Tensor& q,
                                                      const std::optional<Sequences>& sequences,
                                                      double scale, bool is_backward) {

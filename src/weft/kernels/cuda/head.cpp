@@ -10,9 +10,9 @@ namespace {
 /// A weight that is not in the compute type is converted so many words at a time.
 constexpr int64_t words_to_convert = 8192;
 
-/// About each token's logit for its target, as float32 values that the compute type holds exactly.
-/// Logits are stored less that, so rounding them errs by a share of the loss and not of the logits,
-/// which are near -100 in GPT-2 and 1000 in Pythia.
+/// Each token's logit for its target, rounded to the compute type. It is subtracted from the
+/// token's logits before they are rounded, which keeps their differences precise even where all are
+/// large: near -100 in GPT-2, and 1000 in Pythia.
 Tensor logit_offsets(const HeadInput& head, const Tensor& hidden, const Tensor& targets) {
   const int64_t words = head.weight.size(0);
   Tensor offsets = hidden.new_zeros(targets.sizes(), at::kFloat);

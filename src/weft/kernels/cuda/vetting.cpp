@@ -34,7 +34,8 @@ std::vector<KernelCheck> faults_of(const Gpu& gpu, const std::string& what,
 
 }  // namespace
 
-std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute, const HeadSizes& heads) {
+std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute, const HeadSizes& heads,
+                                             bool tries_cudnn) {
   std::vector<KernelCheck> faulty;
   const auto add = [&](DType type, const std::string& remark, const std::vector<TrialSizes>& trials,
                        const std::set<Operation>& operations) {
@@ -59,7 +60,7 @@ std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute, const Head
         {sizes}, {operation});
   };
   add_for_model(Operation::attention);
-  if (has_cudnn_attention(gpu, compute, sizes.heads)) add_for_model(Operation::cudnn_attention);
+  if (tries_cudnn) add_for_model(Operation::cudnn_attention);
   gpu.reset_peak();  // The references' memory is no part of the job's.
   return faulty;
 }

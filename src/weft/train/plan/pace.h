@@ -13,8 +13,10 @@ struct Pace {
   int64_t recomputed_blocks = 0;      ///< of the first that train
   int64_t loss_chunk = 512;
   Offload offload = Offload::none;
-  bool keeps_matmul_inputs = false;     ///< and does not compute norms and activations again
-  bool keeps_bfloat16_weights = false;  ///< and does not convert them for each run of a block
+  /// Keeps the outputs of norms and activations for the backward pass, instead of recomputing them.
+  bool keeps_matmul_inputs = false;
+  /// Keeps a bfloat16 copy of the weights for the whole optimizer step.
+  bool keeps_bfloat16_weights = false;
 };
 
 /// What all ranks of a running job must know of its plan.

@@ -219,10 +219,14 @@ class Planner {
 
     const double attention = 2 * work_.rows.mean * divide_up(model.heads, tp) * model.head_dim;
     const double chunk = std::min(plan.pace.loss_chunk, plan.held_tokens);
+    // Going backward, a frozen weight takes one matmul and not two.
+    const double matmuls_back = model.adapter.exists() ? 1 : 2;
     const double computing =
-        (forward + 2 * backward) *
-            (block_flops_ / tp * (tokens + passes * device.pass_tokens) + attention * tokens) +
-        6.0 * model.hidden * model.vocabulary / tp * tokens * (1 + device.pass_tokens / chunk) +
+        (forward + matmuls_back * backward) * block_flops_ / tp *
+            (tokens + passes * device.pass_tokens) +
+        (forward + 2 * backward) * attention * tokens +
+        2 * (1 + matmuls_back) * model.hidden * model.vocabulary / tp * tokens *
+            (1 + device.pass_tokens / chunk) +
         device.flops_per_memory_byte * repeated_bytes(plan.pace, passes, tokens);
     const auto cost_along = [&](Axis axis) {
       const int span = work_.mesh.stride(axis) * work_.mesh.size(axis);
@@ -270,7 +274,7 @@ std::vector<int64_t> token_choices(const Workload& work, const Planner& planner)
 
 Range recomputation_choices(const Workload& work, int64_t blocks) {
   const Settings& settings = work.settings;
-  // Whoever quantizes is short of memory. A GPU has it all to itself, but a host has other uses.
+  // Whoever quantizes is short of memory. A job may fill a GPU, but shares a host with others.
   const bool is_frugal = settings.load_in_4bit && !settings.memory_limit && !work.device.is_gpu;
   if (!settings.gradient_checkpointing) return {is_frugal ? blocks : 0, blocks + 1};
   return settings.gradient_checkpointing == Recompute::blocks ? Range{blocks, blocks + 1}

@@ -52,7 +52,7 @@ struct Device {
   double flops_per_near_byte;  ///< what it computes while it sends a byte inside its host
   double flops_per_far_byte;
   double flops_per_offloaded_byte = 0;
-  /// The same for a byte of its own memory. Without it, `auto` keeps nothing to save such passes.
+  /// What it computes while it reads a byte of its memory. If 0, `auto` keeps nothing extra.
   double flops_per_memory_byte = 0;
   double host_room = 0;  ///< what `auto` may offload
 };

@@ -23,7 +23,7 @@ struct SubtractOffsets {
   void* values;
 };
 
-/// A chunk's logits before their cap, less each token's offset: [tokens, stride] of T, of which
+/// A chunk's logits before their cap, minus each token's offset: [tokens, stride] of T, of which
 /// only the first `words` columns count.
 struct Logits {
   /// With the offset and the cap.
