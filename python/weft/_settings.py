@@ -34,6 +34,7 @@ class _train_eval_data_plan(TypedDict, total=False):
     dataset_weights: Annotated[str | Sequence[float] | None, "each source's share of the examples, such as 3,1; smaller sources repeat (default: their sizes)"]
     dataset_config: Annotated[Text | None, "the config of a Hub data set; ID:CONFIG@REVISION gives one source its own (default: the data set's default); also dataset_config_name"]
     dataset_train_split: Annotated[Text | None, "the split of dataset, where it has splits (default: train)"]
+    eval_dataset: Annotated[Data | None, "sources that eval reads in place of dataset, and train evaluates on; their files are not trained on"]
     eval_split: Annotated[float | None, "examples of dataset to hold out for evaluation; below 1, a fraction (default: 0); also test_split_size"]
     columns: Annotated[str | Mapping[str, str] | None, "the file's names for weft's columns, such as prompt=question,completion=answer (default: detected)"]
     dataset_text_field: Annotated[Text | None, "sets columns to text=this"]
@@ -70,7 +71,6 @@ class _train_eval_data_plan_generate_export_push(TypedDict, total=False):
 
 class _train_eval_plan(TypedDict, total=False):
     dataset_test_split: Annotated[Text | None, "the split to evaluate on, of eval_dataset or else of dataset (default: for eval_dataset test, else validation)"]
-    eval_dataset: Annotated[Data | None, "sources that eval reads in place of dataset, and train evaluates on"]
     max_eval_samples: Annotated[int | None, "evaluate on only so many rows (default: all)"]
     beta: Annotated[float | None, "DPO's rewards are this × the log-ratios; a higher one stays nearer to the reference (default: 0.1); also dpo_beta"]
     loss_type: Annotated[Literal["auto", "sigmoid", "hinge", "ipo", "nll"] | None, "auto, sigmoid, hinge, ipo, nll: auto is sigmoid for pairs, and the next-token loss, nll, for other rows (default: auto)"]
@@ -145,7 +145,7 @@ class _train_plan(TypedDict, total=False):
     lora_targets: Annotated[Text | Sequence[Text] | None, "the modules to adapt: ends of their names, such as q_proj,v_proj, or regexes for whole names (default: all-linear); also lora_target_modules"]
     lora_modules_to_save: Annotated[Text | Sequence[Text] | None, "modules to train whole beside the adapter, such as embed_tokens,lm_head; also modules_to_save"]
     param_dtype: Annotated[Literal["float32", "bfloat16"] | None, "float32, bfloat16: the type that weights are kept in; bfloat16 rounds each update stochastically (default: float32)"]
-    gradient_checkpointing: Annotated[bool | str | None, "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots run only norms and activations again, on a GPU only if memory needs it; everything_saveable nothing; auto runs as few blocks again as memory needs, but on a CPU all with load_in_4bit and no memory_limit (default: auto)"]
+    gradient_checkpointing: Annotated[bool | str | None, "true or nothing_saveable runs each block again going backward, to save memory; false and checkpoint_dots recompute only norms and activations, which a GPU keeps if they fit; everything_saveable recomputes nothing; auto recomputes as few blocks as memory allows, or on a CPU all of them with load_in_4bit and no memory_limit (default: auto)"]
     profile: Annotated[bool | None, "at the end, print where an update's time goes, by kernel and by collective (default: false)"]
     run_name: Annotated[Text | None, "names the run (default: the model's name and a hash of the settings); also model_name"]
     logging_steps: Annotated[float | None, "updates between lines of progress, or a fraction of all; metrics.jsonl has every update (default: auto)"]
