@@ -58,7 +58,7 @@ def test_a_run_without_a_model_exports_its_newest_checkpoint_unless_damaged(weft
     run = weft.train(**three_epochs)
     checkpoint = shutil.copytree(run.folder / "checkpoint-9", weft.folder / "cut/checkpoint-9")
     assert "Name its checkpoint, cut/checkpoint-9" in weft.refusal(
-        "generate", model="cut", prompt=1
+        "train", **three_epochs | {"model": "cut"}
     )
     weft.run("export", "cut", "model")
     assert Trained(weft.folder / "model", "").weights == run.weights
@@ -70,6 +70,7 @@ def test_a_run_without_a_model_exports_its_newest_checkpoint_unless_damaged(weft
         file.write(b"\1\2\3\4")
     assert "does not match its checksum" in weft.refusal("export", checkpoint, "other")
     assert not (weft.folder / "other").exists()
+    assert "does not match its checksum" in weft.refusal("generate", model="cut", prompt=1)
 
 
 def test_a_runs_folder_exports_its_newest_weights(weft, three_epochs):

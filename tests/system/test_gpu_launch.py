@@ -95,12 +95,13 @@ def test_an_old_card_computes_in_float32_and_says_so(gpus, job):
 
 
 def test_a_wrong_kernel_is_replaced_loudly_and_a_right_one_is_checked_once(weft, gpus, job):
-    gpus.install(name="New card").train(**job)
+    # A card that is not an H100 by its name would be timed at each start.
+    gpus.install(name="New H100").train(**job)
     checked = len(gpus.trace())
     gpus.train(**job)
     assert len(gpus.trace()) < checked / 2
 
-    gpus.install(name="Bad card", WEFT_SIMULATED_FAULT="0")
+    gpus.install(name="Bad H100", WEFT_SIMULATED_FAULT="0")
     gpus.train(**job, max_steps=1)
     run = gpus.train(**job)
     assert "warning: on the GPU of rank 0, the kernel for rotary differs" in run.stderr
@@ -108,6 +109,7 @@ def test_a_wrong_kernel_is_replaced_loudly_and_a_right_one_is_checked_once(weft,
     assert_same_run(run, weft.train(**job))
 
 
+@pytest.mark.slow
 def test_doctor_checks_cudnn_and_nccl_on_a_single_gpu(gpus):
     report = gpus.run("doctor").stdout
     assert re.search("cuDNN attention +bfloat16 ok", report)

@@ -69,7 +69,9 @@ def test_rows_of_one_length_take_cudnn_where_pytorch_would_and_give_transformers
 
 
 def test_cudnn_is_checked_at_the_models_head_size_and_its_error_is_shown(gpus, job):
-    run = gpus.install(name="Card for cuDNN", WEFT_SIMULATED_CUDNN_FAULT="16").train(**job)
+    run = gpus.install(name="H100 with a faulty cuDNN", WEFT_SIMULATED_CUDNN_FAULT="16").train(
+        **job
+    )
     assert "the kernel for cuDNN attention fails: cuDNN has no engine for this." in run.stderr
     assert "replaced by flash attention" in run.stderr
     calls = [line[1] for line in last_step(gpus) if line[0] == "attention"]

@@ -64,7 +64,7 @@ void prepare_and_evaluate(Crew& crew, Settings settings) {
 }  // namespace
 
 void eval(Settings settings) {
-  settings.model = newest_weights_in(settings.model);
+  settings.model = checked_newest_weights_in(settings.model);
   if (settings.prepare_only) {
     prepare(Command::eval, std::move(settings));
     return;

@@ -63,7 +63,7 @@ Sampler make_sampler(const Settings& settings) {
 
 void generate(Settings settings) {
   if (settings.prompt.empty()) reject("no prompt is given. Pass --prompt with some text.");
-  settings.model = newest_weights_in(settings.model);
+  settings.model = checked_newest_weights_in(settings.model);
   announce(Command::generate, settings);
   const ModelInput model(settings, Command::generate);
   mention_quantized_training(settings, model);

@@ -85,4 +85,10 @@ Path newest_weights_in(const Path& folder) {
                                                            : folder;
 }
 
+Path checked_newest_weights_in(const Path& folder) {
+  Path newest = newest_weights_in(folder);
+  if (newest != folder) checked_run(newest);
+  return newest;
+}
+
 }  // namespace weft

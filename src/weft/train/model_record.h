@@ -30,4 +30,7 @@ bool was_trained_on_pairs(const Path& folder, const RunState& run);
 /// A run's folder stands for its newest weights: a checkpoint's, unless the model is as new.
 Path newest_weights_in(const Path& folder);
 
+/// The same, but it refuses a checkpoint that it picks if that is damaged.
+Path checked_newest_weights_in(const Path& folder);
+
 }  // namespace weft
