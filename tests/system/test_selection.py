@@ -7,7 +7,6 @@ import oracle
 import pytest
 from hub_server import Hub
 from measures import assert_identical_runs, ids_of
-from program import write_rows
 from pytest import approx
 from tiny_models import random_examples
 

@@ -237,6 +237,7 @@ Problem cudnn_problem(const Arguments& all) {
   require(all.tensor("key").size(2) == length, "as many queries as keys");
   require(all["is_causal"].toBool() && all["dropout_p"].toDouble() == 0, "a causal mask");
   std::vector<Range> sequences;
+  sequences.reserve(q.size(0));
   for (int64_t index = 0; index < q.size(0); ++index)
     sequences.push_back(Range{0, length}.shifted(index * length));
   return {cudnn_tokens(q),
