@@ -42,6 +42,14 @@ def test_eval_takes_the_test_split_or_else_validation(weft, llama, tmp_path, spl
         assert weft.eval(**settings, **{key: "train"})["loss"] == loss_of(llama, TRAIN)
 
 
+def test_a_file_without_splits_is_its_own_training_split(weft, llama):
+    settings = {"model": llama, "dataset": weft.rows(TRAIN), "dataset_train_split": "train"}
+    assert weft.eval(**settings)["loss"] == loss_of(llama, TRAIN)
+    assert weft.eval(**settings, max_train_samples=2)["loss"] == loss_of(llama, TRAIN[:2])
+    assert "has no splits" in weft.refusal("eval", **settings | {"dataset_train_split": "dev"})
+    assert "has no splits" in weft.refusal("train", **settings, dataset_test_split="train")
+
+
 def test_a_jobs_training_split_and_its_limit_do_not_reach_eval(weft, llama, tmp_path):
     write_splits(tmp_path / "data", train=TRAIN, test=TEST)
     job = {"model": str(llama), "dataset": "data", "dataset_train_split": "train"}

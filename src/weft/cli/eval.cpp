@@ -28,8 +28,7 @@ std::optional<std::string> recall_preference_run(Settings& settings) {
   if (settings.ref_model.empty()) {
     log::warn(
         "the model is its own reference, so its rewards are 0. Pass --ref_model with the one that "
-        "it "
-        "was trained from.");
+        "it was trained from.");
   }
   return checksum;
 }

@@ -241,6 +241,8 @@ void combine_related_keys(Reading& reading, Command command) {
       all.dataset_test_split.empty() && all.eval_dataset.empty() && all.eval_split == 0 &&
       !all.dataset_train_split.empty()) {
     all.dataset_test_split = all.dataset_train_split;
+    if (const auto rows = all.max_train_samples)
+      all.max_eval_samples = std::min(*rows, all.max_eval_samples.value_or(*rows));
   }
   if (command != Command::train && command != Command::plan) return;
   combine_lora_keys(reading);

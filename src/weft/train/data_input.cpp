@@ -69,7 +69,7 @@ void warn_of_idle_settings(const DataInput& data, const Settings& settings, Comm
   }
 }
 
-/// The same for two names of one file.
+/// Identifies a file, whichever path or link names it.
 std::string id_of(const DataFile& file) {
   std::error_code ignored;
   return file.content_id.empty() ? std::filesystem::weakly_canonical(file.name, ignored).string()
@@ -84,8 +84,8 @@ std::set<std::string> file_ids(std::span<const Found> sources) {
   return ids;
 }
 
-/// As where a folder holds the file to evaluate on. To name the very same files is no accident.
-/// Returns the names of those that it has removed.
+/// Removes the evaluation files from the training sources, and returns their names. Removes none
+/// if both lists have exactly the same files, since the user then means to evaluate on them.
 Names remove_evaluated_files(std::vector<Found>& trained, std::span<const Found> evaluated) {
   const std::set<std::string> ids = file_ids(evaluated);
   Names removed;
@@ -161,11 +161,16 @@ class Loader {
   }
 
   /// `eval_dataset`, or the test split of `dataset`.
-  Split read_eval() {
+  Split read_eval(bool only_evaluates) {
     const std::string& name = settings_.dataset_test_split;
     const bool is_apart = !settings_.eval_dataset.empty();
     const std::vector<Found> found =
         find(is_apart ? settings_.eval_dataset : settings_.dataset, test_splits());
+    if (only_evaluates && !is_apart && !name.empty() && name == settings_.dataset_train_split) {
+      // A source without splits is all training data.
+      if (name != "train") require_splits(found, "dataset_train_split");
+      return read_together(found, settings_.max_eval_samples);
+    }
     for (const Found& each : found) {
       // Or the run would be evaluated on what it is trained on.
       if (!is_apart) require_splits({&each, 1}, "dataset_test_split");
@@ -346,7 +351,7 @@ DataInput::DataInput(Settings& settings, const ModelInput& model, Command comman
   } else if (!only_evaluates || settings.eval_split > 0) {
     train = loader.read_train(eval);
   }
-  if (evaluates && settings.eval_split == 0) eval = loader.read_eval();
+  if (evaluates && settings.eval_split == 0) eval = loader.read_eval(only_evaluates);
   if (command == Command::train && !evaluates) eval = {};
   for (const Split* split : {&train, &eval}) check_pairs(*split, settings);
   warn_of_idle_settings(*this, settings, command, loader.has_configs());

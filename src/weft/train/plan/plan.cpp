@@ -294,7 +294,7 @@ std::vector<int> divisors_of(int number) {
   return divisors;
 }
 
-/// That pace, and those that spend more memory on repeating less.
+/// `pace`, and its variants that keep matmul inputs or bfloat16 weights to avoid recomputing them.
 std::vector<Pace> with_more_kept(const Workload& work, const Planner& planner, const Pace& pace) {
   std::vector<Pace> paces{pace};
   if (!work.trains() || work.device.flops_per_memory_byte == 0) return paces;
