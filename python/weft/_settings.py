@@ -8,6 +8,10 @@ from typing import Annotated, Any, Literal, TypedDict
 from weft._types import Data, Text
 
 
+class _doctor(TypedDict, total=False):
+    clear_cache: Annotated[bool | None, "remove the tokenized data and rows from Python that no run is using (default: false)"]
+
+
 class _export(TypedDict, total=False):
     merge: Annotated[bool | None, "add an adapter to its base, which gives a plain model (default: false)"]
 
@@ -30,6 +34,7 @@ class _plan(TypedDict, total=False):
 class _train_eval_data_plan(TypedDict, total=False):
     add_tokens: Annotated[Text | Sequence[Text] | None, "new tokens; the embedding grows for them, and the output carries the new tokenizer"]
     add_special_tokens: Annotated[Text | Sequence[Text] | None, "the same for markers, such as one that ends a turn"]
+    cache_limit: Annotated[str | float | None, "past this size, the tokenized data and rows from Python that were used longest ago are removed (default: 20GB)"]
     dataset: Annotated[Data | None, "files, globs, folders, save_to_disk folders or Hub ids, one after the other; also dataset_name"]
     dataset_weights: Annotated[str | Sequence[float] | None, "each source's share of the examples, such as 3,1; smaller sources repeat (default: their sizes)"]
     dataset_config: Annotated[Text | None, "the config of a Hub data set; ID:CONFIG@REVISION gives one source its own (default: the data set's default); also dataset_config_name"]
@@ -37,20 +42,23 @@ class _train_eval_data_plan(TypedDict, total=False):
     eval_dataset: Annotated[Data | None, "sources that eval reads in place of dataset, and train evaluates on; their files are not trained on"]
     eval_split: Annotated[float | None, "examples of dataset to hold out for evaluation; below 1, a fraction (default: 0); also test_split_size"]
     columns: Annotated[str | Mapping[str, str] | None, "the file's names for weft's columns, such as prompt=question,completion=answer (default: detected)"]
-    dataset_text_field: Annotated[Text | None, "sets columns to text=this"]
+    dataset_text_field: Annotated[Text | None, "sets columns to text=this, but for files of chats, as in TRL"]
     sample_by: Annotated[Literal["document", "paragraph", "line"] | None, "document, paragraph, line: what a row is in a text file (default: document)"]
     on_bad_row: Annotated[Literal["error", "skip"] | None, "error, skip: skipped rows are counted (default: error)"]
     max_train_samples: Annotated[int | None, "read only so many rows of dataset (default: all)"]
     overwrite_cache: Annotated[bool | None, "tokenize again, though the cache has the tokens (default: false)"]
-    max_length: Annotated[int | None, "text and unlabelled token rows are split here, other rows cut (default: the model's, at most 2048); also max_sequence_length, max_seq_length"]
+    max_length: Annotated[int | None, "text and unlabelled token rows are split here, and with truncation other rows are cut; 0 or null is the model's context length (default: the model's context length, at most 2048); also max_sequence_length, max_seq_length"]
+    truncation: Annotated[bool | None, "cut chats, completions and pairs at max_length; false keeps them whole, up to the model's context length (default: true if max_length is given)"]
     packing: Annotated[bool | None, "a row is a max_length bin of whole examples, which do not see each other (default: false)"]
-    assistant_only_loss: Annotated[bool | None, "false also trains on prompts and on the other turns of a chat (default: true)"]
-    completion_only_loss: Annotated[bool | None, "sets assistant_only_loss; of the two, true wins"]
+    assistant_only_loss: Annotated[bool | None, "false also trains on the other turns of a chat (default: true)"]
+    completion_only_loss: Annotated[bool | None, "false also trains on a completion's prompt. It sets assistant_only_loss too; of the two, true wins (default: true)"]
     objective: Annotated[Literal["auto", "sft", "dpo"] | None, "auto, sft, dpo: auto is dpo for rows with chosen and rejected; sft learns their chosen answers (default: auto)"]
 
 
 class _train_eval_data_plan_generate(TypedDict, total=False):
+    chat_template_kwargs: Annotated[str | Mapping[str, Any] | None, "variables for the chat template, such as enable_thinking=false; a row's column of this name wins"]
     chat_template_time: Annotated[Text | None, "what a template's strftime_now gives, such as 2025-07-26 or 2025-07-26T09:30:00 (default: the run's first day)"]
+    eos_token: Annotated[Text | None, "the token that ends a text, and at which the trained model stops; the output's tokenizer names it (default: the tokenizer's)"]
 
 
 class _train_eval_data_plan_generate_export(TypedDict, total=False):
@@ -61,6 +69,9 @@ class _train_eval_data_plan_generate_export(TypedDict, total=False):
     tokenizer: Annotated[Text | None, "Hub id or folder; rows of input_ids need none (default: the model's); also tokenizer_name"]
     tokenizer_revision: Annotated[Text | None, "the Hub branch, tag or commit of tokenizer (default: main)"]
     chat_template: Annotated[Text | None, "a Jinja file, Jinja text, or chatml; the output carries it (default: the tokenizer's); also chat_template_path"]
+
+
+class _train_eval_data_plan_generate_export_doctor(TypedDict, total=False):
     cache_dir: Annotated[Text | None, "where downloads and tokenized data are kept (default: huggingface_hub's, and ~/.cache/weft)"]
 
 
@@ -111,7 +122,7 @@ class _train_eval_plan_generate_doctor(TypedDict, total=False):
 
 
 class _train_eval_plan_generate_export(TypedDict, total=False):
-    load_in_4bit: Annotated[bool | None, "hold the blocks' frozen matrices as NF4; export writes the values that they then have (default: false)"]
+    load_in_4bit: Annotated[bool | None, "hold the blocks' frozen matrices as NF4; export writes the values that they then have (default: false; true for an adapter that was trained so)"]
     dtype: Annotated[Literal["auto", "float32", "bfloat16"] | None, "auto, float32, bfloat16: the type of the products; auto is bfloat16 where the device multiplies it natively. For export, the same as save_dtype (default: auto)"]
     bf16: Annotated[bool | None, "sets dtype to bfloat16, or if false to float32"]
 
@@ -159,7 +170,7 @@ class _train_plan(TypedDict, total=False):
     save_strategy: Annotated[Literal["steps", "epoch", "best", "no"] | None, "steps, epoch, best, no: epoch also saves after each, best only at the best evaluation and the end; no saves a checkpoint only when the run is stopped (default: steps)"]
     save_steps: Annotated[float | None, "updates between checkpoints; below 1, a fraction of all updates (default: by time)"]
     save_interval: Annotated[str | float | None, "time between checkpoints (default: 30min, unless saving by steps or epochs)"]
-    save_total_limit: Annotated[int | None, "the newest checkpoints to keep, beside the best one; 0 or null keeps all (default: 2)"]
+    save_total_limit: Annotated[int | None, "the newest checkpoints to keep, beside the best one; 0 or null keeps all (default: 2, or what the run had before)"]
     save_optimizer_state: Annotated[bool | None, "false makes a checkpoint a third of the size, and a resume start the optimizer afresh (default: true)"]
     save_only_model: Annotated[bool | None, "the opposite of save_optimizer_state"]
     save_in_background: Annotated[bool | None, "false holds training up for each checkpoint, and never needs memory for a copy (default: true)"]
@@ -190,27 +201,27 @@ class _train_plan_push(TypedDict, total=False):
     hub_token: Annotated[Text | None, "a token that may write; it is never shown or stored (default: HF_TOKEN, or that of hf auth login)"]
 
 
-class TrainSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
+class TrainSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
     pass
 
 
-class EvalSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
+class EvalSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
     pass
 
 
-class DataSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_push):
+class DataSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push):
     pass
 
 
-class PlanSettings(_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
+class PlanSettings(_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
     pass
 
 
-class GenerateSettings(_generate, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_push, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
+class GenerateSettings(_generate, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
     pass
 
 
-class ExportSettings(_export, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_push, _train_eval_plan_generate_export, _train_plan_export):
+class ExportSettings(_export, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan_generate_export, _train_plan_export):
     pass
 
 
@@ -218,5 +229,5 @@ class PushSettings(_train_eval_data_plan_generate_export_push, _train_plan_push)
     pass
 
 
-class DoctorSettings(_train_eval_plan_doctor, _train_eval_plan_generate_doctor):
+class DoctorSettings(_doctor, _train_eval_data_plan_generate_export_doctor, _train_eval_plan_doctor, _train_eval_plan_generate_doctor):
     pass

@@ -53,7 +53,7 @@ void check_export_settings(const Settings& settings, const ModelInput& model) {
            settings.output_dir);
   }
   if (model.has_adapter() && !settings.merge) {
-    if (settings.load_in_4bit)
+    if (settings.load_in_4bit == true)
       reject(
           "load_in_4bit is for a model's weights, and an adapter is exported alone. Add --merge.");
   } else if (!model.source().has_weights()) {

@@ -63,7 +63,7 @@ void say_how_to_try(const Settings& settings, const ModelInput& model) {
   const char* launcher = std::getenv("WEFT_LAUNCHER");
   const std::string program = shell_word(launcher != nullptr ? launcher : "weft");
   const std::string folder =
-      shell_word(settings.output_dir) + (settings.load_in_4bit ? " --load_in_4bit" : "");
+      shell_word(settings.output_dir) + (settings.load_in_4bit == true ? " --load_in_4bit" : "");
   if (model.text().has_tokenizer()) {
     log::info("Try it:  {} generate --model {} --prompt \"Hello\"", program, folder);
   } else {

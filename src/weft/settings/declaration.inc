@@ -28,6 +28,9 @@ WEFT_SETTING(std::string, tokenizer_revision, "", .commands = everywhere, .decid
 WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .decides_maths = true,
   .is_path = true, .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
   .help = "a Jinja file, Jinja text, or chatml; the output carries it")
+WEFT_SETTING(ConfigFields, chat_template_kwargs, {}, .commands = with_data | in_generate,
+  .decides_maths = true,
+  .help = "variables for the chat template, such as enable_thinking=false; a row's column of this name wins")
 WEFT_SETTING(std::string, chat_template_time, "", .commands = with_data | in_generate,
   .decides_maths = true, .shown_default = "the run's first day",
   .help = "what a template's `strftime_now` gives, such as 2025-07-26 or 2025-07-26T09:30:00")
@@ -35,9 +38,17 @@ WEFT_SETTING(Names, add_tokens, {}, .commands = with_data, .decides_maths = true
   .help = "new tokens; the embedding grows for them, and the output carries the new tokenizer")
 WEFT_SETTING(Names, add_special_tokens, {}, .commands = with_data, .decides_maths = true,
   .help = "the same for markers, such as one that ends a turn")
-WEFT_SETTING(std::string, cache_dir, "", .commands = everywhere, .is_path = true,
+WEFT_SETTING(std::string, eos_token, "", .commands = with_data | in_generate, .decides_maths = true,
+  .shown_default = "the tokenizer's",
+  .help = "the token that ends a text, and at which the trained model stops; the output's tokenizer names it")
+WEFT_SETTING(std::string, cache_dir, "", .commands = everywhere | in_doctor, .is_path = true,
   .shown_default = "huggingface_hub's, and ~/.cache/weft",
   .help = "where downloads and tokenized data are kept")
+WEFT_SETTING(ByteSize, cache_limit, ByteSize{20'000'000'000}, .commands = with_data,
+  .shown_default = "20GB",
+  .help = "past this size, the tokenized data and rows from Python that were used longest ago are removed")
+WEFT_SETTING(bool, clear_cache, false, .commands = in_doctor,
+  .help = "remove the tokenized data and rows from Python that no run is using")
 
 // Data
 WEFT_SETTING(Names, dataset, {}, .commands = with_data, .decides_maths = true,
@@ -63,7 +74,7 @@ WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .decides_maths = true,
   .shown_default = "detected",
   .help = "the file's names for weft's columns, such as prompt=question,completion=answer")
 WEFT_SETTING(std::string, dataset_text_field, "", .commands = with_data, .stands_for = "columns",
-  .help = "sets `columns` to text=this")
+  .help = "sets `columns` to text=this, but for files of chats, as in TRL")
 WEFT_SETTING(std::string, sample_by, "document", .commands = with_data, .decides_maths = true,
   .choices = {"document", "paragraph", "line"}, .help = "what a row is in a text file")
 WEFT_SETTING(std::string, on_bad_row, "error", .commands = with_data,
@@ -77,15 +88,19 @@ WEFT_SETTING(std::optional<int64_t>, max_eval_samples, {}, .commands = with_loss
 WEFT_SETTING(bool, overwrite_cache, false, .commands = with_data,
   .help = "tokenize again, though the cache has the tokens")
 WEFT_SETTING(std::optional<int64_t>, max_length, {}, .commands = with_data, .decides_maths = true,
-  .minimum = 2, .aliases = {"max_sequence_length", "max_seq_length"},
-  .shown_default = "the model's, at most 2048",
-  .help = "text and unlabelled token rows are split here, other rows cut")
+  .minimum = 0, .spellings = {{"0", "none null"}}, .aliases = {"max_sequence_length", "max_seq_length"},
+  .shown_default = "the model's context length, at most 2048",
+  .help = "text and unlabelled token rows are split here, and with `truncation` other rows are cut; 0 or null is the model's context length")
+WEFT_SETTING(std::optional<bool>, truncation, {}, .commands = with_data, .belongs_to = "max_length",
+  .shown_default = "true if `max_length` is given",
+  .help = "cut chats, completions and pairs at `max_length`; false keeps them whole, up to the model's context length")
 WEFT_SETTING(bool, packing, false, .commands = with_data, .decides_maths = true,
   .help = "a row is a `max_length` bin of whole examples, which do not see each other")
 WEFT_SETTING(bool, assistant_only_loss, true, .commands = with_data, .decides_maths = true,
-  .help = "false also trains on prompts and on the other turns of a chat")
+  .help = "false also trains on the other turns of a chat")
 WEFT_SETTING(std::optional<bool>, completion_only_loss, {}, .commands = with_data,
-  .stands_for = "assistant_only_loss", .help = "sets `assistant_only_loss`; of the two, true wins")
+  .shown_default = "true",
+  .help = "false also trains on a completion's prompt. It sets `assistant_only_loss` too; of the two, true wins")
 WEFT_SETTING(bool, shuffle, true, .commands = in_train, .decides_maths = true,
   .help = "take the rows in a new order each epoch")
 WEFT_SETTING(int64_t, seed, 42, .commands = with_model, .decides_maths = true, .minimum = 0,
@@ -165,7 +180,8 @@ WEFT_SETTING(Names, lora_targets, {}, .commands = in_train, .decides_maths = tru
   .help = "the modules to adapt: ends of their names, such as q_proj,v_proj, or regexes for whole names")
 WEFT_SETTING(Names, lora_modules_to_save, {}, .commands = in_train, .decides_maths = true,
   .aliases = {"modules_to_save"}, .help = "modules to train whole beside the adapter, such as embed_tokens,lm_head")
-WEFT_SETTING(bool, load_in_4bit, false, .commands = with_model | saving, .decides_maths = true,
+WEFT_SETTING(std::optional<bool>, load_in_4bit, {}, .commands = with_model | saving, .decides_maths = true,
+  .shown_default = "false; true for an adapter that was trained so",
   .help = "hold the blocks' frozen matrices as NF4; `export` writes the values that they then have")
 
 // Loss
@@ -333,8 +349,9 @@ WEFT_SETTING(std::optional<double>, save_steps, {}, .commands = in_train,
 WEFT_SETTING(std::optional<Duration>, save_interval, {}, .commands = in_train,
   .minimum = 1, .maximum = 1e9, .shown_default = "30min, unless saving by steps or epochs",
   .help = "time between checkpoints")
-WEFT_SETTING(int64_t, save_total_limit, 2, .commands = in_train, .minimum = 0, .maximum = 1e9,
-  .spellings = {{"0", "none null -1"}},
+WEFT_SETTING(std::optional<int64_t>, save_total_limit, {}, .commands = in_train, .minimum = 0,
+  .maximum = 1e9, .spellings = {{"0", "none null -1"}},
+  .shown_default = "2, or what the run had before",
   .help = "the newest checkpoints to keep, beside the best one; 0 or null keeps all")
 WEFT_SETTING(bool, save_optimizer_state, true, .commands = in_train,
   .help = "false makes a checkpoint a third of the size, and a resume start the optimizer afresh")

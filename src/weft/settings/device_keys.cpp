@@ -68,7 +68,7 @@ void settle_planned_tpus(Reading& reading) {
 
 void review_for_tpus(Reading& reading) {
   Settings& all = reading.settings;
-  if (all.load_in_4bit) {
+  if (all.load_in_4bit == true) {
     reject("load_in_4bit does not work on TPUs. Leave it out: fsdp spreads the frozen weights.");
   }
   if (std::exchange(all.nproc, 1) > 1) {

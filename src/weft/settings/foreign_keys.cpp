@@ -81,9 +81,6 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "pad_token padding_value label_pad_token_id padding_free pad_to_multiple_of is_left_padded group_by_length "
                "length_column_name",
      "weft's batches have no padding"},
-    {needless, "eos_token",
-     "a turn ends with its template's marker, at which the saved model stops, and a text with "
-     "the tokenizer's own token"},
     {needless, "shuffle_dataset data_seed", "shuffle and seed decide the order of the rows"},
     {lacking, "train_sampling_strategy",
      "weft takes rows at random or in order.\nLeave it out; --shuffle false keeps the order",

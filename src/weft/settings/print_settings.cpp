@@ -67,6 +67,8 @@ std::string maths_hash(const Settings& settings) {
     same_maths.total_batch_size = *rows;
     hash = hash.fold("per device");
   }
+  if (same_maths.load_in_4bit == false) same_maths.load_in_4bit.reset();
+  if (same_maths.max_length == 0) same_maths.max_length.reset();
   same_maths.total_batch_size *= std::exchange(same_maths.gradient_accumulation_steps, 1);
   for (const SettingInfo& info : all_settings()) {
     // Defaults are left out, so that a new setting does not rename old runs.

@@ -63,13 +63,18 @@ void combine_data_keys(Reading& reading, Command command) {
            *rows * mesh.size(data_axes));
     }
   }
-  if (const auto name = std::exchange(all.dataset_text_field, {}); !name.empty()) {
-    fold(reading, "dataset_text_field", all.columns, Mapping{{"text", name}});
+  if (!all.dataset_text_field.empty()) {
+    fold(reading, "dataset_text_field", all.columns, Mapping{{"text", all.dataset_text_field}});
   }
+  if (all.max_length == 1) {
+    reject("{} is 1; expected at least 2, or 0 for no limit.", reading.where("max_length"));
+  }
+  if (!all.truncation) all.truncation = all.max_length > 0;
   // TRL has a key for each kind of row, and the one that is true is the one that was meant.
-  if (const auto answers = std::exchange(all.completion_only_loss, {})) {
+  if (const auto answers = all.completion_only_loss) {
     all.assistant_only_loss =
         *answers || (reading.has("assistant_only_loss") && all.assistant_only_loss);
+    all.completion_only_loss = all.assistant_only_loss;
   }
 }
 
@@ -238,11 +243,8 @@ void combine_related_keys(Reading& reading, Command command) {
   // In a job's file it is what was trained on, but a flag was typed for this evaluation.
   if (Settings& all = reading.settings;
       command == Command::eval && reading.is_flag("dataset_train_split") &&
-      all.dataset_test_split.empty() && all.eval_dataset.empty() && all.eval_split == 0 &&
-      !all.dataset_train_split.empty()) {
+      all.dataset_test_split.empty() && all.eval_dataset.empty() && all.eval_split == 0) {
     all.dataset_test_split = all.dataset_train_split;
-    if (const auto rows = all.max_train_samples)
-      all.max_eval_samples = std::min(*rows, all.max_eval_samples.value_or(*rows));
   }
   if (command != Command::train && command != Command::plan) return;
   combine_lora_keys(reading);

@@ -59,6 +59,9 @@ struct Settings {
 #define WEFT_SETTING(type, key, fallback, ...) type key = fallback;
 #include "weft/settings/declaration.inc"
 #undef WEFT_SETTING
+
+  /// `save_total_limit`, or its default.
+  int64_t checkpoints_to_keep() const { return save_total_limit.value_or(2); }
 };
 
 /// Reads `[FILE.yaml] [--key value]…`; flags win over the file. Settings that stand for another

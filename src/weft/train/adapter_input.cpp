@@ -14,7 +14,7 @@ namespace weft {
 namespace {
 
 void check_settings_without_lora(const Settings& settings) {
-  if (settings.load_in_4bit) {
+  if (settings.load_in_4bit == true) {
     reject("load_in_4bit freezes the weights, so it needs LoRA to train.\nAdd --lora_rank 16.");
   }
   Names idle;

@@ -35,6 +35,8 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
     // Inputs count by their content, wherever they lie and however they were read.
     if (info.used_by(Command::data) && !data_differs) continue;
     if (info.key == "dtype" && dtype_is_auto) continue;
+    if (info.key == "load_in_4bit" && before.load_in_4bit != true && after.load_in_4bit != true)
+      continue;
     changes.push_back(change(info.key, as_shown(info.get(before)), as_shown(info.get(after))));
   }
   if (saved.rows_per_update != now.rows_per_update) {

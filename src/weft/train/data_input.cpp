@@ -153,11 +153,10 @@ class Loader {
     const auto is_trained_on = [&](const Found& each) {
       return each.source.split.empty() || each.source.split == splits.back();
     };
-    std::optional<int64_t> rows = settings_.max_eval_samples;
-    if (settings_.max_train_samples && std::ranges::all_of(found, is_trained_on))
-      rows = std::min(*settings_.max_train_samples, rows.value_or(INT64_MAX));
+    const bool are_trained_on = std::ranges::all_of(found, is_trained_on);
     Split none;
-    return read_mixed(found, rows, none);
+    return read_mixed(
+        found, are_trained_on ? training_rows_to_evaluate() : settings_.max_eval_samples, none);
   }
 
   /// `eval_dataset`, or the test split of `dataset`.
@@ -169,7 +168,8 @@ class Loader {
     if (only_evaluates && !is_apart && !name.empty() && name == settings_.dataset_train_split) {
       // A source without splits is all training data.
       if (name != "train") require_splits(found, "dataset_train_split");
-      return read_together(found, settings_.max_eval_samples);
+      Split none;
+      return read_mixed(found, training_rows_to_evaluate(), none);
     }
     for (const Found& each : found) {
       // Or the run would be evaluated on what it is trained on.
@@ -204,6 +204,11 @@ class Loader {
   bool has_configs() const { return has_configs_; }
 
  private:
+  std::optional<int64_t> training_rows_to_evaluate() const {
+    if (!settings_.max_train_samples) return settings_.max_eval_samples;
+    return std::min(*settings_.max_train_samples, settings_.max_eval_samples.value_or(INT64_MAX));
+  }
+
   Names train_split() const {
     return {settings_.dataset_train_split.empty() ? "train" : settings_.dataset_train_split};
   }

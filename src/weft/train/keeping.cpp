@@ -70,7 +70,8 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
 
 Keeping keeping_of(const Settings& settings, const Architecture& model, Command command) {
   const Adapter& adapter = model.adapter;
-  Keeping keeping{.trains = command == Command::train, .packs_fixed = settings.load_in_4bit};
+  Keeping keeping{.trains = command == Command::train,
+                  .packs_fixed = settings.load_in_4bit == true};
   keeping.matrices = keeping.fixed_matrices =
       keeping.trains ? float_type(settings.param_dtype) : compute_type(settings);
   if (keeping.trains) keeping.frozen = frozen_names(settings.frozen_weights, model);

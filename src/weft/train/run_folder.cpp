@@ -64,7 +64,7 @@ RunFolder::RunFolder(Outlets& outlets, const Job& job, const ModelInput& model, 
       checkpoint_files_(final_small_files(model, float_type(settings_.param_dtype), has_chats)),
       checkpoint_bytes_(bytes_in_checkpoint(settings_, model.architecture())),
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
-      retention_{settings_.save_total_limit, inputs_of(settings_)},
+      retention_{settings_.checkpoints_to_keep(), inputs_of(settings_)},
       best_(settings_) {
   if (model.has_adapter()) retention_.inputs.push_back(model.source().folder());
   summarize("output", fmt::format("{}, {}{} in {}", settings_.output_dir,

@@ -112,9 +112,9 @@ void summarize_new_tokens(const ModelInput& model) {
 }
 
 void mention_quantized_training(const Settings& settings, const ModelInput& model) {
-  if (settings.load_in_4bit || !model.source().has_adapter()) return;
+  if (settings.load_in_4bit == true || !model.source().has_adapter()) return;
   const auto run = recorded_run(model.source().adapter_folder());
-  if (!run || !settings_from_json(run->settings).load_in_4bit) return;
+  if (!run || settings_from_json(run->settings).load_in_4bit != true) return;
   log::info(
       "note: the adapter was trained over NF4 weights, and here has the exact ones. --load_in_4bit "
       "gives it those.");

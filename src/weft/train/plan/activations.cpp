@@ -92,7 +92,7 @@ double Activations::passing(double tokens) const {
   if (size_ < 4 && !work_.device.multiplies_bfloat16)
     in_mlp += 4 * ((widened + hidden_) * tokens + widened * hidden_);
   const double panel = work_.device.is_gpu ? nf4::values_on_gpu : nf4::values_in_cache;
-  if (work_.settings.load_in_4bit)
+  if (work_.settings.load_in_4bit == true)
     in_mlp += size_ * std::min(panel, widened * hidden_) + 4 * hidden_ * tokens;
   // A TPU runs LoRA's reference, which widens the input and makes its gradient in float32.
   if (work_.device.is_tpu && model.adapter.exists()) in_mlp += 12 * (mlp + hidden_) * tokens;

@@ -59,7 +59,7 @@ std::string adapt(Workload& work) {
 
 std::string quantize(Workload& work) {
   if (work.trains() && !work.model.adapter.exists()) return "";
-  return std::exchange(work.settings.load_in_4bit, true) ? "" : "--load_in_4bit";
+  return std::exchange(work.settings.load_in_4bit, true) == true ? "" : "--load_in_4bit";
 }
 
 class Adviser {

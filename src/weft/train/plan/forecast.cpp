@@ -71,7 +71,7 @@ Json plan_to_json(const Plan& plan) {
 }  // namespace
 
 int64_t Forecast::checkpoints_at_once() const {
-  return work.settings.save_strategy == "no" ? 0 : work.settings.save_total_limit + 1;
+  return work.settings.save_strategy == "no" ? 0 : work.settings.checkpoints_to_keep() + 1;
 }
 
 std::optional<double> Forecast::least_seconds() const {
@@ -123,9 +123,10 @@ std::string Forecast::to_text() const {
   text += "\ndisk\n" + size_line("checkpoint", checkpoint_bytes,
                                  settings.save_total_limit == 0 ? "all are kept" : "");
   text += size_line(work.model.adapter.exists() ? "adapter" : "model", model_bytes);
-  if (settings.save_total_limit > 0 && checkpoints_at_once() > 0) {
-    text += size_line("at most", checkpoints_at_once() * checkpoint_bytes,
-                      fmt::format("{} kept, and one being written", settings.save_total_limit));
+  if (settings.checkpoints_to_keep() > 0 && checkpoints_at_once() > 0) {
+    text +=
+        size_line("at most", checkpoints_at_once() * checkpoint_bytes,
+                  fmt::format("{} kept, and one being written", settings.checkpoints_to_keep()));
   }
   if (ranking.size() > 1) text += ranking_table(ranking);
   return text + '\n' + (plan.fits ? "Train with:  " + flags() : describe_remedies(remedies)) + '\n';

@@ -275,7 +275,8 @@ std::vector<int64_t> token_choices(const Workload& work, const Planner& planner)
 Range recomputation_choices(const Workload& work, int64_t blocks) {
   const Settings& settings = work.settings;
   // Whoever quantizes is short of memory. A job may fill a GPU, but shares a host with others.
-  const bool is_frugal = settings.load_in_4bit && !settings.memory_limit && !work.device.is_gpu;
+  const bool is_frugal =
+      settings.load_in_4bit == true && !settings.memory_limit && !work.device.is_gpu;
   if (!settings.gradient_checkpointing) return {is_frugal ? blocks : 0, blocks + 1};
   return settings.gradient_checkpointing == Recompute::blocks ? Range{blocks, blocks + 1}
                                                               : Range{0, 1};
