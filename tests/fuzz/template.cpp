@@ -6,9 +6,9 @@
 namespace weft::fuzz {
 namespace {
 
-const TemplateTokens tokens{.named = {{"bos_token", "<s>"}, {"eos_token", "</s>"}},
-                            .special = {"<s>", "</s>", "<go>", "<end>", "<stop>", "</call>"},
-                            .now = std::tm{.tm_mday = 1, .tm_year = 124}};
+const TemplateContext context{.named = {{"bos_token", "<s>"}, {"eos_token", "</s>"}},
+                              .special = {"<s>", "</s>", "<go>", "<end>", "<stop>", "</call>"},
+                              .now = std::tm{.tm_mday = 1, .tm_year = 124}};
 
 const Json usual_messages = Json::parse(R"([
   {"role": "user", "content": "né 世界"},
@@ -23,15 +23,18 @@ const Json tools = Json::parse(R"([{"type": "function", "function": {"name": "ad
 void try_input(std::string_view bytes) {
   const auto [source, json] = split_at_nul(bytes);
   const Chat chat{json.empty() ? usual_messages : parse_json(json, "chat"), tools};
-  const RenderedChat rendered = ChatTemplate(source, "fuzz.jinja", tokens).render(chat);
-  require_utf8(rendered.text);
-  int64_t end = 0;
-  for (const Answer& answer : rendered.answers) {
-    require(answer.message < chat.messages.size());
-    require(end <= answer.bytes.begin && answer.bytes.begin <= answer.bytes.end);
-    end = answer.bytes.end;
+  for (const ChatText& example :
+       ChatTemplate(source, "fuzz.jinja", context).render_examples(chat)) {
+    require_utf8(example.text);
+    for (const std::vector<Range>* ranges : {&example.targets, &example.quoted_tokens}) {
+      int64_t end = 0;
+      for (const Range range : *ranges) {
+        require(end <= range.begin && range.begin < range.end);
+        end = range.end;
+      }
+      require(end <= std::ssize(example.text));
+    }
   }
-  require(end <= std::ssize(rendered.text));
 }
 
 }  // namespace weft::fuzz

@@ -1,10 +1,11 @@
 // Reads one JSON request per line, and answers each with a line, or with {"error"}:
 //   {"source", "variables"}                                 -> {"text"}
-//   {"source" or "folder", "named", "special", "messages", "tools", "threads", "day", "repeats"}
-//                                -> {"prompt", "text", "answers", "markers", perhaps "seconds"}
+//   {"source" or "folder", "named", "special", "stops", "messages", "tools", "kwargs", "threads",
+//    "day", "repeats"}          -> {"prompt", "examples", "end_tokens", perhaps "seconds"}
 //   {"source", "mentions": words}                           -> those that it mentions
-// The source "chatml" is the built-in one. An answer is [message, first byte, end]. Threads render
-// at once, and must agree. "seconds" is the processor time of one rendering with its answers.
+// The source "chatml" is the built-in one. An example has its "text", and its "answers", "targets"
+// and "quoted_tokens" as [first byte, end]. "prompt" is null if the template refuses it. Threads
+// render at once, and must agree. "seconds" is the processor time for the examples.
 
 #include <ctime>
 #include <future>
@@ -25,28 +26,37 @@ Json render_plain(const Json& request) {
   return {{"text", source.render(std::move(variables)).bytes()}};
 }
 
+Json as_pairs(const std::vector<Range>& ranges) {
+  Json pairs = Json::array();
+  for (const Range range : ranges) pairs.push_back({range.begin, range.end});
+  return pairs;
+}
+
 Json render_chat(const ChatTemplate& source, const Chat& chat) {
-  const RenderedChat rendered = source.render(chat);
-  Json answers = Json::array();
-  Json markers = Json::array();
-  for (const auto& [message, bytes, marker] : rendered.answers) {
-    answers.push_back({message, bytes.begin, bytes.end});
-    markers.push_back(rendered.text.substr(marker.begin, marker.size()));
+  Json response = {{"prompt", nullptr}, {"end_tokens", source.end_tokens()}};
+  for (const ChatText& example : source.render_examples(chat)) {
+    response["examples"].push_back({{"text", example.text},
+                                    {"targets", as_pairs(example.targets)},
+                                    {"quoted_tokens", as_pairs(example.quoted_tokens)},
+                                    {"answers", as_pairs(example.answers)}});
   }
-  return {{"prompt", source.render_prompt(chat)},
-          {"text", rendered.text},
-          {"answers", answers},
-          {"markers", markers}};
+  try {
+    response["prompt"] = source.render_prompt(chat).text;
+  } catch (const InputError&) {
+    return response;
+  }
+  return response;
 }
 
 double seconds_to_render(const ChatTemplate& source, const Chat& chat, int repeats) {
   const std::clock_t start = std::clock();
-  for (int done = 0; done < repeats; ++done) source.render(chat);
+  for (int done = 0; done < repeats; ++done) source.render_examples(chat);
   return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / repeats;
 }
 
 std::optional<ChatTemplate> template_of(const Json& request) {
-  TemplateTokens tokens{request["named"], request["special"]};
+  TemplateContext tokens{
+      request["named"], request["special"], {}, request.value("stops", Json::array())};
   if (request.contains("day")) {
     strptime(request["day"].get<std::string>().c_str(), "%F", &tokens.now.emplace());
   }
@@ -66,7 +76,7 @@ Json respond(const Json& request) {
     std::erase_if(words, [&](const std::string& word) { return !source->mentions(word); });
     return words;
   }
-  const Chat chat{request["messages"], request["tools"]};
+  const Chat chat{request["messages"], request["tools"], request.value("kwargs", Json())};
   std::vector<std::future<Json>> others(request.value("threads", 1) - 1);
   for (auto& other : others) other = std::async(std::launch::async, render_chat, *source, chat);
   Json response = render_chat(*source, chat);

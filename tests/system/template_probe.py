@@ -1,4 +1,4 @@
-"""Drives tests/probes/template_probe.cpp."""
+"""Drives tests/probes/template_probe.cpp and rows_probe.cpp."""
 
 import json
 from contextlib import contextmanager
@@ -6,9 +6,9 @@ from subprocess import PIPE, Popen
 
 
 @contextmanager
-def running_probe(build):
+def running_probe(build, name="template_probe"):
     """A function from request to response. One process serves all, as it is slow to start."""
-    with Popen([build / "template_probe"], stdin=PIPE, stdout=PIPE) as process:
+    with Popen([build / name], stdin=PIPE, stdout=PIPE) as process:
 
         def ask(request):
             process.stdin.write(json.dumps(request).encode() + b"\n")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from measures import ids_of, target_text
-from tiny_models import TEMPLATE, VOCABULARY, chat, edit_config, save_tokenizer
+from tiny_models import VOCABULARY, chat, edit_config, save_tokenizer
 from transformers import AutoTokenizer
 
 BOS, EOS = 1, 2
@@ -19,7 +19,7 @@ def test_text_gets_one_bos_and_one_eos(weft, llama, tokenizer):
 
 
 def test_a_chat_has_transformers_ids_and_only_its_answers_are_targets(weft, llama, tokenizer):
-    messages = [{"role": "system", "content": "it is"}, *chat("the sky", "Z", "blue</s>", "red ")]
+    messages = [{"role": "system", "content": "it is"}, *chat("the sky", "Z", "blue", "red ")]
     dataset = weft.rows([{"messages": messages}])
     [example] = weft.examples(model=llama, dataset=dataset)
     assert example["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
@@ -53,13 +53,6 @@ def test_an_answer_of_weight_zero_is_no_target(weft, llama, tokenizer):
     messages[1]["weight"], messages[3]["weight"] = 0, 1
     [example] = weft.examples(model=llama, dataset=weft.rows([{"messages": messages}]))
     assert target_text(tokenizer, example) == "d<|end|>"
-
-
-def test_a_template_that_cannot_teach_stopping_gets_a_warning(weft, llama, tmp_path):
-    (tmp_path / "t.jinja").write_text(TEMPLATE.replace("<|end|>", "<|unknown|>"))
-    settings = {"model": llama, "dataset": weft.rows([{"messages": chat("a", "b")}])}
-    assert "not learn to stop" in weft.run("data", **settings, chat_template="t.jinja").stderr
-    assert "warning" not in weft.run("data", **settings).stderr
 
 
 def test_json_lines_are_known_without_their_extension(weft, llama, tmp_path):

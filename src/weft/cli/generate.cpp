@@ -5,6 +5,7 @@
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
 #include "weft/cli/commands.h"
+#include "weft/data/chat_encoding.h"
 #include "weft/data/row_encoder.h"
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/train/continuation.h"
@@ -27,7 +28,7 @@ std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& m
     if (!settings.system_prompt.empty())
       messages.push_back(message("system", settings.system_prompt));
     messages.push_back(message("user", settings.prompt));
-    ids = tokenizer.encode(model.text().chat_template().render_prompt({messages}), false).ids;
+    ids = encode_chat_prompt(tokenizer, model.text().chat_template().render_prompt({messages}));
   } else if (settings.system_prompt.empty()) {
     ids = encode_plain_text(tokenizer, settings.prompt).ids;
   } else {
@@ -47,7 +48,7 @@ std::set<int64_t> stop_tokens(const ModelInput& model, bool as_chat) {
   const std::vector<int64_t>& listed = model.stop_tokens();
   std::set<int64_t> tokens(listed.begin(), listed.end());
   if (const auto token = model.text().end_of_text()) tokens.insert(*token);
-  if (const auto token = as_chat ? model.text().end_of_turn() : std::nullopt) tokens.insert(*token);
+  if (as_chat) std::ranges::copy(model.text().end_tokens(), std::inserter(tokens, tokens.end()));
   return tokens;
 }
 

@@ -14,13 +14,22 @@ std::string extensions_of(const Path& name) {
 /// All that decides the tokens but the time; null where a pipe is among the files.
 Json key_of(std::span<const DataFile> files, const DatasetOptions& options, const ModelText& text,
             const TokenCache& cache) {
-  const auto& [reading, max_length, skip_bad_rows] = options.tokenizing;
-  Json key = {full_version(),     text.fingerprint(),
-              options.vocabulary, options.answers_only,
-              max_length,         skip_bad_rows,
-              reading.columns,    reading.are_columns_optional,
-              reading.sample_by,  reading.max_rows.value_or(0),
-              reading.objective};
+  const auto& [reading, max_length, context_length, skip_bad_rows] = options.tokenizing;
+  Json key = {full_version(),
+              text.fingerprint(),
+              options.vocabulary,
+              options.scope.answers_only,
+              options.scope.completions_only,
+              max_length,
+              context_length.value_or(0),
+              skip_bad_rows,
+              reading.columns,
+              reading.are_columns_optional,
+              reading.sample_by,
+              reading.max_rows.value_or(0),
+              reading.objective,
+              reading.implied_objective,
+              reading.is_text_field};
   for (const DataFile& file : files) {
     const auto content = cache.fingerprint(file, /*may_read=*/!reading.max_rows);
     if (!content) return nullptr;
@@ -72,7 +81,7 @@ Dataset read_dataset(std::string name, std::span<const DataFile> files,
   data.was_cached = tokens != nullptr;
   if (!tokens) {
     TokenFileWriter writer(cache.workplace());
-    const RowEncoder encoder(text, options.vocabulary, options.answers_only);
+    const RowEncoder encoder(text, options.vocabulary, options.scope);
     data.report = tokenize(files, options.tokenizing, encoder, writer);
     if (writer.is_empty()) refuse_as_empty(data, options.tokenizing.max_length);
     const bool shows_time = data.report.has_chats && text.chat_template().uses_clock();

@@ -9,7 +9,7 @@ namespace weft {
 struct DatasetOptions {
   TokenizeOptions tokenizing;
   int64_t vocabulary;
-  bool answers_only = true;
+  LossScope scope;
   bool overwrite_cache = false;
 };
 

@@ -47,6 +47,10 @@ std::string as_text(const Json& value, std::string_view name) {
   return *std::move(text);
 }
 
+bool is_blank_text(const Json& value) {
+  return value.is_string() && trimmed(value.get_ref<const std::string&>()).empty();
+}
+
 std::optional<Json> parsed_cell(const Json& value) {
   if (!looks_like_json(value)) return std::nullopt;
   try {

@@ -19,6 +19,9 @@ const Json* find_field(const Json& object, std::string_view key);
 std::optional<std::string> text_of(const Json& value);
 std::string as_text(const Json& value, std::string_view name);
 
+/// A string with nothing but white space in it.
+bool is_blank_text(const Json& value);
+
 /// The list or object that a string holds as JSON, as a table's cell does; else nothing.
 std::optional<Json> parsed_cell(const Json& value);
 

@@ -5,7 +5,10 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/data/fields.h"
-#include "weft/text/chat_template.h"
+#include "weft/data/marks.h"
+#include "weft/data/tools.h"
+#include "weft/text/chat.h"
+#include "weft/text/think_tags.h"
 
 namespace weft {
 namespace {
@@ -30,7 +33,9 @@ constexpr auto roles = std::to_array<Synonym>({
 });
 
 /// Further keys, which templates look for in this spelling.
-constexpr std::array known_keys{"tool_calls", "tool_call_id", "name", "weight"};
+constexpr std::array known_keys{
+    "tool_calls",     "tool_call_id",      "name",      "weight",  "function_call",
+    "tool_responses", "reasoning_content", "reasoning", "thinking"};
 
 struct Field {
   const char* key;
@@ -60,29 +65,74 @@ const Synonym& read_role(const Field& role) {
   role.refuse("system, user, assistant or tool");
 }
 
-/// Its type is "text", or such as "input_text".
-bool is_text_part(const Json& part) {
-  if (!part.is_object() || find_field(part, "text") == nullptr) return false;
+/// The text of a part of that kind: its type is "text", or such as "input_text".
+const Json* text_in_part(const Json& part, std::string_view kind) {
+  if (!part.is_object()) return nullptr;
   const Json* type = find_field(part, "type");
-  if (type == nullptr) return part.size() == 1;
-  return type->is_string() && lower_case(type->get_ref<const std::string&>()).ends_with("text");
+  if (type == nullptr) return part.size() == 1 ? find_field(part, kind) : nullptr;
+  if (!type->is_string() || !lower_case(type->get_ref<const std::string&>()).ends_with(kind)) {
+    return nullptr;
+  }
+  for (const std::string_view key : {kind, {"text"}, {"value"}, {"content"}}) {
+    const Json* text = find_field(part, key);
+    if (text != nullptr && !text->is_null()) return text;
+  }
+  return nullptr;
 }
 
+const Json* reasoning_in_part(const Json& part) {
+  for (const char* kind : {"thinking", "reasoning", "reasoning_text"}) {
+    if (const Json* text = text_in_part(part, kind)) return text;
+  }
+  return nullptr;
+}
+
+bool is_text_part(const Json& part) { return text_in_part(part, "text") != nullptr; }
+
 std::string text_of_part(const Json& part) {
-  if (is_text_part(part)) return as_text(*find_field(part, "text"), "text");
+  if (part.is_string()) return part;
+  if (const Json* text = text_in_part(part, "text")) return as_text(*text, "text");
   const Json* type = part.is_object() ? find_field(part, "type") : nullptr;
   reject(R"("content" has a part {}; expected {{"type": "text", "text": …}}.)",
          type != nullptr ? "of the type " + describe(*type) : "that is " + describe(part));
 }
 
-/// Most templates would print a list of parts as Python does, so the parts are joined.
-std::string read_content(const Field& content) {
+/// Mistral's reasoning is itself a list of parts.
+std::string joined_text(const Json& value, std::string_view name) {
+  if (!value.is_array()) return as_text(value, name);
+  std::string joined;
+  for (const Json& part : value) joined += text_of_part(part);
+  return joined;
+}
+
+/// Most templates would print a list of parts as Python does, so the parts are joined. Those of an
+/// answer's reasoning are added to `reasoning`.
+std::string read_content(const Field& content, std::string* reasoning) {
   if (content.is_absent()) content.refuse("a string");
   if (auto text = text_of(*content.value)) return *std::move(text);
   if (!content.value->is_array()) content.refuse("a string, or a list of text parts");
   std::string joined;
-  for (const Json& part : *content.value) joined += text_of_part(part);
+  for (const Json& part : *content.value) {
+    if (const Json* thought = reasoning != nullptr ? reasoning_in_part(part) : nullptr) {
+      *reasoning += joined_text(*thought, "thinking");
+    } else {
+      joined += text_of_part(part);
+    }
+  }
   return joined;
+}
+
+/// Leaves an answer's reasoning, under whichever name it came, in `reasoning_content`.
+void gather_reasoning(Json& answer, std::string reasoning) {
+  for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
+    if (!answer.contains(key) || answer[key].is_boolean()) continue;
+    const std::string text = joined_text(answer[key], key);
+    answer.erase(key);
+    if (trimmed(text).empty() || trimmed(text) == trimmed(reasoning)) continue;
+    if (!reasoning.empty()) reject("\"{}\" differs from its other reasoning; expected one.", key);
+    reasoning = text;
+  }
+  if (!reasoning.empty()) answer["reasoning_content"] = std::move(reasoning);
 }
 
 /// A tool's result that is data and not text, which the template shows in its own way.
@@ -91,36 +141,19 @@ bool is_structured(const Json& content) {
   return content.empty() || !std::ranges::all_of(content, is_text_part);
 }
 
-/// A list may also hold its objects as strings of JSON.
-Json read_objects(const Json& value, const std::string& name, std::string_view items) {
-  Json list = as_list(value, name, items);
-  for (Json& item : list) {
-    if (auto cell = parsed_cell(item)) item = *std::move(cell);
-    if (!item.is_object()) reject("\"{}\" holds {}; expected {}.", name, describe(item), items);
+/// ShareGPT's turn of "function_call" holds one call or a list of them. LLaMA-Factory's may have
+/// reasoning before them.
+void read_calls_in_content(Json& message, const Field& content) {
+  Json calls = content.is_absent() ? Json() : *content.value;
+  message["content"] = "";
+  if (calls.is_string()) {
+    const std::string text = calls;
+    const size_t block = think_block_size(text, false);
+    message["content"] = text.substr(0, block);
+    calls = parsed_cell(text.substr(block)).value_or(Json());
   }
-  return list;
-}
-
-/// OpenAI's arguments are a string of JSON, which a template would quote a second time.
-Json read_tool_calls(const Json& value) {
-  Json calls = read_objects(value, "tool_calls", "calls");
-  for (Json& call : calls) {
-    Json& function = call.contains("function") ? call["function"] : call;
-    if (!function.contains("arguments")) continue;
-    if (auto arguments = parsed_cell(function["arguments"])) function["arguments"] = *arguments;
-  }
-  return calls;
-}
-
-/// ShareGPT's turn of "function_call" holds one call or a list of them.
-Json calls_in_content(const Field& content) {
-  std::optional<Json> cell = content.is_absent() ? std::nullopt : parsed_cell(*content.value);
-  if (!cell) content.refuse("a call in JSON, with name and arguments");
-  Json calls = Json::array();
-  for (const Json& function : cell->is_array() ? *cell : Json::array({*cell})) {
-    calls.push_back({{"type", "function"}, {"function", function}});
-  }
-  return read_tool_calls(calls);
+  if (!calls.is_structured()) content.refuse("a call in JSON, with name and arguments");
+  message["tool_calls"] = read_tool_calls(calls, content.key);
 }
 
 Json read_message(const Json& given) {
@@ -140,22 +173,47 @@ Json read_message(const Json& given) {
       message[known != known_keys.end() ? *known : key] = value;
     }
   }
-  if (message.contains("tool_calls")) {
-    message["tool_calls"] = read_tool_calls(message["tool_calls"]);
-    if (message["tool_calls"].empty()) message.erase("tool_calls");
+  // The second is OpenAI's older form.
+  for (const char* key : {"tool_calls", "function_call"}) {
+    if (!message.contains(key)) continue;
+    Json calls = is_blank_text(message[key]) ? Json() : read_tool_calls(message[key], key);
+    if (calls.empty() || key != std::string_view("tool_calls")) message.erase(key);
+    if (!calls.empty()) message["tool_calls"] = std::move(calls);
   }
+  const bool answers = usual_role == "assistant";
+  std::string reasoning;
   if (written_role == "function_call") {
-    message["content"] = "";
-    message["tool_calls"] = calls_in_content(content);
+    read_calls_in_content(message, content);
   } else if (usual_role == "tool" && !content.is_absent() && is_structured(*content.value)) {
     message["content"] = *content.value;
   } else if (!content.is_absent() || !message.contains("tool_calls")) {
-    message["content"] = read_content(content);
+    message["content"] = read_content(content, answers ? &reasoning : nullptr);
   }
-  if (const Json weight = message.value("weight", Json(1)); weight != 0 && weight != 1) {
-    reject("\"weight\" is {}; expected 0 or 1.", describe(weight));
-  }
+  if (answers) gather_reasoning(message, std::move(reasoning));
+  read_loss_marks(message);
   return message;
+}
+
+/// Gemma 4's form has a call, its results and the answer to them in one message.
+void append_message(Json& messages, Json message) {
+  const Json results = message.value("tool_responses", Json::array());
+  if (results.empty() || !is_answer(message)) {
+    messages.push_back(std::move(message));
+    return;
+  }
+  Json answer = {{"role", "assistant"}, {"content", std::exchange(message["content"], "")}};
+  if (message.contains("weight")) answer["weight"] = message["weight"];
+  message.erase("tool_responses");
+  messages.push_back(std::move(message));
+  for (const Json& result : as_list(results, "tool_responses", "results")) {
+    if (!result.contains("response")) reject(R"("tool_responses" has an item without "response".)");
+    messages.push_back(read_message({{"role", "tool"},
+                                     {"name", result.value("name", Json())},
+                                     {"content", result["response"]}}));
+  }
+  if (!answer["content"].is_null() && !is_blank_text(answer["content"])) {
+    messages.push_back(std::move(answer));
+  }
 }
 
 }  // namespace
@@ -165,8 +223,9 @@ Json read_messages(const Json& value, const std::string& name) {
   const Json& list = value.is_array() ? value : parsed;
   if (list.empty()) reject("\"{}\" is an empty list; expected a list of messages.", name);
   Json messages = Json::array();
+  size_t number = 0;
   for (const Json& item : list) {
-    const size_t number = messages.size() + 1;
+    ++number;
     const std::optional<Json> cell = parsed_cell(item);
     const Json& given = cell ? *cell : item;
     if (!given.is_object()) {
@@ -174,7 +233,7 @@ Json read_messages(const Json& value, const std::string& name) {
              describe(item));
     }
     try {
-      messages.push_back(read_message(given));
+      append_message(messages, read_message(given));
     } catch (const InputError& fault) {
       reject("in message {} of \"{}\", {}", number, name, fault.what());
     }
@@ -188,15 +247,6 @@ Json read_turns(const Json& value, const std::string& name, const char* role) {
   return Json::array({message(role, as_text(value, name))});
 }
 
-Json with_system_column(Json messages, const Json& row, const RowShape& shape) {
-  const Json* system = shape.find_filled(row, "system");
-  if (system != nullptr && messages.front()["role"] != "system") {
-    messages.insert(messages.begin(),
-                    message("system", as_text(*system, shape.columns.at("system"))));
-  }
-  return messages;
-}
-
 bool is_cell_of_messages(const Json& value) {
   if (!value.is_string()) return false;
   const auto& text = value.get_ref<const std::string&>();
@@ -208,10 +258,6 @@ bool is_cell_of_messages(const Json& value) {
            (find_field(item, "content") != nullptr || find_field(item, "tool_calls") != nullptr);
   };
   return cell && cell->is_array() && !cell->empty() && std::ranges::all_of(*cell, is_message);
-}
-
-Json read_tools(const Json* value, const std::string& name) {
-  return value != nullptr ? read_objects(*value, name, "descriptions of tools") : Json();
 }
 
 }  // namespace weft

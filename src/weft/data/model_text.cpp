@@ -1,5 +1,6 @@
 #include "weft/data/model_text.h"
 
+#include "weft/data/template_files.h"
 #include "weft/store/digest.h"
 #include "weft/store/file_names.h"
 
@@ -21,8 +22,9 @@ const std::optional<Value>& ModelText::Lazy<Value>::get(const Load& load) {
 
 bool ModelText::has_tokenizer() const { return Tokenizer::exists_in(source_.folder); }
 
-bool ModelText::has_new_tokens() const {
-  return !source_.new_tokens.empty() || !source_.new_special_tokens.empty();
+bool ModelText::changes_tokenizer() const {
+  return !source_.new_tokens.empty() || !source_.new_special_tokens.empty() ||
+         !source_.eos_token.empty();
 }
 
 const Tokenizer& ModelText::original_tokenizer() const {
@@ -38,9 +40,11 @@ const Tokenizer& ModelText::original_tokenizer() const {
 }
 
 const Tokenizer& ModelText::tokenizer() const {
-  if (!has_new_tokens()) return original_tokenizer();
+  if (!changes_tokenizer()) return original_tokenizer();
   return *tokenizer_.get([&] {
-    return original_tokenizer().with_tokens(source_.new_tokens, source_.new_special_tokens);
+    const Tokenizer grown =
+        original_tokenizer().with_tokens(source_.new_tokens, source_.new_special_tokens);
+    return source_.eos_token.empty() ? grown : grown.with_eos_token(source_.eos_token);
   });
 }
 
@@ -71,16 +75,27 @@ std::map<Path, std::string> ModelText::original_files() const {
   return files;
 }
 
+std::string ModelText::named_template() const {
+  if (source_.template_source != chatml_template) return source_.template_source;
+  // A model that was trained with BOS needs it, and servers add none to what a template writes.
+  return tokenizer().decode(tokenizer().frame().first) + source_.template_source;
+}
+
 std::map<Path, std::string> ModelText::files() const {
   std::map<Path, std::string> files = original_files();
-  if (has_new_tokens()) {
+  try {
     for (auto& [name, bytes] : tokenizer().changed_files()) files[name] = std::move(bytes);
+  } catch (const TextSetupError&) {
+    if (changes_tokenizer()) throw;  // Otherwise it was not used, and is copied as it is.
   }
+  if (!source_.template_name.empty()) replace_template(files, named_template());
+  if (!source_.template_variables.empty()) set_template_defaults(files, source_.template_variables);
   return files;
 }
 
 std::string ModelText::fingerprint() const {
-  Json facts = {source_.end_tokens, source_.new_tokens, source_.new_special_tokens};
+  Json facts = {source_.end_tokens,         source_.stop_tokens, source_.new_tokens,
+                source_.new_special_tokens, source_.eos_token,   source_.template_variables};
   for (const auto& [name, bytes] : original_files()) {
     facts.push_back({name.string(), FileSum::of(bytes).checksum});
   }
@@ -89,10 +104,19 @@ std::string ModelText::fingerprint() const {
 
 const std::optional<ChatTemplate>& ModelText::load_template() const {
   return template_.get([&]() -> std::optional<ChatTemplate> {
-    const TemplateTokens tokens{tokenizer().named_tokens(), tokenizer().special_tokens(),
-                                parse_time(source_.time)};
-    if (source_.template_name.empty()) return ChatTemplate::load(source_.folder, tokens);
-    return ChatTemplate(source_.template_source, source_.template_name, tokens);
+    TemplateContext context{.named = tokenizer().named_tokens(),
+                            .special = tokenizer().special_tokens(),
+                            .other_added = tokenizer().other_added_tokens(),
+                            .variables = source_.template_variables,
+                            .now = parse_time(source_.time)};
+    for (const Names* added : {&context.special, &context.other_added}) {
+      std::ranges::copy_if(
+          *added, std::back_inserter(context.stops), [&](const std::string& token) {
+            return std::ranges::count(source_.stop_tokens, tokenizer().id_of(token)) > 0;
+          });
+    }
+    if (source_.template_name.empty()) return ChatTemplate::load(source_.folder, context);
+    return ChatTemplate(named_template(), source_.template_name, context);
   });
 }
 
@@ -116,19 +140,16 @@ std::optional<TokenId> ModelText::end_of_text() const {
 }
 
 std::optional<TokenId> ModelText::end_of_turn() const {
-  const ChatTemplate& format = chat_template();
-  RenderedChat chat;
-  try {
-    chat = format.render({Json::array({message("user", "a"), message("assistant", "b")})});
-  } catch (const InputError&) {
-    return std::nullopt;  // It may well take the user's chats.
+  const std::vector<TokenId> ids = end_tokens();
+  return ids.empty() ? std::nullopt : std::optional(ids.front());
+}
+
+std::vector<TokenId> ModelText::end_tokens() const {
+  std::vector<TokenId> ids;
+  for (const std::string& token : chat_template().end_tokens()) {
+    if (const auto id = tokenizer().id_of(token)) ids.push_back(*id);
   }
-  if (chat.answers.empty()) return std::nullopt;
-  chat.text.resize(chat.answers.back().marker.end);
-  for (const std::string& token : tokenizer().special_tokens()) {
-    if (chat.text.ends_with(token)) return tokenizer().id_of(token);
-  }
-  return std::nullopt;
+  return ids;
 }
 
 std::optional<std::tm> parse_time(const std::string& text) {

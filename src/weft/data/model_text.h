@@ -23,12 +23,15 @@ class ModelText {
   struct Source {
     std::string name;  ///< as the user gave it
     Path folder;
-    std::string template_name;        ///< empty for the folder's own template
-    std::string template_source;      ///< of the one that is named
-    std::vector<int64_t> end_tokens;  ///< the config's, for a tokenizer that names none
+    std::string template_name;         ///< empty for the folder's own template
+    std::string template_source;       ///< of the one that is named
+    std::vector<int64_t> end_tokens;   ///< the config's, for a tokenizer that names none
+    std::vector<int64_t> stop_tokens;  ///< the generation config's
     Names new_tokens;
     Names new_special_tokens;
-    std::string time;  ///< for the template, in ISO 8601's form; empty for the clock's
+    std::string eos_token;    ///< in place of the tokenizer's, unless it is empty
+    Json template_variables;  ///< `chat_template_kwargs`
+    std::string time;         ///< for the template, in ISO 8601's form; empty for the clock's
   };
 
   explicit ModelText(Source source) : source_(std::move(source)) {}
@@ -53,8 +56,10 @@ class ModelText {
   /// The token that ends a text, if the model has one.
   std::optional<TokenId> end_of_text() const;
 
-  /// The special token with which the chat template ends an answer, if it does.
+  /// The token with which an answer ends, if the model has one.
   std::optional<TokenId> end_of_turn() const;
+  /// That, and the one with which tool calls end if it is another.
+  std::vector<TokenId> end_tokens() const;
 
  private:
   /// Keeps a failure too, or every row would load the file again.
@@ -71,7 +76,9 @@ class ModelText {
   const Tokenizer& original_tokenizer() const;
   const std::optional<ChatTemplate>& load_template() const;
   std::map<Path, std::string> original_files() const;
-  bool has_new_tokens() const;
+  bool changes_tokenizer() const;
+  /// The source of the template that the settings name.
+  std::string named_template() const;
 
   Source source_;
   mutable Lazy<Tokenizer> original_;

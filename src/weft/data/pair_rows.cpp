@@ -1,6 +1,7 @@
 #include "weft/data/pair_rows.h"
 
 #include "weft/base/error.h"
+#include "weft/data/chat_rows.h"
 #include "weft/data/fields.h"
 #include "weft/data/messages.h"
 
@@ -24,13 +25,14 @@ std::string shared_start(const std::string& first, const std::string& second) {
 }
 
 TextPair read_text_pair(const Json& row, const RowShape& shape) {
-  const auto text = [&](const char* column) {
-    return as_text(shape.get(row, column), shape.columns.at(column));
-  };
-  const std::string prompt = shape.find(row, "prompt") != nullptr ? text("prompt") : "";
-  TextPair pair{prompt, {prompt + text("chosen"), prompt + text("rejected")}};
-  if (shape.find(row, "prompt") == nullptr)
+  const bool has_prompt = shape.find(row, "prompt") != nullptr;
+  const std::string prompt = has_prompt ? shape.text(row, "prompt") : "";
+  TextPair pair{prompt, {prompt + shape.text(row, "chosen"), prompt + shape.text(row, "rejected")}};
+  if (has_prompt) {
+    require_no_chat_columns(row, shape, prompt, "instruction=" + shape.columns.at("prompt"));
+  } else {
     pair.prompt = shared_start(pair.sides[0], pair.sides[1]);
+  }
   return pair;
 }
 
@@ -48,9 +50,8 @@ Json prompt_turns(const Json& row, const RowShape& shape) {
 }
 
 ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
-  const Json tools = read_tools(shape.find_filled(row, "tools"), shape.columns.at("tools"));
   const Json prompt = prompt_turns(row, shape);
-  ChatPair pair{{Json::array(), tools}};
+  ChatPair pair;
   for (size_t side = 0; side < side_columns.size(); ++side) {
     const std::string& name = shape.columns.at(side_columns[side]);
     Json messages = read_turns(shape.get(row, side_columns[side]), name, "assistant");
@@ -65,19 +66,19 @@ ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
             : !is_answer(messages.front());
     if (!prompt.empty() && !repeats) {
       if (is_answer(messages.front()))
-        pair.prompt.messages = with_system_column(prompt, row, shape);
+        pair.prompt_messages = chat_of(prompt, row, shape).messages.size();
       messages.insert(messages.begin(), prompt.begin(), prompt.end());
     }
-    pair.sides[side] = {with_system_column(std::move(messages), row, shape), tools};
+    pair.sides[side] = chat_of(std::move(messages), row, shape);
   }
-  if (!pair.prompt.messages.empty()) return pair;
+  if (pair.prompt_messages > 0) return pair;
   const Json& first = pair.sides[0].messages;
   const Json& second = pair.sides[1].messages;
   for (size_t turn = 0; turn + 1 < std::min(first.size(), second.size()); ++turn) {
     if (!are_equal_in_any_order(first[turn], second[turn])) break;
-    pair.prompt.messages.push_back(first[turn]);
+    ++pair.prompt_messages;
   }
-  if (pair.prompt.messages.empty()) {
+  if (pair.prompt_messages == 0) {
     reject("the row has no prompt, and \"{}\" and \"{}\" do not start with the same turn.",
            shape.columns.at("chosen"), shape.columns.at("rejected"));
   }

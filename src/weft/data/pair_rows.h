@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "weft/data/row_shape.h"
-#include "weft/text/chat_template.h"
+#include "weft/text/chat.h"
 
 // A preference pair's prompt and answers, as TRL parts them. A fault is an InputError that names
 // the field.
@@ -18,7 +18,7 @@ struct TextPair {
 };
 
 struct ChatPair {
-  Chat prompt;
+  size_t prompt_messages = 0;  ///< with which both sides start
   std::array<Chat, 2> sides;
 };
 

@@ -3,59 +3,36 @@
 #include <algorithm>
 
 #include "weft/base/format.h"
-#include "weft/data/fields.h"
+#include "weft/data/chat_encoding.h"
+#include "weft/data/chat_rows.h"
+#include "weft/data/marks.h"
 #include "weft/data/messages.h"
-#include "weft/data/pair_rows.h"
 #include "weft/data/token_rows.h"
 
 namespace weft {
 namespace {
 
-std::string text_in(const Json& row, const RowShape& shape, const char* column) {
-  return as_text(shape.get(row, column), shape.columns.at(column));
-}
-
 Json messages_in(const Json& row, const RowShape& shape, const char* column) {
   return read_messages(shape.get(row, column), shape.columns.at(column));
-}
-
-Json tools_in(const Json& row, const RowShape& shape) {
-  return read_tools(shape.find_filled(row, "tools"), shape.columns.at("tools"));
 }
 
 /// As in a spreadsheet's row of totals, which would teach nothing but to stop.
 bool are_empty(const Json& row, const RowShape& shape, const char* first, const char* second) {
   const auto is_empty = [&](const char* column) {
-    return shape.get(row, column).is_string() && shape.find_filled(row, column) == nullptr;
+    return shape.find(row, column) != nullptr && shape.find_filled(row, column) == nullptr;
   };
   return is_empty(first) && is_empty(second);
-}
-
-Json alpaca_messages(const Json& row, const RowShape& shape) {
-  Json messages = Json::array();
-  if (const Json* history = shape.find_filled(row, "history")) {
-    const std::string& name = shape.columns.at("history");
-    for (const Json& pair : as_list(*history, name, "pairs of an instruction and its answer")) {
-      if (!pair.is_array() || pair.size() != 2) {
-        reject("\"{}\" holds {}; expected pairs of an instruction and its answer.", name,
-               describe(pair));
-      }
-      messages.push_back(message("user", as_text(pair[0], name)));
-      messages.push_back(message("assistant", as_text(pair[1], name)));
-    }
-  }
-  std::string request = text_in(row, shape, "instruction");
-  if (shape.find_filled(row, "input") != nullptr) {
-    request += (request.empty() ? "" : "\n\n") + text_in(row, shape, "input");
-  }
-  messages.push_back(message("user", request));
-  messages.push_back(message("assistant", text_in(row, shape, "output")));
-  return with_system_column(std::move(messages), row, shape);
 }
 
 /// One side of a prompt and completion, of which the other at least is a list of messages.
 Json turns_in(const Json& row, const RowShape& shape, const char* column, const char* role) {
   return read_turns(shape.get(row, column), shape.columns.at(column), role);
+}
+
+EncodedRow row_of(EncodedExample example) {
+  EncodedRow row;
+  row.examples.push_back(std::move(example));
+  return row;
 }
 
 }  // namespace
@@ -71,27 +48,28 @@ Encoding encode_plain_text(const Tokenizer& tokenizer, std::string_view text) {
 }
 
 EncodedRow RowEncoder::encode(const Json& row, const RowShape& shape) const {
-  if (shape.kind == RowKind::tokens) return read_token_row(row, shape, vocabulary_, answers_only_);
+  if (shape.kind == RowKind::tokens) return read_token_row(row, shape, vocabulary_, scope_);
+  refuse_bad_answer(row, shape);
   EncodedRow encoded = from_words(row, shape);
-  check_vocabulary(encoded.ids, tokenizer(), vocabulary_);
+  for (const EncodedExample& example : encoded.examples) {
+    check_vocabulary(example.ids, tokenizer(), vocabulary_);
+  }
   return encoded;
 }
 
 EncodedRow RowEncoder::from_words(const Json& row, const RowShape& shape) const {
   switch (shape.kind) {
     case RowKind::messages:
-      return from_chat({messages_in(row, shape, "messages"), tools_in(row, shape)}, 0);
+      return from_chat(chat_of(messages_in(row, shape, "messages"), row, shape));
     case RowKind::sharegpt:
-      return from_chat({with_system_column(messages_in(row, shape, "conversations"), row, shape),
-                        tools_in(row, shape)},
-                       0);
+      return from_chat(chat_of(messages_in(row, shape, "conversations"), row, shape));
     case RowKind::alpaca:
       if (are_empty(row, shape, "instruction", "output")) return {};
-      return from_chat({alpaca_messages(row, shape)}, 0);
+      return from_chat(chat_of(alpaca_messages(row, shape), row, shape));
     case RowKind::prompt_completion: return from_prompt(row, shape);
     case RowKind::pair: return from_pair(row, shape);
     case RowKind::chosen: return from_chosen(row, shape);
-    default: return from_text(text_in(row, shape, "text"));
+    default: return from_text(shape.text(row, "text"));
   }
 }
 
@@ -111,78 +89,91 @@ void RowEncoder::close_text(std::vector<TokenId>& ids) const {
 }
 
 EncodedRow RowEncoder::from_text(const std::string& text) const {
-  EncodedRow encoded{.may_split = true};
-  if (text.empty()) return encoded;
-  encoded.ids = tokenizer().encode_ids(text, false);
+  if (text.empty()) return {};
+  EncodedExample encoded{.ids = tokenizer().encode_ids(text, false), .may_split = true};
   open_text(encoded.ids);
   close_text(encoded.ids);
-  return encoded;
+  return row_of(std::move(encoded));
 }
 
 EncodedRow RowEncoder::from_prompt(const Json& row, const RowShape& shape) const {
-  const Json& prompt = shape.get(row, "prompt");
-  const Json& completion = shape.get(row, "completion");
   if (are_empty(row, shape, "prompt", "completion")) return {};
-  if (!prompt.is_array() && !completion.is_array() && !is_cell_of_messages(prompt)) {
-    const std::string start = text_in(row, shape, "prompt");
-    return from_completed_text(start + text_in(row, shape, "completion"),
-                               answers_only_ ? std::ssize(start) : 0);
+  const Json& prompt = shape.get(row, "prompt");
+  if (!prompt.is_array() && !shape.get(row, "completion").is_array() &&
+      !is_cell_of_messages(prompt)) {
+    const std::string start = shape.text(row, "prompt");
+    require_no_chat_columns(row, shape, start,
+                            fmt::format("instruction={},output={}", shape.columns.at("prompt"),
+                                        shape.columns.at("completion")));
+    return row_of(from_completed_text(start + shape.text(row, "completion"),
+                                      scope_.completions_only ? std::ssize(start) : 0));
   }
-  Chat chat{turns_in(row, shape, "prompt", "user"), tools_in(row, shape)};
-  const size_t first_target = chat.messages.size();
-  for (Json& turn : turns_in(row, shape, "completion", "assistant")) {
-    chat.messages.push_back(std::move(turn));
-  }
-  return from_chat(chat, first_target);
+  Json messages = turns_in(row, shape, "prompt", "user");
+  const Json completion = turns_in(row, shape, "completion", "assistant");
+  messages.insert(messages.end(), completion.begin(), completion.end());
+  const Chat chat = chat_of(std::move(messages), row, shape);
+  return from_chat(chat, chat.messages.size() - completion.size());
 }
 
 /// Each side is encoded whole, and its answer starts where either side parts from the prompt's
 /// tokens.
+std::array<EncodedExample, 2> RowEncoder::sides_of(const TextPair& pair) const {
+  std::vector<TokenId> prompt = encode_plain_text(tokenizer(), pair.prompt).ids;
+  if (!prompt.empty() && prompt.back() == text_.end_of_text() &&
+      !tokenizer().frame().second.empty())
+    prompt.pop_back();
+  std::array sides{from_completed_text(pair.sides[0], 0), from_completed_text(pair.sides[1], 0)};
+  for (const EncodedExample& side : sides) {
+    prompt.erase(std::ranges::mismatch(prompt, side.ids).in1, prompt.end());
+  }
+  for (EncodedExample& side : sides) std::fill_n(side.labels.begin(), prompt.size(), no_target);
+  return sides;
+}
+
+std::array<EncodedExample, 2> RowEncoder::sides_of(const ChatPair& pair) const {
+  const auto encode_side = [&](const Chat& side) {
+    std::vector<ChatText> texts =
+        text_.chat_template().render_examples(side, {pair.prompt_messages});
+    // As in TRL, the last answer has all that the template writes after it.
+    ChatText& text = texts.back();
+    if (!text.targets.empty() && !side.messages.back().contains("weight"))
+      text.targets.back().end = std::ssize(text.text);
+    std::vector<EncodedExample> examples = encode_chat(tokenizer(), text);
+    if (texts.size() > 1 || examples.size() > 1) {
+      reject(
+          "a side has several answers, and the chat template rewrites the earlier ones, so no one "
+          "text holds them as they would be generated. Keep one answer on each side.");
+    }
+    return examples.empty() ? EncodedExample() : std::move(examples.front());
+  };
+  return {encode_side(pair.sides[0]), encode_side(pair.sides[1])};
+}
+
 EncodedRow RowEncoder::from_pair(const Json& row, const RowShape& shape) const {
   if (are_empty(row, shape, "chosen", "rejected")) return {};
   const auto pair = read_pair(row, shape);
-  EncodedRow encoded;
-  std::vector<TokenId> prompt;
-  std::array<std::vector<TokenId>, 2> sides;
-  if (const auto* texts = std::get_if<TextPair>(&pair)) {
-    prompt = encode_plain_text(tokenizer(), texts->prompt).ids;
-    if (!prompt.empty() && prompt.back() == text_.end_of_text() &&
-        !tokenizer().frame().second.empty())
-      prompt.pop_back();
-    std::ranges::transform(texts->sides, sides.begin(), [&](const std::string& side) {
-      return from_completed_text(side, 0).ids;
-    });
-  } else {
-    const auto& chats = std::get<ChatPair>(pair);
-    const ChatTemplate& chat_template = text_.chat_template();
-    encoded = {.is_chat = true, .has_tools = !chats.prompt.tools.empty()};
-    prompt = tokenizer().encode_ids(chat_template.render_prompt(chats.prompt), false);
-    std::ranges::transform(chats.sides, sides.begin(), [&](const Chat& side) {
-      return tokenizer().encode_ids(chat_template.render(side).text, false);
-    });
+  auto sides = std::visit([&](const auto& each) { return sides_of(each); }, pair);
+  EncodedExample both{.rejected = std::ssize(sides[0].ids)};
+  for (EncodedExample& side : sides) {
+    if (side.ids.empty()) return {};
+    side.labels.front() = no_target;
+    both.ids.insert(both.ids.end(), side.ids.begin(), side.ids.end());
+    both.labels.insert(both.labels.end(), side.labels.begin(), side.labels.end());
   }
-  for (const auto& side : sides)
-    prompt.erase(std::ranges::mismatch(prompt, side).in1, prompt.end());
-  if (sides[0].empty() || sides[1].empty()) return {};
-  for (const auto& side : sides) {
-    const size_t start = encoded.ids.size();
-    encoded.ids.insert(encoded.ids.end(), side.begin(), side.end());
-    encoded.labels.insert(encoded.labels.end(), side.begin(), side.end());
-    std::fill_n(&encoded.labels[start], std::max<size_t>(prompt.size(), 1), no_target);
-  }
-  encoded.rejected = std::ssize(sides[0]);
-  return encoded;
+  return {{std::move(both)}, std::holds_alternative<ChatPair>(pair)};
 }
 
 EncodedRow RowEncoder::from_chosen(const Json& row, const RowShape& shape) const {
   const auto pair = read_pair(row, shape);
   if (const auto* chats = std::get_if<ChatPair>(&pair))
-    return from_chat(chats->sides[0], chats->prompt.messages.size());
+    return from_chat(chats->sides[0], scope_.answers_only ? chats->prompt_messages : 0);
   const auto& texts = std::get<TextPair>(pair);
-  return from_completed_text(texts.sides[0], answers_only_ ? std::ssize(texts.prompt) : 0);
+  return row_of(
+      from_completed_text(texts.sides[0], scope_.answers_only ? std::ssize(texts.prompt) : 0));
 }
 
-EncodedRow RowEncoder::from_completed_text(const std::string& text, int64_t first_target) const {
+EncodedExample RowEncoder::from_completed_text(const std::string& text,
+                                               int64_t first_target) const {
   Encoding encoding = encode_plain_text(tokenizer(), text);
   auto& [ids, offsets] = encoding;
   const std::optional<TokenId> end = text_.end_of_text();
@@ -196,29 +187,17 @@ EncodedRow RowEncoder::from_completed_text(const std::string& text, int64_t firs
     if (!offsets[index].empty() && offsets[index].end <= first_target) prompt_tokens = index + 1;
   }
   if (end && (prompt_tokens == ids.size() || ids.back() != end)) ids.push_back(*end);
-  EncodedRow encoded{ids, ids};
+  EncodedExample encoded{ids, ids};
   std::fill_n(encoded.labels.begin(), prompt_tokens, no_target);
   return encoded;
 }
 
-EncodedRow RowEncoder::from_chat(const Chat& chat, size_t first_target) const {
-  const RenderedChat rendered = text_.chat_template().render(chat);
-  EncodedRow encoded{.is_chat = true, .has_tools = !chat.tools.empty()};
-  if (!answers_only_) {
-    encoded.ids = tokenizer().encode_ids(rendered.text, false);
-    return encoded;
+EncodedRow RowEncoder::from_chat(const Chat& chat, size_t prompt_messages) const {
+  const ChatTargets targets{scope_.completions_only ? prompt_messages : 0, !scope_.answers_only};
+  EncodedRow encoded{.is_chat = true};
+  for (const ChatText& text : text_.chat_template().render_examples(chat, targets)) {
+    std::ranges::move(encode_chat(tokenizer(), text), std::back_inserter(encoded.examples));
   }
-  auto [ids, offsets] = tokenizer().encode(rendered.text, false);
-  encoded.labels.assign(ids.size(), no_target);
-  size_t index = 0;
-  for (const Answer& answer : rendered.answers) {
-    const bool unwanted = chat.messages[answer.message].value("weight", Json()) == 0;
-    if (unwanted || answer.message < first_target) continue;
-    for (; index < ids.size() && offsets[index].begin < answer.bytes.end; ++index) {
-      if (offsets[index].overlaps(answer.bytes)) encoded.labels[index] = ids[index];
-    }
-  }
-  encoded.ids = std::move(ids);
   return encoded;
 }
 

@@ -1,28 +1,38 @@
 #pragma once
 
 #include "weft/data/model_text.h"
-#include "weft/data/row_shape.h"
+#include "weft/data/pair_rows.h"
 #include "weft/model/batch.h"
 
 namespace weft {
 
-struct EncodedRow {
+struct EncodedExample {
   std::vector<int32_t> ids;
   /// Unshifted, with `no_target` where there is no loss; empty where every token is a target.
   std::vector<int32_t> labels;
   bool may_split = false;  ///< all of it is to be learnt, so a long one is split and not cut
-  bool is_chat = false;
-  bool has_tools = false;
-  int64_t rejected = 0;  ///< as in `ExampleView`
+  int64_t rejected = 0;    ///< as in `ExampleView`
 
   ExampleView view() const { return {ids, labels.empty() ? ids : labels, rejected}; }
+};
+
+struct EncodedRow {
+  /// As a rule one. A packed row has several, and so has a chat whose template rewrites its turns.
+  std::vector<EncodedExample> examples;
+  bool is_chat = false;
+};
+
+/// The settings `assistant_only_loss` and `completion_only_loss`.
+struct LossScope {
+  bool answers_only = true;
+  bool completions_only = true;
 };
 
 /// Turns rows into tokens and labels. Any thread may use it.
 class RowEncoder {
  public:
-  RowEncoder(const ModelText& text, int64_t vocabulary, bool answers_only)
-      : text_(text), vocabulary_(vocabulary), answers_only_(answers_only) {}
+  RowEncoder(const ModelText& text, int64_t vocabulary, LossScope scope)
+      : text_(text), vocabulary_(vocabulary), scope_(scope) {}
 
   /// A fault is an InputError that names the field, and leaves file and line to the caller.
   EncodedRow encode(const Json& row, const RowShape& shape) const;
@@ -42,13 +52,14 @@ class RowEncoder {
   EncodedRow from_pair(const Json& row, const RowShape& shape) const;
   EncodedRow from_chosen(const Json& row, const RowShape& shape) const;
   /// The bytes from `first_target` on are to be learnt, and an end-of-text token after them.
-  EncodedRow from_completed_text(const std::string& text, int64_t first_target) const;
-  /// The assistant's turns from message `first_target` on are to be learnt.
-  EncodedRow from_chat(const Chat& chat, size_t first_target) const;
+  EncodedExample from_completed_text(const std::string& text, int64_t first_target) const;
+  EncodedRow from_chat(const Chat& chat, size_t prompt_messages = 0) const;
+  std::array<EncodedExample, 2> sides_of(const TextPair& pair) const;
+  std::array<EncodedExample, 2> sides_of(const ChatPair& pair) const;
 
   const ModelText& text_;
   int64_t vocabulary_;
-  bool answers_only_;
+  LossScope scope_;
 };
 
 /// With the special tokens that the tokenizer adds, but no second BOS where the text has one.

@@ -3,6 +3,8 @@
 #include <ranges>
 
 #include "weft/data/fields.h"
+#include "weft/data/messages.h"
+#include "weft/data/sources/file_kind.h"
 
 namespace weft {
 namespace {
@@ -28,15 +30,51 @@ std::vector<FedRow> RowFeed::next_round() {
   return round;
 }
 
-RowShape RowFeed::shape_of(const Json& row) const {
+/// `trl sft` and `trl dpo` each train on their own columns of such a row.
+std::string RowFeed::objective_for(const Json& row, const std::string& file) const {
+  if (options_.objective != "auto" || (!options_.columns.empty() && !options_.is_text_field))
+    return options_.objective;
+  const Json* messages = find_field(row, "messages");
+  const auto is_side = [&](const char* name) {
+    const Json* side = find_field(row, name);
+    return side != nullptr && !side->is_null() && !side->is_boolean();
+  };
+  if (messages == nullptr || !is_side("chosen") || !is_side("rejected") ||
+      !(messages->is_array() || is_cell_of_messages(*messages)) ||
+      !is_answer(read_messages(*messages, "messages").back())) {
+    return "auto";
+  }
+  if (!options_.implied_objective.empty()) return options_.implied_objective;
+  throw TextSetupError(fmt::format(
+      "{} has whole chats in \"messages\", and also \"chosen\" and \"rejected\".\nPass --objective "
+      "sft to learn the chats, or --objective dpo to learn the preferences.",
+      file));
+}
+
+bool RowFeed::do_columns_apply(const Json& row) const {
   const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
-  const Mapping& renamed = options_.columns;
-  const bool applies =
-      !options_.are_columns_optional || std::ranges::any_of(renamed | std::views::values, has);
-  RowShape shape = detect_shape(row, applies ? renamed : Mapping(), options_.objective);
+  const bool has_any = std::ranges::any_of(options_.columns | std::views::values, has);
+  // TRL reads that field only from rows that are nothing else, and "text" is its default.
+  if (options_.is_text_field && (!has_any || options_.columns.at("text") == "text")) {
+    const bool is_chat = (has("messages") || has("conversations")) &&
+                         (!has_any || encoder_.text().has_chat_template());
+    if (is_chat || has("input_ids") || (has("prompt") && has("completion")) ||
+        (has("chosen") && has("rejected"))) {
+      return false;
+    }
+  }
+  return has_any || !options_.are_columns_optional;
+}
+
+RowShape RowFeed::shape_of(const Json& row, const std::string& file) const {
+  RowShape shape = detect_shape(row, do_columns_apply(row) ? options_.columns : Mapping(),
+                                objective_for(row, file));
+  const auto kind = sources::kind_by_name(file);
+  shape.is_table = kind == sources::FileKind::csv || kind == sources::FileKind::tsv;
   // Such data sets often bring their rows as text too, for models without a template.
   const bool is_chat = shape.kind == RowKind::alpaca || shape.kind == RowKind::sharegpt;
-  if (is_chat && !shape.is_renamed && has("text") && !encoder_.text().has_chat_template()) {
+  if (is_chat && !shape.is_renamed && find_field(row, "text") != nullptr &&
+      !encoder_.text().has_chat_template()) {
     return {RowKind::text, {{"text", "text"}}};
   }
   return shape;
@@ -56,7 +94,8 @@ std::optional<FedRow> RowFeed::next_row() {
   FedRow row{file_, *std::move(raw), std::exchange(is_inside_text_, continues) || continues};
   if (!continues) ++rows_;
   if (!file_->shape) {
-    row.fault = attempt([&] { file_->shape = shape_of(file_->source->parse(row.raw)); });
+    row.fault = attempt(
+        [&] { file_->shape = shape_of(file_->source->parse(row.raw), files_[file_->index].name); });
   }
   return row;
 }

@@ -14,6 +14,9 @@ struct ReadOptions {
   std::string sample_by = "document";
   std::optional<int64_t> max_rows;
   std::string objective = "auto";
+  /// For rows that could serve either objective: the one that the other settings imply, if any.
+  std::string implied_objective;
+  bool is_text_field = false;  ///< `columns` comes from `dataset_text_field`
 };
 
 struct OpenFile {
@@ -41,7 +44,9 @@ class RowFeed {
 
  private:
   std::optional<FedRow> next_row();
-  RowShape shape_of(const Json& row) const;
+  RowShape shape_of(const Json& row, const std::string& file) const;
+  std::string objective_for(const Json& row, const std::string& file) const;
+  bool do_columns_apply(const Json& row) const;
 
   std::span<const DataFile> files_;
   const ReadOptions& options_;

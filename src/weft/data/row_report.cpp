@@ -3,9 +3,10 @@
 namespace weft {
 
 // NOLINTBEGIN
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowCounts, rows, bad, without_targets, split, cut, lost_targets)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowCounts, rows, bad, without_targets, chats_in_parts, split,
+                                   cut, lost_targets)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowReport::BadRow, file, line, fault)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowReport, counts, kinds, has_chats, has_tools, has_text_files,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowReport, counts, kinds, has_chats, has_text_files,
                                    has_renamed_columns, unused_columns, remarks, units, first_bad)
 // NOLINTEND
 

@@ -10,6 +10,7 @@ struct RowCounts {
   int64_t rows = 0;
   int64_t bad = 0;
   int64_t without_targets = 0;  ///< dropped
+  int64_t chats_in_parts = 0;   ///< that became several examples
   int64_t split = 0;
   int64_t cut = 0;
   int64_t lost_targets = 0;  ///< to `max_length`
@@ -20,7 +21,6 @@ struct RowReport {
   RowCounts counts;
   std::set<RowKind> kinds;
   bool has_chats = false;
-  bool has_tools = false;
   bool has_text_files = false;
   bool has_renamed_columns = false;
   std::set<std::string> unused_columns;

@@ -8,7 +8,9 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/data/fields.h"
+#include "weft/data/marks.h"
 #include "weft/data/messages.h"
+#include "weft/settings/setting_info.h"
 
 namespace weft {
 namespace {
@@ -23,20 +25,27 @@ struct Candidate {
   }
 };
 
+/// The optional columns of rows that may be chats.
+Names with_chat_columns(Names names) {
+  names.insert(names.end(), {"system", "tools", "chat_template_kwargs"});
+  return names;
+}
+
 /// In order of precedence.
 const std::array<Candidate, 8> candidates{{
-    {RowKind::pair, {"chosen", "rejected"}, {"prompt", "instruction", "input", "system", "tools"}},
+    {RowKind::pair, {"chosen", "rejected"}, with_chat_columns({"prompt", "instruction", "input"})},
     {RowKind::tokens,
      {"input_ids"},
-     {"attention_mask", "labels", "completion_mask", "assistant_masks"}},
-    {RowKind::messages, {"messages"}, {"tools"}},
-    {RowKind::sharegpt, {"conversations"}, {"system", "tools"}},
-    {RowKind::prompt_completion, {"prompt", "completion"}, {"tools"}},
-    {RowKind::alpaca, {"instruction", "output"}, {"input", "system", "history"}},
+     {"attention_mask", "labels", "completion_mask", "assistant_masks", "loss_mask", "seq_lengths",
+      "position_ids"}},
+    {RowKind::messages, {"messages"}, with_chat_columns({"label"})},
+    {RowKind::sharegpt, {"conversations"}, with_chat_columns({"label"})},
+    {RowKind::prompt_completion, {"prompt", "completion"}, with_chat_columns({"label"})},
+    {RowKind::alpaca, {"instruction", "output"}, with_chat_columns({"input", "history", "label"})},
     {RowKind::text, {"text"}, {}},
     {RowKind::chosen,
      {"chosen", "rejected"},
-     {"prompt", "instruction", "input", "system", "tools"}},
+     with_chat_columns({"prompt", "instruction", "input"})},
 }};
 
 constexpr const char* known_columns =
@@ -56,6 +65,26 @@ RowShape shape_of(const Candidate& candidate, const Mapping& renamed) {
   return shape;
 }
 
+/// As in `--columns system=`.
+bool is_left_out(const Mapping::value_type& column) {
+  return column.second.empty() && is_among(column.first, "system tools chat_template_kwargs label");
+}
+
+/// Finds optional columns under other tools' names, and forgets those that mean something else.
+void adapt_optional_columns(RowShape& shape, const Json& row, const Mapping& renamed) {
+  std::erase_if(shape.columns, is_left_out);
+  for (const auto& [column, other] : {std::pair{"system", "system_prompt"}, {"label", "kto_tag"}}) {
+    if (!shape.columns.contains(column) || renamed.contains(column)) continue;
+    std::string& name = shape.columns[column];
+    if (find_field(row, name) == nullptr && find_field(row, other) != nullptr) name = other;
+    const Json* value = find_field(row, name);
+    const bool is_taken = std::ranges::count(renamed | std::views::values, name) > 0;
+    const bool is_class = column == std::string_view("label") && value != nullptr &&
+                          !may_be_rating(*value, shape.kind);
+    if (is_taken || is_class) shape.columns.erase(column);
+  }
+}
+
 /// Finds a pair's prompt under other tools' names, and forgets the columns that its rows cannot
 /// use.
 void adapt_to_pairs(RowShape& shape, const Json& row) {
@@ -64,6 +93,10 @@ void adapt_to_pairs(RowShape& shape, const Json& row) {
     return value != nullptr && (value->is_array() || is_cell_of_messages(*value));
   };
   const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
+  if (shape.columns["instruction"] == shape.columns["prompt"]) {
+    shape.columns.erase("prompt");
+    return;
+  }
   const bool has_prompt = has(shape.columns["prompt"]);
   if (!has_prompt && !is_list("chosen")) {
     for (const char* name : {"messages", "conversations"}) {
@@ -74,7 +107,6 @@ void adapt_to_pairs(RowShape& shape, const Json& row) {
     shape.columns["instruction"] = "question";
   if (has(shape.columns["prompt"])) {
     for (const char* column : {"instruction", "input"}) shape.columns.erase(column);
-    if (!is_list("prompt") && !is_list("chosen")) shape.columns.erase("system");
   }
 }
 
@@ -142,10 +174,18 @@ const Json* RowShape::find_filled(const Json& row, const std::string& column) co
 }
 
 const Json& RowShape::get(const Json& row, const std::string& column) const {
-  if (const Json* value = find(row, column)) return *value;
   const std::string& name = columns.at(column);
+  if (const Json* value = find(row, column)) {
+    if (is_table && is_among(column, "completion output chosen rejected") && is_blank_text(*value))
+      reject("\"{}\" is empty, which would teach the model to say nothing.", name);
+    return *value;
+  }
   if (find_field(row, name) != nullptr) reject("\"{}\" is null.", name);
   reject("\"{}\" is missing; the row's columns are {}.", name, list_columns(row));
+}
+
+std::string RowShape::text(const Json& row, const std::string& column) const {
+  return as_text(get(row, column), columns.at(column));
 }
 
 Names RowShape::unused_columns(const Json& row) const {
@@ -188,9 +228,10 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
   for (const Candidate& candidate : candidates) {
     if (!covers(candidate, renamed) || !serves(candidate.kind)) continue;
     RowShape shape = shape_of(candidate, renamed);
-    for (const std::string& column : renamed | std::views::keys) {
-      if (!has(shape.columns[column])) shape.get(row, column);
+    for (const auto& column : renamed) {
+      if (!is_left_out(column) && !has(column.second)) shape.get(row, column.first);
     }
+    adapt_optional_columns(shape, row, renamed);
     if (candidate.has("chosen")) adapt_to_pairs(shape, row);
     const auto present = [&](const std::string& name) { return shape.find(row, name) != nullptr; };
     if (std::ranges::all_of(candidate.required, present)) return shape;

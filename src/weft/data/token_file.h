@@ -18,7 +18,7 @@ struct TokenEntry {
   int32_t length;
   int32_t targets;
   uint32_t has_own_labels : 1;
-  uint32_t hash : 31;  ///< of its ids
+  uint32_t hash : 31;  ///< of its ids; the examples of one chat share one
   int64_t rejected;    ///< as in `ExampleView`; so one entry keeps a pair together
 };
 

@@ -55,17 +55,19 @@ void TokenFileWriter::Appender::sync() {
 TokenFileWriter::TokenFileWriter(const Path& folder)
     : words_(temporary_beside(folder / "tokens")), entries_(temporary_beside(folder / "entries")) {}
 
-void TokenFileWriter::add(ExampleView example, int32_t file, int64_t line) {
+void TokenFileWriter::add(ExampleView example, int32_t file, int64_t line,
+                          std::span<const int32_t> hashed) {
+  if (hashed.empty()) hashed = example.ids;
   const bool has_own_labels = !std::ranges::equal(example.ids, example.labels);
-  const TokenEntry entry{.begin = words_.size() / int64_t{sizeof(int32_t)},
-                         .line = line,
-                         .file = file,
-                         .length = static_cast<int32_t>(example.ids.size()),
-                         .targets = static_cast<int32_t>(example.targets()),
-                         .has_own_labels = has_own_labels ? 1U : 0U,
-                         .hash = static_cast<uint32_t>(
-                             XXH3_64bits(example.ids.data(), example.ids.size_bytes()) >> 33),
-                         .rejected = example.rejected};
+  const TokenEntry entry{
+      .begin = words_.size() / int64_t{sizeof(int32_t)},
+      .line = line,
+      .file = file,
+      .length = static_cast<int32_t>(example.ids.size()),
+      .targets = static_cast<int32_t>(example.targets()),
+      .has_own_labels = has_own_labels ? 1U : 0U,
+      .hash = static_cast<uint32_t>(XXH3_64bits(hashed.data(), hashed.size_bytes()) >> 33),
+      .rejected = example.rejected};
   entries_.append(std::as_bytes(std::span(&entry, 1)));
   words_.append(std::as_bytes(example.ids));
   if (has_own_labels) words_.append(std::as_bytes(example.labels));

@@ -9,7 +9,8 @@ class TokenFileWriter {
  public:
   explicit TokenFileWriter(const Path& folder);
 
-  void add(ExampleView example, int32_t file, int64_t line);
+  /// `hashed` stands for its ids in the hash by which `eval_split` picks it, unless that is empty.
+  void add(ExampleView example, int32_t file, int64_t line, std::span<const int32_t> hashed = {});
   bool is_empty() const { return entries_.size() == 0; }
 
   struct Mark {

@@ -44,6 +44,15 @@ class Column {
     return range;
   }
 
+  int64_t count(int64_t index) const {
+    const Json& value = values_[index];
+    const double number = value.is_number() ? value.get<double>() : NAN;
+    if (number != std::floor(number) || number < 0 || number > INT32_MAX) {
+      reject("\"{}\" holds {}; expected whole numbers from 0 on.", name_, describe(value));
+    }
+    return static_cast<int64_t>(number);
+  }
+
   std::vector<int32_t> ids(Range range, int64_t vocabulary, bool are_labels) const {
     std::vector<int32_t> ids;
     ids.reserve(range.size());
@@ -69,10 +78,40 @@ class Column {
   std::span<const Json> values_;
 };
 
+/// Where each of a packed row's sequences ends, counted from the start of `kept`.
+std::vector<int64_t> sequence_ends(const Json& row, const RowShape& shape, Range kept,
+                                   int64_t tokens) {
+  std::vector<int64_t> ends;
+  if (const Json* value = shape.find_filled(row, "seq_lengths")) {
+    const std::string& name = shape.columns.at("seq_lengths");
+    const Column lengths(*value, name, "lengths");
+    int64_t total = 0;
+    for (int64_t index = 0; index < lengths.size(); ++index) {
+      ends.push_back(total += lengths.count(index));
+    }
+    if (total == kept.size()) return ends;
+    if (total != tokens) {
+      reject("\"{}\" adds up to {}; expected {}, the number of tokens.", name, total, kept.size());
+    }
+    // They count the padding too.
+    for (int64_t& end : ends) end = std::clamp(end, kept.begin, kept.end) - kept.begin;
+    return ends;
+  }
+  if (const Json* value = shape.find_filled(row, "position_ids")) {
+    const Column positions(*value, shape.columns.at("position_ids"), "positions");
+    positions.check_size(tokens);
+    for (int64_t index = kept.begin + 1; index < kept.end; ++index) {
+      if (positions.count(index) == 0) ends.push_back(index - kept.begin);
+    }
+  }
+  ends.push_back(kept.size());
+  return ends;
+}
+
 }  // namespace
 
 EncodedRow read_token_row(const Json& row, const RowShape& shape, int64_t vocabulary,
-                          bool answers_only) {
+                          LossScope scope) {
   const Column ids(shape.get(row, "input_ids"), shape.columns.at("input_ids"), "token ids");
   const auto with_column = [&](const char* name, const auto& use) {
     const Json* value = shape.find_filled(row, name);
@@ -83,7 +122,7 @@ EncodedRow read_token_row(const Json& row, const RowShape& shape, int64_t vocabu
   };
   Range kept{0, ids.size()};
   with_column("attention_mask", [&](const Column& mask) { kept = mask.set_range(); });
-  EncodedRow encoded{ids.ids(kept, vocabulary, false)};
+  EncodedExample encoded{ids.ids(kept, vocabulary, false)};
   with_column("labels",
               [&](const Column& labels) { encoded.labels = labels.ids(kept, vocabulary, true); });
   const auto apply = [&](const Column& mask) {
@@ -92,12 +131,20 @@ EncodedRow read_token_row(const Json& row, const RowShape& shape, int64_t vocabu
       if (!mask.is_set(index)) encoded.labels[index - kept.begin] = no_target;
     }
   };
-  if (answers_only) {
-    with_column("completion_mask", apply);
-    with_column("assistant_masks", apply);
+  with_column("loss_mask", apply);
+  if (scope.completions_only) with_column("completion_mask", apply);
+  if (scope.answers_only) with_column("assistant_masks", apply);
+
+  EncodedRow sequences;
+  int64_t begin = 0;
+  for (const int64_t end : sequence_ends(row, shape, kept, ids.size())) {
+    const auto part = [&](const std::vector<int32_t>& all) {
+      return all.empty() ? all : std::vector(all.begin() + begin, all.begin() + end);
+    };
+    sequences.examples.push_back({part(encoded.ids), part(encoded.labels), encoded.labels.empty()});
+    begin = end;
   }
-  encoded.may_split = encoded.labels.empty();
-  return encoded;
+  return sequences;
 }
 
 }  // namespace weft

@@ -4,9 +4,9 @@
 
 namespace weft {
 
-/// Reads a row that is tokenized already, without the padding at either end. With `answers_only`,
-/// TRL's masks of the completion and of the assistant's turns choose among the targets.
+/// Reads a row that is tokenized already, without the padding at either end. Its masks choose among
+/// the targets, and a packed row gives an example for each sequence.
 EncodedRow read_token_row(const Json& row, const RowShape& shape, int64_t vocabulary,
-                          bool answers_only);
+                          LossScope scope);
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #include "weft/data/tokenizing.h"
 
+#include <atomic>
 #include <future>
 
 #include "weft/base/format.h"
@@ -58,12 +59,15 @@ class Tokenizing {
  private:
   void take(const std::vector<FedRow>& round) {
     std::vector<Outcome> outcomes(round.size());
+    // No row after it is needed, and each might take as long to fail.
+    std::atomic<int64_t> fatal_row = INT64_MAX;
 #pragma omp parallel for schedule(dynamic) num_threads(threads_)
     for (int64_t index = 0; index < std::ssize(round); ++index) {
       const FedRow& row = round[index];
       Outcome& outcome = outcomes[index];
-      if (row.is_part) continue;
+      if (row.is_part || index > fatal_row) continue;
       outcome.fault = row.fault ? row.fault : attempt([&] { outcome = encode(row); });
+      if (outcome.fault && !options_.skip_bad_rows) fatal_row = index;
     }
     for (size_t index = 0; index < round.size(); ++index) {
       note_file(round[index]);
@@ -78,7 +82,24 @@ class Tokenizing {
   Outcome encode(const FedRow& row) const {
     const Json columns = row.file->source->parse(row.raw);
     const RowShape& shape = *row.file->shape;
-    return {encoder_.encode(columns, shape), shape.unused_columns(columns)};
+    Outcome outcome{encoder_.encode(columns, shape), shape.unused_columns(columns)};
+    for (const EncodedExample& example : outcome.row.examples) check_length(example);
+    return outcome;
+  }
+
+  void check_length(const EncodedExample& example) const {
+    const int64_t length = std::max(example.rejected, std::ssize(example.ids) - example.rejected);
+    const int64_t context = options_.context_length.value_or(INT64_MAX);
+    if (example.may_split || length <= context) return;
+    reject(
+        "the row has {}, and the model's context length is {}.\nPass --on_bad_row skip to leave "
+        "such rows out, or --max_length {} to cut them and lose their ends.",
+        counted(length, "token"), format_count(context), context);
+  }
+
+  /// Where an example is split or cut.
+  int64_t limit_for(bool may_split) const {
+    return may_split ? options_.max_length : options_.context_length.value_or(options_.max_length);
   }
 
   void note_file(const FedRow& row) {
@@ -104,14 +125,25 @@ class Tokenizing {
       if (report_.unused_columns.size() < most_unused_columns) report_.unused_columns.insert(name);
     }
     report_.has_chats |= outcome.row.is_chat;
-    report_.has_tools |= outcome.row.has_tools;
-    Tally tally;
-    if (outcome.row.rejected > 0) {
-      write_pair(row, outcome.row.view(), tally);
-    } else {
-      write(row, outcome.row.view(), outcome.row.may_split, tally);
+    const std::vector<EncodedExample>& examples = outcome.row.examples;
+    // One chat's examples share their text, so they must stay on one side of `eval_split`.
+    std::span<const int32_t> hashed;
+    if (outcome.row.is_chat && examples.size() > 1) {
+      ++report_.counts.chats_in_parts;
+      hashed = examples.back().ids;
     }
-    count(tally, outcome.row.may_split);
+    Tally total;
+    for (const EncodedExample& example : examples) {
+      Tally tally;
+      if (example.rejected > 0) {
+        write_pair(row, example.view(), tally);
+      } else {
+        write(row, example.view(), example.may_split, tally, hashed);
+      }
+      total = {std::max(total.tokens, tally.tokens), total.targets + tally.targets,
+               total.kept_targets + tally.kept_targets};
+    }
+    count(total, !examples.empty() && examples.front().may_split);
   }
 
   void take_part(const FedRow& row) {
@@ -149,15 +181,16 @@ class Tokenizing {
   }
 
   /// Splits or cuts at `max_length`, and keeps the pieces that have a target.
-  void write(const FedRow& row, ExampleView whole, bool may_split, Tally& tally) {
-    const auto limit = static_cast<size_t>(options_.max_length);
+  void write(const FedRow& row, ExampleView whole, bool may_split, Tally& tally,
+             std::span<const int32_t> hashed = {}) {
+    const auto limit = static_cast<size_t>(limit_for(may_split));
     const size_t end = may_split ? whole.ids.size() : std::min(limit, whole.ids.size());
     for (size_t begin = 0; begin < end; begin += limit) {
       const size_t length = std::min(limit, end - begin);
       const ExampleView piece{whole.ids.subspan(begin, length),
                               whole.labels.subspan(begin, length)};
       const int64_t targets = piece.targets();
-      if (targets > 0) writer_.add(piece, row.file->index, row.raw.line);
+      if (targets > 0) writer_.add(piece, row.file->index, row.raw.line, hashed);
       tally.kept_targets += targets;
     }
     const bool goes_on = tally.tokens > 0 && !whole.ids.empty();
@@ -168,10 +201,10 @@ class Tokenizing {
 
   /// Cuts each side at `max_length`, and keeps the pair if both still have a target.
   void write_pair(const FedRow& row, ExampleView pair, Tally& tally) {
-    EncodedRow cut;
+    EncodedExample cut;
     bool has_targets = true;
     for (const ExampleView& side : pair.sides()) {
-      const size_t length = std::min<size_t>(options_.max_length, side.ids.size());
+      const size_t length = std::min<size_t>(limit_for(false), side.ids.size());
       const ExampleView kept{side.ids.first(length), side.labels.first(length)};
       has_targets &= kept.targets() > 0;
       cut.rejected = std::ssize(cut.ids);
@@ -193,7 +226,7 @@ class Tokenizing {
     counts.lost_targets += tally.targets - tally.kept_targets;
     if (tally.kept_targets == 0) {
       ++counts.without_targets;
-    } else if (tally.tokens > options_.max_length) {
+    } else if (tally.tokens > limit_for(may_split)) {
       ++(may_split ? counts.split : counts.cut);
     }
   }

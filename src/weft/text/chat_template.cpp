@@ -1,99 +1,50 @@
 #include "weft/text/chat_template.h"
 
+#include <algorithm>
 #include <exception>
 
 #include "weft/base/error.h"
-#include "weft/text/answer_finder.h"
+#include "weft/text/chat_examples.h"
 #include "weft/text/jinja/builtins.h"
 #include "weft/text/jinja/fault.h"
-#include "weft/text/jinja/template.h"
 
 namespace weft {
 namespace {
 
 using jinja::Value;
 
-/// Labels what a message says with its index. Who says it counts as part of the header.
-Value labelled_message(const Json& message, int index) {
-  const auto role = message.find("role");
-  if (role == message.end() || !role->is_string()) {
-    reject("message {} has no \"role\"; expected an object with one, such as \"user\".", index + 1);
+/// Each answer's prompt is rendered, so the time grows with the square of this.
+constexpr size_t most_messages = 2000;
+
+void check_variable_names(const Json& variables) {
+  for (const char* name : {"messages", "tools", "add_generation_prompt"}) {
+    if (variables.contains(name)) {
+      reject("chat_template_kwargs sets \"{}\", which comes from the row. Take it out there.",
+             name);
+    }
   }
-  jinja::Entries entries;
-  entries.reserve(message.size());
-  for (const auto& [key, field] : message.get_ref<const Json::object_t&>()) {
-    const bool is_header = key == "role" || (key == "name" && *role == "assistant");
-    entries.emplace_back(Value::string(key),
-                         Value::from_json(field, is_header ? jinja::no_label : index));
-  }
-  return Value::dict(std::move(entries), index);
 }
 
-/// The variables that are the same for all chats.
-jinja::Entries fixed_variables(const TemplateTokens& tokens) {
-  jinja::Entries variables{{Value::string("documents"), Value::none()},
-                           {Value::string("strftime_now"), jinja::strftime_now(tokens.now)}};
-  for (const auto& [name, token] : tokens.named) {
+/// The variables that are the same for all chats. The first of a name counts.
+jinja::Entries default_variables(const TemplateContext& context) {
+  check_variable_names(context.variables);
+  jinja::Entries variables;
+  try {
+    if (context.variables.is_object()) variables = Value::from_json(context.variables).entries();
+  } catch (const jinja::Fault& error) {
+    reject("in chat_template_kwargs, {}", error.what());
+  }
+  variables.emplace_back(Value::string("documents"), Value::none());
+  variables.emplace_back(Value::string("strftime_now"), jinja::strftime_now(context.now));
+  for (const auto& [name, token] : context.named) {
     variables.emplace_back(Value::string(name), Value::string(token));
   }
   return variables;
 }
 
-const Value messages_name = Value::string("messages");
-const Value tools_name = Value::string("tools");
-const Value prompt_name = Value::string("add_generation_prompt");
-
-/// Renders a chat, or its first messages, with the variables that transformers passes.
-class ChatRenderer {
- public:
-  ChatRenderer(const jinja::Template& source, const Chat& chat, const jinja::Entries& fixed)
-      : source_(source), fixed_(fixed) {
-    if (!chat.messages.is_array()) {
-      reject("the messages are {}; expected a list.", describe(chat.messages));
-    }
-    try {
-      for (const Json& message : chat.messages) {
-        messages_.push_back(labelled_message(message, static_cast<int>(messages_.size())));
-      }
-      tools_ = Value::from_json(chat.tools);
-    } catch (const jinja::Fault& error) {
-      reject("{} cannot take this chat: {}", source.name(), error.what());
-    }
-  }
-
-  jinja::Text operator()(size_t count, bool add_generation_prompt) const {
-    jinja::Entries variables;
-    variables.reserve(fixed_.size() + 12);  // The template adds some of its own.
-    variables.emplace_back(messages_name.borrowed(),
-                           jinja::Items(messages_.begin(), messages_.begin() + count));
-    variables.emplace_back(tools_name.borrowed(), tools_);
-    variables.emplace_back(prompt_name.borrowed(), add_generation_prompt);
-    for (const auto& [name, value] : fixed_) {
-      variables.emplace_back(name.borrowed(), value.borrowed());
-    }
-    return source_.render(std::move(variables));
-  }
-
- private:
-  const jinja::Template& source_;
-  const jinja::Entries& fixed_;
-  jinja::Items messages_;
-  Value tools_;
-};
-
-AnswerStyle learn_style(const jinja::Template& source, const jinja::Entries& variables,
-                        const Markers& markers) {
-  Chat sample{.messages = Json::array()};
-  for (const char* role : {"user", "assistant", "user"}) {
-    sample.messages.push_back({{"role", role}, {"content", "Hello"}});
-  }
-  try {
-    return AnswerFinder(sample.messages, ChatRenderer(source, sample, variables), markers,
-                        source.name())
-        .learn_style();
-  } catch (const InputError&) {
-    return {};  // The template may well take other chats, which then stand on their own.
-  }
+bool holds_text(const Json& value) {
+  if (value.is_string()) return !value.get_ref<const std::string&>().empty();
+  return value.is_structured() && std::ranges::any_of(value, holds_text);
 }
 
 struct TemplateSource {
@@ -134,28 +85,43 @@ std::optional<TemplateSource> find_source(const Path& folder, const std::string&
 }  // namespace
 
 struct ChatTemplate::Parts {
-  Parts(std::string_view text, std::string name, const TemplateTokens& tokens)
+  Parts(std::string_view text, std::string name, const TemplateContext& context)
       : source(text, std::move(name)),
-        variables(fixed_variables(tokens)),
-        markers(tokens),
-        style(learn_style(source, variables, markers)) {}
+        variables(default_variables(context)),
+        style(learn_style(source, variables, context)) {}
+
+  ChatRenderer renderer_of(const Chat& chat) const {
+    if (chat.messages.size() > most_messages) {
+      reject("the chat has {} messages, and the limit is {}. Split it into several rows.",
+             chat.messages.size(), most_messages);
+    }
+    check_variable_names(chat.variables);
+    for (const auto& [name, value] : chat.variables.items()) {
+      // A switch that the template lacks loses nothing, but a text would be lost.
+      if (holds_text(value) && !source.mentions(name)) {
+        reject("chat_template_kwargs has text in \"{}\", which {} never reads.", name,
+               source.name());
+      }
+    }
+    return {source, variables, style.format, chat};
+  }
 
   jinja::Template source;
   jinja::Entries variables;
-  Markers markers;
-  AnswerStyle style;
+  TemplateStyle style;
 };
 
-ChatTemplate::ChatTemplate(std::string_view source, std::string name, const TemplateTokens& tokens)
-    : parts_(std::make_shared<Parts>(source, std::move(name), tokens)) {}
+ChatTemplate::ChatTemplate(std::string_view source, std::string name,
+                           const TemplateContext& context)
+    : parts_(std::make_shared<Parts>(source, std::move(name), context)) {}
 
-std::optional<ChatTemplate> ChatTemplate::load(const Path& folder, const TemplateTokens& tokens) {
+std::optional<ChatTemplate> ChatTemplate::load(const Path& folder, const TemplateContext& context) {
   const std::optional<TemplateSource> usual = find_source(folder, "default");
   if (!usual) return {};
-  ChatTemplate result(usual->text, usual->name, tokens);
+  ChatTemplate result(usual->text, usual->name, context);
   if (const std::optional<TemplateSource> tool_use = find_source(folder, "tool_use")) {
     try {
-      result.tool_parts_ = std::make_shared<Parts>(tool_use->text, tool_use->name, tokens);
+      result.tool_parts_ = std::make_shared<Parts>(tool_use->text, tool_use->name, context);
     } catch (const InputError&) {
       result.tool_error_ = std::current_exception();
     }
@@ -173,17 +139,26 @@ bool ChatTemplate::mentions(std::string_view name) const {
   return parts_->source.mentions(name) || (tool_parts_ && tool_parts_->source.mentions(name));
 }
 
-std::string ChatTemplate::render_prompt(const Chat& chat) const {
+ChatText ChatTemplate::render_prompt(const Chat& chat) const {
   const Parts& parts = parts_for(chat);
-  return ChatRenderer(parts.source, chat, parts.variables)(chat.messages.size(), true).bytes();
+  return make_prompt(parts.source, parts.style, parts.renderer_of(chat), chat.messages.size());
 }
 
-RenderedChat ChatTemplate::render(const Chat& chat) const {
+std::vector<ChatText> ChatTemplate::render_examples(const Chat& chat,
+                                                    const ChatTargets& targets) const {
   const Parts& parts = parts_for(chat);
-  AnswerFinder finder(chat.messages, ChatRenderer(parts.source, chat, parts.variables),
-                      parts.markers, parts.source.name());
-  return {finder.text(), parts.source.has_generation_tags() ? finder.follow_tags(parts.style)
-                                                            : finder.find_all(parts.style)};
+  return make_examples(parts.source, parts.style, parts.renderer_of(chat), chat.messages, targets);
+}
+
+std::vector<std::string> ChatTemplate::end_tokens() const {
+  std::vector<std::string> tokens;
+  for (const Parts* parts : {parts_.get(), tool_parts_.get()}) {
+    if (parts == nullptr) continue;
+    for (const std::string& token : {parts->style.end_of_turn, parts->style.end_of_calls}) {
+      if (!token.empty() && std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+    }
+  }
+  return tokens;
 }
 
 }  // namespace weft

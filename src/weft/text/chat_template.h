@@ -10,15 +10,17 @@
 #include <vector>
 
 #include "weft/base/files.h"
-#include "weft/base/json.h"
-#include "weft/base/range.h"
+#include "weft/text/chat.h"
 
 namespace weft {
 
-/// What a template needs to know of its tokenizer.
-struct TemplateTokens {
+/// What a template needs to know of its model and of the run.
+struct TemplateContext {
   std::map<std::string, std::string> named;  ///< "bos_token" and the like, as template variables
   std::vector<std::string> special;          ///< any of these may end a turn
+  std::vector<std::string> other_added;      ///< the added tokens that are not special
+  std::vector<std::string> stops;            ///< where the model's generation config stops
+  Json variables;                            ///< `chat_template_kwargs`; a chat's own win
   std::optional<std::tm> now;                ///< what strftime_now formats; else the clock
 };
 
@@ -53,56 +55,31 @@ You may call these tools. Write each call as JSON between <tool_call> and </tool
 {% endif %}
 )jinja";
 
-struct Chat {
-  Json messages;  ///< a list of objects with "role", and as a rule "content"
-  Json tools;     ///< a list, or null
-};
-
-inline Json message(const char* role, const std::string& content) {
-  return {{"role", role}, {"content", content}};
-}
-
-/// The message must have a role.
-inline bool is_answer(const Json& message) {
-  return message["role"].get_ref<const std::string&>() == "assistant";
-}
-
-struct Answer {
-  size_t message;  ///< its index in Chat::messages
-  /// From where generation would start, or what generation tags enclose, up to and with `marker`.
-  Range bytes;
-  /// The special token that ends the turn; empty if none does. Tags may enclose more after it.
-  Range marker;
-};
-
-struct RenderedChat {
-  std::string text;
-  /// In the text's order, without overlap. There is one for each of the assistant's turns, unless
-  /// generation tags mark several parts of it, or none.
-  std::vector<Answer> answers;
-};
-
 /// A Jinja chat template, rendered as transformers renders it. Any thread may use one. Faults in
 /// the template, and chats that it refuses, are InputErrors.
 class ChatTemplate {
  public:
   /// `name` says where the source came from, for error messages.
-  ChatTemplate(std::string_view source, std::string name, const TemplateTokens& tokens);
+  ChatTemplate(std::string_view source, std::string name, const TemplateContext& context);
 
   /// From chat_template.jinja, else tokenizer_config.json; nothing if the model has no template.
-  static std::optional<ChatTemplate> load(const Path& folder, const TemplateTokens& tokens);
+  static std::optional<ChatTemplate> load(const Path& folder, const TemplateContext& context);
 
   /// The chat, followed by what opens the assistant's next turn.
-  std::string render_prompt(const Chat& chat) const;
+  ChatText render_prompt(const Chat& chat) const;
 
-  /// The whole chat, and where its answers lie.
-  RenderedChat render(const Chat& chat) const;
+  /// The texts to train on; as a rule one. Each answer follows exactly the prompt that generating
+  /// it would use, and ends with a stop token. A chat of which a part would be lost is refused.
+  std::vector<ChatText> render_examples(const Chat& chat, const ChatTargets& targets = {}) const;
+
+  /// The tokens at which answers stop: that of words, and then that of tool calls if it differs.
+  std::vector<std::string> end_tokens() const;
 
   /// Whether the source, or that of the template for tools, has a variable, an attribute or a
-  /// string of exactly this name. One that never mentions "tools" cannot show them.
+  /// string of exactly this name.
   bool mentions(std::string_view name) const;
 
-  /// Whether the text may depend on TemplateTokens::now.
+  /// Whether the text may depend on TemplateContext::now.
   bool uses_clock() const { return mentions("strftime_now"); }
 
  private:

@@ -24,6 +24,12 @@ struct Encoding {
   std::vector<Range> offsets;
 };
 
+/// Places where a text is not tokenized as usual. Both are in bytes, and in order.
+struct TokenLimits {
+  std::span<const Range> plain;     ///< no added token is taken from these
+  std::span<const int64_t> breaks;  ///< no token of the model's vocabulary spans these
+};
+
 /// A Hugging Face tokenizer. Copies share their tables, and any thread may use one.
 class Tokenizer {
  public:
@@ -39,7 +45,8 @@ class Tokenizer {
 
   /// `add_special_tokens` runs the post-processor, which may add BOS. A chat template writes its
   /// own. Text that is not UTF-8 is an InputError.
-  Encoding encode(std::string_view text, bool add_special_tokens) const;
+  Encoding encode(std::string_view text, bool add_special_tokens,
+                  const TokenLimits& limits = {}) const;
 
   /// The ids of `encode`, faster.
   std::vector<TokenId> encode_ids(std::string_view text, bool add_special_tokens) const;
@@ -61,13 +68,19 @@ class Tokenizer {
   /// The text of every added token that is marked special.
   const std::vector<std::string>& special_tokens() const;
 
+  /// And of every other added token.
+  std::vector<std::string> other_added_tokens() const;
+
+  /// With that token, which it must have, as its "eos_token".
+  Tokenizer with_eos_token(const std::string& token) const;
+
   /// As transformers' `add_tokens(plain)` and then `add_special_tokens(special)`: known tokens keep
   /// their ids, and new ones follow `size()`.
   Tokenizer with_tokens(const std::vector<std::string>& plain,
                         const std::vector<std::string>& special) const;
 
   /// What to write over a copy of the source's files, by name, so that weft and transformers read
-  /// this tokenizer back. Empty unless `with_tokens` changed something.
+  /// this tokenizer back, and give the same ids.
   std::map<std::string, std::string> changed_files() const;
 
  private:

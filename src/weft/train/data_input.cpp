@@ -56,7 +56,8 @@ void warn_of_idle_settings(const DataInput& data, const Settings& settings, Comm
     log::warn("dataset_config has no effect, because no source has configs.");
   }
   const auto is_renamed = [](const Dataset& each) { return each.report.has_renamed_columns; };
-  if (!settings.columns.empty() && !any_source(data, is_renamed)) {
+  if (!settings.columns.empty() && settings.dataset_text_field.empty() &&
+      !any_source(data, is_renamed)) {
     log::warn("columns has no effect, because no file has a column that it names.");
   }
   if (settings.max_eval_samples && command == Command::train && data.eval.examples.size() == 0) {
@@ -119,6 +120,13 @@ void check_pairs(const Split& split, const Settings& settings) {
         "packing is true, and the rows are preference pairs, which weft never pads.\nSet it to "
         "false.");
   }
+}
+
+/// Empty unless a setting is given that only one objective has.
+std::string implied_objective(const Settings& settings) {
+  if (settings.loss_type == "nll" || settings.packing) return "sft";
+  const bool is_dpo = settings.beta || !settings.ref_model.empty() || settings.loss_type != "auto";
+  return is_dpo ? "dpo" : "";
 }
 
 class Loader {
@@ -244,6 +252,12 @@ class Loader {
            list_names(found), key);
   }
 
+  /// Nothing if rows are cut at `max_length`.
+  std::optional<int64_t> context_length() const {
+    if (settings_.truncation.value_or(true)) return std::nullopt;
+    return std::max(model_.architecture().reach(), *settings_.max_length);
+  }
+
   Dataset read(std::span<const Found> found, std::optional<int64_t> max_rows) const {
     std::vector<DataFile> files;
     for (const Found& each : found) {
@@ -252,11 +266,14 @@ class Loader {
     const DatasetOptions options{
         .tokenizing = {.reading = {settings_.columns,
                                    settings_.dataset.size() + settings_.eval_dataset.size() > 1,
-                                   settings_.sample_by, max_rows, settings_.objective},
+                                   settings_.sample_by, max_rows, settings_.objective,
+                                   implied_objective(settings_),
+                                   !settings_.dataset_text_field.empty()},
                        .max_length = *settings_.max_length,
+                       .context_length = context_length(),
                        .skip_bad_rows = settings_.on_bad_row == "skip"},
         .vocabulary = model_.architecture().vocabulary,
-        .answers_only = settings_.assistant_only_loss,
+        .scope = {settings_.assistant_only_loss, settings_.completion_only_loss.value_or(true)},
         .overwrite_cache = settings_.overwrite_cache};
     return read_dataset(list_names(found), files, options, model_.text(), cache_);
   }

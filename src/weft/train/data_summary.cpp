@@ -11,9 +11,12 @@ namespace {
 
 constexpr double tolerable_loss_of_targets = 0.05;
 
-std::string describe_targets(RowKind kind, bool answers_only) {
+std::string describe_targets(RowKind kind, const Settings& settings) {
+  const bool is_masked = kind == RowKind::prompt_completion
+                             ? settings.completion_only_loss.value_or(true)
+                             : settings.assistant_only_loss;
   const auto with_loss_on = [&](std::string_view rows, std::string_view answers) {
-    return fmt::format("{}; loss on {}", rows, answers_only ? answers : "every token");
+    return fmt::format("{}; loss on {}", rows, is_masked ? answers : "every token");
   };
   constexpr std::string_view answers =
       "the answers only (TRL's default, the whole chat, is --assistant_only_loss false)";
@@ -43,9 +46,11 @@ void warn_of_losses(const Dataset& data, const Settings& settings) {
     log::warn("skipped {}. The first:\n{}", counted(counts.bad, "bad row"), data.first_bad_row());
   }
   if (counts.without_targets > 0) {
-    log::warn(
-        "dropped {} with no target: empty, without an answer, or cut before it at max_length {}.",
-        counted(counts.without_targets, "row"), *settings.max_length);
+    log::warn("dropped {} with no target: empty, without an answer to learn{}.",
+              counted(counts.without_targets, "row"),
+              settings.truncation == false
+                  ? ""
+                  : fmt::format(", or cut before it at max_length {}", *settings.max_length));
   }
   const double lost = static_cast<double>(counts.lost_targets) /
                       (data.part.tokens->targets() + counts.lost_targets);
@@ -68,7 +73,12 @@ void summarize_source(std::string_view label, const Dataset& data, const Setting
                                describe_amount(tokens.tokens(), tokens.targets()),
                                data.was_cached ? " (cached)" : ""));
   for (const RowKind kind : report.kinds) {
-    summarize("", describe_targets(kind, settings.assistant_only_loss));
+    summarize("", describe_targets(kind, settings));
+  }
+  if (counts.chats_in_parts > 0) {
+    summarize("", fmt::format("{} became several examples each, since later prompts do not hold "
+                              "the earlier answers as they were generated",
+                              counted(counts.chats_in_parts, "chat")));
   }
   if (data.shows_time) {
     summarize("", fmt::format("the chat template's date is {}", settings.chat_template_time));
@@ -114,26 +124,20 @@ void summarize_data(std::string_view label, const Split& split, const Examples& 
   }
   if (!split.mixed_counts.empty()) summarize_mix(split);
   if (rows.is_packed()) {
-    const double room = static_cast<double>(rows.rows()) * *settings.max_length;
+    double room = 0;  // An example that is longer has a row to itself.
+    for (int64_t row = 0; row < rows.rows(); ++row) {
+      room += static_cast<double>(std::max(*settings.max_length, rows.tokens_in_row(row)));
+    }
     summarize("", fmt::format("packed into {} of {}, {:.1f}% full", counted(rows.rows(), "row"),
                               counted(*settings.max_length, "token"), 100 * rows.tokens() / room));
   }
 }
 
 void check_template(const Split& split, const ModelText& text) {
-  if (!split.has_chats()) return;
-  if (!text.end_of_turn()) {
-    log::warn(
-        "the chat template ends an answer with none of the tokenizer's special tokens, so the "
-        "model will not learn to stop.\nUse a template that writes eos_token after each answer, or "
-        "name its marker in --add_special_tokens.");
-  }
-  const auto has_tools = [](const Dataset& data) { return data.report.has_tools; };
-  if (std::ranges::any_of(split.sources, has_tools) && !text.chat_template().mentions("tools")) {
-    log::warn(
-        "the rows describe tools, and the chat template never shows them to the model.\n"
-        "Use a template that does, such as --chat_template chatml.");
-  }
+  if (!split.has_chats() || text.end_of_turn()) return;
+  reject(
+      "the chat template ends an answer with no special token, and the tokenizer has no EOS token, "
+      "so the model could not learn to stop.\nName one by --eos_token.");
 }
 
 }  // namespace weft

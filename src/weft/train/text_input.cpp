@@ -54,6 +54,8 @@ void ModelInput::read_text(const Settings& settings) {
                          .end_tokens = config.token_ids("eos_token_id"),
                          .new_tokens = settings.add_tokens,
                          .new_special_tokens = settings.add_special_tokens,
+                         .eos_token = settings.eos_token,
+                         .template_variables = settings.chat_template_kwargs.values,
                          .time = resolve_template_time(settings)};
   if (!settings.chat_template.empty()) add_template(text, settings.chat_template);
   Path generation_file = adapter / "generation_config.json";
@@ -68,6 +70,7 @@ void ModelInput::read_text(const Settings& settings) {
   }
   stop_tokens_ = ConfigReader(generation_config_, generation_file).token_ids("eos_token_id");
   if (stop_tokens_.empty()) stop_tokens_ = text.end_tokens;
+  text.stop_tokens = stop_tokens_;
 
   if (!settings.tokenizer.empty()) {
     const TokenizerSource other = open_tokenizer(settings.tokenizer, settings.tokenizer_revision);
@@ -81,6 +84,19 @@ void ModelInput::read_text(const Settings& settings) {
   // The output carries these even if no row needs them, so they must be right.
   if (!settings.tokenizer.empty()) text_->tokenizer();
   if (!settings.chat_template.empty()) text_->chat_template();
+  for (const auto& [name, value] : settings.chat_template_kwargs.values.items()) {
+    if (!text_->chat_template().mentions(name)) {
+      reject(
+          "chat_template_kwargs sets {}, which the chat template never reads.\nCheck its "
+          "spelling, or leave it out.",
+          excerpt(name));
+    }
+  }
+  if (!settings.eos_token.empty() && std::ranges::count(stop_tokens_, text_->end_of_text()) == 0) {
+    stop_tokens_.push_back(*text_->end_of_text());
+    generation_config_["eos_token_id"] = stop_tokens_;
+    generation_config_.erase("_from_model_config");
+  }
 }
 
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input) {

@@ -30,13 +30,14 @@ Budget::~Budget() { work_left = unlimited; }
 
 void spend(int64_t work) {
   work_left -= work;
-  if (work_left < 0) fault("the template takes too many steps. Look for a runaway loop.");
+  if (work_left < 0) throw Runaway("the template takes too many steps. Look for a runaway loop.");
 }
 
 void check_size(int64_t count, int64_t size) {
   if (size > 0 && count > largest_value / size) {
-    fault("a value grows past {} MB. Look for a runaway loop, or shorten the chat.",
-          largest_value / 1'000'000);
+    throw Runaway(
+        fmt::format("a value grows past {} MB. Look for a runaway loop, or shorten the chat.",
+                    largest_value / 1'000'000));
   }
 }
 

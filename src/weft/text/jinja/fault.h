@@ -15,6 +15,12 @@ class Fault : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A template has used up its work or its memory.
+class Runaway : public Fault {
+ public:
+  using Fault::Fault;
+};
+
 template <typename... Args>
 [[noreturn]] void fault(fmt::format_string<Args...> format, Args&&... args) {
   throw Fault(fmt::format(format, std::forward<Args>(args)...));

@@ -7,6 +7,7 @@
 #include "weft/text/jinja/builtins.h"
 #include "weft/text/jinja/fault.h"
 #include "weft/text/jinja/printing.h"
+#include "weft/text/jinja/template.h"
 
 namespace weft::jinja {
 namespace {
@@ -120,7 +121,7 @@ class Interpreter {
       case Action::generation: {
         Text text;
         run(statement.bodies[0], inside(scope), text);
-        out.append_labelled(text, &Run::tag, generation_blocks_++);
+        out.append_tagged(text, generation_blocks_++);
         break;
       }
       case Action::macro: store(parts[0], macro(statement, scope), scope); break;
@@ -162,15 +163,12 @@ class Interpreter {
     }
     // Jinja runs `else` unless some pass has reached the end of the body.
     bool completed = false;
-    Text turn;
     for (int64_t index = 0; items->has(index); ++index) {
       spend(4 * step_cost);
       const Value item = items->chosen[index];
       const ScopePtr inner = enter(item);
       assign(inner->variables, loop_name.borrowed(), Loop{items, index});
-      turn.clear();
-      const Flow flow = run(statement.bodies[0], inner, item.turn() == no_label ? out : turn);
-      if (item.turn() != no_label) out.append_labelled(turn, &Run::turn, item.turn());
+      const Flow flow = run(statement.bodies[0], inner, out);
       if (flow == Flow::stop_loop) break;
       completed = completed || flow == Flow::onward;
     }
@@ -353,6 +351,8 @@ Text interpret(const Body& body, Entries variables, std::string_view name) {
   Text out;
   try {
     interpreter.run(body, std::make_shared<Scope>(nullptr, std::move(variables)), out);
+  } catch (const Runaway& error) {
+    throw RunawayTemplate(fmt::format("{}, line {}: {}", name, interpreter.line(), error.what()));
   } catch (const Fault& error) {
     reject("{}, line {}: {}", name, interpreter.line(), error.what());
   }

@@ -1,6 +1,7 @@
 #include "weft/text/jinja/template.h"
 
-#include "weft/base/error.h"
+#include <algorithm>
+
 #include "weft/text/jinja/fault.h"
 #include "weft/text/jinja/interpreter.h"
 
@@ -25,6 +26,11 @@ Template::Template(std::string_view source, std::string name) : name_(std::move(
     if (node.value.is_string()) words_.insert(node.value.bytes());
     node.value = constants_.emplace_back(node.value).borrowed();
   });
+}
+
+bool Template::has_text(std::string_view part) const {
+  return std::ranges::any_of(words_,
+                             [&](const std::string& word) { return word.find(part) != npos; });
 }
 
 Text Template::render(Entries variables) const {

@@ -5,9 +5,16 @@
 #include <string>
 #include <string_view>
 
+#include "weft/base/error.h"
 #include "weft/text/jinja/syntax.h"
 
 namespace weft::jinja {
+
+/// A rendering was stopped at the limit on its work or its memory.
+class RunawayTemplate : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// A template in the dialect that transformers sets up: a sandbox with trim_blocks, lstrip_blocks
 /// and loop controls. Any thread may render one. Every failure is an InputError that gives the
@@ -23,6 +30,9 @@ class Template {
 
   /// Whether a variable, an attribute or a string in the source is exactly this.
   bool mentions(std::string_view word) const { return words_.contains(word); }
+
+  /// Whether any of those, or of the text between the tags, holds this.
+  bool has_text(std::string_view part) const;
 
  private:
   std::string name_;

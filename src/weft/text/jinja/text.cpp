@@ -54,16 +54,11 @@ void Text::append(const Text& other) {
   append(other.bytes_);
 }
 
-void Text::clear() {
-  bytes_.clear();
-  runs_.clear();
-}
-
-void Text::append_labelled(const Text& other, int Run::* label, int value) {
+void Text::append_tagged(const Text& other, int tag) {
   spend((2 * other.runs_.size() + 1) * sizeof(Run));
   size_t covered = 0;
   const auto add = [&](Run run) {
-    if (run.*label == no_label) run.*label = value;
+    if (run.tag == no_label) run.tag = tag;
     runs_.push_back(moved(run, run.begin + size(), run.end + size()));
     covered = run.end;
   };
@@ -72,9 +67,7 @@ void Text::append_labelled(const Text& other, int Run::* label, int value) {
     add(run);
   }
   // A block that writes nothing still shows where an answer is.
-  if (covered < other.size() || (label == &Run::tag && other.runs_.empty())) {
-    add({covered, other.size()});
-  }
+  if (covered < other.size() || other.runs_.empty()) add({covered, other.size()});
   append(other.bytes_);
 }
 

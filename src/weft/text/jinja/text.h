@@ -16,7 +16,6 @@ struct Run {
   size_t begin = 0;
   size_t end = 0;
   int source = no_label;  ///< the input that the bytes derive from
-  int turn = no_label;    ///< the input that a loop was visiting when they were written
   int tag = no_label;     ///< which `generation` block wrote them, counted as blocks end
 };
 
@@ -38,11 +37,9 @@ class Text {
   Text slice(size_t begin, size_t end) const;
   void append(std::string_view bytes);
   void append(const Text& other);
-  void clear();
 
-  /// Appends what a loop's pass or a generation block wrote, with `value` as its turn or tag.
-  /// What inner ones have set stays.
-  void append_labelled(const Text& other, int Run::* label, int value);
+  /// Appends what a generation block wrote. The tags of blocks inside it stay.
+  void append_tagged(const Text& other, int tag);
 
   /// Appends what a run of another text has become.
   void append_in_place_of(const Run& run, std::string_view bytes);

@@ -92,11 +92,10 @@ Value Value::function(Function body, const Value& held) {
   return value;
 }
 
-Value Value::dict(Entries entries, int turn) {
+Value Value::dict(Entries entries) {
   spend(object_cost + entries.size() * 2 * step_cost);
   Value value;
   value.kind_ = Kind::dict;
-  value.integer_ = turn;
   for (const auto& [key, item] : entries) {
     value.contain(key);
     value.contain(item);

@@ -67,8 +67,8 @@ class Value {
   /// The pair that groupby gives, whose members also have names.
   static Value group(Value grouper, Items list);
 
-  /// The keys must differ. What a loop writes while it visits this dict belongs to `turn`.
-  static Value dict(Entries entries, int turn = no_label);
+  /// The keys must differ.
+  static Value dict(Entries entries);
 
   /// The caller keeps `entries` alive, so a namespace that holds itself does not leak.
   static Value name_space(Entries& entries);
@@ -92,7 +92,6 @@ class Value {
   bool is_same_object(const Value& other) const { return object_ == other.object_; }
 
   int source() const { return is_string() ? text().source() : source_; }
-  int turn() const { return is(Kind::dict) ? static_cast<int>(integer_) : no_label; }
 
   int64_t integer() const;
   double real() const;

@@ -48,6 +48,10 @@ Json template_of(const PostProcessor& frame, const AddedTokens& tokens) {
   return processor;
 }
 
+bool is_generic(const std::string& tokenizer_class) {
+  return tokenizer_class == "PreTrainedTokenizer" || tokenizer_class == "TokenizersBackend";
+}
+
 /// transformers' own classes rebuild the pipeline their way. The generic one follows the file, but
 /// has none of their defaults, so those are written out.
 Json generic_config(const TokenizerFolder& folder, const DeclaredTokens& declared) {
@@ -81,8 +85,26 @@ Tokenizer Tokenizer::with_tokens(const std::vector<std::string>& plain,
   return Tokenizer(parts);
 }
 
+Tokenizer Tokenizer::with_eos_token(const std::string& token) const {
+  if (!id_of(token)) {
+    reject(
+        "eos_token is {}, which is no token of the tokenizer.\nCheck its spelling, or add it by "
+        "--add_special_tokens.",
+        excerpt(token));
+  }
+  const auto parts = std::make_shared<Parts>(*with_tokens({}, {token}).parts_);
+  parts->is_changed |= std::exchange(parts->declared.roles["eos_token"], token) != token;
+  return Tokenizer(parts);
+}
+
 std::map<std::string, std::string> Tokenizer::changed_files() const {
-  if (!parts_->is_changed) return {};
+  if (!parts_->is_changed) {
+    // The older forms were converted as their class does it.
+    const bool is_converted = parts_->source->adds_bos_by_default.has_value();
+    if (is_converted || is_generic(parts_->folder.tokenizer_class())) return {};
+    const Json config = generic_config(parts_->folder, parts_->declared);
+    return {{"tokenizer_config.json", config.dump(2) + '\n'}};
+  }
   Json members = Json::object();
   Json::object_t listed;
   const auto& added = parts_->tokens.all();

@@ -31,11 +31,18 @@ Memory& Memory::of_thread() {
 /// The encoding of one text.
 class Pipeline::Run {
  public:
-  Run(const Pipeline& pipeline, bool with_offsets, Memory& memory, Encoding& encoding)
-      : pipeline_(pipeline), with_offsets_(with_offsets), memory_(memory), encoding_(encoding) {}
+  Run(const Pipeline& pipeline, bool with_offsets, Memory& memory, Encoding& encoding,
+      const TokenLimits& limits)
+      : pipeline_(pipeline),
+        with_offsets_(with_offsets),
+        memory_(memory),
+        encoding_(encoding),
+        limits_(limits) {}
 
   void add_text(AlignedView text) {
-    const WordSink take_word = [this](AlignedView word) { add_word(word); };
+    const WordSink take_word = [this](AlignedView word) {
+      limits_.breaks.empty() ? add_word(word) : add_broken_word(word);
+    };
     add_around(pipeline_.raw_finder_, text, [&](AlignedView raw) {
       AlignedText storage;
       add_around(pipeline_.normalized_finder_, pipeline_.normalizer_.normalize(raw, storage),
@@ -49,12 +56,33 @@ class Pipeline::Run {
   void add_around(const AddedTokenFinder& finder, AlignedView text, AddRest add_rest) {
     AddedTokenFinder::Match last;
     while (const auto match = finder.next(text.text(), last)) {
+      if (!limits_.plain.empty() && is_plain(text.origin(match->bytes))) {
+        last.resume = match->resume;
+        continue;
+      }
       const Range between{last.bytes.end, match->bytes.begin};
       if (!between.empty()) add_rest(text.slice(between));
       add_token(match->id, text, match->bytes);
       last = *match;
     }
     if (last.bytes.end < text.size()) add_rest(text.slice({last.bytes.end, text.size()}));
+  }
+
+  bool is_plain(Range origin) const {
+    const auto next = std::ranges::upper_bound(limits_.plain, origin.begin, {}, &Range::end);
+    return next != limits_.plain.end() && next->overlaps(origin);
+  }
+
+  /// Words are broken after the pre-tokenizer, which might put a space before each part.
+  void add_broken_word(AlignedView word) {
+    int64_t begin = 0;
+    for (int64_t at = 1; at < word.size(); ++at) {
+      const int64_t origin = word.origin_at(at).begin;
+      if (origin == word.origin_at(at - 1).begin) continue;
+      if (!std::ranges::binary_search(limits_.breaks, origin)) continue;
+      add_word(word.slice({std::exchange(begin, at), at}));
+    }
+    add_word(word.slice({begin, word.size()}));
   }
 
   void add_word(AlignedView word) {
@@ -103,6 +131,7 @@ class Pipeline::Run {
   bool with_offsets_;
   Memory& memory_;
   Encoding& encoding_;
+  TokenLimits limits_;
   std::vector<Token> tokens_;
   std::vector<Token> word_tokens_;
 };
@@ -118,10 +147,10 @@ void Pipeline::set_added_tokens(std::span<const AddedToken> tokens) {
   normalized_finder_ = AddedTokenFinder::after_normalizing(tokens, normalizer_);
 }
 
-void Pipeline::encode(std::string_view text, bool with_offsets, Memory& memory,
-                      Encoding& encoding) const {
+void Pipeline::encode(std::string_view text, bool with_offsets, Memory& memory, Encoding& encoding,
+                      const TokenLimits& limits) const {
   if (memory.owner != serial_) memory = {.owner = serial_};
-  Run(*this, with_offsets, memory, encoding)
+  Run(*this, with_offsets, memory, encoding, limits)
       .add_text(with_offsets ? AlignedView(text) : AlignedView::untracked(text));
 }
 

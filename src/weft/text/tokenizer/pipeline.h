@@ -30,8 +30,9 @@ class Pipeline {
 
   const Vocabulary& vocabulary() const { return model_->vocabulary(); }
 
-  /// Appends the ids of valid UTF-8, and their offsets if `with_offsets` is set.
-  void encode(std::string_view text, bool with_offsets, Memory& memory, Encoding& encoding) const;
+  /// Appends the ids of valid UTF-8, and their offsets if `with_offsets` is set, as `limits` need.
+  void encode(std::string_view text, bool with_offsets, Memory& memory, Encoding& encoding,
+              const TokenLimits& limits = {}) const;
 
   bool can_cut(Joint joint) const;
 

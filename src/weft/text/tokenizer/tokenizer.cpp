@@ -9,7 +9,7 @@ using namespace tokenizer;
 namespace {
 
 Encoding encode_text(const Pipeline& pipeline, const PostProcessor* frame, std::string_view text,
-                     bool with_offsets) {
+                     bool with_offsets, const TokenLimits& limits = {}) {
   check_utf8(text);
   Encoding encoding;
   const size_t expected_tokens = text.size() / 3 + 4;
@@ -20,7 +20,7 @@ Encoding encode_text(const Pipeline& pipeline, const PostProcessor* frame, std::
     if (with_offsets) encoding.offsets.resize(encoding.ids.size(), {at, at});
   };
   if (frame) add_markers(frame->before, 0);
-  pipeline.encode(text, with_offsets, Memory::of_thread(), encoding);
+  pipeline.encode(text, with_offsets, Memory::of_thread(), encoding, limits);
   if (frame) add_markers(frame->after, std::ssize(text));
   return encoding;
 }
@@ -29,9 +29,10 @@ Encoding encode_text(const Pipeline& pipeline, const PostProcessor* frame, std::
 
 Tokenizer::Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
-Encoding Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
+Encoding Tokenizer::encode(std::string_view text, bool add_special_tokens,
+                           const TokenLimits& limits) const {
   const PostProcessor* markers = add_special_tokens ? &parts_->post_processor : nullptr;
-  return encode_text(parts_->pipeline, markers, text, true);
+  return encode_text(parts_->pipeline, markers, text, true, limits);
 }
 
 std::vector<TokenId> Tokenizer::encode_ids(std::string_view text, bool add_special_tokens) const {
@@ -63,5 +64,13 @@ const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
 }
 
 const std::vector<std::string>& Tokenizer::special_tokens() const { return parts_->special_tokens; }
+
+std::vector<std::string> Tokenizer::other_added_tokens() const {
+  std::vector<std::string> tokens;
+  for (const AddedToken& token : parts_->tokens.all()) {
+    if (!token.special) tokens.push_back(token.content);
+  }
+  return tokens;
+}
 
 }  // namespace weft

@@ -7,26 +7,28 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/text/chat_template.h"
+#include "weft/base/range.h"
 
 namespace weft {
 
-/// The special tokens that could end a turn: all but blank ones and the one that starts a text.
-class Markers {
+/// Some tokens, by their text, to be found in a rendered chat.
+class TokenSet {
  public:
-  explicit Markers(const TemplateTokens& tokens);
+  /// A blank token is left out.
+  void add(std::string_view token);
 
-  /// The end-of-text token if it is among them, else empty.
-  const std::string& eos() const { return eos_; }
+  bool contains(std::string_view token) const { return tokens_.contains(token); }
 
   /// Where they lie within `range` of the text, in order. The longest wins at each place.
   std::vector<Range> find(std::string_view text, Range range) const;
+
+  /// Those in the text, in order.
+  std::vector<std::string> found_in(std::string_view text) const;
 
  private:
   std::set<std::string, std::less<>> tokens_;
   std::set<int64_t, std::greater<>> sizes_;
   std::bitset<256> first_bytes_;
-  std::string eos_;
 };
 
 }  // namespace weft

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "weft/data/row_shape.h"
+#include "weft/text/chat.h"
+
+// From a row's columns to a chat. A fault is an InputError that names the field.
+
+namespace weft {
+
+/// Those messages, with the row's `system`, `tools` and `chat_template_kwargs`. A system turn among
+/// the messages wins over the column.
+Chat chat_of(Json messages, const Json& row, const RowShape& shape);
+
+/// An Alpaca row's history, instruction, input and output.
+Json alpaca_messages(const Json& row, const RowShape& shape);
+
+/// For a row that is learnt as plain text: an InputError if it has a system prompt or tools that
+/// its prompt lacks. `columns` is the setting that would make it a chat.
+void require_no_chat_columns(const Json& row, const RowShape& shape, const std::string& prompt,
+                             const std::string& columns);
+
+}  // namespace weft

@@ -1,0 +1,78 @@
+#include "weft/data/marks.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/data/fields.h"
+
+namespace weft {
+namespace {
+
+/// OpenAI's, XTuner's and ms-swift's, axolotl's, Tinker's, and slime's. False or 0 is no target.
+constexpr std::array learn_marks{"weight",   "loss",      "loss_scale", "loss_weight",   "train",
+                                 "training", "trainable", "loss_mask",  "step_loss_mask"};
+
+/// `mask` means one thing in some tools, and the opposite in others. The rest mark parts of a text.
+constexpr std::array unclear_marks{"mask", "train_detail", "training_detail"};
+
+/// Also as a table's cell spells it.
+std::optional<bool> as_flag(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>();
+  if (value == 0 || value == 1) return value == 1;
+  if (!value.is_string()) return std::nullopt;
+  const auto is = [&](const char* word) {
+    return is_same_word(value.get_ref<const std::string&>(), word);
+  };
+  if (is("true") || is("1") || is("1.0")) return true;
+  if (is("false") || is("0") || is("0.0")) return false;
+  return std::nullopt;
+}
+
+bool is_true_or_false(const Json& value) {
+  return value.is_boolean() ||
+         (value.is_string() && as_flag(value) &&
+          value.get_ref<const std::string&>().find_first_of("01") == std::string::npos);
+}
+
+bool read_flag(const Json& value, std::string_view key) {
+  const std::optional<bool> flag = as_flag(value);
+  if (!flag) reject("\"{}\" is {}; expected 0 or 1.", key, describe(value));
+  return *flag;
+}
+
+}  // namespace
+
+void read_loss_marks(Json& message) {
+  bool is_learnt = true;
+  for (const auto& [key, value] : message.get_ref<const Json::object_t&>()) {
+    const auto is_key = [&](const char* word) { return is_same_word(key, word); };
+    if (std::ranges::any_of(learn_marks, is_key)) is_learnt &= read_flag(value, key);
+    if (is_key("masked")) is_learnt &= !read_flag(value, key);  // torchtune's
+    if (is_key("label") && is_true_or_false(value)) is_learnt &= read_flag(value, key);
+    if (std::ranges::any_of(unclear_marks, is_key) && !(value.is_array() && value.empty())) {
+      reject(
+          "\"{}\" says what to learn in a way that weft does not read. Give the message a "
+          "\"weight\" of 0 or 1 instead.",
+          key);
+    }
+  }
+  message.erase("weight");
+  if (!is_learnt) message["weight"] = 0;
+}
+
+bool may_be_rating(const Json& label, RowKind kind) {
+  return label.is_null() || is_blank_text(label) || is_true_or_false(label) ||
+         (kind == RowKind::prompt_completion && as_flag(label));
+}
+
+void refuse_bad_answer(const Json& row, const RowShape& shape) {
+  const Json* label = shape.find(row, "label");
+  if (label == nullptr || !may_be_rating(*label, shape.kind) || as_flag(*label) != false) return;
+  reject(
+      "\"{}\" is {}, which marks the answer as bad, and SFT would learn it as a good one.\nPass "
+      "--on_bad_row skip to learn only the good answers, or add label= to --columns if the column "
+      "means something else.",
+      shape.columns.at("label"), describe(*label));
+}
+
+}  // namespace weft
