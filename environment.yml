@@ -10,7 +10,7 @@ dependencies:
   - fmt=12
   - nlohmann_json=3.12
   - simdjson=4
-  - yaml-cpp=0.8
+  - yaml=0.2.5
   - pcre2=10
   - libutf8proc=2
   - libsentencepiece=0.2

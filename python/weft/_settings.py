@@ -31,6 +31,10 @@ class _plan(TypedDict, total=False):
     tpu: Annotated[Text | None, "plan for this TPU slice, such as v3-8 or v5e-16, with its devices, memory and speed"]
 
 
+class _train_data_plan(TypedDict, total=False):
+    dataset_streaming: Annotated[bool | None, "with max_steps, download and read only the first rows, as many as the run trains on; shuffle is then false unless given (default: false); also streaming"]
+
+
 class _train_eval_data_plan(TypedDict, total=False):
     add_tokens: Annotated[Text | Sequence[Text] | None, "new tokens; the embedding grows for them, and the output carries the new tokenizer"]
     add_special_tokens: Annotated[Text | Sequence[Text] | None, "the same for markers, such as one that ends a turn"]
@@ -78,6 +82,10 @@ class _train_eval_data_plan_generate_export_doctor(TypedDict, total=False):
 class _train_eval_data_plan_generate_export_push(TypedDict, total=False):
     model: Annotated[Text | None, "Hub id, folder, checkpoint, adapter or .easy file; a bare config.json trains from scratch; also model_name_or_path, model_huggingface_repo_id"]
     base_model: Annotated[Text | None, "Hub id, folder or config.json that gives a .easy file its config and tokenizer; or an adapter's base, in place of the one that it names"]
+
+
+class _train_eval_data_plan_generate_export_push_doctor(TypedDict, total=False):
+    env: Annotated[str | Mapping[str, str] | None, "environment variables for weft and the processes that it starts, such as WANDB_MODE=offline"]
 
 
 class _train_eval_plan(TypedDict, total=False):
@@ -133,7 +141,8 @@ class _train_plan(TypedDict, total=False):
     per_device_train_batch_size: Annotated[int | None, "sets total_batch_size to this × dp × fsdp"]
     gradient_accumulation_steps: Annotated[int | None, "rows per update = this × total_batch_size; only that product matters (default: 1)"]
     num_train_epochs: Annotated[float | None, "passes over the data; may be a fraction (default: 1)"]
-    max_steps: Annotated[int | None, "updates; wins over num_train_epochs unless it is -1, and repeats the data if it must; also max_training_steps"]
+    max_steps: Annotated[int | None, "updates; wins over num_train_epochs unless it is -1, and repeats the data if it must"]
+    max_training_steps: Annotated[int | None, "as in EasyDeL, the most batches: sets max_steps to this ÷ gradient_accumulation_steps, and the run ends sooner if num_train_epochs does"]
     optimizer: Annotated[Literal["adamw", "lion", "adafactor"] | None, "adamw, lion, adafactor: transformers' names, such as adamw_torch_fused, work too (default: adamw); also optim"]
     learning_rate: Annotated[float | None, "the highest rate (default: 2e-5; LoRA 2e-4, DPO 1e-6, both 1e-5, from scratch 6e-4)"]
     learning_rate_end: Annotated[float | None, "the rate that the schedule decays to (default: 0)"]
@@ -201,33 +210,33 @@ class _train_plan_push(TypedDict, total=False):
     hub_token: Annotated[Text | None, "a token that may write; it is never shown or stored (default: HF_TOKEN, or that of hf auth login)"]
 
 
-class TrainSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
+class TrainSettings(_train_data_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
     pass
 
 
-class EvalSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
+class EvalSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
     pass
 
 
-class DataSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push):
+class DataSettings(_train_data_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor):
     pass
 
 
-class PlanSettings(_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
+class PlanSettings(_plan, _train_data_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
     pass
 
 
-class GenerateSettings(_generate, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
+class GenerateSettings(_generate, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
     pass
 
 
-class ExportSettings(_export, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_plan_generate_export, _train_plan_export):
+class ExportSettings(_export, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan_generate_export, _train_plan_export):
     pass
 
 
-class PushSettings(_train_eval_data_plan_generate_export_push, _train_plan_push):
+class PushSettings(_train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_plan_push):
     pass
 
 
-class DoctorSettings(_doctor, _train_eval_data_plan_generate_export_doctor, _train_eval_plan_doctor, _train_eval_plan_generate_doctor):
+class DoctorSettings(_doctor, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan_doctor, _train_eval_plan_generate_doctor):
     pass

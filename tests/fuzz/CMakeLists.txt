@@ -31,8 +31,8 @@ fuzz_library(fuzz_tokens USES simdjson::simdjson pcre2 utf8proc sentencepiece Op
   SOURCES text/tokenizer/*)
 fuzz_library(fuzz_rows USES simdjson::simdjson utf8proc zlib zstd SOURCES
   data/sources/compression data/sources/csv_* data/sources/encoding data/sources/file_kind
-  data/sources/input data/sources/json_* data/sources/row_source data/sources/text_file
-  text/tokenizer/unicode*)
+  data/sources/input data/sources/json_* data/sources/other_formats data/sources/row_source
+  data/sources/text_file text/tokenizer/unicode*)
 
 function(fuzz_target name library)
   add_executable(fuzz_${name} ${name}.cpp)

@@ -71,7 +71,7 @@ scheduler: warm_up_cosine
 learning_rate: 5.0e-5
 learning_rate_end: 1.0e-6
 warmup_steps: 1
-max_training_steps: 2
+max_training_steps: 4
 max_sequence_length: 64
 total_batch_size: 2
 gradient_accumulation_steps: 2

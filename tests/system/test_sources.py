@@ -79,7 +79,9 @@ def test_splits_and_configs_are_those_of_the_datasets_library(probe, hub, tmp_pa
         hub.publish(f"datasets/owner/{name}", files)
         builder = datasets.load_dataset_builder(str(folder), config, cache_dir=tmp_path / "cache")
         for split, paths in builder.config.data_files.items():
-            for source in [name, f"owner/{name}"]:
+            # A folder is refused where a file would be left out for its name.
+            is_refused = name in ("folders", "names") and split == "train"
+            for source in [f"owner/{name}"] if is_refused else [name, f"owner/{name}"]:
                 requests.append({"name": source, "config": config or "", "splits": [str(split)]})
                 names = [f"{source}/{Path(path).relative_to(folder)}" for path in paths]
                 # Within a split that file names decide, weft sorts, and the library does not.

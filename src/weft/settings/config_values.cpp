@@ -23,7 +23,11 @@ Json typed(Json value) {
   const std::string word = lower_case(text);
   if (word == "true" || word == "false") return word == "true";
   if (word == "none") return nullptr;
-  if (Json parsed = Json::parse(text, nullptr, false); !parsed.is_discarded()) return parsed;
+  try {
+    if (Json::accept(text)) return parse_json(text, "");
+  } catch (const InputError&) {
+    reject("JSON that nests less deeply");
+  }
   if (text.starts_with('{') || text.starts_with('[')) {
     const std::optional<Json> nested = parse_yaml_value(text);
     if (!nested || !nested->is_structured()) reject("JSON or YAML inside brackets");

@@ -82,6 +82,8 @@ WEFT_SETTING(std::string, on_bad_row, "error", .commands = with_data,
 WEFT_SETTING(std::optional<int64_t>, max_train_samples, {}, .commands = with_data,
   .decides_maths = true, .minimum = 1, .shown_default = "all",
   .help = "read only so many rows of `dataset`")
+WEFT_SETTING(bool, dataset_streaming, false, .commands = in_train | in_data, .aliases = {"streaming"},
+  .help = "with `max_steps`, download and read only the first rows, as many as the run trains on; `shuffle` is then false unless given")
 WEFT_SETTING(std::optional<int64_t>, max_eval_samples, {}, .commands = with_loss,
   .minimum = 1, .shown_default = "all",
   .help = "evaluate on only so many rows")
@@ -118,8 +120,11 @@ WEFT_SETTING(int64_t, gradient_accumulation_steps, 1, .commands = in_train, .dec
 WEFT_SETTING(double, num_train_epochs, 1, .commands = in_train, .decides_maths = true,
   .minimum = 0, .maximum = 1e9, .help = "passes over the data; may be a fraction")
 WEFT_SETTING(std::optional<int64_t>, max_steps, {}, .commands = in_train, .decides_maths = true,
-  .minimum = -1, .aliases = {"max_training_steps"},
+  .minimum = -1,
   .help = "updates; wins over `num_train_epochs` unless it is -1, and repeats the data if it must")
+WEFT_SETTING(std::optional<int64_t>, max_training_steps, {}, .commands = in_train, .minimum = -1,
+  .stands_for = "max_steps",
+  .help = "as in EasyDeL, the most batches: sets `max_steps` to this ÷ `gradient_accumulation_steps`, and the run ends sooner if `num_train_epochs` does")
 
 // Optimizer
 WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .decides_maths = true,
@@ -290,6 +295,8 @@ WEFT_SETTING(std::optional<int64_t>, process_id, {}, .commands = launched, .is_p
 WEFT_SETTING(Duration, timeout, Duration{600}, .commands = launched, .minimum = 1, .maximum = 1e7,
   .aliases = {"ddp_timeout"}, .shown_default = "10min",
   .help = "the longest wait for a rank that shows no progress; a bare number is seconds")
+WEFT_SETTING(Mapping, env, {}, .commands = everywhere | in_push | in_doctor,
+  .help = "environment variables for weft and the processes that it starts, such as WANDB_MODE=offline")
 WEFT_SETTING(bool, prepare_only, false, .commands = with_loss,
   .help = "download and tokenize into the caches, for hosts that are offline, and stop")
 

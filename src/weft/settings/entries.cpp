@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include <yaml-cpp/yaml.h>
-
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/settings/foreign_keys.h"
 #include "weft/settings/settings_text.h"
+#include "weft/settings/yaml.h"
 
 namespace weft {
 namespace {
@@ -40,31 +39,6 @@ bool is_flag(std::string_view argument) {
 bool is_yaml_name(const std::string& argument) {
   const std::string name = lower_case(argument);
   return name.ends_with(".yaml") || name.ends_with(".yml");
-}
-
-/// The lists in a rotary scaling for each kind of layer lie deepest. What is deeper still stays
-/// empty, so that an alias of itself ends.
-Json to_strings(const YAML::Node& node, int levels = 4) {
-  if (node.IsScalar()) return node.Scalar();
-  if (node.IsNull()) return nullptr;
-  Json value = node.IsMap() ? Json::object() : Json::array();
-  if (levels == 0) return value;
-  for (const auto& item : node) {
-    if (node.IsMap()) {
-      value[item.first.Scalar()] = to_strings(item.second, levels - 1);
-    } else {
-      value.push_back(to_strings(item, levels - 1));
-    }
-  }
-  return value;
-}
-
-std::vector<YAML::Node> load_documents(const Path& path) {
-  try {
-    return YAML::LoadAll(read_settings_text(path));
-  } catch (const YAML::Exception& error) {
-    reject("{}, line {}: not valid YAML: {}.", path.string(), error.mark.line + 1, error.msg);
-  }
 }
 
 }  // namespace
@@ -125,24 +99,29 @@ CommandLine parse_command_line(std::span<const std::string> arguments, Names pos
 
 std::optional<Json> parse_yaml_value(const std::string& text) {
   try {
-    return to_strings(YAML::Load(text));
-  } catch (const YAML::Exception&) {
+    // Such a text may itself be an alias's value, so its own aliases must not multiply it again.
+    const std::vector<YamlNode> documents = parse_yaml(text, /*most_values=*/text.size() + 1);
+    return documents.empty() ? Json() : documents.front().to_strings();
+  } catch (const YamlError&) {
     return std::nullopt;
   }
 }
 
 std::vector<Entry> parse_yaml_file(const Path& path) {
   std::vector<Entry> entries;
-  for (const YAML::Node& document : load_documents(path)) {
-    if (!document.IsMap() && !document.IsNull()) {
-      reject("{} is no settings file: expected lines such as \"model: NAME\".", path.string());
+  try {
+    for (const YamlNode& document : parse_yaml(read_settings_text(path))) {
+      if (document.kind != YamlNode::Kind::map && document.kind != YamlNode::Kind::null) {
+        reject("{} is no settings file: expected lines such as \"model: NAME\".", path.string());
+      }
+      for (const auto& [key, value] : document.members()) {
+        const std::string where =
+            fmt::format("{}, line {}: {}", path.string(), key.line, excerpt(key.text()));
+        entries.emplace_back(entry_named(key.text(), where, "")).value = value.to_strings();
+      }
     }
-    for (const auto& item : document) {
-      const std::string& key = item.first.Scalar();
-      const std::string where =
-          fmt::format("{}, line {}: {}", path.string(), item.first.Mark().line + 1, excerpt(key));
-      entries.emplace_back(entry_named(key, where, "")).value = to_strings(item.second);
-    }
+  } catch (const YamlError& error) {
+    reject("{}, line {}: not valid YAML: {}.", path.string(), error.line, error.what());
   }
   return entries;
 }

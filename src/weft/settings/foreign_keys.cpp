@@ -72,8 +72,8 @@ std::span<const ForeignKeys> foreign_table() {
      "weft's DPO has no such variant"},
 
     // The data
-    {needless, "dataset_num_proc preprocessing_num_workers dataset_batch_size dataset_streaming "
-               "streaming dataloader_num_workers dataloader_pin_memory "
+    {needless, "dataset_num_proc preprocessing_num_workers dataset_batch_size "
+               "dataloader_num_workers dataloader_pin_memory "
                "dataloader_persistent_workers dataloader_prefetch_factor",
      "weft tokenizes once on all cores, and maps the tokens from its cache"},
     {needless, "remove_unused_columns ids_to_pop_from_dataset label_names dataset_kwargs",
@@ -142,7 +142,6 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "local_rank jax_distributed_config ddp_backend ddp_find_unused_parameters "
                "ddp_bucket_cap_mb ddp_broadcast_buffers ddp_static_graph ignore_bias_buffers",
      "weft joins its ranks itself, by nproc, coordinator_address, srun or torchrun"},
-    {idle, "env", "weft takes its variables from the shell", "none"},
 
     // Evaluation
     {needless, "per_device_eval_batch_size eval_accumulation_steps eval_packing",
@@ -187,6 +186,16 @@ bool is_neutral(const Entry& entry, const ForeignKeys& row) {
   return !row.neutral.empty() && (word == "none" || is_among(word, row.neutral));
 }
 
+/// With it, transformers shares `per_device_train_batch_size` out among the devices.
+void refuse_split_batches(const Entry& entry) {
+  if (entry.key != "accelerator_config" || !entry.value.is_object()) return;
+  if (plain_word(entry.value.value("split_batches", Json())) != "true") return;
+  reject(
+      "{} has split_batches, which weft does not read.\nLeave it out, and give "
+      "per_device_train_batch_size's value as total_batch_size.",
+      entry.where);
+}
+
 }  // namespace
 
 Names foreign_keys() {
@@ -201,6 +210,7 @@ Names foreign_keys() {
 Names review_foreign_keys(const std::vector<Entry>& entries, Command command) {
   Names lines;
   Names refusals;
+  if (command == Command::train) std::ranges::for_each(entries, refuse_split_batches);
   for (const ForeignKeys& row : foreign_table()) {
     Names keys;
     const Entry* first = nullptr;

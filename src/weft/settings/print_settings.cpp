@@ -54,6 +54,7 @@ std::string to_yaml(const Settings& settings, Command command) {
   std::string text;
   for (const auto& [key, value] : values.items()) {
     if (find_setting(key)->is_per_host || key == "per_device_train_batch_size") continue;
+    if (key == "max_steps" && settings.max_training_steps) continue;
     text += fmt::format("{}: {}\n", key, yaml_value(value));
   }
   return text;
@@ -68,6 +69,8 @@ std::string maths_hash(const Settings& settings) {
     hash = hash.fold("per device");
   }
   if (same_maths.load_in_4bit == false) same_maths.load_in_4bit.reset();
+  // Like `dataset_streaming` itself, the order that it implies does not rename a run.
+  if (same_maths.dataset_streaming) same_maths.shuffle = true;
   if (same_maths.max_length == 0) same_maths.max_length.reset();
   same_maths.total_batch_size *= std::exchange(same_maths.gradient_accumulation_steps, 1);
   for (const SettingInfo& info : all_settings()) {

@@ -2,9 +2,11 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/settings/environment.h"
 #include "weft/settings/foreign_keys.h"
 #include "weft/settings/related_keys.h"
 #include "weft/settings/run_folder_name.h"
+#include "weft/settings/settings_file.h"
 
 namespace weft {
 namespace {
@@ -17,7 +19,8 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
     if (flag.info == nullptr) continue;
     const bool names_the_model = is_among(flag.info->key, "output_dir run_name") && found_run;
     if (!flag.info->used_by(command) && !names_the_model) unused.push_back(flag.where);
-    if (flag.info->key == "num_train_epochs" && settings.max_steps) {
+    if (flag.info->key == "num_train_epochs" && settings.max_steps &&
+        !settings.max_training_steps) {
       log::warn("max_steps is {}, which wins over {}. --max_steps -1 turns it off.",
                 *settings.max_steps, flag.where);
     }
@@ -37,7 +40,7 @@ std::optional<Entry> trained_model(Command command, const std::vector<Entry>& fi
   if (file.empty() || std::ranges::any_of(flags, names_a_model)) return std::nullopt;
   const std::optional<std::string> folder = output_dir_of_job(file, flags);
   if (!folder) return std::nullopt;
-  if (std::error_code absent; !std::filesystem::exists(Path(*folder) / "run.yaml", absent)) {
+  if (std::error_code absent; !std::filesystem::exists(Path(*folder) / settings_file, absent)) {
     notes.push_back(
         fmt::format("{} holds no run, so this is the model that the job starts from.", *folder));
     return std::nullopt;
@@ -56,12 +59,14 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   if (command == Command::push) positional = {"model", "hub_model_id"};
   const CommandLine line = parse_command_line(arguments, positional);
   const std::vector<Entry> file = line.file ? parse_yaml_file(*line.file) : std::vector<Entry>();
+  const Mapping recorded_variables = apply_environment(file, line.flags);
   Reading reading;
   reading.apply(file, /*is_flags=*/false);
   std::vector<Entry> flags = line.flags;
   const std::optional<Entry> model = trained_model(command, file, flags, reading.notes);
   if (model) flags.insert(flags.begin(), *model);
   reading.apply(flags, /*is_flags=*/true);
+  reading.settings.env = recorded_variables;
   Names notes = review_foreign_keys(reading.foreign(), command);
   combine_related_keys(reading, command);
   notes.insert(notes.end(), reading.notes.begin(), reading.notes.end());

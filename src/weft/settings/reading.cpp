@@ -24,7 +24,9 @@ void Reading::apply(const std::vector<Entry>& layer, bool is_flags) {
       reject("{} is {}; expected {}.", entry.where, describe(entry.value), expected.what());
     }
     const auto [first, is_new] = in_layer.emplace(info.key, entry.where);
-    const bool overrides = is_flags && !info.is_list && first->second == entry.where;
+    // The variables of several --env add up.
+    const bool overrides =
+        is_flags && (!info.is_list || info.key == "env") && first->second == entry.where;
     if (!is_new && !overrides && before != info.get(settings)) {
       reject("{} contradicts {}. Give it once.", entry.where, first->second);
     }

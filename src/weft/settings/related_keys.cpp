@@ -57,7 +57,9 @@ void combine_model_keys(Reading& reading) {
 void combine_data_keys(Reading& reading, Command command) {
   Settings& all = reading.settings;
   if (const auto rows = all.per_device_train_batch_size) {
-    if (command == Command::train && !all.prepare_only) {
+    if (command == Command::data && all.dataset_streaming) {
+      all.total_batch_size = *rows * intended_mesh(all).size(data_axes);
+    } else if (command == Command::train && !all.prepare_only) {
       const MeshShape mesh = mesh_of(all, placement_of(all, command).ranks());
       fold(reading, "per_device_train_batch_size", all.total_batch_size,
            *rows * mesh.size(data_axes));
@@ -78,9 +80,41 @@ void combine_data_keys(Reading& reading, Command command) {
   }
 }
 
+void combine_length_keys(Reading& reading) {
+  Settings& all = reading.settings;
+  if (all.max_steps == -1) reading.forget("max_steps");
+  if (all.max_training_steps == -1) reading.forget("max_training_steps");
+  const std::optional<int64_t> batches = all.max_training_steps;
+  if (!batches) return;
+  if (all.max_steps) {
+    reject("{} and {} both give the run's length. Give one of the two.",
+           reading.where("max_training_steps"), reading.where("max_steps"));
+  }
+  all.max_steps = *batches / all.gradient_accumulation_steps;
+  if (all.max_steps == 0) {
+    reject("{} is {} batches, and an update takes {}. Raise it, or give updates as max_steps.",
+           reading.where("max_training_steps"), *batches, all.gradient_accumulation_steps);
+  }
+}
+
+/// Leaves `dataset_streaming` true only where it acts.
+void combine_streaming_keys(Reading& reading, Command command) {
+  Settings& all = reading.settings;
+  if (!all.dataset_streaming) return;
+  if (!all.max_steps || all.eval_split > 0) {
+    all.dataset_streaming = false;
+    if (!find_setting("dataset_streaming")->used_by(command)) return;
+    reading.notes.push_back(fmt::format(
+        "dataset_streaming has no effect: {}.",
+        all.max_steps ? "eval_split draws from all rows" : "without max_steps, all rows are used"));
+    return;
+  }
+  // As in TRL. It also lets a longer run go on with the next rows.
+  if (!reading.has("shuffle")) all.shuffle = false;
+}
+
 void combine_optimizer_keys(Reading& reading) {
   Settings& all = reading.settings;
-  if (all.max_steps == -1) all.max_steps.reset();
   if (all.warmup_steps == 0) reading.forget("warmup_steps");
   if (const auto ratio = std::exchange(all.warmup_ratio, {}); ratio > 0) {
     fold(reading, "warmup_ratio", all.warmup_steps, *ratio);
@@ -230,6 +264,8 @@ void combine_related_keys(Reading& reading, Command command) {
   combine_model_keys(reading);
   combine_device_keys(reading, command);
   combine_data_keys(reading, command);
+  combine_length_keys(reading);
+  combine_streaming_keys(reading, command);
   combine_optimizer_keys(reading);
   combine_computing_keys(reading, command);
   combine_saving_keys(reading);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <glob.h>
 #include <ranges>
 
 #include <fmt/ranges.h>
@@ -48,14 +49,43 @@ std::string as_word(const Json& value) {
   return value.is_string() ? lower_case(value.get<std::string>()) : "";
 }
 
+Names pieces_between_commas(const std::string& text) {
+  Names pieces;
+  for (const auto piece : std::views::split(text, ','))
+    pieces.emplace_back(piece.begin(), piece.end());
+  return pieces;
+}
+
 Names split_at_commas(const std::string& text) {
   Names parts;
-  for (const auto part : std::views::split(text, ',')) {
-    std::string trimmed(part.begin(), part.end());
-    trimmed.erase(0, trimmed.find_first_not_of(' ')).erase(trimmed.find_last_not_of(' ') + 1);
-    parts.push_back(trimmed);
-  }
+  for (const std::string& part : pieces_between_commas(text)) parts.emplace_back(trimmed(part));
   return parts;
+}
+
+bool names_a_file(const std::string& name) {
+  const std::string path = expand_home(name);
+  if (std::error_code absent; std::filesystem::exists(path, absent)) return true;
+  glob_t matches{};
+  const bool has_match = glob(path.c_str(), GLOB_NOESCAPE | GLOB_NOSORT, nullptr, &matches) == 0;
+  globfree(&matches);
+  return has_match;
+}
+
+/// A comma inside the name of a file or folder that exists does not end an item.
+Names split_paths(const std::string& text) {
+  constexpr size_t most_pieces_in_a_name = 16;
+  const Names pieces = pieces_between_commas(text);
+  Names paths;
+  for (std::span rest(pieces); !rest.empty();) {
+    const auto joined = [&](size_t count) {
+      return std::string(trimmed(fmt::format("{}", fmt::join(rest.first(count), ","))));
+    };
+    size_t count = std::min(rest.size(), most_pieces_in_a_name);
+    while (count > 1 && !names_a_file(joined(count))) --count;
+    paths.push_back(joined(count));
+    rest = rest.subspan(count);
+  }
+  return paths;
 }
 
 /// `{1,2}` and `[0,1]` stay whole.
@@ -72,6 +102,20 @@ Names split_regexes(const std::string& text) {
       open += (sign == '{' || sign == '[') - (sign == '}' || sign == ']');
   }
   return regexes;
+}
+
+/// A comma that no NAME= follows is part of the value before it.
+Names split_pairs(const std::string& text) {
+  Names pairs;
+  for (const std::string& piece : pieces_between_commas(text)) {
+    if (pairs.empty() || piece.find('=') != std::string::npos) {
+      pairs.push_back(piece);
+    } else {
+      pairs.back() += ',' + piece;
+    }
+  }
+  for (std::string& pair : pairs) pair = std::string(trimmed(pair));
+  return pairs;
 }
 
 double parse_number(const Json& value, const SettingInfo& info, bool whole) {
@@ -124,7 +168,7 @@ void parse(const Json& value, const SettingInfo& info, std::string& field) {
 
 void parse(const Json& value, const SettingInfo& info, Names& field) {
   if (value.is_object() || !std::ranges::all_of(value, &Json::is_string)) reject("a list of names");
-  const auto split = info.is_regex ? split_regexes : split_at_commas;
+  const auto split = info.is_regex ? split_regexes : info.is_path ? split_paths : split_at_commas;
   field = value.is_string() ? split(value) : value.get<Names>();
   if (std::ranges::count(field, "") > 0) reject("a list of names, none of them empty");
   if (info.is_path) std::ranges::transform(field, field.begin(), expand_home);
@@ -138,18 +182,17 @@ void parse(const Json& value, const SettingInfo& info, Numbers& field) {
 }
 
 void parse(const Json& value, const SettingInfo& info, Mapping& field) {
-  constexpr const char* expected = "pairs such as prompt=question,completion=answer";
-  if (!std::ranges::all_of(value, &Json::is_string)) reject(expected);
+  const char* example =
+      info.key == "env" ? "WANDB_MODE=offline" : "prompt=question,completion=answer";
+  if (!std::ranges::all_of(value, &Json::is_string)) reject("pairs such as {}", example);
   if (value.is_object()) {
     field = value.get<Mapping>();
     return;
   }
-  Names pairs;
-  parse(value, info, pairs);
   field.clear();
-  for (const std::string& pair : pairs) {
+  for (const std::string& pair : value.is_string() ? split_pairs(value) : value.get<Names>()) {
     const size_t sign = pair.find('=');
-    if (sign == std::string::npos) reject(expected);
+    if (sign == std::string::npos) reject("pairs such as {}", example);
     if (!field.emplace(pair.substr(0, sign), pair.substr(sign + 1)).second) {
       reject("each name once");
     }

@@ -1,10 +1,13 @@
 #include "weft/settings/settings_text.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/base/json.h"
 #include "weft/base/wide_text.h"
+#include "weft/settings/yaml.h"
 
 namespace weft {
 namespace {
@@ -12,7 +15,11 @@ namespace {
 constexpr size_t npos = std::string_view::npos;
 
 std::string read_as_utf8(const Path& path) {
-  std::string text = read_file(path);
+  std::string text = read_start_of(path, largest_yaml + 1);
+  if (text.size() > largest_yaml) {
+    reject("{} is larger than a settings file may be, which is {}.\nPass data as --dataset FILE.",
+           path.string(), format_bytes(largest_yaml));
+  }
   if (const auto encoding = WideEncoding::detect(text)) {
     const std::string wide = std::exchange(text, "");
     if (encoding->convert(wide, text) < wide.size()) {
@@ -51,6 +58,20 @@ std::string_view fault_of(std::string_view line, bool may_be_in_brackets) {
 
 }  // namespace
 
+std::string read_start_of(const Path& path, size_t most_bytes) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  std::array<char, 1 << 16> block;
+  while (file && text.size() < most_bytes) {
+    file.read(block.data(), std::min(block.size(), most_bytes - text.size()));
+    text.append(block.data(), file.gcount());
+  }
+  if (!file && !file.eof()) {
+    reject("cannot read {}: {}. Check the path.", path.string(), system_error_text());
+  }
+  return text;
+}
+
 std::string read_settings_text(const Path& path) {
   const std::string saved = read_as_utf8(path);
   const size_t first_bracket = saved.find_first_of("[{");
@@ -62,7 +83,10 @@ std::string read_settings_text(const Path& path) {
         !fault.empty()) {
       reject("{}, line {}: {}", path.string(), number, fault);
     }
-    text += line;
+    // libyaml refuses a tab even before a comment, or on a blank line.
+    const std::string_view content = trimmed(line);
+    const bool is_empty = content.empty() || content.starts_with('#');
+    text += is_empty && line.starts_with('\t') ? content : line;
     rest.remove_prefix(line.size());
     if (rest.empty()) break;
     text += '\n';

@@ -91,6 +91,45 @@ TEST(OtherTools, UsePeftDecidesInAFileAndGivesWayToAFlag) {
   EXPECT_THAT([] { read("use_peft: true\nlora_r: 0"); }, rejects_with("line 1", "line 2"));
 }
 
+TEST(OtherTools, MaxTrainingStepsCountsBatches) {
+  const std::string job = "max_training_steps: 9\ngradient_accumulation_steps: 4";
+  EXPECT_EQ(read(job).max_steps, 2);
+  EXPECT_EQ(read(to_yaml(read(job), Command::train)).max_training_steps, 9);
+  EXPECT_EQ(read(job, {"--max_steps=7"}).max_steps, 7);
+  EXPECT_EQ(read(job, {"--max_steps=7"}).max_training_steps, std::nullopt);
+  EXPECT_EQ(maths_hash(read("max_training_steps: 9")), maths_hash(read("max_steps: 9")));
+  EXPECT_THAT([&] { read(job + "\nmax_steps: 2"); }, rejects_with("line 1", "line 3"));
+  EXPECT_THAT([&] { read(job, {"--max_training_steps=3"}); }, rejects_with("an update takes 4"));
+}
+
+TEST(OtherTools, StreamingKeepsTheOrderAndTheRunsName) {
+  const std::string job = "dataset_streaming: true\nmax_steps: 3";
+  EXPECT_FALSE(read(job).shuffle);
+  EXPECT_TRUE(read(job, {"--shuffle"}).shuffle);
+  EXPECT_EQ(maths_hash(read(job)), maths_hash(read("max_steps: 3")));
+  for (const char* reads_all : {"--max_steps=-1", "--eval_split=0.1"}) {
+    EXPECT_FALSE(read(job, {reads_all}).dataset_streaming);
+    EXPECT_TRUE(read(job, {reads_all}).shuffle);
+  }
+}
+
+TEST(OtherTools, EnvIsAppliedAndOnlyItsSwitchesAreRecorded) {
+  const Settings settings = read("env: {WANDB_ENTITY: team, WEFT_TEST_KEY: a, WEFT_TEST_IDS: 2}",
+                                 {"--env", "WEFT_TEST_IDS=0,1"});
+  EXPECT_STREQ(std::getenv("WEFT_TEST_KEY"), "a");
+  EXPECT_STREQ(std::getenv("WEFT_TEST_IDS"), "0,1");
+  EXPECT_EQ(settings.env, (Mapping{{"WANDB_ENTITY", "team"}}));
+  EXPECT_THAT([] { read("env: hf_secret"); },
+              testing::ThrowsMessage<InputError>(testing::Not(testing::HasSubstr("hf_secret"))));
+  for (const char* name : {"WANDB_ENTITY", "WEFT_TEST_KEY", "WEFT_TEST_IDS"}) unsetenv(name);
+}
+
+TEST(OtherTools, SplitBatchesWouldChangeTheUpdateAndIsRefused) {
+  EXPECT_THAT([] { read("accelerator_config: {split_batches: true}"); },
+              rejects_with("line 1", "total_batch_size"));
+  EXPECT_NO_THROW(read("accelerator_config: {split_batches: false}"));
+}
+
 TEST(OtherTools, NoNameMeansTwoThings) {
   Names names = foreign_keys();
   for (const SettingInfo& info : all_settings()) {

@@ -25,6 +25,17 @@ TEST(Settings, ListsAndPairsComeInYamlOrWithCommas) {
   EXPECT_EQ(file.columns, flags.columns);
 }
 
+TEST(Settings, ACommaInAFilesOrAColumnsNameEndsNoItem) {
+  const ScratchFolder folder;
+  const std::string file = folder.write("FAQ, March.jsonl", "");
+  const std::string glob = folder.path() / "FAQ, M*";
+  EXPECT_EQ(read("dataset: " + file).dataset, Names{file});
+  EXPECT_EQ(read("", {"--eval_dataset", fmt::format("a, {},{},b", file, glob)}).eval_dataset,
+            (Names{"a", file, glob, "b"}));
+  EXPECT_EQ(read("", {"--columns", "prompt=Question, in full,completion=a"}).columns,
+            (Mapping{{"prompt", "Question, in full"}, {"completion", "a"}}));
+}
+
 TEST(Settings, RelatedKeysCombine) {
   EXPECT_EQ(read("per_device_train_batch_size: 3", {"--nproc=2"}).total_batch_size, 6);
   EXPECT_EQ(read("total_batch_size: 5", {"--per_device_train_batch_size=3"}).total_batch_size, 3);

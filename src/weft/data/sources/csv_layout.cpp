@@ -1,11 +1,11 @@
 #include "weft/data/sources/csv_layout.h"
 
-#include <array>
 #include <map>
 #include <span>
 #include <tuple>
 
 #include "weft/base/format.h"
+#include "weft/data/sources/file_kind.h"
 #include "weft/data/sources/input.h"
 
 namespace weft::sources {
@@ -14,11 +14,6 @@ namespace {
 constexpr size_t records_sampled = 100;
 constexpr size_t longest_title = 20;
 constexpr size_t longest_wide_title = 5;
-
-/// They tell a header from a title where the table's shape does not.
-constexpr std::array<std::string_view, 8> usual_columns{"text",          "prompt",      "messages",
-                                                        "conversations", "instruction", "input_ids",
-                                                        "chosen",        "question"};
 
 /// A short word, as a program would name a column.
 bool is_name(std::string_view cell) {
@@ -37,7 +32,7 @@ bool has_only_names(const CsvRecord& record) {
 
 bool has_usual_column(const CsvRecord& record) {
   return std::ranges::any_of(record.cells, [](const std::string& cell) {
-    return is_name(cell) && std::ranges::count(usual_columns, lower_case(trimmed(cell))) > 0;
+    return is_name(cell) && is_usual_column(trimmed(cell));
   });
 }
 

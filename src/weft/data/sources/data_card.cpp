@@ -1,23 +1,25 @@
 #include "weft/data/sources/data_card.h"
 
-#include <array>
 #include <sstream>
-
-#include <yaml-cpp/yaml.h>
 
 #include "weft/base/format.h"
 #include "weft/data/sources/encoding.h"
+#include "weft/settings/setting_info.h"
+#include "weft/settings/settings_text.h"
+#include "weft/settings/yaml.h"
 
 namespace weft::sources {
 namespace {
 
-/// The delimiter is found from the file, and the rest changes no row.
-constexpr std::array<std::string_view, 9> understood_keys{
-    "config_name", "default",  "data_dir", "data_files", "description",
-    "version",     "features", "sep",      "delimiter"};
+/// Options of the `datasets` library's readers that choose or change rows. Of the others, the
+/// delimiter and `field` are found from the file, and `sample_by` is a setting.
+constexpr std::string_view options_that_change_rows =
+    "names column_names header skiprows skipfooter nrows comment quotechar quoting doublequote "
+    "escapechar lineterminator usecols columns filters";
 
 /// What stands between the two lines of "---" that open the text, on its own line numbers.
-std::string front_matter(const std::string& readme) {
+std::string front_matter(const Path& path) {
+  const std::string readme = read_start_of(path, largest_yaml + 1);
   std::istringstream lines(readme.substr(readme.starts_with(byte_order_mark) ? 3 : 0));
   std::string yaml;
   bool is_open = false;
@@ -30,69 +32,81 @@ std::string front_matter(const std::string& readme) {
       break;
     }
   }
-  return "";
+  // One that goes on past the limit is for the parser to refuse.
+  return is_open && readme.size() > largest_yaml ? readme : "";
 }
 
-void expect(bool holds, const YAML::Node& node, const char* what) {
-  if (!holds) throw YAML::Exception(node.Mark(), fmt::format("expected {}", what));
+void expect(bool holds, const YamlNode& node, const char* what) {
+  if (!holds) throw YamlError(node.line, fmt::format("expected {}", what));
 }
 
-bool has_text(const YAML::Node& node, const char* key) {
-  return node.IsMap() && node[key] && node[key].IsScalar();
-}
+bool is_text(const YamlNode& node) { return node.kind == YamlNode::Kind::text; }
 
-std::vector<std::string> read_patterns(const YAML::Node& node) {
-  if (node.IsScalar()) return {node.Scalar()};
-  expect(node.IsSequence(), node, "a path or a list of paths");
+bool is_null(const YamlNode& node) { return node.kind == YamlNode::Kind::null; }
+
+std::vector<std::string> read_patterns(const YamlNode& node) {
+  if (is_text(node)) return {node.text()};
+  expect(node.kind == YamlNode::Kind::list, node, "a path or a list of paths");
   std::vector<std::string> patterns;
-  for (const YAML::Node& item : node) {
-    expect(item.IsScalar(), item, "a path");
-    patterns.push_back(item.Scalar());
+  for (const YamlNode& item : node.items()) {
+    expect(is_text(item), item, "a path");
+    patterns.push_back(item.text());
   }
   return patterns;
 }
 
-std::vector<SplitPatterns> read_splits(const YAML::Node& files) {
-  if (!files || files.IsNull()) return {};
-  if (!files.IsSequence() || files.size() == 0 || !files[0].IsMap()) {
+std::vector<SplitPatterns> read_splits(const YamlNode& files) {
+  if (is_null(files)) return {};
+  if (files.items().empty() || files.items().front().kind != YamlNode::Kind::map) {
     return {{"train", read_patterns(files)}};
   }
   std::vector<SplitPatterns> splits;
-  for (const YAML::Node& item : files) {
-    expect(has_text(item, "split") && item["path"], item, "a split and its path");
-    splits.push_back({item["split"].Scalar(), read_patterns(item["path"])});
+  for (const YamlNode& item : files.items()) {
+    expect(is_text(item["split"]) && !is_null(item["path"]), item, "a split and its path");
+    splits.push_back({item["split"].text(), read_patterns(item["path"])});
   }
   return splits;
 }
 
-DataConfig read_config(const YAML::Node& node) {
-  expect(has_text(node, "config_name"), node, "a config_name");
-  DataConfig config{.name = node["config_name"].Scalar(),
-                    .is_default = node["default"].as<bool>(false),
-                    .folder = has_text(node, "data_dir") ? node["data_dir"].Scalar() : "",
-                    .splits = read_splits(node["data_files"])};
-  for (const auto& item : node) {
-    const std::string& key = item.first.Scalar();
-    if (std::ranges::count(understood_keys, key) == 0) config.options.push_back(key);
+/// Whether it asks for what weft's readers do anyway.
+bool is_usual_option(const std::string& key, const YamlNode& value) {
+  if (key == "header") return is_among(value.text(), "0 infer");
+  if (key == "quotechar") return value.text() == "\"";
+  if (key == "doublequote") return lower_case(value.text()) == "true";
+  if (key == "quoting") return is_among(value.text(), "0 1 2");
+  return is_null(value) || value.text() == "0";
+}
+
+DataConfig read_config(const YamlNode& node) {
+  expect(is_text(node["config_name"]), node, "a config_name");
+  DataConfig config{.name = node["config_name"].text(),
+                    .is_default = is_among(lower_case(node["default"].text()), "true yes y on"),
+                    .folder = is_text(node["data_dir"]) ? node["data_dir"].text() : "",
+                    .splits = read_splits(node["data_files"]),
+                    .sample_by = node["sample_by"].text()};
+  for (const auto& [key, value] : node.members()) {
+    if (is_among(key.text(), options_that_change_rows) && !is_usual_option(key.text(), value)) {
+      config.options.push_back(key.text());
+    }
   }
   return config;
 }
 
 }  // namespace
 
-std::vector<DataConfig> read_data_configs(const std::string& readme, const std::string& name) {
+std::vector<DataConfig> read_data_configs(const Path& readme, const std::string& name) {
   const std::string yaml = front_matter(readme);
   if (yaml.find("configs") == npos) return {};
   try {
-    const YAML::Node card = YAML::Load(yaml);
-    if (!card.IsMap() || !card["configs"] || card["configs"].IsNull()) return {};
-    expect(card["configs"].IsSequence(), card["configs"], "a list of configs");
+    const std::vector<YamlNode> documents = parse_yaml(yaml);
+    const YamlNode listed = documents.empty() ? YamlNode() : documents.front()["configs"];
+    expect(is_null(listed) || listed.kind == YamlNode::Kind::list, listed, "a list of configs");
     std::vector<DataConfig> configs;
-    for (const YAML::Node& item : card["configs"]) configs.push_back(read_config(item));
+    for (const YamlNode& item : listed.items()) configs.push_back(read_config(item));
     return configs;
-  } catch (const YAML::Exception& error) {
+  } catch (const YamlError& error) {
     reject("{}, line {}: cannot read the data set's configs: {}.\nFix them, or name its files.",
-           name, error.mark.line + 1, error.msg);
+           name, error.line, error.what());
   }
 }
 

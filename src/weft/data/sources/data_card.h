@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "weft/base/files.h"
+
 namespace weft::sources {
 
 struct SplitPatterns {
@@ -16,10 +18,11 @@ struct DataConfig {
   bool is_default = false;
   std::string folder;                 ///< `data_dir`, to which the patterns are relative
   std::vector<SplitPatterns> splits;  ///< Empty where the files' names are to tell.
-  std::vector<std::string> options;   ///< Keys for the `datasets` library's readers.
+  std::string sample_by;
+  std::vector<std::string> options;  ///< Keys by which the `datasets` library reads other rows.
 };
 
-/// Empty if the text declares none. `name` stands for it in messages.
-std::vector<DataConfig> read_data_configs(const std::string& readme, const std::string& name);
+/// Empty if the file declares none. `name` stands for it in messages.
+std::vector<DataConfig> read_data_configs(const Path& readme, const std::string& name);
 
 }  // namespace weft::sources

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace weft::sources {
@@ -9,7 +10,13 @@ namespace weft::sources {
 /// archive or a workbook.
 enum class FileKind { parquet, arrow, json, csv, tsv, text, unreadable };
 
-/// What a name's extension says, in any letter case, and before any that says it is compressed.
+/// With its dot, in lower case, and before any that says the file is compressed; or empty.
+std::string extension_of(std::string_view name);
+
+/// What that extension says.
 std::optional<FileKind> kind_by_name(std::string_view name);
+
+/// Such as "text" or "prompt". They tell a file's layout where its shape does not.
+bool is_usual_column(std::string_view name);
 
 }  // namespace weft::sources

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "weft/base/error.h"
+#include "weft/data/sources/own_files.h"
 
 namespace weft::sources {
 namespace {
@@ -89,13 +90,20 @@ void FilePattern::walk(const Path& folder, const std::string& prefix, const Plac
   const fs::directory_iterator entries(folder, error);
   if (error) reject("cannot list the folder {}: {}.", folder.string(), error.message());
   parents.push_back(real);
-  for (const fs::directory_entry& entry : entries) {
-    const std::string name = entry.path().filename();
-    const bool is_folder = entry.is_directory(error);
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : entries) names.push_back(entry.path().filename());
+  const std::vector<std::string> all = names;
+  remove_own_files(folder, names);
+  for (const std::string& part : parts_) {
+    const bool is_removed = std::ranges::count(all, part) > std::ranges::count(names, part);
+    if (is_removed) names.push_back(part);
+  }
+  for (const std::string& name : names) {
+    const bool is_folder = fs::is_directory(folder / name, error);
     const Places next = advance(places, name, is_folder);
     if (std::find(next.begin(), next.end(), true) == next.end()) continue;
     if (is_folder) {
-      walk(entry.path(), prefix + name + '/', next, parents, found);
+      walk(folder / name, prefix + name + '/', next, parents, found);
     } else {
       found.push_back(prefix + name);
     }

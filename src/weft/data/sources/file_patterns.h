@@ -21,7 +21,8 @@ class FilePattern {
 
   bool matches(std::string_view path) const;
 
-  /// The paths under `folder` that match, relative to it and sorted. Links are followed.
+  /// The paths under `folder` that match, relative to it and sorted. Links are followed. The files
+  /// of runs, models and caches count only if they are spelt out.
   std::vector<std::string> find_in(const Path& folder) const;
 
  private:

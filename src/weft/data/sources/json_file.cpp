@@ -4,7 +4,9 @@
 #include "weft/base/format.h"
 #include "weft/data/sources/encoding.h"
 #include "weft/data/sources/formats.h"
+#include "weft/data/sources/json_layout.h"
 #include "weft/data/sources/json_row.h"
+#include "weft/data/sources/json_scan.h"
 
 namespace weft::sources {
 namespace {
@@ -14,6 +16,14 @@ void skip_between_rows(Input& input, std::string_view separators) {
   do {
     input.skip_any_of(separators);
   } while (input.skip_prefix(byte_order_mark));
+}
+
+/// A bare list of messages is a chat.
+Json parse_row_or_chat(const std::string& json) {
+  if (!is_list_of_messages(json)) return parse_json_row(json);
+  Json messages = parse_json_value(json);
+  const char* column = messages.front().contains("role") ? "messages" : "conversations";
+  return {{column, std::move(messages)}};
 }
 
 class JsonLines final : public RowSource {
@@ -31,7 +41,7 @@ class JsonLines final : public RowSource {
     return row;
   }
 
-  Json parse(const RawRow& row) const override { return parse_json_row(row.bytes); }
+  Json parse(const RawRow& row) const override { return parse_row_or_chat(row.bytes); }
 
   bool is_text() const override { return false; }
 
@@ -39,42 +49,18 @@ class JsonLines final : public RowSource {
   Input input_;
 };
 
-struct Extent {
-  size_t size = npos;              ///< npos if the value goes on past the text
-  bool has_broken_string = false;  ///< then `size` reaches to the line end inside it
-};
-
-/// Of the value that `text` starts with. What is not JSON counts as a value of one word.
-Extent measure_value(std::string_view text, bool is_all) {
-  if (text.substr(0, 1).find_first_of("{[\"") == npos) {
-    return {std::min(text.find_first_of(" \t\n,[]{", 1), is_all ? text.size() : npos)};
-  }
-  int64_t depth = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    switch (text[at]) {
-      case '"': {
-        const size_t quote = find_closing_quote(text, at + 1);
-        const size_t line_end = text.substr(0, quote).find('\n', at);
-        if (line_end != npos) return {line_end, true};
-        if (quote == npos) return {};
-        at = quote;
-        break;
-      }
-      case '{':
-      case '[': ++depth; break;
-      case '}':
-      case ']': --depth; break;
-      default: continue;
-    }
-    if (depth == 0) return {at + 1};
-  }
-  return {};
+/// Messages with further columns, such as a conversation's id, are a table and not one chat.
+bool starts_with_chat(std::string_view sample) {
+  constexpr size_t role_and_content = 2;
+  return is_list_of_messages(sample) && parts_of(first_part_of(sample)).size() == role_and_content;
 }
 
 /// The items of arrays, and values outside any array, however they are laid out in lines.
 class JsonValues final : public RowSource {
  public:
-  explicit JsonValues(Input input) : input_(std::move(input)) {
+  /// With `is_wrapped`, the input starts at an array inside an object, and the rows end with it.
+  JsonValues(Input input, bool is_wrapped) : input_(std::move(input)), is_wrapped_(is_wrapped) {
+    holds_chats_ = starts_with_chat(input_.peek(sample_bytes));
     skip_to_value();
     holds_texts_ = is_in_array_ && input_.peek(1) == "\"";
   }
@@ -104,7 +90,7 @@ class JsonValues final : public RowSource {
 
   Json parse(const RawRow& row) const override {
     if (holds_texts_ && row.bytes.starts_with('"')) return {{"text", parse_json_value(row.bytes)}};
-    return parse_json_row(row.bytes);
+    return parse_row_or_chat(row.bytes);
   }
 
   bool is_text() const override { return false; }
@@ -112,8 +98,9 @@ class JsonValues final : public RowSource {
  private:
   void skip_to_value() {
     skip_between_rows(input_, " \t\n,");
-    while (input_.skip_prefix(is_in_array_ ? "]" : "[")) {
+    while (!holds_chats_ && input_.skip_prefix(is_in_array_ ? "]" : "[")) {
       is_in_array_ = !is_in_array_;
+      if (is_wrapped_ && !is_in_array_) skip_rest_of_wrapper(input_);
       skip_between_rows(input_, " \t\n,");
     }
   }
@@ -126,7 +113,9 @@ class JsonValues final : public RowSource {
   }
 
   Input input_;
+  bool is_wrapped_;
   bool is_in_array_ = false;
+  bool holds_chats_ = false;  ///< Each array is then one row.
   bool holds_texts_ = false;  ///< An array of strings, as the `datasets` library reads it.
 };
 
@@ -146,10 +135,12 @@ bool has_a_row_on_each_line(std::string_view sample) {
 std::unique_ptr<RowSource> open_json(Input input) {
   input = with_lf_line_ends(std::move(input));
   skip_between_rows(input, " \t\n");
-  if (has_a_row_on_each_line(input.peek(sample_bytes))) {
+  if (std::unique_ptr<RowSource> table = open_json_table(input)) return table;
+  const bool is_wrapped = skip_to_wrapped_rows(input);
+  if (!is_wrapped && has_a_row_on_each_line(input.peek(sample_bytes))) {
     return std::make_unique<JsonLines>(std::move(input));
   }
-  return std::make_unique<JsonValues>(std::move(input));
+  return std::make_unique<JsonValues>(std::move(input), is_wrapped);
 }
 
 }  // namespace weft::sources

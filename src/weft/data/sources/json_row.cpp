@@ -77,7 +77,7 @@ bool closes(std::string_view rest) {
 
 /// On the way it names the slips of people who type JSON, and refuses objects that are too wide,
 /// on which `parse_json` would spend minutes.
-std::string with_null_for_nan(std::string_view json) {
+std::string with_null_for_nan(std::string_view json, size_t most_keys = most_columns) {
   constexpr std::array<std::string_view, 3> words{"NaN", "Infinity", "-Infinity"};
   std::string mended;
   size_t copied = 0;
@@ -89,7 +89,7 @@ std::string with_null_for_nan(std::string_view json) {
       keys.push_back(0);
     } else if (json[at] == '}' && keys.size() > 1) {
       keys.pop_back();
-    } else if (json[at] == ':' && ++keys.back() > most_columns) {
+    } else if (json[at] == ':' && ++keys.back() > most_keys) {
       too_many_keys();
     } else if (json[at] == '#' || json.substr(at, 2) == "//" || json.substr(at, 2) == "/*") {
       reject("not valid JSON: it has no comments, such as {}.", excerpt(json.substr(at)));
@@ -136,6 +136,21 @@ Json parse_json_value(const std::string& json) {
   if (std::optional<Json> value = parse_quickly(mended)) return *std::move(value);
   // The slower parser says what is wrong and where, and takes integers of any length.
   return parse_json(mended, json.find('\n') == npos ? "" : "within the row that starts there");
+}
+
+void check_json_syntax(std::string_view json, const std::string& file) {
+  // Not by parse_json, whose objects take quadratic time to fill.
+  try {
+    if (!is_utf8(json)) not_utf8("it", json);
+    std::ignore = nlohmann::json::parse(with_null_for_nan(json, /*most_keys=*/npos),
+                                        [](int, auto, const auto&) { return false; });
+  } catch (const InputError& error) {
+    reject("{}: {}", file, error.what());
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view cause = error.what();
+    reject("{}: not valid JSON: {}.\nIf it is cut short, copy it again.", file,
+           cause.substr(0, cause.find("; last read")).substr(cause.find("] ") + 2, 200));
+  }
 }
 
 Json parse_json_row(const std::string& json) {

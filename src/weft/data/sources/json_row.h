@@ -17,6 +17,9 @@ Json parse_json_value(const std::string& json);
 /// The same, for what must be an object.
 Json parse_json_row(const std::string& json);
 
+/// For a whole file that is then read in parts. Text that is not JSON is an InputError.
+void check_json_syntax(std::string_view json, const std::string& file);
+
 /// By simdjson, whose header only this file's source pays for.
 bool is_utf8(std::string_view bytes);
 

@@ -12,18 +12,13 @@
 #include "weft/data/sources/data_card.h"
 #include "weft/data/sources/file_kind.h"
 #include "weft/data/sources/file_patterns.h"
+#include "weft/data/sources/left_out.h"
 #include "weft/data/sources/split_names.h"
 
 namespace weft::sources {
 namespace {
 
 using Names = std::vector<std::string>;
-
-std::string listed(const Names& names, size_t most) {
-  if (names.size() <= most) return fmt::format("{}", fmt::join(names, ", "));
-  return fmt::format("{} and {} more", fmt::join(names.begin(), names.begin() + most, ", "),
-                     format_count(names.size() - most));
-}
 
 bool has_file(const Repository& repository, const std::string& file) {
   return std::ranges::binary_search(repository.files, file);
@@ -51,7 +46,7 @@ std::vector<DataConfig> find_configs(const Repository& repository) {
   std::vector<DataConfig> configs;
   if (has_file(repository, "README.md")) {
     const DataFile readme = repository.file("README.md");
-    configs = read_data_configs(read_file(readme.fetch()), readme.name);
+    configs = read_data_configs(readme.fetch(), readme.name);
   }
   if (!configs.empty() || !repository.is_hub) return configs;
   const std::string script = split_path(repository.name).back() + ".py";
@@ -106,31 +101,47 @@ Names data_files(const Repository& repository, const std::string& folder, const 
   return files;
 }
 
-void warn_of_left_out(const Repository& repository, const Names& files, std::string_view why) {
-  if (files.empty()) return;
-  log::warn("{}: leaving out {}: {}.{}", repository.name, listed(files, 5), why,
-            repository.is_hub ? "" : " A glob takes every file that it matches.");
+Names without(const Names& files, const Names& removed) {
+  const std::set<std::string_view> gone(removed.begin(), removed.end());
+  Names rest = files;
+  std::erase_if(rest, [&](const std::string& file) { return gone.contains(file); });
+  return rest;
 }
 
-/// On the Hub, the commonest format, since the same rows often stand in several. In a folder, all
-/// that have columns. Text beside those is mostly a note or a licence.
-Names of_main_formats(const Repository& repository, const Names& files) {
-  const auto kind_of = [](const std::string& file) {
-    return kind_by_name(file).value_or(FileKind::json);
-  };
-  std::map<FileKind, int> counts;
-  for (const std::string& file : files) ++counts[kind_of(file)];
-  const FileKind commonest =
-      std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
-  const FileKind last_taken = std::max(counts.begin()->first, FileKind::tsv);
-  Names taken;
-  Names left;
-  for (const std::string& file : files) {
-    const FileKind kind = kind_of(file);
-    ((repository.is_hub ? kind == commonest : kind <= last_taken) ? taken : left).push_back(file);
+Names files_of(const std::vector<SplitFiles>& splits) {
+  Names files;
+  for (const SplitFiles& split : splits) std::ranges::copy(split.files, std::back_inserter(files));
+  return files;
+}
+
+/// As in 50 texts and "strength training.txt". Nothing is then meant to be held out.
+bool is_word_by_chance(const std::vector<SplitFiles>& splits, const Names& unsplit) {
+  const auto is_text = [](const std::string& file) { return kind_by_name(file) == FileKind::text; };
+  return splits.size() == 1 && splits.front().split == "train" &&
+         unsplit.size() > splits.front().files.size() &&
+         std::ranges::all_of(splits.front().files, is_text) &&
+         std::ranges::all_of(unsplit, is_text);
+}
+
+/// In a folder of the user's own. Shards' names leave no doubt about what is data.
+std::vector<SplitFiles> checked_splits(const Repository& repository, const Names& files,
+                                       const Names& wanted) {
+  if (std::vector<SplitFiles> shards = splits_of_shards(files); !shards.empty()) return shards;
+  const Names data = of_main_formats(repository, files);
+  std::vector<SplitFiles> splits = splits_by_name(data);
+  Names unsplit = splits.empty() ? Names() : without(data, files_of(splits));
+  std::erase_if(unsplit, is_note);
+  if (is_word_by_chance(splits, unsplit)) {
+    splits.clear();
+    unsplit.clear();
   }
-  warn_of_left_out(repository, left, "the data is in another format");
-  return taken;
+  const auto is_wanted = [&](const SplitFiles& split) {
+    return split.split != "train" && std::ranges::count(wanted, split.split) > 0;
+  };
+  if (std::ranges::any_of(splits, is_wanted)) return splits;
+  if (!unsplit.empty()) refuse_partial_splits(repository, splits.front().files.front(), unsplit);
+  refuse_other_formats(repository, data, without(repository.files, data));
+  return splits;
 }
 
 Names select_by_name(DataSource& source, const Repository& repository, const DataConfig& config,
@@ -141,17 +152,15 @@ Names select_by_name(DataSource& source, const Repository& repository, const Dat
   if (files.empty()) return files;
   for (std::string& file : files) file.erase(0, prefix.size());
 
-  std::vector<SplitFiles> splits = splits_by_name(files);
+  std::vector<SplitFiles> splits =
+      source.config.empty() ? checked_splits(repository, files, wanted) : splits_by_name(files);
   if (splits.empty() && !source.config.empty()) splits.push_back({"train", files});
   if (!splits.empty()) {
     Names names;
-    std::set<std::string> outside(files.begin(), files.end());
-    for (const SplitFiles& split : splits) {
-      names.push_back(split.split);
-      for (const std::string& file : split.files) outside.erase(file);
-    }
+    for (const SplitFiles& split : splits) names.push_back(split.split);
+    const Names unsplit = without(files, files_of(splits));
     files = splits[select_split(source, repository.name, names, wanted)].files;
-    warn_of_left_out(repository, {outside.begin(), outside.end()}, "no split is in the name");
+    warn_of_left_out(repository, unsplit, "no split is in the name");
   }
   for (std::string& file : files) file.insert(0, prefix);
   return files;
@@ -198,8 +207,14 @@ DataSource select_files(const Repository& repository, const std::string& config,
   const DataConfig chosen =
       configs.empty() ? DataConfig() : select_config(repository, configs, config);
   if (!chosen.options.empty()) {
-    log::warn("{}: weft does not apply {}, which the README.md sets for reading the files.",
-              repository.name, listed(chosen.options, 10));
+    reject(
+        "the README.md of {} sets {} for reading its files, which weft does not apply.\n"
+        "Load it with datasets.load_dataset, and give weft the folder that save_to_disk writes.",
+        repository.name, listed(chosen.options, 10));
+  }
+  if (chosen.sample_by == "line" || chosen.sample_by == "paragraph") {
+    log::info("note: the README.md of {0} takes a row to be a {1}, as --sample_by {1} does.",
+              repository.name, chosen.sample_by);
   }
   DataSource source{.config = chosen.name, .is_hub = repository.is_hub};
   const Names files = chosen.splits.empty() ? select_by_name(source, repository, chosen, splits)
@@ -207,12 +222,16 @@ DataSource select_files(const Repository& repository, const std::string& config,
   if (files.empty()) {
     reject(
         "{} holds no data files.\n"
-        "weft looks for .jsonl, .json, .csv, .tsv, .txt, .parquet and .arrow, also as .gz or .zst.",
-        repository.name);
+        "weft looks for .jsonl, .json, .csv, .tsv, .txt, .parquet and .arrow, also as .gz or "
+        ".zst.{}",
+        repository.name,
+        repository.is_hub ? ""
+                          : " Name other text files by a glob, such as " +
+                                shell_word(Path(repository.name) / "**/*.md") + ".");
   }
-  for (const std::string& file : of_main_formats(repository, files)) {
-    source.files.push_back(repository.file(file));
-  }
+  const Names taken = of_main_formats(repository, files);
+  warn_of_left_out(repository, without(files, taken), "the data is in another format");
+  for (const std::string& file : taken) source.files.push_back(repository.file(file));
   return source;
 }
 

@@ -31,23 +31,6 @@ bool has_word(std::string_view path, std::string_view word) {
   return false;
 }
 
-std::vector<SplitFiles> splits_of_shards(std::span<const std::string> files) {
-  const std::string number = "[0-9][0-9][0-9][0-9][0-9]";
-  const FilePattern shard("data/*-" + number + "-of-" + number + "*.*");
-  std::map<std::string, std::vector<std::string>> shards;
-  for (const std::string& file : files) {
-    if (!shard.matches(file)) continue;
-    const std::string name = Path(file).filename();
-    shards[name.substr(0, name.rfind('-', name.rfind("-of-") - 1))].push_back(file);
-  }
-  std::vector<SplitFiles> splits;
-  for (const UsualSplit& usual : usual_splits) {
-    if (auto node = shards.extract(usual.split)) splits.push_back({usual.split, node.mapped()});
-  }
-  for (const auto& [split, its_files] : shards) splits.push_back({split, its_files});
-  return splits;
-}
-
 std::vector<SplitFiles> splits_by_word(std::span<const std::string> files, bool in_folders) {
   std::vector<SplitFiles> splits;
   for (const auto& [split, words] : usual_splits) {
@@ -67,6 +50,23 @@ std::vector<SplitFiles> splits_by_word(std::span<const std::string> files, bool 
 }
 
 }  // namespace
+
+std::vector<SplitFiles> splits_of_shards(std::span<const std::string> files) {
+  const std::string number = "[0-9][0-9][0-9][0-9][0-9]";
+  const FilePattern shard("data/*-" + number + "-of-" + number + "*.*");
+  std::map<std::string, std::vector<std::string>> shards;
+  for (const std::string& file : files) {
+    if (!shard.matches(file)) continue;
+    const std::string name = Path(file).filename();
+    shards[name.substr(0, name.rfind('-', name.rfind("-of-") - 1))].push_back(file);
+  }
+  std::vector<SplitFiles> splits;
+  for (const UsualSplit& usual : usual_splits) {
+    if (auto node = shards.extract(usual.split)) splits.push_back({usual.split, node.mapped()});
+  }
+  for (const auto& [split, its_files] : shards) splits.push_back({split, its_files});
+  return splits;
+}
 
 std::vector<SplitFiles> splits_by_name(std::span<const std::string> files) {
   std::vector<SplitFiles> splits = splits_of_shards(files);

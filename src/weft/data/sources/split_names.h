@@ -16,4 +16,7 @@ struct SplitFiles {
 /// Empty if none does.
 std::vector<SplitFiles> splits_by_name(std::span<const std::string> files);
 
+/// By the first of those rules alone.
+std::vector<SplitFiles> splits_of_shards(std::span<const std::string> files);
+
 }  // namespace weft::sources
