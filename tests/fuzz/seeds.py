@@ -117,6 +117,16 @@ def csv_seeds():
     rows += ['{"text": "\\ud83d\\ude00", "n": [1e3, -1, null, true]}']
     yield b"\2" + "\n".join(rows).encode()
     yield b"\2" + json.dumps([*map(json.loads, rows)], indent=1).encode()
+    layouts = [
+        {"version": 1, "data": [{"text": "a"}], "more": [1]},
+        {"text": {"0": "a", "1": "b"}, "n": {"0": 1, "1": None}},
+        {"0": {"text": "a"}, "1": {"text": "b"}},
+        {"columns": ["text", 1], "data": [["a", 2]]},
+        {"text": ["a", "b"]},
+        [[{"role": "user", "content": "a"}]],
+        [{"from": "human", "value": "a"}],
+    ]
+    yield from (b"\2" + json.dumps(each).encode() for each in layouts)
     yield from (bytes([choice]) + b"one\r\ntwo\n\n \nthree" for choice in [3, 8, 13, 4])
 
 

@@ -64,7 +64,9 @@ Names split_at_commas(const std::string& text) {
 
 bool names_a_file(const std::string& name) {
   const std::string path = expand_home(name);
-  if (std::error_code absent; std::filesystem::exists(path, absent)) return true;
+  // Up to the end of the name that has the last comma. A glob or a config may follow it.
+  const std::string start = path.substr(0, path.find_first_of("/:", path.rfind(',')));
+  if (std::error_code absent; std::filesystem::exists(start, absent)) return true;
   glob_t matches{};
   const bool has_match = glob(path.c_str(), GLOB_NOESCAPE | GLOB_NOSORT, nullptr, &matches) == 0;
   globfree(&matches);

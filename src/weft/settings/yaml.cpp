@@ -5,9 +5,9 @@
 
 #include <map>
 #include <set>
-#include <yaml.h>
 
 #include <utf8proc.h>
+#include <yaml.h>
 
 #include "weft/base/format.h"
 #include "weft/settings/setting_info.h"

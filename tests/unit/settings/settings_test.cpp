@@ -29,6 +29,9 @@ TEST(Settings, ACommaInAFilesOrAColumnsNameEndsNoItem) {
   const ScratchFolder folder;
   const std::string file = folder.write("FAQ, March.jsonl", "");
   const std::string glob = folder.path() / "FAQ, M*";
+  std::filesystem::create_directory(folder.path() / "a, b");
+  const std::string inside = folder.path() / "a, b/**/*.txt";
+  EXPECT_EQ(read("", {"--dataset", inside}).dataset, Names{inside});
   EXPECT_EQ(read("dataset: " + file).dataset, Names{file});
   EXPECT_EQ(read("", {"--eval_dataset", fmt::format("a, {},{},b", file, glob)}).eval_dataset,
             (Names{"a", file, glob, "b"}));

@@ -105,8 +105,10 @@ std::vector<DataConfig> read_data_configs(const Path& readme, const std::string&
     for (const YamlNode& item : listed.items()) configs.push_back(read_config(item));
     return configs;
   } catch (const YamlError& error) {
-    reject("{}, line {}: cannot read the data set's configs: {}.\nFix them, or name its files.",
-           name, error.line, error.what());
+    reject(
+        "{}, line {}: cannot read the data set's configs: {}.\nFix them, or name the data files "
+        "themselves, which must be on this machine.",
+        name, error.line, error.what());
   }
 }
 
