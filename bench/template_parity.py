@@ -1,9 +1,9 @@
 """Compare weft's chat templates with transformers: the text, the answers and the time.
 
 Each template gets chats with and without a system turn, tools, tool calls, reasoning and typed
-content parts. Where it has generation tags, the answers must be the spans of transformers'
-assistant masks. Elsewhere each must start where transformers' generation prompt ends, and end
-with the marker that closes the chat up to there.
+content parts. Each answer must follow transformers' generation prompt. Where a chat becomes one
+example with transformers' text and the template has generation tags, the targets must be the spans
+of transformers' assistant masks.
 """
 
 import argparse
@@ -115,39 +115,37 @@ class Comparison:
         return text, spans
 
     def check(self, messages: Messages, tools: Any) -> None:
-        prompt, _ = self.theirs(messages, tools, add_generation_prompt=True)
         start = time.process_time()
         text, spans = self.theirs(messages, tools, return_assistant_tokens_mask=self.is_tagged)
         seconds = time.process_time() - start
         ours = self.ours(messages, tools)
+        if "error" in ours:
+            self.refusals["by both" if text is None else cause_of(ours["error"])] += 1
+            return
         if text is None:
-            self.count("both refuse", "error" in ours, messages)
-        elif lost := re.search(r"cannot tell where .* lies: (.*?)\. ", ours.get("error", "")):
-            self.refusals[lost[1]] += 1
-        elif self.count(
-            "texts", (ours.get("text"), ours.get("prompt")) == (text, prompt), messages
-        ):
-            self.seconds["weft"] += ours["seconds"]
-            self.seconds["transformers"] += seconds
-            if self.is_tagged:
-                masked = [[len(text[:at].encode()) for at in span] for span in spans[0]]
-                found = [answer[1:] for answer in ours["answers"]]
-                self.count("masks", covered(found) == covered(masked), messages)
-            else:
-                self.check_answers(messages, tools, ours)
+            self.counts["taken in another form"] += 1
+            return
+        self.seconds["weft"] += ours["seconds"]
+        self.seconds["transformers"] += seconds
+        self.check_prompts(messages, tools, ours["examples"])
+        is_whole = [example["text"] for example in ours["examples"]] == [text]
+        self.counts["as the whole text" if is_whole else "from their prompts"] += 1
+        if is_whole and self.is_tagged:
+            masked = [[len(text[:at].encode()) for at in span] for span in spans[0]]
+            self.count("masks", covered(ours["examples"][0]["targets"]) == covered(masked), messages)
 
-    def check_answers(self, messages: Messages, tools: Any, ours: Any) -> None:
-        """Where a template rewrites earlier turns, a beginning of the chat is no guide."""
-        whole = ours["text"].encode()
-        for (index, begin, end), marker in zip(ours["answers"], ours["markers"], strict=True):
+    def check_prompts(self, messages: Messages, tools: Any, examples: Any) -> None:
+        found = [
+            example["text"].encode()[:begin].decode()
+            for example in examples
+            for begin, _ in example["answers"]
+        ]
+        answers = [index for index, each in enumerate(messages) if each["role"] == "assistant"]
+        # An answer that opens a chat has no prompt.
+        for index, ours in zip(reversed(answers), reversed(found), strict=False):
             prompt, _ = self.theirs(messages[:index], tools, add_generation_prompt=True)
-            if prompt and ours["text"].startswith(prompt):
-                self.count("starts", begin == len(prompt.encode()), messages)
-            closed, _ = self.theirs(messages[: index + 1], tools)
-            if closed and ours["text"].startswith(closed):
-                rest = whole[end : len(closed.encode())].decode().strip()
-                ends_well = end <= len(closed.encode()) and whole[:end].endswith(marker.encode())
-                self.count("ends", ends_well and rest in ("", NAMED["eos_token"]), messages)
+            if index > 0:
+                self.count("prompts", ours == prompt, messages)
 
     def count(self, what: str, agrees: bool, messages: Messages) -> bool:
         self.counts[what if agrees else "DIFFER"] += 1
@@ -157,10 +155,14 @@ class Comparison:
 
     def report(self) -> str:
         words = [f"{count} {what}" for what, count in sorted(self.counts.items())]
-        words += [f"{count} refused as {why}" for why, count in self.refusals.items()]
-        chats = max(self.counts["texts"], 1)
+        words += [f"{count} refused {why}" for why, count in self.refusals.items()]
+        chats = max(self.counts["as the whole text"] + self.counts["from their prompts"], 1)
         words += [f"{who} {total / chats * 1e6:.0f} µs" for who, total in self.seconds.items()]
         return ", ".join(words)
+
+
+def cause_of(error: str) -> str:
+    return "as it " + re.sub(r"\d+", "N", error.removeprefix("probe.jinja ").split(". ")[0])
 
 
 def covered(spans: list[list[int]]) -> set[int]:

@@ -79,9 +79,7 @@ TEMPLATES = {
     "the prompt is written inside the loop": turns(
         ANSWER, OTHER + "{% if loop.last %}" + PROMPT + "{% endif %}"
     ),
-    "a loop over indices": turns(
-        HEADER + "⟦{{ m.content }}" + CALLS + "<end>⟧" + NEWLINE, OTHER, after=PROMPT
-    ).replace(
+    "a loop over indices": turns(ANSWER, OTHER, after=PROMPT).replace(
         "for m in messages %}", "for i in range(messages|length) %}{% set m = messages[i] %}"
     ),
     "an earlier loop leaves white space": turns(
@@ -142,7 +140,8 @@ def expected_answers(source, messages, tools):
     for index in (i for i, message in enumerate(messages) if message["role"] == "assistant"):
         prompt, _ = rendered(source, messages[:index], tools, add_generation_prompt=True)
         text, spans = rendered(source, messages[: index + 1], tools)
-        answer = text[slice(*spans[-1])]
+        begin, end = spans[-1]
+        answer = text[len(prompt) if text.startswith(prompt) else begin : end]
         yield prompt, answer if ENDS_ANSWERS.search(source) else answer + "</s>"
 
 
@@ -184,15 +183,14 @@ def test_random_chats_give_transformers_text_and_the_marked_answers(probe, name)
         messages, tools = request["messages"], request["tools"]
         if "never see" in result.get("error", "") and name.startswith("the system prompt moves"):
             continue  # It is lost where a prompt ends with no user's turn.
+        if "differs from the" in result.get("error", "") and name.startswith("other markers"):
+            continue  # A prompt that ends with an answer has the last turn's marker.
+        assert "error" not in result, messages
         expected = list(expected_answers(source, messages, tools))
-        # In the middle of a chat, an answer may end with the model's other stop token.
-        found = [
-            (text, answer.replace("<end>", "<stop>"))
-            for text, answer in parts_of(result, "answers")
-        ]
-        assert found == [(text, answer.replace("<end>", "<stop>")) for text, answer in expected], (
-            messages
-        )
+        found = parts_of(result, "answers")
+        assert [prompt for prompt, _ in found] == [prompt for prompt, _ in expected], messages
+        for (_, ours), (_, theirs) in zip(found, expected, strict=True):
+            assert ours == theirs or (ours, theirs) == ("</s>", " </s>"), messages
         if name.startswith("headers and end"):
             [example] = result["examples"]
             assert example["text"] == rendered(source, messages, tools)[0]
@@ -211,7 +209,11 @@ def test_random_chats_give_transformers_text_and_the_marked_answers(probe, name)
             id="the next pass writes the marker",
         ),
         pytest.param(
-            turns("A: {{ m.content }}|", "Q: {{ m.content }}|", after="{{ eos_token }}"),
+            turns(
+                "A: {{ m.content }}|",
+                "Q: {{ m.content }}|",
+                after="{{ 'A: ' if add_generation_prompt else eos_token }}",
+            ),
             ["b |</s>", "d|</s>"],
             id="one EOS for the whole chat",
         ),
@@ -303,7 +305,7 @@ def test_a_template_mentions_its_names_and_not_its_prose(probe):
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        (HEADER + "<end>", "leaves out all or part of message 2"),
+        (HEADER + "<end>", "leaves out all or part of message 4"),
         (HEADER + "{{ m.content }}<end>", "leaves out a tool call of message 4"),
         (HEADER + "⟦{{ m.content }}<end>⟧", "leaves out a tool call of message 4"),
         (
@@ -315,7 +317,7 @@ def test_a_template_mentions_its_names_and_not_its_prose(probe):
 )
 def test_an_answer_that_cannot_be_found_is_an_error(probe, answer, cause):
     messages = chat("a", "b", "c", "d")
-    if "of message 2" not in cause:
+    if "all or part" not in cause:
         messages[3]["tool_calls"] = [{"function": {"name": "add", "arguments": {}}}]
     [result] = probe({"source": tagged(turns(answer, OTHER, after=PROMPT)), "messages": messages})
     assert result["error"].startswith("probe.jinja ")

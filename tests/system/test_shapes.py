@@ -92,10 +92,14 @@ def test_tool_calls_in_any_form_are_rendered_as_objects(weft, llama, tokenizer, 
     assert target_text(tokenizer, examples[2]) == json.dumps(CALL) + "<|end|>blue<|end|>"
 
 
-def test_a_tools_data_reach_the_template_as_they_are(weft, llama, tokenizer):
+def test_a_tools_data_are_json_where_the_template_would_print_them_as_python_does(
+    weft, llama, tokenizer
+):
     results = [[12, 7], ["a", "b"], [{"url": "a", "text": "b"}], {"sky": True}]
     chats = [[*TURNS[:2], {"role": "tool", "content": result}, TURNS[1]] for result in results]
     examples = weft.examples(model=llama, dataset=weft.rows({"messages": each} for each in chats))
+    for each in chats:
+        each[2]["content"] = json.dumps(each[2]["content"])
     assert ids_of(examples) == tokenizer.apply_chat_template(chats)["input_ids"]
 
 
@@ -118,11 +122,6 @@ def test_alpacas_text_serves_a_model_without_a_template(weft, llama, tokenizer, 
     dataset = weft.rows([{"instruction": "a", "output": "b", "text": "the cat"}])
     [example] = weft.examples(model=llama, tokenizer=plain, dataset=dataset)
     assert target_text(tokenizer, example) == "the cat</s>"
-
-
-def test_tools_that_the_template_never_shows_get_a_warning(weft, llama):
-    dataset = weft.rows([{"messages": TURNS, "tools": TOOLS}])
-    assert "never shows them" in weft.run("data", model=llama, dataset=dataset).stderr
 
 
 def test_a_string_beside_messages_is_a_turn(weft, llama, tokenizer):
@@ -168,7 +167,8 @@ def test_trls_masks_choose_the_targets_of_token_rows(weft, llama):
     }
     settings = {"model": llama, "dataset": weft.rows([row])}
     assert weft.examples(**settings)[0]["labels"] == [-100, 6, -100, 8]
-    assert weft.examples(**settings, assistant_only_loss=False)[0]["labels"] == [5, 6, 7, 8]
+    assert weft.examples(**settings, assistant_only_loss=False)[0]["labels"] == [-100, 6, 7, 8]
+    assert weft.examples(**settings, completion_only_loss=False)[0]["labels"] == [5, 6, 7, 8]
 
 
 @pytest.mark.parametrize(

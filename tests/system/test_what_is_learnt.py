@@ -274,11 +274,10 @@ def test_a_marked_message_is_no_target(shown, refused):
 
 
 @pytest.mark.parametrize("header", ["prompt,completion", "instruction,output"])
-def test_an_empty_answer_cell_is_a_bad_row(weft, model, tmp_path, header):
-    (tmp_path / "rows.csv").write_text(f"{header}\na,b\nc,\n")
-    message = weft.refusal("data", model=model, dataset="rows.csv")
-    assert "line 3" in message
-    assert "is empty" in message
+def test_an_empty_cell_is_a_bad_row(weft, model, tmp_path, header):
+    (tmp_path / "rows.csv").write_text(f"{header}\na,b\nc,\n,d\ne, \n")
+    assert "line 3" in weft.refusal("data", model=model, dataset="rows.csv")
+    assert len(weft.examples(model=model, dataset="rows.csv", on_bad_row="skip")) == 1
 
 
 def test_a_message_cannot_forge_a_turn(weft, model, theirs):

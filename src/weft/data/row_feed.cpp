@@ -4,7 +4,6 @@
 
 #include "weft/data/fields.h"
 #include "weft/data/messages.h"
-#include "weft/data/sources/file_kind.h"
 
 namespace weft {
 namespace {
@@ -69,8 +68,7 @@ bool RowFeed::do_columns_apply(const Json& row) const {
 RowShape RowFeed::shape_of(const Json& row, const std::string& file) const {
   RowShape shape = detect_shape(row, do_columns_apply(row) ? options_.columns : Mapping(),
                                 objective_for(row, file));
-  const auto kind = sources::kind_by_name(file);
-  shape.is_table = kind == sources::FileKind::csv || kind == sources::FileKind::tsv;
+  shape.is_table = file_->source->is_table();
   // Such data sets often bring their rows as text too, for models without a template.
   const bool is_chat = shape.kind == RowKind::alpaca || shape.kind == RowKind::sharegpt;
   if (is_chat && !shape.is_renamed && find_field(row, "text") != nullptr &&

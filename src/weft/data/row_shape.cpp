@@ -141,7 +141,9 @@ std::string suggest_columns(const Json& row) {
   Names texts;
   for (const auto& [name, value] : row.items()) {
     const bool is_list = value.is_array() && !value.empty();
-    if (is_list && value.front().is_object()) return shell_word("messages=" + name);
+    const auto has = [&](const char* key) { return find_field(value.front(), key) != nullptr; };
+    if (is_list && value.front().is_object() && (has("role") || has("from")))
+      return shell_word("messages=" + name);
     if (is_list && value.front().is_number_integer()) return shell_word("input_ids=" + name);
     if (value.is_string() && !is_same_word(name, "id") && !name.empty()) texts.push_back(name);
   }
@@ -156,6 +158,8 @@ std::string suggest_columns(const Json& row) {
   if (!prompt.empty() && !completion.empty()) return suggest_pair(prompt, completion);
   const std::string body = first_named(row, {"content", "body", "document", "article", "sentence"});
   if (!body.empty()) return shell_word("text=" + body);
+  if (!completion.empty() && !texts.empty() && texts[0] == completion)
+    return shell_word("text=" + completion);
   if (texts.size() > 1) return suggest_pair(texts[0], texts[1]);
   return shell_word("text=" + (texts.empty() ? "body" : texts[0]));
 }
@@ -178,6 +182,10 @@ const Json& RowShape::get(const Json& row, const std::string& column) const {
   if (const Json* value = find(row, column)) {
     if (is_table && is_among(column, "completion output chosen rejected") && is_blank_text(*value))
       reject("\"{}\" is empty, which would teach the model to say nothing.", name);
+    const bool is_request =
+        column == "prompt" || (column == "instruction" && find_filled(row, "input") == nullptr);
+    if (is_table && is_request && !columns.contains("chosen") && is_blank_text(*value))
+      reject("\"{}\" is empty, so the answer follows nothing.", name);
     return *value;
   }
   if (find_field(row, name) != nullptr) reject("\"{}\" is null.", name);

@@ -111,7 +111,9 @@ class ExampleMaker {
       if (later.bytes().starts_with(prompt.bytes())) {
         answer = finder_.find(later, message, static_cast<int64_t>(prompt.size()));
       }
-      if (!answer) {
+      // Where nothing ends a turn, the stop token that was found may be the next answer's.
+      const std::vector<Answer>& next = examples.back().answers;
+      if (!answer || (!next.empty() && answer->bytes.end > next.back().bytes.begin)) {
         answer = finder_.append(prompt, message);
         if (examples.back().answers.empty()) examples.pop_back();
         examples.push_back({std::move(prompt)});

@@ -29,10 +29,11 @@ size_t common_start(std::string_view first, std::string_view second) {
   return whole;
 }
 
-/// Where the last of the chat's bytes before `end` ends.
-size_t end_of_chat_bytes(const Text& text, size_t end) {
+/// Where the last text that is not the template's, nor the answer's, ends before `end`.
+size_t end_of_history(const ChatRenderer& chat, const Text& text, size_t answer, size_t end) {
   for (const jinja::Run& run : text.runs() | std::views::reverse) {
-    if (is_from_chat(run) && run.end <= end) return run.end;
+    if (run.source != jinja::no_label && chat.message_of(run) != answer && run.end <= end)
+      return run.end;
   }
   return 0;
 }
@@ -231,6 +232,11 @@ class StyleLearner {
       // Before a trailer, the closing may run on into the next turn's header.
       token = jinja::is_blank(style_.trailer) ? found.back() : found.front();
     }
+    // Some templates have a token of their own for the last answer. The assistant's header is none.
+    for (const std::string& each : special_.found_in(at_end)) {
+      const bool is_header = ended->after(0).ends_with(at_end.substr(at_end.find(each)));
+      if (token.empty() && first_stop(at_end).empty() && !is_header) token = each;
+    }
     // GLM's answers stop at the user's header.
     for (const std::string& text :
          {at_end, inside, eos_, context_.stops.empty() ? "" : context_.stops[0]}) {
@@ -310,10 +316,10 @@ HeaderMismatch compare_headers(const ChatRenderer& chat, const Text& prompt,
     return run.source != jinja::no_label && chat.message_of(run) == answer;
   });
   const size_t end = first == with_answer.runs().end() ? text.size() : first->begin;
-  const size_t begin = end_of_chat_bytes(with_answer, end);
+  const size_t begin = end_of_history(chat, with_answer, answer, end);
   const std::string_view header = text.substr(begin, end - begin);
   const std::string_view wanted =
-      std::string_view(prompt.bytes()).substr(end_of_chat_bytes(prompt, prompt.size()));
+      std::string_view(prompt.bytes()).substr(end_of_history(chat, prompt, answer, prompt.size()));
   const size_t common = common_start(wanted, header);
   return {wanted.substr(common), header.substr(common), static_cast<int64_t>(begin + common)};
 }

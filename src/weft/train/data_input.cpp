@@ -9,6 +9,7 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/data/selection.h"
+#include "weft/train/streaming.h"
 
 namespace weft {
 namespace {
@@ -143,7 +144,8 @@ class Loader {
     if (!settings_.eval_dataset.empty() &&
         settings_.do_eval.value_or(settings_.eval_strategy != "no"))
       removed = remove_evaluated_files(found, find(settings_.eval_dataset, test_splits()));
-    Split split = read_mixed(found, settings_.max_train_samples, held);
+    Split split = read_training_rows(
+        settings_, [&](std::optional<int64_t> rows) { return read_mixed(found, rows, held); });
     if (!removed.empty()) {
       split.kept_from_training =
           fmt::format("{}{} is evaluated on, and so not trained on", removed.front(),

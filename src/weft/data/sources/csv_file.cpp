@@ -50,6 +50,7 @@ class CsvFile final : public RowSource {
   }
 
   bool is_text() const override { return false; }
+  bool is_table() const override { return true; }
 
  private:
   std::optional<RawRow> next_record() {

@@ -32,6 +32,9 @@ class RowSource {
 
   virtual bool is_text() const = 0;
 
+  /// Whether it is CSV or TSV, which have no null but the empty cell.
+  virtual bool is_table() const { return false; }
+
   /// What `RawRow::line` counts: "line" or "row".
   virtual std::string_view unit() const { return "line"; }
 
