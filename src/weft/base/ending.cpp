@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "weft/base/standard_streams.h"
+
 namespace weft {
 
 void forget_openmp_registration() {
@@ -14,6 +16,7 @@ void forget_openmp_registration() {
 }
 
 void end_process(int status) {
+  flush_standard_error();
 #ifdef __SANITIZE_ADDRESS__
   std::exit(status);  // which looks for leaks
 #else

@@ -1,7 +1,6 @@
 #include "weft/base/log.h"
 
 #include <algorithm>
-#include <cctype>
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
@@ -15,6 +14,8 @@
 #include <unistd.h>
 
 #include "weft/base/format.h"
+#include "weft/base/redaction.h"
+#include "weft/base/standard_streams.h"
 
 namespace weft::log {
 namespace {
@@ -40,17 +41,8 @@ std::string with_label(std::string_view label, std::string_view colour, std::str
   return text;
 }
 
-/// A message may quote a token of the Hub's that was typed in the wrong place.
-std::string without_tokens(std::string text) {
-  constexpr std::string_view opening = "hf_";
-  constexpr size_t fewest_signs = 30;
-  for (size_t at = 0; (at = text.find(opening, at)) != std::string::npos;) {
-    size_t end = at += opening.size();
-    while (std::isalnum(static_cast<unsigned char>(text[end])) != 0) ++end;
-    if (end - at >= fewest_signs) text.replace(at, end - at, "…");
-  }
-  return text;
-}
+/// Messages quote file names, columns and URLs, which may hold anything.
+std::string safe_to_show(std::string text) { return printable(without_secrets(std::move(text))); }
 
 class Console {
  public:
@@ -107,7 +99,7 @@ class Console {
   };
 
   void print(std::string_view text) {
-    std::fwrite(text.data(), 1, text.size(), stderr);
+    write_to_standard_error(text);
     last_output_ = Clock::now();
   }
 
@@ -120,7 +112,7 @@ class Console {
 
   void show(const Status& status) {
     const std::chrono::duration<double> age = Clock::now() - status.since;
-    std::string text = status.text;
+    std::string text = safe_to_show(status.text);
     if (age > 2s) text += fmt::format(" ({})", format_duration(age.count()));
     if (!is_terminal()) {
       if (Clock::now() - last_output_ >= longest_silence) print_line(text);
@@ -157,7 +149,8 @@ Console& console() {
 }  // namespace
 
 void write(Level level, std::string_view message) {
-  console().write(level, without_tokens(std::string(message)));
+  console().write(level, safe_to_show(std::string(message)));
+  if (level == Level::error) flush_standard_error();  // the process may end through quick_exit
 }
 
 std::vector<std::string> first_warnings() { return console().first_warnings(); }

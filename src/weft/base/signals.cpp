@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
+#include <poll.h>
 #include <string_view>
 #include <unistd.h>
 
@@ -22,7 +23,8 @@ std::atomic<double> interrupted_at = 0;
 std::atomic<pid_t> interrupted_by = 0;  ///< 0 is the terminal
 
 void say(std::string_view text) {
-  if (!replies) return;
+  pollfd room{STDERR_FILENO, POLLOUT};
+  if (!replies || poll(&room, 1, 0) != 1) return;  // a full pipe would block the handler
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
 
