@@ -67,19 +67,26 @@ struct GroupRoom {
 };
 
 /// Within the limits of all this process's groups. A group's own count of its use includes cached
-/// files, which give way.
+/// files, which give way. Shared memory, such as a tmpfs, does not.
 GroupRoom group_room() {
   GroupRoom room;
-  const auto limit = [&](const Path& group, int64_t most, int64_t swap, std::string_view used) {
+  const auto limit = [&](const Path& group, int64_t most, int64_t swap,
+                         const std::string& anonymous, const std::string& shared) {
     room.swap = std::min(room.swap, swap);
     if (most == unlimited) return;
-    const std::string bytes = labelled_line((group / "memory.stat").c_str(), used);
-    room.free = std::min<int64_t>(room.free, most - std::strtoll(bytes.c_str(), nullptr, 10));
+    int64_t used = 0;
+    for (const std::string& label : {anonymous, shared}) {
+      used +=
+          std::strtoll(labelled_line((group / "memory.stat").c_str(), label).c_str(), nullptr, 10);
+    }
+    room.free = std::min(room.free, std::max<int64_t>(most - used, 0));
     room.most = std::min(room.most, most);
   };
   for (const Path& group : control_groups()) {
-    limit(group, group_limit(group / "memory.max"), group_limit(group / "memory.swap.max"),
-          "anon ");
+    // Past memory.high the kernel throttles the group almost to a halt.
+    const int64_t most =
+        std::min(group_limit(group / "memory.max"), group_limit(group / "memory.high"));
+    limit(group, most, group_limit(group / "memory.swap.max"), "anon ", "shmem ");
   }
   // Slurm limits a job's group, which lies above a task's.
   for (Path name = Path(memory_group_of_version_one()).relative_path();;
@@ -87,7 +94,8 @@ GroupRoom group_room() {
     const Path group = "/sys/fs/cgroup/memory" / name;
     const int64_t most = group_limit(group / "memory.limit_in_bytes");
     const int64_t with_swap = group_limit(group / "memory.memsw.limit_in_bytes");
-    limit(group, most, with_swap == unlimited ? unlimited : with_swap - most, "total_rss ");
+    limit(group, most, with_swap == unlimited ? unlimited : with_swap - most, "total_rss ",
+          "total_shmem ");
     if (name.empty()) return room;
   }
 }
@@ -152,7 +160,9 @@ int64_t available_memory_bytes() {
 }
 
 int64_t obtainable_memory_bytes() {
-  const int64_t unheld = machine_bytes("MemTotal:") - labelled_bytes("/proc/meminfo", "AnonPages:");
+  const int64_t unheld = machine_bytes("MemTotal:") -
+                         labelled_bytes("/proc/meminfo", "AnonPages:") -
+                         labelled_bytes("/proc/meminfo", "Shmem:");
   const GroupRoom group = group_room();
   return std::min(unheld, group.free) +
          std::min(group.swap, labelled_bytes("/proc/meminfo", "SwapFree:"));
