@@ -34,7 +34,7 @@ def etag(name, data):
 
 @dataclass
 class Repo:
-    access: str = "public"  # or "gated" or "private", which need Hub.token
+    access: str = "public"  # or "gated" or "private", which need Hub.token, or "forbidden"
     commits: dict = field(default_factory=dict)
     refs: dict = field(default_factory=dict)
 
@@ -162,6 +162,8 @@ class Handler(BaseHTTPRequestHandler):
         if repo is None or (repo.access in closed and not sent):
             code = "GatedRepo" if repo and repo.access == "gated" else "RepoNotFound"
             return self.refuse(404 if sent else 401, code)
+        if repo.access == "forbidden":
+            return self.answer(403, {"X-Error-Message": "Enable this in your fine-grained token."})
         commit = repo.refs.get(revision, revision)
         return commit if commit in repo.commits else self.refuse(404, "RevisionNotFound")
 

@@ -46,6 +46,11 @@ class UploadHandler(Handler):
         super().answer_json(body, headers or {})
 
     def do_GET(self):
+        if self.path == "/api/whoami-v2":
+            self.receive()
+            if self.headers.get("Authorization") != f"Bearer {self.hub.token}":
+                return self.answer(401, {"X-Error-Message": "Invalid user token."})
+            return self.answer_json({"name": "me", "auth": {"accessToken": {"role": "write"}}})
         if not self.path.endswith("/auth-check/write"):
             return super().do_GET()
         path, _ = self.receive()
@@ -58,6 +63,10 @@ class UploadHandler(Handler):
 
     def do_POST(self):
         path, body = self.receive()
+        if path == "/oauth/token":
+            if b"refresh_token=renewable" not in body:
+                return self.answer(400, body=b'{"error": "invalid_grant"}')
+            return self.answer_json({"access_token": self.hub.token, "expires_in": 30 * 86400})
         if self.headers.get("Authorization") != f"Bearer {self.hub.token}":
             # A server may quote what it was sent.
             return self.answer(401, {"X-Error-Message": f"Bad: {self.headers['Authorization']}"})

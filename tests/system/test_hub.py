@@ -10,8 +10,10 @@ import time
 from pathlib import Path
 
 import huggingface_hub
+import program
 import pytest
 from hub_server import Hub, etag
+from hub_uploads import WritableHub
 
 REPO = "owner/tiny"
 WEIGHTS = "model.safetensors"
@@ -331,6 +333,34 @@ def test_the_token_goes_to_the_endpoint_alone(weft, hub, tmp_path):
     assert weft.files(HF_HOME=tmp_path / "other", HF_TOKEN_PATH=weft.home / "token") == FILES
 
 
+def log_in_by_oauth(home, token, refresh_token, seconds_left):
+    """As `hf auth login` leaves it."""
+    home.mkdir(exist_ok=True)
+    (home / "token").write_text(token)
+    fields = f"refresh_token = {refresh_token}\nexpires_at = {int(time.time()) + seconds_left}"
+    (home / "stored_tokens").write_text(f"[oauth-me]\nhf_token = {token}\n{fields}\n")
+
+
+def test_an_expired_login_is_renewed_and_never_bars_a_public_model(build, tmp_path):
+    with WritableHub() as hub:
+        weft = Weft(build, hub, tmp_path)
+        hub.publish(REPO, FILES)
+        log_in_by_oauth(weft.home, "hf_oauth_expired", "renewable", -1)
+        no_python = {"HF_TOKEN": None, "WEFT_PYTHON": "no-such-python"}
+        assert weft.files(**no_python) == FILES
+        hub.publish("owner/private", FILES, access="private")
+        assert "hf auth login" in weft.error(model="owner/private", **no_python)
+        assert weft.files(model="owner/private", HF_TOKEN=None) == FILES
+        assert (weft.home / "token").read_text() == hub.token
+
+
+def test_the_hubs_reason_for_a_refusal_is_shown(weft, hub):
+    hub.publish(REPO, FILES, access="forbidden")
+    message = weft.error(HF_TOKEN=Hub.token)
+    assert "Enable this in your fine-grained token." in message
+    assert "spelling" not in message
+
+
 def test_a_gated_model_says_where_to_ask(weft, hub):
     hub.publish(REPO, FILES, access="gated")
     assert f"Ask for access at {hub.url}/{REPO}, then set HF_TOKEN" in weft.error()
@@ -429,3 +459,13 @@ def test_local_models_and_mistyped_paths_stay_off_the_network(weft, hub, tmp_pat
     ):
         assert said in message
     assert hub.requests == []
+
+
+def test_hf_datasets_offline_forbids_data_sets_but_not_models(build, hub, llama, tmp_path):
+    hub.publish_folder("owner/llama", llama)
+    hub.publish("datasets/owner/rows", {"train.jsonl": b'{"text": "the cat"}\n'})
+    weft = program.Weft(build / "weft", tmp_path)
+    weft.environment = hub.environment(tmp_path / "hf", HF_DATASETS_OFFLINE=1)
+    message = weft.refusal("data", model="owner/llama", dataset="owner/rows")
+    assert "HF_DATASETS_OFFLINE forbids downloads" in message
+    assert not [request for request in hub.requests if "datasets" in request.path]

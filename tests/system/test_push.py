@@ -122,6 +122,20 @@ def test_a_failed_push_loses_nothing_and_shows_no_token(weft, hub, job):
     assert hub.token not in log + repr(contents(weft.folder)) + repr(hub.files("me/mine"))
 
 
+def test_the_last_push_takes_a_token_that_has_changed_during_the_run(weft, hub, job):
+    del weft.environment["HF_TOKEN"]
+    (weft.folder / "hf").mkdir()
+    (weft.folder / "hf/token").write_text(hub.token)
+    job |= {"push_to_hub": True, "hub_strategy": "every_save", "output_dir": "out"}
+    process = weft.start("train", **job, max_steps=10**6)
+    wait_for_step(weft.folder / "out", 1, process)
+    hub.token = "hf_renewed"
+    (weft.folder / "hf/token").write_text(hub.token)
+    process.send_signal(signal.SIGTERM)
+    process.communicate(timeout=60)
+    assert set(hub.files("me/out")) == MODEL
+
+
 def test_a_stalled_upload_does_not_hold_training_up(weft, hub, job):
     hub.faults["commit"] = ["stall"]
     job |= {"push_to_hub": True, "hub_strategy": "every_save", "save_steps": 1}
@@ -162,6 +176,12 @@ def test_a_run_goes_on_from_the_hub_after_its_disk_is_lost(weft, hub, job):
 
     branch = job | {"max_steps": 1, "hub_revision": "trial", "resume": "me/long"}
     assert weft.train(**branch).series("step") == [1]
+
+
+def test_resuming_from_a_repository_that_would_get_no_checkpoint_is_refused(weft, hub, job):
+    job |= {"push_to_hub": True, "hub_model_id": "me/job", "resume": "me/job"}
+    assert "Pass --hub_strategy checkpoint" in weft.refusal("train", **job)
+    assert not hub.repos
 
 
 def test_the_best_checkpoint_outlasts_the_disk_too(weft, hub, job):

@@ -39,7 +39,8 @@ void push(Settings settings) {
   if (!card) card = own_card(folder);
   const CardMaker make_card =
       card ? CardMaker() : card_maker(ModelInput(settings, Command::export_model));
-  const Repository repository(settings);
+  Repository repository(settings);
+  repository.learn_owner();
   if (is_adapter(names_in(folder))) {
     const Json base = read_json_object(folder / adapter_config_file)["base_model_name_or_path"];
     if (base.is_string()) repository.check_base(base);

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "weft/report/python_client.h"
+#include "weft/base/python_client.h"
 #include "weft/report/tracker.h"
 
 namespace weft {

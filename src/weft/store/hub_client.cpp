@@ -7,6 +7,7 @@
 #include "weft/base/format.h"
 #include "weft/base/json.h"
 #include "weft/base/log.h"
+#include "weft/store/hub_token.h"
 #include "weft/store/partial_blob.h"
 #include "weft/store/paths.h"
 #include "weft/store/retries.h"
@@ -124,11 +125,21 @@ HubClient::HubClient(HubSettings settings, std::string repo, RepoKind kind)
       kind_(kind),
       http_(settings_.certificates) {}
 
+http::Response HubClient::send(const http::Request& request) {
+  if (settings_.token_file.empty()) return follow(request, settings_.token);
+  settings_.token = renewed_hub_token(settings_.token_file);
+  http::Response response = follow(request, settings_.token);
+  if (response.status != 401 || settings_.token.empty()) return response;
+  // A login that has expired must not bar what is public.
+  http::Response anonymous = follow(request, "");
+  return anonymous.status == 401 ? response : anonymous;
+}
+
 /// Follows redirects, and shows the token to the endpoint alone.
-http::Response HubClient::send(http::Request request) {
+http::Response HubClient::follow(http::Request request, const std::string& token) {
   std::string linked_etag;
   for (int hop = 0; hop <= most_redirects; ++hop) {
-    request.token = http::same_origin(request.url, settings_.endpoint) ? settings_.token : "";
+    request.token = http::same_origin(request.url, settings_.endpoint) ? token : "";
     http::Response response = http_.send(request);
     // The Hub names a file's checksum as it redirects; the storage behind it has other etags.
     linked_etag = response.headers.try_emplace("x-linked-etag", linked_etag).first->second;
@@ -158,6 +169,15 @@ std::string HubClient::token_advice() const {
   return fmt::format("check that the token in {} may read it", settings_.token_source);
 }
 
+/// The Hub's own words as a further line of a message, if it sent any.
+std::string HubClient::reason_in(const http::Response& response) const {
+  std::string reason = response.header("x-error-message").substr(0, 500);
+  const std::string& token = settings_.token;
+  if (const size_t at = reason.find(token); !token.empty() && at != std::string::npos)
+    reason.replace(at, token.size(), "…");
+  return reason.empty() ? "" : "\nThe Hub says: " + reason;
+}
+
 std::string HubClient::page() const {
   return fmt::format("{}/{}{}", settings_.endpoint, kind_ == RepoKind::model ? "" : "datasets/",
                      repo_);
@@ -173,18 +193,27 @@ void HubClient::check_status(const http::Response& response, const std::string& 
   if (code == "RevisionNotFound" || code == "EntryNotFound") {
     reject("{} has no {}.\nSee {} for its branches, tags and files.", repo_, subject, page());
   }
-  if (status == 401 && !settings_.token.empty() &&
-      response.header("x-error-message").starts_with("Invalid credentials")) {
+  const std::string reason = reason_in(response);
+  const bool is_about_the_token =
+      reason.find("Invalid credentials") != std::string::npos || (code.empty() && !reason.empty());
+  if (status == 401 && !settings_.token.empty() && is_about_the_token) {
     throw AccessDenied(fmt::format(
-        "the Hub does not accept the token in {}.\nReplace it with one from {}/settings/tokens, "
-        "or remove it: public {}s need none.",
-        settings_.token_source, settings_.endpoint, noun()));
+        "the Hub does not accept the token in {}.\n{}{}", settings_.token_source,
+        settings_.token_file.empty() ? fmt::format("Replace it with one from {}/settings/tokens, "
+                                                   "or remove it: public {}s need none.",
+                                                   settings_.endpoint, noun())
+                                     : "Run `hf auth logout` and `hf auth login`, or set HF_TOKEN.",
+        reason));
   }
   if (code == "GatedRepo") {
-    throw AccessDenied(
-        fmt::format("{} is gated.\nAsk for access at {}, then {}.", repo_, page(), token_advice()));
+    throw AccessDenied(fmt::format("{} is gated.\nAsk for access at {}, then {}.{}", repo_, page(),
+                                   token_advice(), reason));
   }
-  if (status == 401 || status == 403 || status == 404) {
+  if (status == 403) {
+    throw AccessDenied(fmt::format("{} forbids access to {}.\nTo get it, {}.{}", settings_.endpoint,
+                                   repo_, token_advice(), reason));
+  }
+  if (status == 401 || status == 404) {
     // The Hub answers alike for a private repository and a missing one.
     const std::string what = code == "RepoNotFound" ? "" : fmt::format(" with {}", subject);
     throw AccessDenied(
@@ -193,7 +222,8 @@ void HubClient::check_status(const http::Response& response, const std::string& 
                     repo_, kind_ == RepoKind::model ? "folder" : "file or folder",
                     settings_.endpoint, noun(), what, status, noun(), token_advice()));
   }
-  bad_answer(settings_.endpoint, fmt::format("answered {} for {} of {}", status, subject, repo_));
+  fail("{} answered {} for {} of {}.\nCheck HF_ENDPOINT, and any proxy on the way.{}",
+       settings_.endpoint, status, subject, repo_, reason);
 }
 
 HubListing HubClient::list(const std::string& revision, Patience patience) {

@@ -63,12 +63,14 @@ class HubClient {
   void download(const HubFile& file, PartialBlob& partial);
 
  private:
-  http::Response send(http::Request request);
+  http::Response send(const http::Request& request);
+  http::Response follow(http::Request request, const std::string& token);
   http::Response ask(const http::Request& request, const std::string& subject,
                      bool may_be_absent = false);
   void receive_rest(const HubFile& file, PartialBlob& partial);
   void check_status(const http::Response& response, const std::string& subject) const;
   std::string token_advice() const;
+  std::string reason_in(const http::Response& response) const;
   std::string page() const;
   const char* noun() const { return kind_ == RepoKind::model ? "model" : "data set"; }
 

@@ -38,7 +38,7 @@ SortedJson listing_of_names(const std::vector<std::string>& names) {
 
 HubDataset::HubDataset(std::string repo, const std::string& revision)
     : repo_(std::move(repo)),
-      settings_(HubSettings::from_environment()),
+      settings_(HubSettings::for_datasets()),
       cache_(settings_, repo_, RepoKind::dataset),
       client_(settings_, repo_, RepoKind::dataset) {
   if (!stays_inside(revision)) {

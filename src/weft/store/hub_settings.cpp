@@ -4,10 +4,10 @@
 #include <cctype>
 #include <cstdlib>
 #include <initializer_list>
-#include <unistd.h>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/store/hub_token.h"
 
 namespace weft {
 namespace {
@@ -66,23 +66,28 @@ double seconds_from(const char* name) {
   return seconds > 0 ? seconds : default_seconds;
 }
 
-Variable find_token(const Path& home) {
-  if (is_true(first_set({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return {};
+void find_token(HubSettings& settings, const Path& home) {
+  if (is_true(first_set({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return;
   Variable token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  const Path file = path_from({"HF_TOKEN_PATH"}, home / "token");
-  // In a shared HF_HOME the file may be another user's, and public models need no token.
-  if (token.value.empty() && access(file.c_str(), R_OK) == 0) token = {file, read_file(file)};
   std::erase_if(token.value, [](unsigned char letter) { return std::isspace(letter); });
-  return token;
+  if (token.value.empty()) {
+    settings.token_file = path_from({"HF_TOKEN_PATH"}, home / "token");
+    token = {settings.token_file, read_hub_token(settings.token_file)};
+  }
+  settings.token = token.value;
+  settings.token_source = token.name;
 }
 
 std::string find_endpoint() {
   std::string endpoint = first_set({"HF_ENDPOINT"}).value;
   if (endpoint.empty()) return "https://huggingface.co";
-  if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
-    reject("HF_ENDPOINT is {}; expected an address that starts with https:// or http://.",
-           excerpt(endpoint));
-  }
+  // Neither message shows the value, in which a password could not be told from the rest.
+  if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://"))
+    reject("HF_ENDPOINT is no address that starts with https:// or http://. Correct or unset it.");
+  if (endpoint.find('@', endpoint.find_first_of("/?# \n", endpoint.find("//") + 2)) !=
+      std::string::npos)
+    reject(
+        "the password in HF_ENDPOINT has a sign that an address cannot hold. Percent-encode it.");
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return endpoint;
 }
@@ -96,20 +101,26 @@ void HubSettings::use_cache(const Path& folder) { chosen_cache = folder; }
 HubSettings HubSettings::from_environment() {
   const Path user_cache = expand_variables(user_cache_folder());
   const Path home = path_from({"HF_HOME"}, user_cache / "huggingface");
-  const Variable token = find_token(home);
   const Variable offline = first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
   const Path cache = path_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub");
-  return {
+  HubSettings settings{
       .endpoint = find_endpoint(),
       .cache = chosen_cache.empty() ? cache : chosen_cache,
-      .token = token.value,
-      .token_source = token.name,
       .offline_variable = is_true(offline) ? offline.name : "",
       .symlinks = !is_true(first_set({"HF_HUB_DISABLE_SYMLINKS"})),
       .certificates = first_set({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}).value,
       .metadata_timeout = seconds_from("HF_HUB_ETAG_TIMEOUT"),
       .download_timeout = seconds_from("HF_HUB_DOWNLOAD_TIMEOUT"),
   };
+  find_token(settings, home);
+  return settings;
+}
+
+HubSettings HubSettings::for_datasets() {
+  HubSettings settings = from_environment();
+  if (const Variable offline = first_set({"HF_DATASETS_OFFLINE"}); is_true(offline))
+    settings.offline_variable = offline.name;
+  return settings;
 }
 
 }  // namespace weft

@@ -29,10 +29,16 @@ std::optional<int64_t> requested_wait(const http::Response& response) {
   return std::strtoll(limit.c_str() + at + used_up.size(), nullptr, 10);
 }
 
+std::string describe_busy_answer(const http::Response& response) {
+  const std::string reason = response.header("x-error-message").substr(0, 500);
+  return fmt::format("the server answered {}{}", response.status,
+                     reason.empty() ? "" : " (" + reason + ")");
+}
+
 }  // namespace
 
 ServerBusy::ServerBusy(const http::Response& response)
-    : Failure(Kind::interrupted, fmt::format("the server answered {}", response.status)),
+    : Failure(Kind::interrupted, describe_busy_answer(response)),
       seconds(requested_wait(response)) {}
 
 void Retries::wait_after(const http::Failure& failure) {

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "weft/base/format.h"
+#include "weft/base/redaction.h"
 #include "weft/store/checkpoint.h"
 #include "weft/store/file_names.h"
 #include "weft/store/partial_blob.h"
@@ -18,7 +19,8 @@ RunMark RunMark::of(const Path& folder) {
   std::ifstream lines(folder / metrics_file);
   std::string line;
   while (std::getline(lines, line) && line.find("\"step_time\"") == std::string::npos) continue;
-  return {line + state->origin, state->progress.step};
+  // As an upload has them.
+  return {without_folders(line) + without_folder(state->origin), state->progress.step};
 }
 
 HubCheckpoints::HubCheckpoints(const std::string& repository, const Settings& settings)

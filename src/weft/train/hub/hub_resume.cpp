@@ -7,6 +7,7 @@
 #include "weft/store/hub_names.h"
 #include "weft/store/paths.h"
 #include "weft/train/hub/hub_checkpoint.h"
+#include "weft/train/hub/repository.h"
 
 namespace weft {
 namespace {
@@ -47,12 +48,23 @@ bool resumes_from_hub(const Settings& settings) {
          (name.has_parent_path() && !has_entry(name.parent_path()));
 }
 
-void resume_from_hub(Settings& settings, OutputFolder& output, const std::string& own_repository) {
-  const bool is_own = !own_repository.empty() && !has_entry(settings.resume) &&
-                      (settings.resume == own_repository ||
+void resume_from_hub(Settings& settings, OutputFolder& output, Repository* own) {
+  const bool is_own = own != nullptr && !has_entry(settings.resume) &&
+                      (settings.resume == own->id() ||
                        (settings.resume == settings.hub_model_id && resumes_from_hub(settings)));
   if (!is_own && !resumes_from_hub(settings)) return;
-  const std::string repository = is_own ? own_repository : settings.resume;
+  if (is_own) own->learn_owner();
+  const std::string repository = is_own ? own->id() : settings.resume;
+  if (is_own && !own->has_checkpoint()) {
+    if (settings.hub_strategy != "checkpoint") {
+      reject(
+          "resume is {}, and hub_strategy {} uploads no checkpoint to go on from.\nPass "
+          "--hub_strategy checkpoint, or leave out --resume.",
+          repository, settings.hub_strategy);
+    }
+    settings.resume = "auto";
+    return;
+  }
   if (is_own && settings.hub_strategy != "checkpoint") {
     log::warn(
         "hub_strategy {} uploads no checkpoint, so another machine cannot go on from this launch.\n"
@@ -62,7 +74,6 @@ void resume_from_hub(Settings& settings, OutputFolder& output, const std::string
   HubCheckpoints remote = find_on_hub(repository, settings);
   settings.resume = "auto";
   if (!remote.has(last_checkpoint_folder)) {
-    if (is_own) return;
     reject(
         "resume is {}, which holds no checkpoint; --hub_strategy checkpoint pushes one.\nTo start "
         "a new run from its weights, pass it as --model.",

@@ -4,6 +4,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/base/redaction.h"
 #include "weft/model/weight_table.h"
 #include "weft/store/checkpoint.h"
 #include "weft/store/file_names.h"
@@ -11,6 +12,7 @@
 #include "weft/store/hub_settings.h"
 #include "weft/train/hub/hub_checkpoint.h"
 #include "weft/train/hub/published_files.h"
+#include "weft/train/hub/upload_copies.h"
 #include "weft/train/inputs.h"
 #include "weft/train/model_card.h"
 #include "weft/train/model_record.h"
@@ -18,18 +20,9 @@
 namespace weft {
 namespace {
 
-/// From each path in the repository to the file here.
-Json files_to_upload(const Repository::Upload& upload) {
-  Json files = Json::object();
-  const auto add = [&](const Path& there, const Path& here, const std::string& name) {
-    files[(there / name).string()] = std::filesystem::absolute(here / name);
-  };
-  for (const std::string& name : published_files(upload.folder)) add("", upload.folder, name);
-  for (const auto& [there, here] : upload.checkpoints) {
-    add(there, here, manifest_file);
-    for (const auto& [name, sum] : Checkpoint::open(here).files) add(there, here, name);
-  }
-  return files;
+void add_files(UploadCopies& copies, const Repository::Upload& upload) {
+  copies.add_model(upload.folder);
+  for (const auto& [there, here] : upload.checkpoints) copies.add_checkpoint(there, here);
 }
 
 bool is_of_a_checkpoint(const Path& name) {
@@ -41,7 +34,9 @@ bool is_of_a_checkpoint(const Path& name) {
 int64_t Repository::Upload::bytes() const {
   // A checkpoint's model has two names there, and counts once.
   std::set<std::string> files;
-  for (const Json& file : files_to_upload(*this)) files.insert(file.get<std::string>());
+  UploadCopies copies;
+  add_files(copies, *this);
+  for (const auto& [name, file] : copies.files()) files.insert(file);
   int64_t sum = 0;
   for (const Path file : files) sum += static_cast<int64_t>(std::filesystem::file_size(file));
   return sum;
@@ -83,29 +78,52 @@ Repository::Repository(const Settings& settings) : client_("hub.py") {
   }
   const log::Activity activity("asking the Hub for " + name);
   const std::string branch = settings.hub_revision.empty() ? "main" : settings.hub_revision;
-  const Json found =
-      ask({{"open", name}, {"private", settings.hub_private_repo}, {"branch", branch}});
-  id_ = found.at("id");
-  url_ = found.at("url");
-  is_private_ = found.at("private");
   is_on_main_ = branch == "main";
-  if (found.at("is_new_branch") == true) forget_inherited_checkpoints();
+  take(ask({{"find", name}, {"private", settings.hub_private_repo}, {"branch", branch}}));
 }
+
+void Repository::take(const Json& facts) {
+  id_ = facts.at("id");
+  url_ = without_secrets(facts.at("url"));
+  is_private_ = facts.at("private");
+  exists_ = facts.at("exists");
+}
+
+void Repository::create() {
+  if (exists_) return;
+  const log::Activity activity("making " + id_ + " on the Hub");
+  const Json made = ask({{"create", true}});
+  take(made);
+  if (made.at("is_new_branch") == true) forget_inherited_checkpoints();
+}
+
+void Repository::learn_owner() {
+  if (id_.find('/') == std::string::npos) create();
+}
+
+/// Until its branch is made, those of main.
+Names Repository::files() const { return ask({{"list", true}}).at("files"); }
 
 /// A branch starts as a copy of main, whose run is not this one.
 void Repository::forget_inherited_checkpoints() const {
-  Names files = ask({{"list", true}}).at("files");
-  std::erase_if(files, std::not_fn(is_of_a_checkpoint));
-  if (files.empty()) return;
+  Names inherited = files();
+  std::erase_if(inherited, std::not_fn(is_of_a_checkpoint));
+  if (inherited.empty()) return;
   ask({{"commit", "Leave out main's checkpoint"},
        {"add", Json::object()},
        {"card", ""},
-       {"remove", files}});
+       {"remove", inherited}});
 }
 
 bool Repository::has_checkpoint() const {
-  return std::ranges::count(ask({{"list", true}}).at("files").get<Names>(),
-                            (Path(last_checkpoint_folder) / manifest_file).string()) > 0;
+  return exists_ &&
+         std::ranges::count(files(), (Path(last_checkpoint_folder) / manifest_file).string()) > 0;
+}
+
+bool Repository::has_model() const {
+  return std::ranges::any_of(files(), [](const std::string& name) {
+    return name == card_file || has_published_name(name);
+  });
 }
 
 void Repository::check_base(const std::string& base) const {
@@ -114,21 +132,26 @@ void Repository::check_base(const std::string& base) const {
   }
   if (Path(base).is_absolute()) {
     log::warn(
-        "the adapter names its base as {}, which other machines lack.\nPush the base too, and give "
-        "it as --base_model to `weft export`, or export with --merge.",
+        "the adapter's base is {}, which other machines lack and the upload does not name.\nPush "
+        "the base too, and give it as --base_model to `weft export`, or export with --merge.",
         base);
   }
 }
 
-void Repository::upload(const Upload& upload) const {
-  const Json files = files_to_upload(upload);
-  Names stale = ask({{"list", true}}).at("files");
+void Repository::upload(const Upload& upload) {
+  UploadCopies copies;
+  add_files(copies, upload);
+  create();
+  Names stale = files();
   std::erase_if(stale, [&](const Path& name) {
     const bool is_replaced =
         has_published_name(name) || (!upload.checkpoints.empty() && is_of_a_checkpoint(name));
-    return files.contains(name.string()) || !is_replaced;
+    return copies.files().contains(name.string()) || !is_replaced;
   });
-  ask({{"commit", upload.message}, {"add", files}, {"card", upload.card}, {"remove", stale}});
+  ask({{"commit", upload.message},
+       {"add", copies.files()},
+       {"card", upload.card},
+       {"remove", stale}});
 }
 
 /// The client's requests have time limits of their own.

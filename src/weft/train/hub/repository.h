@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "weft/report/python_client.h"
+#include "weft/base/python_client.h"
 #include "weft/train/run_state.h"
 
 namespace weft {
@@ -19,15 +19,22 @@ CardMaker card_maker(const ModelInput& model);
 /// A model's repository on the Hub, which weft may write to. One thread uses it at a time.
 class Repository {
  public:
-  /// Makes it if need be. An InputError if there is no client, no token or no right to write, or
-  /// if it is public and the settings do not ask for that.
+  /// Only asks, and makes nothing. An InputError if there is no client, no token or no right to
+  /// write, or if it is public and the settings do not ask for that.
   explicit Repository(const Settings& settings);
+
+  /// Makes the repository and the branch if need be.
+  void create();
+
+  /// For a server that tells whose the token is only by making the repository.
+  void learn_owner();
 
   const std::string& id() const { return id_; }
   const std::string& url() const { return url_; }
   bool is_private() const { return is_private_; }
 
   bool has_checkpoint() const;
+  bool has_model() const;
 
   /// Refuses an adapter that would replace its own base, and warns of a base that is not on the
   /// Hub.
@@ -43,20 +50,23 @@ class Repository {
   };
 
   /// In one commit, which also removes what is left of an earlier model.
-  void upload(const Upload& upload) const;
+  void upload(const Upload& upload);
 
   /// Makes an upload on another thread fail at once.
   void hang_up() const { client_.stop(); }
 
  private:
   Json ask(const Json& request) const;
+  void take(const Json& facts);
+  Names files() const;
   void forget_inherited_checkpoints() const;
 
   PythonClient client_;
   std::string id_;
   std::string url_;
-  bool is_private_;
-  bool is_on_main_;
+  bool is_private_ = true;
+  bool is_on_main_ = true;
+  bool exists_ = false;  ///< with its branch
 };
 
 /// The folder's own card, if it has one.

@@ -9,6 +9,17 @@
 #include "weft/train/model_record.h"
 
 namespace weft {
+namespace {
+
+/// In `output_dir`: the address that it was last pushed to.
+constexpr const char* pushed_to_file = "pushed_to.txt";
+
+bool was_pushed_to(const Path& output_dir, const std::string& url) {
+  const Path file = output_dir / pushed_to_file;
+  return std::filesystem::is_regular_file(file) && trimmed(read_file(file)) == url;
+}
+
+}  // namespace
 
 Uploader::Uploader(const Settings& settings) : settings_(settings), repository_(settings) {}
 
@@ -47,11 +58,33 @@ void Uploader::check_checkpoint(const Path& start) {
       checkpoint_name(there.step));
 }
 
+/// Many projects have a folder named outputs.
+void Uploader::check_derived_name() const {
+  const bool has_own_checkpoint = sent_ > 0;
+  if (!settings_.hub_model_id.empty() || has_own_checkpoint ||
+      was_pushed_to(settings_.output_dir, repository_.url()) || !repository_.has_model())
+    return;
+  reject(
+      "{0} is named after output_dir, and holds a model that was not pushed from this "
+      "folder.\nPass --hub_model_id with another name, or --hub_model_id {0} to replace that "
+      "model.",
+      repository_.id());
+}
+
+void Uploader::send(const Repository::Upload& upload) {
+  check_derived_name();  // again, since another run may have pushed meanwhile
+  repository_.upload(upload);
+  if (!was_pushed_to(settings_.output_dir, repository_.url()))
+    write_file(Path(settings_.output_dir) / pushed_to_file, repository_.url() + '\n');
+}
+
 void Uploader::begin(const ModelInput& model, const Path& start) {
+  repository_.learn_owner();
   make_card_ = card_maker(model);
   check_model(model);
   const std::string& strategy = settings_.hub_strategy;
   if (strategy == "checkpoint" && settings_.resume != "never") check_checkpoint(start);
+  check_derived_name();
   summarize("hub", fmt::format("{} ({}) gets {}", repository_.url(),
                                repository_.is_private() ? "private" : "public",
                                strategy == "end"          ? "the model at the end"
@@ -75,7 +108,7 @@ void Uploader::send_checkpoint(int64_t step, int64_t best) {
   }
   last_bytes_ = upload.bytes();
   const Stopwatch stopwatch;
-  repository_.upload(upload);
+  send(upload);
   sent_ = step;
   bytes_per_second_ = last_bytes_ / stopwatch.seconds();
   log::info("Pushed {} ({} in {})", checkpoint_name(step), format_bytes(last_bytes_),
@@ -124,7 +157,7 @@ void Uploader::finish(bool has_model) {
   if (run && run->progress.step < run->schedule.updates) {
     message = fmt::format("Stopped at step {} of {}", run->progress.step, run->schedule.updates);
   }
-  repository_.upload(upload_of(settings_.output_dir, message));
+  send(upload_of(settings_.output_dir, message));
   log::info("Pushed the model to {}", repository_.url());
 }
 

@@ -10,17 +10,18 @@ namespace weft {
 /// `push_to_hub`: sends a run's checkpoints beside training, one at a time, and then its model.
 class Uploader {
  public:
-  /// Checks the access.
+  /// Checks the access, and makes nothing.
   explicit Uploader(const Settings& settings);
   /// Abandons an upload that is under way.
   ~Uploader() { repository_.hang_up(); }
   Uploader(const Uploader&) = delete;
   Uploader& operator=(const Uploader&) = delete;
 
-  const std::string& repository_id() const { return repository_.id(); }
+  Repository& repository() { return repository_; }
 
-  /// Refuses a run whose uploads would replace its own base, or a checkpoint that it does not go on
-  /// from. `start` is the checkpoint or the final model that it goes on from, if any.
+  /// Refuses a run whose uploads would replace its own base, a checkpoint that it does not go on
+  /// from, or another run's model under a name that the user has not given. `start` is the
+  /// checkpoint or the final model that it goes on from, if any.
   void begin(const ModelInput& model, const Path& start);
 
   /// Of a checkpoint that has just been saved, and of the best so far, or 0. Never waits: while
@@ -44,6 +45,8 @@ class Uploader {
   Repository::Upload upload_of(const Path& folder, std::string message) const;
   void check_model(const ModelInput& model) const;
   void check_checkpoint(const Path& start);
+  void check_derived_name() const;
+  void send(const Repository::Upload& upload);
   void send_checkpoint(int64_t step, int64_t best);
 
   Settings settings_;

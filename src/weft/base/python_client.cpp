@@ -1,4 +1,4 @@
-#include "weft/report/python_client.h"
+#include "weft/base/python_client.h"
 
 #include <array>
 #include <csignal>
