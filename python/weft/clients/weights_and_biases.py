@@ -101,7 +101,11 @@ def open_run(wandb: Any, facts: Message, first_update: Message) -> Any:
         dir=os.environ.get("WANDB_DIR") or facts["folder"],
         # The rest would describe this script, and not the job.
         settings=wandb.Settings(
-            console="off", x_disable_meta=True, x_save_requirements=False, disable_code=True
+            console="off",
+            x_disable_meta=True,
+            x_save_requirements=False,
+            disable_code=True,
+            disable_git=True,
         ),
     )
     run.config.update(settings, allow_val_change=True)

@@ -3,15 +3,35 @@
 #include <cmath>
 
 #include "weft/base/log.h"
+#include "weft/base/redaction.h"
 #include "weft/report/caller.h"
 #include "weft/report/html_report.h"
 #include "weft/report/tensorboard.h"
+#include "weft/settings/setting_info.h"
 #include "weft/store/file_names.h"
 
 namespace weft {
 namespace {
 
 constexpr const char* own_event_folder = "tensorboard";
+
+/// Dashboards are for sharing, and a path names users, projects and machines.
+void hide_folders(RunFacts& run) {
+  std::error_code unknown;
+  run.private_folders = {expand_home("~"), std::filesystem::current_path(unknown)};
+  const auto hide = [&](Json& value) {
+    if (!value.is_string()) return;
+    if (const Path path = value.get<std::string>(); path.is_absolute())
+      run.private_folders.push_back(path);
+    value = without_folder(value);
+  };
+  for (const auto& [key, value] : run.settings.items()) {
+    if (!find_setting(key)->is_path) continue;
+    for (Json& item : value) hide(item);
+  }
+  // As a checkpoint on the Hub has it, so that W&B's run id is the same after a resume from there.
+  run.origin = without_folder(run.origin);
+}
 
 }  // namespace
 
@@ -43,6 +63,7 @@ double Dashboards::seconds_to_end(const Settings& settings) {
 
 void Dashboards::begin(RunFacts run) {
   has_begun_ = true;
+  hide_folders(run);
   if (wandb_) wandb_->begin(run);
   const std::string earlier = std::exchange(run.earlier_lines, {});
   trackers_.emplace_back(report_file, earlier, [run] { return make_html_report(run); });

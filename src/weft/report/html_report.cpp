@@ -6,6 +6,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/base/redaction.h"
 #include "weft/report/chart.h"
 #include "weft/report/progress.h"
 #include "weft/store/file_names.h"
@@ -122,14 +123,22 @@ class HtmlReport final : public Tracker {
     return html;
   }
 
+  std::string shareable(const std::string& text) const {
+    return without_folders(without_secrets(text), run_.private_folders);
+  }
+
   std::string tables() const {
     std::string html = "<h2>The model and the data</h2>\n<table>\n";
-    for (const auto& [label, text] : summary_so_far()) html += table_row(label, text);
+    for (const auto& [label, text] : summary_so_far()) html += table_row(label, shareable(text));
     html += "</table>\n";
     if (const std::vector<std::string> warnings = log::first_warnings(); !warnings.empty()) {
       html += "<h2>Warnings</h2>\n<ul>\n";
-      for (const std::string& text : warnings) html += fmt::format("<li>{}</li>\n", as_html(text));
-      html += "</ul>\n";
+      for (const std::string& text : warnings) {
+        // The further lines and the quotations are where a warning shows rows.
+        const std::string gist = without_quotations(text.substr(0, text.find('\n')));
+        html += fmt::format("<li>{}</li>\n", as_html(shareable(gist)));
+      }
+      html += "</ul>\n<p>The run's log has them in full.</p>\n";
     }
     html += "<h2>Settings</h2>\n<table>\n";
     for (const auto& [key, value] : run_.settings.items()) html += table_row(key, as_shown(value));

@@ -11,11 +11,12 @@ namespace weft {
 struct RunFacts {
   std::string name;
   Path folder;
-  Json settings;
-  int64_t step;  ///< the updates that earlier launches have made
+  Json settings;  ///< without the folders of absolute paths
+  int64_t step;   ///< the updates that earlier launches have made
   int64_t updates;
   std::string origin;         ///< the checkpoint that the run was forked from, if any
   std::string earlier_lines;  ///< of metrics.jsonl
+  std::vector<std::string> private_folders;  ///< those folders, for text that names them
 };
 
 /// Turns the lines of metrics.jsonl into another file.
