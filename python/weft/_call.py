@@ -1,6 +1,7 @@
 """Runs one command of the program, and follows it to its end."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -12,13 +13,13 @@ import sys
 import tempfile
 import textwrap
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 from weft._errors import Error, InputError, Interrupt, StoppedError
 from weft._program import find_program, program_environment
-from weft._rows import as_sources, is_text
+from weft._rows import as_sources, is_text, write_rows
 from weft._types import Text
 
 DATA_KEYS = ("dataset", "dataset_name", "eval_dataset")
@@ -61,9 +62,16 @@ def spelt(key: str, value: Any) -> Any:
     )
 
 
-def rows_folder(settings: Mapping[str, Any]) -> Path:
-    if settings.get("cache_dir"):
-        return Path(settings["cache_dir"]).expanduser().absolute() / "rows"
+def rows_folder(file: Text | None, settings: Mapping[str, Any]) -> Path:
+    """As the program's LocalCache has it."""
+    cache_dir = settings.get("cache_dir")
+    if "cache_dir" not in settings and file is not None:
+        # A file that cannot be read is reported here, before any rows are written.
+        asking = Call(Listener())
+        asking.launch(["--cache-dir-of", os.fspath(file)])
+        cache_dir = os.fsdecode(bytes(asking.output))
+    if cache_dir:
+        return Path(cache_dir).expanduser().absolute() / "rows"
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft/rows"
 
 
@@ -77,31 +85,45 @@ class Call:
         self.was_interrupted = False
 
     def run(self, command: str, file: Text | None, settings: Mapping[str, Any]) -> None:
-        keywords = {}
-        for key, value in settings.items():
-            if key in DATA_KEYS:
-                value = as_sources(key, value, rows_folder(settings), self.labels)
-            keywords[key] = spelt(key, value)
-        ours, theirs = socket.socketpair()
-        # Not on the command line, which all users can read, and which would split at commas.
-        with tempfile.NamedTemporaryFile("w", suffix=".json") as passed, ours, theirs:
+        folder = functools.cache(lambda: rows_folder(file, settings))
+        with contextlib.ExitStack() as held:
+
+            def store(label: str, rows: Iterable[Any]) -> Path:
+                path = write_rows(label, rows, folder(), held)
+                self.labels[str(path)] = label
+                return path
+
+            keywords = {
+                key: spelt(key, as_sources(key, value, store) if key in DATA_KEYS else value)
+                for key, value in settings.items()
+            }
+            # Not on the command line, which all users can read, and which would split at commas.
+            passed = held.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))
             json.dump(keywords, passed)
             passed.flush()
             named = [] if file is None else ["--config", os.fspath(file)]
-            with subprocess.Popen(
-                [find_program(), command, *named, f"--python-keywords={passed.name}"],
+            self.launch([command, *named, f"--python-keywords={passed.name}"])
+
+    def launch(self, arguments: list[str]) -> None:
+        ours, theirs = socket.socketpair()
+        with (
+            ours,
+            theirs,
+            subprocess.Popen(
+                [find_program(), *arguments],
                 env=program_environment() | {"WEFT_CALLER": str(theirs.fileno())},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # So an interrupt reaches it once, and from here.
-            ) as process:
-                theirs.close()
-                with self.passing_on_interrupts(process), ours:
-                    assert process.stdout
-                    assert process.stderr
-                    self.follow(process.stdout, process.stderr, ours)
+            ) as process,
+        ):
+            theirs.close()
+            with self.passing_on_interrupts(process), ours:
+                assert process.stdout
+                assert process.stderr
+                self.follow(process.stdout, process.stderr, ours)
         self.raise_for(process.returncode)
 
     @contextlib.contextmanager

@@ -1,13 +1,15 @@
 """Hands data that is in memory to the program, as files of JSON Lines."""
 
+import contextlib
 import datetime
 import decimal
+import fcntl
 import hashlib
 import json
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,8 @@ def is_text(value: Any) -> bool:
     return isinstance(value, (str, os.PathLike))
 
 
-def as_sources(key: str, data: Any, folder: Path, labels: dict[str, str]) -> Any:
-    """Paths and Hub ids in the place of `data`. `labels` gets a name for each file that is made."""
+def as_sources(key: str, data: Any, store: Callable[[str, Iterable[Any]], Path]) -> Any:
+    """Paths and Hub ids in the place of `data`. `store` takes a name for rows, and the rows."""
     if data is None or isinstance(data, str):
         return data
     is_mix = isinstance(data, (list, tuple)) and data and not isinstance(data[0], Mapping)
@@ -29,8 +31,7 @@ def as_sources(key: str, data: Any, folder: Path, labels: dict[str, str]) -> Any
     for index, part in enumerate(data if is_mix else [data]):
         if not is_text(part):
             label = f"{key}[{index}]" if is_mix else key
-            part = write_rows(label, rows_of(label, part), folder)
-            labels[str(part)] = label
+            part = store(label, rows_of(label, part))
         sources.append(part)
     return sources
 
@@ -79,13 +80,27 @@ def plain(value: Any) -> Any:
     return {"python": type(value).__name__}
 
 
-def write_rows(label: str, rows: Iterable[Any], folder: Path) -> Path:
+def hold(path: Path, held: contextlib.ExitStack) -> bool:
+    """Keeps other runs from removing the file while `held` is open. False if it cannot be read."""
+    try:
+        file = held.enter_context(path.open("rb"))
+    except OSError:
+        return False
+    with contextlib.suppress(OSError):  # Where there are no locks, nothing is removed.
+        fcntl.flock(file, fcntl.LOCK_SH)
+    with contextlib.suppress(OSError):
+        os.fchmod(file.fileno(), 0o600)
+    return os.fstat(file.fileno()).st_nlink > 0
+
+
+def write_rows(label: str, rows: Iterable[Any], folder: Path, held: contextlib.ExitStack) -> Path:
     """The file's name is a hash of its rows, so the same call finds its tokens and its run."""
     folder.mkdir(parents=True, exist_ok=True)
     digest, count = hashlib.sha256(), 0
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
-        staged = Path(staging, "rows")
-        with staged.open("wb") as file:
+    descriptor, name = tempfile.mkstemp(dir=folder, prefix=".rows-", suffix=".tmp")
+    staged = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
             for count, row in enumerate(rows, 1):
                 if not isinstance(row, Mapping):
                     raise InputError(
@@ -102,6 +117,9 @@ def write_rows(label: str, rows: Iterable[Any], folder: Path) -> Path:
         if count == 0:
             raise InputError(f"{label} has no rows.")
         path = folder / f"rows-{digest.hexdigest()[:16]}.jsonl"
-        if not path.exists():
+        if not hold(path, held):
+            hold(staged, held)
             staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
     return path

@@ -13,7 +13,7 @@ import nbformat
 import pandas
 import pytest
 from hub_uploads import WritableHub
-from program import Trained, checkpoint_steps
+from program import Trained, checkpoint_steps, contents
 from tiny_models import chat, random_examples
 
 ROOT = Path(__file__).parents[2]
@@ -139,6 +139,27 @@ def test_an_evaluation_can_stop_two_ranks(job):
     job |= {"eval_dataset": CHATS, "eval_steps": 1, "nproc": 2}
     run = package.train(**job, on_eval=lambda line: line["step"] != 2, progress=False)
     assert [line["step"] for line in run.metrics + run.evaluations] == [1, 2, 1, 2]
+
+
+def test_a_run_that_an_evaluation_stops_has_the_best_weights(job):
+    job |= {"eval_dataset": CHATS, "eval_steps": 1, "load_best_model_at_end": True}
+    job |= {"greater_is_better": True, "learning_rate": 1e-3}  # so that the first is the best
+    folder = package.train(**job, on_eval=lambda line: line["step"] < 3, progress=False).output_dir
+    assert Trained(folder, "").weights == Trained(folder / "checkpoint-1", "").weights
+    assert Trained(folder, "").weights != Trained(folder / "checkpoint-3", "").weights
+
+
+def test_rows_are_private_in_the_files_cache_and_can_be_cleared(weft, job, cache):
+    (weft.folder / "job.yaml").write_text("cache_dir: mine")
+    package.data("job.yaml", model=job["model"], dataset=CHATS[:1])
+    assert not cache.parent.exists()
+    (first,) = weft.folder.glob("mine/rows/*")
+    assert first.stat().st_mode & 0o777 == 0o600
+    package.data("job.yaml", model=job["model"], dataset=CHATS, cache_limit=1)
+    (second,) = weft.folder.glob("mine/rows/*")
+    assert second != first
+    package.doctor("job.yaml", clear_cache=True)
+    assert contents(weft.folder / "mine") == {}
 
 
 def test_the_example_notebook_runs(weft, llama):

@@ -13,6 +13,7 @@
 #include "weft/kernels/xla/xla_kernels.h"
 #include "weft/mesh/launch/roster.h"
 #include "weft/mesh/link_check.h"
+#include "weft/store/local_cache.h"
 
 namespace weft::cli {
 namespace {
@@ -161,6 +162,16 @@ void examine(Team& team) {
 }
 
 void doctor(Settings settings) {  // NOLINT(performance-unnecessary-value-param): as all commands
+  if (settings.clear_cache) {
+    const LocalCache cache(settings.cache_dir);
+    const auto [removed, kept] = cache.trim(0);
+    print(fmt::format("Removed {} from {} and {}.\n", format_bytes(removed),
+                      cache.tokens().string(), cache.rows().string()));
+    if (kept > 0)
+      print(fmt::format("{} stays: a run is using it, or it cannot be locked.\n",
+                        format_bytes(kept)));
+    return;
+  }
   run_in_team({placement_of(settings, Command::doctor), settings.timeout.seconds,
                std::string(name_of(Command::doctor))},
               examine);

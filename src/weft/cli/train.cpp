@@ -6,6 +6,7 @@
 #include "weft/report/caller.h"
 #include "weft/report/progress.h"
 #include "weft/settings/run_folder_name.h"
+#include "weft/store/local_cache.h"
 #include "weft/train/cadence.h"
 #include "weft/train/hub/hub_resume.h"
 #include "weft/train/keeping.h"
@@ -13,6 +14,7 @@
 #include "weft/train/model_record.h"
 #include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
+#include "weft/train/recall.h"
 #include "weft/train/summary.h"
 
 namespace weft::cli {
@@ -75,9 +77,10 @@ void say_how_to_try(const Settings& settings, const ModelInput& model) {
 void say_finished(const Settings& settings, const RunState& state) {
   log::info(
       "This run has finished its {}; nothing is changed. The model is in {}\n"
-      "To extend it, pass --output_dir {} and a higher --{}. --resume never starts afresh.",
+      "To extend it, pass --output_dir {} and a higher --{}{}. --resume never starts afresh.",
       counted(state.schedule.updates, "update"), settings.output_dir,
-      shell_word(settings.output_dir), settings.max_steps ? "max_steps" : "num_train_epochs");
+      shell_word(settings.output_dir), settings.max_steps ? "max_steps" : "num_train_epochs",
+      warmup_advice(settings, state));
   if (const std::string advice = plateau_advice(settings, state); !advice.empty()) {
     log::info("{}.", advice);
   }
@@ -131,9 +134,7 @@ void open_outlets(Settings& settings, Outlets& outlets, const Stopwatch& stopwat
   check_output(settings, output);
   outlets.dashboards.emplace(settings, stopwatch);
   if (settings.push_to_hub) outlets.uploader = std::make_shared<Uploader>(settings);
-  resume_from_hub(settings, output, outlets.uploader ? outlets.uploader->repository_id() : "");
-  std::string& time = settings.chat_template_time;
-  if (time.empty()) time = earlier_template_time(settings);
+  resume_from_hub(settings, output, outlets.uploader ? &outlets.uploader->repository() : nullptr);
 }
 
 /// A run that a signal has stopped keeps its exit status, which tells a scheduler to start it
@@ -159,6 +160,8 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
   if (crew.team().is_first()) open_outlets(settings, outlets, stopwatch);
   const std::shared_ptr<OutputFolder>& output = outlets.output;
   refuse_to_strand_checkpoints(crew, settings);
+  apply_recalled(crew.from_first("recalled", output ? recall_settings(settings) : Json()),
+                 settings);
   const bool dtype_is_auto = settings.dtype == "auto";
   const ModelInput model = open_model(crew, settings, Command::train);
   if (output && model.has_adapter()) refuse_to_replace_base(model.source(), output->path());
@@ -167,15 +170,15 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
 
   Job job{Command::train, settings, model.files()};
   const bool has_chats = add_data(job, model);
+  // Now too, since a long run may be killed before the trim at its end.
+  LocalCache(settings.cache_dir).trim(settings.cache_limit.bytes);
   job.settings.learning_rate = resolve_learning_rate(settings, model, job.has_pairs());
   check_objective(job);
   summarize_mesh(job, model.architecture(), crew);
   check_job(crew, job, model);
 
   Start start;
-  if (output)
-    start = choose_start(job.settings, dtype_is_auto, model, job.train, job.kept_from_training,
-                         *output);
+  if (output) start = choose_start(job, dtype_is_auto, model, *output);
   fit_job(crew, job, model, !start.is_finished);
   if (output && !start.is_finished) {
     start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);
@@ -199,6 +202,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
     return Ending::finished;
   }
   RunFolder folder(outlets, job, model, start, has_chats);
+  if (outlets.uploader) outlets.uploader->repository().create();
   const Outcome outcome = run_training(crew, job, start, &folder, stopwatch);
   print(outcome.profile);
   say_how_it_ended(outcome, settings, model, start.state.schedule.updates, stopwatch.seconds());
@@ -212,6 +216,7 @@ void train(Settings settings) {
   name_the_run(named);
   caller::tell({{"output_dir", named.output_dir}});
   if (settings.prepare_only) {
+    apply_recalled(recall_settings(named), settings);
     prepare(Command::train, std::move(settings));
     return;
   }

@@ -1,11 +1,14 @@
 #include "weft/data/token_cache.h"
 
+#include <fcntl.h>
+#include <fstream>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/store/digest.h"
+#include "weft/store/local_cache.h"
 
 namespace weft {
 namespace {
@@ -16,7 +19,6 @@ constexpr int64_t checksum_block_bytes = 1 << 20;
 constexpr size_t checksum_length = 16;
 /// Some file systems keep times to the second, so a later change could have a fresh file's times.
 constexpr time_t seconds_to_settle = 2;
-constexpr std::chrono::hours abandoned_after{24};
 
 std::string checksum_of(const Path& path, const std::string& name) {
   const log::Activity activity("taking the checksum of " + name);
@@ -31,22 +33,9 @@ std::string checksum_of(const Path& path, const std::string& name) {
   return digest.text();
 }
 
-/// What runs that were killed have left.
-void remove_abandoned(const Path& folder) {
-  for (const std::string& name : names_in(folder)) {
-    if (!name.starts_with('.') || !name.ends_with(".tmp")) continue;
-    std::error_code gone;
-    const auto written = fs::last_write_time(folder / name, gone);
-    if (!gone && fs::file_time_type::clock::now() - written > abandoned_after) {
-      fs::remove(folder / name, gone);
-    }
-  }
-}
-
 }  // namespace
 
-TokenCache::TokenCache(const std::string& cache_dir)
-    : folder_((cache_dir.empty() ? user_cache_folder() : Path(cache_dir)) / "weft" / "tokens") {}
+TokenCache::TokenCache(const std::string& cache_dir) : folder_(LocalCache(cache_dir).tokens()) {}
 
 Path TokenCache::path_of(const Json& key, std::string_view extension) const {
   return folder_ / fmt::format("{}.{}", FileSum::of(to_bytes(key)).checksum, extension);
@@ -57,6 +46,9 @@ std::optional<std::string> TokenCache::fingerprint(const DataFile& file, bool ma
   const Path path = file.fetch();
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  // Their times change with each use.
+  if (LocalCache::is_rows_file(path))
+    return fmt::format("{} {}", path.stem().string(), status.st_size);
   if (status.st_size <= checksum_block_bytes ||
       time(nullptr) - status.st_ctime <= seconds_to_settle) {
     return checksum_of(path, file.name);
@@ -66,8 +58,9 @@ std::optional<std::string> TokenCache::fingerprint(const DataFile& file, bool ma
       status.st_mtim.tv_nsec,       status.st_ctime, status.st_ctim.tv_nsec};
   if (!may_read) return to_bytes(state);
   const Path memo = path_of(state, "checksum");
-  if (access(memo.c_str(), R_OK) == 0) {
-    if (std::string known = read_file(memo); known.size() == checksum_length) return known;
+  if (std::string known; std::ifstream(memo) >> known && known.size() == checksum_length) {
+    utimensat(AT_FDCWD, memo.c_str(), nullptr, 0);
+    return known;
   }
   std::string checksum = checksum_of(path, file.name);
   try {
@@ -81,6 +74,7 @@ std::optional<std::string> TokenCache::fingerprint(const DataFile& file, bool ma
 
 std::shared_ptr<const TokenFile> TokenCache::find(const Json& key) const {
   const Path path = path_of(key, "tokens");
+  LocalCache::hold(path);
   if (access(path.c_str(), R_OK) != 0) return nullptr;
   auto file = TokenFile::open(path);
   if (!file) log::warn("{} is damaged, so the data are tokenized again.", path.string());
@@ -90,10 +84,7 @@ std::shared_ptr<const TokenFile> TokenCache::find(const Json& key) const {
 Path TokenCache::workplace() const {
   std::error_code error;
   fs::create_directories(folder_, error);
-  if (!error && access(folder_.c_str(), W_OK) == 0) {
-    remove_abandoned(folder_);
-    return folder_;
-  }
+  if (!error && access(folder_.c_str(), W_OK) == 0) return folder_;
   log::warn(
       "cannot write to {} ({}), so the tokens are not kept for the next run.\n"
       "--cache_dir chooses another folder.",
@@ -106,8 +97,10 @@ std::shared_ptr<const TokenFile> TokenCache::keep(const Path& finished, const Js
                                                   bool replace) const {
   if (!key.is_null() && finished.parent_path() == folder_) {
     const Path path = path_of(key, "tokens");
+    LocalCache::hold(finished);
     // A link replaces nothing: on a shared disk, another host may be reading the file of that name.
     if (!replace) std::ignore = link(finished.c_str(), path.c_str());
+    LocalCache::hold(path);
     auto file = replace ? nullptr : TokenFile::open(path);
     if (!file && rename(finished.c_str(), path.c_str()) == 0) file = TokenFile::open(path);
     if (file) return file;

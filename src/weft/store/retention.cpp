@@ -75,6 +75,10 @@ void Retention::prune(const Path& folder) const {
     if (std::ranges::count(newest, checkpoint.folder, &CheckpointEntry::folder) > 0) continue;
     try {
       remove_checkpoint(checkpoint);
+      log::info("Removed {} ({})", checkpoint.folder.string(),
+                checkpoint.state.contains(only_as_best_field)
+                    ? "no longer the best"
+                    : fmt::format("save_total_limit is {}", limit));
     } catch (const fs::filesystem_error& error) {
       log::warn("cannot remove {}: {}.", checkpoint.folder.string(), error.code().message());
     }

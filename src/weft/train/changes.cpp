@@ -3,6 +3,7 @@
 #include <set>
 
 #include "weft/base/format.h"
+#include "weft/base/redaction.h"
 #include "weft/settings/setting_info.h"
 
 namespace weft {
@@ -12,10 +13,23 @@ std::string change(std::string_view what, std::string_view before, std::string_v
   return fmt::format("{} was {}, and is {}", what, before, after);
 }
 
-/// These count by the rows per update and the number of updates that they come to.
+/// These count by the rows per update and the numbers of updates that they come to.
 bool counts_in_sum(const std::string& key) {
   return key == "total_batch_size" || key == "gradient_accumulation_steps" || key == "max_steps" ||
-         key == "num_train_epochs";
+         key == "num_train_epochs" || key == "warmup_steps";
+}
+
+/// A checkpoint from the Hub has no folders in its paths.
+bool is_same_value(const SettingInfo& info, const Settings& before, const Settings& after) {
+  Json value = info.get(after);
+  if (are_equal_in_any_order(info.get(before), value)) return true;
+  if (!info.is_path) return false;
+  for (Json& path : value) path = without_folder(path);
+  return info.get(before) == value;
+}
+
+bool is_same_truncation(const Settings& before, const Settings& after) {
+  return before.truncation.value_or(true) == after.truncation.value_or(true);
 }
 
 }  // namespace
@@ -31,13 +45,26 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   const Settings after = settings_from_json(now.settings);
   for (const SettingInfo& info : all_settings()) {
     if (!info.decides_maths || counts_in_sum(info.key)) continue;
-    if (are_equal_in_any_order(info.get(before), info.get(after))) continue;
+    if (is_same_value(info, before, after)) continue;
     // Inputs count by their content, wherever they lie and however they were read.
     if (info.used_by(Command::data) && !data_differs) continue;
     if (info.key == "dtype" && dtype_is_auto) continue;
     if (info.key == "load_in_4bit" && before.load_in_4bit != true && after.load_in_4bit != true)
       continue;
     changes.push_back(change(info.key, as_shown(info.get(before)), as_shown(info.get(after))));
+  }
+  if (data_differs && !is_same_truncation(before, after)) {
+    changes.push_back(change("truncation", as_shown(before.truncation.value_or(true)),
+                             as_shown(after.truncation.value_or(true))));
+  }
+  if (const int64_t warmup = saved.schedule.warmup_updates; warmup != now.schedule.warmup_updates) {
+    changes.push_back(change("warmup_steps", counted(warmup, "update"),
+                             format_count(now.schedule.warmup_updates)));
+    if (before.warmup_steps == after.warmup_steps) {
+      changes.back() += fmt::format(
+          ", as a fraction of the run; --warmup_steps {} in place of the fraction keeps it",
+          warmup);
+    }
   }
   if (saved.rows_per_update != now.rows_per_update) {
     changes.push_back(change("total_batch_size × gradient_accumulation_steps",
@@ -50,6 +77,30 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
                              format_count(now.schedule.updates)));
   }
   return changes;
+}
+
+Names explain_other_tokens(const RunState& saved, const RunState& now) {
+  if (saved.data == now.data || saved.settings.contains("truncation")) return {};
+  const Settings before = settings_from_json(saved.settings);
+  const Settings after = settings_from_json(now.settings);
+  const auto is_changed = [&](const SettingInfo& info) {
+    // The same words for these two may mean something else now.
+    const bool is_reread = !before.assistant_only_loss &&
+                           is_among(info.key, "assistant_only_loss completion_only_loss");
+    return info.decides_maths && info.used_by(Command::data) && !is_reread &&
+           !is_same_value(info, before, after);
+  };
+  if (std::ranges::any_of(all_settings(), is_changed) || !is_same_truncation(before, after))
+    return {};
+  Names lines{
+      "an earlier release of weft saved it, and this release tokenizes some rows differently: "
+      "reasoning, system prompts, marks such as \"loss\": false, special tokens in content, and "
+      "BOS under chatml. CHANGELOG.md lists them",
+      "if the files are unchanged, --resume_with_changes goes on with the new tokens, and the "
+      "earlier release with the old ones"};
+  if (!before.assistant_only_loss && after.assistant_only_loss)
+    lines.emplace_back("--completion_only_loss false trains on prompts, as before");
+  return lines;
 }
 
 Names changes_of_config(const Json& saved, const Json& now) {

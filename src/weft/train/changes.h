@@ -9,7 +9,10 @@ namespace weft {
 /// picks.
 Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_auto);
 
-/// The same for two config.json.
+/// Further lines for those, where the release that saved the run may be why its tokens differ.
+Names explain_other_tokens(const RunState& saved, const RunState& now);
+
+/// The same as `changes_of_run` for two config.json.
 Names changes_of_config(const Json& saved, const Json& now);
 
 }  // namespace weft

@@ -12,6 +12,7 @@
 #include "weft/train/cadence.h"
 #include "weft/train/checkpoint_tensors.h"
 #include "weft/train/evaluate.h"
+#include "weft/train/finite_weights.h"
 #include "weft/train/supervisor.h"
 
 namespace weft {
@@ -61,6 +62,12 @@ class Training {
     const std::optional<Ending> ending = make_updates();
     supervisor_.reset();
     if (!ending) return {};
+    // With no later update, nothing shows that the weights are not to blame.
+    if (ending == Ending::finished && last_good_.step < state_.progress.step &&
+        best_step_to_load() == 0) {
+      give_up();
+      return {};
+    }
     if (ending != Ending::finished || cadence_.saves_at_the_end()) {
       save_checkpoint(state_.progress);
     }
@@ -72,7 +79,11 @@ class Training {
     if (ending == Ending::finished) {
       finish();
     } else {
-      if (ending == Ending::out_of_time) save_model();
+      if (ending == Ending::out_of_time) {
+        load_best_weights();
+        save_model();
+        say_which_is_best();
+      }
       if (folder_ != nullptr) folder_->end(/*is_finished=*/false);
     }
     return {*ending, state_.progress.step, updater_->profile().table()};
@@ -106,6 +117,9 @@ class Training {
           start_.checkpoint, mesh_, *decoder_,
           state_.progress.optimizer_steps > 0 ? &updater_->optimizer() : nullptr);
     }
+    // A model may come with some, for tokens that it never sees.
+    if (!state_.non_finite_at_start)
+      state_.non_finite_at_start = non_finite_tensors(*decoder_, mesh_);
     return true;
   }
 
@@ -240,13 +254,25 @@ class Training {
     if (last_good_.step == 0) fail("{}, from the first on.\nCheck the model's weights.", cause);
     fail(
         "{}. The weights from before them are in {}.\nCheck their rows, or go on from an earlier "
-        "checkpoint with a lower --learning_rate and --resume_with_changes.",
+        "checkpoint with a lower --learning_rate and --resume_with_changes. If the weights are "
+        "sound, `weft export` makes a model of them.",
         cause, (folder_->path() / checkpoint_name(last_good_.step)).string());
+  }
+
+  void refuse_broken_weights() const {
+    for (const std::string& name : non_finite_tensors(*decoder_, mesh_)) {
+      if (std::ranges::count(*state_.non_finite_at_start, name) > 0) continue;
+      fail(
+          "training has made {} not finite, so no model was saved.\nTrain again with a lower "
+          "--learning_rate and --resume never.",
+          name);
+    }
   }
 
   /// Rounds the decoder's own weights, so that it goes on to compute what the saved model will.
   void save_model() {
     const log::Activity activity("saving the model");
+    refuse_broken_weights();
     const FinalWeights weights(decoder_->architecture(), nullptr, state_.model.types,
                                job_.settings);
     const std::vector<Parameter> parameters = decoder_->saved_parameters();
@@ -261,25 +287,49 @@ class Training {
 
   void finish() {
     const bool takes_best = job_.settings.load_best_model_at_end;
-    if (takes_best) load_best_weights();
+    load_best_weights();
+    if (takes_best && state_.contest.winner == 0) accept_last_weights();
     save_model();
     if (!takes_best && job_.eval.size() > 0) evaluate_saved_model();
     if (folder_ == nullptr) return;
     // The last evaluation may have beaten a checkpoint that was kept as the best.
     if (last_good_.step == state_.progress.step && job_.eval.size() > 0) folder_->prune();
-    const int64_t best = folder_->best().step();
+    say_which_is_best();
+    folder_->end(/*is_finished=*/true);
+  }
+
+  void say_which_is_best() const {
+    const bool takes_best = job_.settings.load_best_model_at_end;
+    const int64_t best = folder_ != nullptr ? folder_->best().step() : 0;
     if (best > 0 && (takes_best || (best < state_.progress.step && cadence_.keeps_best()))) {
       log::info("The best evaluation has {}. {} {}.", folder_->best().describe(),
                 takes_best ? "The model has the weights of" : "Its weights are in",
                 (folder_->path() / checkpoint_name(best)).string());
     }
-    folder_->end(/*is_finished=*/true);
+  }
+
+  /// Where `load_best_model_at_end` has no evaluation to choose.
+  void accept_last_weights() const {
+    if (folder_ == nullptr) return;
+    const auto& evaluations = folder_->metrics().evaluations();
+    if (!evaluations.empty()) {
+      const Json& loss = evaluations.rbegin()->second.at("eval_loss");
+      if (!loss.is_number() || !std::isfinite(loss.get<double>()))
+        fail(
+            "the last evaluation's loss is not finite and none counts as the best, so no model was "
+            "saved.\nTrain again with a lower --learning_rate and --resume never.");
+    }
+    log::warn("no evaluation counts as the best, so the model has the last weights.");
+  }
+
+  /// Collective. 0 without `load_best_model_at_end`, or while no evaluation counts as the best.
+  int64_t best_step_to_load() const {
+    if (!job_.settings.load_best_model_at_end) return 0;
+    return of_first_rank(folder_ != nullptr ? folder_->best().step() : 0, mesh_);
   }
 
   void load_best_weights() {
-    const int64_t best = of_first_rank(folder_ != nullptr ? folder_->best().step() : 0, mesh_);
-    if (best == 0)
-      log::warn("no evaluation counts as the best, so the model has the last weights.");
+    const int64_t best = best_step_to_load();
     state_.contest.winner = best;
     if (best == 0 || best == state_.progress.step) return;
     read_checkpoint_tensors(folder_ != nullptr ? folder_->checked_best() : Path(), mesh_, *decoder_,

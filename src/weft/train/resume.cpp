@@ -12,6 +12,7 @@
 #include "weft/store/file_names.h"
 #include "weft/train/changes.h"
 #include "weft/train/final_model.h"
+#include "weft/train/job.h"
 #include "weft/train/model_record.h"
 #include "weft/train/optimizer_choice.h"
 
@@ -54,6 +55,9 @@ void summarize_resume(const Candidate& candidate) {
   summarize("resume",
             fmt::format("{}, after step {} of {}", start.checkpoint,
                         format_count(state.progress.step), format_count(state.schedule.updates)));
+  if (state.cuts_by_default)
+    summarize("", fmt::format("rows are cut at max_length {}, as when the run began",
+                              *settings.max_length));
   if (state.schedule.updates > saved.schedule.updates) {
     const int64_t next = state.progress.step + 1;
     const bool rises = state.schedule.rate(next) > saved.schedule.rate(next);
@@ -80,14 +84,11 @@ void summarize_resume(const Candidate& candidate) {
 
 class Chooser {
  public:
-  Chooser(const Settings& settings, bool dtype_is_auto, const ModelInput& model,
-          const Examples& examples, const std::string& kept_from_training,
-          const OutputFolder& output)
-      : settings_(settings),
+  Chooser(const Job& job, bool dtype_is_auto, const ModelInput& model, const OutputFolder& output)
+      : job_(job),
+        settings_(job.settings),
         dtype_is_auto_(dtype_is_auto),
         model_(model),
-        examples_(examples),
-        kept_from_training_(kept_from_training),
         output_(output.path()) {}
 
   /// Nothing to start afresh.
@@ -156,20 +157,29 @@ class Chooser {
     const Settings before = settings_from_json(saved.settings);
     Settings settings = settings_;
     keep_rows_per_update(settings, before);
-    RunState state = plan_run(settings, examples_, saved.progress);
+    RunState state = plan_run(settings, job_.train, saved.progress);
     if (why_optimizer_restarts(before, settings)) state.progress.optimizer_steps = 0;
     state.origin = saved.origin;
     state.model = identity_of_model(saved.model);
     state.contest = {saved.contest.checksum, saved.contest.restarts};
-    if (settings.warmup_steps == before.warmup_steps) {
-      // A warm-up that was a fraction does not grow with the run.
+    state.cuts_by_default = saved.cuts_by_default && settings.truncation == true &&
+                            settings.max_length == before.max_length;
+    state.finished_steps = saved.finished_steps;
+    state.non_finite_at_start = saved.non_finite_at_start;
+    if (settings.warmup_steps == before.warmup_steps &&
+        state.schedule.updates == saved.schedule.updates) {
+      // A run of the same length goes on with the warm-up that it has recorded.
       Settings same_warmup = settings;
       same_warmup.warmup_steps = static_cast<double>(saved.schedule.warmup_updates);
       state.schedule = plan_schedule(same_warmup, state.schedule.updates);
     }
     Names changes = changes_of_run(saved, state, dtype_is_auto_);
-    if (saved.data != state.data && !kept_from_training_.empty())
-      changes.insert(changes.begin() + 1, kept_from_training_);
+    if (saved.data != state.data) {
+      Names reasons = explain_other_tokens(saved, state);
+      if (!job_.kept_from_training.empty())
+        reasons.insert(reasons.begin(), job_.kept_from_training);
+      changes.insert(changes.begin() + 1, reasons.begin(), reasons.end());
+    }
     // Either run may have raised the config's positions to its max_length.
     const int64_t length = std::max(before.max_length, settings.max_length).value_or(0);
     const bool was_adapter = fs::exists(folder / adapter_config_file);
@@ -214,8 +224,10 @@ class Chooser {
   }
 
   bool is_overwritten(const Candidate& own) const {
-    return settings_.overwrite_output_dir &&
-           (own.start.is_finished || (!own.changes.empty() && !settings_.resume_with_changes));
+    // A fresh run must not inherit the old one's cut, with which the data are tokenized by now.
+    const bool differs =
+        !own.changes.empty() && !settings_.resume_with_changes && !own.start.state.cuts_by_default;
+    return settings_.overwrite_output_dir && (own.start.is_finished || differs);
   }
 
   Candidate accepted(Candidate candidate) const {
@@ -249,14 +261,27 @@ class Chooser {
     return candidate;
   }
 
+  const Job& job_;
   const Settings& settings_;
   bool dtype_is_auto_;
   const ModelInput& model_;
-  const Examples& examples_;
-  const std::string& kept_from_training_;
   Path output_;
   std::optional<ModelIdentity> identity_;
 };
+
+/// Extending a finished run replaces its model, so the checkpoints with that model's weights stay.
+void keep_finished_state(Start& start, const RunState& saved, const Path& output_dir) {
+  const int64_t step = saved.progress.step;
+  if (!start.is_own || step < saved.schedule.updates || step == start.state.schedule.updates)
+    return;
+  const std::optional<ModelRecord> record = ModelRecord::in(output_dir);
+  const int64_t of_model =
+      record && record->state.progress.step == step ? record->state.step_of_weights() : step;
+  start.state.finished_steps.push_back(step);
+  if (of_model != step) start.state.finished_steps.push_back(of_model);
+  summarize("", fmt::format("{} stays, and `weft export` makes the finished run's model from it",
+                            checkpoint_name(of_model)));
+}
 
 }  // namespace
 
@@ -280,34 +305,13 @@ void check_output(const Settings& settings, const OutputFolder& output) {
   }
 }
 
-std::string earlier_template_time(const Settings& settings) {
-  if (settings.resume == "never") return {};
-  const Path folder = names_a_path(settings) ? settings.resume : settings.output_dir;
-  const auto time_in = [](const RunState& state) {
-    return state.settings.value("chat_template_time", "");
-  };
-  std::vector<CheckpointEntry> entries = checkpoints_in(folder);
-  entries.push_back({folder});
-  for (const CheckpointEntry& entry : entries) {
-    try {
-      if (entry.is_ours())
-        return time_in(RunState::from_json(Checkpoint::open(entry.folder).state));
-    } catch (const DamagedCheckpoint&) {
-      continue;  // `choose_start` names it.
-    }
-  }
-  const std::optional<ModelRecord> record = ModelRecord::in(folder);
-  return record ? time_in(record->state) : "";
-}
-
-Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& model,
-                   const Examples& examples, const std::string& kept_from_training,
+Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
                    const OutputFolder& output) {
-  const auto chosen =
-      Chooser(settings, dtype_is_auto, model, examples, kept_from_training, output).choose();
+  const auto chosen = Chooser(job, dtype_is_auto, model, output).choose();
+  Settings& settings = job.settings;
   if (!chosen) {
     if (settings.resume == "auto" && !settings.overwrite_output_dir) output.refuse_to_overwrite();
-    return {plan_run(settings, examples)};
+    return {plan_run(settings, job.train)};
   }
   settings = chosen->settings;
   Start start = chosen->start;
@@ -318,8 +322,15 @@ Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& mod
     warn_of_damage(output.path());
   } else {
     summarize_resume(*chosen);
+    keep_finished_state(start, chosen->saved, output.path());
   }
   return start;
+}
+
+std::string warmup_advice(const Settings& settings, const RunState& state) {
+  if (settings.warmup_steps == 0 || settings.warmup_steps >= 1) return {};
+  return fmt::format(", with --warmup_steps {} in place of the fraction",
+                     state.schedule.warmup_updates);
 }
 
 std::string plateau_advice(const Settings& settings, const RunState& state) {
@@ -327,8 +338,8 @@ std::string plateau_advice(const Settings& settings, const RunState& state) {
   if (!state.schedule.has_plateau || !CheckpointEntry{folder}.is_ours()) return {};
   return fmt::format(
       "--resume {} extends it from before its decay, as if it had been longer all "
-      "along",
-      shell_word(folder));
+      "along{}",
+      shell_word(folder), warmup_advice(settings, state));
 }
 
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,

@@ -25,14 +25,13 @@ struct Start {
 /// What can be told of `output_dir` before the model and the data are read.
 void check_output(const Settings& settings, const OutputFolder& output);
 
-/// The `chat_template_time` of the run that this one would go on from; empty if it had none.
-std::string earlier_template_time(const Settings& settings);
-
 /// Finds the checkpoint to go on from, and holds the run against it. May set `total_batch_size`, to
 /// keep the rows per update. A fresh start does not know its model's identity yet.
-Start choose_start(Settings& settings, bool dtype_is_auto, const ModelInput& model,
-                   const Examples& examples, const std::string& kept_from_training,
+Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
                    const OutputFolder& output);
+
+/// What a longer run must be given so as to keep a warm-up that is a fraction; else empty.
+std::string warmup_advice(const Settings& settings, const RunState& state);
 
 /// How to extend a wsd run without a rise in its rate; empty if it has no checkpoint for that.
 std::string plateau_advice(const Settings& settings, const RunState& state);

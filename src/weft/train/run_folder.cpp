@@ -38,7 +38,8 @@ std::string repeatable_settings(Settings settings, const ModelInput& model, cons
   settings.overwrite_output_dir = false;
   settings.resume_with_changes = false;
   settings.overwrite_cache = false;
-  const bool is_fork = !state.origin.empty() && !is_within(state.origin, settings.output_dir);
+  const bool is_fork =
+      Path(state.origin).is_absolute() && !is_within(state.origin, settings.output_dir);
   settings.resume = is_fork ? state.origin : "auto";
   return to_yaml(settings, Command::train);
 }
@@ -64,7 +65,7 @@ RunFolder::RunFolder(Outlets& outlets, const Job& job, const ModelInput& model, 
       checkpoint_files_(final_small_files(model, float_type(settings_.param_dtype), has_chats)),
       checkpoint_bytes_(bytes_in_checkpoint(settings_, model.architecture())),
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
-      retention_{settings_.checkpoints_to_keep(), inputs_of(settings_)},
+      retention_{settings_.checkpoints_to_keep(), inputs_of(settings_), start.state.finished_steps},
       best_(settings_) {
   if (model.has_adapter()) retention_.inputs.push_back(model.source().folder());
   summarize("output", fmt::format("{}, {}{} in {}", settings_.output_dir,

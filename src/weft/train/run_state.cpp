@@ -4,6 +4,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/base/redaction.h"
 #include "weft/settings/schedule_plan.h"
 #include "weft/settings/setting_info.h"
 #include "weft/store/retention.h"
@@ -34,7 +35,8 @@ namespace {
 Json settings_of_the_maths(const Settings& settings) {
   Json values = Json::object();
   for (const SettingInfo& info : all_settings()) {
-    if (!info.decides_maths && info.key != "per_device_train_batch_size") continue;
+    if (!info.decides_maths && !is_among(info.key, "per_device_train_batch_size truncation"))
+      continue;
     if (const Json value = info.get(settings); !value.is_null()) values[info.key] = value;
   }
   return values;
@@ -60,7 +62,8 @@ void Contest::hold_on(const Examples& examples, const Settings& settings, int64_
     if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
   }
   const std::string before = std::exchange(checksum, now);
-  if (!before.empty() && before != now) restarts.push_back(step);
+  // A checkpoint from the Hub has no folder in `ref_model`.
+  if (!before.empty() && before != now && before != without_folders(now)) restarts.push_back(step);
 }
 
 Json RunState::to_json() const {
@@ -68,6 +71,9 @@ Json RunState::to_json() const {
   state["contest"] = contest;
   if (has_pairs) state["has_pairs"] = *has_pairs;
   if (!working_folder.empty()) state["working_folder"] = working_folder;
+  if (cuts_by_default) state["cuts_by_default"] = true;
+  if (!finished_steps.empty()) state["finished_steps"] = finished_steps;
+  if (non_finite_at_start) state["non_finite_at_start"] = *non_finite_at_start;
   if (only_as_best) state[only_as_best_field] = true;
   return state;
 }
@@ -77,6 +83,10 @@ RunState RunState::from_json(const Json& state) {
   result.contest = state.value("contest", Contest{});  // the first checkpoints have none
   if (state.contains("has_pairs")) result.has_pairs = state["has_pairs"];
   result.working_folder = state.value("working_folder", "");
+  result.cuts_by_default = state.value("cuts_by_default", !result.settings.contains("truncation"));
+  result.finished_steps = state.value("finished_steps", Indices{});
+  if (state.contains("non_finite_at_start"))
+    result.non_finite_at_start = state["non_finite_at_start"].get<Names>();
   return result;
 }
 

@@ -54,6 +54,11 @@ struct RunState {
   std::optional<bool> has_pairs;  ///< the first runs did not record it
   /// From output_dir to the folder that the settings' relative paths start in; empty if unknown.
   std::string working_folder;
+  /// Whether it cuts all rows at `max_length` even if the command gives none, as a run does whose
+  /// record began without `truncation`.
+  bool cuts_by_default = false;
+  Indices finished_steps;  ///< whose weights the run had finished with before it was extended
+  std::optional<Names> non_finite_at_start;  ///< tensors; unknown until the weights are loaded
   bool only_as_best =
       false;  ///< the checkpoint was saved for its evaluation, and not by the cadence
 
