@@ -1,6 +1,8 @@
 """The ways to start a job of several processes."""
 
+import json
 import os
+import pty
 import socket
 import subprocess
 import sys
@@ -112,6 +114,7 @@ def as_slurm_tasks(weft, tasks, **settings):
             weft.command("train", dtype="float32", shuffle=False, output_dir="out", **settings),
             cwd=weft.folder,
             env=weft.environment | step | {"SLURM_PROCID": str(task)},
+            stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -135,6 +138,43 @@ def test_wrong_input_for_all_of_slurms_tasks_is_reported_once(weft, job, wrong):
     statuses, output = as_slurm_tasks(weft, 3, **job[0] | wrong)
     assert statuses == {2}
     assert output.count("error:") == 1, output
+
+
+def test_tasks_that_are_started_from_an_interactive_shell_train_together(weft, job):
+    weft.environment |= {"SLURM_PTY_PORT": "4000"}
+    statuses, output = as_slurm_tasks(weft, 2, **job[0])
+    assert statuses == {0}, output
+    assert "fsdp over 2 processes" in output
+
+
+def test_a_command_in_the_shell_of_srun_pty_trains_alone(weft, job):
+    step = {
+        "SLURM_PTY_PORT": "4000",
+        "SLURM_STEP_ID": "0",
+        "SLURM_NTASKS": "2",
+        "SLURM_PROCID": "0",
+    }
+    # As Slurm starts it: the leader of a session with a terminal, which bash needs on stderr too.
+    script = 'SLURM_TASK_PID=$$ "$@" 2>&1 & wait $!'
+    shell = ["setsid", "--ctty", "--wait", "bash", "-mc", script, "bash"]
+    controller, terminal = pty.openpty()
+    with os.fdopen(controller), os.fdopen(terminal) as stdin:
+        command = [*shell, *weft.command("train", **job[0])]
+        options = {"cwd": weft.folder, "env": weft.environment | step, "timeout": 60}
+        log = subprocess.check_output(command, stdin=stdin, stderr=stdin, **options)
+    assert b"1 process" in log
+
+
+def test_a_node_that_replaces_another_under_torchrun_joins_the_job(weft, job):
+    common = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    weft.environment |= common | {"TORCHELASTIC_RUN_ID": "job"}
+    nodes = []
+    for rank, restarts in enumerate("10"):
+        weft.environment |= {"RANK": str(rank), "TORCHELASTIC_RESTART_COUNT": restarts}
+        nodes.append(weft.start("train", **job[0], timeout=10))
+    logs = [node.communicate(timeout=60)[1] for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], logs
+    assert "fsdp over 2 processes" in logs[0]
 
 
 def test_a_batch_script_without_srun_trains_alone_and_says_so(weft, job):
@@ -184,3 +224,17 @@ def test_doctor_checks_the_kernels_and_the_links(weft):
     assert "ok between all 3 ranks" in report
     assert report.count("B/s") == 3
     assert "none to check" in weft.run("doctor").stdout
+
+
+@pytest.mark.parametrize(("high", "shared"), [(2 * 10**9, 0), ("max", 2 * 10**9)])
+def test_the_memory_of_a_cgroup_counts_its_throttle_and_its_shared_memory(weft, job, high, shared):
+    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
+        pytest.skip("needs a mount namespace")
+    (group := weft.folder / "cgroup").mkdir()
+    (group / "memory.max").write_text(f"{4 * 10**9}\n")
+    (group / "memory.high").write_text(f"{high}\n")
+    (group / "memory.stat").write_text(f"anon {10**9}\nfile {3 * 10**9}\nshmem {shared}\n")
+    mounted = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /sys/fs/cgroup && exec "$@"', group]
+    command = [*mounted, *weft.command("plan", "--json", model=job[0]["model"])]
+    plan = json.loads(subprocess.check_output(command, env=weft.environment))
+    assert plan["memory_limit_bytes"] < 1.5e9

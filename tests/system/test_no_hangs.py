@@ -48,17 +48,13 @@ def other_weight(weft, settings):
     return {"model": model}, "model.layers.1.mlp.up_proj.weight in the model's weights differs"
 
 
-def mistyped_flag(weft, settings):
-    return {"lerning_rate": 1}, "--lerning_rate is not a setting"
-
-
 def no_data(weft, settings):
     return {"dataset": "absent.jsonl"}, "absent.jsonl"
 
 
 @pytest.mark.parametrize(
     "change",
-    [other_rate, other_nproc, other_label, other_config, other_weight, mistyped_flag, no_data],
+    [other_rate, other_nproc, other_label, other_config, other_weight, no_data],
 )
 def test_a_host_that_differs_is_named_before_any_training(weft, settings, change):
     changes, expected = change(weft, settings)

@@ -8,10 +8,15 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/base/random.h"
 #include "weft/cli/commands.h"
 #include "weft/kernels/failure.h"
+#include "weft/mesh/launch/job_signature.h"
 #include "weft/mesh/launch/team.h"
+#include "weft/settings/setting_info.h"
 #include "weft/store/hub_settings.h"
+#include "weft/store/local_cache.h"
+#include "weft/train/recall.h"
 
 namespace weft {
 namespace {
@@ -67,11 +72,48 @@ Settings settings_for(Command command, std::span<const std::string> arguments) {
   }
 }
 
+JobSignature signature_of(const Settings& settings, Command command) {
+  RandomKey paths(0);
+  RandomKey others(0);
+  for (const SettingInfo& info : all_settings()) {
+    // Defaults are left out, so that another version of weft is let in and then named.
+    const Json value = info.get(settings);
+    if (!info.used_by(command) || info.is_per_host || is_among(info.key, "output_dir run_name") ||
+        value == info.get(Settings{}))
+      continue;
+    RandomKey& key = info.is_path ? paths : others;
+    key = key.fold(info.key).fold(to_bytes(value));
+  }
+  // The default folder is named after the settings.
+  const std::string name = settings.output_dir.empty() ? settings.run_name : settings.output_dir;
+  const RandomKey output = name.empty() ? others : RandomKey(0).fold(name);
+  return {{output.bits(0), paths.bits(0), others.bits(0)}};
+}
+
+/// The cache is trimmed afterwards, when this process holds every file that it has needed.
+void run_with_cache(const CommandInfo& info, const Settings& settings) {
+  if (!find_setting("cache_limit")->used_by(info.command)) return info.run(settings);
+  for (const Names* sources : {&settings.dataset, &settings.eval_dataset}) {
+    for (const std::string& source : *sources) {
+      if (LocalCache::is_rows_file(source)) LocalCache::hold(source);
+    }
+  }
+  const LocalCache cache(settings.cache_dir);
+  try {
+    info.run(settings);
+  } catch (const InputError&) {
+    cache.trim(settings.cache_limit.bytes);
+    throw;
+  }
+  cache.trim(settings.cache_limit.bytes);
+}
+
 void run_command(const CommandInfo& info, std::span<const std::string> arguments) {
   if (std::ranges::none_of(arguments, asks_for_help)) {
-    Settings settings = settings_for(info.command, arguments);
+    const Settings settings = settings_for(info.command, arguments);
     HubSettings::use_cache(settings.cache_dir);
-    info.run(std::move(settings));
+    own_job_signature = signature_of(settings, info.command);
+    run_with_cache(info, settings);
     return;
   }
   cli::print(
@@ -91,6 +133,8 @@ void dispatch(std::span<const std::string> arguments) {
     cli::print(settings_markdown());
   } else if (first == "--help-python") {
     cli::print(settings_python());
+  } else if (first == "--cache-dir-of" && arguments.size() == 2) {  // for the Python package
+    cli::print(settings_in_file(arguments[1]).cache_dir);
   } else if (asks_for_help(first) || first == "help") {
     cli::print(overview());
   } else if (first == worker_command) {

@@ -71,7 +71,6 @@ TEST(Placement, ASlurmTaskMayStandForSeveralRanks) {
 TEST(Placement, AShellOrScriptInAnAllocationWaitsForNobody) {
   EXPECT_EQ(placement_with({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}).ranks(), 1);
   EXPECT_EQ(placement_with(slurm_task({{"SLURM_STEP_ID", "4294967290"}})).ranks(), 1);
-  EXPECT_EQ(placement_with(slurm_task({{"SLURM_PTY_PORT", "4000"}})).ranks(), 1);
   EXPECT_EQ(placement_with(slurm_task(), {.num_processes = 1}).ranks(), 1);
 }
 

@@ -11,7 +11,6 @@ namespace {
 
 constexpr std::string_view marker = "weft";
 constexpr size_t header_bytes = marker.size() + sizeof(uint32_t);
-constexpr size_t longest_message = 64 << 20;
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
@@ -40,7 +39,7 @@ bool Channel::flush() {
   return true;
 }
 
-std::vector<Json> Channel::receive() {
+std::vector<Json> Channel::receive(size_t longest_message) {
   std::array<char, 1 << 16> block;
   while (open_ && inbox_.size() < header_bytes + longest_message) {
     const ssize_t count = recv(socket_.descriptor(), block.data(), block.size(), 0);

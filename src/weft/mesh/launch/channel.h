@@ -25,8 +25,8 @@ class Channel {
   /// Sends what it can of the backlog, and returns whether that was all.
   bool flush();
 
-  /// The messages that have arrived whole; each is an object.
-  std::vector<Json> receive();
+  /// The messages that have arrived whole; each is an object. A longer one closes the channel.
+  std::vector<Json> receive(size_t longest_message = 64 << 20);
 
  private:
   Socket socket_;

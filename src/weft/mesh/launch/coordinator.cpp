@@ -93,10 +93,12 @@ class Coordinator final : public Watchdog {
     if (missing.empty()) {
       if (!verdict_) open_the_job();
     } else if (now() > launch_.timeout) {
-      consider({fmt::format("{} did not arrive at {} within {}.\nStart every process with the same "
-                            "command, let that port through, or raise --timeout.",
-                            missing, launch_.placement.coordinator.to_string(), timeout())},
-               at_once);
+      consider(
+          {fmt::format("{} did not arrive at {} within {}.\nStart every process with the same "
+                       "command, let that port through, or raise --timeout. If the other hosts "
+                       "know this one by another address, give that as --coordinator_address.",
+                       missing, reception_->addresses(), timeout())},
+          at_once);
     } else if (beat_is_due) {
       post_here(missing_key, reception_->missing_processes());
     }

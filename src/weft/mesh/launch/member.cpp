@@ -5,6 +5,7 @@
 #include "weft/base/host.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
+#include "weft/mesh/launch/job_signature.h"
 #include "weft/mesh/launch/torchrun_store.h"
 #include "weft/mesh/launch/watchdog.h"
 
@@ -15,6 +16,10 @@ using namespace std::chrono_literals;
 
 /// Launchers kill all processes when one ends, so the first gets time to end by itself.
 constexpr double longest_wait_for_the_first = Watchdog::longest_linger + 1;
+
+/// So that the hello stays within what the first rank reads from a caller that it does not know
+/// yet.
+constexpr size_t longest_early_failure = 4000;
 
 /// With the first rank gone, one other speaks into each log that the job has: srun joins all
 /// output, and torchrun each host's. `hosts` is empty until all ranks have arrived.
@@ -57,15 +62,19 @@ Socket call_coordinator(Placement& placement, double timeout) {
 
 class Member final : public Watchdog {
  public:
-  Member(const Launch& launch, const std::optional<Failure>& failure) : Watchdog(launch) {
+  Member(const Launch& launch, const std::optional<Failure>& failure)
+      : Watchdog(launch), failure_(failure) {
     Placement& placement = launch_.placement;
     channel_ = Channel(call_coordinator(placement, launch.timeout));
     Json hello = {{"job", placement.job},
+                  {"signature", own_job_signature.hashes},
                   {"host", host_name()},
                   {"rank", placement.rank()},
                   {"process", placement.process}};
     hello.update(identity_of(launch));
-    if (failure) hello.update(to_message(*failure));
+    if (failure)
+      hello.update(
+          to_message({failure->message.substr(0, longest_early_failure), failure->status}));
     channel_.send(hello);
   }
 
@@ -102,10 +111,14 @@ class Member final : public Watchdog {
     if (status_) return;
     heard_ = now();
     if (message.contains("refused")) {
-      give_up(
-          fmt::format("turned this process away: {}.\nGive this job a --coordinator_address "
-                      "with a free port.",
-                      message["refused"].get<std::string>()));
+      if (failure_) {
+        log::write(log::Level::error, failure_->message);
+        end_process(failure_->status);
+      }
+      give_up(fmt::format(
+          "turned this process away: {}.\nIf this is another job, give it a --coordinator_address "
+          "with a free port. If not, give every process the same command, or the same WEFT_JOB_ID.",
+          message["refused"].get<std::string>()));
     }
     if (!std::exchange(admitted_, true)) {
       for (const Json& held : std::exchange(held_back_, {})) channel_.send(held);
@@ -134,6 +147,7 @@ class Member final : public Watchdog {
     end_process(1);
   }
 
+  std::optional<Failure> failure_;  ///< to read its settings
   Channel channel_;
   bool admitted_ = false;
   std::vector<Json> held_back_;  ///< until then

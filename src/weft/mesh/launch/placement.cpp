@@ -2,6 +2,9 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <unistd.h>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
@@ -69,15 +72,34 @@ std::optional<Announced> from_torchrun() {
   found.is_one_rank = true;
   found.port_is_taken = variable({"TORCHELASTIC_USE_AGENT_STORE"}) == "True";
   found.one_host = number({"LOCAL_WORLD_SIZE"}) == found.processes;
-  found.job = variable({"TORCHELASTIC_RUN_ID"}) + '.' + variable({"TORCHELASTIC_RESTART_COUNT"});
+  // Not TORCHELASTIC_RESTART_COUNT, which each node's agent counts for itself. "none" is the
+  // default of --rdzv-id, and so names no job.
+  if (const std::string id = variable({"TORCHELASTIC_RUN_ID"}); id != "none") found.job = id;
   return found;
 }
 
-/// A batch script has SLURM_PROCID and SLURM_NTASKS too, and so has the shell of `srun --pty`.
+/// Whether the command was started from the shell of `srun --pty`. SLURM_PTY_PORT alone does not
+/// tell, since the steps that are started from there inherit it. But their tasks have no terminal,
+/// and a command that is itself the task stays in the task's process group.
+bool is_from_slurm_shell() {
+  if (variable({"SLURM_PTY_PORT"}).empty() || number({"SLURM_PROCID"}) > 0) return false;
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", number({"SLURM_TASK_PID"}).value_or(0))),
+               status);
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  std::string skipped;
+  int64_t group = 0;
+  int64_t terminal = 0;
+  // A container may hide the task's process.
+  if (!(fields >> skipped >> skipped >> group >> skipped >> terminal))
+    return isatty(STDIN_FILENO) == 1;
+  return terminal != 0 && group != getpgrp();
+}
+
+/// A batch script has SLURM_PROCID and SLURM_NTASKS too, and so has an interactive shell.
 bool is_slurm_task() {
   return !variable({"SLURM_STEP_ID", "SLURM_STEP_NODELIST", "SLURM_STEP_NUM_TASKS"}).empty() &&
-         variable({"SLURM_PTY_PORT"}).empty() &&
-         number({"SLURM_STEP_ID"}).value_or(0) < first_special_step;
+         number({"SLURM_STEP_ID"}).value_or(0) < first_special_step && !is_from_slurm_shell();
 }
 
 std::optional<Announced> from_slurm() {
@@ -157,7 +179,7 @@ Placement find_placement(const LaunchSettings& settings) {
   if (found.one_host) placement.coordinator.host = loopback_address;
   placement.port_is_taken = found.port_is_taken;
   placement.is_first_on_host = found.is_first_on_host;
-  placement.job = found.job;
+  placement.job = found.job + variable({"WEFT_JOB_ID"});
   return placement;
 }
 

@@ -1,33 +1,20 @@
 #include "weft/mesh/launch/reception.h"
 
-#include <system_error>
-
 #include <fmt/ranges.h>
 
-#include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/base/host.h"
+#include "weft/base/log.h"
+#include "weft/mesh/launch/job_signature.h"
+#include "weft/mesh/launch/listeners.h"
 #include "weft/mesh/launch/torchrun_store.h"
 
 namespace weft {
 namespace {
 
 constexpr double longest_wait_for_hello = 30;
-
-Socket listen_for_ranks(const Placement& placement) {
-  Endpoint endpoint = placement.coordinator;
-  // A name may resolve to one interface here and to another on the other hosts.
-  if (!endpoint.is_numeric()) endpoint.host = endpoint.is_loopback() ? loopback_address : "";
-  if (placement.port_is_taken) endpoint.port = 0;
-  try {
-    return Socket::listen(endpoint);
-  } catch (const std::system_error& error) {
-    const bool foreign = error.code() == std::errc::address_not_available;
-    reject("cannot listen on {} for the other ranks: {}.\n{}", placement.coordinator.to_string(),
-           error.what(),
-           foreign ? "Start process 0 on the host that --coordinator_address names."
-                   : "Give every process a --coordinator_address with a free port.");
-  }
-}
+/// Also bounds the nesting, which the parser follows by recursion.
+constexpr size_t longest_hello = 6000;
 
 /// "rank 3", "processes 1, 2 and 5"
 std::string name_several(std::string_view one, std::string_view many, std::vector<int> numbers) {
@@ -45,26 +32,35 @@ std::string name_several(std::string_view one, std::string_view many, std::vecto
 
 Reception::Reception(Launch launch)
     : launch_(std::move(launch)),
-      listener_(listen_for_ranks(launch_.placement)),
+      listeners_(listen_for_ranks(launch_.placement)),
       hosts_(launch_.placement.ranks()) {
   hosts_.front() = host_name();
   if (launch_.placement.port_is_taken) leave_port_with_torchrun(launch_.placement, port());
 }
 
+std::string Reception::addresses() const {
+  std::set<std::string> all;
+  for (const Socket& listener : listeners_) all.insert(listener.local().to_string());
+  return fmt::format("{}", fmt::join(all, " or "));
+}
+
 std::vector<pollfd> Reception::events() const {
-  std::vector<pollfd> all{{listener_.descriptor(), POLLIN}};
+  std::vector<pollfd> all;
+  all.reserve(listeners_.size() + callers_.size());
+  for (const Socket& listener : listeners_) all.push_back({listener.descriptor(), POLLIN});
   for (const Caller& caller : callers_) all.push_back(caller.channel.events());
   return all;
 }
 
 Reception::News Reception::admit(double now) {
-  for (Socket socket = listener_.accept(); socket.is_open(); socket = listener_.accept()) {
-    callers_.push_back({Channel(std::move(socket)), now});
+  for (const Socket& listener : listeners_) {
+    for (Socket socket = listener.accept(); socket.is_open(); socket = listener.accept())
+      callers_.push_back({Channel(std::move(socket)), now});
   }
   News news;
   for (Caller& caller : callers_) {
     // A rank says nothing but hello until it has heard from this one.
-    const std::vector<Json> messages = caller.channel.receive();
+    const std::vector<Json> messages = caller.channel.receive(longest_hello);
     try {
       if (!messages.empty()) greet(caller.channel, messages.front(), news);
     } catch (const Json::exception&) {
@@ -77,9 +73,23 @@ Reception::News Reception::admit(double now) {
   return news;
 }
 
+bool Reception::is_of_this_job(const Json& hello) const {
+  const Placement& placement = launch_.placement;
+  if (hello.at("job") != placement.job) return false;
+  // A rank 0 that could not read its settings is ending anyway, and tells all who call.
+  if (!placement.job.empty() || !own_job_signature.is_known()) return true;
+  return hello.at("command") == launch_.command &&
+         hello.at("num_processes") == placement.processes &&
+         own_job_signature.matches({hello.value("signature", JobSignature{}.hashes)});
+}
+
 void Reception::greet(Channel& channel, const Json& hello, News& news) {
-  if (hello.at("job") != launch_.placement.job) {
-    channel.send({{"refused", "it belongs to another job"}});
+  if (!is_of_this_job(hello)) {
+    if (!std::exchange(has_warned_of_stranger_, true)) {
+      log::warn("turned away a process on {}, whose command is not this job's. The job goes on.",
+                excerpt(hello.at("host").get<std::string>()));
+    }
+    channel.send({{"refused", "its job has another command or id"}});
     return;
   }
   const std::optional<Failure> objection = objection_to(hello);

@@ -13,7 +13,9 @@ class Reception {
   /// Starts listening; an address that cannot be had is an InputError.
   explicit Reception(Launch launch);
 
-  int port() const { return listener_.local().port; }
+  int port() const { return listeners_.front().local().port; }
+  /// Such as "10.0.0.1:29500".
+  std::string addresses() const;
   std::vector<pollfd> events() const;
 
   struct Arrival {
@@ -48,18 +50,20 @@ class Reception {
   };
 
   void greet(Channel& channel, const Json& hello, News& news);
+  bool is_of_this_job(const Json& hello) const;
   std::optional<Failure> objection_to(const Json& hello) const;
 
   /// Of every `stride`th rank, the numbers of those that have not arrived.
   std::vector<int> absent(int stride) const;
 
   Launch launch_;
-  Socket listener_;
+  std::vector<Socket> listeners_;
   std::list<Caller> callers_;
   std::vector<std::string> hosts_;  ///< by rank; empty until it arrives
   std::set<int> heard_{0};
   std::vector<Channel> turned_away_;  ///< kept open, since a rank ends when its channel closes
   size_t told_ = 0;
+  bool has_warned_of_stranger_ = false;
 };
 
 }  // namespace weft

@@ -122,14 +122,11 @@ Socket::~Socket() {
 }
 
 Socket Socket::listen(const Endpoint& endpoint) {
-  if (endpoint.host.empty()) {
-    const bool has_ipv6 = Socket(::socket(AF_INET6, SOCK_STREAM | socket_flags, 0)).is_open();
-    return listen({has_ipv6 ? "::" : "0.0.0.0", endpoint.port});
-  }
   const Addresses address = resolve(endpoint);
   Socket socket(::socket(address->ai_family, SOCK_STREAM | socket_flags, 0));
   if (!socket.is_open()) throw std::system_error(errno, std::generic_category());
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  // For a coordinator_address of [::], which IPv4 hosts may call too.
   if (address->ai_family == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (bind(socket.descriptor_, address->ai_addr, address->ai_addrlen) != 0 ||
       ::listen(socket.descriptor_, SOMAXCONN) != 0) {

@@ -32,7 +32,7 @@ class Socket {
   Socket& operator=(Socket&& other) noexcept;
   ~Socket();
 
-  /// An empty host means every interface, and port 0 any free one. Throws std::system_error.
+  /// Port 0 means any free one. Throws std::system_error.
   static Socket listen(const Endpoint& endpoint);
 
   /// Tries each of the host's addresses for a few seconds. Throws std::runtime_error.

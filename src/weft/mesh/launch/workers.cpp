@@ -12,6 +12,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/signals.h"
+#include "weft/mesh/launch/job_signature.h"
 
 namespace weft {
 namespace {
@@ -25,6 +26,7 @@ std::string describe_for_worker(const Launch& launch) {
        << ' ' << placement.process << ' ' << placement.processes << ' ' << placement.nproc << ' '
        << placement.local_rank << ' ' << placement.on_gpus << ' ' << placement.coordinator.host
        << ' ' << placement.coordinator.port << ' ' << std::quoted(placement.job);
+  for (const uint64_t hash : own_job_signature.hashes) text << ' ' << hash;
   return text.str();
 }
 
@@ -96,6 +98,7 @@ Launch become_worker() {
         placement.coordinator.host >> placement.coordinator.port >> std::quoted(placement.job))) {
     reject("weft starts its workers by itself. Pass --nproc to train or eval.");
   }
+  for (uint64_t& hash : own_job_signature.hashes) text >> hash;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
   prctl(PR_SET_NAME, "weft");
