@@ -11,7 +11,7 @@ import pytest
 import torch
 from hub_uploads import WritableHub
 from processes import wait_for_step
-from program import Trained, checkpoint_steps, contents, status_of
+from program import Trained, checkpoint_steps, contents, status_of, write_rows
 from test_checkpoints import sign
 from tiny_models import chat, random_examples
 from transformers import get_scheduler
@@ -97,14 +97,24 @@ def test_a_run_from_before_truncation_was_a_setting_keeps_its_cut(weft, job):
 
 
 def test_other_tokens_than_an_earlier_release_made_are_explained(weft, job):
-    job["dataset"] = weft.rows([{"messages": chat("the cat", "sat")}] * 2)
-    folder = weft.train(**job, **ONE_UPDATE, completion_only_loss=False).folder
-    as_the_first_release_saved_it(folder)
+    """That release learnt both answers, whatever their marks."""
+    rows = [{"messages": chat("the cat", "sat", "on", "the mat")} for _ in range(2)]
+    job["dataset"] = weft.rows(rows)
+    as_the_first_release_saved_it(weft.train(**job, **ONE_UPDATE).folder)
+    rows[0]["messages"][1]["loss"] = False
+    write_rows(job["dataset"], rows)
     message = weft.refusal("train", **job, overwrite_output_dir=True)
-    for part in ("tokenizes some rows differently", "--completion_only_loss false trains on"):
-        assert part in message
+    assert "tokenizes some rows differently" in message
     assert "tokenizes some rows" not in weft.refusal("train", **job, max_train_samples=1)
-    assert weft.train(**job, completion_only_loss=False).series("step") == [1, 2]
+    assert weft.train(**job, resume_with_changes=True).series("step") == [1, 2]
+
+
+def test_a_run_of_the_first_release_goes_on_training_on_prompts(weft, job):
+    job["dataset"] = weft.rows([{"prompt": "the cat", "completion": " sat"}] * 2)
+    as_the_first_release_saved_it(
+        weft.train(**job, **ONE_UPDATE, completion_only_loss=False).folder
+    )
+    assert weft.train(**job, assistant_only_loss=False).series("step") == [1, 2]
 
 
 def test_a_derived_name_never_takes_another_projects_repository(weft, job):

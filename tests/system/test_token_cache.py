@@ -67,9 +67,9 @@ def test_whatever_changes_the_tokens_misses_the_cache(weft, llama, tmp_path, cha
 
 
 def test_a_readers_warning_comes_from_the_cache_too(weft, llama, tmp_path):
-    (tmp_path / "rows.txt").write_text('{"text": "the cat"}')
+    (tmp_path / "rows.csv").write_text("Our rows\n\nid,text\n1,the cat\n")
     for _ in range(2):
-        assert "starts like JSON" in weft.run("data", model=llama, dataset="rows.txt").stderr
+        assert "taken for a title" in weft.run("data", model=llama, dataset="rows.csv").stderr
 
 
 def test_a_large_file_that_changes_under_the_same_size_and_time_is_read_again(weft, llama, cache):

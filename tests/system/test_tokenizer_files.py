@@ -159,7 +159,7 @@ def test_new_tokens_are_saved_so_that_transformers_gives_the_same_ids(probe, sen
     [before] = probe.ask([{}])
     [after] = probe.ask([{}], **new)
     ids = probe.ids(texts, **new)
-    assert before["changed_files"] == {}
+    assert set(before["changed_files"]) <= {CONFIG}
     assert after["size"] == before["size"] + 3
     assert set(after["special"]) == {*before["special"], *new["special"]}
 

@@ -407,21 +407,30 @@ def test_chatml_writes_one_bos_and_is_the_outputs_only_template(weft, model, tmp
     )
 
 
-@pytest.mark.parametrize("name", ["LlamaTokenizerFast", "GPT2Tokenizer"])
-def test_transformers_gives_the_output_the_ids_that_were_trained_on(weft, llama, tmp_path, name):
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tokenizer_class": "LlamaTokenizerFast"},
+        {"tokenizer_class": "GPT2Tokenizer"},
+        {"split_special_tokens": True},
+    ],
+)
+def test_transformers_gives_the_output_the_ids_that_were_trained_on(weft, llama, tmp_path, fields):
     folder = shutil.copytree(llama, tmp_path / "model")
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    digits = pre_tokenizers.Split("e", "isolated")  # a step that the class would leave out
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([digits, tokenizer.pre_tokenizer])
+    step = pre_tokenizers.Split("e", "isolated")  # a step that the class would leave out
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([step, tokenizer.pre_tokenizer])
     tokenizer.save(str(folder / "tokenizer.json"))
     config = json.loads((folder / "tokenizer_config.json").read_text())
-    (folder / "tokenizer_config.json").write_text(json.dumps(config | {"tokenizer_class": name}))
-    text = "the cat sat on the mat"
+    (folder / "tokenizer_config.json").write_text(json.dumps(config | fields))
+    text = "the cat sat<|end|> on the mat"
     saved = AutoTokenizer.from_pretrained(
         weft.train(model=folder, dataset=weft.rows([{"text": text}])).folder
     )
     assert saved(text).input_ids == tokenizer.encode(text).ids
-    assert saved.decode(saved(text).input_ids, skip_special_tokens=True) == text
+    assert saved.decode(saved(text).input_ids, skip_special_tokens=True) == text.replace(
+        "<|end|>", ""
+    )
 
 
 def test_eos_token_ends_each_text_and_stops_the_model(weft, model, theirs, shown, refused):

@@ -5,6 +5,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/base/redaction.h"
 #include "weft/cli/commands.h"
 #include "weft/train/data_summary.h"
 #include "weft/train/summary.h"
@@ -29,16 +30,6 @@ Highlight choose_highlight() {
   return {"⟦", "⟧", "between ⟦ and ⟧"};
 }
 
-/// A data set's text must not be able to command the terminal.
-std::string without_controls(std::string_view text) {
-  std::string shown;
-  for (const unsigned char byte : text) {
-    const bool is_control = (byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7f;
-    shown += is_control ? fmt::format("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
-  }
-  return shown;
-}
-
 std::string highlighted(ExampleView example, const Tokenizer* tokenizer,
                         const Highlight& highlight) {
   std::optional<StreamDecoder> decoder;
@@ -53,9 +44,9 @@ std::string highlighted(ExampleView example, const Tokenizer* tokenizer,
     if (!inside && is_target) text += highlight.open;
     inside = is_target;
     const TokenId id = example.ids[index];
-    text += decoder ? without_controls(decoder->push(id)) : std::to_string(id);
+    text += decoder ? printable(decoder->push(id)) : std::to_string(id);
   }
-  if (decoder) text += without_controls(decoder->finish());
+  if (decoder) text += printable(decoder->finish());
   if (inside) text += highlight.close;
   if (shown < example.ids.size()) {
     text += fmt::format(" … and {} more", counted(std::ssize(example.ids) - shown, "token"));
@@ -75,8 +66,9 @@ void print_examples(const Examples& examples, const ModelText& text) {
       const char* which = sides.size() == 1       ? ""
                           : &side == sides.data() ? ", chosen"
                                                   : ", rejected";
-      print(fmt::format("\n── {}{}: {}, {}\n{}\n", examples.origin(index).describe(), which,
-                        counted(std::ssize(side.ids), "token"), counted(side.targets(), "target"),
+      print(fmt::format("\n── {}{}: {}, {}\n{}\n", printable(examples.origin(index).describe()),
+                        which, counted(std::ssize(side.ids), "token"),
+                        counted(side.targets(), "target"),
                         highlighted(side, tokenizer, highlight)));
     }
   }

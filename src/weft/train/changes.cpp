@@ -84,23 +84,16 @@ Names explain_other_tokens(const RunState& saved, const RunState& now) {
   const Settings before = settings_from_json(saved.settings);
   const Settings after = settings_from_json(now.settings);
   const auto is_changed = [&](const SettingInfo& info) {
-    // The same words for these two may mean something else now.
-    const bool is_reread = !before.assistant_only_loss &&
-                           is_among(info.key, "assistant_only_loss completion_only_loss");
-    return info.decides_maths && info.used_by(Command::data) && !is_reread &&
-           !is_same_value(info, before, after);
+    return info.decides_maths && info.used_by(Command::data) && !is_same_value(info, before, after);
   };
   if (std::ranges::any_of(all_settings(), is_changed) || !is_same_truncation(before, after))
     return {};
-  Names lines{
+  return {
       "an earlier release of weft saved it, and this release tokenizes some rows differently: "
       "reasoning, system prompts, marks such as \"loss\": false, special tokens in content, and "
       "BOS under chatml. CHANGELOG.md lists them",
       "if the files are unchanged, --resume_with_changes goes on with the new tokens, and the "
       "earlier release with the old ones"};
-  if (!before.assistant_only_loss && after.assistant_only_loss)
-    lines.emplace_back("--completion_only_loss false trains on prompts, as before");
-  return lines;
 }
 
 Names changes_of_config(const Json& saved, const Json& now) {

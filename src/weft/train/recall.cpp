@@ -52,6 +52,9 @@ Json recall_settings(const Settings& settings) {
     recalled["chat_template_time"] = before.chat_template_time;
   if (!settings.max_length && before.max_length && run->cuts_by_default)
     recalled.update({{"max_length", *before.max_length}, {"truncation", true}});
+  // In the first release, assistant_only_loss stood for both.
+  if (!settings.completion_only_loss && !settings.assistant_only_loss && run->cuts_by_default)
+    recalled["completion_only_loss"] = before.assistant_only_loss;
   if (!settings.save_total_limit) {
     if (const auto limit = earlier_checkpoint_limit(settings.output_dir))
       recalled["save_total_limit"] = *limit;

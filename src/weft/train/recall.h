@@ -5,7 +5,8 @@
 namespace weft {
 
 /// The values that the run to be resumed has for settings which the command leaves open:
-/// `chat_template_time`, `save_total_limit`, and `max_length` if the run cuts rows by default.
+/// `chat_template_time`, `save_total_limit`, and for a run of the first release `max_length` and
+/// `completion_only_loss`.
 /// They are needed before the data are tokenized, and so before a checkpoint is chosen.
 Json recall_settings(const Settings& settings);
 

@@ -15,6 +15,7 @@
 #include "weft/train/job.h"
 #include "weft/train/model_record.h"
 #include "weft/train/optimizer_choice.h"
+#include "weft/train/streaming.h"
 
 namespace weft {
 
@@ -153,7 +154,8 @@ class Chooser {
     return candidate;
   }
 
-  Candidate compare(const Path& folder, const RunState& saved) {
+  Candidate compare(const Path& folder, const RunState& recorded) {
+    const RunState saved = with_longer_stream(recorded, settings_, examples_);
     const Settings before = settings_from_json(saved.settings);
     Settings settings = settings_;
     keep_rows_per_update(settings, before);

@@ -9,6 +9,7 @@
 #include "weft/settings/setting_info.h"
 #include "weft/store/retention.h"
 #include "weft/train/job.h"
+#include "weft/train/streaming.h"
 
 namespace weft {
 
@@ -101,14 +102,15 @@ RunState plan_run(const Settings& settings, const Examples& examples, const Prog
   const RowOrder order(examples.rows(), rows, std::nullopt);
   const int64_t in_epochs =
       std::llround(std::ceil(settings.num_train_epochs * order.updates_per_epoch()));
-  if (settings.max_steps.value_or(in_epochs) == 0) {
+  if (settings.max_steps.value_or(in_epochs) == 0 ||
+      (settings.max_training_steps && in_epochs == 0)) {
     reject("{} is 0, so the run would make no update. Give a positive number.",
-           settings.max_steps ? "max_steps" : "num_train_epochs");
+           settings.max_steps == 0 ? "max_steps" : "num_train_epochs");
   }
   RunState state{.progress = progress,
                  .rows_per_update = rows,
                  .settings = settings_of_the_maths(settings),
-                 .data = DataIdentity::of(examples),
+                 .data = identify_training_data(settings, examples),
                  .has_pairs = examples.has_pairs()};
   if (std::error_code unknown; !settings.output_dir.empty()) {
     namespace fs = std::filesystem;
@@ -118,7 +120,9 @@ RunState plan_run(const Settings& settings, const Examples& examples, const Prog
   Position& position = state.progress.position;
   if (position.row >= examples.rows()) position = {position.epoch + 1, 0};
   const int64_t left = in_epochs - order.updates_before(position);
-  state.schedule = plan_schedule(settings, settings.max_steps.value_or(progress.step + left));
+  int64_t updates = settings.max_steps.value_or(progress.step + left);
+  if (settings.max_training_steps) updates = std::min(updates, progress.step + left);
+  state.schedule = plan_schedule(settings, updates);
   return state;
 }
 

@@ -58,6 +58,7 @@ Json generic_config(const TokenizerFolder& folder, const DeclaredTokens& declare
   Json config = folder.config_json();
   config["tokenizer_class"] = "PreTrainedTokenizerFast";
   config.erase("auto_map");
+  if (config.value("split_special_tokens", Json()) == true) config["split_special_tokens"] = false;
   config.emplace("model_input_names", Json::array({"input_ids", "attention_mask"}));
   const std::string& old_class = folder.tokenizer_class();
   if (old_class == "LlamaTokenizer" || old_class == "GemmaTokenizer") {
@@ -101,9 +102,12 @@ std::map<std::string, std::string> Tokenizer::changed_files() const {
   if (!parts_->is_changed) {
     // The older forms were converted as their class does it.
     const bool is_converted = parts_->source->adds_bos_by_default.has_value();
-    if (is_converted || is_generic(parts_->folder.tokenizer_class())) return {};
-    const Json config = generic_config(parts_->folder, parts_->declared);
-    return {{"tokenizer_config.json", config.dump(2) + '\n'}};
+    const bool splits = parts_->folder.config()["split_special_tokens"].flag_or(false);
+    if (!splits && (is_converted || is_generic(parts_->folder.tokenizer_class()))) return {};
+    if (!is_converted) {
+      const Json config = generic_config(parts_->folder, parts_->declared);
+      return {{"tokenizer_config.json", config.dump(2) + '\n'}};
+    }
   }
   Json members = Json::object();
   Json::object_t listed;

@@ -3,7 +3,6 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
-#include "weft/base/log.h"
 #include "weft/text/tokenizer/source.h"
 #include "weft/text/tokenizer/tokenizer_file.h"
 #include "weft/text/tokenizer/unicode.h"
@@ -39,9 +38,9 @@ Json components_of_class(const TokenizerFolder& folder) {
   if (name == "Qwen2Tokenizer" || name == "GPTNeoXTokenizer") {
     components["normalizer"] = {{"type", "NFC"}};
   } else if (name.empty()) {
-    log::warn(
-        "no file in {} says how its vocab.json cuts text into words, so weft cuts as GPT-2 does.\n"
-        "If that is wrong, set \"tokenizer_class\" in tokenizer_config.json.",
+    reject(
+        "no file in {} says how its vocab.json cuts text into words.\nSet \"tokenizer_class\" in "
+        "tokenizer_config.json, such as to GPT2Tokenizer or Qwen2Tokenizer.",
         folder.path().string());
   } else if (name != "GPT2Tokenizer" && name != "CodeGenTokenizer") {
     reject(
