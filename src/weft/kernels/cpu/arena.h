@@ -36,6 +36,9 @@ class Arena {
   /// arena asks how many bytes are `obtainable`: the system would kill the process, not refuse it.
   void limit(size_t bytes, std::function<int64_t()> obtainable);
 
+  /// How far its pages are from that limit.
+  size_t spare_bytes();
+
  private:
   /// False if the system has too few.
   bool note_pages(const std::byte* start, size_t bytes);

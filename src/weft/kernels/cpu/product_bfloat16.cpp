@@ -2,6 +2,7 @@
 // code for each shape in about a millisecond. A micro-batch has a dozen shapes, which every layer
 // shares, and experts some forty lengths, so a small cache pays for them many times over.
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
@@ -9,6 +10,8 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "weft/kernels/cpu/arena.h"
+#include "weft/kernels/cpu/matmul_cache.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/product.h"
 #include "weft/kernels/cpu/threads.h"
@@ -45,15 +48,26 @@ class Compiler {
                   product.right.is_contiguous(), product.result.element_size(),
                   product.bias.defined(),        product.accumulate,
                   omp_get_max_threads()};
+    const size_t capacity =
+        std::min<size_t>(least_cached_matmuls + shared_arena().spare_bytes() / cached_matmul_bytes,
+                         most_cached_matmuls);
     const std::scoped_lock lock(mutex_);
-    if (const auto found = cache_.find(key); found != cache_.end()) return found->second;
-    if (cache_.size() == capacity) cache_.clear();
-    return cache_.emplace(key, compile(product)).first->second;
+    auto found = cache_.find(key);
+    if (found == cache_.end()) found = cache_.emplace(key, Entry{compile(product)}).first;
+    found->second.last_use = ++uses_;
+    while (cache_.size() > capacity) {
+      cache_.erase(std::ranges::min_element(
+          cache_, {}, [](const auto& entry) { return entry.second.last_use; }));
+    }
+    return found->second.compiled;
   }
 
  private:
   using Key = std::array<int64_t, 9>;
-  static constexpr size_t capacity = 256;
+  struct Entry {
+    Compiled compiled;
+    int64_t last_use = 0;
+  };
 
   Compiled compile(const Product& product) const {
     dnnl::primitive_attr attributes;
@@ -72,7 +86,8 @@ class Compiler {
 
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   std::mutex mutex_;
-  std::map<Key, Compiled> cache_;
+  std::map<Key, Entry> cache_;
+  int64_t uses_ = 0;
 };
 
 }  // namespace
