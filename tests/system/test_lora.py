@@ -241,13 +241,13 @@ def test_an_adapter_and_its_base_come_from_the_hub(weft, llama, tmp_path):
     assert weft.eval(**settings)["loss"] == approx(expected, rel=1e-5)
 
 
-def test_a_merge_replaces_no_input_and_a_changed_base_is_named(weft, tmp_path):
+def test_a_merge_replaces_no_input_and_a_changed_base_is_refused(weft, tmp_path):
     base, rows = save_model(tmp_path / "base", "llama"), weft.rows(EXAMPLES)
     adapter = weft.train(model=base, dataset=rows, lora_rank=2).folder
     for folder, cause in ((base, "holds the base model"), (adapter, "replace the adapter")):
         assert cause in weft.refusal("export", adapter, folder, "--merge", "--overwrite_output_dir")
     assert "warning" not in weft.run("eval", model=adapter, dataset=rows).stderr
     save_model(base, "llama", attention_bias=True)
-    assert "has other weights" in weft.run("eval", model=adapter, dataset=rows).stderr
+    assert "has other weights" in weft.refusal("eval", model=adapter, dataset=rows)
     shutil.copy(adapter / "adapter_config.json", base)
     assert "adapter beside its whole weights" in weft.run("eval", model=base, dataset=rows).stderr

@@ -111,7 +111,8 @@ def test_a_length_past_the_positions_trains_and_the_output_says_so(weft, tmp_pat
     loss, run = first_loss_and_output(weft, folder, max_length=70)
     assert loss == approx(expected, rel=1e-5)
     assert advice in run.stderr if advice else "warning" not in run.stderr
-    assert AutoConfig.from_pretrained(run.folder).max_position_embeddings == 70
+    # The linear scaling stretches its 16 positions far enough.
+    assert AutoConfig.from_pretrained(run.folder).max_position_embeddings == (70 if advice else 16)
     assert oracle.mean_loss(oracle.load(run.folder), EXAMPLES) == approx(expected, rel=1e-6)
     if advice:
         _, run = first_loss_and_output(weft, folder, max_length=70, model_config=advice.split()[1])

@@ -64,10 +64,9 @@ def test_qlora_is_lora_over_those_values_on_any_mesh(weft, tmp_path, name, field
     run = weft.train(model=adapter, load_in_4bit=True, **settings, **layout)
     for metric, values in expected.items():
         assert run.series(metric) == approx(values, rel=1e-4), metric
-    weft.run("export", run.folder, "merged", "--merge", "--load_in_4bit")
+    weft.run("export", run.folder, "merged", "--merge")
     merged = oracle.mean_loss(oracle.load(tmp_path / "merged"), EXAMPLES)
     assert merged == approx(oracle.mean_loss(model, EXAMPLES), rel=1e-4)
-    assert "trained over NF4" in weft.run("export", run.folder, "exact", "--merge").stderr
 
 
 def test_frozen_weights_take_their_stored_bytes_or_those_of_nf4(weft, tmp_path):

@@ -136,7 +136,13 @@ def test_every_command_takes_a_checkpoint_that_is_newer_than_the_model(weft, lla
 def test_an_sft_run_has_no_reference_to_recall(weft, llama):
     run = weft.train(model=llama, dataset=weft.rows(TRAIN), learning_rate=1e-2, loss_type="nll")
     scores = weft.eval(model=run.folder, dataset=weft.rows(make_pairs("text")))
-    assert scores["loss"] == approx(math.log(2))
+    assert not [key for key in scores if key.startswith(("loss", "rewards/"))]
+    with_itself = weft.eval(
+        model=run.folder, dataset=weft.rows(make_pairs("text")), ref_model=run.folder
+    )
+    assert with_itself["loss"] == approx(math.log(2))
+    assert {"logps/chosen", "logps/rejected"} <= scores.keys()
+    assert scores.items() <= with_itself.items()
 
 
 def test_a_dpo_run_finds_its_reference_from_any_folder_and_refuses_another(weft, llama, tmp_path):

@@ -26,9 +26,9 @@ std::optional<std::string> recall_preference_run(Settings& settings) {
     if (settings.loss_type == "auto") settings.loss_type = earlier.loss_type;
   }
   if (settings.ref_model.empty()) {
-    log::warn(
-        "the model is its own reference, so its rewards are 0. Pass --ref_model with the one that "
-        "it was trained from.");
+    log::info(
+        "There is no reference, so there are no rewards and no DPO loss. For those, pass "
+        "--ref_model with the model that this one was trained from.");
   }
   return checksum;
 }
@@ -56,8 +56,17 @@ void prepare_and_evaluate(Crew& crew, Settings settings) {
   }
   const Mesh mesh = crew.make_mesh(settings);
   const Evaluation result = load_and_evaluate(job, mesh, crew.roster().threads);
-  if (!std::isfinite(result.loss)) fail("the loss is {}. Check the model's weights.", result.loss);
-  print(result.to_json().dump() + '\n');
+  Json scores = result.to_json();
+  double loss = result.loss;
+  if (job.has_pairs() && !job.reference) {
+    loss = scores["logps/chosen"].get<double>() + scores["logps/rejected"].get<double>();
+    for (const char* key :
+         {"loss", "rewards/chosen", "rewards/rejected", "rewards/accuracies", "rewards/margins"}) {
+      scores.erase(key);
+    }
+  }
+  if (!std::isfinite(loss)) fail("the loss is {}. Check the model's weights.", loss);
+  print(scores.dump() + '\n');
 }
 
 }  // namespace

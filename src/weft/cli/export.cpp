@@ -2,6 +2,7 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/report/progress.h"
+#include "weft/settings/setting_info.h"
 #include "weft/store/file_names.h"
 #include "weft/train/final_model.h"
 #include "weft/train/merged_weights.h"
@@ -15,19 +16,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Json plain_generation_config(const Json& config) {
-  Json generation = {{"_from_model_config", true}};
-  for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
-    if (!config.value(key, Json()).is_null()) generation[key] = config[key];
-  }
-  return generation;
+/// Whoever names such a file expects that format.
+void refuse_file_as_folder(const Path& output) {
+  const std::string ending = lower_case((output / "x").parent_path().extension().string());
+  if (!is_among(ending, ".gguf .ggml .onnx .safetensors .bin .pt .pth .zip .tar .gz")) return;
+  reject("weft exports a folder of safetensors, and {} names a {} file.\nName a folder{}.",
+         output.string(), ending,
+         ending == ".gguf" ? ", and convert that with llama.cpp's convert_hf_to_gguf.py" : "");
 }
 
 SmallFiles small_files(const Settings& settings, const ModelInput& model, DType dtype,
                        const std::optional<RunState>& run) {
   SmallFiles files = final_small_files(model, dtype, /*trained_on_chats=*/false, settings.merge);
   const bool is_adapter = files.contains(adapter_config_file);
-  files.emplace("generation_config.json", plain_generation_config(model.config()).dump(2) + '\n');
   if (!model.text().has_tokenizer()) {
     log::warn("{} has no tokenizer, so the export has none. --tokenizer adds one.", settings.model);
   }
@@ -60,7 +61,6 @@ void check_export_settings(const Settings& settings, const ModelInput& model) {
     reject("{} has no weights to export. Name a model or a checkpoint.",
            model.has_adapter() ? model.source().base_name() : settings.model);
   }
-  if (settings.merge) mention_quantized_training(settings, model);
 }
 
 void write_weights(const MergedWeights& source, const Architecture& model,
@@ -84,6 +84,7 @@ void write_weights(const MergedWeights& source, const Architecture& model,
 }  // namespace
 
 void export_model(Settings settings) {
+  refuse_file_as_folder(settings.output_dir);
   settings.model = newest_weights_in(settings.model);
   announce(Command::export_model, settings);
   OutputFolder output(settings.output_dir);
@@ -99,6 +100,9 @@ void export_model(Settings settings) {
   const ModelInput model(settings, Command::export_model);
   summarize_model(model);
   check_export_settings(settings, model);
+  if (!settings.merge)
+    settings.load_in_4bit = settings.load_in_4bit == true || model.adapter_base().is_nf4;
+  resolve_load_in_4bit(settings, model);
   const MergedWeights source(model, settings);
   Architecture architecture = model.architecture();
   if (settings.merge) architecture.adapter = {};
@@ -108,9 +112,10 @@ void export_model(Settings settings) {
                               format_count(run->schedule.updates)));
   }
   const bool is_checkpoint = CheckpointEntry{settings.model}.is_ours() && !model.has_adapter();
-  const FinalWeights weights(
-      architecture, source.base(),
-      is_checkpoint ? run->model.types : types_to_save(architecture, source.base()), settings);
+  Mapping types = is_checkpoint ? run->model.types : types_to_save(architecture, source.base());
+  if (run && !is_checkpoint) note_fine_tuning(types, run->model.types);
+  const FinalWeights weights(architecture, source.base(), types, settings,
+                             model.adapter_base().checksum);
   const SmallFiles files = small_files(settings, model, weights.dtype(), run);
   summarize("output", fmt::format("{}, {} in {}", settings.output_dir,
                                   format_bytes(weights.bytes()), float_type_name(weights.dtype())));

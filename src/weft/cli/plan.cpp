@@ -6,6 +6,7 @@
 #include "weft/train/plan/forecast.h"
 #include "weft/train/sharding.h"
 #include "weft/train/summary.h"
+#include "weft/train/turn_tokens.h"
 
 namespace weft::cli {
 namespace {
@@ -53,13 +54,15 @@ Workload workload_of(Settings settings, const ModelInput& model, Device device) 
   if (const auto rows = settings.per_device_train_batch_size)
     settings.total_batch_size = *rows * mesh.size(data_axes);
   settings.max_length = resolve_max_length(settings, model);
-  const int64_t length = *settings.max_length * (settings.objective == "dpo" ? 2 : 1);
-  return {Command::train,
-          settings,
-          model.architecture(),
-          mesh,
-          device,
-          {.longest = length, .mean = static_cast<double>(length), .count = INT64_MAX}};
+  const int64_t sides = settings.objective == "dpo" ? 2 : 1;
+  const int64_t length = *settings.max_length * sides;
+  return {
+      Command::train,
+      settings,
+      model.architecture(),
+      mesh,
+      device,
+      {.longest = length, .mean = static_cast<double>(length), .count = INT64_MAX, .sides = sides}};
 }
 
 int64_t bytes_in_final_model(const Settings& settings, const Architecture& model) {
@@ -76,7 +79,9 @@ int64_t bytes_in_final_model(const Settings& settings, const Architecture& model
 void plan(Settings settings) {
   announce(Command::plan, settings);
   check_partition_rules(settings);
-  const ModelInput model(settings, Command::train);
+  ModelInput model(settings, Command::train);
+  resolve_load_in_4bit(settings, model);
+  assume_turn_tokens(settings, model);
   summarize_model(model, /*reads_weights=*/false);
   summarize_frozen(settings, model.architecture());
 

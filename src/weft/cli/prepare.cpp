@@ -19,6 +19,7 @@ void prepare(Command command, Settings settings) {
   announce(command, settings);
   check_partition_rules(settings);
   const ModelInput model(settings, command);
+  resolve_load_in_4bit(settings, model);
   summarize_model(model);
   settings.max_length = resolve_max_length(settings, model);
   if (command == Command::train) {

@@ -71,7 +71,13 @@ void worker() {
 ModelInput open_model(const Crew& crew, Settings& settings, Command command) {
   settings.chat_template_time = crew.from_first("time", resolve_template_time(settings));
   ModelInput model(settings, command);
-  mention_quantized_training(settings, model);
+  resolve_load_in_4bit(settings, model);
+  if (settings.load_in_4bit == true && crew.roster().tpus != nullptr) {
+    reject(
+        "{} was trained over NF4 weights, which TPUs do not have.\nMerge it by `weft export "
+        "--merge`, or pass --load_in_4bit false for the exact weights.",
+        settings.model);
+  }
   summarize_model(model);
   crew.compare_config(model.config());
   settings.max_length = resolve_max_length(settings, model);

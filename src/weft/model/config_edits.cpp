@@ -239,6 +239,8 @@ Json edit_config(Json config, const Json& fields) {
   const auto is_sound = [&](const char* key) {
     return config.value(key, Json()).is_null() || config[key].is_object();
   };
+  // Outputs carry no code, and transformers has its own for every family. The last may be a path.
+  for (const char* key : {"auto_map", "custom_pipelines", "_name_or_path"}) config.erase(key);
   const bool is_version_5 = !object_at(config, "rope_parameters").empty();
   // The reader names a field of the wrong kind.
   const bool converts = edits_rotary(fields) ||

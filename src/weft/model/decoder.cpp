@@ -62,6 +62,13 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
     weights_.emplace_back(spec, std::move(layouts), mesh_.place(), options.keeping, device(),
                           mesh_.pod());
   }
+  const auto tokens_of = [&](size_t table) -> const std::vector<int64_t>& {
+    return model_.adapter.tokens.at(table_.specs[table].front().module());
+  };
+  if (const auto rows = table_.embedding_token_rows)
+    embedding_tokens_.emplace(weights_[*rows], tokens_of(table_.token_embedding), words_, device());
+  if (const auto rows = table_.head_token_rows)
+    head_tokens_.emplace(weights_[*rows], tokens_of(table_.head), words_, device());
 }
 
 void Decoder::note_change() {
@@ -147,7 +154,8 @@ Decoder::Lookup Decoder::look_up(const Tensor& tokens) const {
 Tensor Decoder::embed(const Batch& batch) const {
   const Tensor found = [&] {
     const Profile::Section section("embedding");
-    const Tensor table = weights_[table_.token_embedding].value();
+    Tensor table = weights_[table_.token_embedding].value();
+    if (embedding_tokens_) table = embedding_tokens_->written_into(table);
     const auto [rows, elsewhere] = look_up(batch.tokens);
     return at::embedding(words_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows)
         .to(computation_.type)
@@ -167,8 +175,12 @@ void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
   if (const auto place = table_.position_embedding; place && !weights_[*place].is_frozen()) {
     weights_[*place].gradient().index_add_(0, batch.places.positions.flatten(), flat);
   }
-  if (words_.empty() || weights_[table_.token_embedding].is_frozen()) return;
   const Tensor tokens = batch.tokens.flatten();
+  if (embedding_tokens_) {
+    embedding_tokens_->embedding_backward(tokens, flat, model_.embedding_scale,
+                                          model_.padding_token);
+  }
+  if (words_.empty() || weights_[table_.token_embedding].is_frozen()) return;
   auto [rows, left_out] = look_up(tokens);
   if (const auto padding = model_.padding_token) {
     left_out = left_out.logical_or(tokens.eq(*padding).unsqueeze(1));
@@ -222,8 +234,13 @@ Tensor Decoder::final_hidden(const Tensor& stream, const Tensor& predictors) con
   return layers_.add_norm({chosen}, handles(table_.final_norm)).output.value;
 }
 
+Tensor Decoder::head_weight() const {
+  const Tensor table = weights_[table_.head].value();
+  return head_tokens_ ? head_tokens_->written_into(table) : table;
+}
+
 HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const {
-  HeadInput input{hidden, head().value(), targets, chunk};
+  HeadInput input{hidden, head_weight(), targets, chunk};
   input.soft_cap = model_.logit_soft_cap;
   if (mesh_.size(Axis::tp) > 1) {
     input.join = [this](const LogitSummary& own) { return join_along_tp(mesh_, own); };
@@ -234,8 +251,15 @@ HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64
   return input;
 }
 
+HeadGradient Decoder::cross_entropy(const HeadInput& head, const Tensor& token_weights) const {
+  HeadGradient result =
+      kernels_.cross_entropy(head, token_weights, weights_[table_.head].gradient());
+  if (head_tokens_) head_tokens_->head_backward(head, result.scores.log_probs, token_weights);
+  return result;
+}
+
 Tensor Decoder::logits(const Tensor& hidden) const {
-  const Tensor plain = kernels_.token_logits(hidden, head().value());
+  const Tensor plain = kernels_.token_logits(hidden, head_weight());
   const std::optional<double> cap = model_.logit_soft_cap;
   return cap ? plain.div(*cap).tanh().mul(*cap) : plain;
 }

@@ -5,6 +5,7 @@
 #include "weft/kernels/streams.h"
 #include "weft/model/batch.h"
 #include "weft/model/experts.h"
+#include "weft/model/trainable_tokens.h"
 #include "weft/model/weight_table.h"
 
 namespace weft {
@@ -61,10 +62,12 @@ class Decoder {
 
   /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or all.
   Tensor final_hidden(const Tensor& stream, const Tensor& predictors) const;
-  const Weight& head() const { return weights_[table_.head]; }
 
   /// This rank's words of the head, and the means to join them with the others' along tp.
   HeadInput head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const;
+
+  /// `Kernels::cross_entropy`, which adds to the gradient of whatever trains of the head.
+  HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights) const;
 
   /// The float32 logits of the head's input for one token, on a mesh without tp.
   Tensor logits(const Tensor& hidden) const;
@@ -76,6 +79,7 @@ class Decoder {
     Tensor elsewhere;
   };
 
+  Tensor head_weight() const;
   Handles handles(const Module& module) const;
   Projection projection(const Module& module, const PassContext& context) const;
   Lookup look_up(const Tensor& tokens) const;
@@ -92,6 +96,8 @@ class Decoder {
   Experts experts_;
   Ferry ferry_;
   std::deque<Weight> weights_;
+  std::optional<TrainableTokens> embedding_tokens_;
+  std::optional<TrainableTokens> head_tokens_;
 };
 
 }  // namespace weft

@@ -9,8 +9,9 @@
 
 namespace weft {
 
-/// A `factor` is one of LoRA's two matrices.
-enum class Role { table, product, norm, bias, factor };
+/// A `factor` is one of LoRA's two matrices. `token_rows` replace some rows of the embedding or the
+/// head.
+enum class Role { table, product, norm, bias, factor, token_rows };
 
 /// What the ranks along tp share out. Each has all of `one_head`, and applies it to its own heads.
 /// Each has all of `stream` too, and a part of the gradient for it.
@@ -38,6 +39,7 @@ struct StoredTensor {
   int64_t elements() const { return c10::multiply_integers(shape); }
   /// The others are norm weights and biases: they stay in float32, and do not decay.
   bool is_matrix() const { return shape.size() == 2; }
+  bool belongs_to_adapter() const { return role == Role::factor || role == Role::token_rows; }
   bool is_embedding_or_head() const { return cut && cut->sections.front() == Shared::vocabulary; }
   /// Without the ".weight" or ".bias".
   std::string module() const { return name.substr(0, name.rfind('.')); }

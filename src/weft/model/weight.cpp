@@ -63,7 +63,7 @@ void Parameter::edit(const Visit& visit) const {
 
 DType Keeping::type_of(const WeightSpec& spec) const {
   const StoredTensor& first = spec.front();
-  if (!first.is_matrix() || first.role == Role::factor) return at::kFloat;
+  if (!first.is_matrix() || first.belongs_to_adapter()) return at::kFloat;
   const auto is_fixed = [&](const StoredTensor& part) { return fixed.contains(part.name); };
   if (!std::ranges::all_of(spec, is_fixed)) return matrices;
   // A router has no cut.
@@ -87,7 +87,7 @@ bool Keeping::needs_bfloat16_copy(const WeightSpec& spec) const {
 
 DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute) {
   // The embedding and the head are too large to widen whole, and their operations need not.
-  const bool stays = !tensor.is_matrix() || tensor.role == Role::factor || kept == at::kByte ||
+  const bool stays = !tensor.is_matrix() || tensor.belongs_to_adapter() || kept == at::kByte ||
                      (tensor.is_embedding_or_head() && !trains && c10::elementSize(kept) == 2);
   return stays ? kept : compute;
 }

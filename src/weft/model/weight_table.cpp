@@ -1,6 +1,7 @@
 #include "weft/model/weight_table.h"
 
 #include <cmath>
+#include <functional>
 
 #include <fmt/format.h>
 
@@ -22,6 +23,16 @@ class Builder {
                  {model_.vocabulary, model_.hidden},
                  Cut{0, {Shared::vocabulary}},
                  model_.initial_deviation}});
+  }
+
+  /// Each rank along tp has all these rows, and the gradient for the tokens that are its own.
+  std::optional<size_t> token_rows(const std::string& module) {
+    const auto tokens = model_.adapter.tokens.find(module);
+    if (tokens == model_.adapter.tokens.end()) return std::nullopt;
+    return add({{module + token_rows_suffix,
+                 Role::token_rows,
+                 {std::ssize(tokens->second), model_.hidden},
+                 Cut{1, {Shared::stream}}}});
   }
 
   size_t positions(const std::string& module) {
@@ -182,6 +193,7 @@ WeightTable::WeightTable(const Architecture& model) {
   const ModuleNames& names = model.names;
   Builder builder(model, specs);
   token_embedding = builder.words(names.base + names.token_embedding, Role::table);
+  embedding_token_rows = builder.token_rows(names.base + names.token_embedding);
   if (model.has_learned_positions()) {
     position_embedding = builder.positions(names.base + names.position_embedding);
   }
@@ -192,8 +204,10 @@ WeightTable::WeightTable(const Architecture& model) {
   }
   final_norm = builder.norm(names.base + names.final_norm);
   head = model.tied_head ? token_embedding : builder.words(names.head, Role::product);
+  head_token_rows = model.tied_head ? embedding_token_rows : builder.token_rows(names.head);
   head_group = builder.take_group();
   if (model.tied_head) head_group.push_back(head);
+  if (model.tied_head && head_token_rows) head_group.push_back(*head_token_rows);
 }
 
 std::vector<StoredTensor> WeightTable::all_tensors() const {
@@ -206,7 +220,7 @@ std::vector<StoredTensor> WeightTable::all_tensors() const {
 
 std::vector<StoredTensor> WeightTable::stored_tensors() const {
   std::vector<StoredTensor> tensors = all_tensors();
-  std::erase_if(tensors, [](const StoredTensor& tensor) { return tensor.role == Role::factor; });
+  std::erase_if(tensors, std::mem_fn(&StoredTensor::belongs_to_adapter));
   return tensors;
 }
 

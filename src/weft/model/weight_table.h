@@ -46,7 +46,7 @@ struct WeightTable {
   explicit WeightTable(const Architecture& model);
 
   std::vector<StoredTensor> all_tensors() const;
-  /// These two leave out an adapter's factors.
+  /// These two leave out an adapter's own tensors.
   std::vector<StoredTensor> stored_tensors() const;
   int64_t parameter_count() const;
 
@@ -57,6 +57,9 @@ struct WeightTable {
   std::vector<BlockModules> blocks;
   Module final_norm;
   size_t head;  ///< the token embedding itself where the two are tied
+  /// An adapter's trainable tokens in those two; likewise one weight where they are tied.
+  std::optional<size_t> embedding_token_rows;
+  std::optional<size_t> head_token_rows;
 
   WeightGroup embedding_group;
   std::vector<WeightGroup> block_groups;

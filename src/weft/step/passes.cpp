@@ -111,8 +111,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
   const HeadInput scored = head_of(decoder, hidden, batch, options);
   const TokenWeights weights = weigh([&] { return decoder.kernels().score_targets(scored); });
-  HeadGradient head =
-      decoder.kernels().cross_entropy(scored, weights.of_losses, decoder.head().gradient());
+  HeadGradient head = decoder.cross_entropy(scored, weights.of_losses);
   run_backward(hidden, decoder.mesh().sum(head.hidden, Axis::tp)());
   if (balance) {
     head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));
@@ -120,7 +119,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   }
   // A tied head's gradient stays open until the embedding has added its share.
   WeightGroup finished = table.head_group;
-  std::erase(finished, table.token_embedding);
+  for (const size_t place : table.embedding_group) std::erase(finished, place);
   traffic.reduce_gradients(finished, is_last);
 
   Residual gradient{stream.grad()};

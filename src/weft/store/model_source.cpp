@@ -43,7 +43,36 @@ void warn_of_revision(const std::string& local, const std::string& revision) {
   log::warn("the revision {} has no effect, because {} is not on the Hub.", revision, local);
 }
 
+bool is_beside_config(const std::string& file) {
+  return file != "config.json" && !file.starts_with('.');
+}
+
+/// The whole weights may be the adapter's base or its merge, and nothing tells which.
+void check_for_adapter_beside(const Path& folder) {
+  if (!has_entry(folder / adapter_config_file)) return;
+  for (const WeightsEntry& entry : adapter_entries) {
+    if (!has_entry(folder / entry.file)) continue;
+    reject(
+        "{} has an adapter beside its whole weights, so it is unclear which is meant.\nMove {} and "
+        "{} to a folder of their own, and name one of the two folders.",
+        folder.string(), adapter_config_file, entry.file);
+  }
+  log::warn("{} has the config of an adapter beside its whole weights, and that is left out.",
+            folder.string());
+}
+
 }  // namespace
+
+Json read_config_file(const Path& path) {
+  constexpr int64_t largest_config = 16'000'000;
+  constexpr int64_t most_fields = 20'000;  // `Json` takes quadratic time over an object's keys.
+  if (InputFile(path).size() > largest_config ||
+      std::ranges::count(read_file(path), ':') > most_fields) {
+    reject("{} is too large for a config, which has at most {} and {}.\nCheck the file.",
+           path.string(), format_bytes(largest_config), counted(most_fields, "field"));
+  }
+  return read_json_object(path);
+}
 
 ModelSource ModelSource::open(const std::string& model, const std::string& revision,
                               const std::string& base_model) {
@@ -77,7 +106,7 @@ void ModelSource::find_base(const std::string& adapter, const std::string& base_
     find_files(base_model, "");
     return;
   }
-  const Json config = read_json_object(adapter_folder_ / adapter_config_file);
+  const Json config = read_config_file(adapter_folder_ / adapter_config_file);
   const auto text = [&](const char* key) {
     return config.value(key, Json()).is_string() ? config[key].get<std::string>() : "";
   };
@@ -113,12 +142,10 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
     if (is_adapter(files))
       reject("{} is an adapter, and cannot be a base.\nName a whole model.", name);
     has_weights_ = !is_easy() && has_readable_weights(name, files);
-    if (may_be_adapter && has_weights_ && has_entry(path / adapter_config_file)) {
-      log::warn(
-          "{} has an adapter beside its whole weights, and that is left out.\nTo use it, move its "
-          "files to a folder of their own.",
-          name);
-    }
+    // An adapter names a base without weights by its config.json.
+    lacks_weights_ =
+        !has_weights_ && (has_adapter() || std::ranges::any_of(files, is_beside_config));
+    if (may_be_adapter && has_weights_) check_for_adapter_beside(name);
     if (!has_entry(config_file_) || files.empty()) {
       if (const int64_t step = newest_step_in(path); step > 0) {
         reject("the run in {} has no final model yet.\nName its checkpoint, {}.", name,
@@ -155,6 +182,14 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
     no_such_model(name, path);
   }
   if (repo_.empty()) warn_of_revision(name, revision);
+}
+
+void ModelSource::refuse_missing_weights() const {
+  if (!lacks_weights_ || has_weights_) return;
+  reject(
+      "{} has no weights.\nDownload or copy the whole model again, or pass {} {} for random ones.",
+      folder_.string(), has_adapter() ? "--base_model" : "--model",
+      shell_word(config_file_.string()));
 }
 
 void ModelSource::fetch_weights() const {

@@ -2,9 +2,12 @@
 
 #include <string>
 
-#include "weft/base/files.h"
+#include "weft/base/json.h"
 
 namespace weft {
+
+/// Reads a config.json or the like, and refuses one that would take long to parse.
+Json read_config_file(const Path& path);
 
 /// A model's files on this machine: a folder, a bare config.json, a Hub repository's snapshot in
 /// huggingface_hub's cache, or a .easy file or an adapter together with one of those.
@@ -40,6 +43,9 @@ class ModelSource {
   /// format that weft cannot read are an error in `open`, never a start from scratch.
   bool has_weights() const { return has_weights_; }
 
+  /// Refuses a folder that has lost its weights: one that holds more than a config.json.
+  void refuse_missing_weights() const;
+
   /// The Hub commit of `folder`; empty for a local one. It says nothing of a .easy file.
   const std::string& commit() const { return commit_; }
   /// The same where it vouches for all the weights, and else empty.
@@ -55,6 +61,7 @@ class ModelSource {
   Path folder_;
   Path config_file_;
   bool has_weights_ = false;
+  bool lacks_weights_ = false;
   std::string repo_;
   std::string commit_;
 };

@@ -1,6 +1,7 @@
 #include "weft/store/rounding.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "weft/base/random.h"
 
@@ -27,6 +28,27 @@ void round_stochastically(const Parameter& parameter, DType type, uint64_t seed)
     for (int64_t index = 0; index < std::ssize(row); ++index) {
       row[index] = round(row[index], key.uniform(start + index));
     }
+  });
+}
+
+void RoundingEvidence::add(std::span<const float> values) {
+  const int digits = type_ == at::kHalf ? std::numeric_limits<c10::Half>::digits
+                                        : std::numeric_limits<c10::BFloat16>::digits;
+  for (const float value : values) {
+    int exponent = 0;
+    const double in_gaps = std::ldexp(std::frexp(value, &exponent), digits);
+    if (!std::isfinite(value) || in_gaps == std::round(in_gaps)) continue;  // nothing to round
+    Sum& sum = by_exponent_[exponent];
+    sum.cosines += std::cos(2 * std::numbers::pi * in_gaps);
+    ++sum.count;
+  }
+}
+
+bool RoundingEvidence::shows_fine_tuning() const {
+  // The cosine of a uniform angle has a mean of 0 and a variance of a half.
+  constexpr double deviations = 6;
+  return std::ranges::any_of(by_exponent_, [](const auto& entry) {
+    return std::abs(entry.second.cosines) > deviations * std::sqrt(entry.second.count / 2.0);
   });
 }
 

@@ -24,6 +24,7 @@ using SortedJson = nlohmann::json;
 
 constexpr int64_t length_bytes = sizeof(uint64_t);
 constexpr uint64_t longest_header = 100'000'000;  // The safetensors library's limit.
+constexpr int64_t most_json_values = 4'000'000;   // A tensor takes about ten.
 
 using NamedType = std::pair<std::string_view, DType>;
 constexpr auto types = std::to_array<NamedType>({
@@ -63,6 +64,15 @@ std::string read_header_text(const InputFile& file) {
   std::string text(length, '\0');
   file.read(length_bytes, text);
   return text;
+}
+
+/// A parsed value takes far more memory than its text, so they are counted first. Neither parsing
+/// nor freeing recurses, so any nesting within that count is safe. Bad JSON is `discarded`.
+SortedJson parse_bounded(const std::string& text, const Path& path) {
+  const auto starts_value = [](char each) { return each == ',' || each == '[' || each == '{'; };
+  if (std::ranges::count_if(text, starts_value) > most_json_values)
+    damaged(path, "its JSON has more than {} values", format_count(most_json_values));
+  return SortedJson::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 
 /// The field `key`, if it is a list of whole numbers that are not negative.
@@ -126,7 +136,7 @@ void check_coverage(const InputFile& file, std::span<const StoredTensor> tensors
 
 std::vector<StoredTensor> read_header(const InputFile& file) {
   const std::string text = read_header_text(file);
-  const auto entries = SortedJson::parse(text, nullptr, /*allow_exceptions=*/false);
+  const auto entries = parse_bounded(text, file.path());
   if (!entries.is_object()) damaged(file.path(), "the header is not a JSON object");
 
   const int64_t data_start = length_bytes + std::ssize(text);
@@ -139,8 +149,21 @@ std::vector<StoredTensor> read_header(const InputFile& file) {
   return tensors;
 }
 
-std::string header(std::span<const TensorInfo> tensors) {
-  std::string text = R"({"__metadata__":{"format":"pt"})";
+Metadata read_metadata(const InputFile& file) {
+  const SortedJson entries = parse_bounded(read_header_text(file), file.path());
+  const auto found = entries.find("__metadata__");
+  Metadata metadata;
+  if (found == entries.end() || !found->is_object()) return metadata;
+  for (const auto& [key, value] : found->items()) {
+    if (value.is_string()) metadata[key] = value;
+  }
+  return metadata;
+}
+
+std::string header(std::span<const TensorInfo> tensors, const Metadata& metadata) {
+  SortedJson notes = metadata;
+  notes["format"] = "pt";
+  std::string text = R"({"__metadata__":)" + notes.dump();
   int64_t offset = 0;
   for (const TensorInfo& tensor : tensors) {
     const int64_t end = offset + byte_count(tensor);
@@ -157,8 +180,9 @@ std::string header(std::span<const TensorInfo> tensors) {
 }
 
 Index read_index(const Path& path) {
-  const std::string text = read_file(path);
-  const auto content = SortedJson::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (std::cmp_greater(InputFile(path).size(), longest_header))
+    damaged(path, "the index is larger than {}", format_bytes(longest_header));
+  const auto content = parse_bounded(read_file(path), path);
   if (content.is_discarded()) damaged(path, "the index is not valid JSON");
   const auto files = content.find("weight_map");
   if (files == content.end() || !files->is_object() || files->empty()) {

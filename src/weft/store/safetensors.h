@@ -24,8 +24,12 @@ struct StoredTensor {
 /// Throws an InputError unless the tensors fill the rest of the file exactly.
 std::vector<StoredTensor> read_header(const InputFile& file);
 
+/// The header's "__metadata__", without the values that are no strings.
+using Metadata = std::map<std::string, std::string>;
+Metadata read_metadata(const InputFile& file);
+
 /// Everything before the data of a file that holds these tensors, in this order.
-std::string header(std::span<const TensorInfo> tensors);
+std::string header(std::span<const TensorInfo> tensors, const Metadata& metadata = {});
 
 /// From a tensor's name to its file, which is inside the index's folder.
 using Index = std::map<std::string, std::string>;

@@ -11,12 +11,18 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/model/packing.h"
+#include "weft/settings/setting_info.h"
 #include "weft/store/digest.h"
 #include "weft/store/easy_weights.h"
 #include "weft/store/file_names.h"
+#include "weft/store/rounding.h"
 
 namespace weft {
 namespace {
+
+/// The modules that transformers' and TRL's other classes put on top of a decoder.
+constexpr std::string_view other_heads =
+    "classifier multiple_choice_head qa_outputs score v_head value_head";
 
 /// The names that transformers would find a tensor under, the usual one first.
 std::vector<std::string> possible_names(const std::string& name, const Architecture& model) {
@@ -78,6 +84,24 @@ DType StoredWeights::type_of_matrices() const {
       types.insert(c10::elementSize(info.dtype) == 1 ? at::kBFloat16 : info.dtype);
   }
   return types.size() == 1 && !types.contains(at::kDouble) ? *types.begin() : at::kFloat;
+}
+
+std::optional<DType> StoredWeights::fine_tuned_from() const {
+  constexpr int64_t sample_values = 4096;
+  constexpr int64_t most_samples = 512;
+  RoundingEvidence of_bfloat16(at::kBFloat16);
+  RoundingEvidence of_float16(at::kHalf);
+  const int64_t stride = divide_up(std::ssize(matched_), most_samples) | 1;
+  for (int64_t index = 0; const auto& [name, info] : matched_) {
+    if (index++ % stride != 0 || info.dtype != at::kFloat || info.shape.size() != 2) continue;
+    const int64_t rows = std::min(info.shape[0], divide_up(sample_values, info.shape[1]));
+    const Tensor sample = read(name, {0, rows}).values;
+    const std::span values(sample.const_data_ptr<float>(), sample.numel());
+    of_bfloat16.add(values);
+    of_float16.add(values);
+  }
+  if (of_bfloat16.shows_fine_tuning()) return at::kBFloat16;
+  return of_float16.shows_fine_tuning() ? std::optional(at::kHalf) : std::nullopt;
 }
 
 StoredWeights::StoredWeights(const Path& path, const Architecture& model,
@@ -148,6 +172,12 @@ void StoredWeights::check_spare_tensors(const Architecture& model) const {
           "Set \"tie_word_embeddings\" to false there.",
           path_.string(), name);
     }
+    if (is_among(name.substr(0, name.find('.')), other_heads)) {
+      reject(
+          "{} has {}, the head of another task than language modelling, which weft would lose.\n"
+          "Name the causal language model that it was made from.",
+          path_.string(), name);
+    }
     if (std::ranges::none_of(names.buffers, is_buffer)) unused.push_back(name);
   }
   if (unused.empty()) return;
@@ -176,29 +206,42 @@ void StoredWeights::read_rows(const TensorInfo& info, Range rows, const Tensor& 
   destination.slice(0, stored).copy_(mean_row(info));
 }
 
-void StoredWeights::load(const Parameter& parameter) const {
+void StoredWeights::load(const Parameter& parameter, std::optional<uint64_t> rounding_seed) const {
   const TensorInfo& info = find(parameter.stored.name);
   const Range rows = parameter.box.front();
   Box whole_rows = whole_box(info.shape);
   whole_rows.front() = rows;
-  if (parameter.box == whole_rows && parameter.value.is_cpu()) {
+  if (parameter.box == whole_rows && parameter.value.is_cpu() && !rounding_seed) {
     read_rows(info, rows, parameter.value);
   } else if (parameter.value.numel() > 0) {
     const Piece own{parameter.box, parameter.value};
-    for_each_block(info, rows,
-                   [&](const Piece& block) { own.within(block.box).copy_(block.within(own.box)); });
+    for_each_block(info, rows, [&](const Piece& block) {
+      if (rounding_seed) {
+        round_stochastically({.stored = parameter.stored, .box = block.box, .value = block.values},
+                             at::kBFloat16, *rounding_seed);
+      }
+      own.within(block.box).copy_(block.within(own.box));
+    });
   }
 }
 
-void StoredWeights::load_into(Decoder& decoder) const {
-  for (const Parameter& parameter : decoder.parameters()) {
+void StoredWeights::load_into(Decoder& decoder, std::optional<uint64_t> rounding_seed) const {
+  const std::vector<Parameter> parameters = decoder.parameters();
+  const auto is_rounded = [&](const Parameter& each) {
+    return has(each.stored.name) && find(each.stored.name).dtype == at::kFloat &&
+           each.value.scalar_type() == at::kBFloat16;
+  };
+  if (rounding_seed && !(std::ranges::any_of(parameters, is_rounded) && fine_tuned_from()))
+    rounding_seed.reset();
+  for (const Parameter& parameter : parameters) {
     const std::string& name = parameter.stored.name;
     if (!has(name)) continue;
     if (parameter.is_packed()) {
       fill_packed(parameter, decoder.kernels(),
                   [&](Range rows) { return read(name, rows).values; });
     } else {
-      parameter.overwrite([&](const Parameter& piece) { load(piece); });
+      const auto seed = is_rounded(parameter) ? rounding_seed : std::nullopt;
+      parameter.overwrite([&](const Parameter& piece) { load(piece, seed); });
     }
   }
   decoder.note_change();

@@ -28,7 +28,8 @@ class StoredWeights {
   static StoredWeights of_adapter(const Path& folder);
 
   /// The checks that one rank makes for all: warns of tensors that the model has no use for, and
-  /// refuses a stored head that differs from the embedding which the config ties it to.
+  /// refuses another task's head, or a stored head that differs from the embedding which the config
+  /// ties it to.
   void check_spare_tensors(const Architecture& model) const;
 
   /// The name and type under which one of the model's tensors is held. For a .easy file the name
@@ -41,8 +42,12 @@ class StoredWeights {
   /// One that holds the values of all the matrices.
   DType type_of_matrices() const;
 
-  /// Of the decoder's tensors that it has, reads the rows that this rank owns some of.
-  void load_into(Decoder& decoder) const;
+  /// The 16-bit type that its float32 matrices were fine-tuned from, judging by a sample of each.
+  std::optional<DType> fine_tuned_from() const;
+
+  /// Of the decoder's tensors that it has, reads the rows that this rank owns some of. With a
+  /// `rounding_seed`, such matrices are rounded stochastically where the decoder keeps bfloat16.
+  void load_into(Decoder& decoder, std::optional<uint64_t> rounding_seed = {}) const;
 
   /// Some rows of one of the model's tensors, as float32.
   Piece read(const std::string& name, Range rows) const;
@@ -58,7 +63,7 @@ class StoredWeights {
   Mapping digests() const;
 
  private:
-  void load(const Parameter& parameter) const;
+  void load(const Parameter& parameter, std::optional<uint64_t> rounding_seed) const;
   void read_rows(const TensorInfo& info, Range rows, const Tensor& destination) const;
   Tensor mean_row(const TensorInfo& info) const;
   bool same_values(const TensorInfo& first, const TensorInfo& second) const;

@@ -7,7 +7,6 @@
 
 #include "weft/base/error.h"
 #include "weft/store/file_names.h"
-#include "weft/store/safetensors.h"
 
 namespace weft {
 
@@ -35,9 +34,11 @@ WeightWriter::WeightWriter(const Path& folder, std::vector<TensorInfo> tensors,
   make_folders(folder_);
 }
 
-WeightWriter WeightWriter::of_adapter(const Path& folder, std::vector<TensorInfo> tensors) {
+WeightWriter WeightWriter::of_adapter(const Path& folder, std::vector<TensorInfo> tensors,
+                                      safetensors::Metadata metadata) {
   WeightWriter writer(folder, std::move(tensors), INT64_MAX);
   writer.shards_.front().name = adapter_weights_file;
+  writer.metadata_ = std::move(metadata);
   return writer;
 }
 
@@ -45,7 +46,7 @@ void WeightWriter::start_shard() {
   const auto& [name, range] = shards_[shards_written_];
   file_ = std::make_unique<AtomicFile>(folder_ / name, AtomicFile::Mode::direct);
   digest_ = Digest();
-  append(safetensors::header(std::span(tensors_).subspan(range.begin, range.size())));
+  append(safetensors::header(std::span(tensors_).subspan(range.begin, range.size()), metadata_));
 }
 
 void WeightWriter::append(std::string_view bytes) {

@@ -7,7 +7,7 @@
 #include "weft/base/files.h"
 #include "weft/base/range.h"
 #include "weft/store/digest.h"
-#include "weft/store/tensor_info.h"
+#include "weft/store/safetensors.h"
 
 namespace weft {
 
@@ -18,7 +18,8 @@ class WeightWriter {
   WeightWriter(const Path& folder, std::vector<TensorInfo> tensors, int64_t max_shard_bytes);
 
   /// PEFT reads no shards.
-  static WeightWriter of_adapter(const Path& folder, std::vector<TensorInfo> tensors);
+  static WeightWriter of_adapter(const Path& folder, std::vector<TensorInfo> tensors,
+                                 safetensors::Metadata metadata);
 
   /// Writes the next tensor of the list, or its next rows, converted to its type there.
   void write(const Tensor& rows);
@@ -37,6 +38,7 @@ class WeightWriter {
 
   Path folder_;
   std::vector<TensorInfo> tensors_;
+  safetensors::Metadata metadata_;
   std::vector<Shard> shards_;
   int64_t values_written_ = 0;  ///< of the tensor that is being written
   int64_t tensors_written_ = 0;

@@ -85,22 +85,34 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
   std::string where = "the settings";
   if (source.has_adapter()) {
     where = source.adapter_folder() / adapter_config_file;
-    config = read_json_object(where);
+    config = read_config_file(where);
     model.adapter = read_peft_config(config, where, model);
     const StoredWeights file = StoredWeights::of_adapter(source.adapter_folder());
     note_carried_tables(model, file);
+    read_trainable_tokens(config, where, model, base.tied_head);
     check_adapter_tensors(model, file, source.adapter_folder());
+    input.base = AdapterBase::of(source.adapter_folder());
     if (trains) hold_against_settings(config, settings, model);
   } else {
     config = new_peft_config(settings, model);
   }
-  if (trains && needed_rows > 0) add_vocabulary_modules(config, model);
+  if (trains && needed_rows > 0) {
+    if (!model.adapter.tokens.empty()) {
+      reject(
+          "new tokens train the whole embedding, and the adapter {} has only some of its rows.\n"
+          "Merge it first by `weft export --merge`.",
+          settings.model);
+    }
+    add_vocabulary_modules(config, model);
+  }
   const std::set<std::string> carried = model.adapter.carried;
   model.adapter = read_peft_config(config, where, model);
   model.adapter.carried.insert(carried.begin(), carried.end());
+  read_trainable_tokens(config, where, model, base.tied_head);
   input.adapter = model.adapter;
 
-  if (base.tied_head && carries_a_table(model)) {
+  if (base.tied_head &&
+      (carries_a_table(model) || model.adapter.tokens.contains(model.names.head))) {
     if (config.value("ensure_weight_tying", Json()) == true) {
       reject(
           "{}: \"ensure_weight_tying\" is true, which weft does not implement.\nSet it to false: "

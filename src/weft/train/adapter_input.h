@@ -3,6 +3,7 @@
 #include "weft/model/architecture.h"
 #include "weft/settings/settings.h"
 #include "weft/store/model_source.h"
+#include "weft/train/adapter_base.h"
 
 namespace weft {
 
@@ -12,6 +13,7 @@ struct AdapterInput {
   Json config;      ///< adapter_config.json, as an output carries it
   /// The fields of config.json that the adapter's own embedding and head call for.
   Json model_fields = Json::object();
+  AdapterBase base;  ///< of the model's own adapter
 
   /// Holds an adapter's tensors against its config. `base` is the model without new tokens, and
   /// `needed_rows` the size of a tokenizer that has some, or 0.

@@ -17,7 +17,7 @@ Evaluation evaluate(Decoder& decoder, const Job& job, const Reference& reference
 
 Evaluation load_and_evaluate(const Job& job, const Mesh& mesh, int threads) {
   Reference reference(job);
-  if (reference.plan(nullptr))
+  if (job.reference && reference.plan(nullptr))
     reference.compute(*load_reference_model(job, mesh, threads), [] { return false; });
   return evaluate(*load_decoder(job, mesh, threads), job, reference);
 }

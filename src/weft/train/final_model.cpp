@@ -3,12 +3,16 @@
 #include <c10/util/accumulate.h>
 
 #include "weft/base/log.h"
+#include "weft/settings/setting_info.h"
 #include "weft/store/file_names.h"
 #include "weft/store/rounding.h"
 #include "weft/store/safetensors.h"
 
 namespace weft {
 namespace {
+
+/// Among the types to save, under a key that is no tensor's name.
+constexpr const char* fine_tuned_from_key = "fine-tuned from";
 
 /// Eight-bit floats would round all training away, and the weights have no more than float32.
 DType type_to_save(DType source) {
@@ -42,6 +46,32 @@ Json stopping_at(std::optional<TokenId> end_of_turn, const ModelInput& model) {
   return config;
 }
 
+Json plain_generation_config(const Json& config) {
+  Json generation = {{"_from_model_config", true}};
+  for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
+    if (!config.value(key, Json()).is_null()) generation[key] = config[key];
+  }
+  return generation;
+}
+
+/// Older tokenizer configs name the folders that they were loaded from, and some name code that
+/// the output does not carry.
+void make_portable(SmallFiles& files) {
+  const auto file = files.find("tokenizer_config.json");
+  if (file == files.end()) return;
+  const Json before = Json::parse(file->second, nullptr, /*allow_exceptions=*/false);
+  if (!before.is_object()) return;
+  Json config = before;
+  for (const auto& [key, value] : before.items()) {
+    const bool is_path =
+        value.is_string() && (key.ends_with("_file") || key.ends_with("name_or_path"));
+    if (is_path || is_among(key, "cache_dir token use_auth_token")) config.erase(key);
+  }
+  if (config.erase("auto_map") > 0 && files.contains("tokenizer.json"))
+    config["tokenizer_class"] = "PreTrainedTokenizerFast";
+  if (config != before) file->second = config.dump(2) + '\n';
+}
+
 }  // namespace
 
 Mapping types_to_save(const Architecture& model, const StoredWeights* source) {
@@ -51,19 +81,30 @@ Mapping types_to_save(const Architecture& model, const StoredWeights* source) {
         source != nullptr && !model.adapter.exists() ? source->find(stored.name).dtype : at::kFloat;
     types[stored.name] = float_type_name(type_to_save(type));
   }
+  if (source == nullptr || model.adapter.exists()) return types;
+  if (const auto type = source->fine_tuned_from())
+    types[fine_tuned_from_key] = float_type_name(*type);
   return types;
 }
 
+void note_fine_tuning(Mapping& types, const Mapping& earlier) {
+  for (const auto& [name, type] : earlier) {
+    if (type != "float32") types.emplace(fine_tuned_from_key, type);
+  }
+}
+
 FinalWeights::FinalWeights(const Architecture& model, const StoredWeights* source,
-                           const Mapping& types, const Settings& settings)
+                           const Mapping& types, const Settings& settings,
+                           const std::string& base_checksum)
     : seed_(settings.seed),
       is_adapter_(model.adapter.exists()),
+      base_{base_checksum, settings.load_in_4bit == true},
       max_shard_bytes_(settings.max_shard_size.bytes) {
   const std::set<std::string> own_names =
       source != nullptr ? source->names() : std::set<std::string>();
   for (const StoredTensor& stored : saved_tensors(model)) {
     const DType usual = float_type(types.at(stored.name));
-    came_narrow_.push_back(usual != at::kFloat);
+    came_narrow_.push_back(usual != at::kFloat || types.contains(fine_tuned_from_key));
     std::string name = is_adapter_ ? adapter_prefix + stored.name : stored.name;
     if (source != nullptr && !is_adapter_ && own_names.contains(stored.name))
       name = source->find(stored.name).name;
@@ -74,7 +115,7 @@ FinalWeights::FinalWeights(const Architecture& model, const StoredWeights* sourc
 }
 
 WeightWriter FinalWeights::writer(const Path& folder, std::vector<TensorInfo> tensors) const {
-  if (is_adapter_) return WeightWriter::of_adapter(folder, std::move(tensors));
+  if (is_adapter_) return WeightWriter::of_adapter(folder, std::move(tensors), base_.to_metadata());
   return {folder, std::move(tensors), max_shard_bytes_};
 }
 
@@ -127,6 +168,7 @@ FileSums write_small_files(const SmallFiles& files, const Path& folder) {
 SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_on_chats,
                              bool merged) {
   SmallFiles files = model.text().files();
+  make_portable(files);
   if (merged || !model.has_adapter()) {
     files["config.json"] = with_dtype(model.config(), dtype).dump(2) + '\n';
   } else {
@@ -136,9 +178,10 @@ SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_
     if (!model.config_changes().empty())
       files[config_changes_file] = model.config_changes().dump(2) + '\n';
   }
-  const Json generation =
+  Json generation =
       stopping_at(trained_on_chats ? model.text().end_of_turn() : std::nullopt, model);
-  if (!generation.empty()) files["generation_config.json"] = generation.dump(2) + '\n';
+  if (generation.empty()) generation = plain_generation_config(model.config());
+  files["generation_config.json"] = generation.dump(2) + '\n';
   return files;
 }
 

@@ -10,16 +10,19 @@
 namespace weft {
 
 /// The type that each of the `saved_tensors` is saved in by default; float32 without a source, and
-/// for an adapter.
+/// for an adapter. It also notes whether a float32 source was fine-tuned from 16 bits.
 Mapping types_to_save(const Architecture& model, const StoredWeights* source);
+
+/// Adds that note where the `earlier` types, of the run that saved the source, call for it.
+void note_fine_tuning(Mapping& types, const Mapping& earlier);
 
 /// The tensors of a final model, an adapter or an export, in the order of `saved_tensors`.
 class FinalWeights {
  public:
   /// Each keeps its name in the `source`, if there is one, and has its type in `types` unless
-  /// `save_dtype` is set.
+  /// `save_dtype` is set. An adapter records the `base_checksum`, and `load_in_4bit`.
   FinalWeights(const Architecture& model, const StoredWeights* source, const Mapping& types,
-               const Settings& settings);
+               const Settings& settings, const std::string& base_checksum = "");
 
   const std::vector<TensorInfo>& tensors() const { return tensors_; }
 
@@ -39,6 +42,7 @@ class FinalWeights {
   std::vector<bool> came_narrow_;
   uint64_t seed_;
   bool is_adapter_;
+  AdapterBase base_;
   int64_t max_shard_bytes_;
 };
 

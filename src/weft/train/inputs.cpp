@@ -1,5 +1,7 @@
 #include "weft/train/inputs.h"
 
+#include <cmath>
+
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/kernels/cuda/gpu.h"
@@ -11,6 +13,7 @@
 #include "weft/store/file_names.h"
 #include "weft/store/stored_weights.h"
 #include "weft/train/model_record.h"
+#include "weft/train/peft_config.h"
 
 namespace weft {
 namespace {
@@ -24,22 +27,35 @@ constexpr double from_scratch_rate = 6e-4;
 constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"float16", at::kHalf},
                                  std::pair{"bfloat16", at::kBFloat16}};
 
-/// A base in a folder may have been trained on since. A run's checksum starts with its base's.
-void warn_of_changed_base(const ModelSource& source, const Architecture& base) {
-  const auto run = recorded_run(source.adapter_folder());
-  if (!run || (!run->model.commit.empty() && run->model.commit == source.commit())) return;
-  if (run->model.checksum.starts_with(StoredWeights(source.weights_path(), base).checksum()))
-    return;
-  log::warn(
-      "{} has other weights than the adapter was trained on.\n--base_model names the right ones.",
-      source.base_name());
+/// Training or scoring such a model as a language model would drop its head.
+void refuse_other_task(const Json& config, const Path& file) {
+  for (const Json& entry : config.value("architectures", Json())) {
+    const std::string name = entry.is_string() ? entry.get<std::string>() : "";
+    for (const char* task : {"Classification", "QuestionAnswering", "MultipleChoice", "DoubleHeads",
+                             "RewardModel", "ValueHead", "MaskedLM"}) {
+      if (name.find(task) == std::string::npos) continue;
+      reject(
+          "{} describes a {}, and weft takes only causal language models.\nName the one that it "
+          "was made from, or correct \"architectures\" if the weights are one's.",
+          file.string(), excerpt(name));
+    }
+  }
+}
+
+/// For vLLM as for weft, a linear RoPE scaling multiplies the config's positions.
+int64_t positions_for(int64_t length, const Architecture& model) {
+  if (model.rotaries.empty() || model.rotaries.front().scaling != "linear") return length;
+  if (length <= model.reach()) return model.positions;
+  return std::llround(std::ceil(length / std::max(1.0, model.rotaries.front().factor)));
 }
 
 }  // namespace
 
 ModelInput::ModelInput(const Settings& settings, Command command)
-    : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)) {
+    : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)),
+      is_base_given_(!settings.base_model.empty()) {
   read_config(settings);
+  if (command != Command::data) refuse_other_task(config_, source_.config_file());
   read_text(settings);
   // Many models have more rows than tokens, and keep them.
   const int64_t rows = text_->added_tokens().empty() ? 0 : text_->tokenizer().size();
@@ -52,23 +68,53 @@ ModelInput::ModelInput(const Settings& settings, Command command)
   const Json type = config_.value("dtype", config_.value("torch_dtype", Json()));
   if (type == "bfloat16" || type == "float16") files_.adapter.base_type = at::kBFloat16;
   files_.seed = settings.seed;
-  if (source_.has_adapter()) {
-    files_.adapter_weights = source_.adapter_folder();
-    if (const auto run = recorded_run(source_.adapter_folder()))
+  if (source_.has_adapter()) files_.adapter_weights = source_.adapter_folder();
+  if (source_.has_adapter() || source_.has_weights()) {
+    if (const auto run = recorded_run(files_.adapter_weights.value_or(source_.folder())))
       files_.seed = settings_from_json(run->settings).seed;
   }
+  files_.was_trained_over_nf4 = adapter_.base.is_nf4;
   architecture_ = files_.architecture();
+}
+
+void ModelInput::set_trainable_tokens(const Json& field) {
+  Json config = adapter_.config;
+  config[trainable_tokens_field] = field;
+  if (field.is_null()) config.erase(trainable_tokens_field);
+  Architecture model = architecture_;
+  read_trainable_tokens(config, adapter_config_file, model, source_architecture_.tied_head);
+  adapter_.config = std::move(config);
+  adapter_.adapter.tokens = files_.adapter.tokens = model.adapter.tokens;
+  architecture_ = std::move(model);
+}
+
+/// A base in a folder, or on a Hub branch, may have been trained on since.
+void ModelInput::check_adapter_base(const StoredWeights& base) const {
+  const std::string& expected = adapter_.base.checksum;
+  if (expected.empty()) return;
+  const Json config = read_config_file(source_.adapter_folder() / adapter_config_file);
+  const bool is_pinned = config.value("revision", Json()) == source_.commit();
+  if ((is_pinned && !source_.commit().empty()) || expected.starts_with(base.checksum())) return;
+  if (!is_base_given_) {
+    reject(
+        "{} has other weights than the adapter was trained on.\nPass --base_model with a copy of "
+        "those, or with the model that you mean to apply the adapter to.",
+        source_.base_name());
+  }
+  log::warn("base_model {} has other weights than the adapter was trained on.",
+            source_.base_name());
 }
 
 void ModelInput::read_config(const Settings& settings) {
   const Json& fields = settings.model_config.values;
-  const Json original = read_json_object(source_.config_file());
+  const Json original = read_config_file(source_.config_file());
   config_ =
       source_.has_adapter() ? config_under_adapter(source_, source_.adapter_folder()) : original;
   if (!fields.empty()) check_config_fields(config_, fields);
   files_.source_config = edit_config(config_, fields);
   source_architecture_ = read_architecture({files_.source_config, source_.config_file().string()});
-  config_ = with_positions(files_.source_config, settings.max_length.value_or(0));
+  config_ = with_positions(files_.source_config,
+                           positions_for(settings.max_length.value_or(0), source_architecture_));
   const Json unchanged = edit_config(original);
   for (const Json* side : {&unchanged, &std::as_const(config_)}) {
     for (const auto& [key, value] : side->items()) {
@@ -88,13 +134,14 @@ void ModelInput::read_config(const Settings& settings) {
 }
 
 Json config_under_adapter(const ModelSource& source, const Path& folder) {
-  Json config = edit_config(read_json_object(source.config_file()));
+  Json config = edit_config(read_config_file(source.config_file()));
   if (std::filesystem::exists(folder / config_changes_file))
-    config.update(read_json_object(folder / config_changes_file));
+    config.update(read_config_file(folder / config_changes_file));
   return config;
 }
 
 std::optional<Path> ModelInput::fetch_weights(Command command) const {
+  source_.refuse_missing_weights();
   if (!source_.has_weights()) {
     if (command != Command::train || has_adapter()) {
       log::warn("{} comes without weights, so they are random.", source_.config_file().string());
@@ -105,14 +152,19 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   const log::Activity activity("checking the weights");
   const Path& path = source_.weights_path();
   const Architecture& stored = source_architecture_;
-  StoredWeights(path, stored, files_.interleaved_rotary).check_spare_tensors(stored);
-  if (source_.has_adapter()) warn_of_changed_base(source_, stored);
+  const StoredWeights weights(path, stored, files_.interleaved_rotary);
+  weights.check_spare_tensors(stored);
+  check_adapter_base(weights);
   if (source_.is_easy()) report_easy_file(path, stored, config_, files_.interleaved_rotary);
   if (const Names added = text_->added_tokens(); !added.empty() && command != Command::train) {
     log::warn("the model has not been trained on {}, such as {}.",
               counted(std::ssize(added), "new token"), added.front());
   }
   return path;
+}
+
+void resolve_load_in_4bit(Settings& settings, const ModelInput& model) {
+  if (!settings.load_in_4bit && model.adapter_base().is_nf4) settings.load_in_4bit = true;
 }
 
 double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs) {

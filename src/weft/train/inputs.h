@@ -9,6 +9,8 @@
 
 namespace weft {
 
+class StoredWeights;
+
 /// The model that the settings name, with its config and tokenizer but not yet its weights.
 class ModelInput {
  public:
@@ -25,6 +27,10 @@ class ModelInput {
 
   bool has_adapter() const { return architecture_.adapter.exists(); }
   const Json& adapter_config() const { return adapter_.config; }
+  /// What the source's adapter was trained over.
+  const AdapterBase& adapter_base() const { return adapter_.base; }
+  /// Sets the adapter's "trainable_token_indices", which depend on the data. Null is none.
+  void set_trainable_tokens(const Json& field);
   /// The fields of `config` that differ from the source's file, but for those that follow from an
   /// adapter.
   const Json& config_changes() const { return config_changes_; }
@@ -47,9 +53,11 @@ class ModelInput {
 
  private:
   void read_config(const Settings& settings);
+  void check_adapter_base(const StoredWeights& base) const;
   void read_text(const Settings& settings);
 
   ModelSource source_;
+  bool is_base_given_ = false;
   Json config_;
   Json generation_config_ = Json::object();
   std::vector<int64_t> stop_tokens_;
@@ -64,6 +72,9 @@ class ModelInput {
 
 /// `max_length`, or its default for this model.
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
+
+/// Unless it is set, `load_in_4bit` is as the model's adapter was trained.
+void resolve_load_in_4bit(Settings& settings, const ModelInput& model);
 
 /// `learning_rate`, or its default for this model and these data.
 double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs);

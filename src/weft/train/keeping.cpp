@@ -77,6 +77,8 @@ Keeping keeping_of(const Settings& settings, const Architecture& model, Command 
   if (keeping.trains) keeping.frozen = frozen_names(settings.frozen_weights, model);
   if (keeping.trains && adapter.base_type != at::kFloat) keeping.fixed_matrices = adapter.base_type;
   for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
+    // Trainable tokens are written into their table, which must not round them more than `dtype`.
+    if (adapter.tokens.contains(tensor.module()) && compute_type(settings) == at::kFloat) continue;
     if (adapter.exists() ? !adapter.saves(tensor) : !keeping.trains)
       keeping.fixed.insert(tensor.name);
   }

@@ -19,7 +19,20 @@ MergedWeights::MergedWeights(const ModelInput& model, const Settings& settings)
   }
 }
 
+Tensor MergedWeights::read_table(const StoredTensor& tensor, Range rows) const {
+  const bool is_carried = adapter_weights_->has(tensor.name);
+  Tensor values = (is_carried ? adapter_weights_ : base_)->read(tensor.name, rows).values;
+  const std::string trained = tensor.module() + token_rows_suffix;
+  for (int64_t row = 0; const int64_t id : adapter_.tokens.at(tensor.module())) {
+    if (rows.overlaps({id, id + 1}))
+      values[id - rows.begin].copy_(adapter_weights_->read(trained, {row, row + 1}).values[0]);
+    ++row;
+  }
+  return values;
+}
+
 Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
+  if (base_ && adapter_.tokens.contains(tensor.module())) return read_table(tensor, rows);
   if (adapter_weights_ && adapter_weights_->has(tensor.name))
     return adapter_weights_->read(tensor.name, rows).values;
   const ReadRows from_base = [&](Range some) { return base_->read(tensor.name, some).values; };

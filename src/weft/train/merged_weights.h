@@ -18,6 +18,8 @@ class MergedWeights {
   Tensor read(const StoredTensor& tensor, Range rows) const;
 
  private:
+  Tensor read_table(const StoredTensor& tensor, Range rows) const;
+
   Adapter adapter_;
   std::optional<StoredWeights> base_;
   std::optional<StoredWeights> adapter_weights_;

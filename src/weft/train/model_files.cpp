@@ -6,7 +6,7 @@ namespace weft {
 
 // NOLINTBEGIN
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter::Module, rank, scale)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, modules, carried, whole, dropout, base_type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, modules, carried, whole, tokens, dropout, base_type)
 // NOLINTEND
 
 Architecture ModelFiles::architecture() const {
@@ -16,8 +16,11 @@ Architecture ModelFiles::architecture() const {
 }
 
 Json ModelFiles::to_json() const {
-  Json files = {
-      {"config", config}, {"source_config", source_config}, {"adapter", adapter}, {"seed", seed}};
+  Json files = {{"config", config},
+                {"source_config", source_config},
+                {"adapter", adapter},
+                {"seed", seed},
+                {"nf4", was_trained_over_nf4}};
   if (weights) files["weights"] = weights->string();
   if (adapter_weights) files["adapter_weights"] = adapter_weights->string();
   if (interleaved_rotary) files["interleaved_rotary"] = *interleaved_rotary;
@@ -32,6 +35,7 @@ ModelFiles ModelFiles::from_json(const Json& files) {
   if (files.contains("interleaved_rotary"))
     result.interleaved_rotary = files["interleaved_rotary"].get<bool>();
   result.seed = files["seed"];
+  result.was_trained_over_nf4 = files["nf4"];
   return result;
 }
 

@@ -15,7 +15,8 @@ struct ModelFiles {
   std::optional<Path> weights;          ///< their folder; none to start from scratch, or to resume
   std::optional<Path> adapter_weights;  ///< none for a new adapter
   std::optional<bool> interleaved_rotary;
-  int64_t seed = 0;  ///< of the weights that are drawn
+  int64_t seed = 0;  ///< of the weights that are drawn or rounded
+  bool was_trained_over_nf4 = false;
 
   Architecture architecture() const;
 

@@ -58,6 +58,7 @@ void check_objective(const Job& job) {
     reject("{} is for the next-token loss, and the data are preference pairs.\nSet it to 0.",
            settings.z_loss > 0 ? "z_loss" : "label_smoothing_factor");
   }
+  if (job.command == Command::eval && settings.ref_model.empty()) return;
   summarize("loss",
             fmt::format("DPO, {} with beta {:g}, against {}{}",
                         settings.loss_type == "auto" ? "sigmoid" : settings.loss_type,

@@ -25,7 +25,8 @@ constexpr std::string_view understood_fields =
     "alpha_pattern auto_mapping base_model_name_or_path bias ensure_weight_tying eva_config "
     "exclude_modules fan_in_fan_out inference_mode init_lora_weights layers_pattern "
     "layers_to_transform lora_alpha lora_dropout megatron_core modules_to_save peft_type "
-    "peft_version qalora_group_size r rank_pattern revision target_modules task_type use_rslora";
+    "peft_version qalora_group_size r rank_pattern revision target_modules task_type "
+    "trainable_token_indices use_rslora";
 
 bool has_ending(const std::string& module, const std::string& ending) {
   return module == ending || module.ends_with('.' + ending);
@@ -254,6 +255,62 @@ void add_vocabulary_modules(Json& config, const Architecture& model) {
   Json& modules = config["modules_to_save"];
   for (const std::string& name : {model.names.token_embedding, model.names.head}) {
     if (std::count(modules.begin(), modules.end(), Json(name)) == 0) modules.push_back(name);
+  }
+}
+
+Json with_trainable_tokens(const Architecture& model, const std::set<int64_t>& tokens) {
+  const ModuleNames& names = model.names;
+  const Adapter& adapter = model.adapter;
+  Json field;
+  const auto add = [&](const std::string& key, const std::string& module) {
+    const auto own = adapter.tokens.find(module);
+    std::vector<int64_t> ids = own != adapter.tokens.end() ? own->second : std::vector<int64_t>();
+    // A head that trains whole learns to stop, and PEFT could not tie rows to it.
+    if (!adapter.carried.contains(module + ".weight") &&
+        !adapter.whole.contains(names.head + ".weight")) {
+      for (const int64_t token : tokens) {
+        if (std::ranges::count(ids, token) == 0) ids.push_back(token);
+      }
+    }
+    if (!ids.empty()) field[key] = ids;
+  };
+  add(names.token_embedding, names.base + names.token_embedding);
+  if (!model.tied_head) add(names.head, names.head);
+  return field;
+}
+
+void read_trainable_tokens(const Json& config, const std::string& where, Architecture& model,
+                           bool base_is_tied) {
+  const std::string embedding = model.names.base + model.names.token_embedding;
+  const std::string& head = model.names.head;
+  const auto refuse = [&](const std::string& fault) {
+    reject("{}: \"{}\" {}.\n{}", where, trainable_tokens_field, fault, merge_with_peft);
+  };
+  Json field = config.value(trainable_tokens_field, Json());
+  Adapter& adapter = model.adapter;
+  adapter.tokens.clear();
+  if (field.empty()) return;
+  if (!field.is_object()) field = {{embedding, field}};
+  const auto is_id = [&](const Json& id) {
+    return id.is_number_integer() && id >= 0 && id < model.vocabulary;
+  };
+  for (const auto& [key, ids] : field.items()) {
+    const std::string& module = has_ending(embedding, key) ? embedding : head;
+    if (!has_ending(module, key)) refuse("names another module than the embedding or the head");
+    if (!ids.is_array() || ids.empty() || !std::ranges::all_of(ids, is_id) ||
+        ids.get<std::set<int64_t>>().size() < ids.size()) {
+      refuse(fmt::format("must list different ids below {}", model.vocabulary));
+    }
+    const bool reaches_head = module == head || base_is_tied;
+    if (adapter.whole.contains(module + ".weight") ||
+        (reaches_head && adapter.whole.contains(head + ".weight"))) {
+      refuse("names rows of a module that trains whole");
+    }
+    adapter.tokens[module] = ids.get<std::vector<int64_t>>();
+  }
+  if (base_is_tied && adapter.tokens.size() == 2 &&
+      adapter.tokens[head] == adapter.tokens[embedding]) {
+    adapter.tokens.erase(head);
   }
 }
 

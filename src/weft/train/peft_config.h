@@ -20,6 +20,17 @@ void hold_against_settings(Json& config, const Settings& settings, const Archite
 /// Also trains the embedding and the head whole.
 void add_vocabulary_modules(Json& config, const Architecture& model);
 
+/// The field that lists the tokens whose rows train in a frozen embedding or head.
+inline constexpr const char* trainable_tokens_field = "trainable_token_indices";
+
+/// That field with these tokens too, after those that the adapter has.
+Json with_trainable_tokens(const Architecture& model, const std::set<int64_t>& tokens);
+
+/// Reads that field into the model's adapter. As in PEFT, a tied head follows the embedding unless
+/// it has other tokens; the adapter then has an entry for the head, and the model must be untied.
+void read_trainable_tokens(const Json& config, const std::string& where, Architecture& model,
+                           bool base_is_tied);
+
 /// Refuses the fields that weft does not implement. `where` names the file. The model must have a
 /// head of its own, so that a config can name that.
 Adapter read_peft_config(const Json& config, const std::string& where, const Architecture& model);

@@ -106,8 +106,9 @@ void check_partition_rules(const Settings& settings) { read_rules(settings); }
 Sharding::Sharding(const Settings& settings, const Architecture& model) {
   std::vector<Rule> rules = read_rules(settings);
   for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
-    const auto spellings = spellings_of(tensor, model, !settings.custom_rule.empty());
     choices_.push_back({tensor, "built in"});
+    if (rules.empty()) continue;
+    const auto spellings = spellings_of(tensor, model, !settings.custom_rule.empty());
     for (Rule& rule : rules) {
       const auto matched = std::ranges::find_if(
           spellings, [&](const Spelling& spelling) { return rule.matches(spelling.name); });

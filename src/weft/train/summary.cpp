@@ -12,7 +12,6 @@
 #include "weft/train/computing.h"
 #include "weft/train/devices.h"
 #include "weft/train/keeping.h"
-#include "weft/train/model_record.h"
 #include "weft/train/peft_config.h"
 
 namespace weft {
@@ -66,6 +65,8 @@ void summarize_adapter(const ModelInput& model) {
     text += fmt::format("; {} whole", fmt::join(config["modules_to_save"].get<Names>(), ", "));
   summarize("adapter", text);
   if (model.source().has_adapter()) summarize("", "its base is " + model.source().base_name());
+  if (model.adapter_base().is_nf4)
+    summarize("", "it was trained over that in NF4, which is the default for it");
   if (model.source_architecture().tied_head && !model.architecture().tied_head) {
     summarize("", "the head is untied from the embedding, as in PEFT");
   }
@@ -111,13 +112,8 @@ void summarize_new_tokens(const ModelInput& model) {
                                       : fmt::format("grows from {}", counted(before, "row"))));
 }
 
-void mention_quantized_training(const Settings& settings, const ModelInput& model) {
-  if (settings.load_in_4bit == true || !model.source().has_adapter()) return;
-  const auto run = recorded_run(model.source().adapter_folder());
-  if (!run || settings_from_json(run->settings).load_in_4bit != true) return;
-  log::info(
-      "note: the adapter was trained over NF4 weights, and here has the exact ones. --load_in_4bit "
-      "gives it those.");
+void mention_quantized_training(Settings& settings, const ModelInput& model) {
+  resolve_load_in_4bit(settings, model);
 }
 
 void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew) {

@@ -50,7 +50,8 @@ std::string adapt(Workload& work) {
   if (!work.trains() || work.model.adapter.exists() || !work.settings.frozen_weights.empty())
     return "";
   for (const StoredTensor& tensor : WeightTable(work.model).stored_tensors()) {
-    if (tensor.role == Role::product && tensor.cut && !tensor.is_embedding_or_head()) {
+    if (tensor.role == Role::product && tensor.cut && !tensor.is_embedding_or_head() &&
+        tensor.cut->sections.front() != Shared::expert_mlp) {
       work.model.adapter.modules[tensor.module()] = {advised_rank, 1};
     }
   }
@@ -64,7 +65,7 @@ std::string quantize(Workload& work) {
 
 class Adviser {
  public:
-  Adviser(const Workload& work, double limit) : work_(work), limit_(limit) {}
+  Adviser(const Workload& work, double limit) : work_(work), kinds_(work), limit_(limit) {}
 
   /// Makes the changes one after the other, until the workload fits.
   bool consider(const std::vector<Change>& changes, bool keeps_maths) {
@@ -73,8 +74,7 @@ class Adviser {
     for (const Change& change : changes) {
       if (flags.emplace_back(change(changed)).empty()) {
         flags.pop_back();
-      } else if (const Plan plan = make_plan(changed, limit_);
-                 plan.fits && has_room_on_host(plan)) {
+      } else if (const Plan plan = plan_for(changed); plan.fits && has_room_on_host(plan)) {
         const std::string text = fmt::format("{}", fmt::join(flags, " "));
         if (std::ranges::count(remedies, text, &Remedy::flags) == 0)
           remedies.push_back({text, plan.memory.peak(), keeps_maths});
@@ -104,15 +104,23 @@ class Adviser {
   }
 
   void consider_shorter_rows() {
-    const int64_t given = work_.settings.max_length.value_or(0);
-    for (int64_t length = given / 2; length >= shortest_advised; length /= 2) {
+    const Settings& settings = work_.settings;
+    if (!settings.max_length) return;
+    // Without `truncation`, chats and pairs may be longer than `max_length`.
+    int64_t length = *settings.max_length;
+    for (const RowSizes& rows : {work_.rows, work_.eval_rows}) {
+      while (length * rows.sides < rows.longest) length *= 2;
+    }
+    for (length /= 2; length >= shortest_advised; length /= 2) {
       const auto cut = [&](Workload& work) {
         for (RowSizes* rows : {&work.rows, &work.eval_rows}) {
-          // A pair has two sides.
-          rows->longest = std::min(rows->longest, length * divide_up(rows->longest, given));
+          // Texts and packed rows grow with a higher `max_length`.
+          const bool grows = length > *settings.max_length && rows->count > 0;
+          if (grows || rows->longest > length * rows->sides) rows->longest = length * rows->sides;
           rows->mean = std::min<double>(rows->mean, rows->longest);
         }
-        return fmt::format("--max_length {}", length);
+        return fmt::format("--max_length {}{}", length,
+                           settings.truncation == true ? "" : " --truncation true");
       };
       if (consider({cut}, /*keeps_maths=*/false)) return;
     }
@@ -121,11 +129,19 @@ class Adviser {
   std::vector<Remedy> remedies;
 
  private:
+  Plan plan_for(const Workload& changed) const {
+    const bool keeps_weights_alike = changed.settings.param_dtype == work_.settings.param_dtype &&
+                                     changed.settings.load_in_4bit == work_.settings.load_in_4bit &&
+                                     changed.model.adapter.exists() == work_.model.adapter.exists();
+    return keeps_weights_alike ? make_plan(changed, kinds_, limit_) : make_plan(changed, limit_);
+  }
+
   bool has_room_on_host(const Plan& plan) const {
     return work_.device.host_room == 0 || plan.memory.offloaded <= work_.device.host_room;
   }
 
   const Workload& work_;
+  WeightKinds kinds_;
   double limit_;
 };
 

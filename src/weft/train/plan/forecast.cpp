@@ -85,9 +85,11 @@ std::optional<double> Forecast::least_seconds() const {
 
 std::string Forecast::flags() const {
   const Settings& settings = work.settings;
-  std::string text = fmt::format("--mesh {} --dtype {} --max_length {} --total_batch_size {}",
-                                 plan.mesh.to_string(), settings.dtype,
-                                 settings.max_length.value_or(0), settings.total_batch_size);
+  std::string text = fmt::format(
+      "--mesh {} --dtype {} --max_length {}{} --total_batch_size {}", plan.mesh.to_string(),
+      settings.dtype, settings.max_length.value_or(0),
+      // A max_length that is given would cut chats.
+      settings.truncation == true ? "" : " --truncation false", settings.total_batch_size);
   if (settings.devices) {
     const int64_t row = divide_up(work.rows.longest, plan.mesh.size(Axis::sp));
     text += fmt::format(" --micro_batch_size {}", divide_up(plan.held_tokens, row));

@@ -28,15 +28,13 @@ struct Moment {
 /// The memory, traffic and time of one workload at any pace.
 class Planner {
  public:
-  explicit Planner(const Workload& work)
-      : work_(work), table_(work.model), weights_(work, table_), activations_(work, table_) {
+  Planner(const Workload& work, const WeightKinds& kinds)
+      : work_(work), table_(kinds.table), weights_(work, kinds), activations_(work, table_) {
     const auto& blocks = weights_.blocks;
     if (!weights_.embedding.trains)
       frozen_ = std::ranges::find_if(blocks, &GroupCosts::trains) - blocks.begin();
     for (const GroupCosts& block : blocks) {
-      for (const auto field : {&GroupCosts::stored, &GroupCosts::arriving, &GroupCosts::at_hand,
-                               &GroupCosts::at_hand_beside_copies, &GroupCosts::accumulators,
-                               &GroupCosts::reducing, &GroupCosts::settling}) {
+      for (const auto field : group_byte_fields) {
         largest_.*field = std::max(largest_.*field, block.*field);
       }
     }
@@ -75,6 +73,30 @@ class Planner {
   }
 
   Plan plan(const Pace& pace, double limit) const {
+    Plan plan = plan_memory(pace);
+    plan.fits = plan.memory.peak() <= limit;
+    add_time(plan);
+    return plan;
+  }
+
+  /// The fewest blocks to recompute so that the pace fits, or else is as lean as it can be.
+  int64_t blocks_to_recompute(Pace pace, Range choices, double limit) const {
+    const auto peak = [&](int64_t blocks) {
+      pace.recomputed_blocks = blocks;
+      return plan_memory(pace).memory.peak();
+    };
+    if (choices.size() == 1 || peak(choices.begin) <= limit) return choices.begin;
+    // Each block saves memory, but perhaps not the last, which is held while it runs again.
+    const int64_t last = choices.end - 1;
+    const double aim = std::max(limit, std::min(peak(last - 1), peak(last)));
+    const auto counts = std::views::iota(choices.begin, last);
+    return choices.begin + (std::ranges::partition_point(
+                                counts, [&](int64_t blocks) { return peak(blocks) > aim; }) -
+                            counts.begin());
+  }
+
+ private:
+  Plan plan_memory(const Pace& pace) const {
     Plan plan{work_.mesh, pace, held_tokens(pace, work_.rows, most_rows())};
     // A compiled step has room for its tokens, whether they come or not.
     if (work_.device.is_tpu) plan.pace.micro_batch_tokens = plan.held_tokens;
@@ -89,12 +111,9 @@ class Planner {
                    most.activations, most.buffers,       work_.program_bytes()};
     if (pace.keeps_bfloat16_weights) plan.memory.buffers += weights_.bfloat16_copies;
     offload(pace.offload, plan.memory);
-    plan.fits = plan.memory.peak() <= limit;
-    add_time(plan);
     return plan;
   }
 
- private:
   int64_t held_tokens(const Pace& pace, const RowSizes& sizes, int64_t rows) const {
     const int64_t one = stripe(1, sizes.longest);
     // Rows of one length come whole.
@@ -244,7 +263,7 @@ class Planner {
   }
 
   const Workload& work_;
-  WeightTable table_;
+  const WeightTable& table_;
   WeightCosts weights_;
   Activations activations_;
   GroupCosts largest_;      ///< of any block
@@ -295,10 +314,10 @@ std::vector<int> divisors_of(int number) {
   return divisors;
 }
 
-/// `pace`, and its variants that keep matmul inputs or bfloat16 weights to avoid recomputing them.
+/// The variants of `pace` that keep matmul inputs or bfloat16 weights to avoid recomputing them.
 std::vector<Pace> with_more_kept(const Workload& work, const Planner& planner, const Pace& pace) {
+  if (!work.trains() || work.device.flops_per_memory_byte == 0) return {};
   std::vector<Pace> paces{pace};
-  if (!work.trains() || work.device.flops_per_memory_byte == 0) return paces;
   const auto add_with = [&](bool Pace::* choice) {
     for (size_t index = 0, count = paces.size(); index < count; ++index) {
       Pace more = paces[index];
@@ -309,6 +328,7 @@ std::vector<Pace> with_more_kept(const Workload& work, const Planner& planner, c
   if (!pace.keeps_matmul_inputs) add_with(&Pace::keeps_matmul_inputs);
   if (planner.converts_weights() && pace.offload != Offload::all)
     add_with(&Pace::keeps_bfloat16_weights);
+  paces.erase(paces.begin());
   return paces;
 }
 
@@ -318,9 +338,10 @@ Plan best_pace(const Workload& work, const Planner& planner, Offload offload, do
   // XLA would find that the inputs have been computed, and keep them.
   const bool keeps_inputs =
       work.settings.gradient_checkpointing == Recompute::nothing || work.device.is_tpu;
+  const double room = (1 - work.device.margin) * limit;
   std::optional<Plan> best;
   const auto consider = [&](const Pace& pace) {
-    const Plan plan = planner.plan(pace, (1 - work.device.margin) * limit);
+    const Plan plan = planner.plan(pace, room);
     if (!best || is_better(plan, *best)) best = plan;
     return plan.fits;
   };
@@ -328,8 +349,8 @@ Plan best_pace(const Workload& work, const Planner& planner, Offload offload, do
     for (const int64_t loss_chunk :
          halvings(chunk.value_or(work.device.most_loss_chunk), chunk.value_or(least_chunk))) {
       Pace pace{tokens, recomputed.begin, loss_chunk, offload, keeps_inputs};
-      while (pace.recomputed_blocks < recomputed.end && !consider(pace)) ++pace.recomputed_blocks;
-      if (pace.recomputed_blocks == recomputed.end) continue;
+      pace.recomputed_blocks = planner.blocks_to_recompute(pace, recomputed, room);
+      if (!consider(pace)) continue;
       for (const Pace& more : with_more_kept(work, planner, pace)) consider(more);
     }
   }
@@ -339,7 +360,11 @@ Plan best_pace(const Workload& work, const Planner& planner, Offload offload, do
 }  // namespace
 
 Plan make_plan(const Workload& work, double limit) {
-  const Planner planner(work);
+  return make_plan(work, WeightKinds(work), limit);
+}
+
+Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit) {
+  const Planner planner(work, kinds);
   const std::string& asked = work.settings.offload;
   if (work.device.is_gpu && (asked == "optimizer" || asked == "all"))
     return best_pace(work, planner, asked == "all" ? Offload::all : Offload::optimizer, limit);
@@ -355,13 +380,14 @@ Plan make_plan(const Workload& work, double limit) {
 std::vector<Plan> rank_meshes(Workload work, double limit) {
   const log::Activity activity("ranking the meshes");
   const int devices = work.mesh.ranks();
+  const WeightKinds kinds(work);
   std::vector<Plan> plans;
   for (const int tp : divisors_of(devices)) {
     if (tp > work.model.heads) break;
     for (const int sp : divisors_of(devices / tp)) {
       for (const int dp : divisors_of(devices / tp / sp)) {
         work.mesh = MeshShape({dp, devices / tp / sp / dp, tp, sp});
-        plans.push_back(make_plan(work, limit));
+        plans.push_back(make_plan(work, kinds, limit));
       }
     }
   }

@@ -30,6 +30,8 @@ struct Plan {
 
 /// The fastest pace that the settings allow and that fits in `limit` bytes; or else the leanest.
 Plan make_plan(const Workload& work, double limit);
+/// Quicker for several workloads that keep their weights alike.
+Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit);
 
 /// A plan for each mesh of as many devices as the workload's, the fastest first. Those that do not
 /// fit come last, the leanest first.

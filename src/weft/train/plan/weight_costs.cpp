@@ -7,7 +7,6 @@
 #include "weft/train/inputs.h"
 #include "weft/train/keeping.h"
 #include "weft/train/optimizer_choice.h"
-#include "weft/train/sharding.h"
 
 namespace weft {
 namespace {
@@ -52,70 +51,61 @@ Traffic replicated_elements(const Layout& layout, const Place& place) {
   return elements;
 }
 
-/// Adds up the costs, a weight at a time.
-class WeightCounter {
- public:
-  WeightCounter(const Workload& work, WeightCosts& costs)
-      : work_(work),
-        costs_(costs),
-        keeping_(keeping_of(work.settings, work.model, work.command)),
-        storage_(Sharding(work.settings, work.model).storage()),
-        place_{work.mesh} {}
-
-  /// A tied weight is in two groups, and `is_new` in one.
-  void add(const WeightSpec& spec, GroupCosts& group, bool is_new) {
-    const DType kept = keeping_.type_of(spec);
-    const bool trains = keeping_.updates_any(spec);
-    const DType used = type_in_use(spec.front(), kept, trains, compute_type(work_.settings));
-    const double travelling = bytes_per_value(used == at::kFloat ? kept : used);
-    const bool is_copied = used == at::kBFloat16 && keeping_.needs_bfloat16_copy(spec);
-    Bundle bundle{.dim = spec.front().cut && kept != at::kByte ? spec.front().cut->dim : 0};
-    for (const StoredTensor& tensor : spec) {
-      Layout& layout =
-          bundle.parts.emplace_back(layout_of(tensor, storage_, work_.model, work_.mesh));
-      if (kept == at::kByte) layout.usage.reset();  // Blocks of NF4 are gathered whole.
-      const Traffic gathered = gathered_elements(layout, place_);
-      const Traffic replicated = replicated_elements(layout, place_);
-      group.gather.add(gathered, travelling);
-      group.stored += bytes_per_value(kept) * volume(layout.stored(place_));
-      if (is_new) add_state(tensor, layout, kept, trains);
-      if (is_new && is_copied) costs_.bfloat16_copies += 2 * volume(layout.stored(place_));
-      if (!trains) continue;
-      group.reduce.add(gathered, 4);
-      group.reducing += 4 * gathered.total();
-      group.settling += 4 * replicated.total();
-      if (is_new) costs_.per_update.add(replicated, 4 + travelling);
-    }
-    const double elements = volume(whole_box(bundle.used_shape(place_)));
-    const bool in_place = bundle.is_used_as_stored(place_);
-    group.trains |= trains;
-    if (!in_place) group.arriving += travelling * elements;
-    if (!in_place || used != kept) group.at_hand += bytes_per_value(used) * elements;
-    if (!in_place || (used != kept && !is_copied))
-      group.at_hand_beside_copies += bytes_per_value(used) * elements;
-    if (!in_place && trains) group.accumulators += 4 * elements;
-  }
-
- private:
-  void add_state(const StoredTensor& tensor, const Layout& layout, DType type, bool has_gradient) {
-    const double stored = volume(layout.stored(place_));
-    costs_.weights += bytes_per_value(type) * stored;
-    if (has_gradient) costs_.gradients += 4 * stored;
-    if (!keeping_.updates(tensor)) return;
-    const StateBytes state = state_bytes(optimizer_options(work_.settings).kind, tensor, type);
-    const double owned = volume(layout.owned(place_));
-    const double moments = state.per_element * owned;
-    costs_.most_updated = std::max(costs_.most_updated, owned);
-    costs_.moments += moments;
-    costs_.optimizer += moments + state.on_every_rank;
-  }
-
-  const Workload& work_;
-  WeightCosts& costs_;
-  Keeping keeping_;
-  Storage storage_;
-  Place place_;
+/// What one weight costs the group that it is in, and the rank.
+struct KindCosts {
+  GroupCosts group;
+  double gradients = 0;
+  double moments = 0;
+  double other_state = 0;
+  double bfloat16_copy = 0;
+  double most_updated = 0;
+  Traffic per_update{};
 };
+
+KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const Workload& work) {
+  const WeightSpec& spec = all.table.specs[kind.place];
+  const Place place{work.mesh};
+  const DType kept = kind.kept;
+  const bool trains = std::ranges::count(kind.updates, true) > 0;
+  const DType used = type_in_use(spec.front(), kept, trains, compute_type(work.settings));
+  const double travelling = bytes_per_value(used == at::kFloat ? kept : used);
+  const bool is_copied = used == at::kBFloat16 && kind.needs_bfloat16_copy;
+  KindCosts costs;
+  GroupCosts& group = costs.group;
+  Bundle bundle{.dim = spec.front().cut && kept != at::kByte ? spec.front().cut->dim : 0};
+  for (size_t part = 0; part < spec.size(); ++part) {
+    Layout& layout =
+        bundle.parts.emplace_back(layout_of(spec[part], all.storage, work.model, work.mesh));
+    if (kept == at::kByte) layout.usage.reset();  // Blocks of NF4 are gathered whole.
+    const Traffic gathered = gathered_elements(layout, place);
+    const Traffic replicated = replicated_elements(layout, place);
+    const double stored = volume(layout.stored(place));
+    group.gather.add(gathered, travelling);
+    group.stored += bytes_per_value(kept) * stored;
+    if (is_copied) costs.bfloat16_copy += 2 * stored;
+    if (!trains) continue;
+    group.reduce.add(gathered, 4);
+    group.reducing += 4 * gathered.total();
+    group.settling += 4 * replicated.total();
+    costs.gradients += 4 * stored;
+    costs.per_update.add(replicated, 4 + travelling);
+    if (!kind.updates[part]) continue;
+    const StateBytes state = state_bytes(optimizer_options(work.settings).kind, spec[part], kept);
+    const double owned = volume(layout.owned(place));
+    costs.most_updated = std::max(costs.most_updated, owned);
+    costs.moments += state.per_element * owned;
+    costs.other_state += state.on_every_rank;
+  }
+  const double elements = volume(whole_box(bundle.used_shape(place)));
+  const bool in_place = bundle.is_used_as_stored(place);
+  group.trains = trains;
+  if (!in_place) group.arriving = travelling * elements;
+  if (!in_place || used != kept) group.at_hand = bytes_per_value(used) * elements;
+  if (!in_place || (used != kept && !is_copied))
+    group.at_hand_beside_copies = bytes_per_value(used) * elements;
+  if (!in_place && trains) group.accumulators = 4 * elements;
+  return costs;
+}
 
 }  // namespace
 
@@ -125,16 +115,34 @@ void Traffic::add(const Traffic& other, double times) {
   for (const Axis axis : all_axes) along(axis) += times * other.along(axis);
 }
 
-WeightCosts::WeightCosts(const Workload& work, const WeightTable& table) {
-  WeightCounter counter(work, *this);
-  for (const size_t place : table.embedding_group) counter.add(table.specs[place], embedding, true);
-  for (const WeightGroup& group : table.block_groups) {
-    GroupCosts& block = blocks.emplace_back();
-    for (const size_t place : group) counter.add(table.specs[place], block, true);
-  }
-  for (const size_t place : table.head_group) {
-    counter.add(table.specs[place], head, place != table.token_embedding);
-  }
+void GroupCosts::add(const GroupCosts& other, double times) {
+  for (const auto field : group_byte_fields) this->*field += times * other.*field;
+  gather.add(other.gather, times);
+  reduce.add(other.reduce, times);
+  trains |= other.trains;
+}
+
+WeightCosts::WeightCosts(const Workload& work, const WeightKinds& kinds) {
+  std::vector<KindCosts> by_kind;
+  by_kind.reserve(kinds.kinds.size());
+  for (const WeightKinds::Kind& kind : kinds.kinds) by_kind.push_back(costs_of(kind, kinds, work));
+  const auto add = [&](const WeightKinds::Counts& counts, GroupCosts& group) {
+    for (const auto& [kind, count] : counts) {
+      const KindCosts& one = by_kind[kind];
+      group.add(one.group, count);
+      weights += count * one.group.stored;
+      gradients += count * one.gradients;
+      moments += count * one.moments;
+      optimizer += count * (one.moments + one.other_state);
+      bfloat16_copies += count * one.bfloat16_copy;
+      most_updated = std::max(most_updated, one.most_updated);
+      per_update.add(one.per_update, count);
+    }
+  };
+  add(kinds.embedding, embedding);
+  for (const WeightKinds::Counts& block : kinds.blocks) add(block, blocks.emplace_back());
+  add(kinds.head, head);
+  for (const auto& [kind, count] : kinds.tied) head.add(by_kind[kind].group, count);
 }
 
 }  // namespace weft

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "weft/model/weight_table.h"
-#include "weft/train/plan/workload.h"
+#include "weft/train/plan/weight_kinds.h"
 
 namespace weft {
 
@@ -25,11 +24,19 @@ struct GroupCosts {
   Traffic gather{};
   Traffic reduce{};
   bool trains = false;
+
+  void add(const GroupCosts& other, double times);
 };
+
+inline constexpr std::array group_byte_fields{
+    &GroupCosts::stored,       &GroupCosts::arriving,
+    &GroupCosts::at_hand,      &GroupCosts::at_hand_beside_copies,
+    &GroupCosts::accumulators, &GroupCosts::reducing,
+    &GroupCosts::settling};
 
 /// What a rank holds and moves of the model's weights, whatever its micro-batches.
 struct WeightCosts {
-  WeightCosts(const Workload& work, const WeightTable& table);
+  WeightCosts(const Workload& work, const WeightKinds& kinds);
 
   double weights = 0;
   double gradients = 0;

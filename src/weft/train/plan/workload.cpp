@@ -1,8 +1,10 @@
 #include "weft/train/plan/workload.h"
 
 #include "weft/base/host.h"
+#include "weft/kernels/cpu/matmul_cache.h"
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
+#include "weft/train/inputs.h"
 
 namespace weft {
 namespace {
@@ -23,7 +25,7 @@ bool loads_cuda() { return native_gpu_driver() != nullptr; }
 }  // namespace
 
 RowSizes RowSizes::of(const Examples& examples) {
-  RowSizes sizes{.count = examples.rows()};
+  RowSizes sizes{.count = examples.rows(), .sides = examples.has_pairs() ? 2 : 1};
   for (int64_t row = 0; row < sizes.count; ++row) {
     sizes.longest = std::max(sizes.longest, examples.tokens_in_row(row));
   }
@@ -95,6 +97,8 @@ Device Device::claimed(int threads, int ranks, int64_t host_room) {
 }
 
 double Workload::program_bytes() const {
+  if (device.is_cpu() && device.multiplies_bfloat16 && compute_type(settings) == at::kBFloat16)
+    return device.program_bytes + least_cached_matmuls * cached_matmul_bytes;
   if (!device.is_gpu) return device.program_bytes;
   // NCCL opens channels to each peer in the host: many where a group's links are all NVLink.
   const auto of_peers = [&](int ranks) {

@@ -17,6 +17,7 @@ struct RowSizes {
   int64_t longest = 0;
   double mean = 0;
   int64_t count = 0;
+  int64_t sides = 1;  ///< 2 for preference pairs
 };
 
 /// What a plan assumes of each device.

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "weft/store/safetensors.h"
+
+namespace weft {
+
+/// What an adapter was trained over. PEFT's config has no field for it, so it lies in the metadata
+/// of adapter_model.safetensors, and survives an export and the Hub.
+struct AdapterBase {
+  std::string checksum;  ///< starts with `StoredWeights::checksum`; empty if unknown
+  bool is_nf4 = false;
+
+  /// From the record of the adapter's run, or else from that metadata.
+  static AdapterBase of(const Path& adapter_folder);
+
+  safetensors::Metadata to_metadata() const;
+};
+
+}  // namespace weft
