@@ -108,6 +108,12 @@ def test_turn_tokens_start_as_the_bases_and_get_the_gradient_of_a_whole_table(we
     )
 
 
+def test_new_turn_tokens_have_a_rate_of_their_own(weft, chat_job):
+    """Adam's first step has the size of its rate, and the rows start at zero."""
+    run = weft.train(**chat_job, max_steps=1)
+    assert tensors_of(run.folder)[ROWS].abs().max().item() == approx(20 * 2e-4, rel=1e-3)
+
+
 def test_turn_tokens_train_alike_on_gpus_and_resume(weft, gpus, chat_job):
     job = chat_job | {"max_steps": 2, "save_steps": 1, "learning_rate": 1e-2}
     unbroken = weft.train(**job)

@@ -119,7 +119,7 @@ void Adafactor::apply(const Scalars& scalars) {
     const auto target = [](const Tensor& x) { return x.is_xla() ? x : as_rows(x); };
     kernels().descend(target(slice.weight), target(slice.gradient),
                       {is_matrix ? rows_of(of_rows, slice.rows) : of_rows, of_columns},
-                      {.learning_rate = scalars.learning_rate,
+                      {.learning_rate = slice.learning_rate,
                        .direction_scale = scales[slice.index],
                        .weight_decay = slice.weight_decay,
                        .dither = slice.dither});

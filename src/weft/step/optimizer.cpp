@@ -22,7 +22,7 @@ class AdamW final : public Optimizer {
     for_each_slice({&means_, &variances_}, scalars, [&](const Slice& slice) {
       kernels().adamw({slice.weight, slice.gradient, slice.moments[0], slice.moments[1]},
                       {.step = scalars.optimizer_step,
-                       .learning_rate = scalars.learning_rate,
+                       .learning_rate = slice.learning_rate,
                        .gradient_scale = scalars.gradient_scale,
                        .beta1 = options().beta1,
                        .beta2 = options().beta2,
@@ -44,7 +44,7 @@ class Lion final : public Optimizer {
   void apply(const Scalars& scalars) override {
     for_each_slice({&means_}, scalars, [&](const Slice& slice) {
       kernels().lion({slice.weight, slice.gradient, slice.moments[0]},
-                     {.learning_rate = scalars.learning_rate,
+                     {.learning_rate = slice.learning_rate,
                       .gradient_scale = scalars.gradient_scale,
                       .beta1 = options().beta1,
                       .beta2 = options().beta2,
@@ -132,6 +132,9 @@ void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const S
             .weight = here.front(),
             .gradient = rows_of(weight.gradient, rows),
             .moments = {here.begin() + 1, here.end()},
+            .learning_rate = weight.stored.role == Role::token_rows
+                                 ? scalars.learning_rate.mul(options_.token_rows_rate)
+                                 : scalars.learning_rate,
             .weight_decay = is_matrix ? options_.weight_decay : 0,
             .dither = {.step = scalars.step,
                        .key = rounding_keys_[index],

@@ -17,8 +17,9 @@ struct OptimizerOptions {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double weight_decay = 0;
-  double max_grad_norm = 1;  ///< 0 turns clipping off
-  uint64_t seed = 0;         ///< of the rounding to bfloat16
+  double max_grad_norm = 1;    ///< 0 turns clipping off
+  double token_rows_rate = 1;  ///< the learning rate of trainable tokens, as a multiple
+  uint64_t seed = 0;           ///< of the rounding to bfloat16
   /// The moments are kept on the host, and come to the device a slice at a time.
   bool offloads = false;
   int64_t slice_values = 16 << 20;
@@ -76,6 +77,7 @@ class Optimizer {
     Tensor weight;
     Tensor gradient;
     Tensors moments;
+    Tensor learning_rate;
     double weight_decay;
     Dither dither;
     Range rows;  ///< of the piece

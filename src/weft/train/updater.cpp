@@ -3,6 +3,7 @@
 #include <ATen/ops/full.h>
 
 #include "weft/kernels/tracing.h"
+#include "weft/store/stored_weights.h"
 #include "weft/train/devices.h"
 #include "weft/train/objectives.h"
 #include "weft/train/optimizer_choice.h"
@@ -21,9 +22,26 @@ int64_t largest_peak_memory(const Mesh& mesh) {
   return mesh.stack(at::full({}, peak_device_bytes(), at::kLong)).max().item<int64_t>();
 }
 
-OptimizerOptions options_at_pace(const Job& job) {
+/// Rows that the base never learnt lie among those of its other unseen tokens, and at LoRA's rate a
+/// short run would not part them. A step of Adam moves a logit by about the rate × the hidden size,
+/// so they get the rate at which that is 2. Rows that come with an adapter train as in PEFT.
+double token_rows_rate(const Decoder& decoder, const Job& job, double peak_rate) {
+  constexpr double logit_step = 2;
+  constexpr double highest_multiple = 20;
+  const std::optional<size_t> place = decoder.table().head_token_rows;
+  if (!place || peak_rate == 0) return 1;
+  if (const auto& folder = job.model.adapter_weights) {
+    const StoredTensor& rows = decoder.table().specs[*place].front();
+    const StoredWeights own = StoredWeights::of_adapter(*folder);
+    if (own.has(rows.name) && own.find(rows.name).shape == rows.shape) return 1;
+  }
+  return std::clamp(logit_step / decoder.architecture().hidden / peak_rate, 1.0, highest_multiple);
+}
+
+OptimizerOptions options_for_run(const Decoder& decoder, const Job& job, double peak_rate) {
   OptimizerOptions options = optimizer_options(job.settings);
   options.offloads = job.fit.pace.offload != Offload::none;
+  options.token_rows_rate = token_rows_rate(decoder, job, peak_rate);
   return options;
 }
 
@@ -38,7 +56,7 @@ Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
       order_(row_order(job, state)),
       feed_(job, job.train, decoder),
       optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
-                                options_at_pace(job))),
+                                options_for_run(decoder, job, schedule_.peak))),
       utilization_(decoder),
       profile_([device = decoder.device()] { wait_for_device(device); }) {}
 
