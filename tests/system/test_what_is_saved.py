@@ -57,7 +57,7 @@ def test_lora_teaches_a_base_model_to_stop_and_the_cards_snippet_stops(weft, cha
 
     weft.run("export", run.folder, "adapter")
     card = (weft.folder / "adapter/README.md").read_text()
-    assert "PEFT 0.19 or later" in card
+    assert "PEFT 0.22 or later" in card
     monkeypatch.chdir(weft.folder)
     snippet = {}
     exec(re.search(r"```python\n(.*)```", card, re.DOTALL)[1], snippet)

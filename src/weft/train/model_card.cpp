@@ -78,7 +78,7 @@ std::string model_card(const std::string& title, const std::string& family, int6
                       counted(weights, "weight"), base.empty() ? "" : ", from " + base);
   const bool is_nf4 = run && settings_from_json(run->settings).load_in_4bit == true;
   card += fmt::format("\n```python\n{}```\n", how_to_load(title, is_adapter, is_nf4));
-  if (is_adapter) card += "\nIt needs PEFT 0.19 or later.\n";
+  if (is_adapter) card += "\nIt needs PEFT 0.22 or later.\n";
   return run ? card + describe_training(*run) : card;
 }
 
