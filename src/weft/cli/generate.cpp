@@ -67,7 +67,7 @@ void generate(Settings settings) {
   settings.model = checked_newest_weights_in(settings.model);
   announce(Command::generate, settings);
   const ModelInput model(settings, Command::generate);
-  mention_quantized_training(settings, model);
+  resolve_load_in_4bit(settings, model);
   const bool as_chat = settings.apply_chat_template ? *settings.apply_chat_template
                                                     : model.text().has_chat_template();
   const std::vector<TokenId> prompt = encode_prompt(settings, model, as_chat);

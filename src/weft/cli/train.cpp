@@ -16,6 +16,7 @@
 #include "weft/train/optimizer_choice.h"
 #include "weft/train/recall.h"
 #include "weft/train/summary.h"
+#include "weft/train/turn_tokens.h"
 
 namespace weft::cli {
 namespace {
@@ -64,8 +65,7 @@ void say_how_to_try(const Settings& settings, const ModelInput& model) {
   // ./run names itself, since a checkout puts no `weft` on the PATH.
   const char* launcher = std::getenv("WEFT_LAUNCHER");
   const std::string program = shell_word(launcher != nullptr ? launcher : "weft");
-  const std::string folder =
-      shell_word(settings.output_dir) + (settings.load_in_4bit == true ? " --load_in_4bit" : "");
+  const std::string folder = shell_word(settings.output_dir);
   if (model.text().has_tokenizer()) {
     log::info("Try it:  {} generate --model {} --prompt \"Hello\"", program, folder);
   } else {
@@ -163,7 +163,7 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
   apply_recalled(crew.from_first("recalled", output ? recall_settings(settings) : Json()),
                  settings);
   const bool dtype_is_auto = settings.dtype == "auto";
-  const ModelInput model = open_model(crew, settings, Command::train);
+  ModelInput model = open_model(crew, settings, Command::train);
   if (output && model.has_adapter()) refuse_to_replace_base(model.source(), output->path());
   summarize_frozen(settings, model.architecture());
   if (output) warn_of_unused_optimizer_settings(settings);
@@ -177,8 +177,10 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
   summarize_mesh(job, model.architecture(), crew);
   check_job(crew, job, model);
 
+  const Json own_tokens = output ? assume_saved_tokens(job.settings, model) : Json();
   Start start;
   if (output) start = choose_start(job, dtype_is_auto, model, *output);
+  settle_trainable_tokens(crew, job, model, own_tokens, has_chats, !start.checkpoint.empty());
   fit_job(crew, job, model, !start.is_finished);
   if (output && !start.is_finished) {
     start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);

@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 FinalWeights final_weights(const Job& job, const ModelInput& model, const Start& start) {
   std::optional<StoredWeights> source;
   if (model.has_adapter())
-    return {model.architecture(), nullptr, start.state.model.types, job.settings};
+    return {model.architecture(), nullptr, start.state.model.types, job.settings,
+            start.state.model.checksum};
   if (!start.checkpoint.empty()) {
     source.emplace(start.checkpoint, model.architecture());
   } else if (job.model.weights) {
