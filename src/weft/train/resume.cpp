@@ -155,7 +155,7 @@ class Chooser {
   }
 
   Candidate compare(const Path& folder, const RunState& recorded) {
-    const RunState saved = with_longer_stream(recorded, settings_, examples_);
+    const RunState saved = with_longer_stream(recorded, settings_, job_.train);
     const Settings before = settings_from_json(saved.settings);
     Settings settings = settings_;
     keep_rows_per_update(settings, before);
