@@ -36,7 +36,7 @@ bool knows_these_turns(const ModelInput& model) {
   const Path config = folder / "tokenizer_config.json";
   const bool has_template =
       std::filesystem::exists(folder / "chat_template.jinja") ||
-      (std::filesystem::exists(config) && read_json_object(config)["chat_template"].size() > 0);
+      (std::filesystem::exists(config) && !read_json_object(config)["chat_template"].empty());
   const std::optional<TokenId> end = model.text().end_of_turn();
   return has_template && (!end || tokens_of_base(model.source(), "eos_token_id").contains(*end));
 }
