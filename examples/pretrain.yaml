@@ -4,9 +4,9 @@
 #   ./run train examples/pretrain.yaml
 #   ./run generate --model runs/pretrain --prompt "  const auto " --temperature 0.7
 #
-# The folder has a config.json and a tokenizer but no weights, so they are drawn from the seed.
+# A config.json as the model draws the weights from the seed. The tokenizer lies beside it.
 # For other text, pass --dataset book.txt.
-model: examples/tiny-llama
+model: examples/tiny-llama/config.json
 dataset: ["src/**/*.h", "src/**/*.cpp", "docs/*.md"]
 output_dir: runs/pretrain
 

@@ -6,6 +6,7 @@
 #include "weft/train/evaluate.h"
 #include "weft/train/model_record.h"
 #include "weft/train/objectives.h"
+#include "weft/train/recall.h"
 #include "weft/train/summary.h"
 
 namespace weft::cli {
@@ -33,7 +34,16 @@ std::optional<std::string> recall_preference_run(Settings& settings) {
   return checksum;
 }
 
+/// So that the score is of the rows as the run that made the model saw them.
+Json recall_max_length(const Settings& settings) {
+  const auto run = settings.max_length ? std::nullopt : recorded_run(settings.model);
+  const Settings earlier = run ? settings_from_json(run->settings) : Settings();
+  if (!earlier.max_length) return {};
+  return {{"max_length", *earlier.max_length}, {"truncation", earlier.truncation.value_or(true)}};
+}
+
 void prepare_and_evaluate(Crew& crew, Settings settings) {
+  apply_recalled(crew.from_first("recalled", recall_max_length(settings)), settings);
   const ModelInput model = open_model(crew, settings, Command::eval);
   Job job{Command::eval, settings, model.files()};
   add_data(job, model);

@@ -34,12 +34,13 @@ Json with_dtype(Json config, DType dtype) {
   return config;
 }
 
-/// Without the token that ends a turn, transformers would generate on past the answer.
-Json stopping_at(std::optional<TokenId> end_of_turn, const ModelInput& model) {
+/// Without the tokens that end a turn, transformers would generate on past the answer.
+Json stopping_at(const std::vector<TokenId>& end_tokens, const ModelInput& model) {
   Json config = model.generation_config();
   std::vector<int64_t> stops = model.stop_tokens();
-  if (end_of_turn && std::ranges::count(stops, *end_of_turn) == 0) {
-    stops.push_back(*end_of_turn);
+  for (const TokenId token : end_tokens) {
+    if (std::ranges::count(stops, token) > 0) continue;
+    stops.push_back(token);
     config["eos_token_id"] = stops;
     config.erase("_from_model_config");
   }
@@ -179,7 +180,7 @@ SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_
       files[config_changes_file] = model.config_changes().dump(2) + '\n';
   }
   Json generation =
-      stopping_at(trained_on_chats ? model.text().end_of_turn() : std::nullopt, model);
+      stopping_at(trained_on_chats ? model.text().end_tokens() : std::vector<TokenId>(), model);
   if (generation.empty()) generation = plain_generation_config(model.config());
   files["generation_config.json"] = generation.dump(2) + '\n';
   return files;

@@ -112,10 +112,6 @@ void summarize_new_tokens(const ModelInput& model) {
                                       : fmt::format("grows from {}", counted(before, "row"))));
 }
 
-void mention_quantized_training(Settings& settings, const ModelInput& model) {
-  resolve_load_in_4bit(settings, model);
-}
-
 void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew) {
   const Settings& settings = job.settings;
   const MeshShape mesh = mesh_of(settings, crew.team().size());
