@@ -23,7 +23,7 @@ from sources_probe import SourcesProbe, fault_of, rows_of, write_files
 ROWS = [
     {"prompt": 'the "cat", é; 猫\tsat', "completion": "on\nthe 😀 mat"},
     {"prompt": " what is {it}] \\", "completion": "007"},
-    {"prompt": "a|b", "completion": ""},
+    {"prompt": "a|b", "completion": "|"},
 ]
 PIECES = [*"ab ,;\t|\"'\\\n{}[]:é猫😀\u2028\x01", '""', "\n\n", "NaN", "text"]
 MEGABYTE = 1 << 20

@@ -61,7 +61,7 @@ def test_chatml_teaches_a_base_model_to_answer_and_stop(weft, tmp_path):
     [example] = weft.examples(**settings)
     assert example["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
     assert tokenizer.decode(example["input_ids"]) == (
-        "<|im_start|>user\nthe sky<|im_end|>\n<|im_start|>assistant\nit is blue<|im_end|>\n"
+        "<s><|im_start|>user\nthe sky<|im_end|>\n<|im_start|>assistant\nit is blue<|im_end|>\n"
     )
     assert target_text(tokenizer, example) == "it is blue<|im_end|>"
 

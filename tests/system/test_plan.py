@@ -275,3 +275,11 @@ def test_the_profile_adds_up_by_kernel_and_by_collective(weft):
     # Two a block each way, the embedding's, and the head's.
     assert lines["summing activations"][0] == "26"
     assert {"gathering weights", "reducing gradients", "AdamW"} < set(lines)
+
+
+def test_dtype_auto_is_float32_for_a_model_whose_gradient_bfloat16_would_lose(weft):
+    neox = {"model_type": "gpt_neox", "hidden_size": 64, "num_attention_heads": 2}
+    neox |= {"num_hidden_layers": 1, "intermediate_size": 64, "vocab_size": 64}
+    for stored, computed in {"float16": "float32", "bfloat16": "bfloat16"}.items():
+        model = config(weft, neox | {"torch_dtype": stored})
+        assert f"--dtype {computed}" in weft.run("plan", model=model, devices=1, gpu="h100").stdout

@@ -99,6 +99,8 @@ def test_bad_and_missing_files_are_named(probe):
     probe.write('{"a": 0', "vocab.json")
     assert "no vocab.json with merges.txt" in probe.refusal()
     probe.write("#version: 0.2\na a a", "merges.txt")
+    assert 'Set "tokenizer_class"' in probe.refusal()
+    probe.write({"tokenizer_class": "GPT2Tokenizer"}, "tokenizer_config.json")
     assert "vocab.json is not valid JSON" in probe.refusal()
     probe.write({"a": 0}, "vocab.json")
     assert "merges.txt, line 2" in probe.refusal()

@@ -210,6 +210,25 @@ def test_a_system_column_reaches_the_model_or_the_row_is_refused(shown, refused)
     ]
 
 
+def test_no_column_of_a_prompt_is_dropped(shown, refused):
+    sides = {"chosen": "b", "rejected": "c"}
+    assert "<|user|>\nq" in shown({"query": "q", **sides})[0]
+    assert "<|assistant|>\nh" in shown({"instruction": "q", "history": [["g", "h"]], **sides})[0]
+    assert "prompt=NAME" in refused({"ask": "q", **sides})
+    answers = {"preferred_output": chat("", "b")[1:], "non_preferred_output": chat("", "c")[1:]}
+    row = {"input": {"messages": chat("q")}, **answers}
+    assert "<|user|>\nq" in shown(row, columns=refused(row).split()[-1].rstrip("."))[0]
+    assert "differs from" in refused(
+        {"system": "S", "messages": [says("system", "T"), *chat("a", "b")]}
+    )
+    row = {"messages": chat("a", "b"), "functions": [FUNCTION], "documents": [{"text": "D"}]}
+    template = "{{ documents[0].text }}{{ tools[0].function.name }}" + MOVES_SYSTEM
+    template = template.replace("{{ documents", "{% if tools %}{{ documents").replace(
+        ".name }}", ".name }}{% endif %}"
+    )
+    assert shown(row, chat_template=template)[0].startswith("Dadd<s>")
+
+
 def test_chat_template_kwargs_reach_the_template_and_stay_with_the_model(
     weft, model, shown, refused
 ):
@@ -252,7 +271,8 @@ def test_an_answer_that_is_labelled_bad_is_never_a_target(shown, refused):
     assert shown(*rows, on_bad_row="skip") == ["<s>a⟦b</s>⟧"]
     assert len(shown(*rows, columns="label=")) == 2
     assert "marks the answer as bad" in refused({"messages": chat("a", "b"), "kto_tag": "False"})
-    assert len(shown({"messages": chat("a", "b"), "label": 0})) == 1
+    assert "marks the answer" in refused({"instruction": "a", "output": "b", "label": 0})
+    assert len(shown(*({"messages": chat("a", "b"), "label": kind} for kind in (3, 0)))) == 2
 
 
 def test_a_marked_message_is_no_target(shown, refused):
@@ -271,6 +291,9 @@ def test_a_marked_message_is_no_target(shown, refused):
     assert "⟧b<|end|>⟦" in shown(rows[0], assistant_only_loss=False)[0]
     rows[0]["messages"][3]["train_detail"] = [{"begin_offset": 0, "end_offset": 1, "train": False}]
     assert "train_detail" in refused(rows[0])
+    part = {"type": "text", "text": "b", "train": False}
+    assert "a part of" in refused({"messages": chat("a", [part])})
+    assert "segments" in refused({"segments": [{"label": False, "text": "a"}]})
 
 
 @pytest.mark.parametrize("header", ["prompt,completion", "instruction,output"])
@@ -379,8 +402,8 @@ def test_a_tools_result_inside_the_models_turn_is_no_target(weft, model, shown, 
 def test_an_answer_that_the_template_does_not_end_gets_eos(shown):
     template = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}|{% endfor %}{{ 'a:' if add_generation_prompt }}"
     assert shown({"messages": chat("q", "b", "c", "d")}, chat_template=template) == [
-        "u:q|a:⟦b|</s>⟧",
-        "u:q|a:b|u:c|a:⟦d|</s>⟧",
+        "u:q|a:⟦b</s>⟧",
+        "u:q|a:b|u:c|a:⟦d</s>⟧",
     ]
 
 

@@ -281,3 +281,23 @@ def test_compiled_matmuls_are_kept_only_while_the_memory_limit_has_room(weft, ll
     with_room, log = compiled()
     peak = int(re.search(r"memory +(\d+) MB", log)[1])
     assert compiled(memory_limit=f"{peak + 8}MB")[0] > 1.5 * with_room > 0
+
+
+def test_an_adapter_whose_bases_config_has_changed_is_refused(weft, llama, tmp_path):
+    folder = shutil.copytree(llama, tmp_path / "base")
+    run = weft.train(model=folder, dataset=weft.rows(EXAMPLES), lora_rank=2, max_steps=1)
+    edit_config(folder, rms_norm_eps=0.5)
+    assert "norm epsilon 0.5" in weft.refusal("export", run.folder, "merged", "--merge")
+
+
+def test_new_tokens_are_refused_under_a_frozen_embedding(weft, llama):
+    job = {"model": llama, "dataset": weft.rows(EXAMPLES), "frozen_weights": "embed_tokens"}
+    assert "could not be learnt" in weft.refusal("train", **job, add_tokens="<new>")
+
+
+def test_a_finished_run_refuses_settings_that_ask_for_another_model(weft, llama):
+    rows = weft.rows(EXAMPLES)
+    job = {"model": llama, "dataset": rows, "eval_dataset": rows, "eval_steps": 1, "max_steps": 1}
+    weft.run("train", **job)
+    for other in ({"load_best_model_at_end": True}, {"save_dtype": "bfloat16"}):
+        assert "weft export" in weft.refusal("train", **job, **other)

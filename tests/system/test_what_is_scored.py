@@ -166,3 +166,18 @@ def test_a_dpo_run_finds_its_reference_from_any_folder_and_refuses_another(weft,
 
     shutil.copy(run.folder / "model.safetensors", tmp_path / "models/base")
     assert "has other weights" in weft.refusal("eval", model=run.folder, dataset=pairs)
+
+
+def test_a_moved_runs_file_scores_its_model_on_the_data_that_a_flag_names(weft, llama, tmp_path):
+    run = weft.train(
+        model=llama, dataset=weft.rows(TRAIN), eval_dataset=weft.rows(TEST), learning_rate=1e-2
+    )
+    moved = run.folder.rename(tmp_path / "moved")
+    result = weft.run("eval", moved / "run.yaml", dataset=weft.rows(VALIDATION))
+    assert json.loads(result.stdout)["loss"] == loss_of(moved, VALIDATION)
+
+
+def test_a_run_that_trains_on_the_test_split_evaluates_on_validation(weft, llama, tmp_path):
+    dataset = write_splits(tmp_path / "data", train=TRAIN, validation=VALIDATION, test=TEST)
+    run = weft.train(model=llama, dataset=dataset, dataset_train_split="test", do_eval=True)
+    assert run.series("eval_loss") == [loss_of(run.folder, VALIDATION)]

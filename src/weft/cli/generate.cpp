@@ -68,6 +68,7 @@ void generate(Settings settings) {
   announce(Command::generate, settings);
   const ModelInput model(settings, Command::generate);
   resolve_load_in_4bit(settings, model);
+  avoid_unsafe_dtype(settings, model);
   const bool as_chat = settings.apply_chat_template ? *settings.apply_chat_template
                                                     : model.text().has_chat_template();
   const std::vector<TokenId> prompt = encode_prompt(settings, model, as_chat);

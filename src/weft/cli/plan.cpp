@@ -81,6 +81,7 @@ void plan(Settings settings) {
   check_partition_rules(settings);
   ModelInput model(settings, Command::train);
   resolve_load_in_4bit(settings, model);
+  avoid_unsafe_dtype(settings, model);
   assume_turn_tokens(settings, model);
   summarize_model(model, /*reads_weights=*/false);
   summarize_frozen(settings, model.architecture());

@@ -72,6 +72,7 @@ ModelInput open_model(const Crew& crew, Settings& settings, Command command) {
   settings.chat_template_time = crew.from_first("time", resolve_template_time(settings));
   ModelInput model(settings, command);
   resolve_load_in_4bit(settings, model);
+  avoid_unsafe_dtype(settings, model);
   if (settings.load_in_4bit == true && crew.roster().tpus != nullptr) {
     reject(
         "{} was trained over NF4 weights, which TPUs do not have.\nMerge it by `weft export "

@@ -166,6 +166,8 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
   ModelInput model = open_model(crew, settings, Command::train);
   if (output && model.has_adapter()) refuse_to_replace_base(model.source(), output->path());
   summarize_frozen(settings, model.architecture());
+  if (!settings.frozen_weights.empty())
+    require_trained_embedding(settings, model.architecture(), model.text().added_tokens());
   if (output) warn_of_unused_optimizer_settings(settings);
 
   Job job{Command::train, settings, model.files()};

@@ -32,14 +32,25 @@ Json template_variables_in(const Json& row, const RowShape& shape) {
 }  // namespace
 
 Chat chat_of(Json messages, const Json& row, const RowShape& shape) {
-  if (shape.find_filled(row, "system") != nullptr && messages.front()["role"] != "system") {
-    messages.insert(messages.begin(), message("system", shape.text(row, "system")));
+  if (shape.find_filled(row, "system") != nullptr) {
+    const std::string system = shape.text(row, "system");
+    if (messages.front()["role"] != "system") {
+      messages.insert(messages.begin(), message("system", system));
+    } else if (as_shown(messages.front()["content"]).find(trimmed(system)) == std::string::npos) {
+      reject(
+          "\"{}\" differs from the chat's own system turn.\nKeep one of them, or add system= to "
+          "--columns to leave the column out.",
+          shape.columns.at("system"));
+    }
   }
   name_tool_results(messages);
-  return {std::move(messages), tools_in(row, shape), template_variables_in(row, shape)};
+  Json variables = template_variables_in(row, shape);
+  if (const Json* documents = shape.find_filled(row, "documents"))
+    variables["documents"] = as_list(*documents, shape.columns.at("documents"), "documents");
+  return {std::move(messages), tools_in(row, shape), std::move(variables)};
 }
 
-Json alpaca_messages(const Json& row, const RowShape& shape) {
+Json history_messages(const Json& row, const RowShape& shape) {
   Json messages = Json::array();
   if (const Json* history = shape.find_filled(row, "history")) {
     const std::string& name = shape.columns.at("history");
@@ -52,6 +63,11 @@ Json alpaca_messages(const Json& row, const RowShape& shape) {
       messages.push_back(message("assistant", as_text(pair[1], name)));
     }
   }
+  return messages;
+}
+
+Json alpaca_messages(const Json& row, const RowShape& shape) {
+  Json messages = history_messages(row, shape);
   std::string request = shape.text(row, "instruction");
   if (shape.find_filled(row, "input") != nullptr) {
     request += (request.empty() ? "" : "\n\n") + shape.text(row, "input");

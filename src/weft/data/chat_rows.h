@@ -7,9 +7,11 @@
 
 namespace weft {
 
-/// Those messages, with the row's `system`, `tools` and `chat_template_kwargs`. A system turn among
-/// the messages wins over the column.
+/// Those messages, with the row's `system`, `tools`, `documents` and `chat_template_kwargs`.
 Chat chat_of(Json messages, const Json& row, const RowShape& shape);
+
+/// The turns in an Alpaca row's `history`.
+Json history_messages(const Json& row, const RowShape& shape);
 
 /// An Alpaca row's history, instruction, input and output.
 Json alpaca_messages(const Json& row, const RowShape& shape);

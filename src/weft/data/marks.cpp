@@ -60,14 +60,23 @@ void read_loss_marks(Json& message) {
   if (!is_learnt) message["weight"] = 0;
 }
 
-bool may_be_rating(const Json& label, RowKind kind) {
-  return label.is_null() || is_blank_text(label) || is_true_or_false(label) ||
-         (kind == RowKind::prompt_completion && as_flag(label));
+void refuse_marked_part(const Json& part) {
+  if (!part.is_object()) return;
+  Json marks = part;
+  read_loss_marks(marks);
+  if (!marks.contains("weight")) return;
+  reject(
+      "a part of \"content\" is marked as no target, and weft learns or leaves out whole messages. "
+      "Make that part a message of its own, or remove the mark.");
+}
+
+bool may_be_rating(const Json& label) {
+  return label.is_null() || is_blank_text(label) || as_flag(label).has_value();
 }
 
 void refuse_bad_answer(const Json& row, const RowShape& shape) {
   const Json* label = shape.find(row, "label");
-  if (label == nullptr || !may_be_rating(*label, shape.kind) || as_flag(*label) != false) return;
+  if (label == nullptr || as_flag(*label) != false) return;
   reject(
       "\"{}\" is {}, which marks the answer as bad, and SFT would learn it as a good one.\nPass "
       "--on_bad_row skip to learn only the good answers, or add label= to --columns if the column "

@@ -10,9 +10,11 @@ namespace weft {
 /// not clear is an InputError.
 void read_loss_marks(Json& message);
 
-/// Whether a row's `label` could rate its answer as good or bad, as for KTO. Numbers do so only
-/// beside a prompt and a completion, since elsewhere they are mostly classes.
-bool may_be_rating(const Json& label, RowKind kind);
+/// An InputError if a part of a message's content has such a mark, since weft masks whole messages.
+void refuse_marked_part(const Json& part);
+
+/// Whether a row's `label` could rate its answer as good or bad, as for KTO, and is no class.
+bool may_be_rating(const Json& label);
 
 /// An InputError if the row's `label` rates its answer as bad.
 void refuse_bad_answer(const Json& row, const RowShape& shape);

@@ -113,6 +113,7 @@ std::string read_content(const Field& content, std::string* reasoning) {
   if (!content.value->is_array()) content.refuse("a string, or a list of text parts");
   std::string joined;
   for (const Json& part : *content.value) {
+    refuse_marked_part(part);
     if (const Json* thought = reasoning != nullptr ? reasoning_in_part(part) : nullptr) {
       *reasoning += joined_text(*thought, "thinking");
     } else {
@@ -243,6 +244,12 @@ Json read_messages(const Json& value, const std::string& name) {
 
 Json read_turns(const Json& value, const std::string& name, const char* role) {
   if (value.is_array() || is_cell_of_messages(value)) return read_messages(value, name);
+  // The prompt of OpenAI's preference pairs.
+  if (value.contains("messages")) {
+    if (!value.value("tools", Json()).empty())
+      reject("\"{}\" has tools in it. Move them to a \"tools\" column.", name);
+    return read_messages(value["messages"], name);
+  }
   if (value.is_object()) return read_messages(Json::array({value}), name);
   return Json::array({message(role, as_text(value, name))});
 }

@@ -32,6 +32,11 @@ TextPair read_text_pair(const Json& row, const RowShape& shape) {
     require_no_chat_columns(row, shape, prompt, "instruction=" + shape.columns.at("prompt"));
   } else {
     pair.prompt = shared_start(pair.sides[0], pair.sides[1]);
+    if (pair.prompt.empty() && !shape.unused_columns(row).empty()) {
+      reject(
+          "the row has no prompt, and its sides do not start alike.\nName the prompt's column by "
+          "--columns prompt=NAME, or give the rows an empty \"prompt\".");
+    }
   }
   return pair;
 }
@@ -46,7 +51,9 @@ Json prompt_turns(const Json& row, const RowShape& shape) {
     if (value != nullptr)
       request += (request.empty() ? "" : "\n\n") + as_text(*value, shape.columns.at(column));
   }
-  return request.empty() ? Json::array() : Json::array({message("user", request)});
+  Json turns = history_messages(row, shape);
+  if (!request.empty()) turns.push_back(message("user", request));
+  return turns;
 }
 
 ChatPair read_chat_pair(const Json& row, const RowShape& shape) {

@@ -69,6 +69,12 @@ RowShape RowFeed::shape_of(const Json& row, const std::string& file) const {
   RowShape shape = detect_shape(row, do_columns_apply(row) ? options_.columns : Mapping(),
                                 objective_for(row, file));
   shape.is_table = file_->source->is_table();
+  // For other templates they are a column like any other.
+  if (shape.find(row, "documents") != nullptr &&
+      !(encoder_.text().has_chat_template() &&
+        encoder_.text().chat_template().mentions("documents"))) {
+    shape.columns.erase("documents");
+  }
   // Such data sets often bring their rows as text too, for models without a template.
   const bool is_chat = shape.kind == RowKind::alpaca || shape.kind == RowKind::sharegpt;
   if (is_chat && !shape.is_renamed && find_field(row, "text") != nullptr &&

@@ -27,13 +27,15 @@ struct Candidate {
 
 /// The optional columns of rows that may be chats.
 Names with_chat_columns(Names names) {
-  names.insert(names.end(), {"system", "tools", "chat_template_kwargs"});
+  names.insert(names.end(), {"system", "tools", "documents", "chat_template_kwargs"});
   return names;
 }
 
 /// In order of precedence.
 const std::array<Candidate, 8> candidates{{
-    {RowKind::pair, {"chosen", "rejected"}, with_chat_columns({"prompt", "instruction", "input"})},
+    {RowKind::pair,
+     {"chosen", "rejected"},
+     with_chat_columns({"prompt", "instruction", "input", "history"})},
     {RowKind::tokens,
      {"input_ids"},
      {"attention_mask", "labels", "completion_mask", "assistant_masks", "loss_mask", "seq_lengths",
@@ -45,7 +47,7 @@ const std::array<Candidate, 8> candidates{{
     {RowKind::text, {"text"}, {}},
     {RowKind::chosen,
      {"chosen", "rejected"},
-     with_chat_columns({"prompt", "instruction", "input"})},
+     with_chat_columns({"prompt", "instruction", "input", "history"})},
 }};
 
 constexpr const char* known_columns =
@@ -67,20 +69,22 @@ RowShape shape_of(const Candidate& candidate, const Mapping& renamed) {
 
 /// As in `--columns system=`.
 bool is_left_out(const Mapping::value_type& column) {
-  return column.second.empty() && is_among(column.first, "system tools chat_template_kwargs label");
+  return column.second.empty() &&
+         is_among(column.first, "system tools documents chat_template_kwargs label");
 }
 
 /// Finds optional columns under other tools' names, and forgets those that mean something else.
 void adapt_optional_columns(RowShape& shape, const Json& row, const Mapping& renamed) {
   std::erase_if(shape.columns, is_left_out);
-  for (const auto& [column, other] : {std::pair{"system", "system_prompt"}, {"label", "kto_tag"}}) {
+  for (const auto& [column, other] :
+       {std::pair{"system", "system_prompt"}, {"tools", "functions"}, {"label", "kto_tag"}}) {
     if (!shape.columns.contains(column) || renamed.contains(column)) continue;
     std::string& name = shape.columns[column];
     if (find_field(row, name) == nullptr && find_field(row, other) != nullptr) name = other;
     const Json* value = find_field(row, name);
     const bool is_taken = std::ranges::count(renamed | std::views::values, name) > 0;
-    const bool is_class = column == std::string_view("label") && value != nullptr &&
-                          !may_be_rating(*value, shape.kind);
+    const bool is_class =
+        column == std::string_view("label") && value != nullptr && !may_be_rating(*value);
     if (is_taken || is_class) shape.columns.erase(column);
   }
 }
@@ -103,10 +107,11 @@ void adapt_to_pairs(RowShape& shape, const Json& row) {
       if (has(name)) shape.columns["prompt"] = name;
     }
   }
-  if (has("question") && !has(shape.columns["instruction"]))
-    shape.columns["instruction"] = "question";
+  for (const char* name : {"question", "query"}) {
+    if (has(name) && !has(shape.columns["instruction"])) shape.columns["instruction"] = name;
+  }
   if (has(shape.columns["prompt"])) {
-    for (const char* column : {"instruction", "input"}) shape.columns.erase(column);
+    for (const char* column : {"instruction", "input", "history"}) shape.columns.erase(column);
   }
 }
 
@@ -136,8 +141,10 @@ std::string suggest_pair(const std::string& first, const std::string& second) {
                      shell_word(fmt::format("instruction={},output={}", first, second)));
 }
 
-/// The `columns` setting that the row most likely needs.
+/// The `columns` setting that the row most likely needs; empty if none would keep its meaning.
 std::string suggest_columns(const Json& row) {
+  if (row.contains("preferred_output") && row.contains("non_preferred_output"))
+    return "prompt=input,chosen=preferred_output,rejected=non_preferred_output";
   Names texts;
   for (const auto& [name, value] : row.items()) {
     const bool is_list = value.is_array() && !value.empty();
@@ -161,7 +168,7 @@ std::string suggest_columns(const Json& row) {
   if (!completion.empty() && !texts.empty() && texts[0] == completion)
     return shell_word("text=" + completion);
   if (texts.size() > 1) return suggest_pair(texts[0], texts[1]);
-  return shell_word("text=" + (texts.empty() ? "body" : texts[0]));
+  return texts.empty() || texts[0] == prompt ? "" : shell_word("text=" + texts[0]);
 }
 
 }  // namespace
@@ -255,8 +262,10 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
         "with --columns, such as --columns chosen=better,rejected=worse.",
         list_columns(row));
   }
-  reject("the row's columns are {}; expected {}.\nName yours with --columns, such as --columns {}.",
-         list_columns(row), known_columns, suggest_columns(row));
+  const std::string columns = suggest_columns(row);
+  reject("the row's columns are {}; expected {}.\n{}.", list_columns(row), known_columns,
+         columns.empty() ? "Convert the rows to one of those, or name yours with --columns"
+                         : "Name yours with --columns, such as --columns " + columns);
 }
 
 }  // namespace weft

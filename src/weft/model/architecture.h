@@ -90,6 +90,8 @@ struct Architecture {
   std::vector<float> alibi_slopes;  ///< one for each head, or none
   /// Whether generating reads the whole text again once it passes the rotary's `short_length`.
   bool rereads_long_text = false;
+  /// Its activations may be too large for bfloat16's precision, so `dtype` auto is float32.
+  bool needs_float32 = false;
 
   double embedding_scale = 1;
   std::optional<double> logit_soft_cap;

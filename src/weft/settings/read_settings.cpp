@@ -31,14 +31,24 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
 
 /// `eval` and `generate` with a job's file are about the model that the job has trained. Returns
 /// the flag that names it, if there is one and the user has named no other.
-std::optional<Entry> trained_model(Command command, const std::vector<Entry>& file,
-                                   const std::vector<Entry>& flags, Names& notes) {
+std::optional<Entry> trained_model(Command command, const Path& path,
+                                   const std::vector<Entry>& file, const std::vector<Entry>& flags,
+                                   Names& notes) {
   const auto names_a_model = [](const Entry& flag) {
     return flag.info != nullptr && (flag.info->key == "model" || flag.info->stands_for == "model");
   };
   if (command != Command::eval && command != Command::generate) return std::nullopt;
   if (file.empty() || std::ranges::any_of(flags, names_a_model)) return std::nullopt;
-  const std::optional<std::string> folder = output_dir_of_job(file, flags);
+  std::optional<std::string> folder = output_dir_of_job(file, flags);
+  // A run's own file lies beside its model, wherever the folder has been moved to.
+  const auto names_a_folder = [](const Entry& flag) {
+    return flag.info != nullptr && flag.info->key == "output_dir";
+  };
+  if (path.filename() == settings_file &&
+      std::filesystem::exists(path.parent_path() / "status.json") &&
+      std::ranges::none_of(flags, names_a_folder)) {
+    folder = path.has_parent_path() ? path.parent_path().string() : ".";
+  }
   if (!folder) return std::nullopt;
   if (std::error_code absent; !std::filesystem::exists(Path(*folder) / settings_file, absent)) {
     notes.push_back(
@@ -63,8 +73,12 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   Reading reading;
   reading.apply(file, /*is_flags=*/false);
   std::vector<Entry> flags = line.flags;
-  const std::optional<Entry> model = trained_model(command, file, flags, reading.notes);
-  if (model) flags.insert(flags.begin(), *model);
+  const std::optional<Entry> model =
+      trained_model(command, line.file.value_or(""), file, flags, reading.notes);
+  if (model) {
+    flags.insert(flags.begin(), *model);
+    reading.forget("chat_template");  // The model has the one that it was trained with.
+  }
   reading.apply(flags, /*is_flags=*/true);
   reading.settings.env = recorded_variables;
   Names notes = review_foreign_keys(reading.foreign(), command);

@@ -68,6 +68,8 @@ void combine_data_keys(Reading& reading, Command command) {
   if (!all.dataset_text_field.empty()) {
     fold(reading, "dataset_text_field", all.columns, Mapping{{"text", all.dataset_text_field}});
   }
+  if (command == Command::eval && reading.wins("dataset", "eval_dataset"))
+    reading.forget("eval_dataset");
   if (all.max_length == 1) {
     reject("{} is 1; expected at least 2, or 0 for no limit.", reading.where("max_length"));
   }

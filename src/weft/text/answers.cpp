@@ -189,8 +189,9 @@ void AnswerFinder::refuse_lost(const ChatPart& part) const {
         "their own, or remove them.",
         name_, number);
   }
-  reject("{} leaves out all or part of message {}, which the model would then never see.", name_,
-         number);
+  const bool may_be_cut = style_.format.reasoning != MessageFormat::Reasoning::none;
+  reject("{} leaves out all or part of message {}, which the model would then never see.{}", name_,
+         number, may_be_cut ? " It may take all before a </think> for reasoning." : "");
 }
 
 void AnswerFinder::refuse(size_t message, std::string_view reason) const {

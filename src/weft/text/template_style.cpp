@@ -243,6 +243,8 @@ class StyleLearner {
       if (token.empty()) token = first_stop(text);
     }
     style_.stop_tokens.add(token);
+    // A marker that is no token would be printed with every answer.
+    if (first_stop(at_end).empty()) style_.trailer = at_end;
   }
 
   void learn_end_of_calls() {

@@ -18,7 +18,7 @@ struct TemplateStyle {
   /// The tokens that open and close turns, which a message must not be able to forge.
   TokenSet framing_tokens;
 
-  /// What the template writes after a chat's last answer only, such as the next turn's header.
+  /// What the template writes after a chat's last answer, and the model is not to generate.
   std::string trailer;
   /// What the generation prompt has beyond an answer's header, such as an empty reasoning block.
   std::string prefill;

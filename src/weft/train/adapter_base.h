@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/model/architecture.h"
 #include "weft/store/safetensors.h"
 
 namespace weft {
@@ -9,11 +10,16 @@ namespace weft {
 struct AdapterBase {
   std::string checksum;  ///< starts with `StoredWeights::checksum`; empty if unknown
   bool is_nf4 = false;
+  std::string config;  ///< from `describe_config`; empty if unknown
 
   /// From the record of the adapter's run, or else from that metadata.
   static AdapterBase of(const Path& adapter_folder);
 
   safetensors::Metadata to_metadata() const;
 };
+
+/// The fields of a config that change what the model computes and leave its weights' shapes alone.
+/// Adapters store this text, so its form must stay.
+std::string describe_config(const Architecture& model);
 
 }  // namespace weft

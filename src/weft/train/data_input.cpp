@@ -225,7 +225,10 @@ class Loader {
 
   Names test_splits() const {
     const std::string& name = settings_.dataset_test_split;
-    return name.empty() ? Names{"test", "validation"} : Names{name};
+    if (!name.empty()) return {name};
+    Names splits{"test", "validation"};
+    if (settings_.eval_dataset.empty()) std::erase(splits, settings_.dataset_train_split);
+    return splits;
   }
 
   std::vector<Found> find(Names& names, const Names& splits) {

@@ -99,7 +99,7 @@ FinalWeights::FinalWeights(const Architecture& model, const StoredWeights* sourc
                            const std::string& base_checksum)
     : seed_(settings.seed),
       is_adapter_(model.adapter.exists()),
-      base_{base_checksum, settings.load_in_4bit == true},
+      base_{base_checksum, settings.load_in_4bit == true, describe_config(model)},
       max_shard_bytes_(settings.max_shard_size.bytes) {
   const std::set<std::string> own_names =
       source != nullptr ? source->names() : std::set<std::string>();

@@ -60,6 +60,15 @@ ModelInput::ModelInput(const Settings& settings, Command command)
   // Many models have more rows than tokens, and keep them.
   const int64_t rows = text_->added_tokens().empty() ? 0 : text_->tokenizer().size();
   adapter_ = AdapterInput::open(settings, command, source_, source_architecture_, rows);
+  if (const std::string& trained = adapter_.base.config;
+      !trained.empty() && !is_base_given_ && settings.model_config.values.empty() &&
+      trained != describe_config(source_architecture_)) {
+    reject(
+        "the config of {} has changed since the adapter was trained on it.\n  then: {}\n  now:  "
+        "{}\n"
+        "Restore it, or pass --base_model with the model that you mean to apply the adapter to.",
+        source_.base_name(), trained, describe_config(source_architecture_));
+  }
   if (rows > source_architecture_.vocabulary) config_["vocab_size"] = rows;
   config_.update(adapter_.model_fields);
   files_.config = config_;
@@ -165,6 +174,10 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
 
 void resolve_load_in_4bit(Settings& settings, const ModelInput& model) {
   if (!settings.load_in_4bit && model.adapter_base().is_nf4) settings.load_in_4bit = true;
+}
+
+void avoid_unsafe_dtype(Settings& settings, const ModelInput& model) {
+  if (settings.dtype == "auto" && model.architecture().needs_float32) settings.dtype = "float32";
 }
 
 double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs) {

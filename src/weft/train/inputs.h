@@ -76,6 +76,9 @@ int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
 /// Unless it is set, `load_in_4bit` is as the model's adapter was trained.
 void resolve_load_in_4bit(Settings& settings, const ModelInput& model);
 
+/// Makes `dtype` auto float32 for a model that bfloat16 is too coarse for.
+void avoid_unsafe_dtype(Settings& settings, const ModelInput& model);
+
 /// `learning_rate`, or its default for this model and these data.
 double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs);
 

@@ -100,6 +100,21 @@ void summarize_frozen(const Settings& settings, const Architecture& model) {
                   format_count(trained), counted(all, "weight"), 100.0 * trained / all));
 }
 
+void require_trained_embedding(const Settings& settings, const Architecture& model,
+                               const Names& new_tokens) {
+  if (new_tokens.empty()) return;
+  const Keeping keeping = keeping_of(settings, model, Command::train);
+  for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
+    const bool has_token_rows = tensor.name.ends_with(model.names.token_embedding + ".weight") ||
+                                tensor.name == model.names.head + ".weight";
+    if (!has_token_rows || keeping.updates(tensor)) continue;
+    reject(
+        "{} is frozen, so new tokens such as {} could not be learnt.\nTake it out of "
+        "frozen_weights.",
+        tensor.name, excerpt(new_tokens.front()));
+  }
+}
+
 double bytes_per_value(DType type) {
   return type == at::kByte ? 1.0 * nf4::block_bytes / nf4::block_values
                            : static_cast<double>(c10::elementSize(type));

@@ -14,6 +14,11 @@ Keeping keeping_of(const Settings& settings, const Architecture& model, Command 
 /// A line for the start-up summary, where some weights are frozen.
 void summarize_frozen(const Settings& settings, const Architecture& model);
 
+/// An InputError if the embedding or the head is frozen, since new tokens would then stay
+/// untrained.
+void require_trained_embedding(const Settings& settings, const Architecture& model,
+                               const Names& new_tokens);
+
 /// kByte stands for NF4.
 double bytes_per_value(DType type);
 

@@ -15,6 +15,7 @@
 #include "weft/train/job.h"
 #include "weft/train/model_record.h"
 #include "weft/train/optimizer_choice.h"
+#include "weft/train/recall.h"
 #include "weft/train/streaming.h"
 
 namespace weft {
@@ -81,6 +82,22 @@ void summarize_resume(const Candidate& candidate) {
     log::warn("the run computed in {}, and dtype auto is {} here. --dtype chooses.",
               as_shown(saved.settings["dtype"]), as_shown(state.settings["dtype"]));
   }
+}
+
+/// A finished run is left as it is, so settings that ask for another model would have no effect.
+void refuse_other_output(const Settings& settings, const Path& folder) {
+  if (!fs::is_regular_file(folder / settings_file)) return;
+  const Settings before = settings_in_file(folder / settings_file);
+  const char* key =
+      settings.load_best_model_at_end && !before.load_best_model_at_end ? "load_best_model_at_end"
+      : settings.save_dtype != "auto" && settings.save_dtype != before.save_dtype ? "save_dtype"
+                                                                                  : nullptr;
+  if (key == nullptr) return;
+  reject(
+      "the run in {} has finished, and its model was saved without this {}.\n`weft export "
+      "CHECKPOINT FOLDER` makes a model of any of its checkpoints, and takes --save_dtype. "
+      "--overwrite_output_dir trains again.",
+      folder.string(), key);
 }
 
 class Chooser {
@@ -321,6 +338,7 @@ Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
   start.has_lost_first_weights =
       trains_in_place(model, output.path()) && ModelRecord::in(output.path());
   if (start.is_finished) {
+    refuse_other_output(settings, output.path());
     warn_of_damage(output.path());
   } else {
     summarize_resume(*chosen);

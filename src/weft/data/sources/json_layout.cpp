@@ -145,6 +145,7 @@ class JsonTable final : public RowSource {
 
 bool is_list_of_rows(const JsonPart& member, bool is_alone) {
   if (!member.value.starts_with('[') || is_list_of_messages(member.value)) return false;
+  if (member.key == "segments") return false;  // the parts of one of axolotl's rows
   const std::string_view first = first_part_of(member.value);
   if (is_list_of_messages(first)) return true;
   const Parts columns = parts_of(first, most_columns);

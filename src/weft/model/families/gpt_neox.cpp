@@ -28,6 +28,9 @@ Architecture gpt_neox(const ConfigReader& config) {
       config, model,
       {.theta_key = "rotary_emb_base", .fraction_key = "rotary_pct", .fraction = 0.25})};
 
+  // In bfloat16, Pythia-70m's gradient is all noise, here and under PyTorch's autocast.
+  model.needs_float32 = config.text("dtype", config.text("torch_dtype", "")) != "bfloat16";
+
   model.tied_head = config.flag("tie_word_embeddings", false);
   model.initial_deviation = config.number("initializer_range", 0.02);
   model.initial_residual_deviation = model.initial_deviation;
