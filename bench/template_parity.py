@@ -132,7 +132,9 @@ class Comparison:
         self.counts["as the whole text" if is_whole else "from their prompts"] += 1
         if is_whole and self.is_tagged:
             masked = [[len(text[:at].encode()) for at in span] for span in spans[0]]
-            self.count("masks", covered(ours["examples"][0]["targets"]) == covered(masked), messages)
+            self.count(
+                "masks", covered(ours["examples"][0]["targets"]) == covered(masked), messages
+            )
 
     def check_prompts(self, messages: Messages, tools: Any, examples: Any) -> None:
         found = [

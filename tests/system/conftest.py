@@ -36,6 +36,12 @@ def build():
 
 
 @pytest.fixture(autouse=True)
+def skip_measurements_under_sanitizers(request, build):
+    if request.node.get_closest_marker("measures") and build.name == "build-sanitizers":
+        pytest.skip("the sanitizers multiply the memory and the time that it measures")
+
+
+@pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     """The folder of a test's tokens, which is never the user's."""
     home = tmp_path_factory.mktemp("cache")

@@ -330,6 +330,7 @@ RUNAWAYS = {
 
 
 @pytest.mark.parametrize("message", RUNAWAYS)
+@pytest.mark.measures
 def test_a_runaway_template_is_stopped_quickly(render, message):
     start = time.monotonic()
     [result] = render([RUNAWAYS[message]])

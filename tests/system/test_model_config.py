@@ -143,6 +143,7 @@ def test_the_summary_shows_how_attention_and_the_loss_are_computed(weft, tmp_pat
     assert "a ring needs sp above 1" in weft.train(**settings, attn_mechanism="ring").stderr
 
 
+@pytest.mark.measures
 def test_the_settings_for_memory_do_what_they_say(weft, tmp_path):
     config = {
         "model_type": "llama",

@@ -102,6 +102,7 @@ def test_a_plan_counts_bytes_by_category(weft, settings, weights, gradients, opt
         ({"model_type": "mixtral", "num_local_experts": 4, "intermediate_size": 512}, {}),
     ],
 )
+@pytest.mark.measures
 def test_the_planned_peak_is_within_a_tenth_of_the_measured(weft, idle_peak, fields, settings):
     settings = job(weft, [512] * 4, SMALL | fields, **settings)
     planned = plan(weft, **settings)
@@ -182,6 +183,7 @@ def test_auto_gives_up_speed_only_as_memory_runs_short(weft):
 
 
 @pytest.mark.parametrize("nproc", [1, 2])
+@pytest.mark.measures
 def test_a_limited_run_stays_within_its_limit_and_has_the_same_losses(weft, nproc):
     lengths = [1500, 650, 300, 20]
     settings = job(weft, lengths, save_steps=1, nproc=nproc, eval_split=0)
@@ -215,6 +217,7 @@ def test_a_file_named_like_a_lack_of_memory_is_not_taken_for_one(weft):
     assert "out_of_memory.jsonl" in message
 
 
+@pytest.mark.measures
 def test_settings_that_are_given_hold_and_the_refusal_names_them(weft):
     settings = job(weft, [512] * 8, micro_batch_size=8, gradient_checkpointing=False)
     message = weft.refusal("train", **settings, memory_limit="400MB")
@@ -243,6 +246,7 @@ def test_ranks_on_one_host_share_its_memory(weft):
     assert limit(3) == approx(limit(1) / 3, rel=0.3)  # Other tests come and go.
 
 
+@pytest.mark.measures
 def test_running_out_of_memory_all_the_same_gives_advice(weft, has_cuda):
     addresses = 2_900_000_000 + has_cuda * 2_300_000_000  # CUDA's libraries take those
     settings = job(weft, [2048] * 2, SMALL | {"vocab_size": 2**18}, loss_chunk=2048)

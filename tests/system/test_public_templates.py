@@ -1,6 +1,6 @@
-"""Varied chats under every chat template of the trl package. A row is refused, or else nothing of it
-is lost, only its answers are targets, and each follows the prompt that transformers would generate
-it from and ends with a stop token. `-s` prints how many rows are refused, and why.
+"""Varied chats under every chat template of the trl package. A row is refused, or else nothing
+of it is lost, only its answers are targets, and each follows the prompt that transformers would
+generate it from and ends with a stop token. `-s` prints how many rows are refused, and why.
 """
 
 import itertools
@@ -69,7 +69,7 @@ class Template:
         return self.tokenizer.decode([id_ for id_ in ids if id_ >= 0], skip_special_tokens=False)
 
     def prompts(self, turns, row):
-        """transformers' ids for the prompt, in each form of the messages that the template takes."""
+        """transformers' ids for the prompt, in each form of messages that the template takes."""
         has_tools = row["tools"] not in ([], "[]")
         for form in FORMS:
             try:
@@ -84,7 +84,7 @@ class Template:
                     **NAMED,
                     **row.get("chat_template_kwargs", {}),
                 )
-            except Exception:  # noqa: S112
+            except Exception:  # It does not take this form.
                 continue
             yield self.tokenizer.encode(text).ids
 

@@ -69,6 +69,7 @@ def test_qlora_is_lora_over_those_values_on_any_mesh(weft, tmp_path, name, field
     assert merged == approx(oracle.mean_loss(model, EXAMPLES), rel=1e-4)
 
 
+@pytest.mark.measures
 def test_frozen_weights_take_their_stored_bytes_or_those_of_nf4(weft, tmp_path):
     config = {
         "model_type": "llama",

@@ -88,6 +88,7 @@ def test_ctrl_c_that_ends_the_reader_of_the_log_too_still_saves(weft, three_epoc
     assert_stopped(weft.folder / "out")
 
 
+@pytest.mark.measures
 def test_training_time_ends_the_run_inside_it_with_a_model(weft, three_epochs):
     started = time.monotonic()
     run = weft.train(**three_epochs, **ENDLESS, training_time="6s", nproc=2)

@@ -400,7 +400,8 @@ def test_a_tools_result_inside_the_models_turn_is_no_target(weft, model, shown, 
 
 
 def test_an_answer_that_the_template_does_not_end_gets_eos(shown):
-    template = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}|{% endfor %}{{ 'a:' if add_generation_prompt }}"
+    template = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}|{% endfor %}"
+    template += "{{ 'a:' if add_generation_prompt }}"
     assert shown({"messages": chat("q", "b", "c", "d")}, chat_template=template) == [
         "u:q|a:⟦b</s>⟧",
         "u:q|a:b|u:c|a:⟦d</s>⟧",
