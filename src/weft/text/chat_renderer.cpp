@@ -58,8 +58,8 @@ Value content_part(std::string_view type, Text text) {
       {{Value::string("type"), Value::string(type)}, {Value::string(type), std::move(text)}});
 }
 
-const Json& function_of(const Json& call) {
-  return call.contains("function") ? call["function"] : call;
+const Json* function_of(const Json* call) {
+  return call->contains("function") ? &(*call)["function"] : call;
 }
 
 std::string string_in(const Json& object, const char* key) {
@@ -88,7 +88,7 @@ ChatRenderer::ChatRenderer(const jinja::Template& source, const jinja::Entries& 
     if (!chat.tools.is_array()) return;
     jinja::Items tools;
     for (const Json& tool : chat.tools) {
-      const std::string name = string_in(function_of(tool), "name");
+      const std::string name = string_in(*function_of(&tool), "name");
       const int64_t size = is_described_in_prompt(name, chat.messages) ? 0 : size_to_show(name);
       tools.push_back(Value::from_json(tool, add_part(Kind::tool, ChatPart::no_message, size)));
     }
@@ -186,7 +186,7 @@ Value ChatRenderer::as_content(Text text) const {
 Value ChatRenderer::convert_calls(const Json& calls, size_t index) {
   jinja::Items items;
   for (Json call : calls) {
-    const Json& function = function_of(call);
+    const Json& function = *function_of(&call);
     const Json arguments = function.contains("arguments") ? function["arguments"] : Json();
     const int64_t size = size_to_show(string_in(function, "name")) + size_of_strings(arguments);
     if (format_.arguments_as_string && arguments.is_structured() && call.contains("function")) {
