@@ -136,23 +136,33 @@ def test_hosts_compare_their_files_though_the_base_model_is_one_commit(weft, lla
         assert "model.layers.1.mlp.up_proj.weight in the model's weights" in hosts.error(2)
 
 
-def test_what_contradicts_the_base_model_is_a_warning(weft, llama, tmp_path):
+def test_what_easydel_did_not_use_is_left_out(weft, llama, tmp_path):
     model = oracle.load(llama)
     records = flax_parameters(model) | {"lm_head/kernel": noise(60, 331)}
     records["score/kernel"] = noise(60, 1)
-    recorded = {"float<*TYPE*>rope_theta<*VALUE*>500000.0": -1, "num_attention_heads": 300}
-    records |= under("module_config_args", recorded | {"rms_norm_eps": 0.5})
     base = shutil.copytree(llama, tmp_path / "base")
     (base / "model.safetensors").rename(base / "weights.gguf")
     easy = save_easy(base / "a.easy", records)
     stderr = assert_loss_and_weights_are_kept(
         weft, model, model=easy, base_model=base, dataset=weft.rows(EXAMPLES)
     )
-    assert "rope_theta as 500000, and base_model has 10000" in stderr
-    assert "num_attention_heads as 300, and base_model has 6" in stderr
-    assert "rms_norm_eps as 0.5, and base_model has 1e-06" in stderr
     assert "the stored head, which differs, is left out" in stderr
     assert "such as score/kernel" in stderr
+
+
+@pytest.mark.parametrize(
+    ("recorded", "field"),
+    [
+        ({"float<*TYPE*>rope_theta<*VALUE*>500000.0": -1}, "rope_theta=500000"),
+        ({"rms_norm_eps": 0.5}, "rms_norm_eps=0.5"),
+    ],
+)
+def test_a_file_that_contradicts_the_base_model_is_refused(weft, llama, tmp_path, recorded, field):
+    records = flax_parameters(oracle.load(llama)) | under("module_config_args", recorded)
+    easy = save_easy(tmp_path / "a.easy", records)
+    settings = {"model": easy, "base_model": llama, "dataset": weft.rows(EXAMPLES)}
+    assert f"--model_config {field}." in weft.refusal("eval", **settings)
+    weft.run("eval", model_config=field, **settings)
 
 
 def test_wrong_settings_name_their_remedy(weft, llama):

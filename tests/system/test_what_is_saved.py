@@ -241,6 +241,23 @@ def test_a_model_with_another_tasks_head_is_refused(weft, llama, tmp_path):
     assert "score.weight" in weft.refusal("export", folder, "out")
 
 
+@pytest.mark.parametrize(
+    "name", ["model.layers.0.mlp.up_proj.bias", "model.layers.9.mlp.up_proj.weight", "lm_head.bias"]
+)
+def test_a_config_that_would_drop_trained_tensors_is_refused(weft, llama, tmp_path, name):
+    folder = shutil.copytree(llama, tmp_path / "model")
+    file = folder / "model.safetensors"
+    save_file(load_file(file) | {name: torch.ones(3)}, file)
+    assert name in weft.refusal("eval", model=folder, dataset=weft.rows(EXAMPLES))
+
+
+def test_layers_can_be_dropped_on_purpose(weft, llama):
+    run = weft.run(
+        "eval", model=llama, dataset=weft.rows(EXAMPLES), model_config="num_hidden_layers=1"
+    )
+    assert "such as model.layers.1." in run.stderr
+
+
 def test_an_adapter_beside_whole_weights_is_refused(weft, llama, tmp_path):
     folder = save_adapter(shutil.copytree(llama, tmp_path / "both"), llama)
     assert "folder of their own" in weft.refusal("eval", model=folder, dataset=weft.rows(EXAMPLES))

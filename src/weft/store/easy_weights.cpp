@@ -29,18 +29,20 @@ std::vector<StoredTensor> possible_tensors(Architecture model) {
 }
 
 /// These change the maths and no shape, so nothing else would show a wrong config.
-void compare_config(const Path& path, const EasyFile& file, const Json& config) {
+void compare_config(const Path& path, const EasyFile& file, const Json& config,
+                    const Json& edited) {
   for (const char* key : {"num_attention_heads", "n_head", "rope_theta", "rms_norm_eps",
                           "layer_norm_epsilon", "sliding_window"}) {
     const Json given = config.value(key, Json());
     const auto recorded = file.config.find(key);
-    if (recorded == file.config.end() || !given.is_number() ||
+    if (recorded == file.config.end() || !given.is_number() || edited.contains(key) ||
         given.get<float>() == static_cast<float>(recorded->second)) {
       continue;
     }
-    log::warn(
-        "{} records {} as {}, and base_model has {}, which is used.\n"
-        "Give --base_model the config that the model was trained with.",
+    reject(
+        "{0} records {1} as {2}, and base_model has {3}.\n"
+        "Give --base_model the config that the model was trained with, or choose a value, as in "
+        "--model_config {1}={2}.",
         path.string(), key, recorded->second, given.get<double>());
   }
 }
@@ -71,13 +73,13 @@ std::vector<FileTensor> as_hugging_face(const EasyFile& file, const Architecture
   return tensors;
 }
 
-void report_easy_file(const Path& path, const Architecture& model, const Json& config,
-                      std::optional<bool> interleaved_rotary) {
+void check_easy_file(const Path& path, const Architecture& model, const Json& config,
+                     const Json& edited, std::optional<bool> interleaved_rotary) {
   const EasyFile file = read_easy_file(path);
   if (file.has_optimizer_state) {
     log::info("The optimizer's state in {} is not used.", path.string());
   }
-  compare_config(path, file, config);
+  compare_config(path, file, config, edited);
   if (interleaved_rotary || !may_be_interleaved(model)) return;
   if (has_names_of_2023(file)) {
     log::warn(

@@ -14,8 +14,9 @@ namespace weft {
 std::vector<FileTensor> as_hugging_face(const EasyFile& file, const Architecture& model,
                                         std::optional<bool> interleaved_rotary);
 
-/// Says what is assumed about the file, what is left unused, and where it contradicts `config`.
-void report_easy_file(const Path& path, const Architecture& model, const Json& config,
-                      std::optional<bool> interleaved_rotary);
+/// Says what is assumed about the file, and what is left unused. Refuses a file that contradicts
+/// `config`, except in the `edited` fields, which the user has set.
+void check_easy_file(const Path& path, const Architecture& model, const Json& config,
+                     const Json& edited, std::optional<bool> interleaved_rotary);
 
 }  // namespace weft

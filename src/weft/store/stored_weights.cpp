@@ -45,6 +45,15 @@ void refuse_fused_experts(const Path& path, const std::map<std::string, TensorIn
   }
 }
 
+/// Such as a further layer, a bias or a quantization scale, and unlike a vision tower.
+bool is_inside_decoder(std::string name, const ModuleNames& names) {
+  std::ranges::replace(name, '/', '.');  // as in a .easy file
+  if (name.starts_with(names.base)) name.erase(0, names.base.size());
+  const std::string module = name.substr(0, name.find('.'));
+  return module == names.blocks || module == names.token_embedding || module == names.final_norm ||
+         module == names.head;
+}
+
 std::string_view config_name(bool is_easy) {
   return is_easy ? "the config of base_model" : "config.json";
 }
@@ -152,7 +161,7 @@ bool StoredWeights::same_values(const TensorInfo& first, const TensorInfo& secon
   return true;
 }
 
-void StoredWeights::check_spare_tensors(const Architecture& model) const {
+void StoredWeights::check_spare_tensors(const Architecture& model, bool is_config_edited) const {
   const ModuleNames& names = model.names;
   std::vector<std::string> unused;
   for (const auto& [name, info] : spare_) {
@@ -178,7 +187,15 @@ void StoredWeights::check_spare_tensors(const Architecture& model) const {
           "Name the causal language model that it was made from.",
           path_.string(), name);
     }
-    if (std::ranges::none_of(names.buffers, is_buffer)) unused.push_back(name);
+    if (std::ranges::any_of(names.buffers, is_buffer)) continue;
+    if (!is_config_edited && is_inside_decoder(name, names)) {
+      reject(
+          "{} has {}, which {} has no use for, so the model would not be the one that was "
+          "trained.\nCheck that the config and the weights are those of one model. To leave layers "
+          "or biases out on purpose, set their fields with --model_config.",
+          path_.string(), name, config_name(is_easy_));
+    }
+    unused.push_back(name);
   }
   if (unused.empty()) return;
   log::warn("{} holds {} that {} has no use for, such as {}; left out.", path_.string(),

@@ -27,10 +27,10 @@ class StoredWeights {
   /// All of an adapter's tensors, by their names without PEFT's prefix.
   static StoredWeights of_adapter(const Path& folder);
 
-  /// The checks that one rank makes for all: warns of tensors that the model has no use for, and
-  /// refuses another task's head, or a stored head that differs from the embedding which the config
-  /// ties it to.
-  void check_spare_tensors(const Architecture& model) const;
+  /// Refuses tensors that show the config to be another model's: another task's head, a stored head
+  /// that differs from the embedding it is tied to, and unused tensors inside the decoder, unless
+  /// the user has edited the config. Warns of other unused ones. One rank checks for all.
+  void check_spare_tensors(const Architecture& model, bool is_config_edited) const;
 
   /// The name and type under which one of the model's tensors is held. For a .easy file the name
   /// and the shape are Hugging Face's.

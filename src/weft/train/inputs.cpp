@@ -27,6 +27,11 @@ constexpr double from_scratch_rate = 6e-4;
 constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"float16", at::kHalf},
                                  std::pair{"bfloat16", at::kBFloat16}};
 
+Json changes_under_adapter(const Path& folder) {
+  const Path file = folder / config_changes_file;
+  return std::filesystem::exists(file) ? read_config_file(file) : Json::object();
+}
+
 /// Training or scoring such a model as a language model would drop its head.
 void refuse_other_task(const Json& config, const Path& file) {
   for (const Json& entry : config.value("architectures", Json())) {
@@ -120,6 +125,9 @@ void ModelInput::read_config(const Settings& settings) {
   config_ =
       source_.has_adapter() ? config_under_adapter(source_, source_.adapter_folder()) : original;
   if (!fields.empty()) check_config_fields(config_, fields);
+  if (source_.has_adapter()) edited_fields_ = changes_under_adapter(source_.adapter_folder());
+  edited_fields_.erase("max_position_embeddings");  // which `max_length` raises by itself
+  if (!fields.empty()) edited_fields_.update(fields);
   files_.source_config = edit_config(config_, fields);
   source_architecture_ = read_architecture({files_.source_config, source_.config_file().string()});
   config_ = with_positions(files_.source_config,
@@ -144,8 +152,7 @@ void ModelInput::read_config(const Settings& settings) {
 
 Json config_under_adapter(const ModelSource& source, const Path& folder) {
   Json config = edit_config(read_config_file(source.config_file()));
-  if (std::filesystem::exists(folder / config_changes_file))
-    config.update(read_config_file(folder / config_changes_file));
+  config.update(changes_under_adapter(folder));
   return config;
 }
 
@@ -162,9 +169,10 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   const Path& path = source_.weights_path();
   const Architecture& stored = source_architecture_;
   const StoredWeights weights(path, stored, files_.interleaved_rotary);
-  weights.check_spare_tensors(stored);
+  weights.check_spare_tensors(stored, !edited_fields_.empty());
   check_adapter_base(weights);
-  if (source_.is_easy()) report_easy_file(path, stored, config_, files_.interleaved_rotary);
+  if (source_.is_easy())
+    check_easy_file(path, stored, config_, edited_fields_, files_.interleaved_rotary);
   if (const Names added = text_->added_tokens(); !added.empty() && command != Command::train) {
     log::warn("the model has not been trained on {}, such as {}.",
               counted(std::ssize(added), "new token"), added.front());

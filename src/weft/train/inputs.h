@@ -64,6 +64,7 @@ class ModelInput {
   Architecture source_architecture_;
   Architecture architecture_;
   Json config_changes_ = Json::object();
+  Json edited_fields_ = Json::object();  ///< by `model_config`, now or when the adapter was trained
   AdapterInput adapter_;
   ModelFiles files_;
   std::string tokenizer_commit_;

@@ -45,16 +45,17 @@ Architecture llama_skeleton(const ConfigReader& config) {
   model.initial_deviation = config.number("initializer_range", 0.02);
   model.initial_residual_deviation = model.initial_deviation;
 
-  model.names = {.base = "model.",
-                 .token_embedding = "embed_tokens",
-                 .blocks = "layers",
-                 .attention_norm = "input_layernorm",
-                 .qkv = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
-                 .attention_output = "self_attn.o_proj",
-                 .mlp_norm = "post_attention_layernorm",
-                 .mlp = {{"mlp.gate_proj", "mlp.up_proj"}, "mlp.down_proj"},
-                 .final_norm = "norm",
-                 .buffers = {"rotary_emb.inv_freq"}};
+  model.names = {
+      .base = "model.",
+      .token_embedding = "embed_tokens",
+      .blocks = "layers",
+      .attention_norm = "input_layernorm",
+      .qkv = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
+      .attention_output = "self_attn.o_proj",
+      .mlp_norm = "post_attention_layernorm",
+      .mlp = {{"mlp.gate_proj", "mlp.up_proj"}, "mlp.down_proj"},
+      .final_norm = "norm",
+      .buffers = {"rotary_emb.inv_freq", "rotary_emb.cos_cached", "rotary_emb.sin_cached"}};
   return model;
 }
 
