@@ -26,7 +26,7 @@ fuzz_library(fuzz_store USES weft_tensors SOURCES
   store/easy_file store/file_tensor store/msgpack store/pickle store/safetensors store/state_dict
   store/torch_file store/weight_file store/zip_archive)
 fuzz_library(fuzz_jinja USES utf8proc SOURCES
-  text/jinja/* text/answer_finder text/chat_template text/markers text/tagged_answers text/turns)
+  text/jinja/* text/*)
 fuzz_library(fuzz_tokens USES simdjson::simdjson pcre2 utf8proc sentencepiece OpenSSL::Crypto
   SOURCES text/tokenizer/*)
 fuzz_library(fuzz_rows USES simdjson::simdjson utf8proc zlib zstd SOURCES
