@@ -12,7 +12,7 @@
 #include "weft/base/stopwatch.h"
 #include "weft/kernels/device.h"
 #include "weft/model/config_reader.h"
-#include "weft/step/passes.h"
+#include "weft/passes/passes.h"
 
 namespace weft {
 namespace {

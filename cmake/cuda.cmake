@@ -18,7 +18,7 @@ weft_import(c10_cuda c10/cuda/CUDAStream.h c10_cuda)
 find_library(torch_cuda_LIBRARY torch_cuda REQUIRED)
 
 set(native ${PROJECT_SOURCE_DIR}/src/weft/kernels/cuda/native)
-add_library(weft_programs OBJECT ${native}/run_program.cu)
+add_library(weft_programs OBJECT ${native}/launch_kernel.cu)
 target_include_directories(weft_programs PRIVATE src)
 
 weft_sources(native_sources ${native})

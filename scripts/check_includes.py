@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Each of these costs ten seconds of compile time in every file that includes it.
 UMBRELLAS = {"ATen/ATen.h", "ATen/Functions.h", "torch/torch.h", "torch/all.h", "torch/types.h"}
 # These folders must build on a host that has nothing but PyTorch, except for kernels/cpu.
-CORE = {"base", "kernels", "mesh", "model", "step"}
+CORE = {"base", "kernels", "mesh", "launch", "model", "optim", "passes", "objective", "generate"}
 OTHER_LIBRARIES = ("hwy/", "oneapi/", "curl/", "openssl/", "yaml.h", "simdjson", "pcre2", "utf8")
 
 

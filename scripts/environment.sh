@@ -123,7 +123,7 @@ parallel_jobs() {
 
 # A later file's entry takes the place of an earlier one's for the same package.
 package_specs() {
-  (cd "$root" && awk '/^[a-z]/ { listed = /^dependencies:/ }
+  (cd "$root/env" && awk '/^[a-z]/ { listed = /^dependencies:/ }
     listed && $1 == "-" { split($2, parts, "="); specs[parts[1]] = $2 }
     END { for (name in specs) print specs[name] }' "$@" | sort)
 }
@@ -194,7 +194,7 @@ forget_builds_with() {
 # ensure_python_packages PREFIX FILE: installs the file's packages from PyPI, unless that was done.
 ensure_python_packages() {
   local stamp=$1/weft-$2
-  ! cmp -s "$root/$2" "$stamp" || return 0
-  quietly "installing $2 from PyPI" "$1/bin/python" -m pip install --no-deps -r "$root/$2"
-  cp "$root/$2" "$stamp"
+  ! cmp -s "$root/env/$2" "$stamp" || return 0
+  quietly "installing $2 from PyPI" "$1/bin/python" -m pip install --no-deps -r "$root/env/$2"
+  cp "$root/env/$2" "$stamp"
 }

@@ -21,7 +21,7 @@ TOOLKIT = Path(os.environ.get("WEFT_TOOLKIT", ROOT / ".conda/toolkit"))
 NATIVE = ROOT / "src/weft/kernels/cuda/native"
 PASSED = BUILD / "lint-passed"
 INCLUDE = re.compile(r'^#include "(.+?)"', re.MULTILINE)
-CONFIGURATION = [ROOT / ".clang-tidy", *sorted(ROOT.glob("environment*.yml"))]
+CONFIGURATION = [ROOT / ".clang-tidy", *sorted(ROOT.glob("env/environment*.yml"))]
 
 
 def cpp_files(*suffixes: str) -> list[Path]:

@@ -20,19 +20,20 @@ function(fuzz_library name)
   endif()
 endfunction()
 
-fuzz_library(fuzz_base SOURCES base/error base/files base/format base/json base/log base/wide_text)
+fuzz_library(fuzz_base SOURCES base/error base/files base/format base/json base/log base/redaction
+  base/wide_text)
 target_sources(fuzz_base PRIVATE entry.cpp)
-fuzz_library(fuzz_store USES weft_tensors SOURCES
-  store/easy_file store/file_tensor store/msgpack store/pickle store/safetensors store/state_dict
-  store/torch_file store/weight_file store/zip_archive)
+fuzz_library(fuzz_weights USES weft_tensors SOURCES
+  weights/easy_file weights/file_tensor weights/msgpack weights/pickle weights/safetensors weights/state_dict
+  weights/torch_file weights/weight_file weights/zip_archive)
 fuzz_library(fuzz_jinja USES utf8proc SOURCES
-  text/jinja/* text/*)
+  chat/jinja/* chat/*)
 fuzz_library(fuzz_tokens USES simdjson::simdjson pcre2 utf8proc sentencepiece OpenSSL::Crypto
-  SOURCES text/tokenizer/*)
+  SOURCES tokenizer/*)
 fuzz_library(fuzz_rows USES simdjson::simdjson utf8proc zlib zstd SOURCES
   data/sources/compression data/sources/csv_* data/sources/encoding data/sources/file_kind
   data/sources/input data/sources/json_* data/sources/other_formats data/sources/row_source
-  data/sources/text_file text/tokenizer/unicode*)
+  data/sources/text_file tokenizer/unicode*)
 
 function(fuzz_target name library)
   add_executable(fuzz_${name} ${name}.cpp)
@@ -42,9 +43,9 @@ function(fuzz_target name library)
   target_compile_options(fuzz_${name} PRIVATE -fPIC)  # as the precompiled header has
 endfunction()
 
-fuzz_target(safetensors fuzz_store)
-fuzz_target(pickle fuzz_store)
-fuzz_target(easy fuzz_store)
+fuzz_target(safetensors fuzz_weights)
+fuzz_target(pickle fuzz_weights)
+fuzz_target(easy fuzz_weights)
 fuzz_target(template fuzz_jinja)
 fuzz_target(tokenizer fuzz_tokens)
 fuzz_target(csv fuzz_rows)

@@ -1,6 +1,6 @@
 // The input is a safetensors file, or the index of some shards.
 
-#include "weft/store/safetensors.h"
+#include "weft/weights/safetensors.h"
 
 #include "tensors.h"
 

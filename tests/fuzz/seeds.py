@@ -132,9 +132,9 @@ def csv_seeds():
 
 # For each target, its seeds and the sources whose short strings make its dictionary.
 TARGETS = {
-    "safetensors": (safetensors_seeds, "store/safetensors.cpp"),
-    "pickle": (pickle_seeds, "store/state_dict.cpp"),
-    "easy": (easy_seeds, "store/easy_file.cpp"),
+    "safetensors": (safetensors_seeds, "weights/safetensors.cpp"),
+    "pickle": (pickle_seeds, "weights/state_dict.cpp"),
+    "easy": (easy_seeds, "weights/easy_file.cpp"),
     "template": (template_seeds, "text/jinja/*.cpp"),
     "tokenizer": (tokenizer_seeds, "text/tokenizer/*.cpp"),
     "csv": (csv_seeds, "data/sources/csv_*.cpp"),

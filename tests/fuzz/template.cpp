@@ -1,7 +1,7 @@
 // The input is a chat template, and perhaps a NUL byte and a list of messages as JSON.
 
 #include "fuzzing.h"
-#include "weft/text/chat_template.h"
+#include "weft/chat/chat_template.h"
 
 namespace weft::fuzz {
 namespace {

@@ -4,7 +4,7 @@
 #include <c10/util/accumulate.h>
 
 #include "fuzzing.h"
-#include "weft/store/file_tensor.h"
+#include "weft/weights/file_tensor.h"
 
 namespace weft::fuzz {
 

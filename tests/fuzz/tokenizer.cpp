@@ -1,6 +1,6 @@
 // The input is a tokenizer.json, and perhaps a NUL byte and a text.
 
-#include "weft/text/tokenizer.h"
+#include "weft/tokenizer/tokenizer.h"
 
 #include <random>
 

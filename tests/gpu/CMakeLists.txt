@@ -11,8 +11,8 @@ endforeach()
 add_executable(weft_simulated weft_simulated.cpp)
 target_link_libraries(weft_simulated PRIVATE libweft gpu_host gpu_simulated)
 
-# threads/ has CUDA's headers for the host, so that run_program.cu runs under ThreadSanitizer.
-add_library(gpu_threads OBJECT threads/grid.cpp threads/run_program.cpp)
+# threads/ has CUDA's headers for the host, so that launch_kernel.cu runs under ThreadSanitizer.
+add_library(gpu_threads OBJECT threads/grid.cpp threads/launch_kernel.cpp)
 target_include_directories(gpu_threads PUBLIC threads ${PROJECT_SOURCE_DIR}/src)
 if(NOT CMAKE_CXX_FLAGS_DEBUG MATCHES -fsanitize)  # It excludes AddressSanitizer.
   target_compile_options(gpu_threads PRIVATE -O1 -g1 -fsanitize=thread)

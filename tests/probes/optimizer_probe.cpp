@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include "weft/base/files.h"
+#include "weft/job/optimizer_choice.h"
 #include "weft/kernels/device.h"
 #include "weft/kernels/kernels.h"
-#include "weft/train/optimizer_choice.h"
 
 namespace weft {
 namespace {

@@ -8,7 +8,7 @@
 #include "weft/base/log.h"
 #include "weft/data/sources/data_source.h"
 #include "weft/data/sources/row_source.h"
-#include "weft/store/hub_settings.h"
+#include "weft/hub/settings.h"
 
 namespace weft {
 namespace {

@@ -15,9 +15,9 @@
 #include "weft/base/ending.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/store/model_source.h"
-#include "weft/store/weight_reader.h"
-#include "weft/store/weight_writer.h"
+#include "weft/job/model_source.h"
+#include "weft/weights/weight_reader.h"
+#include "weft/weights/weight_writer.h"
 
 namespace weft {
 namespace {

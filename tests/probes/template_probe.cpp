@@ -12,9 +12,9 @@
 #include <iostream>
 
 #include "weft/base/error.h"
-#include "weft/text/chat_template.h"
-#include "weft/text/jinja/builtins.h"
-#include "weft/text/jinja/template.h"
+#include "weft/chat/chat_template.h"
+#include "weft/chat/jinja/builtins.h"
+#include "weft/chat/jinja/template.h"
 
 namespace weft {
 namespace {

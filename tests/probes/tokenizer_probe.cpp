@@ -7,7 +7,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/json.h"
-#include "weft/text/tokenizer.h"
+#include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 namespace {

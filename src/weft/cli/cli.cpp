@@ -10,13 +10,13 @@
 #include "weft/base/log.h"
 #include "weft/base/random.h"
 #include "weft/cli/commands.h"
+#include "weft/data/local_cache.h"
+#include "weft/hub/settings.h"
+#include "weft/job/recall.h"
 #include "weft/kernels/failure.h"
-#include "weft/mesh/launch/job_signature.h"
-#include "weft/mesh/launch/team.h"
+#include "weft/launch/job_signature.h"
+#include "weft/launch/process_group.h"
 #include "weft/settings/setting_info.h"
-#include "weft/store/hub_settings.h"
-#include "weft/store/local_cache.h"
-#include "weft/train/recall.h"
 
 namespace weft {
 namespace {

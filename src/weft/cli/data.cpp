@@ -7,8 +7,8 @@
 #include "weft/base/log.h"
 #include "weft/base/redaction.h"
 #include "weft/cli/commands.h"
-#include "weft/train/data_summary.h"
-#include "weft/train/summary.h"
+#include "weft/job/data_summary.h"
+#include "weft/job/summary.h"
 
 namespace weft::cli {
 namespace {

@@ -7,13 +7,13 @@
 #include "weft/base/log.h"
 #include "weft/base/version.h"
 #include "weft/cli/commands.h"
-#include "weft/kernels/cuda/vetting.h"
+#include "weft/data/local_cache.h"
+#include "weft/kernels/cuda/startup_check.h"
 #include "weft/kernels/device.h"
 #include "weft/kernels/self_check.h"
 #include "weft/kernels/xla/xla_kernels.h"
-#include "weft/mesh/launch/roster.h"
-#include "weft/mesh/link_check.h"
-#include "weft/store/local_cache.h"
+#include "weft/launch/cluster_hardware.h"
+#include "weft/launch/connection_check.h"
 
 namespace weft::cli {
 namespace {

@@ -3,11 +3,11 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
+#include "weft/job/model_record.h"
+#include "weft/job/recall.h"
+#include "weft/job/summary.h"
 #include "weft/train/evaluate.h"
-#include "weft/train/model_record.h"
 #include "weft/train/objectives.h"
-#include "weft/train/recall.h"
-#include "weft/train/summary.h"
 
 namespace weft::cli {
 namespace {

@@ -1,15 +1,15 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
+#include "weft/export/final_model.h"
+#include "weft/export/merged_weights.h"
+#include "weft/export/model_card.h"
+#include "weft/job/model_record.h"
+#include "weft/job/summary.h"
 #include "weft/report/progress.h"
 #include "weft/settings/setting_info.h"
-#include "weft/store/file_names.h"
-#include "weft/train/final_model.h"
-#include "weft/train/merged_weights.h"
-#include "weft/train/model_card.h"
-#include "weft/train/model_record.h"
 #include "weft/train/resume.h"
-#include "weft/train/summary.h"
+#include "weft/weights/file_names.h"
 
 namespace weft::cli {
 namespace {

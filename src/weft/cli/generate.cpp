@@ -7,14 +7,14 @@
 #include "weft/cli/commands.h"
 #include "weft/data/chat_encoding.h"
 #include "weft/data/row_encoder.h"
+#include "weft/generate/generation.h"
+#include "weft/generate/sampler.h"
+#include "weft/job/devices.h"
+#include "weft/job/job.h"
+#include "weft/job/model_record.h"
+#include "weft/job/summary.h"
 #include "weft/kernels/cuda/gpu.h"
-#include "weft/train/continuation.h"
-#include "weft/train/devices.h"
-#include "weft/train/job.h"
-#include "weft/train/model_record.h"
-#include "weft/train/plan/fitting.h"
-#include "weft/train/sampler.h"
-#include "weft/train/summary.h"
+#include "weft/plan/fitting.h"
 
 namespace weft::cli {
 namespace {

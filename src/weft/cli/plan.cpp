@@ -1,12 +1,12 @@
 #include "weft/base/host.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
+#include "weft/job/sharding.h"
+#include "weft/job/summary.h"
+#include "weft/job/turn_tokens.h"
+#include "weft/job/weight_storage.h"
 #include "weft/kernels/cuda/gpu.h"
-#include "weft/train/keeping.h"
-#include "weft/train/plan/forecast.h"
-#include "weft/train/sharding.h"
-#include "weft/train/summary.h"
-#include "weft/train/turn_tokens.h"
+#include "weft/plan/plan_report.h"
 
 namespace weft::cli {
 namespace {

@@ -1,12 +1,12 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
-#include "weft/train/hub/hub_resume.h"
-#include "weft/train/keeping.h"
+#include "weft/job/optimizer_choice.h"
+#include "weft/job/summary.h"
+#include "weft/job/weight_storage.h"
+#include "weft/train/hub_resume.h"
 #include "weft/train/objectives.h"
-#include "weft/train/optimizer_choice.h"
 #include "weft/train/resume.h"
-#include "weft/train/summary.h"
 
 namespace weft::cli {
 

@@ -1,14 +1,14 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/output_folder.h"
 #include "weft/cli/commands.h"
-#include "weft/store/file_names.h"
-#include "weft/store/output_folder.h"
-#include "weft/store/weight_formats.h"
-#include "weft/train/hub/published_files.h"
-#include "weft/train/hub/repository.h"
-#include "weft/train/inputs.h"
-#include "weft/train/model_record.h"
-#include "weft/train/summary.h"
+#include "weft/export/push/published_files.h"
+#include "weft/export/push/repository.h"
+#include "weft/job/model_input.h"
+#include "weft/job/model_record.h"
+#include "weft/job/summary.h"
+#include "weft/weights/file_names.h"
+#include "weft/weights/weight_formats.h"
 
 namespace weft::cli {
 namespace {

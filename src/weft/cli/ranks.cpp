@@ -5,14 +5,14 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
-#include "weft/train/data_summary.h"
-#include "weft/train/devices.h"
+#include "weft/job/data_summary.h"
+#include "weft/job/devices.h"
+#include "weft/job/model_record.h"
+#include "weft/job/sharding.h"
+#include "weft/job/summary.h"
+#include "weft/plan/fitting.h"
+#include "weft/plan/static_shapes.h"
 #include "weft/train/evaluate.h"
-#include "weft/train/model_record.h"
-#include "weft/train/plan/fitting.h"
-#include "weft/train/plan/framing.h"
-#include "weft/train/sharding.h"
-#include "weft/train/summary.h"
 
 namespace weft::cli {
 namespace {

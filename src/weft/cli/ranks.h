@@ -1,7 +1,7 @@
 #pragma once
 
+#include "weft/job/sharding.h"
 #include "weft/train/loop.h"
-#include "weft/train/sharding.h"
 
 // The steps that `train` and `eval` share, on any number of ranks.
 

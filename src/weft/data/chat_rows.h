@@ -1,7 +1,7 @@
 #pragma once
 
+#include "weft/chat/chat.h"
 #include "weft/data/row_shape.h"
-#include "weft/text/chat.h"
 
 // From a row's columns to a chat. A fault is an InputError that names the field.
 

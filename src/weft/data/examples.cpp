@@ -3,7 +3,7 @@
 #include <ATen/ops/empty.h>
 
 #include "weft/base/error.h"
-#include "weft/store/digest.h"
+#include "weft/weights/digest.h"
 
 namespace weft {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/chat/chat.h"
+#include "weft/chat/think_tags.h"
 #include "weft/data/fields.h"
 #include "weft/data/marks.h"
 #include "weft/data/tools.h"
-#include "weft/text/chat.h"
-#include "weft/text/think_tags.h"
 
 namespace weft {
 namespace {

@@ -1,8 +1,8 @@
 #include "weft/data/model_text.h"
 
 #include "weft/data/template_files.h"
-#include "weft/store/digest.h"
-#include "weft/store/file_names.h"
+#include "weft/weights/digest.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 

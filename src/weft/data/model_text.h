@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "weft/base/error.h"
+#include "weft/chat/chat_template.h"
 #include "weft/settings/settings.h"
-#include "weft/text/chat_template.h"
-#include "weft/text/tokenizer.h"
+#include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <variant>
 
+#include "weft/chat/chat.h"
 #include "weft/data/row_shape.h"
-#include "weft/text/chat.h"
 
 // A preference pair's prompt and answers, as TRL parts them. A fault is an InputError that names
 // the field.

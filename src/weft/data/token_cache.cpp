@@ -7,8 +7,8 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/store/digest.h"
-#include "weft/store/local_cache.h"
+#include "weft/data/local_cache.h"
+#include "weft/weights/digest.h"
 
 namespace weft {
 namespace {

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "weft/base/error.h"
-#include "weft/store/digest.h"
+#include "weft/weights/digest.h"
 
 namespace weft {
 namespace {

@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "weft/base/error.h"
-#include "weft/store/digest.h"
+#include "weft/weights/digest.h"
 
 namespace weft {
 namespace {

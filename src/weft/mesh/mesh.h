@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weft/mesh/axes.h"
-#include "weft/mesh/link.h"
+#include "weft/mesh/communicator.h"
 #include "weft/mesh/pod.h"
 
 namespace weft {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "weft/mesh/link.h"
+#include "weft/mesh/communicator.h"
 
 namespace weft {
 

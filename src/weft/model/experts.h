@@ -1,7 +1,7 @@
 #pragma once
 
-#include "weft/model/balance.h"
 #include "weft/model/layers.h"
+#include "weft/model/load_balancing.h"
 
 namespace weft {
 

@@ -8,7 +8,7 @@
 #include "weft/report/html_report.h"
 #include "weft/report/tensorboard.h"
 #include "weft/settings/setting_info.h"
-#include "weft/store/file_names.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 namespace {

@@ -9,7 +9,7 @@
 #include "weft/base/redaction.h"
 #include "weft/report/chart.h"
 #include "weft/report/progress.h"
-#include "weft/store/file_names.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "weft/store/file_names.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 

@@ -9,7 +9,7 @@
 
 #include <fmt/format.h>
 
-#include "weft/store/file_names.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 namespace {

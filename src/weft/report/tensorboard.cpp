@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "weft/base/error.h"
-#include "weft/store/digest.h"
+#include "weft/weights/digest.h"
 
 namespace weft {
 namespace {

@@ -7,7 +7,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
-#include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/xla/chips.h"
 #include "weft/kernels/xla/hosts.h"
 

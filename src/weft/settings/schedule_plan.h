@@ -1,7 +1,7 @@
 #pragma once
 
+#include "weft/optim/schedule.h"
 #include "weft/settings/settings.h"
-#include "weft/step/schedule.h"
 
 namespace weft {
 

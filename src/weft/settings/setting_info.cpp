@@ -10,7 +10,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
-#include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/cuda/gpu_info.h"
 #include "weft/settings/config_values.h"
 #include "weft/settings/mesh_values.h"
 

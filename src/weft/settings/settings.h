@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "weft/base/json.h"
+#include "weft/launch/placement.h"
 #include "weft/mesh/axes.h"
-#include "weft/mesh/launch/placement.h"
 #include "weft/settings/recompute.h"
 
 namespace weft {

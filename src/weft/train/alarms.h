@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/train/updater.h"
+#include "weft/train/step_runner.h"
 
 namespace weft {
 

@@ -1,10 +1,10 @@
 #include "weft/train/checkpoint_tensors.h"
 
 #include "weft/base/log.h"
-#include "weft/store/checkpoint.h"
-#include "weft/store/rounding.h"
-#include "weft/store/stored_weights.h"
-#include "weft/store/weight_writer.h"
+#include "weft/checkpoint/checkpoint.h"
+#include "weft/weights/rounding.h"
+#include "weft/weights/stored_weights.h"
+#include "weft/weights/weight_writer.h"
 
 namespace weft {
 namespace {

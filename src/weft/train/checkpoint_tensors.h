@@ -1,11 +1,11 @@
 #pragma once
 
 #include "weft/base/files.h"
+#include "weft/checkpoint/snapshot.h"
+#include "weft/export/final_model.h"
 #include "weft/model/decoder.h"
-#include "weft/step/optimizer.h"
-#include "weft/store/digest.h"
-#include "weft/train/final_model.h"
-#include "weft/train/snapshot.h"
+#include "weft/optim/optimizer.h"
+#include "weft/weights/digest.h"
 
 // A checkpoint's tensors pass through the first rank both ways, a few megabytes at a time. So no
 // other host needs its files, and no rank holds more than its own pieces.

@@ -5,8 +5,8 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
+#include "weft/job/batch_loader.h"
 #include "weft/kernels/tracing.h"
-#include "weft/train/feed.h"
 #include "weft/train/objectives.h"
 
 namespace weft {

@@ -9,11 +9,11 @@
 #include "weft/base/signals.h"
 #include "weft/report/caller.h"
 #include "weft/report/progress.h"
-#include "weft/train/cadence.h"
 #include "weft/train/checkpoint_tensors.h"
 #include "weft/train/evaluate.h"
 #include "weft/train/finite_weights.h"
-#include "weft/train/supervisor.h"
+#include "weft/train/save_eval_schedule.h"
+#include "weft/train/step_monitor.h"
 
 namespace weft {
 namespace {

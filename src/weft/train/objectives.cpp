@@ -2,12 +2,12 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/job/computing.h"
 #include "weft/kernels/tracing.h"
+#include "weft/objective/next_token.h"
+#include "weft/objective/preference.h"
 #include "weft/report/progress.h"
 #include "weft/settings/setting_info.h"
-#include "weft/step/next_token.h"
-#include "weft/step/preference.h"
-#include "weft/train/computing.h"
 
 namespace weft {
 namespace {

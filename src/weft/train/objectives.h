@@ -1,9 +1,9 @@
 #pragma once
 
 #include "weft/data/batching.h"
+#include "weft/job/job.h"
+#include "weft/objective/objective.h"
 #include "weft/report/metrics.h"
-#include "weft/step/objective.h"
-#include "weft/train/job.h"
 
 // The one place that knows which objective a job has.
 

@@ -12,11 +12,11 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
+#include "weft/job/batch_loader.h"
 #include "weft/kernels/tracing.h"
-#include "weft/step/preference.h"
-#include "weft/store/digest.h"
-#include "weft/store/safetensors.h"
-#include "weft/train/feed.h"
+#include "weft/objective/preference.h"
+#include "weft/weights/digest.h"
+#include "weft/weights/safetensors.h"
 
 namespace weft {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "weft/train/job.h"
-#include "weft/train/run_state.h"
+#include "weft/job/job.h"
+#include "weft/job/run_state.h"
 
 namespace weft {
 

@@ -4,19 +4,19 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/export/final_model.h"
+#include "weft/job/changes.h"
+#include "weft/job/job.h"
+#include "weft/job/model_record.h"
+#include "weft/job/optimizer_choice.h"
+#include "weft/job/recall.h"
+#include "weft/job/streaming.h"
 #include "weft/model/config_edits.h"
 #include "weft/report/progress.h"
 #include "weft/report/run_status.h"
 #include "weft/settings/schedule_plan.h"
 #include "weft/settings/setting_info.h"
-#include "weft/store/file_names.h"
-#include "weft/train/changes.h"
-#include "weft/train/final_model.h"
-#include "weft/train/job.h"
-#include "weft/train/model_record.h"
-#include "weft/train/optimizer_choice.h"
-#include "weft/train/recall.h"
-#include "weft/train/streaming.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 

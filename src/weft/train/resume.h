@@ -1,10 +1,10 @@
 #pragma once
 
-#include "weft/store/checkpoint_search.h"
-#include "weft/store/output_folder.h"
-#include "weft/store/retention.h"
-#include "weft/train/inputs.h"
-#include "weft/train/run_state.h"
+#include "weft/checkpoint/output_folder.h"
+#include "weft/checkpoint/retention.h"
+#include "weft/checkpoint/search.h"
+#include "weft/job/model_input.h"
+#include "weft/job/run_state.h"
 
 namespace weft {
 

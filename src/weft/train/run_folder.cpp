@@ -4,15 +4,15 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/base/paths.h"
 #include "weft/base/stopwatch.h"
+#include "weft/job/model_record.h"
+#include "weft/job/weight_storage.h"
 #include "weft/report/html_report.h"
 #include "weft/report/progress.h"
-#include "weft/store/file_names.h"
-#include "weft/store/paths.h"
-#include "weft/train/cadence.h"
 #include "weft/train/checkpoint_tensors.h"
-#include "weft/train/keeping.h"
-#include "weft/train/model_record.h"
+#include "weft/train/save_eval_schedule.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 namespace {

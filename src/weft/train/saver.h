@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "weft/train/crew.h"
-#include "weft/train/snapshot.h"
+#include "weft/checkpoint/snapshot.h"
+#include "weft/job/job_setup.h"
 
 namespace weft {
 

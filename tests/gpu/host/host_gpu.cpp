@@ -4,7 +4,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include "weft/base/error.h"
-#include "weft/kernels/cuda/programs/launch.h"
+#include "weft/kernels/cuda/fused/launch.h"
 
 namespace weft {
 namespace {

@@ -20,7 +20,7 @@
 #include "host/host_gpu.h"
 #include "simulated/ledger.h"
 #include "weft/base/files.h"
-#include "weft/kernels/cuda/programs/launch.h"
+#include "weft/kernels/cuda/fused/launch.h"
 
 namespace weft::simulated {
 namespace {

@@ -1,4 +1,4 @@
-// Holds the GPU's kernels against their references, with run_program.cu itself starting them on
+// Holds the GPU's kernels against their references, with launch_kernel.cu itself starting them on
 // threads of the host. Prints a line for each operation, and one for each program that never ran.
 
 #include <ATen/Parallel.h>
@@ -7,7 +7,7 @@
 #include "host/host_gpu.h"
 #include "weft/base/error.h"
 #include "weft/kernels/cuda/cuda_kernels.h"
-#include "weft/kernels/cuda/native/run_program.h"
+#include "weft/kernels/cuda/native/launch_kernel.h"
 
 namespace weft {
 namespace {

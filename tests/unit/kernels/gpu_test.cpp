@@ -6,7 +6,7 @@
 #include "kernels/tensors.h"
 #include "weft/kernels/cuda/cuda_kernels.h"
 #include "weft/kernels/cuda/cudnn_attention.h"
-#include "weft/kernels/cuda/programs/launch.h"
+#include "weft/kernels/cuda/fused/launch.h"
 #include "weft/kernels/cuda/sequences.h"
 #include "weft/kernels/cuda/varlen.h"
 #include "weft/kernels/reference/blockwise.h"

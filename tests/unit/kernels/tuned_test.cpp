@@ -2,7 +2,7 @@
 
 #include "kernels/variants.h"
 #include "weft/base/range.h"
-#include "weft/kernels/cpu/product.h"
+#include "weft/kernels/cpu/matmul.h"
 
 namespace weft {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "weft/base/format.h"
 #include "weft/base/json.h"
+#include "weft/base/paths.h"
 #include "weft/data/sources/file_kind.h"
 #include "weft/data/sources/file_patterns.h"
 #include "weft/data/sources/repository.h"
-#include "weft/store/hub_dataset.h"
-#include "weft/store/paths.h"
+#include "weft/hub/dataset.h"
 
 namespace weft {
 namespace {

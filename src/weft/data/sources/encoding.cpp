@@ -1,6 +1,6 @@
 #include "weft/data/sources/encoding.h"
 
-#include "weft/text/tokenizer/unicode.h"
+#include "weft/tokenizer/unicode.h"
 
 namespace weft::sources {
 namespace {

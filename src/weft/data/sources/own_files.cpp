@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "weft/base/paths.h"
+#include "weft/checkpoint/checkpoint.h"
+#include "weft/checkpoint/output_folder.h"
 #include "weft/settings/setting_info.h"
-#include "weft/store/checkpoint.h"
-#include "weft/store/file_names.h"
-#include "weft/store/output_folder.h"
-#include "weft/store/paths.h"
+#include "weft/weights/file_names.h"
 
 namespace weft::sources {
 namespace {

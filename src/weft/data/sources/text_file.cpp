@@ -4,7 +4,7 @@
 #include "weft/data/sources/encoding.h"
 #include "weft/data/sources/formats.h"
 #include "weft/data/sources/json_row.h"
-#include "weft/text/tokenizer/unicode.h"
+#include "weft/tokenizer/unicode.h"
 
 namespace weft::sources {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "weft/kernels/cpu/attention_plan.h"
 #include "weft/kernels/cpu/operands.h"
-#include "weft/kernels/cpu/tile_product.h"
+#include "weft/kernels/cpu/tile_matmul.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {

@@ -9,8 +9,8 @@
 #include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/logit_block.h"
+#include "weft/kernels/cpu/matmul.h"
 #include "weft/kernels/cpu/operands.h"
-#include "weft/kernels/cpu/product.h"
 #include "weft/kernels/cpu/threads.h"
 #include "weft/kernels/options.h"
 

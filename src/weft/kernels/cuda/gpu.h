@@ -4,7 +4,7 @@
 #include <span>
 
 #include "weft/base/host.h"
-#include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/tensor.h"
 
 // All that weft asks of CUDA, cuBLAS and NCCL beside libtorch's operators. native/ implements it

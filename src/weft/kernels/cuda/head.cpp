@@ -1,7 +1,7 @@
 #include "weft/base/profile.h"
 #include "weft/kernels/cuda/cuda_kernels.h"
 #include "weft/kernels/cuda/launcher.h"
-#include "weft/kernels/cuda/product.h"
+#include "weft/kernels/cuda/matmul.h"
 #include "weft/kernels/options.h"
 
 namespace weft {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "weft/kernels/cuda/fused/launch.h"
 #include "weft/kernels/cuda/gpu.h"
-#include "weft/kernels/cuda/programs/launch.h"
 
 namespace weft {
 

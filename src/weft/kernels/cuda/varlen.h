@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/kernels/cuda/cards.h"
+#include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/kernels.h"
 
 // libtorch's two variable-length attention kernels behind one interface. docs/gpus.md lists what

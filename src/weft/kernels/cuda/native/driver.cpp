@@ -12,8 +12,8 @@
 
 #include "weft/base/format.h"
 #include "weft/kernels/cuda/native/errors.h"
-#include "weft/kernels/cuda/native/nccl_wire.h"
-#include "weft/kernels/cuda/native/run_program.h"
+#include "weft/kernels/cuda/native/launch_kernel.h"
+#include "weft/kernels/cuda/native/nccl_transport.h"
 #include "weft/kernels/kernels.h"
 
 namespace weft {

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+
+#include "weft/chat/jinja/value.h"
+
+/// The filters and the methods of strings by name, from the files that define them.
+namespace weft::jinja {
+
+using Builtin = Value (*)(const Value& subject, const Arguments& arguments);
+using Table = std::map<std::string_view, Builtin>;
+
+Table number_filters();
+Table sequence_filters();
+Table text_filters();
+Table string_cutting_methods();
+Table string_inspecting_methods();
+
+/// Makes a builtin of a function that takes only its subject.
+template <auto Function>
+Value plain(const Value& subject, const Arguments& arguments) {
+  arguments.bind({});
+  return Function(subject);
+}
+
+Value reversed(const Value& string_or_list);
+
+/// The wordwrap filter.
+Value wrap_words(const Value& subject, const Arguments& arguments);
+
+}  // namespace weft::jinja

@@ -1,0 +1,66 @@
+#include "weft/checkpoint/search.h"
+
+#include "weft/base/log.h"
+
+namespace weft {
+namespace {
+
+Checkpoint open_whole(const Path& folder) {
+  Checkpoint checkpoint = Checkpoint::open(folder);
+  checkpoint.verify(/*with_optimizer=*/true);
+  return checkpoint;
+}
+
+}  // namespace
+
+std::optional<Checkpoint> newest_whole_in(const Path& folder) {
+  bool any_is_damaged = false;
+  for (const CheckpointEntry& entry : checkpoints_in(folder)) {
+    try {
+      return open_whole(entry.folder);
+    } catch (const DamagedCheckpoint& fault) {
+      any_is_damaged |= entry.is_ours();
+      log::warn("{}", entry.is_ours()
+                          ? fault.what()
+                          : fmt::format("{} has no {}: it is incomplete, or not weft's.",
+                                        entry.folder.string(), manifest_file));
+    }
+  }
+  if (!any_is_damaged) return std::nullopt;
+  reject("{} has no whole checkpoint.\nRestore one from a copy, or start afresh by --resume never.",
+         folder.string());
+}
+
+Checkpoint named_checkpoint(const Path& path) {
+  if (!CheckpointEntry{path}.is_ours()) {
+    if (auto newest = newest_whole_in(path)) return *std::move(newest);
+    reject(
+        "resume is {}, which is not a checkpoint of weft's and holds none.\nGive auto, never or "
+        "such a path. To start a new run from a model's weights, pass it as --model.",
+        path.string());
+  }
+  try {
+    return open_whole(path);
+  } catch (const DamagedCheckpoint& fault) {
+    reject("{}\nName another checkpoint, or its run's folder for the newest whole one.",
+           fault.what());
+  }
+}
+
+void warn_of_damage(const Path& folder) {
+  const int64_t step = newest_step_in(folder);
+  try {
+    if (step > 0) open_whole(folder / checkpoint_name(step));
+  } catch (const DamagedCheckpoint& fault) {
+    log::warn("{}", fault.what());
+  }
+}
+
+int64_t newest_step_in(const Path& folder) {
+  for (const CheckpointEntry& entry : checkpoints_in(folder)) {
+    if (entry.is_ours()) return entry.step;
+  }
+  return 0;
+}
+
+}  // namespace weft

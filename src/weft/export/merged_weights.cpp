@@ -1,0 +1,54 @@
+#include "weft/export/merged_weights.h"
+
+#include "weft/job/weight_storage.h"
+#include "weft/model/packing.h"
+
+namespace weft {
+
+MergedWeights::MergedWeights(const ModelInput& model, const Settings& settings)
+    : adapter_(model.architecture().adapter) {
+  if (model.has_adapter())
+    adapter_weights_ = StoredWeights::of_adapter(model.source().adapter_folder());
+  if (model.has_adapter() && !settings.merge) return;
+  base_.emplace(*model.fetch_weights(Command::export_model), model.source_architecture(),
+                settings.interleaved_rotary);
+  const Keeping keeping = keeping_of(settings, model.architecture(), Command::export_model);
+  for (const WeightSpec& spec : WeightTable(model.architecture()).specs) {
+    if (keeping.type_of(spec) != at::kByte) continue;
+    for (const StoredTensor& part : spec) packed_.insert(part.name);
+  }
+}
+
+Tensor MergedWeights::read_table(const StoredTensor& tensor, Range rows) const {
+  const bool is_carried = adapter_weights_->has(tensor.name);
+  Tensor values = (is_carried ? adapter_weights_ : base_)->read(tensor.name, rows).values;
+  const std::string trained = tensor.module() + token_rows_suffix;
+  for (int64_t row = 0; const int64_t id : adapter_.tokens.at(tensor.module())) {
+    if (rows.overlaps({id, id + 1}))
+      values[id - rows.begin].copy_(adapter_weights_->read(trained, {row, row + 1}).values[0]);
+    ++row;
+  }
+  return values;
+}
+
+Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
+  if (base_ && adapter_.tokens.contains(tensor.module())) return read_table(tensor, rows);
+  if (adapter_weights_ && adapter_weights_->has(tensor.name))
+    return adapter_weights_->read(tensor.name, rows).values;
+  const ReadRows from_base = [&](Range some) { return base_->read(tensor.name, some).values; };
+  Tensor values = packed_.contains(tensor.name)
+                      ? rows_through_nf4(tensor, rows, cpu_kernels(), from_base)
+                      : from_base(rows);
+  const auto module = adapter_.modules.find(tensor.module());
+  if (module == adapter_.modules.end() || !tensor.is_matrix()) return values;
+  const auto whole = [&](const std::string& name) {
+    return adapter_weights_->read(name, {0, adapter_weights_->find(name).shape.front()}).values;
+  };
+  const std::string up = module->first + up_factor;
+  const Tensor down = whole(module->first + down_factor);
+  const double scale = module->second.scale;
+  if (tensor.transposed) return values.addmm_(rows_of(down.t(), rows), whole(up).t(), 1, scale);
+  return values.addmm_(adapter_weights_->read(up, rows).values, down, 1, scale);
+}
+
+}  // namespace weft

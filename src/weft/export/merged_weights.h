@@ -1,0 +1,29 @@
+#pragma once
+
+#include "weft/job/model_input.h"
+#include "weft/weights/stored_weights.h"
+
+namespace weft {
+
+/// The values that an export writes: the source's, with its adapter's terms added under `merge`,
+/// and by way of NF4 under `load_in_4bit`. Without `merge`, an adapter's base is never opened.
+class MergedWeights {
+ public:
+  MergedWeights(const ModelInput& model, const Settings& settings);
+
+  /// Null where the adapter is exported alone.
+  const StoredWeights* base() const { return base_ ? &*base_ : nullptr; }
+
+  /// As float32.
+  Tensor read(const StoredTensor& tensor, Range rows) const;
+
+ private:
+  Tensor read_table(const StoredTensor& tensor, Range rows) const;
+
+  Adapter adapter_;
+  std::optional<StoredWeights> base_;
+  std::optional<StoredWeights> adapter_weights_;
+  std::set<std::string> packed_;
+};
+
+}  // namespace weft

@@ -1,0 +1,85 @@
+#include "weft/export/model_card.h"
+
+#include <fmt/ranges.h>
+
+#include "weft/base/format.h"
+#include "weft/job/model_input.h"
+
+namespace weft {
+namespace {
+
+/// Names come from the user's files, and must not become HTML, links or lines of their own.
+std::string as_markdown_text(std::string_view text) {
+  std::string escaped;
+  for (const char each : text) {
+    if (static_cast<unsigned char>(each) < ' ' || each == '\x7f') {
+      escaped += ' ';
+    } else if (std::string_view("<>&[]`*|\\").find(each) != std::string_view::npos) {
+      escaped += fmt::format("&#{};", static_cast<int>(each));
+    } else {
+      escaped += each;
+    }
+  }
+  return escaped;
+}
+
+std::string how_to_load(const std::string& title, bool is_adapter, bool is_nf4) {
+  if (!is_adapter) {
+    return fmt::format(
+        "from transformers import AutoModelForCausalLM\n\n"
+        "model = AutoModelForCausalLM.from_pretrained({:?})\n",
+        title);
+  }
+  return fmt::format(
+      "from peft import AutoPeftModelForCausalLM\n"
+      "from transformers import {1}GenerationConfig\n\n{2}"
+      "model = AutoPeftModelForCausalLM.from_pretrained({0:?}{3})\n"
+      "# PEFT would keep the stop tokens of the base model.\n"
+      "model.get_base_model().generation_config = GenerationConfig.from_pretrained({0:?})\n",
+      title, is_nf4 ? "BitsAndBytesConfig, " : "",
+      is_nf4 ? "nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type=\"nf4\")\n" : "",
+      is_nf4 ? ", quantization_config=nf4" : "");
+}
+
+std::string describe_training(const RunState& run) {
+  Names files;
+  for (const Path file : settings_from_json(run.settings).dataset)
+    files.push_back(as_markdown_text((file / "x").parent_path().filename().string()));
+  std::string text = fmt::format(
+      "\n## Training\n\nTrained with weft for {} of {}, each of {}, on {}: {} with {}.\n\n"
+      "| setting | value |\n|---|---|\n",
+      format_count(run.step_of_weights()), counted(run.schedule.updates, "update"),
+      counted(run.rows_per_update, "row"), fmt::join(files, ", "),
+      counted(run.data.examples, "row"), counted(run.data.tokens, "token"));
+  for (const char* key : {"optimizer", "learning_rate", "scheduler", "warmup_steps", "weight_decay",
+                          "max_grad_norm", "max_length", "dtype", "seed"}) {
+    text += fmt::format("| {} | {} |\n", key, as_shown(run.settings.value(key, Json())));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string hub_id_of(const ModelInput& model) {
+  const ModelSource& source = model.source();
+  return source.commit().empty() || source.is_easy() ? "" : source.base_name();
+}
+
+std::string model_card(const std::string& title, const std::string& family, int64_t weights,
+                       const std::string& hub_id, const std::optional<RunState>& run,
+                       bool is_adapter) {
+  std::string base = hub_id;
+  if (run && !run->model.commit.empty()) base = settings_from_json(run->settings).model;
+  const char* library = is_adapter ? "peft" : "transformers";
+  std::string card = fmt::format("---\nlibrary_name: {}\npipeline_tag: text-generation\n", library);
+  if (!base.empty()) card += fmt::format("base_model: {}\n", Json(base).dump());
+  card += fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {}{} model of {}{}.\n",
+                      as_markdown_text(title), is_adapter ? "LoRA adapter for a " : "", family,
+                      counted(weights, "weight"), base.empty() ? "" : ", from " + base);
+  const bool is_nf4 = run && settings_from_json(run->settings).load_in_4bit == true;
+  card += fmt::format("\n```python\n{}```\n", how_to_load(title, is_adapter, is_nf4));
+  if (is_adapter) card += "\nIt needs PEFT 0.22 or later.\n";
+  return run ? card + describe_training(*run) : card;
+}
+
+}  // namespace weft

@@ -1,0 +1,51 @@
+#include "weft/generate/generation.h"
+
+#include <numeric>
+
+#include <ATen/ops/empty.h>
+
+namespace weft {
+namespace {
+
+WeightGroup all_weights(const WeightTable& table) {
+  WeightGroup all(table.specs.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+}  // namespace
+
+Continuation::Continuation(Decoder& decoder, int64_t capacity)
+    : decoder_(decoder), traffic_(decoder, {all_weights(decoder.table())}) {
+  traffic_.advance();
+  const Architecture& model = decoder.architecture();
+  const Shape shape{1, capacity, model.kv_heads, model.head_dim};
+  const auto options = at::device(decoder.device()).dtype(decoder.compute_type());
+  for (int64_t layer = 0; layer < model.layers; ++layer) {
+    caches_.push_back({at::empty(shape, options), at::empty(shape, options)});
+  }
+}
+
+Tensor Continuation::append(std::span<const int32_t> tokens) {
+  const Architecture& model = decoder_.architecture();
+  const int64_t before = std::ssize(text_);
+  text_.insert(text_.end(), tokens.begin(), tokens.end());
+  if (model.rereads_long_text) {
+    const int64_t short_length = model.rotaries.front().short_length;
+    if (before <= short_length && std::ssize(text_) > short_length) {
+      for (KeyValueCache& cache : caches_) cache.length = 0;
+      tokens = text_;
+    }
+  }
+  const ExampleView example{.ids = tokens};
+  const Batch batch = make_batch({&example, 1}, {}, caches_.front().length).to(decoder_.device());
+  const PassContext context = decoder_.pass_context(batch);
+  Residual residual{decoder_.embed(batch)};
+  for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {
+    residual = decoder_.run_block(layer, residual, context, nullptr, &caches_[layer]);
+  }
+  const Tensor last = batch.tokens.new_full({1}, std::ssize(tokens) - 1);
+  return decoder_.logits(decoder_.final_hidden(residual.sum(), last))[0].cpu();
+}
+
+}  // namespace weft

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "weft/passes/weight_prefetcher.h"
+
+namespace weft {
+
+/// One growing sequence, with a key-value cache. The decoder's weights are whole while it lives.
+class Continuation {
+ public:
+  /// `capacity` is the most tokens that will be appended in all.
+  Continuation(Decoder& decoder, int64_t capacity);
+
+  /// Returns the float32 logits, [vocabulary], of the token that follows these.
+  Tensor append(std::span<const int32_t> tokens);
+
+ private:
+  Decoder& decoder_;
+  std::vector<int32_t> text_;
+  WeightTraffic traffic_;
+  std::vector<KeyValueCache> caches_;
+};
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "weft/job/job.h"
+
+namespace weft {
+
+/// Makes this rank's micro-batches of some examples. On a pod each has the rows of all devices, and
+/// all have one shape.
+class Feed {
+ public:
+  Feed(const Job& job, const Examples& examples, const Decoder& decoder);
+
+  RankShare share_out(Rows rows) const;
+
+  /// On its way to the device. With a key, the adapter drops some inputs.
+  Batch batch(const RankShare& share, size_t index, std::optional<RandomKey> dropout = {}) const;
+
+ private:
+  const Examples& examples_;
+  const Decoder& decoder_;
+  MicroBatchLimit limit_;
+  std::optional<BatchFrame> frame_;
+};
+
+}  // namespace weft

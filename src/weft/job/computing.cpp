@@ -1,0 +1,109 @@
+#include "weft/job/computing.h"
+
+#include <fmt/ranges.h>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/job/model_input.h"
+#include "weft/kernels/cuda/cudnn_attention.h"
+#include "weft/kernels/xla/hosts.h"
+#include "weft/report/progress.h"
+#include "weft/settings/setting_info.h"
+
+namespace weft {
+namespace {
+
+/// Most configs have a weight for it, so that alone turns it on only where the user gives it.
+double balance_weight(const Settings& settings, const Mixture& mixture) {
+  const Json& fields = settings.model_config.values;
+  const double weight = settings.router_aux_loss_coef.value_or(mixture.balance_weight);
+  if (settings.output_router_logits == false && settings.router_aux_loss_coef > 0) {
+    reject("router_aux_loss_coef is {}, and output_router_logits is false. Give one of the two.",
+           weight);
+  }
+  const bool has_weight =
+      settings.router_aux_loss_coef ||
+      (fields.contains("router_aux_loss_coef") && !fields.contains("output_router_logits"));
+  return settings.output_router_logits.value_or(mixture.wants_balance || has_weight) ? weight : 0;
+}
+
+std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
+  Names parts{settings.attn_mechanism == "vanilla" ? "vanilla attention" : "flash attention"};
+  const bool is_pallas = uses_tpus(settings) && tries_pallas(settings, model, sp);
+  if (uses_tpus(settings)) {
+    parts.back() = is_pallas ? "Pallas' flash attention" : "blockwise attention";
+  }
+  if (tries_cudnn(settings, model)) {
+    parts.back() += fmt::format(", or cuDNN's on rows of one length that {} divides",
+                                cudnn_length_multiple * sp);
+  }
+  if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
+  if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
+  const auto slides = [](const LayerKind& kind) { return kind.window.has_value(); };
+  if (const auto first = std::ranges::find_if(model.layer_kinds, slides);
+      first != model.layer_kinds.end()) {
+    parts.push_back(fmt::format(
+        "a window of {} in {} of {}", format_count(first->window.value_or(0)),
+        std::ranges::count_if(model.layer_kinds, slides), counted(model.layers, "layer")));
+    if (is_pallas) parts.back() += ", which go blockwise if an example is longer";
+  }
+  if (!model.rotaries.empty() && model.rotaries.front().scaling != "default") {
+    const Rotary& rotary = model.rotaries.front();
+    parts.push_back(fmt::format("rotary scaling {} × {:g}", rotary.scaling, rotary.factor));
+  }
+  if (!model.alibi_slopes.empty()) parts.emplace_back("ALiBi");
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+std::string describe_loss(const PassOptions& options, const Architecture& model) {
+  Names parts;
+  const auto add = [&](const char* name, double weight) {
+    if (weight > 0) parts.push_back(fmt::format("{} {:g}", name, weight));
+  };
+  add("label smoothing", options.terms.label_smoothing);
+  add("z-loss", options.terms.z_loss);
+  add("balance loss", options.balance_weight);
+  if (model.mixture.experts > 0 && options.balance_weight == 0) {
+    parts.emplace_back("no balance loss, unless --output_router_logits");
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+}  // namespace
+
+PassOptions pass_options(const Settings& settings, const Architecture& model) {
+  const bool has_experts = std::ranges::any_of(model.layer_kinds, &LayerKind::has_experts);
+  return {.terms = {settings.label_smoothing_factor, settings.z_loss},
+          .balance_weight = has_experts ? balance_weight(settings, model.mixture) : 0};
+}
+
+Computation computation_of(const Settings& settings) {
+  return {.type = compute_type(settings),
+          .vanilla_attention = settings.attn_mechanism == "vanilla"};
+}
+
+bool tries_cudnn(const Settings& settings, const Architecture& model) {
+  if (own_gpu() == nullptr || is_among(settings.attn_mechanism, "flash vanilla")) return false;
+  return !model.attention_soft_cap && model.alibi_slopes.empty() &&
+         has_cudnn_attention(*own_gpu(), compute_type(settings),
+                             {model.heads, model.kv_heads, model.head_dim});
+}
+
+bool tries_pallas(const Settings& settings, const Architecture& model, int sp) {
+  if (sp > 1 || model.attention_soft_cap || !model.alibi_slopes.empty()) return false;
+  if (is_among(settings.attn_mechanism, "flash vanilla")) return settings.attn_mechanism == "flash";
+  return xla::devices().is_real && compute_type(settings) == at::kBFloat16;
+}
+
+void summarize_computing(const Settings& settings, const Architecture& model,
+                         const MeshShape& mesh) {
+  const PassOptions options = pass_options(settings, model);
+  summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp)));
+  if (const std::string loss = describe_loss(options, model); !loss.empty()) summarize("", loss);
+  if (model.mixture.experts == 0 &&
+      (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {
+    log::warn("{} has no experts, so there is no balance loss to add.", settings.model);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,393 @@
+#include "weft/job/data_input.h"
+
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/data/selection.h"
+#include "weft/job/streaming.h"
+
+namespace weft {
+namespace {
+
+struct Found {
+  std::string name;  ///< as shown
+  DataSource source;
+};
+
+std::string list_names(std::span<const Found> sources) {
+  Names names;
+  for (const Found& each : sources) names.push_back(each.name);
+  if (names.size() <= 3) return fmt::format("{}", fmt::join(names, ", "));
+  return fmt::format("{} and {} more", names.front(), names.size() - 1);
+}
+
+void check_data_settings(const Settings& settings, bool needs_dataset) {
+  if (needs_dataset && settings.dataset.empty()) {
+    reject("no data is given. Pass --dataset with files, a folder or a Hub id.");
+  }
+  if (settings.eval_split > 0 &&
+      !(settings.eval_dataset.empty() && settings.dataset_test_split.empty())) {
+    reject("eval_split and {} both say what to evaluate on. Give one of the two.",
+           settings.eval_dataset.empty() ? "dataset_test_split" : "eval_dataset");
+  }
+  if (settings.eval_split > 1 && settings.eval_split != std::floor(settings.eval_split)) {
+    reject("eval_split is {}; expected a fraction below 1, or a whole number of examples.",
+           settings.eval_split);
+  }
+  const auto weights = std::ssize(settings.dataset_weights);
+  if (needs_dataset && weights > 0 && weights != std::ssize(settings.dataset)) {
+    reject("dataset_weights has {}, and dataset names {}. Give one weight for each.",
+           counted(weights, "number"), counted(std::ssize(settings.dataset), "source"));
+  }
+}
+
+bool any_source(const DataInput& data, const std::function<bool(const Dataset&)>& test) {
+  return std::ranges::any_of(data.train.sources, test) ||
+         std::ranges::any_of(data.eval.sources, test);
+}
+
+void warn_of_idle_settings(const DataInput& data, const Settings& settings, Command command,
+                           bool has_configs) {
+  if (!settings.dataset_config.empty() && !has_configs) {
+    log::warn("dataset_config has no effect, because no source has configs.");
+  }
+  const auto is_renamed = [](const Dataset& each) { return each.report.has_renamed_columns; };
+  if (!settings.columns.empty() && settings.dataset_text_field.empty() &&
+      !any_source(data, is_renamed)) {
+    log::warn("columns has no effect, because no file has a column that it names.");
+  }
+  if (settings.max_eval_samples && command == Command::train && data.eval.examples.size() == 0) {
+    log::warn("max_eval_samples has no effect, because the run does not evaluate.");
+  }
+  const std::string& time = settings.chat_template_time;
+  if (!time.empty() && time != resolve_template_time({}) &&
+      !any_source(data, &Dataset::shows_time)) {
+    log::warn("chat_template_time has no effect, because no chat template asks for the time.");
+  }
+}
+
+/// Identifies a file, whichever path or link names it.
+std::string id_of(const DataFile& file) {
+  std::error_code ignored;
+  return file.content_id.empty() ? std::filesystem::weakly_canonical(file.name, ignored).string()
+                                 : file.content_id;
+}
+
+std::set<std::string> file_ids(std::span<const Found> sources) {
+  std::set<std::string> ids;
+  for (const Found& each : sources) {
+    for (const DataFile& file : each.source.files) ids.insert(id_of(file));
+  }
+  return ids;
+}
+
+/// Removes the evaluation files from the training sources, and returns their names. Removes none
+/// if both lists have exactly the same files, since the user then means to evaluate on them.
+Names remove_evaluated_files(std::vector<Found>& trained, std::span<const Found> evaluated) {
+  const std::set<std::string> ids = file_ids(evaluated);
+  Names removed;
+  if (file_ids(trained) == ids) return removed;
+  for (Found& each : trained) {
+    std::erase_if(each.source.files, [&](const DataFile& file) {
+      if (ids.contains(id_of(file))) removed.push_back(file.name);
+      return ids.contains(id_of(file));
+    });
+    if (!each.source.files.empty()) continue;
+    reject(
+        "all of {} is also among the data to evaluate on.\nName the files of each apart, or use "
+        "--eval_split.",
+        each.name);
+  }
+  return removed;
+}
+
+void check_pairs(const Split& split, const Settings& settings) {
+  std::set<RowKind> kinds;
+  for (const Dataset& data : split.sources)
+    kinds.insert(data.report.kinds.begin(), data.report.kinds.end());
+  if (!kinds.contains(RowKind::pair)) return;
+  if (kinds.size() > 1) {
+    reject(
+        "some files have preference pairs, and others do not.\nTrain on them apart, or pass "
+        "--objective sft to learn the chosen answers.");
+  }
+  if (settings.packing) {
+    reject(
+        "packing is true, and the rows are preference pairs, which weft never pads.\nSet it to "
+        "false.");
+  }
+}
+
+/// Empty unless a setting is given that only one objective has.
+std::string implied_objective(const Settings& settings) {
+  if (settings.loss_type == "nll" || settings.packing) return "sft";
+  const bool is_dpo = settings.beta || !settings.ref_model.empty() || settings.loss_type != "auto";
+  return is_dpo ? "dpo" : "";
+}
+
+class Loader {
+ public:
+  Loader(Settings& settings, const ModelInput& model)
+      : settings_(settings), model_(model), cache_(settings.cache_dir) {}
+
+  /// `dataset`, less the files of `eval_dataset`, and less what `eval_split` holds out into `held`.
+  Split read_train(Split& held) {
+    const std::string& split_name = settings_.dataset_train_split;
+    std::vector<Found> found = find(settings_.dataset, train_split());
+    if (!split_name.empty() && split_name != "train") require_splits(found, "dataset_train_split");
+    Names removed;
+    if (!settings_.eval_dataset.empty() &&
+        settings_.do_eval.value_or(settings_.eval_strategy != "no"))
+      removed = remove_evaluated_files(found, find(settings_.eval_dataset, test_splits()));
+    Split split = read_training_rows(
+        settings_, [&](std::optional<int64_t> rows) { return read_mixed(found, rows, held); });
+    if (!removed.empty()) {
+      split.kept_from_training =
+          fmt::format("{}{} is evaluated on, and so not trained on", removed.front(),
+                      removed.size() > 1 ? fmt::format(", like {} more,", removed.size() - 1) : "");
+    }
+    return split;
+  }
+
+  /// What `weft eval` scores where no setting says: of each source, its test or validation split,
+  /// or else all that there is.
+  Split read_unnamed_eval() {
+    Names splits = test_splits();
+    splits.push_back(train_split().front());
+    const std::vector<Found> found = find(settings_.dataset, splits);
+    const auto is_trained_on = [&](const Found& each) {
+      return each.source.split.empty() || each.source.split == splits.back();
+    };
+    const bool are_trained_on = std::ranges::all_of(found, is_trained_on);
+    Split none;
+    return read_mixed(
+        found, are_trained_on ? training_rows_to_evaluate() : settings_.max_eval_samples, none);
+  }
+
+  /// `eval_dataset`, or the test split of `dataset`.
+  Split read_eval(bool only_evaluates) {
+    const std::string& name = settings_.dataset_test_split;
+    const bool is_apart = !settings_.eval_dataset.empty();
+    const std::vector<Found> found =
+        find(is_apart ? settings_.eval_dataset : settings_.dataset, test_splits());
+    if (only_evaluates && !is_apart && !name.empty() && name == settings_.dataset_train_split) {
+      // A source without splits is all training data.
+      if (name != "train") require_splits(found, "dataset_train_split");
+      Split none;
+      return read_mixed(found, training_rows_to_evaluate(), none);
+    }
+    for (const Found& each : found) {
+      // Or the run would be evaluated on what it is trained on.
+      if (!is_apart) require_splits({&each, 1}, "dataset_test_split");
+    }
+    if (!name.empty() && name != "test") require_splits(found, "dataset_test_split");
+    const std::string& split = found.front().source.split;
+    const auto has_it = [&](const Found& each) { return each.source.split == split; };
+    // So that `weft eval` on the run's settings scores the same rows.
+    if (!is_apart && std::ranges::all_of(found, has_it)) settings_.dataset_test_split = split;
+    return read_together(found, settings_.max_eval_samples);
+  }
+
+  /// Before the training data take their time.
+  void require_test_split() {
+    find(settings_.dataset, train_split());
+    std::string fault;
+    try {
+      for (const Found& each : find(settings_.dataset, test_splits())) {
+        if (each.source.split.empty()) fault = each.name + " has no splits.";
+      }
+    } catch (const InputError& error) {
+      fault = error.what();
+    }
+    if (fault.empty()) return;
+    reject(
+        "the settings ask for evaluation, and there is no data for it: {}\nPass --eval_dataset or "
+        "--eval_split, or turn it off by --do_eval false.",
+        fault);
+  }
+
+  bool has_configs() const { return has_configs_; }
+
+ private:
+  std::optional<int64_t> training_rows_to_evaluate() const {
+    if (!settings_.max_train_samples) return settings_.max_eval_samples;
+    return std::min(*settings_.max_train_samples, settings_.max_eval_samples.value_or(INT64_MAX));
+  }
+
+  Names train_split() const {
+    return {settings_.dataset_train_split.empty() ? "train" : settings_.dataset_train_split};
+  }
+
+  Names test_splits() const {
+    const std::string& name = settings_.dataset_test_split;
+    if (!name.empty()) return {name};
+    Names splits{"test", "validation"};
+    if (settings_.eval_dataset.empty()) std::erase(splits, settings_.dataset_train_split);
+    return splits;
+  }
+
+  std::vector<Found> find(Names& names, const Names& splits) {
+    std::vector<Found> found;
+    for (std::string& name : names) {
+      DataSource source = find_source({name, settings_.dataset_config, splits});
+      has_configs_ |= !source.config.empty();
+      Names details;
+      if (!source.config.empty() && source.config != "default") details.push_back(source.config);
+      if (!source.split.empty()) details.push_back("split " + source.split);
+      if (source.files.size() > 1) details.push_back(counted(std::ssize(source.files), "file"));
+      const std::string given =
+          source.is_hub ? source.pinned.substr(0, source.pinned.find(':')) : name;
+      name = source.pinned;
+      found.push_back(
+          {details.empty() ? given : fmt::format("{} ({})", given, fmt::join(details, ", ")),
+           std::move(source)});
+    }
+    return found;
+  }
+
+  static void require_splits(std::span<const Found> found, std::string_view key) {
+    const auto has_splits = [](const Found& each) { return !each.source.split.empty(); };
+    if (std::ranges::any_of(found, has_splits)) return;
+    reject("{} is given, and {} has no splits.\nName that split's files, or leave out --{}.", key,
+           list_names(found), key);
+  }
+
+  /// Nothing if rows are cut at `max_length`.
+  std::optional<int64_t> context_length() const {
+    if (settings_.truncation.value_or(true)) return std::nullopt;
+    return std::max(model_.architecture().reach(), *settings_.max_length);
+  }
+
+  Dataset read(std::span<const Found> found, std::optional<int64_t> max_rows) const {
+    std::vector<DataFile> files;
+    for (const Found& each : found) {
+      files.insert(files.end(), each.source.files.begin(), each.source.files.end());
+    }
+    const DatasetOptions options{
+        .tokenizing = {.reading = {settings_.columns,
+                                   settings_.dataset.size() + settings_.eval_dataset.size() > 1,
+                                   settings_.sample_by, max_rows, settings_.objective,
+                                   implied_objective(settings_),
+                                   !settings_.dataset_text_field.empty()},
+                       .max_length = *settings_.max_length,
+                       .context_length = context_length(),
+                       .skip_bad_rows = settings_.on_bad_row == "skip"},
+        .vocabulary = model_.architecture().vocabulary,
+        .scope = {settings_.assistant_only_loss, settings_.completion_only_loss.value_or(true)},
+        .overwrite_cache = settings_.overwrite_cache};
+    return read_dataset(list_names(found), files, options, model_.text(), cache_);
+  }
+
+  Split read_together(std::span<const Found> found, std::optional<int64_t> max_rows) const {
+    Split split{{read(found, max_rows)}};
+    split.examples = Examples({split.sources.front().part});
+    return split;
+  }
+
+  Split read_apart(std::span<const Found> found, std::optional<int64_t> max_rows) const {
+    const Numbers& weights = settings_.dataset_weights;
+    const double total = std::reduce(weights.begin(), weights.end());
+    Split split;
+    std::vector<Examples::Part> parts;
+    for (size_t index = 0; index < found.size(); ++index) {
+      std::optional<int64_t> share;
+      if (max_rows) share = std::max<int64_t>(1, std::llround(*max_rows * weights[index] / total));
+      parts.push_back(split.sources.emplace_back(read(found.subspan(index, 1), share)).part);
+    }
+    split.examples = Examples(std::move(parts));
+    return split;
+  }
+
+  Split read_mixed(std::span<const Found> found, std::optional<int64_t> max_rows,
+                   Split& held) const {
+    Split split = settings_.dataset_weights.size() > 1 ? read_apart(found, max_rows)
+                                                       : read_together(found, max_rows);
+    Indices sizes;
+    for (const Dataset& data : split.sources) sizes.push_back(data.size());
+    if (settings_.eval_split > 0) held.examples = hold_out_of(split, sizes);
+    if (sizes.size() > 1) {
+      split.mixed_counts = mixed_counts(sizes, settings_.dataset_weights);
+      split.mixed_sizes = sizes;
+      split.examples = split.examples.select(mix(sizes, split.mixed_counts));
+    }
+    return split;
+  }
+
+  /// Before the mix, so that no example that repeats is on both sides. Corrects `sizes`.
+  Examples hold_out_of(Split& split, Indices& sizes) const {
+    const double asked = settings_.eval_split;
+    const Examples all = split.examples;
+    // 0.07 × 100 is a little over 7.
+    const int64_t count =
+        std::llround(asked < 1 ? std::ceil(asked * all.size() * (1 - 1e-12)) : asked);
+    HeldOut parts = hold_out(all, count);
+    auto begin = parts.kept.begin();
+    int64_t end_of_source = 0;
+    for (size_t source = 0; source < sizes.size(); ++source) {
+      end_of_source += sizes[source];
+      const auto end = std::lower_bound(begin, parts.kept.end(), end_of_source);
+      if (begin == end) {
+        reject("eval_split {} leaves none of the {} of {} to train on. Lower it.", asked,
+               counted(sizes[source], "example"), split.sources[source].name);
+      }
+      sizes[source] = end - std::exchange(begin, end);
+    }
+    split.held_out = std::ssize(parts.held);
+    if (split.held_out > count) {
+      split.kept_from_training = fmt::format(
+          "eval_split holds out {} more, so that no copy of a held example is trained on",
+          format_count(split.held_out - count));
+    }
+    split.examples = all.select(std::move(parts.kept));
+    parts.held.resize(std::min(split.held_out, settings_.max_eval_samples.value_or(INT64_MAX)));
+    return all.select(std::move(parts.held));
+  }
+
+  Settings& settings_;
+  const ModelInput& model_;
+  TokenCache cache_;
+  bool has_configs_ = false;
+};
+
+}  // namespace
+
+bool Split::has_chats() const {
+  return std::ranges::any_of(sources, [](const Dataset& data) { return data.report.has_chats; });
+}
+
+bool has_own_eval(const Settings& settings) {
+  return !settings.eval_dataset.empty() || !settings.dataset_test_split.empty() ||
+         settings.eval_split > 0;
+}
+
+DataInput::DataInput(Settings& settings, const ModelInput& model, Command command) {
+  const bool only_evaluates = command == Command::eval;
+  check_data_settings(settings, !only_evaluates || settings.eval_dataset.empty());
+  Loader loader(settings, model);
+  const bool evaluates = command == Command::train
+                             ? settings.do_eval.value_or(has_own_eval(settings))
+                             : only_evaluates && has_own_eval(settings);
+  if (evaluates && !has_own_eval(settings)) loader.require_test_split();
+  if (only_evaluates && !has_own_eval(settings)) {
+    eval = loader.read_unnamed_eval();
+  } else if (!only_evaluates || settings.eval_split > 0) {
+    train = loader.read_train(eval);
+  }
+  if (evaluates && settings.eval_split == 0) eval = loader.read_eval(only_evaluates);
+  if (command == Command::train && !evaluates) eval = {};
+  for (const Split* split : {&train, &eval}) check_pairs(*split, settings);
+  warn_of_idle_settings(*this, settings, command, loader.has_configs());
+  settings.chat_template_time =
+      any_source(*this, &Dataset::shows_time) ? model.text().source().time : "";
+}
+
+Examples in_rows(const Split& split, const Settings& settings) {
+  return settings.packing ? pack(split.examples, *settings.max_length) : split.examples;
+}
+
+}  // namespace weft

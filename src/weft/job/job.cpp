@@ -1,0 +1,89 @@
+#include "weft/job/job.h"
+
+#include "weft/base/log.h"
+#include "weft/job/computing.h"
+#include "weft/job/devices.h"
+#include "weft/job/sharding.h"
+#include "weft/job/weight_storage.h"
+#include "weft/model/config_reader.h"
+#include "weft/weights/stored_weights.h"
+
+namespace weft {
+namespace {
+
+std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Job& job, Command command,
+                                      const Mesh& mesh, int threads) {
+  const Settings& settings = job.settings;
+  const Kernels& kernels = prepare_kernels(job, mesh, threads);
+  DecoderOptions options{computation_of(settings), keeping_of(settings, model, command),
+                         Sharding(settings, model).storage()};
+  options.computation.keeps_matmul_inputs = job.fit.pace.keeps_matmul_inputs;
+  options.keeping.copies_to_bfloat16 = job.fit.pace.keeps_bfloat16_weights;
+  options.keeping.on_host = job.fit.pace.offload == Offload::all;
+  return std::make_unique<Decoder>(model, mesh, kernels, options);
+}
+
+/// Trainable tokens that the adapter does not bring start as the base's rows.
+void start_token_rows(const Parameter& rows, const Adapter& adapter, const StoredWeights& base,
+                      const std::optional<StoredWeights>& own) {
+  const std::string& name = rows.stored.name;
+  const std::string module = name.substr(0, name.rfind(token_rows_suffix));
+  const std::vector<int64_t>& ids = adapter.tokens.at(module);
+  const int64_t brought = own && own->has(name) ? own->find(name).shape.front() : 0;
+  rows.edit([&](const Parameter& part) {
+    for (int64_t row = brought; row < std::ssize(ids); ++row) {
+      Piece start = base.read(module + ".weight", {ids[row], ids[row] + 1});
+      start.box.front() = {row, row + 1};
+      const Tensor target = Piece{part.box, part.value}.within(start.box);
+      if (target.defined()) target.copy_(start.within(part.box));
+    }
+  });
+}
+
+std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Command command,
+                                    const Mesh& mesh, int threads) {
+  const log::Activity activity(files.weights ? "loading the weights" : "drawing the weights");
+  Architecture model = files.architecture();
+  std::optional<StoredWeights> source;
+  if (files.weights) {
+    source.emplace(*files.weights, read_architecture({files.source_config, "config.json"}),
+                   files.interleaved_rotary);
+    model.adapter.base_type = source->type_of_matrices();
+  }
+  // Mixed precision rounds to the nearest in each pass, and DPO's reference must equal the model.
+  std::optional<uint64_t> rounding_seed;
+  if (job.command != Command::train || job.settings.param_dtype == "bfloat16")
+    rounding_seed = files.seed;
+  auto decoder = make_decoder(model, job, command, mesh, threads);
+  source ? source->load_into(*decoder, rounding_seed) : decoder->initialize(files.seed);
+  std::optional<StoredWeights> adapter;
+  if (files.adapter_weights) {
+    adapter = StoredWeights::of_adapter(*files.adapter_weights);
+    adapter->load_into(*decoder, rounding_seed);
+  }
+  for (const Parameter& parameter : decoder->parameters()) {
+    if (parameter.stored.role == Role::factor && !adapter) initialize(parameter, job.settings.seed);
+    if (parameter.stored.role == Role::token_rows && source)
+      start_token_rows(parameter, model.adapter, *source, adapter);
+  }
+  return decoder;
+}
+
+}  // namespace
+
+std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads) {
+  return make_decoder(job.model.architecture(), job, job.command, mesh, threads);
+}
+
+std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads) {
+  return load_model(job.model, job, job.command, mesh, threads);
+}
+
+std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh, int threads) {
+  Job own = job;
+  if (job.reference && job.reference->was_trained_over_nf4 && mesh.pod() == nullptr)
+    own.settings.load_in_4bit = job.settings.load_in_4bit.value_or(true);
+  return load_model(job.reference.value_or(job.model), own, Command::eval, mesh, threads);
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+#include "weft/job/model_files.h"
+
+#include "weft/model/config_reader.h"
+
+namespace weft {
+
+// NOLINTBEGIN
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter::Module, rank, scale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, modules, carried, whole, tokens, dropout, base_type)
+// NOLINTEND
+
+Architecture ModelFiles::architecture() const {
+  Architecture model = read_architecture({config, "config.json"});
+  model.adapter = adapter;
+  return model;
+}
+
+Json ModelFiles::to_json() const {
+  Json files = {{"config", config},
+                {"source_config", source_config},
+                {"adapter", adapter},
+                {"seed", seed},
+                {"nf4", was_trained_over_nf4}};
+  if (weights) files["weights"] = weights->string();
+  if (adapter_weights) files["adapter_weights"] = adapter_weights->string();
+  if (interleaved_rotary) files["interleaved_rotary"] = *interleaved_rotary;
+  return files;
+}
+
+ModelFiles ModelFiles::from_json(const Json& files) {
+  ModelFiles result{files["config"], files["source_config"], files["adapter"].get<Adapter>()};
+  if (files.contains("weights")) result.weights = files["weights"].get<std::string>();
+  if (files.contains("adapter_weights"))
+    result.adapter_weights = files["adapter_weights"].get<std::string>();
+  if (files.contains("interleaved_rotary"))
+    result.interleaved_rotary = files["interleaved_rotary"].get<bool>();
+  result.seed = files["seed"];
+  result.was_trained_over_nf4 = files["nf4"];
+  return result;
+}
+
+}  // namespace weft

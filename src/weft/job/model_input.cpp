@@ -1,0 +1,219 @@
+#include "weft/job/model_input.h"
+
+#include <cmath>
+
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/job/model_record.h"
+#include "weft/job/peft_config.h"
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/device.h"
+#include "weft/model/config_edits.h"
+#include "weft/model/config_reader.h"
+#include "weft/model/easydel_names.h"
+#include "weft/weights/easy_weights.h"
+#include "weft/weights/file_names.h"
+#include "weft/weights/stored_weights.h"
+
+namespace weft {
+namespace {
+
+constexpr double fine_tuning_rate = 2e-5;
+constexpr double lora_rate = 2e-4;
+constexpr double preference_rate = 1e-6;
+constexpr double lora_preference_rate = 1e-5;
+constexpr double from_scratch_rate = 6e-4;
+
+constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"float16", at::kHalf},
+                                 std::pair{"bfloat16", at::kBFloat16}};
+
+Json changes_under_adapter(const Path& folder) {
+  const Path file = folder / config_changes_file;
+  return std::filesystem::exists(file) ? read_config_file(file) : Json::object();
+}
+
+/// Training or scoring such a model as a language model would drop its head.
+void refuse_other_task(const Json& config, const Path& file) {
+  for (const Json& entry : config.value("architectures", Json())) {
+    const std::string name = entry.is_string() ? entry.get<std::string>() : "";
+    for (const char* task : {"Classification", "QuestionAnswering", "MultipleChoice", "DoubleHeads",
+                             "RewardModel", "ValueHead", "MaskedLM"}) {
+      if (name.find(task) == std::string::npos) continue;
+      reject(
+          "{} describes a {}, and weft takes only causal language models.\nName the one that it "
+          "was made from, or correct \"architectures\" if the weights are one's.",
+          file.string(), excerpt(name));
+    }
+  }
+}
+
+/// For vLLM as for weft, a linear RoPE scaling multiplies the config's positions.
+int64_t positions_for(int64_t length, const Architecture& model) {
+  if (model.rotaries.empty() || model.rotaries.front().scaling != "linear") return length;
+  if (length <= model.reach()) return model.positions;
+  return std::llround(std::ceil(length / std::max(1.0, model.rotaries.front().factor)));
+}
+
+}  // namespace
+
+ModelInput::ModelInput(const Settings& settings, Command command)
+    : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)),
+      is_base_given_(!settings.base_model.empty()) {
+  read_config(settings);
+  if (command != Command::data) refuse_other_task(config_, source_.config_file());
+  read_text(settings);
+  // Many models have more rows than tokens, and keep them.
+  const int64_t rows = text_->added_tokens().empty() ? 0 : text_->tokenizer().size();
+  adapter_ = AdapterInput::open(settings, command, source_, source_architecture_, rows);
+  if (const std::string& trained = adapter_.base.config;
+      !trained.empty() && !is_base_given_ && settings.model_config.values.empty() &&
+      trained != describe_config(source_architecture_)) {
+    reject(
+        "the config of {} has changed since the adapter was trained on it.\n  then: {}\n  now:  "
+        "{}\n"
+        "Restore it, or pass --base_model with the model that you mean to apply the adapter to.",
+        source_.base_name(), trained, describe_config(source_architecture_));
+  }
+  if (rows > source_architecture_.vocabulary) config_["vocab_size"] = rows;
+  config_.update(adapter_.model_fields);
+  files_.config = config_;
+  files_.adapter = adapter_.adapter;
+  // The weights have the last word, but memory is counted before they are downloaded.
+  const Json type = config_.value("dtype", config_.value("torch_dtype", Json()));
+  if (type == "bfloat16" || type == "float16") files_.adapter.base_type = at::kBFloat16;
+  files_.seed = settings.seed;
+  if (source_.has_adapter()) files_.adapter_weights = source_.adapter_folder();
+  if (source_.has_adapter() || source_.has_weights()) {
+    if (const auto run = recorded_run(files_.adapter_weights.value_or(source_.folder())))
+      files_.seed = settings_from_json(run->settings).seed;
+  }
+  files_.was_trained_over_nf4 = adapter_.base.is_nf4;
+  architecture_ = files_.architecture();
+}
+
+void ModelInput::set_trainable_tokens(const Json& field) {
+  Json config = adapter_.config;
+  config[trainable_tokens_field] = field;
+  if (field.is_null()) config.erase(trainable_tokens_field);
+  Architecture model = architecture_;
+  read_trainable_tokens(config, adapter_config_file, model, source_architecture_.tied_head);
+  adapter_.config = std::move(config);
+  adapter_.adapter.tokens = files_.adapter.tokens = model.adapter.tokens;
+  architecture_ = std::move(model);
+}
+
+/// A base in a folder, or on a Hub branch, may have been trained on since.
+void ModelInput::check_adapter_base(const StoredWeights& base) const {
+  const std::string& expected = adapter_.base.checksum;
+  if (expected.empty()) return;
+  const Json config = read_config_file(source_.adapter_folder() / adapter_config_file);
+  const bool is_pinned = config.value("revision", Json()) == source_.commit();
+  if ((is_pinned && !source_.commit().empty()) || expected.starts_with(base.checksum())) return;
+  if (!is_base_given_) {
+    reject(
+        "{} has other weights than the adapter was trained on.\nPass --base_model with a copy of "
+        "those, or with the model that you mean to apply the adapter to.",
+        source_.base_name());
+  }
+  log::warn("base_model {} has other weights than the adapter was trained on.",
+            source_.base_name());
+}
+
+void ModelInput::read_config(const Settings& settings) {
+  const Json& fields = settings.model_config.values;
+  const Json original = read_config_file(source_.config_file());
+  config_ =
+      source_.has_adapter() ? config_under_adapter(source_, source_.adapter_folder()) : original;
+  if (!fields.empty()) check_config_fields(config_, fields);
+  if (source_.has_adapter()) edited_fields_ = changes_under_adapter(source_.adapter_folder());
+  edited_fields_.erase("max_position_embeddings");  // which `max_length` raises by itself
+  if (!fields.empty()) edited_fields_.update(fields);
+  files_.source_config = edit_config(config_, fields);
+  source_architecture_ = read_architecture({files_.source_config, source_.config_file().string()});
+  config_ = with_positions(files_.source_config,
+                           positions_for(settings.max_length.value_or(0), source_architecture_));
+  const Json unchanged = edit_config(original);
+  for (const Json* side : {&unchanged, &std::as_const(config_)}) {
+    for (const auto& [key, value] : side->items()) {
+      const Json now = config_.value(key, Json());
+      if (!are_equal_in_any_order(unchanged.value(key, Json()), now)) config_changes_[key] = now;
+    }
+  }
+  files_.interleaved_rotary = settings.interleaved_rotary;
+  if (settings.interleaved_rotary &&
+      (!source_.is_easy() || !may_be_interleaved(source_architecture_))) {
+    reject(
+        "interleaved_rotary is for .easy files of models that are laid out like Llama, and {} is "
+        "none.\n"
+        "Leave out --interleaved_rotary.",
+        settings.model);
+  }
+}
+
+Json config_under_adapter(const ModelSource& source, const Path& folder) {
+  Json config = edit_config(read_config_file(source.config_file()));
+  config.update(changes_under_adapter(folder));
+  return config;
+}
+
+std::optional<Path> ModelInput::fetch_weights(Command command) const {
+  source_.refuse_missing_weights();
+  if (!source_.has_weights()) {
+    if (command != Command::train || has_adapter()) {
+      log::warn("{} comes without weights, so they are random.", source_.config_file().string());
+    }
+    return std::nullopt;
+  }
+  source_.fetch_weights();
+  const log::Activity activity("checking the weights");
+  const Path& path = source_.weights_path();
+  const Architecture& stored = source_architecture_;
+  const StoredWeights weights(path, stored, files_.interleaved_rotary);
+  weights.check_spare_tensors(stored, !edited_fields_.empty());
+  check_adapter_base(weights);
+  if (source_.is_easy())
+    check_easy_file(path, stored, config_, edited_fields_, files_.interleaved_rotary);
+  if (const Names added = text_->added_tokens(); !added.empty() && command != Command::train) {
+    log::warn("the model has not been trained on {}, such as {}.",
+              counted(std::ssize(added), "new token"), added.front());
+  }
+  return path;
+}
+
+void resolve_load_in_4bit(Settings& settings, const ModelInput& model) {
+  if (!settings.load_in_4bit && model.adapter_base().is_nf4) settings.load_in_4bit = true;
+}
+
+void avoid_unsafe_dtype(Settings& settings, const ModelInput& model) {
+  if (settings.dtype == "auto" && model.architecture().needs_float32) settings.dtype = "float32";
+}
+
+double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs) {
+  if (settings.learning_rate) return *settings.learning_rate;
+  if (model.has_adapter()) return has_pairs ? lora_preference_rate : lora_rate;
+  if (!model.source().has_weights()) return from_scratch_rate;
+  return has_pairs ? preference_rate : fine_tuning_rate;
+}
+
+DType compute_type(const Settings& settings) {
+  if (settings.dtype != "auto") return float_type(settings.dtype);
+  const bool is_native =
+      own_gpu() != nullptr ? own_gpu()->card().has_bfloat16() : cpu_multiplies_bfloat16();
+  return is_native ? at::kBFloat16 : at::kFloat;
+}
+
+DType float_type(std::string_view name) {
+  for (const auto& [known, type] : float_types) {
+    if (known == name) return type;
+  }
+  fail("{} is no float type.", name);
+}
+
+std::string_view float_type_name(DType type) {
+  for (const auto& [name, known] : float_types) {
+    if (known == type) return name;
+  }
+  return {};
+}
+
+}  // namespace weft

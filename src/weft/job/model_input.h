@@ -1,0 +1,99 @@
+#pragma once
+
+#include "weft/data/model_text.h"
+#include "weft/job/adapter_input.h"
+#include "weft/job/model_files.h"
+#include "weft/job/model_source.h"
+#include "weft/model/sharing.h"
+#include "weft/settings/settings.h"
+
+namespace weft {
+
+class StoredWeights;
+
+/// The model that the settings name, with its config and tokenizer but not yet its weights.
+class ModelInput {
+ public:
+  ModelInput(const Settings& settings, Command command);
+
+  const ModelSource& source() const { return source_; }
+  /// With `model_config`, and room for any new tokens and for `max_length`.
+  const Json& config() const { return config_; }
+  /// With the adapter, if there is one.
+  const Architecture& architecture() const { return architecture_; }
+  /// Without that room, as the weights are stored.
+  const Architecture& source_architecture() const { return source_architecture_; }
+  const ModelText& text() const { return *text_; }
+
+  bool has_adapter() const { return architecture_.adapter.exists(); }
+  const Json& adapter_config() const { return adapter_.config; }
+  /// What the source's adapter was trained over.
+  const AdapterBase& adapter_base() const { return adapter_.base; }
+  /// Sets the adapter's "trainable_token_indices", which depend on the data. Null is none.
+  void set_trainable_tokens(const Json& field);
+  /// The fields of `config` that differ from the source's file, but for those that follow from an
+  /// adapter.
+  const Json& config_changes() const { return config_changes_; }
+
+  /// Without the paths of the weights, which `fetch_weights` gives.
+  const ModelFiles& files() const { return files_; }
+
+  /// generation_config.json; an empty object if there is none.
+  const Json& generation_config() const { return generation_config_; }
+
+  /// The tokens that transformers stops generating at.
+  const std::vector<int64_t>& stop_tokens() const { return stop_tokens_; }
+
+  /// Empty unless `tokenizer` names a Hub repository.
+  const std::string& tokenizer_commit() const { return tokenizer_commit_; }
+
+  /// Downloads and checks the weights. Returns their folder or .easy file, or nothing for a bare
+  /// config.
+  std::optional<Path> fetch_weights(Command command) const;
+
+ private:
+  void read_config(const Settings& settings);
+  void check_adapter_base(const StoredWeights& base) const;
+  void read_text(const Settings& settings);
+
+  ModelSource source_;
+  bool is_base_given_ = false;
+  Json config_;
+  Json generation_config_ = Json::object();
+  std::vector<int64_t> stop_tokens_;
+  Architecture source_architecture_;
+  Architecture architecture_;
+  Json config_changes_ = Json::object();
+  Json edited_fields_ = Json::object();  ///< by `model_config`, now or when the adapter was trained
+  AdapterInput adapter_;
+  ModelFiles files_;
+  std::string tokenizer_commit_;
+  std::unique_ptr<ModelText> text_;
+};
+
+/// `max_length`, or its default for this model.
+int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
+
+/// Unless it is set, `load_in_4bit` is as the model's adapter was trained.
+void resolve_load_in_4bit(Settings& settings, const ModelInput& model);
+
+/// Makes `dtype` auto float32 for a model that bfloat16 is too coarse for.
+void avoid_unsafe_dtype(Settings& settings, const ModelInput& model);
+
+/// `learning_rate`, or its default for this model and these data.
+double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs);
+
+/// The source's config.json, with the changes that the adapter in that folder has beside it.
+Json config_under_adapter(const ModelSource& source, const Path& folder);
+
+/// `chat_template_time`, or else today's date.
+std::string resolve_template_time(const Settings& settings);
+
+/// `dtype`, or what suits this machine.
+DType compute_type(const Settings& settings);
+
+/// By its name in the settings and in config.json.
+DType float_type(std::string_view name);
+std::string_view float_type_name(DType type);
+
+}  // namespace weft

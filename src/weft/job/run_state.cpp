@@ -1,0 +1,129 @@
+#include "weft/job/run_state.h"
+
+#include <cmath>
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/base/redaction.h"
+#include "weft/checkpoint/retention.h"
+#include "weft/job/job.h"
+#include "weft/job/streaming.h"
+#include "weft/settings/schedule_plan.h"
+#include "weft/settings/setting_info.h"
+
+namespace weft {
+
+// These names are the format's.
+// NOLINTBEGIN
+NLOHMANN_JSON_SERIALIZE_ENUM(Decay, {{Decay::linear, "linear"},
+                                     {Decay::cosine, "cosine"},
+                                     {Decay::constant, "constant"},
+                                     {Decay::one_minus_sqrt, "1-sqrt"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Schedule, decay, peak, end, warmup_updates, updates,
+                                                cycles, has_plateau, decay_start, decay_updates,
+                                                warmup)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contest, checksum, restarts, winner)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, epoch, row)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, optimizer_steps, position)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIdentity, examples, tokens, checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelIdentity, commit, checksum, types)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, rows_per_update, schedule, settings, data,
+                                   origin, model)
+// NOLINTEND
+
+namespace {
+
+Json settings_of_the_maths(const Settings& settings) {
+  Json values = Json::object();
+  for (const SettingInfo& info : all_settings()) {
+    if (!info.decides_maths && !is_among(info.key, "per_device_train_batch_size truncation"))
+      continue;
+    if (const Json value = info.get(settings); !value.is_null()) values[info.key] = value;
+  }
+  return values;
+}
+
+}  // namespace
+
+DataIdentity DataIdentity::of(const Examples& examples) {
+  return {examples.rows(), examples.tokens(), examples.digest()};
+}
+
+std::string DataIdentity::describe() const {
+  return fmt::format("{} with {} (checksum {:.8})", counted(examples, "row"),
+                     counted(tokens, "token"), checksum);
+}
+
+void Contest::hold_on(const Examples& examples, const Settings& settings, int64_t step) {
+  if (examples.size() == 0) return;
+  std::string now = examples.digest();
+  for (const char* key : {"label_smoothing_factor", "z_loss", "output_router_logits",
+                          "router_aux_loss_coef", "beta", "loss_type", "ref_model"}) {
+    const auto& get = find_setting(key)->get;
+    if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
+  }
+  const std::string before = std::exchange(checksum, now);
+  // A checkpoint from the Hub has no folder in `ref_model`.
+  if (!before.empty() && before != now && before != without_folders(now)) restarts.push_back(step);
+}
+
+Json RunState::to_json() const {
+  Json state = *this;
+  state["contest"] = contest;
+  if (has_pairs) state["has_pairs"] = *has_pairs;
+  if (!working_folder.empty()) state["working_folder"] = working_folder;
+  if (cuts_by_default) state["cuts_by_default"] = true;
+  if (!finished_steps.empty()) state["finished_steps"] = finished_steps;
+  if (non_finite_at_start) state["non_finite_at_start"] = *non_finite_at_start;
+  if (only_as_best) state[only_as_best_field] = true;
+  return state;
+}
+
+RunState RunState::from_json(const Json& state) {
+  auto result = state.get<RunState>();
+  result.contest = state.value("contest", Contest{});  // the first checkpoints have none
+  if (state.contains("has_pairs")) result.has_pairs = state["has_pairs"];
+  result.working_folder = state.value("working_folder", "");
+  result.cuts_by_default = state.value("cuts_by_default", !result.settings.contains("truncation"));
+  result.finished_steps = state.value("finished_steps", Indices{});
+  if (state.contains("non_finite_at_start"))
+    result.non_finite_at_start = state["non_finite_at_start"].get<Names>();
+  return result;
+}
+
+RowOrder row_order(const Job& job, const RunState& state) {
+  const Settings& settings = job.settings;
+  return {job.train.rows(), state.rows_per_update,
+          settings.shuffle ? std::optional<uint64_t>(settings.seed) : std::nullopt};
+}
+
+RunState plan_run(const Settings& settings, const Examples& examples, const Progress& progress) {
+  const int64_t rows = settings.total_batch_size * settings.gradient_accumulation_steps;
+  const RowOrder order(examples.rows(), rows, std::nullopt);
+  const int64_t in_epochs =
+      std::llround(std::ceil(settings.num_train_epochs * order.updates_per_epoch()));
+  if (settings.max_steps.value_or(in_epochs) == 0 ||
+      (settings.max_training_steps && in_epochs == 0)) {
+    reject("{} is 0, so the run would make no update. Give a positive number.",
+           settings.max_steps == 0 ? "max_steps" : "num_train_epochs");
+  }
+  RunState state{.progress = progress,
+                 .rows_per_update = rows,
+                 .settings = settings_of_the_maths(settings),
+                 .data = identify_training_data(settings, examples),
+                 .has_pairs = examples.has_pairs()};
+  if (std::error_code unknown; !settings.output_dir.empty()) {
+    namespace fs = std::filesystem;
+    state.working_folder = fs::relative(fs::current_path(unknown),
+                                        fs::absolute(settings.output_dir, unknown), unknown);
+  }
+  Position& position = state.progress.position;
+  if (position.row >= examples.rows()) position = {position.epoch + 1, 0};
+  const int64_t left = in_epochs - order.updates_before(position);
+  int64_t updates = settings.max_steps.value_or(progress.step + left);
+  if (settings.max_training_steps) updates = std::min(updates, progress.step + left);
+  state.schedule = plan_schedule(settings, updates);
+  return state;
+}
+
+}  // namespace weft

@@ -1,0 +1,130 @@
+#include "weft/job/summary.h"
+
+#include <ranges>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "weft/base/format.h"
+#include "weft/job/computing.h"
+#include "weft/job/devices.h"
+#include "weft/job/peft_config.h"
+#include "weft/job/weight_storage.h"
+#include "weft/model/weight_table.h"
+#include "weft/report/progress.h"
+#include "weft/weights/file_names.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t most_tokens_shown = 8;
+
+std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
+  const bool on_tpus = crew.roster().tpus != nullptr;
+  const std::string threads = crew.roster().cards.empty() && !on_tpus
+                                  ? " with " + counted(crew.roster().threads, "thread")
+                                  : "";
+  if (mesh.ranks() == 1) return on_tpus ? "1 device" : "1 process" + threads;
+  Names axes;
+  for (const Axis axis : all_axes) {
+    if (mesh.size(axis) == mesh.ranks()) {
+      axes.emplace_back(name_of(axis));
+    } else if (mesh.size(axis) > 1) {
+      axes.push_back(fmt::format("{} {}", name_of(axis), mesh.size(axis)));
+    }
+  }
+  const std::vector<std::string>& names = crew.team().hosts();
+  const size_t hosts = std::set(names.begin(), names.end()).size();
+  return fmt::format("{} over {} {}{}{}", fmt::join(axes, " × "), mesh.ranks(),
+                     on_tpus ? "devices" : "processes",
+                     hosts > 1 ? fmt::format(" on {} hosts", hosts) : "",
+                     threads.empty() ? "" : threads + " each");
+}
+
+std::string describe_types(const Job& job, const Architecture& model) {
+  const Keeping keeping = keeping_of(job.settings, model, job.command);
+  const std::string_view compute = float_type_name(compute_type(job.settings));
+  std::string_view weights = float_type_name(keeping.matrices);
+  if (keeping.trains && model.adapter.exists() && keeping.matrices == at::kFloat) {
+    weights = "the base's own";
+  }
+  if (keeping.packs_fixed) weights = "NF4";
+  if (weights == compute && (compute == "float32" || !keeping.trains)) return std::string(compute);
+  return fmt::format("{} over {} weights", compute, weights);
+}
+
+void summarize_adapter(const ModelInput& model) {
+  const Adapter& adapter = model.architecture().adapter;
+  const Json& config = model.adapter_config();
+  std::string text = fmt::format("LoRA of rank {}, alpha {}", as_shown(config.value("r", Json(8))),
+                                 as_shown(config.value("lora_alpha", Json(8))));
+  if (config.value("use_rslora", Json()) == true) text += ", rank-stabilized";
+  if (adapter.dropout > 0) text += fmt::format(", dropout {:g}", adapter.dropout);
+  text += fmt::format(", on {}", fmt::join(short_names(adapter, model.architecture()), ", "));
+  if (!adapter.whole.empty())
+    text += fmt::format("; {} whole", fmt::join(config["modules_to_save"].get<Names>(), ", "));
+  summarize("adapter", text);
+  if (model.source().has_adapter()) summarize("", "its base is " + model.source().base_name());
+  if (model.adapter_base().is_nf4)
+    summarize("", "it was trained over that in NF4, which is the default for it");
+  if (model.source_architecture().tied_head && !model.architecture().tied_head) {
+    summarize("", "the head is untied from the embedding, as in PEFT");
+  }
+  if (!model.config_changes().empty()) {
+    summarize("", fmt::format("{} has the changes to the base's config, which PEFT does not read; "
+                              "`weft export --merge` carries them",
+                              config_changes_file));
+  }
+}
+
+}  // namespace
+
+void announce(Command command, const Settings& settings) {
+  log::info("weft {}: {} {}", WEFT_VERSION, name_of(command), settings.model);
+}
+
+void summarize_model(const ModelInput& model, bool reads_weights) {
+  const Architecture& shape = model.architecture();
+  const ModelSource& source = model.source();
+  std::string text = fmt::format("{}, {}, {}, vocabulary {}", shape.family,
+                                 counted(WeightTable(shape).parameter_count(), "weight"),
+                                 counted(shape.layers, "layer"), format_count(shape.vocabulary));
+  if (const Mixture& mixture = shape.mixture; mixture.experts > 0) {
+    text += fmt::format(", {} of {} for each token", mixture.active,
+                        counted(mixture.experts, "expert"));
+  }
+  if (!source.commit().empty()) text += fmt::format(", commit {:.7}", source.commit());
+  if (reads_weights && !source.has_weights()) text += "; from scratch, with random weights";
+  summarize("model", text);
+  if (model.has_adapter()) summarize_adapter(model);
+  summarize_new_tokens(model);
+}
+
+void summarize_new_tokens(const ModelInput& model) {
+  const Names added = model.text().added_tokens();
+  if (added.empty()) return;
+  const int64_t before = model.source_architecture().vocabulary;
+  summarize("tokens", fmt::format("{} new: {}{}; the embedding {}", format_count(std::ssize(added)),
+                                  fmt::join(added | std::views::take(most_tokens_shown), " "),
+                                  added.size() > most_tokens_shown ? " …" : "",
+                                  before == model.architecture().vocabulary
+                                      ? "has rows to spare"
+                                      : fmt::format("grows from {}", counted(before, "row"))));
+}
+
+void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew) {
+  const Settings& settings = job.settings;
+  const MeshShape mesh = mesh_of(settings, crew.team().size());
+  summarize("mesh",
+            fmt::format("{}, on {}; {}", describe_ranks(mesh, crew),
+                        describe_devices(crew.roster(), mesh.ranks()), describe_types(job, model)));
+  summarize_devices(settings, crew.roster());
+  if (mesh.size(Axis::tp) > model.heads) {
+    summarize("",
+              fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",
+                          counted(model.heads, "head"), mesh.size(Axis::tp) - model.heads));
+  }
+  summarize_computing(settings, model, mesh);
+}
+
+}  // namespace weft

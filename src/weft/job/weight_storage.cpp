@@ -1,0 +1,136 @@
+#include "weft/job/weight_storage.h"
+
+#include "weft/base/format.h"
+#include "weft/job/model_input.h"
+#include "weft/job/optimizer_choice.h"
+#include "weft/model/easydel_names.h"
+#include "weft/model/weight_table.h"
+#include "weft/report/progress.h"
+#include "weft/tokenizer/regex.h"
+
+namespace weft {
+namespace {
+
+tokenizer::Regex regex_to_freeze(const std::string& pattern) {
+  try {
+    return tokenizer::Regex(pattern);
+  } catch (const std::invalid_argument& reason) {
+    reject(
+        "frozen_weights has the bad regex '{}': {}.\nPut a backslash before a sign that is meant "
+        "literally, and write .* for any text.",
+        pattern, reason.what());
+  }
+}
+
+/// EasyDeL's names count only for a regex that finds no other, or "all but X" would find X too.
+Names found_by(const tokenizer::Regex& regex, const std::vector<StoredTensor>& tensors,
+               const Architecture& model) {
+  const auto finds = [&](const std::string& name) { return regex.find(name, 0).has_value(); };
+  Names found;
+  for (const StoredTensor& tensor : tensors) {
+    if (finds(tensor.name)) found.push_back(tensor.name);
+  }
+  if (!found.empty()) return found;
+  for (const StoredTensor& tensor : tensors) {
+    if (std::ranges::any_of(easydel_names(tensor, model), finds)) found.push_back(tensor.name);
+  }
+  return found;
+}
+
+std::set<std::string> frozen_names(const Names& patterns, const Architecture& model) {
+  const std::vector<StoredTensor> tensors = WeightTable(model).all_tensors();
+  std::set<std::string> frozen;
+  for (const StoredTensor& tensor : tensors) {
+    if (!model.adapter.trains(tensor)) frozen.insert(tensor.name);
+  }
+  for (const std::string& pattern : patterns) {
+    const tokenizer::Regex regex = regex_to_freeze(pattern);
+    const Names found = found_by(regex, tensors, model);
+    frozen.insert(found.begin(), found.end());
+    if (!found.empty()) continue;
+    const StoredTensor head{model.names.head + ".weight", Role::product};
+    if (model.tied_head && !found_by(regex, {head}, model).empty()) {
+      reject(
+          "'{}' in frozen_weights matches no weight: the head is tied to the embedding.\nName {} "
+          "to freeze both.",
+          pattern, tensors.front().name);
+    }
+    reject(
+        "'{}' in frozen_weights matches no weight.\nTheir names are like {}; without "
+        "frozen_weights, --print_sharding lists them.",
+        pattern, tensors[tensors.size() / 2].name);
+  }
+  if (frozen.size() == tensors.size()) {
+    reject("frozen_weights matches every weight, so nothing would train. Narrow its regexes.");
+  }
+  return frozen;
+}
+
+}  // namespace
+
+Keeping keeping_of(const Settings& settings, const Architecture& model, Command command) {
+  const Adapter& adapter = model.adapter;
+  Keeping keeping{.trains = command == Command::train,
+                  .packs_fixed = settings.load_in_4bit == true};
+  keeping.matrices = keeping.fixed_matrices =
+      keeping.trains ? float_type(settings.param_dtype) : compute_type(settings);
+  if (keeping.trains) keeping.frozen = frozen_names(settings.frozen_weights, model);
+  if (keeping.trains && adapter.base_type != at::kFloat) keeping.fixed_matrices = adapter.base_type;
+  for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
+    // Trainable tokens are written into their table, which must not round them more than `dtype`.
+    if (adapter.tokens.contains(tensor.module()) && compute_type(settings) == at::kFloat) continue;
+    if (adapter.exists() ? !adapter.saves(tensor) : !keeping.trains)
+      keeping.fixed.insert(tensor.name);
+  }
+  return keeping;
+}
+
+void summarize_frozen(const Settings& settings, const Architecture& model) {
+  const Keeping keeping = keeping_of(settings, model, Command::train);
+  if (keeping.frozen.empty()) return;
+  int64_t trained = 0;
+  int64_t all = 0;
+  for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
+    all += tensor.elements();
+    if (keeping.updates(tensor)) trained += tensor.elements();
+  }
+  summarize(
+      "frozen",
+      fmt::format("{}; {} of {} train ({:.3g}%)", counted(std::ssize(keeping.frozen), "tensor"),
+                  format_count(trained), counted(all, "weight"), 100.0 * trained / all));
+}
+
+void require_trained_embedding(const Settings& settings, const Architecture& model,
+                               const Names& new_tokens) {
+  if (new_tokens.empty()) return;
+  const Keeping keeping = keeping_of(settings, model, Command::train);
+  for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
+    const bool has_token_rows = tensor.name.ends_with(model.names.token_embedding + ".weight") ||
+                                tensor.name == model.names.head + ".weight";
+    if (!has_token_rows || keeping.updates(tensor)) continue;
+    reject(
+        "{} is frozen, so new tokens such as {} could not be learnt.\nTake it out of "
+        "frozen_weights.",
+        tensor.name, excerpt(new_tokens.front()));
+  }
+}
+
+double bytes_per_value(DType type) {
+  return type == at::kByte ? 1.0 * nf4::block_bytes / nf4::block_values
+                           : static_cast<double>(c10::elementSize(type));
+}
+
+int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model) {
+  const Keeping keeping = keeping_of(settings, model, Command::train);
+  int64_t bytes = 0;
+  for (const StoredTensor& tensor : saved_tensors(model)) {
+    const DType type = keeping.type_of({tensor});
+    const StateBytes state = settings.save_optimizer_state && keeping.updates(tensor)
+                                 ? state_bytes(optimizer_options(settings).kind, tensor, type)
+                                 : StateBytes{};
+    bytes += (c10::elementSize(type) + state.per_element) * tensor.elements() + state.on_every_rank;
+  }
+  return bytes;
+}
+
+}  // namespace weft

@@ -1,0 +1,179 @@
+// dnnl_sgemm compiles nothing per shape, and on untransposed factors it beats the matmul primitive.
+// On transposed ones it loses up to a third unless it packs them, so those are first turned, a
+// panel at a time. The threads are ours: each takes one rectangle of the result and calls oneDNN
+// alone.
+
+#include "weft/kernels/cpu/matmul.h"
+
+#include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include "weft/base/error.h"
+#include "weft/kernels/cpu/matrix.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/threads.h"
+#include "weft/kernels/cpu/transpose.h"
+
+namespace weft {
+namespace {
+
+/// The sides of the square panels that are turned, by measurement. A left one shares the level 2
+/// cache with as many rows of the right factor.
+constexpr int64_t left_panel_side = 192;
+constexpr int64_t right_panel_side = 384;
+/// Turning a factor pays when each of its numbers is used this often.
+constexpr int64_t least_reuse = 128;
+/// The same for copying one that crowds the cache.
+constexpr int64_t least_reuse_of_copy = 16;
+/// oneDNN's widest register tile.
+constexpr int64_t tile = 48;
+constexpr int64_t cache_line = 16;
+
+/// Holds one panel of a factor in row order.
+class Panel {
+ public:
+  Matrix take(const Matrix& source) {
+    // An odd number of cache lines between rows spreads them over all sets of the cache.
+    const int64_t stride = (divide_up(source.columns, cache_line) | 1) * cache_line;
+    if (!memory_.defined() || memory_.numel() < source.rows * stride) {
+      memory_ = uninitialized({source.rows * stride});
+    }
+    float* data = memory_.data_ptr<float>();
+    if (source.transposed) {
+      transpose(source.data, source.stride, source.columns, source.rows, data, stride);
+    } else {
+      for (int64_t row = 0; row < source.rows; ++row) {
+        std::copy_n(source.data + row * source.stride, source.columns, data + row * stride);
+      }
+    }
+    return {data, source.rows, source.columns, stride, false};
+  }
+
+ private:
+  Tensor memory_;
+};
+
+/// As few nearly equal ranges as hold `most` each, cut at multiples of `unit`.
+std::vector<Range> cut(int64_t size, int64_t most, int64_t unit) {
+  std::vector<Range> ranges(divide_up(size, most));
+  for (int64_t i = 0; i < std::ssize(ranges); ++i) {
+    ranges[i] = aligned_part(size, std::ssize(ranges), i, unit);
+  }
+  return ranges;
+}
+
+/// With AVX2, oneDNN packs the factors of a large product, which then runs at nine tenths of the
+/// processor's peak. Panels would fall below its threshold for that, and lose a quarter.
+bool is_packed_by_onednn(const Matrix& result) {
+  constexpr double threshold = 0.0038;
+  return packs_factors(at::kFloat) && 1.0 / result.rows + 1.0 / result.columns < threshold;
+}
+
+/// Rows that lie a multiple of 2 KB apart fall into a few sets of the cache, which can halve
+/// the speed of a product that walks down the columns.
+bool crowds_the_cache(const Matrix& factor) { return factor.stride % 512 == 0; }
+
+void multiply_by_panels(const Matrix& left, const Matrix& right, const Matrix& result,
+                        bool accumulate) {
+  const bool take_left = left.transposed && result.columns >= least_reuse;
+  const bool take_right = right.transposed
+                              ? result.rows >= least_reuse
+                              : crowds_the_cache(right) && result.rows >= least_reuse_of_copy;
+  if ((!take_left && !take_right) || is_packed_by_onednn(result)) {
+    sgemm(left, right, result, accumulate);
+    return;
+  }
+
+  const auto downs = cut(result.rows, take_left ? left_panel_side : result.rows, tile);
+  const auto acrosses = cut(result.columns, take_right ? right_panel_side : result.columns, tile);
+  const auto deeps = cut(left.columns, take_left ? left_panel_side : right_panel_side, cache_line);
+  Panel left_panel;
+  Panel right_panel;
+  for (const Range across : acrosses) {
+    for (const Range deep : deeps) {
+      Matrix b = right.block(deep, across);
+      if (take_right) b = right_panel.take(b);
+      for (const Range down : downs) {
+        Matrix a = left.block(down, deep);
+        if (take_left) a = left_panel.take(a);
+        sgemm(a, b, result.block(down, across), accumulate || deep.begin > 0);
+      }
+    }
+  }
+}
+
+/// Into how many strips to cut the rows, the other factor of `threads` going to the columns, so
+/// that a thread's share of the arithmetic, and then of the reading, is least.
+int64_t best_strips(const Tensor& result, int64_t threads, bool reads_left_in_place) {
+  constexpr int64_t read_cost = 32;  // in multiplications
+  const auto cost = [&](int64_t strips) {
+    const int64_t rows = aligned_part(result.size(0), strips, 0, cache_line).size();
+    const int64_t columns = aligned_part(result.size(1), threads / strips, 0, tile).size();
+    return rows * columns + read_cost * (rows / (reads_left_in_place ? 4 : 1) + columns);
+  };
+  int64_t best = 1;
+  for (int64_t strips = 2; strips <= threads; ++strips) {
+    if (cost(strips) < cost(best)) best = strips;
+  }
+  return best;
+}
+
+}  // namespace
+
+void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool accumulate) {
+  const dnnl_status_t status =
+      dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', result.rows,
+                 result.columns, left.columns, 1, left.data, left.stride, right.data, right.stride,
+                 accumulate ? 1 : 0, result.data, result.stride);
+  if (status != dnnl_success) fail("oneDNN's matrix product failed: {}", dnnl_status2str(status));
+}
+
+bool packs_factors(DType type) {
+  constexpr unsigned avx512 = dnnl_cpu_isa_avx512_core;
+  static const bool has_avx512 = (dnnl_get_effective_cpu_isa() & avx512) == avx512;
+  return type == at::kBFloat16 || !has_avx512;
+}
+
+void for_each_rectangle(const Product& product, bool reads_left_in_place,
+                        c10::function_ref<void(Range, Range)> work) {
+  const Tensor& result = product.result;
+  const int64_t threads = threads_for(result.numel(), divide_up(product.left.size(1), cache_line));
+  const int64_t strips = best_strips(result, threads, reads_left_in_place);
+  const int64_t bands = threads / strips;
+  for_each_part(strips * bands, [&](int64_t part) {
+    const Range down = aligned_part(result.size(0), strips, part / bands, cache_line);
+    const Range across = aligned_part(result.size(1), bands, part % bands, tile);
+    if (!down.empty() && !across.empty()) work(down, across);
+  });
+}
+
+void multiply_float32(const Product& product) {
+  const Matrix left = Matrix::of(product.left);
+  const Matrix right = Matrix::of(product.right);
+  const Matrix result = Matrix::of(product.result);
+  if (product.bias.defined()) product.result.copy_(product.bias);
+  const bool accumulate = product.accumulate || product.bias.defined();
+
+  const Range deep{0, left.columns};
+  for_each_rectangle(product, /*reads_left_in_place=*/false, [&](Range down, Range across) {
+    multiply_by_panels(left.block(down, deep), right.block(deep, across),
+                       result.block(down, across), accumulate);
+  });
+}
+
+void multiply(const Product& product) {
+  const auto& [left, right, result, bias, accumulate] = product;
+  if (result.numel() == 0) return;
+  if (left.size(1) == 0) {
+    if (!accumulate) bias.defined() ? result.copy_(bias) : result.zero_();
+  } else if (!result.is_contiguous()) {
+    if (bias.defined()) fail("a product with a bias needs a contiguous result");
+    multiply({right.t(), left.t(), result.t(), {}, accumulate});
+  } else if (left.scalar_type() == at::kBFloat16) {
+    if (!multiply_pairs(product)) multiply_bfloat16(product);
+  } else {
+    multiply_float32(product);
+  }
+}
+
+}  // namespace weft

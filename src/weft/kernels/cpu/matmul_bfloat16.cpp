@@ -1,0 +1,117 @@
+// oneDNN reaches bfloat16 and AMX instructions only through its matmul primitive, which compiles
+// code for each shape in about a millisecond. A micro-batch has a dozen shapes, which every layer
+// shares, and experts some forty lengths, so a small cache pays for them many times over.
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+#include <omp.h>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "weft/kernels/cpu/arena.h"
+#include "weft/kernels/cpu/matmul.h"
+#include "weft/kernels/cpu/matmul_cache.h"
+#include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/threads.h"
+
+namespace weft {
+namespace {
+
+using Layout = dnnl::memory::desc;
+
+Layout layout_of(const Tensor& x) {
+  using Type = dnnl::memory::data_type;
+  using Order = dnnl::memory::format_tag;
+  if (!x.defined()) return {};
+  const Type type = x.scalar_type() == at::kFloat ? Type::f32 : Type::bf16;
+  if (x.dim() == 1) return {{1, x.size(0)}, type, Order::ab};
+  return {x.sizes().vec(), type, x.is_contiguous() ? Order::ab : Order::ba};
+}
+
+struct Compiled {
+  dnnl::matmul::primitive_desc description;
+  dnnl::matmul primitive;
+};
+
+class Compiler {
+ public:
+  // The library's own cache would keep a thousand shapes that never come again.
+  Compiler() { dnnl::set_primitive_cache_capacity(0); }
+
+  const dnnl::engine& engine() const { return engine_; }
+
+  Compiled find(const Product& product) {
+    const Key key{product.left.size(0),          product.left.size(1),
+                  product.right.size(1),         product.left.is_contiguous(),
+                  product.right.is_contiguous(), product.result.element_size(),
+                  product.bias.defined(),        product.accumulate,
+                  omp_get_max_threads()};
+    const size_t capacity =
+        std::min<size_t>(least_cached_matmuls + shared_arena().spare_bytes() / cached_matmul_bytes,
+                         most_cached_matmuls);
+    const std::scoped_lock lock(mutex_);
+    auto found = cache_.find(key);
+    if (found == cache_.end()) found = cache_.emplace(key, Entry{compile(product)}).first;
+    found->second.last_use = ++uses_;
+    while (cache_.size() > capacity) {
+      cache_.erase(std::ranges::min_element(
+          cache_, {}, [](const auto& entry) { return entry.second.last_use; }));
+    }
+    return found->second.compiled;
+  }
+
+ private:
+  using Key = std::array<int64_t, 9>;
+  struct Entry {
+    Compiled compiled;
+    int64_t last_use = 0;
+  };
+
+  Compiled compile(const Product& product) const {
+    dnnl::primitive_attr attributes;
+    // With its own scratch memory, a primitive could not be shared between threads.
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    if (product.accumulate) {
+      dnnl::post_ops afterwards;
+      afterwards.append_sum();
+      attributes.set_post_ops(afterwards);
+    }
+    const dnnl::matmul::primitive_desc description(
+        engine_, layout_of(product.left), layout_of(product.right), layout_of(product.bias),
+        layout_of(product.result), attributes);
+    return {description, dnnl::matmul(description)};
+  }
+
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  std::mutex mutex_;
+  std::map<Key, Entry> cache_;
+  int64_t uses_ = 0;
+};
+
+}  // namespace
+
+void multiply_bfloat16(const Product& product) {
+  static Compiler compiler;
+  // oneDNN plans for as many threads as OpenMP offers. Inside a parallel region, the setting lasts
+  // only until the region ends.
+  omp_set_num_threads(static_cast<int>(free_threads()));
+  const auto [description, primitive] = compiler.find(product);
+
+  const Layout scratch_layout = description.scratchpad_desc();
+  const Tensor scratch =
+      uninitialized({static_cast<int64_t>(scratch_layout.get_size())}, at::kByte);
+  const auto memory = [&](const Layout& layout, const Tensor& x) {
+    return dnnl::memory(layout, compiler.engine(), x.defined() ? x.data_ptr() : nullptr);
+  };
+  dnnl::stream stream(compiler.engine());
+  primitive.execute(stream, {{DNNL_ARG_SRC, memory(description.src_desc(), product.left)},
+                             {DNNL_ARG_WEIGHTS, memory(description.weights_desc(), product.right)},
+                             {DNNL_ARG_BIAS, memory(description.bias_desc(), product.bias)},
+                             {DNNL_ARG_DST, memory(description.dst_desc(), product.result)},
+                             {DNNL_ARG_SCRATCHPAD, memory(scratch_layout, scratch)}});
+  stream.wait();
+}
+
+}  // namespace weft

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "weft/kernels/cuda/fused/launch.h"
+
+namespace weft {
+
+/// Puts the launch into the stream.
+cudaError_t run_program(const programs::Launch& launch, cudaStream_t stream);
+
+}  // namespace weft

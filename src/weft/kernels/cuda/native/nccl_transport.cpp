@@ -1,0 +1,57 @@
+#include "weft/kernels/cuda/native/nccl_transport.h"
+
+#include <cstring>
+
+#include <c10/cuda/CUDAStream.h>
+
+#include "weft/kernels/cuda/native/errors.h"
+
+namespace weft {
+namespace {
+
+/// The communicator is left to the end of the process. Destroying it waits for the other ranks, and
+/// even ncclCommAbort can wait for ever, at a time when the watchdog has stopped.
+class NcclWire final : public Wire {
+ public:
+  NcclWire(const std::string& key, int rank, int ranks) {
+    ncclUniqueId id;
+    if (key.size() != sizeof(id)) fail("NCCL's key has {} bytes, not {}.", key.size(), sizeof(id));
+    std::memcpy(&id, key.data(), sizeof(id));
+    expect_success(ncclCommInitRank(&communicator_, ranks, id, rank), "connect the GPUs");
+  }
+
+  void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) override {
+    cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
+    expect_success(ncclGroupStart(), "begin an exchange");
+    for (const auto& [peer, address, bytes] : outgoing) {
+      expect_success(ncclSend(address, bytes, ncclUint8, peer, communicator_, stream), "send");
+    }
+    for (const auto& [peer, address, bytes] : incoming) {
+      expect_success(ncclRecv(address, bytes, ncclUint8, peer, communicator_, stream), "receive");
+    }
+    expect_success(ncclGroupEnd(), "reach another GPU");
+  }
+
+  std::string fault() const override {
+    ncclResult_t status = ncclSuccess;
+    ncclCommGetAsyncError(communicator_, &status);
+    return status == ncclSuccess || status == ncclInProgress ? "" : ncclGetErrorString(status);
+  }
+
+ private:
+  ncclComm_t communicator_ = nullptr;
+};
+
+}  // namespace
+
+std::string new_nccl_key() {
+  ncclUniqueId id;
+  expect_success(ncclGetUniqueId(&id), "listen for the other ranks");
+  return {id.internal, sizeof(id.internal)};
+}
+
+std::unique_ptr<Wire> connect_nccl(const std::string& key, int rank, int ranks) {
+  return std::make_unique<NcclWire>(key, rank, ranks);
+}
+
+}  // namespace weft

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <poll.h>
+
+#include "weft/base/json.h"
+#include "weft/launch/socket.h"
+
+namespace weft {
+
+/// Messages over a socket. No call blocks, so a frozen peer cannot freeze this end.
+class Channel {
+ public:
+  Channel() = default;
+  explicit Channel(Socket socket) : socket_(std::move(socket)), open_(socket_.is_open()) {}
+
+  /// False once the peer has gone, or has sent what is no message.
+  bool is_open() const { return open_; }
+  const Socket& socket() const { return socket_; }
+
+  /// What to wait for before the next `flush` and `receive`.
+  pollfd events() const;
+
+  void send(const Json& message);
+
+  /// Sends what it can of the backlog, and returns whether that was all.
+  bool flush();
+
+  /// The messages that have arrived whole; each is an object. A longer one closes the channel.
+  std::vector<Json> receive(size_t longest_message = 64 << 20);
+
+ private:
+  Socket socket_;
+  bool open_ = false;
+  std::string outbox_;
+  std::string inbox_;
+};
+
+}  // namespace weft

@@ -1,0 +1,145 @@
+#include "weft/launch/cluster_hardware.h"
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/base/host.h"
+#include "weft/base/json.h"
+#include "weft/base/log.h"
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/device.h"
+#include "weft/kernels/xla/chips.h"
+#include "weft/launch/gpu_assignment.h"
+
+namespace weft {
+
+namespace {
+
+/// Whether the system itself keeps a machine's ranks from each other's GPUs, as Slurm's cgroups
+/// can. CUDA_VISIBLE_DEVICES then reads the same for ranks that each see another one.
+bool are_gpus_fenced(const std::vector<Json>& views) {
+  std::map<Json, Json> cards_at;
+  return std::ranges::any_of(views, [&](const Json& view) {
+    return view["cards"].size() == 1 &&
+           cards_at.emplace(view["place"], view["cards"]).first->second != view["cards"];
+  });
+}
+
+std::string variable_or_empty(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+void go_round_fences() {
+  if (std::getenv("NCCL_P2P_DISABLE") != nullptr || std::getenv("NCCL_P2P_LEVEL") != nullptr)
+    return;
+  setenv("NCCL_P2P_DISABLE", "1", /*overwrite=*/0);
+  log::warn(
+      "each process is barred from the other GPUs of its host, so tensors go through the host's "
+      "memory, which is slow.\nGive srun --gpus-per-node in place of --gpus-per-task, or add "
+      "--gpu-bind none.");
+}
+
+}  // namespace
+
+Roster::Roster(const Team& team) {
+  const std::vector<int> cores = allowed_cores();
+  const MemoryRoom room = memory_room();
+  const Json own = {{"machine", machine_id()},
+                    {"cores", cores},
+                    {"bfloat16", cpu_multiplies_bfloat16()},
+                    {"free", room.free},
+                    {"most", room.most}};
+  const std::vector<std::string> all = team.gather("machine", to_bytes(own));
+  // Slurm may give each task cores of its own.
+  int rivals = 0;
+  std::map<std::string, std::vector<MemoryRoom>> rooms;
+  for (int rank = 0; rank < team.size(); ++rank) {
+    const Json other = from_bytes(all[rank]);
+    all_multiply_bfloat16 &= other["bfloat16"].get<bool>();
+    rooms[other["machine"]].push_back({other["free"], other["most"]});
+    if (other["machine"] != own["machine"]) continue;
+    ++neighbours;
+    const std::vector<int> theirs = other["cores"];
+    if (std::ranges::find_first_of(cores, theirs) != cores.end()) ++rivals;
+  }
+  least_room = room;
+  for (const auto& [machine, shared] : rooms) {
+    for (const MemoryRoom& each : shared) {
+      least_room = {std::min(least_room.free, each.free / std::ssize(shared)),
+                    std::min(least_room.most, each.most / std::ssize(shared))};
+    }
+  }
+  least_host_room = least_room;
+  // OMP_NUM_THREADS is meant for each process that was started from outside.
+  const int sharers = requested_threads() ? team.placement().nproc : std::max(1, rivals);
+  threads = std::max(1, usable_cores() / sharers);
+  is_crowded = rivals > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
+  if (team.placement().on_gpus) claim_gpus(team);
+  if (team.placement().on_tpus) claim_tpus(team);
+}
+
+void Roster::claim_tpus(const Team& team) {
+  tpus = &xla::devices();
+  std::set<int> driven;
+  for (const std::string& bytes : team.gather("tpus", to_bytes(tpus->own))) {
+    const std::vector<int>& own = tpus_of_ranks.emplace_back(from_bytes(bytes));
+    driven.insert(own.begin(), own.end());
+  }
+  if (std::ssize(driven) != tpus->count) {
+    reject(
+        "the pod has {}, and this job's hosts have {} of them.\nStart the same command on every "
+        "worker, with no --num_processes.",
+        counted(tpus->count, "device"), driven.size());
+  }
+  all_multiply_bfloat16 = tpus->is_real;
+  const int64_t own = std::ssize(tpus->own);
+  // In SPMD mode, PyTorch/XLA cannot ask a device for its memory.
+  const TpuModel* model = tpu_named(tpus->kind).model;
+  const int64_t limit = model != nullptr ? model->bytes() : 0;
+  least_room = tpus->is_real ? MemoryRoom{limit, limit}
+                             : MemoryRoom{least_room.free / own, least_room.most / own};
+}
+
+void Roster::claim_gpus(const Team& team) {
+  // NCCL refuses two ranks on one GPU, unless this variable puts them on different hosts.
+  const std::string nccl_host = variable_or_empty("NCCL_HOSTID");
+  Json own = {
+      {"place", Json::array({machine_id(), nccl_host, variable_or_empty("CUDA_VISIBLE_DEVICES")})},
+      {"cards", Json::array()}};
+  for (const Card& card : visible_cards()) own["cards"].push_back(card.uuid + ' ' + nccl_host);
+  std::vector<Json> views;
+  std::vector<std::vector<std::string>> seen;
+  std::set<std::string> in_sight;
+  for (const std::string& bytes : team.gather("cards", to_bytes(own))) {
+    seen.push_back(views.emplace_back(from_bytes(bytes))["cards"]);
+    in_sight.insert(seen.back().begin(), seen.back().end());
+  }
+  const std::vector<int> seats = seat_ranks(seen);
+  if (const auto left = std::ranges::find(seats, -1); left != seats.end()) {
+    const auto rank = static_cast<int>(left - seats.begin());
+    reject(
+        "no GPU is left for {}: it sees {}, and each process needs its own.\nStart fewer processes "
+        "on that host, let CUDA_VISIBLE_DEVICES show more, or pass --device cpu.",
+        team.name_of(rank), counted(std::ssize(seen[rank]), "GPU"));
+  }
+  if (are_gpus_fenced(views)) go_round_fences();
+  idle_gpus = static_cast<int>(in_sight.size()) - team.size();
+
+  const log::Activity activity("opening the GPU");
+  const Gpu& gpu = claim_gpu(seats[team.rank()]);
+  least_room = gpu.room();
+  all_multiply_bfloat16 = true;
+  own = {gpu.card().name, gpu.card().has_bfloat16(), least_room.free, least_room.most,
+         gpu.card().uuid};
+  std::map<std::string, int> ranks_on;
+  for (const std::string& bytes : team.gather("gpu", to_bytes(own))) {
+    const Json other = from_bytes(bytes);
+    cards.insert(other[0].get<std::string>());
+    all_multiply_bfloat16 &= other[1].get<bool>();
+    const int sharers = ++ranks_on[other[4]];
+    least_room = {std::min(least_room.free, other[2].get<int64_t>() / sharers),
+                  std::min(least_room.most, other[3].get<int64_t>() / sharers)};
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,103 @@
+#include "weft/launch/connection_check.h"
+
+#include <ATen/ops/arange.h>
+
+#include "weft/base/error.h"
+#include "weft/base/stopwatch.h"
+#include "weft/kernels/streams.h"
+#include "weft/mesh/gpu_communicator.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t greeting_elements = 1 << 12;
+constexpr int64_t bulk_elements = 1 << 22;
+constexpr int round_trips = 20;
+constexpr int bulk_trips = 3;
+
+at::Device linked_device() { return own_gpu() != nullptr ? own_gpu()->device() : at::kCPU; }
+
+Tensor pattern(int64_t elements, int from, int to) {
+  return at::arange(elements, at::device(linked_device()).dtype(at::kLong))
+      .mul(2 * from + 1)
+      .add(to);
+}
+
+void expect_pattern(const Team& team, const Tensor& arrived, int from) {
+  if (arrived.equal(pattern(arrived.numel(), from, team.rank()))) return;
+  fail("what {} sent has arrived changed. Check the network between the two.", team.name_of(from));
+}
+
+/// The shortest time from sending so many elements to hearing that they have arrived. It is the
+/// sender that learns it.
+double time_trips(const Team& team, Link& link, int from, int to, int64_t elements, int trips) {
+  const Tensor load = pattern(elements, from, team.rank() == from ? to : -1);
+  const Tensor receipt = load.new_zeros({1});
+  double shortest = INFINITY;
+  for (int trip = 0; trip < trips; ++trip) {
+    const Stopwatch stopwatch;
+    if (team.rank() == from) {
+      link.exchange({{to, load}}, {{to, receipt}})();
+    } else {
+      link.exchange({}, {{from, load}})();
+      link.exchange({{from, receipt}}, {})();
+    }
+    wait_for_device(linked_device());
+    shortest = std::min(shortest, stopwatch.seconds());
+  }
+  if (team.rank() == to) expect_pattern(team, load, from);
+  return shortest;
+}
+
+class NoLink final : public Link {
+  Pending<void> exchange(const Messages& /*outgoing*/, const Messages& /*incoming*/) override {
+    fail("a tensor of the GPU was sent through the host");
+  }
+};
+
+}  // namespace
+
+void check_link_to_self(Gpu& gpu) {
+  configure_nccl(/*is_one_host=*/true);
+  NoLink for_hosts;
+  GpuLink link(gpu, gpu.connect(gpu.new_wire_key(), 0, 1), 0, for_hosts);
+  for (const int64_t elements : {int64_t{1}, greeting_elements + 1, bulk_elements}) {
+    const Tensor arrived = pattern(elements, 1, 1);
+    const Pending<void> wait = link.exchange({{0, pattern(elements, 0, 0)}}, {{0, arrived}});
+    // If the sent tensor had been freed too early, this one would get its memory.
+    pattern(elements, 2, 2);
+    wait();
+    if (!arrived.equal(pattern(elements, 0, 0)))
+      fail(
+          "a tensor that the GPU sent to itself has arrived changed. Do not train on several GPUs "
+          "here.");
+  }
+}
+
+void greet(const Team& team, Link& link, Range ranks) {
+  Link::Messages outgoing;
+  Link::Messages incoming;
+  for (auto peer = static_cast<int>(ranks.begin); peer < ranks.end; ++peer) {
+    if (peer == team.rank()) continue;
+    outgoing.push_back({peer, pattern(greeting_elements, team.rank(), peer)});
+    incoming.push_back({peer, outgoing.back().tensor.neg()});
+  }
+  link.exchange(outgoing, incoming)();
+  for (const auto& [peer, tensor] : incoming) expect_pattern(team, tensor, peer);
+}
+
+LinkSpeed check_links(Team& team) {
+  Link& link = *team.link_with_gpus("weights", team.size());
+  greet(team, link, {0, team.size()});
+  LinkSpeed own{};
+  for (int from = 0; from < team.size(); ++from) {
+    const int to = (from + 1) % team.size();
+    if (team.rank() != from && team.rank() != to) continue;
+    const double latency = time_trips(team, link, from, to, 1, round_trips);
+    const double bulk = time_trips(team, link, from, to, bulk_elements, bulk_trips);
+    if (team.rank() == from) own = {latency, bulk_elements * sizeof(int64_t) / bulk};
+  }
+  return own;
+}
+
+}  // namespace weft

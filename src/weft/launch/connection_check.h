@@ -1,0 +1,23 @@
+#pragma once
+
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/launch/process_group.h"
+
+namespace weft {
+
+struct LinkSpeed {
+  double round_trip_seconds;
+  double bytes_per_second;
+};
+
+/// Checks that every rank's messages reach every other unchanged, and throws if not. Then times
+/// each rank's link to the next, one at a time, and returns this rank's. All ranks take part.
+LinkSpeed check_links(Team& team);
+
+/// For a rank that is alone: sends tensors to itself through NCCL, and throws if they change.
+void check_link_to_self(Gpu& gpu);
+
+/// Exchanges a little with each of those ranks, which do the same, and checks what arrives.
+void greet(const Team& team, Link& link, Range ranks);
+
+}  // namespace weft

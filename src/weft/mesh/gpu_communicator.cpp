@@ -1,0 +1,105 @@
+#include "weft/mesh/gpu_communicator.h"
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include <c10/core/Event.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+
+namespace weft {
+
+void configure_nccl(bool is_one_host) {
+  log::reserve_standard_output();  // NCCL writes its log there.
+  // NCCL would look for a route out of a host that needs none.
+  if (is_one_host) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+  // Weights and activations have a communicator and a stream each. All ranks launch them in one
+  // order, and this makes the GPUs keep to it; otherwise two ranks could wait for each other.
+  setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*overwrite=*/0);
+}
+
+struct GpuLink::Traffic {
+  /// Marks the end of an exchange in the current stream.
+  void note_exchange(at::Device device) {
+    c10::Event end(device.type());
+    end.record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+    ++started;
+    const std::scoped_lock lock(mutex);
+    ends.push_back(std::move(end));
+  }
+
+  /// Returns whether any is left.
+  bool count_finished() {
+    const std::scoped_lock lock(mutex);
+    for (; !ends.empty() && ends.front().query(); ++finished) ends.pop_front();
+    return !ends.empty();
+  }
+
+  std::mutex mutex;
+  std::deque<c10::Event> ends;
+  std::atomic<int64_t> started = 0;
+  std::atomic<int64_t> finished = 0;
+  std::exception_ptr failure;  ///< written once, before `has_failed`
+  std::atomic<bool> has_failed = false;
+};
+
+GpuLink::GpuLink(Gpu& gpu, std::unique_ptr<Wire> wire, int first_rank, Link& for_hosts)
+    : gpu_(gpu),
+      wire_(std::move(wire)),
+      first_rank_(first_rank),
+      for_hosts_(for_hosts),
+      stream_(gpu.device()),
+      traffic_(std::make_shared<Traffic>()),
+      follower_([this](const std::stop_token& stop) { follow(stop); }) {}
+
+void GpuLink::follow(const std::stop_token& stop) const {
+  constexpr std::chrono::milliseconds interval(50);
+  try {
+    // A new thread would open the first GPU, and so would a guard that goes back to it.
+    c10::impl::VirtualGuardImpl(gpu_.device().type()).setDevice(gpu_.device());
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(interval)) {
+      if (!traffic_->count_finished()) continue;
+      if (const std::string fault = wire_->fault(); !fault.empty())
+        fail("the link between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
+    }
+  } catch (const std::exception&) {
+    traffic_->failure = std::current_exception();
+    traffic_->has_failed = true;
+  }
+}
+
+Pending<void> GpuLink::exchange(const Messages& outgoing, const Messages& incoming) {
+  Tensors tensors;
+  for (const Messages* side : {&outgoing, &incoming}) {
+    for (const Message& message : *side) tensors.push_back(message.tensor);
+  }
+  const auto is_on_host = [](const Tensor& tensor) { return tensor.is_cpu(); };
+  if (std::ranges::all_of(tensors, is_on_host)) return for_hosts_.exchange(outgoing, incoming);
+  if (std::ranges::any_of(tensors, is_on_host)) fail("an exchange has tensors of two devices.");
+
+  const auto parcels_of = [&](const Messages& messages, Use use) {
+    std::vector<Wire::Parcel> parcels;
+    for (const auto& [peer, tensor] : messages) {
+      parcels.push_back({peer - first_rank_, gpu_.address_of(tensor, use),
+                         static_cast<int64_t>(tensor.nbytes())});
+    }
+    return parcels;
+  };
+  return stream_.start(std::move(tensors), [&] {
+    wire_->exchange(parcels_of(outgoing, Use::reads), parcels_of(incoming, Use::writes));
+    traffic_->note_exchange(gpu_.device());
+  });
+}
+
+GpuLink::Watch GpuLink::watch() const {
+  return [traffic = traffic_]() -> std::optional<int64_t> {
+    if (traffic->has_failed) std::rethrow_exception(traffic->failure);
+    const int64_t finished = traffic->finished;
+    return finished < traffic->started ? std::optional(finished + 1) : std::nullopt;
+  };
+}
+
+}  // namespace weft

@@ -1,0 +1,194 @@
+#include "weft/optim/optimizer.h"
+
+#include <cmath>
+#include <numeric>
+
+#include <ATen/ops/stack.h>
+
+#include "weft/base/error.h"
+#include "weft/base/random.h"
+#include "weft/kernels/tracing.h"
+#include "weft/optim/adafactor.h"
+
+namespace weft {
+namespace {
+
+class AdamW final : public Optimizer {
+ public:
+  using Optimizer::Optimizer;
+
+ private:
+  void apply(const Scalars& scalars) override {
+    for_each_slice({&means_, &variances_}, scalars, [&](const Slice& slice) {
+      kernels().adamw({slice.weight, slice.gradient, slice.moments[0], slice.moments[1]},
+                      {.step = scalars.optimizer_step,
+                       .learning_rate = slice.learning_rate,
+                       .gradient_scale = scalars.gradient_scale,
+                       .beta1 = options().beta1,
+                       .beta2 = options().beta2,
+                       .epsilon = options().epsilon,
+                       .weight_decay = slice.weight_decay,
+                       .dither = slice.dither});
+    });
+  }
+
+  Tensors means_ = add_moments("exp_avg");
+  Tensors variances_ = add_moments("exp_avg_sq");
+};
+
+class Lion final : public Optimizer {
+ public:
+  using Optimizer::Optimizer;
+
+ private:
+  void apply(const Scalars& scalars) override {
+    for_each_slice({&means_}, scalars, [&](const Slice& slice) {
+      kernels().lion({slice.weight, slice.gradient, slice.moments[0]},
+                     {.learning_rate = slice.learning_rate,
+                      .gradient_scale = scalars.gradient_scale,
+                      .beta1 = options().beta1,
+                      .beta2 = options().beta2,
+                      .weight_decay = slice.weight_decay,
+                      .dither = slice.dither});
+    });
+  }
+
+  Tensors means_ = add_moments("exp_avg");
+};
+
+}  // namespace
+
+Optimizer::Optimizer(std::vector<Parameter> parameters, const Mesh& mesh,
+                     const OptimizerKernels& kernels, const OptimizerOptions& options)
+    : trained_(std::move(parameters)),
+      mesh_(mesh),
+      kernels_(kernels),
+      options_(options),
+      ferry_(kernels.device()) {
+  std::erase_if(trained_, [](const Parameter& parameter) { return !parameter.gradient.defined(); });
+  const RandomKey key = RandomKey(options.seed).fold("update");
+  for (const Parameter& weight : trained_) {
+    rounding_keys_.push_back(static_cast<uint32_t>(key.fold(weight.stored.name).bits(0)));
+  }
+}
+
+Tensor Optimizer::gradient_norm() const {
+  Tensors squares;
+  for (const Parameter& weight : trained_) {
+    squares.push_back(kernels_.sum_of_squares(weight.gradient));
+  }
+  return mesh_.stack(at::stack(squares).sum()).sum().sqrt();
+}
+
+Tensor Optimizer::update(const UpdateNumbers& numbers, const Tensor& loss) {
+  Tensor norm = gradient_norm();
+  const auto scalar = [&](double value) { return number_on(norm.device(), value, at::kFloat); };
+  Tensor scale = scalar(1);
+  if (options_.max_grad_norm > 0) {
+    // The small term is torch's, in clip_grad_norm_.
+    scale = norm.add(1e-6).reciprocal().mul(options_.max_grad_norm).clamp_max(1).to(at::kFloat);
+  }
+  apply({.step = number_on(norm.device(), numbers.step, at::kLong),
+         .optimizer_step = scalar(numbers.optimizer_step),
+         .learning_rate = scalar(numbers.learning_rate),
+         .gradient_scale = scale.where(norm.add(loss).isfinite(), NAN)});
+  return norm;
+}
+
+std::vector<std::pair<size_t, Range>> Optimizer::slices(bool has_moments) const {
+  std::vector<std::pair<size_t, Range>> all;
+  for (size_t index = 0; index < trained_.size(); ++index) {
+    const Tensor& value = trained_[index].value;
+    const bool travels = (has_moments && options_.offloads) || value.device() != kernels_.device();
+    const int64_t parts =
+        travels && trained_[index].stored.is_matrix()
+            ? std::max<int64_t>(1, divide_up(value.numel(), options_.slice_values))
+            : 1;
+    for (int64_t part = 0; part < parts; ++part) {
+      all.emplace_back(index, even_part(value.size(0), parts, part));
+    }
+  }
+  return all;
+}
+
+void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const Scalars& scalars,
+                               const std::function<void(const Slice&)>& update) const {
+  const std::vector<std::pair<size_t, Range>> all = slices(!kinds.empty());
+  const auto homes_of = [&](size_t turn) {
+    const auto [index, rows] = all[turn];
+    Tensors homes{rows_of(trained_[index].value, rows)};
+    for (const Tensors* kind : kinds) homes.push_back(rows_of((*kind)[index], rows));
+    return homes;
+  };
+  Pending<Tensors> arriving = ferry_.fetch(homes_of(0));
+  Pending<void> leaving = [] {};
+  for (size_t turn = 0; turn < all.size(); ++turn) {
+    const Tensors here = arriving();
+    if (turn + 1 < all.size()) arriving = ferry_.fetch(homes_of(turn + 1));
+    const auto [index, rows] = all[turn];
+    const Parameter& weight = trained_[index];
+    const bool is_matrix = weight.stored.is_matrix();
+    update({.index = index,
+            .weight = here.front(),
+            .gradient = rows_of(weight.gradient, rows),
+            .moments = {here.begin() + 1, here.end()},
+            .learning_rate = weight.stored.role == Role::token_rows
+                                 ? scalars.learning_rate.mul(options_.token_rows_rate)
+                                 : scalars.learning_rate,
+            .weight_decay = is_matrix ? options_.weight_decay : 0,
+            .dither = {.step = scalars.step,
+                       .key = rounding_keys_[index],
+                       .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,
+                       .first_column = weight.box.back().begin},
+            .rows = rows});
+    std::exchange(leaving, ferry_.put_back(here, homes_of(turn)))();
+  }
+  leaving();
+}
+
+void Optimizer::add_state(const std::string& kind, Parameter piece) {
+  state_[kind].push_back(std::move(piece));
+}
+
+Tensors Optimizer::add_moments(const std::string& kind) {
+  Tensors moments;
+  for (const Parameter& weight : trained_) {
+    const Tensor& value = weight.value;
+    if (weight.tiling) {
+      const Tiling owned = Tiling::owned(weight.tiling->pod(), *weight.layout);
+      moments.push_back(owned.zeros(value.scalar_type()));
+      add_state(kind, {weight.stored, weight.layout, weight.box, moments.back(), {}, owned});
+      continue;
+    }
+    moments.push_back(
+        options_.offloads
+            ? empty_pinned(value.sizes(), value.scalar_type(), kernels_.device()).zero_()
+            : weight.gradient.new_zeros(value.sizes(), value.scalar_type()));
+    add_state(kind, {weight.stored, weight.layout, weight.box, moments.back()});
+  }
+  return moments;
+}
+
+std::unique_ptr<Optimizer> make_optimizer(std::vector<Parameter> parameters, const Mesh& mesh,
+                                          const OptimizerKernels& kernels,
+                                          const OptimizerOptions& options) {
+  switch (options.kind) {
+    case OptimizerKind::adamw:
+      return std::make_unique<AdamW>(std::move(parameters), mesh, kernels, options);
+    case OptimizerKind::lion:
+      return std::make_unique<Lion>(std::move(parameters), mesh, kernels, options);
+    case OptimizerKind::adafactor:
+      return std::make_unique<Adafactor>(std::move(parameters), mesh, kernels, options);
+  }
+  fail("unknown optimizer {}", static_cast<int>(options.kind));
+}
+
+StateBytes state_bytes(OptimizerKind kind, const StoredTensor& weight, DType type) {
+  if (kind == OptimizerKind::adafactor) {
+    return {.on_every_rank = 4 * std::reduce(weight.shape.begin(), weight.shape.end())};
+  }
+  const int64_t moments = kind == OptimizerKind::adamw ? 2 : 1;
+  return {.per_element = moments * static_cast<int64_t>(c10::elementSize(type))};
+}
+
+}  // namespace weft

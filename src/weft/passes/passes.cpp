@@ -1,0 +1,148 @@
+#include "weft/passes/passes.h"
+
+#include "weft/kernels/autograd.h"
+#include "weft/kernels/tracing.h"
+#include "weft/passes/weight_prefetcher.h"
+
+namespace weft {
+namespace {
+
+std::vector<WeightGroup> forward_order(const WeightTable& table) {
+  std::vector<WeightGroup> order{table.embedding_group};
+  order.insert(order.end(), table.block_groups.begin(), table.block_groups.end());
+  order.push_back(table.head_group);
+  return order;
+}
+
+/// What the last block computed last. On XLA, the next weights are not gathered before that.
+const Tensor& latest(const Residual& residual) {
+  return residual.branch.defined() ? residual.branch : residual.stream;
+}
+
+std::unique_ptr<Balance> balance_of(const Decoder& decoder, const Batch& batch,
+                                    const PassOptions& options) {
+  if (options.balance_weight == 0) return nullptr;
+  return std::make_unique<Balance>(decoder.architecture(), batch, options.balance_weight);
+}
+
+HeadInput head_of(const Decoder& decoder, const Tensor& hidden, const Batch& batch,
+                  const PassOptions& options) {
+  HeadInput head = decoder.head_input(hidden.detach(), batch.targets, options.loss_chunk);
+  head.terms = options.terms;
+  return head;
+}
+
+/// The first blocks need no backward pass if nothing in or before them is trained.
+int64_t frozen_blocks(const Decoder& decoder) {
+  const WeightTable& table = decoder.table();
+  if (!decoder.is_frozen(table.embedding_group)) return 0;
+  const auto is_frozen = [&](const WeightGroup& group) { return decoder.is_frozen(group); };
+  return std::ranges::find_if_not(table.block_groups, is_frozen) - table.block_groups.begin();
+}
+
+}  // namespace
+
+TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options) {
+  WeightTraffic traffic(decoder, forward_order(decoder.table()));
+  const PassContext context = decoder.pass_context(batch);
+  const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
+  traffic.advance();
+  Residual residual{decoder.embed(batch)};
+  for (int64_t layer = 0; layer < decoder.architecture().layers; ++layer) {
+    traffic.advance(latest(residual));
+    residual = decoder.run_block(layer, residual, context, balance.get());
+  }
+  residual = {residual.sum()};
+  traffic.advance(residual.stream);
+  const Tensor hidden = decoder.final_hidden(residual.stream, batch.predictors);
+  TokenScores scores = decoder.kernels().score_targets(head_of(decoder, hidden, batch, options));
+  if (balance) scores.losses = scores.losses.add(balance->losses(decoder.mesh()));
+  return scores;
+}
+
+TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Tensor& token_weights,
+                                  const PassOptions& options, bool is_last) {
+  const Weigh fixed = [&](const auto& /*score*/) {
+    return TokenWeights{token_weights, token_weights};
+  };
+  return forward_backward_pass(decoder, batch, fixed, options, is_last);
+}
+
+TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Weigh& weigh,
+                                  const PassOptions& options, bool is_last) {
+  const WeightTable& table = decoder.table();
+  const int64_t layers = decoder.architecture().layers;
+  const int64_t frozen = frozen_blocks(decoder);
+  const int64_t first_kept = frozen + options.recomputed_blocks;
+  std::vector<WeightGroup> order = forward_order(table);
+  order.insert(order.end(), table.block_groups.rbegin(), table.block_groups.rend() - frozen);
+  WeightTraffic traffic(decoder, std::move(order));
+  PassContext context = decoder.pass_context(batch);
+  const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
+
+  std::vector<Subgraph> graphs(layers);
+  const auto record_block = [&](int64_t layer, Residual input) {
+    // Nothing before the first block that trains needs a gradient, unless the embedding does.
+    const bool is_idle = layer == frozen && decoder.is_frozen(table.embedding_group) &&
+                         decoder.has_frozen_norms(layer);
+    if (!is_idle) input = Residual::of(graphs[layer].begin(input.tensors()));
+    const Residual output = decoder.run_block(layer, input, context, balance.get());
+    return Residual::of(graphs[layer].end(output.tensors()));
+  };
+
+  Tensors inputs_to_recompute(layers);
+  traffic.advance();
+  Residual residual{decoder.embed(batch)};
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    traffic.advance(latest(residual));
+    context.differentiates = layer >= first_kept;
+    if (layer >= frozen && layer < first_kept) {
+      // One tensor takes less memory than two.
+      inputs_to_recompute[layer] = residual.sum();
+      residual = {inputs_to_recompute[layer]};
+    }
+    residual = context.differentiates ? record_block(layer, residual)
+                                      : decoder.run_block(layer, residual, context, balance.get());
+  }
+
+  const Tensor stream = std::exchange(residual, {}).sum().requires_grad_();
+  traffic.advance(stream);
+  traffic.open_gradients(table.head_group);
+  const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
+  const HeadInput scored = head_of(decoder, hidden, batch, options);
+  const TokenWeights weights = weigh([&] { return decoder.kernels().score_targets(scored); });
+  HeadGradient head = decoder.cross_entropy(scored, weights.of_losses);
+  run_backward(hidden, decoder.mesh().sum(head.hidden, Axis::tp)());
+  if (balance) {
+    head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));
+    balance->weigh(decoder.mesh(), weights.of_balance);
+  }
+  // A tied head's gradient stays open until the embedding has added its share.
+  WeightGroup finished = table.head_group;
+  for (const size_t place : table.embedding_group) std::erase(finished, place);
+  traffic.reduce_gradients(finished, is_last);
+
+  Residual gradient{stream.grad()};
+  context.differentiates = true;
+  for (int64_t layer = layers - 1; layer >= frozen; --layer) {
+    traffic.advance(gradient.stream);
+    traffic.open_gradients(table.block_groups[layer]);
+    if (layer < first_kept) {
+      // A compiler would else see that this has been computed, and keep it from then.
+      record_block(layer, {tie({std::move(inputs_to_recompute[layer]), gradient.stream}).front()});
+    }
+    // After the head or a recomputed block there is only the float32 gradient, which autograd
+    // converts.
+    if (!gradient.branch.defined()) gradient.branch = gradient.stream;
+    gradient = Residual::of(graphs[layer].backward(std::exchange(gradient, {}).tensors()));
+    traffic.reduce_gradients(table.block_groups[layer], is_last);
+  }
+
+  traffic.open_gradients(table.embedding_group);
+  if (!decoder.is_frozen(table.embedding_group)) decoder.embed_backward(batch, gradient.stream);
+  traffic.reduce_gradients(table.embedding_group, is_last);
+  traffic.finish();
+  return head.scores;
+}
+
+}  // namespace weft

@@ -1,0 +1,143 @@
+#include "weft/passes/weight_prefetcher.h"
+
+#include "weft/base/profile.h"
+
+namespace weft {
+namespace {
+
+void wait_for(Pending<void>& pending) {
+  if (pending) std::exchange(pending, nullptr)();
+}
+
+template <typename Item>
+std::vector<Item> picked(const std::vector<Item>& all, const std::vector<size_t>& places) {
+  std::vector<Item> some;
+  some.reserve(places.size());
+  for (const size_t place : places) some.push_back(all[place]);
+  return some;
+}
+
+/// A process that is alone has only types to convert.
+Profile::Section gathering(const Mesh& mesh, Profile::Kind kind) {
+  if (mesh.shape().ranks() == 1) return Profile::Section("converting weights");
+  return Profile::Section("gathering weights", kind);
+}
+
+std::optional<Profile::Section> reducing(const Mesh& mesh, Profile::Kind kind) {
+  if (mesh.shape().ranks() == 1) return std::nullopt;
+  return std::make_optional<Profile::Section>("reducing gradients", kind);
+}
+
+}  // namespace
+
+WeightTraffic::WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order)
+    : decoder_(decoder), order_(std::move(order)) {
+  if (decoder_.mesh().pod() != nullptr) return;
+  const auto section = gathering(decoder_.mesh(), Profile::Kind::waiting);
+  readying_ = make_ready(order_.front());
+  prefetch();
+}
+
+WeightTraffic::Ready WeightTraffic::make_ready(const WeightGroup& group) {
+  const Mesh& mesh = decoder_.mesh();
+  std::vector<Stored> weights;
+  Tensors homes;
+  std::vector<size_t> outdated;
+  for (const size_t place : group) {
+    Weight& weight = decoder_.weight(place);
+    const Stored& stored = weights.emplace_back(weight.stored(decoder_.compute_type()));
+    if (weight.take_change() && stored.bundle->is_replicated(mesh.shape()))
+      outdated.push_back(homes.size());
+    homes.push_back(stored.flat);
+  }
+  if (homes.front().device() == decoder_.device()) {
+    return [this, group, wait = refresh(mesh, picked(weights, outdated))] {
+      wait();
+      std::vector<Stored> converted;
+      for (const size_t place : group)
+        converted.push_back(decoder_.weight(place).converted(decoder_.compute_type()));
+      return converted;
+    };
+  }
+  const Ferry& ferry = decoder_.ferry();
+  return [=, &mesh, &ferry, arrival = ferry.fetch(homes)]() mutable {
+    const Tensors fetched = arrival();
+    for (size_t index = 0; index < weights.size(); ++index) weights[index].flat = fetched[index];
+    // Only the device's copy can be refreshed, and the host's then follows it.
+    refresh(mesh, picked(weights, outdated))();
+    ferry.put_back(picked(fetched, outdated), picked(homes, outdated))();
+    return weights;
+  };
+}
+
+void WeightTraffic::prefetch() {
+  if (next_ == order_.size()) return;
+  gathering_ = gather(decoder_.mesh(), std::exchange(readying_, nullptr)());
+  if (next_ + 1 < order_.size()) readying_ = make_ready(order_[next_ + 1]);
+}
+
+void WeightTraffic::release() {
+  if (next_ == 0) return;
+  for (const size_t place : order_[next_ - 1]) decoder_.weight(place).release();
+}
+
+// The compiler may start on a group once the one before is in use, and no earlier.
+void WeightTraffic::advance_on_pod(const Tensor& input) {
+  release();
+  for (const size_t place : order_[next_++]) {
+    decoder_.weight(place).hold_gathered(decoder_.compute_type(), last_input_);
+  }
+  if (input.defined()) last_input_ = input.detach();
+}
+
+void WeightTraffic::advance(const Tensor& input) {
+  if (decoder_.mesh().pod() != nullptr) {
+    advance_on_pod(input);
+    return;
+  }
+  const auto section = gathering(decoder_.mesh(), Profile::Kind::collective);
+  release();
+  const Tensors used = std::exchange(gathering_, nullptr)();
+  const WeightGroup& group = order_[next_++];
+  for (size_t index = 0; index < group.size(); ++index) {
+    decoder_.weight(group[index]).hold(used[index]);
+  }
+  prefetch();
+}
+
+void WeightTraffic::open_gradients(const WeightGroup& group) {
+  const auto section = reducing(decoder_.mesh(), Profile::Kind::waiting);
+  for (const size_t place : group) decoder_.weight(place).open_gradient(decoder_.mesh());
+}
+
+void WeightTraffic::move_gradients_on() {
+  wait_for(settling_);
+  wait_for(reducing_);
+  settling_ = settle(decoder_.mesh(), std::exchange(to_settle_, {}));
+}
+
+void WeightTraffic::reduce_gradients(const WeightGroup& group, bool complete) {
+  const auto section = reducing(decoder_.mesh(), Profile::Kind::collective);
+  move_gradients_on();
+  std::vector<Stored> gradients;
+  Tensors accumulators;
+  for (const size_t place : group) {
+    if (decoder_.weight(place).is_frozen()) continue;
+    if (decoder_.mesh().pod() != nullptr) {
+      decoder_.weight(place).reduce_gradient();
+      continue;
+    }
+    gradients.push_back(decoder_.weight(place).stored_gradient());
+    accumulators.push_back(decoder_.weight(place).close_gradient());
+  }
+  reducing_ = reduce(decoder_.mesh(), gradients, accumulators);
+  if (complete) to_settle_ = std::move(gradients);
+}
+
+void WeightTraffic::finish() {
+  const auto section = reducing(decoder_.mesh(), Profile::Kind::waiting);
+  move_gradients_on();
+  wait_for(settling_);
+}
+
+}  // namespace weft

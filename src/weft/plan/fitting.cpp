@@ -1,0 +1,112 @@
+#include "weft/plan/fitting.h"
+
+#include "weft/base/error.h"
+#include "weft/base/format.h"
+#include "weft/base/log.h"
+#include "weft/kernels/failure.h"
+#include "weft/plan/advice.h"
+#include "weft/report/progress.h"
+
+namespace weft {
+namespace {
+
+/// So much less than was planned is what the advice for a job that runs out of memory aims at.
+constexpr double share_to_retry = 0.8;
+
+std::string holder(const Workload& work) { return work.device.is_tpu ? "device" : "process"; }
+
+[[noreturn]] void refuse_job(const Workload& work, const Plan& plan, int64_t limit, bool is_given) {
+  const Footprint& memory = plan.memory;
+  const double weights = WeightTable(work.model).parameter_count();
+  const bool is_alone = work.mesh.ranks() == 1;
+  reject("the job needs {}{}, and {} {}.\nOf that, the model takes {}{}.\n{}",
+         format_bytes(memory.peak()), is_alone ? "" : " for each " + holder(work),
+         is_given             ? "memory_limit is"
+         : work.device.is_tpu ? "a device has only"
+         : work.device.is_gpu ? (is_alone ? "the GPU has" : "a GPU has only")
+                              : (is_alone ? "this host has" : "a host has only"),
+         format_bytes(limit), format_bytes(memory.state()),
+         is_alone ? fmt::format(", at {:.3g} bytes a weight", memory.state() / weights) : "",
+         describe_remedies(find_remedies(work, limit)));
+}
+
+std::string advice_after_failure(const Workload& work, double peak) {
+  const double less = share_to_retry * peak;
+  const std::string cause = fmt::format(
+      "The job was planned for {}; something else may have taken that.", format_bytes(peak));
+  if (work.command != Command::generate && make_plan(work, less).fits) {
+    std::string size = format_bytes(less);
+    std::erase(size, ' ');
+    return fmt::format("{}\nPass --memory_limit {}, which gives the same results.", cause, size);
+  }
+  return fmt::format("{}\nIn {}, it does not fit as it is. {}", cause, format_bytes(less),
+                     describe_remedies(find_remedies(work, less)));
+}
+
+}  // namespace
+
+Fit fit_to_memory(const Workload& work, const MemoryRoom& room) {
+  const std::optional<ByteSize> given = work.settings.memory_limit;
+  const bool is_given = given && given->bytes <= room.most;
+  const int64_t most = is_given ? given->bytes : room.most;
+  int64_t limit = std::min(most, room.free);
+  Plan plan = make_plan(work, limit);
+  const char* source = !given                  ? "that is free"
+                       : limit == given->bytes ? "of memory_limit"
+                                               : "that is free, which is less than memory_limit";
+  if (!plan.fits) {
+    if (plan.memory.peak() > most) refuse_job(work, plan, most, is_given);
+    log::warn(
+        "the job needs {} for each {}, and only {} is free now.\nEnd other programs, or it "
+        "may {}.",
+        format_bytes(plan.memory.peak()), holder(work), format_bytes(limit),
+        work.device.is_gpu ? "run out of the GPU's memory" : "swap or be killed");
+    limit = most;
+    source = is_given ? "of memory_limit" : "that it can have at most";
+  }
+  if (plan.memory.offloaded > work.device.host_room) {
+    reject(
+        "offload needs {} of the host's memory for each process, and only {} is free.\nGive the "
+        "job more of that, or try --param_dtype bfloat16, which halves it.",
+        format_bytes(plan.memory.offloaded), format_bytes(work.device.host_room));
+  }
+  advise_on_memory([work, peak = plan.memory.peak()] { return advice_after_failure(work, peak); });
+  if (work.command != Command::generate) {
+    summarize(
+        "memory",
+        fmt::format("{}{}, within the {} {}", format_bytes(plan.memory.peak()),
+                    work.device.is_gpu ? (work.mesh.ranks() > 1 ? " of each GPU" : " of the GPU")
+                                       : (work.mesh.ranks() > 1 ? " for each " + holder(work) : ""),
+                    format_bytes(limit), source));
+    summarize("", describe_pace(work, plan));
+  }
+  return {plan.pace, limit, std::llround(plan.memory.peak()), std::llround(plan.memory.state()),
+          std::llround(plan.memory.program)};
+}
+
+std::string describe_pace(const Workload& work, const Plan& plan) {
+  Names parts{"at most " + counted(plan.held_tokens, "token") + " at once"};
+  if (const auto rows = work.settings.micro_batch_size)
+    parts.back() += ", in at most " + counted(*rows, "row");
+  const int64_t blocks = plan.pace.recomputed_blocks;
+  if (blocks == work.model.layers) {
+    parts.emplace_back("recomputes each block");
+  } else if (blocks > 0) {
+    parts.push_back(
+        fmt::format("recomputes {} of {}", blocks, counted(work.model.layers, "block")));
+  } else if (work.trains() && plan.pace.keeps_matmul_inputs) {
+    parts.emplace_back("recomputes nothing");
+  }
+  if (plan.pace.keeps_bfloat16_weights) parts.emplace_back("keeps the weights in bfloat16 too");
+  parts.push_back("the loss in chunks of " + counted(plan.pace.loss_chunk, "token"));
+  if (plan.memory.offloaded > 0) {
+    parts.push_back(fmt::format("offloads {} of {} to the host",
+                                format_bytes(plan.memory.offloaded),
+                                plan.pace.offload == Offload::optimizer ? "optimizer state"
+                                : work.trains() ? "weights and optimizer state"
+                                                : "weights"));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+}  // namespace weft

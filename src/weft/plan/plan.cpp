@@ -1,0 +1,398 @@
+#include "weft/plan/plan.h"
+
+#include <ranges>
+
+#include "weft/base/log.h"
+#include "weft/job/model_input.h"
+#include "weft/optim/optimizer.h"
+#include "weft/plan/activations.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t least_tokens = 128;
+constexpr int64_t least_chunk = 32;
+/// What traffic costs although it runs beside computing.
+constexpr double cost_of_overlap = 0.1;
+
+/// What a moment of a pass holds beside the state.
+struct Moment {
+  double activations;
+  double buffers;
+
+  bool operator<(const Moment& other) const {
+    return activations + buffers < other.activations + other.buffers;
+  }
+};
+
+/// The memory, traffic and time of one workload at any pace.
+class Planner {
+ public:
+  Planner(const Workload& work, const WeightKinds& kinds)
+      : work_(work), table_(kinds.table), weights_(work, kinds), activations_(work, table_) {
+    const auto& blocks = weights_.blocks;
+    if (!weights_.embedding.trains)
+      frozen_ = std::ranges::find_if(blocks, &GroupCosts::trains) - blocks.begin();
+    for (const GroupCosts& block : blocks) {
+      for (const auto field : group_byte_fields) {
+        largest_.*field = std::max(largest_.*field, block.*field);
+      }
+    }
+    const auto elements = [&](const Module& product) {
+      double sum = 0;
+      for (const StoredTensor& part : table_.specs[product.weight]) sum += part.elements();
+      return sum;
+    };
+    for (const BlockModules& block : table_.blocks) {
+      const double mlps = block.router ? work.working_experts() : 1;
+      block_flops_ += 2 *
+                      (elements(block.qkv) + elements(block.attention_output) +
+                       mlps * (elements(block.mlps[0].input) + elements(block.mlps[0].output))) /
+                      layers();
+    }
+  }
+
+  bool converts_weights() const { return weights_.bfloat16_copies > 0; }
+  int64_t layers() const { return work_.model.layers; }
+  int64_t trained_blocks() const { return work_.trains() ? layers() - frozen_ : 0; }
+
+  /// In a rank's stripe of so many rows of that length.
+  int64_t stripe(double rows, double length) const {
+    return std::ceil(rows * length / work_.mesh.size(Axis::sp));
+  }
+
+  int64_t most_rows() const {
+    return std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), work_.rows_per_rank());
+  }
+
+  /// The fewest tokens that take an update of equal rows in as few passes as `tokens` do.
+  int64_t evened(int64_t tokens) const {
+    const int64_t one = stripe(1, work_.rows.longest);
+    const int64_t passes = divide_up(most_rows(), std::max<int64_t>(1, tokens / one));
+    return one * divide_up(most_rows(), passes);
+  }
+
+  Plan plan(const Pace& pace, double limit) const {
+    Plan plan = plan_memory(pace);
+    plan.fits = plan.memory.peak() <= limit;
+    add_time(plan);
+    return plan;
+  }
+
+  /// The fewest blocks to recompute so that the pace fits, or else is as lean as it can be.
+  int64_t blocks_to_recompute(Pace pace, Range choices, double limit) const {
+    const auto peak = [&](int64_t blocks) {
+      pace.recomputed_blocks = blocks;
+      return plan_memory(pace).memory.peak();
+    };
+    if (choices.size() == 1 || peak(choices.begin) <= limit) return choices.begin;
+    // Each block saves memory, but perhaps not the last, which is held while it runs again.
+    const int64_t last = choices.end - 1;
+    const double aim = std::max(limit, std::min(peak(last - 1), peak(last)));
+    const auto counts = std::views::iota(choices.begin, last);
+    return choices.begin + (std::ranges::partition_point(
+                                counts, [&](int64_t blocks) { return peak(blocks) > aim; }) -
+                            counts.begin());
+  }
+
+ private:
+  Plan plan_memory(const Pace& pace) const {
+    Plan plan{work_.mesh, pace, held_tokens(pace, work_.rows, most_rows())};
+    // A compiled step has room for its tokens, whether they come or not.
+    if (work_.device.is_tpu) plan.pace.micro_batch_tokens = plan.held_tokens;
+    Moment most = work_.trains() ? training_peak(pace, plan.held_tokens)
+                                 : scoring_peak(pace, plan.held_tokens);
+    if (const RowSizes& eval = work_.eval_rows; eval.count > 0) {
+      const int64_t rows =
+          std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), eval.count);
+      most = std::max(most, scoring_peak(pace, held_tokens(pace, eval, rows)));
+    }
+    plan.memory = {weights_.weights, weights_.gradients, weights_.optimizer,
+                   most.activations, most.buffers,       work_.program_bytes()};
+    if (pace.keeps_bfloat16_weights) plan.memory.buffers += weights_.bfloat16_copies;
+    offload(pace.offload, plan.memory);
+    return plan;
+  }
+
+  int64_t held_tokens(const Pace& pace, const RowSizes& sizes, int64_t rows) const {
+    const int64_t one = stripe(1, sizes.longest);
+    // Rows of one length come whole.
+    const int64_t most =
+        sizes.are_alike() ? pace.micro_batch_tokens / one * one : pace.micro_batch_tokens;
+    const int64_t held = std::clamp(most, one, std::max(one, stripe(rows, sizes.longest)));
+    return work_.device.is_tpu ? round_up(held, frame_granule) : held;
+  }
+
+  /// Moves state to the host. Three groups of weights, or three slices of an update, are then on
+  /// the device at once: one coming, one in use, and one being gathered or going back.
+  void offload(Offload level, Footprint& memory) const {
+    if (level == Offload::none) return;
+    memory.optimizer -= weights_.moments;
+    memory.offloaded = weights_.moments;
+    if (level == Offload::all) {
+      memory.offloaded += std::exchange(memory.weights, 0);
+      memory.buffers += 2 * largest_.stored + std::max({largest_.stored, weights_.embedding.stored,
+                                                        weights_.head.stored});
+    }
+    if (!work_.trains()) return;
+    const double slice = std::min<double>(OptimizerOptions().slice_values, weights_.most_updated);
+    const double slices = std::min(memory.offloaded, 3 * slice * (level == Offload::all ? 12 : 8));
+    memory.buffers = std::max(memory.buffers, slices - memory.activations);
+  }
+
+  Moment scoring_peak(const Pace& pace, double tokens) const {
+    const GroupCosts& embedding = weights_.embedding;
+    const GroupCosts& head = weights_.head;
+    return std::max(
+        {Moment{0, at_hand(embedding, pace) + std::max(converted(embedding), largest_.arriving)},
+         {activations_.kept(0, tokens, pace), activations_.passing(tokens) +
+                                                  at_hand(largest_, pace) +
+                                                  std::max(largest_.arriving, head.arriving)},
+         {0, at_hand(head, pace) + converted(head) +
+                 activations_.head(tokens, pace.loss_chunk, false)}});
+  }
+
+  static double at_hand(const GroupCosts& group, const Pace& pace) {
+    return pace.keeps_bfloat16_weights ? group.at_hand_beside_copies : group.at_hand;
+  }
+
+  /// What has arrived in a narrower type is held until it has been widened.
+  static double converted(const GroupCosts& group) {
+    return group.arriving < group.at_hand ? group.arriving : 0;
+  }
+
+  Moment training_peak(const Pace& pace, double tokens) const {
+    const int64_t first_kept = frozen_ + pace.recomputed_blocks;
+    double kept = static_cast<double>(pace.recomputed_blocks) * activations_.stream(tokens);
+    for (int64_t layer = first_kept; layer < layers(); ++layer)
+      kept += activations_.kept(layer, tokens, pace);
+    const double rerun = first_kept == layers() ? activations_.kept(layers() - 1, tokens, pace) : 0;
+    const GroupCosts& head = weights_.head;
+    const GroupCosts& embedding = weights_.embedding;
+    const double of_block = largest_.accumulators + largest_.reducing;
+    // A tied head's gradient stays open to the end; another's is on its way in the last block.
+    const double under_way = work_.model.tied_head
+                                 ? head.accumulators + of_block + largest_.settling
+                                 : std::max(head.accumulators + head.reducing,
+                                            of_block + std::max(head.settling, largest_.settling));
+    return std::max({scoring_peak(pace, tokens),
+                     {kept, at_hand(head, pace) + largest_.arriving + head.accumulators +
+                                activations_.head(tokens, pace.loss_chunk, true)},
+                     {kept + rerun, activations_.passing(tokens) + at_hand(largest_, pace) +
+                                        largest_.arriving + largest_.accumulators + under_way},
+                     {2 * activations_.stream(tokens),
+                      embedding.accumulators + std::max(embedding.reducing, embedding.settling)}});
+  }
+
+  double micro_batches(int64_t held) const {
+    const double rows = work_.rows_per_rank();
+    const double by_tokens = std::ceil(rows * work_.rows.mean / work_.mesh.size(Axis::sp) / held);
+    return std::clamp(by_tokens, std::ceil(rows / most_rows()), rows);
+  }
+
+  Traffic traffic_of_weights(double passes) const {
+    Traffic traffic{};
+    // A TPU hands each micro-batch's gradients all the way to their owners.
+    traffic.add(weights_.per_update, work_.device.is_tpu ? (passes + 1) / 2 : 1);
+    traffic.add(weights_.embedding.gather, passes);
+    traffic.add(weights_.embedding.reduce, passes);
+    traffic.add(weights_.head.gather, passes);
+    if (!work_.model.tied_head) traffic.add(weights_.head.reduce, passes);
+    for (int64_t layer = 0; layer < layers(); ++layer) {
+      traffic.add(weights_.blocks[layer].gather,
+                  passes * (work_.trains() && layer >= frozen_ ? 2 : 1));
+      traffic.add(weights_.blocks[layer].reduce, passes);
+    }
+    return traffic;
+  }
+
+  /// What an update reads and writes to convert weights, and to compute matmuls' inputs again.
+  double repeated_bytes(const Pace& pace, double passes, double tokens) const {
+    // A conversion reads twice what it writes, and a block's weights are used in both directions.
+    double bytes = 3 * weights_.bfloat16_copies * (pace.keeps_bfloat16_weights ? 1 : 2 * passes);
+    if (pace.keeps_matmul_inputs) return bytes;
+    for (int64_t layer = layers() - trained_blocks(); layer < layers(); ++layer)
+      bytes += activations_.recomputing_inputs(layer, tokens);
+    return bytes;
+  }
+
+  /// Sums along tp hold the computing up. All other traffic runs beside it.
+  void add_time(Plan& plan) const {
+    const Architecture& model = work_.model;
+    const Device& device = work_.device;
+    const double tp = work_.mesh.size(Axis::tp);
+    const double sp = work_.mesh.size(Axis::sp);
+    const double size = c10::elementSize(compute_type(work_.settings));
+    const double passes = micro_batches(plan.held_tokens);
+    const double tokens = work_.rows_per_rank() * work_.rows.mean / sp;
+    const double forward = layers() + plan.pace.recomputed_blocks;
+    const double backward = trained_blocks();
+
+    plan.traffic = traffic_of_weights(passes);
+    plan.traffic.along(Axis::tp) +=
+        2 * (tp - 1) / tp * size * model.hidden * tokens * (2 * (forward + backward) + 2);
+    if (sp > 1) {
+      plan.traffic.along(Axis::sp) += activations_.keys_and_values() * tokens *
+                                      ((sp - 1) * size * (forward + backward) + 4 * sp * backward);
+    }
+
+    const double attention = 2 * work_.rows.mean * divide_up(model.heads, tp) * model.head_dim;
+    const double chunk = std::min(plan.pace.loss_chunk, plan.held_tokens);
+    // Going backward, a frozen weight takes one matmul and not two.
+    const double matmuls_back = model.adapter.exists() ? 1 : 2;
+    const double computing =
+        (forward + matmuls_back * backward) * block_flops_ / tp *
+            (tokens + passes * device.pass_tokens) +
+        (forward + 2 * backward) * attention * tokens +
+        2 * (1 + matmuls_back) * model.hidden * model.vocabulary / tp * tokens *
+            (1 + device.pass_tokens / chunk) +
+        device.flops_per_memory_byte * repeated_bytes(plan.pace, passes, tokens);
+    const auto cost_along = [&](Axis axis) {
+      const int span = work_.mesh.stride(axis) * work_.mesh.size(axis);
+      const bool is_near = device.per_host % span == 0 || work_.mesh.ranks() <= device.per_host;
+      return plan.traffic.along(axis) *
+             (is_near ? device.flops_per_near_byte : device.flops_per_far_byte);
+    };
+    // Offloaded weights come beside each pass. An update waits for what it moves, both ways at
+    // once.
+    const double fetched = plan.pace.offload == Offload::all ? 2 * passes * weights_.weights : 0;
+    const double beside = cost_along(Axis::dp) + cost_along(Axis::fsdp) + cost_along(Axis::sp) +
+                          fetched * device.flops_per_offloaded_byte;
+    plan.cost = std::max(computing, beside) + cost_of_overlap * std::min(computing, beside) +
+                cost_along(Axis::tp) + plan.memory.offloaded * device.flops_per_offloaded_byte;
+  }
+
+  const Workload& work_;
+  const WeightTable& table_;
+  WeightCosts weights_;
+  Activations activations_;
+  GroupCosts largest_;      ///< of any block
+  int64_t frozen_ = 0;      ///< the first blocks, which need no backward pass
+  double block_flops_ = 0;  ///< of a token in the mean block's products, going forward
+};
+
+/// From `most` down by halves, to `least`.
+std::vector<int64_t> halvings(int64_t most, int64_t least) {
+  std::vector<int64_t> values{most};
+  while (values.back() > least) values.push_back(std::max(least, divide_up(values.back(), 2)));
+  return values;
+}
+
+/// A given `micro_batch_size` holds for rows of the mean length. Longer ones may go apart.
+std::vector<int64_t> token_choices(const Workload& work, const Planner& planner) {
+  if (!work.settings.micro_batch_size) {
+    std::vector<int64_t> choices = halvings(work.device.most_tokens, least_tokens);
+    if (work.trains() && work.rows.are_alike())
+      choices[0] = std::clamp(planner.evened(choices[0]), choices[1], choices[0]);
+    return choices;
+  }
+  const double rows = *work.settings.micro_batch_size;
+  return halvings(planner.stripe(rows, std::max(work.rows.longest, work.eval_rows.longest)),
+                  planner.stripe(planner.most_rows(), work.rows.mean));
+}
+
+Range recomputation_choices(const Workload& work, int64_t blocks) {
+  const Settings& settings = work.settings;
+  // Whoever quantizes is short of memory. A job may fill a GPU, but shares a host with others.
+  const bool is_frugal =
+      settings.load_in_4bit == true && !settings.memory_limit && !work.device.is_gpu;
+  if (!settings.gradient_checkpointing) return {is_frugal ? blocks : 0, blocks + 1};
+  return settings.gradient_checkpointing == Recompute::blocks ? Range{blocks, blocks + 1}
+                                                              : Range{0, 1};
+}
+
+bool is_better(const Plan& plan, const Plan& other) {
+  if (plan.fits != other.fits) return plan.fits;
+  return plan.fits ? plan.cost < other.cost : plan.memory.peak() < other.memory.peak();
+}
+
+std::vector<int> divisors_of(int number) {
+  std::vector<int> divisors;
+  for (int divisor = 1; divisor <= number; ++divisor) {
+    if (number % divisor == 0) divisors.push_back(divisor);
+  }
+  return divisors;
+}
+
+/// The variants of `pace` that keep matmul inputs or bfloat16 weights to avoid recomputing them.
+std::vector<Pace> with_more_kept(const Workload& work, const Planner& planner, const Pace& pace) {
+  if (!work.trains() || work.device.flops_per_memory_byte == 0) return {};
+  std::vector<Pace> paces{pace};
+  const auto add_with = [&](bool Pace::* choice) {
+    for (size_t index = 0, count = paces.size(); index < count; ++index) {
+      Pace more = paces[index];
+      more.*choice = true;
+      paces.push_back(more);
+    }
+  };
+  if (!pace.keeps_matmul_inputs) add_with(&Pace::keeps_matmul_inputs);
+  if (planner.converts_weights() && pace.offload != Offload::all)
+    add_with(&Pace::keeps_bfloat16_weights);
+  paces.erase(paces.begin());
+  return paces;
+}
+
+Plan best_pace(const Workload& work, const Planner& planner, Offload offload, double limit) {
+  const std::optional<int64_t> chunk = work.settings.loss_chunk;
+  const Range recomputed = recomputation_choices(work, planner.trained_blocks());
+  // XLA would find that the inputs have been computed, and keep them.
+  const bool keeps_inputs =
+      work.settings.gradient_checkpointing == Recompute::nothing || work.device.is_tpu;
+  const double room = (1 - work.device.margin) * limit;
+  std::optional<Plan> best;
+  const auto consider = [&](const Pace& pace) {
+    const Plan plan = planner.plan(pace, room);
+    if (!best || is_better(plan, *best)) best = plan;
+    return plan.fits;
+  };
+  for (const int64_t tokens : token_choices(work, planner)) {
+    for (const int64_t loss_chunk :
+         halvings(chunk.value_or(work.device.most_loss_chunk), chunk.value_or(least_chunk))) {
+      Pace pace{tokens, recomputed.begin, loss_chunk, offload, keeps_inputs};
+      pace.recomputed_blocks = planner.blocks_to_recompute(pace, recomputed, room);
+      if (!consider(pace)) continue;
+      for (const Pace& more : with_more_kept(work, planner, pace)) consider(more);
+    }
+  }
+  return planner.plan(best->pace, limit);
+}
+
+}  // namespace
+
+Plan make_plan(const Workload& work, double limit) {
+  return make_plan(work, WeightKinds(work), limit);
+}
+
+Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit) {
+  const Planner planner(work, kinds);
+  const std::string& asked = work.settings.offload;
+  if (work.device.is_gpu && (asked == "optimizer" || asked == "all"))
+    return best_pace(work, planner, asked == "all" ? Offload::all : Offload::optimizer, limit);
+  const Plan plain = best_pace(work, planner, Offload::none, limit);
+  if (plain.fits || asked == "none" || work.device.host_room == 0) return plain;
+  for (const Offload offload : {Offload::optimizer, Offload::all}) {
+    const Plan plan = best_pace(work, planner, offload, limit);
+    if (plan.fits && plan.memory.offloaded <= work.device.host_room) return plan;
+  }
+  return plain;
+}
+
+std::vector<Plan> rank_meshes(Workload work, double limit) {
+  const log::Activity activity("ranking the meshes");
+  const int devices = work.mesh.ranks();
+  const WeightKinds kinds(work);
+  std::vector<Plan> plans;
+  for (const int tp : divisors_of(devices)) {
+    if (tp > work.model.heads) break;
+    for (const int sp : divisors_of(devices / tp)) {
+      for (const int dp : divisors_of(devices / tp / sp)) {
+        work.mesh = MeshShape({dp, devices / tp / sp / dp, tp, sp});
+        plans.push_back(make_plan(work, kinds, limit));
+      }
+    }
+  }
+  std::ranges::stable_sort(plans, is_better);
+  return plans;
+}
+
+}  // namespace weft

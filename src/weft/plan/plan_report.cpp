@@ -1,0 +1,157 @@
+#include "weft/plan/plan_report.h"
+
+#include <ranges>
+
+#include "weft/base/format.h"
+#include "weft/plan/fitting.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t most_meshes_shown = 8;
+
+constexpr std::array<std::pair<const char*, double Footprint::*>, 6> categories{{
+    {"weights", &Footprint::weights},
+    {"gradients", &Footprint::gradients},
+    {"optimizer", &Footprint::optimizer},
+    {"activations", &Footprint::activations},
+    {"buffers", &Footprint::buffers},
+    {"program", &Footprint::program},
+}};
+
+std::string size_line(std::string_view name, double bytes, std::string_view remark = "") {
+  return fmt::format("  {:13}{:>8}{}{}\n", name, format_bytes(bytes), remark.empty() ? "" : "  ",
+                     remark);
+}
+
+/// In a unit that states it exactly.
+std::string size_flag(int64_t bytes) {
+  for (const auto& [unit, size] : {std::pair<const char*, int64_t>{"GB", 1'000'000'000},
+                                   {"GiB", 1 << 30},
+                                   {"MB", 1'000'000}}) {
+    if (bytes % size == 0) return fmt::format("{}{}", bytes / size, unit);
+  }
+  return std::to_string(bytes);
+}
+
+std::string ranking_table(const std::vector<Plan>& plans) {
+  std::string text =
+      fmt::format("\nmeshes, the best first\n  {:15}{:>6}{:>10}{:>10}{:>16}{:>12}\n",
+                  "dp,fsdp,tp,sp", "time", "peak", "traffic", "tokens at once", "recomputed");
+  for (const Plan& plan : plans | std::views::take(most_meshes_shown)) {
+    text +=
+        fmt::format("  {:15}{:>6}{:>10}{:>10}{:>16}{:>12}\n", plan.mesh.to_string(),
+                    plan.fits ? fmt::format("{:.2f}", plan.cost / plans.front().cost) : "-",
+                    format_bytes(plan.memory.peak()), format_bytes(plan.traffic.total()),
+                    format_count(plan.held_tokens), counted(plan.pace.recomputed_blocks, "block"));
+  }
+  return text + fmt::format("  {} of {} fit. Times are estimates, against the first.\n",
+                            std::ranges::count_if(plans, &Plan::fits), plans.size());
+}
+
+Json plan_to_json(const Plan& plan) {
+  Json values = {{"fits", plan.fits},
+                 {"peak_memory_bytes", std::llround(plan.memory.peak())},
+                 {"mesh", Json::array()},
+                 {"micro_batch_tokens", plan.held_tokens},
+                 {"recomputed_blocks", plan.pace.recomputed_blocks},
+                 {"keeps_matmul_inputs", plan.pace.keeps_matmul_inputs},
+                 {"keeps_bfloat16_weights", plan.pace.keeps_bfloat16_weights},
+                 {"loss_chunk", plan.pace.loss_chunk},
+                 {"offloaded_bytes", std::llround(plan.memory.offloaded)}};
+  for (const auto& [name, field] : categories)
+    values["memory_bytes"][name] = std::llround(plan.memory.*field);
+  for (const Axis axis : all_axes) {
+    values["mesh"].push_back(plan.mesh.size(axis));
+    values["traffic_bytes"][std::string(name_of(axis))] = std::llround(plan.traffic.along(axis));
+  }
+  return values;
+}
+
+}  // namespace
+
+int64_t Forecast::checkpoints_at_once() const {
+  return work.settings.save_strategy == "no" ? 0 : work.settings.checkpoints_to_keep() + 1;
+}
+
+std::optional<double> Forecast::least_seconds() const {
+  const Device& device = work.device;
+  const bool is_narrow = work.settings.dtype == "bfloat16";
+  const double rate = device.card != nullptr   ? device.card->rate(is_narrow)
+                      : device.chip != nullptr ? device.chip->rate_in(is_narrow)
+                                               : 0;
+  return rate > 0 ? std::optional(plan.cost / rate) : std::nullopt;
+}
+
+std::string Forecast::flags() const {
+  const Settings& settings = work.settings;
+  std::string text = fmt::format(
+      "--mesh {} --dtype {} --max_length {}{} --total_batch_size {}", plan.mesh.to_string(),
+      settings.dtype, settings.max_length.value_or(0),
+      // A max_length that is given would cut chats.
+      settings.truncation == true ? "" : " --truncation false", settings.total_batch_size);
+  if (settings.devices) {
+    const int64_t row = divide_up(work.rows.longest, plan.mesh.size(Axis::sp));
+    text += fmt::format(" --micro_batch_size {}", divide_up(plan.held_tokens, row));
+  }
+  if (plan.pace.offload != Offload::none)
+    text += plan.pace.offload == Offload::all ? " --offload all" : " --offload optimizer";
+  if (settings.memory_limit) text += " --memory_limit " + size_flag(limit);
+  return text;
+}
+
+std::string Forecast::to_text() const {
+  const Settings& settings = work.settings;
+  std::string text =
+      fmt::format("{} on mesh {}, in {}; updates of {} of {}\n{}\n\nmemory of each device\n",
+                  counted(plan.mesh.ranks(), "device"), plan.mesh.to_string(), settings.dtype,
+                  counted(settings.total_batch_size * settings.gradient_accumulation_steps, "row"),
+                  counted(work.rows.longest, "token"), describe_pace(work, plan));
+  for (const auto& [name, field] : categories) text += size_line(name, plan.memory.*field);
+  text += size_line("peak", plan.memory.peak(),
+                    fmt::format("{} in {}{}", plan.fits ? "fits" : "does not fit",
+                                settings.memory_limit ? "" : owner_of_limit, format_bytes(limit)));
+  if (const std::optional<double> seconds = least_seconds()) {
+    text +=
+        fmt::format("\nAt the peak rate of the {}, an update would take {:.3g} s.\n",
+                    work.device.is_tpu ? work.settings.tpu : work.device.card->in_name, *seconds);
+  }
+
+  if (plan.mesh.ranks() > 1) text += "\nsent by each device for an update\n";
+  for (const Axis axis : all_axes) {
+    if (plan.mesh.size(axis) > 1) text += size_line(name_of(axis), plan.traffic.along(axis));
+  }
+
+  text += "\ndisk\n" + size_line("checkpoint", checkpoint_bytes,
+                                 settings.save_total_limit == 0 ? "all are kept" : "");
+  text += size_line(work.model.adapter.exists() ? "adapter" : "model", model_bytes);
+  if (settings.checkpoints_to_keep() > 0 && checkpoints_at_once() > 0) {
+    text +=
+        size_line("at most", checkpoints_at_once() * checkpoint_bytes,
+                  fmt::format("{} kept, and one being written", settings.checkpoints_to_keep()));
+  }
+  if (ranking.size() > 1) text += ranking_table(ranking);
+  return text + '\n' + (plan.fits ? "Train with:  " + flags() : describe_remedies(remedies)) + '\n';
+}
+
+Json Forecast::to_json() const {
+  Json values = plan_to_json(plan);
+  values["memory_limit_bytes"] = limit;
+  values["dtype"] = work.settings.dtype;
+  values["disk_bytes"] = {{"checkpoint", checkpoint_bytes}, {"model", model_bytes}};
+  if (const std::optional<double> seconds = least_seconds())
+    values["seconds_at_peak_rate"] = *seconds;
+  values["flags"] = flags();
+  values["meshes"] = values["remedies"] = Json::array();
+  for (const Plan& other : ranking) {
+    values["meshes"].push_back(plan_to_json(other));
+    values["meshes"].back()["relative_time"] = other.cost / ranking.front().cost;
+  }
+  for (const Remedy& remedy : remedies) {
+    values["remedies"].push_back(
+        {{"flags", remedy.flags}, {"peak_memory_bytes", std::llround(remedy.peak)}});
+  }
+  return values;
+}
+
+}  // namespace weft

@@ -1,0 +1,148 @@
+// This follows mesh/redistribute.cpp, with sizes in place of tensors.
+
+#include "weft/plan/weight_costs.h"
+
+#include <numeric>
+
+#include "weft/job/model_input.h"
+#include "weft/job/optimizer_choice.h"
+#include "weft/job/weight_storage.h"
+
+namespace weft {
+namespace {
+
+double volume(const Box& box) {
+  double elements = 1;
+  for (const Range range : box) elements *= static_cast<double>(range.size());
+  return elements;
+}
+
+double used_and_stored(const Layout& layout, const Place& place) {
+  const Box stored = layout.stored(place);
+  double elements = 0;
+  for (Box box : layout.used(place)) {
+    for (size_t dim = 0; dim < box.size(); ++dim) box[dim] = box[dim].overlap(stored[dim]);
+    elements += volume(box);
+  }
+  return elements;
+}
+
+/// The elements that a gather brings along each axis: what the rank would hold more if that axis,
+/// like the nearer ones, cut nothing.
+Traffic gathered_elements(Layout layout, const Place& place) {
+  Traffic elements{};
+  double held = used_and_stored(layout, place);
+  for (const Axis axis : {Axis::sp, Axis::fsdp, Axis::dp, Axis::tp}) {
+    if (place.shape.size(axis) == 1) continue;
+    for (Axes& split : layout.splits) std::erase(split, axis);
+    elements.along(axis) = std::max(0.0, used_and_stored(layout, place) - held);
+    held += elements.along(axis);
+  }
+  return elements;
+}
+
+Traffic replicated_elements(const Layout& layout, const Place& place) {
+  Traffic elements{};
+  double left = volume(layout.stored(place));
+  for (const Axis axis : layout.replicating_axes()) {
+    elements.along(axis) = left - left / place.shape.size(axis);
+    left -= elements.along(axis);
+  }
+  return elements;
+}
+
+/// What one weight costs the group that it is in, and the rank.
+struct KindCosts {
+  GroupCosts group;
+  double gradients = 0;
+  double moments = 0;
+  double other_state = 0;
+  double bfloat16_copy = 0;
+  double most_updated = 0;
+  Traffic per_update{};
+};
+
+KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const Workload& work) {
+  const WeightSpec& spec = all.table.specs[kind.place];
+  const Place place{work.mesh};
+  const DType kept = kind.kept;
+  const bool trains = std::ranges::count(kind.updates, true) > 0;
+  const DType used = type_in_use(spec.front(), kept, trains, compute_type(work.settings));
+  const double travelling = bytes_per_value(used == at::kFloat ? kept : used);
+  const bool is_copied = used == at::kBFloat16 && kind.needs_bfloat16_copy;
+  KindCosts costs;
+  GroupCosts& group = costs.group;
+  Bundle bundle{.dim = spec.front().cut && kept != at::kByte ? spec.front().cut->dim : 0};
+  for (size_t part = 0; part < spec.size(); ++part) {
+    Layout& layout =
+        bundle.parts.emplace_back(layout_of(spec[part], all.storage, work.model, work.mesh));
+    if (kept == at::kByte) layout.usage.reset();  // Blocks of NF4 are gathered whole.
+    const Traffic gathered = gathered_elements(layout, place);
+    const Traffic replicated = replicated_elements(layout, place);
+    const double stored = volume(layout.stored(place));
+    group.gather.add(gathered, travelling);
+    group.stored += bytes_per_value(kept) * stored;
+    if (is_copied) costs.bfloat16_copy += 2 * stored;
+    if (!trains) continue;
+    group.reduce.add(gathered, 4);
+    group.reducing += 4 * gathered.total();
+    group.settling += 4 * replicated.total();
+    costs.gradients += 4 * stored;
+    costs.per_update.add(replicated, 4 + travelling);
+    if (!kind.updates[part]) continue;
+    const StateBytes state = state_bytes(optimizer_options(work.settings).kind, spec[part], kept);
+    const double owned = volume(layout.owned(place));
+    costs.most_updated = std::max(costs.most_updated, owned);
+    costs.moments += state.per_element * owned;
+    costs.other_state += state.on_every_rank;
+  }
+  const double elements = volume(whole_box(bundle.used_shape(place)));
+  const bool in_place = bundle.is_used_as_stored(place);
+  group.trains = trains;
+  if (!in_place) group.arriving = travelling * elements;
+  if (!in_place || used != kept) group.at_hand = bytes_per_value(used) * elements;
+  if (!in_place || (used != kept && !is_copied))
+    group.at_hand_beside_copies = bytes_per_value(used) * elements;
+  if (!in_place && trains) group.accumulators = 4 * elements;
+  return costs;
+}
+
+}  // namespace
+
+double Traffic::total() const { return std::reduce(begin(), end()); }
+
+void Traffic::add(const Traffic& other, double times) {
+  for (const Axis axis : all_axes) along(axis) += times * other.along(axis);
+}
+
+void GroupCosts::add(const GroupCosts& other, double times) {
+  for (const auto field : group_byte_fields) this->*field += times * other.*field;
+  gather.add(other.gather, times);
+  reduce.add(other.reduce, times);
+  trains |= other.trains;
+}
+
+WeightCosts::WeightCosts(const Workload& work, const WeightKinds& kinds) {
+  std::vector<KindCosts> by_kind;
+  by_kind.reserve(kinds.kinds.size());
+  for (const WeightKinds::Kind& kind : kinds.kinds) by_kind.push_back(costs_of(kind, kinds, work));
+  const auto add = [&](const WeightKinds::Counts& counts, GroupCosts& group) {
+    for (const auto& [kind, count] : counts) {
+      const KindCosts& one = by_kind[kind];
+      group.add(one.group, count);
+      weights += count * one.group.stored;
+      gradients += count * one.gradients;
+      moments += count * one.moments;
+      optimizer += count * (one.moments + one.other_state);
+      bfloat16_copies += count * one.bfloat16_copy;
+      most_updated = std::max(most_updated, one.most_updated);
+      per_update.add(one.per_update, count);
+    }
+  };
+  add(kinds.embedding, embedding);
+  for (const WeightKinds::Counts& block : kinds.blocks) add(block, blocks.emplace_back());
+  add(kinds.head, head);
+  for (const auto& [kind, count] : kinds.tied) head.add(by_kind[kind].group, count);
+}
+
+}  // namespace weft

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "weft/model/sharing.h"
+#include "weft/model/weight_table.h"
+#include "weft/plan/workload.h"
+
+namespace weft {
+
+/// A workload's weights, grouped into those that cost the same on any mesh. A mixture of experts
+/// has tens of thousands of weights of about ten kinds, so a plan costs each kind once.
+struct WeightKinds {
+  explicit WeightKinds(const Workload& work);
+
+  struct Kind {
+    size_t place;  ///< in the table, of the first such weight
+    DType kept;
+    bool needs_bfloat16_copy;
+    std::vector<bool> updates;  ///< for each part
+  };
+  /// How many weights of each kind a group has, by the kind's index.
+  using Counts = std::map<size_t, int64_t>;
+
+  WeightTable table;
+  Storage storage;
+  std::vector<Kind> kinds;
+  Counts embedding;
+  std::vector<Counts> blocks;
+  Counts head;
+  Counts tied;  ///< the embedding's weights that the head uses too
+};
+
+}  // namespace weft

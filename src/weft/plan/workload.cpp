@@ -1,0 +1,119 @@
+#include "weft/plan/workload.h"
+
+#include "weft/base/host.h"
+#include "weft/job/model_input.h"
+#include "weft/kernels/cpu/matmul_cache.h"
+#include "weft/kernels/cuda/gpu.h"
+#include "weft/kernels/device.h"
+
+namespace weft {
+namespace {
+
+/// What a process has allocated before it reads anything, with some to spare.
+constexpr int64_t allocated_at_start = 72'000'000;
+/// Coarse, so that the same job gets the same plan each time.
+constexpr int64_t allocated_step = 16'000'000;
+/// What CUDA's libraries add to a process that does not use them, and the part that they allocate.
+constexpr double cuda_libraries_bytes = 230e6;
+constexpr int64_t allocated_by_cuda_libraries = 125'000'000;
+constexpr double tokenizer_bytes_per_word = 600;
+constexpr double nccl_channel_bytes = 15e6;
+constexpr double nccl_group_bytes = 500e6;
+
+bool loads_cuda() { return native_gpu_driver() != nullptr; }
+
+}  // namespace
+
+RowSizes RowSizes::of(const Examples& examples) {
+  RowSizes sizes{.count = examples.rows(), .sides = examples.has_pairs() ? 2 : 1};
+  for (int64_t row = 0; row < sizes.count; ++row) {
+    sizes.longest = std::max(sizes.longest, examples.tokens_in_row(row));
+  }
+  sizes.mean = static_cast<double>(examples.tokens()) / std::max<int64_t>(sizes.count, 1);
+  return sizes;
+}
+
+// docs/memory.md gives the grounds for these figures.
+Device Device::cpu(int threads, int ranks) {
+  return {.threads = threads,
+          .multiplies_bfloat16 = cpu_multiplies_bfloat16(),
+          .program_bytes = 180e6 + 2e6 * threads + (loads_cuda() ? cuda_libraries_bytes : 0),
+          // On so few cores, two passes of 1024 tokens are as fast as one of both.
+          .most_tokens = threads <= 2 && ranks == 1 ? 2047 : 2048,
+          .most_loss_chunk = Pace().loss_chunk,
+          .margin = 0.02,
+          .pass_tokens = 48,
+          .per_host = 1,
+          .flops_per_near_byte = 200,
+          .flops_per_far_byte = 200};
+}
+
+void Device::add_what_is_allocated() {
+  if (!is_cpu()) return;
+  const int64_t counted = allocated_at_start + (loads_cuda() ? allocated_by_cuda_libraries : 0);
+  const int64_t more = std::max<int64_t>(0, allocated_memory_bytes() - counted);
+  program_bytes += round_up(more, allocated_step);
+}
+
+void Device::add_tokenizer(int64_t vocabulary) {
+  if (is_cpu()) program_bytes += tokenizer_bytes_per_word * vocabulary;
+}
+
+Device Device::gpu(const CardModel* card) {
+  return {.is_gpu = true,
+          .card = card,
+          .multiplies_bfloat16 = card == nullptr || card->bfloat16_rate > 0,
+          .program_bytes = 1e9,
+          .most_tokens = 16384,
+          .most_loss_chunk = 4096,
+          .margin = 0.05,
+          .pass_tokens = 256,
+          .per_host = 8,
+          .flops_per_near_byte = 2'000,
+          .flops_per_far_byte = 16'000,
+          .flops_per_offloaded_byte = 16'000,
+          .flops_per_memory_byte = 200};
+}
+
+// Its links reach across hosts.
+Device Device::tpu(const TpuModel* model) {
+  return {.is_tpu = true,
+          .chip = model,
+          .program_bytes = model != nullptr ? 1e9 : 0,
+          .most_tokens = 16384,
+          .most_loss_chunk = 2048,
+          .margin = 0.1,
+          .pass_tokens = 256,
+          .per_host = 1,
+          .flops_per_near_byte = 2'000,
+          .flops_per_far_byte = 2'000};
+}
+
+Device Device::claimed(int threads, int ranks, int64_t host_room) {
+  if (own_gpu() == nullptr) return cpu(threads, ranks);
+  Device device = gpu(model_of(own_gpu()->card()));
+  device.host_room = static_cast<double>(host_room);
+  return device;
+}
+
+double Workload::program_bytes() const {
+  if (device.is_cpu() && device.multiplies_bfloat16 && compute_type(settings) == at::kBFloat16)
+    return device.program_bytes + least_cached_matmuls * cached_matmul_bytes;
+  if (!device.is_gpu) return device.program_bytes;
+  // NCCL opens channels to each peer in the host: many where a group's links are all NVLink.
+  const auto of_peers = [&](int ranks) {
+    const bool is_wide =
+        ranks <= device.per_host && (device.card == nullptr || device.card->has_nvlink);
+    return (std::min(ranks, device.per_host) - 1) * (is_wide ? 32 : 2) * nccl_channel_bytes;
+  };
+  const int sharing_rows = mesh.size(row_sharing_axes);
+  return device.program_bytes + of_peers(mesh.ranks()) +
+         (sharing_rows > 1 ? nccl_group_bytes + of_peers(sharing_rows) : 0);
+}
+
+int64_t Workload::rows_per_rank() const {
+  const int64_t per_update = settings.total_batch_size * settings.gradient_accumulation_steps;
+  return divide_up(trains() ? std::min(per_update, rows.count) : rows.count, mesh.size(data_axes));
+}
+
+}  // namespace weft

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "weft/tokenizer/field.h"
+
+namespace weft::tokenizer {
+
+/// How spaces are spelt in the manner of SentencePiece; a pre-tokenizer and a decoder share it.
+struct Metaspace {
+  /// Which pieces of text get a space in front.
+  enum class Prepend { always, first, never };
+
+  std::string replacement;
+  Prepend prepend = Prepend::always;
+
+  explicit Metaspace(const Field& field) : replacement(field["replacement"].character()) {
+    if (const Field scheme = field["prepend_scheme"]) {
+      const std::string_view name = scheme.one_of({"always", "first", "never"});
+      if (name != "always") prepend = name == "first" ? Prepend::first : Prepend::never;
+    }
+    // Older files say only this.
+    if (!field["add_prefix_space"].flag_or(true)) prepend = Prepend::never;
+  }
+};
+
+}  // namespace weft::tokenizer

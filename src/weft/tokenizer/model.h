@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "weft/tokenizer/seams.h"
+#include "weft/tokenizer/tokenizer_file.h"
+#include "weft/tokenizer/vocabulary.h"
+
+namespace weft::tokenizer {
+
+struct Token {
+  TokenId id;
+  Range bytes;  ///< in the word; never empty
+};
+
+/// Cuts a word into tokens. Any thread may use one.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  virtual const Vocabulary& vocabulary() const = 0;
+
+  /// Replaces the contents of `tokens`.
+  virtual void tokenize(std::string_view word, std::vector<Token>& tokens) const = 0;
+
+  /// Null if a word can only be tokenized whole.
+  virtual const Seams* seams() const { return nullptr; }
+};
+
+/// Byte-pair encoding.
+std::unique_ptr<Model> read_bpe(const TokenizerFile& file);
+
+/// The likeliest sequence of pieces.
+std::unique_ptr<Model> read_unigram(const TokenizerFile& file);
+
+/// The tokens such as <0x0A>, which spell what the vocabulary lacks.
+class ByteFallback {
+ public:
+  /// Has none unless the model's `byte_fallback` is set.
+  ByteFallback(const Field& model, const Vocabulary& vocabulary);
+
+  /// Appends a token for each byte of `text`, all for those `bytes` of the word, or returns false.
+  bool spell(std::string_view text, Range bytes, std::vector<Token>& tokens) const;
+
+  bool spells_everything() const;
+
+ private:
+  std::array<std::optional<TokenId>, 256> ids_;
+};
+
+}  // namespace weft::tokenizer

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "weft/tokenizer/pattern.h"
+#include "weft/tokenizer/pre_tokenizer.h"
+
+namespace weft::tokenizer {
+
+/// What becomes of the delimiters.
+enum class Behavior { removed, isolated, merged_with_previous, merged_with_next, contiguous };
+
+/// Isolated where the field is missing.
+Behavior read_behavior(const Field& field);
+
+/// Cuts at the matches of a pattern, or with `invert` at what lies between them.
+PreTokenizer::Step split_at(Pattern pattern, Behavior behavior, bool invert = false);
+
+}  // namespace weft::tokenizer

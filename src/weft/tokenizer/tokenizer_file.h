@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "weft/tokenizer/field.h"
+#include "weft/tokenizer/vocabulary.h"
+
+namespace weft::tokenizer {
+
+/// A parsed tokenizer.json. The model's two large tables never become a `Json`, which would take
+/// seconds.
+class TokenizerFile {
+ public:
+  using TextPair = std::pair<std::string_view, std::string_view>;
+
+  struct Piece {
+    std::string_view text;
+    double score;
+  };
+
+  /// `path` is for messages.
+  TokenizerFile(std::string_view text, Path path);
+  ~TokenizerFile();
+
+  /// The whole file, with `model.vocab` and `model.merges` left empty.
+  Field root() const;
+
+  /// The tables of BPE, with the merges in order of rank, and that of Unigram, in order of id.
+  /// Their texts live as long as this object.
+  Vocabulary vocabulary() const;
+  std::vector<TextPair> merges() const;
+  std::vector<Piece> pieces() const;
+
+ private:
+  struct Document;
+
+  Path path_;
+  std::unique_ptr<Document> document_;
+};
+
+/// Throws an InputError that names `path` unless the text is a JSON object.
+void check_json_object(std::string_view text, const Path& path);
+
+/// A sound tokenizer.json with these members in place of its own. The rest stays byte for byte.
+std::string with_members(std::string_view text, const Json& members);
+
+}  // namespace weft::tokenizer

@@ -1,0 +1,77 @@
+#include "weft/tokenizer/unicode_ages.h"
+
+#include <algorithm>
+#include <array>
+
+namespace weft::tokenizer {
+namespace {
+
+struct AgeRange {
+  char32_t first;
+  char32_t last;
+  int version;  ///< 16 stands for 10 to 16
+};
+
+/// From Unicode 17's Age property. A range runs on across characters whose age does not matter.
+constexpr auto age_ranges = std::to_array<AgeRange>({
+    {0x061D, 0x061D, 16},   {0x07FD, 0x07FD, 16},   {0x0890, 0x08D3, 16},   {0x08D4, 0x08E2, 9},
+    {0x09FD, 0x09FE, 16},   {0x0A76, 0x0A76, 16},   {0x0AFA, 0x0AFF, 16},   {0x0B55, 0x0B55, 16},
+    {0x0C04, 0x0C3C, 16},   {0x0C77, 0x0C77, 16},   {0x0C84, 0x0C84, 16},   {0x0CF3, 0x0D00, 16},
+    {0x0D3B, 0x0D3C, 16},   {0x0D58, 0x0D5E, 9},    {0x0D76, 0x0D78, 9},    {0x0D81, 0x0D81, 16},
+    {0x0EBA, 0x0EBA, 16},   {0x0ECE, 0x0ECE, 16},   {0x1715, 0x1715, 16},   {0x180F, 0x180F, 16},
+    {0x1ABF, 0x1ACE, 16},   {0x1ACF, 0x1AEB, 17},   {0x1B4E, 0x1B4F, 16},   {0x1B7D, 0x1B7F, 16},
+    {0x1C89, 0x1CBF, 16},   {0x1CF7, 0x1CF7, 16},   {0x1DF6, 0x1DFA, 16},   {0x1DFB, 0x1DFB, 9},
+    {0x2C2F, 0x2C2F, 16},   {0x2E43, 0x2E44, 9},    {0x2E45, 0x2E5D, 16},   {0x32FF, 0x32FF, 16},
+    {0xA7AE, 0xA7AE, 9},    {0xA7B8, 0xA7CC, 16},   {0xA7CE, 0xA7CE, 17},   {0xA7D0, 0xA7D0, 16},
+    {0xA7D2, 0xA7D4, 17},   {0xA7D6, 0xA7DC, 16},   {0xA7F1, 0xA7F1, 17},   {0xA7F2, 0xA7F5, 16},
+    {0xA82C, 0xA82C, 16},   {0xA8C5, 0xA8C5, 9},    {0xA8FF, 0xA8FF, 16},   {0xAB69, 0xAB69, 16},
+    {0x104B0, 0x104D3, 9},  {0x10570, 0x107BA, 16}, {0x10A48, 0x10A48, 16}, {0x10D24, 0x10D6E, 16},
+    {0x10EAB, 0x10EAD, 16}, {0x10ED0, 0x10EFB, 17}, {0x10EFC, 0x10FCB, 16}, {0x11070, 0x11074, 16},
+    {0x110C2, 0x110CD, 16}, {0x11145, 0x11146, 16}, {0x111CE, 0x111CF, 16}, {0x1123E, 0x1123E, 9},
+    {0x11241, 0x11241, 16}, {0x1133B, 0x1133B, 16}, {0x11383, 0x113E2, 16}, {0x11435, 0x11459, 9},
+    {0x1145A, 0x1145A, 16}, {0x1145B, 0x1145D, 9},  {0x1145E, 0x1145E, 16}, {0x11660, 0x1166C, 9},
+    {0x116B9, 0x116B9, 16}, {0x116D0, 0x116E3, 16}, {0x1182C, 0x1183B, 16}, {0x11930, 0x11B09, 16},
+    {0x11B60, 0x11B67, 17}, {0x11BE1, 0x11BF9, 16}, {0x11C2F, 0x11CB6, 9},  {0x11D31, 0x11DA9, 16},
+    {0x11DE0, 0x11DE9, 17}, {0x11EF3, 0x11FFF, 16}, {0x12FF1, 0x16139, 16}, {0x16AC0, 0x16AC9, 16},
+    {0x16D68, 0x16E9A, 16}, {0x16EA0, 0x16EB8, 17}, {0x16F4F, 0x16F4F, 16}, {0x16F7F, 0x16F87, 16},
+    {0x16FE2, 0x16FF1, 16}, {0x16FF4, 0x16FF6, 17}, {0x1CCD6, 0x1CF46, 16}, {0x1D2C0, 0x1D2F3, 16},
+    {0x1D372, 0x1D378, 16}, {0x1E000, 0x1E02A, 9},  {0x1E030, 0x1E5FF, 16}, {0x1E6E3, 0x1E6F5, 17},
+    {0x1E900, 0x1E95F, 9},  {0x1EC71, 0x1ED3D, 16}, {0x1F16C, 0x1F16C, 16}, {0x1F23B, 0x1F23B, 9},
+    {0x1FBF0, 0x1FBF9, 16},
+});
+
+struct FormerCategory {
+  char32_t code;
+  int last_version;
+  utf8proc_category_t category;
+};
+
+constexpr auto former_categories = std::to_array<FormerCategory>({
+    {0x166D, 9, UTF8PROC_CATEGORY_PO},
+    {0x1734, 9, UTF8PROC_CATEGORY_MN},
+    {0x1885, 8, UTF8PROC_CATEGORY_LO},
+    {0x1886, 8, UTF8PROC_CATEGORY_LO},
+    {0x1CF2, 9, UTF8PROC_CATEGORY_MC},
+    {0x1CF3, 9, UTF8PROC_CATEGORY_MC},
+    {0xA9BD, 9, UTF8PROC_CATEGORY_MC},
+    {0x111C9, 9, UTF8PROC_CATEGORY_PO},
+    {0x1171E, 9, UTF8PROC_CATEGORY_MN},
+});
+
+}  // namespace
+
+bool is_newer_than(int version, char32_t code) {
+  if (code < age_ranges.front().first) return false;
+  const auto* range = std::ranges::lower_bound(age_ranges, code, {}, &AgeRange::last);
+  return range != age_ranges.end() && range->first <= code && range->version > version;
+}
+
+utf8proc_category_t category_in(int version, char32_t code) {
+  if (is_newer_than(version, code)) return UTF8PROC_CATEGORY_CN;
+  for (const FormerCategory& former : former_categories) {
+    if (former.code == code && version <= former.last_version) return former.category;
+  }
+  return utf8proc_category(static_cast<int32_t>(code));
+}
+
+}  // namespace weft::tokenizer

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "weft/report/progress.h"
+#include "weft/train/run_folder.h"
+#include "weft/train/step_runner.h"
+#include "weft/train/time_limit.h"
+
+namespace weft {
+
+enum class Task { update, evaluation };
+
+/// The first rank's view of the updates: it reports each, and keeps the clock for all ranks.
+class Supervisor {
+ public:
+  Supervisor(RunFolder& folder, const Job& job, const RunState& state, const Team& team,
+             const Stopwatch& since_launch);
+
+  void report(const Update& update);
+
+  void note_evaluation(double seconds) { evaluation_seconds_ = seconds; }
+
+  /// Whether that, and saving after it, would pass `training_time`. An update must have been made.
+  bool has_no_time_for(Task task, Saver& saver);
+
+ private:
+  void warn_of_pace(double seconds_left);
+
+  RunFolder& folder_;
+  const Job& job_;
+  int64_t first_step_;
+  int64_t updates_;
+  TrainingProgress progress_;
+  std::optional<TimeLimit> limit_;
+  UpdateMetrics last_{};
+  std::optional<double> evaluation_seconds_;
+  bool has_warned_ = false;
+};
+
+}  // namespace weft

@@ -1,0 +1,126 @@
+#include "weft/train/step_runner.h"
+
+#include <ATen/ops/full.h>
+
+#include "weft/job/devices.h"
+#include "weft/job/optimizer_choice.h"
+#include "weft/kernels/tracing.h"
+#include "weft/train/objectives.h"
+#include "weft/weights/stored_weights.h"
+
+namespace weft {
+namespace {
+
+/// Frozen weights need not travel to the ranks that store them again.
+void note_update(Decoder& decoder) {
+  for (size_t place = 0; place < decoder.table().specs.size(); ++place) {
+    if (!decoder.weight(place).is_frozen()) decoder.weight(place).note_change();
+  }
+}
+
+int64_t largest_peak_memory(const Mesh& mesh) {
+  return mesh.stack(at::full({}, peak_device_bytes(), at::kLong)).max().item<int64_t>();
+}
+
+/// Rows that the base never learnt lie among those of its other unseen tokens, and at LoRA's rate a
+/// short run would not part them. A step of Adam moves a logit by about the rate × the hidden size,
+/// so they get the rate at which that is 2. Rows that come with an adapter train as in PEFT.
+double token_rows_rate(const Decoder& decoder, const Job& job, double peak_rate) {
+  constexpr double logit_step = 2;
+  constexpr double highest_multiple = 20;
+  const std::optional<size_t> place = decoder.table().head_token_rows;
+  if (!place || peak_rate == 0) return 1;
+  if (const auto& folder = job.model.adapter_weights) {
+    const StoredTensor& rows = decoder.table().specs[*place].front();
+    const StoredWeights own = StoredWeights::of_adapter(*folder);
+    if (own.has(rows.name) && own.find(rows.name).shape == rows.shape) return 1;
+  }
+  return std::clamp(logit_step / decoder.architecture().hidden / peak_rate, 1.0, highest_multiple);
+}
+
+OptimizerOptions options_for_run(const Decoder& decoder, const Job& job, double peak_rate) {
+  OptimizerOptions options = optimizer_options(job.settings);
+  options.offloads = job.fit.pace.offload != Offload::none;
+  options.token_rows_rate = token_rows_rate(decoder, job, peak_rate);
+  return options;
+}
+
+}  // namespace
+
+Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
+                 const Reference& reference)
+    : decoder_(decoder),
+      job_(job),
+      reference_(reference),
+      schedule_(state.schedule),
+      order_(row_order(job, state)),
+      feed_(job, job.train, decoder),
+      optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
+                                options_for_run(decoder, job, schedule_.peak))),
+      utilization_(decoder),
+      profile_([device = decoder.device()] { wait_for_device(device); }) {}
+
+Updater::Ahead Updater::look_ahead(const Progress& progress) {
+  Ahead ahead{.after = progress.position};
+  ahead.rows = order_.take(ahead.after);
+  ahead.share = feed_.share_out(ahead.rows);
+  ahead.first = fetch(ahead.share, 0, progress.step);
+  return ahead;
+}
+
+Batch Updater::fetch(const RankShare& share, size_t index, int64_t step) const {
+  // DPO's reference had no dropout, so there it would pass for a preference.
+  if (decoder_.architecture().adapter.dropout == 0 || job_.train.has_pairs()) {
+    return feed_.batch(share, index);
+  }
+  return feed_.batch(share, index, RandomKey(job_.settings.seed).fold("dropout").fold(step));
+}
+
+// Nothing here waits for a GPU, so each micro-batch is made while the one before is computed.
+Score Updater::differentiate(Ahead& ahead, int64_t step) {
+  const std::vector<Rows>& all = ahead.share.micro_batches;
+  const auto objective =
+      make_objective(decoder_, job_, job_.train, reference_.for_training(), ahead.share);
+  for (size_t index = 0; index < all.size(); ++index) {
+    const Batch batch = index == 0 ? std::move(ahead.first) : fetch(ahead.share, index, step);
+    objective->differentiate(batch, job_.train.in_rows(all[index]), index + 1 == all.size());
+    run_traced(decoder_.device());
+  }
+  return objective->total();
+}
+
+Update Updater::next(Progress& progress, const std::function<void()>& before_change) {
+  if (!stopwatch_) stopwatch_.emplace();
+  const Profile::Recording recording(job_.settings.profile ? &profile_ : nullptr);
+  Ahead now = ahead_ ? *std::exchange(ahead_, std::nullopt) : look_ahead(progress);
+  progress.position = now.after;
+  const Score score = differentiate(now, progress.step);
+  const double rate = schedule_.rate(++progress.step);
+  before_change();
+  const Tensor grad_norm =
+      optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
+  run_traced(decoder_.device());
+  note_update(decoder_);
+  if (progress.step < schedule_.updates) ahead_ = look_ahead(progress);
+
+  wait_for_device(decoder_.device());
+  const int64_t memory = largest_peak_memory(decoder_.mesh());
+  const double seconds = stopwatch_->lap();
+  const auto done = static_cast<double>(order_.updates_before(progress.position));
+  const UpdateMetrics metrics{.step = progress.step,
+                              .epoch = done / order_.updates_per_epoch(),
+                              .loss = number_in(score.loss),
+                              .perplexity = std::exp(number_in(score.cross_entropy)),
+                              .accuracy = number_in(score.accuracy),
+                              .grad_norm = number_in(grad_norm),
+                              .learning_rate = rate,
+                              .tokens = now.share.tokens,
+                              .step_time = seconds,
+                              .mfu = utilization_.of_update(job_.train, now.rows, seconds),
+                              .peak_memory_bytes = memory,
+                              .further = further_metrics(score)};
+  if (!metrics.was_skipped()) ++progress.optimizer_steps;
+  return {metrics, std::move(now.rows)};
+}
+
+}  // namespace weft

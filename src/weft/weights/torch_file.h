@@ -1,0 +1,12 @@
+#pragma once
+
+#include "weft/weights/file_tensor.h"
+
+/// What torch.save writes: a pickle that describes the tensors, and their storages as raw bytes.
+/// Since torch 1.6 these are the records of a zip archive; before, they followed each other.
+namespace weft::torch_file {
+
+/// Checks every tensor against its storage, and that against the file. Reads no values.
+std::vector<FileTensor> read_tensors(const std::shared_ptr<const InputFile>& file);
+
+}  // namespace weft::torch_file

@@ -1,0 +1,99 @@
+#include "weft/weights/weight_writer.h"
+
+#include <set>
+
+#include <c10/util/accumulate.h>
+#include <fmt/ranges.h>
+
+#include "weft/base/error.h"
+#include "weft/weights/file_names.h"
+
+namespace weft {
+
+WeightWriter::WeightWriter(const Path& folder, std::vector<TensorInfo> tensors,
+                           int64_t max_shard_bytes)
+    : folder_(folder), tensors_(std::move(tensors)) {
+  if (tensors_.empty()) fail("there are no weights to write to {}.", folder.string());
+  std::set<std::string_view> names;
+  int64_t shard_bytes = 0;
+  for (int64_t index = 0; index < std::ssize(tensors_); ++index) {
+    const TensorInfo& tensor = tensors_[index];
+    if (!names.insert(tensor.name).second) fail("tensor {} is listed twice.", tensor.name);
+    const int64_t bytes = safetensors::byte_count(tensor);
+    if (shards_.empty() || (shard_bytes > 0 && shard_bytes + bytes > max_shard_bytes)) {
+      shards_.push_back({safetensors::single_file, {index, index}});
+      shard_bytes = 0;
+    }
+    ++shards_.back().tensors.end;
+    shard_bytes += bytes;
+  }
+  for (size_t index = 0; shards_.size() > 1 && index < shards_.size(); ++index) {
+    shards_[index].name =
+        fmt::format("model-{:05}-of-{:05}.safetensors", index + 1, shards_.size());
+  }
+  make_folders(folder_);
+}
+
+WeightWriter WeightWriter::of_adapter(const Path& folder, std::vector<TensorInfo> tensors,
+                                      safetensors::Metadata metadata) {
+  WeightWriter writer(folder, std::move(tensors), INT64_MAX);
+  writer.shards_.front().name = adapter_weights_file;
+  writer.metadata_ = std::move(metadata);
+  return writer;
+}
+
+void WeightWriter::start_shard() {
+  const auto& [name, range] = shards_[shards_written_];
+  file_ = std::make_unique<AtomicFile>(folder_ / name, AtomicFile::Mode::direct);
+  digest_ = Digest();
+  append(safetensors::header(std::span(tensors_).subspan(range.begin, range.size()), metadata_));
+}
+
+void WeightWriter::append(std::string_view bytes) {
+  file_->write(bytes);
+  digest_.add(std::span(bytes));
+  sums_[shards_[shards_written_].name].bytes += std::ssize(bytes);
+}
+
+void WeightWriter::write(const Tensor& rows) {
+  if (tensors_written_ == std::ssize(tensors_)) fail("more tensors were written than listed.");
+  const TensorInfo& info = tensors_[tensors_written_];
+  const int64_t values = c10::multiply_integers(info.shape);
+  values_written_ += rows.numel();
+  if (rows.dim() != std::ssize(info.shape) || values_written_ > values) {
+    fail("tensor {} was listed as [{}], and written as [{}].", info.name,
+         fmt::join(info.shape, ", "), fmt::join(rows.sizes(), ", "));
+  }
+  if (!file_) start_shard();
+  const Tensor converted = rows.detach().to(at::kCPU, info.dtype).contiguous();
+  append({static_cast<const char*>(converted.const_data_ptr()), converted.nbytes()});
+  if (values_written_ < values) return;
+
+  values_written_ = 0;
+  if (++tensors_written_ == shards_[shards_written_].tensors.end) {
+    file_->commit();
+    file_.reset();
+    sums_[shards_[shards_written_++].name].checksum = digest_.text();
+  }
+}
+
+FileSums WeightWriter::finish() {
+  if (tensors_written_ < std::ssize(tensors_)) {
+    fail("tensor {} was listed, and never written.", tensors_[tensors_written_].name);
+  }
+  if (shards_.size() > 1) {
+    safetensors::Index index;
+    int64_t total_bytes = 0;
+    for (const auto& [name, range] : shards_) {
+      for (const TensorInfo& tensor : std::span(tensors_).subspan(range.begin, range.size())) {
+        index[tensor.name] = name;
+        total_bytes += safetensors::byte_count(tensor);
+      }
+    }
+    safetensors::write_index(folder_ / safetensors::index_file, index, total_bytes);
+    sums_[safetensors::index_file] = FileSum::of(read_file(folder_ / safetensors::index_file));
+  }
+  return sums_;
+}
+
+}  // namespace weft

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weft/base/files.h"
+#include "weft/base/range.h"
+#include "weft/weights/digest.h"
+#include "weft/weights/safetensors.h"
+
+namespace weft {
+
+/// Writes weights into a folder that has none, as transformers names them: model.safetensors, or
+/// shards with an index.
+class WeightWriter {
+ public:
+  WeightWriter(const Path& folder, std::vector<TensorInfo> tensors, int64_t max_shard_bytes);
+
+  /// PEFT reads no shards.
+  static WeightWriter of_adapter(const Path& folder, std::vector<TensorInfo> tensors,
+                                 safetensors::Metadata metadata);
+
+  /// Writes the next tensor of the list, or its next rows, converted to its type there.
+  void write(const Tensor& rows);
+
+  /// Call after the last tensor.
+  FileSums finish();
+
+ private:
+  struct Shard {
+    std::string name;
+    Range tensors;
+  };
+
+  void start_shard();
+  void append(std::string_view bytes);
+
+  Path folder_;
+  std::vector<TensorInfo> tensors_;
+  safetensors::Metadata metadata_;
+  std::vector<Shard> shards_;
+  int64_t values_written_ = 0;  ///< of the tensor that is being written
+  int64_t tensors_written_ = 0;
+  int64_t shards_written_ = 0;
+  std::unique_ptr<AtomicFile> file_;
+  Digest digest_;
+  FileSums sums_;
+};
+
+}  // namespace weft
