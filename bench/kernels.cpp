@@ -94,8 +94,8 @@ class Benchmark {
       const Tensor weights = random({1, out, in}).repeat({in_use, 1, 1});
       const Tensor gradients = at::ones({in_use, out, in});
       int64_t round = 0;
-      const auto time_each = [&](const char* product, const auto& work) {
-        time(fmt::format("{} × {} to {}{}", mean_tokens, in, out, product), 0,
+      const auto time_each = [&](const char* matmul, const auto& work) {
+        time(fmt::format("{} × {} to {}{}", mean_tokens, in, out, matmul), 0,
              2. * in_use * mean_tokens * in * out, [&] {
                for (int64_t expert = 0; expert < in_use; ++expert) {
                  const int64_t gap = (round++ / 2 * 7) % (mean_tokens / 4);
@@ -125,22 +125,22 @@ class Benchmark {
     const Heads input = fused_heads();
     const Heads gradient = fused_heads();
     const Tensor index = at::arange(tokens).unsqueeze(0);
-    const TokenPlaces places{index.floor_divide(length), index.remainder(length)};
+    const TokenPositions places{index.floor_divide(length), index.remainder(length)};
     const AttentionMask mask{places, places, 0.125};
-    const Attended attended = kernels_.attention(input, mask);
-    const double product = 1. * tokens * length * heads * head_dim;
-    time("attention", layers, 2 * product, [&] { kernels_.attention(input, mask); });
-    time("attention, backward", layers, 5 * product,
+    const AttentionResult attended = kernels_.attention(input, mask);
+    const double matmul = 1. * tokens * length * heads * head_dim;
+    time("attention", layers, 2 * matmul, [&] { kernels_.attention(input, mask); });
+    time("attention, backward", layers, 5 * matmul,
          [&] { kernels_.attention_backward(attended.output, input, mask, attended, gradient); });
     AttentionMask capped = mask;
     capped.soft_cap = 50;
     AttentionMask biased = mask;
     biased.key_bias = at::randn({1, heads, tokens});
     for (const auto& [name, other] : {std::pair{"soft cap", capped}, {"key bias", biased}}) {
-      const Attended result = kernels_.attention(input, other);
-      time(fmt::format("attention, {}", name), 0, 2 * product,
+      const AttentionResult result = kernels_.attention(input, other);
+      time(fmt::format("attention, {}", name), 0, 2 * matmul,
            [&] { kernels_.attention(input, other); });
-      time(fmt::format("attention, {}, backward", name), 0, 5 * product,
+      time(fmt::format("attention, {}, backward", name), 0, 5 * matmul,
            [&] { kernels_.attention_backward(result.output, input, other, result, gradient); });
     }
 
@@ -158,15 +158,15 @@ class Benchmark {
   }
 
   void elementwise() {
-    const Normed x{at::randn({tokens, hidden}), random({tokens, hidden})};
+    const NormOutput x{at::randn({tokens, hidden}), random({tokens, hidden})};
     const Norm norm{.weight = at::randn({hidden})};
     const Tensor gradient = at::randn({hidden});
-    const Normed normed = kernels_.add_norm(x.sum, x.output, norm, type_);
+    const NormOutput normed = kernels_.add_norm(x.sum, x.output, norm, type_);
     time("norm", 2 * layers, 0, [&] { kernels_.add_norm(x.sum, x.output, norm, type_); });
     time("norm, backward", 2 * layers, 0,
          [&] { kernels_.add_norm_backward(x, normed.sum, norm, gradient, {}, true); });
     const Norm short_norm{.weight = at::randn({head_dim})};
-    const Normed by_head{{}, x.output.view({-1, head_dim})};
+    const NormOutput by_head{{}, x.output.view({-1, head_dim})};
     const Tensor rows = x.sum.view({-1, head_dim});
     time("norm of each head", 0, 0, [&] { kernels_.add_norm(rows, {}, short_norm, type_); });
     time("norm of each head, backward", 0, 0, [&] {

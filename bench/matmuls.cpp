@@ -21,17 +21,17 @@ struct Layer {
 };
 
 /// The best rate of each side, in GFLOP/s.
-std::string compare(const Product& product) {
-  const double flops = 2.0 * product.result.numel() * product.left.size(1);
-  if (!multiply_pairs(product)) return "oneDNN's";
+std::string compare(const Matmul& matmul) {
+  const double flops = 2.0 * matmul.result.numel() * matmul.left.size(1);
+  if (!multiply_pairs(matmul)) return "oneDNN's";
   double own = INFINITY;
   double library = INFINITY;
   for (const Stopwatch all; all.seconds() < 1.5;) {
     const Stopwatch first;
-    multiply_pairs(product);
+    multiply_pairs(matmul);
     own = std::min(own, first.seconds());
     const Stopwatch second;
-    multiply_bfloat16(product);
+    multiply_bfloat16(matmul);
     library = std::min(library, second.seconds());
   }
   return fmt::format("{:.0f} and {:.0f}", flops / own / 1e9, flops / library / 1e9);

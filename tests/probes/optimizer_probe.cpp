@@ -22,9 +22,9 @@ Json weights_after(const Json& request) {
   std::deque<Weight> weights;
   std::vector<Parameter> parameters;
   for (const Json& given : request["weights"]) {
-    const StoredTensor tensor{"weight", Role::product, given["shape"]};
+    const StoredTensor tensor{"weight", Role::linear, given["shape"]};
     weights.emplace_back(WeightSpec{tensor}, std::vector{Layout{tensor.shape}}, alone.place(),
-                         Keeping{.trains = true});
+                         WeightStorage{.trains = true});
     parameters.push_back(weights.back().parameters().front());
     fill_from(parameters.back().value, given["values"]);
   }

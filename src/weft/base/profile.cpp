@@ -33,7 +33,7 @@ Profile::Section::~Section() noexcept(false) {
 }
 
 Profile::Recording::Recording(Profile* profile) : profile_(profile) {
-  if (profile != nullptr && profile->updates_ == 1) {
+  if (profile != nullptr && profile->total_steps_ == 1) {
     profile->totals_.clear();
     profile->seconds_ = 0;
   }
@@ -43,17 +43,16 @@ Profile::Recording::Recording(Profile* profile) : profile_(profile) {
 Profile::Recording::~Recording() {
   open_profile = nullptr;
   if (profile_ == nullptr) return;
-  ++profile_->updates_;
+  ++profile_->total_steps_;
   profile_->seconds_ += stopwatch_.seconds();
 }
 
 std::string Profile::table() const {
-  if (updates_ == 0) return {};
-  const int64_t updates = std::max<int64_t>(updates_ - 1, 1);
-  std::string text =
-      fmt::format("The mean of {}, on the first rank:\n", counted(updates, "update"));
+  if (total_steps_ == 0) return {};
+  const int64_t steps = std::max<int64_t>(total_steps_ - 1, 1);
+  std::string text = fmt::format("The mean of {}, on the first rank:\n", counted(steps, "update"));
   const auto add_line = [&](std::string_view name, const std::string& calls, double seconds) {
-    text += fmt::format("{:36}{:>8}{:>11.1f}{:>7.1f}%\n", name, calls, 1e3 * seconds / updates,
+    text += fmt::format("{:36}{:>8}{:>11.1f}{:>7.1f}%\n", name, calls, 1e3 * seconds / steps,
                         100 * seconds / seconds_);
   };
   double rest = seconds_;
@@ -68,7 +67,7 @@ std::string Profile::table() const {
                         kind == Kind::kernel ? "kernel" : "collective, with its waiting", "calls",
                         "ms", "share");
     for (const auto& [name, total] : lines) {
-      add_line(name, format_count((total.calls + updates / 2) / updates), total.seconds);
+      add_line(name, format_count((total.calls + steps / 2) / steps), total.seconds);
       rest -= total.seconds;
     }
   }

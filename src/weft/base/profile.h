@@ -59,7 +59,7 @@ class Profile {
 
   std::function<void()> settle_;
   std::map<std::pair<Kind, std::string_view>, Total> totals_;
-  int64_t updates_ = 0;
+  int64_t total_steps_ = 0;
   double seconds_ = 0;
 };
 

@@ -33,7 +33,7 @@ Snapshot::Snapshot(const std::vector<Set>& sets) {
           {each.stored, *each.layout, each.box, each.value.scalar_type(), values_.size()});
       values_.push_back(each.tiling ? Tensor() : each.value);
       if (!each.tiling) continue;
-      parts.back().holdings = holdings_of(*each.tiling, /*each_once=*/true);
+      parts.back().boxes_by_host = boxes_by_host_of(*each.tiling, /*each_once=*/true);
       parts.back().pieces = each.tiling->download(each.value);
     }
   }
@@ -48,7 +48,8 @@ std::vector<TensorInfo> Snapshot::list(size_t set) const {
 }
 
 Tensor Snapshot::collect_block(const Mesh& mesh, const Part& part, const Box& block) const {
-  if (!part.holdings.empty()) return collect(mesh, part.holdings, block, part.pieces, part.type);
+  if (!part.boxes_by_host.empty())
+    return collect(mesh, part.boxes_by_host, block, part.pieces, part.type);
   std::unique_lock lock(mutex_);
   Tensor owned = Piece{part.box, values_[part.index]}.within(block);
   if (owned.defined()) owned = copy_to_host(owned);

@@ -43,7 +43,7 @@ class Snapshot {
     DType type;
     size_t index;  ///< in `values_`
     /// On a pod, these take the place of the layout and the values.
-    Holdings holdings;
+    BoxesByHost boxes_by_host;
     std::vector<Piece> pieces;
   };
 

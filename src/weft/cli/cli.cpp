@@ -66,7 +66,7 @@ Settings settings_for(Command command, std::span<const std::string> arguments) {
     return read_settings(command, arguments);
   } catch (const std::exception& error) {
     if (is_launched(command)) {
-      fail_as_a_team(salvage_launch_settings(arguments), std::string(name_of(command)), error);
+      fail_on_all_ranks(salvage_launch_settings(arguments), std::string(name_of(command)), error);
     }
     throw;
   }

@@ -5,7 +5,7 @@
 #include "weft/settings/settings.h"
 
 namespace weft {
-class Team;
+class ProcessGroup;
 }
 
 namespace weft::cli {
@@ -29,7 +29,7 @@ void prepare(Command command, Settings settings);
 [[noreturn]] void worker();
 
 /// What every rank of `doctor` does.
-void examine(Team& team);
+void examine(ProcessGroup& process_group);
 
 /// Writes a result to standard output at once; a failure to do so is an error.
 void print(std::string_view text);

@@ -26,9 +26,9 @@ void print_line(std::string_view label, std::string_view text) {
   print(fmt::format("{:9}{}\n", label, text));
 }
 
-std::string describe_own_device(const Roster& roster) {
-  if (const xla::Devices* tpus = roster.tpus) {
-    const int64_t memory = roster.least_room.most;
+std::string describe_own_device(const ClusterHardware& hardware) {
+  if (const xla::Devices* tpus = hardware.tpus) {
+    const int64_t memory = hardware.least_room.most;
     return fmt::format("{} of the {} of {}", tpus->own.size(), counted(tpus->count, "device"),
                        tpus->is_real
                            ? fmt::format("a TPU {}, with {} each", tpus->kind,
@@ -39,30 +39,31 @@ std::string describe_own_device(const Roster& roster) {
   if (gpu == nullptr) {
     return fmt::format("CPU ({}{}), {}; the host has {}", cpu_instruction_set(),
                        cpu_multiplies_bfloat16() ? ", bfloat16 products" : "",
-                       counted(roster.threads, "thread"), format_bytes(memory_room().most));
+                       counted(hardware.threads, "thread"), format_bytes(memory_room().most));
   }
-  const Card& card = gpu->card();
+  const GpuInfo& card = gpu->card();
   return fmt::format("{} (compute capability {:.1f}{}), with {} of {} free", card.name,
                      card.capability / 10.0, card.has_bfloat16() ? "" : ", so no bfloat16",
                      format_bytes(gpu->room().free), format_bytes(card.memory));
 }
 
-void report_devices(const Team& team, const Roster& roster) {
-  const std::vector<std::string> devices = team.gather("device", describe_own_device(roster));
-  for (int rank = 0; team.is_first() && rank < team.size(); ++rank) {
+void report_devices(const ProcessGroup& process_group, const ClusterHardware& hardware) {
+  const std::vector<std::string> devices =
+      process_group.gather("device", describe_own_device(hardware));
+  for (int rank = 0; process_group.is_first() && rank < process_group.size(); ++rank) {
     print_line(rank == 0 ? "devices" : "",
-               fmt::format("{}: {}", team.name_of(rank), devices[rank]));
+               fmt::format("{}: {}", process_group.name_of(rank), devices[rank]));
   }
 }
 
 /// Prints the worst of all ranks, and returns what is wrong, if anything is.
-std::string report_kernels(const Team& team, const Roster& roster) {
+std::string report_kernels(const ProcessGroup& process_group, const ClusterHardware& hardware) {
   const log::Activity activity("checking the kernels");
   std::map<Operation, std::string> lines;
   std::string wrong;
   for (const auto& [type_name, type] : types) {
     Gpu* gpu = own_gpu();
-    if (gpu != nullptr && type == at::kBFloat16 && !roster.all_multiply_bfloat16) continue;
+    if (gpu != nullptr && type == at::kBFloat16 && !hardware.all_multiply_bfloat16) continue;
     Json own = Json::array();
     for (const KernelCheck& check : gpu != nullptr ? check_all_kernels(*gpu, type)
                                                    : check_against_reference(cpu_kernels(), type))
@@ -70,8 +71,8 @@ std::string report_kernels(const Team& team, const Roster& roster) {
     // Only some ranks' GPUs may have a kernel.
     std::map<Operation, std::pair<KernelCheck, int>> worst;
     const std::vector<std::string> all =
-        team.gather(fmt::format("kernels/{}", type_name), to_bytes(own));
-    for (int rank = 0; rank < team.size(); ++rank) {
+        process_group.gather(fmt::format("kernels/{}", type_name), to_bytes(own));
+    for (int rank = 0; rank < process_group.size(); ++rank) {
       for (const Json& fields : from_bytes(all[rank])) {
         const std::pair found(KernelCheck{fields[0], fields[1], fields[2], fields[3]}, rank);
         auto& known = worst.emplace(found.first.operation, found).first->second;
@@ -84,13 +85,13 @@ std::string report_kernels(const Team& team, const Roster& roster) {
       line += fmt::format("  {} {:5} ({:.0e})", type_name, check.passed() ? "ok" : "WRONG",
                           check.error);
       if (check.passed()) continue;
-      wrong =
-          fmt::format("{} in {} on {} {}", name_of(check.operation), type_name, team.name_of(rank),
-                      check.failure.empty() ? "disagrees with its reference" : "fails");
+      wrong = fmt::format("{} in {} on {} {}", name_of(check.operation), type_name,
+                          process_group.name_of(rank),
+                          check.failure.empty() ? "disagrees with its reference" : "fails");
       if (!check.failure.empty()) line += ": " + check.failure;
     }
   }
-  if (!team.is_first()) return {};
+  if (!process_group.is_first()) return {};
   print_line("kernels", "against their references, with the largest relative error");
   for (const auto& [operation, line] : lines)
     print_line("", fmt::format("{:19}{}", name_of(operation), line));
@@ -98,27 +99,27 @@ std::string report_kernels(const Team& team, const Roster& roster) {
 }
 
 /// The compiler makes all other kernels of a TPU from the references.
-void report_pallas(const Team& team, const xla::Devices& tpus) {
+void report_pallas(const ProcessGroup& process_group, const xla::Devices& tpus) {
   constexpr int64_t head_dim = 128;
   xla::arrange(1, tpus.count, 1, 1, at::kBFloat16);
   int stage = 0;
   const auto holds_for_all = [&](bool holds) {
-    const auto all = team.gather(fmt::format("pallas {}", ++stage), holds ? "yes" : "no");
+    const auto all = process_group.gather(fmt::format("pallas {}", ++stage), holds ? "yes" : "no");
     return std::ranges::count(all, "no") == 0;
   };
   const KernelCheck check =
       check_flash({.rows = tpus.count, .tp = 1}, head_dim, at::kBFloat16, holds_for_all);
-  if (!team.is_first()) return;
+  if (!process_group.is_first()) return;
   print_line("", fmt::format("Pallas' attention    bfloat16 {} ({:.0e}){}{}",
                              check.passed() ? "ok" : "WRONG, so jobs will take the reference",
                              check.error, check.failure.empty() ? "" : " ",
                              check.failure.substr(0, check.failure.find('\n'))));
 }
 
-void report_links(Team& team) {
-  if (team.size() == 1) {
+void report_connections(ProcessGroup& process_group) {
+  if (process_group.size() == 1) {
     Gpu* gpu = own_gpu();
-    if (gpu != nullptr) check_link_to_self(*gpu);
+    if (gpu != nullptr) check_nccl_to_self(*gpu);
     print_line("links",
                gpu != nullptr
                    ? "ok from the GPU to itself, through NCCL"
@@ -126,33 +127,35 @@ void report_links(Team& team) {
     return;
   }
   const log::Activity activity("checking the links");
-  const LinkSpeed speed = check_links(team);
-  const std::vector<std::string> speeds =
-      team.gather("speed", fmt::format("{}/s, {:.2f} ms there and back, from {}",
-                                       format_bytes(static_cast<int64_t>(speed.bytes_per_second)),
-                                       1e3 * speed.round_trip_seconds, team.address()));
-  if (!team.is_first()) return;
-  print_line("links", fmt::format("ok between all {} ranks", team.size()));
-  for (int rank = 0; rank < team.size(); ++rank) {
-    print_line("", fmt::format("rank {} to {}: {}", rank, (rank + 1) % team.size(), speeds[rank]));
+  const ConnectionSpeed speed = check_connections(process_group);
+  const std::vector<std::string> speeds = process_group.gather(
+      "speed", fmt::format("{}/s, {:.2f} ms there and back, from {}",
+                           format_bytes(static_cast<int64_t>(speed.bytes_per_second)),
+                           1e3 * speed.round_trip_seconds, process_group.address()));
+  if (!process_group.is_first()) return;
+  print_line("links", fmt::format("ok between all {} ranks", process_group.size()));
+  for (int rank = 0; rank < process_group.size(); ++rank) {
+    print_line("", fmt::format("rank {} to {}: {}", rank, (rank + 1) % process_group.size(),
+                               speeds[rank]));
   }
 }
 
 }  // namespace
 
-void examine(Team& team) {
-  const Roster roster(team);
-  prepare_cpu(roster.threads);
-  if (team.is_first()) {
+void examine(ProcessGroup& process_group) {
+  const ClusterHardware hardware(process_group);
+  prepare_cpu(hardware.threads);
+  if (process_group.is_first()) {
     print_line("versions", fmt::format("weft {}, libtorch {}, {}", full_version(),
                                        libtorch_version(), cpu_library_versions()));
     if (is_built_for_gpus()) print_line("", gpu_driver()->versions());
-    if (roster.tpus != nullptr) print_line("", "PyTorch/XLA " + roster.tpus->version);
+    if (hardware.tpus != nullptr) print_line("", "PyTorch/XLA " + hardware.tpus->version);
   }
-  report_devices(team, roster);
-  const std::string wrong = report_kernels(team, roster);
-  if (roster.tpus != nullptr && roster.tpus->is_real) report_pallas(team, *roster.tpus);
-  report_links(team);
+  report_devices(process_group, hardware);
+  const std::string wrong = report_kernels(process_group, hardware);
+  if (hardware.tpus != nullptr && hardware.tpus->is_real)
+    report_pallas(process_group, *hardware.tpus);
+  report_connections(process_group);
   if (!wrong.empty()) {
     fail(
         "the kernel for {}.\n{}, and report this "
@@ -172,9 +175,9 @@ void doctor(Settings settings) {  // NOLINT(performance-unnecessary-value-param)
                         format_bytes(kept)));
     return;
   }
-  run_in_team({placement_of(settings, Command::doctor), settings.timeout.seconds,
-               std::string(name_of(Command::doctor))},
-              examine);
+  run_on_all_ranks({placement_of(settings, Command::doctor), settings.timeout.seconds,
+                    std::string(name_of(Command::doctor))},
+                   examine);
 }
 
 }  // namespace weft::cli

@@ -42,30 +42,30 @@ Json recall_max_length(const Settings& settings) {
   return {{"max_length", *earlier.max_length}, {"truncation", earlier.truncation.value_or(true)}};
 }
 
-void prepare_and_evaluate(Crew& crew, Settings settings) {
-  apply_recalled(crew.from_first("recalled", recall_max_length(settings)), settings);
-  const ModelInput model = open_model(crew, settings, Command::eval);
+void prepare_and_evaluate(JobSetup& setup, Settings settings) {
+  apply_recalled(setup.from_first("recalled", recall_max_length(settings)), settings);
+  const ModelInput model = open_model(setup, settings, Command::eval);
   Job job{Command::eval, settings, model.files()};
   add_data(job, model);
   const auto expected = job.has_pairs() ? recall_preference_run(job.settings) : std::nullopt;
   check_objective(job);
-  summarize_mesh(job, model.architecture(), crew);
-  check_job(crew, job, model);
-  fit_job(crew, job, model);
-  add_weights(crew, job, model);
-  if (crew.team().is_first() && expected && *expected != job.reference_checksum) {
+  summarize_mesh(job, model.architecture(), setup);
+  check_job(setup, job, model);
+  fit_job(setup, job, model);
+  add_weights(setup, job, model);
+  if (setup.process_group().is_first() && expected && *expected != job.reference_checksum) {
     reject(
         "the reference {} has other weights than when the model was trained from it.\nPass "
         "--ref_model with a copy of those.",
         job.settings.ref_model);
   }
-  crew.hand_out(job);
-  if (!crew.team().is_first()) {
-    follow(crew, job);
+  setup.hand_out(job);
+  if (!setup.process_group().is_first()) {
+    follow(setup, job);
     return;
   }
-  const Mesh mesh = crew.make_mesh(settings);
-  const Evaluation result = load_and_evaluate(job, mesh, crew.roster().threads);
+  const Mesh mesh = setup.make_mesh(settings);
+  const Evaluation result = load_and_evaluate(job, mesh, setup.hardware().threads);
   Json scores = result.to_json();
   double loss = result.loss;
   if (job.has_pairs() && !job.reference) {
@@ -87,8 +87,8 @@ void eval(Settings settings) {
     prepare(Command::eval, std::move(settings));
     return;
   }
-  run_job(Command::eval, settings, [&](Crew& crew) {
-    prepare_and_evaluate(crew, settings);
+  run_job(Command::eval, settings, [&](JobSetup& setup) {
+    prepare_and_evaluate(setup, settings);
     return Ending::finished;
   });
 }

@@ -109,7 +109,7 @@ void export_model(Settings settings) {
   if (run) {
     settings.seed = settings_from_json(run->settings).seed;
     summarize("", fmt::format("after step {} of {}", format_count(run->step_of_weights()),
-                              format_count(run->schedule.updates)));
+                              format_count(run->schedule.total_steps)));
   }
   const bool is_checkpoint = CheckpointEntry{settings.model}.is_ours() && !model.has_adapter();
   Mapping types = is_checkpoint ? run->model.types : types_to_save(architecture, source.base());

@@ -36,9 +36,9 @@ std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& m
   }
   const Architecture& shape = model.architecture();
   if (ids.empty()) reject("the prompt has no tokens. Give --prompt some text.");
-  if (std::ssize(ids) >= shape.reach()) {
+  if (std::ssize(ids) >= shape.context_length()) {
     reject("the prompt has {} tokens, and {} has {} positions. Shorten it.", ids.size(),
-           settings.model, shape.reach());
+           settings.model, shape.context_length());
   }
   check_vocabulary(ids, tokenizer, shape.vocabulary);
   return ids;
@@ -74,7 +74,7 @@ void generate(Settings settings) {
   const std::vector<TokenId> prompt = encode_prompt(settings, model, as_chat);
   const std::set<int64_t> stops = stop_tokens(model, as_chat);
   const Sampler sampler = make_sampler(settings);
-  const int64_t positions = model.architecture().reach();
+  const int64_t positions = model.architecture().context_length();
   const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
 
   const Mesh mesh;
@@ -86,12 +86,12 @@ void generate(Settings settings) {
   if (gpu != nullptr) resolve_dtype(settings, gpu->card().has_bfloat16());
   Job job{Command::generate, std::move(settings), model.files()};
   const RowSizes rows{std::ssize(prompt), static_cast<double>(prompt.size()), 1};
-  job.fit = fit_to_memory({job.command, job.settings, model.architecture(), mesh.shape(),
-                           Device::claimed(usable_cores(), 1, 0), rows},
-                          gpu != nullptr ? gpu->room() : memory_room());
+  job.budget = fit_to_memory({job.command, job.settings, model.architecture(), mesh.shape(),
+                              Device::claimed(usable_cores(), 1, 0), rows},
+                             gpu != nullptr ? gpu->room() : memory_room());
   job.model.weights = model.fetch_weights(Command::generate);
   const auto decoder = load_decoder(job, mesh, usable_cores());
-  Continuation sequence(*decoder, std::ssize(prompt) + limit);
+  Generation sequence(*decoder, std::ssize(prompt) + limit);
   Tensor logits = [&] {
     const log::Activity activity("reading the prompt");
     return sequence.append(prompt);

@@ -27,7 +27,7 @@ struct Target {
 Target target_of(const Settings& settings) {
   const int64_t of_host = memory_room().free / settings.nproc;
   if (!settings.gpu.empty()) {
-    const CardModel& card = *std::ranges::find(known_cards(), settings.gpu, &CardModel::key);
+    const GpuModel& card = *std::ranges::find(known_gpus(), settings.gpu, &GpuModel::key);
     return {Device::gpu(&card), std::llround(1e9 * card.gigabytes), "the card's "};
   }
   if (const TpuModel* model = tpu_named(settings.tpu).model) {
@@ -88,17 +88,17 @@ void plan(Settings settings) {
 
   const Target target = target_of(settings);
   const int64_t limit = settings.memory_limit ? settings.memory_limit->bytes : target.memory;
-  Forecast forecast{workload_of(settings, model, target.device), limit, target.owner};
-  Workload& work = forecast.work;
-  if (settings.devices) forecast.ranking = rank_meshes(work, limit);
+  PlanReport plan_report{workload_of(settings, model, target.device), limit, target.owner};
+  Workload& work = plan_report.work;
+  if (settings.devices) plan_report.ranking = rank_meshes(work, limit);
   if (settings.devices && settings.mesh == all_along_fsdp)
-    work.mesh = forecast.ranking.front().mesh;
+    work.mesh = plan_report.ranking.front().mesh;
   report_sharding(Sharding(settings, work.model), work.mesh, settings, Command::plan);
-  forecast.plan = make_plan(work, limit);
-  if (!forecast.plan.fits) forecast.remedies = find_remedies(work, limit);
-  forecast.checkpoint_bytes = bytes_in_checkpoint(settings, work.model);
-  forecast.model_bytes = bytes_in_final_model(settings, work.model);
-  print(settings.json ? forecast.to_json().dump() + '\n' : forecast.to_text());
+  plan_report.plan = make_plan(work, limit);
+  if (!plan_report.plan.fits) plan_report.remedies = find_remedies(work, limit);
+  plan_report.checkpoint_bytes = bytes_in_checkpoint(settings, work.model);
+  plan_report.model_bytes = bytes_in_final_model(settings, work.model);
+  print(settings.json ? plan_report.to_json().dump() + '\n' : plan_report.to_text());
 }
 
 }  // namespace weft::cli

@@ -25,12 +25,12 @@ bool tokenize_alike(const ModelText& first, const ModelText& second) {
          second.tokenizer().encode_ids(sample, false);
 }
 
-MemoryRoom room_for(const Settings& settings, const Roster& roster) {
-  if (roster.tpus == nullptr || roster.least_room.most > 0) return roster.least_room;
+MemoryRoom room_for(const Settings& settings, const ClusterHardware& hardware) {
+  if (hardware.tpus == nullptr || hardware.least_room.most > 0) return hardware.least_room;
   if (!settings.memory_limit) {
     reject(
         "weft does not know the memory of a TPU {}.\nGive a device's, as in --memory_limit 32GB.",
-        roster.tpus->kind);
+        hardware.tpus->kind);
   }
   return {settings.memory_limit->bytes, settings.memory_limit->bytes};
 }
@@ -38,51 +38,51 @@ MemoryRoom room_for(const Settings& settings, const Roster& roster) {
 }  // namespace
 
 Ending run_job(Command command, const Settings& settings,
-               const std::function<Ending(Crew&)>& body) {
+               const std::function<Ending(JobSetup&)>& body) {
   const Placement placement = placement_of(settings, command);
   if (placement.process == 0) announce(command, settings);
   if (placement.process == 0 && !settings.num_processes && leaves_slurm_tasks_idle(placement)) {
     log::warn("Slurm has allocated more than this job uses. Put srun before the command.");
   }
   Ending ending{};
-  run_in_team({placement, settings.timeout.seconds, std::string(name_of(command))},
-              [&](Team& team) {
-                Crew crew(team, command, &settings);
-                mesh_of(settings, team.size());
-                check_partition_rules(settings);
-                ending = crew.prepares() ? body(crew) : follow(crew, crew.receive());
-              });
+  run_on_all_ranks({placement, settings.timeout.seconds, std::string(name_of(command))},
+                   [&](ProcessGroup& process_group) {
+                     JobSetup setup(process_group, command, &settings);
+                     mesh_of(settings, process_group.size());
+                     check_partition_rules(settings);
+                     ending = setup.prepares() ? body(setup) : follow(setup, setup.receive());
+                   });
   return ending;
 }
 
 void worker() {
   const Launch launch = become_worker();
-  run_in_team(launch, [&](Team& team) {
+  run_on_all_ranks(launch, [&](ProcessGroup& process_group) {
     if (launch.command == name_of(Command::doctor)) {
-      examine(team);
+      examine(process_group);
     } else {
-      const Crew crew(team, {}, nullptr);
-      follow(crew, crew.receive());
+      const JobSetup setup(process_group, {}, nullptr);
+      follow(setup, setup.receive());
     }
   });
   _exit(0);
 }
 
-ModelInput open_model(const Crew& crew, Settings& settings, Command command) {
-  settings.chat_template_time = crew.from_first("time", resolve_template_time(settings));
+ModelInput open_model(const JobSetup& setup, Settings& settings, Command command) {
+  settings.chat_template_time = setup.from_first("time", resolve_template_time(settings));
   ModelInput model(settings, command);
   resolve_load_in_4bit(settings, model);
   avoid_unsafe_dtype(settings, model);
-  if (settings.load_in_4bit == true && crew.roster().tpus != nullptr) {
+  if (settings.load_in_4bit == true && setup.hardware().tpus != nullptr) {
     reject(
         "{} was trained over NF4 weights, which TPUs do not have.\nMerge it by `weft export "
         "--merge`, or pass --load_in_4bit false for the exact weights.",
         settings.model);
   }
   summarize_model(model);
-  crew.compare_config(model.config());
+  setup.compare_config(model.config());
   settings.max_length = resolve_max_length(settings, model);
-  resolve_dtype(settings, crew.roster().all_multiply_bfloat16);
+  resolve_dtype(settings, setup.hardware().all_multiply_bfloat16);
   return model;
 }
 
@@ -101,43 +101,44 @@ bool add_data(Job& job, const ModelInput& model) {
   return data.train.has_chats();
 }
 
-void check_job(const Crew& crew, const Job& job, const ModelInput& model) {
-  crew.compare_data(job);
-  const MeshShape mesh = mesh_of(job.settings, crew.team().size());
+void check_job(const JobSetup& setup, const Job& job, const ModelInput& model) {
+  setup.compare_data(job);
+  const MeshShape mesh = mesh_of(job.settings, setup.process_group().size());
   const Sharding sharding(job.settings, model.architecture());
-  if (crew.team().is_first()) report_sharding(sharding, mesh, job.settings, job.command);
+  if (setup.process_group().is_first()) report_sharding(sharding, mesh, job.settings, job.command);
 }
 
-void fit_job(const Crew& crew, Job& job, const ModelInput& model, bool computes) {
-  if (crew.team().is_first() && computes) {
-    const MeshShape mesh = mesh_of(job.settings, crew.team().size());
+void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, bool computes) {
+  if (setup.process_group().is_first() && computes) {
+    const MeshShape mesh = mesh_of(job.settings, setup.process_group().size());
     const bool trains = job.command == Command::train;
-    const Roster& roster = crew.roster();
+    const ClusterHardware& hardware = setup.hardware();
     Workload work{job.command,
                   job.settings,
                   model.architecture(),
                   mesh,
-                  roster.tpus != nullptr
-                      ? Device::tpu(tpu_named(roster.tpus->kind).model)
-                      : Device::claimed(roster.threads, mesh.ranks(), roster.least_host_room.free),
+                  hardware.tpus != nullptr ? Device::tpu(tpu_named(hardware.tpus->kind).model)
+                                           : Device::claimed(hardware.threads, mesh.ranks(),
+                                                             hardware.least_host_room.free),
                   RowSizes::of(trains ? job.train : job.eval),
                   trains ? RowSizes::of(job.eval) : RowSizes()};
     work.device.add_what_is_allocated();
-    job.fit = fit_to_memory(work, room_for(job.settings, roster));
-    if (work.device.is_tpu) fit_frame(work, trains ? job.train : job.eval, job.fit.pace);
+    job.budget = fit_to_memory(work, room_for(job.settings, hardware));
+    if (work.device.is_tpu)
+      choose_static_shape(work, trains ? job.train : job.eval, job.budget.execution);
   }
-  job.fit = fit_from_json(crew.from_first("fit", fit_to_json(job.fit)));
+  job.budget = budget_from_json(setup.from_first("fit", budget_to_json(job.budget)));
 }
 
-void add_weights(const Crew& crew, Job& job, const ModelInput& model) {
+void add_weights(const JobSetup& setup, Job& job, const ModelInput& model) {
   job.model.weights = model.fetch_weights(job.command);
-  crew.compare_weights(job.model, model, "model");
+  setup.compare_weights(job.model, model, "model");
   if (job.settings.ref_model.empty()) return;
   const ModelInput reference = open_reference(job.settings, model);
   ModelFiles files = reference.files();
   files.weights = reference.fetch_weights(Command::train);
-  crew.compare_weights(files, reference, "reference");
-  if (crew.team().is_first())
+  setup.compare_weights(files, reference, "reference");
+  if (setup.process_group().is_first())
     job.reference_checksum = identify_model(reference, files.weights, {}).checksum;
   job.reference = std::move(files);
 }
@@ -190,14 +191,14 @@ void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Sett
   }
 }
 
-Ending follow(const Crew& crew, const Job& job) {
+Ending follow(const JobSetup& setup, const Job& job) {
   if (job.command == Command::train) {
-    const Start start = Start::from_json(crew.from_first("start", {}));
+    const Start start = Start::from_json(setup.from_first("start", {}));
     return start.is_finished ? Ending::finished
-                             : run_training(crew, job, start, nullptr, {}).ending;
+                             : run_training(setup, job, start, nullptr, {}).ending;
   }
-  const Mesh mesh = crew.make_mesh(job.settings);
-  load_and_evaluate(job, mesh, crew.roster().threads);
+  const Mesh mesh = setup.make_mesh(job.settings);
+  load_and_evaluate(job, mesh, setup.hardware().threads);
   return Ending::finished;
 }
 

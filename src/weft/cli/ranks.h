@@ -9,22 +9,23 @@ namespace weft::cli {
 
 /// Starts or joins the job's ranks. `body` runs on those that prepare the job, and the others
 /// follow. It must call the next five in turn, and then hand the job out.
-Ending run_job(Command command, const Settings& settings, const std::function<Ending(Crew&)>& body);
+Ending run_job(Command command, const Settings& settings,
+               const std::function<Ending(JobSetup&)>& body);
 
 /// Also resolves the settings that depend on the model or on all ranks' machines.
-ModelInput open_model(const Crew& crew, Settings& settings, Command command);
+ModelInput open_model(const JobSetup& setup, Settings& settings, Command command);
 
 /// Reads and announces the data. Returns whether chats are among the rows to train on.
 bool add_data(Job& job, const ModelInput& model);
 
 /// For a job that has its data: checks that the hosts agree on it.
-void check_job(const Crew& crew, const Job& job, const ModelInput& model);
+void check_job(const JobSetup& setup, const Job& job, const ModelInput& model);
 
 /// Fits it to their memory, once its settings are final. A finished run `computes` nothing.
-void fit_job(const Crew& crew, Job& job, const ModelInput& model, bool computes = true);
+void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, bool computes = true);
 
 /// Also those of `ref_model`. A run that resumes needs none, unless it has an adapter or pairs.
-void add_weights(const Crew& crew, Job& job, const ModelInput& model);
+void add_weights(const JobSetup& setup, Job& job, const ModelInput& model);
 
 /// The model that `ref_model` names, which must take the tokens of `model`.
 ModelInput open_reference(const Settings& settings, const ModelInput& model);
@@ -34,6 +35,6 @@ void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Sett
                      Command command);
 
 /// The part of every rank but the first: it computes, and says nothing.
-Ending follow(const Crew& crew, const Job& job);
+Ending follow(const JobSetup& setup, const Job& job);
 
 }  // namespace weft::cli

@@ -27,11 +27,11 @@ std::string describe_rate(const Settings& settings, const Schedule& schedule) {
   if (schedule.end > 0 && schedule.end < schedule.peak) {
     text += fmt::format(" to {:g}", schedule.end);
   }
-  if (schedule.warmup_updates > 0) {
-    text += fmt::format(" after {} of warm-up", counted(schedule.warmup_updates, "update"));
+  if (schedule.warmup_steps > 0) {
+    text += fmt::format(" after {} of warm-up", counted(schedule.warmup_steps, "update"));
   }
   if (schedule.has_plateau) {
-    text += fmt::format(", with {} of decay", counted(schedule.decay_updates, "update"));
+    text += fmt::format(", with {} of decay", counted(schedule.decay_steps, "update"));
   }
   return text;
 }
@@ -40,22 +40,24 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
   const int64_t examples = plan.data.examples;
   const Schedule& schedule = plan.schedule;
   const double epochs =
-      std::ceil(100.0 * schedule.updates / divide_up(examples, plan.rows_per_update)) / 100;
-  summarize("updates", fmt::format("{}, each of {} ({} epoch{})", format_count(schedule.updates),
-                                   counted(std::min(plan.rows_per_update, examples), "row"), epochs,
-                                   epochs == 1 ? "" : "s"));
+      std::ceil(100.0 * schedule.total_steps / divide_up(examples, plan.rows_per_step)) / 100;
+  summarize("updates",
+            fmt::format("{}, each of {} ({} epoch{})", format_count(schedule.total_steps),
+                        counted(std::min(plan.rows_per_step, examples), "row"), epochs,
+                        epochs == 1 ? "" : "s"));
   summarize("", describe_rate(settings, schedule));
-  if (const std::string times = Cadence(settings, plan).describe_evaluations(); !times.empty()) {
+  if (const std::string times = SaveEvalSchedule(settings, plan).describe_evaluations();
+      !times.empty()) {
     summarize("", "an evaluation " + times);
   }
-  if (const int ranks = mesh.size(data_axes); plan.rows_per_update < ranks) {
+  if (const int ranks = mesh.size(data_axes); plan.rows_per_step < ranks) {
     summarize("", fmt::format("dp × fsdp is {}, so some ranks have no row to work on", ranks));
   }
-  if (schedule.warmup_updates >= schedule.updates) {
+  if (schedule.warmup_steps >= schedule.total_steps) {
     log::warn("the run ends before its warm-up does. Lower --warmup_steps.");
-  } else if (schedule.has_plateau && schedule.decay_start < schedule.warmup_updates) {
+  } else if (schedule.has_plateau && schedule.decay_start < schedule.warmup_steps) {
     log::warn("the decay starts before the warm-up ends. Lower --decay_steps or --warmup_steps.");
-  } else if (schedule.decay_start + schedule.decay_updates > schedule.updates) {
+  } else if (schedule.decay_start + schedule.decay_steps > schedule.total_steps) {
     log::warn("the run ends before its decay does. Lower num_stable_steps, or leave it out.");
   }
 }
@@ -78,7 +80,7 @@ void say_finished(const Settings& settings, const RunState& state) {
   log::info(
       "This run has finished its {}; nothing is changed. The model is in {}\n"
       "To extend it, pass --output_dir {} and a higher --{}{}. --resume never starts afresh.",
-      counted(state.schedule.updates, "update"), settings.output_dir,
+      counted(state.schedule.total_steps, "update"), settings.output_dir,
       shell_word(settings.output_dir), settings.max_steps ? "max_steps" : "num_train_epochs",
       warmup_advice(settings, state));
   if (const std::string advice = plateau_advice(settings, state); !advice.empty()) {
@@ -87,7 +89,7 @@ void say_finished(const Settings& settings, const RunState& state) {
 }
 
 void say_how_it_ended(const Outcome& outcome, const Settings& settings, const ModelInput& model,
-                      int64_t updates, double seconds) {
+                      int64_t total_steps, double seconds) {
   if (outcome.ending == Ending::finished) {
     log::info("Done in {}. The {} is in {}", format_duration(seconds),
               model.has_adapter() ? "adapter" : "model", settings.output_dir);
@@ -99,21 +101,21 @@ void say_how_it_ended(const Outcome& outcome, const Settings& settings, const Mo
             signalled                ? "a signal"
             : caller::wants_a_stop() ? "the caller"
                                      : "training_time",
-            format_count(outcome.step), format_count(updates), format_duration(seconds),
+            format_count(outcome.step), format_count(total_steps), format_duration(seconds),
             signalled ? "" : fmt::format(" The model so far is in {}.", settings.output_dir),
-            outcome.step == updates ? ", with the evaluation" : "");
+            outcome.step == total_steps ? ", with the evaluation" : "");
   if (settings.resume == "never") log::info("Leave out --resume never for that.");
 }
 
 /// Without a shared disk, the checkpoints are on whichever host was process 0.
-void refuse_to_strand_checkpoints(const Crew& crew, const Settings& settings) {
+void refuse_to_strand_checkpoints(const JobSetup& setup, const Settings& settings) {
   const int64_t here = newest_step_in(settings.output_dir);
-  const Json first = crew.from_first("newest", settings.resume == "auto" ? here : INT64_MAX);
-  if (crew.team().is_first() || here <= first) return;
+  const Json first = setup.from_first("newest", settings.resume == "auto" ? here : INT64_MAX);
+  if (setup.process_group().is_first() || here <= first) return;
   reject(
       "this host has {}/{}, which {} lacks.\nMake this host process 0, copy the folder there, or "
       "start afresh by --resume never.",
-      settings.output_dir, checkpoint_name(here), crew.team().name_of(0));
+      settings.output_dir, checkpoint_name(here), setup.process_group().name_of(0));
 }
 
 /// Other commands take the checkpoint. A run cannot, since it needs its start for as long as it
@@ -127,43 +129,43 @@ void refuse_outdated_model(const std::string& model) {
       model, newest.filename().string(), shell_word(model));
 }
 
-void open_outlets(Settings& settings, Outlets& outlets, const Stopwatch& stopwatch) {
-  outlets.output = std::make_shared<OutputFolder>(settings.output_dir);
-  OutputFolder& output = *outlets.output;
+void open_run_outputs(Settings& settings, RunOutputs& outputs, const Stopwatch& stopwatch) {
+  outputs.output = std::make_shared<OutputFolder>(settings.output_dir);
+  OutputFolder& output = *outputs.output;
   output.lock_if_present();
   check_output(settings, output);
-  outlets.dashboards.emplace(settings, stopwatch);
-  if (settings.push_to_hub) outlets.uploader = std::make_shared<Uploader>(settings);
-  resume_from_hub(settings, output, outlets.uploader ? &outlets.uploader->repository() : nullptr);
+  outputs.dashboards.emplace(settings, stopwatch);
+  if (settings.push_to_hub) outputs.uploader = std::make_shared<Uploader>(settings);
+  resume_from_hub(settings, output, outputs.uploader ? &outputs.uploader->repository() : nullptr);
 }
 
 /// A run that a signal has stopped keeps its exit status, which tells a scheduler to start it
 /// again.
-void push_what_is_left(const Outlets& outlets, Ending ending) {
+void push_what_is_left(const RunOutputs& outputs, Ending ending) {
   // Nobody meant a run to end where its callback has failed, so its model is not for publishing.
   const bool has_model =
       ending == Ending::finished || (ending != Ending::signalled && !caller::has_failed());
   try {
-    outlets.uploader->finish(has_model);
+    outputs.uploader->finish(has_model);
   } catch (const std::runtime_error& error) {
     const std::string message =
         fmt::format("the push failed: {}\nAll is saved in {}, and the same command pushes again.",
-                    error.what(), outlets.output->path().string());
+                    error.what(), outputs.output->path().string());
     if (ending != Ending::signalled) throw std::runtime_error(message);
     log::warn("{}", message);
   }
-  if (outlets.prune) outlets.prune();
+  if (outputs.prune) outputs.prune();
 }
 
-Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
+Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs,
                          const Stopwatch& stopwatch) {
-  if (crew.team().is_first()) open_outlets(settings, outlets, stopwatch);
-  const std::shared_ptr<OutputFolder>& output = outlets.output;
-  refuse_to_strand_checkpoints(crew, settings);
-  apply_recalled(crew.from_first("recalled", output ? recall_settings(settings) : Json()),
+  if (setup.process_group().is_first()) open_run_outputs(settings, outputs, stopwatch);
+  const std::shared_ptr<OutputFolder>& output = outputs.output;
+  refuse_to_strand_checkpoints(setup, settings);
+  apply_recalled(setup.from_first("recalled", output ? recall_settings(settings) : Json()),
                  settings);
   const bool dtype_is_auto = settings.dtype == "auto";
-  ModelInput model = open_model(crew, settings, Command::train);
+  ModelInput model = open_model(setup, settings, Command::train);
   if (output && model.has_adapter()) refuse_to_replace_base(model.source(), output->path());
   summarize_frozen(settings, model.architecture());
   if (!settings.frozen_weights.empty())
@@ -176,40 +178,40 @@ Ending prepare_and_train(Crew& crew, Settings settings, Outlets& outlets,
   LocalCache(settings.cache_dir).trim(settings.cache_limit.bytes);
   job.settings.learning_rate = resolve_learning_rate(settings, model, job.has_pairs());
   check_objective(job);
-  summarize_mesh(job, model.architecture(), crew);
-  check_job(crew, job, model);
+  summarize_mesh(job, model.architecture(), setup);
+  check_job(setup, job, model);
 
   const Json own_tokens = output ? assume_saved_tokens(job.settings, model) : Json();
   Start start;
   if (output) start = choose_start(job, dtype_is_auto, model, *output);
-  settle_trainable_tokens(crew, job, model, own_tokens, has_chats, !start.checkpoint.empty());
-  fit_job(crew, job, model, !start.is_finished);
+  settle_trainable_tokens(setup, job, model, own_tokens, has_chats, !start.checkpoint.empty());
+  fit_job(setup, job, model, !start.is_finished);
   if (output && !start.is_finished) {
-    start.state.contest.hold_on(job.eval, job.settings, start.state.progress.step);
-    summarize_plan(settings, start.state, mesh_of(settings, crew.team().size()));
+    start.state.best_checkpoint.set_eval_data(job.eval, job.settings, start.state.progress.step);
+    summarize_plan(settings, start.state, mesh_of(settings, setup.process_group().size()));
   }
   const bool is_afresh = start.checkpoint.empty();
   if (output && is_afresh && !trains_in_place(model, output->path()))
     refuse_outdated_model(settings.model);
-  if (outlets.uploader) outlets.uploader->begin(model, start.checkpoint);
+  if (outputs.uploader) outputs.uploader->begin(model, start.checkpoint);
   const bool needs_source =
       is_afresh || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
-  if (crew.from_first("needs source", needs_source) == true) add_weights(crew, job, model);
+  if (setup.from_first("needs source", needs_source) == true) add_weights(setup, job, model);
   if (output && is_afresh) start.state.model = identify_model(model, job.model.weights, settings);
   if (!job.reference) job.reference_checksum = start.state.model.checksum;
-  crew.hand_out(job);
-  if (!output) return follow(crew, job);
+  setup.hand_out(job);
+  if (!output) return follow(setup, job);
 
-  crew.from_first("start", start.to_json());
+  setup.from_first("start", start.to_json());
   if (start.is_finished) {
     say_finished(settings, start.state);
     return Ending::finished;
   }
-  RunFolder folder(outlets, job, model, start, has_chats);
-  if (outlets.uploader) outlets.uploader->repository().create();
-  const Outcome outcome = run_training(crew, job, start, &folder, stopwatch);
+  RunFolder folder(outputs, job, model, start, has_chats);
+  if (outputs.uploader) outputs.uploader->repository().create();
+  const Outcome outcome = run_training(setup, job, start, &folder, stopwatch);
   print(outcome.profile);
-  say_how_it_ended(outcome, settings, model, start.state.schedule.updates, stopwatch.seconds());
+  say_how_it_ended(outcome, settings, model, start.state.schedule.total_steps, stopwatch.seconds());
   return outcome.ending;
 }
 
@@ -225,11 +227,11 @@ void train(Settings settings) {
     return;
   }
   const Stopwatch stopwatch;
-  Outlets outlets;
-  const Ending ending = run_job(Command::train, settings, [&](Crew& crew) {
-    return prepare_and_train(crew, named, outlets, stopwatch);
+  RunOutputs outputs;
+  const Ending ending = run_job(Command::train, settings, [&](JobSetup& setup) {
+    return prepare_and_train(setup, named, outputs, stopwatch);
   });
-  if (outlets.uploader) push_what_is_left(outlets, ending);
+  if (outputs.uploader) push_what_is_left(outputs, ending);
   if (ending == Ending::signalled) throw StoppedBySignal();
 }
 

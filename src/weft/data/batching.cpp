@@ -37,9 +37,8 @@ std::vector<ExampleView> views_of(const Examples& examples, const Rows& rows) {
 
 }  // namespace
 
-int64_t RowOrder::updates_before(Position position) const {
-  return (position.epoch + 1) * updates_per_epoch() -
-         divide_up(rows_ - position.row, rows_per_update_);
+int64_t RowOrder::steps_before(Position position) const {
+  return (position.epoch + 1) * steps_per_epoch() - divide_up(rows_ - position.row, rows_per_step_);
 }
 
 Rows RowOrder::take(Position& position) {
@@ -55,12 +54,12 @@ Rows RowOrder::take(Position& position) {
     }
   }
   const int64_t begin = position.row;
-  const int64_t end = std::min(begin + rows_per_update_, rows_);
+  const int64_t end = std::min(begin + rows_per_step_, rows_);
   position = end < rows_ ? Position{epoch_, end} : Position{epoch_ + 1, 0};
   return {order_.begin() + begin, order_.begin() + end};
 }
 
-RankShare share_out(const Examples& examples, Rows rows, const Place& place,
+RankShare share_out(const Examples& examples, Rows rows, const MeshCoordinate& place,
                     const MicroBatchLimit& limit) {
   RankShare share;
   for (const int64_t index : examples.in_rows(rows)) {
@@ -87,34 +86,34 @@ RankShare share_out(const Examples& examples, Rows rows, const Place& place,
   return share;
 }
 
-Batch make_batch(const Examples& examples, const Rows& rows, const Place& place) {
+Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place) {
   return make_batch(views_of(examples, rows), {place.index(Axis::sp), place.shape.size(Axis::sp)});
 }
 
-BatchFrame frame_for(const Examples& examples, const MeshShape& mesh, int64_t tokens) {
-  BatchFrame frame{.stripes = mesh.size(Axis::sp), .tokens = tokens, .longest = 1};
+StaticShape static_shape_for(const Examples& examples, const MeshShape& mesh, int64_t tokens) {
+  StaticShape frame{.shards = mesh.size(Axis::sp), .tokens = tokens, .longest = 1};
   for (int64_t row = 0; row < examples.rows(); ++row) {
-    frame.tokens = std::max(frame.tokens, divide_up(examples.tokens_in_row(row), frame.stripes));
+    frame.tokens = std::max(frame.tokens, divide_up(examples.tokens_in_row(row), frame.shards));
   }
-  frame.tokens = round_up(frame.tokens, frame_granule);
-  int64_t shortest = frame.tokens * frame.stripes;
+  frame.tokens = round_up(frame.tokens, static_shape_multiple);
+  int64_t shortest = frame.tokens * frame.shards;
   for (int64_t index = 0; index < examples.size(); ++index) {
     const int64_t length = examples.entry(index).length;
     shortest = std::clamp<int64_t>(length, 1, shortest);
     frame.longest = std::max(frame.longest, length);
   }
-  const int64_t most = mesh.size(data_axes) * (frame.tokens * frame.stripes / shortest);
+  const int64_t most = mesh.size(data_axes) * (frame.tokens * frame.shards / shortest);
   const int64_t sides = std::min(most, examples.size()) * (examples.has_pairs() ? 2 : 1);
   frame.segments = round_up(sides, 2) + 2;
   return frame;
 }
 
 Batch make_batch(const Examples& examples, const std::vector<Rows>& of_all_ranks,
-                 const BatchFrame& frame) {
+                 const StaticShape& frame) {
   std::vector<std::vector<ExampleView>> views;
   views.reserve(of_all_ranks.size());
   for (const Rows& rows : of_all_ranks) views.push_back(views_of(examples, rows));
-  return make_framed_batch(views, frame);
+  return make_padded_batch(views, frame);
 }
 
 }  // namespace weft

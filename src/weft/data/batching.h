@@ -22,20 +22,20 @@ struct Position {
 class RowOrder {
  public:
   /// Without a seed the rows come in file order.
-  RowOrder(int64_t rows, int64_t rows_per_update, std::optional<uint64_t> seed)
-      : rows_(rows), rows_per_update_(rows_per_update), seed_(seed) {}
+  RowOrder(int64_t rows, int64_t rows_per_step, std::optional<uint64_t> seed)
+      : rows_(rows), rows_per_step_(rows_per_step), seed_(seed) {}
 
-  int64_t updates_per_epoch() const { return divide_up(rows_, rows_per_update_); }
+  int64_t steps_per_epoch() const { return divide_up(rows_, rows_per_step_); }
 
   /// Counted back from the epoch's end, since earlier updates may have had another size.
-  int64_t updates_before(Position position) const;
+  int64_t steps_before(Position position) const;
 
   /// The next update's rows; moves the position past them.
   Rows take(Position& position);
 
  private:
   int64_t rows_;
-  int64_t rows_per_update_;
+  int64_t rows_per_step_;
   std::optional<uint64_t> seed_;
   int64_t epoch_ = -1;
   Rows order_;
@@ -58,18 +58,18 @@ struct MicroBatchLimit {
 };
 
 /// Spreads the rows over the data axes and over few micro-batches, balanced by tokens.
-RankShare share_out(const Examples& examples, Rows rows, const Place& place,
+RankShare share_out(const Examples& examples, Rows rows, const MeshCoordinate& place,
                     const MicroBatchLimit& limit);
 
-Batch make_batch(const Examples& examples, const Rows& rows, const Place& place);
+Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place);
 
 /// A compiled step's stripes have a multiple of so many tokens, as a TPU's tiles do.
-inline constexpr int64_t frame_granule = 128;
+inline constexpr int64_t static_shape_multiple = 128;
 
 /// The frame that holds any micro-batch of these examples, with at least so many tokens a stripe.
-BatchFrame frame_for(const Examples& examples, const MeshShape& mesh, int64_t tokens);
+StaticShape static_shape_for(const Examples& examples, const MeshShape& mesh, int64_t tokens);
 
 Batch make_batch(const Examples& examples, const std::vector<Rows>& of_all_ranks,
-                 const BatchFrame& frame);
+                 const StaticShape& frame);
 
 }  // namespace weft

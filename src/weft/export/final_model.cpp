@@ -105,7 +105,7 @@ FinalWeights::FinalWeights(const Architecture& model, const StoredWeights* sourc
       source != nullptr ? source->names() : std::set<std::string>();
   for (const StoredTensor& stored : saved_tensors(model)) {
     const DType usual = float_type(types.at(stored.name));
-    came_narrow_.push_back(usual != at::kFloat || types.contains(fine_tuned_from_key));
+    came_in_16_bits_.push_back(usual != at::kFloat || types.contains(fine_tuned_from_key));
     std::string name = is_adapter_ ? adapter_prefix + stored.name : stored.name;
     if (source != nullptr && !is_adapter_ && own_names.contains(stored.name))
       name = source->find(stored.name).name;
@@ -137,7 +137,7 @@ void FinalWeights::round(size_t index, const Parameter& part) const {
   if (type == part.value.scalar_type()) return;
   const bool was_finite = is_finite(part.value);
   // Weights that came in float32 start anywhere between two neighbours; the nearest is best.
-  if (type != at::kFloat && came_narrow_[index]) {
+  if (type != at::kFloat && came_in_16_bits_[index]) {
     round_stochastically(part, type, seed_);
   } else if (type != at::kFloat) {
     part.value.copy_(part.value.to(type));

@@ -39,7 +39,7 @@ class FinalWeights {
 
  private:
   std::vector<TensorInfo> tensors_;
-  std::vector<bool> came_narrow_;
+  std::vector<bool> came_in_16_bits_;
   uint64_t seed_;
   bool is_adapter_;
   AdapterBase base_;

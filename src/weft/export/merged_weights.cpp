@@ -12,9 +12,10 @@ MergedWeights::MergedWeights(const ModelInput& model, const Settings& settings)
   if (model.has_adapter() && !settings.merge) return;
   base_.emplace(*model.fetch_weights(Command::export_model), model.source_architecture(),
                 settings.interleaved_rotary);
-  const Keeping keeping = keeping_of(settings, model.architecture(), Command::export_model);
+  const WeightStorage weight_storage =
+      weight_storage_of(settings, model.architecture(), Command::export_model);
   for (const WeightSpec& spec : WeightTable(model.architecture()).specs) {
-    if (keeping.type_of(spec) != at::kByte) continue;
+    if (weight_storage.type_of(spec) != at::kByte) continue;
     for (const StoredTensor& part : spec) packed_.insert(part.name);
   }
 }
@@ -44,8 +45,8 @@ Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
   const auto whole = [&](const std::string& name) {
     return adapter_weights_->read(name, {0, adapter_weights_->find(name).shape.front()}).values;
   };
-  const std::string up = module->first + up_factor;
-  const Tensor down = whole(module->first + down_factor);
+  const std::string up = module->first + lora_b_suffix;
+  const Tensor down = whole(module->first + lora_a_suffix);
   const double scale = module->second.scale;
   if (tensor.transposed) return values.addmm_(rows_of(down.t(), rows), whole(up).t(), 1, scale);
   return values.addmm_(adapter_weights_->read(up, rows).values, down, 1, scale);

@@ -15,9 +15,9 @@ WeightGroup all_weights(const WeightTable& table) {
 
 }  // namespace
 
-Continuation::Continuation(Decoder& decoder, int64_t capacity)
-    : decoder_(decoder), traffic_(decoder, {all_weights(decoder.table())}) {
-  traffic_.advance();
+Generation::Generation(Decoder& decoder, int64_t capacity)
+    : decoder_(decoder), prefetcher_(decoder, {all_weights(decoder.table())}) {
+  prefetcher_.advance();
   const Architecture& model = decoder.architecture();
   const Shape shape{1, capacity, model.kv_heads, model.head_dim};
   const auto options = at::device(decoder.device()).dtype(decoder.compute_type());
@@ -26,7 +26,7 @@ Continuation::Continuation(Decoder& decoder, int64_t capacity)
   }
 }
 
-Tensor Continuation::append(std::span<const int32_t> tokens) {
+Tensor Generation::append(std::span<const int32_t> tokens) {
   const Architecture& model = decoder_.architecture();
   const int64_t before = std::ssize(text_);
   text_.insert(text_.end(), tokens.begin(), tokens.end());

@@ -5,10 +5,10 @@
 namespace weft {
 
 /// One growing sequence, with a key-value cache. The decoder's weights are whole while it lives.
-class Continuation {
+class Generation {
  public:
   /// `capacity` is the most tokens that will be appended in all.
-  Continuation(Decoder& decoder, int64_t capacity);
+  Generation(Decoder& decoder, int64_t capacity);
 
   /// Returns the float32 logits, [vocabulary], of the token that follows these.
   Tensor append(std::span<const int32_t> tokens);
@@ -16,7 +16,7 @@ class Continuation {
  private:
   Decoder& decoder_;
   std::vector<int32_t> text_;
-  WeightTraffic traffic_;
+  WeightPrefetcher prefetcher_;
   std::vector<KeyValueCache> caches_;
 };
 

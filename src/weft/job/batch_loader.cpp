@@ -2,17 +2,17 @@
 
 namespace weft {
 
-Feed::Feed(const Job& job, const Examples& examples, const Decoder& decoder)
+BatchLoader::BatchLoader(const Job& job, const Examples& examples, const Decoder& decoder)
     : examples_(examples), decoder_(decoder), limit_(job.micro_batch()) {
   if (const Pod* pod = decoder.mesh().pod()) {
-    frame_ = frame_for(examples, pod->shape, limit_.tokens);
-    limit_.tokens = frame_->tokens;
+    static_shape_ = static_shape_for(examples, pod->shape, limit_.tokens);
+    limit_.tokens = static_shape_->tokens;
   }
 }
 
-RankShare Feed::share_out(Rows rows) const {
+RankShare BatchLoader::share_out(Rows rows) const {
   const Mesh& mesh = decoder_.mesh();
-  if (!frame_) return weft::share_out(examples_, std::move(rows), mesh.place(), limit_);
+  if (!static_shape_) return weft::share_out(examples_, std::move(rows), mesh.place(), limit_);
   RankShare share = weft::share_out(examples_, std::move(rows), {mesh.shape_of_devices()}, limit_);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     Rows& all = share.micro_batches[index];
@@ -23,11 +23,12 @@ RankShare Feed::share_out(Rows rows) const {
   return share;
 }
 
-Batch Feed::batch(const RankShare& share, size_t index, std::optional<RandomKey> dropout) const {
+Batch BatchLoader::batch(const RankShare& share, size_t index,
+                         std::optional<RandomKey> dropout) const {
   const Mesh& mesh = decoder_.mesh();
   const Rows& rows = share.micro_batches[index];
-  Batch batch = frame_ ? make_batch(examples_, share.of_all_ranks[index], *frame_)
-                       : make_batch(examples_, rows, mesh.place());
+  Batch batch = static_shape_ ? make_batch(examples_, share.of_all_ranks[index], *static_shape_)
+                              : make_batch(examples_, rows, mesh.place());
   if (dropout) batch.dropout_keys = dropout_keys(batch, examples_.in_rows(rows), *dropout);
   return batch.to(decoder_.device(), mesh.pod());
 }

@@ -6,9 +6,9 @@ namespace weft {
 
 /// Makes this rank's micro-batches of some examples. On a pod each has the rows of all devices, and
 /// all have one shape.
-class Feed {
+class BatchLoader {
  public:
-  Feed(const Job& job, const Examples& examples, const Decoder& decoder);
+  BatchLoader(const Job& job, const Examples& examples, const Decoder& decoder);
 
   RankShare share_out(Rows rows) const;
 
@@ -19,7 +19,7 @@ class Feed {
   const Examples& examples_;
   const Decoder& decoder_;
   MicroBatchLimit limit_;
-  std::optional<BatchFrame> frame_;
+  std::optional<StaticShape> static_shape_;
 };
 
 }  // namespace weft

@@ -44,7 +44,7 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   const Settings before = settings_from_json(saved.settings);
   const Settings after = settings_from_json(now.settings);
   for (const SettingInfo& info : all_settings()) {
-    if (!info.decides_maths || counts_in_sum(info.key)) continue;
+    if (!info.affects_result || counts_in_sum(info.key)) continue;
     if (is_same_value(info, before, after)) continue;
     // Inputs count by their content, wherever they lie and however they were read.
     if (info.used_by(Command::data) && !data_differs) continue;
@@ -57,24 +57,23 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
     changes.push_back(change("truncation", as_shown(before.truncation.value_or(true)),
                              as_shown(after.truncation.value_or(true))));
   }
-  if (const int64_t warmup = saved.schedule.warmup_updates; warmup != now.schedule.warmup_updates) {
-    changes.push_back(change("warmup_steps", counted(warmup, "update"),
-                             format_count(now.schedule.warmup_updates)));
+  if (const int64_t warmup = saved.schedule.warmup_steps; warmup != now.schedule.warmup_steps) {
+    changes.push_back(
+        change("warmup_steps", counted(warmup, "update"), format_count(now.schedule.warmup_steps)));
     if (before.warmup_steps == after.warmup_steps) {
       changes.back() += fmt::format(
           ", as a fraction of the run; --warmup_steps {} in place of the fraction keeps it",
           warmup);
     }
   }
-  if (saved.rows_per_update != now.rows_per_update) {
+  if (saved.rows_per_step != now.rows_per_step) {
     changes.push_back(change("total_batch_size × gradient_accumulation_steps",
-                             format_count(saved.rows_per_update),
-                             format_count(now.rows_per_update)));
+                             format_count(saved.rows_per_step), format_count(now.rows_per_step)));
   }
-  if (saved.schedule.updates > now.schedule.updates) {
+  if (saved.schedule.total_steps > now.schedule.total_steps) {
     changes.push_back(change(after.max_steps ? "max_steps" : "the length by num_train_epochs",
-                             counted(saved.schedule.updates, "update"),
-                             format_count(now.schedule.updates)));
+                             counted(saved.schedule.total_steps, "update"),
+                             format_count(now.schedule.total_steps)));
   }
   return changes;
 }
@@ -84,7 +83,8 @@ Names explain_other_tokens(const RunState& saved, const RunState& now) {
   const Settings before = settings_from_json(saved.settings);
   const Settings after = settings_from_json(now.settings);
   const auto is_changed = [&](const SettingInfo& info) {
-    return info.decides_maths && info.used_by(Command::data) && !is_same_value(info, before, after);
+    return info.affects_result && info.used_by(Command::data) &&
+           !is_same_value(info, before, after);
   };
   if (std::ranges::any_of(all_settings(), is_changed) || !is_same_truncation(before, after))
     return {};

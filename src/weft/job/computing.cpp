@@ -14,9 +14,9 @@ namespace weft {
 namespace {
 
 /// Most configs have a weight for it, so that alone turns it on only where the user gives it.
-double balance_weight(const Settings& settings, const Mixture& mixture) {
+double balance_weight(const Settings& settings, const MoeConfig& moe) {
   const Json& fields = settings.model_config.values;
-  const double weight = settings.router_aux_loss_coef.value_or(mixture.balance_weight);
+  const double weight = settings.router_aux_loss_coef.value_or(moe.balance_weight);
   if (settings.output_router_logits == false && settings.router_aux_loss_coef > 0) {
     reject("router_aux_loss_coef is {}, and output_router_logits is false. Give one of the two.",
            weight);
@@ -24,7 +24,7 @@ double balance_weight(const Settings& settings, const Mixture& mixture) {
   const bool has_weight =
       settings.router_aux_loss_coef ||
       (fields.contains("router_aux_loss_coef") && !fields.contains("output_router_logits"));
-  return settings.output_router_logits.value_or(mixture.wants_balance || has_weight) ? weight : 0;
+  return settings.output_router_logits.value_or(moe.wants_balance || has_weight) ? weight : 0;
 }
 
 std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
@@ -63,7 +63,7 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
   add("label smoothing", options.terms.label_smoothing);
   add("z-loss", options.terms.z_loss);
   add("balance loss", options.balance_weight);
-  if (model.mixture.experts > 0 && options.balance_weight == 0) {
+  if (model.moe.experts > 0 && options.balance_weight == 0) {
     parts.emplace_back("no balance loss, unless --output_router_logits");
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -74,7 +74,7 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
 PassOptions pass_options(const Settings& settings, const Architecture& model) {
   const bool has_experts = std::ranges::any_of(model.layer_kinds, &LayerKind::has_experts);
   return {.terms = {settings.label_smoothing_factor, settings.z_loss},
-          .balance_weight = has_experts ? balance_weight(settings, model.mixture) : 0};
+          .balance_weight = has_experts ? balance_weight(settings, model.moe) : 0};
 }
 
 Computation computation_of(const Settings& settings) {
@@ -100,7 +100,7 @@ void summarize_computing(const Settings& settings, const Architecture& model,
   const PassOptions options = pass_options(settings, model);
   summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp)));
   if (const std::string loss = describe_loss(options, model); !loss.empty()) summarize("", loss);
-  if (model.mixture.experts == 0 &&
+  if (model.moe.experts == 0 &&
       (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {
     log::warn("{} has no experts, so there is no balance loss to add.", settings.model);
   }

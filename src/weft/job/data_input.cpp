@@ -260,7 +260,7 @@ class Loader {
   /// Nothing if rows are cut at `max_length`.
   std::optional<int64_t> context_length() const {
     if (settings_.truncation.value_or(true)) return std::nullopt;
-    return std::max(model_.architecture().reach(), *settings_.max_length);
+    return std::max(model_.architecture().context_length(), *settings_.max_length);
   }
 
   Dataset read(std::span<const Found> found, std::optional<int64_t> max_rows) const {

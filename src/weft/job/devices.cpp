@@ -116,11 +116,11 @@ const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads) {
     static const XlaKernels for_pod = prepare_pod(job, mesh);
     return for_pod;
   }
-  const int64_t for_tensors = job.fit.limit - job.fit.program;
+  const int64_t for_tensors = job.budget.limit - job.budget.program;
   Gpu* gpu = own_gpu();
   if (gpu == nullptr) {
     limit_tensor_memory(for_tensors);
-    touch_tensor_memory(job.fit.state);
+    touch_tensor_memory(job.budget.state);
     return cpu_kernels();
   }
   // Never destroyed, like the GPU itself.
@@ -133,36 +133,36 @@ int64_t peak_device_bytes() {
   return own_gpu() != nullptr ? own_gpu()->peak_bytes() : peak_memory_bytes();
 }
 
-std::string describe_devices(const Roster& roster, int ranks) {
-  if (const xla::Devices* tpus = roster.tpus) {
+std::string describe_devices(const ClusterHardware& hardware, int ranks) {
+  if (const xla::Devices* tpus = hardware.tpus) {
     return tpus->is_real ? "a TPU " + tpus->kind : fmt::format("XLA's {} plugin", tpus->kind);
   }
-  if (roster.cards.empty()) return fmt::format("the CPU ({})", cpu_instruction_set());
-  return fmt::format("{} ({})", counted(ranks, "GPU"), fmt::join(roster.cards, ", "));
+  if (hardware.cards.empty()) return fmt::format("the CPU ({})", cpu_instruction_set());
+  return fmt::format("{} ({})", counted(ranks, "GPU"), fmt::join(hardware.cards, ", "));
 }
 
-void summarize_devices(const Settings& settings, const Roster& roster) {
-  if (roster.tpus != nullptr) {
-    summarize_tpus(*roster.tpus);
+void summarize_devices(const Settings& settings, const ClusterHardware& hardware) {
+  if (hardware.tpus != nullptr) {
+    summarize_tpus(*hardware.tpus);
     return;
   }
   if (own_gpu() != nullptr) {
-    if (!roster.all_multiply_bfloat16)
+    if (!hardware.all_multiply_bfloat16)
       summarize("", "float32, since bfloat16 needs GPUs of compute capability 8.0 or later");
-    if (roster.idle_gpus > 0) {
+    if (hardware.idle_gpus > 0) {
       summarize("", fmt::format("{} in sight and unused; --nproc starts a process for each",
-                                counted(roster.idle_gpus, "more GPU")));
+                                counted(hardware.idle_gpus, "more GPU")));
     }
     return;
   }
   if (is_built_for_gpus() && settings.device == "auto" && !has_unusable_gpus()) {
-    const std::string why = why_no_cards();
+    const std::string why = why_no_gpus();
     summarize("", why.substr(0, why.find(".\n")));
   }
   if (compute_type(settings) == at::kBFloat16 && !cpu_multiplies_bfloat16()) {
     summarize("", "this CPU has no bfloat16 products, so float32 is faster here");
   }
-  if (roster.is_crowded) summarize("", "there are more processes than cores, which is slow");
+  if (hardware.is_crowded) summarize("", "there are more processes than cores, which is slow");
 }
 
 }  // namespace weft

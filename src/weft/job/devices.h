@@ -17,9 +17,9 @@ const Kernels& prepare_kernels(const Job& job, const Mesh& mesh, int threads);
 int64_t peak_device_bytes();
 
 /// Such as "the CPU (AVX2)" or "2 GPUs (NVIDIA L4)".
-std::string describe_devices(const Roster& roster, int ranks);
+std::string describe_devices(const ClusterHardware& hardware, int ranks);
 
 /// The start-up lines on a device that is not the fastest at hand, or not used at its fastest.
-void summarize_devices(const Settings& settings, const Roster& roster);
+void summarize_devices(const Settings& settings, const ClusterHardware& hardware);
 
 }  // namespace weft

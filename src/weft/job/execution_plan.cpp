@@ -2,20 +2,20 @@
 
 namespace weft {
 
-Json fit_to_json(const Fit& fit) {
-  return {fit.pace.micro_batch_tokens,
-          fit.pace.recomputed_blocks,
-          fit.pace.loss_chunk,
-          fit.pace.offload,
-          fit.pace.keeps_matmul_inputs,
-          fit.pace.keeps_bfloat16_weights,
-          fit.limit,
-          fit.peak,
-          fit.state,
-          fit.program};
+Json budget_to_json(const MemoryBudget& budget) {
+  return {budget.execution.micro_batch_tokens,
+          budget.execution.recomputed_blocks,
+          budget.execution.loss_chunk,
+          budget.execution.offload,
+          budget.execution.keeps_matmul_inputs,
+          budget.execution.keeps_bfloat16_weights,
+          budget.limit,
+          budget.peak,
+          budget.state,
+          budget.program};
 }
 
-Fit fit_from_json(const Json& values) {
+MemoryBudget budget_from_json(const Json& values) {
   return {{values[0], values[1], values[2], values[3], values[4], values[5]},
           values[6],
           values[7],

@@ -10,7 +10,7 @@ namespace weft {
 enum class Offload { none, optimizer, all };
 
 /// What `auto` decides. It changes speed and memory, never the maths.
-struct Pace {
+struct ExecutionPlan {
   int64_t micro_batch_tokens = 2048;  ///< the most on a rank, unless one row has more
   int64_t recomputed_blocks = 0;      ///< of the first that train
   int64_t loss_chunk = 512;
@@ -22,15 +22,15 @@ struct Pace {
 };
 
 /// What all ranks of a running job must know of its plan.
-struct Fit {
-  Pace pace;
+struct MemoryBudget {
+  ExecutionPlan execution;
   int64_t limit = 0;    ///< in bytes, for each rank
   int64_t peak = 0;     ///< as planned
   int64_t state = 0;    ///< the part of that which is weights, gradients and optimizer
   int64_t program = 0;  ///< the part which is no tensor
 };
 
-Json fit_to_json(const Fit& fit);
-Fit fit_from_json(const Json& values);
+Json budget_to_json(const MemoryBudget& budget);
+MemoryBudget budget_from_json(const Json& values);
 
 }  // namespace weft

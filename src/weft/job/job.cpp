@@ -15,11 +15,11 @@ std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Job& job,
                                       const Mesh& mesh, int threads) {
   const Settings& settings = job.settings;
   const Kernels& kernels = prepare_kernels(job, mesh, threads);
-  DecoderOptions options{computation_of(settings), keeping_of(settings, model, command),
+  DecoderOptions options{computation_of(settings), weight_storage_of(settings, model, command),
                          Sharding(settings, model).storage()};
-  options.computation.keeps_matmul_inputs = job.fit.pace.keeps_matmul_inputs;
-  options.keeping.copies_to_bfloat16 = job.fit.pace.keeps_bfloat16_weights;
-  options.keeping.on_host = job.fit.pace.offload == Offload::all;
+  options.computation.keeps_matmul_inputs = job.budget.execution.keeps_matmul_inputs;
+  options.weight_storage.copies_to_bfloat16 = job.budget.execution.keeps_bfloat16_weights;
+  options.weight_storage.on_host = job.budget.execution.offload == Offload::all;
   return std::make_unique<Decoder>(model, mesh, kernels, options);
 }
 
@@ -62,7 +62,7 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
     adapter->load_into(*decoder, rounding_seed);
   }
   for (const Parameter& parameter : decoder->parameters()) {
-    if (parameter.stored.role == Role::factor && !adapter) initialize(parameter, job.settings.seed);
+    if (parameter.stored.role == Role::lora && !adapter) initialize(parameter, job.settings.seed);
     if (parameter.stored.role == Role::token_rows && source)
       start_token_rows(parameter, model.adapter, *source, adapter);
   }

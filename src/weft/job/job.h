@@ -17,12 +17,12 @@ struct Job {
   Examples train;
   Examples eval;
   std::string reference_checksum;  ///< of its weights; on the first rank only
-  Fit fit;
+  MemoryBudget budget;
   std::string kept_from_training;  ///< see `Split`; on the ranks that read the data only
 
   bool has_pairs() const { return train.has_pairs() || eval.has_pairs(); }
   MicroBatchLimit micro_batch() const {
-    return {fit.pace.micro_batch_tokens, settings.micro_batch_size};
+    return {budget.execution.micro_batch_tokens, settings.micro_batch_size};
   }
 };
 

@@ -9,14 +9,14 @@ namespace weft {
 /// The ranks of a job as they get ready. Of those that see the same files, one downloads and
 /// tokenizes, and hands the job to the others. Those that prepare hold all that they find against
 /// the first rank's, and a difference is an InputError that names it.
-class Crew {
+class JobSetup {
  public:
   /// Compares the settings. All ranks take part; a worker has none, and passes null.
-  Crew(Team& team, Command command, const Settings* settings);
+  JobSetup(ProcessGroup& process_group, Command command, const Settings* settings);
 
-  const Team& team() const { return team_; }
-  const Roster& roster() const { return roster_; }
-  bool prepares() const { return preparer_of_[team_.rank()] == team_.rank(); }
+  const ProcessGroup& process_group() const { return process_group_; }
+  const ClusterHardware& hardware() const { return hardware_; }
+  bool prepares() const { return preparer_of_[process_group_.rank()] == process_group_.rank(); }
 
   // For the ranks that prepare, in this order. Files are compared by content, not by path.
   void compare_config(const Json& config) const;
@@ -33,7 +33,7 @@ class Crew {
 
   /// All ranks take part. A side mesh has a link of its own, for another thread.
   Mesh make_mesh(const Settings& settings) const;
-  Mesh make_side_mesh(const Place& place, const std::string& name) const;
+  Mesh make_side_mesh(const MeshCoordinate& place, const std::string& name) const;
 
  private:
   /// `facts` is an object. `source` follows the name of one in the error, and `remedy` ends that.
@@ -42,11 +42,11 @@ class Crew {
   std::vector<std::string> gather_from_preparers(const std::string& key,
                                                  const std::string& value) const;
 
-  Team& team_;
-  Roster roster_;
+  ProcessGroup& process_group_;
+  ClusterHardware hardware_;
   std::vector<int> preparer_of_;
   std::vector<int> preparers_;
-  Link* link_ = nullptr;
+  Communicator* communicator_ = nullptr;
 };
 
 }  // namespace weft

@@ -50,7 +50,7 @@ void refuse_other_task(const Json& config, const Path& file) {
 /// For vLLM as for weft, a linear RoPE scaling multiplies the config's positions.
 int64_t positions_for(int64_t length, const Architecture& model) {
   if (model.rotaries.empty() || model.rotaries.front().scaling != "linear") return length;
-  if (length <= model.reach()) return model.positions;
+  if (length <= model.context_length()) return model.positions;
   return std::llround(std::ceil(length / std::max(1.0, model.rotaries.front().factor)));
 }
 

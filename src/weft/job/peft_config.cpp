@@ -49,13 +49,13 @@ bool lies_in(const StoredTensor& tensor, const std::string& module) {
   return ('.' + tensor.name).find('.' + module + '.') != std::string::npos;
 }
 
-bool is_block_product(const StoredTensor& tensor) {
-  return tensor.role == Role::product && !tensor.is_embedding_or_head();
+bool is_block_linear(const StoredTensor& tensor) {
+  return tensor.role == Role::linear && !tensor.is_embedding_or_head();
 }
 
 /// transformers 5 has no linear modules in a mixture of experts.
-bool is_in_mixture(const StoredTensor& product) {
-  return !product.cut || product.cut->sections.front() == Shared::expert_mlp;
+bool is_in_moe(const StoredTensor& linear) {
+  return !linear.cut || linear.cut->sections.front() == TpSection::expert_mlp;
 }
 
 Names last_parts(const std::vector<StoredTensor>& tensors,
@@ -80,7 +80,7 @@ bool is_table_or_head(const StoredTensor& tensor) {
 
 /// As PEFT reads `target_modules`: a list of endings, or one regex.
 bool is_named_by(const Json& names, const StoredTensor& tensor) {
-  if (names == all_linear) return is_block_product(tensor);
+  if (names == all_linear) return is_block_linear(tensor);
   if (names.is_string()) return matches_whole(names, tensor.module());
   return std::ranges::any_of(names,
                              [&](const Json& name) { return has_ending(tensor.module(), name); });
@@ -94,7 +94,7 @@ Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>&
     bool has_matched = false;
     for (const StoredTensor& tensor : tensors) {
       const bool matches = target == all_linear
-                               ? is_block_product(tensor) && !is_in_mixture(tensor)
+                               ? is_block_linear(tensor) && !is_in_moe(tensor)
                                : tensor.is_matrix() && (has_ending(tensor.module(), target) ||
                                                         matches_whole(target, tensor.module()));
       if (!matches) continue;
@@ -108,7 +108,7 @@ Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>&
     }
     if (has_matched) continue;
     reject("'{}' in lora_targets matches no linear module.\nThis model has {}.", target,
-           fmt::join(last_parts(tensors, is_block_product), ", "));
+           fmt::join(last_parts(tensors, is_block_linear), ", "));
   }
   const auto is_chosen = [&](const StoredTensor& tensor) {
     return chosen.contains(tensor.module());
@@ -209,7 +209,7 @@ Json new_peft_config(const Settings& settings, const Architecture& model) {
           {"modules_to_save",
            settings.lora_modules_to_save.empty() ? Json() : Json(settings.lora_modules_to_save)},
           {"bias", "none"},
-          {"fan_in_fan_out", model.transposed_products},
+          {"fan_in_fan_out", model.transposed_linears},
           {"init_lora_weights", true},
           {"inference_mode", true}};
 }

@@ -21,7 +21,8 @@ std::optional<RunState> newest_record_in(const Path& folder) {
     }
   }
   const std::optional<ModelRecord> record = ModelRecord::in(folder);
-  if (!record || record->state.progress.step < record->state.schedule.updates) return std::nullopt;
+  if (!record || record->state.progress.step < record->state.schedule.total_steps)
+    return std::nullopt;
   return record->state;
 }
 

@@ -13,30 +13,38 @@
 
 namespace weft {
 
-// These names are the format's.
+// Checkpoints store these members under their names, so renaming one changes the format.
 // NOLINTBEGIN
 NLOHMANN_JSON_SERIALIZE_ENUM(Decay, {{Decay::linear, "linear"},
                                      {Decay::cosine, "cosine"},
                                      {Decay::constant, "constant"},
                                      {Decay::one_minus_sqrt, "1-sqrt"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Schedule, decay, peak, end, warmup_updates, updates,
-                                                cycles, has_plateau, decay_start, decay_updates,
-                                                warmup)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contest, checksum, restarts, winner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, epoch, row)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, optimizer_steps, position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIdentity, examples, tokens, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelIdentity, commit, checksum, types)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, progress, rows_per_update, schedule, settings, data,
-                                   origin, model)
 // NOLINTEND
 
 namespace {
 
-Json settings_of_the_maths(const Settings& settings) {
+/// Calls `visit` with each member, and the key that checkpoints store it under.
+void for_each_schedule_key(auto& schedule, auto visit) {
+  visit("decay", schedule.decay);
+  visit("peak", schedule.peak);
+  visit("end", schedule.end);
+  visit("warmup_updates", schedule.warmup_steps);
+  visit("updates", schedule.total_steps);
+  visit("cycles", schedule.cycles);
+  visit("has_plateau", schedule.has_plateau);
+  visit("decay_start", schedule.decay_start);
+  visit("decay_updates", schedule.decay_steps);
+  visit("warmup", schedule.warmup);
+}
+
+Json result_settings(const Settings& settings) {
   Json values = Json::object();
   for (const SettingInfo& info : all_settings()) {
-    if (!info.decides_maths && !is_among(info.key, "per_device_train_batch_size truncation"))
+    if (!info.affects_result && !is_among(info.key, "per_device_train_batch_size truncation"))
       continue;
     if (const Json value = info.get(settings); !value.is_null()) values[info.key] = value;
   }
@@ -54,7 +62,8 @@ std::string DataIdentity::describe() const {
                      counted(tokens, "token"), checksum);
 }
 
-void Contest::hold_on(const Examples& examples, const Settings& settings, int64_t step) {
+void BestCheckpoint::set_eval_data(const Examples& examples, const Settings& settings,
+                                   int64_t step) {
   if (examples.size() == 0) return;
   std::string now = examples.digest();
   for (const char* key : {"label_smoothing_factor", "z_loss", "output_router_logits",
@@ -68,8 +77,19 @@ void Contest::hold_on(const Examples& examples, const Settings& settings, int64_
 }
 
 Json RunState::to_json() const {
-  Json state = *this;
-  state["contest"] = contest;
+  Json stored_schedule;
+  for_each_schedule_key(schedule,
+                        [&](const char* key, auto value) { stored_schedule[key] = value; });
+  Json state{{"progress", progress},
+             {"rows_per_update", rows_per_step},
+             {"schedule", stored_schedule},
+             {"settings", settings},
+             {"data", data},
+             {"origin", origin},
+             {"model", model}};
+  state["contest"] = {{"checksum", best_checkpoint.checksum},
+                      {"restarts", best_checkpoint.restarts},
+                      {"winner", best_checkpoint.best_step}};
   if (has_pairs) state["has_pairs"] = *has_pairs;
   if (!working_folder.empty()) state["working_folder"] = working_folder;
   if (cuts_by_default) state["cuts_by_default"] = true;
@@ -80,8 +100,19 @@ Json RunState::to_json() const {
 }
 
 RunState RunState::from_json(const Json& state) {
-  auto result = state.get<RunState>();
-  result.contest = state.value("contest", Contest{});  // the first checkpoints have none
+  RunState result{.progress = state.at("progress"),
+                  .rows_per_step = state.at("rows_per_update"),
+                  .settings = state.at("settings"),
+                  .data = state.at("data"),
+                  .model = state.at("model"),
+                  .origin = state.at("origin")};
+  for_each_schedule_key(result.schedule, [&](const char* key, auto& value) {
+    value = state.at("schedule").value(key, value);
+  });
+  if (state.contains("contest")) {  // The first checkpoints have none.
+    const Json& best = state["contest"];
+    result.best_checkpoint = {best.at("checksum"), best.at("restarts"), best.at("winner")};
+  }
   if (state.contains("has_pairs")) result.has_pairs = state["has_pairs"];
   result.working_folder = state.value("working_folder", "");
   result.cuts_by_default = state.value("cuts_by_default", !result.settings.contains("truncation"));
@@ -93,7 +124,7 @@ RunState RunState::from_json(const Json& state) {
 
 RowOrder row_order(const Job& job, const RunState& state) {
   const Settings& settings = job.settings;
-  return {job.train.rows(), state.rows_per_update,
+  return {job.train.rows(), state.rows_per_step,
           settings.shuffle ? std::optional<uint64_t>(settings.seed) : std::nullopt};
 }
 
@@ -101,15 +132,15 @@ RunState plan_run(const Settings& settings, const Examples& examples, const Prog
   const int64_t rows = settings.total_batch_size * settings.gradient_accumulation_steps;
   const RowOrder order(examples.rows(), rows, std::nullopt);
   const int64_t in_epochs =
-      std::llround(std::ceil(settings.num_train_epochs * order.updates_per_epoch()));
+      std::llround(std::ceil(settings.num_train_epochs * order.steps_per_epoch()));
   if (settings.max_steps.value_or(in_epochs) == 0 ||
       (settings.max_training_steps && in_epochs == 0)) {
     reject("{} is 0, so the run would make no update. Give a positive number.",
            settings.max_steps == 0 ? "max_steps" : "num_train_epochs");
   }
   RunState state{.progress = progress,
-                 .rows_per_update = rows,
-                 .settings = settings_of_the_maths(settings),
+                 .rows_per_step = rows,
+                 .settings = result_settings(settings),
                  .data = identify_training_data(settings, examples),
                  .has_pairs = examples.has_pairs()};
   if (std::error_code unknown; !settings.output_dir.empty()) {
@@ -119,10 +150,10 @@ RunState plan_run(const Settings& settings, const Examples& examples, const Prog
   }
   Position& position = state.progress.position;
   if (position.row >= examples.rows()) position = {position.epoch + 1, 0};
-  const int64_t left = in_epochs - order.updates_before(position);
-  int64_t updates = settings.max_steps.value_or(progress.step + left);
-  if (settings.max_training_steps) updates = std::min(updates, progress.step + left);
-  state.schedule = plan_schedule(settings, updates);
+  const int64_t left = in_epochs - order.steps_before(position);
+  int64_t total_steps = settings.max_steps.value_or(progress.step + left);
+  if (settings.max_training_steps) total_steps = std::min(total_steps, progress.step + left);
+  state.schedule = plan_schedule(settings, total_steps);
   return state;
 }
 

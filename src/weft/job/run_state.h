@@ -32,25 +32,25 @@ struct ModelIdentity {
 };
 
 /// Which evaluations can be compared, to find the best.
-struct Contest {
-  std::string checksum;  ///< of their data, and of the terms of their loss
-  Indices restarts;      ///< the steps after which that changed
-  int64_t winner = 0;    ///< the step whose weights a final model has, if it has the best ones
+struct BestCheckpoint {
+  std::string checksum;   ///< of their data, and of the terms of their loss
+  Indices restarts;       ///< the steps after which that changed
+  int64_t best_step = 0;  ///< the step whose weights a final model has, if it has the best ones
 
   /// A launch that starts after `step` evaluates on these.
-  void hold_on(const Examples& examples, const Settings& settings, int64_t step);
+  void set_eval_data(const Examples& examples, const Settings& settings, int64_t step);
 };
 
 /// All that a checkpoint holds of a run but for tensors. It is the manifest's "state".
 struct RunState {
   Progress progress;
-  int64_t rows_per_update = 0;
+  int64_t rows_per_step = 0;
   Schedule schedule{};
   Json settings;  ///< those that decide the maths
   DataIdentity data;
   ModelIdentity model;
   std::string origin;  ///< the last path that `resume` named
-  Contest contest;
+  BestCheckpoint best_checkpoint;
   std::optional<bool> has_pairs;  ///< the first runs did not record it
   /// From output_dir to the folder that the settings' relative paths start in; empty if unknown.
   std::string working_folder;
@@ -63,7 +63,9 @@ struct RunState {
       false;  ///< the checkpoint was saved for its evaluation, and not by the cadence
 
   /// The updates that the weights have had.
-  int64_t step_of_weights() const { return contest.winner > 0 ? contest.winner : progress.step; }
+  int64_t step_of_weights() const {
+    return best_checkpoint.best_step > 0 ? best_checkpoint.best_step : progress.step;
+  }
 
   Json to_json() const;
   static RunState from_json(const Json& state);

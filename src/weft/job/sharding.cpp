@@ -73,7 +73,7 @@ std::vector<Spelling> spellings_of(const StoredTensor& tensor, const Architectur
                                    bool easydel_first) {
   std::vector<Spelling> spellings;
   for (const std::string& name : easydel_names(tensor, model)) {
-    spellings.push_back({name, tensor.role == Role::product});
+    spellings.push_back({name, tensor.role == Role::linear});
   }
   spellings.insert(easydel_first ? spellings.end() : spellings.begin(), {tensor.name, false});
   return spellings;

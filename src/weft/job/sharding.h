@@ -14,7 +14,7 @@ class Sharding {
  public:
   Sharding(const Settings& settings, const Architecture& model);
 
-  const Storage& storage() const { return storage_; }
+  const SplitsByName& storage() const { return storage_; }
 
   /// Of rules that match no weight, or have more entries than a weight has dimensions.
   void warn() const;
@@ -28,7 +28,7 @@ class Sharding {
     std::string rule;
   };
 
-  Storage storage_;
+  SplitsByName storage_;
   std::vector<Choice> choices_;
   Names warnings_;
 };

@@ -19,10 +19,10 @@ namespace {
 
 constexpr size_t most_tokens_shown = 8;
 
-std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
-  const bool on_tpus = crew.roster().tpus != nullptr;
-  const std::string threads = crew.roster().cards.empty() && !on_tpus
-                                  ? " with " + counted(crew.roster().threads, "thread")
+std::string describe_ranks(const MeshShape& mesh, const JobSetup& setup) {
+  const bool on_tpus = setup.hardware().tpus != nullptr;
+  const std::string threads = setup.hardware().cards.empty() && !on_tpus
+                                  ? " with " + counted(setup.hardware().threads, "thread")
                                   : "";
   if (mesh.ranks() == 1) return on_tpus ? "1 device" : "1 process" + threads;
   Names axes;
@@ -33,7 +33,7 @@ std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
       axes.push_back(fmt::format("{} {}", name_of(axis), mesh.size(axis)));
     }
   }
-  const std::vector<std::string>& names = crew.team().hosts();
+  const std::vector<std::string>& names = setup.process_group().hosts();
   const size_t hosts = std::set(names.begin(), names.end()).size();
   return fmt::format("{} over {} {}{}{}", fmt::join(axes, " × "), mesh.ranks(),
                      on_tpus ? "devices" : "processes",
@@ -42,14 +42,15 @@ std::string describe_ranks(const MeshShape& mesh, const Crew& crew) {
 }
 
 std::string describe_types(const Job& job, const Architecture& model) {
-  const Keeping keeping = keeping_of(job.settings, model, job.command);
+  const WeightStorage weight_storage = weight_storage_of(job.settings, model, job.command);
   const std::string_view compute = float_type_name(compute_type(job.settings));
-  std::string_view weights = float_type_name(keeping.matrices);
-  if (keeping.trains && model.adapter.exists() && keeping.matrices == at::kFloat) {
+  std::string_view weights = float_type_name(weight_storage.matrices);
+  if (weight_storage.trains && model.adapter.exists() && weight_storage.matrices == at::kFloat) {
     weights = "the base's own";
   }
-  if (keeping.packs_fixed) weights = "NF4";
-  if (weights == compute && (compute == "float32" || !keeping.trains)) return std::string(compute);
+  if (weight_storage.packs_fixed) weights = "NF4";
+  if (weights == compute && (compute == "float32" || !weight_storage.trains))
+    return std::string(compute);
   return fmt::format("{} over {} weights", compute, weights);
 }
 
@@ -89,9 +90,8 @@ void summarize_model(const ModelInput& model, bool reads_weights) {
   std::string text = fmt::format("{}, {}, {}, vocabulary {}", shape.family,
                                  counted(WeightTable(shape).parameter_count(), "weight"),
                                  counted(shape.layers, "layer"), format_count(shape.vocabulary));
-  if (const Mixture& mixture = shape.mixture; mixture.experts > 0) {
-    text += fmt::format(", {} of {} for each token", mixture.active,
-                        counted(mixture.experts, "expert"));
+  if (const MoeConfig& moe = shape.moe; moe.experts > 0) {
+    text += fmt::format(", {} of {} for each token", moe.active, counted(moe.experts, "expert"));
   }
   if (!source.commit().empty()) text += fmt::format(", commit {:.7}", source.commit());
   if (reads_weights && !source.has_weights()) text += "; from scratch, with random weights";
@@ -112,13 +112,13 @@ void summarize_new_tokens(const ModelInput& model) {
                                       : fmt::format("grows from {}", counted(before, "row"))));
 }
 
-void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew) {
+void summarize_mesh(const Job& job, const Architecture& model, const JobSetup& setup) {
   const Settings& settings = job.settings;
-  const MeshShape mesh = mesh_of(settings, crew.team().size());
-  summarize("mesh",
-            fmt::format("{}, on {}; {}", describe_ranks(mesh, crew),
-                        describe_devices(crew.roster(), mesh.ranks()), describe_types(job, model)));
-  summarize_devices(settings, crew.roster());
+  const MeshShape mesh = mesh_of(settings, setup.process_group().size());
+  summarize("mesh", fmt::format("{}, on {}; {}", describe_ranks(mesh, setup),
+                                describe_devices(setup.hardware(), mesh.ranks()),
+                                describe_types(job, model)));
+  summarize_devices(settings, setup.hardware());
   if (mesh.size(Axis::tp) > model.heads) {
     summarize("",
               fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",

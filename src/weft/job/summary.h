@@ -14,6 +14,6 @@ void summarize_model(const ModelInput& model, bool reads_weights = true);
 /// The part of that which concerns the data.
 void summarize_new_tokens(const ModelInput& model);
 
-void summarize_mesh(const Job& job, const Architecture& model, const Crew& crew);
+void summarize_mesh(const Job& job, const Architecture& model, const JobSetup& setup);
 
 }  // namespace weft

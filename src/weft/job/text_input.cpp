@@ -101,16 +101,16 @@ void ModelInput::read_text(const Settings& settings) {
 
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input) {
   const Architecture& model = input.source_architecture();
-  if (settings.max_length == 0) return model.reach();
+  if (settings.max_length == 0) return model.context_length();
   const int64_t length = settings.max_length.value_or(std::min(model.positions, longest_default));
   if (length > model.positions && model.has_learned_positions()) {
     reject("max_length is {}, and {} has learned only {} positions. Try --max_length {}.", length,
            settings.model, model.positions, model.positions);
   }
-  if (length > model.reach()) {
+  if (length > model.context_length()) {
     const bool is_raised = input.architecture().positions == length;
     log::warn("max_length is {}, and {} was made for {} positions{}.{}", length, settings.model,
-              model.reach(),
+              model.context_length(),
               is_raised ? fmt::format("; a saved model's config will say {}", length) : "",
               suggest_scaling(model, length));
   }

@@ -111,17 +111,17 @@ Json assume_saved_tokens(const Settings& settings, ModelInput& model) {
   return own;
 }
 
-void settle_trainable_tokens(const Crew& crew, Job& job, ModelInput& model, const Json& own,
+void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model, const Json& own,
                              bool has_chats, bool resumes) {
   if (!model.has_adapter()) return;
-  if (crew.team().is_first() && !resumes) {
+  if (setup.process_group().is_first() && !resumes) {
     model.set_trainable_tokens(own);
     const bool learns_turns = has_chats && !knows_these_turns(model);
     const TokenSet tokens = train_if_unknown(
         learns_turns ? control_tokens_in(job.train, model) : TokenSet(), job.settings, model);
     if (!tokens.empty()) summarize_trainable_tokens(tokens, model.text().tokenizer());
   }
-  model.set_trainable_tokens(crew.from_first("trainable tokens", trainable_tokens_of(model)));
+  model.set_trainable_tokens(setup.from_first("trainable tokens", trainable_tokens_of(model)));
   job.model.adapter = model.files().adapter;
 }
 

@@ -13,7 +13,7 @@ Json assume_saved_tokens(const Settings& settings, ModelInput& model);
 
 /// Keeps those if the run `resumes`, and else adds the turn tokens of the job's data to the `own`
 /// ones. All the ranks that prepare take part, and follow the first.
-void settle_trainable_tokens(const Crew& crew, Job& job, ModelInput& model, const Json& own,
+void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model, const Json& own,
                              bool has_chats, bool resumes);
 
 /// The same for a plan, which has no data: a template that is given is taken to be used.

@@ -48,7 +48,7 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
     const Names found = found_by(regex, tensors, model);
     frozen.insert(found.begin(), found.end());
     if (!found.empty()) continue;
-    const StoredTensor head{model.names.head + ".weight", Role::product};
+    const StoredTensor head{model.names.head + ".weight", Role::linear};
     if (model.tied_head && !found_by(regex, {head}, model).empty()) {
       reject(
           "'{}' in frozen_weights matches no weight: the head is tied to the embedding.\nName {} "
@@ -68,46 +68,48 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
 
 }  // namespace
 
-Keeping keeping_of(const Settings& settings, const Architecture& model, Command command) {
+WeightStorage weight_storage_of(const Settings& settings, const Architecture& model,
+                                Command command) {
   const Adapter& adapter = model.adapter;
-  Keeping keeping{.trains = command == Command::train,
-                  .packs_fixed = settings.load_in_4bit == true};
-  keeping.matrices = keeping.fixed_matrices =
-      keeping.trains ? float_type(settings.param_dtype) : compute_type(settings);
-  if (keeping.trains) keeping.frozen = frozen_names(settings.frozen_weights, model);
-  if (keeping.trains && adapter.base_type != at::kFloat) keeping.fixed_matrices = adapter.base_type;
+  WeightStorage weight_storage{.trains = command == Command::train,
+                               .packs_fixed = settings.load_in_4bit == true};
+  weight_storage.matrices = weight_storage.fixed_matrices =
+      weight_storage.trains ? float_type(settings.param_dtype) : compute_type(settings);
+  if (weight_storage.trains) weight_storage.frozen = frozen_names(settings.frozen_weights, model);
+  if (weight_storage.trains && adapter.base_type != at::kFloat)
+    weight_storage.fixed_matrices = adapter.base_type;
   for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
     // Trainable tokens are written into their table, which must not round them more than `dtype`.
     if (adapter.tokens.contains(tensor.module()) && compute_type(settings) == at::kFloat) continue;
-    if (adapter.exists() ? !adapter.saves(tensor) : !keeping.trains)
-      keeping.fixed.insert(tensor.name);
+    if (adapter.exists() ? !adapter.saves(tensor) : !weight_storage.trains)
+      weight_storage.fixed.insert(tensor.name);
   }
-  return keeping;
+  return weight_storage;
 }
 
 void summarize_frozen(const Settings& settings, const Architecture& model) {
-  const Keeping keeping = keeping_of(settings, model, Command::train);
-  if (keeping.frozen.empty()) return;
+  const WeightStorage weight_storage = weight_storage_of(settings, model, Command::train);
+  if (weight_storage.frozen.empty()) return;
   int64_t trained = 0;
   int64_t all = 0;
   for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
     all += tensor.elements();
-    if (keeping.updates(tensor)) trained += tensor.elements();
+    if (weight_storage.updates(tensor)) trained += tensor.elements();
   }
-  summarize(
-      "frozen",
-      fmt::format("{}; {} of {} train ({:.3g}%)", counted(std::ssize(keeping.frozen), "tensor"),
-                  format_count(trained), counted(all, "weight"), 100.0 * trained / all));
+  summarize("frozen",
+            fmt::format("{}; {} of {} train ({:.3g}%)",
+                        counted(std::ssize(weight_storage.frozen), "tensor"), format_count(trained),
+                        counted(all, "weight"), 100.0 * trained / all));
 }
 
 void require_trained_embedding(const Settings& settings, const Architecture& model,
                                const Names& new_tokens) {
   if (new_tokens.empty()) return;
-  const Keeping keeping = keeping_of(settings, model, Command::train);
+  const WeightStorage weight_storage = weight_storage_of(settings, model, Command::train);
   for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
     const bool has_token_rows = tensor.name.ends_with(model.names.token_embedding + ".weight") ||
                                 tensor.name == model.names.head + ".weight";
-    if (!has_token_rows || keeping.updates(tensor)) continue;
+    if (!has_token_rows || weight_storage.updates(tensor)) continue;
     reject(
         "{} is frozen, so new tokens such as {} could not be learnt.\nTake it out of "
         "frozen_weights.",
@@ -121,11 +123,11 @@ double bytes_per_value(DType type) {
 }
 
 int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model) {
-  const Keeping keeping = keeping_of(settings, model, Command::train);
+  const WeightStorage weight_storage = weight_storage_of(settings, model, Command::train);
   int64_t bytes = 0;
   for (const StoredTensor& tensor : saved_tensors(model)) {
-    const DType type = keeping.type_of({tensor});
-    const StateBytes state = settings.save_optimizer_state && keeping.updates(tensor)
+    const DType type = weight_storage.type_of({tensor});
+    const StateBytes state = settings.save_optimizer_state && weight_storage.updates(tensor)
                                  ? state_bytes(optimizer_options(settings).kind, tensor, type)
                                  : StateBytes{};
     bytes += (c10::elementSize(type) + state.per_element) * tensor.elements() + state.on_every_rank;

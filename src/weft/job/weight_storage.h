@@ -9,7 +9,8 @@
 namespace weft {
 
 /// A regex that is bad or matches nothing is an InputError, and so is freezing everything.
-Keeping keeping_of(const Settings& settings, const Architecture& model, Command command);
+WeightStorage weight_storage_of(const Settings& settings, const Architecture& model,
+                                Command command);
 
 /// A line for the start-up summary, where some weights are frozen.
 void summarize_frozen(const Settings& settings, const Architecture& model);

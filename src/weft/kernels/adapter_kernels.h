@@ -8,7 +8,7 @@ namespace weft {
 
 /// Zeroes a share of a matrix's values, and scales the others up to keep their mean. A value is
 /// kept if the upper 24 bits of mix(mix(its token's key ^ key) ^ its column) are at least
-/// `threshold`, with the mix of `Dither`.
+/// `threshold`, with the mix of `StochasticRounding`.
 struct Dropout {
   double rate = 0;
   Tensor token_keys;  ///< [tokens], of 32 bits each; absent for no dropout
@@ -21,7 +21,7 @@ struct Dropout {
 
 /// LoRA's term, scale × dropout(x) · downᵀ · upᵀ. The two matrices are float32 in any compute type;
 /// a GPU rounds them to that, as PyTorch's autocast does.
-struct LowRank {
+struct Lora {
   Tensor down;  ///< [rank, in]
   Tensor up;    ///< [out, rank]
   double scale = 1;
@@ -29,7 +29,7 @@ struct LowRank {
 };
 
 /// Each is added to, and may be absent.
-struct LowRankGradients {
+struct LoraGradients {
   Tensor x;  ///< in the compute type
   Tensor down;
   Tensor up;
@@ -49,11 +49,11 @@ class AdapterKernels : public OptimizerKernels {
   /// Adds the term to `output`, [tokens, out], of which only the last dimension need be contiguous.
   /// x: [tokens, in]. Returns dropout(x) · downᵀ for the backward pass, in float32 or the
   /// compute type.
-  virtual Tensor add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const = 0;
+  virtual Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const = 0;
 
-  /// `gradient` is laid out like that `output`, and `narrowed` is what was returned.
-  virtual void low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
-                                 const LowRank& term, const LowRankGradients& gradients) const = 0;
+  /// `gradient` is laid out like that `output`, and `lora_hidden` is what was returned.
+  virtual void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
+                             const Lora& term, const LoraGradients& gradients) const = 0;
 
   /// values: [blocks, nf4::block_values], float32. Returns [blocks, nf4::block_bytes].
   virtual Tensor pack_nf4(const Tensor& values) const = 0;

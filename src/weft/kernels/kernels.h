@@ -26,7 +26,7 @@ struct Norm {
   Tensor bias;    ///< [hidden], or absent
 };
 
-struct Normed {
+struct NormOutput {
   Tensor sum;     ///< stream + branch, float32; the stream itself where there is no branch
   Tensor output;  ///< the normalized sum, in the compute type
 };
@@ -46,25 +46,25 @@ struct Residual {
 
 /// Where each token stands: both [rows, tokens]. A segment is one example. Its tokens lie side by
 /// side, with rising positions.
-struct TokenPlaces {
+struct TokenPositions {
   Tensor segments;
   Tensor positions;
   /// The same in the host's memory, where the two are on a GPU, so that no kernel waits to read
   /// them.
-  std::shared_ptr<const TokenPlaces> on_host;
+  std::shared_ptr<const TokenPositions> on_host;
   /// Where shapes are fixed: no segment of any batch has more tokens in one row.
-  std::optional<int64_t> reach;
+  std::optional<int64_t> longest_segment;
 
   /// Copies places of the host to the device.
-  TokenPlaces to(at::Device device) const;
+  TokenPositions to(at::Device device) const;
   /// Null if the host has no copy.
-  const TokenPlaces* readable() const { return segments.is_cpu() ? this : on_host.get(); }
+  const TokenPositions* readable() const { return segments.is_cpu() ? this : on_host.get(); }
 };
 
 /// A query sees the keys of its own segment at its own position or before.
 struct AttentionMask {
-  TokenPlaces queries;
-  TokenPlaces keys;
+  TokenPositions queries;
+  TokenPositions keys;
   double scale = 1;                ///< multiplies the scores before the softmax
   std::optional<int64_t> window;   ///< it sees only so many positions, its own included
   std::optional<double> soft_cap;  ///< a scaled score s becomes cap × tanh(s / cap)
@@ -86,7 +86,7 @@ struct HeadSizes {
 };
 
 /// A query that sees no key has an output of 0 and a log-sum-exp of -infinity.
-struct Attended {
+struct AttentionResult {
   Tensor output;       ///< shaped like q
   Tensor log_sum_exp;  ///< [rows, heads, queries], float32; lets a caller merge blocks of keys
 };
@@ -114,12 +114,12 @@ struct HeadInput {
   Tensor targets;  ///< [tokens]
   int64_t chunk;   ///< the most tokens whose logits are held at once
 
-  /// With `join`, the weight holds only the words from `first_word` on, perhaps none. It is called
-  /// once a chunk, and turns their summary into that of the whole vocabulary.
+  /// With `join`, the weight holds only the words from `first_vocab_row` on, perhaps none. It is
+  /// called once a chunk, and turns their summary into that of the whole vocabulary.
   std::function<LogitSummary(const LogitSummary&)> join;
   /// With `join`: the sum of a float32 tensor over the ranks that share the vocabulary.
   std::function<Tensor(const Tensor&)> sum_over_ranks;
-  int64_t first_word = 0;
+  int64_t first_vocab_row = 0;
   int64_t vocabulary = 0;  ///< the words of all ranks; needed only with `join`
 
   std::optional<double> soft_cap;  ///< a logit x becomes cap × tanh(x / cap) before all else
@@ -157,17 +157,17 @@ class Kernels : public AdapterKernels {
                                       const Tensor& weight_gradient,
                                       const Tensor& bias_gradient) const = 0;
 
-  /// Adds `branch` (in the compute type, or absent) to the residual `stream` and normalizes the
+  /// Adds `branch` (in the compute type, or absent) to the residual `residual` and normalizes the
   /// sum over its last dimension.
-  virtual Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                          DType compute) const = 0;
+  virtual NormOutput add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
+                              DType compute) const = 0;
 
   /// Returns the gradient of the stream: `gradient.sum`, which may be absent, plus what comes
   /// through `gradient.output`. With `has_branch`, returns it in the compute type too. Adds to
   /// `weight_gradient`, and to `bias_gradient` if present.
-  virtual Residual add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                                     const Tensor& weight_gradient, const Tensor& bias_gradient,
-                                     bool has_branch) const = 0;
+  virtual Residual add_norm_backward(const NormOutput& gradient, const Tensor& sum,
+                                     const Norm& norm, const Tensor& weight_gradient,
+                                     const Tensor& bias_gradient, bool has_branch) const = 0;
 
   /// Turns each pair (i, i + head_dim / 2) of x in place. With `inverse` it is the backward pass.
   /// x: [rows, tokens, heads, head_dim], with only its last dimension
@@ -183,12 +183,12 @@ class Kernels : public AdapterKernels {
                                    bool gated) const = 0;
 
   /// Causal attention; no token sees outside its own segment. kv_heads divides heads.
-  virtual Attended attention(const Heads& heads, const AttentionMask& mask) const = 0;
+  virtual AttentionResult attention(const Heads& heads, const AttentionMask& mask) const = 0;
 
   /// Overwrites `heads_gradient`, whose tensors may be views too. Probabilities come from the
   /// given log-sum-exp, so `heads` may hold just one block of the keys that `attended` covers.
   virtual void attention_backward(const Tensor& gradient, const Heads& heads,
-                                  const AttentionMask& mask, const Attended& attended,
+                                  const AttentionMask& mask, const AttentionResult& attended,
                                   const Heads& heads_gradient) const = 0;
 
   /// How often attention, LoRA and the head round to the compute type on the way to one result.

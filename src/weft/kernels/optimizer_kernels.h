@@ -14,7 +14,7 @@ namespace weft {
 ///
 /// An element's 32 bits are mix(mix(mix(mix(step) ^ key) ^ row) ^ column). The weight is rounded by
 /// the upper 16, the mean by the lower 16, and the variance by the middle 16.
-struct Dither {
+struct StochasticRounding {
   Tensor step;  ///< int64
   uint32_t key = 0;
   int64_t first_row = 0;  ///< where the piece starts in the whole tensor
@@ -36,7 +36,7 @@ struct AdamStep {
   double beta2;
   double epsilon;
   double weight_decay;
-  Dither dither;
+  StochasticRounding rounding;
 };
 
 struct LionState {
@@ -51,11 +51,11 @@ struct LionStep {
   double beta1;
   double beta2;
   double weight_decay;
-  Dither dither;
+  StochasticRounding rounding;
 };
 
 /// A float32 number for each row of a matrix, and one for each column.
-struct Margins {
+struct RowsAndColumns {
   Tensor rows;
   Tensor columns;
 };
@@ -64,7 +64,7 @@ struct FactoredStep {
   Tensor learning_rate;
   Tensor direction_scale;  ///< NaN skips the update
   double weight_decay;
-  Dither dither;
+  StochasticRounding rounding;
 };
 
 /// The part of `Kernels` that updates weights. Each update sets the gradient to zero, skipped or
@@ -90,13 +90,15 @@ class OptimizerKernels {
   // Its direction is the gradient, with each element times its row's and its column's factor.
 
   /// The sums of (scale × gradient)² in each row and in each column.
-  virtual Margins squares_by_margin(const Tensor& gradient, const Tensor& scale) const = 0;
+  virtual RowsAndColumns row_and_column_squares(const Tensor& gradient,
+                                                const Tensor& scale) const = 0;
 
   /// The sum of the direction's squares, as a float64 tensor of no dimensions.
-  virtual Tensor squares_of_direction(const Tensor& gradient, const Margins& factors) const = 0;
+  virtual Tensor squares_of_direction(const Tensor& gradient,
+                                      const RowsAndColumns& factors) const = 0;
 
   /// The weight decays, and moves by the rate against the scaled direction.
-  virtual void descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+  virtual void descend(const Tensor& weight, const Tensor& gradient, const RowsAndColumns& factors,
                        const FactoredStep& step) const = 0;
 };
 

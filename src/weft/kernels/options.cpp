@@ -25,7 +25,7 @@ void check_options(const AttentionMask& mask) {
 void check_options(const HeadInput& head) {
   if (head.chunk < 1) fail("the head's chunk is {} tokens; expected at least 1", head.chunk);
   check_soft_cap("the head's soft cap", head.soft_cap);
-  const int64_t least = std::max<int64_t>(head.first_word + head.weight.size(0), 1);
+  const int64_t least = std::max<int64_t>(head.first_vocab_row + head.weight.size(0), 1);
   if (head.join && head.terms.label_smoothing != 0 && head.vocabulary < least) {
     fail("the head's vocabulary is {}; label smoothing needs the words of all ranks, at least {}",
          head.vocabulary, least);
@@ -42,7 +42,7 @@ std::vector<Range> chunks_of(const HeadInput& head) {
   return chunks;
 }
 
-double smoothing_per_word(const HeadInput& head) {
+double smoothing_per_class(const HeadInput& head) {
   const double smoothing = head.terms.label_smoothing;
   return smoothing == 0 ? 0 : smoothing / (head.join ? head.vocabulary : head.weight.size(0));
 }

@@ -15,6 +15,6 @@ void check_options(const HeadInput& head);
 std::vector<Range> chunks_of(const HeadInput& head);
 
 /// The probability that label smoothing hands to each word of the whole vocabulary.
-double smoothing_per_word(const HeadInput& head);
+double smoothing_per_class(const HeadInput& head);
 
 }  // namespace weft

@@ -48,13 +48,14 @@ class Trial {
     Tensors results;
     for (const NormKind kind : {NormKind::rms, NormKind::layer}) {
       const Norm norm{kind, 1e-5, wide({width_}), wide({width_})};
-      const Tensor stream = wide({tokens_, width_});
-      const Normed normed = kernels_.add_norm(stream, narrow({tokens_, width_}), norm, compute_);
-      const Normed gradient{wide({tokens_, width_}), narrow({tokens_, width_})};
+      const Tensor residual = wide({tokens_, width_});
+      const NormOutput normed =
+          kernels_.add_norm(residual, narrow({tokens_, width_}), norm, compute_);
+      const NormOutput gradient{wide({tokens_, width_}), narrow({tokens_, width_})};
       const Tensors sums{wide({width_}), wide({width_})};
       const Residual back =
-          kernels_.add_norm_backward(gradient, stream, norm, sums[0], sums[1], true);
-      const Residual frozen = kernels_.add_norm_backward(gradient, stream, norm, {}, {}, false);
+          kernels_.add_norm_backward(gradient, residual, norm, sums[0], sums[1], true);
+      const Residual frozen = kernels_.add_norm_backward(gradient, residual, norm, {}, {}, false);
       results.insert(results.end(), {normed.sum, normed.output, back.stream, back.branch,
                                      frozen.stream, sums[0], sums[1]});
     }
@@ -89,9 +90,10 @@ class Trial {
     const auto places_from = [&](int64_t first, int64_t step) {
       const Tensor index = at::arange(first, first + step * tokens_, step, at::kLong).unsqueeze(0);
       const int64_t length = step * tokens_ * 5 / 7 + 1;
-      return TokenPlaces{index.div(length, "floor"), index.remainder(length)}.to(kernels_.device());
+      return TokenPositions{index.div(length, "floor"), index.remainder(length)}.to(
+          kernels_.device());
     };
-    const TokenPlaces places = places_from(0, 1);
+    const TokenPositions places = places_from(0, 1);
     const double scale = attention_scale();
     Tensors results;
     for (const AttentionMask& mask :
@@ -103,7 +105,7 @@ class Trial {
     // As in generating: the last token alone, on all keys.
     const Tensor all = at::arange(tokens_, at::kLong).unsqueeze(0);
     const auto in_one_example = [&](const Tensor& positions) {
-      return TokenPlaces{positions.mul(0), positions}.to(kernels_.device());
+      return TokenPositions{positions.mul(0), positions}.to(kernels_.device());
     };
     const auto [q, k, v] = draw_heads(tokens_);
     const AttentionMask last{in_one_example(all.slice(1, -1)), in_one_example(all), scale};
@@ -115,8 +117,8 @@ class Trial {
   Tensors equal_sequences() {
     constexpr int64_t length = 256;
     const Tensor index = at::arange(2 * length, at::kLong).unsqueeze(0);
-    const TokenPlaces places =
-        TokenPlaces{index.div(length, "floor"), index.remainder(length)}.to(kernels_.device());
+    const TokenPositions places =
+        TokenPositions{index.div(length, "floor"), index.remainder(length)}.to(kernels_.device());
     return attend({places, places, attention_scale()});
   }
 
@@ -159,20 +161,19 @@ class Trial {
     return results;
   }
 
-  Tensors low_rank() {
+  Tensors lora() {
     Tensors results;
     for (const double rate : {0.0, 0.25}) {
       const Dropout dropout{rate, wide({tokens_}).abs().mul(1e8).to(at::kLong), 7, 3};
-      const LowRank term{narrow({5, width_}).to(at::kFloat), narrow({outputs_, 5}).to(at::kFloat),
-                         0.3, dropout};
+      const Lora term{narrow({5, width_}).to(at::kFloat), narrow({outputs_, 5}).to(at::kFloat), 0.3,
+                      dropout};
       const Tensor x = narrow({tokens_, width_});
       const Tensor output = narrow({tokens_, outputs_ + 9});
-      const Tensor narrowed = kernels_.add_low_rank(x, term, output.narrow(1, 4, outputs_));
-      const LowRankGradients sums{narrow({tokens_, width_}), wide({5, width_}),
-                                  wide({outputs_, 5})};
-      kernels_.low_rank_backward(narrow({tokens_, outputs_ + 9}).narrow(1, 4, outputs_), x,
-                                 narrowed, term, sums);
-      results.insert(results.end(), {output, narrowed, sums.x, sums.down, sums.up});
+      const Tensor lora_hidden = kernels_.add_lora(x, term, output.narrow(1, 4, outputs_));
+      const LoraGradients sums{narrow({tokens_, width_}), wide({5, width_}), wide({outputs_, 5})};
+      kernels_.lora_backward(narrow({tokens_, outputs_ + 9}).narrow(1, 4, outputs_), x, lora_hidden,
+                             term, sums);
+      results.insert(results.end(), {output, lora_hidden, sums.x, sums.down, sums.up});
     }
     return results;
   }
@@ -190,24 +191,24 @@ class Trial {
     const Shape shape{outputs_, width_};
     const AdamState state{narrow(shape), wide(shape), narrow(shape), narrow(shape).abs()};
     const Tensor squares = kernels_.sum_of_squares(state.gradient);
-    kernels_.adamw(state, {number(3), number(0.1), number(0.5), 0.9, 0.99, 1e-8, 0.1, dither()});
+    kernels_.adamw(state, {number(3), number(0.1), number(0.5), 0.9, 0.99, 1e-8, 0.1, rounding()});
     return {squares, state.weight, state.gradient, state.mean, state.variance};
   }
 
   Tensors lion() {
     const LionState state{narrow({tokens_, width_}), wide({tokens_, width_}),
                           narrow({tokens_, width_})};
-    kernels_.lion(state, {number(0.1), number(0.5), 0.9, 0.99, 0.1, dither()});
+    kernels_.lion(state, {number(0.1), number(0.5), 0.9, 0.99, 0.1, rounding()});
     return {state.weight, state.gradient, state.mean};
   }
 
   Tensors adafactor() {
     const Tensor weight = narrow({tokens_, width_});
     const Tensor gradient = wide({tokens_, width_});
-    const Margins factors{wide({tokens_}), wide({width_})};
-    const Margins sums = kernels_.squares_by_margin(gradient, number(0.5));
+    const RowsAndColumns factors{wide({tokens_}), wide({width_})};
+    const RowsAndColumns sums = kernels_.row_and_column_squares(gradient, number(0.5));
     const Tensor squares = kernels_.squares_of_direction(gradient, factors);
-    kernels_.descend(weight, gradient, factors, {number(0.1), number(0.5), 0.1, dither()});
+    kernels_.descend(weight, gradient, factors, {number(0.1), number(0.5), 0.1, rounding()});
     return {sums.rows, sums.columns, squares, weight, gradient};
   }
 
@@ -225,7 +226,7 @@ class Trial {
   Tensors attend(const AttentionMask& mask) {
     const Heads heads = draw_heads(mask.queries.positions.size(1));
     const Heads back = draw_heads(heads.q.size(1));
-    const Attended attended = kernels_.attention(heads, mask);
+    const AttentionResult attended = kernels_.attention(heads, mask);
     kernels_.attention_backward(narrow(heads.q.sizes()), heads, mask,
                                 reference_kernels().attention(heads, mask), back);
     const Tensor blind = attended.log_sum_exp.isneginf();
@@ -235,7 +236,7 @@ class Trial {
 
   Tensor placed(const Tensor& x) const { return x.to(kernels_.device()); }
   Tensor number(double value) const { return placed(at::full({}, value, at::kFloat)); }
-  Dither dither() const { return {placed(at::full({}, 3, at::kLong))}; }
+  StochasticRounding rounding() const { return {placed(at::full({}, 3, at::kLong))}; }
   Tensor wide(at::IntArrayRef shape) {
     return placed(at::empty(shape, at::kFloat).normal_(0, 1, random_));
   }
@@ -277,8 +278,8 @@ struct TrialOf {
 };
 
 constexpr std::array<TrialOf, operation_count> all_operations{{
-    {Operation::product, "product", &Trial::linear},
-    {Operation::product_backward, "product, backward", &Trial::linear_backward},
+    {Operation::matmul, "product", &Trial::linear},
+    {Operation::matmul_backward, "product, backward", &Trial::linear_backward},
     {Operation::norm, "norm", &Trial::norm},
     {Operation::rotary, "rotary", &Trial::rotary},
     {Operation::activation, "activation", &Trial::activation},
@@ -286,7 +287,7 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
     {Operation::cudnn_attention, "cuDNN attention", &Trial::equal_sequences, true},
     {Operation::experts, "experts' tokens", &Trial::experts},
     {Operation::cross_entropy, "cross-entropy", &Trial::head, true},
-    {Operation::lora, "LoRA", &Trial::low_rank, true},
+    {Operation::lora, "LoRA", &Trial::lora, true},
     {Operation::nf4, "NF4", &Trial::quantize},
     {Operation::adamw, "AdamW", &Trial::optimizer},
     {Operation::lion, "Lion", &Trial::lion},

@@ -9,8 +9,8 @@ namespace weft {
 
 /// What is checked as one, and replaced as one if it fails.
 enum class Operation {
-  product,
-  product_backward,
+  matmul,
+  matmul_backward,
   norm,
   rotary,
   activation,

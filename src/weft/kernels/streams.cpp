@@ -31,14 +31,14 @@ c10::Stream stream_from_pool(at::Device device, bool is_urgent) {
 }
 
 /// Work on a side stream. One that is dropped, as when an exception passes, is waited for too.
-class Errand {
+class SideWork {
  public:
-  Errand(c10::Stream origin, Tensors uses)
+  SideWork(c10::Stream origin, Tensors uses)
       : origin_(origin), uses_(std::move(uses)), event_(origin.device_type()) {}
-  Errand(const Errand&) = delete;
-  Errand& operator=(const Errand&) = delete;
+  SideWork(const SideWork&) = delete;
+  SideWork& operator=(const SideWork&) = delete;
 
-  ~Errand() {
+  ~SideWork() {
     try {
       join();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed GPU has said so
@@ -103,10 +103,10 @@ Tensor upload_once(const Tensor& tensor, at::Device device) {
   return kept.emplace_front(tensor, upload(tensor, device)).second;
 }
 
-TokenPlaces TokenPlaces::to(at::Device device) const {
+TokenPositions TokenPositions::to(at::Device device) const {
   if (segments.device() == device) return *this;
   return {upload(segments, device), upload(positions, device),
-          std::make_shared<const TokenPlaces>(*this)};
+          std::make_shared<const TokenPositions>(*this)};
 }
 
 Tensor empty_pinned(at::IntArrayRef shape, DType type, at::Device device) {
@@ -153,25 +153,26 @@ Pending<void> SideStream::start(Tensors uses, const std::function<void()>& work)
     work();
     return [] {};
   }
-  const auto errand = std::make_shared<Errand>(current_stream(stream_->device()), std::move(uses));
-  errand->run(*stream_, work);
-  return [errand] { errand->join(); };
+  const auto side_work =
+      std::make_shared<SideWork>(current_stream(stream_->device()), std::move(uses));
+  side_work->run(*stream_, work);
+  return [side_work] { side_work->join(); };
 }
 
-Pending<Tensors> Ferry::fetch(const Tensors& homes) const {
+Pending<Tensors> HostOffloader::fetch(const Tensors& host_tensors) const {
   Tensors fetched;
-  for (const Tensor& home : homes) {
+  for (const Tensor& home : host_tensors) {
     fetched.push_back(
         home.device() == device_ ? home : at::empty(home.sizes(), home.options().device(device_)));
   }
-  return [wait = copy_beside(inward_, homes, fetched), fetched]() mutable {
+  return [wait = copy_beside(inward_, host_tensors, fetched), fetched]() mutable {
     wait();
     return std::move(fetched);
   };
 }
 
-Pending<void> Ferry::put_back(const Tensors& fetched, const Tensors& homes) const {
-  return copy_beside(outward_, fetched, homes);
+Pending<void> HostOffloader::put_back(const Tensors& fetched, const Tensors& host_tensors) const {
+  return copy_beside(outward_, fetched, host_tensors);
 }
 
 }  // namespace weft

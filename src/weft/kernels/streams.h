@@ -55,15 +55,15 @@ class SideStream {
 };
 
 /// Carries state that lives in pinned memory to the device and back, both ways at once.
-class Ferry {
+class HostOffloader {
  public:
-  explicit Ferry(at::Device device) : device_(device), inward_(device), outward_(device) {}
+  explicit HostOffloader(at::Device device) : device_(device), inward_(device), outward_(device) {}
 
   /// Copies of those tensors that are not on the device, and the others themselves.
-  Pending<Tensors> fetch(const Tensors& homes) const;
+  Pending<Tensors> fetch(const Tensors& host_tensors) const;
 
   /// Writes what `fetch` gave back to its homes. Wait for that before fetching them again.
-  Pending<void> put_back(const Tensors& fetched, const Tensors& homes) const;
+  Pending<void> put_back(const Tensors& fetched, const Tensors& host_tensors) const;
 
  private:
   at::Device device_;

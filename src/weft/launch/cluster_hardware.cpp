@@ -41,7 +41,7 @@ void go_round_fences() {
 
 }  // namespace
 
-Roster::Roster(const Team& team) {
+ClusterHardware::ClusterHardware(const ProcessGroup& process_group) {
   const std::vector<int> cores = allowed_cores();
   const MemoryRoom room = memory_room();
   const Json own = {{"machine", machine_id()},
@@ -49,18 +49,18 @@ Roster::Roster(const Team& team) {
                     {"bfloat16", cpu_multiplies_bfloat16()},
                     {"free", room.free},
                     {"most", room.most}};
-  const std::vector<std::string> all = team.gather("machine", to_bytes(own));
+  const std::vector<std::string> all = process_group.gather("machine", to_bytes(own));
   // Slurm may give each task cores of its own.
-  int rivals = 0;
+  int ranks_on_same_gpus = 0;
   std::map<std::string, std::vector<MemoryRoom>> rooms;
-  for (int rank = 0; rank < team.size(); ++rank) {
+  for (int rank = 0; rank < process_group.size(); ++rank) {
     const Json other = from_bytes(all[rank]);
     all_multiply_bfloat16 &= other["bfloat16"].get<bool>();
     rooms[other["machine"]].push_back({other["free"], other["most"]});
     if (other["machine"] != own["machine"]) continue;
     ++neighbours;
     const std::vector<int> theirs = other["cores"];
-    if (std::ranges::find_first_of(cores, theirs) != cores.end()) ++rivals;
+    if (std::ranges::find_first_of(cores, theirs) != cores.end()) ++ranks_on_same_gpus;
   }
   least_room = room;
   for (const auto& [machine, shared] : rooms) {
@@ -71,17 +71,19 @@ Roster::Roster(const Team& team) {
   }
   least_host_room = least_room;
   // OMP_NUM_THREADS is meant for each process that was started from outside.
-  const int sharers = requested_threads() ? team.placement().nproc : std::max(1, rivals);
+  const int sharers =
+      requested_threads() ? process_group.placement().nproc : std::max(1, ranks_on_same_gpus);
   threads = std::max(1, usable_cores() / sharers);
-  is_crowded = rivals > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
-  if (team.placement().on_gpus) claim_gpus(team);
-  if (team.placement().on_tpus) claim_tpus(team);
+  is_crowded =
+      ranks_on_same_gpus > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
+  if (process_group.placement().on_gpus) claim_gpus(process_group);
+  if (process_group.placement().on_tpus) claim_tpus(process_group);
 }
 
-void Roster::claim_tpus(const Team& team) {
+void ClusterHardware::claim_tpus(const ProcessGroup& process_group) {
   tpus = &xla::devices();
   std::set<int> driven;
-  for (const std::string& bytes : team.gather("tpus", to_bytes(tpus->own))) {
+  for (const std::string& bytes : process_group.gather("tpus", to_bytes(tpus->own))) {
     const std::vector<int>& own = tpus_of_ranks.emplace_back(from_bytes(bytes));
     driven.insert(own.begin(), own.end());
   }
@@ -100,39 +102,39 @@ void Roster::claim_tpus(const Team& team) {
                              : MemoryRoom{least_room.free / own, least_room.most / own};
 }
 
-void Roster::claim_gpus(const Team& team) {
+void ClusterHardware::claim_gpus(const ProcessGroup& process_group) {
   // NCCL refuses two ranks on one GPU, unless this variable puts them on different hosts.
   const std::string nccl_host = variable_or_empty("NCCL_HOSTID");
   Json own = {
       {"place", Json::array({machine_id(), nccl_host, variable_or_empty("CUDA_VISIBLE_DEVICES")})},
       {"cards", Json::array()}};
-  for (const Card& card : visible_cards()) own["cards"].push_back(card.uuid + ' ' + nccl_host);
+  for (const GpuInfo& card : visible_gpus()) own["cards"].push_back(card.uuid + ' ' + nccl_host);
   std::vector<Json> views;
   std::vector<std::vector<std::string>> seen;
   std::set<std::string> in_sight;
-  for (const std::string& bytes : team.gather("cards", to_bytes(own))) {
+  for (const std::string& bytes : process_group.gather("cards", to_bytes(own))) {
     seen.push_back(views.emplace_back(from_bytes(bytes))["cards"]);
     in_sight.insert(seen.back().begin(), seen.back().end());
   }
-  const std::vector<int> seats = seat_ranks(seen);
-  if (const auto left = std::ranges::find(seats, -1); left != seats.end()) {
-    const auto rank = static_cast<int>(left - seats.begin());
+  const std::vector<int> assigned = assign_gpus(seen);
+  if (const auto left = std::ranges::find(assigned, -1); left != assigned.end()) {
+    const auto rank = static_cast<int>(left - assigned.begin());
     reject(
         "no GPU is left for {}: it sees {}, and each process needs its own.\nStart fewer processes "
         "on that host, let CUDA_VISIBLE_DEVICES show more, or pass --device cpu.",
-        team.name_of(rank), counted(std::ssize(seen[rank]), "GPU"));
+        process_group.name_of(rank), counted(std::ssize(seen[rank]), "GPU"));
   }
   if (are_gpus_fenced(views)) go_round_fences();
-  idle_gpus = static_cast<int>(in_sight.size()) - team.size();
+  idle_gpus = static_cast<int>(in_sight.size()) - process_group.size();
 
   const log::Activity activity("opening the GPU");
-  const Gpu& gpu = claim_gpu(seats[team.rank()]);
+  const Gpu& gpu = claim_gpu(assigned[process_group.rank()]);
   least_room = gpu.room();
   all_multiply_bfloat16 = true;
   own = {gpu.card().name, gpu.card().has_bfloat16(), least_room.free, least_room.most,
          gpu.card().uuid};
   std::map<std::string, int> ranks_on;
-  for (const std::string& bytes : team.gather("gpu", to_bytes(own))) {
+  for (const std::string& bytes : process_group.gather("gpu", to_bytes(own))) {
     const Json other = from_bytes(bytes);
     cards.insert(other[0].get<std::string>());
     all_multiply_bfloat16 &= other[1].get<bool>();

@@ -9,9 +9,9 @@
 namespace weft {
 
 /// What the ranks must know of each other's machines.
-struct Roster {
+struct ClusterHardware {
   /// All ranks take part. In a job on GPUs or TPUs, each claims its own.
-  explicit Roster(const Team& team);
+  explicit ClusterHardware(const ProcessGroup& process_group);
 
   int neighbours = 0;          ///< the ranks on this machine, this one included
   int threads;                 ///< this rank's share of the cores
@@ -25,8 +25,8 @@ struct Roster {
   std::vector<std::vector<int>> tpus_of_ranks;
 
  private:
-  void claim_tpus(const Team& team);
-  void claim_gpus(const Team& team);
+  void claim_tpus(const ProcessGroup& process_group);
+  void claim_gpus(const ProcessGroup& process_group);
 };
 
 }  // namespace weft

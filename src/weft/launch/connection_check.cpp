@@ -23,33 +23,35 @@ Tensor pattern(int64_t elements, int from, int to) {
       .add(to);
 }
 
-void expect_pattern(const Team& team, const Tensor& arrived, int from) {
-  if (arrived.equal(pattern(arrived.numel(), from, team.rank()))) return;
-  fail("what {} sent has arrived changed. Check the network between the two.", team.name_of(from));
+void expect_pattern(const ProcessGroup& process_group, const Tensor& arrived, int from) {
+  if (arrived.equal(pattern(arrived.numel(), from, process_group.rank()))) return;
+  fail("what {} sent has arrived changed. Check the network between the two.",
+       process_group.name_of(from));
 }
 
 /// The shortest time from sending so many elements to hearing that they have arrived. It is the
 /// sender that learns it.
-double time_trips(const Team& team, Link& link, int from, int to, int64_t elements, int trips) {
-  const Tensor load = pattern(elements, from, team.rank() == from ? to : -1);
+double time_trips(const ProcessGroup& process_group, Communicator& communicator, int from, int to,
+                  int64_t elements, int trips) {
+  const Tensor load = pattern(elements, from, process_group.rank() == from ? to : -1);
   const Tensor receipt = load.new_zeros({1});
   double shortest = INFINITY;
   for (int trip = 0; trip < trips; ++trip) {
     const Stopwatch stopwatch;
-    if (team.rank() == from) {
-      link.exchange({{to, load}}, {{to, receipt}})();
+    if (process_group.rank() == from) {
+      communicator.exchange({{to, load}}, {{to, receipt}})();
     } else {
-      link.exchange({}, {{from, load}})();
-      link.exchange({{from, receipt}}, {})();
+      communicator.exchange({}, {{from, load}})();
+      communicator.exchange({{from, receipt}}, {})();
     }
     wait_for_device(linked_device());
     shortest = std::min(shortest, stopwatch.seconds());
   }
-  if (team.rank() == to) expect_pattern(team, load, from);
+  if (process_group.rank() == to) expect_pattern(process_group, load, from);
   return shortest;
 }
 
-class NoLink final : public Link {
+class NoCommunicator final : public Communicator {
   Pending<void> exchange(const Messages& /*outgoing*/, const Messages& /*incoming*/) override {
     fail("a tensor of the GPU was sent through the host");
   }
@@ -57,13 +59,14 @@ class NoLink final : public Link {
 
 }  // namespace
 
-void check_link_to_self(Gpu& gpu) {
+void check_nccl_to_self(Gpu& gpu) {
   configure_nccl(/*is_one_host=*/true);
-  NoLink for_hosts;
-  GpuLink link(gpu, gpu.connect(gpu.new_wire_key(), 0, 1), 0, for_hosts);
+  NoCommunicator for_hosts;
+  GpuCommunicator communicator(gpu, gpu.connect(gpu.new_transport_key(), 0, 1), 0, for_hosts);
   for (const int64_t elements : {int64_t{1}, greeting_elements + 1, bulk_elements}) {
     const Tensor arrived = pattern(elements, 1, 1);
-    const Pending<void> wait = link.exchange({{0, pattern(elements, 0, 0)}}, {{0, arrived}});
+    const Pending<void> wait =
+        communicator.exchange({{0, pattern(elements, 0, 0)}}, {{0, arrived}});
     // If the sent tensor had been freed too early, this one would get its memory.
     pattern(elements, 2, 2);
     wait();
@@ -74,28 +77,29 @@ void check_link_to_self(Gpu& gpu) {
   }
 }
 
-void greet(const Team& team, Link& link, Range ranks) {
-  Link::Messages outgoing;
-  Link::Messages incoming;
+void greet(const ProcessGroup& process_group, Communicator& communicator, Range ranks) {
+  Communicator::Messages outgoing;
+  Communicator::Messages incoming;
   for (auto peer = static_cast<int>(ranks.begin); peer < ranks.end; ++peer) {
-    if (peer == team.rank()) continue;
-    outgoing.push_back({peer, pattern(greeting_elements, team.rank(), peer)});
+    if (peer == process_group.rank()) continue;
+    outgoing.push_back({peer, pattern(greeting_elements, process_group.rank(), peer)});
     incoming.push_back({peer, outgoing.back().tensor.neg()});
   }
-  link.exchange(outgoing, incoming)();
-  for (const auto& [peer, tensor] : incoming) expect_pattern(team, tensor, peer);
+  communicator.exchange(outgoing, incoming)();
+  for (const auto& [peer, tensor] : incoming) expect_pattern(process_group, tensor, peer);
 }
 
-LinkSpeed check_links(Team& team) {
-  Link& link = *team.link_with_gpus("weights", team.size());
-  greet(team, link, {0, team.size()});
-  LinkSpeed own{};
-  for (int from = 0; from < team.size(); ++from) {
-    const int to = (from + 1) % team.size();
-    if (team.rank() != from && team.rank() != to) continue;
-    const double latency = time_trips(team, link, from, to, 1, round_trips);
-    const double bulk = time_trips(team, link, from, to, bulk_elements, bulk_trips);
-    if (team.rank() == from) own = {latency, bulk_elements * sizeof(int64_t) / bulk};
+ConnectionSpeed check_connections(ProcessGroup& process_group) {
+  Communicator& communicator = *process_group.gpu_communicator("weights", process_group.size());
+  greet(process_group, communicator, {0, process_group.size()});
+  ConnectionSpeed own{};
+  for (int from = 0; from < process_group.size(); ++from) {
+    const int to = (from + 1) % process_group.size();
+    if (process_group.rank() != from && process_group.rank() != to) continue;
+    const double latency = time_trips(process_group, communicator, from, to, 1, round_trips);
+    const double bulk =
+        time_trips(process_group, communicator, from, to, bulk_elements, bulk_trips);
+    if (process_group.rank() == from) own = {latency, bulk_elements * sizeof(int64_t) / bulk};
   }
   return own;
 }

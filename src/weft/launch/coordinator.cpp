@@ -19,8 +19,8 @@ constexpr double for_its_parents_account = 1.5;
 class Coordinator final : public Watchdog {
  public:
   explicit Coordinator(const Launch& launch)
-      : Watchdog(launch), reception_(launch), ranks_(launch.placement.ranks()) {
-    launch_.placement.coordinator.port = reception_->port();
+      : Watchdog(launch), rendezvous_(launch), ranks_(launch.placement.ranks()) {
+    launch_.placement.coordinator.port = rendezvous_->port();
     ranks_.front().host = host_name();
   }
 
@@ -41,25 +41,25 @@ class Coordinator final : public Watchdog {
   };
 
   std::vector<pollfd> events() const override {
-    std::vector<pollfd> all = reception_ ? reception_->events() : std::vector<pollfd>();
+    std::vector<pollfd> all = rendezvous_ ? rendezvous_->events() : std::vector<pollfd>();
     for (const Rank& rank : ranks_) all.push_back(rank.channel.events());
     return all;
   }
 
   void tick(bool beat_is_due) override {
-    if (reception_) admit(beat_is_due);
+    if (rendezvous_) admit(beat_is_due);
     for (int rank = 1; rank < std::ssize(ranks_); ++rank) hear(rank);
     if (beat_is_due) {
       note_beat(ranks_.front(), heartbeat());
       pass_on({{"beat", 0}});
     }
     ranks_.front().heard = now();
-    if (!reception_) look_for_stalls();
+    if (!rendezvous_) look_for_stalls();
     if (verdict_) {
       if (now() >= verdict_->deadline) conclude();
     } else if (std::ranges::all_of(ranks_, &Rank::done)) {
       if (!std::exchange(announced_, true)) pass_on(end_message());
-      if (flush_all()) board().set(finished_key, "");
+      if (flush_all()) store().set(finished_key, "");
     }
   }
 
@@ -75,7 +75,7 @@ class Coordinator final : public Watchdog {
   }
 
   void post_here(const std::string& key, const std::string& value) {
-    board().set(key, value);
+    store().set(key, value);
     pass_on({{"post", key}, {"value", value}});
   }
 
@@ -83,13 +83,13 @@ class Coordinator final : public Watchdog {
   std::string timeout() const { return format_duration(launch_.timeout); }
 
   void admit(bool beat_is_due) {
-    auto [arrivals, objection] = reception_->admit(now());
-    if (objection) consider(*objection, for_the_same_error_here);
+    auto [arrivals, rejection] = rendezvous_->admit(now());
+    if (rejection) consider(*rejection, for_the_same_error_here);
     for (auto& [rank, host, channel] : arrivals) {
       if (announced_) channel.send(end_message());
       ranks_[rank] = {host, std::move(channel), now()};
     }
-    const std::string missing = reception_->missing();
+    const std::string missing = rendezvous_->missing();
     if (missing.empty()) {
       if (!verdict_) open_the_job();
     } else if (now() > launch_.timeout) {
@@ -97,15 +97,15 @@ class Coordinator final : public Watchdog {
           {fmt::format("{} did not arrive at {} within {}.\nStart every process with the same "
                        "command, let that port through, or raise --timeout. If the other hosts "
                        "know this one by another address, give that as --coordinator_address.",
-                       missing, reception_->addresses(), timeout())},
+                       missing, rendezvous_->addresses(), timeout())},
           at_once);
     } else if (beat_is_due) {
-      post_here(missing_key, reception_->missing_processes());
+      post_here(missing_key, rendezvous_->missing_processes());
     }
   }
 
   void open_the_job() {
-    reception_.reset();
+    rendezvous_.reset();
     std::string hosts;
     Endpoint address = ranks_.back().channel.socket().local();
     for (Rank& rank : ranks_) {
@@ -187,16 +187,16 @@ class Coordinator final : public Watchdog {
       log::write(log::Level::error, verdict_->failure.message);
       pass_on(end_message());
     }
-    if (reception_) reception_->tell_the_rest(end_message());
+    if (rendezvous_) rendezvous_->tell_the_rest(end_message());
     const bool expects_more =
-        reception_ && now() < launch_.timeout && !reception_->has_heard_all_processes();
+        rendezvous_ && now() < launch_.timeout && !rendezvous_->has_heard_all_processes();
     const double waited = now() - verdict_->deadline;
     if (waited > (expects_more ? longest_linger : 1) || (!expects_more && flush_all())) {
       end_process(verdict_->failure.status);
     }
   }
 
-  std::optional<Reception> reception_;  ///< until all have arrived
+  std::optional<Rendezvous> rendezvous_;  ///< until all have arrived
   std::vector<Rank> ranks_;
   std::optional<Verdict> verdict_;
   bool announced_ = false;  ///< the job's end, good or bad

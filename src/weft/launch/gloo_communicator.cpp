@@ -23,28 +23,29 @@ constexpr int tags = 1 << 30;
 
 /// A broken link is as a rule the echo of another rank's end. That rank's message is the useful
 /// one, so the watchdog gets time to print it and end this process first.
-[[noreturn]] void report_broken_link(const Team& team, std::optional<int> peer,
-                                     const std::exception& error) {
-  team.wait_for(peer, [] { std::this_thread::sleep_for(5s); });
+[[noreturn]] void report_broken_connection(const ProcessGroup& process_group,
+                                           std::optional<int> peer, const std::exception& error) {
+  process_group.wait_for(peer, [] { std::this_thread::sleep_for(5s); });
   const std::string_view reason = error.what();
   fail(
       "the link to {} failed: {}\nCheck the network between the hosts; GLOO_SOCKET_IFNAME picks "
       "the interface.",
-      peer ? team.name_of(*peer) : "the other ranks", reason.substr(0, reason.find('\n')));
+      peer ? process_group.name_of(*peer) : "the other ranks", reason.substr(0, reason.find('\n')));
 }
 
 /// Lets Gloo exchange its addresses through the team's board.
-class BoardStore final : public c10d::HashStore {
+class GlooStore final : public c10d::HashStore {
  public:
-  BoardStore(const Team& team, std::string prefix) : team_(team), prefix_(std::move(prefix)) {}
+  GlooStore(const ProcessGroup& process_group, std::string prefix)
+      : process_group_(process_group), prefix_(std::move(prefix)) {}
 
   using Keys = std::vector<std::string>;
 
   void set(const std::string& key, const std::vector<uint8_t>& value) override {
-    team_.post(prefix_ + key, {value.begin(), value.end()});
+    process_group_.post(prefix_ + key, {value.begin(), value.end()});
   }
   std::vector<uint8_t> get(const std::string& key) override {
-    const std::string value = team_.await(prefix_ + key);
+    const std::string value = process_group_.await(prefix_ + key);
     return {value.begin(), value.end()};
   }
   void wait(const Keys& keys) override {
@@ -54,15 +55,15 @@ class BoardStore final : public c10d::HashStore {
   bool hasExtendedApi() const override { return false; }
 
  private:
-  const Team& team_;
+  const ProcessGroup& process_group_;
   std::string prefix_;
 };
 
 /// Left to itself, Gloo binds whatever the host's name resolves to.
-std::shared_ptr<gloo::transport::Device> device_for(const Team& team) {
+std::shared_ptr<gloo::transport::Device> device_for(const ProcessGroup& process_group) {
   const char* interfaces = std::getenv("GLOO_SOCKET_IFNAME");
-  if (interfaces == nullptr || *interfaces == 0 || team.placement().processes == 1) {
-    return Gloo::createDeviceForHostname(team.address());
+  if (interfaces == nullptr || *interfaces == 0 || process_group.placement().processes == 1) {
+    return Gloo::createDeviceForHostname(process_group.address());
   }
   const std::string first(interfaces, std::strcspn(interfaces, ","));
   try {
@@ -72,18 +73,21 @@ std::shared_ptr<gloo::transport::Device> device_for(const Team& team) {
   }
 }
 
-class GlooLink final : public Link {
+class GlooCommunicator final : public Communicator {
  public:
-  GlooLink(const Team& team, const std::string& name)
-      : team_(team), sent_(team.size()), received_(team.size()) {
+  GlooCommunicator(const ProcessGroup& process_group, const std::string& name)
+      : process_group_(process_group),
+        sent_(process_group.size()),
+        received_(process_group.size()) {
     const auto options = Gloo::Options::create(never);
-    options->devices.push_back(device_for(team));
+    options->devices.push_back(device_for(process_group));
     options->threads = 1;  // they serve Gloo's own collectives, which are not used
-    const auto store = c10::make_intrusive<BoardStore>(team, fmt::format("link/{}/", name));
+    const auto store = c10::make_intrusive<GlooStore>(process_group, fmt::format("link/{}/", name));
     // In libtorch 2.10 each rank would announce its peers among the results.
     std::cout.setstate(std::ios::failbit);
     guarded({}, [&] {
-      backend_ = c10::make_intrusive<Gloo>(store, team.rank(), team.size(), options);
+      backend_ =
+          c10::make_intrusive<Gloo>(store, process_group.rank(), process_group.size(), options);
     });
     std::cout.clear();
   }
@@ -121,13 +125,13 @@ class GlooLink final : public Link {
 
   void guarded(std::optional<int> peer, const std::function<void()>& call) const {
     try {
-      team_.wait_for(peer, call);
+      process_group_.wait_for(peer, call);
     } catch (const std::exception& error) {
-      report_broken_link(team_, peer, error);
+      report_broken_connection(process_group_, peer, error);
     }
   }
 
-  const Team& team_;
+  const ProcessGroup& process_group_;
   c10::intrusive_ptr<c10d::Backend> backend_;
   std::vector<int> sent_;
   std::vector<int> received_;
@@ -137,8 +141,8 @@ class GlooLink final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> connect_gloo(Team& team, const std::string& name) {
-  return std::make_unique<GlooLink>(team, name);
+std::unique_ptr<Communicator> connect_gloo(ProcessGroup& process_group, const std::string& name) {
+  return std::make_unique<GlooCommunicator>(process_group, name);
 }
 
 }  // namespace weft

@@ -6,30 +6,30 @@
 namespace weft {
 namespace {
 
-class Seating {
+class GpuAssignment {
  public:
-  explicit Seating(const std::vector<std::vector<std::string>>& seen)
-      : seats(seen.size(), -1), seen_(seen) {}
+  explicit GpuAssignment(const std::vector<std::vector<std::string>>& seen)
+      : assigned(seen.size(), -1), seen_(seen) {}
 
   /// Takes the rank's first free GPU. Failing that, it asks another rank to move.
-  bool seat(int rank, std::set<std::string>& asked_for) {
+  bool assign(int rank, std::set<std::string>& asked_for) {
     const std::vector<std::string>& own = seen_[rank];
     for (const bool may_ask : {false, true}) {
       for (int place = 0; place < std::ssize(own); ++place) {
         const auto holder = holders_.find(own[place]);
         const bool is_free =
             holder == holders_.end() ||
-            (may_ask && asked_for.insert(own[place]).second && seat(holder->second, asked_for));
+            (may_ask && asked_for.insert(own[place]).second && assign(holder->second, asked_for));
         if (!is_free) continue;
         holders_[own[place]] = rank;
-        seats[rank] = place;
+        assigned[rank] = place;
         return true;
       }
     }
     return false;
   }
 
-  std::vector<int> seats;
+  std::vector<int> assigned;
 
  private:
   const std::vector<std::vector<std::string>>& seen_;
@@ -38,13 +38,13 @@ class Seating {
 
 }  // namespace
 
-std::vector<int> seat_ranks(const std::vector<std::vector<std::string>>& seen) {
-  Seating seating(seen);
+std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& seen) {
+  GpuAssignment assignment(seen);
   for (int rank = 0; rank < std::ssize(seen); ++rank) {
     std::set<std::string> asked_for;
-    seating.seat(rank, asked_for);
+    assignment.assign(rank, asked_for);
   }
-  return seating.seats;
+  return assignment.assigned;
 }
 
 }  // namespace weft

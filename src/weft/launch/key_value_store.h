@@ -9,7 +9,7 @@
 namespace weft {
 
 /// This rank's copy of what any rank has posted. Any thread may use it.
-class Board {
+class KeyValueStore {
  public:
   void set(const std::string& key, std::string value) {
     const std::scoped_lock lock(mutex_);

@@ -91,7 +91,7 @@ class Member final : public Watchdog {
     channel_.flush();
     for (const Json& message : channel_.receive()) hear(message);
     if (status_ == 0) {
-      board().set(finished_key, "");
+      store().set(finished_key, "");
     } else if (status_) {
       if (!channel_.is_open() || now() - heard_ > longest_wait_for_the_first) end_process(*status_);
     } else if (!channel_.is_open()) {
@@ -123,7 +123,7 @@ class Member final : public Watchdog {
     if (!std::exchange(admitted_, true)) {
       for (const Json& held : std::exchange(held_back_, {})) channel_.send(held);
     }
-    if (message.contains("post")) board().set(message["post"], message.at("value"));
+    if (message.contains("post")) store().set(message["post"], message.at("value"));
     if (message.contains("end")) status_ = message["end"];
   }
 

@@ -23,8 +23,8 @@ void wait_for_all(const Placement& placement, Watchdog& watchdog) {
   if (placement.rank() > 0 && !by_hand) log::silence();
   log::Activity activity(fmt::format("starting {} processes", placement.ranks()));
   std::string shown;
-  while (!watchdog.board().find(Watchdog::hosts_key, 200ms)) {
-    const std::string missing = watchdog.board().find(Watchdog::missing_key).value_or("");
+  while (!watchdog.store().find(Watchdog::hosts_key, 200ms)) {
+    const std::string missing = watchdog.store().find(Watchdog::missing_key).value_or("");
     if (missing == shown || missing.empty()) continue;
     if (shown.empty() && by_hand) log::info("Waiting for {}.", missing);
     activity.update("waiting for " + missing);
@@ -39,32 +39,33 @@ Failure failure_of(const std::exception& error) {
 
 }  // namespace
 
-Team::Team(Placement placement, Watchdog& watchdog)
+ProcessGroup::ProcessGroup(Placement placement, Watchdog& watchdog)
     : placement_(std::move(placement)), watchdog_(&watchdog), hosts_(watchdog.hosts()) {}
 
-std::string Team::name_of(int rank) const {
+std::string ProcessGroup::name_of(int rank) const {
   return name_rank(rank, hosts_.empty() ? host_name() : hosts_[rank]);
 }
 
-std::string Team::address() const {
+std::string ProcessGroup::address() const {
   // Over loopback, this rank is on the first one's host, which others may know by another address.
   const Endpoint own{watchdog_->local_address()};
   return is_first() || own.is_loopback() ? await(Watchdog::address_key) : own.host;
 }
 
-void Team::post(const std::string& key, const std::string& value) const {
+void ProcessGroup::post(const std::string& key, const std::string& value) const {
   watchdog_->post(key, value);
 }
 
-std::string Team::await(const std::string& key, std::optional<int> from) const {
-  std::optional<std::string> value = watchdog_->board().find(key);
+std::string ProcessGroup::await(const std::string& key, std::optional<int> from) const {
+  std::optional<std::string> value = watchdog_->store().find(key);
   if (value) return *value;
   const log::Activity activity("waiting for " + (from ? name_of(*from) : "the other ranks"));
-  wait_for(from, [&] { value = watchdog_->board().await(key); });
+  wait_for(from, [&] { value = watchdog_->store().await(key); });
   return *value;
 }
 
-std::vector<std::string> Team::gather(const std::string& key, const std::string& value) const {
+std::vector<std::string> ProcessGroup::gather(const std::string& key,
+                                              const std::string& value) const {
   if (size() == 1) return {value};
   post(fmt::format("{}/{}", key, rank()), value);
   std::vector<std::string> values(size());
@@ -74,29 +75,29 @@ std::vector<std::string> Team::gather(const std::string& key, const std::string&
   return values;
 }
 
-Link* Team::link(const std::string& name) {
+Communicator* ProcessGroup::communicator(const std::string& name) {
   if (size() == 1) return nullptr;
-  std::unique_ptr<Link>& link = links_[name];
-  if (!link) link = connect_gloo(*this, name);
-  return link.get();
+  std::unique_ptr<Communicator>& communicator = communicators_[name];
+  if (!communicator) communicator = connect_gloo(*this, name);
+  return communicator.get();
 }
 
-Link* Team::link_with_gpus(const std::string& name, int group) {
-  Link* for_hosts = link(name);
+Communicator* ProcessGroup::gpu_communicator(const std::string& name, int group) {
+  Communicator* for_hosts = communicator(name);
   Gpu* gpu = own_gpu();
   if (for_hosts == nullptr || gpu == nullptr) return for_hosts;
-  std::unique_ptr<Link>& known = gpu_links_[name];
+  std::unique_ptr<Communicator>& known = gpu_communicators_[name];
   if (known) return known.get();
   const log::Activity activity("connecting the GPUs");
   configure_nccl(/*is_one_host=*/placement_.processes == 1);
   const int first = rank() - rank() % group;
   const std::string topic = fmt::format("wire/{}/{}", name, first);
-  if (rank() == first) post(topic, gpu->new_wire_key());
+  if (rank() == first) post(topic, gpu->new_transport_key());
   const std::string key = await(topic, first);
   wait_for({}, [&] {
     const BusyWait wait;
-    auto made = std::make_unique<GpuLink>(*gpu, gpu->connect(key, rank() - first, group), first,
-                                          *for_hosts);
+    auto made = std::make_unique<GpuCommunicator>(*gpu, gpu->connect(key, rank() - first, group),
+                                                  first, *for_hosts);
     watchdog_->watch(made->watch());
     known = std::move(made);
     // NCCL takes its memory for a peer when they first meet, and must come before the tensors.
@@ -105,16 +106,16 @@ Link* Team::link_with_gpus(const std::string& name, int group) {
   return known.get();
 }
 
-void Team::wait_for(std::optional<int> rank, const std::function<void()>& wait) const {
+void ProcessGroup::wait_for(std::optional<int> rank, const std::function<void()>& wait) const {
   const int before = watchdog_->set_awaited(rank.value_or(Watchdog::anybody));
   wait();
   watchdog_->set_awaited(before);
 }
 
-void run_in_team(const Launch& launch, const std::function<void(Team&)>& body) {
+void run_on_all_ranks(const Launch& launch, const std::function<void(ProcessGroup&)>& body) {
   const Placement& placement = launch.placement;
   if (placement.ranks() == 1) {
-    Team alone(placement);
+    ProcessGroup alone(placement);
     body(alone);
     return;
   }
@@ -124,21 +125,22 @@ void run_in_team(const Launch& launch, const std::function<void(Team&)>& body) {
   watchdog->start();
   wait_for_all(placement, *watchdog);
   // It outlives a failure: Gloo's destructor would wait for transfers that never end.
-  Team team(placement, *watchdog);
+  ProcessGroup process_group(placement, *watchdog);
   try {
-    body(team);
+    body(process_group);
     // Another rank may still need what this one's GPU has yet to send.
     if (own_gpu() != nullptr) wait_for_device(own_gpu()->device());
   } catch (const std::exception& error) {
     Failure failure = failure_of(error);
-    if (!team.is_first()) failure.message.insert(0, team.name_of(team.rank()) + ": ");
+    if (!process_group.is_first())
+      failure.message.insert(0, process_group.name_of(process_group.rank()) + ": ");
     watchdog->abandon(failure);
   }
   watchdog->finish();
 }
 
-void fail_as_a_team(const LaunchSettings& settings, const std::string& command,
-                    const std::exception& error) {
+void fail_on_all_ranks(const LaunchSettings& settings, const std::string& command,
+                       const std::exception& error) {
   std::unique_ptr<Watchdog> watchdog;
   try {
     const Placement placement = find_placement(settings);

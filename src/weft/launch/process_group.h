@@ -13,12 +13,12 @@ class Watchdog;
 
 /// The ranks of a job, once all have arrived: who they are, a board for small facts, and the links
 /// for tensors. A rank that fails, dies or stalls ends all of them, so no wait here is for ever.
-class Team {
+class ProcessGroup {
  public:
   /// This process alone, on the kind of device that `wanted` names.
-  explicit Team(const Placement& wanted = {})
+  explicit ProcessGroup(const Placement& wanted = {})
       : placement_{.on_gpus = wanted.on_gpus, .on_tpus = wanted.on_tpus} {}
-  Team(Placement placement, Watchdog& watchdog);
+  ProcessGroup(Placement placement, Watchdog& watchdog);
 
   const Placement& placement() const { return placement_; }
   int rank() const { return placement_.rank(); }
@@ -40,11 +40,11 @@ class Team {
   std::vector<std::string> gather(const std::string& key, const std::string& value) const;
 
   /// All ranks must first ask for a name together. Null for a team of one.
-  Link* link(const std::string& name);
+  Communicator* communicator(const std::string& name);
 
   /// That link, which also carries tensors between the claimed GPUs of each `group` of so many
   /// neighbouring ranks. All ranks take part. Only the main thread may send those.
-  Link* link_with_gpus(const std::string& name, int group);
+  Communicator* gpu_communicator(const std::string& name, int group);
 
   /// Runs a wait for other ranks, so that it is not taken for a stall of this one.
   void wait_for(std::optional<int> rank, const std::function<void()>& wait) const;
@@ -53,20 +53,20 @@ class Team {
   Placement placement_;
   Watchdog* watchdog_ = nullptr;
   std::vector<std::string> hosts_;
-  std::map<std::string, std::unique_ptr<Link>> links_;
-  std::map<std::string, std::unique_ptr<Link>> gpu_links_;
+  std::map<std::string, std::unique_ptr<Communicator>> communicators_;
+  std::map<std::string, std::unique_ptr<Communicator>> gpu_communicators_;
 };
 
 /// Connects all ranks through Gloo. `name` tells a job's links apart.
-std::unique_ptr<Link> connect_gloo(Team& team, const std::string& name);
+std::unique_ptr<Communicator> connect_gloo(ProcessGroup& process_group, const std::string& name);
 
 /// Starts this process's workers, waits for all ranks, runs `body`, and returns when all have. If
 /// one of several ranks fails, the first prints why, and each ends through std::quick_exit.
-void run_in_team(const Launch& launch, const std::function<void(Team&)>& body);
+void run_on_all_ranks(const Launch& launch, const std::function<void(ProcessGroup&)>& body);
 
 /// For an error that came before the launch. Ends the job, with one message, or returns if this
 /// process is on its own or reaches nobody.
-void fail_as_a_team(const LaunchSettings& settings, const std::string& command,
-                    const std::exception& error);
+void fail_on_all_ranks(const LaunchSettings& settings, const std::string& command,
+                       const std::exception& error);
 
 }  // namespace weft

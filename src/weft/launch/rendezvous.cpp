@@ -30,7 +30,7 @@ std::string name_several(std::string_view one, std::string_view many, std::vecto
 
 }  // namespace
 
-Reception::Reception(Launch launch)
+Rendezvous::Rendezvous(Launch launch)
     : launch_(std::move(launch)),
       listeners_(listen_for_ranks(launch_.placement)),
       hosts_(launch_.placement.ranks()) {
@@ -38,13 +38,13 @@ Reception::Reception(Launch launch)
   if (launch_.placement.port_is_taken) leave_port_with_torchrun(launch_.placement, port());
 }
 
-std::string Reception::addresses() const {
+std::string Rendezvous::addresses() const {
   std::set<std::string> all;
   for (const Socket& listener : listeners_) all.insert(listener.local().to_string());
   return fmt::format("{}", fmt::join(all, " or "));
 }
 
-std::vector<pollfd> Reception::events() const {
+std::vector<pollfd> Rendezvous::events() const {
   std::vector<pollfd> all;
   all.reserve(listeners_.size() + callers_.size());
   for (const Socket& listener : listeners_) all.push_back({listener.descriptor(), POLLIN});
@@ -52,17 +52,17 @@ std::vector<pollfd> Reception::events() const {
   return all;
 }
 
-Reception::News Reception::admit(double now) {
+Rendezvous::Admissions Rendezvous::admit(double now) {
   for (const Socket& listener : listeners_) {
     for (Socket socket = listener.accept(); socket.is_open(); socket = listener.accept())
       callers_.push_back({Channel(std::move(socket)), now});
   }
-  News news;
+  Admissions admissions;
   for (Caller& caller : callers_) {
     // A rank says nothing but hello until it has heard from this one.
     const std::vector<Json> messages = caller.channel.receive(longest_hello);
     try {
-      if (!messages.empty()) greet(caller.channel, messages.front(), news);
+      if (!messages.empty()) greet(caller.channel, messages.front(), admissions);
     } catch (const Json::exception&) {
       caller.channel = {};
     }
@@ -70,10 +70,10 @@ Reception::News Reception::admit(double now) {
   callers_.remove_if([&](const Caller& caller) {
     return !caller.channel.is_open() || now - caller.since > longest_wait_for_hello;
   });
-  return news;
+  return admissions;
 }
 
-bool Reception::is_of_this_job(const Json& hello) const {
+bool Rendezvous::is_of_this_job(const Json& hello) const {
   const Placement& placement = launch_.placement;
   if (hello.at("job") != placement.job) return false;
   // A rank 0 that could not read its settings is ending anyway, and tells all who call.
@@ -83,7 +83,7 @@ bool Reception::is_of_this_job(const Json& hello) const {
          own_job_signature.matches({hello.value("signature", JobSignature{}.hashes)});
 }
 
-void Reception::greet(Channel& channel, const Json& hello, News& news) {
+void Rendezvous::greet(Channel& channel, const Json& hello, Admissions& admissions) {
   if (!is_of_this_job(hello)) {
     if (!std::exchange(has_warned_of_stranger_, true)) {
       log::warn("turned away a process on {}, whose command is not this job's. The job goes on.",
@@ -92,20 +92,20 @@ void Reception::greet(Channel& channel, const Json& hello, News& news) {
     channel.send({{"refused", "its job has another command or id"}});
     return;
   }
-  const std::optional<Failure> objection = objection_to(hello);
+  const std::optional<Failure> rejection = reason_to_reject(hello);
   heard_.insert(hello.at("process").get<int>());
-  if (objection) {
-    if (!news.objection) news.objection = objection;
-    turned_away_.push_back(std::exchange(channel, {}));
+  if (rejection) {
+    if (!admissions.rejection) admissions.rejection = rejection;
+    rejected_.push_back(std::exchange(channel, {}));
     return;
   }
   const int rank = hello.at("rank");
   hosts_[rank] = hello.at("host");
   channel.send({{"beat", 0}});
-  news.arrivals.push_back({rank, hosts_[rank], std::exchange(channel, {})});
+  admissions.arrivals.push_back({rank, hosts_[rank], std::exchange(channel, {})});
 }
 
-std::optional<Failure> Reception::objection_to(const Json& hello) const {
+std::optional<Failure> Rendezvous::reason_to_reject(const Json& hello) const {
   const std::string who = fmt::format("process {} on {}", hello.at("process").get<int>(),
                                       hello.at("host").get<std::string>());
   if (hello.contains("failure")) {
@@ -128,7 +128,7 @@ std::optional<Failure> Reception::objection_to(const Json& hello) const {
       2};
 }
 
-std::vector<int> Reception::absent(int stride) const {
+std::vector<int> Rendezvous::absent(int stride) const {
   std::vector<int> numbers;
   for (int rank = 0; rank < std::ssize(hosts_); rank += stride) {
     if (hosts_[rank].empty()) numbers.push_back(rank / stride);
@@ -136,17 +136,17 @@ std::vector<int> Reception::absent(int stride) const {
   return numbers;
 }
 
-std::string Reception::missing_processes() const {
+std::string Rendezvous::missing_processes() const {
   return name_several("process", "processes", absent(launch_.placement.nproc));
 }
 
-std::string Reception::missing() const {
+std::string Rendezvous::missing() const {
   const std::string processes = missing_processes();
   return processes.empty() ? name_several("rank", "ranks", absent(1)) : processes;
 }
 
-void Reception::tell_the_rest(const Json& end) {
-  for (; told_ < turned_away_.size(); ++told_) turned_away_[told_].send(end);
+void Rendezvous::tell_the_rest(const Json& end) {
+  for (; told_ < rejected_.size(); ++told_) rejected_[told_].send(end);
 }
 
 }  // namespace weft

@@ -8,10 +8,10 @@ namespace weft {
 
 /// The first rank's door while the others arrive. It lets in those of this job, and drops
 /// strangers.
-class Reception {
+class Rendezvous {
  public:
   /// Starts listening; an address that cannot be had is an InputError.
-  explicit Reception(Launch launch);
+  explicit Rendezvous(Launch launch);
 
   int port() const { return listeners_.front().local().port; }
   /// Such as "10.0.0.1:29500".
@@ -24,13 +24,13 @@ class Reception {
     Channel channel;
   };
 
-  struct News {
+  struct Admissions {
     std::vector<Arrival> arrivals;
-    std::optional<Failure> objection;  ///< to a rank with which the job cannot run
+    std::optional<Failure> rejection;  ///< to a rank with which the job cannot run
   };
 
   /// Answers whoever has called, without blocking. `now` is in seconds.
-  News admit(double now);
+  Admissions admit(double now);
 
   /// Such as "processes 1 and 3"; empty if there are none.
   std::string missing_processes() const;
@@ -49,9 +49,9 @@ class Reception {
     double since;
   };
 
-  void greet(Channel& channel, const Json& hello, News& news);
+  void greet(Channel& channel, const Json& hello, Admissions& admissions);
   bool is_of_this_job(const Json& hello) const;
-  std::optional<Failure> objection_to(const Json& hello) const;
+  std::optional<Failure> reason_to_reject(const Json& hello) const;
 
   /// Of every `stride`th rank, the numbers of those that have not arrived.
   std::vector<int> absent(int stride) const;
@@ -61,7 +61,7 @@ class Reception {
   std::list<Caller> callers_;
   std::vector<std::string> hosts_;  ///< by rank; empty until it arrives
   std::set<int> heard_{0};
-  std::vector<Channel> turned_away_;  ///< kept open, since a rank ends when its channel closes
+  std::vector<Channel> rejected_;  ///< kept open, since a rank ends when its channel closes
   size_t told_ = 0;
   bool has_warned_of_stranger_ = false;
 };

@@ -57,14 +57,14 @@ void Watchdog::start() {
 
 std::vector<std::string> Watchdog::hosts() {
   std::vector<std::string> names;
-  std::istringstream lines(board_.find(hosts_key).value_or(""));
+  std::istringstream lines(store_.find(hosts_key).value_or(""));
   for (std::string host; std::getline(lines, host);) names.push_back(host);
   return names;
 }
 
 void Watchdog::post(const std::string& key, const std::string& value) {
   const std::scoped_lock lock(mutex_);
-  board_.set(key, value);
+  store_.set(key, value);
   pass_on({{"post", key}, {"value", value}});
 }
 
@@ -88,14 +88,14 @@ void Watchdog::finish() {
   workers_.end_all();
 }
 
-void Watchdog::watch(GpuLink::Watch link) {
+void Watchdog::watch(GpuCommunicator::Watch communicator) {
   const std::scoped_lock lock(mutex_);
-  gpu_links_.push_back(std::move(link));
+  gpu_communicators_.push_back(std::move(communicator));
 }
 
 std::vector<int64_t> Watchdog::unfinished_exchanges() {
   std::vector<int64_t> oldest;
-  for (const GpuLink::Watch& look : gpu_links_) {
+  for (const GpuCommunicator::Watch& look : gpu_communicators_) {
     try {
       oldest.push_back(look().value_or(0));
     } catch (const std::exception& error) {
@@ -135,7 +135,7 @@ void Watchdog::run() {
   double last_beat = -beat_interval;
   Stopwatch stopwatch;
   std::unique_lock lock(mutex_);
-  while (!board_.find(finished_key)) {
+  while (!store_.find(finished_key)) {
     std::vector<pollfd> wanted = events();
     lock.unlock();
     poll(wanted.data(), wanted.size(), tick_milliseconds);
@@ -149,8 +149,8 @@ void Watchdog::run() {
       log::write(log::Level::error, fmt::format("cannot watch the other ranks: {}", error.what()));
       end_process(1);
     }
-    if (const auto casualty = workers_.casualty()) {
-      report({fmt::format("{} {}", name_rank(casualty->rank, host_name()), casualty->how)});
+    if (const auto dead_worker = workers_.dead_worker()) {
+      report({fmt::format("{} {}", name_rank(dead_worker->rank, host_name()), dead_worker->how)});
     }
   }
 }

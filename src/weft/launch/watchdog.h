@@ -46,7 +46,7 @@ class Watchdog {
   /// Starts this process's workers, and the thread. Call it from the main thread.
   void start();
 
-  Board& board() { return board_; }
+  KeyValueStore& store() { return store_; }
   /// Each rank's; none until all have arrived.
   std::vector<std::string> hosts();
   void post(const std::string& key, const std::string& value);
@@ -58,7 +58,7 @@ class Watchdog {
   }
 
   /// From now on, a rank whose link has an exchange under way makes progress only by ending it.
-  void watch(GpuLink::Watch link);
+  void watch(GpuCommunicator::Watch communicator);
 
   /// The address by which this rank reached the first; empty for the first itself.
   virtual std::string local_address() const { return {}; }
@@ -96,9 +96,9 @@ class Watchdog {
   /// The oldest of each link, or 0.
   std::vector<int64_t> unfinished_exchanges();
 
-  Board board_;
+  KeyValueStore store_;
   Workers workers_;
-  std::vector<GpuLink::Watch> gpu_links_;
+  std::vector<GpuCommunicator::Watch> gpu_communicators_;
   std::thread::id main_thread_ = std::this_thread::get_id();
   clockid_t main_clock_{};
   std::atomic<int> awaited_ = nobody;

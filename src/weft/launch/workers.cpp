@@ -62,7 +62,7 @@ void Workers::start(Launch launch) {
   }
 }
 
-std::optional<Workers::Casualty> Workers::casualty() {
+std::optional<Workers::DeadWorker> Workers::dead_worker() {
   for (auto worker = workers_.begin(); worker != workers_.end();) {
     int status = 0;
     if (waitpid(worker->process, &status, WNOHANG) == 0) {
@@ -71,7 +71,7 @@ std::optional<Workers::Casualty> Workers::casualty() {
     }
     const int rank = worker->rank;
     worker = workers_.erase(worker);
-    if (status != 0) return Casualty{rank, describe_ending(status)};
+    if (status != 0) return DeadWorker{rank, describe_ending(status)};
   }
   return std::nullopt;
 }
@@ -80,7 +80,7 @@ void Workers::end_all() {
   for (const Worker& worker : workers_) kill(worker.process, SIGKILL);
   // One that is stuck in a dead file system cannot die yet, and must not keep this process.
   for (int tries = 0; !workers_.empty() && tries < 300; ++tries) {
-    while (casualty()) {
+    while (dead_worker()) {
     }
     if (!workers_.empty()) usleep(10'000);
   }

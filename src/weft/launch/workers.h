@@ -30,13 +30,13 @@ class Workers {
   /// Call it from the main thread, whose end is the one that the kernel watches.
   void start(Launch launch);
 
-  struct Casualty {
+  struct DeadWorker {
     int rank;
     std::string how;  ///< such as "was ended by signal 9 (Killed)."
   };
 
   /// One that has ended badly since the last call. Does not block.
-  std::optional<Casualty> casualty();
+  std::optional<DeadWorker> dead_worker();
 
   /// Kills those that are left, and waits for them.
   void end_all();

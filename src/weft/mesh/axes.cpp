@@ -80,17 +80,17 @@ MeshShape resolve_device_mesh(std::span<const int64_t> sizes, int devices) {
   }
 }
 
-int Place::index(const Axes& axes) const {
+int MeshCoordinate::index(const Axes& axes) const {
   int joint = 0;
   for (const Axis axis : axes) joint = joint * shape.size(axis) + index(axis);
   return joint;
 }
 
-std::vector<Place> Place::along(const Axes& axes) const {
-  std::vector<Place> places{*this};
+std::vector<MeshCoordinate> MeshCoordinate::along(const Axes& axes) const {
+  std::vector<MeshCoordinate> places{*this};
   for (const Axis axis : axes) {
-    std::vector<Place> finer;
-    for (const Place& place : places) {
+    std::vector<MeshCoordinate> finer;
+    for (const MeshCoordinate& place : places) {
       for (int other = 0; other < shape.size(axis); ++other) {
         finer.push_back({shape, place.rank + (other - index(axis)) * shape.stride(axis)});
       }
@@ -100,7 +100,7 @@ std::vector<Place> Place::along(const Axes& axes) const {
   return places;
 }
 
-Range Place::share_of(Range whole, const Axes& axes) const {
+Range MeshCoordinate::share_of(Range whole, const Axes& axes) const {
   for (const Axis axis : axes) {
     whole = even_part(whole.size(), shape.size(axis), index(axis)).shifted(whole.begin);
   }

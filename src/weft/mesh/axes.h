@@ -57,7 +57,7 @@ MeshShape resolve_mesh(std::span<const int64_t> sizes, int ranks);
 MeshShape resolve_device_mesh(std::span<const int64_t> sizes, int devices);
 
 /// Where a rank stands in a mesh.
-struct Place {
+struct MeshCoordinate {
   MeshShape shape;
   int rank = 0;
 
@@ -67,7 +67,7 @@ struct Place {
   int index(const Axes& axes) const;
 
   /// The ranks that differ from this one along those axes alone, in the order of `index`.
-  std::vector<Place> along(const Axes& axes) const;
+  std::vector<MeshCoordinate> along(const Axes& axes) const;
 
   /// This rank's share of `whole`, which each of the axes in turn cuts into nearly equal parts.
   Range share_of(Range whole, const Axes& axes) const;

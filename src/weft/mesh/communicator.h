@@ -10,7 +10,7 @@ namespace weft {
 
 /// Carries tensors between ranks. Every collective is built from its one operation, since Gloo's
 /// all-gather refuses uneven pieces and its reduce-scatter is a whole all-reduce.
-class Link {
+class Communicator {
  public:
   struct Message {
     int peer;
@@ -18,7 +18,7 @@ class Link {
   };
   using Messages = std::vector<Message>;
 
-  virtual ~Link() = default;
+  virtual ~Communicator() = default;
 
   /// Messages from one rank to another are matched in the order in which the two list them.
   /// Those of one call are all on the host, or at both ends all on GPUs.

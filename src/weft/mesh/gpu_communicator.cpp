@@ -21,7 +21,7 @@ void configure_nccl(bool is_one_host) {
   setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*overwrite=*/0);
 }
 
-struct GpuLink::Traffic {
+struct GpuCommunicator::Traffic {
   /// Marks the end of an exchange in the current stream.
   void note_exchange(at::Device device) {
     c10::Event end(device.type());
@@ -46,23 +46,24 @@ struct GpuLink::Traffic {
   std::atomic<bool> has_failed = false;
 };
 
-GpuLink::GpuLink(Gpu& gpu, std::unique_ptr<Wire> wire, int first_rank, Link& for_hosts)
+GpuCommunicator::GpuCommunicator(Gpu& gpu, std::unique_ptr<GpuTransport> transport, int first_rank,
+                                 Communicator& for_hosts)
     : gpu_(gpu),
-      wire_(std::move(wire)),
+      transport_(std::move(transport)),
       first_rank_(first_rank),
       for_hosts_(for_hosts),
       stream_(gpu.device()),
       traffic_(std::make_shared<Traffic>()),
       follower_([this](const std::stop_token& stop) { follow(stop); }) {}
 
-void GpuLink::follow(const std::stop_token& stop) const {
+void GpuCommunicator::follow(const std::stop_token& stop) const {
   constexpr std::chrono::milliseconds interval(50);
   try {
     // A new thread would open the first GPU, and so would a guard that goes back to it.
     c10::impl::VirtualGuardImpl(gpu_.device().type()).setDevice(gpu_.device());
     for (; !stop.stop_requested(); std::this_thread::sleep_for(interval)) {
       if (!traffic_->count_finished()) continue;
-      if (const std::string fault = wire_->fault(); !fault.empty())
+      if (const std::string fault = transport_->fault(); !fault.empty())
         fail("the link between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
     }
   } catch (const std::exception&) {
@@ -71,7 +72,7 @@ void GpuLink::follow(const std::stop_token& stop) const {
   }
 }
 
-Pending<void> GpuLink::exchange(const Messages& outgoing, const Messages& incoming) {
+Pending<void> GpuCommunicator::exchange(const Messages& outgoing, const Messages& incoming) {
   Tensors tensors;
   for (const Messages* side : {&outgoing, &incoming}) {
     for (const Message& message : *side) tensors.push_back(message.tensor);
@@ -80,21 +81,21 @@ Pending<void> GpuLink::exchange(const Messages& outgoing, const Messages& incomi
   if (std::ranges::all_of(tensors, is_on_host)) return for_hosts_.exchange(outgoing, incoming);
   if (std::ranges::any_of(tensors, is_on_host)) fail("an exchange has tensors of two devices.");
 
-  const auto parcels_of = [&](const Messages& messages, Use use) {
-    std::vector<Wire::Parcel> parcels;
+  const auto buffers_of = [&](const Messages& messages, Use use) {
+    std::vector<GpuTransport::Buffer> buffers;
     for (const auto& [peer, tensor] : messages) {
-      parcels.push_back({peer - first_rank_, gpu_.address_of(tensor, use),
+      buffers.push_back({peer - first_rank_, gpu_.address_of(tensor, use),
                          static_cast<int64_t>(tensor.nbytes())});
     }
-    return parcels;
+    return buffers;
   };
   return stream_.start(std::move(tensors), [&] {
-    wire_->exchange(parcels_of(outgoing, Use::reads), parcels_of(incoming, Use::writes));
+    transport_->exchange(buffers_of(outgoing, Use::reads), buffers_of(incoming, Use::writes));
     traffic_->note_exchange(gpu_.device());
   });
 }
 
-GpuLink::Watch GpuLink::watch() const {
+GpuCommunicator::Watch GpuCommunicator::watch() const {
   return [traffic = traffic_]() -> std::optional<int64_t> {
     if (traffic->has_failed) std::rethrow_exception(traffic->failure);
     const int64_t finished = traffic->finished;

@@ -14,10 +14,11 @@ void configure_nccl(bool is_one_host);
 
 /// Carries tensors between GPUs on a stream of its own, and leaves those of the host to another
 /// link.
-class GpuLink final : public Link {
+class GpuCommunicator final : public Communicator {
  public:
   /// The wire counts its ranks from `first_rank`.
-  GpuLink(Gpu& gpu, std::unique_ptr<Wire> wire, int first_rank, Link& for_hosts);
+  GpuCommunicator(Gpu& gpu, std::unique_ptr<GpuTransport> transport, int first_rank,
+                  Communicator& for_hosts);
 
   Pending<void> exchange(const Messages& outgoing, const Messages& incoming) override;
 
@@ -34,9 +35,9 @@ class GpuLink final : public Link {
   void follow(const std::stop_token& stop) const;
 
   Gpu& gpu_;
-  std::unique_ptr<Wire> wire_;
+  std::unique_ptr<GpuTransport> transport_;
   int first_rank_;
-  Link& for_hosts_;
+  Communicator& for_hosts_;
   SideStream stream_;
   std::shared_ptr<Traffic> traffic_;
   std::jthread follower_;

@@ -32,7 +32,7 @@ std::vector<Box> row_blocks(const Shape& shape) {
   return blocks;
 }
 
-Box Layout::stored(const Place& place) const {
+Box Layout::stored(const MeshCoordinate& place) const {
   Box box = whole_box(shape);
   for (size_t dim = 0; dim < splits.size(); ++dim) box[dim] = place.share_of(box[dim], splits[dim]);
   return box;
@@ -46,13 +46,13 @@ Axes Layout::replicating_axes() const {
   return axes;
 }
 
-Box Layout::owned(const Place& place) const {
+Box Layout::owned(const MeshCoordinate& place) const {
   Box box = stored(place);
   box.front() = place.share_of(box.front(), replicating_axes());
   return box;
 }
 
-std::vector<Box> Layout::used(const Place& place) const {
+std::vector<Box> Layout::used(const MeshCoordinate& place) const {
   if (!usage) return {whole_box(shape)};
   std::vector<Box> boxes;
   for (const Range range : usage->ranges[place.index(Axis::tp)]) {
@@ -75,13 +75,14 @@ Tensor Piece::within(const Box& other) const {
   return view;
 }
 
-int64_t Bundle::stored_elements(const Place& place) const {
+int64_t FusedLayout::stored_elements(const MeshCoordinate& place) const {
   int64_t elements = 0;
   for (const Layout& part : parts) elements += elements_of(part.stored(place));
   return elements;
 }
 
-std::vector<Piece> Bundle::stored_pieces(const Place& place, const Tensor& flat) const {
+std::vector<Piece> FusedLayout::stored_pieces(const MeshCoordinate& place,
+                                              const Tensor& flat) const {
   std::vector<Piece> pieces;
   int64_t offset = 0;
   for (const Layout& part : parts) {
@@ -92,7 +93,8 @@ std::vector<Piece> Bundle::stored_pieces(const Place& place, const Tensor& flat)
   return pieces;
 }
 
-std::vector<Piece> Bundle::owned_pieces(const Place& place, const Tensor& flat) const {
+std::vector<Piece> FusedLayout::owned_pieces(const MeshCoordinate& place,
+                                             const Tensor& flat) const {
   std::vector<Piece> pieces = stored_pieces(place, flat);
   for (size_t index = 0; index < parts.size(); ++index) {
     const auto& [stored, values] = pieces[index];
@@ -102,7 +104,7 @@ std::vector<Piece> Bundle::owned_pieces(const Place& place, const Tensor& flat) 
   return pieces;
 }
 
-Shape Bundle::used_shape(const Place& place) const {
+Shape FusedLayout::used_shape(const MeshCoordinate& place) const {
   Shape shape = shape_of(parts.front().used(place).front());
   shape[dim] = 0;
   for (const Layout& part : parts) {
@@ -111,8 +113,8 @@ Shape Bundle::used_shape(const Place& place) const {
   return shape;
 }
 
-std::vector<std::vector<Piece>> Bundle::used_pieces(const Place& place,
-                                                    const Tensor& joined) const {
+std::vector<std::vector<Piece>> FusedLayout::used_pieces(const MeshCoordinate& place,
+                                                         const Tensor& joined) const {
   std::vector<std::vector<Piece>> pieces;
   int64_t offset = 0;
   for (const Layout& part : parts) {
@@ -125,12 +127,12 @@ std::vector<std::vector<Piece>> Bundle::used_pieces(const Place& place,
   return pieces;
 }
 
-bool Bundle::is_replicated(const MeshShape& mesh) const {
+bool FusedLayout::is_replicated(const MeshShape& mesh) const {
   return std::ranges::any_of(
       parts, [&](const Layout& part) { return mesh.size(part.replicating_axes()) > 1; });
 }
 
-bool Bundle::is_used_as_stored(const Place& place) const {
+bool FusedLayout::is_used_as_stored(const MeshCoordinate& place) const {
   return (dim == 0 || parts.size() == 1) && std::ranges::all_of(parts, [&](const Layout& part) {
            return part.used(place) == std::vector<Box>(1, part.stored(place));
          });

@@ -31,15 +31,15 @@ struct Layout {
   /// Without it, all ranks along tp compute the same with the whole tensor.
   std::optional<Usage> usage;
 
-  Box stored(const Place& place) const;
+  Box stored(const MeshCoordinate& place) const;
 
   /// The axes that cut no dimension. Ranks that differ along these alone store the same.
   Axes replicating_axes() const;
 
   /// The rows of its stored piece that a rank updates. Each element has exactly one owner.
-  Box owned(const Place& place) const;
+  Box owned(const MeshCoordinate& place) const;
 
-  std::vector<Box> used(const Place& place) const;
+  std::vector<Box> used(const MeshCoordinate& place) const;
 };
 
 /// A box and its values.
@@ -53,24 +53,25 @@ struct Piece {
 
 /// Tensors that are joined along `dim` to compute with, such as q, k and v. A rank keeps its stored
 /// pieces of them end to end in one flat tensor.
-struct Bundle {
+struct FusedLayout {
   std::vector<Layout> parts;
   int64_t dim = 0;
 
-  int64_t stored_elements(const Place& place) const;
+  int64_t stored_elements(const MeshCoordinate& place) const;
   /// Views of the flat tensor, one for each part.
-  std::vector<Piece> stored_pieces(const Place& place, const Tensor& flat) const;
-  std::vector<Piece> owned_pieces(const Place& place, const Tensor& flat) const;
+  std::vector<Piece> stored_pieces(const MeshCoordinate& place, const Tensor& flat) const;
+  std::vector<Piece> owned_pieces(const MeshCoordinate& place, const Tensor& flat) const;
 
-  Shape used_shape(const Place& place) const;
+  Shape used_shape(const MeshCoordinate& place) const;
   /// Views of a tensor of that shape, for each part.
-  std::vector<std::vector<Piece>> used_pieces(const Place& place, const Tensor& joined) const;
+  std::vector<std::vector<Piece>> used_pieces(const MeshCoordinate& place,
+                                              const Tensor& joined) const;
 
   /// Whether several ranks store the same piece of any part.
   bool is_replicated(const MeshShape& mesh) const;
 
   /// Whether the flat tensor is the joined one already.
-  bool is_used_as_stored(const Place& place) const;
+  bool is_used_as_stored(const MeshCoordinate& place) const;
 };
 
 }  // namespace weft

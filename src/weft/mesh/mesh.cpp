@@ -28,19 +28,19 @@ Mesh Mesh::with(std::shared_ptr<const Pod> pod) const {
   return mesh;
 }
 
-Link* Mesh::link_along(const Axes& axes) const {
+Communicator* Mesh::communicator_along(const Axes& axes) const {
   return std::ranges::find_first_of(axes, data_axes) == axes.end() ? activations_ : weights_;
 }
 
 Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
-  const std::vector<Place> peers = place_.along(axes);
+  const std::vector<MeshCoordinate> peers = place_.along(axes);
   std::optional<Profile::Section> section;
   if (peers.size() > 1) section.emplace("sharing totals", Profile::Kind::collective);
   Shape shape = tensor.sizes().vec();
   shape.insert(shape.begin(), std::ssize(peers));
   Tensor all = tensor.new_empty(shape);
   Transfer transfer;
-  for (const Place& peer : peers) {
+  for (const MeshCoordinate& peer : peers) {
     const Tensor slot = all[peer.index(axes)];
     if (peer.rank == place_.rank) {
       slot.copy_(tensor);
@@ -49,7 +49,7 @@ Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
       transfer.receive(peer.rank, slot, tensor.scalar_type());
     }
   }
-  transfer.start(link_along(axes))();
+  transfer.start(communicator_along(axes))();
   return all;
 }
 
@@ -59,26 +59,26 @@ Pending<Tensor> Mesh::sum(const Tensor& tensor, Axis axis) const {
   const Profile::Section section(summing, Profile::Kind::collective);
   const Tensor flat = tensor.view(-1);
   const DType type = tensor.scalar_type();
-  const auto part_of = [&](const Place& place) {
+  const auto part_of = [&](const MeshCoordinate& place) {
     return rows_of(flat, place.share_of({0, flat.numel()}, {axis}));
   };
   const Tensor mine = part_of(place_);
   const Tensor total = mine.to(at::kFloat);
   Transfer scatter(Arrival::adds);
   Transfer gather;
-  for (const Place& peer : place_.along({axis})) {
+  for (const MeshCoordinate& peer : place_.along({axis})) {
     if (peer.rank == place_.rank) continue;
     scatter.send(peer.rank, part_of(peer), type);
     scatter.receive(peer.rank, total, type);
     gather.send(peer.rank, mine, type);
     gather.receive(peer.rank, part_of(peer), type);
   }
-  Link* link = link_along({axis});
-  return [scattered = scatter.start(link), gather, link, mine, total, tensor] {
+  Communicator* communicator = communicator_along({axis});
+  return [scattered = scatter.start(communicator), gather, communicator, mine, total, tensor] {
     const Profile::Section waiting(summing, Profile::Kind::waiting);
     scattered();
     mine.copy_(total);
-    gather.start(link)();
+    gather.start(communicator)();
     return tensor;
   };
 }
@@ -88,12 +88,12 @@ Pending<Tensor> Mesh::pass_on(const Tensor& tensor, const Shape& arriving, Axis 
   if (ranks == 1) return [tensor] { return tensor; };
   if (pod_ != nullptr) return [rotated = rotate_rows(tensor, ranks)] { return rotated; };
   const Profile::Section section(passing, Profile::Kind::collective);
-  const std::vector<Place> ring = place_.along({axis});
+  const std::vector<MeshCoordinate> ring = place_.along({axis});
   Tensor received = tensor.new_empty(arriving);
   Transfer transfer;
   transfer.send(ring[(index(axis) + 1) % ranks].rank, tensor, tensor.scalar_type());
   transfer.receive(ring[(index(axis) + ranks - 1) % ranks].rank, received, tensor.scalar_type());
-  return [wait = transfer.start(link_along({axis})), received] {
+  return [wait = transfer.start(communicator_along({axis})), received] {
     const Profile::Section waiting(passing, Profile::Kind::waiting);
     wait();
     return received;

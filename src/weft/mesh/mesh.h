@@ -15,7 +15,7 @@ class Mesh {
 
   /// With two links, the activations that a block waits for never queue behind weights. Theirs need
   /// only reach along tp and sp.
-  Mesh(const Place& place, Link* weights, Link* activations)
+  Mesh(const MeshCoordinate& place, Communicator* weights, Communicator* activations)
       : place_(place), weights_(weights), activations_(activations) {}
 
   /// With XLA the ranks are hosts, and the user's mesh is the pod's.
@@ -27,7 +27,7 @@ class Mesh {
   /// The `mesh` setting's.
   const MeshShape& shape_of_devices() const { return pod_ != nullptr ? pod_->shape : shape(); }
 
-  const Place& place() const { return place_; }
+  const MeshCoordinate& place() const { return place_; }
   const MeshShape& shape() const { return place_.shape; }
   int size(Axis axis) const { return shape().size(axis); }
   int index(Axis axis) const { return place_.index(axis); }
@@ -36,7 +36,7 @@ class Mesh {
   bool is_first() const { return place_.rank == 0; }
 
   /// For the collectives of redistribute.h; null in a single process.
-  Link* weight_link() const { return weights_; }
+  Communicator* weight_communicator() const { return weights_; }
 
   /// The tensors of the ranks along those axes, stacked along a new first dimension.
   Tensor stack(const Tensor& tensor, const Axes& axes = {all_axes.begin(), all_axes.end()}) const;
@@ -50,11 +50,11 @@ class Mesh {
   Pending<Tensor> pass_on(const Tensor& tensor, const Shape& arriving, Axis axis) const;
 
  private:
-  Link* link_along(const Axes& axes) const;
+  Communicator* communicator_along(const Axes& axes) const;
 
-  Place place_;
-  Link* weights_ = nullptr;
-  Link* activations_ = nullptr;
+  MeshCoordinate place_;
+  Communicator* weights_ = nullptr;
+  Communicator* activations_ = nullptr;
   std::shared_ptr<const Pod> pod_;
 };
 

@@ -72,7 +72,8 @@ int64_t Tiling::tile_elements() const { return c10::multiply_integers(tile_shape
 Box Tiling::box_of(int device) const {
   Box box;
   for (size_t dim = 0; dim < shape_.size(); ++dim) {
-    const Range tile = Place{pod_->shape, device}.share_of({0, filled_[dim]}, splits_[dim]);
+    const Range tile =
+        MeshCoordinate{pod_->shape, device}.share_of({0, filled_[dim]}, splits_[dim]);
     box.push_back({std::min(tile.begin, shape_[dim]), std::min(tile.end, shape_[dim])});
   }
   return box;
@@ -86,7 +87,7 @@ std::vector<Box> Tiling::boxes_of(int host, bool if_first) const {
   std::vector<Box> boxes;
   for (int holder = if_first ? 0 : host; holder <= host; ++holder) {
     for (const int device : pod_->devices[holder]) {
-      const int tile = Place{pod_->shape, device}.index(cutting);
+      const int tile = MeshCoordinate{pod_->shape, device}.index(cutting);
       if (is_taken[tile]) continue;
       is_taken[tile] = true;
       if (holder != host) continue;

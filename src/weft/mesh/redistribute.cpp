@@ -8,21 +8,22 @@ namespace weft {
 namespace {
 
 /// The ranks that between them store the tensor once, this one included.
-std::vector<Place> sharers_of(const Layout& layout, const Place& place) {
+std::vector<MeshCoordinate> sharers_of(const Layout& layout, const MeshCoordinate& place) {
   Axes cutting;
   for (const Axes& split : layout.splits) cutting.insert(cutting.end(), split.begin(), split.end());
   return place.along(cutting);
 }
 
 /// The other ranks that store the same piece.
-std::vector<Place> replicas_of(const Layout& layout, const Place& place) {
-  std::vector<Place> replicas = place.along(layout.replicating_axes());
-  std::erase_if(replicas, [&](const Place& replica) { return replica.rank == place.rank; });
+std::vector<MeshCoordinate> replicas_of(const Layout& layout, const MeshCoordinate& place) {
+  std::vector<MeshCoordinate> replicas = place.along(layout.replicating_axes());
+  std::erase_if(replicas,
+                [&](const MeshCoordinate& replica) { return replica.rank == place.rank; });
   return replicas;
 }
 
 /// Where all ranks along tp compute the same gradient, it must be counted once.
-bool add_up(const Layout& layout, const Place& first, const Place& second) {
+bool add_up(const Layout& layout, const MeshCoordinate& first, const MeshCoordinate& second) {
   return layout.usage || first.index(Axis::tp) == second.index(Axis::tp);
 }
 
@@ -42,15 +43,16 @@ struct Part {
   std::vector<Piece> used;
 };
 
-std::vector<Part> parts_of(const Stored& tensor, const Place& place, const Tensor& joined = {}) {
-  const Bundle& bundle = *tensor.bundle;
-  const std::vector<Piece> stored = bundle.stored_pieces(place, tensor.flat);
+std::vector<Part> parts_of(const Stored& tensor, const MeshCoordinate& place,
+                           const Tensor& joined = {}) {
+  const FusedLayout& fused_layout = *tensor.fused_layout;
+  const std::vector<Piece> stored = fused_layout.stored_pieces(place, tensor.flat);
   std::vector<std::vector<Piece>> used(stored.size());
-  if (joined.defined()) used = bundle.used_pieces(place, joined);
+  if (joined.defined()) used = fused_layout.used_pieces(place, joined);
   std::vector<Part> parts;
   parts.reserve(stored.size());
   for (size_t index = 0; index < stored.size(); ++index) {
-    parts.push_back({bundle.parts[index], stored[index], used[index]});
+    parts.push_back({fused_layout.parts[index], stored[index], used[index]});
   }
   return parts;
 }
@@ -59,8 +61,8 @@ DType travels_in(const Stored& weight) {
   return weight.type == at::kFloat ? weight.flat.scalar_type() : weight.type;
 }
 
-Tensor as_used(const Stored& tensor, const Place& place) {
-  return tensor.flat.view(tensor.bundle->used_shape(place));
+Tensor as_used(const Stored& tensor, const MeshCoordinate& place) {
+  return tensor.flat.view(tensor.fused_layout->used_shape(place));
 }
 
 /// What a rank uses itself has been converted already, so it is sent from there.
@@ -74,36 +76,36 @@ Tensor to_send(const Part& part, const Box& wanted) {
 }  // namespace
 
 Pending<void> refresh(const Mesh& mesh, const std::vector<Stored>& weights) {
-  const Place& place = mesh.place();
+  const MeshCoordinate& place = mesh.place();
   Transfer transfer;
   for (const Stored& weight : weights) {
     for (const Part& part : parts_of(weight, place)) {
       const Tensor owned = part.stored.within(part.layout.owned(place));
-      for (const Place& peer : replicas_of(part.layout, place)) {
+      for (const MeshCoordinate& peer : replicas_of(part.layout, place)) {
         transfer.send(peer.rank, owned, travels_in(weight));
         transfer.receive(peer.rank, part.stored.within(part.layout.owned(peer)),
                          travels_in(weight));
       }
     }
   }
-  return transfer.start(mesh.weight_link());
+  return transfer.start(mesh.weight_communicator());
 }
 
 Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
-  const Place& place = mesh.place();
+  const MeshCoordinate& place = mesh.place();
   Transfer transfer;
   Tensors joined;
   for (const Stored& weight : weights) {
-    const bool in_place = weight.bundle->is_used_as_stored(place);
-    joined.push_back(
-        in_place ? as_used(weight, place)
-                 : weight.flat.new_empty(weight.bundle->used_shape(place), travels_in(weight)));
+    const bool in_place = weight.fused_layout->is_used_as_stored(place);
+    joined.push_back(in_place ? as_used(weight, place)
+                              : weight.flat.new_empty(weight.fused_layout->used_shape(place),
+                                                      travels_in(weight)));
     for (const Part& part : parts_of(weight, place, joined.back())) {
       if (!in_place) {
         for_own_share(part.stored, part.used,
                       [](const Tensor& stored, const Tensor& used) { used.copy_(stored); });
       }
-      for (const Place& peer : sharers_of(part.layout, place)) {
+      for (const MeshCoordinate& peer : sharers_of(part.layout, place)) {
         if (peer.rank == place.rank) continue;
         for (const Box& box : part.layout.used(peer)) {
           transfer.send(peer.rank, to_send(part, box), travels_in(weight));
@@ -114,7 +116,7 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
       }
     }
   }
-  return [wait = transfer.start(mesh.weight_link()), joined, weights] {
+  return [wait = transfer.start(mesh.weight_communicator()), joined, weights] {
     wait();
     Tensors converted;
     for (size_t index = 0; index < joined.size(); ++index) {
@@ -125,22 +127,23 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
 }
 
 Tensor make_accumulator(const Mesh& mesh, const Stored& gradient) {
-  if (gradient.bundle->is_used_as_stored(mesh.place())) return as_used(gradient, mesh.place());
-  return gradient.flat.new_zeros(gradient.bundle->used_shape(mesh.place()));
+  if (gradient.fused_layout->is_used_as_stored(mesh.place()))
+    return as_used(gradient, mesh.place());
+  return gradient.flat.new_zeros(gradient.fused_layout->used_shape(mesh.place()));
 }
 
 Pending<void> reduce(const Mesh& mesh, const std::vector<Stored>& gradients,
                      const Tensors& accumulators) {
-  const Place& place = mesh.place();
+  const MeshCoordinate& place = mesh.place();
   Transfer transfer(Arrival::adds);
   for (size_t index = 0; index < gradients.size(); ++index) {
-    const bool in_place = gradients[index].bundle->is_used_as_stored(place);
+    const bool in_place = gradients[index].fused_layout->is_used_as_stored(place);
     for (const Part& part : parts_of(gradients[index], place, accumulators[index])) {
       if (!in_place) {
         for_own_share(part.stored, part.used,
                       [](const Tensor& stored, const Tensor& used) { stored.add_(used); });
       }
-      for (const Place& peer : sharers_of(part.layout, place)) {
+      for (const MeshCoordinate& peer : sharers_of(part.layout, place)) {
         if (peer.rank == place.rank || !add_up(part.layout, place, peer)) continue;
         for (const Piece& piece : part.used) {
           transfer.send(peer.rank, piece.within(part.layout.stored(peer)), at::kFloat);
@@ -151,17 +154,17 @@ Pending<void> reduce(const Mesh& mesh, const std::vector<Stored>& gradients,
       }
     }
   }
-  return transfer.start(mesh.weight_link());
+  return transfer.start(mesh.weight_communicator());
 }
 
 Pending<void> settle(const Mesh& mesh, const std::vector<Stored>& gradients) {
-  const Place& place = mesh.place();
+  const MeshCoordinate& place = mesh.place();
   Transfer transfer(Arrival::adds);
   Tensors handed_over;
   for (const Stored& gradient : gradients) {
     for (const Part& part : parts_of(gradient, place)) {
       const Tensor owned = part.stored.within(part.layout.owned(place));
-      for (const Place& peer : replicas_of(part.layout, place)) {
+      for (const MeshCoordinate& peer : replicas_of(part.layout, place)) {
         const Tensor theirs = part.stored.within(part.layout.owned(peer));
         if (theirs.defined()) handed_over.push_back(theirs);
         if (!add_up(part.layout, place, peer)) continue;
@@ -170,7 +173,7 @@ Pending<void> settle(const Mesh& mesh, const std::vector<Stored>& gradients) {
       }
     }
   }
-  return [wait = transfer.start(mesh.weight_link()), handed_over] {
+  return [wait = transfer.start(mesh.weight_communicator()), handed_over] {
     wait();
     for (const Tensor& rows : handed_over) rows.zero_();
   };
@@ -191,7 +194,7 @@ Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Ten
   } else {
     transfer.send(0, owned, type);
   }
-  transfer.start(mesh.weight_link())();
+  transfer.start(mesh.weight_communicator())();
   return block.values;
 }
 
@@ -204,11 +207,11 @@ void scatter(const Mesh& mesh, const Layout& layout, const Piece& block, const P
     for (int rank = 1; rank < mesh.shape().ranks(); ++rank) {
       transfer.send(rank, block.within(layout.owned({mesh.shape(), rank})), type);
     }
-    transfer.start(mesh.weight_link())();
+    transfer.start(mesh.weight_communicator())();
   } else if (own.defined()) {
     const Tensor arrived = own.is_cpu() ? own : at::empty(own.sizes(), type);
     transfer.receive(0, arrived, type);
-    transfer.start(mesh.weight_link())();
+    transfer.start(mesh.weight_communicator())();
     own.copy_(arrived);
   }
 }

@@ -12,7 +12,7 @@ namespace weft {
 
 /// This rank's stored pieces of a bundle, or of its gradient.
 struct Stored {
-  const Bundle* bundle;
+  const FusedLayout* fused_layout;
   Tensor flat;              ///< float32; a weight's may be bfloat16
   DType type = at::kFloat;  ///< what the values are used in; they travel in the narrower type
 };

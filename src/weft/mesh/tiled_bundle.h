@@ -8,7 +8,7 @@ namespace weft {
 
 /// A bundle's values and gradient on a pod. Its layouts have the pod's splits, and the usage of a
 /// single rank. The compiler turns the traced changes of tiling into collectives.
-class TiledBundle {
+class TiledWeight {
  public:
   struct Part {
     Tiling stored;
@@ -17,7 +17,7 @@ class TiledBundle {
     Tensor gradient;  ///< absent unless it trains
   };
 
-  TiledBundle(const Pod& pod, const Bundle& bundle, DType type, bool trains);
+  TiledWeight(const Pod& pod, const FusedLayout& fused_layout, DType type, bool trains);
 
   const std::vector<Part>& parts() const { return parts_; }
 
@@ -28,19 +28,19 @@ class TiledBundle {
   void reduce(const Tensor& accumulator) const;
 
  private:
-  const Bundle& bundle_;
+  const FusedLayout& fused_layout_;
   std::vector<Part> parts_;
 };
 
 /// The boxes of a tensor that each host has.
-using Holdings = std::vector<std::vector<Box>>;
-Holdings holdings_of(const Tiling& tiling, bool each_once);
+using BoxesByHost = std::vector<std::vector<Box>>;
+BoxesByHost boxes_by_host_of(const Tiling& tiling, bool each_once);
 
 /// Like `collect` and `scatter` of redistribute.h, on the mesh of hosts. `own` has a piece on the
 /// host for each of this host's boxes.
-Tensor collect(const Mesh& hosts, const Holdings& holdings, const Box& box,
+Tensor collect(const Mesh& hosts, const BoxesByHost& boxes_by_host, const Box& box,
                const std::vector<Piece>& own, DType type);
-void scatter(const Mesh& hosts, const Holdings& holdings, const Piece& block,
+void scatter(const Mesh& hosts, const BoxesByHost& boxes_by_host, const Piece& block,
              const std::vector<Piece>& own, DType type);
 
 }  // namespace weft

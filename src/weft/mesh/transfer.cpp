@@ -41,8 +41,8 @@ bool are_same_views(const Items& first, const Items& second) {
 }
 
 /// A message's buffer, with a slot in it for each item.
-struct Parcel {
-  explicit Parcel(Items content) : items(std::move(content)) {
+struct Buffer {
+  explicit Buffer(Items content) : items(std::move(content)) {
     const auto padded = [](const Item& item) { return round_up(bytes_of(item), slot_alignment); };
     int64_t size = bytes_of(items.back()) - padded(items.back());
     for (const Item& item : items) size += padded(item);
@@ -72,10 +72,10 @@ struct Parcel {
 };
 
 /// Peers that get the same views, as in a gather, share one buffer.
-Tensor message_of(Items items, std::vector<Parcel>& packed) {
+Tensor message_of(Items items, std::vector<Buffer>& packed) {
   if (travels_as_it_is(items)) return items.front().view;
-  for (const Parcel& parcel : packed) {
-    if (are_same_views(parcel.items, items)) return parcel.bytes;
+  for (const Buffer& buffer : packed) {
+    if (are_same_views(buffer.items, items)) return buffer.bytes;
   }
   packed.emplace_back(std::move(items)).pack();
   return packed.back().bytes;
@@ -83,16 +83,16 @@ Tensor message_of(Items items, std::vector<Parcel>& packed) {
 
 }  // namespace
 
-Pending<void> Transfer::start(Link* link) const {
+Pending<void> Transfer::start(Communicator* communicator) const {
   if (outgoing_.empty() && incoming_.empty()) return [] {};
-  Link::Messages outgoing;
-  std::vector<Parcel> packed;
+  Communicator::Messages outgoing;
+  std::vector<Buffer> packed;
   for (const auto& [peer, all] : outgoing_) {
     for (Items& items : group(all))
       outgoing.push_back({peer, message_of(std::move(items), packed)});
   }
-  Link::Messages incoming;
-  std::vector<Parcel> to_unpack;
+  Communicator::Messages incoming;
+  std::vector<Buffer> to_unpack;
   for (const auto& [peer, all] : incoming_) {
     for (Items& items : group(all)) {
       if (arrival_ == Arrival::replaces && travels_as_it_is(items)) {
@@ -103,10 +103,10 @@ Pending<void> Transfer::start(Link* link) const {
       }
     }
   }
-  return [wait = link->exchange(outgoing, incoming), to_unpack = std::move(to_unpack),
+  return [wait = communicator->exchange(outgoing, incoming), to_unpack = std::move(to_unpack),
           arrival = arrival_] {
     wait();
-    for (const Parcel& parcel : to_unpack) parcel.unpack(arrival);
+    for (const Buffer& buffer : to_unpack) buffer.unpack(arrival);
   };
 }
 

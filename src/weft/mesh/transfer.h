@@ -21,7 +21,7 @@ class Transfer {
 
   /// No view may be written to until the result has been waited for. Arrivals are added in the
   /// order of their ranks. The link may be null where there are no views.
-  Pending<void> start(Link* link) const;
+  Pending<void> start(Communicator* communicator) const;
 
   struct Item {
     Tensor view;

@@ -35,8 +35,8 @@ struct Adapter {
 };
 
 // After a module's name, as in PEFT.
-inline constexpr const char* down_factor = ".lora_A.weight";
-inline constexpr const char* up_factor = ".lora_B.weight";
+inline constexpr const char* lora_a_suffix = ".lora_A.weight";
+inline constexpr const char* lora_b_suffix = ".lora_B.weight";
 inline constexpr const char* token_rows_suffix = ".token_adapter.trainable_tokens_delta";
 
 }  // namespace weft

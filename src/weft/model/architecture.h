@@ -49,7 +49,7 @@ struct LayerKind {
 };
 
 /// MLPs of which a router picks some for each token.
-struct Mixture {
+struct MoeConfig {
   int64_t experts = 0;
   int64_t active = 0;
   int64_t width = 0;
@@ -81,7 +81,7 @@ struct Architecture {
   bool qkv_bias = false;
   bool attention_output_bias = false;
   bool mlp_bias = false;
-  Mixture mixture;
+  MoeConfig moe;
 
   double attention_scale;
   bool scale_by_inverse_layer = false;
@@ -103,7 +103,7 @@ struct Architecture {
   double initial_residual_deviation;  ///< for the products that add into the residual stream
 
   ModuleNames names;
-  bool transposed_products = false;  ///< a block's matrices are stored as [in, out]
+  bool transposed_linears = false;  ///< a block's matrices are stored as [in, out]
   int64_t qkv_groups = 1;  ///< a fused module holds so many runs of q, k and v, one after another
 
   Adapter adapter;  ///< no config.json has one
@@ -111,7 +111,7 @@ struct Architecture {
   bool has_learned_positions() const { return !names.position_embedding.empty(); }
 
   /// The longest text that the model is meant for: its positions, or what a scaling makes of them.
-  int64_t reach() const;
+  int64_t context_length() const;
 };
 
 /// Describes the model of a config.json, by its "model_type".

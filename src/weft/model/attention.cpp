@@ -16,7 +16,7 @@ Tensor heads_of(const Tensor& x, Range heads) { return x.narrow(2, heads.begin, 
 Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels& kernels,
                      at::Device device)
     : mesh_(mesh), kernels_(kernels), head_dim_(model.head_dim) {
-  const ModelShare share(model, mesh.size(Axis::tp), mesh.index(Axis::tp));
+  const TpShard share(model, mesh.size(Axis::tp), mesh.index(Axis::tp));
   heads_ = share.heads.size();
   kv_heads_ = share.kv_heads.size();
   const int64_t group = model.heads / model.kv_heads;
@@ -64,7 +64,7 @@ Heads Attention::with_block(const Tensor& q, const Tensor& block) const {
   return {q, block.narrow(2, 0, kv_heads_), block.narrow(2, kv_heads_, kv_heads_)};
 }
 
-Attended Attention::attend(const Heads& heads, const AttentionMask& mask) const {
+AttentionResult Attention::attend(const Heads& heads, const AttentionMask& mask) const {
   const auto& [q, k, v] = heads;
   if (runs_.empty()) {
     return {q.new_empty(q.sizes()), q.new_empty({q.size(0), 0, q.size(1)}, at::kFloat)};
@@ -73,7 +73,7 @@ Attended Attention::attend(const Heads& heads, const AttentionMask& mask) const 
   Tensors outputs;
   Tensors sums;
   for (const Run& run : runs_) {
-    const Attended part = kernels_.attention(
+    const AttentionResult part = kernels_.attention(
         {heads_of(q, run.heads), heads_of(k, run.kv_heads), heads_of(v, run.kv_heads)},
         biased(mask, run.heads));
     outputs.push_back(part.output);
@@ -83,7 +83,7 @@ Attended Attention::attend(const Heads& heads, const AttentionMask& mask) const 
 }
 
 void Attention::attend_backward(const Tensor& gradient, const Heads& heads,
-                                const AttentionMask& mask, const Attended& attended,
+                                const AttentionMask& mask, const AttentionResult& attended,
                                 const Heads& result) const {
   for (const Run& run : runs_) {
     const auto part = [&](const Heads& all) {
@@ -103,22 +103,22 @@ int Attention::holder(int step) const {
 }
 
 Pending<Tensor> Attention::pass_on(const Tensor& block, int step,
-                                   const std::vector<TokenPlaces>& ring) const {
+                                   const std::vector<TokenPositions>& ring) const {
   Shape arriving = block.sizes().vec();
   arriving[1] = ring[holder(step + 1)].segments.size(1);
   return mesh_.pass_on(block, arriving, Axis::sp);
 }
 
-Attended Attention::forward(const Tensor& fused, AttentionMask mask,
-                            const std::vector<TokenPlaces>& ring) const {
+AttentionResult Attention::forward(const Tensor& fused, AttentionMask mask,
+                                   const std::vector<TokenPositions>& ring) const {
   const int steps = mesh_.shape_of_devices().size(Axis::sp);
   const Tensor q = split(fused).q;
   Tensor block = keys_and_values(fused);
-  Attended total;
+  AttentionResult total;
   for (int step = 0; step < steps; ++step) {
     const Pending<Tensor> next = step + 1 < steps ? pass_on(block, step, ring) : nullptr;
     mask.keys = ring[holder(step)];
-    const Attended part = attend(with_block(q, block), mask);
+    const AttentionResult part = attend(with_block(q, block), mask);
     if (step == 0) {
       total = {steps == 1 ? part.output : part.output.to(at::kFloat), part.log_sum_exp};
     } else {
@@ -131,7 +131,8 @@ Attended Attention::forward(const Tensor& fused, AttentionMask mask,
 
 // Each block's gradient follows it round the ring, one step behind, and so comes home.
 Tensor Attention::backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
-                           const std::vector<TokenPlaces>& ring, const Attended& attended) const {
+                           const std::vector<TokenPositions>& ring,
+                           const AttentionResult& attended) const {
   const int steps = mesh_.shape_of_devices().size(Axis::sp);
   Tensor result = fused.new_empty(fused.sizes());
   if (steps == 1) {

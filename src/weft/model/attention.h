@@ -17,15 +17,15 @@ class Attention {
   Tensor queries_and_keys(const Tensor& fused) const;
 
   /// On this rank's keys alone.
-  Attended attend(const Heads& heads, const AttentionMask& mask) const;
+  AttentionResult attend(const Heads& heads, const AttentionMask& mask) const;
 
   /// `ring` has the places of each sp rank's tokens. The mask's keys are taken from there.
-  Attended forward(const Tensor& fused, AttentionMask mask,
-                   const std::vector<TokenPlaces>& ring) const;
+  AttentionResult forward(const Tensor& fused, AttentionMask mask,
+                          const std::vector<TokenPositions>& ring) const;
 
   /// Returns the gradient of `fused`.
   Tensor backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
-                  const std::vector<TokenPlaces>& ring, const Attended& attended) const;
+                  const std::vector<TokenPositions>& ring, const AttentionResult& attended) const;
 
  private:
   /// Heads in which each key-value head serves equally many, as the kernel needs. A share that
@@ -39,7 +39,7 @@ class Attention {
   AttentionMask biased(AttentionMask mask, Range heads) const;
 
   void attend_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
-                       const Attended& attended, const Heads& result) const;
+                       const AttentionResult& attended, const Heads& result) const;
 
   Tensor keys_and_values(const Tensor& fused) const;
   Heads with_block(const Tensor& q, const Tensor& block) const;
@@ -48,7 +48,7 @@ class Attention {
   int holder(int step) const;
   /// Hands on a tensor that belongs to the block of that step.
   Pending<Tensor> pass_on(const Tensor& block, int step,
-                          const std::vector<TokenPlaces>& ring) const;
+                          const std::vector<TokenPositions>& ring) const;
 
   const Mesh& mesh_;
   const Kernels& kernels_;

@@ -33,20 +33,21 @@ Batch Batch::to(at::Device device, const Pod* pod) const {
   for (Tensor* tensor : {&moved.tokens, &moved.predictors, &moved.targets, &moved.dropout_keys}) {
     move(*tensor);
   }
-  for (TokenPlaces& stripe : moved.stripes) {
-    const bool is_own = stripe.segments.is_same(places.segments);
+  for (TokenPositions& shard : moved.shards) {
+    const bool is_own = shard.segments.is_same(places.segments);
     if (pod != nullptr) {
-      move(stripe.segments);
-      move(stripe.positions);
+      move(shard.segments);
+      move(shard.positions);
     } else {
-      stripe = stripe.to(device);
+      shard = shard.to(device);
     }
-    if (is_own) moved.places = stripe;
+    if (is_own) moved.places = shard;
   }
   return moved;
 }
 
-Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t first_position) {
+Batch make_batch(std::span<const ExampleView> examples, SequenceShard shard,
+                 int64_t first_position) {
   std::vector<int64_t> tokens;
   std::vector<int64_t> segments;
   std::vector<int64_t> positions;
@@ -60,9 +61,9 @@ Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t f
     const auto& [ids, labels, none] = sides[segment];
     lengths.push_back(first_position + std::ssize(ids));
     for (size_t index = 0; index < ids.size(); ++index) {
-      const bool is_here = std::ssize(tokens) % stripe.count == stripe.index;
+      const bool is_here = std::ssize(tokens) % shard.count == shard.index;
       if (is_here && index + 1 < labels.size() && labels[index + 1] != no_target) {
-        predictors.push_back(std::ssize(tokens) / stripe.count);
+        predictors.push_back(std::ssize(tokens) / shard.count);
         targets.push_back(labels[index + 1]);
       }
       tokens.push_back(ids[index]);
@@ -73,31 +74,31 @@ Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t f
   const auto flat = [](const std::vector<int64_t>& values) {
     return at::tensor(values, at::kLong);
   };
-  const auto stripe_of = [&](const std::vector<int64_t>& values, size_t index) {
+  const auto shard_of = [&](const std::vector<int64_t>& values, size_t index) {
     std::vector<int64_t> taken;
-    for (; index < values.size(); index += stripe.count) taken.push_back(values[index]);
+    for (; index < values.size(); index += shard.count) taken.push_back(values[index]);
     return flat(taken).unsqueeze(0);
   };
-  std::vector<TokenPlaces> stripes(stripe.count);
-  for (size_t index = 0; index < stripes.size(); ++index) {
-    stripes[index] = {stripe_of(segments, index), stripe_of(positions, index)};
+  std::vector<TokenPositions> shards(shard.count);
+  for (size_t index = 0; index < shards.size(); ++index) {
+    shards[index] = {shard_of(segments, index), shard_of(positions, index)};
   }
-  return {.tokens = stripe_of(tokens, stripe.index),
-          .places = stripes[stripe.index],
-          .stripes = stripes,
+  return {.tokens = shard_of(tokens, shard.index),
+          .places = shards[shard.index],
+          .shards = shards,
           .predictors = flat(predictors),
           .targets = flat(targets),
           .lengths = lengths};
 }
 
-Batch make_framed_batch(const std::vector<std::vector<ExampleView>>& rows,
-                        const BatchFrame& frame) {
+Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
+                        const StaticShape& frame) {
   const auto filled_with = [&](int64_t value) {
-    return at::full({std::ssize(rows), frame.tokens * frame.stripes}, value, at::kLong);
+    return at::full({std::ssize(rows), frame.tokens * frame.shards}, value, at::kLong);
   };
   const Tensor tokens = filled_with(0);
   const Tensor targets = filled_with(no_target);
-  const TokenPlaces places{filled_with(frame.segments - 1), filled_with(0)};
+  const TokenPositions places{filled_with(frame.segments - 1), filled_with(0)};
   Batch batch;
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
     const Batch plain = make_batch(rows[row], {});
@@ -114,17 +115,17 @@ Batch make_framed_batch(const std::vector<std::vector<ExampleView>>& rows,
     fail("a batch has {} segments, and room for {}", batch.lengths.size(), frame.segments - 2);
   }
   batch.lengths.resize(frame.segments, 1);
-  const auto striped = [&](const Tensor& all, int further = 0) {
-    return all.unflatten(1, {-1, frame.stripes}).mT().roll(-further, 1).flatten(0, 1).contiguous();
+  const auto sharded = [&](const Tensor& all, int further = 0) {
+    return all.unflatten(1, {-1, frame.shards}).mT().roll(-further, 1).flatten(0, 1).contiguous();
   };
-  for (int further = 0; further < frame.stripes; ++further) {
-    batch.stripes.push_back({.segments = striped(places.segments, further),
-                             .positions = striped(places.positions, further),
-                             .reach = divide_up(frame.longest, frame.stripes)});
+  for (int further = 0; further < frame.shards; ++further) {
+    batch.shards.push_back({.segments = sharded(places.segments, further),
+                            .positions = sharded(places.positions, further),
+                            .longest_segment = divide_up(frame.longest, frame.shards)});
   }
-  batch.places = batch.stripes.front();
-  batch.tokens = striped(tokens);
-  batch.targets = striped(targets).flatten();
+  batch.places = batch.shards.front();
+  batch.tokens = sharded(tokens);
+  batch.targets = sharded(targets).flatten();
   return batch;
 }
 

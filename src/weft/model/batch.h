@@ -24,7 +24,7 @@ struct ExampleView {
 
 /// Which of the ranks along sp a batch is for. They take its tokens in turn, so that each has early
 /// and late ones of every example, and causal attention costs them all the same.
-struct Stripe {
+struct SequenceShard {
   int index = 0;
   int count = 1;
 };
@@ -32,8 +32,8 @@ struct Stripe {
 /// A stripe of one row of examples, which are laid end to end with no padding. It may be empty.
 struct Batch {
   Tensor tokens;  ///< [rows, tokens]
-  TokenPlaces places;
-  std::vector<TokenPlaces> stripes;  ///< the places of all, this one included
+  TokenPositions places;
+  std::vector<TokenPositions> shards;  ///< the places of all, this one included
   Tensor predictors;  ///< [targets]: the flat indices of the tokens that reach the output head
   Tensor targets;     ///< [targets]: what each of those should predict
   std::vector<int64_t> lengths;  ///< of each segment, with all stripes and what a cache holds
@@ -50,11 +50,12 @@ struct Batch {
 
 /// Each side of a pair is a segment. `first_position` is for an example that goes on from a
 /// key-value cache.
-Batch make_batch(std::span<const ExampleView> examples, Stripe stripe, int64_t first_position = 0);
+Batch make_batch(std::span<const ExampleView> examples, SequenceShard shard,
+                 int64_t first_position = 0);
 
 /// The sizes that all batches of a compiled step have.
-struct BatchFrame {
-  int stripes;
+struct StaticShape {
+  int shards;
   int64_t tokens;    ///< in a stripe
   int64_t segments;  ///< even, and two more than any batch needs
   int64_t longest;   ///< no segment has more tokens
@@ -63,7 +64,8 @@ struct BatchFrame {
 /// All stripes of several rows as one batch, for a pod. Segments count on from row to row, and
 /// filler has the last. There are no predictors: each token has a target, or `no_target`.
 /// `stripes[i]` has in each stripe's place the one that lies i further round the ring.
-Batch make_framed_batch(const std::vector<std::vector<ExampleView>>& rows, const BatchFrame& frame);
+Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
+                        const StaticShape& frame);
 
 /// A key for each token, by its example's index in the data and its position in that. So no mesh
 /// or micro-batch changes what is dropped.

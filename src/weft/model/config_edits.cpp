@@ -299,7 +299,7 @@ Json with_positions(Json config, int64_t positions) {
     const Rotary& rotary = model.rotaries.front();
     // transformers 4.51 takes yarn's factor from the two numbers of positions.
     if (rotary.scaling == "yarn")
-      fields["max_position_embeddings"] = std::max(positions, model.reach());
+      fields["max_position_embeddings"] = std::max(positions, model.context_length());
     // These default to the old number.
     if (rotary.scaling == "yarn" || rotary.scaling == "llama3") {
       fields["rope_scaling.original_max_position_embeddings"] = rotary.unscaled_positions;

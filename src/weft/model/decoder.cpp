@@ -26,7 +26,7 @@ LogitSummary join_along_tp(const Mesh& mesh, const LogitSummary& own) {
           .total = all[4].sum(0)};
 }
 
-Turns turns_of(const Rotary& rotary, const Batch& batch) {
+RopeCosSin rope_cos_sin(const Rotary& rotary, const Batch& batch) {
   const bool differs = rotary.short_length != Rotary().short_length;
   std::vector<float> frequencies;
   for (const int64_t length : differs ? batch.lengths : Shape{1}) {
@@ -50,25 +50,26 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
       mesh_(mesh.for_model()),
       kernels_(kernels),
       computation_(options.computation),
-      words_(ModelShare(model_, mesh_.size(Axis::tp), mesh_.index(Axis::tp)).vocabulary),
+      vocab_rows_(TpShard(model_, mesh_.size(Axis::tp), mesh_.index(Axis::tp)).vocabulary),
       layers_(model_, mesh_, kernels, options.computation),
       experts_(model_, mesh_, kernels),
-      ferry_(kernels.device()) {
+      offloader_(kernels.device()) {
   for (const WeightSpec& spec : table_.specs) {
     std::vector<Layout> layouts;
     for (const StoredTensor& part : spec) {
       layouts.push_back(layout_of(part, options.storage, model_, mesh_.shape()));
     }
-    weights_.emplace_back(spec, std::move(layouts), mesh_.place(), options.keeping, device(),
+    weights_.emplace_back(spec, std::move(layouts), mesh_.place(), options.weight_storage, device(),
                           mesh_.pod());
   }
   const auto tokens_of = [&](size_t table) -> const std::vector<int64_t>& {
     return model_.adapter.tokens.at(table_.specs[table].front().module());
   };
   if (const auto rows = table_.embedding_token_rows)
-    embedding_tokens_.emplace(weights_[*rows], tokens_of(table_.token_embedding), words_, device());
+    embedding_tokens_.emplace(weights_[*rows], tokens_of(table_.token_embedding), vocab_rows_,
+                              device());
   if (const auto rows = table_.head_token_rows)
-    head_tokens_.emplace(weights_[*rows], tokens_of(table_.head), words_, device());
+    head_tokens_.emplace(weights_[*rows], tokens_of(table_.head), vocab_rows_, device());
 }
 
 void Decoder::note_change() {
@@ -126,29 +127,29 @@ void Decoder::initialize(uint64_t seed) {
   });
 }
 
-Handles Decoder::handles(const Module& module) const {
+WeightAndBias Decoder::weight_and_bias(const Module& module) const {
   return {&weights_[module.weight], module.bias ? &weights_[*module.bias] : nullptr};
 }
 
-Projection Decoder::projection(const Module& module, const PassContext& context) const {
-  std::vector<FactorHandles> factors;
-  for (const auto& [part, down, up, scale] : module.factors) {
+Linear Decoder::projection(const Module& module, const PassContext& context) const {
+  std::vector<LoraHandles> lora;
+  for (const auto& [part, down, up, scale] : module.lora) {
     Dropout dropout{model_.adapter.dropout, context.dropout_keys};
     if (dropout.is_on()) dropout.key = RandomKey(0).fold(table_.specs[down].front().name).bits(0);
-    factors.push_back({part, &weights_[down], &weights_[up], scale, dropout});
+    lora.push_back({part, &weights_[down], &weights_[up], scale, dropout});
   }
-  return {kernels_, handles(module), std::move(factors)};
+  return {kernels_, weight_and_bias(module), std::move(lora)};
 }
 
 PassContext Decoder::pass_context(const Batch& batch) const {
-  PassContext context{.stripes = batch.stripes, .dropout_keys = batch.dropout_keys};
-  for (const Rotary& rotary : model_.rotaries) context.turns.push_back(turns_of(rotary, batch));
+  PassContext context{.shards = batch.shards, .dropout_keys = batch.dropout_keys};
+  for (const Rotary& rotary : model_.rotaries) context.rope.push_back(rope_cos_sin(rotary, batch));
   return context;
 }
 
 Decoder::Lookup Decoder::look_up(const Tensor& tokens) const {
-  const Tensor elsewhere = tokens.lt(words_.begin).logical_or(tokens.ge(words_.end));
-  return {tokens.sub(words_.begin).masked_fill(elsewhere, 0), elsewhere.unsqueeze(-1)};
+  const Tensor elsewhere = tokens.lt(vocab_rows_.begin).logical_or(tokens.ge(vocab_rows_.end));
+  return {tokens.sub(vocab_rows_.begin).masked_fill(elsewhere, 0), elsewhere.unsqueeze(-1)};
 }
 
 Tensor Decoder::embed(const Batch& batch) const {
@@ -157,16 +158,16 @@ Tensor Decoder::embed(const Batch& batch) const {
     Tensor table = weights_[table_.token_embedding].value();
     if (embedding_tokens_) table = embedding_tokens_->written_into(table);
     const auto [rows, elsewhere] = look_up(batch.tokens);
-    return at::embedding(words_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows)
+    return at::embedding(vocab_rows_.empty() ? table.new_zeros({1, model_.hidden}) : table, rows)
         .to(computation_.type)
         .masked_fill_(elsewhere, 0);
   }();
-  Tensor stream = mesh_.sum(found, Axis::tp)().to(at::kFloat);
-  if (model_.embedding_scale != 1) stream.mul_(model_.embedding_scale);
+  Tensor residual = mesh_.sum(found, Axis::tp)().to(at::kFloat);
+  if (model_.embedding_scale != 1) residual.mul_(model_.embedding_scale);
   if (const auto place = table_.position_embedding) {
-    stream.add_(at::embedding(weights_[*place].value(), batch.places.positions));
+    residual.add_(at::embedding(weights_[*place].value(), batch.places.positions));
   }
-  return stream;
+  return residual;
 }
 
 void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
@@ -180,7 +181,7 @@ void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
     embedding_tokens_->embedding_backward(tokens, flat, model_.embedding_scale,
                                           model_.padding_token);
   }
-  if (words_.empty() || weights_[table_.token_embedding].is_frozen()) return;
+  if (vocab_rows_.empty() || weights_[table_.token_embedding].is_frozen()) return;
   auto [rows, left_out] = look_up(tokens);
   if (const auto padding = model_.padding_token) {
     left_out = left_out.logical_or(tokens.eq(*padding).unsqueeze(1));
@@ -190,14 +191,15 @@ void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
   weights_[table_.token_embedding].gradient().index_add_(0, rows, shares);
 }
 
-Tensor Decoder::run_mlp(const BlockModules& block, const ProductInput& input,
-                        const PassContext& context, Balance* balance) const {
+Tensor Decoder::run_mlp(const BlockModules& block, const LinearInput& input,
+                        const PassContext& context, LoadBalancingLoss* balance) const {
   if (!block.router) {
-    const Tensor widened = layers_.widen(input, projection(block.mlps[0].input, context), context);
-    return layers_.narrow(layers_.activate(widened), projection(block.mlps[0].output, context),
-                          context);
+    const Tensor gate_up =
+        layers_.column_parallel(input, projection(block.mlps[0].input, context), context);
+    return layers_.row_parallel(layers_.activate(gate_up),
+                                projection(block.mlps[0].output, context), context);
   }
-  ExpertProducts experts{projection(*block.router, context)};
+  ExpertLinears experts{projection(*block.router, context)};
   for (const MlpModules& mlp : block.mlps) {
     experts.mlps.push_back({projection(mlp.input, context), projection(mlp.output, context)});
   }
@@ -205,33 +207,34 @@ Tensor Decoder::run_mlp(const BlockModules& block, const ProductInput& input,
 }
 
 Residual Decoder::run_block(int64_t layer, const Residual& input, const PassContext& context,
-                            Balance* balance, KeyValueCache* cache) const {
+                            LoadBalancingLoss* balance, KeyValueCache* cache) const {
   const BlockModules& block = table_.blocks[layer];
   const auto normed_by = [&](const std::optional<Module>& norm, const Tensor& branch) {
-    return norm ? layers_.norm(branch, handles(*norm)) : branch;
+    return norm ? layers_.norm(branch, weight_and_bias(*norm)) : branch;
   };
-  NormResult normed = layers_.add_norm(input, handles(block.attention_norm));
-  Tensor qkv = layers_.widen(normed.output, projection(block.qkv, context), context);
+  NormResult normed = layers_.add_norm(input, weight_and_bias(block.attention_norm));
+  Tensor qkv = layers_.column_parallel(normed.output, projection(block.qkv, context), context);
   if (block.query_norm && block.key_norm) {
-    qkv = layers_.norm_heads(qkv, handles(*block.query_norm), handles(*block.key_norm));
+    qkv = layers_.norm_heads(qkv, weight_and_bias(*block.query_norm),
+                             weight_and_bias(*block.key_norm));
   }
   const Tensor attended =
       normed_by(block.attention_output_norm,
-                layers_.narrow(layers_.attend(qkv, context, layer, cache),
-                               projection(block.attention_output, context), context));
+                layers_.row_parallel(layers_.attend(qkv, context, layer, cache),
+                                     projection(block.attention_output, context), context));
 
   if (block.mlp_norm) {
     const Tensor branch = model_.parallel ? Tensor() : attended;
-    normed = layers_.add_norm({normed.stream, branch}, handles(*block.mlp_norm));
+    normed = layers_.add_norm({normed.stream, branch}, weight_and_bias(*block.mlp_norm));
   }
   const Residual output{normed.stream, normed_by(block.mlp_output_norm,
                                                  run_mlp(block, normed.output, context, balance))};
   return model_.parallel ? Residual{output.sum(), attended} : output;
 }
 
-Tensor Decoder::final_hidden(const Tensor& stream, const Tensor& predictors) const {
-  const Tensor chosen = rows_at(stream.flatten(0, 1), predictors);
-  return layers_.add_norm({chosen}, handles(table_.final_norm)).output.value;
+Tensor Decoder::final_hidden(const Tensor& residual, const Tensor& predictors) const {
+  const Tensor chosen = rows_at(residual.flatten(0, 1), predictors);
+  return layers_.add_norm({chosen}, weight_and_bias(table_.final_norm)).output.value;
 }
 
 Tensor Decoder::head_weight() const {
@@ -245,7 +248,7 @@ HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64
   if (mesh_.size(Axis::tp) > 1) {
     input.join = [this](const LogitSummary& own) { return join_along_tp(mesh_, own); };
     input.sum_over_ranks = [this](const Tensor& own) { return mesh_.sum(own, Axis::tp)(); };
-    input.first_word = words_.begin;
+    input.first_vocab_row = vocab_rows_.begin;
     input.vocabulary = model_.vocabulary;
   }
   return input;

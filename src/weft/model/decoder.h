@@ -12,8 +12,8 @@ namespace weft {
 
 struct DecoderOptions {
   Computation computation;
-  Keeping keeping;
-  Storage storage;
+  WeightStorage weight_storage;
+  SplitsByName storage;
 };
 
 /// The one decoder that every family describes, with this rank's pieces of its weights. The caller
@@ -33,7 +33,7 @@ class Decoder {
   const Mesh& mesh() const { return mesh_; }
   at::Device device() const { return kernels_.device(); }
   /// For weights that are kept on the host.
-  const Ferry& ferry() const { return ferry_; }
+  const HostOffloader& offloader() const { return offloader_; }
   DType compute_type() const { return computation_.type; }
 
   Weight& weight(size_t place) { return weights_[place]; }
@@ -58,10 +58,10 @@ class Decoder {
 
   /// The experts add to `balance` unless that is null.
   Residual run_block(int64_t layer, const Residual& input, const PassContext& context,
-                     Balance* balance, KeyValueCache* cache = nullptr) const;
+                     LoadBalancingLoss* balance, KeyValueCache* cache = nullptr) const;
 
   /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or all.
-  Tensor final_hidden(const Tensor& stream, const Tensor& predictors) const;
+  Tensor final_hidden(const Tensor& residual, const Tensor& predictors) const;
 
   /// This rank's words of the head, and the means to join them with the others' along tp.
   HeadInput head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const;
@@ -80,21 +80,21 @@ class Decoder {
   };
 
   Tensor head_weight() const;
-  Handles handles(const Module& module) const;
-  Projection projection(const Module& module, const PassContext& context) const;
+  WeightAndBias weight_and_bias(const Module& module) const;
+  Linear projection(const Module& module, const PassContext& context) const;
   Lookup look_up(const Tensor& tokens) const;
-  Tensor run_mlp(const BlockModules& block, const ProductInput& input, const PassContext& context,
-                 Balance* balance) const;
+  Tensor run_mlp(const BlockModules& block, const LinearInput& input, const PassContext& context,
+                 LoadBalancingLoss* balance) const;
 
   Architecture model_;
   WeightTable table_;
   Mesh mesh_;
   const Kernels& kernels_;
   Computation computation_;
-  Range words_;  ///< this rank's share of the vocabulary
+  Range vocab_rows_;  ///< this rank's share of the vocabulary
   Layers layers_;
   Experts experts_;
-  Ferry ferry_;
+  HostOffloader offloader_;
   std::deque<Weight> weights_;
   std::optional<TrainableTokens> embedding_tokens_;
   std::optional<TrainableTokens> head_tokens_;

@@ -13,7 +13,7 @@ std::vector<std::string> easydel_names(const StoredTensor& tensor, const Archite
     path.emplace_back(word.begin(), word.end());
   }
   if (tensor.role == Role::table) path.back() = "embedding";
-  if (tensor.role == Role::product) path.back() = "kernel";
+  if (tensor.role == Role::linear) path.back() = "kernel";
   if (tensor.role == Role::norm) path.back() = model.norm == NormKind::layer ? "scale" : "kernel";
   std::vector<std::string> names{fmt::format("{}", fmt::join(path, "/"))};
   if (model.family != "llama") return names;

@@ -5,15 +5,15 @@
 
 namespace weft {
 
-struct ExpertProducts {
+struct ExpertLinears {
   struct Mlp {
-    Projection input;
-    Projection output;
+    Linear input;
+    Linear output;
   };
 
   bool is_frozen() const;
 
-  Projection router;
+  Linear router;
   std::vector<Mlp> mlps;
 };
 
@@ -25,8 +25,8 @@ class Experts {
       : model_(model), mesh_(mesh), kernels_(kernels) {}
 
   /// `balance` may be null, and must outlive the backward pass.
-  Tensor mix(const ProductInput& input, ExpertProducts products, const PassContext& context,
-             Balance* balance) const;
+  Tensor mix(const LinearInput& input, ExpertLinears linears, const PassContext& context,
+             LoadBalancingLoss* balance) const;
 
  private:
   /// The tensors are [tokens, experts].
@@ -37,11 +37,12 @@ class Experts {
     Tensors tokens;  ///< each expert's
   };
 
-  Routing route(const Tensor& x, Projection& router) const;
+  Routing route(const Tensor& x, Linear& router) const;
   Tensor logits_gradient(const Routing& routing, const Tensor& shares_gradient,
-                         const Balance* balance) const;
-  Tensor backward(const Tensor& gradient, const Tensor& x, const ExpertProducts& products,
-                  const Routing& routing, const Tensors& widened, const Balance* balance) const;
+                         const LoadBalancingLoss* balance) const;
+  Tensor backward(const Tensor& gradient, const Tensor& x, const ExpertLinears& linears,
+                  const Routing& routing, const Tensors& gate_up,
+                  const LoadBalancingLoss* balance) const;
 
   const Architecture& model_;
   const Mesh& mesh_;

@@ -15,7 +15,7 @@ Tensor gradient_of(const Weight* weight) {
   return weight != nullptr ? weight->gradient() : Tensor();
 }
 
-Tensor as_stream(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
+Tensor as_residual(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
 
 /// Appends the new keys and values, and points `heads` and `mask` at all of them.
 void extend(KeyValueCache& cache, Heads& heads, AttentionMask& mask) {
@@ -26,7 +26,8 @@ void extend(KeyValueCache& cache, Heads& heads, AttentionMask& mask) {
   heads.k = cache.keys.narrow(1, 0, cache.length);
   heads.v = cache.values.narrow(1, 0, cache.length);
   const Tensor positions = at::arange(cache.length, at::kLong).unsqueeze(0);
-  mask.keys = TokenPlaces{positions.new_zeros(positions.sizes()), positions}.to(heads.k.device());
+  mask.keys =
+      TokenPositions{positions.new_zeros(positions.sizes()), positions}.to(heads.k.device());
 }
 
 }  // namespace
@@ -35,59 +36,60 @@ Tensor autograd_input(const Tensor& x, bool trains, const PassContext& context) 
   return context.differentiates && trains && !x.requires_grad() ? x.detach().requires_grad_() : x;
 }
 
-Tensor Layers::widen(const ProductInput& input, Projection product,
-                     const PassContext& context) const {
-  const Tensor output = product.forward(input.value.detach());
-  const auto backward = [this, product, again = input.again,
+Tensor Layers::column_parallel(const LinearInput& input, Linear linear,
+                               const PassContext& context) const {
+  const Tensor output = linear.forward(input.value.detach());
+  const auto backward = [this, linear, again = input.again,
                          is_wanted = input.value.requires_grad()](const Tensors& gradients) {
-    const Tensor share = product.backward(gradients[0], again, is_wanted);
+    const Tensor share = linear.backward(gradients[0], again, is_wanted);
     const Pending<Tensor> summed = is_wanted ? mesh_.sum(share, Axis::tp) : [] { return Tensor(); };
-    product.add_gradients(gradients[0], again);
+    linear.add_gradients(gradients[0], again);
     return Tensors{summed()};
   };
-  return with_backward({autograd_input(input.value, !product.is_frozen(), context)}, {output},
+  return with_backward({autograd_input(input.value, !linear.is_frozen(), context)}, {output},
                        backward)[0];
 }
 
-Tensor Layers::narrow(const ProductInput& input, Projection product,
-                      const PassContext& context) const {
+Tensor Layers::row_parallel(const LinearInput& input, Linear linear,
+                            const PassContext& context) const {
   const Tensor share =
-      product.forward(input.value.detach(), /*adds_bias=*/mesh_.index(Axis::tp) == 0);
-  const auto backward = [product, again = input.again,
+      linear.forward(input.value.detach(), /*adds_bias=*/mesh_.index(Axis::tp) == 0);
+  const auto backward = [linear, again = input.again,
                          is_wanted = input.value.requires_grad()](const Tensors& gradients) {
-    product.add_gradients(gradients[0], again);
-    return Tensors{product.backward(gradients[0], again, is_wanted)};
+    linear.add_gradients(gradients[0], again);
+    return Tensors{linear.backward(gradients[0], again, is_wanted)};
   };
-  return with_backward({autograd_input(input.value, !product.is_frozen(), context)},
+  return with_backward({autograd_input(input.value, !linear.is_frozen(), context)},
                        {mesh_.sum(share, Axis::tp)()}, backward)[0];
 }
 
-Norm Layers::norm_of(Handles module) const {
+Norm Layers::norm_of(WeightAndBias module) const {
   Tensor weight = module.weight->value();
   if (model_.norm_offset != 0) weight = weight.add(model_.norm_offset);
   return {model_.norm, model_.norm_epsilon, weight, value_of(module.bias)};
 }
 
-Tensor Layers::normalized(const Tensor& x, Handles module) const {
-  return kernels_.add_norm(as_stream(x), {}, norm_of(module), computation_.type).output;
+Tensor Layers::normalized(const Tensor& x, WeightAndBias module) const {
+  return kernels_.add_norm(as_residual(x), {}, norm_of(module), computation_.type).output;
 }
 
-Tensor Layers::normalized_backward(const Tensor& gradient, const Tensor& x, Handles module) const {
+Tensor Layers::normalized_backward(const Tensor& gradient, const Tensor& x,
+                                   WeightAndBias module) const {
   return kernels_
-      .add_norm_backward({.output = gradient.contiguous()}, as_stream(x), norm_of(module),
+      .add_norm_backward({.output = gradient.contiguous()}, as_residual(x), norm_of(module),
                          module.weight->gradient(), gradient_of(module.bias), /*has_branch=*/false)
       .stream;
 }
 
-ProductInput Layers::product_input(const Tensor& value, std::function<Tensor()> again) const {
+LinearInput Layers::linear_input(const Tensor& value, std::function<Tensor()> again) const {
   if (!computation_.keeps_matmul_inputs) return {value, std::move(again)};
   return {value, [kept = value.detach()] { return kept; }};
 }
 
-NormResult Layers::add_norm(const Residual& input, Handles module) const {
-  const auto& [stream, branch] = input;
-  const Normed normed =
-      kernels_.add_norm(stream.detach(), branch.defined() ? branch.detach() : branch,
+NormResult Layers::add_norm(const Residual& input, WeightAndBias module) const {
+  const auto& [residual, branch] = input;
+  const NormOutput normed =
+      kernels_.add_norm(residual.detach(), branch.defined() ? branch.detach() : branch,
                         norm_of(module), computation_.type);
   const auto backward = [this, module, sum = normed.sum,
                          has_branch = branch.defined()](const Tensors& gradients) {
@@ -98,17 +100,18 @@ NormResult Layers::add_norm(const Residual& input, Handles module) const {
   };
   const auto again = [this, module, sum = normed.sum] { return normalized(sum, module); };
   const Tensors outputs = with_backward(input.tensors(), {normed.sum, normed.output}, backward);
-  return {outputs[0], product_input(outputs[1], again)};
+  return {outputs[0], linear_input(outputs[1], again)};
 }
 
-Tensor Layers::norm(const Tensor& branch, Handles module) const {
+Tensor Layers::norm(const Tensor& branch, WeightAndBias module) const {
   const auto backward = [this, module, x = branch.detach()](const Tensors& gradients) {
     return Tensors{normalized_backward(gradients[0], x, module)};
   };
   return with_backward({branch}, {normalized(branch.detach(), module)}, backward)[0];
 }
 
-Tensor Layers::norm_heads(const Tensor& qkv, Handles query_norm, Handles key_norm) const {
+Tensor Layers::norm_heads(const Tensor& qkv, WeightAndBias query_norm,
+                          WeightAndBias key_norm) const {
   const Heads input = attention_.split(attention_.unfuse(qkv.detach()));
   const auto fuse = [this, shape = qkv.sizes().vec()](const Heads& heads) {
     Tensor fused = heads.v.new_empty(shape);
@@ -128,7 +131,7 @@ Tensor Layers::norm_heads(const Tensor& qkv, Handles query_norm, Handles key_nor
   return with_backward({qkv}, {output}, backward)[0];
 }
 
-ProductInput Layers::activate(const Tensor& x) const {
+LinearInput Layers::activate(const Tensor& x) const {
   const auto forward = [this, input = x.detach()] {
     return kernels_.activate(input, model_.activation, model_.gated);
   };
@@ -136,23 +139,23 @@ ProductInput Layers::activate(const Tensor& x) const {
     return Tensors{
         kernels_.activate_backward(gradients[0], input, model_.activation, model_.gated)};
   };
-  return product_input(with_backward({x}, {forward()}, backward)[0], forward);
+  return linear_input(with_backward({x}, {forward()}, backward)[0], forward);
 }
 
-void Layers::rotate(const Tensor& fused, const Turns& turns, bool inverse) const {
-  if (!turns.cos.defined()) return;
-  const Tensor turned = attention_.queries_and_keys(fused).narrow(3, 0, 2 * turns.cos.size(2));
-  kernels_.rotate(turned, turns.cos, turns.sin, inverse);
+void Layers::rotate(const Tensor& fused, const RopeCosSin& rope, bool inverse) const {
+  if (!rope.cos.defined()) return;
+  const Tensor rotated = attention_.queries_and_keys(fused).narrow(3, 0, 2 * rope.cos.size(2));
+  kernels_.rotate(rotated, rope.cos, rope.sin, inverse);
 }
 
-ProductInput Layers::attend(const Tensor& qkv, const PassContext& context, int64_t layer,
-                            KeyValueCache* cache) const {
+LinearInput Layers::attend(const Tensor& qkv, const PassContext& context, int64_t layer,
+                           KeyValueCache* cache) const {
   const Tensor fused = attention_.unfuse(qkv.detach());
   const LayerKind& kind = model_.layer_kinds[layer];
-  const Turns turns = context.turns.empty() ? Turns() : context.turns[kind.rotary];
-  rotate(fused, turns, false);
+  const RopeCosSin rope = context.rope.empty() ? RopeCosSin() : context.rope[kind.rotary];
+  rotate(fused, rope, false);
   const int64_t divisor = model_.scale_by_inverse_layer ? layer + 1 : 1;
-  AttentionMask mask{.queries = context.stripes[mesh_.index(Axis::sp)],
+  AttentionMask mask{.queries = context.shards[mesh_.index(Axis::sp)],
                      .scale = model_.attention_scale / divisor,
                      .window = kind.window,
                      .soft_cap = model_.attention_soft_cap};
@@ -161,13 +164,13 @@ ProductInput Layers::attend(const Tensor& qkv, const PassContext& context, int64
     extend(*cache, heads, mask);
     return {attention_.attend(heads, mask).output.flatten(2)};
   }
-  const Attended attended = attention_.forward(fused, mask, context.stripes);
+  const AttentionResult attended = attention_.forward(fused, mask, context.shards);
 
-  const auto backward = [this, fused, turns, ring = context.stripes, mask,
+  const auto backward = [this, fused, rope, ring = context.shards, mask,
                          attended](const Tensors& gradients) {
     const Tensor gradient = attention_.backward(gradients[0].view(attended.output.sizes()), fused,
                                                 mask, ring, attended);
-    rotate(gradient, turns, true);
+    rotate(gradient, rope, true);
     return Tensors{gradient.flatten(2)};
   };
   const auto output = [kept = attended.output.flatten(2)] { return kept; };

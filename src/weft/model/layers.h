@@ -9,27 +9,27 @@ namespace weft {
 
 /// A product's input, which its backward pass needs again. One that is cheap to compute a second
 /// time is not kept.
-struct ProductInput {
+struct LinearInput {
   Tensor value;
   std::function<Tensor()> again;
 };
 
 struct NormResult {
   Tensor stream;
-  ProductInput output;
+  LinearInput output;
 };
 
 /// [rows, tokens, frequencies] each.
-struct Turns {
+struct RopeCosSin {
   Tensor cos;
   Tensor sin;
 };
 
 /// What all blocks share in one pass.
 struct PassContext {
-  std::vector<TokenPlaces> stripes;  ///< of each rank along sp
-  std::vector<Turns> turns;          ///< for each of the model's rotaries
-  Tensor dropout_keys;               ///< the batch's
+  std::vector<TokenPositions> shards;  ///< of each rank along sp
+  std::vector<RopeCosSin> rope;        ///< for each of the model's rotaries
+  Tensor dropout_keys;                 ///< the batch's
   /// Whether a backward pass follows, though the block's input may need no gradient.
   bool differentiates = false;
 };
@@ -67,33 +67,33 @@ class Layers {
                    kernels.device()) {}
 
   /// The product from the stream to this rank's heads or columns.
-  Tensor widen(const ProductInput& input, Projection product, const PassContext& context) const;
+  Tensor column_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;
 
   /// The product from those back to the stream, summed along tp.
-  Tensor narrow(const ProductInput& input, Projection product, const PassContext& context) const;
+  Tensor row_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;
 
   /// Adds the branch, if present, to the residual stream and normalizes the sum.
-  NormResult add_norm(const Residual& input, Handles module) const;
+  NormResult add_norm(const Residual& input, WeightAndBias module) const;
 
   /// Normalizes a branch by itself.
-  Tensor norm(const Tensor& branch, Handles module) const;
+  Tensor norm(const Tensor& branch, WeightAndBias module) const;
 
   /// Normalizes each head of q and of k in the fused product.
-  Tensor norm_heads(const Tensor& qkv, Handles query_norm, Handles key_norm) const;
+  Tensor norm_heads(const Tensor& qkv, WeightAndBias query_norm, WeightAndBias key_norm) const;
 
-  ProductInput activate(const Tensor& x) const;
+  LinearInput activate(const Tensor& x) const;
 
   /// qkv: [rows, tokens, (heads + 2 × kv_heads) × head_dim], which is rotated in place.
   /// A cache is for generating, and has no backward pass.
-  ProductInput attend(const Tensor& qkv, const PassContext& context, int64_t layer,
-                      KeyValueCache* cache) const;
+  LinearInput attend(const Tensor& qkv, const PassContext& context, int64_t layer,
+                     KeyValueCache* cache) const;
 
  private:
-  Norm norm_of(Handles module) const;
-  Tensor normalized(const Tensor& x, Handles module) const;
-  Tensor normalized_backward(const Tensor& gradient, const Tensor& x, Handles module) const;
-  ProductInput product_input(const Tensor& value, std::function<Tensor()> again) const;
-  void rotate(const Tensor& fused, const Turns& turns, bool inverse) const;
+  Norm norm_of(WeightAndBias module) const;
+  Tensor normalized(const Tensor& x, WeightAndBias module) const;
+  Tensor normalized_backward(const Tensor& gradient, const Tensor& x, WeightAndBias module) const;
+  LinearInput linear_input(const Tensor& value, std::function<Tensor()> again) const;
+  void rotate(const Tensor& fused, const RopeCosSin& rope, bool inverse) const;
 
   const Architecture& model_;
   const Mesh& mesh_;

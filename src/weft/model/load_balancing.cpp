@@ -8,17 +8,17 @@
 
 namespace weft {
 
-Balance::Balance(const Architecture& model, const Batch& batch, double weight)
+LoadBalancingLoss::LoadBalancingLoss(const Architecture& model, const Batch& batch, double weight)
     : batch_(batch),
-      factor_(weight * model.mixture.experts),
+      factor_(weight * model.moe.experts),
       segments_(batch.places.segments.flatten()),
       target_segments_(batch.target_segments()),
       routings_(upload(at::tensor(batch.lengths, at::kFloat), segments_.device())
                     .mul(std::ranges::count(model.layer_kinds, true, &LayerKind::has_experts))
                     .unsqueeze(1)),
-      sums_(routings_.new_zeros({2, routings_.size(0), model.mixture.experts})) {}
+      sums_(routings_.new_zeros({2, routings_.size(0), model.moe.experts})) {}
 
-void Balance::add(const Tensor& probabilities, const Tensor& chosen) {
+void LoadBalancingLoss::add(const Tensor& probabilities, const Tensor& chosen) {
   if (slopes_.defined()) return;
   // Summed apart, since a float32 total of many layers would swallow one token's share.
   const Tensor layer = sums_.new_zeros(sums_.sizes());
@@ -27,13 +27,13 @@ void Balance::add(const Tensor& probabilities, const Tensor& chosen) {
   sums_.add_(layer);
 }
 
-Tensor Balance::losses(const Mesh& mesh) {
+Tensor LoadBalancingLoss::losses(const Mesh& mesh) {
   const Tensor sums = mesh.sum(sums_, Axis::sp)();
   slopes_ = sums[1].mul(factor_).div(routings_.square());
   return batch_.where_targets(slopes_.mul(sums[0]).sum(1).index_select(0, target_segments_));
 }
 
-void Balance::weigh(const Mesh& mesh, const Tensor& token_weights) {
+void LoadBalancingLoss::weigh(const Mesh& mesh, const Tensor& token_weights) {
   const Tensor weights =
       routings_.new_zeros(routings_.sizes())
           .index_add_(0, target_segments_, batch_.where_targets(token_weights).unsqueeze(1));

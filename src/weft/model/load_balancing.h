@@ -9,9 +9,9 @@ namespace weft {
 /// The experts' balance loss of each example in a batch: experts × Σ f × p, where f is how often an
 /// expert was chosen and p its probability, both as means over the example's tokens in all layers.
 /// So no layer's gradient is known before the forward pass has ended.
-class Balance {
+class LoadBalancingLoss {
  public:
-  Balance(const Architecture& model, const Batch& batch, double weight);
+  LoadBalancingLoss(const Architecture& model, const Batch& batch, double weight);
 
   /// Both are [tokens, experts]. Once the loss is known, layers that run again add nothing.
   void add(const Tensor& probabilities, const Tensor& chosen);

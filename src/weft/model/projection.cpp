@@ -49,66 +49,65 @@ Tensor packed_backward_input(const Kernels& kernels, const Tensor& gradient, con
 
 }  // namespace
 
-Projection Projection::for_tokens(const Tensor& tokens) const {
-  Projection some = *this;
-  for (FactorHandles& factors : some.factors_) {
-    Tensor& keys = factors.dropout.token_keys;
+Linear Linear::for_tokens(const Tensor& tokens) const {
+  Linear some = *this;
+  for (LoraHandles& lora : some.lora_) {
+    Tensor& keys = lora.dropout.token_keys;
     if (keys.defined()) keys = rows_at(keys, tokens);
   }
   return some;
 }
 
-bool Projection::is_frozen() const {
+bool Linear::is_frozen() const {
   return module_.weight->is_frozen() && (module_.bias == nullptr || module_.bias->is_frozen()) &&
-         std::ranges::all_of(factors_, [](const FactorHandles& factors) {
-           return factors.down->is_frozen() && factors.up->is_frozen();
+         std::ranges::all_of(lora_, [](const LoraHandles& lora) {
+           return lora.down->is_frozen() && lora.up->is_frozen();
          });
 }
 
-LowRank Projection::term_of(const FactorHandles& factors) const {
-  LowRank term{factors.down->value(), factors.up->value(), factors.scale, factors.dropout};
+Lora Linear::term_of(const LoraHandles& lora) const {
+  Lora term{lora.down->value(), lora.up->value(), lora.scale, lora.dropout};
   term.dropout.first_column = module_.weight->inputs().begin;
   return term;
 }
 
-Tensor Projection::outputs_of(const FactorHandles& factors, const Tensor& all) const {
-  const Range outputs = module_.weight->outputs_of(factors.part);
+Tensor Linear::outputs_of(const LoraHandles& lora, const Tensor& all) const {
+  const Range outputs = module_.weight->outputs_of(lora.part);
   return as_token_rows(all).narrow(1, outputs.begin, outputs.size());
 }
 
-Tensor Projection::forward(const Tensor& x, bool adds_bias) {
+Tensor Linear::forward(const Tensor& x, bool adds_bias) {
   const Weight& weight = *module_.weight;
   const Tensor bias = adds_bias && module_.bias != nullptr ? module_.bias->value() : Tensor();
   Tensor output = weight.is_packed() ? packed_linear(*kernels_, x, weight, bias)
                                      : kernels_->linear(x, weight.value(), bias);
-  narrowed_.clear();
-  for (const FactorHandles& factors : factors_) {
-    narrowed_.push_back(
-        kernels_->add_low_rank(as_token_rows(x), term_of(factors), outputs_of(factors, output)));
+  lora_hidden_.clear();
+  for (const LoraHandles& lora : lora_) {
+    lora_hidden_.push_back(
+        kernels_->add_lora(as_token_rows(x), term_of(lora), outputs_of(lora, output)));
   }
   return output;
 }
 
-Tensor Projection::backward(const Tensor& gradient, const Input& x, bool is_wanted) const {
+Tensor Linear::backward(const Tensor& gradient, const Input& x, bool is_wanted) const {
   const Weight& weight = *module_.weight;
   Tensor result;
   if (is_wanted) {
     result = weight.is_packed() ? packed_backward_input(*kernels_, gradient, weight)
                                 : kernels_->linear_backward_input(gradient, weight.value());
   }
-  if (factors_.empty()) return result;
+  if (lora_.empty()) return result;
   const Tensor input = as_token_rows(x());
-  for (size_t index = 0; index < factors_.size(); ++index) {
-    const FactorHandles& factors = factors_[index];
-    kernels_->low_rank_backward(outputs_of(factors, gradient), input, narrowed_[index],
-                                term_of(factors),
-                                {is_wanted ? as_token_rows(result) : Tensor(),
-                                 factors.down->gradient(), factors.up->gradient()});
+  for (size_t index = 0; index < lora_.size(); ++index) {
+    const LoraHandles& lora = lora_[index];
+    kernels_->lora_backward(
+        outputs_of(lora, gradient), input, lora_hidden_[index], term_of(lora),
+        {is_wanted ? as_token_rows(result) : Tensor(), lora.down->gradient(), lora.up->gradient()});
   }
   return result;
 }
 
-void Projection::add_gradients(const Tensor& gradient, const Input& x) const {
+void Linear::add_gradients(const Tensor& gradient, const Input& x) const {
   const Tensor for_bias = module_.bias != nullptr ? module_.bias->gradient() : Tensor();
   if (module_.weight->is_frozen() && !for_bias.defined()) return;
   kernels_->linear_backward_weight(gradient, x(), module_.weight->gradient(), for_bias);

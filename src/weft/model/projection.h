@@ -8,13 +8,13 @@
 namespace weft {
 
 /// The handles of a product or a norm; `bias` may be null.
-struct Handles {
+struct WeightAndBias {
   const Weight* weight;
   const Weight* bias;
 };
 
 /// LoRA on one part of a joined weight.
-struct FactorHandles {
+struct LoraHandles {
   size_t part;
   const Weight* down;
   const Weight* up;
@@ -23,13 +23,13 @@ struct FactorHandles {
 };
 
 /// x · weightᵀ + bias, whatever form the weight is held in, with the terms of its adapters.
-class Projection {
+class Linear {
  public:
-  Projection(const Kernels& kernels, Handles module, std::vector<FactorHandles> factors)
-      : kernels_(&kernels), module_(module), factors_(std::move(factors)) {}
+  Linear(const Kernels& kernels, WeightAndBias module, std::vector<LoraHandles> lora)
+      : kernels_(&kernels), module_(module), lora_(std::move(lora)) {}
 
   /// The same for only those of the pass's tokens.
-  Projection for_tokens(const Tensor& tokens) const;
+  Linear for_tokens(const Tensor& tokens) const;
 
   bool is_frozen() const;
 
@@ -46,13 +46,13 @@ class Projection {
   void add_gradients(const Tensor& gradient, const Input& x) const;
 
  private:
-  LowRank term_of(const FactorHandles& factors) const;
-  Tensor outputs_of(const FactorHandles& factors, const Tensor& all) const;
+  Lora term_of(const LoraHandles& lora) const;
+  Tensor outputs_of(const LoraHandles& lora, const Tensor& all) const;
 
   const Kernels* kernels_;
-  Handles module_;
-  std::vector<FactorHandles> factors_;
-  Tensors narrowed_;
+  WeightAndBias module_;
+  std::vector<LoraHandles> lora_;
+  Tensors lora_hidden_;
 };
 
 }  // namespace weft

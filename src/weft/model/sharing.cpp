@@ -5,16 +5,16 @@
 namespace weft {
 namespace {
 
-Usage usage_of(const Cut& cut, const Architecture& model, int ranks) {
-  const ModelShare whole(model, 1, 0);
+Usage usage_of(const TpSplit& cut, const Architecture& model, int ranks) {
+  const TpShard whole(model, 1, 0);
   int64_t group_size = 0;
-  for (const Shared section : cut.sections) group_size += whole.of(section).size() / cut.groups;
+  for (const TpSection section : cut.sections) group_size += whole.of(section).size() / cut.groups;
   Usage usage{cut.dim};
   for (int index = 0; index < ranks; ++index) {
-    const ModelShare share(model, ranks, index);
+    const TpShard share(model, ranks, index);
     std::vector<Range>& ranges = usage.ranges.emplace_back();
     int64_t offset = 0;
-    for (const Shared section : cut.sections) {
+    for (const TpSection section : cut.sections) {
       const int64_t size = whole.of(section).size() / cut.groups;
       for (int64_t group = 0; group < cut.groups; ++group) {
         const Range part = share.of(section).shifted(-group * size).overlap({0, size});
@@ -29,26 +29,26 @@ Usage usage_of(const Cut& cut, const Architecture& model, int ranks) {
 
 }  // namespace
 
-ModelShare::ModelShare(const Architecture& model, int ranks, int index)
+TpShard::TpShard(const Architecture& model, int ranks, int index)
     : hidden(model.hidden),
       head_dim(model.head_dim),
       heads(even_part(model.heads, ranks, index)),
       mlp(even_part(model.mlp_width, ranks, index)),
-      expert_mlp(even_part(model.mixture.width, ranks, index)),
+      expert_mlp(even_part(model.moe.width, ranks, index)),
       vocabulary(even_part(model.vocabulary, ranks, index)) {
   const int64_t group = model.heads / model.kv_heads;
   if (!heads.empty()) kv_heads = {heads.begin / group, divide_up(heads.end, group)};
 }
 
-Range ModelShare::of(Shared section) const {
+Range TpShard::of(TpSection section) const {
   switch (section) {
-    case Shared::heads: return {heads.begin * head_dim, heads.end * head_dim};
-    case Shared::kv_heads: return {kv_heads.begin * head_dim, kv_heads.end * head_dim};
-    case Shared::one_head: return {0, head_dim};
-    case Shared::stream: return {0, hidden};
-    case Shared::mlp: return mlp;
-    case Shared::expert_mlp: return expert_mlp;
-    case Shared::vocabulary: return vocabulary;
+    case TpSection::heads: return {heads.begin * head_dim, heads.end * head_dim};
+    case TpSection::kv_heads: return {kv_heads.begin * head_dim, kv_heads.end * head_dim};
+    case TpSection::one_head: return {0, head_dim};
+    case TpSection::residual: return {0, hidden};
+    case TpSection::mlp: return mlp;
+    case TpSection::expert_mlp: return expert_mlp;
+    case TpSection::vocabulary: return vocabulary;
   }
   fail("unknown section {}", static_cast<int>(section));
 }
@@ -60,7 +60,7 @@ Splits built_in_splits(const StoredTensor& tensor) {
   return splits;
 }
 
-Layout layout_of(const StoredTensor& tensor, const Storage& storage, const Architecture& model,
+Layout layout_of(const StoredTensor& tensor, const SplitsByName& storage, const Architecture& model,
                  const MeshShape& mesh) {
   const auto ruled = storage.find(tensor.name);
   Layout layout{tensor.shape, ruled != storage.end() ? ruled->second : built_in_splits(tensor)};

@@ -11,11 +11,11 @@
 namespace weft {
 
 /// What one rank along tp computes. Any of these may be empty.
-struct ModelShare {
-  ModelShare(const Architecture& model, int ranks, int index);
+struct TpShard {
+  TpShard(const Architecture& model, int ranks, int index);
 
   /// In rows or columns of a tensor.
-  Range of(Shared section) const;
+  Range of(TpSection section) const;
 
   int64_t hidden;
   int64_t head_dim;
@@ -27,12 +27,12 @@ struct ModelShare {
 };
 
 /// By the tensors' names; the others are stored as `built_in_splits` says.
-using Storage = std::map<std::string, Splits>;
+using SplitsByName = std::map<std::string, Splits>;
 
 /// Rows over fsdp and sp, and over tp the dimension that tp shares out.
 Splits built_in_splits(const StoredTensor& tensor);
 
-Layout layout_of(const StoredTensor& tensor, const Storage& storage, const Architecture& model,
+Layout layout_of(const StoredTensor& tensor, const SplitsByName& storage, const Architecture& model,
                  const MeshShape& mesh);
 
 }  // namespace weft

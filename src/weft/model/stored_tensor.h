@@ -9,19 +9,19 @@
 
 namespace weft {
 
-/// A `factor` is one of LoRA's two matrices. `token_rows` replace some rows of the embedding or the
-/// head.
-enum class Role { table, product, norm, bias, factor, token_rows };
+/// A `lora` tensor is one of LoRA's two matrices. `token_rows` replace some rows of the embedding
+/// or the head.
+enum class Role { table, linear, norm, bias, lora, token_rows };
 
 /// What the ranks along tp share out. Each has all of `one_head`, and applies it to its own heads.
-/// Each has all of `stream` too, and a part of the gradient for it.
-enum class Shared { heads, kv_heads, one_head, stream, mlp, expert_mlp, vocabulary };
+/// Each has all of `residual` too, and a part of the gradient for it.
+enum class TpSection { heads, kv_heads, one_head, residual, mlp, expert_mlp, vocabulary };
 
 /// The dimension of a tensor that tp shares out, and what lies along it in turn, such as the heads
 /// of q, k and v.
-struct Cut {
+struct TpSplit {
   int64_t dim;
-  std::vector<Shared> sections;
+  std::vector<TpSection> sections;
   int64_t groups = 1;  ///< the sections come round so often, with an equal part of each every time
 };
 
@@ -30,7 +30,7 @@ struct StoredTensor {
   std::string name;
   Role role;
   Shape shape;
-  std::optional<Cut> cut;
+  std::optional<TpSplit> cut;
   double initial_deviation = 0;
   bool transposed = false;  ///< a product that is stored as [in, out]
   float initial_mean = 0;
@@ -39,8 +39,10 @@ struct StoredTensor {
   int64_t elements() const { return c10::multiply_integers(shape); }
   /// The others are norm weights and biases: they stay in float32, and do not decay.
   bool is_matrix() const { return shape.size() == 2; }
-  bool belongs_to_adapter() const { return role == Role::factor || role == Role::token_rows; }
-  bool is_embedding_or_head() const { return cut && cut->sections.front() == Shared::vocabulary; }
+  bool belongs_to_adapter() const { return role == Role::lora || role == Role::token_rows; }
+  bool is_embedding_or_head() const {
+    return cut && cut->sections.front() == TpSection::vocabulary;
+  }
   /// Without the ".weight" or ".bias".
   std::string module() const { return name.substr(0, name.rfind('.')); }
 };

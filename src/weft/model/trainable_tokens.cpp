@@ -17,7 +17,7 @@ Tensor capped_logits(const Tensor& logits, std::optional<double> cap) {
 Tensor log_sum_exp_of(const HeadInput& head, const Tensor& log_probs) {
   Tensor logits = log_probs.new_zeros(log_probs.sizes());
   if (const int64_t height = head.weight.size(0); height > 0) {
-    const Tensor own = head.targets.sub(head.first_word);
+    const Tensor own = head.targets.sub(head.first_vocab_row);
     const Tensor rows = own.clamp(0, height - 1);
     logits = at::embedding(head.weight, rows)
                  .to(head.hidden.scalar_type())
@@ -78,7 +78,7 @@ void TrainableTokens::head_backward(const HeadInput& head, const Tensor& log_pro
                         .clamp_max(0)
                         .exp()
                         .mul(log_sum_exp.mul(2 * z_loss).add(1))
-                        .sub(smoothing_per_word(head))
+                        .sub(smoothing_per_class(head))
                         .add(ids_.unsqueeze(1).eq(head.targets).to(at::kFloat), smoothing - 1)
                         .mul(token_weights)
                         .masked_fill(head.targets.eq(no_target), 0);

@@ -61,26 +61,26 @@ void Parameter::edit(const Visit& visit) const {
   });
 }
 
-DType Keeping::type_of(const WeightSpec& spec) const {
+DType WeightStorage::type_of(const WeightSpec& spec) const {
   const StoredTensor& first = spec.front();
   if (!first.is_matrix() || first.belongs_to_adapter()) return at::kFloat;
   const auto is_fixed = [&](const StoredTensor& part) { return fixed.contains(part.name); };
   if (!std::ranges::all_of(spec, is_fixed)) return matrices;
   // A router has no cut.
   const bool packs =
-      packs_fixed && first.role == Role::product && first.cut && !first.is_embedding_or_head();
+      packs_fixed && first.role == Role::linear && first.cut && !first.is_embedding_or_head();
   return packs ? at::kByte : fixed_matrices;
 }
 
-bool Keeping::updates(const StoredTensor& tensor) const {
+bool WeightStorage::updates(const StoredTensor& tensor) const {
   return trains && !frozen.contains(tensor.name);
 }
 
-bool Keeping::updates_any(const WeightSpec& spec) const {
+bool WeightStorage::updates_any(const WeightSpec& spec) const {
   return std::ranges::any_of(spec, [&](const StoredTensor& part) { return updates(part); });
 }
 
-bool Keeping::needs_bfloat16_copy(const WeightSpec& spec) const {
+bool WeightStorage::needs_bfloat16_copy(const WeightSpec& spec) const {
   const DType kept = type_of(spec);
   return type_in_use(spec.front(), kept, updates_any(spec), at::kBFloat16) != kept;
 }
@@ -92,50 +92,52 @@ DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType com
   return stays ? kept : compute;
 }
 
-Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
-               const Keeping& keeping, at::Device device, const Pod* pod)
-    : bundle_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0},
-      is_frozen_(!keeping.updates_any(spec)) {
-  const DType type = keeping.type_of(spec);
-  for (Layout& part : bundle_.parts) {
+Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const MeshCoordinate& place,
+               const WeightStorage& weight_storage, at::Device device, const Pod* pod)
+    : fused_layout_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0},
+      is_frozen_(!weight_storage.updates_any(spec)) {
+  const DType type = weight_storage.type_of(spec);
+  for (Layout& part : fused_layout_.parts) {
     for (Box& box : used_boxes_.emplace_back(part.used(place))) {
       if (spec.front().transposed) std::ranges::reverse(box);
     }
     if (type == at::kByte) part = packed_layout(part);
   }
-  if (type == at::kByte) bundle_.dim = 0;
-  pod != nullptr ? allocate(spec, *pod, keeping) : allocate(spec, place, keeping, device);
+  if (type == at::kByte) fused_layout_.dim = 0;
+  pod != nullptr ? allocate(spec, *pod, weight_storage)
+                 : allocate(spec, place, weight_storage, device);
   for (Parameter& parameter : parameters_) {
     // The product still adds to the gradient of a frozen part, but nothing ever reads that.
-    if (!keeping.updates(parameter.stored)) parameter.gradient.reset();
+    if (!weight_storage.updates(parameter.stored)) parameter.gradient.reset();
   }
 }
 
-void Weight::allocate(const WeightSpec& spec, const Pod& pod, const Keeping& keeping) {
-  tiled_ = std::make_unique<TiledBundle>(pod, bundle_, keeping.type_of(spec), !is_frozen_);
+void Weight::allocate(const WeightSpec& spec, const Pod& pod, const WeightStorage& weight_storage) {
+  tiled_ =
+      std::make_unique<TiledWeight>(pod, fused_layout_, weight_storage.type_of(spec), !is_frozen_);
   for (size_t index = 0; index < spec.size(); ++index) {
-    const TiledBundle::Part& part = tiled_->parts()[index];
-    parameters_.push_back({spec[index], &bundle_.parts[index], whole_box(spec[index].shape),
+    const TiledWeight::Part& part = tiled_->parts()[index];
+    parameters_.push_back({spec[index], &fused_layout_.parts[index], whole_box(spec[index].shape),
                            part.values, part.gradient, part.stored});
   }
 }
 
-void Weight::allocate(const WeightSpec& spec, const Place& place, const Keeping& keeping,
-                      at::Device device) {
-  const DType type = keeping.type_of(spec);
-  const int64_t elements = bundle_.stored_elements(place);
-  stored_ = keeping.on_host ? empty_pinned({elements}, type, device)
-                            : at::empty({elements}, at::device(device).dtype(type));
-  if (keeping.copies_to_bfloat16 && keeping.needs_bfloat16_copy(spec))
+void Weight::allocate(const WeightSpec& spec, const MeshCoordinate& place,
+                      const WeightStorage& weight_storage, at::Device device) {
+  const DType type = weight_storage.type_of(spec);
+  const int64_t elements = fused_layout_.stored_elements(place);
+  stored_ = weight_storage.on_host ? empty_pinned({elements}, type, device)
+                                   : at::empty({elements}, at::device(device).dtype(type));
+  if (weight_storage.copies_to_bfloat16 && weight_storage.needs_bfloat16_copy(spec))
     bfloat16_copy_ = stored_.new_empty({elements}, at::kBFloat16);
-  const std::vector<Piece> values = bundle_.owned_pieces(place, stored_);
+  const std::vector<Piece> values = fused_layout_.owned_pieces(place, stored_);
   std::vector<Piece> gradients(values.size());
   if (!is_frozen_) {
     stored_gradient_ = at::zeros({elements}, at::device(device).dtype(at::kFloat));
-    gradients = bundle_.owned_pieces(place, stored_gradient_);
+    gradients = fused_layout_.owned_pieces(place, stored_gradient_);
   }
   for (size_t index = 0; index < spec.size(); ++index) {
-    parameters_.push_back({spec[index], &bundle_.parts[index], values[index].box,
+    parameters_.push_back({spec[index], &fused_layout_.parts[index], values[index].box,
                            values[index].values, gradients[index].values});
   }
 }
@@ -155,7 +157,7 @@ std::vector<PackedBox> Weight::packed_boxes() const {
   int64_t first = 0;
   for (size_t part = 0; part < parameters_.size(); ++part) {
     const StoredTensor& tensor = parameters_[part].stored;
-    const Tensor blocks = value().narrow(0, first, bundle_.parts[part].shape.front());
+    const Tensor blocks = value().narrow(0, first, fused_layout_.parts[part].shape.front());
     first += blocks.size(0);
     for (const Box& box : used_boxes_[part]) {
       boxes.push_back({blocks, tensor.shape[tensor.transposed ? 0 : 1], box[0], box[1]});
@@ -178,12 +180,12 @@ DType Weight::type_used(DType compute) const {
   return type_in_use(first.stored, first.value.scalar_type(), !is_frozen(), compute);
 }
 
-Stored Weight::stored(DType compute) const { return {&bundle_, stored_, type_used(compute)}; }
+Stored Weight::stored(DType compute) const { return {&fused_layout_, stored_, type_used(compute)}; }
 
 Stored Weight::converted(DType compute) {
   if (!bfloat16_copy_.defined()) return stored(compute);
   if (std::exchange(is_copy_stale_, false)) bfloat16_copy_.copy_(stored_);
-  return {&bundle_, bfloat16_copy_, at::kBFloat16};
+  return {&fused_layout_, bfloat16_copy_, at::kBFloat16};
 }
 
 void Weight::hold_gathered(DType compute, const Tensor& after) {

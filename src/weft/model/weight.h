@@ -35,7 +35,7 @@ struct Parameter {
 };
 
 /// How a rank keeps the weights.
-struct Keeping {
+struct WeightStorage {
   bool trains = false;
   DType matrices = at::kFloat;   ///< vectors and LoRA's factors are always float32
   std::set<std::string> frozen;  ///< names of stored tensors
@@ -63,8 +63,9 @@ DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType com
 class Weight {
  public:
   /// `layouts` has one for each part of the spec.
-  Weight(const WeightSpec& spec, std::vector<Layout> layouts, const Place& place,
-         const Keeping& keeping, at::Device device = at::kCPU, const Pod* pod = nullptr);
+  Weight(const WeightSpec& spec, std::vector<Layout> layouts, const MeshCoordinate& place,
+         const WeightStorage& weight_storage, at::Device device = at::kCPU,
+         const Pod* pod = nullptr);
   Weight(const Weight&) = delete;
   Weight& operator=(const Weight&) = delete;
 
@@ -87,7 +88,7 @@ class Weight {
   Stored stored(DType compute) const;
   /// The same, or its copy in bfloat16 if one is kept. The pieces must be up to date.
   Stored converted(DType compute);
-  Stored stored_gradient() const { return {&bundle_, stored_gradient_}; }
+  Stored stored_gradient() const { return {&fused_layout_, stored_gradient_}; }
 
   /// On a pod, these take the place of those two, and of the collectives on them.
   void hold_gathered(DType compute, const Tensor& after);
@@ -106,20 +107,20 @@ class Weight {
   Tensor close_gradient() { return std::exchange(accumulator_, Tensor()); }
 
  private:
-  void allocate(const WeightSpec& spec, const Place& place, const Keeping& keeping,
-                at::Device device);
-  void allocate(const WeightSpec& spec, const Pod& pod, const Keeping& keeping);
+  void allocate(const WeightSpec& spec, const MeshCoordinate& place,
+                const WeightStorage& weight_storage, at::Device device);
+  void allocate(const WeightSpec& spec, const Pod& pod, const WeightStorage& weight_storage);
   DType type_used(DType compute) const;
   Tensor as_computed(const Tensor& used) const;
 
   std::vector<std::vector<Box>> used_boxes_;  ///< of each part; a matrix's as [out, in]
-  Bundle bundle_;
+  FusedLayout fused_layout_;
   std::vector<Parameter> parameters_;  ///< views of the next two
   Tensor stored_;
   Tensor stored_gradient_;
   Tensor bfloat16_copy_;
   bool is_copy_stale_ = true;
-  std::unique_ptr<TiledBundle> tiled_;
+  std::unique_ptr<TiledWeight> tiled_;
   bool is_frozen_;
   Tensor used_;
   Tensor accumulator_;

@@ -10,18 +10,18 @@
 namespace weft {
 namespace {
 
-using Sections = std::vector<Shared>;
+using Sections = std::vector<TpSection>;
 
 class Builder {
  public:
   Builder(const Architecture& model, std::vector<WeightSpec>& specs)
       : model_(model), whole_(model, 1, 0), specs_(specs) {}
 
-  size_t words(const std::string& module, Role role) {
+  size_t vocab_matrix(const std::string& module, Role role) {
     return add({{module + ".weight",
                  role,
                  {model_.vocabulary, model_.hidden},
-                 Cut{0, {Shared::vocabulary}},
+                 TpSplit{0, {TpSection::vocabulary}},
                  model_.initial_deviation}});
   }
 
@@ -32,7 +32,7 @@ class Builder {
     return add({{module + token_rows_suffix,
                  Role::token_rows,
                  {std::ssize(tokens->second), model_.hidden},
-                 Cut{1, {Shared::stream}}}});
+                 TpSplit{1, {TpSection::residual}}}});
   }
 
   size_t positions(const std::string& module) {
@@ -43,7 +43,7 @@ class Builder {
                  model_.initial_deviation}});
   }
 
-  Module norm(const std::string& module, const std::optional<Cut>& cut = {}) {
+  Module norm(const std::string& module, const std::optional<TpSplit>& cut = {}) {
     const Shape shape{cut ? width_of(cut->sections) : model_.hidden};
     Module added{add({{.name = module + ".weight",
                        .role = Role::norm,
@@ -58,21 +58,21 @@ class Builder {
   BlockModules block(int64_t layer) {
     const ModuleNames& names = model_.names;
     prefix_ = fmt::format("{}{}.{}.", names.base, names.blocks, layer);
-    const Sections qkv{Shared::heads, Shared::kv_heads, Shared::kv_heads};
-    const Cut one_head{0, {Shared::one_head}};
+    const Sections qkv{TpSection::heads, TpSection::kv_heads, TpSection::kv_heads};
+    const TpSplit one_head{0, {TpSection::one_head}};
     BlockModules modules{
         norm(prefix_ + names.attention_norm),
-        widening(names.qkv, qkv, model_.qkv_bias, model_.qkv_groups),
+        column_parallel(names.qkv, qkv, model_.qkv_bias, model_.qkv_groups),
         optional_norm(names.query_norm, one_head),
         optional_norm(names.key_norm, one_head),
-        narrowing(names.attention_output, Shared::heads, model_.attention_output_bias),
+        row_parallel(names.attention_output, TpSection::heads, model_.attention_output_bias),
         optional_norm(names.attention_output_norm),
         optional_norm(names.mlp_norm),
     };
     if (model_.layer_kinds[layer].has_experts) {
       add_experts(modules);
     } else {
-      modules.mlps.push_back(mlp(names.mlp, Shared::mlp));
+      modules.mlps.push_back(mlp(names.mlp, TpSection::mlp));
     }
     modules.mlp_output_norm = optional_norm(names.mlp_output_norm);
     return modules;
@@ -90,46 +90,47 @@ class Builder {
 
   int64_t width_of(const Sections& sections) const {
     int64_t width = 0;
-    for (const Shared section : sections) width += whole_.of(section).size();
+    for (const TpSection section : sections) width += whole_.of(section).size();
     return width;
   }
 
   /// The cut's `dim` is one of [out, in]; the other has the hidden size.
-  StoredTensor matrix(const std::string& module, Cut cut, double deviation) const {
-    if (model_.transposed_products) cut.dim = 1 - cut.dim;
+  StoredTensor matrix(const std::string& module, TpSplit cut, double deviation) const {
+    if (model_.transposed_linears) cut.dim = 1 - cut.dim;
     Shape shape(2, model_.hidden);
     shape[cut.dim] = width_of(cut.sections);
-    return {module + ".weight", Role::product, shape, cut, deviation, model_.transposed_products};
+    return {module + ".weight", Role::linear, shape, cut, deviation, model_.transposed_linears};
   }
 
-  std::optional<Module> optional_norm(const std::string& name, const std::optional<Cut>& cut = {}) {
+  std::optional<Module> optional_norm(const std::string& name,
+                                      const std::optional<TpSplit>& cut = {}) {
     if (name.empty()) return std::nullopt;
     return norm(prefix_ + name, cut);
   }
 
-  MlpModules mlp(const MlpNames& names, Shared width) {
-    return {widening(names.input, Sections(model_.gated ? 2 : 1, width), model_.mlp_bias),
-            narrowing(names.output, width, model_.mlp_bias)};
+  MlpModules mlp(const MlpNames& names, TpSection width) {
+    return {column_parallel(names.input, Sections(model_.gated ? 2 : 1, width), model_.mlp_bias),
+            row_parallel(names.output, width, model_.mlp_bias)};
   }
 
   void add_experts(BlockModules& block) {
     const ModuleNames& names = model_.names;
     const std::string layer = prefix_;
     block.router = {add({{.name = layer + names.router + ".weight",
-                          .role = Role::product,
-                          .shape = {model_.mixture.experts, model_.hidden},
+                          .role = Role::linear,
+                          .shape = {model_.moe.experts, model_.hidden},
                           .initial_deviation = model_.initial_deviation}})};
     adapt(*block.router);
-    for (int64_t expert = 0; expert < model_.mixture.experts; ++expert) {
+    for (int64_t expert = 0; expert < model_.moe.experts; ++expert) {
       prefix_ = fmt::format("{}{}.{}.", layer, names.experts, expert);
-      block.mlps.push_back(mlp(names.expert, Shared::expert_mlp));
+      block.mlps.push_back(mlp(names.expert, TpSection::expert_mlp));
     }
     prefix_ = layer;
   }
 
   /// One product that gives all the `outputs`, which are stored in a module each or all in one.
-  Module widening(const std::vector<std::string>& modules, const Sections& outputs, bool has_bias,
-                  int64_t groups = 1) {
+  Module column_parallel(const std::vector<std::string>& modules, const Sections& outputs,
+                         bool has_bias, int64_t groups = 1) {
     WeightSpec weight;
     WeightSpec bias;
     for (size_t index = 0; index < modules.size(); ++index) {
@@ -137,7 +138,7 @@ class Builder {
       const Sections sections = modules.size() == 1 ? outputs : Sections{outputs[index]};
       weight.push_back(matrix(module, {0, sections, groups}, model_.initial_deviation));
       bias.push_back(
-          {module + ".bias", Role::bias, {width_of(sections)}, Cut{0, sections, groups}});
+          {module + ".bias", Role::bias, {width_of(sections)}, TpSplit{0, sections, groups}});
     }
     Module added{add(std::move(weight))};
     if (has_bias) added.bias = add(std::move(bias));
@@ -145,7 +146,7 @@ class Builder {
     return added;
   }
 
-  Module narrowing(const std::string& name, Shared input, bool has_bias) {
+  Module row_parallel(const std::string& name, TpSection input, bool has_bias) {
     const std::string module = prefix_ + name;
     Module added{add({matrix(module, {1, {input}}, model_.initial_residual_deviation)})};
     if (has_bias) added.bias = add({{module + ".bias", Role::bias, {model_.hidden}}});
@@ -154,34 +155,34 @@ class Builder {
   }
 
   /// Each factor is shared out along tp as the side of the weight that it faces.
-  void adapt(Module& product) {
-    const WeightSpec parts = specs_[product.weight];
+  void adapt(Module& linear) {
+    const WeightSpec parts = specs_[linear.weight];
     for (size_t index = 0; index < parts.size(); ++index) {
       const StoredTensor& part = parts[index];
       const auto found = model_.adapter.modules.find(part.module());
       if (found == model_.adapter.modules.end()) continue;
       const auto [rank, scale] = found->second;
       const int64_t out_dim = part.transposed ? 1 : 0;
-      const auto cut_like = [&](int64_t dim, int64_t own_dim) -> std::optional<Cut> {
+      const auto cut_like = [&](int64_t dim, int64_t own_dim) -> std::optional<TpSplit> {
         if (!part.cut) return std::nullopt;
-        if (part.cut->dim != dim) return Cut{own_dim, {Shared::stream}};
-        return Cut{own_dim, part.cut->sections, part.cut->groups};
+        if (part.cut->dim != dim) return TpSplit{own_dim, {TpSection::residual}};
+        return TpSplit{own_dim, part.cut->sections, part.cut->groups};
       };
       const int64_t inputs = part.shape[1 - out_dim];
       StoredTensor down{
-          part.module() + down_factor, Role::factor, {rank, inputs}, cut_like(1 - out_dim, 1)};
+          part.module() + lora_a_suffix, Role::lora, {rank, inputs}, cut_like(1 - out_dim, 1)};
       down.starts_uniform = true;  // as torch starts a linear layer
       down.initial_deviation = 1 / std::sqrt(3.0 * inputs);
-      const StoredTensor up{part.module() + up_factor,
-                            Role::factor,
+      const StoredTensor up{part.module() + lora_b_suffix,
+                            Role::lora,
                             {part.shape[out_dim], rank},
                             cut_like(out_dim, 0)};
-      product.factors.push_back({index, add({down}), add({up}), scale});
+      linear.lora.push_back({index, add({down}), add({up}), scale});
     }
   }
 
   const Architecture& model_;
-  ModelShare whole_;
+  TpShard whole_;
   std::vector<WeightSpec>& specs_;
   std::string prefix_;
   WeightGroup group_;
@@ -192,7 +193,7 @@ class Builder {
 WeightTable::WeightTable(const Architecture& model) {
   const ModuleNames& names = model.names;
   Builder builder(model, specs);
-  token_embedding = builder.words(names.base + names.token_embedding, Role::table);
+  token_embedding = builder.vocab_matrix(names.base + names.token_embedding, Role::table);
   embedding_token_rows = builder.token_rows(names.base + names.token_embedding);
   if (model.has_learned_positions()) {
     position_embedding = builder.positions(names.base + names.position_embedding);
@@ -203,7 +204,7 @@ WeightTable::WeightTable(const Architecture& model) {
     block_groups.push_back(builder.take_group());
   }
   final_norm = builder.norm(names.base + names.final_norm);
-  head = model.tied_head ? token_embedding : builder.words(names.head, Role::product);
+  head = model.tied_head ? token_embedding : builder.vocab_matrix(names.head, Role::linear);
   head_token_rows = model.tied_head ? embedding_token_rows : builder.token_rows(names.head);
   head_group = builder.take_group();
   if (model.tied_head) head_group.push_back(head);

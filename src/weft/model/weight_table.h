@@ -6,7 +6,7 @@
 namespace weft {
 
 /// LoRA on one part of a product's weight: the places of its two matrices.
-struct Factors {
+struct LoraModule {
   size_t part;
   size_t down;
   size_t up;
@@ -17,7 +17,7 @@ struct Factors {
 struct Module {
   size_t weight;
   std::optional<size_t> bias;
-  std::vector<Factors> factors;
+  std::vector<LoraModule> lora;
 };
 
 struct MlpModules {

@@ -75,7 +75,8 @@ void Adafactor::sum_over_ranks(const Tensor& tensor) const {
 void Adafactor::update_moments(const Scalars& scalars) {
   const Tensor means = moments_.new_zeros(moments_.sizes());
   for (const auto& [rows, columns, gradient] : slots_) {
-    const Margins sums = kernels().squares_by_margin(as_rows(gradient), scalars.gradient_scale);
+    const RowsAndColumns sums =
+        kernels().row_and_column_squares(as_rows(gradient), scalars.gradient_scale);
     rows_of(means, rows.owned)
         .add_(with_size(sums.rows, rows.owned.size()), 1.0 / columns.all.size());
     rows_of(means, columns.owned)
@@ -89,7 +90,7 @@ void Adafactor::update_moments(const Scalars& scalars) {
   for (const auto& [places, copy] : copies_) copy.copy_(rows_of(moments_, places));
 }
 
-Margins Adafactor::factors_of(const Slot& slot, const Tensor& gradient_scale) const {
+RowsAndColumns Adafactor::factors_of(const Slot& slot, const Tensor& gradient_scale) const {
   const Tensor mean = rows_of(moments_, slot.rows.all).mean();
   const Tensor rows = rows_of(moments_, slot.rows.owned).div(mean).rsqrt_().mul_(gradient_scale);
   const Tensor columns = rows_of(moments_, slot.columns.owned).rsqrt();
@@ -99,7 +100,7 @@ Margins Adafactor::factors_of(const Slot& slot, const Tensor& gradient_scale) co
 
 void Adafactor::apply(const Scalars& scalars) {
   update_moments(scalars);
-  std::vector<Margins> factors;
+  std::vector<RowsAndColumns> factors;
   Tensors shares;
   for (const Slot& slot : slots_) {
     factors.push_back(factors_of(slot, scalars.gradient_scale));
@@ -122,7 +123,7 @@ void Adafactor::apply(const Scalars& scalars) {
                       {.learning_rate = slice.learning_rate,
                        .direction_scale = scales[slice.index],
                        .weight_decay = slice.weight_decay,
-                       .dither = slice.dither});
+                       .rounding = slice.rounding});
   });
 }
 

@@ -35,7 +35,7 @@ class Adafactor final : public Optimizer {
 
   void apply(const Scalars& scalars) override;
   void update_moments(const Scalars& scalars);
-  Margins factors_of(const Slot& slot, const Tensor& gradient_scale) const;
+  RowsAndColumns factors_of(const Slot& slot, const Tensor& gradient_scale) const;
   void expose(const std::string& kind, StoredTensor weight, Range moments);
   void sum_over_ranks(const Tensor& tensor) const;
 

@@ -28,7 +28,7 @@ class AdamW final : public Optimizer {
                        .beta2 = options().beta2,
                        .epsilon = options().epsilon,
                        .weight_decay = slice.weight_decay,
-                       .dither = slice.dither});
+                       .rounding = slice.rounding});
     });
   }
 
@@ -49,7 +49,7 @@ class Lion final : public Optimizer {
                       .beta1 = options().beta1,
                       .beta2 = options().beta2,
                       .weight_decay = slice.weight_decay,
-                      .dither = slice.dither});
+                      .rounding = slice.rounding});
     });
   }
 
@@ -64,7 +64,7 @@ Optimizer::Optimizer(std::vector<Parameter> parameters, const Mesh& mesh,
       mesh_(mesh),
       kernels_(kernels),
       options_(options),
-      ferry_(kernels.device()) {
+      offloader_(kernels.device()) {
   std::erase_if(trained_, [](const Parameter& parameter) { return !parameter.gradient.defined(); });
   const RandomKey key = RandomKey(options.seed).fold("update");
   for (const Parameter& weight : trained_) {
@@ -80,7 +80,7 @@ Tensor Optimizer::gradient_norm() const {
   return mesh_.stack(at::stack(squares).sum()).sum().sqrt();
 }
 
-Tensor Optimizer::update(const UpdateNumbers& numbers, const Tensor& loss) {
+Tensor Optimizer::update(const StepNumbers& numbers, const Tensor& loss) {
   Tensor norm = gradient_norm();
   const auto scalar = [&](double value) { return number_on(norm.device(), value, at::kFloat); };
   Tensor scale = scalar(1);
@@ -114,17 +114,17 @@ std::vector<std::pair<size_t, Range>> Optimizer::slices(bool has_moments) const 
 void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const Scalars& scalars,
                                const std::function<void(const Slice&)>& update) const {
   const std::vector<std::pair<size_t, Range>> all = slices(!kinds.empty());
-  const auto homes_of = [&](size_t turn) {
+  const auto host_tensors_of = [&](size_t turn) {
     const auto [index, rows] = all[turn];
-    Tensors homes{rows_of(trained_[index].value, rows)};
-    for (const Tensors* kind : kinds) homes.push_back(rows_of((*kind)[index], rows));
-    return homes;
+    Tensors host_tensors{rows_of(trained_[index].value, rows)};
+    for (const Tensors* kind : kinds) host_tensors.push_back(rows_of((*kind)[index], rows));
+    return host_tensors;
   };
-  Pending<Tensors> arriving = ferry_.fetch(homes_of(0));
+  Pending<Tensors> arriving = offloader_.fetch(host_tensors_of(0));
   Pending<void> leaving = [] {};
   for (size_t turn = 0; turn < all.size(); ++turn) {
     const Tensors here = arriving();
-    if (turn + 1 < all.size()) arriving = ferry_.fetch(homes_of(turn + 1));
+    if (turn + 1 < all.size()) arriving = offloader_.fetch(host_tensors_of(turn + 1));
     const auto [index, rows] = all[turn];
     const Parameter& weight = trained_[index];
     const bool is_matrix = weight.stored.is_matrix();
@@ -136,12 +136,12 @@ void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const S
                                  ? scalars.learning_rate.mul(options_.token_rows_rate)
                                  : scalars.learning_rate,
             .weight_decay = is_matrix ? options_.weight_decay : 0,
-            .dither = {.step = scalars.step,
-                       .key = rounding_keys_[index],
-                       .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,
-                       .first_column = weight.box.back().begin},
+            .rounding = {.step = scalars.step,
+                         .key = rounding_keys_[index],
+                         .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,
+                         .first_column = weight.box.back().begin},
             .rows = rows});
-    std::exchange(leaving, ferry_.put_back(here, homes_of(turn)))();
+    std::exchange(leaving, offloader_.put_back(here, host_tensors_of(turn)))();
   }
   leaving();
 }

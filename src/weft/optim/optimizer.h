@@ -26,7 +26,7 @@ struct OptimizerOptions {
 };
 
 /// Both counts start at 1, and include this update.
-struct UpdateNumbers {
+struct StepNumbers {
   int64_t step;            ///< of the run; it keys the rounding
   int64_t optimizer_step;  ///< the updates that the optimizer's state has seen
   double learning_rate;
@@ -48,7 +48,7 @@ class Optimizer {
 
   /// Uses up the gradients, and returns their norm over all ranks before clipping. Where that
   /// or the loss is not finite, nothing else changes.
-  Tensor update(const UpdateNumbers& numbers, const Tensor& loss);
+  Tensor update(const StepNumbers& numbers, const Tensor& loss);
 
   const State& state() const { return state_; }
 
@@ -79,7 +79,7 @@ class Optimizer {
     Tensors moments;
     Tensor learning_rate;
     double weight_decay;
-    Dither dither;
+    StochasticRounding rounding;
     Range rows;  ///< of the piece
   };
 
@@ -103,7 +103,7 @@ class Optimizer {
   OptimizerOptions options_;
   std::vector<uint32_t> rounding_keys_;
   State state_;
-  Ferry ferry_;
+  HostOffloader offloader_;
 };
 
 std::unique_ptr<Optimizer> make_optimizer(std::vector<Parameter> parameters, const Mesh& mesh,

@@ -22,20 +22,20 @@ double height_of(Decay curve, double progress, double cycles = 0.5) {
 
 double Schedule::rate(int64_t update) const {
   const auto done = static_cast<double>(update - 1);
-  if (done < warmup_updates) {
-    if (!has_plateau) return peak * done / warmup_updates;
-    return end + (peak - end) * height_of(warmup, 1 - done / warmup_updates);
+  if (done < warmup_steps) {
+    if (!has_plateau) return peak * done / warmup_steps;
+    return end + (peak - end) * height_of(warmup, 1 - done / warmup_steps);
   }
-  if (has_plateau && done >= decay_start + decay_updates) return end;
+  if (has_plateau && done >= decay_start + decay_steps) return end;
   if (decay == Decay::constant || (has_plateau && done <= decay_start)) return peak;
   const double progress =
-      has_plateau ? (done - decay_start) / decay_updates
-                  : (done - warmup_updates) / std::max<int64_t>(1, updates - warmup_updates);
+      has_plateau ? (done - decay_start) / decay_steps
+                  : (done - warmup_steps) / std::max<int64_t>(1, total_steps - warmup_steps);
   return end + (peak - end) * height_of(decay, progress, cycles);
 }
 
-int64_t updates_in(double steps, int64_t updates) {
-  return std::llround(std::ceil(steps < 1 ? steps * updates : steps));
+int64_t steps_in(double steps, int64_t total_steps) {
+  return std::llround(std::ceil(steps < 1 ? steps * total_steps : steps));
 }
 
 }  // namespace weft

@@ -19,10 +19,10 @@ const Tensor& latest(const Residual& residual) {
   return residual.branch.defined() ? residual.branch : residual.stream;
 }
 
-std::unique_ptr<Balance> balance_of(const Decoder& decoder, const Batch& batch,
-                                    const PassOptions& options) {
+std::unique_ptr<LoadBalancingLoss> balance_of(const Decoder& decoder, const Batch& batch,
+                                              const PassOptions& options) {
   if (options.balance_weight == 0) return nullptr;
-  return std::make_unique<Balance>(decoder.architecture(), batch, options.balance_weight);
+  return std::make_unique<LoadBalancingLoss>(decoder.architecture(), batch, options.balance_weight);
 }
 
 HeadInput head_of(const Decoder& decoder, const Tensor& hidden, const Batch& batch,
@@ -43,17 +43,17 @@ int64_t frozen_blocks(const Decoder& decoder) {
 }  // namespace
 
 TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options) {
-  WeightTraffic traffic(decoder, forward_order(decoder.table()));
+  WeightPrefetcher prefetcher(decoder, forward_order(decoder.table()));
   const PassContext context = decoder.pass_context(batch);
-  const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
-  traffic.advance();
+  const std::unique_ptr<LoadBalancingLoss> balance = balance_of(decoder, batch, options);
+  prefetcher.advance();
   Residual residual{decoder.embed(batch)};
   for (int64_t layer = 0; layer < decoder.architecture().layers; ++layer) {
-    traffic.advance(latest(residual));
+    prefetcher.advance(latest(residual));
     residual = decoder.run_block(layer, residual, context, balance.get());
   }
   residual = {residual.sum()};
-  traffic.advance(residual.stream);
+  prefetcher.advance(residual.stream);
   const Tensor hidden = decoder.final_hidden(residual.stream, batch.predictors);
   TokenScores scores = decoder.kernels().score_targets(head_of(decoder, hidden, batch, options));
   if (balance) scores.losses = scores.losses.add(balance->losses(decoder.mesh()));
@@ -76,9 +76,9 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   const int64_t first_kept = frozen + options.recomputed_blocks;
   std::vector<WeightGroup> order = forward_order(table);
   order.insert(order.end(), table.block_groups.rbegin(), table.block_groups.rend() - frozen);
-  WeightTraffic traffic(decoder, std::move(order));
+  WeightPrefetcher prefetcher(decoder, std::move(order));
   PassContext context = decoder.pass_context(batch);
-  const std::unique_ptr<Balance> balance = balance_of(decoder, batch, options);
+  const std::unique_ptr<LoadBalancingLoss> balance = balance_of(decoder, batch, options);
 
   std::vector<Subgraph> graphs(layers);
   const auto record_block = [&](int64_t layer, Residual input) {
@@ -91,10 +91,10 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   };
 
   Tensors inputs_to_recompute(layers);
-  traffic.advance();
+  prefetcher.advance();
   Residual residual{decoder.embed(batch)};
   for (int64_t layer = 0; layer < layers; ++layer) {
-    traffic.advance(latest(residual));
+    prefetcher.advance(latest(residual));
     context.differentiates = layer >= first_kept;
     if (layer >= frozen && layer < first_kept) {
       // One tensor takes less memory than two.
@@ -106,8 +106,8 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   }
 
   const Tensor stream = std::exchange(residual, {}).sum().requires_grad_();
-  traffic.advance(stream);
-  traffic.open_gradients(table.head_group);
+  prefetcher.advance(stream);
+  prefetcher.open_gradients(table.head_group);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
   const HeadInput scored = head_of(decoder, hidden, batch, options);
   const TokenWeights weights = weigh([&] { return decoder.kernels().score_targets(scored); });
@@ -120,13 +120,13 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   // A tied head's gradient stays open until the embedding has added its share.
   WeightGroup finished = table.head_group;
   for (const size_t place : table.embedding_group) std::erase(finished, place);
-  traffic.reduce_gradients(finished, is_last);
+  prefetcher.reduce_gradients(finished, is_last);
 
   Residual gradient{stream.grad()};
   context.differentiates = true;
   for (int64_t layer = layers - 1; layer >= frozen; --layer) {
-    traffic.advance(gradient.stream);
-    traffic.open_gradients(table.block_groups[layer]);
+    prefetcher.advance(gradient.stream);
+    prefetcher.open_gradients(table.block_groups[layer]);
     if (layer < first_kept) {
       // A compiler would else see that this has been computed, and keep it from then.
       record_block(layer, {tie({std::move(inputs_to_recompute[layer]), gradient.stream}).front()});
@@ -135,13 +135,13 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
     // converts.
     if (!gradient.branch.defined()) gradient.branch = gradient.stream;
     gradient = Residual::of(graphs[layer].backward(std::exchange(gradient, {}).tensors()));
-    traffic.reduce_gradients(table.block_groups[layer], is_last);
+    prefetcher.reduce_gradients(table.block_groups[layer], is_last);
   }
 
-  traffic.open_gradients(table.embedding_group);
+  prefetcher.open_gradients(table.embedding_group);
   if (!decoder.is_frozen(table.embedding_group)) decoder.embed_backward(batch, gradient.stream);
-  traffic.reduce_gradients(table.embedding_group, is_last);
-  traffic.finish();
+  prefetcher.reduce_gradients(table.embedding_group, is_last);
+  prefetcher.finish();
   return head.scores;
 }
 

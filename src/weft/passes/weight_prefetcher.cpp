@@ -30,7 +30,7 @@ std::optional<Profile::Section> reducing(const Mesh& mesh, Profile::Kind kind) {
 
 }  // namespace
 
-WeightTraffic::WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order)
+WeightPrefetcher::WeightPrefetcher(Decoder& decoder, std::vector<WeightGroup> order)
     : decoder_(decoder), order_(std::move(order)) {
   if (decoder_.mesh().pod() != nullptr) return;
   const auto section = gathering(decoder_.mesh(), Profile::Kind::waiting);
@@ -38,19 +38,19 @@ WeightTraffic::WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order)
   prefetch();
 }
 
-WeightTraffic::Ready WeightTraffic::make_ready(const WeightGroup& group) {
+WeightPrefetcher::Ready WeightPrefetcher::make_ready(const WeightGroup& group) {
   const Mesh& mesh = decoder_.mesh();
   std::vector<Stored> weights;
-  Tensors homes;
+  Tensors host_tensors;
   std::vector<size_t> outdated;
   for (const size_t place : group) {
     Weight& weight = decoder_.weight(place);
     const Stored& stored = weights.emplace_back(weight.stored(decoder_.compute_type()));
-    if (weight.take_change() && stored.bundle->is_replicated(mesh.shape()))
-      outdated.push_back(homes.size());
-    homes.push_back(stored.flat);
+    if (weight.take_change() && stored.fused_layout->is_replicated(mesh.shape()))
+      outdated.push_back(host_tensors.size());
+    host_tensors.push_back(stored.flat);
   }
-  if (homes.front().device() == decoder_.device()) {
+  if (host_tensors.front().device() == decoder_.device()) {
     return [this, group, wait = refresh(mesh, picked(weights, outdated))] {
       wait();
       std::vector<Stored> converted;
@@ -59,30 +59,30 @@ WeightTraffic::Ready WeightTraffic::make_ready(const WeightGroup& group) {
       return converted;
     };
   }
-  const Ferry& ferry = decoder_.ferry();
-  return [=, &mesh, &ferry, arrival = ferry.fetch(homes)]() mutable {
+  const HostOffloader& offloader = decoder_.offloader();
+  return [=, &mesh, &offloader, arrival = offloader.fetch(host_tensors)]() mutable {
     const Tensors fetched = arrival();
     for (size_t index = 0; index < weights.size(); ++index) weights[index].flat = fetched[index];
     // Only the device's copy can be refreshed, and the host's then follows it.
     refresh(mesh, picked(weights, outdated))();
-    ferry.put_back(picked(fetched, outdated), picked(homes, outdated))();
+    offloader.put_back(picked(fetched, outdated), picked(host_tensors, outdated))();
     return weights;
   };
 }
 
-void WeightTraffic::prefetch() {
+void WeightPrefetcher::prefetch() {
   if (next_ == order_.size()) return;
   gathering_ = gather(decoder_.mesh(), std::exchange(readying_, nullptr)());
   if (next_ + 1 < order_.size()) readying_ = make_ready(order_[next_ + 1]);
 }
 
-void WeightTraffic::release() {
+void WeightPrefetcher::release() {
   if (next_ == 0) return;
   for (const size_t place : order_[next_ - 1]) decoder_.weight(place).release();
 }
 
 // The compiler may start on a group once the one before is in use, and no earlier.
-void WeightTraffic::advance_on_pod(const Tensor& input) {
+void WeightPrefetcher::advance_on_pod(const Tensor& input) {
   release();
   for (const size_t place : order_[next_++]) {
     decoder_.weight(place).hold_gathered(decoder_.compute_type(), last_input_);
@@ -90,7 +90,7 @@ void WeightTraffic::advance_on_pod(const Tensor& input) {
   if (input.defined()) last_input_ = input.detach();
 }
 
-void WeightTraffic::advance(const Tensor& input) {
+void WeightPrefetcher::advance(const Tensor& input) {
   if (decoder_.mesh().pod() != nullptr) {
     advance_on_pod(input);
     return;
@@ -105,18 +105,18 @@ void WeightTraffic::advance(const Tensor& input) {
   prefetch();
 }
 
-void WeightTraffic::open_gradients(const WeightGroup& group) {
+void WeightPrefetcher::open_gradients(const WeightGroup& group) {
   const auto section = reducing(decoder_.mesh(), Profile::Kind::waiting);
   for (const size_t place : group) decoder_.weight(place).open_gradient(decoder_.mesh());
 }
 
-void WeightTraffic::move_gradients_on() {
+void WeightPrefetcher::move_gradients_on() {
   wait_for(settling_);
   wait_for(reducing_);
   settling_ = settle(decoder_.mesh(), std::exchange(to_settle_, {}));
 }
 
-void WeightTraffic::reduce_gradients(const WeightGroup& group, bool complete) {
+void WeightPrefetcher::reduce_gradients(const WeightGroup& group, bool complete) {
   const auto section = reducing(decoder_.mesh(), Profile::Kind::collective);
   move_gradients_on();
   std::vector<Stored> gradients;
@@ -134,7 +134,7 @@ void WeightTraffic::reduce_gradients(const WeightGroup& group, bool complete) {
   if (complete) to_settle_ = std::move(gradients);
 }
 
-void WeightTraffic::finish() {
+void WeightPrefetcher::finish() {
   const auto section = reducing(decoder_.mesh(), Profile::Kind::waiting);
   move_gradients_on();
   wait_for(settling_);

@@ -7,12 +7,12 @@ namespace weft {
 /// Brings groups of weights to a pass in a known order. While one is in use the next is on its
 /// way, and the gradients of the one before are on theirs. Weights that are kept on the host come
 /// to the device one group earlier still.
-class WeightTraffic {
+class WeightPrefetcher {
  public:
-  WeightTraffic(Decoder& decoder, std::vector<WeightGroup> order);
-  ~WeightTraffic() { release(); }
-  WeightTraffic(const WeightTraffic&) = delete;
-  WeightTraffic& operator=(const WeightTraffic&) = delete;
+  WeightPrefetcher(Decoder& decoder, std::vector<WeightGroup> order);
+  ~WeightPrefetcher() { release(); }
+  WeightPrefetcher(const WeightPrefetcher&) = delete;
+  WeightPrefetcher& operator=(const WeightPrefetcher&) = delete;
 
   /// Frees the current group and brings the next one to hand. `input` is what that will work on.
   void advance(const Tensor& input = {});

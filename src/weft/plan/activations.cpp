@@ -12,12 +12,12 @@ Activations::Activations(const Workload& work, const WeightTable& table)
       share_(work.model, work.mesh.size(Axis::tp), 0),
       size_(c10::elementSize(compute_type(work.settings))),
       hidden_(work.model.hidden),
-      queries_(share_.of(Shared::heads).size()),
+      queries_(share_.of(TpSection::heads).size()),
       mlp_(share_.mlp.size()) {
   const int ranks = work.mesh.size(Axis::tp);
   for (int index = 0; index < ranks; ++index) {
     keys_ =
-        std::max<double>(keys_, ModelShare(work.model, ranks, index).of(Shared::kv_heads).size());
+        std::max<double>(keys_, TpShard(work.model, ranks, index).of(TpSection::kv_heads).size());
   }
   for (const BlockModules& block : table.blocks) {
     kept_per_token_.push_back(kept_per_token(block, table));
@@ -26,8 +26,9 @@ Activations::Activations(const Workload& work, const WeightTable& table)
   }
 }
 
-double Activations::kept(int64_t layer, double tokens, const Pace& pace) const {
-  return (kept_per_token_[layer] + (pace.keeps_matmul_inputs ? matmul_inputs_[layer] : 0)) * tokens;
+double Activations::kept(int64_t layer, double tokens, const ExecutionPlan& execution) const {
+  return (kept_per_token_[layer] + (execution.keeps_matmul_inputs ? matmul_inputs_[layer] : 0)) *
+         tokens;
 }
 
 // Norms and gated activations read about twice what they write.
@@ -37,10 +38,10 @@ double Activations::recomputing_inputs(int64_t layer, double tokens) const {
 
 double Activations::kept_per_token(const BlockModules& block, const WeightTable& table) const {
   const Architecture& model = work_.model;
-  const auto ranks_of = [&](const Module& product) {
+  const auto ranks_of = [&](const Module& linear) {
     double ranks = 0;
-    for (const Factors& factors : product.factors)
-      ranks += table.specs[factors.down].front().shape.front();
+    for (const LoraModule& lora : linear.lora)
+      ranks += table.specs[lora.down].front().shape.front();
     return ranks;
   };
   const double active = block.router ? work_.working_experts() : 1;
@@ -53,7 +54,7 @@ double Activations::kept_per_token(const BlockModules& block, const WeightTable&
   (work_.device.is_gpu ? narrow : wide) +=
       ranks_of(block.qkv) + ranks_of(block.attention_output) +
       active * (ranks_of(block.mlps.front().input) + ranks_of(block.mlps.front().output));
-  if (block.router) wide += 2.25 * model.mixture.experts + 2 * active;
+  if (block.router) wide += 2.25 * model.moe.experts + 2 * active;
   return size_ * narrow + 4 * wide;
 }
 
@@ -106,20 +107,20 @@ double Activations::passing(double tokens) const {
   if (work_.settings.attn_mechanism == "vanilla")
     in_attention += (20.0 * share_.heads.size() + 1) * tokens * tokens;
 
-  const double turns = 4.0 * std::ssize(model.rotaries) * model.head_dim * tokens;
-  return 3 * stream(tokens) + turns + std::max(in_mlp, in_attention);
+  const double rope = 4.0 * std::ssize(model.rotaries) * model.head_dim * tokens;
+  return 3 * residual(tokens) + rope + std::max(in_mlp, in_attention);
 }
 
 double Activations::head(double tokens, double chunk, bool for_backward) const {
-  constexpr double block_words = 1024;
-  const double words = share_.vocabulary.size();
+  constexpr double block_rows = 1024;
+  const double vocab_rows = share_.vocabulary.size();
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));
-  const double around = 2 * stream(tokens) + 2 * size_ * hidden_ * tokens;
-  if (work_.device.is_tpu) return around + (for_backward ? 8 : 4) * words * chunk;
-  if (work_.device.is_gpu) return around + (size_ * words + 4 * hidden_) * chunk;
+  const double around = 2 * residual(tokens) + 2 * size_ * hidden_ * tokens;
+  if (work_.device.is_tpu) return around + (for_backward ? 8 : 4) * vocab_rows * chunk;
+  if (work_.device.is_gpu) return around + (size_ * vocab_rows + 4 * hidden_) * chunk;
   const double of_thread =
-      4 * chunk * hidden_ + 4 * std::min(words, block_words) * (chunk + hidden_);
-  return around + (for_backward ? 4 * words * chunk : 0) + work_.device.threads * of_thread;
+      4 * chunk * hidden_ + 4 * std::min(vocab_rows, block_rows) * (chunk + hidden_);
+  return around + (for_backward ? 4 * vocab_rows * chunk : 0) + work_.device.threads * of_thread;
 }
 
 }  // namespace weft

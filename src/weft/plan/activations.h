@@ -12,10 +12,10 @@ class Activations {
   Activations(const Workload& work, const WeightTable& table);
 
   /// The residual stream, which is all that a recomputed block keeps.
-  double stream(double tokens) const { return 4 * hidden_ * tokens; }
+  double residual(double tokens) const { return 4 * hidden_ * tokens; }
 
   /// What a block keeps for its backward pass.
-  double kept(int64_t layer, double tokens, const Pace& pace) const;
+  double kept(int64_t layer, double tokens, const ExecutionPlan& execution) const;
 
   /// What a block reads and writes to compute its matmuls' inputs again.
   double recomputing_inputs(int64_t layer, double tokens) const;
@@ -34,7 +34,7 @@ class Activations {
   double kept_per_token(const BlockModules& block, const WeightTable& table) const;
 
   const Workload& work_;
-  ModelShare share_;
+  TpShard share_;
   double size_;  ///< of the compute type
   // Widths on this rank.
   double hidden_;

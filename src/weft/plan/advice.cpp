@@ -32,7 +32,7 @@ std::string offload_to(const char* level, Workload& work) {
                                                               : fmt::format("--offload {}", level);
 }
 
-std::string narrow_weights(Workload& work) {
+std::string bfloat16_weights(Workload& work) {
   if (!work.trains() || work.model.adapter.exists()) return "";
   return std::exchange(work.settings.param_dtype, "bfloat16") == "bfloat16"
              ? ""
@@ -50,8 +50,8 @@ std::string adapt(Workload& work) {
   if (!work.trains() || work.model.adapter.exists() || !work.settings.frozen_weights.empty())
     return "";
   for (const StoredTensor& tensor : WeightTable(work.model).stored_tensors()) {
-    if (tensor.role == Role::product && tensor.cut && !tensor.is_embedding_or_head() &&
-        tensor.cut->sections.front() != Shared::expert_mlp) {
+    if (tensor.role == Role::linear && tensor.cut && !tensor.is_embedding_or_head() &&
+        tensor.cut->sections.front() != TpSection::expert_mlp) {
       work.model.adapter.modules[tensor.module()] = {advised_rank, 1};
     }
   }
@@ -68,7 +68,7 @@ class Adviser {
   Adviser(const Workload& work, double limit) : work_(work), kinds_(work), limit_(limit) {}
 
   /// Makes the changes one after the other, until the workload fits.
-  bool consider(const std::vector<Change>& changes, bool keeps_maths) {
+  bool consider(const std::vector<Change>& changes, bool keeps_result) {
     Workload changed = work_;
     Names flags;
     for (const Change& change : changes) {
@@ -77,7 +77,7 @@ class Adviser {
       } else if (const Plan plan = plan_for(changed); plan.fits && has_room_on_host(plan)) {
         const std::string text = fmt::format("{}", fmt::join(flags, " "));
         if (std::ranges::count(remedies, text, &Remedy::flags) == 0)
-          remedies.push_back({text, plan.memory.peak(), keeps_maths});
+          remedies.push_back({text, plan.memory.peak(), keeps_result});
         return true;
       }
     }
@@ -155,8 +155,8 @@ std::vector<Remedy> find_remedies(const Workload& work, double limit) {
   }
   if (work.command != Command::generate) adviser.consider_more_devices();
   adviser.consider_shorter_rows();
-  adviser.consider({narrow_weights, factor_state, leave_to_auto}, /*keeps_maths=*/false);
-  adviser.consider({factor_state, narrow_weights, leave_to_auto}, /*keeps_maths=*/false);
+  adviser.consider({bfloat16_weights, factor_state, leave_to_auto}, /*keeps_maths=*/false);
+  adviser.consider({factor_state, bfloat16_weights, leave_to_auto}, /*keeps_maths=*/false);
   adviser.consider({adapt, quantize, leave_to_auto}, /*keeps_maths=*/false);
   std::erase_if(adviser.remedies, [](const Remedy& remedy) {
     return remedy.flags.starts_with("--optimizer adafactor --param_dtype");  // the same pair again
@@ -173,7 +173,7 @@ std::string describe_remedies(const std::vector<Remedy>& remedies) {
     text += fmt::format(
         "\n  {:{}}  {:>7}{}{}", remedy.flags, width, format_bytes(remedy.peak),
         remedy.devices > 0 ? fmt::format(" on each of {} such devices", remedy.devices) : "",
-        remedy.keeps_maths ? ", with the same results" : "");
+        remedy.keeps_result ? ", with the same results" : "");
   }
   return text;
 }

@@ -8,7 +8,7 @@ namespace weft {
 struct Remedy {
   std::string flags;
   double peak;
-  bool keeps_maths;
+  bool keeps_result;
   int devices = 0;  ///< if it takes more
 };
 

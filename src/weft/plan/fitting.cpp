@@ -16,7 +16,7 @@ constexpr double share_to_retry = 0.8;
 std::string holder(const Workload& work) { return work.device.is_tpu ? "device" : "process"; }
 
 [[noreturn]] void refuse_job(const Workload& work, const Plan& plan, int64_t limit, bool is_given) {
-  const Footprint& memory = plan.memory;
+  const MemoryUse& memory = plan.memory;
   const double weights = WeightTable(work.model).parameter_count();
   const bool is_alone = work.mesh.ranks() == 1;
   reject("the job needs {}{}, and {} {}.\nOf that, the model takes {}{}.\n{}",
@@ -45,7 +45,7 @@ std::string advice_after_failure(const Workload& work, double peak) {
 
 }  // namespace
 
-Fit fit_to_memory(const Workload& work, const MemoryRoom& room) {
+MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room) {
   const std::optional<ByteSize> given = work.settings.memory_limit;
   const bool is_given = given && given->bytes <= room.most;
   const int64_t most = is_given ? given->bytes : room.most;
@@ -78,31 +78,32 @@ Fit fit_to_memory(const Workload& work, const MemoryRoom& room) {
                     work.device.is_gpu ? (work.mesh.ranks() > 1 ? " of each GPU" : " of the GPU")
                                        : (work.mesh.ranks() > 1 ? " for each " + holder(work) : ""),
                     format_bytes(limit), source));
-    summarize("", describe_pace(work, plan));
+    summarize("", describe_execution(work, plan));
   }
-  return {plan.pace, limit, std::llround(plan.memory.peak()), std::llround(plan.memory.state()),
-          std::llround(plan.memory.program)};
+  return {plan.execution, limit, std::llround(plan.memory.peak()),
+          std::llround(plan.memory.state()), std::llround(plan.memory.program)};
 }
 
-std::string describe_pace(const Workload& work, const Plan& plan) {
+std::string describe_execution(const Workload& work, const Plan& plan) {
   Names parts{"at most " + counted(plan.held_tokens, "token") + " at once"};
   if (const auto rows = work.settings.micro_batch_size)
     parts.back() += ", in at most " + counted(*rows, "row");
-  const int64_t blocks = plan.pace.recomputed_blocks;
+  const int64_t blocks = plan.execution.recomputed_blocks;
   if (blocks == work.model.layers) {
     parts.emplace_back("recomputes each block");
   } else if (blocks > 0) {
     parts.push_back(
         fmt::format("recomputes {} of {}", blocks, counted(work.model.layers, "block")));
-  } else if (work.trains() && plan.pace.keeps_matmul_inputs) {
+  } else if (work.trains() && plan.execution.keeps_matmul_inputs) {
     parts.emplace_back("recomputes nothing");
   }
-  if (plan.pace.keeps_bfloat16_weights) parts.emplace_back("keeps the weights in bfloat16 too");
-  parts.push_back("the loss in chunks of " + counted(plan.pace.loss_chunk, "token"));
+  if (plan.execution.keeps_bfloat16_weights)
+    parts.emplace_back("keeps the weights in bfloat16 too");
+  parts.push_back("the loss in chunks of " + counted(plan.execution.loss_chunk, "token"));
   if (plan.memory.offloaded > 0) {
     parts.push_back(fmt::format("offloads {} of {} to the host",
                                 format_bytes(plan.memory.offloaded),
-                                plan.pace.offload == Offload::optimizer ? "optimizer state"
+                                plan.execution.offload == Offload::optimizer ? "optimizer state"
                                 : work.trains() ? "weights and optimizer state"
                                                 : "weights"));
   }

@@ -7,9 +7,9 @@ namespace weft {
 
 /// Plans a job that is about to run, within `memory_limit` and the `room` that each rank has, and
 /// says how. One that cannot fit is an InputError that says what would make it.
-Fit fit_to_memory(const Workload& work, const MemoryRoom& room);
+MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room);
 
 /// Such as "2,048 tokens at once; recomputes 4 of 30 blocks; the loss in chunks of 512 tokens".
-std::string describe_pace(const Workload& work, const Plan& plan);
+std::string describe_execution(const Workload& work, const Plan& plan);
 
 }  // namespace weft

@@ -38,9 +38,9 @@ class Planner {
         largest_.*field = std::max(largest_.*field, block.*field);
       }
     }
-    const auto elements = [&](const Module& product) {
+    const auto elements = [&](const Module& linear) {
       double sum = 0;
-      for (const StoredTensor& part : table_.specs[product.weight]) sum += part.elements();
+      for (const StoredTensor& part : table_.specs[linear.weight]) sum += part.elements();
       return sum;
     };
     for (const BlockModules& block : table_.blocks) {
@@ -57,7 +57,7 @@ class Planner {
   int64_t trained_blocks() const { return work_.trains() ? layers() - frozen_ : 0; }
 
   /// In a rank's stripe of so many rows of that length.
-  int64_t stripe(double rows, double length) const {
+  int64_t shard(double rows, double length) const {
     return std::ceil(rows * length / work_.mesh.size(Axis::sp));
   }
 
@@ -67,23 +67,23 @@ class Planner {
 
   /// The fewest tokens that take an update of equal rows in as few passes as `tokens` do.
   int64_t evened(int64_t tokens) const {
-    const int64_t one = stripe(1, work_.rows.longest);
+    const int64_t one = shard(1, work_.rows.longest);
     const int64_t passes = divide_up(most_rows(), std::max<int64_t>(1, tokens / one));
     return one * divide_up(most_rows(), passes);
   }
 
-  Plan plan(const Pace& pace, double limit) const {
-    Plan plan = plan_memory(pace);
+  Plan plan(const ExecutionPlan& execution, double limit) const {
+    Plan plan = plan_memory(execution);
     plan.fits = plan.memory.peak() <= limit;
     add_time(plan);
     return plan;
   }
 
   /// The fewest blocks to recompute so that the pace fits, or else is as lean as it can be.
-  int64_t blocks_to_recompute(Pace pace, Range choices, double limit) const {
+  int64_t blocks_to_recompute(ExecutionPlan execution, Range choices, double limit) const {
     const auto peak = [&](int64_t blocks) {
-      pace.recomputed_blocks = blocks;
-      return plan_memory(pace).memory.peak();
+      execution.recomputed_blocks = blocks;
+      return plan_memory(execution).memory.peak();
     };
     if (choices.size() == 1 || peak(choices.begin) <= limit) return choices.begin;
     // Each block saves memory, but perhaps not the last, which is held while it runs again.
@@ -96,36 +96,36 @@ class Planner {
   }
 
  private:
-  Plan plan_memory(const Pace& pace) const {
-    Plan plan{work_.mesh, pace, held_tokens(pace, work_.rows, most_rows())};
+  Plan plan_memory(const ExecutionPlan& execution) const {
+    Plan plan{work_.mesh, execution, held_tokens(execution, work_.rows, most_rows())};
     // A compiled step has room for its tokens, whether they come or not.
-    if (work_.device.is_tpu) plan.pace.micro_batch_tokens = plan.held_tokens;
-    Moment most = work_.trains() ? training_peak(pace, plan.held_tokens)
-                                 : scoring_peak(pace, plan.held_tokens);
+    if (work_.device.is_tpu) plan.execution.micro_batch_tokens = plan.held_tokens;
+    Moment most = work_.trains() ? training_peak(execution, plan.held_tokens)
+                                 : scoring_peak(execution, plan.held_tokens);
     if (const RowSizes& eval = work_.eval_rows; eval.count > 0) {
       const int64_t rows =
           std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), eval.count);
-      most = std::max(most, scoring_peak(pace, held_tokens(pace, eval, rows)));
+      most = std::max(most, scoring_peak(execution, held_tokens(execution, eval, rows)));
     }
     plan.memory = {weights_.weights, weights_.gradients, weights_.optimizer,
                    most.activations, most.buffers,       work_.program_bytes()};
-    if (pace.keeps_bfloat16_weights) plan.memory.buffers += weights_.bfloat16_copies;
-    offload(pace.offload, plan.memory);
+    if (execution.keeps_bfloat16_weights) plan.memory.buffers += weights_.bfloat16_copies;
+    offload(execution.offload, plan.memory);
     return plan;
   }
 
-  int64_t held_tokens(const Pace& pace, const RowSizes& sizes, int64_t rows) const {
-    const int64_t one = stripe(1, sizes.longest);
+  int64_t held_tokens(const ExecutionPlan& execution, const RowSizes& sizes, int64_t rows) const {
+    const int64_t one = shard(1, sizes.longest);
     // Rows of one length come whole.
     const int64_t most =
-        sizes.are_alike() ? pace.micro_batch_tokens / one * one : pace.micro_batch_tokens;
-    const int64_t held = std::clamp(most, one, std::max(one, stripe(rows, sizes.longest)));
-    return work_.device.is_tpu ? round_up(held, frame_granule) : held;
+        sizes.are_alike() ? execution.micro_batch_tokens / one * one : execution.micro_batch_tokens;
+    const int64_t held = std::clamp(most, one, std::max(one, shard(rows, sizes.longest)));
+    return work_.device.is_tpu ? round_up(held, static_shape_multiple) : held;
   }
 
   /// Moves state to the host. Three groups of weights, or three slices of an update, are then on
   /// the device at once: one coming, one in use, and one being gathered or going back.
-  void offload(Offload level, Footprint& memory) const {
+  void offload(Offload level, MemoryUse& memory) const {
     if (level == Offload::none) return;
     memory.optimizer -= weights_.moments;
     memory.offloaded = weights_.moments;
@@ -140,33 +140,34 @@ class Planner {
     memory.buffers = std::max(memory.buffers, slices - memory.activations);
   }
 
-  Moment scoring_peak(const Pace& pace, double tokens) const {
+  Moment scoring_peak(const ExecutionPlan& execution, double tokens) const {
     const GroupCosts& embedding = weights_.embedding;
     const GroupCosts& head = weights_.head;
-    return std::max(
-        {Moment{0, at_hand(embedding, pace) + std::max(converted(embedding), largest_.arriving)},
-         {activations_.kept(0, tokens, pace), activations_.passing(tokens) +
-                                                  at_hand(largest_, pace) +
-                                                  std::max(largest_.arriving, head.arriving)},
-         {0, at_hand(head, pace) + converted(head) +
-                 activations_.head(tokens, pace.loss_chunk, false)}});
+    return std::max({Moment{0, gathered(embedding, execution) +
+                                   std::max(converted(embedding), largest_.arriving)},
+                     {activations_.kept(0, tokens, execution),
+                      activations_.passing(tokens) + gathered(largest_, execution) +
+                          std::max(largest_.arriving, head.arriving)},
+                     {0, gathered(head, execution) + converted(head) +
+                             activations_.head(tokens, execution.loss_chunk, false)}});
   }
 
-  static double at_hand(const GroupCosts& group, const Pace& pace) {
-    return pace.keeps_bfloat16_weights ? group.at_hand_beside_copies : group.at_hand;
+  static double gathered(const GroupCosts& group, const ExecutionPlan& execution) {
+    return execution.keeps_bfloat16_weights ? group.gathered_beside_copies : group.gathered;
   }
 
   /// What has arrived in a narrower type is held until it has been widened.
   static double converted(const GroupCosts& group) {
-    return group.arriving < group.at_hand ? group.arriving : 0;
+    return group.arriving < group.gathered ? group.arriving : 0;
   }
 
-  Moment training_peak(const Pace& pace, double tokens) const {
-    const int64_t first_kept = frozen_ + pace.recomputed_blocks;
-    double kept = static_cast<double>(pace.recomputed_blocks) * activations_.stream(tokens);
+  Moment training_peak(const ExecutionPlan& execution, double tokens) const {
+    const int64_t first_kept = frozen_ + execution.recomputed_blocks;
+    double kept = static_cast<double>(execution.recomputed_blocks) * activations_.stream(tokens);
     for (int64_t layer = first_kept; layer < layers(); ++layer)
-      kept += activations_.kept(layer, tokens, pace);
-    const double rerun = first_kept == layers() ? activations_.kept(layers() - 1, tokens, pace) : 0;
+      kept += activations_.kept(layer, tokens, execution);
+    const double rerun =
+        first_kept == layers() ? activations_.kept(layers() - 1, tokens, execution) : 0;
     const GroupCosts& head = weights_.head;
     const GroupCosts& embedding = weights_.embedding;
     const double of_block = largest_.accumulators + largest_.reducing;
@@ -175,10 +176,10 @@ class Planner {
                                  ? head.accumulators + of_block + largest_.settling
                                  : std::max(head.accumulators + head.reducing,
                                             of_block + std::max(head.settling, largest_.settling));
-    return std::max({scoring_peak(pace, tokens),
-                     {kept, at_hand(head, pace) + largest_.arriving + head.accumulators +
-                                activations_.head(tokens, pace.loss_chunk, true)},
-                     {kept + rerun, activations_.passing(tokens) + at_hand(largest_, pace) +
+    return std::max({scoring_peak(execution, tokens),
+                     {kept, gathered(head, execution) + largest_.arriving + head.accumulators +
+                                activations_.head(tokens, execution.loss_chunk, true)},
+                     {kept + rerun, activations_.passing(tokens) + gathered(largest_, execution) +
                                         largest_.arriving + largest_.accumulators + under_way},
                      {2 * activations_.stream(tokens),
                       embedding.accumulators + std::max(embedding.reducing, embedding.settling)}});
@@ -193,7 +194,7 @@ class Planner {
   Traffic traffic_of_weights(double passes) const {
     Traffic traffic{};
     // A TPU hands each micro-batch's gradients all the way to their owners.
-    traffic.add(weights_.per_update, work_.device.is_tpu ? (passes + 1) / 2 : 1);
+    traffic.add(weights_.per_step, work_.device.is_tpu ? (passes + 1) / 2 : 1);
     traffic.add(weights_.embedding.gather, passes);
     traffic.add(weights_.embedding.reduce, passes);
     traffic.add(weights_.head.gather, passes);
@@ -207,10 +208,11 @@ class Planner {
   }
 
   /// What an update reads and writes to convert weights, and to compute matmuls' inputs again.
-  double repeated_bytes(const Pace& pace, double passes, double tokens) const {
+  double repeated_bytes(const ExecutionPlan& execution, double passes, double tokens) const {
     // A conversion reads twice what it writes, and a block's weights are used in both directions.
-    double bytes = 3 * weights_.bfloat16_copies * (pace.keeps_bfloat16_weights ? 1 : 2 * passes);
-    if (pace.keeps_matmul_inputs) return bytes;
+    double bytes =
+        3 * weights_.bfloat16_copies * (execution.keeps_bfloat16_weights ? 1 : 2 * passes);
+    if (execution.keeps_matmul_inputs) return bytes;
     for (int64_t layer = layers() - trained_blocks(); layer < layers(); ++layer)
       bytes += activations_.recomputing_inputs(layer, tokens);
     return bytes;
@@ -225,7 +227,7 @@ class Planner {
     const double size = c10::elementSize(compute_type(work_.settings));
     const double passes = micro_batches(plan.held_tokens);
     const double tokens = work_.rows_per_rank() * work_.rows.mean / sp;
-    const double forward = layers() + plan.pace.recomputed_blocks;
+    const double forward = layers() + plan.execution.recomputed_blocks;
     const double backward = trained_blocks();
 
     plan.traffic = traffic_of_weights(passes);
@@ -237,7 +239,7 @@ class Planner {
     }
 
     const double attention = 2 * work_.rows.mean * divide_up(model.heads, tp) * model.head_dim;
-    const double chunk = std::min(plan.pace.loss_chunk, plan.held_tokens);
+    const double chunk = std::min(plan.execution.loss_chunk, plan.held_tokens);
     // Going backward, a frozen weight takes one matmul and not two.
     const double matmuls_back = model.adapter.exists() ? 1 : 2;
     const double computing =
@@ -246,7 +248,7 @@ class Planner {
         (forward + 2 * backward) * attention * tokens +
         2 * (1 + matmuls_back) * model.hidden * model.vocabulary / tp * tokens *
             (1 + device.pass_tokens / chunk) +
-        device.flops_per_memory_byte * repeated_bytes(plan.pace, passes, tokens);
+        device.flops_per_memory_byte * repeated_bytes(plan.execution, passes, tokens);
     const auto cost_along = [&](Axis axis) {
       const int span = work_.mesh.stride(axis) * work_.mesh.size(axis);
       const bool is_near = device.per_host % span == 0 || work_.mesh.ranks() <= device.per_host;
@@ -255,7 +257,8 @@ class Planner {
     };
     // Offloaded weights come beside each pass. An update waits for what it moves, both ways at
     // once.
-    const double fetched = plan.pace.offload == Offload::all ? 2 * passes * weights_.weights : 0;
+    const double fetched =
+        plan.execution.offload == Offload::all ? 2 * passes * weights_.weights : 0;
     const double beside = cost_along(Axis::dp) + cost_along(Axis::fsdp) + cost_along(Axis::sp) +
                           fetched * device.flops_per_offloaded_byte;
     plan.cost = std::max(computing, beside) + cost_of_overlap * std::min(computing, beside) +
@@ -287,8 +290,8 @@ std::vector<int64_t> token_choices(const Workload& work, const Planner& planner)
     return choices;
   }
   const double rows = *work.settings.micro_batch_size;
-  return halvings(planner.stripe(rows, std::max(work.rows.longest, work.eval_rows.longest)),
-                  planner.stripe(planner.most_rows(), work.rows.mean));
+  return halvings(planner.shard(rows, std::max(work.rows.longest, work.eval_rows.longest)),
+                  planner.shard(planner.most_rows(), work.rows.mean));
 }
 
 Range recomputation_choices(const Workload& work, int64_t blocks) {
@@ -314,25 +317,27 @@ std::vector<int> divisors_of(int number) {
   return divisors;
 }
 
-/// The variants of `pace` that keep matmul inputs or bfloat16 weights to avoid recomputing them.
-std::vector<Pace> with_more_kept(const Workload& work, const Planner& planner, const Pace& pace) {
+/// The variants of `execution` that keep matmul inputs or bfloat16 weights to avoid recomputing
+/// them.
+std::vector<ExecutionPlan> with_more_kept(const Workload& work, const Planner& planner,
+                                          const ExecutionPlan& execution) {
   if (!work.trains() || work.device.flops_per_memory_byte == 0) return {};
-  std::vector<Pace> paces{pace};
-  const auto add_with = [&](bool Pace::* choice) {
-    for (size_t index = 0, count = paces.size(); index < count; ++index) {
-      Pace more = paces[index];
+  std::vector<ExecutionPlan> executions{execution};
+  const auto add_with = [&](bool ExecutionPlan::* choice) {
+    for (size_t index = 0, count = executions.size(); index < count; ++index) {
+      ExecutionPlan more = executions[index];
       more.*choice = true;
-      paces.push_back(more);
+      executions.push_back(more);
     }
   };
-  if (!pace.keeps_matmul_inputs) add_with(&Pace::keeps_matmul_inputs);
-  if (planner.converts_weights() && pace.offload != Offload::all)
-    add_with(&Pace::keeps_bfloat16_weights);
-  paces.erase(paces.begin());
-  return paces;
+  if (!execution.keeps_matmul_inputs) add_with(&ExecutionPlan::keeps_matmul_inputs);
+  if (planner.converts_weights() && execution.offload != Offload::all)
+    add_with(&ExecutionPlan::keeps_bfloat16_weights);
+  executions.erase(executions.begin());
+  return executions;
 }
 
-Plan best_pace(const Workload& work, const Planner& planner, Offload offload, double limit) {
+Plan best_execution(const Workload& work, const Planner& planner, Offload offload, double limit) {
   const std::optional<int64_t> chunk = work.settings.loss_chunk;
   const Range recomputed = recomputation_choices(work, planner.trained_blocks());
   // XLA would find that the inputs have been computed, and keep them.
@@ -340,21 +345,21 @@ Plan best_pace(const Workload& work, const Planner& planner, Offload offload, do
       work.settings.gradient_checkpointing == Recompute::nothing || work.device.is_tpu;
   const double room = (1 - work.device.margin) * limit;
   std::optional<Plan> best;
-  const auto consider = [&](const Pace& pace) {
-    const Plan plan = planner.plan(pace, room);
+  const auto consider = [&](const ExecutionPlan& execution) {
+    const Plan plan = planner.plan(execution, room);
     if (!best || is_better(plan, *best)) best = plan;
     return plan.fits;
   };
   for (const int64_t tokens : token_choices(work, planner)) {
     for (const int64_t loss_chunk :
          halvings(chunk.value_or(work.device.most_loss_chunk), chunk.value_or(least_chunk))) {
-      Pace pace{tokens, recomputed.begin, loss_chunk, offload, keeps_inputs};
-      pace.recomputed_blocks = planner.blocks_to_recompute(pace, recomputed, room);
-      if (!consider(pace)) continue;
-      for (const Pace& more : with_more_kept(work, planner, pace)) consider(more);
+      ExecutionPlan execution{tokens, recomputed.begin, loss_chunk, offload, keeps_inputs};
+      execution.recomputed_blocks = planner.blocks_to_recompute(execution, recomputed, room);
+      if (!consider(execution)) continue;
+      for (const ExecutionPlan& more : with_more_kept(work, planner, execution)) consider(more);
     }
   }
-  return planner.plan(best->pace, limit);
+  return planner.plan(best->execution, limit);
 }
 
 }  // namespace
@@ -367,11 +372,11 @@ Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit) {
   const Planner planner(work, kinds);
   const std::string& asked = work.settings.offload;
   if (work.device.is_gpu && (asked == "optimizer" || asked == "all"))
-    return best_pace(work, planner, asked == "all" ? Offload::all : Offload::optimizer, limit);
-  const Plan plain = best_pace(work, planner, Offload::none, limit);
+    return best_execution(work, planner, asked == "all" ? Offload::all : Offload::optimizer, limit);
+  const Plan plain = best_execution(work, planner, Offload::none, limit);
   if (plain.fits || asked == "none" || work.device.host_room == 0) return plain;
   for (const Offload offload : {Offload::optimizer, Offload::all}) {
-    const Plan plan = best_pace(work, planner, offload, limit);
+    const Plan plan = best_execution(work, planner, offload, limit);
     if (plan.fits && plan.memory.offloaded <= work.device.host_room) return plan;
   }
   return plain;

@@ -5,7 +5,7 @@
 namespace weft {
 
 /// The bytes on the fullest device, at the moment when it holds most.
-struct Footprint {
+struct MemoryUse {
   double weights = 0;
   double gradients = 0;
   double optimizer = 0;
@@ -20,9 +20,9 @@ struct Footprint {
 
 struct Plan {
   MeshShape mesh;
-  Pace pace;
+  ExecutionPlan execution;
   int64_t held_tokens;  ///< in a rank's largest micro-batch
-  Footprint memory;
+  MemoryUse memory;
   Traffic traffic;  ///< what a device sends for an update
   double cost;      ///< an update's time, as the FLOPs that a device could do in it
   bool fits;

@@ -10,13 +10,13 @@ namespace {
 
 constexpr size_t most_meshes_shown = 8;
 
-constexpr std::array<std::pair<const char*, double Footprint::*>, 6> categories{{
-    {"weights", &Footprint::weights},
-    {"gradients", &Footprint::gradients},
-    {"optimizer", &Footprint::optimizer},
-    {"activations", &Footprint::activations},
-    {"buffers", &Footprint::buffers},
-    {"program", &Footprint::program},
+constexpr std::array<std::pair<const char*, double MemoryUse::*>, 6> categories{{
+    {"weights", &MemoryUse::weights},
+    {"gradients", &MemoryUse::gradients},
+    {"optimizer", &MemoryUse::optimizer},
+    {"activations", &MemoryUse::activations},
+    {"buffers", &MemoryUse::buffers},
+    {"program", &MemoryUse::program},
 }};
 
 std::string size_line(std::string_view name, double bytes, std::string_view remark = "") {
@@ -39,11 +39,11 @@ std::string ranking_table(const std::vector<Plan>& plans) {
       fmt::format("\nmeshes, the best first\n  {:15}{:>6}{:>10}{:>10}{:>16}{:>12}\n",
                   "dp,fsdp,tp,sp", "time", "peak", "traffic", "tokens at once", "recomputed");
   for (const Plan& plan : plans | std::views::take(most_meshes_shown)) {
-    text +=
-        fmt::format("  {:15}{:>6}{:>10}{:>10}{:>16}{:>12}\n", plan.mesh.to_string(),
-                    plan.fits ? fmt::format("{:.2f}", plan.cost / plans.front().cost) : "-",
-                    format_bytes(plan.memory.peak()), format_bytes(plan.traffic.total()),
-                    format_count(plan.held_tokens), counted(plan.pace.recomputed_blocks, "block"));
+    text += fmt::format("  {:15}{:>6}{:>10}{:>10}{:>16}{:>12}\n", plan.mesh.to_string(),
+                        plan.fits ? fmt::format("{:.2f}", plan.cost / plans.front().cost) : "-",
+                        format_bytes(plan.memory.peak()), format_bytes(plan.traffic.total()),
+                        format_count(plan.held_tokens),
+                        counted(plan.execution.recomputed_blocks, "block"));
   }
   return text + fmt::format("  {} of {} fit. Times are estimates, against the first.\n",
                             std::ranges::count_if(plans, &Plan::fits), plans.size());
@@ -54,10 +54,10 @@ Json plan_to_json(const Plan& plan) {
                  {"peak_memory_bytes", std::llround(plan.memory.peak())},
                  {"mesh", Json::array()},
                  {"micro_batch_tokens", plan.held_tokens},
-                 {"recomputed_blocks", plan.pace.recomputed_blocks},
-                 {"keeps_matmul_inputs", plan.pace.keeps_matmul_inputs},
-                 {"keeps_bfloat16_weights", plan.pace.keeps_bfloat16_weights},
-                 {"loss_chunk", plan.pace.loss_chunk},
+                 {"recomputed_blocks", plan.execution.recomputed_blocks},
+                 {"keeps_matmul_inputs", plan.execution.keeps_matmul_inputs},
+                 {"keeps_bfloat16_weights", plan.execution.keeps_bfloat16_weights},
+                 {"loss_chunk", plan.execution.loss_chunk},
                  {"offloaded_bytes", std::llround(plan.memory.offloaded)}};
   for (const auto& [name, field] : categories)
     values["memory_bytes"][name] = std::llround(plan.memory.*field);
@@ -70,11 +70,11 @@ Json plan_to_json(const Plan& plan) {
 
 }  // namespace
 
-int64_t Forecast::checkpoints_at_once() const {
+int64_t PlanReport::checkpoints_at_once() const {
   return work.settings.save_strategy == "no" ? 0 : work.settings.checkpoints_to_keep() + 1;
 }
 
-std::optional<double> Forecast::least_seconds() const {
+std::optional<double> PlanReport::least_seconds() const {
   const Device& device = work.device;
   const bool is_narrow = work.settings.dtype == "bfloat16";
   const double rate = device.card != nullptr   ? device.card->rate(is_narrow)
@@ -83,7 +83,7 @@ std::optional<double> Forecast::least_seconds() const {
   return rate > 0 ? std::optional(plan.cost / rate) : std::nullopt;
 }
 
-std::string Forecast::flags() const {
+std::string PlanReport::flags() const {
   const Settings& settings = work.settings;
   std::string text = fmt::format(
       "--mesh {} --dtype {} --max_length {}{} --total_batch_size {}", plan.mesh.to_string(),
@@ -94,19 +94,19 @@ std::string Forecast::flags() const {
     const int64_t row = divide_up(work.rows.longest, plan.mesh.size(Axis::sp));
     text += fmt::format(" --micro_batch_size {}", divide_up(plan.held_tokens, row));
   }
-  if (plan.pace.offload != Offload::none)
-    text += plan.pace.offload == Offload::all ? " --offload all" : " --offload optimizer";
+  if (plan.execution.offload != Offload::none)
+    text += plan.execution.offload == Offload::all ? " --offload all" : " --offload optimizer";
   if (settings.memory_limit) text += " --memory_limit " + size_flag(limit);
   return text;
 }
 
-std::string Forecast::to_text() const {
+std::string PlanReport::to_text() const {
   const Settings& settings = work.settings;
   std::string text =
       fmt::format("{} on mesh {}, in {}; updates of {} of {}\n{}\n\nmemory of each device\n",
                   counted(plan.mesh.ranks(), "device"), plan.mesh.to_string(), settings.dtype,
                   counted(settings.total_batch_size * settings.gradient_accumulation_steps, "row"),
-                  counted(work.rows.longest, "token"), describe_pace(work, plan));
+                  counted(work.rows.longest, "token"), describe_execution(work, plan));
   for (const auto& [name, field] : categories) text += size_line(name, plan.memory.*field);
   text += size_line("peak", plan.memory.peak(),
                     fmt::format("{} in {}{}", plan.fits ? "fits" : "does not fit",
@@ -134,7 +134,7 @@ std::string Forecast::to_text() const {
   return text + '\n' + (plan.fits ? "Train with:  " + flags() : describe_remedies(remedies)) + '\n';
 }
 
-Json Forecast::to_json() const {
+Json PlanReport::to_json() const {
   Json values = plan_to_json(plan);
   values["memory_limit_bytes"] = limit;
   values["dtype"] = work.settings.dtype;

@@ -6,7 +6,7 @@
 namespace weft {
 
 /// All that `weft plan` tells.
-struct Forecast {
+struct PlanReport {
   Workload work;  ///< on the plan's mesh
   int64_t limit;
   std::string owner_of_limit;  ///< such as "this host's "

@@ -6,6 +6,6 @@ namespace weft {
 
 /// A compiled step computes all of its tokens, filler too. This lowers the pace's tokens to those
 /// that take these examples in the least time, and says what the fixed shapes cost.
-void fit_frame(const Workload& work, const Examples& examples, Pace& pace);
+void choose_static_shape(const Workload& work, const Examples& examples, ExecutionPlan& execution);
 
 }  // namespace weft

@@ -17,7 +17,7 @@ double volume(const Box& box) {
   return elements;
 }
 
-double used_and_stored(const Layout& layout, const Place& place) {
+double used_and_stored(const Layout& layout, const MeshCoordinate& place) {
   const Box stored = layout.stored(place);
   double elements = 0;
   for (Box box : layout.used(place)) {
@@ -29,7 +29,7 @@ double used_and_stored(const Layout& layout, const Place& place) {
 
 /// The elements that a gather brings along each axis: what the rank would hold more if that axis,
 /// like the nearer ones, cut nothing.
-Traffic gathered_elements(Layout layout, const Place& place) {
+Traffic gathered_elements(Layout layout, const MeshCoordinate& place) {
   Traffic elements{};
   double held = used_and_stored(layout, place);
   for (const Axis axis : {Axis::sp, Axis::fsdp, Axis::dp, Axis::tp}) {
@@ -41,7 +41,7 @@ Traffic gathered_elements(Layout layout, const Place& place) {
   return elements;
 }
 
-Traffic replicated_elements(const Layout& layout, const Place& place) {
+Traffic replicated_elements(const Layout& layout, const MeshCoordinate& place) {
   Traffic elements{};
   double left = volume(layout.stored(place));
   for (const Axis axis : layout.replicating_axes()) {
@@ -59,12 +59,12 @@ struct KindCosts {
   double other_state = 0;
   double bfloat16_copy = 0;
   double most_updated = 0;
-  Traffic per_update{};
+  Traffic per_step{};
 };
 
 KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const Workload& work) {
   const WeightSpec& spec = all.table.specs[kind.place];
-  const Place place{work.mesh};
+  const MeshCoordinate place{work.mesh};
   const DType kept = kind.kept;
   const bool trains = std::ranges::count(kind.updates, true) > 0;
   const DType used = type_in_use(spec.front(), kept, trains, compute_type(work.settings));
@@ -72,10 +72,11 @@ KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const 
   const bool is_copied = used == at::kBFloat16 && kind.needs_bfloat16_copy;
   KindCosts costs;
   GroupCosts& group = costs.group;
-  Bundle bundle{.dim = spec.front().cut && kept != at::kByte ? spec.front().cut->dim : 0};
+  FusedLayout fused_layout{.dim =
+                               spec.front().cut && kept != at::kByte ? spec.front().cut->dim : 0};
   for (size_t part = 0; part < spec.size(); ++part) {
     Layout& layout =
-        bundle.parts.emplace_back(layout_of(spec[part], all.storage, work.model, work.mesh));
+        fused_layout.parts.emplace_back(layout_of(spec[part], all.storage, work.model, work.mesh));
     if (kept == at::kByte) layout.usage.reset();  // Blocks of NF4 are gathered whole.
     const Traffic gathered = gathered_elements(layout, place);
     const Traffic replicated = replicated_elements(layout, place);
@@ -88,7 +89,7 @@ KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const 
     group.reducing += 4 * gathered.total();
     group.settling += 4 * replicated.total();
     costs.gradients += 4 * stored;
-    costs.per_update.add(replicated, 4 + travelling);
+    costs.per_step.add(replicated, 4 + travelling);
     if (!kind.updates[part]) continue;
     const StateBytes state = state_bytes(optimizer_options(work.settings).kind, spec[part], kept);
     const double owned = volume(layout.owned(place));
@@ -96,13 +97,13 @@ KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const 
     costs.moments += state.per_element * owned;
     costs.other_state += state.on_every_rank;
   }
-  const double elements = volume(whole_box(bundle.used_shape(place)));
-  const bool in_place = bundle.is_used_as_stored(place);
+  const double elements = volume(whole_box(fused_layout.used_shape(place)));
+  const bool in_place = fused_layout.is_used_as_stored(place);
   group.trains = trains;
   if (!in_place) group.arriving = travelling * elements;
-  if (!in_place || used != kept) group.at_hand = bytes_per_value(used) * elements;
+  if (!in_place || used != kept) group.gathered = bytes_per_value(used) * elements;
   if (!in_place || (used != kept && !is_copied))
-    group.at_hand_beside_copies = bytes_per_value(used) * elements;
+    group.gathered_beside_copies = bytes_per_value(used) * elements;
   if (!in_place && trains) group.accumulators = 4 * elements;
   return costs;
 }
@@ -136,7 +137,7 @@ WeightCosts::WeightCosts(const Workload& work, const WeightKinds& kinds) {
       optimizer += count * (one.moments + one.other_state);
       bfloat16_copies += count * one.bfloat16_copy;
       most_updated = std::max(most_updated, one.most_updated);
-      per_update.add(one.per_update, count);
+      per_step.add(one.per_step, count);
     }
   };
   add(kinds.embedding, embedding);

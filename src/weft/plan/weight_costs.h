@@ -15,12 +15,12 @@ struct Traffic : std::array<double, all_axes.size()> {
 /// What a group of weights costs the first rank, whose pieces are the largest. In bytes.
 struct GroupCosts {
   double stored = 0;
-  double arriving = 0;               ///< what a gather holds while it is under way
-  double at_hand = 0;                ///< copies of the weights, as they are computed with
-  double at_hand_beside_copies = 0;  ///< the same where `bfloat16_copies` are kept
-  double accumulators = 0;           ///< for their gradients
-  double reducing = 0;               ///< the gradients of other ranks, as they arrive
-  double settling = 0;               ///< the same from those that store the same pieces
+  double arriving = 0;                ///< what a gather holds while it is under way
+  double gathered = 0;                ///< copies of the weights, as they are computed with
+  double gathered_beside_copies = 0;  ///< the same where `bfloat16_copies` are kept
+  double accumulators = 0;            ///< for their gradients
+  double reducing = 0;                ///< the gradients of other ranks, as they arrive
+  double settling = 0;                ///< the same from those that store the same pieces
   Traffic gather{};
   Traffic reduce{};
   bool trains = false;
@@ -30,7 +30,7 @@ struct GroupCosts {
 
 inline constexpr std::array group_byte_fields{
     &GroupCosts::stored,       &GroupCosts::arriving,
-    &GroupCosts::at_hand,      &GroupCosts::at_hand_beside_copies,
+    &GroupCosts::gathered,     &GroupCosts::gathered_beside_copies,
     &GroupCosts::accumulators, &GroupCosts::reducing,
     &GroupCosts::settling};
 
@@ -48,7 +48,7 @@ struct WeightCosts {
   GroupCosts embedding;
   std::vector<GroupCosts> blocks;
   GroupCosts head;
-  Traffic per_update{};  ///< between the ranks that store the same pieces
+  Traffic per_step{};  ///< between the ranks that store the same pieces
 };
 
 }  // namespace weft

@@ -7,7 +7,7 @@ namespace weft {
 namespace {
 
 /// All that a weight's costs depend on, as one list of numbers.
-Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const Storage& storage) {
+Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const SplitsByName& storage) {
   Shape key{static_cast<int64_t>(kind.kept)};
   const auto add_all = [&](const auto& values) {
     key.push_back(std::ssize(values));
@@ -15,7 +15,7 @@ Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const Stor
   };
   add_all(kind.updates);
   for (const StoredTensor& part : spec) {
-    const Cut cut = part.cut.value_or(Cut{-1});
+    const TpSplit cut = part.cut.value_or(TpSplit{-1});
     key.insert(key.end(), {static_cast<int64_t>(part.role), cut.dim, cut.groups});
     add_all(part.shape);
     add_all(cut.sections);
@@ -30,12 +30,12 @@ Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const Stor
 
 WeightKinds::WeightKinds(const Workload& work)
     : table(work.model), storage(Sharding(work.settings, work.model).storage()) {
-  const Keeping keeping = keeping_of(work.settings, work.model, work.command);
+  const WeightStorage weight_storage = weight_storage_of(work.settings, work.model, work.command);
   std::map<Shape, size_t> known;
   const auto count = [&](size_t place, Counts& counts) {
     const WeightSpec& spec = table.specs[place];
-    Kind kind{place, keeping.type_of(spec), keeping.needs_bfloat16_copy(spec)};
-    for (const StoredTensor& part : spec) kind.updates.push_back(keeping.updates(part));
+    Kind kind{place, weight_storage.type_of(spec), weight_storage.needs_bfloat16_copy(spec)};
+    for (const StoredTensor& part : spec) kind.updates.push_back(weight_storage.updates(part));
     const auto [entry, is_new] = known.emplace(cost_key(spec, kind, storage), kinds.size());
     if (is_new) kinds.push_back(std::move(kind));
     ++counts[entry->second];

@@ -21,7 +21,7 @@ struct WeightKinds {
   using Counts = std::map<size_t, int64_t>;
 
   WeightTable table;
-  Storage storage;
+  SplitsByName storage;
   std::vector<Kind> kinds;
   Counts embedding;
   std::vector<Counts> blocks;

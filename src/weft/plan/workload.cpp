@@ -16,7 +16,7 @@ constexpr int64_t allocated_step = 16'000'000;
 /// What CUDA's libraries add to a process that does not use them, and the part that they allocate.
 constexpr double cuda_libraries_bytes = 230e6;
 constexpr int64_t allocated_by_cuda_libraries = 125'000'000;
-constexpr double tokenizer_bytes_per_word = 600;
+constexpr double tokenizer_bytes_per_token = 600;
 constexpr double nccl_channel_bytes = 15e6;
 constexpr double nccl_group_bytes = 500e6;
 
@@ -40,7 +40,7 @@ Device Device::cpu(int threads, int ranks) {
           .program_bytes = 180e6 + 2e6 * threads + (loads_cuda() ? cuda_libraries_bytes : 0),
           // On so few cores, two passes of 1024 tokens are as fast as one of both.
           .most_tokens = threads <= 2 && ranks == 1 ? 2047 : 2048,
-          .most_loss_chunk = Pace().loss_chunk,
+          .most_loss_chunk = ExecutionPlan().loss_chunk,
           .margin = 0.02,
           .pass_tokens = 48,
           .per_host = 1,
@@ -56,10 +56,10 @@ void Device::add_what_is_allocated() {
 }
 
 void Device::add_tokenizer(int64_t vocabulary) {
-  if (is_cpu()) program_bytes += tokenizer_bytes_per_word * vocabulary;
+  if (is_cpu()) program_bytes += tokenizer_bytes_per_token * vocabulary;
 }
 
-Device Device::gpu(const CardModel* card) {
+Device Device::gpu(const GpuModel* card) {
   return {.is_gpu = true,
           .card = card,
           .multiplies_bfloat16 = card == nullptr || card->bfloat16_rate > 0,
@@ -112,8 +112,8 @@ double Workload::program_bytes() const {
 }
 
 int64_t Workload::rows_per_rank() const {
-  const int64_t per_update = settings.total_batch_size * settings.gradient_accumulation_steps;
-  return divide_up(trains() ? std::min(per_update, rows.count) : rows.count, mesh.size(data_axes));
+  const int64_t per_step = settings.total_batch_size * settings.gradient_accumulation_steps;
+  return divide_up(trains() ? std::min(per_step, rows.count) : rows.count, mesh.size(data_axes));
 }
 
 }  // namespace weft

@@ -25,7 +25,7 @@ struct Device {
   /// This machine's CPU, as each of so many ranks has it.
   static Device cpu(int threads, int ranks);
   /// A GPU of that kind, if it is known. There are eight to a host, with fast links inside that.
-  static Device gpu(const CardModel* card = nullptr);
+  static Device gpu(const GpuModel* card = nullptr);
   /// A TPU of that generation, if it is known.
   static Device tpu(const TpuModel* model);
   /// What each rank of a job has here. `host_room` is its share of its host's memory.
@@ -40,7 +40,7 @@ struct Device {
 
   bool is_gpu = false;
   bool is_tpu = false;
-  const CardModel* card = nullptr;
+  const GpuModel* card = nullptr;
   const TpuModel* chip = nullptr;
   int threads = 1;
   bool multiplies_bfloat16 = true;
@@ -71,9 +71,7 @@ struct Workload {
   bool trains() const { return command == Command::train; }
 
   /// The experts that work on each token: all, where shapes are fixed.
-  int64_t working_experts() const {
-    return device.is_tpu ? model.mixture.experts : model.mixture.active;
-  }
+  int64_t working_experts() const { return device.is_tpu ? model.moe.experts : model.moe.active; }
 
   /// What a rank holds beside its tensors, on this mesh.
   double program_bytes() const;

@@ -75,7 +75,7 @@ void Dashboards::begin(RunFacts run) {
     // They would pass for this run's.
     empty_event_files(run.folder / own_event_folder, run.folder);
   }
-  caller::tell({{"updates", run.updates}, {"done", run.step}});
+  caller::tell({{"updates", run.total_steps}, {"done", run.step}});
 }
 
 void Dashboards::add(const Json& line) const {

@@ -101,7 +101,7 @@ class HtmlReport final : public Tracker {
     return fmt::format(
         "<title>{0}</title>\n<header><h1>{0}</h1>\n<p><b>{1}</b> at step {2} of {3} · {4} in {5} · "
         "weft {6} · {7:%F %R} UTC</p></header>\n",
-        as_html(run_.name), status, format_count(step_), format_count(run_.updates),
+        as_html(run_.name), status, format_count(step_), format_count(run_.total_steps),
         counted(tokens_, "token"), format_duration(seconds_), WEFT_VERSION,
         std::chrono::system_clock::now());
   }

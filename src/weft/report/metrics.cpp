@@ -22,7 +22,7 @@ MetricsFile::MetricsFile(const Path& folder, const std::string& earlier, Followe
   for (std::string line; std::getline(lines, line);) remember(Json::parse(line), line);
 }
 
-void MetricsFile::add(const UpdateMetrics& update, const Json& remarks) {
+void MetricsFile::add(const StepMetrics& update, const Json& remarks) {
   const bool counts = !update.was_skipped();
   const auto mean = [&](double sum, double latest) {
     return counts ? (sum + latest) / (losses_.size() + 1) : sum / losses_.size();

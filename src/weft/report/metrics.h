@@ -12,7 +12,7 @@ namespace weft {
 /// An objective's own figures, by their names.
 using FurtherMetrics = Json;
 
-struct UpdateMetrics {
+struct StepMetrics {
   int64_t step;
   double epoch;
   double loss;
@@ -49,7 +49,7 @@ class MetricsFile {
   MetricsFile(const Path& folder, const std::string& earlier, Follower follower = {});
 
   /// `remarks` are further fields.
-  void add(const UpdateMetrics& update, const Json& remarks);
+  void add(const StepMetrics& update, const Json& remarks);
   void add(int64_t step, const Evaluation& evaluation);
 
   /// The lines up to the last one of that step.

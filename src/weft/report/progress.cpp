@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-constexpr double memory_per_update = 0.9;
+constexpr double memory_per_step = 0.9;
 constexpr int bar_width = 20;
 
 std::mutex summary_mutex;
@@ -16,34 +16,34 @@ std::vector<std::pair<std::string, std::string>> summary_lines;
 
 }  // namespace
 
-TrainingProgress::TrainingProgress(int64_t first_step, int64_t updates,
+TrainingProgress::TrainingProgress(int64_t first_step, int64_t total_steps,
                                    std::optional<int64_t> steps_per_line)
-    : first_step_(first_step), updates_(updates), steps_per_line_(steps_per_line) {
+    : first_step_(first_step), total_steps_(total_steps), steps_per_line_(steps_per_line) {
   // In a file, an activity would fill the gaps between the lines that were asked for.
   if (log::is_terminal() || !steps_per_line) {
-    activity_.emplace(fmt::format("working on step {}/{}", first_step, updates));
+    activity_.emplace(fmt::format("working on step {}/{}", first_step, total_steps));
   }
 }
 
 bool TrainingProgress::gets_line(int64_t step) const {
-  if (step == first_step_ || step == updates_) return true;
+  if (step == first_step_ || step == total_steps_) return true;
   if (steps_per_line_) return step % *steps_per_line_ == 0;
-  return step * 10 / updates_ != (step - 1) * 10 / updates_ ||
+  return step * 10 / total_steps_ != (step - 1) * 10 / total_steps_ ||
          (!log::is_terminal() && since_line_.seconds() >= 1);
 }
 
 std::string TrainingProgress::position(int64_t step) const {
-  return fmt::format("{:>{}}/{}", step, fmt::formatted_size("{}", updates_), updates_);
+  return fmt::format("{:>{}}/{}", step, fmt::formatted_size("{}", total_steps_), total_steps_);
 }
 
-void TrainingProgress::add(const UpdateMetrics& update) {
-  recent_updates_ = recent_updates_ * memory_per_update + 1;
-  recent_tokens_ = recent_tokens_ * memory_per_update + update.tokens;
-  recent_seconds_ = recent_seconds_ * memory_per_update + update.step_time;
-  const double seconds_left = (updates_ - update.step) * seconds_per_update();
+void TrainingProgress::add(const StepMetrics& update) {
+  recent_steps_ = recent_steps_ * memory_per_step + 1;
+  recent_tokens_ = recent_tokens_ * memory_per_step + update.tokens;
+  recent_seconds_ = recent_seconds_ * memory_per_step + update.step_time;
+  const double seconds_left = (total_steps_ - update.step) * seconds_per_step();
   std::string pace =
       fmt::format("{} tokens/s", format_count(std::llround(recent_tokens_ / recent_seconds_)));
-  if (update.step < updates_) pace += fmt::format("  {} left", format_duration(seconds_left));
+  if (update.step < total_steps_) pace += fmt::format("  {} left", format_duration(seconds_left));
 
   if (gets_line(update.step)) {
     log::info("step {}  loss {:.4f}{}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
@@ -53,13 +53,13 @@ void TrainingProgress::add(const UpdateMetrics& update) {
   }
   if (!activity_) return;
   if (!log::is_terminal()) {
-    activity_->update(fmt::format("working on step {}/{}", update.step + 1, updates_));
+    activity_->update(fmt::format("working on step {}/{}", update.step + 1, total_steps_));
     return;
   }
   const std::string text =
       fmt::format("{}  loss {:.4f}  {}", position(update.step), update.loss, pace);
   const int width = std::clamp<int>(log::terminal_width() - 2 - std::ssize(text), 0, bar_width);
-  activity_->update(log::bar(static_cast<double>(update.step) / updates_, width) + ' ' + text);
+  activity_->update(log::bar(static_cast<double>(update.step) / total_steps_, width) + ' ' + text);
 }
 
 std::string describe_further(const FurtherMetrics& metrics) {

@@ -11,22 +11,22 @@ namespace weft {
 class TrainingProgress {
  public:
   /// With `steps_per_line`, there are lines for its multiples, the first and the last alone.
-  TrainingProgress(int64_t first_step, int64_t updates, std::optional<int64_t> steps_per_line);
+  TrainingProgress(int64_t first_step, int64_t total_steps, std::optional<int64_t> steps_per_line);
 
-  void add(const UpdateMetrics& update);
+  void add(const StepMetrics& update);
 
   /// How long an update has taken of late.
-  double seconds_per_update() const { return recent_seconds_ / recent_updates_; }
+  double seconds_per_step() const { return recent_seconds_ / recent_steps_; }
 
  private:
   std::string position(int64_t step) const;
   bool gets_line(int64_t step) const;
 
   int64_t first_step_;
-  int64_t updates_;
+  int64_t total_steps_;
   std::optional<int64_t> steps_per_line_;
   // Sums that forget, so that the estimates follow the machine.
-  double recent_updates_ = 0;
+  double recent_steps_ = 0;
   double recent_tokens_ = 0;
   double recent_seconds_ = 0;
   Stopwatch since_line_;

@@ -13,7 +13,7 @@ struct RunFacts {
   Path folder;
   Json settings;  ///< without the folders of absolute paths
   int64_t step;   ///< the updates that earlier launches have made
-  int64_t updates;
+  int64_t total_steps;
   std::string origin;         ///< the checkpoint that the run was forked from, if any
   std::string earlier_lines;  ///< of metrics.jsonl
   std::vector<std::string> private_folders;  ///< those folders, for text that names them

@@ -3,42 +3,42 @@
 // clang-format off
 
 // Model
-WEFT_SETTING(std::string, model, "", .commands = everywhere | in_push, .decides_maths = true,
+WEFT_SETTING(std::string, model, "", .commands = everywhere | in_push, .affects_result = true,
   .is_path = true, .aliases = {"model_name_or_path", "model_huggingface_repo_id"},
   .help = "Hub id, folder, checkpoint, adapter or `.easy` file; a bare config.json trains from scratch")
-WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .decides_maths = true,
+WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .affects_result = true,
   .belongs_to = "model", .shown_default = "main", .help = "the Hub branch, tag or commit; for a `.easy` file, of `base_model`")
-WEFT_SETTING(std::string, base_model, "", .commands = everywhere | in_push, .decides_maths = true,
+WEFT_SETTING(std::string, base_model, "", .commands = everywhere | in_push, .affects_result = true,
   .is_path = true, .belongs_to = "model",
   .help = "Hub id, folder or config.json that gives a `.easy` file its config and tokenizer; or an adapter's base, in place of the one that it names")
 WEFT_SETTING(std::string, checkpoint_path, "", .commands = everywhere, .is_path = true,
   .aliases = {"ckpt_path"}, .belongs_to = "model",
   .help = "the weights to start from; sets `model`, which for a `.easy` file becomes `base_model`")
 WEFT_SETTING(std::optional<bool>, interleaved_rotary, {}, .commands = everywhere,
-  .decides_maths = true, .belongs_to = "model", .shown_default = "auto",
+  .affects_result = true, .belongs_to = "model", .shown_default = "auto",
   .help = "true for a `.easy` file from before 2023-10-30, whose q and k are interleaved")
-WEFT_SETTING(ConfigFields, model_config, {}, .commands = everywhere, .decides_maths = true,
+WEFT_SETTING(ConfigFields, model_config, {}, .commands = everywhere, .affects_result = true,
   .help = "overrides of config.json, such as rope_theta=1e6; the output carries them")
-WEFT_SETTING(std::string, tokenizer, "", .commands = everywhere, .decides_maths = true,
+WEFT_SETTING(std::string, tokenizer, "", .commands = everywhere, .affects_result = true,
   .is_path = true, .aliases = {"tokenizer_name"}, .shown_default = "the model's",
   .help = "Hub id or folder; rows of input_ids need none")
-WEFT_SETTING(std::string, tokenizer_revision, "", .commands = everywhere, .decides_maths = true,
+WEFT_SETTING(std::string, tokenizer_revision, "", .commands = everywhere, .affects_result = true,
   .belongs_to = "tokenizer", .shown_default = "main",
   .help = "the Hub branch, tag or commit of `tokenizer`")
-WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .decides_maths = true,
+WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .affects_result = true,
   .is_path = true, .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
   .help = "a Jinja file, Jinja text, or chatml; the output carries it")
 WEFT_SETTING(ConfigFields, chat_template_kwargs, {}, .commands = with_data | in_generate,
-  .decides_maths = true,
+  .affects_result = true,
   .help = "variables for the chat template, such as enable_thinking=false; a row's column of this name wins")
 WEFT_SETTING(std::string, chat_template_time, "", .commands = with_data | in_generate,
-  .decides_maths = true, .shown_default = "the run's first day",
+  .affects_result = true, .shown_default = "the run's first day",
   .help = "what a template's `strftime_now` gives, such as 2025-07-26 or 2025-07-26T09:30:00")
-WEFT_SETTING(Names, add_tokens, {}, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(Names, add_tokens, {}, .commands = with_data, .affects_result = true,
   .help = "new tokens; the embedding grows for them, and the output carries the new tokenizer")
-WEFT_SETTING(Names, add_special_tokens, {}, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(Names, add_special_tokens, {}, .commands = with_data, .affects_result = true,
   .help = "the same for markers, such as one that ends a turn")
-WEFT_SETTING(std::string, eos_token, "", .commands = with_data | in_generate, .decides_maths = true,
+WEFT_SETTING(std::string, eos_token, "", .commands = with_data | in_generate, .affects_result = true,
   .shown_default = "the tokenizer's",
   .help = "the token that ends a text, and at which the trained model stops; the output's tokenizer names it")
 WEFT_SETTING(std::string, cache_dir, "", .commands = everywhere | in_doctor, .is_path = true,
@@ -51,36 +51,36 @@ WEFT_SETTING(bool, clear_cache, false, .commands = in_doctor,
   .help = "remove the tokenized data and rows from Python that no run is using")
 
 // Data
-WEFT_SETTING(Names, dataset, {}, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(Names, dataset, {}, .commands = with_data, .affects_result = true,
   .is_path = true, .aliases = {"dataset_name"},
   .help = "files, globs, folders, `save_to_disk` folders or Hub ids, one after the other")
-WEFT_SETTING(Numbers, dataset_weights, {}, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(Numbers, dataset_weights, {}, .commands = with_data, .affects_result = true,
   .minimum = 1e-9, .maximum = 1e9, .belongs_to = "dataset", .shown_default = "their sizes",
   .help = "each source's share of the examples, such as 3,1; smaller sources repeat")
-WEFT_SETTING(std::string, dataset_config, "", .commands = with_data, .decides_maths = true,
+WEFT_SETTING(std::string, dataset_config, "", .commands = with_data, .affects_result = true,
   .aliases = {"dataset_config_name"}, .shown_default = "the data set's default",
   .help = "the config of a Hub data set; `ID:CONFIG@REVISION` gives one source its own")
-WEFT_SETTING(std::string, dataset_train_split, "", .commands = with_data, .decides_maths = true,
+WEFT_SETTING(std::string, dataset_train_split, "", .commands = with_data, .affects_result = true,
   .shown_default = "train", .help = "the split of `dataset`, where it has splits")
 WEFT_SETTING(std::string, dataset_test_split, "", .commands = with_loss,
   .shown_default = "for `eval_dataset` test, else validation",
   .help = "the split to evaluate on, of `eval_dataset` or else of `dataset`")
 WEFT_SETTING(Names, eval_dataset, {}, .commands = with_data, .is_path = true,
   .help = "sources that `eval` reads in place of `dataset`, and `train` evaluates on; their files are not trained on")
-WEFT_SETTING(double, eval_split, 0, .commands = with_data, .decides_maths = true, .minimum = 0,
+WEFT_SETTING(double, eval_split, 0, .commands = with_data, .affects_result = true, .minimum = 0,
   .maximum = 1e15, .aliases = {"test_split_size"},
   .help = "examples of `dataset` to hold out for evaluation; below 1, a fraction")
-WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .affects_result = true,
   .shown_default = "detected",
   .help = "the file's names for weft's columns, such as prompt=question,completion=answer")
 WEFT_SETTING(std::string, dataset_text_field, "", .commands = with_data, .stands_for = "columns",
   .help = "sets `columns` to text=this, but for files of chats, as in TRL")
-WEFT_SETTING(std::string, sample_by, "document", .commands = with_data, .decides_maths = true,
+WEFT_SETTING(std::string, sample_by, "document", .commands = with_data, .affects_result = true,
   .choices = {"document", "paragraph", "line"}, .help = "what a row is in a text file")
 WEFT_SETTING(std::string, on_bad_row, "error", .commands = with_data,
   .choices = {"error", "skip"}, .help = "skipped rows are counted")
 WEFT_SETTING(std::optional<int64_t>, max_train_samples, {}, .commands = with_data,
-  .decides_maths = true, .minimum = 1, .shown_default = "all",
+  .affects_result = true, .minimum = 1, .shown_default = "all",
   .help = "read only so many rows of `dataset`")
 WEFT_SETTING(bool, dataset_streaming, false, .commands = in_train | in_data, .aliases = {"streaming"},
   .help = "with `max_steps`, download and read only the first rows, as many as the run trains on; `shuffle` is then false unless given")
@@ -89,37 +89,37 @@ WEFT_SETTING(std::optional<int64_t>, max_eval_samples, {}, .commands = with_loss
   .help = "evaluate on only so many rows")
 WEFT_SETTING(bool, overwrite_cache, false, .commands = with_data,
   .help = "tokenize again, though the cache has the tokens")
-WEFT_SETTING(std::optional<int64_t>, max_length, {}, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(std::optional<int64_t>, max_length, {}, .commands = with_data, .affects_result = true,
   .minimum = 0, .spellings = {{"0", "none null"}}, .aliases = {"max_sequence_length", "max_seq_length"},
   .shown_default = "the model's context length, at most 2048",
   .help = "text and unlabelled token rows are split here, and with `truncation` other rows are cut; 0 or null is the model's context length")
 WEFT_SETTING(std::optional<bool>, truncation, {}, .commands = with_data, .belongs_to = "max_length",
   .shown_default = "true if `max_length` is given",
   .help = "cut chats, completions and pairs at `max_length`; false keeps them whole, up to the model's context length")
-WEFT_SETTING(bool, packing, false, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(bool, packing, false, .commands = with_data, .affects_result = true,
   .help = "a row is a `max_length` bin of whole examples, which do not see each other")
-WEFT_SETTING(bool, assistant_only_loss, true, .commands = with_data, .decides_maths = true,
+WEFT_SETTING(bool, assistant_only_loss, true, .commands = with_data, .affects_result = true,
   .help = "false also trains on the other turns of a chat")
 WEFT_SETTING(std::optional<bool>, completion_only_loss, {}, .commands = with_data,
   .shown_default = "true",
   .help = "false also trains on a completion's prompt. It sets `assistant_only_loss` too; of the two, true wins")
-WEFT_SETTING(bool, shuffle, true, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(bool, shuffle, true, .commands = in_train, .affects_result = true,
   .help = "take the rows in a new order each epoch")
-WEFT_SETTING(int64_t, seed, 42, .commands = with_model, .decides_maths = true, .minimum = 0,
+WEFT_SETTING(int64_t, seed, 42, .commands = with_model, .affects_result = true, .minimum = 0,
   .help = "for the order of rows, initial weights and sampling")
 
 // Updates
-WEFT_SETTING(int64_t, total_batch_size, 8, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(int64_t, total_batch_size, 8, .commands = in_train, .affects_result = true,
   .minimum = 1, .maximum = 1e9, .help = "rows over all processes")
 WEFT_SETTING(std::optional<int64_t>, per_device_train_batch_size, {}, .commands = in_train,
   .minimum = 1, .maximum = 1e5, .stands_for = "total_batch_size",
   .help = "sets `total_batch_size` to this × dp × fsdp")
-WEFT_SETTING(int64_t, gradient_accumulation_steps, 1, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(int64_t, gradient_accumulation_steps, 1, .commands = in_train, .affects_result = true,
   .minimum = 1, .maximum = 1e9,
   .help = "rows per update = this × `total_batch_size`; only that product matters")
-WEFT_SETTING(double, num_train_epochs, 1, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(double, num_train_epochs, 1, .commands = in_train, .affects_result = true,
   .minimum = 0, .maximum = 1e9, .help = "passes over the data; may be a fraction")
-WEFT_SETTING(std::optional<int64_t>, max_steps, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<int64_t>, max_steps, {}, .commands = in_train, .affects_result = true,
   .minimum = -1,
   .help = "updates; wins over `num_train_epochs` unless it is -1, and repeats the data if it must")
 WEFT_SETTING(std::optional<int64_t>, max_training_steps, {}, .commands = in_train, .minimum = -1,
@@ -127,90 +127,90 @@ WEFT_SETTING(std::optional<int64_t>, max_training_steps, {}, .commands = in_trai
   .help = "as in EasyDeL, the most batches: sets `max_steps` to this ÷ `gradient_accumulation_steps`, and the run ends sooner if `num_train_epochs` does")
 
 // Optimizer
-WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .affects_result = true,
   .choices = {"adamw", "lion", "adafactor"},
   .spellings = {{"adamw", "adamw_torch adamw_torch_fused adamw_torch_xla adamw_torch_npu_fused "
                           "adamw_apex_fused adamw_hf paged_adamw_32bit adamw_8bit adamw_bnb_8bit "
                           "paged_adamw_8bit adamw_torch_8bit adamw_torch_4bit"},
                 {"lion", "lion_32bit paged_lion_32bit lion_8bit paged_lion_8bit"}},
   .aliases = {"optim"}, .help = "transformers' names, such as adamw_torch_fused, work too")
-WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train, .affects_result = true,
   .minimum = 0, .shown_default = "2e-5; LoRA 2e-4, DPO 1e-6, both 1e-5, from scratch 6e-4", .help = "the highest rate")
-WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .affects_result = true,
   .minimum = 0, .help = "the rate that the schedule decays to")
-WEFT_SETTING(std::string, scheduler, "linear", .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::string, scheduler, "linear", .commands = in_train, .affects_result = true,
   .choices = {"linear", "cosine", "constant", "wsd"},
   .spellings = {{"linear", "warm_up_linear"}, {"cosine", "warm_up_cosine cosine_with_min_lr"},
                 {"constant", "none constant_with_warmup"}, {"wsd", "warmup_stable_decay"}},
   .aliases = {"lr_scheduler_type"},
   .help = "what follows the warm-up; transformers' and EasyDeL's names work too")
-WEFT_SETTING(double, warmup_steps, 0, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(double, warmup_steps, 0, .commands = in_train, .affects_result = true,
   .minimum = 0, .maximum = 1e15, .help = "updates of warm-up; below 1, a fraction of all updates")
 WEFT_SETTING(std::optional<double>, warmup_ratio, {}, .commands = in_train,
   .minimum = 0, .below = 1, .stands_for = "warmup_steps",
   .help = "sets `warmup_steps` to a fraction")
-WEFT_SETTING(std::optional<double>, decay_steps, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<double>, decay_steps, {}, .commands = in_train, .affects_result = true,
   .minimum = 0, .maximum = 1e15, .shown_default = "0.1",
   .help = "the last updates of wsd, in which the rate decays; below 1, a fraction of all updates")
-WEFT_SETTING(ConfigFields, lr_scheduler_kwargs, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(ConfigFields, lr_scheduler_kwargs, {}, .commands = in_train, .affects_result = true,
   .help = "transformers' options of the schedule, such as min_lr_rate=0.1 or decay_type=linear")
-WEFT_SETTING(double, weight_decay, 0, .commands = in_train, .decides_maths = true, .minimum = 0,
+WEFT_SETTING(double, weight_decay, 0, .commands = in_train, .affects_result = true, .minimum = 0,
   .help = "none on norms and biases")
-WEFT_SETTING(double, max_grad_norm, 1, .commands = in_train, .decides_maths = true, .minimum = 0,
+WEFT_SETTING(double, max_grad_norm, 1, .commands = in_train, .affects_result = true, .minimum = 0,
   .spellings = {{"0", "none null"}}, .help = "0 or null turns clipping off")
-WEFT_SETTING(double, adam_beta1, 0.9, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(double, adam_beta1, 0.9, .commands = in_train, .affects_result = true,
   .minimum = 0, .below = 1, .help = "decay of the gradient's mean")
-WEFT_SETTING(double, adam_beta2, 0.999, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(double, adam_beta2, 0.999, .commands = in_train, .affects_result = true,
   .minimum = 0, .below = 1, .help = "decay of the gradient's mean square")
-WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .affects_result = true,
   .minimum = 1e-30, .help = "added to the denominator")
-WEFT_SETTING(Names, frozen_weights, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(Names, frozen_weights, {}, .commands = in_train, .affects_result = true,
   .is_regex = true, .help = "regexes; weights whose names they match are not trained")
 
 // LoRA
-WEFT_SETTING(std::optional<int64_t>, lora_rank, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<int64_t>, lora_rank, {}, .commands = in_train, .affects_result = true,
   .minimum = 0, .maximum = 65536, .aliases = {"lora_r"}, .shown_default = "0, or the adapter's",
   .help = "above 0, trains a LoRA adapter of this rank, and leaves the model's weights as they are")
-WEFT_SETTING(std::optional<bool>, use_peft, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<bool>, use_peft, {}, .commands = in_train, .affects_result = true,
   .help = "true turns LoRA on, at rank 16 unless `lora_rank` is given; false turns it off")
-WEFT_SETTING(std::optional<double>, lora_alpha, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<double>, lora_alpha, {}, .commands = in_train, .affects_result = true,
   .minimum = 1e-9, .maximum = 1e9, .shown_default = "2 × rank", .help = "the adapter's term is scaled by this ÷ rank")
-WEFT_SETTING(std::optional<bool>, use_rslora, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<bool>, use_rslora, {}, .commands = in_train, .affects_result = true,
   .shown_default = "false", .help = "divide by the rank's square root instead")
-WEFT_SETTING(std::optional<double>, lora_dropout, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::optional<double>, lora_dropout, {}, .commands = in_train, .affects_result = true,
   .minimum = 0, .below = 1, .shown_default = "0, or the adapter's",
   .help = "the share of the adapter's inputs that training drops")
-WEFT_SETTING(Names, lora_targets, {}, .commands = in_train, .decides_maths = true, .is_regex = true,
+WEFT_SETTING(Names, lora_targets, {}, .commands = in_train, .affects_result = true, .is_regex = true,
   .aliases = {"lora_target_modules"}, .shown_default = "all-linear",
   .help = "the modules to adapt: ends of their names, such as q_proj,v_proj, or regexes for whole names")
-WEFT_SETTING(Names, lora_modules_to_save, {}, .commands = in_train, .decides_maths = true,
+WEFT_SETTING(Names, lora_modules_to_save, {}, .commands = in_train, .affects_result = true,
   .aliases = {"modules_to_save"}, .help = "modules to train whole beside the adapter, such as embed_tokens,lm_head")
-WEFT_SETTING(std::optional<bool>, load_in_4bit, {}, .commands = with_model | saving, .decides_maths = true,
+WEFT_SETTING(std::optional<bool>, load_in_4bit, {}, .commands = with_model | saving, .affects_result = true,
   .shown_default = "false; true for an adapter that was trained so",
   .help = "hold the blocks' frozen matrices as NF4; `export` writes the values that they then have")
 
 // Loss
-WEFT_SETTING(std::string, objective, "auto", .commands = with_data, .decides_maths = true,
+WEFT_SETTING(std::string, objective, "auto", .commands = with_data, .affects_result = true,
   .choices = {"auto", "sft", "dpo"},
   .help = "auto is dpo for rows with `chosen` and `rejected`; sft learns their chosen answers")
-WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .decides_maths = true,
+WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .affects_result = true,
   .minimum = 1e-9, .maximum = 1e9, .aliases = {"dpo_beta"}, .shown_default = "0.1",
   .help = "DPO's rewards are this × the log-ratios; a higher one stays nearer to the reference")
-WEFT_SETTING(std::string, loss_type, "auto", .commands = with_loss, .decides_maths = true,
+WEFT_SETTING(std::string, loss_type, "auto", .commands = with_loss, .affects_result = true,
   .choices = {"auto", "sigmoid", "hinge", "ipo", "nll"}, .spellings = {{"nll", "chunked_nll"}},
   .help = "auto is sigmoid for pairs, and the next-token loss, nll, for other rows")
-WEFT_SETTING(std::string, ref_model, "", .commands = with_loss, .decides_maths = true, .is_path = true,
+WEFT_SETTING(std::string, ref_model, "", .commands = with_loss, .affects_result = true, .is_path = true,
   .aliases = {"ref_model_name_or_path"}, .shown_default = "the model that the run starts from",
   .help = "DPO's reference; it needs the model's tokenizer")
-WEFT_SETTING(double, label_smoothing_factor, 0, .commands = with_loss, .decides_maths = true,
+WEFT_SETTING(double, label_smoothing_factor, 0, .commands = with_loss, .affects_result = true,
   .minimum = 0, .below = 1, .help = "the share of each target that is spread over the vocabulary")
-WEFT_SETTING(double, z_loss, 0, .commands = with_loss, .decides_maths = true, .minimum = 0,
+WEFT_SETTING(double, z_loss, 0, .commands = with_loss, .affects_result = true, .minimum = 0,
   .help = "adds this × logsumexp² to each target's loss, which keeps the logits small")
 WEFT_SETTING(std::optional<bool>, output_router_logits, {}, .commands = with_loss,
-  .decides_maths = true, .shown_default = "the model's",
+  .affects_result = true, .shown_default = "the model's",
   .help = "add the balance loss of a mixture of experts")
 WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_loss,
-  .decides_maths = true, .minimum = 0, .shown_default = "the model's",
+  .affects_result = true, .minimum = 0, .shown_default = "the model's",
   .help = "the weight of the balance loss; giving it turns that loss on")
 
 // Computation
@@ -219,7 +219,7 @@ WEFT_SETTING(std::string, device, "auto", .commands = with_model | launched,
   .aliases = {"backend"}, .help = "where to compute; auto takes a GPU or a TPU where there is one")
 WEFT_SETTING(std::optional<bool>, use_cpu, {}, .commands = with_model | launched,
   .aliases = {"no_cuda"}, .stands_for = "device", .help = "sets `device` to cpu; false leaves it as it is")
-WEFT_SETTING(std::string, dtype, "auto", .commands = with_model | saving, .decides_maths = true,
+WEFT_SETTING(std::string, dtype, "auto", .commands = with_model | saving, .affects_result = true,
   .choices = {"auto", "float32", "bfloat16"}, .spellings = float_spellings(),
   .help = "the type of the products; auto is bfloat16 where the device multiplies it natively. For `export`, the same as `save_dtype`")
 WEFT_SETTING(std::optional<bool>, bf16, {}, .commands = with_model | saving, .stands_for = "dtype",
@@ -227,7 +227,7 @@ WEFT_SETTING(std::optional<bool>, bf16, {}, .commands = with_model | saving, .st
 WEFT_SETTING(std::string, torch_dtype, "", .commands = with_model,
   .choices = {"auto", "float32", "bfloat16", "float16"}, .spellings = float_spellings(),
   .stands_for = "dtype", .help = "sets `dtype`, unless that or `bf16` is given")
-WEFT_SETTING(std::string, param_dtype, "float32", .commands = in_train, .decides_maths = true,
+WEFT_SETTING(std::string, param_dtype, "float32", .commands = in_train, .affects_result = true,
   .choices = {"float32", "bfloat16"}, .spellings = float_spellings(),
   .help = "the type that weights are kept in; bfloat16 rounds each update stochastically")
 WEFT_SETTING(std::string, attn_mechanism, "auto", .commands = with_model,

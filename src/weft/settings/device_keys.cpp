@@ -96,9 +96,9 @@ MeshShape intended_mesh(const Settings& settings) {
 
 int usable_gpus(const Settings& settings) {
   if (is_among(settings.device, "cpu tpu")) return 0;
-  if (settings.device == "cuda" && visible_cards().empty())
-    reject("device cannot be cuda: {}", why_no_cards());
-  return static_cast<int>(visible_cards().size());
+  if (settings.device == "cuda" && visible_gpus().empty())
+    reject("device cannot be cuda: {}", why_no_gpus());
+  return static_cast<int>(visible_gpus().size());
 }
 
 bool uses_tpus(const Settings& settings) {
@@ -135,7 +135,7 @@ void combine_device_keys(Reading& reading, Command command) {
   const bool is_elsewhere = all.prepare_only || (command == Command::plan && all.devices);
   const bool looks_for_gpus = all.device == "auto" && find_setting("device")->used_by(command);
   if (!is_elsewhere && looks_for_gpus && has_unusable_gpus())
-    log::warn("the GPUs stay unused, and the CPU computes: {}", why_no_cards());
+    log::warn("the GPUs stay unused, and the CPU computes: {}", why_no_gpus());
   if (is_elsewhere || !find_setting("nproc")->used_by(command)) return;
   if (!reading.has("nproc") || is_among(reading.word("nproc"), "auto none null "))
     all.nproc = usual_nproc(all, command);

@@ -60,23 +60,23 @@ std::string to_yaml(const Settings& settings, Command command) {
   return text;
 }
 
-std::string maths_hash(const Settings& settings) {
-  Settings same_maths = settings;
+std::string result_hash(const Settings& settings) {
+  Settings same_result = settings;
   RandomKey hash(0);
   // The same command must find its run again on another number of devices.
   if (const auto rows = settings.per_device_train_batch_size) {
-    same_maths.total_batch_size = *rows;
+    same_result.total_batch_size = *rows;
     hash = hash.fold("per device");
   }
-  if (same_maths.load_in_4bit == false) same_maths.load_in_4bit.reset();
+  if (same_result.load_in_4bit == false) same_result.load_in_4bit.reset();
   // Like `dataset_streaming` itself, the order that it implies does not rename a run.
-  if (same_maths.dataset_streaming) same_maths.shuffle = true;
-  if (same_maths.max_length == 0) same_maths.max_length.reset();
-  same_maths.total_batch_size *= std::exchange(same_maths.gradient_accumulation_steps, 1);
+  if (same_result.dataset_streaming) same_result.shuffle = true;
+  if (same_result.max_length == 0) same_result.max_length.reset();
+  same_result.total_batch_size *= std::exchange(same_result.gradient_accumulation_steps, 1);
   for (const SettingInfo& info : all_settings()) {
     // Defaults are left out, so that a new setting does not rename old runs.
-    const Json value = info.get(same_maths);
-    if (info.decides_maths && value != info.get(Settings{})) {
+    const Json value = info.get(same_result);
+    if (info.affects_result && value != info.get(Settings{})) {
       hash = hash.fold(info.key).fold(yaml_value(value));
     }
   }

@@ -11,7 +11,7 @@ void name_the_run(Settings& settings) {
     Path model = std::filesystem::absolute(settings.model).lexically_normal();
     if (!model.has_filename() || model.filename() == "config.json") model = model.parent_path();
     if (model.extension() == ".json") model.replace_extension();
-    settings.run_name = fmt::format("{}-{}", model.filename().string(), maths_hash(settings));
+    settings.run_name = fmt::format("{}-{}", model.filename().string(), result_hash(settings));
   }
   if (settings.output_dir.empty()) settings.output_dir = "runs/" + settings.run_name;
 }

@@ -89,22 +89,22 @@ void add_plateau(Schedule& schedule, const Settings& settings, SchedulerOptions&
   schedule.has_plateau = true;
   schedule.decay = options.curve("decay_type", Decay::cosine);
   schedule.warmup = options.curve("warmup_type", Decay::linear);
-  schedule.decay_updates = updates_in(
-      steps.value_or(settings.decay_steps.value_or(usual_decay_share)), schedule.updates);
+  schedule.decay_steps = steps_in(steps.value_or(settings.decay_steps.value_or(usual_decay_share)),
+                                  schedule.total_steps);
   const std::optional<double> stable = options.number("num_stable_steps");
-  schedule.decay_start = stable ? schedule.warmup_updates + updates_in(*stable, schedule.updates)
-                                : schedule.updates - schedule.decay_updates;
+  schedule.decay_start = stable ? schedule.warmup_steps + steps_in(*stable, schedule.total_steps)
+                                : schedule.total_steps - schedule.decay_steps;
 }
 
 }  // namespace
 
-Schedule plan_schedule(const Settings& settings, int64_t updates) {
+Schedule plan_schedule(const Settings& settings, int64_t total_steps) {
   SchedulerOptions options(settings);
   const double warmup = settings.warmup_steps;
   Schedule schedule{.peak = *settings.learning_rate,
                     .end = end_rate(settings, options, *settings.learning_rate),
-                    .warmup_updates = updates_in(warmup < 1 ? warmup : std::floor(warmup), updates),
-                    .updates = updates};
+                    .warmup_steps = steps_in(warmup < 1 ? warmup : std::floor(warmup), total_steps),
+                    .total_steps = total_steps};
   if (settings.scheduler == "wsd") {
     add_plateau(schedule, settings, options);
   } else if (settings.decay_steps) {

@@ -35,7 +35,7 @@ constexpr unsigned everywhere = with_data | in_generate | saving;
 
 Names card_keys() {
   Names keys;
-  for (const CardModel& card : known_cards()) keys.emplace_back(card.key);
+  for (const GpuModel& card : known_gpus()) keys.emplace_back(card.key);
   return keys;
 }
 
@@ -255,7 +255,7 @@ void parse(const Json& value, const SettingInfo& info, Recompute& field) {
   if (value.is_string() && (policy.empty() || policy == "everything_saveable")) {
     field = Recompute::nothing;
   } else if (policy == "checkpoint_dots" || policy == "checkpoint_dots_with_no_batch_dims") {
-    field = Recompute::between_products;
+    field = Recompute::between_matmuls;
   } else {
     bool whole_blocks = true;
     try {
@@ -263,7 +263,7 @@ void parse(const Json& value, const SettingInfo& info, Recompute& field) {
     } catch (const InputError&) {
       reject("true, false, nothing_saveable, checkpoint_dots or everything_saveable");
     }
-    field = whole_blocks ? Recompute::blocks : Recompute::between_products;
+    field = whole_blocks ? Recompute::blocks : Recompute::between_matmuls;
   }
 }
 

@@ -10,7 +10,7 @@ namespace weft {
 /// All that is declared of a setting.
 struct SettingInfo {
   unsigned commands;  ///< a bit for each command that uses it
-  bool decides_maths = false;
+  bool affects_result = false;
   bool is_path = false;      ///< so ~ is the home folder
   bool is_per_host = false;  ///< says where a process runs, so run.yaml leaves it out
   bool is_regex = false;     ///< so a comma in brackets does not end an item of its list

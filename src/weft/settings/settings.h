@@ -96,7 +96,7 @@ Settings settings_from_json(const Json& values);
 std::string to_yaml(const Settings& settings, Command command);
 
 /// Eight hex digits from the settings that decide the maths.
-std::string maths_hash(const Settings& settings);
+std::string result_hash(const Settings& settings);
 
 std::string settings_help(Command command);
 

@@ -30,7 +30,7 @@ bool add_token(AddedTokens& tokens, const std::string& content, bool special) {
 Json template_of(const PostProcessor& frame, const AddedTokens& tokens) {
   Json processor{{"type", "TemplateProcessing"}, {"special_tokens", Json::object()}};
   const auto add_text = [&](const char* key, const char* text, int type) {
-    const auto add_markers = [&](const std::vector<TokenId>& ids) {
+    const auto add_special_tokens = [&](const std::vector<TokenId>& ids) {
       for (const TokenId id : ids) {
         const std::string& token = *tokens.token_of(id);
         processor[key].push_back({{"SpecialToken", {{"id", token}, {"type_id", type}}}});
@@ -38,9 +38,9 @@ Json template_of(const PostProcessor& frame, const AddedTokens& tokens) {
             {"id", token}, {"ids", Json::array({id})}, {"tokens", Json::array({token})}};
       }
     };
-    add_markers(frame.before);
+    add_special_tokens(frame.before);
     processor[key].push_back({{"Sequence", {{"id", text}, {"type_id", type}}}});
-    add_markers(frame.after);
+    add_special_tokens(frame.after);
   };
   add_text("single", "A", 0);
   add_text("pair", "A", 0);

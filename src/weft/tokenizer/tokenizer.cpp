@@ -15,13 +15,13 @@ Encoding encode_text(const Pipeline& pipeline, const PostProcessor* frame, std::
   const size_t expected_tokens = text.size() / 3 + 4;
   encoding.ids.reserve(expected_tokens);
   if (with_offsets) encoding.offsets.reserve(expected_tokens);
-  const auto add_markers = [&](const std::vector<TokenId>& ids, int64_t at) {
+  const auto add_special_tokens = [&](const std::vector<TokenId>& ids, int64_t at) {
     encoding.ids.insert(encoding.ids.end(), ids.begin(), ids.end());
     if (with_offsets) encoding.offsets.resize(encoding.ids.size(), {at, at});
   };
-  if (frame) add_markers(frame->before, 0);
+  if (frame) add_special_tokens(frame->before, 0);
   pipeline.encode(text, with_offsets, Memory::of_thread(), encoding, limits);
-  if (frame) add_markers(frame->after, std::ssize(text));
+  if (frame) add_special_tokens(frame->after, std::ssize(text));
   return encoding;
 }
 
@@ -31,13 +31,13 @@ Tokenizer::Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(part
 
 Encoding Tokenizer::encode(std::string_view text, bool add_special_tokens,
                            const TokenLimits& limits) const {
-  const PostProcessor* markers = add_special_tokens ? &parts_->post_processor : nullptr;
-  return encode_text(parts_->pipeline, markers, text, true, limits);
+  const PostProcessor* special_tokens = add_special_tokens ? &parts_->post_processor : nullptr;
+  return encode_text(parts_->pipeline, special_tokens, text, true, limits);
 }
 
 std::vector<TokenId> Tokenizer::encode_ids(std::string_view text, bool add_special_tokens) const {
-  const PostProcessor* markers = add_special_tokens ? &parts_->post_processor : nullptr;
-  return encode_text(parts_->pipeline, markers, text, false).ids;
+  const PostProcessor* special_tokens = add_special_tokens ? &parts_->post_processor : nullptr;
+  return encode_text(parts_->pipeline, special_tokens, text, false).ids;
 }
 
 std::pair<std::vector<TokenId>, std::vector<TokenId>> Tokenizer::frame() const {

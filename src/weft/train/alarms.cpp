@@ -57,8 +57,9 @@ bool is_spike(double loss, std::span<const double> earlier) {
   return loss - usual > std::max(least_rise, least_deviations * median(values));
 }
 
-Json raise_alarms(const Update& update, std::span<const double> earlier_losses, const Job& job) {
-  const UpdateMetrics& metrics = update.metrics;
+Json warn_of_bad_step(const StepResult& update, std::span<const double> earlier_losses,
+                      const Job& job) {
+  const StepMetrics& metrics = update.metrics;
   const bool skipped = metrics.was_skipped();
   if (!skipped && !is_spike(metrics.loss, earlier_losses)) return Json::object();
   LinesByFile files;

@@ -9,6 +9,7 @@ bool is_spike(double loss, std::span<const double> earlier);
 
 /// Warns of an update that was skipped or whose loss is a spike, with its rows' files and lines.
 /// Returns the fields that its line of metrics.jsonl gets for that.
-Json raise_alarms(const Update& update, std::span<const double> earlier_losses, const Job& job);
+Json warn_of_bad_step(const StepResult& update, std::span<const double> earlier_losses,
+                      const Job& job);
 
 }  // namespace weft

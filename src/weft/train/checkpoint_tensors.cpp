@@ -41,10 +41,10 @@ void read_set(const Path& folder, const Mesh& mesh, const Decoder& decoder,
       });
       continue;
     }
-    const Holdings holdings = holdings_of(*target.tiling, /*each_once=*/false);
+    const BoxesByHost boxes_by_host = boxes_by_host_of(*target.tiling, /*each_once=*/false);
     const DType type = target.value.scalar_type();
     xla::replace(target.value, target.tiling->upload(type, [&](const std::vector<Piece>& own) {
-      for_each_block([&](const Piece& block) { scatter(mesh, holdings, block, own, type); });
+      for_each_block([&](const Piece& block) { scatter(mesh, boxes_by_host, block, own, type); });
     }));
   }
 }

@@ -26,15 +26,15 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
                                           const Job& job, const Reference& reference) {
   Rows rows(job.eval.rows());
   std::iota(rows.begin(), rows.end(), 0);
-  const Feed feed(job, job.eval, decoder);
-  const RankShare share = feed.share_out(std::move(rows));
+  const BatchLoader loader(job, job.eval, decoder);
+  const RankShare share = loader.share_out(std::move(rows));
 
   log::Activity activity("evaluating");
   const Stopwatch stopwatch;
   const auto objective = make_objective(decoder, job, job.eval, reference.for_evaluation(), share);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     if (index > 0 && is_stopped()) return std::nullopt;
-    objective->evaluate(feed.batch(share, index), job.eval.in_rows(share.micro_batches[index]));
+    objective->evaluate(loader.batch(share, index), job.eval.in_rows(share.micro_batches[index]));
     run_traced(decoder.device());
     const double done = static_cast<double>(index + 1) / share.micro_batches.size();
     activity.update(fmt::format("evaluating {}{:.0f}%  {} left",

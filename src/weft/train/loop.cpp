@@ -19,12 +19,12 @@ namespace weft {
 namespace {
 
 /// What any one rank may want of all, between two tasks.
-struct Wishes {
+struct StopRequests {
   bool signalled;
   bool out_of_time;
   bool checkpoint;
 
-  Wishes of_any_rank(const Mesh& mesh) const {
+  StopRequests of_any_rank(const Mesh& mesh) const {
     const std::array<int64_t, 3> own{signalled, out_of_time, checkpoint};
     const Tensor all = mesh.stack(at::tensor(at::IntArrayRef(own), at::kLong)).any(0);
     return {all[0].item<bool>(), all[1].item<bool>(), all[2].item<bool>()};
@@ -37,16 +37,16 @@ int64_t of_first_rank(int64_t value, const Mesh& mesh) {
 
 class Training {
  public:
-  Training(const Crew& crew, const Job& job, const Start& start, RunFolder* folder)
-      : crew_(crew),
+  Training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder)
+      : setup_(setup),
         job_(job),
         start_(start),
         folder_(folder),
         state_(start.state),
         last_good_(state_.progress),
-        cadence_(job.settings, state_),
-        mesh_(crew.make_mesh(job.settings)),
-        saver_(crew, mesh_.place()),
+        save_eval_(job.settings, state_),
+        mesh_(setup.make_mesh(job.settings)),
+        saver_(setup, mesh_.place()),
         saved_step_(start.is_own ? state_.progress.step : 0) {
     if (folder_ != nullptr) folder_->begin();
   }
@@ -56,11 +56,11 @@ class Training {
       if (folder_ != nullptr) folder_->end(/*is_finished=*/false);
       return {Ending::signalled, state_.progress.step};
     }
-    if (folder_ != nullptr && !has_made_all_updates()) {
-      supervisor_.emplace(*folder_, job_, state_, crew_.team(), since_launch);
+    if (folder_ != nullptr && !has_made_all_steps()) {
+      monitor_.emplace(*folder_, job_, state_, setup_.process_group(), since_launch);
     }
-    const std::optional<Ending> ending = make_updates();
-    supervisor_.reset();
+    const std::optional<Ending> ending = run_steps();
+    monitor_.reset();
     if (!ending) return {};
     // With no later update, nothing shows that the weights are not to blame.
     if (ending == Ending::finished && last_good_.step < state_.progress.step &&
@@ -68,7 +68,7 @@ class Training {
       give_up();
       return {};
     }
-    if (ending != Ending::finished || cadence_.saves_at_the_end()) {
+    if (ending != Ending::finished || save_eval_.saves_at_the_end()) {
       save_checkpoint(state_.progress);
     }
     if (const int64_t skipped = state_.progress.step - last_good_.step; skipped > 0) {
@@ -86,14 +86,14 @@ class Training {
       }
       if (folder_ != nullptr) folder_->end(/*is_finished=*/false);
     }
-    return {*ending, state_.progress.step, updater_->profile().table()};
+    return {*ending, state_.progress.step, runner_->profile().table()};
   }
 
  private:
   /// The reference comes first, while the weights are still those that the run began with. False
   /// if a signal cuts that short.
   bool load() {
-    const int threads = crew_.roster().threads;
+    const int threads = setup_.hardware().threads;
     const bool resumes = !start_.checkpoint.empty();
     const auto is_stopped = [&] { return is_signalled(); };
     if (resumes) reference_.read(start_.checkpoint, mesh_);
@@ -111,11 +111,11 @@ class Training {
     decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, threads);
     if (scores_itself && !reference_.compute(*decoder_, is_stopped)) return false;
     if (folder_ != nullptr) folder_->add_to_checkpoints(reference_.files());
-    updater_.emplace(*decoder_, job_, state_, reference_);
+    runner_.emplace(*decoder_, job_, state_, reference_);
     if (resumes) {
       read_checkpoint_tensors(
           start_.checkpoint, mesh_, *decoder_,
-          state_.progress.optimizer_steps > 0 ? &updater_->optimizer() : nullptr);
+          state_.progress.optimizer_steps > 0 ? &runner_->optimizer() : nullptr);
     }
     // A model may come with some, for tokens that it never sees.
     if (!state_.non_finite_at_start)
@@ -125,22 +125,23 @@ class Training {
 
   /// On any rank.
   bool is_signalled() const {
-    return Wishes{.signalled = stop_signal() != 0}.of_any_rank(mesh_).signalled;
+    return StopRequests{.signalled = stop_signal() != 0}.of_any_rank(mesh_).signalled;
   }
 
-  bool has_made_all_updates() const { return state_.progress.step == state_.schedule.updates; }
+  bool has_made_all_steps() const { return state_.progress.step == state_.schedule.total_steps; }
 
   /// With the evaluations and checkpoints between them. Nothing where the first rank is about to
   /// end the job.
-  std::optional<Ending> make_updates() {
+  std::optional<Ending> run_steps() {
     Progress& progress = state_.progress;
     if (!make_owed_evaluation()) return Ending::signalled;
-    if (has_made_all_updates()) return Ending::finished;
+    if (has_made_all_steps()) return Ending::finished;
     since_save_.lap();
     while (true) {
-      const Update update = updater_->next(progress, [&] { saver_.release_originals(job_.fit); });
-      if (supervisor_) supervisor_->report(update);
-      const bool is_last = has_made_all_updates();
+      const StepResult update =
+          runner_->next(progress, [&] { saver_.release_originals(job_.budget); });
+      if (monitor_) monitor_->report(update);
+      const bool is_last = has_made_all_steps();
       if (!update.metrics.was_skipped()) {
         last_good_ = progress;
       } else if (progress.step - last_good_.step >= job_.settings.max_skipped_updates ||
@@ -148,14 +149,14 @@ class Training {
         give_up();
         return std::nullopt;
       }
-      const bool evaluates = cadence_.evaluates_at(progress);
+      const bool evaluates = save_eval_.evaluates_at(progress);
       if (evaluates || (is_last && job_.eval.size() > 0)) {
         if (const auto stop = stop_before(Task::evaluation)) return stop;
       }
       if (evaluates && !evaluate_now()) return Ending::signalled;
       if (is_last) return Ending::finished;
-      if (const auto stop = stop_before(Task::update)) return stop;
-      owes_checkpoint_ |= cadence_.saves_at(progress);
+      if (const auto stop = stop_before(Task::step)) return stop;
+      owes_checkpoint_ |= save_eval_.saves_at(progress);
       // A skipped update has changed nothing that is worth saving.
       if (last_good_.step == progress.step && std::exchange(owes_checkpoint_, false)) {
         save_checkpoint(progress);
@@ -165,20 +166,20 @@ class Training {
 
   /// Hears all ranks' wishes.
   std::optional<Ending> stop_before(Task task) {
-    const Wishes wishes =
-        Wishes{.signalled = stop_signal() != 0,
-               .out_of_time = supervisor_ && (caller::wants_a_stop() ||
-                                              supervisor_->has_no_time_for(task, saver_)),
-               .checkpoint = is_time_to_save()}
+    const StopRequests requests =
+        StopRequests{.signalled = stop_signal() != 0,
+                     .out_of_time = monitor_ && (caller::wants_a_stop() ||
+                                                 monitor_->has_no_time_for(task, saver_)),
+                     .checkpoint = is_time_to_save()}
             .of_any_rank(mesh_);
-    owes_checkpoint_ |= wishes.checkpoint;
-    if (wishes.signalled) return Ending::signalled;
-    return wishes.out_of_time ? std::optional(Ending::out_of_time) : std::nullopt;
+    owes_checkpoint_ |= requests.checkpoint;
+    if (requests.signalled) return Ending::signalled;
+    return requests.out_of_time ? std::optional(Ending::out_of_time) : std::nullopt;
   }
 
   /// That of step 0, or one that a stop came before. False if a signal cuts it short.
   bool make_owed_evaluation() {
-    if (!cadence_.evaluates_at(state_.progress)) return true;
+    if (!save_eval_.evaluates_at(state_.progress)) return true;
     const bool is_done =
         folder_ != nullptr && folder_->metrics().evaluations().contains(state_.progress.step);
     return of_first_rank(is_done, mesh_) != 0 || evaluate_now();
@@ -191,12 +192,12 @@ class Training {
     const auto result =
         evaluate_unless([&] { return is_signalled(); }, *decoder_, job_, reference_);
     if (!result) return false;
-    if (supervisor_) supervisor_->note_evaluation(stopwatch.seconds());
-    updater_->restart_clock();
+    if (monitor_) monitor_->note_evaluation(stopwatch.seconds());
+    runner_->restart_clock();
     const bool is_best = folder_ != nullptr && report(*result);
-    if (cadence_.keeps_best() && of_first_rank(is_best, mesh_) != 0) {
-      const bool is_due = owes_checkpoint_ || cadence_.saves_at(state_.progress) ||
-                          has_made_all_updates() || job_.settings.save_strategy == "best";
+    if (save_eval_.keeps_best() && of_first_rank(is_best, mesh_) != 0) {
+      const bool is_due = owes_checkpoint_ || save_eval_.saves_at(state_.progress) ||
+                          has_made_all_steps() || job_.settings.save_strategy == "best";
       save_checkpoint(state_.progress, /*only_as_best=*/!is_due);
     }
     return true;
@@ -215,8 +216,8 @@ class Training {
   }
 
   bool is_time_to_save() {
-    return !saver_.is_busy() && mesh_.is_first() && cadence_.interval() &&
-           since_save_.seconds() >= *cadence_.interval();
+    return !saver_.is_busy() && mesh_.is_first() && save_eval_.interval() &&
+           since_save_.seconds() >= *save_eval_.interval();
   }
 
   void save_checkpoint(const Progress& progress, bool only_as_best = false) {
@@ -228,7 +229,7 @@ class Training {
     saved.progress = progress;
     saved.only_as_best = only_as_best;
     if (!job_.settings.save_optimizer_state) saved.progress.optimizer_steps = 0;
-    for (const auto& [name, tensors] : updater_->optimizer().state()) {
+    for (const auto& [name, tensors] : runner_->optimizer().state()) {
       if (saved.progress.optimizer_steps == 0) break;
       moments.push_back(name);
       sets.push_back(tensors);
@@ -288,7 +289,7 @@ class Training {
   void finish() {
     const bool takes_best = job_.settings.load_best_model_at_end;
     load_best_weights();
-    if (takes_best && state_.contest.winner == 0) accept_last_weights();
+    if (takes_best && state_.best_checkpoint.best_step == 0) accept_last_weights();
     save_model();
     if (!takes_best && job_.eval.size() > 0) evaluate_saved_model();
     if (folder_ == nullptr) return;
@@ -301,7 +302,7 @@ class Training {
   void say_which_is_best() const {
     const bool takes_best = job_.settings.load_best_model_at_end;
     const int64_t best = folder_ != nullptr ? folder_->best().step() : 0;
-    if (best > 0 && (takes_best || (best < state_.progress.step && cadence_.keeps_best()))) {
+    if (best > 0 && (takes_best || (best < state_.progress.step && save_eval_.keeps_best()))) {
       log::info("The best evaluation has {}. {} {}.", folder_->best().describe(),
                 takes_best ? "The model has the weights of" : "Its weights are in",
                 (folder_->path() / checkpoint_name(best)).string());
@@ -330,7 +331,7 @@ class Training {
 
   void load_best_weights() {
     const int64_t best = best_step_to_load();
-    state_.contest.winner = best;
+    state_.best_checkpoint.best_step = best;
     if (best == 0 || best == state_.progress.step) return;
     read_checkpoint_tensors(folder_ != nullptr ? folder_->checked_best() : Path(), mesh_, *decoder_,
                             nullptr);
@@ -346,31 +347,31 @@ class Training {
     }
   }
 
-  const Crew& crew_;
+  const JobSetup& setup_;
   const Job& job_;
   const Start& start_;
   RunFolder* folder_;
   RunState state_;
   Progress last_good_;  ///< after the last update that was not skipped
-  Cadence cadence_;
+  SaveEvalSchedule save_eval_;
   Mesh mesh_;
   Saver saver_;
   Reference reference_{job_};
   int64_t saved_step_;
   bool owes_checkpoint_ = false;
   Stopwatch since_save_;
-  std::optional<Supervisor> supervisor_;
+  std::optional<StepMonitor> monitor_;
   std::unique_ptr<Decoder> decoder_;
-  std::optional<Updater> updater_;
+  std::optional<StepRunner> runner_;
 };
 
 }  // namespace
 
-Outcome run_training(const Crew& crew, const Job& job, const Start& start, RunFolder* folder,
+Outcome run_training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder,
                      const Stopwatch& since_launch) {
   // Before the links are made, so that every rank listens by the time status.json says running.
-  note_stop_signals(crew.team().is_first() ? Reply::printed : Reply::none);
-  return Training(crew, job, start, folder).run(since_launch);
+  note_stop_signals(setup.process_group().is_first() ? Reply::printed : Reply::none);
+  return Training(setup, job, start, folder).run(since_launch);
 }
 
 }  // namespace weft

@@ -16,7 +16,7 @@ struct Outcome {
 
 /// Trains from the start to an ending, and saves what that calls for. All ranks take part, and all
 /// but the first pass no folder.
-Outcome run_training(const Crew& crew, const Job& job, const Start& start, RunFolder* folder,
+Outcome run_training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder,
                      const Stopwatch& since_launch);
 
 }  // namespace weft

@@ -73,8 +73,8 @@ std::unique_ptr<Objective> make_objective(Decoder& decoder, const Job& job,
                                           const Examples& examples, const Tensor& reference,
                                           const RankShare& share) {
   PassOptions options = pass_options(job.settings, decoder.architecture());
-  options.loss_chunk = job.fit.pace.loss_chunk;
-  options.recomputed_blocks = job.fit.pace.recomputed_blocks;
+  options.loss_chunk = job.budget.execution.loss_chunk;
+  options.recomputed_blocks = job.budget.execution.recomputed_blocks;
   if (!examples.has_pairs())
     return std::make_unique<NextTokenLoss>(decoder, options, share.targets);
   return std::make_unique<PreferenceLoss>(decoder, options, preference_options(job.settings),

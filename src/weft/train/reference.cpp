@@ -83,9 +83,9 @@ bool Reference::plan(const RunState* run) {
   const Tensor lacking = train_.isnan().any(1);
   auto lacks = lacking.accessor<bool, 1>();
   // The rest of this epoch and all of the next have every row.
-  const int64_t updates =
-      std::min(run->schedule.updates - run->progress.step, 2 * order.updates_per_epoch());
-  for (int64_t update = 0; update < updates; ++update) {
+  const int64_t steps =
+      std::min(run->schedule.total_steps - run->progress.step, 2 * order.steps_per_epoch());
+  for (int64_t update = 0; update < steps; ++update) {
     Rows rows = order.take(position);
     bool is_needed = false;
     for (const int64_t row : rows) is_needed |= std::exchange(lacks[row], false);
@@ -96,22 +96,22 @@ bool Reference::plan(const RunState* run) {
 
 bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped) {
   const Mesh& mesh = model.mesh();
-  const PassOptions options{.loss_chunk = job_.fit.pace.loss_chunk};
+  const PassOptions options{.loss_chunk = job_.budget.execution.loss_chunk};
   int64_t pairs = 0;
   for (const Task& task : tasks_) pairs += std::ssize(task.rows);
   log::Activity activity("scoring the pairs with the reference model");
   const Stopwatch stopwatch;
   double done = 0;
   for (const auto& [examples, table, rows] : std::exchange(tasks_, {})) {
-    const Feed feed(job_, *examples, model);
-    const RankShare share = feed.share_out(rows);
+    const BatchLoader loader(job_, *examples, model);
+    const RankShare share = loader.share_out(rows);
     const Tensor found = table.new_zeros({std::ssize(rows), 2});
     std::unordered_map<int64_t, int64_t> places;
     for (const int64_t row : rows) places.emplace(row, places.size());
     for (size_t turn = 0; turn < share.micro_batches.size(); ++turn) {
       if (is_stopped()) return false;
       const Rows& micro_batch = share.micro_batches[turn];
-      const Batch batch = feed.batch(share, turn);
+      const Batch batch = loader.batch(share, turn);
       const Tensor traced = pair_sums(batch, forward_pass(model, batch, options).log_probs, mesh);
       run_traced(model.device());
       const Tensor sums = traced.cpu();

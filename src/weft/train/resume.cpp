@@ -32,7 +32,7 @@ bool names_a_path(const Settings& settings) {
 }
 
 /// `per_device_train_batch_size` on another mesh must not change the updates.
-void keep_rows_per_update(Settings& settings, const Settings& before) {
+void keep_rows_per_step(Settings& settings, const Settings& before) {
   if (settings.per_device_train_batch_size &&
       settings.per_device_train_batch_size == before.per_device_train_batch_size &&
       settings.gradient_accumulation_steps == before.gradient_accumulation_steps) {
@@ -48,29 +48,30 @@ struct Candidate {
   Names changes;
   bool has_same_tensors;
 
-  int64_t updates_left() const { return start.state.schedule.updates - saved.progress.step; }
+  int64_t steps_left() const { return start.state.schedule.total_steps - saved.progress.step; }
 };
 
 void summarize_resume(const Candidate& candidate) {
   const auto& [saved, start, settings, changes, has_same_tensors] = candidate;
   const RunState& state = start.state;
-  summarize("resume",
-            fmt::format("{}, after step {} of {}", start.checkpoint,
-                        format_count(state.progress.step), format_count(state.schedule.updates)));
+  summarize("resume", fmt::format("{}, after step {} of {}", start.checkpoint,
+                                  format_count(state.progress.step),
+                                  format_count(state.schedule.total_steps)));
   if (state.cuts_by_default)
     summarize("", fmt::format("rows are cut at max_length {}, as when the run began",
                               *settings.max_length));
-  if (state.schedule.updates > saved.schedule.updates) {
+  if (state.schedule.total_steps > saved.schedule.total_steps) {
     const int64_t next = state.progress.step + 1;
     const bool rises = state.schedule.rate(next) > saved.schedule.rate(next);
     summarize(
-        "", fmt::format("the run is extended from {}{}", counted(saved.schedule.updates, "update"),
-                        rises ? "; the rate follows the longer schedule, and so rises again" : ""));
+        "",
+        fmt::format("the run is extended from {}{}", counted(saved.schedule.total_steps, "update"),
+                    rises ? "; the rate follows the longer schedule, and so rises again" : ""));
     if (const std::string advice = plateau_advice(settings, saved); rises && !advice.empty()) {
       summarize("", advice);
     }
   }
-  if (saved.progress.optimizer_steps == 0 && candidate.updates_left() > 0) {
+  if (saved.progress.optimizer_steps == 0 && candidate.steps_left() > 0) {
     log::warn("{} holds weights alone, so the optimizer starts afresh.", start.checkpoint);
   } else if (const auto why =
                  why_optimizer_restarts(settings_from_json(saved.settings), settings)) {
@@ -140,7 +141,7 @@ class Chooser {
   /// The final model if that is all that the run needs, and else the newest whole checkpoint.
   std::optional<Candidate> own_run() {
     const std::optional<ModelRecord> record = ModelRecord::in(output_);
-    if (record && record->state.progress.step == record->state.schedule.updates &&
+    if (record && record->state.progress.step == record->state.schedule.total_steps &&
         record->state.progress.step >= newest_step_in(output_)) {
       Candidate complete = compare(output_, record->state);
       complete.start.is_own = true;
@@ -149,7 +150,7 @@ class Chooser {
       const bool needs_checkpoint = settings_.load_best_model_at_end &&
                                     !complete.start.is_finished &&
                                     newest_step_in(output_) == record->state.progress.step;
-      if ((complete.updates_left() <= 0 && !needs_checkpoint) || is_overwritten(complete)) {
+      if ((complete.steps_left() <= 0 && !needs_checkpoint) || is_overwritten(complete)) {
         return complete;
       }
       if (newest_step_in(output_) == 0) {
@@ -175,22 +176,22 @@ class Chooser {
     const RunState saved = with_longer_stream(recorded, settings_, job_.train);
     const Settings before = settings_from_json(saved.settings);
     Settings settings = settings_;
-    keep_rows_per_update(settings, before);
+    keep_rows_per_step(settings, before);
     RunState state = plan_run(settings, job_.train, saved.progress);
     if (why_optimizer_restarts(before, settings)) state.progress.optimizer_steps = 0;
     state.origin = saved.origin;
     state.model = identity_of_model(saved.model);
-    state.contest = {saved.contest.checksum, saved.contest.restarts};
+    state.best_checkpoint = {saved.best_checkpoint.checksum, saved.best_checkpoint.restarts};
     state.cuts_by_default = saved.cuts_by_default && settings.truncation == true &&
                             settings.max_length == before.max_length;
     state.finished_steps = saved.finished_steps;
     state.non_finite_at_start = saved.non_finite_at_start;
     if (settings.warmup_steps == before.warmup_steps &&
-        state.schedule.updates == saved.schedule.updates) {
+        state.schedule.total_steps == saved.schedule.total_steps) {
       // A run of the same length goes on with the warm-up that it has recorded.
       Settings same_warmup = settings;
-      same_warmup.warmup_steps = static_cast<double>(saved.schedule.warmup_updates);
-      state.schedule = plan_schedule(same_warmup, state.schedule.updates);
+      same_warmup.warmup_steps = static_cast<double>(saved.schedule.warmup_steps);
+      state.schedule = plan_schedule(same_warmup, state.schedule.total_steps);
     }
     Names changes = changes_of_run(saved, state, dtype_is_auto_);
     if (saved.data != state.data) {
@@ -252,7 +253,7 @@ class Chooser {
   Candidate accepted(Candidate candidate) const {
     const std::string& folder = candidate.start.checkpoint;
     const char* length = settings_.max_steps ? "max_steps" : "num_train_epochs";
-    if (candidate.updates_left() < 0) {
+    if (candidate.steps_left() < 0) {
       std::string changes;
       for (const std::string& change : candidate.changes) changes += "\n  " + change;
       reject(
@@ -260,7 +261,7 @@ class Chooser {
           "checkpoint "
           "by --resume, or start afresh by --resume never.",
           folder, candidate.saved.progress.step,
-          counted(candidate.start.state.schedule.updates, "update"), changes, length);
+          counted(candidate.start.state.schedule.total_steps, "update"), changes, length);
     }
     if (!candidate.has_same_tensors) {
       reject(
@@ -268,8 +269,8 @@ class Chooser {
           "afresh, or another --output_dir.",
           folder, fmt::join(candidate.changes, "\n  "));
     }
-    const bool is_over = candidate.saved.progress.step == candidate.saved.schedule.updates &&
-                         candidate.updates_left() == 0;
+    const bool is_over = candidate.saved.progress.step == candidate.saved.schedule.total_steps &&
+                         candidate.steps_left() == 0;
     if (!candidate.changes.empty() && (is_over || !settings_.resume_with_changes)) {
       reject(
           "this run differs from the one that saved {}:\n  {}\n{} --resume_with_changes to go on "
@@ -291,7 +292,8 @@ class Chooser {
 /// Extending a finished run replaces its model, so the checkpoints with that model's weights stay.
 void keep_finished_state(Start& start, const RunState& saved, const Path& output_dir) {
   const int64_t step = saved.progress.step;
-  if (!start.is_own || step < saved.schedule.updates || step == start.state.schedule.updates)
+  if (!start.is_own || step < saved.schedule.total_steps ||
+      step == start.state.schedule.total_steps)
     return;
   const std::optional<ModelRecord> record = ModelRecord::in(output_dir);
   const int64_t of_model =
@@ -350,7 +352,7 @@ Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
 std::string warmup_advice(const Settings& settings, const RunState& state) {
   if (settings.warmup_steps == 0 || settings.warmup_steps >= 1) return {};
   return fmt::format(", with --warmup_steps {} in place of the fraction",
-                     state.schedule.warmup_updates);
+                     state.schedule.warmup_steps);
 }
 
 std::string plateau_advice(const Settings& settings, const RunState& state) {

@@ -55,10 +55,10 @@ std::string read_if_present(const Path& path) { return fs::exists(path) ? read_f
 
 }  // namespace
 
-RunFolder::RunFolder(Outlets& outlets, const Job& job, const ModelInput& model, const Start& start,
-                     bool has_chats)
-    : outlets_(outlets),
-      output_(outlets.output),
+RunFolder::RunFolder(RunOutputs& outputs, const Job& job, const ModelInput& model,
+                     const Start& start, bool has_chats)
+    : outputs_(outputs),
+      output_(outputs.output),
       settings_(job.settings),
       start_(start),
       weights_(final_weights(job, model, start)),
@@ -73,13 +73,13 @@ RunFolder::RunFolder(Outlets& outlets, const Job& job, const ModelInput& model, 
                                   model.has_adapter() ? "an adapter of " : "",
                                   format_bytes(model_bytes()), float_type_name(weights_.dtype())));
   summarize("", fmt::format("a checkpoint of {} {}", format_bytes(checkpoint_bytes()),
-                            Cadence(settings_, start.state).describe()));
+                            SaveEvalSchedule(settings_, start.state).describe()));
   output_->claim();
   find_superseded();
   check_room();
 }
 
-RunFolder::~RunFolder() { outlets_.dashboards->end("failed"); }
+RunFolder::~RunFolder() { outputs_.dashboards->end("failed"); }
 
 void RunFolder::find_superseded() {
   const int64_t kept_step = start_.is_own ? start_.state.progress.step : -1;
@@ -130,12 +130,13 @@ void RunFolder::check_room() const {
     return std::max(std::min(count, std::max<int64_t>(more + 1, 1)) * checkpoint_bytes(),
                     more * checkpoint_bytes() + model_bytes());
   };
-  const Cadence cadence(settings_, start_.state);
+  const SaveEvalSchedule save_eval(settings_, start_.state);
   const int64_t certain =
-      std::max<int64_t>(cadence.certain_count(), settings_.training_time ? 1 : 0);
-  const int64_t spared = cadence.spared_count();
-  const int64_t possible =
-      cadence.interval() || spared > 0 ? std::max(certain, retention_.limit) + spared + 1 : certain;
+      std::max<int64_t>(save_eval.certain_count(), settings_.training_time ? 1 : 0);
+  const int64_t spared = save_eval.spared_count();
+  const int64_t possible = save_eval.interval() || spared > 0
+                               ? std::max(certain, retention_.limit) + spared + 1
+                               : certain;
   const int64_t free = output_->free_bytes();
   if (bytes_for(possible, spared) <= free) return;
   const bool is_sure = bytes_for(certain) > free;
@@ -153,8 +154,8 @@ std::string RunFolder::earlier_metrics() const {
   if (start_.checkpoint.empty()) return {};
   const int64_t step = start_.state.progress.step;
   // The evaluation of the saved model is yet to come, again.
-  const bool keeps_evaluation =
-      start_.is_own && (step < start_.state.schedule.updates || settings_.load_best_model_at_end);
+  const bool keeps_evaluation = start_.is_own && (step < start_.state.schedule.total_steps ||
+                                                  settings_.load_best_model_at_end);
   return metrics_to_keep(read_if_present(Path(start_.checkpoint) / metrics_file),
                          read_if_present(path() / metrics_file), step, keeps_evaluation);
 }
@@ -171,16 +172,17 @@ void RunFolder::begin() {
   if (replaces_records_) output_->keep_old_records();
   may_replace_model_ = settings_.overwrite_output_dir || !output_->model_files().empty();
   write_file(path() / settings_file, repeatable_settings_);
-  metrics_.emplace(path(), metrics, [this](const Json& line) { outlets_.dashboards->add(line); });
+  metrics_.emplace(path(), metrics, [this](const Json& line) { outputs_.dashboards->add(line); });
   find_earlier_best();
   const RunState& state = start_.state;
-  outlets_.dashboards->begin({settings_.run_name, path(), to_json(settings_, Command::train),
-                              state.progress.step, state.schedule.updates, state.origin, metrics});
+  outputs_.dashboards->begin({settings_.run_name, path(), to_json(settings_, Command::train),
+                              state.progress.step, state.schedule.total_steps, state.origin,
+                              metrics});
 }
 
 void RunFolder::end(bool is_finished) {
   is_finished ? status_->finish() : status_->stop();
-  outlets_.dashboards->end(is_finished ? "finished" : "stopped");
+  outputs_.dashboards->end(is_finished ? "finished" : "stopped");
 }
 
 void RunFolder::prune() const { prune_beside_upload(retention(), path(), uploader()); }
@@ -188,7 +190,7 @@ void RunFolder::prune() const { prune_beside_upload(retention(), path(), uploade
 /// A checkpoint may have been deleted, or lie in the folder that this run was forked from.
 void RunFolder::find_earlier_best() {
   BestEvaluation of_all = best_;
-  const Indices& restarts = start_.state.contest.restarts;
+  const Indices& restarts = start_.state.best_checkpoint.restarts;
   auto restart = restarts.begin();
   const auto restart_before = [&](int64_t step) {
     for (; restart != restarts.end() && *restart < step; ++restart) {
@@ -208,7 +210,7 @@ void RunFolder::find_earlier_best() {
     if (CheckpointEntry{path() / checkpoint_name(step)}.is_ours()) best_.offer(line);
   }
   restart_before(INT64_MAX);
-  if (Cadence(settings_, start_.state).keeps_best() && of_all.step() != best_.step()) {
+  if (SaveEvalSchedule(settings_, start_.state).keeps_best() && of_all.step() != best_.step()) {
     log::warn("the best evaluation so far, of step {}, has no checkpoint in {}, and so cannot win.",
               of_all.step(), path().string());
   }
@@ -217,7 +219,7 @@ void RunFolder::find_earlier_best() {
 bool RunFolder::record(int64_t step, const Evaluation& evaluation) {
   check_claim();
   metrics_->add(step, evaluation);
-  const Indices& restarts = start_.state.contest.restarts;
+  const Indices& restarts = start_.state.best_checkpoint.restarts;
   return (restarts.empty() || step > restarts.back()) &&
          best_.offer(metrics_->evaluations().at(step));
 }
@@ -247,14 +249,14 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
   SmallFiles files = checkpoint_files_;
   files[metrics_file] = metrics_->text_until(state.progress.step);
   const Retention retention = this->retention();
-  if (outlets_.uploader)
-    outlets_.prune = [=, folder = path()] {
+  if (outputs_.uploader)
+    outputs_.prune = [=, folder = path()] {
       if (may_prune) retention.prune(folder);
     };
   const Checkpoint planned{path() / checkpoint_name(state.progress.step), state.to_json()};
 
   return [=, weights = weights_, output = output_, shard = settings_.max_shard_size.bytes,
-          bytes = checkpoint_bytes(), uploader = outlets_.uploader, step = state.progress.step,
+          bytes = checkpoint_bytes(), uploader = outputs_.uploader, step = state.progress.step,
           best = best_.step()](Snapshot& snapshot, const Mesh& mesh) {
     const Stopwatch stopwatch;
     try {

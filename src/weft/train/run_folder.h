@@ -14,7 +14,7 @@ namespace weft {
 
 /// Where a run's results go beside its folder. They outlive the ranks, whose time limits are not
 /// for the network. Only the first rank has any.
-struct Outlets {
+struct RunOutputs {
   std::shared_ptr<OutputFolder> output;
   std::optional<Dashboards> dashboards;
   std::shared_ptr<Uploader> uploader;
@@ -25,7 +25,7 @@ struct Outlets {
 class RunFolder {
  public:
   /// Claims the folder and checks that there is room, but changes nothing in it.
-  RunFolder(Outlets& outlets, const Job& job, const ModelInput& model, const Start& start,
+  RunFolder(RunOutputs& outputs, const Job& job, const ModelInput& model, const Start& start,
             bool has_chats);
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
@@ -34,7 +34,7 @@ class RunFolder {
   const Path& path() const { return output_->path(); }
   int64_t model_bytes() const { return weights_.bytes(); }
   int64_t checkpoint_bytes() const { return checkpoint_bytes_; }
-  const Uploader* uploader() const { return outlets_.uploader.get(); }
+  const Uploader* uploader() const { return outputs_.uploader.get(); }
 
   /// Moves aside what the run supersedes, and starts its records.
   void begin();
@@ -70,7 +70,7 @@ class RunFolder {
   void find_earlier_best();
   Retention retention() const;
 
-  Outlets& outlets_;
+  RunOutputs& outputs_;
   std::shared_ptr<OutputFolder> output_;
   Settings settings_;
   Start start_;

@@ -13,28 +13,28 @@ std::string and_at_the_end(const Names& times) {
 
 }  // namespace
 
-std::optional<int64_t> updates_in(std::optional<double> steps, int64_t updates) {
-  return steps ? std::optional(updates_in(*steps, updates)) : std::nullopt;
+std::optional<int64_t> steps_in(std::optional<double> steps, int64_t total_steps) {
+  return steps ? std::optional(steps_in(*steps, total_steps)) : std::nullopt;
 }
 
-bool Cadence::Beat::falls_on(const Progress& progress) const {
+bool SaveEvalSchedule::Interval::falls_on(const Progress& progress) const {
   return (steps && progress.step % *steps == 0) || (by_epoch && progress.position.row == 0);
 }
 
-Names Cadence::Beat::describe() const {
+Names SaveEvalSchedule::Interval::describe() const {
   Names times;
   if (steps) times.push_back("every " + (*steps == 1 ? "update" : counted(*steps, "update")));
   if (by_epoch) times.emplace_back("every epoch");
   return times;
 }
 
-Cadence::Cadence(const Settings& settings, const RunState& state)
-    : updates_(state.schedule.updates),
+SaveEvalSchedule::SaveEvalSchedule(const Settings& settings, const RunState& state)
+    : total_steps_(state.schedule.total_steps),
       evaluates_first_(settings.eval_on_start),
       takes_best_(settings.load_best_model_at_end),
       saves_(settings.save_strategy != "no" || takes_best_),
-      evaluating_{updates_in(settings.eval_steps, updates_), settings.eval_strategy == "epoch"},
-      saving_{updates_in(settings.save_steps, updates_), settings.save_strategy == "epoch"} {
+      evaluating_{steps_in(settings.eval_steps, total_steps_), settings.eval_strategy == "epoch"},
+      saving_{steps_in(settings.save_steps, total_steps_), settings.save_strategy == "epoch"} {
   constexpr double usual_interval = 30 * 60;
   if (!saves_) return;
   if (settings.save_interval) {
@@ -43,25 +43,25 @@ Cadence::Cadence(const Settings& settings, const RunState& state)
     interval_ = usual_interval;
   }
   const int64_t start = state.schedule.decay_start;
-  if (start > 0 && start < updates_ && (interval_ || saving_.exists())) plateau_end_ = start;
+  if (start > 0 && start < total_steps_ && (interval_ || saving_.exists())) plateau_end_ = start;
   const int64_t done = state.progress.step;
-  if (done == updates_) return;
+  if (done == total_steps_) return;
   const auto [steps, by_epoch] = saving_;
-  const int64_t epoch = divide_up(state.data.examples, state.rows_per_update);
-  certain_count_ = std::max(steps ? divide_up(updates_, *steps) - done / *steps : 1,
-                            by_epoch ? divide_up(updates_ - done, epoch) : 1);
+  const int64_t epoch = divide_up(state.data.examples, state.rows_per_step);
+  certain_count_ = std::max(steps ? divide_up(total_steps_, *steps) - done / *steps : 1,
+                            by_epoch ? divide_up(total_steps_ - done, epoch) : 1);
 }
 
-bool Cadence::evaluates_at(const Progress& progress) const {
+bool SaveEvalSchedule::evaluates_at(const Progress& progress) const {
   if (progress.step == 0) return evaluates_first_;
-  return progress.step == updates_ ? takes_best_ : evaluating_.falls_on(progress);
+  return progress.step == total_steps_ ? takes_best_ : evaluating_.falls_on(progress);
 }
 
-bool Cadence::saves_at(const Progress& progress) const {
+bool SaveEvalSchedule::saves_at(const Progress& progress) const {
   return saving_.falls_on(progress) || progress.step == plateau_end_;
 }
 
-std::string Cadence::describe() const {
+std::string SaveEvalSchedule::describe() const {
   if (!saves_) return "only if the run is stopped";
   Names times = saving_.describe();
   if (interval_) times.push_back("every " + format_duration(*interval_));
@@ -70,7 +70,7 @@ std::string Cadence::describe() const {
   return and_at_the_end(times);
 }
 
-std::string Cadence::describe_evaluations() const {
+std::string SaveEvalSchedule::describe_evaluations() const {
   Names times = evaluating_.describe();
   if (evaluates_first_) times.insert(times.begin(), "at the start");
   return times.empty() ? "" : and_at_the_end(times);

@@ -4,13 +4,13 @@
 
 namespace weft {
 
-/// `updates_in` for a setting that may be unset.
-std::optional<int64_t> updates_in(std::optional<double> steps, int64_t updates);
+/// `steps_in` for a setting that may be unset.
+std::optional<int64_t> steps_in(std::optional<double> steps, int64_t total_steps);
 
 /// When a run evaluates and saves checkpoints, if nothing stops it.
-class Cadence {
+class SaveEvalSchedule {
  public:
-  Cadence(const Settings& settings, const RunState& state);
+  SaveEvalSchedule(const Settings& settings, const RunState& state);
 
   /// Whether the weights in training are evaluated there. After the last update that is only so
   /// where the best are to be chosen; otherwise the saved model is.
@@ -32,7 +32,7 @@ class Cadence {
   std::string describe_evaluations() const;
 
  private:
-  struct Beat {
+  struct Interval {
     std::optional<int64_t> steps;
     bool by_epoch = false;
 
@@ -41,12 +41,12 @@ class Cadence {
     Names describe() const;
   };
 
-  int64_t updates_;
+  int64_t total_steps_;
   bool evaluates_first_;
   bool takes_best_;
   bool saves_;
-  Beat evaluating_;
-  Beat saving_;
+  Interval evaluating_;
+  Interval saving_;
   std::optional<double> interval_;
   std::optional<int64_t> plateau_end_;  ///< a longer run would be the same up to here
   int64_t certain_count_ = 0;

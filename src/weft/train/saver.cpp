@@ -15,13 +15,13 @@ constexpr double share_for_copies = 0.75;
 
 }  // namespace
 
-Saver::Saver(const Crew& crew, const Place& place)
-    : crew_(crew), mesh_(crew.make_side_mesh(place, "checkpoints")) {}
+Saver::Saver(const JobSetup& setup, const MeshCoordinate& place)
+    : setup_(setup), mesh_(setup.make_side_mesh(place, "checkpoints")) {}
 
 Saver::~Saver() {
   if (!thread_.joinable()) return;
   // With a rank gone, the thread would wait for ever.
-  crew_.team().size() > 1 && !is_ready() ? thread_.detach() : thread_.join();
+  setup_.process_group().size() > 1 && !is_ready() ? thread_.detach() : thread_.join();
 }
 
 void Saver::begin(std::shared_ptr<Snapshot> snapshot, Work work) {
@@ -41,15 +41,16 @@ void Saver::begin(std::shared_ptr<Snapshot> snapshot, Work work) {
   });
 }
 
-void Saver::release_originals(const Fit& fit) {
+void Saver::release_originals(const MemoryBudget& budget) {
   if (!is_busy()) return;
   const Profile::Section section("making way for a checkpoint");
   const int64_t bytes = snapshot_->attached_bytes();
   if (bytes == 0) return;
-  const int64_t free = available_memory_bytes() / crew_.roster().neighbours;
+  const int64_t free = available_memory_bytes() / setup_.hardware().neighbours;
   // The copies are on the host, and a GPU's limit says nothing of that.
-  const int64_t spare =
-      crew_.roster().cards.empty() ? fit.limit - std::max(fit.peak, resident_memory_bytes()) : free;
+  const int64_t spare = setup_.hardware().cards.empty()
+                            ? budget.limit - std::max(budget.peak, resident_memory_bytes())
+                            : free;
   if (bytes < share_for_copies * std::min(free, spare)) {
     snapshot_->detach();
     return;
@@ -78,7 +79,7 @@ void Saver::wait() {
     for (int64_t seen = progress; !is_ready(); seen = progress) progress.wait(seen);
   };
   const log::Activity activity("saving a checkpoint");
-  mesh_.is_first() ? follow() : crew_.team().wait_for(0, follow);
+  mesh_.is_first() ? follow() : setup_.process_group().wait_for(0, follow);
   thread_.join();
   snapshot_.reset();
   seconds_ = result_.get();

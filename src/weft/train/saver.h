@@ -15,7 +15,7 @@ class Saver {
   using Work = std::function<void(Snapshot&, const Mesh&)>;
 
   /// All ranks take part.
-  Saver(const Crew& crew, const Place& place);
+  Saver(const JobSetup& setup, const MeshCoordinate& place);
   ~Saver();
   Saver(const Saver&) = delete;
   Saver& operator=(const Saver&) = delete;
@@ -25,7 +25,7 @@ class Saver {
 
   /// Returns once the snapshot's originals may change: it copies what is left of them if that fits
   /// in free memory and within the job's limit, and waits if not.
-  void release_originals(const Fit& fit);
+  void release_originals(const MemoryBudget& budget);
 
   bool is_busy();
   void wait();
@@ -36,7 +36,7 @@ class Saver {
  private:
   bool is_ready() const;
 
-  const Crew& crew_;
+  const JobSetup& setup_;
   Mesh mesh_;
   std::shared_ptr<Snapshot> snapshot_;
   std::future<double> result_;

@@ -7,15 +7,15 @@
 
 namespace weft {
 
-enum class Task { update, evaluation };
+enum class Task { step, evaluation };
 
 /// The first rank's view of the updates: it reports each, and keeps the clock for all ranks.
-class Supervisor {
+class StepMonitor {
  public:
-  Supervisor(RunFolder& folder, const Job& job, const RunState& state, const Team& team,
-             const Stopwatch& since_launch);
+  StepMonitor(RunFolder& folder, const Job& job, const RunState& state,
+              const ProcessGroup& process_group, const Stopwatch& since_launch);
 
-  void report(const Update& update);
+  void report(const StepResult& update);
 
   void note_evaluation(double seconds) { evaluation_seconds_ = seconds; }
 
@@ -23,15 +23,15 @@ class Supervisor {
   bool has_no_time_for(Task task, Saver& saver);
 
  private:
-  void warn_of_pace(double seconds_left);
+  void warn_if_too_slow(double seconds_left);
 
   RunFolder& folder_;
   const Job& job_;
   int64_t first_step_;
-  int64_t updates_;
+  int64_t total_steps_;
   TrainingProgress progress_;
   std::optional<TimeLimit> limit_;
-  UpdateMetrics last_{};
+  StepMetrics last_{};
   std::optional<double> evaluation_seconds_;
   bool has_warned_ = false;
 };

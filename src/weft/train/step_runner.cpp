@@ -40,44 +40,44 @@ double token_rows_rate(const Decoder& decoder, const Job& job, double peak_rate)
 
 OptimizerOptions options_for_run(const Decoder& decoder, const Job& job, double peak_rate) {
   OptimizerOptions options = optimizer_options(job.settings);
-  options.offloads = job.fit.pace.offload != Offload::none;
+  options.offloads = job.budget.execution.offload != Offload::none;
   options.token_rows_rate = token_rows_rate(decoder, job, peak_rate);
   return options;
 }
 
 }  // namespace
 
-Updater::Updater(Decoder& decoder, const Job& job, const RunState& state,
-                 const Reference& reference)
+StepRunner::StepRunner(Decoder& decoder, const Job& job, const RunState& state,
+                       const Reference& reference)
     : decoder_(decoder),
       job_(job),
       reference_(reference),
       schedule_(state.schedule),
       order_(row_order(job, state)),
-      feed_(job, job.train, decoder),
+      loader_(job, job.train, decoder),
       optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
                                 options_for_run(decoder, job, schedule_.peak))),
       utilization_(decoder),
       profile_([device = decoder.device()] { wait_for_device(device); }) {}
 
-Updater::Ahead Updater::look_ahead(const Progress& progress) {
+StepRunner::Ahead StepRunner::look_ahead(const Progress& progress) {
   Ahead ahead{.after = progress.position};
   ahead.rows = order_.take(ahead.after);
-  ahead.share = feed_.share_out(ahead.rows);
+  ahead.share = loader_.share_out(ahead.rows);
   ahead.first = fetch(ahead.share, 0, progress.step);
   return ahead;
 }
 
-Batch Updater::fetch(const RankShare& share, size_t index, int64_t step) const {
+Batch StepRunner::fetch(const RankShare& share, size_t index, int64_t step) const {
   // DPO's reference had no dropout, so there it would pass for a preference.
   if (decoder_.architecture().adapter.dropout == 0 || job_.train.has_pairs()) {
-    return feed_.batch(share, index);
+    return loader_.batch(share, index);
   }
-  return feed_.batch(share, index, RandomKey(job_.settings.seed).fold("dropout").fold(step));
+  return loader_.batch(share, index, RandomKey(job_.settings.seed).fold("dropout").fold(step));
 }
 
 // Nothing here waits for a GPU, so each micro-batch is made while the one before is computed.
-Score Updater::differentiate(Ahead& ahead, int64_t step) {
+Score StepRunner::differentiate(Ahead& ahead, int64_t step) {
   const std::vector<Rows>& all = ahead.share.micro_batches;
   const auto objective =
       make_objective(decoder_, job_, job_.train, reference_.for_training(), ahead.share);
@@ -89,7 +89,7 @@ Score Updater::differentiate(Ahead& ahead, int64_t step) {
   return objective->total();
 }
 
-Update Updater::next(Progress& progress, const std::function<void()>& before_change) {
+StepResult StepRunner::next(Progress& progress, const std::function<void()>& before_change) {
   if (!stopwatch_) stopwatch_.emplace();
   const Profile::Recording recording(job_.settings.profile ? &profile_ : nullptr);
   Ahead now = ahead_ ? *std::exchange(ahead_, std::nullopt) : look_ahead(progress);
@@ -101,24 +101,24 @@ Update Updater::next(Progress& progress, const std::function<void()>& before_cha
       optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
   run_traced(decoder_.device());
   note_update(decoder_);
-  if (progress.step < schedule_.updates) ahead_ = look_ahead(progress);
+  if (progress.step < schedule_.total_steps) ahead_ = look_ahead(progress);
 
   wait_for_device(decoder_.device());
   const int64_t memory = largest_peak_memory(decoder_.mesh());
   const double seconds = stopwatch_->lap();
-  const auto done = static_cast<double>(order_.updates_before(progress.position));
-  const UpdateMetrics metrics{.step = progress.step,
-                              .epoch = done / order_.updates_per_epoch(),
-                              .loss = number_in(score.loss),
-                              .perplexity = std::exp(number_in(score.cross_entropy)),
-                              .accuracy = number_in(score.accuracy),
-                              .grad_norm = number_in(grad_norm),
-                              .learning_rate = rate,
-                              .tokens = now.share.tokens,
-                              .step_time = seconds,
-                              .mfu = utilization_.of_update(job_.train, now.rows, seconds),
-                              .peak_memory_bytes = memory,
-                              .further = further_metrics(score)};
+  const auto done = static_cast<double>(order_.steps_before(progress.position));
+  const StepMetrics metrics{.step = progress.step,
+                            .epoch = done / order_.steps_per_epoch(),
+                            .loss = number_in(score.loss),
+                            .perplexity = std::exp(number_in(score.cross_entropy)),
+                            .accuracy = number_in(score.accuracy),
+                            .grad_norm = number_in(grad_norm),
+                            .learning_rate = rate,
+                            .tokens = now.share.tokens,
+                            .step_time = seconds,
+                            .mfu = utilization_.of_step(job_.train, now.rows, seconds),
+                            .peak_memory_bytes = memory,
+                            .further = further_metrics(score)};
   if (!metrics.was_skipped()) ++progress.optimizer_steps;
   return {metrics, std::move(now.rows)};
 }

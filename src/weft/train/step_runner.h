@@ -14,15 +14,15 @@
 
 namespace weft {
 
-struct Update {
-  UpdateMetrics metrics;
+struct StepResult {
+  StepMetrics metrics;
   Rows rows;
 };
 
 /// Makes a run's updates. All ranks take part, and each gets the same metrics.
-class Updater {
+class StepRunner {
  public:
-  Updater(Decoder& decoder, const Job& job, const RunState& state, const Reference& reference);
+  StepRunner(Decoder& decoder, const Job& job, const RunState& state, const Reference& reference);
 
   Optimizer& optimizer() { return *optimizer_; }
   /// Empty without the setting `profile`.
@@ -30,7 +30,7 @@ class Updater {
 
   /// Makes the update that follows `progress`, and advances that. The weights and the optimizer's
   /// state stay as they are until `before_change` has returned.
-  Update next(Progress& progress, const std::function<void()>& before_change);
+  StepResult next(Progress& progress, const std::function<void()>& before_change);
 
   /// The time since the last update was no part of the next one.
   void restart_clock() { stopwatch_.reset(); }
@@ -53,7 +53,7 @@ class Updater {
   const Reference& reference_;
   Schedule schedule_;
   RowOrder order_;
-  Feed feed_;
+  BatchLoader loader_;
   std::unique_ptr<Optimizer> optimizer_;
   Utilization utilization_;
   std::optional<Stopwatch> stopwatch_;

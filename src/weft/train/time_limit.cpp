@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-constexpr size_t updates_remembered = 20;
+constexpr size_t steps_remembered = 20;
 
 // A short write flatters a disk, and says nothing of the network.
 constexpr size_t trial_bytes = 16 << 20;
@@ -37,15 +37,15 @@ TimeLimit::TimeLimit(double seconds, const Stopwatch& since_launch, const Path& 
                    crosses_hosts ? most_bytes_per_second_between_hosts : most_bytes_per_second)) {}
 
 void TimeLimit::note_update(double seconds) {
-  recent_updates_.push_back(seconds);
-  if (recent_updates_.size() > updates_remembered) recent_updates_.pop_front();
+  recent_steps_.push_back(seconds);
+  if (recent_steps_.size() > steps_remembered) recent_steps_.pop_front();
 }
 
 void TimeLimit::note_save(int64_t bytes, double seconds) {
   bytes_per_second_ = bytes / seconds / slack;
 }
 
-double TimeLimit::update_seconds() const { return slack * std::ranges::max(recent_updates_); }
+double TimeLimit::step_seconds() const { return slack * std::ranges::max(recent_steps_); }
 
 double TimeLimit::seconds_for_work(int64_t saved, int64_t uploaded) const {
   // For the program to load and to end, and for a disk that stumbles.

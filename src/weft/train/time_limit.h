@@ -21,7 +21,7 @@ class TimeLimit {
   void note_upload(double bytes_per_second) { upload_bytes_per_second_ = bytes_per_second / slack; }
 
   /// What the next update may take.
-  double update_seconds() const;
+  double step_seconds() const;
 
   /// The seconds that are left for work, if so many bytes must be saved after it, and uploaded.
   double seconds_for_work(int64_t saved, int64_t uploaded) const;
@@ -31,7 +31,7 @@ class TimeLimit {
   Stopwatch since_launch_;
   double bytes_per_second_;
   double upload_bytes_per_second_ = 20e6;  // until one has been timed
-  std::deque<double> recent_updates_;
+  std::deque<double> recent_steps_;
 };
 
 }  // namespace weft

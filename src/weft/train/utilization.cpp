@@ -11,9 +11,9 @@ namespace weft {
 namespace {
 
 /// After an update of so many seconds, one more product takes no time that shows.
-constexpr double long_update = 2;
+constexpr double long_step = 2;
 
-double measure_product_rate(const Decoder& decoder, int attempts) {
+double measure_matmul_rate(const Decoder& decoder, int attempts) {
   // XLA's stand-in computes on the host's CPU.
   const Kernels& kernels = decoder.device().is_xla() ? cpu_kernels() : decoder.kernels();
   const at::Device device = kernels.device();
@@ -37,9 +37,9 @@ double peak_rate(const Decoder& decoder) {
     }
     if (xla::devices().is_real) return NAN;
   }
-  const CardModel* card = own_gpu() != nullptr ? model_of(own_gpu()->card()) : nullptr;
+  const GpuModel* card = own_gpu() != nullptr ? model_of(own_gpu()->card()) : nullptr;
   const double published = card != nullptr ? card->rate(decoder.compute_type() != at::kFloat) : 0;
-  return published > 0 ? published : measure_product_rate(decoder, 3);
+  return published > 0 ? published : measure_matmul_rate(decoder, 3);
 }
 
 }  // namespace
@@ -53,16 +53,15 @@ Utilization::Utilization(Decoder& decoder) : decoder_(decoder), own_peak_(peak_r
     for (const StoredTensor& part : table.specs[place]) elements += part.elements();
     return elements * (decoder.weight(place).is_frozen() ? 4 : 6);
   };
-  const auto flops_of = [&](const Module& product) {
-    double flops = flops_at(product.weight);
-    for (const Factors& factors : product.factors)
-      flops += flops_at(factors.down) + flops_at(factors.up);
+  const auto flops_of = [&](const Module& linear) {
+    double flops = flops_at(linear.weight);
+    for (const LoraModule& lora : linear.lora) flops += flops_at(lora.down) + flops_at(lora.up);
     return flops;
   };
   for (const BlockModules& block : table.blocks) {
     const double mlp = flops_of(block.mlps.front().input) + flops_of(block.mlps.front().output);
     per_token_ += flops_of(block.qkv) + flops_of(block.attention_output) +
-                  (block.router ? flops_of(*block.router) + model.mixture.active * mlp : mlp);
+                  (block.router ? flops_of(*block.router) + model.moe.active * mlp : mlp);
   }
   per_target_ = flops_at(table.head);
   per_attended_pair_ = 12.0 * model.heads * model.head_dim;
@@ -71,7 +70,7 @@ Utilization::Utilization(Decoder& decoder) : decoder_(decoder), own_peak_(peak_r
   }
 }
 
-double Utilization::of_update(const Examples& examples, const Rows& rows, double seconds) {
+double Utilization::of_step(const Examples& examples, const Rows& rows, double seconds) {
   double flops = 0;
   for (const int64_t index : examples.in_rows(rows)) {
     const TokenEntry& example = examples.entry(index);
@@ -84,8 +83,8 @@ double Utilization::of_update(const Examples& examples, const Rows& rows, double
     }
   }
   // A machine that is shared may have been slow at the start.
-  if (seconds > long_update && decoder_.device().is_cpu())
-    own_peak_ = std::max(own_peak_, measure_product_rate(decoder_, 1));
+  if (seconds > long_step && decoder_.device().is_cpu())
+    own_peak_ = std::max(own_peak_, measure_matmul_rate(decoder_, 1));
   const Tensor peaks = decoder_.mesh().stack(at::full({}, own_peak_, at::kDouble));
   return flops / seconds / peaks.sum().item<double>();
 }

@@ -15,7 +15,7 @@ class Utilization {
 
   /// Counts 6 FLOPs per weight of a product and token that passes it, and attention's causal half.
   /// A collective.
-  double of_update(const Examples& examples, const Rows& rows, double seconds);
+  double of_step(const Examples& examples, const Rows& rows, double seconds);
 
  private:
   const Decoder& decoder_;

@@ -61,7 +61,7 @@ std::vector<FileTensor> as_hugging_face(const EasyFile& file, const Architecture
       FileTensor& tensor = tensors.emplace_back(std::move(unnamed.extract(name).mapped()));
       tensor.info.name = stored.name;
       Shape& shape = tensor.info.shape;
-      if (stored.role == Role::product && shape.size() == 2) {
+      if (stored.role == Role::linear && shape.size() == 2) {
         std::swap(shape[0], shape[1]);
         tensor.strides = {1, shape[0]};
       }

@@ -9,8 +9,8 @@
 namespace weft {
 namespace {
 
-using programs::Launch;
-using programs::Thread;
+using fused::Launch;
+using fused::Thread;
 
 /// The threads of a block, one after the other.
 struct HostBlock {
@@ -42,13 +42,13 @@ struct HostBlock {
 };
 
 template <typename Own, typename T, int n>
-void run_blocks(const Launch& launch, const Own& program, programs::Mode<T, n> /*mode*/) {
+void run_blocks(const Launch& launch, const Own& op, fused::Mode<T, n> /*mode*/) {
   for (int64_t block = launch.blocks - 1; block >= 0; --block) {
-    if constexpr (programs::GoesByValues<Own>) {
+    if constexpr (fused::GoesByValues<Own>) {
       for (int number = 0; number < launch.threads; ++number)
-        Thread{block, number, launch.threads}.run_at<T, n>(program, launch.values);
+        Thread{block, number, launch.threads}.run_at<T, n>(op, launch.values);
     } else {
-      program.template row<T, n>(HostBlock{block, launch.threads});
+      op.template row<T, n>(HostBlock{block, launch.threads});
     }
   }
 }
@@ -69,20 +69,19 @@ Tensor operand(const Gemm::Factor& factor, int rows, int columns, DType type) {
 
 void HostGpu::run(const Launch& launch) {
   if (launch.blocks < 1 || launch.blocks > INT32_MAX || launch.threads < 1 ||
-      launch.threads > programs::most_threads || launch.threads % programs::warp_threads != 0) {
+      launch.threads > fused::most_threads || launch.threads % fused::warp_threads != 0) {
     fail("CUDA refuses {} blocks of {} threads", launch.blocks, launch.threads);
   }
-  programs::with_types(launch,
-                       [&](const auto& program, auto mode) { run_blocks(launch, program, mode); });
+  fused::with_types(launch, [&](const auto& op, auto mode) { run_blocks(launch, op, mode); });
 }
 
 void HostGpu::multiply(const Gemm& gemm) {
   if (gemm.factor_type != at::kFloat && !card_.has_bfloat16()) fail("cuBLAS has no bfloat16 here");
-  const Tensor product = operand(gemm.a, gemm.m, gemm.k, gemm.factor_type)
-                             .mm(operand(gemm.b, gemm.k, gemm.n, gemm.factor_type))
-                             .mul_(gemm.alpha);
+  const Tensor matmul = operand(gemm.a, gemm.m, gemm.k, gemm.factor_type)
+                            .mm(operand(gemm.b, gemm.k, gemm.n, gemm.factor_type))
+                            .mul_(gemm.alpha);
   const Tensor result = blas_matrix(gemm.c, gemm.m, gemm.n, gemm.c_stride, gemm.result_type);
-  result.copy_(gemm.beta == 0 ? product : product.add(result, gemm.beta));
+  result.copy_(gemm.beta == 0 ? matmul : matmul.add(result, gemm.beta));
 }
 
 Tensor HostGpu::pinned_bytes(int64_t bytes) { return at::empty({bytes}, at::kByte); }

@@ -8,13 +8,13 @@ namespace weft {
 /// the CPU. attention_stand_ins.cpp does the same for libtorch's attention kernels.
 class HostGpu : public Gpu {
  public:
-  explicit HostGpu(Card card = {"Host", "", 90}) : card_(std::move(card)) {}
+  explicit HostGpu(GpuInfo card = {"Host", "", 90}) : card_(std::move(card)) {}
 
-  const Card& card() const override { return card_; }
+  const GpuInfo& card() const override { return card_; }
   at::Device device() const override { return at::kCPU; }
   void* address_of(const Tensor& tensor, Use /*use*/) override { return tensor.data_ptr(); }
 
-  void run(const programs::Launch& launch) override;
+  void run(const fused::Launch& launch) override;
   void multiply(const Gemm& gemm) override;
 
   bool prefers_cudnn_attention(const Heads& /*heads*/) const override {
@@ -26,13 +26,14 @@ class HostGpu : public Gpu {
   int64_t peak_bytes() const override { return 0; }
   void reset_peak() override {}
   void limit_tensors(int64_t /*bytes*/) override {}
-  std::string new_wire_key() override { return {}; }
-  std::unique_ptr<Wire> connect(const std::string& /*key*/, int /*rank*/, int /*ranks*/) override {
+  std::string new_transport_key() override { return {}; }
+  std::unique_ptr<GpuTransport> connect(const std::string& /*key*/, int /*rank*/,
+                                        int /*ranks*/) override {
     return nullptr;
   }
 
  private:
-  Card card_;
+  GpuInfo card_;
 };
 
 }  // namespace weft

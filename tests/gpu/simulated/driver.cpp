@@ -31,11 +31,11 @@ std::string variable_or(const char* name, const char* otherwise) {
 }
 
 /// Each parcel is a file. As in NCCL, a send ends only once it has been received.
-class FileWire final : public Wire {
+class FileWire final : public GpuTransport {
  public:
   FileWire(Path stem, int rank, int ranks) : stem_(std::move(stem)), rank_(rank), ranks_(ranks) {}
 
-  void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) override {
+  void exchange(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) override {
     ledger().trace(fmt::format("exchange {}", current_stream()));
     if (std::to_string(++exchanges_) == hanging_) ledger().is_stuck = true;
     if (ledger().is_stuck) return;
@@ -82,7 +82,7 @@ class FileWire final : public Wire {
 
 class SimulatedGpu final : public HostGpu {
  public:
-  SimulatedGpu(const Card& card, int index)
+  SimulatedGpu(const GpuInfo& card, int index)
       : HostGpu(card), device_(at::kPrivateUse1, static_cast<c10::DeviceIndex>(index)) {
     ledger().claimed = index;
     ledger().limit = card.memory;
@@ -97,11 +97,11 @@ class SimulatedGpu final : public HostGpu {
     return Ledger::behind(tensor.data_ptr());
   }
 
-  void run(const programs::Launch& launch) override {
-    const bool updates = std::holds_alternative<programs::AdamW>(launch.program);
+  void run(const fused::Launch& launch) override {
+    const bool updates = std::holds_alternative<fused::AdamW>(launch.op);
     ledger().trace(updates ? "update" : "program");
-    programs::Launch own = launch;
-    auto* rotate = std::get_if<programs::Rotate>(&own.program);
+    fused::Launch own = launch;
+    auto* rotate = std::get_if<fused::Rotate>(&own.op);
     if (rotate != nullptr && is_faulty_) rotate->sign *= -1;
     HostGpu::run(own);
   }
@@ -117,11 +117,11 @@ class SimulatedGpu final : public HostGpu {
   void reset_peak() override { ledger().peak = ledger().held; }
   void limit_tensors(int64_t bytes) override { ledger().limit = bytes; }
 
-  std::string new_wire_key() override {
+  std::string new_transport_key() override {
     return temporary_beside(std::filesystem::temp_directory_path() / "weft-wire");
   }
 
-  std::unique_ptr<Wire> connect(const std::string& key, int rank, int ranks) override {
+  std::unique_ptr<GpuTransport> connect(const std::string& key, int rank, int ranks) override {
     if (variable_or("WEFT_SIMULATED_HANG", "") == "0") ledger().is_stuck = true;
     while (ledger().is_stuck) continue;
     if (std::getenv("WEFT_SIMULATED_FENCE") != nullptr &&
@@ -151,7 +151,7 @@ class SimulatedDriver final : public GpuDriver {
     std::istringstream words(variable_or("WEFT_SIMULATED_CARDS", "1 90 8e9 Simulated GPU"));
     int count = 0;
     double memory = 0;
-    Card card;
+    GpuInfo card;
     std::getline(words >> count >> card.capability >> memory >> std::ws, card.name);
     card.memory = static_cast<int64_t>(memory);
     std::istringstream visible(variable_or("WEFT_SIMULATED_FENCE",
@@ -165,7 +165,7 @@ class SimulatedDriver final : public GpuDriver {
   std::string versions() const override { return "a simulated GPU"; }
 
   std::unique_ptr<Gpu> open(int index) const override {
-    return std::make_unique<SimulatedGpu>(visible_cards()[index], index);
+    return std::make_unique<SimulatedGpu>(visible_gpus()[index], index);
   }
 };
 

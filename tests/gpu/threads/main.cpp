@@ -14,12 +14,12 @@ namespace {
 
 class ThreadedGpu final : public HostGpu {
  public:
-  void run(const programs::Launch& launch) override {
-    has_run[launch.program.index()] = true;
-    if (run_program(launch, nullptr) != cudaSuccess) fail("CUDA refuses the launch");
+  void run(const fused::Launch& launch) override {
+    has_run[launch.op.index()] = true;
+    if (launch_kernel(launch, nullptr) != cudaSuccess) fail("CUDA refuses the launch");
   }
 
-  std::array<bool, std::variant_size_v<programs::Program>> has_run{};
+  std::array<bool, std::variant_size_v<fused::FusedKernel>> has_run{};
 };
 
 int check_on_threads() {

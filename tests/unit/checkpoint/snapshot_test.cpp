@@ -28,7 +28,7 @@ TEST(Snapshot, KeepsItsValuesWheneverTheOriginalsChange) {
   for (int blocks_before = 0; blocks_before <= 6; ++blocks_before) {
     const Tensors originals{expected.clone(), expected.clone()};
     const auto set_of = [&](const Tensor& values) {
-      return Snapshot::Set{{{"weight", Role::product, shape}, &layout, whole_box(shape), values}};
+      return Snapshot::Set{{{"weight", Role::linear, shape}, &layout, whole_box(shape), values}};
     };
     Snapshot snapshot({set_of(originals[0]), set_of(originals[1])});
     Tensors streamed;

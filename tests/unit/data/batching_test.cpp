@@ -29,8 +29,8 @@ TEST(Batch, RestartsPositionsAndPredictsNothingAcrossExamples) {
 TEST(Batch, InAFrameDealsEachRowOverItsStripesAndMasksTheFiller) {
   const std::vector<int32_t> first{1, 5, 6};
   const std::vector<int32_t> second{7, 8};
-  const Batch batch = make_framed_batch({{{first, first}, {second, second}}, {}},
-                                        {.stripes = 2, .tokens = 3, .segments = 4, .longest = 3});
+  const Batch batch = make_padded_batch({{{first, first}, {second, second}}, {}},
+                                        {.shards = 2, .tokens = 3, .segments = 4, .longest = 3});
   constexpr int64_t none = no_target;
   EXPECT_THAT(values(batch.tokens), ElementsAre(1, 6, 8, 5, 7, 0, 0, 0, 0, 0, 0, 0));
   EXPECT_THAT(values(batch.places.segments), ElementsAre(0, 0, 1, 0, 1, 3, 3, 3, 3, 3, 3, 3));
@@ -47,7 +47,7 @@ TEST(Batch, StripesShareTheTargetsAndTheCausalWorkEvenly) {
     const Batch batch = make_batch({&example, 1}, {index, 3});
     EXPECT_TRUE(batch.tokens[0].index_select(0, batch.predictors).add(1).equal(batch.targets));
     targets += batch.targets.numel();
-    for (const TokenPlaces& keys : batch.stripes) {
+    for (const TokenPositions& keys : batch.shards) {
       const auto pairs = batch.places.positions.t().ge(keys.positions).sum().item<double>();
       EXPECT_NEAR(pairs / (1001.0 * 1002 / 2 / 9), 1, 0.01);
     }
@@ -59,7 +59,7 @@ TEST(RowOrder, GivesAnyUpdateWithoutTheEarlierOnes) {
   RowOrder unbroken(7, 2, 5);
   Position position;
   for (int update = 0; update < 12; ++update) {
-    EXPECT_EQ(unbroken.updates_before(position), update);
+    EXPECT_EQ(unbroken.steps_before(position), update);
     Position saved = position;
     EXPECT_EQ(RowOrder(7, 2, 5).take(saved), unbroken.take(position));
   }

@@ -21,14 +21,14 @@ AttentionMask ring_mask(Draw& draw) {
   std::vector<int64_t> lengths(is_crowded ? 70 : draw.between(1, 5));
   for (int64_t& length : lengths)
     length = is_crowded ? draw.between(1, 5) : draw.one_of({1, 2, 5, 14, 37});
-  const TokenPlaces all = places_of(lengths);
+  const TokenPositions all = places_of(lengths);
   const int64_t ranks = draw.between(1, 4);
-  const auto stripe = [&] {
+  const auto shard = [&] {
     const int64_t first = draw.between(0, ranks - 1);
-    return TokenPlaces{all.segments.slice(1, first, {}, ranks),
-                       all.positions.slice(1, first, {}, ranks)};
+    return TokenPositions{all.segments.slice(1, first, {}, ranks),
+                          all.positions.slice(1, first, {}, ranks)};
   };
-  AttentionMask mask{stripe(), stripe(), 0.4};
+  AttentionMask mask{shard(), shard(), 0.4};
   if (draw.coin()) mask.window = draw.one_of({1, 2, 7, 20});
   return mask;
 }
@@ -73,10 +73,10 @@ TEST(Sequences, SeeWhatTheMaskSees) {
   EXPECT_EQ(formless, 0) << "a ring must not need the blockwise path";
 }
 
-void expect_as_the_reference(const Attended& actual, const Heads& heads, const AttentionMask& mask,
-                             double tolerance,
-                             const std::function<void(const Attended&, const Heads&)>& backward) {
-  const Attended expected = reference.attention(heads, mask);
+void expect_as_the_reference(
+    const AttentionResult& actual, const Heads& heads, const AttentionMask& mask, double tolerance,
+    const std::function<void(const AttentionResult&, const Heads&)>& backward) {
+  const AttentionResult expected = reference.attention(heads, mask);
   EXPECT_TRUE(agrees(actual.output, expected.output));
   EXPECT_TRUE(agrees(actual.log_sum_exp, expected.log_sum_exp, 0, 1));
   const Heads found{heads.q.clone(), heads.k.clone(), heads.v.clone()};
@@ -97,7 +97,7 @@ TEST(GpuKernels, AttendInARing) {
     const Heads heads = heads_for(mask, draw, round % 2 == 0 ? at::kFloat : at::kBFloat16);
     expect_as_the_reference(kernels.attention(heads, mask), heads, mask,
                             round % 2 == 0 ? 0 : kernels.roundings() * tolerance_for(at::kBFloat16),
-                            [&](const Attended& attended, const Heads& into) {
+                            [&](const AttentionResult& attended, const Heads& into) {
                               kernels.attention_backward(heads.q, heads, mask, attended, into);
                             });
   }
@@ -134,10 +134,10 @@ TEST(GpuKernels, CudnnsAttentionIsTheReferenceOnSeveralRowsAndInARing) {
     SCOPED_TRACE(round);
     const int64_t rows = draw.between(1, 2);
     const int64_t ranks = draw.between(1, 2);
-    const TokenPlaces all = places_of(std::vector<int64_t>(draw.between(1, 3), 128 * ranks));
+    const TokenPositions all = places_of(std::vector<int64_t>(draw.between(1, 3), 128 * ranks));
     const auto shard = [&](int64_t first) {
-      return TokenPlaces{all.segments.slice(1, first, {}, ranks).repeat({rows, 1}),
-                         all.positions.slice(1, first, {}, ranks).repeat({rows, 1})};
+      return TokenPositions{all.segments.slice(1, first, {}, ranks).repeat({rows, 1}),
+                            all.positions.slice(1, first, {}, ranks).repeat({rows, 1})};
     };
     const AttentionMask mask{shard(ranks - 1), shard(draw.between(0, ranks - 1)), 0.4};
     const int64_t kv_heads = draw.one_of({1, 2, 4});
@@ -148,7 +148,7 @@ TEST(GpuKernels, CudnnsAttentionIsTheReferenceOnSeveralRowsAndInARing) {
     ASSERT_TRUE(CudnnAttention::plan(gpu, heads, *as_sequences(mask), 1));
     expect_as_the_reference(kernels.attention(heads, mask), heads, mask,
                             kernels.roundings() * tolerance_for(at::kBFloat16),
-                            [&](const Attended& attended, const Heads& into) {
+                            [&](const AttentionResult& attended, const Heads& into) {
                               kernels.attention_backward(heads.q, heads, mask, attended, into);
                             });
   }
@@ -164,7 +164,7 @@ TEST(BlockwiseAttention, IsTheReferenceWithAnyBlock) {
     const Heads heads = heads_for(mask, draw, at::kFloat);
     const AttentionBlock block{draw.between(3, 20), draw.between(3, 20)};
     expect_as_the_reference(blockwise_attention(heads, mask, block), heads, mask, 0,
-                            [&](const Attended& attended, const Heads& into) {
+                            [&](const AttentionResult& attended, const Heads& into) {
                               blockwise_attention_backward(heads.q, heads, mask, attended, into,
                                                            block);
                             });
@@ -187,9 +187,9 @@ TEST(GpuKernels, TakeFlashAttentionOnlyWhereItRuns) {
 /// Loses the last block of one kind of program.
 template <typename Broken>
 class LossyGpu final : public HostGpu {
-  void run(const programs::Launch& launch) override {
-    programs::Launch own = launch;
-    if (std::holds_alternative<Broken>(own.program)) --own.blocks;
+  void run(const fused::Launch& launch) override {
+    fused::Launch own = launch;
+    if (std::holds_alternative<Broken>(own.op)) --own.blocks;
     HostGpu::run(own);
   }
 };
@@ -204,16 +204,16 @@ std::set<Operation> faulty_with(Gpu& gpu, const std::set<Operation>& replaced = 
 }
 
 TEST(GpuKernels, TheStartUpCheckFindsTheOneThatIsWrong) {
-  LossyGpu<programs::AdamW> of_updates;
+  LossyGpu<fused::AdamW> of_updates;
   EXPECT_EQ(faulty_with(of_updates), std::set{Operation::adamw});
-  LossyGpu<programs::NormWeightGradient> of_norms;
+  LossyGpu<fused::NormWeightGradient> of_norms;
   EXPECT_EQ(faulty_with(of_norms), std::set{Operation::norm});
   EXPECT_TRUE(faulty_with(of_norms, {Operation::norm}).empty());
 }
 
 TEST(Cards, AreKnownByWholeWordsOfTheirNames) {
   const auto key_of = [](const char* name) {
-    const CardModel* model = model_of({name});
+    const GpuModel* model = model_of({name});
     return model != nullptr ? model->key : "";
   };
   EXPECT_EQ(key_of("NVIDIA H100 80GB HBM3"), "h100");

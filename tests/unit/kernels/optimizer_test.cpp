@@ -12,9 +12,9 @@ struct Operands {
              draw.normal(shape, variant.type).abs()};
     plain = {tuned.weight.clone(), tuned.gradient.clone(), tuned.mean.clone(),
              tuned.variance.clone()};
-    dither = {tensor_of<int64_t>({draw.between(1, 99)}).squeeze(),
-              static_cast<uint32_t>(draw.between(0, UINT32_MAX)), draw.between(0, 99),
-              draw.between(0, 99)};
+    rounding = {tensor_of<int64_t>({draw.between(1, 99)}).squeeze(),
+                static_cast<uint32_t>(draw.between(0, UINT32_MAX)), draw.between(0, 99),
+                draw.between(0, 99)};
     scale = float_scalar(draw.between(0, 4) == 0 ? NAN : 0.7);
   }
 
@@ -31,7 +31,7 @@ struct Operands {
 
   AdamState tuned;
   AdamState plain;
-  Dither dither;
+  StochasticRounding rounding;
   Tensor scale;
 };
 
@@ -39,7 +39,7 @@ TEST(OptimizerKernels, AdamWRoundsAsTheReferenceDoes) {
   for_each_variant(3, [](Variant& variant) {
     const Operands all(variant);
     const AdamStep step{float_scalar(4), float_scalar(0.1), all.scale, 0.9, 0.99, 0.01, 0.3,
-                        all.dither};
+                        all.rounding};
     variant.kernels.adamw(all.tuned, step);
     reference_kernels().adamw(all.plain, step);
     all.expect_the_same();
@@ -49,7 +49,7 @@ TEST(OptimizerKernels, AdamWRoundsAsTheReferenceDoes) {
 TEST(OptimizerKernels, LionIsTheReference) {
   for_each_variant(3, [](Variant& variant) {
     const Operands all(variant);
-    const LionStep step{float_scalar(0.1), all.scale, 0.9, 0.99, 0.3, all.dither};
+    const LionStep step{float_scalar(0.1), all.scale, 0.9, 0.99, 0.3, all.rounding};
     variant.kernels.lion({all.tuned.weight, all.tuned.gradient, all.tuned.mean}, step);
     reference_kernels().lion({all.plain.weight, all.plain.gradient, all.plain.mean}, step);
     all.expect_the_same();
@@ -61,17 +61,17 @@ TEST(OptimizerKernels, AdafactorsPassesAreTheReference) {
     const Operands all(variant);
     const Kernels& reference = reference_kernels();
     const Tensor& gradient = all.tuned.gradient;
-    const Margins sums = variant.kernels.squares_by_margin(gradient, float_scalar(0.7));
-    const Margins expected = reference.squares_by_margin(gradient, float_scalar(0.7));
+    const RowsAndColumns sums = variant.kernels.row_and_column_squares(gradient, float_scalar(0.7));
+    const RowsAndColumns expected = reference.row_and_column_squares(gradient, float_scalar(0.7));
     EXPECT_TRUE(agrees(sums.rows, expected.rows));
     EXPECT_TRUE(agrees(sums.columns, expected.columns));
 
-    const Margins factors{variant.draw.normal({gradient.size(0)}),
-                          variant.draw.normal({gradient.size(1)})};
+    const RowsAndColumns factors{variant.draw.normal({gradient.size(0)}),
+                                 variant.draw.normal({gradient.size(1)})};
     EXPECT_TRUE(agrees(variant.kernels.squares_of_direction(gradient, factors),
                        reference.squares_of_direction(gradient, factors)));
 
-    const FactoredStep step{float_scalar(0.1), all.scale, 0.3, all.dither};
+    const FactoredStep step{float_scalar(0.1), all.scale, 0.3, all.rounding};
     variant.kernels.descend(all.tuned.weight, gradient, factors, step);
     reference.descend(all.plain.weight, all.plain.gradient, factors, step);
     all.expect_the_same();

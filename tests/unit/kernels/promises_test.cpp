@@ -76,9 +76,10 @@ TEST(CpuKernels, ASoftCapIsAccurateToTheLastPlacesAtAnySize) {
   }
   const Tensor q = tensor_of(values).view({1, -1, 1, 1});
   const Tensor ones = q.new_ones(q.sizes());
-  const TokenPlaces places = places_of({q.size(1)});
+  const TokenPositions places = places_of({q.size(1)});
   for_each_variant(1, [&](Variant& variant) {
-    const Attended attended = variant.kernels.attention({q, ones, ones}, {places, places, 1, 1, 1});
+    const AttentionResult attended =
+        variant.kernels.attention({q, ones, ones}, {places, places, 1, 1, 1});
     EXPECT_TRUE(attended.log_sum_exp.flatten()
                     .to(at::kDouble)
                     .allclose(q.flatten().to(at::kDouble).tanh(), 0x1p-22, 0));
@@ -133,7 +134,7 @@ TEST(CpuKernels, NumbersThatAreNotFiniteSpread) {
       EXPECT_FALSE(all_finite(kernels.score_targets({clean, x, targets, 8}).log_probs));
 
       const Tensor q = clean.view({1, 20, 1, 18});
-      const TokenPlaces places = places_of({10, 10});
+      const TokenPositions places = places_of({10, 10});
       const Tensor output = kernels.attention({q, x.view_as(q), q}, {places, places}).output[0];
       EXPECT_FALSE(all_finite(output[9]));
       EXPECT_TRUE(all_finite(output.slice(0, 10))) << "it must stay inside its example";
@@ -184,9 +185,9 @@ TEST(CpuKernels, OneLongExampleWithOneHeadKeepsAllThreadsEquallyBusy) {
 TEST(CpuKernels, AWindowSkipsTheKeysThatItHides) {
   constexpr int64_t length = 16384;
   constexpr int64_t window = 256;
-  const TokenPlaces all = places_of({length});
-  const TokenPlaces last{all.segments.slice(1, -1), all.positions.slice(1, -1)};
-  for (const TokenPlaces& queries : {all, last}) {
+  const TokenPositions all = places_of({length});
+  const TokenPositions last{all.segments.slice(1, -1), all.positions.slice(1, -1)};
+  for (const TokenPositions& queries : {all, last}) {
     const AttentionPlan plan = plan_attention({queries, all, 1, window}, 4, 1);
     int64_t scored = 0;
     int64_t packed = 0;
@@ -231,7 +232,7 @@ TEST(CpuKernels, NativeBfloat16GivesExpertsFewLengthsWithLittleFiller) {
   const Tensor chosen =
       Draw(0).normal({tokens, tokens}).fill_(1).triu(1).flip(0).gt(0).contiguous();
   const Tensors lists =
-      CpuKernels(Bfloat16Products::native).tokens_of_experts(chosen, at::kBFloat16);
+      CpuKernels(Bfloat16Matmuls::native).tokens_of_experts(chosen, at::kBFloat16);
   std::set<int64_t> lengths;
   for (int64_t expert = 0; expert < tokens; ++expert) {
     const Tensor& list = lists[expert];
@@ -246,7 +247,7 @@ TEST(CpuKernels, NativeBfloat16GivesExpertsFewLengthsWithLittleFiller) {
 
 TEST(CpuKernels, AnOptionOutOfRangeIsAnError) {
   const Tensor q = Draw(1).normal({1, 4, 1, 6});
-  const TokenPlaces places = places_of({4});
+  const TokenPositions places = places_of({4});
   for (const Kernels* kernels : {&cpu_kernels(), &reference_kernels()}) {
     const auto attend = [&](const AttentionMask& mask) { kernels->attention({q, q, q}, mask); };
     EXPECT_THAT([&] { attend({places, places, 1, 0}); }, fails_with("window is 0"));
@@ -273,7 +274,7 @@ TEST(CpuKernels, MisuseIsAnError) {
 
   const Tensor q = x.view({1, 4, 1, 6});
   const auto attend = [&](const std::vector<int64_t>& ids, const std::vector<int64_t>& positions) {
-    const TokenPlaces places{tensor_of(ids).unsqueeze(0), tensor_of(positions).unsqueeze(0)};
+    const TokenPositions places{tensor_of(ids).unsqueeze(0), tensor_of(positions).unsqueeze(0)};
     kernels.attention({q, q, q}, {places, places});
   };
   EXPECT_THAT([&] { attend({0, 1, 1, 0}, {0, 0, 1, 1}); }, fails_with("side by side"));

@@ -47,17 +47,17 @@ TEST(ReferenceKernels, LinearMatchesAutogradAndAddsToTheGradients) {
 TEST(ReferenceKernels, NormsMatchAutograd) {
   for (const NormKind kind : {NormKind::rms, NormKind::layer}) {
     Draw draw(2);
-    const Tensor stream = leaf(draw.normal({2, 3, 11}).add(1));
+    const Tensor residual = leaf(draw.normal({2, 3, 11}).add(1));
     const Tensor branch = draw.normal({2, 3, 11});
     const Norm norm{kind, 0.01, leaf(draw.normal({11})), leaf(draw.normal({11}))};
-    const Normed upstream{draw.normal({2, 3, 11}), draw.normal({2, 3, 11})};
-    const Tensor sum = stream.add(branch);
+    const NormOutput upstream{draw.normal({2, 3, 11}), draw.normal({2, 3, 11})};
+    const Tensor sum = residual.add(branch);
     const Tensor expected = kind == NormKind::rms
                                 ? at::rms_norm(sum, {11}, norm.weight, 0.01).add(norm.bias)
                                 : at::layer_norm(sum, {11}, norm.weight, norm.bias, 0.01);
     expected.mul(upstream.output).add(sum.mul(upstream.sum)).sum().backward();
 
-    const Normed normed = reference.add_norm(stream, branch, norm, at::kFloat);
+    const NormOutput normed = reference.add_norm(residual, branch, norm, at::kFloat);
     EXPECT_TRUE(agrees(normed.sum, sum));
     EXPECT_TRUE(agrees(normed.output, expected));
     const Tensor weight_gradient = zeros_like(norm.weight).add(1);
@@ -66,11 +66,11 @@ TEST(ReferenceKernels, NormsMatchAutograd) {
         reference
             .add_norm_backward(upstream, normed.sum, norm, weight_gradient, bias_gradient, false)
             .stream,
-        stream.grad()));
+        residual.grad()));
     EXPECT_TRUE(agrees(weight_gradient, norm.weight.grad().add(1)));
     EXPECT_TRUE(agrees(bias_gradient, norm.bias.grad().add(1)));
     EXPECT_TRUE(agrees(reference.add_norm_backward(upstream, normed.sum, norm, {}, {}, true).branch,
-                       stream.grad()));
+                       residual.grad()));
   }
 }
 
@@ -135,7 +135,7 @@ TEST(ReferenceKernels, AttentionMatchesAutogradOnEachExampleAlone) {
                     leaf(draw.normal({1, 11, 2, 5}))};
   const Tensor upstream = draw.normal({1, 11, 6, 5});
   const AttentionMask mask{places_of(lengths), places_of(lengths), 0.3};
-  const Attended attended = reference.attention(heads, mask);
+  const AttentionResult attended = reference.attention(heads, mask);
 
   int64_t begin = 0;
   for (const int64_t length : lengths) {
@@ -164,14 +164,14 @@ TEST(ReferenceKernels, AttentionWithACapABiasAndAWindowMatchesAutograd) {
   const Tensor upstream = draw.normal({1, 9, 4, 5});
   const AttentionMask mask{places_of({9}), places_of({9}), 0.7, 4, 1.5, draw.normal({1, 4, 9})};
   const auto shared = [](const Tensor& x) { return x.repeat_interleave(2, 2).transpose(1, 2); };
-  const Tensor products = heads.q.transpose(1, 2).matmul(shared(heads.k).mT());
+  const Tensor matmuls = heads.q.transpose(1, 2).matmul(shared(heads.k).mT());
   const Tensor band = upstream.new_ones({9, 9}).tril().triu(-3).log();
   const Tensor scores =
-      products.mul(0.7 / 1.5).tanh().mul(1.5).add(mask.key_bias.unsqueeze(2)).add(band);
+      matmuls.mul(0.7 / 1.5).tanh().mul(1.5).add(mask.key_bias.unsqueeze(2)).add(band);
   const Tensor expected = scores.softmax(3).matmul(shared(heads.v)).transpose(1, 2);
   expected.backward(upstream);
 
-  const Attended attended = reference.attention(heads, mask);
+  const AttentionResult attended = reference.attention(heads, mask);
   EXPECT_TRUE(agrees(attended.output, expected));
   EXPECT_TRUE(agrees(attended.log_sum_exp, scores.logsumexp(3)));
   const Heads gradient{zeros_like(heads.q), zeros_like(heads.k), zeros_like(heads.v)};

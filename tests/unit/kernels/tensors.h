@@ -23,7 +23,7 @@ Tensor tensor_of(std::vector<T> values) {
 inline Tensor float_scalar(float value) { return tensor_of<float>({value}).squeeze(); }
 
 /// One row of examples of these lengths. Their ids are in no order.
-inline TokenPlaces places_of(const std::vector<int64_t>& lengths) {
+inline TokenPositions places_of(const std::vector<int64_t>& lengths) {
   std::vector<int64_t> segments;
   std::vector<int64_t> positions;
   for (int64_t example = 0; example < std::ssize(lengths); ++example) {

@@ -94,17 +94,17 @@ TEST(CpuKernels, ProductsOfPairsAreExactInEveryLayout) {
     const int64_t rows = is_large ? 601 : draw.between(1, 120);
     const int64_t depth = is_large ? draw.one_of({4095, 4096}) : draw.between(1, 70);
     const int64_t columns = draw.between(1, 160);
-    Product product{whole_numbers(draw, rows, depth, at::kBFloat16),
-                    whole_numbers(draw, depth, columns, at::kBFloat16)};
-    Tensor expected = product.left.to(at::kFloat).mm(product.right.to(at::kFloat));
-    product.accumulate = round % 3 == 0;
-    const DType type = product.accumulate || draw.coin() ? at::kFloat : at::kBFloat16;
-    product.result = draw.normal({rows, columns}).round().to(type);
-    if (round % 3 == 1) expected.add_(product.bias = draw.normal({columns}).round());
-    if (product.accumulate) expected.add_(product.result);
-    if (!multiply_pairs(product)) continue;
+    Matmul matmul{whole_numbers(draw, rows, depth, at::kBFloat16),
+                  whole_numbers(draw, depth, columns, at::kBFloat16)};
+    Tensor expected = matmul.left.to(at::kFloat).mm(matmul.right.to(at::kFloat));
+    matmul.accumulate = round % 3 == 0;
+    const DType type = matmul.accumulate || draw.coin() ? at::kFloat : at::kBFloat16;
+    matmul.result = draw.normal({rows, columns}).round().to(type);
+    if (round % 3 == 1) expected.add_(matmul.bias = draw.normal({columns}).round());
+    if (matmul.accumulate) expected.add_(matmul.result);
+    if (!multiply_pairs(matmul)) continue;
     ++taken;
-    EXPECT_TRUE(product.result.equal(expected.to(type))) << "round " << round;
+    EXPECT_TRUE(matmul.result.equal(expected.to(type))) << "round " << round;
   }
   if (taken == 0) GTEST_SKIP() << "this processor leaves bfloat16 to oneDNN";
   EXPECT_GT(taken, 150);
@@ -115,16 +115,16 @@ TEST(TunedKernels, NormMatchesTheReference) {
     auto& [kernels, type, draw] = variant;
     const int64_t width = draw.one_of({1, 3, 16, 80, 301});
     const Shape shape{2, draw.one_of({0, 1, 5, 150}), width};
-    const Tensor stream = draw.normal(shape).add(draw.one_of({0, 5}));
+    const Tensor residual = draw.normal(shape).add(draw.one_of({0, 5}));
     const Tensor branch = maybe(draw, shape, type);
     const Norm norm{draw.coin() ? NormKind::rms : NormKind::layer, 0.01, draw.normal({width}),
                     maybe(draw, {width})};
-    const Normed actual = kernels.add_norm(stream, branch, norm, type);
-    const Normed expected = reference.add_norm(stream, branch, norm, type);
+    const NormOutput actual = kernels.add_norm(residual, branch, norm, type);
+    const NormOutput expected = reference.add_norm(residual, branch, norm, type);
     EXPECT_TRUE(agrees(actual.sum, expected.sum));
     EXPECT_TRUE(agrees(actual.output, expected.output));
 
-    const Normed upstream{maybe(draw, shape), draw.normal(shape, type)};
+    const NormOutput upstream{maybe(draw, shape), draw.normal(shape, type)};
     const Twin weight(maybe(draw, {width}));
     const Twin bias(maybe(draw, {width}));
     const Residual back = kernels.add_norm_backward(upstream, actual.sum, norm, weight.actual,
@@ -203,13 +203,13 @@ Tensor key_bias(Draw& draw, int64_t rows, int64_t heads, int64_t keys, double de
 void check_attention(Variant& variant, const std::vector<int64_t>& lengths, Range queries,
                      Range keys, const AttentionCase& options = {}) {
   auto& [kernels, type, draw] = variant;
-  const TokenPlaces places = places_of(lengths);
+  const TokenPositions places = places_of(lengths);
   const int64_t rows = draw.between(1, 2);
   const auto places_in = [&](Range range) {
     const auto cut = [&](const Tensor& x) {
       return x.expand({rows, -1}).slice(1, range.begin, range.end);
     };
-    return TokenPlaces{cut(places.segments), cut(places.positions)};
+    return TokenPositions{cut(places.segments), cut(places.positions)};
   };
   const int64_t kv_heads = draw.between(1, 2);
   const int64_t group = draw.one_of(options.groups);
@@ -225,8 +225,8 @@ void check_attention(Variant& variant, const std::vector<int64_t>& lengths, Rang
   // that.
   const double tolerance = tolerance_for(type) + 4 * options.bias * 0x1p-23;
 
-  const Attended actual = kernels.attention(heads, mask);
-  const Attended expected = reference.attention(heads, mask);
+  const AttentionResult actual = kernels.attention(heads, mask);
+  const AttentionResult expected = reference.attention(heads, mask);
   EXPECT_TRUE(agrees(actual.output, expected.output, tolerance));
   EXPECT_TRUE(agrees(actual.log_sum_exp, expected.log_sum_exp));
 
@@ -316,7 +316,7 @@ TEST(TunedKernels, PiecesOfTheVocabularyScoreAsTheWholeDoes) {
       const Tensor is_here = whole.targets.ge(words.begin).logical_and(whole.targets.lt(words.end));
       HeadInput piece = whole;
       piece.weight = rows_of(whole.weight, words);
-      piece.first_word = words.begin;
+      piece.first_vocab_row = words.begin;
       piece.vocabulary = 403;
       piece.join = [&](const LogitSummary& own) {
         const double tolerance = tolerance_of_chain(kernels, type);
@@ -392,15 +392,15 @@ TEST(TunedKernels, LoraMatchesTheReference) {
     const Dropout dropout{draw.one_of({0, 3}) / 10.0,
                           draw.normal({tokens}).abs().mul(1e8).to(at::kLong), 7,
                           draw.one_of({0, 5})};
-    const LowRank term{draw.normal({rank, in}, type, 1 / std::sqrt(in)).to(at::kFloat),
-                       draw.normal({out, rank}, type, 1 / std::sqrt(out)).to(at::kFloat), 0.7,
-                       dropout};
+    const Lora term{draw.normal({rank, in}, type, 1 / std::sqrt(in)).to(at::kFloat),
+                    draw.normal({out, rank}, type, 1 / std::sqrt(out)).to(at::kFloat), 0.7,
+                    dropout};
     // The term's columns lie among those of other terms.
     const auto own = [&](const Tensor& all) { return all.narrow(1, 8, out); };
     const Tensor x = draw.normal({tokens, in}, type);
     const Twin output(draw.normal({tokens, out + 16}, type));
-    const Tensor narrowed = kernels.add_low_rank(x, term, own(output.actual));
-    const Tensor exact = reference.add_low_rank(x, term, own(output.expected));
+    const Tensor lora_hidden = kernels.add_lora(x, term, own(output.actual));
+    const Tensor exact = reference.add_lora(x, term, own(output.expected));
     const double tolerance = tolerance_of_chain(kernels, type);
     EXPECT_TRUE(output.matches(std::max(tolerance, tolerance_for(type))));
 
@@ -408,9 +408,8 @@ TEST(TunedKernels, LoraMatchesTheReference) {
     const Twin of_x(maybe(draw, {tokens, in}, type));
     const Twin down(maybe(draw, {rank, in}));
     const Twin up(maybe(draw, {out, rank}));
-    kernels.low_rank_backward(upstream, x, narrowed, term, {of_x.actual, down.actual, up.actual});
-    reference.low_rank_backward(upstream, x, exact, term,
-                                {of_x.expected, down.expected, up.expected});
+    kernels.lora_backward(upstream, x, lora_hidden, term, {of_x.actual, down.actual, up.actual});
+    reference.lora_backward(upstream, x, exact, term, {of_x.expected, down.expected, up.expected});
     EXPECT_TRUE(of_x.matches(std::max(tolerance, tolerance_for(type))));
     EXPECT_TRUE(down.matches(tolerance));
     EXPECT_TRUE(up.matches(tolerance));

@@ -37,8 +37,8 @@ inline void for_each_variant(int rounds, const std::function<void(Variant&)>& ch
     }
   } const restore;
 
-  const CpuKernels widened(Bfloat16Products::widened);
-  const CpuKernels native(Bfloat16Products::native);
+  const CpuKernels widened(Bfloat16Matmuls::widened);
+  const CpuKernels native(Bfloat16Matmuls::native);
   std::vector<std::pair<const Kernels*, DType>> routes{{&cpu_kernels(), at::kFloat},
                                                        {&widened, at::kBFloat16}};
   // With plain AVX-512, oneDNN emulates the bfloat16 instructions.

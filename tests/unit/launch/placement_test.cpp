@@ -40,13 +40,13 @@ TEST(Placement, AProcessWithItsHostToItselfTakesAllItsGpus) {
   EXPECT_EQ(placement_with({}, {.nproc = std::nullopt}).nproc, 1);
 }
 
-TEST(Seating, GivesEachRankAGpuOfItsOwn) {
+TEST(GpuAssignment, GivesEachRankAGpuOfItsOwn) {
   using testing::ElementsAre;
-  EXPECT_THAT(seat_ranks({{"a", "b"}, {"a", "b"}, {"c", "d"}, {"c", "d"}}),
+  EXPECT_THAT(assign_gpus({{"a", "b"}, {"a", "b"}, {"c", "d"}, {"c", "d"}}),
               ElementsAre(0, 1, 0, 1));
-  EXPECT_THAT(seat_ranks({{"b"}, {"a"}}), ElementsAre(0, 0));
-  EXPECT_THAT(seat_ranks({{"a", "b"}, {"a"}}), ElementsAre(1, 0));
-  EXPECT_THAT(seat_ranks({{"a", "b"}, {"b", "a"}, {"a"}}), ElementsAre(0, 0, -1));
+  EXPECT_THAT(assign_gpus({{"b"}, {"a"}}), ElementsAre(0, 0));
+  EXPECT_THAT(assign_gpus({{"a", "b"}, {"a"}}), ElementsAre(1, 0));
+  EXPECT_THAT(assign_gpus({{"a", "b"}, {"b", "a"}, {"a"}}), ElementsAre(0, 0, -1));
 }
 
 TEST(Placement, FindsTheFirstNodeOfASlurmList) {

@@ -32,7 +32,7 @@ TEST(Tiling, GivesEachElementToOneHostFirst) {
     const Pod pod = draw_pod(draw);
     const Tiling tiling = draw_tiling(draw, pod);
     const Piece counts{whole_box(tiling.shape()), at::zeros(tiling.shape())};
-    for (const std::vector<Box>& boxes : holdings_of(tiling, true)) {
+    for (const std::vector<Box>& boxes : boxes_by_host_of(tiling, true)) {
       for (const Box& box : boxes) counts.within(box).add_(1);
     }
     EXPECT_TRUE(counts.values.eq(1).all().item<bool>()) << seed;
@@ -54,10 +54,10 @@ TEST(Tiling, BringsEachHostItsPiecesAndTheFirstHostAllOfThem) {
         own.push_back({box, at::zeros(shape_of(box))});
       }
       const Piece sent{whole.box, mesh.is_first() ? whole.values : Tensor()};
-      scatter(mesh, holdings_of(tiling, false), sent, own, at::kFloat);
+      scatter(mesh, boxes_by_host_of(tiling, false), sent, own, at::kFloat);
       for (const Piece& piece : own) EXPECT_TRUE(piece.values.equal(whole.within(piece.box)));
 
-      const Tensor back = collect(mesh, holdings_of(tiling, true), block, own, at::kFloat);
+      const Tensor back = collect(mesh, boxes_by_host_of(tiling, true), block, own, at::kFloat);
       EXPECT_TRUE(!mesh.is_first() || back.equal(whole.within(block))) << seed;
     });
   }

@@ -8,28 +8,28 @@ namespace weft {
 namespace {
 
 /// Two matrices, cut at random, of which each rank along tp uses two random stretches, or all.
-Bundle draw_bundle(Draw& draw, const MeshShape& mesh) {
-  Bundle bundle{.dim = draw.between(0, 1)};
+FusedLayout draw_bundle(Draw& draw, const MeshShape& mesh) {
+  FusedLayout fused_layout{.dim = draw.between(0, 1)};
   const bool is_shared = draw.coin();
   const int64_t across = draw.one_of({1, 5, 400});
   for (int part = 0; part < 2; ++part) {
     Layout layout{Shape(2, across), Splits(2)};
-    const int64_t along = layout.shape[bundle.dim] = draw.one_of({1, 7, 500});
+    const int64_t along = layout.shape[fused_layout.dim] = draw.one_of({1, 7, 500});
     for (const Axis axis : all_axes) {
       if (draw.between(0, 2) == 0) continue;
       Axes& split = layout.splits[draw.between(0, 1)];
       split.insert(draw.coin() ? split.begin() : split.end(), axis);
     }
-    if (is_shared) layout.usage = {bundle.dim};
+    if (is_shared) layout.usage = {fused_layout.dim};
     for (int index = 0; is_shared && index < mesh.size(Axis::tp); ++index) {
       std::array<int64_t, 4> ends{};
       for (int64_t& end : ends) end = draw.between(0, along);
       std::ranges::sort(ends);
       layout.usage->ranges.push_back({{ends[0], ends[1]}, {ends[2], ends[3]}});
     }
-    bundle.parts.push_back(layout);
+    fused_layout.parts.push_back(layout);
   }
-  return bundle;
+  return fused_layout;
 }
 
 Tensor cut(Tensor whole, const Box& box) {
@@ -37,27 +37,30 @@ Tensor cut(Tensor whole, const Box& box) {
   return whole;
 }
 
-Tensor used_of(const Bundle& bundle, const Tensors& wholes, const Place& place) {
+Tensor used_of(const FusedLayout& fused_layout, const Tensors& wholes,
+               const MeshCoordinate& place) {
   Tensors pieces;
   for (size_t part = 0; part < wholes.size(); ++part) {
-    for (const Box& box : bundle.parts[part].used(place)) pieces.push_back(cut(wholes[part], box));
+    for (const Box& box : fused_layout.parts[part].used(place))
+      pieces.push_back(cut(wholes[part], box));
   }
-  return at::cat(pieces, bundle.dim);
+  return at::cat(pieces, fused_layout.dim);
 }
 
 /// Ranks that repeat each other's work along tp find the same gradient.
-int gradient_factor(const Bundle& bundle, const Place& place) {
-  return 1 + (bundle.parts[0].usage ? place.rank : place.index({Axis::dp, Axis::fsdp, Axis::sp}));
+int gradient_factor(const FusedLayout& fused_layout, const MeshCoordinate& place) {
+  return 1 +
+         (fused_layout.parts[0].usage ? place.rank : place.index({Axis::dp, Axis::fsdp, Axis::sp}));
 }
 
-Tensor expected_gradient(const Bundle& bundle, size_t part, const Tensor& whole,
+Tensor expected_gradient(const FusedLayout& fused_layout, size_t part, const Tensor& whole,
                          const MeshShape& shape) {
   Tensor sum = whole.new_zeros(whole.sizes());
   for (int rank = 0; rank < shape.ranks(); ++rank) {
-    const Place place{shape, rank};
-    if (!bundle.parts[part].usage && place.index(Axis::tp) > 0) continue;
-    for (const Box& box : bundle.parts[part].used(place)) {
-      cut(sum, box).add_(cut(whole, box), gradient_factor(bundle, place));
+    const MeshCoordinate place{shape, rank};
+    if (!fused_layout.parts[part].usage && place.index(Axis::tp) > 0) continue;
+    for (const Box& box : fused_layout.parts[part].used(place)) {
+      cut(sum, box).add_(cut(whole, box), gradient_factor(fused_layout, place));
     }
   }
   return sum;
@@ -67,33 +70,35 @@ TEST(Redistribute, BringsValuesToTheirUsersAndGradientsToTheirOwnersOnAnyMesh) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     Draw draw(seed);
     const MeshShape shape = draw_mesh(draw);
-    const Bundle bundle = draw_bundle(draw, shape);
+    const FusedLayout fused_layout = draw_bundle(draw, shape);
     const DType type = draw.coin() ? at::kFloat : at::kBFloat16;
     // Whole numbers, so that sums in any order are exact.
-    const Tensors wholes{draw.normal(bundle.parts[0].shape, at::kFloat, 99).round(),
-                         draw.normal(bundle.parts[1].shape, at::kFloat, 99).round()};
+    const Tensors wholes{draw.normal(fused_layout.parts[0].shape, at::kFloat, 99).round(),
+                         draw.normal(fused_layout.parts[1].shape, at::kFloat, 99).round()};
     on_every_rank(shape, [&](const Mesh& mesh) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", rank " << mesh.place().rank);
-      const Place& place = mesh.place();
-      const Stored weight{&bundle, wholes[0].new_full({bundle.stored_elements(place)}, NAN), type};
-      const std::vector<Piece> owned = bundle.owned_pieces(place, weight.flat);
+      const MeshCoordinate& place = mesh.place();
+      const Stored weight{&fused_layout,
+                          wholes[0].new_full({fused_layout.stored_elements(place)}, NAN), type};
+      const std::vector<Piece> owned = fused_layout.owned_pieces(place, weight.flat);
       for (int part = 0; part < 2; ++part)
         owned[part].values.copy_(cut(wholes[part], owned[part].box));
       refresh(mesh, {weight})();
-      const Tensor used = used_of(bundle, wholes, place);
+      const Tensor used = used_of(fused_layout, wholes, place);
       EXPECT_TRUE(gather(mesh, {weight})().front().equal(used.to(type)));
 
-      const Stored gradient{&bundle, weight.flat.new_zeros(weight.flat.sizes())};
+      const Stored gradient{&fused_layout, weight.flat.new_zeros(weight.flat.sizes())};
       for (int update = 1; update <= 2; ++update) {
-        reduce(mesh, {gradient},
-               {make_accumulator(mesh, gradient).add_(used, gradient_factor(bundle, place))})();
+        reduce(
+            mesh, {gradient},
+            {make_accumulator(mesh, gradient).add_(used, gradient_factor(fused_layout, place))})();
         settle(mesh, {gradient})();
         for (int part = 0; part < 2; ++part) {
-          const Tensor own = bundle.owned_pieces(place, gradient.flat)[part].values;
-          const Tensor sum =
-              collect(mesh, bundle.parts[part], whole_box(bundle.parts[part].shape), own);
+          const Tensor own = fused_layout.owned_pieces(place, gradient.flat)[part].values;
+          const Tensor sum = collect(mesh, fused_layout.parts[part],
+                                     whole_box(fused_layout.parts[part].shape), own);
           EXPECT_TRUE(mesh.is_first()
-                          ? sum.equal(expected_gradient(bundle, part, wholes[part], shape))
+                          ? sum.equal(expected_gradient(fused_layout, part, wholes[part], shape))
                           : !sum.defined());
           own.zero_();
         }

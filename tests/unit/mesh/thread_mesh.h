@@ -38,7 +38,7 @@ class Post {
   std::map<Key, Tensor> letters_;
 };
 
-class ThreadLink final : public Link {
+class ThreadLink final : public Communicator {
  public:
   ThreadLink(Post& post, int rank) : post_(post), rank_(rank) {}
 
@@ -67,8 +67,8 @@ inline void on_every_rank(const MeshShape& shape, const std::function<void(const
     threads.reserve(shape.ranks());
     for (int rank = 0; rank < shape.ranks(); ++rank) {
       threads.emplace_back([&, rank] {
-        ThreadLink link(post, rank);
-        body({{shape, rank}, &link, &link});
+        ThreadLink communicator(post, rank);
+        body({{shape, rank}, &communicator, &communicator});
       });
     }
   }

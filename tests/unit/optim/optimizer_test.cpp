@@ -16,9 +16,9 @@ struct Learner {
   Learner(const Mesh& mesh, const std::vector<Layout>& layouts, DType type,
           const OptimizerOptions& options) {
     for (const Layout& layout : layouts) {
-      const StoredTensor tensor{std::to_string(weights.size()), Role::product, layout.shape};
+      const StoredTensor tensor{std::to_string(weights.size()), Role::linear, layout.shape};
       weights.emplace_back(WeightSpec{tensor}, std::vector{layout}, mesh.place(),
-                           Keeping{true, type});
+                           WeightStorage{true, type});
       parameters.push_back(weights.back().parameters().front());
     }
     optimizer = make_optimizer(parameters, mesh, cpu_kernels(), options);
@@ -168,7 +168,7 @@ TEST(Optimizer, Bfloat16MomentsDecay) {
   EXPECT_NEAR(variance.to(at::kDouble).mean().item<double>(), std::pow(0.999, 200), 1e-3);
 }
 
-struct SilentLink final : Link {
+struct SilentLink final : Communicator {
   Pending<void> exchange(const Messages& /*outgoing*/, const Messages& incoming) override {
     for (const Message& message : incoming) message.tensor.zero_();
     ++collectives;
@@ -179,16 +179,16 @@ struct SilentLink final : Link {
 };
 
 TEST(Optimizer, AdafactorTakesFiveCollectivesWhateverTheNumberOfTensors) {
-  SilentLink link;
-  const Mesh mesh({MeshShape({1, 2, 1, 1})}, &link, &link);
+  SilentLink communicator;
+  const Mesh mesh({MeshShape({1, 2, 1, 1})}, &communicator, &communicator);
   const Learner learner(mesh, std::vector<Layout>(50, {{4, 6}, {{}, {Axis::fsdp}}}), at::kFloat,
                         {.kind = OptimizerKind::adafactor});
   learner.update(1, 0.1, {});
-  EXPECT_EQ(link.collectives, 5);
+  EXPECT_EQ(communicator.collectives, 5);
 }
 
 TEST(Weight, HasAGradientUnlessAllItsPartsAreFrozen) {
-  const WeightSpec spec{{"q", Role::product, {4, 6}}, {"k", Role::product, {2, 6}}};
+  const WeightSpec spec{{"q", Role::linear, {4, 6}}, {"k", Role::linear, {2, 6}}};
   const std::vector<Layout> layouts{{{4, 6}}, {{2, 6}}};
   Weight partly(spec, layouts, {}, {.trains = true, .frozen = {"q"}});
   Weight wholly(spec, layouts, {}, {.trains = true, .frozen = {"q", "k"}});

@@ -25,7 +25,7 @@ constexpr int64_t block_norms = 2 * hidden;
 constexpr int64_t as_weights = (2 * block_matrices + 4 * block_norms) / 2;
 constexpr int64_t as_gradients = 4 * (block_matrices + block_norms) / 2;
 
-struct CountingLink final : Link {
+struct CountingLink final : Communicator {
   Pending<void> exchange(const Messages& /*outgoing*/, const Messages& incoming) override {
     arrivals.push_back(0);
     for (const Message& message : incoming) arrivals.back() += message.tensor.zero_().nbytes();
@@ -78,12 +78,12 @@ TEST(Traffic, FsdpTakesOneCollectiveForEachBlockAndDirection) {
 TEST(Traffic, TheNextWeightsAndTheLastGradientsTravelWhileABlockRuns) {
   Rank rank({1, 2, 1, 1});
   const std::vector<WeightGroup>& groups = rank.decoder.table().block_groups;
-  WeightTraffic traffic(rank.decoder, groups);
-  traffic.advance();
+  WeightPrefetcher prefetcher(rank.decoder, groups);
+  prefetcher.advance();
   EXPECT_EQ(rank.weights.under_way, 1);
-  traffic.open_gradients(groups[0]);
-  traffic.reduce_gradients(groups[0], true);
-  traffic.advance();
+  prefetcher.open_gradients(groups[0]);
+  prefetcher.reduce_gradients(groups[0], true);
+  prefetcher.advance();
   EXPECT_EQ(rank.weights.under_way, 2);
 }
 

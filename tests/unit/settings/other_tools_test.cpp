@@ -97,7 +97,7 @@ TEST(OtherTools, MaxTrainingStepsCountsBatches) {
   EXPECT_EQ(read(to_yaml(read(job), Command::train)).max_training_steps, 9);
   EXPECT_EQ(read(job, {"--max_steps=7"}).max_steps, 7);
   EXPECT_EQ(read(job, {"--max_steps=7"}).max_training_steps, std::nullopt);
-  EXPECT_EQ(maths_hash(read("max_training_steps: 9")), maths_hash(read("max_steps: 9")));
+  EXPECT_EQ(result_hash(read("max_training_steps: 9")), result_hash(read("max_steps: 9")));
   EXPECT_THAT([&] { read(job + "\nmax_steps: 2"); }, rejects_with("line 1", "line 3"));
   EXPECT_THAT([&] { read(job, {"--max_training_steps=3"}); }, rejects_with("an update takes 4"));
 }
@@ -106,7 +106,7 @@ TEST(OtherTools, StreamingKeepsTheOrderAndTheRunsName) {
   const std::string job = "dataset_streaming: true\nmax_steps: 3";
   EXPECT_FALSE(read(job).shuffle);
   EXPECT_TRUE(read(job, {"--shuffle"}).shuffle);
-  EXPECT_EQ(maths_hash(read(job)), maths_hash(read("max_steps: 3")));
+  EXPECT_EQ(result_hash(read(job)), result_hash(read("max_steps: 3")));
   for (const char* reads_all : {"--max_steps=-1", "--eval_split=0.1"}) {
     EXPECT_FALSE(read(job, {reads_all}).dataset_streaming);
     EXPECT_TRUE(read(job, {reads_all}).shuffle);

@@ -137,9 +137,9 @@ TEST(Settings, RecomputationComesAsASwitchOrAPolicy) {
   const std::map<std::string, std::optional<Recompute>> policies{
       {"true", blocks},
       {"nothing_saveable", blocks},
-      {"False", between_products},
-      {"checkpoint_dots", between_products},
-      {"checkpoint_dots_with_no_batch_dims", between_products},
+      {"False", between_matmuls},
+      {"checkpoint_dots", between_matmuls},
+      {"checkpoint_dots_with_no_batch_dims", between_matmuls},
       {"everything_saveable", nothing},
       {"", nothing},
       {"auto", std::nullopt}};

@@ -150,12 +150,15 @@ void Uploader::finish(bool has_model) {
   const bool is_wanted = strategy == "checkpoint" || (strategy == "every_save" && !has_model);
   const std::optional<RunState> run = has_model ? recorded_run(settings_.output_dir) : std::nullopt;
   if (is_wanted && newest > sent_) {
-    send_checkpoint(newest, run && run->contest.winner > 0 ? run->contest.winner : best_.load());
+    send_checkpoint(newest, run && run->best_checkpoint.best_step > 0
+                                ? run->best_checkpoint.best_step
+                                : best_.load());
   }
   if (!has_model) return;
   std::string message = "Upload the model";
-  if (run && run->progress.step < run->schedule.updates) {
-    message = fmt::format("Stopped at step {} of {}", run->progress.step, run->schedule.updates);
+  if (run && run->progress.step < run->schedule.total_steps) {
+    message =
+        fmt::format("Stopped at step {} of {}", run->progress.step, run->schedule.total_steps);
   }
   send(upload_of(settings_.output_dir, message));
   log::info("Pushed the model to {}", repository_.url());

@@ -15,7 +15,7 @@ void expect_view(std::string_view name, const Tensor& x, at::IntArrayRef shape, 
   expect_tensor(name, x, shape, type, Strides::last_contiguous);
 }
 
-void expect_places(const TokenPlaces& places, const Tensor& x) {
+void expect_places(const TokenPositions& places, const Tensor& x) {
   const at::IntArrayRef shape = x.sizes().slice(0, 2);
   expect_tensor("attention's segments", places.segments, shape, at::kLong, Strides::any);
   expect_tensor("attention's positions", places.positions, shape, at::kLong, Strides::any);
@@ -46,7 +46,7 @@ AttentionPlan check_and_plan(const Heads& heads, const AttentionMask& mask) {
 
 }  // namespace
 
-Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) const {
+AttentionResult CpuKernels::attention(const Heads& heads, const AttentionMask& mask) const {
   const Profile::Section section("attention");
   AttentionWork work{heads, mask, {}, check_and_plan(heads, mask)};
   work.attended = {uninitialized(heads.q.sizes(), heads.q.scalar_type()),
@@ -58,7 +58,7 @@ Attended CpuKernels::attention(const Heads& heads, const AttentionMask& mask) co
 }
 
 void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
-                                    const AttentionMask& mask, const Attended& attended,
+                                    const AttentionMask& mask, const AttentionResult& attended,
                                     const Heads& heads_gradient) const {
   const Profile::Section section("attention, backward");
   const AttentionWork work{heads, mask, attended, check_and_plan(heads, mask)};

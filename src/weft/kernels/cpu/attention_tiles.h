@@ -9,7 +9,7 @@ namespace weft {
 struct AttentionWork {
   Heads heads;
   AttentionMask mask;
-  Attended attended;  ///< written by the forward pass, read by the backward pass
+  AttentionResult attended;  ///< written by the forward pass, read by the backward pass
   AttentionPlan plan;
 };
 

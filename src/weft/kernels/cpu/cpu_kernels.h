@@ -5,7 +5,7 @@
 namespace weft {
 
 /// How matrices of bfloat16 are multiplied.
-enum class Bfloat16Products {
+enum class Bfloat16Matmuls {
   widened,  ///< as float32, which beats emulation where the processor has no bfloat16
   native,   ///< by oneDNN as they are; it needs AVX-512 at least
 };
@@ -13,7 +13,7 @@ enum class Bfloat16Products {
 /// Each group of methods has its own file in this folder.
 class CpuKernels final : public Kernels {
  public:
-  explicit CpuKernels(Bfloat16Products products) : products_(products) {}
+  explicit CpuKernels(Bfloat16Matmuls matmuls) : matmuls_(matmuls) {}
 
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
   Tensor token_logits(const Tensor& x, const Tensor& weight) const override;
@@ -22,9 +22,9 @@ class CpuKernels final : public Kernels {
                               const Tensor& weight_gradient,
                               const Tensor& bias_gradient) const override;
 
-  Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                  DType compute) const override;
-  Residual add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+  NormOutput add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
+                      DType compute) const override;
+  Residual add_norm_backward(const NormOutput& gradient, const Tensor& sum, const Norm& norm,
                              const Tensor& weight_gradient, const Tensor& bias_gradient,
                              bool has_branch) const override;
 
@@ -34,15 +34,16 @@ class CpuKernels final : public Kernels {
   Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                            bool gated) const override;
 
-  Attended attention(const Heads& heads, const AttentionMask& mask) const override;
+  AttentionResult attention(const Heads& heads, const AttentionMask& mask) const override;
   void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
-                          const Attended& attended, const Heads& heads_gradient) const override;
+                          const AttentionResult& attended,
+                          const Heads& heads_gradient) const override;
 
   Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
 
-  Tensor add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const override;
-  void low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
-                         const LowRank& term, const LowRankGradients& gradients) const override;
+  Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
+  void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
+                     const Lora& term, const LoraGradients& gradients) const override;
   Tensor pack_nf4(const Tensor& values) const override;
   void unpack_nf4(const PackedBox& box, const Tensor& values) const override;
 
@@ -53,18 +54,18 @@ class CpuKernels final : public Kernels {
   Tensor sum_of_squares(const Tensor& x) const override;
   void adamw(const AdamState& state, const AdamStep& step) const override;
   void lion(const LionState& state, const LionStep& step) const override;
-  Margins squares_by_margin(const Tensor& gradient, const Tensor& scale) const override;
-  Tensor squares_of_direction(const Tensor& gradient, const Margins& factors) const override;
-  void descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+  RowsAndColumns row_and_column_squares(const Tensor& gradient, const Tensor& scale) const override;
+  Tensor squares_of_direction(const Tensor& gradient, const RowsAndColumns& factors) const override;
+  void descend(const Tensor& weight, const Tensor& gradient, const RowsAndColumns& factors,
                const FactoredStep& step) const override;
 
  private:
   /// The type in which matrices of the compute type enter a product.
   DType factor_type(DType compute) const {
-    return products_ == Bfloat16Products::native ? compute : at::kFloat;
+    return matmuls_ == Bfloat16Matmuls::native ? compute : at::kFloat;
   }
 
-  Bfloat16Products products_;
+  Bfloat16Matmuls matmuls_;
 };
 
 }  // namespace weft

@@ -63,8 +63,8 @@ std::string cpu_library_versions() {
 }
 
 const Kernels& cpu_kernels() {
-  static const CpuKernels kernels(cpu_multiplies_bfloat16() ? Bfloat16Products::native
-                                                            : Bfloat16Products::widened);
+  static const CpuKernels kernels(cpu_multiplies_bfloat16() ? Bfloat16Matmuls::native
+                                                            : Bfloat16Matmuls::widened);
   return kernels;
 }
 

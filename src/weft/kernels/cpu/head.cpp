@@ -35,12 +35,12 @@ class ChunkSoftmax {
         summaries_(tokens.size()) {
     if (for_backward) kept_ = uninitialized({weight_.size(0), tokens.size()});
     const Tensor columns = hidden_.t().contiguous();
-    for_each_block([&](int64_t /*thread*/, int64_t block, Range words) {
-      const Tensor logits =
-          for_backward ? rows_of(kept_, words) : uninitialized({words.size(), tokens.size()});
-      multiply({rows_of(weight_, words).to(type), columns, logits});
+    for_each_block([&](int64_t /*thread*/, int64_t block, Range vocab_rows) {
+      const Tensor logits = for_backward ? rows_of(kept_, vocab_rows)
+                                         : uninitialized({vocab_rows.size(), tokens.size()});
+      multiply({rows_of(weight_, vocab_rows).to(type), columns, logits});
       if (head.soft_cap) cap_logits(logits, *head.soft_cap);
-      note_targets(logits, words);
+      note_targets(logits, vocab_rows);
       const int64_t start = block * tokens.size();
       summarize_logits(logits, head.soft_cap.has_value(),
                        {&maxima_[start], &sums_[start], is_smoothed() ? &totals_[start] : nullptr});
@@ -68,16 +68,16 @@ class ChunkSoftmax {
   Tensor backward(const Tensor& token_weights, const Tensor& weight_gradient) {
     const float* weights = token_weights.const_data_ptr<float>() + tokens_.begin;
     const Tensor partial = uninitialized({threads_, hidden_.size(0), hidden_.size(1)}).zero_();
-    for_each_block([&](int64_t thread, int64_t block, Range words) {
-      const Tensor gradient = logits_gradient(block, words, weights).to(hidden_.scalar_type());
+    for_each_block([&](int64_t thread, int64_t block, Range vocab_rows) {
+      const Tensor gradient = logits_gradient(block, vocab_rows, weights).to(hidden_.scalar_type());
       if (weight_gradient.defined()) {
         multiply({.left = gradient,
                   .right = hidden_,
-                  .result = rows_of(weight_gradient, words),
+                  .result = rows_of(weight_gradient, vocab_rows),
                   .accumulate = true});
       }
       multiply({.left = gradient.t(),
-                .right = rows_of(weight_, words).to(hidden_.scalar_type()),
+                .right = rows_of(weight_, vocab_rows).to(hidden_.scalar_type()),
                 .result = partial[thread],
                 .accumulate = true});
     });
@@ -104,33 +104,34 @@ class ChunkSoftmax {
     const auto [smoothing, z_loss] = head_.terms;
     const double log_sum_exp = summary.log_sum_exp();
     const double aimed_at =
-        (1 - smoothing) * summary.target_logit + smoothing_per_word(head_) * summary.total;
+        (1 - smoothing) * summary.target_logit + smoothing_per_class(head_) * summary.total;
     return log_sum_exp - aimed_at + z_loss * log_sum_exp * log_sum_exp;
   }
 
-  Range words_of(int64_t block) const { return even_part(weight_.size(0), blocks_, block); }
+  Range vocab_rows_of(int64_t block) const { return even_part(weight_.size(0), blocks_, block); }
 
-  void for_each_block(c10::function_ref<void(int64_t thread, int64_t block, Range words)> work) {
+  void for_each_block(
+      c10::function_ref<void(int64_t thread, int64_t block, Range vocab_rows)> work) {
     for_each_part(threads_, [&](int64_t thread) {
       const Range mine = even_part(blocks_, threads_, thread);
       for (int64_t block = mine.begin; block < mine.end; ++block) {
-        work(thread, block, words_of(block));
+        work(thread, block, vocab_rows_of(block));
       }
     });
   }
 
   /// The weight's row for the token's target; it may lie outside the weight.
-  int64_t target_row(int64_t token) const { return targets_[token] - head_.first_word; }
+  int64_t target_row(int64_t token) const { return targets_[token] - head_.first_vocab_row; }
 
-  bool has_target_in(Range words, int64_t token) const {
-    return words.begin <= target_row(token) && target_row(token) < words.end;
+  bool has_target_in(Range vocab_rows, int64_t token) const {
+    return vocab_rows.begin <= target_row(token) && target_row(token) < vocab_rows.end;
   }
 
-  void note_targets(const Tensor& logits, Range words) {
+  void note_targets(const Tensor& logits, Range vocab_rows) {
     const auto logit = logits.accessor<float, 2>();
     for (int64_t token = 0; token < tokens_.size(); ++token) {
-      if (!has_target_in(words, token)) continue;
-      const int64_t target = target_row(token) - words.begin;
+      if (!has_target_in(vocab_rows, token)) continue;
+      const int64_t target = target_row(token) - vocab_rows.begin;
       int64_t first = 0;
       while (logit[first][token] < logit[target][token]) ++first;
       summaries_[token] = {.target_logit = logit[target][token], .target_leads = first == target};
@@ -151,7 +152,7 @@ class ChunkSoftmax {
       if (is_smoothed()) summary.total += totals_[at(block)];
     }
     summary.target_leads &=
-        summary.target_logit == summary.largest && has_target_in(words_of(leader), token);
+        summary.target_logit == summary.largest && has_target_in(vocab_rows_of(leader), token);
   }
 
   void join() {
@@ -172,9 +173,9 @@ class ChunkSoftmax {
 
   /// weight × (probability × (1 + 2 z_loss logsumexp) - the word's share of the label), in place of
   /// what was kept of the block.
-  Tensor logits_gradient(int64_t block, Range words, const float* weights) {
+  Tensor logits_gradient(int64_t block, Range vocab_rows, const float* weights) {
     const auto [smoothing, z_loss] = head_.terms;
-    const double per_word = smoothing_per_word(head_);
+    const double per_word = smoothing_per_class(head_);
     float* maxima = &maxima_[block * tokens_.size()];
     std::vector<float> factors(tokens_.size());
     std::vector<float> offsets(tokens_.size());
@@ -185,13 +186,13 @@ class ChunkSoftmax {
       factors[token] = weights[token] * (1 + 2 * z_loss * log_sum_exp) * std::exp(gap);
       offsets[token] = -weights[token] * per_word;
     }
-    Tensor gradient = rows_of(kept_, words);
+    Tensor gradient = rows_of(kept_, vocab_rows);
     differentiate_logits(gradient, head_.soft_cap, {maxima, factors.data(), offsets.data()});
     auto entry = gradient.accessor<float, 2>();
     for (int64_t token = 0; token < tokens_.size(); ++token) {
-      if (!has_target_in(words, token)) continue;
+      if (!has_target_in(vocab_rows, token)) continue;
       const double tanh = head_.soft_cap ? summaries_[token].target_logit / *head_.soft_cap : 0;
-      entry[target_row(token) - words.begin][token] -=
+      entry[target_row(token) - vocab_rows.begin][token] -=
           weights[token] * (1 - smoothing) * (1 - tanh * tanh);
     }
     return gradient;

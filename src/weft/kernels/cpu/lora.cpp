@@ -80,7 +80,7 @@ class TokenRows {
     return at(tokens);
   }
 
-  void add_product(Range tokens, const Matrix& left, const Matrix& right) const {
+  void add_matmul(Range tokens, const Matrix& left, const Matrix& right) const {
     sgemm(left, right, at(tokens), /*accumulate=*/!buffer_.defined());
     if (buffer_.defined()) move(tokens, /*adds_back=*/true);
   }
@@ -103,7 +103,7 @@ class TokenRows {
 };
 
 /// Returns whether there is anything to compute.
-bool check_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) {
+bool check_low_rank(const Tensor& x, const Lora& term, const Tensor& output) {
   expect_dims("LoRA's input", x, 2);
   expect_dims("LoRA's second factor", term.up, 2);
   const DType compute = expect_compute_type("LoRA's input", x.scalar_type());
@@ -127,12 +127,12 @@ void for_token_blocks(int64_t tokens, int64_t parts, int64_t part,
 
 }  // namespace
 
-Tensor CpuKernels::add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const {
+Tensor CpuKernels::add_lora(const Tensor& x, const Lora& term, const Tensor& output) const {
   const Profile::Section section("LoRA");
   const bool has_work = check_low_rank(x, term, output);
   const Range rank{0, term.down.size(0)};
-  Tensor narrowed = uninitialized({x.size(0), rank.size()});
-  if (!has_work) return narrowed.zero_();
+  Tensor lora_hidden = uninitialized({x.size(0), rank.size()});
+  if (!has_work) return lora_hidden.zero_();
   const Tensor down = term.down.t().contiguous();
   const Tensor up = term.up.mul(term.scale).t().contiguous();
   const int64_t parts = threads_for(x.size(0), x.size(1) + output.size(1));
@@ -140,20 +140,20 @@ Tensor CpuKernels::add_low_rank(const Tensor& x, const LowRank& term, const Tens
     const TokenRows inputs(x, term.dropout);
     const TokenRows outputs(output);
     for_token_blocks(x.size(0), parts, part, [&](Range tokens) {
-      const Matrix middle = Matrix::of(narrowed).block(tokens, rank);
+      const Matrix middle = Matrix::of(lora_hidden).block(tokens, rank);
       sgemm(inputs.read(tokens), Matrix::of(down), middle, /*accumulate=*/false);
-      outputs.add_product(tokens, middle, Matrix::of(up));
+      outputs.add_matmul(tokens, middle, Matrix::of(up));
     });
   });
-  return narrowed;
+  return lora_hidden;
 }
 
-void CpuKernels::low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
-                                   const LowRank& term, const LowRankGradients& gradients) const {
+void CpuKernels::lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
+                               const Lora& term, const LoraGradients& gradients) const {
   const Profile::Section section("LoRA, backward");
   if (!check_low_rank(x, term, gradient)) return;
   const Range rank{0, term.down.size(0)};
-  expect_tensor("LoRA's narrowed input", narrowed, {x.size(0), rank.size()}, at::kFloat);
+  expect_tensor("LoRA's narrowed input", lora_hidden, {x.size(0), rank.size()}, at::kFloat);
   expect_optional("the gradient of LoRA's input", gradients.x, x.sizes(), x.scalar_type());
   const Tensor up = term.up.mul(term.scale);
   const int64_t parts = threads_for(x.size(0), x.size(1) + gradient.size(1));
@@ -171,11 +171,11 @@ void CpuKernels::low_rank_backward(const Tensor& gradient, const Tensor& x, cons
       const Matrix middle = Matrix::of(scratch).block({0, tokens.size()}, rank);
       sgemm(above, Matrix::of(up), middle, /*accumulate=*/false);
       if (gradients.up.defined()) {
-        sgemm(Matrix::of(narrowed).block(tokens, rank).t(), above, own_up, /*accumulate=*/true);
+        sgemm(Matrix::of(lora_hidden).block(tokens, rank).t(), above, own_up, /*accumulate=*/true);
       }
       if (gradients.down.defined())
         sgemm(middle.t(), inputs.read(tokens), own_down, /*accumulate=*/true);
-      if (gradients.x.defined()) downstream.add_product(tokens, middle, Matrix::of(term.down));
+      if (gradients.x.defined()) downstream.add_matmul(tokens, middle, Matrix::of(term.down));
     });
   });
   if (gradients.down.defined()) gradients.down.add_(for_down.sum(0));

@@ -134,10 +134,10 @@ bool packs_factors(DType type) {
   return type == at::kBFloat16 || !has_avx512;
 }
 
-void for_each_rectangle(const Product& product, bool reads_left_in_place,
+void for_each_rectangle(const Matmul& matmul, bool reads_left_in_place,
                         c10::function_ref<void(Range, Range)> work) {
-  const Tensor& result = product.result;
-  const int64_t threads = threads_for(result.numel(), divide_up(product.left.size(1), cache_line));
+  const Tensor& result = matmul.result;
+  const int64_t threads = threads_for(result.numel(), divide_up(matmul.left.size(1), cache_line));
   const int64_t strips = best_strips(result, threads, reads_left_in_place);
   const int64_t bands = threads / strips;
   for_each_part(strips * bands, [&](int64_t part) {
@@ -147,22 +147,22 @@ void for_each_rectangle(const Product& product, bool reads_left_in_place,
   });
 }
 
-void multiply_float32(const Product& product) {
-  const Matrix left = Matrix::of(product.left);
-  const Matrix right = Matrix::of(product.right);
-  const Matrix result = Matrix::of(product.result);
-  if (product.bias.defined()) product.result.copy_(product.bias);
-  const bool accumulate = product.accumulate || product.bias.defined();
+void multiply_float32(const Matmul& matmul) {
+  const Matrix left = Matrix::of(matmul.left);
+  const Matrix right = Matrix::of(matmul.right);
+  const Matrix result = Matrix::of(matmul.result);
+  if (matmul.bias.defined()) matmul.result.copy_(matmul.bias);
+  const bool accumulate = matmul.accumulate || matmul.bias.defined();
 
   const Range deep{0, left.columns};
-  for_each_rectangle(product, /*reads_left_in_place=*/false, [&](Range down, Range across) {
+  for_each_rectangle(matmul, /*reads_left_in_place=*/false, [&](Range down, Range across) {
     multiply_by_panels(left.block(down, deep), right.block(deep, across),
                        result.block(down, across), accumulate);
   });
 }
 
-void multiply(const Product& product) {
-  const auto& [left, right, result, bias, accumulate] = product;
+void multiply(const Matmul& matmul) {
+  const auto& [left, right, result, bias, accumulate] = matmul;
   if (result.numel() == 0) return;
   if (left.size(1) == 0) {
     if (!accumulate) bias.defined() ? result.copy_(bias) : result.zero_();
@@ -170,9 +170,9 @@ void multiply(const Product& product) {
     if (bias.defined()) fail("a product with a bias needs a contiguous result");
     multiply({right.t(), left.t(), result.t(), {}, accumulate});
   } else if (left.scalar_type() == at::kBFloat16) {
-    if (!multiply_pairs(product)) multiply_bfloat16(product);
+    if (!multiply_pairs(matmul)) multiply_bfloat16(matmul);
   } else {
-    multiply_float32(product);
+    multiply_float32(matmul);
   }
 }
 

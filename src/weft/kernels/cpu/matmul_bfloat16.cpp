@@ -42,18 +42,18 @@ class Compiler {
 
   const dnnl::engine& engine() const { return engine_; }
 
-  Compiled find(const Product& product) {
-    const Key key{product.left.size(0),          product.left.size(1),
-                  product.right.size(1),         product.left.is_contiguous(),
-                  product.right.is_contiguous(), product.result.element_size(),
-                  product.bias.defined(),        product.accumulate,
+  Compiled find(const Matmul& matmul) {
+    const Key key{matmul.left.size(0),          matmul.left.size(1),
+                  matmul.right.size(1),         matmul.left.is_contiguous(),
+                  matmul.right.is_contiguous(), matmul.result.element_size(),
+                  matmul.bias.defined(),        matmul.accumulate,
                   omp_get_max_threads()};
     const size_t capacity =
         std::min<size_t>(least_cached_matmuls + shared_arena().spare_bytes() / cached_matmul_bytes,
                          most_cached_matmuls);
     const std::scoped_lock lock(mutex_);
     auto found = cache_.find(key);
-    if (found == cache_.end()) found = cache_.emplace(key, Entry{compile(product)}).first;
+    if (found == cache_.end()) found = cache_.emplace(key, Entry{compile(matmul)}).first;
     found->second.last_use = ++uses_;
     while (cache_.size() > capacity) {
       cache_.erase(std::ranges::min_element(
@@ -69,18 +69,18 @@ class Compiler {
     int64_t last_use = 0;
   };
 
-  Compiled compile(const Product& product) const {
+  Compiled compile(const Matmul& matmul) const {
     dnnl::primitive_attr attributes;
     // With its own scratch memory, a primitive could not be shared between threads.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    if (product.accumulate) {
+    if (matmul.accumulate) {
       dnnl::post_ops afterwards;
       afterwards.append_sum();
       attributes.set_post_ops(afterwards);
     }
-    const dnnl::matmul::primitive_desc description(
-        engine_, layout_of(product.left), layout_of(product.right), layout_of(product.bias),
-        layout_of(product.result), attributes);
+    const dnnl::matmul::primitive_desc description(engine_, layout_of(matmul.left),
+                                                   layout_of(matmul.right), layout_of(matmul.bias),
+                                                   layout_of(matmul.result), attributes);
     return {description, dnnl::matmul(description)};
   }
 
@@ -92,12 +92,12 @@ class Compiler {
 
 }  // namespace
 
-void multiply_bfloat16(const Product& product) {
+void multiply_bfloat16(const Matmul& matmul) {
   static Compiler compiler;
   // oneDNN plans for as many threads as OpenMP offers. Inside a parallel region, the setting lasts
   // only until the region ends.
   omp_set_num_threads(static_cast<int>(free_threads()));
-  const auto [description, primitive] = compiler.find(product);
+  const auto [description, primitive] = compiler.find(matmul);
 
   const Layout scratch_layout = description.scratchpad_desc();
   const Tensor scratch =
@@ -106,10 +106,10 @@ void multiply_bfloat16(const Product& product) {
     return dnnl::memory(layout, compiler.engine(), x.defined() ? x.data_ptr() : nullptr);
   };
   dnnl::stream stream(compiler.engine());
-  primitive.execute(stream, {{DNNL_ARG_SRC, memory(description.src_desc(), product.left)},
-                             {DNNL_ARG_WEIGHTS, memory(description.weights_desc(), product.right)},
-                             {DNNL_ARG_BIAS, memory(description.bias_desc(), product.bias)},
-                             {DNNL_ARG_DST, memory(description.dst_desc(), product.result)},
+  primitive.execute(stream, {{DNNL_ARG_SRC, memory(description.src_desc(), matmul.left)},
+                             {DNNL_ARG_WEIGHTS, memory(description.weights_desc(), matmul.right)},
+                             {DNNL_ARG_BIAS, memory(description.bias_desc(), matmul.bias)},
+                             {DNNL_ARG_DST, memory(description.dst_desc(), matmul.result)},
                              {DNNL_ARG_SCRATCHPAD, memory(scratch_layout, scratch)}});
   stream.wait();
 }

@@ -79,16 +79,16 @@ struct TileRows {
 };
 
 /// One thread's rectangle of the result.
-class PairProduct {
+class PairMatmul {
  public:
-  explicit PairProduct(const Product& product)
-      : left_(product.left),
-        right_(product.right),
-        result_(product.result),
-        bias_(product.bias),
-        accumulate_(product.accumulate),
-        columns_(product.result.size(1)),
-        depth_(divide_up(product.left.size(1), 2)),
+  explicit PairMatmul(const Matmul& matmul)
+      : left_(matmul.left),
+        right_(matmul.right),
+        result_(matmul.result),
+        bias_(matmul.bias),
+        accumulate_(matmul.accumulate),
+        columns_(matmul.result.size(1)),
+        depth_(divide_up(matmul.left.size(1), 2)),
         // An odd number of cache lines spreads packed rows over all sets of the cache.
         padded_depth_((divide_up(depth_, lanes) | 1) * lanes),
         packs_left_(left_.transposed || !left_.has_words()) {}
@@ -110,7 +110,7 @@ class PairProduct {
 
     for (int64_t i = 0; i < downs; ++i) {
       const Range rows = part(down, downs, i, lanes);
-      if (packs_left_) left_.transposed ? turn_left(rows) : copy_left(rows);
+      if (packs_left_) left_.transposed ? transpose_left(rows) : copy_left(rows);
       for (int64_t j = 0; j < acrosses; ++j) {
         const Range columns = part(across, acrosses, j, strip_width);
         pack_right(columns);
@@ -121,7 +121,7 @@ class PairProduct {
 
  private:
   /// Into [tiles, padded depth, tile height].
-  void turn_left(Range rows) const {
+  void transpose_left(Range rows) const {
     const hn::Half<Floats> half;
     for (int64_t sweep = rows.begin; sweep < rows.end; sweep += rows_per_sweep) {
       const int64_t end = std::min(sweep + rows_per_sweep, rows.end);
@@ -242,21 +242,20 @@ class PairProduct {
   float* packed_right_ = nullptr;
 };
 
-bool multiply_words(const Product& product) {
-  const StoredFactor right(product.right);
-  if (product.left.size(0) < tile_height || product.left.size(1) > most_depth ||
+bool multiply_words(const Matmul& matmul) {
+  const StoredFactor right(matmul.right);
+  if (matmul.left.size(0) < tile_height || matmul.left.size(1) > most_depth ||
       (right.transposed && !right.has_words())) {
     return false;
   }
-  for_each_rectangle(
-      product, /*reads_left_in_place=*/product.left.is_contiguous(),
-      [&](Range down, Range across) { PairProduct(product).multiply(down, across); });
+  for_each_rectangle(matmul, /*reads_left_in_place=*/matmul.left.is_contiguous(),
+                     [&](Range down, Range across) { PairMatmul(matmul).multiply(down, across); });
   return true;
 }
 
 #else
 
-bool multiply_words(const Product& /*product*/) { return false; }
+bool multiply_words(const Matmul& /*product*/) { return false; }
 
 #endif
 
@@ -269,9 +268,7 @@ namespace weft {
 
 HWY_EXPORT(multiply_words);
 
-bool multiply_pairs(const Product& product) {
-  return HWY_DYNAMIC_DISPATCH(multiply_words)(product);
-}
+bool multiply_pairs(const Matmul& matmul) { return HWY_DYNAMIC_DISPATCH(multiply_words)(matmul); }
 
 }  // namespace weft
 #endif

@@ -34,12 +34,12 @@ struct Spread {
   Vector inverse_deviation;
 };
 
-void normalize(Range tokens, const Tensor& stream, const Tensor& branch, const Norm& norm,
-               const Normed& result) {
+void normalize(Range tokens, const Tensor& residual, const Tensor& branch, const Norm& norm,
+               const NormOutput& result) {
   const Row weight(norm.weight);
   const Row bias(norm.bias);
   const int64_t width = weight.size();
-  const Row streams(stream);
+  const Row streams(residual);
   const Row branches(branch);
   const Row sums(result.sum);
   const Row outputs(result.output);
@@ -60,8 +60,8 @@ void normalize(Range tokens, const Tensor& stream, const Tensor& branch, const N
 }
 
 /// These tokens' gradients of the weight and the bias are added to the totals that are present.
-void normalize_backward(Range tokens, const Normed& gradient, const Tensor& sum, const Norm& norm,
-                        const Tensor& weight_totals, const Tensor& bias_totals,
+void normalize_backward(Range tokens, const NormOutput& gradient, const Tensor& sum,
+                        const Norm& norm, const Tensor& weight_totals, const Tensor& bias_totals,
                         const Residual& result) {
   const Row weight(norm.weight);
   const int64_t width = weight.size();
@@ -115,32 +115,32 @@ namespace {
 HWY_EXPORT(normalize);
 HWY_EXPORT(normalize_backward);
 
-void expect_norm(const Tensor& stream, const Norm& norm) {
-  expect_tensor("the residual stream", stream, stream.sizes(), at::kFloat);
-  expect_tensor("the norm's weight", norm.weight, {stream.size(-1)}, at::kFloat);
-  expect_optional("the norm's bias", norm.bias, {stream.size(-1)}, at::kFloat);
+void expect_norm(const Tensor& residual, const Norm& norm) {
+  expect_tensor("the residual stream", residual, residual.sizes(), at::kFloat);
+  expect_tensor("the norm's weight", norm.weight, {residual.size(-1)}, at::kFloat);
+  expect_optional("the norm's bias", norm.bias, {residual.size(-1)}, at::kFloat);
 }
 
 }  // namespace
 
-Normed CpuKernels::add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                            DType compute) const {
+NormOutput CpuKernels::add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
+                                DType compute) const {
   const Profile::Section section("norm");
-  expect_norm(stream, norm);
+  expect_norm(residual, norm);
   expect_compute_type("the norm's output", compute);
-  expect_optional("the residual branch", branch, stream.sizes(), compute);
+  expect_optional("the residual branch", branch, residual.sizes(), compute);
 
-  const Normed result{branch.defined() ? uninitialized(stream.sizes()) : stream,
-                      uninitialized(stream.sizes(), compute)};
-  for_each_range(count_tokens(stream), stream.size(-1), [&](Range tokens) {
-    HWY_DYNAMIC_DISPATCH(normalize)(tokens, stream, branch, norm, result);
+  const NormOutput result{branch.defined() ? uninitialized(residual.sizes()) : residual,
+                          uninitialized(residual.sizes(), compute)};
+  for_each_range(count_tokens(residual), residual.size(-1), [&](Range tokens) {
+    HWY_DYNAMIC_DISPATCH(normalize)(tokens, residual, branch, norm, result);
   });
   return result;
 }
 
-Residual CpuKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                                       const Tensor& weight_gradient, const Tensor& bias_gradient,
-                                       bool has_branch) const {
+Residual CpuKernels::add_norm_backward(const NormOutput& gradient, const Tensor& sum,
+                                       const Norm& norm, const Tensor& weight_gradient,
+                                       const Tensor& bias_gradient, bool has_branch) const {
   const Profile::Section section("norm, backward");
   expect_norm(sum, norm);
   const int64_t width = sum.size(-1);

@@ -12,14 +12,16 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
 
-/// Rounds the results for one row as `Dither` says, so that storing them as bfloat16 is exact.
+/// Rounds the results for one row as `StochasticRounding` says, so that storing them as bfloat16 is
+/// exact.
 class Rounding {
  public:
-  HWY_INLINE Rounding(const Tensor& weight, const Dither& dither, int64_t row)
-      : is_needed_(weight.scalar_type() == at::kBFloat16), first_column_(dither.first_column) {
+  HWY_INLINE Rounding(const Tensor& weight, const StochasticRounding& rounding, int64_t row)
+      : is_needed_(weight.scalar_type() == at::kBFloat16), first_column_(rounding.first_column) {
     if (!is_needed_) return;
-    const Bits key = hn::Xor(mix(word(*dither.step.const_data_ptr<int64_t>())), word(dither.key));
-    row_key_ = mix(hn::Xor(mix(key), word(dither.first_row + row)));
+    const Bits key =
+        hn::Xor(mix(word(*rounding.step.const_data_ptr<int64_t>())), word(rounding.key));
+    row_key_ = mix(hn::Xor(mix(key), word(rounding.first_row + row)));
   }
 
   HWY_INLINE Vector weight(int64_t i, Vector x) const { return round<16>(i, x); }
@@ -79,7 +81,7 @@ void adamw_rows(Range rows, const AdamState& state, const AdamStep& step) {
     const Row gradients = row_at(state.gradient, row);
     const Row means = row_at(state.mean, row);
     const Row variances = row_at(state.variance, row);
-    const Rounding round(state.weight, step.dither, row);
+    const Rounding round(state.weight, step.rounding, row);
     for (int64_t i = 0; i < weights.size(); i += lanes) {
       const Vector gradient = gradients.load(i) * scale;
       const Vector mean = hn::MulAdd(gradient, rest1, means.load(i) * beta1);
@@ -112,7 +114,7 @@ void lion_rows(Range rows, const LionState& state, const LionStep& step) {
     const Row weights = row_at(state.weight, row);
     const Row gradients = row_at(state.gradient, row);
     const Row means = row_at(state.mean, row);
-    const Rounding round(state.weight, step.dither, row);
+    const Rounding round(state.weight, step.rounding, row);
     for (int64_t i = 0; i < weights.size(); i += lanes) {
       const Vector gradient = gradients.load(i) * scale;
       const Vector mean = means.load(i);
@@ -126,7 +128,8 @@ void lion_rows(Range rows, const LionState& state, const LionStep& step) {
 }
 
 /// Sets these rows' sums, and adds to the columns'.
-void add_margins(Range rows, const Tensor& gradient, float scale, const Margins& sums) {
+void add_row_and_column_squares(Range rows, const Tensor& gradient, float scale,
+                                const RowsAndColumns& sums) {
   // A few rows are summed apart first, or a long column's small squares would be rounded away.
   constexpr int64_t rows_at_once = 128;
   const Row totals(sums.columns);
@@ -151,7 +154,7 @@ void add_margins(Range rows, const Tensor& gradient, float scale, const Margins&
   }
 }
 
-double add_direction_squares(Range rows, const Tensor& gradient, const Margins& factors) {
+double add_direction_squares(Range rows, const Tensor& gradient, const RowsAndColumns& factors) {
   const Row columns(factors.columns);
   double sum = 0;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -167,8 +170,8 @@ double add_direction_squares(Range rows, const Tensor& gradient, const Margins& 
   return sum;
 }
 
-void descend_rows(Range rows, const Tensor& weight, const Tensor& gradient, const Margins& factors,
-                  const FactoredStep& step) {
+void descend_rows(Range rows, const Tensor& weight, const Tensor& gradient,
+                  const RowsAndColumns& factors, const FactoredStep& step) {
   const Row columns(factors.columns);
   const Vector step_size = splat(number(step.learning_rate) * number(step.direction_scale));
   const Vector decay = splat(number(step.learning_rate) * step.weight_decay);
@@ -176,7 +179,7 @@ void descend_rows(Range rows, const Tensor& weight, const Tensor& gradient, cons
     const Row weights = row_at(weight, row);
     const Row gradients = row_at(gradient, row);
     const Vector factor = splat(factors.rows.const_data_ptr<float>()[row]);
-    const Rounding round(weight, step.dither, row);
+    const Rounding round(weight, step.rounding, row);
     for (int64_t i = 0; i < weights.size(); i += lanes) {
       const Vector direction = factor * columns.load(i) * gradients.load(i);
       const Vector moved = hn::NegMulAdd(step_size, direction, decayed(weights.load(i), decay));
@@ -197,7 +200,7 @@ namespace {
 HWY_EXPORT(add_squares);
 HWY_EXPORT(adamw_rows);
 HWY_EXPORT(lion_rows);
-HWY_EXPORT(add_margins);
+HWY_EXPORT(add_row_and_column_squares);
 HWY_EXPORT(add_direction_squares);
 HWY_EXPORT(descend_rows);
 
@@ -217,7 +220,7 @@ struct Descent {
   const Tensor& gradient;
   const Tensor& learning_rate;
   const Tensor& scale;
-  const Dither& dither;
+  const StochasticRounding& rounding;
 
   /// Checks them, and calls `work` on all rows unless the update is skipped.
   void run(c10::function_ref<void(Range)> work) const {
@@ -226,7 +229,7 @@ struct Descent {
     expect_tensor("the optimizer's gradient", gradient, weight.sizes(), at::kFloat);
     expect_tensor("the learning rate", learning_rate, {}, at::kFloat);
     expect_tensor("the update's scale", scale, {}, at::kFloat);
-    if (type != at::kFloat) expect_tensor("the rounding's step", dither.step, {}, at::kLong);
+    if (type != at::kFloat) expect_tensor("the rounding's step", rounding.step, {}, at::kLong);
     if (std::isnan(*scale.const_data_ptr<float>())) {
       gradient.zero_();
     } else {
@@ -239,7 +242,7 @@ void expect_moment(std::string_view name, const Tensor& moment, const Tensor& we
   expect_tensor(name, moment, weight.sizes(), weight.scalar_type());
 }
 
-void expect_factors(const Tensor& gradient, const Margins& factors) {
+void expect_factors(const Tensor& gradient, const RowsAndColumns& factors) {
   expect_dims("Adafactor's gradient", gradient, 2);
   expect_tensor("Adafactor's gradient", gradient, gradient.sizes(), at::kFloat);
   expect_tensor("Adafactor's row factors", factors.rows, {gradient.size(0)}, at::kFloat);
@@ -260,18 +263,19 @@ void CpuKernels::adamw(const AdamState& state, const AdamStep& step) const {
   expect_moment("AdamW's mean", state.mean, state.weight);
   expect_moment("AdamW's variance", state.variance, state.weight);
   expect_tensor("AdamW's step", step.step, {}, at::kFloat);
-  Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.dither}.run(
+  Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.rounding}.run(
       [&](Range rows) { HWY_DYNAMIC_DISPATCH(adamw_rows)(rows, state, step); });
 }
 
 void CpuKernels::lion(const LionState& state, const LionStep& step) const {
   const Profile::Section section("Lion");
   expect_moment("Lion's mean", state.mean, state.weight);
-  Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.dither}.run(
+  Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.rounding}.run(
       [&](Range rows) { HWY_DYNAMIC_DISPATCH(lion_rows)(rows, state, step); });
 }
 
-Margins CpuKernels::squares_by_margin(const Tensor& gradient, const Tensor& scale) const {
+RowsAndColumns CpuKernels::row_and_column_squares(const Tensor& gradient,
+                                                  const Tensor& scale) const {
   const Profile::Section section("Adafactor");
   expect_dims("Adafactor's gradient", gradient, 2);
   expect_tensor("Adafactor's gradient", gradient, gradient.sizes(), at::kFloat);
@@ -281,13 +285,15 @@ Margins CpuKernels::squares_by_margin(const Tensor& gradient, const Tensor& scal
   const Tensor partial = gradient.new_zeros({parts, gradient.size(1)});
   const Tensors columns = partial.unbind();
   for_each_part(parts, [&](int64_t part) {
-    HWY_DYNAMIC_DISPATCH(add_margins)(even_part(gradient.size(0), parts, part), gradient,
-                                      *scale.const_data_ptr<float>(), {rows, columns[part]});
+    HWY_DYNAMIC_DISPATCH(add_row_and_column_squares)(even_part(gradient.size(0), parts, part),
+                                                     gradient, *scale.const_data_ptr<float>(),
+                                                     {rows, columns[part]});
   });
   return {rows, partial.sum(0)};
 }
 
-Tensor CpuKernels::squares_of_direction(const Tensor& gradient, const Margins& factors) const {
+Tensor CpuKernels::squares_of_direction(const Tensor& gradient,
+                                        const RowsAndColumns& factors) const {
   const Profile::Section section("Adafactor");
   expect_factors(gradient, factors);
   return sum_in_parts(gradient.size(0), gradient.size(1), [&](Range rows) {
@@ -295,11 +301,11 @@ Tensor CpuKernels::squares_of_direction(const Tensor& gradient, const Margins& f
   });
 }
 
-void CpuKernels::descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
-                         const FactoredStep& step) const {
+void CpuKernels::descend(const Tensor& weight, const Tensor& gradient,
+                         const RowsAndColumns& factors, const FactoredStep& step) const {
   const Profile::Section section("Adafactor");
   expect_factors(gradient, factors);
-  Descent{weight, gradient, step.learning_rate, step.direction_scale, step.dither}.run(
+  Descent{weight, gradient, step.learning_rate, step.direction_scale, step.rounding}.run(
       [&](Range rows) {
         HWY_DYNAMIC_DISPATCH(descend_rows)(rows, weight, gradient, factors, step);
       });

@@ -1,5 +1,5 @@
-// `Dither`'s mix of 32 bits, for each lane. Compiled once per instruction set, like simd.h, which
-// it brings with it.
+// `StochasticRounding`'s mix of 32 bits, for each lane. Compiled once per instruction set, like
+// simd.h, which it brings with it.
 
 #include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/optimizer_kernels.h"

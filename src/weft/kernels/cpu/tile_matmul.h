@@ -50,7 +50,7 @@ struct Pairs {
 /// result = scale × left · right, or without a scale, result += left · right. The left factor is
 /// read a word at a time, so it may have any strides and sizes. The other two are read in whole
 /// vectors.
-struct TileProduct {
+struct TileMatmul {
   const float* left;  ///< [rows, depth]
   int64_t left_row_stride;
   int64_t left_depth_stride;
@@ -65,7 +65,7 @@ struct TileProduct {
 
 /// The part of the result at (top, start) that stays in registers all through the depth.
 template <typename Words, int height, int vectors>
-HWY_INLINE void multiply_in_registers(const TileProduct& p, int64_t top, int64_t start) {
+HWY_INLINE void multiply_in_registers(const TileMatmul& p, int64_t top, int64_t start) {
   const float* left = p.left + top * p.left_row_stride;
   const float* right = p.right + start;
   float* result = p.result + top * p.stride + start;
@@ -91,7 +91,7 @@ HWY_INLINE void multiply_in_registers(const TileProduct& p, int64_t top, int64_t
 }
 
 template <typename Words, int vectors>
-HWY_NOINLINE void multiply_strip(const TileProduct& p, int64_t start) {
+HWY_NOINLINE void multiply_strip(const TileMatmul& p, int64_t start) {
   int64_t top = 0;
   for (; top + 6 <= p.rows; top += 6) multiply_in_registers<Words, 6, vectors>(p, top, start);
   for (; top + 2 <= p.rows; top += 2) multiply_in_registers<Words, 2, vectors>(p, top, start);
@@ -99,7 +99,7 @@ HWY_NOINLINE void multiply_strip(const TileProduct& p, int64_t start) {
 }
 
 template <typename Words>
-void multiply_tile(const TileProduct& p) {
+void multiply_tile(const TileMatmul& p) {
   int64_t start = 0;
   if constexpr (lanes == 16) {  // AVX-512 has twice the registers.
     for (; start + 4 * lanes <= p.columns; start += 4 * lanes) multiply_strip<Words, 4>(p, start);

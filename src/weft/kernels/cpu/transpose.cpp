@@ -16,7 +16,7 @@ HWY_INLINE void transpose_square(const float* from, int64_t from_stride, float* 
 #pragma GCC unroll 16
   for (int i = 0; i < lanes; ++i) rows[i] = load(from + i * from_stride);
 #pragma GCC unroll 4
-  for (int turned = 1; turned < lanes; turned *= 2) {
+  for (int transposed = 1; transposed < lanes; transposed *= 2) {
     Vector shuffled[lanes];
 #pragma GCC unroll 8
     for (int i = 0; i < lanes / 2; ++i) {

@@ -18,11 +18,10 @@ Tensor CudaKernels::pack_nf4(const Tensor& values) const {
   const int64_t count = values.size(0);
   Tensor blocks = values.new_empty({count, nf4::block_bytes}, at::kByte);
   Launcher launch(gpu_, at::kFloat);
-  launch.over_values(
-      programs::PackNf4{launch.singly<const float>(nf4_levels_, nf4::levels.size()),
-                        launch.singly<const float>(values, count * nf4::block_values),
-                        launch.singly<uint8_t>(blocks, blocks.numel())},
-      count);
+  launch.over_values(fused::PackNf4{launch.singly<const float>(nf4_levels_, nf4::levels.size()),
+                                    launch.singly<const float>(values, count * nf4::block_values),
+                                    launch.singly<uint8_t>(blocks, blocks.numel())},
+                     count);
   return blocks;
 }
 
@@ -38,7 +37,7 @@ void CudaKernels::unpack_nf4(const PackedBox& box, const Tensor& values) const {
   const int64_t count = box.rows.size() * box.columns.size();
   Launcher launch(gpu_, values.scalar_type());
   launch.over_values(
-      programs::UnpackNf4{
+      fused::UnpackNf4{
           .levels = launch.singly<const float>(nf4_levels_, nf4::levels.size()),
           .blocks = launch.singly<const uint8_t>(box.blocks, blocks * nf4::block_bytes),
           .width = launch.size(box.width),

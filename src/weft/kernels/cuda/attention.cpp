@@ -87,7 +87,7 @@ std::optional<Sequences> sequences_for_libtorch(const Tensor& q, const Attention
 }
 
 /// The calls of a variable-length kernel; nothing where neither applies.
-std::optional<std::vector<AttentionPart>> plan_parts(const Card& card, const Tensor& q,
+std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& card, const Tensor& q,
                                                      const std::optional<Sequences>& sequences,
                                                      double scale, bool is_backward) {
   if (!sequences) return std::nullopt;
@@ -125,7 +125,7 @@ void copy_heads(const Heads& source, const Heads& target) {
 
 }  // namespace
 
-Attended CudaKernels::attention(const Heads& heads, const AttentionMask& mask) const {
+AttentionResult CudaKernels::attention(const Heads& heads, const AttentionMask& mask) const {
   const Profile::Section section("attention");
   const std::optional<Sequences> sequences = sequences_for_libtorch(heads.q, mask);
   if (sequences && !lacks(Operation::cudnn_attention)) {
@@ -135,14 +135,14 @@ Attended CudaKernels::attention(const Heads& heads, const AttentionMask& mask) c
   const auto parts = plan_parts(gpu_.card(), heads.q, sequences, mask.scale, /*is_backward=*/false);
   if (!parts || lacks(Operation::attention)) return blockwise_attention(heads, mask);
   const Heads all = with_rows_joined(heads);
-  Attended flat;
+  AttentionResult flat;
   if (parts->size() == 1 && parts->front().queries.are_all_of(all.q)) {
     flat = parts->front().call.forward(parts->front().of(all));
   } else {
     flat = {all.q.new_zeros(all.q.sizes()),
             all.q.new_full({all.q.size(1), all.q.size(0)}, -INFINITY, at::kFloat)};
     for (const AttentionPart& part : *parts) {
-      const Attended some = part.call.forward(part.of(all));
+      const AttentionResult some = part.call.forward(part.of(all));
       part.queries.into(flat.output, some.output);
       part.queries.into(flat.log_sum_exp.t(), some.log_sum_exp.t());
     }
@@ -153,7 +153,7 @@ Attended CudaKernels::attention(const Heads& heads, const AttentionMask& mask) c
 }
 
 void CudaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
-                                     const AttentionMask& mask, const Attended& attended,
+                                     const AttentionMask& mask, const AttentionResult& attended,
                                      const Heads& heads_gradient) const {
   const Profile::Section section("attention, backward");
   const std::optional<Sequences> sequences = sequences_for_libtorch(heads.q, mask);

@@ -24,9 +24,9 @@ class CudaKernels final : public ReferenceKernels {
                               const Tensor& weight_gradient,
                               const Tensor& bias_gradient) const override;
 
-  Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                  DType compute) const override;
-  Residual add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+  NormOutput add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
+                      DType compute) const override;
+  Residual add_norm_backward(const NormOutput& gradient, const Tensor& sum, const Norm& norm,
                              const Tensor& weight_gradient, const Tensor& bias_gradient,
                              bool has_branch) const override;
 
@@ -36,18 +36,19 @@ class CudaKernels final : public ReferenceKernels {
   Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                            bool gated) const override;
 
-  Attended attention(const Heads& heads, const AttentionMask& mask) const override;
+  AttentionResult attention(const Heads& heads, const AttentionMask& mask) const override;
   void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
-                          const Attended& attended, const Heads& heads_gradient) const override;
+                          const AttentionResult& attended,
+                          const Heads& heads_gradient) const override;
 
   /// They round each head's gradient of a key, x · Aᵀ, and the logits.
   int roundings() const override { return 2; }
 
   Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
 
-  Tensor add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const override;
-  void low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
-                         const LowRank& term, const LowRankGradients& gradients) const override;
+  Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
+  void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
+                     const Lora& term, const LoraGradients& gradients) const override;
   Tensor pack_nf4(const Tensor& values) const override;
   void unpack_nf4(const PackedBox& box, const Tensor& values) const override;
   int64_t panel_values() const override { return nf4::values_on_gpu; }
@@ -59,9 +60,9 @@ class CudaKernels final : public ReferenceKernels {
   Tensor sum_of_squares(const Tensor& x) const override;
   void adamw(const AdamState& state, const AdamStep& step) const override;
   void lion(const LionState& state, const LionStep& step) const override;
-  Margins squares_by_margin(const Tensor& gradient, const Tensor& scale) const override;
-  Tensor squares_of_direction(const Tensor& gradient, const Margins& factors) const override;
-  void descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+  RowsAndColumns row_and_column_squares(const Tensor& gradient, const Tensor& scale) const override;
+  Tensor squares_of_direction(const Tensor& gradient, const RowsAndColumns& factors) const override;
+  void descend(const Tensor& weight, const Tensor& gradient, const RowsAndColumns& factors,
                const FactoredStep& step) const override;
 
  private:

@@ -48,7 +48,7 @@ Tensor CudnnAttention::as_rows(const Tensor& x) const {
   return x.transpose(1, 2).flatten(0, 1).unflatten(0, {rows_, -1});
 }
 
-Attended CudnnAttention::forward() const {
+AttentionResult CudnnAttention::forward() const {
   const auto results = at::_scaled_dot_product_cudnn_attention(
       batch_.q, batch_.k, batch_.v, /*attn_bias=*/std::nullopt, /*compute_log_sumexp=*/true,
       /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false, scale_);
@@ -57,7 +57,7 @@ Attended CudnnAttention::forward() const {
 }
 
 // libtorch caches a kernel by the strides of q, k and v alone, so the others' must never vary.
-Heads CudnnAttention::backward(const Tensor& gradient, const Attended& attended) const {
+Heads CudnnAttention::backward(const Tensor& gradient, const AttentionResult& attended) const {
   const Tensor sums = as_batch(attended.log_sum_exp.transpose(1, 2).unsqueeze(3))
                           .clone(at::MemoryFormat::Contiguous);
   const Tensor no_seed = gradient.new_empty({}, at::kLong);

@@ -17,8 +17,8 @@ class CudnnAttention {
                                             const Sequences& sequences, double scale);
 
   /// The shapes are those of `Kernels::attention`.
-  Attended forward() const;
-  Heads backward(const Tensor& gradient, const Attended& attended) const;
+  AttentionResult forward() const;
+  Heads backward(const Tensor& gradient, const AttentionResult& attended) const;
 
  private:
   CudnnAttention(const Heads& heads, int64_t length, double scale);

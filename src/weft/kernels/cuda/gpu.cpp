@@ -35,15 +35,15 @@ void replace_gpu_driver(const GpuDriver& driver) { replaced_driver = &driver; }
 
 bool is_built_for_gpus() { return gpu_driver() != nullptr; }
 
-const std::vector<Card>& visible_cards() { return survey_once().cards; }
+const std::vector<GpuInfo>& visible_gpus() { return survey_once().cards; }
 
-std::string why_no_cards() { return survey_once().trouble; }
+std::string why_no_gpus() { return survey_once().trouble; }
 
 bool has_unusable_gpus() { return survey_once().is_driver_at_fault; }
 
 Gpu& claim_gpu(int index) {
   if (claimed_gpu != nullptr) fail("this process has claimed a GPU already.");
-  if (index >= std::ssize(visible_cards())) fail("there is no GPU {}: {}", index, why_no_cards());
+  if (index >= std::ssize(visible_gpus())) fail("there is no GPU {}: {}", index, why_no_gpus());
   // NVIDIA's containers set TORCH_ALLOW_TF32_CUBLAS_OVERRIDE, which would round libtorch's float32
   // matmuls to 10 bits.
   at::globalContext().setAllowTF32CuBLAS(false);

@@ -12,7 +12,7 @@
 
 namespace weft {
 
-namespace programs {
+namespace fused {
 struct Launch;
 }
 struct Heads;
@@ -40,18 +40,18 @@ struct Gemm {
 };
 
 /// Carries bytes between the GPUs of a job's ranks.
-class Wire {
+class GpuTransport {
  public:
-  struct Parcel {
+  struct Buffer {
     int peer;
     void* address;
     int64_t bytes;
   };
 
-  virtual ~Wire() = default;
+  virtual ~GpuTransport() = default;
 
   /// Parcels from one rank to another are matched in the order in which the two list them.
-  virtual void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) = 0;
+  virtual void exchange(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) = 0;
 
   /// What has gone wrong since with the exchanges under way; empty if nothing has.
   virtual std::string fault() const = 0;
@@ -64,13 +64,13 @@ class Gpu {
  public:
   virtual ~Gpu() = default;
 
-  virtual const Card& card() const = 0;
+  virtual const GpuInfo& card() const = 0;
   virtual at::Device device() const = 0;
 
   /// Of the tensor's first element, for the next program, product or exchange.
   virtual void* address_of(const Tensor& tensor, Use use) = 0;
 
-  virtual void run(const programs::Launch& launch) = 0;
+  virtual void run(const fused::Launch& launch) = 0;
   virtual void multiply(const Gemm& gemm) = 0;
 
   /// Whether PyTorch would train causal attention on [sequences, heads, length, head_dim] with
@@ -89,14 +89,14 @@ class Gpu {
   virtual void limit_tensors(int64_t bytes) = 0;
 
   /// One rank makes a key, and all connect with it.
-  virtual std::string new_wire_key() = 0;
-  virtual std::unique_ptr<Wire> connect(const std::string& key, int rank, int ranks) = 0;
+  virtual std::string new_transport_key() = 0;
+  virtual std::unique_ptr<GpuTransport> connect(const std::string& key, int rank, int ranks) = 0;
 };
 
 class GpuDriver {
  public:
   struct Survey {
-    std::vector<Card> cards;
+    std::vector<GpuInfo> cards;
     std::string trouble;              ///< why there are none, and the remedy
     bool is_driver_at_fault = false;  ///< there is a driver, but it is too old or does not start
   };
@@ -117,7 +117,7 @@ const GpuDriver* native_gpu_driver();
 const GpuDriver* gpu_driver();
 void replace_gpu_driver(const GpuDriver& driver);
 
-/// From now on this process computes on that one of its `visible_cards`.
+/// From now on this process computes on that one of its `visible_gpus`.
 Gpu& claim_gpu(int index);
 
 /// Null for a process that computes on the CPU.

@@ -19,8 +19,8 @@ bool has_words(std::string_view name, std::string_view words) {
 }  // namespace
 
 // The first that matches counts.
-const std::vector<CardModel>& known_cards() {
-  static const std::vector<CardModel> cards{
+const std::vector<GpuModel>& known_gpus() {
+  static const std::vector<GpuModel> cards{
       {"t4", "T4", 15, 0, 8.1e12},
       {"a10", "A10", 23, 125e12, 31.2e12},
       {"a10g", "A10G", 23, 70e12, 31.5e12},
@@ -46,14 +46,14 @@ const std::vector<CardModel>& known_cards() {
   return cards;
 }
 
-const CardModel* model_of(const Card& card) {
+const GpuModel* model_of(const GpuInfo& card) {
   // These carry a whole card's name, and have a part of its cores.
   for (const char* lesser : {"Laptop", "MIG"}) {
     if (has_words(card.name, lesser)) return nullptr;
   }
   const auto found = std::ranges::find_if(
-      known_cards(), [&](const CardModel& model) { return has_words(card.name, model.in_name); });
-  return found != known_cards().end() ? &*found : nullptr;
+      known_gpus(), [&](const GpuModel& model) { return has_words(card.name, model.in_name); });
+  return found != known_gpus().end() ? &*found : nullptr;
 }
 
 }  // namespace weft

@@ -8,7 +8,7 @@
 namespace weft {
 
 /// A GPU, as its driver describes it.
-struct Card {
+struct GpuInfo {
   std::string name;
   std::string uuid;
   int capability = 0;  ///< such as 86 for 8.6
@@ -18,10 +18,10 @@ struct Card {
 };
 
 /// The GPUs that this process may use, in CUDA's order. It claims none of them.
-const std::vector<Card>& visible_cards();
+const std::vector<GpuInfo>& visible_gpus();
 
 /// Where there are none: whether the build or the machine is the matter, and the remedy.
-std::string why_no_cards();
+std::string why_no_gpus();
 
 /// Whether the host has an NVIDIA driver that this build cannot use.
 bool has_unusable_gpus();
@@ -30,7 +30,7 @@ bool has_unusable_gpus();
 bool is_built_for_gpus();
 
 /// A kind of card, as it is published. Rates are FLOP/s of dense products with float32 sums.
-struct CardModel {
+struct GpuModel {
   double rate(bool in_bfloat16) const { return in_bfloat16 ? bfloat16_rate : float32_rate; }
 
   std::string_view key;      ///< for the setting `gpu`
@@ -41,9 +41,9 @@ struct CardModel {
   bool has_nvlink = false;
 };
 
-const std::vector<CardModel>& known_cards();
+const std::vector<GpuModel>& known_gpus();
 
 /// Null for one that is not known.
-const CardModel* model_of(const Card& card);
+const GpuModel* model_of(const GpuInfo& card);
 
 }  // namespace weft

@@ -8,17 +8,17 @@ namespace weft {
 namespace {
 
 /// A weight that is not in the compute type is converted so many words at a time.
-constexpr int64_t words_to_convert = 8192;
+constexpr int64_t rows_to_convert = 8192;
 
 /// Each token's logit for its target, rounded to the compute type. It is subtracted from the
 /// token's logits before they are rounded, which keeps their differences precise even where all are
 /// large: near -100 in GPT-2, and 1000 in Pythia.
 Tensor logit_offsets(const HeadInput& head, const Tensor& hidden, const Tensor& targets) {
-  const int64_t words = head.weight.size(0);
+  const int64_t vocab_rows = head.weight.size(0);
   Tensor offsets = hidden.new_zeros(targets.sizes(), at::kFloat);
-  if (words > 0) {
-    const Tensor own = targets.sub(head.first_word);
-    const Tensor rows = own.clamp(0, words - 1);
+  if (vocab_rows > 0) {
+    const Tensor own = targets.sub(head.first_vocab_row);
+    const Tensor rows = own.clamp(0, vocab_rows - 1);
     offsets = as_float32(head.weight.index_select(0, rows)).mul_(hidden).sum(1);
     offsets.masked_fill_(own.ne(rows), 0);
   }
@@ -34,26 +34,26 @@ class ChunkOnGpu {
       : gpu_(gpu),
         head_(head),
         tokens_(tokens),
-        words_(head.weight.size(0)),
+        vocab_rows_(head.weight.size(0)),
         hidden_(rows_of(head.hidden, tokens)) {
     const DType type = hidden_.scalar_type();
     if (type != at::kFloat) offsets_ = logit_offsets(head, hidden_, rows_of(head.targets, tokens));
-    logits_ = hidden_.new_empty({tokens.size(), round_up(words_, programs::most_lanes)});
+    logits_ = hidden_.new_empty({tokens.size(), round_up(vocab_rows_, fused::most_lanes)});
     if (offsets_.defined()) {
       Launcher launch(gpu_, type);
       start(launch,
-            programs::SubtractOffsets{launch.singly<const float>(offsets_, tokens.size()),
-                                      logits_.size(1), launch.writes(logits_, logits_.numel())});
+            fused::SubtractOffsets{launch.singly<const float>(offsets_, tokens.size()),
+                                   logits_.size(1), launch.writes(logits_, logits_.numel())});
     }
-    for_each_panel([&](Range words, const Tensor& weight) {
-      multiply_on(gpu_, hidden_, weight.t(), columns_of(logits_, words),
+    for_each_panel([&](Range vocab_rows, const Tensor& weight) {
+      multiply_on(gpu_, hidden_, weight.t(), columns_of(logits_, vocab_rows),
                   offsets_.defined() ? Result::adds : Result::replaces);
     });
     const Tensors parts = logits_.new_empty({5, tokens.size()}, at::kFloat).unbind();
     summary_ = {parts[0], parts[1], parts[2], parts[3], parts[4]};
     Launcher launch(gpu_, type);
-    start(launch, programs::SummarizeLogits{logits(launch), head.terms.label_smoothing != 0,
-                                            summaries(launch)});
+    start(launch, fused::SummarizeLogits{logits(launch), head.terms.label_smoothing != 0,
+                                         summaries(launch)});
     if (head.join) summary_ = head.join(summary_);
   }
 
@@ -62,40 +62,42 @@ class ChunkOnGpu {
     const Tensor gradient = token_weights.defined() ? logits_ : Tensor();
     Launcher launch(gpu_, logits_.scalar_type());
     start(launch,
-          programs::ScoreLogits{.logits = logits(launch),
-                                .summaries = summaries(launch),
-                                .smoothing = static_cast<float>(head_.terms.label_smoothing),
-                                .smoothing_per_word = static_cast<float>(smoothing_per_word(head_)),
-                                .z_loss = static_cast<float>(head_.terms.z_loss),
-                                .log_probs = own_part<float>(launch, scores.log_probs),
-                                .correct = own_part<float>(launch, scores.correct),
-                                .losses = own_part<float>(launch, scores.losses),
-                                .token_weights = own_part<const float>(launch, token_weights),
-                                .gradient = launch.writes(gradient, logits_.numel())});
+          fused::ScoreLogits{.logits = logits(launch),
+                             .summaries = summaries(launch),
+                             .smoothing = static_cast<float>(head_.terms.label_smoothing),
+                             .smoothing_per_class = static_cast<float>(smoothing_per_class(head_)),
+                             .z_loss = static_cast<float>(head_.terms.z_loss),
+                             .log_probs = own_part<float>(launch, scores.log_probs),
+                             .correct = own_part<float>(launch, scores.correct),
+                             .losses = own_part<float>(launch, scores.losses),
+                             .token_weights = own_part<const float>(launch, token_weights),
+                             .gradient = launch.writes(gradient, logits_.numel())});
   }
 
   /// Call after `score` with token weights.
   void pass_back(const Tensor& hidden_gradient, const Tensor& weight_gradient) const {
     const Tensor sum = hidden_.new_zeros(hidden_.sizes(), at::kFloat);
-    for_each_panel([&](Range words, const Tensor& weight) {
-      multiply_on(gpu_, columns_of(logits_, words), weight, sum, Result::adds);
+    for_each_panel([&](Range vocab_rows, const Tensor& weight) {
+      multiply_on(gpu_, columns_of(logits_, vocab_rows), weight, sum, Result::adds);
     });
     rows_of(hidden_gradient, tokens_).copy_(sum);
     if (!weight_gradient.defined()) return;
-    multiply_on(gpu_, columns_of(logits_, {0, words_}).t(), hidden_, weight_gradient, Result::adds);
+    multiply_on(gpu_, columns_of(logits_, {0, vocab_rows_}).t(), hidden_, weight_gradient,
+                Result::adds);
   }
 
  private:
-  static Tensor columns_of(const Tensor& x, Range words) {
-    return x.narrow(1, words.begin, words.size());
+  static Tensor columns_of(const Tensor& x, Range vocab_rows) {
+    return x.narrow(1, vocab_rows.begin, vocab_rows.size());
   }
 
-  void for_each_panel(const std::function<void(Range words, const Tensor& weight)>& use) const {
+  void for_each_panel(
+      const std::function<void(Range vocab_rows, const Tensor& weight)>& use) const {
     const DType type = hidden_.scalar_type();
-    const int64_t step = head_.weight.scalar_type() == type ? words_ : words_to_convert;
-    for (int64_t first = 0; first < words_; first += step) {
-      const Range words{first, std::min(first + step, words_)};
-      use(words, rows_of(head_.weight, words).to(type));
+    const int64_t step = head_.weight.scalar_type() == type ? vocab_rows_ : rows_to_convert;
+    for (int64_t first = 0; first < vocab_rows_; first += step) {
+      const Range vocab_rows{first, std::min(first + step, vocab_rows_)};
+      use(vocab_rows, rows_of(head_.weight, vocab_rows).to(type));
     }
   }
 
@@ -104,30 +106,30 @@ class ChunkOnGpu {
     return launch.singly<Value>(all.defined() ? rows_of(all, tokens_) : all, tokens_.size());
   }
 
-  programs::Logits logits(Launcher& launch) const {
+  fused::Logits logits(Launcher& launch) const {
     return {.values = launch.reads(logits_, logits_.numel()),
             .offsets = launch.singly<const float>(offsets_, tokens_.size()),
             .stride = logits_.size(1),
-            .words = words_,
-            .first_word = head_.first_word,
+            .vocab_rows = vocab_rows_,
+            .first_vocab_row = head_.first_vocab_row,
             .cap = static_cast<float>(head_.soft_cap.value_or(0)),
             .targets = own_part<const int64_t>(launch, head_.targets)};
   }
 
-  programs::Summaries summaries(Launcher& launch) const {
+  fused::Summaries summaries(Launcher& launch) const {
     const auto of = [&](const Tensor& x) { return launch.singly<float>(x, tokens_.size()); };
     return {of(summary_.largest), of(summary_.sum), of(summary_.target), of(summary_.target_leads),
             of(summary_.total)};
   }
 
-  void start(Launcher& launch, const programs::Program& program) const {
-    launch.over_rows(program, tokens_.size(), logits_.size(1));
+  void start(Launcher& launch, const fused::FusedKernel& op) const {
+    launch.over_rows(op, tokens_.size(), logits_.size(1));
   }
 
   Gpu& gpu_;
   const HeadInput& head_;
   Range tokens_;
-  int64_t words_;
+  int64_t vocab_rows_;
   Tensor hidden_;
   Tensor offsets_;  ///< absent in float32
   Tensor logits_;

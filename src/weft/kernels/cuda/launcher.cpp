@@ -31,7 +31,7 @@ void* Launcher::checked(const Tensor& x, int64_t values, DType type, Use use) {
 }
 
 void* Launcher::noting_alignment(void* address) {
-  is_aligned_ &= reinterpret_cast<uintptr_t>(address) % programs::alignment == 0;
+  is_aligned_ &= reinterpret_cast<uintptr_t>(address) % fused::alignment == 0;
   return address;
 }
 
@@ -46,22 +46,22 @@ void* Launcher::writes_view(const Tensor& x) {
 }
 
 int64_t Launcher::size(int64_t size) {
-  is_aligned_ &= size % programs::most_lanes == 0;
+  is_aligned_ &= size % fused::most_lanes == 0;
   return size;
 }
 
-void Launcher::over_values(const programs::Program& program, int64_t values) {
+void Launcher::over_values(const fused::FusedKernel& op, int64_t values) {
   if (size(values) == 0) return;
-  gpu_.run({program, type_ == at::kBFloat16, is_aligned_,
+  gpu_.run({op, type_ == at::kBFloat16, is_aligned_,
             divide_up(values / lanes(), threads_over_values), threads_over_values, values});
 }
 
-void Launcher::over_rows(const programs::Program& program, int64_t rows, int64_t width) {
+void Launcher::over_rows(const fused::FusedKernel& op, int64_t rows, int64_t width) {
   if (rows == 0) return;
   size(width);
-  const int64_t threads = std::clamp<int64_t>(round_up(width / lanes(), programs::warp_threads),
-                                              programs::warp_threads, programs::most_threads);
-  gpu_.run({program, type_ == at::kBFloat16, is_aligned_, rows, static_cast<int>(threads)});
+  const int64_t threads = std::clamp<int64_t>(round_up(width / lanes(), fused::warp_threads),
+                                              fused::warp_threads, fused::most_threads);
+  gpu_.run({op, type_ == at::kBFloat16, is_aligned_, rows, static_cast<int>(threads)});
 }
 
 }  // namespace weft

@@ -38,14 +38,14 @@ class Launcher {
   /// For a width, stride or offset that the lanes must divide.
   int64_t size(int64_t size);
 
-  void over_values(const programs::Program& program, int64_t values);
-  void over_rows(const programs::Program& program, int64_t rows, int64_t width);
+  void over_values(const fused::FusedKernel& op, int64_t values);
+  void over_rows(const fused::FusedKernel& op, int64_t rows, int64_t width);
 
  private:
   void* checked(const Tensor& x, int64_t values, DType type, Use use);
   void* array(const Tensor& x, int64_t values, DType type, Use use);
   void* noting_alignment(void* address);
-  int64_t lanes() const { return is_aligned_ ? programs::most_lanes : 1; }
+  int64_t lanes() const { return is_aligned_ ? fused::most_lanes : 1; }
 
   Gpu& gpu_;
   DType type_;

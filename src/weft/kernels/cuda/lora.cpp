@@ -12,16 +12,16 @@ namespace {
 void apply_dropout(Gpu& gpu, const Dropout& dropout, const Tensor& x, const Tensor& result,
                    Result how) {
   Launcher launch(gpu, x.scalar_type());
-  launch.over_values(programs::ApplyDropout{.width = launch.size(x.size(1)),
-                                            .token_keys = launch.singly<const int64_t>(
-                                                dropout.token_keys, x.size(0)),
-                                            .key = dropout.key,
-                                            .first_column = dropout.first_column,
-                                            .threshold = static_cast<uint32_t>(dropout.threshold()),
-                                            .adds = how == Result::adds,
-                                            .values = launch.reads(x, x.numel()),
-                                            .result = launch.writes(result, x.numel())},
-                     x.numel());
+  launch.over_values(
+      fused::ApplyDropout{.width = launch.size(x.size(1)),
+                          .token_keys = launch.singly<const int64_t>(dropout.token_keys, x.size(0)),
+                          .key = dropout.key,
+                          .first_column = dropout.first_column,
+                          .threshold = static_cast<uint32_t>(dropout.threshold()),
+                          .adds = how == Result::adds,
+                          .values = launch.reads(x, x.numel()),
+                          .result = launch.writes(result, x.numel())},
+      x.numel());
 }
 
 /// Not yet scaled up by `dropout_scale`.
@@ -38,30 +38,30 @@ double dropout_scale(const Dropout& dropout) {
 
 }  // namespace
 
-Tensor CudaKernels::add_low_rank(const Tensor& x, const LowRank& term, const Tensor& output) const {
+Tensor CudaKernels::add_lora(const Tensor& x, const Lora& term, const Tensor& output) const {
   const Profile::Section section("LoRA");
-  if (lacks(Operation::lora)) return ReferenceKernels::add_low_rank(x, term, output);
+  if (lacks(Operation::lora)) return ReferenceKernels::add_lora(x, term, output);
   const DType type = x.scalar_type();
-  Tensor narrowed = x.new_empty({x.size(0), term.down.size(0)});
-  multiply_on(gpu_, with_dropout(gpu_, term.dropout, x), term.down.to(type).t(), narrowed,
+  Tensor lora_hidden = x.new_empty({x.size(0), term.down.size(0)});
+  multiply_on(gpu_, with_dropout(gpu_, term.dropout, x), term.down.to(type).t(), lora_hidden,
               Result::replaces, dropout_scale(term.dropout));
-  multiply_on(gpu_, narrowed, term.up.to(type).t(), output, Result::adds, term.scale);
-  return narrowed;
+  multiply_on(gpu_, lora_hidden, term.up.to(type).t(), output, Result::adds, term.scale);
+  return lora_hidden;
 }
 
-void CudaKernels::low_rank_backward(const Tensor& gradient, const Tensor& x, const Tensor& narrowed,
-                                    const LowRank& term, const LowRankGradients& gradients) const {
+void CudaKernels::lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
+                                const Lora& term, const LoraGradients& gradients) const {
   const Profile::Section section("LoRA, backward");
   if (lacks(Operation::lora)) {
-    ReferenceKernels::low_rank_backward(gradient, x, narrowed, term, gradients);
+    ReferenceKernels::lora_backward(gradient, x, lora_hidden, term, gradients);
     return;
   }
   if (gradients.up.defined())
-    multiply_on(gpu_, gradient.t(), narrowed, gradients.up, Result::adds, term.scale);
+    multiply_on(gpu_, gradient.t(), lora_hidden, gradients.up, Result::adds, term.scale);
   if (!gradients.down.defined() && !gradients.x.defined()) return;
 
   const DType type = x.scalar_type();
-  const Tensor middle = narrowed.new_empty(narrowed.sizes());
+  const Tensor middle = lora_hidden.new_empty(lora_hidden.sizes());
   multiply_on(gpu_, gradient, term.up.to(type), middle, Result::replaces,
               term.scale * dropout_scale(term.dropout));
   if (gradients.down.defined()) {

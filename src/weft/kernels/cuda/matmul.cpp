@@ -31,7 +31,7 @@ Gemm::Factor as_factor(Gpu& gpu, const Tensor& x) {
   return {gpu.address_of(x, Use::reads), column_stride(is_transposed ? x.t() : x), is_transposed};
 }
 
-void check_product(const Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& result) {
+void check_matmul(const Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& result) {
   const DType type = a.scalar_type();
   const bool fits = a.size(1) == b.size(0) && result.size(0) == a.size(0) &&
                     result.size(1) == b.size(1) && b.scalar_type() == type &&
@@ -52,14 +52,14 @@ Tensor empty_with_width(const Tensor& x, int64_t width) {
 
 void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& result, Result how,
                  double scale) {
-  check_product(gpu, a, b, result);
+  check_matmul(gpu, a, b, result);
   if (a.size(1) == 0 && how == Result::replaces) result.zero_();
   if (a.size(1) == 0 || result.numel() == 0) return;
   // BLAS writes by columns, and what lies by rows is the transposed product.
-  const bool is_turned = !lies_by_columns(result);
-  const Tensor first = is_turned ? b.t() : a;
-  const Tensor second = is_turned ? a.t() : b;
-  const Tensor target = is_turned ? result.t() : result;
+  const bool is_transposed = !lies_by_columns(result);
+  const Tensor first = is_transposed ? b.t() : a;
+  const Tensor second = is_transposed ? a.t() : b;
+  const Tensor target = is_transposed ? result.t() : result;
   gpu.multiply({.m = as_blas_size(target.size(0)),
                 .n = as_blas_size(target.size(1)),
                 .k = as_blas_size(first.size(1)),
@@ -75,7 +75,7 @@ void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& resul
 
 Tensor CudaKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
   const Profile::Section section("product");
-  if (lacks(Operation::product)) return ReferenceKernels::linear(x, weight, bias);
+  if (lacks(Operation::matmul)) return ReferenceKernels::linear(x, weight, bias);
   Tensor output = empty_with_width(x, weight.size(0));
   if (bias.defined()) output.copy_(bias);
   multiply_on(gpu_, as_matrix(x), weight.to(x.scalar_type()).t(), as_matrix(output),
@@ -84,7 +84,7 @@ Tensor CudaKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& 
 }
 
 Tensor CudaKernels::token_logits(const Tensor& x, const Tensor& weight) const {
-  if (lacks(Operation::product)) return ReferenceKernels::token_logits(x, weight);
+  if (lacks(Operation::matmul)) return ReferenceKernels::token_logits(x, weight);
   Tensor logits = x.new_empty({1, weight.size(0)}, at::kFloat);
   multiply_on(gpu_, x, weight.to(x.scalar_type()).t(), logits, Result::replaces);
   return logits;
@@ -92,7 +92,7 @@ Tensor CudaKernels::token_logits(const Tensor& x, const Tensor& weight) const {
 
 Tensor CudaKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
   const Profile::Section section("product, input gradient");
-  if (lacks(Operation::product_backward))
+  if (lacks(Operation::matmul_backward))
     return ReferenceKernels::linear_backward_input(gradient, weight);
   Tensor result = empty_with_width(gradient, weight.size(1));
   multiply_on(gpu_, as_matrix(gradient), weight, as_matrix(result), Result::replaces);
@@ -103,7 +103,7 @@ void CudaKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x
                                          const Tensor& weight_gradient,
                                          const Tensor& bias_gradient) const {
   const Profile::Section section("product, weight gradient");
-  if (lacks(Operation::product_backward)) {
+  if (lacks(Operation::matmul_backward)) {
     ReferenceKernels::linear_backward_weight(gradient, x, weight_gradient, bias_gradient);
     return;
   }

@@ -15,14 +15,14 @@ void for_each_strip(const Tensor& matrix, const std::function<void(Range rows)>&
   for (int64_t index = 0; index < strips; ++index) visit(even_part(matrix.size(0), strips, index));
 }
 
-programs::Decay decay_of(double beta) {
+fused::Decay decay_of(double beta) {
   return {static_cast<float>(beta), static_cast<float>(1 - beta),
           static_cast<float>(std::log(beta))};
 }
 
 /// `step` is any optimizer's.
-programs::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, const Tensor& gradient,
-                                     const Tensor& scale, const auto& step) {
+fused::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, const Tensor& gradient,
+                                  const Tensor& scale, const auto& step) {
   const bool rounds = weight.scalar_type() != at::kFloat;
   return {.weight = launch.writes(weight, weight.numel()),
           .gradient = launch.writes_float(gradient, weight.numel()),
@@ -30,10 +30,10 @@ programs::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, con
           .scale = launch.singly<const float>(scale, 1),
           .weight_decay = static_cast<float>(step.weight_decay),
           .width = launch.size(weight.size(-1)),
-          .step = rounds ? launch.singly<const int64_t>(step.dither.step, 1) : nullptr,
-          .key = step.dither.key,
-          .first_row = step.dither.first_row,
-          .first_column = step.dither.first_column};
+          .step = rounds ? launch.singly<const int64_t>(step.rounding.step, 1) : nullptr,
+          .key = step.rounding.key,
+          .first_row = step.rounding.first_row,
+          .first_column = step.rounding.first_column};
 }
 
 }  // namespace
@@ -41,12 +41,12 @@ programs::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, con
 Tensor CudaKernels::sum_of_squares(const Tensor& x) const {
   const Profile::Section section("gradient norm");
   if (lacks(Operation::adamw)) return ReferenceKernels::sum_of_squares(x);
-  const int64_t spans = divide_up(x.numel(), programs::SumSquares::span);
+  const int64_t spans = divide_up(x.numel(), fused::SumSquares::span);
   const Tensor sums = x.new_empty({spans}, at::kDouble);
   Launcher launch(gpu_, at::kFloat);
-  launch.over_rows(programs::SumSquares{launch.size(x.numel()), launch.reads_float(x, x.numel()),
-                                        launch.singly<double>(sums, spans)},
-                   spans, programs::SumSquares::span);
+  launch.over_rows(fused::SumSquares{launch.size(x.numel()), launch.reads_float(x, x.numel()),
+                                     launch.singly<double>(sums, spans)},
+                   spans, fused::SumSquares::span);
   return sums.sum();
 }
 
@@ -58,14 +58,14 @@ void CudaKernels::adamw(const AdamState& state, const AdamStep& step) const {
   }
   const int64_t values = state.weight.numel();
   Launcher launch(gpu_, state.weight.scalar_type());
-  launch.over_values(programs::AdamW{.update = weight_update(launch, state.weight, state.gradient,
-                                                             step.gradient_scale, step),
-                                     .means = launch.writes(state.mean, values),
-                                     .variances = launch.writes(state.variance, values),
-                                     .step = launch.singly<const float>(step.step, 1),
-                                     .of_mean = decay_of(step.beta1),
-                                     .of_variance = decay_of(step.beta2),
-                                     .epsilon = static_cast<float>(step.epsilon)},
+  launch.over_values(fused::AdamW{.update = weight_update(launch, state.weight, state.gradient,
+                                                          step.gradient_scale, step),
+                                  .means = launch.writes(state.mean, values),
+                                  .variances = launch.writes(state.variance, values),
+                                  .step = launch.singly<const float>(step.step, 1),
+                                  .of_mean = decay_of(step.beta1),
+                                  .of_variance = decay_of(step.beta2),
+                                  .epsilon = static_cast<float>(step.epsilon)},
                      values);
 }
 
@@ -78,24 +78,27 @@ void CudaKernels::lion(const LionState& state, const LionStep& step) const {
   const int64_t values = state.weight.numel();
   Launcher launch(gpu_, state.weight.scalar_type());
   launch.over_values(
-      programs::Lion{weight_update(launch, state.weight, state.gradient, step.gradient_scale, step),
-                     launch.writes(state.mean, values), decay_of(step.beta1), decay_of(step.beta2)},
+      fused::Lion{weight_update(launch, state.weight, state.gradient, step.gradient_scale, step),
+                  launch.writes(state.mean, values), decay_of(step.beta1), decay_of(step.beta2)},
       values);
 }
 
-Margins CudaKernels::squares_by_margin(const Tensor& gradient, const Tensor& scale) const {
+RowsAndColumns CudaKernels::row_and_column_squares(const Tensor& gradient,
+                                                   const Tensor& scale) const {
   const Profile::Section section("Adafactor");
-  const Margins sums{gradient.new_empty({gradient.size(0)}),
-                     gradient.new_zeros({gradient.size(1)})};
+  const RowsAndColumns sums{gradient.new_empty({gradient.size(0)}),
+                            gradient.new_zeros({gradient.size(1)})};
   for_each_strip(gradient, [&](Range rows) {
-    const Margins part = ReferenceKernels::squares_by_margin(rows_of(gradient, rows), scale);
+    const RowsAndColumns part =
+        ReferenceKernels::row_and_column_squares(rows_of(gradient, rows), scale);
     rows_of(sums.rows, rows).copy_(part.rows);
     sums.columns.add_(part.columns);
   });
   return sums;
 }
 
-Tensor CudaKernels::squares_of_direction(const Tensor& gradient, const Margins& factors) const {
+Tensor CudaKernels::squares_of_direction(const Tensor& gradient,
+                                         const RowsAndColumns& factors) const {
   const Profile::Section section("Adafactor");
   Tensor sum = gradient.new_zeros({}, at::kDouble);
   for_each_strip(gradient, [&](Range rows) {
@@ -105,8 +108,8 @@ Tensor CudaKernels::squares_of_direction(const Tensor& gradient, const Margins& 
   return sum;
 }
 
-void CudaKernels::descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
-                          const FactoredStep& step) const {
+void CudaKernels::descend(const Tensor& weight, const Tensor& gradient,
+                          const RowsAndColumns& factors, const FactoredStep& step) const {
   const Profile::Section section("Adafactor");
   if (lacks(Operation::adafactor)) {
     ReferenceKernels::descend(weight, gradient, factors, step);
@@ -114,9 +117,9 @@ void CudaKernels::descend(const Tensor& weight, const Tensor& gradient, const Ma
   }
   Launcher launch(gpu_, weight.scalar_type());
   launch.over_values(
-      programs::FactoredDescent{weight_update(launch, weight, gradient, step.direction_scale, step),
-                                launch.singly<const float>(factors.rows, weight.size(0)),
-                                launch.singly<const float>(factors.columns, weight.size(1))},
+      fused::FactoredDescent{weight_update(launch, weight, gradient, step.direction_scale, step),
+                             launch.singly<const float>(factors.rows, weight.size(0)),
+                             launch.singly<const float>(factors.columns, weight.size(1))},
       weight.numel());
 }
 

@@ -15,7 +15,7 @@ struct SegmentRun {
 using SegmentRuns = std::map<std::pair<int64_t, int64_t>, SegmentRun>;
 
 /// Nothing unless all positions rise by one `step`, which the first rise sets.
-std::optional<SegmentRuns> find_runs(const TokenPlaces& places, std::optional<int64_t>& step) {
+std::optional<SegmentRuns> find_runs(const TokenPositions& places, std::optional<int64_t>& step) {
   const auto segments = places.segments.accessor<int64_t, 2>();
   const auto positions = places.positions.accessor<int64_t, 2>();
   SegmentRuns runs;

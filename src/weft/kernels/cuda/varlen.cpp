@@ -50,7 +50,7 @@ bool is_aligned(const Tensor& x) {
          x.storage_offset() % head_alignment == 0;
 }
 
-VarlenKernel varlen_kernel_for(const Card& card, DType type, int64_t head_dim) {
+VarlenKernel varlen_kernel_for(const GpuInfo& card, DType type, int64_t head_dim) {
   const int64_t width = round_up(head_dim, head_alignment);
   // PyTorch does not train with these widths where a block has less shared memory.
   const bool has_less_memory =
@@ -78,9 +78,9 @@ std::optional<int64_t> VarlenCall::keys_behind() const {
   return window_ ? std::optional(*window_ - 1) : std::nullopt;
 }
 
-Attended VarlenCall::forward(const Heads& heads) const {
+AttentionResult VarlenCall::forward(const Heads& heads) const {
   const Heads own = aligned(heads);
-  Attended attended;
+  AttentionResult attended;
   if (kernel_ == VarlenKernel::flash) {
     const auto results = at::_flash_attention_forward(
         own.q, own.k, own.v, query_starts_, key_starts_, most_queries_, most_keys_,
@@ -94,11 +94,12 @@ Attended VarlenCall::forward(const Heads& heads) const {
 }
 
 Heads VarlenCall::backward(const Tensor& gradient, const Heads& heads,
-                           const Attended& attended) const {
+                           const AttentionResult& attended) const {
   const Heads own = aligned(heads);
   const Tensor upstream = aligned(gradient).contiguous();
   // Neither kernel checks that these two are contiguous.
-  const Attended dense{aligned(attended.output).contiguous(), attended.log_sum_exp.contiguous()};
+  const AttentionResult dense{aligned(attended.output).contiguous(),
+                              attended.log_sum_exp.contiguous()};
   Heads result;
   if (kernel_ == VarlenKernel::flash) {
     std::tie(result.q, result.k, result.v) = at::_flash_attention_backward(
@@ -126,7 +127,7 @@ Tensor VarlenCall::padded_places() const {
   return upload_once(at::tensor(places, at::kLong), query_starts_.device());
 }
 
-Attended VarlenCall::forward_efficiently(const Heads& heads) const {
+AttentionResult VarlenCall::forward_efficiently(const Heads& heads) const {
   const auto [q, k, v] = ungrouped(heads);
   const auto results = at::_efficient_attention_forward(
       q, k, v, /*bias=*/std::nullopt, query_starts_, key_starts_, most_queries_, most_keys_,
@@ -137,7 +138,7 @@ Attended VarlenCall::forward_efficiently(const Heads& heads) const {
 }
 
 Heads VarlenCall::backward_efficiently(const Tensor& gradient, const Heads& heads,
-                                       const Attended& attended) const {
+                                       const AttentionResult& attended) const {
   const auto [q, k, v] = ungrouped(heads);
   const int64_t count = std::ssize(lengths_.queries);
   // The kernel reads the padding, and infinity gives it no weight.

@@ -16,7 +16,7 @@ bool is_aligned(const Tensor& x);
 
 enum class VarlenKernel { flash, memory_efficient };
 
-VarlenKernel varlen_kernel_for(const Card& card, DType type, int64_t head_dim);
+VarlenKernel varlen_kernel_for(const GpuInfo& card, DType type, int64_t head_dim);
 
 /// Both launch a block or more for each sequence, along a side of the grid that ends here.
 inline constexpr int64_t most_sequences = 65535;
@@ -36,13 +36,13 @@ class VarlenCall {
   VarlenCall(VarlenKernel kernel, Lengths lengths, std::optional<int64_t> window, double scale,
              at::Device device);
 
-  Attended forward(const Heads& heads) const;
-  Heads backward(const Tensor& gradient, const Heads& heads, const Attended& attended) const;
+  AttentionResult forward(const Heads& heads) const;
+  Heads backward(const Tensor& gradient, const Heads& heads, const AttentionResult& attended) const;
 
  private:
-  Attended forward_efficiently(const Heads& heads) const;
+  AttentionResult forward_efficiently(const Heads& heads) const;
   Heads backward_efficiently(const Tensor& gradient, const Heads& heads,
-                             const Attended& attended) const;
+                             const AttentionResult& attended) const;
   Tensor padded_places() const;
   int64_t padded_length() const;
   std::optional<int64_t> keys_behind() const;

@@ -24,19 +24,18 @@ Tensor nf4_levels(const Tensor& like) {
 
 }  // namespace
 
-Tensor ReferenceKernels::add_low_rank(const Tensor& x, const LowRank& term,
-                                      const Tensor& output) const {
-  Tensor narrowed = dropped(x, term.dropout).mm(term.down.t());
-  output.add_(narrowed.mm(term.up.t()), term.scale);
-  return narrowed;
+Tensor ReferenceKernels::add_lora(const Tensor& x, const Lora& term, const Tensor& output) const {
+  Tensor lora_hidden = dropped(x, term.dropout).mm(term.down.t());
+  output.add_(lora_hidden.mm(term.up.t()), term.scale);
+  return lora_hidden;
 }
 
-void ReferenceKernels::low_rank_backward(const Tensor& gradient, const Tensor& x,
-                                         const Tensor& narrowed, const LowRank& term,
-                                         const LowRankGradients& gradients) const {
+void ReferenceKernels::lora_backward(const Tensor& gradient, const Tensor& x,
+                                     const Tensor& lora_hidden, const Lora& term,
+                                     const LoraGradients& gradients) const {
   const Tensor above = as_float32(gradient).mul(term.scale);
   const Tensor middle = above.mm(term.up);
-  if (gradients.up.defined()) gradients.up.add_(above.t().mm(narrowed));
+  if (gradients.up.defined()) gradients.up.add_(above.t().mm(lora_hidden));
   if (gradients.down.defined()) gradients.down.add_(middle.t().mm(dropped(x, term.dropout)));
   if (gradients.x.defined()) gradients.x.add_(dropped(middle.mm(term.down), term.dropout));
 }

@@ -41,7 +41,7 @@ Tensor attention_weights(const Tensor& scores, const Tensor& log_sum_exp, const 
 
 }  // namespace
 
-Attended ReferenceKernels::attention(const Heads& heads, const AttentionMask& mask) const {
+AttentionResult ReferenceKernels::attention(const Heads& heads, const AttentionMask& mask) const {
   const c10::NoGradGuard no_grad;
   check_options(mask);
   const int64_t group = heads.q.size(2) / heads.k.size(2);
@@ -56,7 +56,8 @@ Attended ReferenceKernels::attention(const Heads& heads, const AttentionMask& ma
 }
 
 void ReferenceKernels::attention_backward(const Tensor& gradient, const Heads& heads,
-                                          const AttentionMask& mask, const Attended& attended,
+                                          const AttentionMask& mask,
+                                          const AttentionResult& attended,
                                           const Heads& heads_gradient) const {
   const c10::NoGradGuard no_grad;
   check_options(mask);

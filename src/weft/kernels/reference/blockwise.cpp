@@ -14,8 +14,8 @@ Tensor tokens_of(const Tensor& x, Range tokens, int64_t dim = 1) {
 /// From the first to the last key that one of those queries may see. That is all of them where the
 /// places cannot be read without waiting for a device.
 Range keys_in_sight(const AttentionMask& mask, Range queries) {
-  const TokenPlaces* own = mask.queries.readable();
-  const TokenPlaces* other = mask.keys.readable();
+  const TokenPositions* own = mask.queries.readable();
+  const TokenPositions* other = mask.keys.readable();
   const int64_t keys = mask.keys.segments.size(1);
   if (own == nullptr || other == nullptr) return {0, keys};
   const Tensor segments = tokens_of(own->segments, queries);
@@ -42,8 +42,8 @@ struct Tile {
 void for_each_tile(const Heads& heads, const AttentionMask& mask, AttentionBlock block,
                    const std::function<void(const Tile&)>& visit) {
   check_options(mask);
-  const auto places_of = [](const TokenPlaces& places, Range tokens) {
-    return TokenPlaces{tokens_of(places.segments, tokens), tokens_of(places.positions, tokens)};
+  const auto places_of = [](const TokenPositions& places, Range tokens) {
+    return TokenPositions{tokens_of(places.segments, tokens), tokens_of(places.positions, tokens)};
   };
   const Range all{0, heads.q.size(1)};
   for (int64_t query = 0; query < all.end; query += block.queries) {
@@ -61,7 +61,7 @@ void for_each_tile(const Heads& heads, const AttentionMask& mask, AttentionBlock
   }
 }
 
-Attended for_queries(const Attended& all, Range queries) {
+AttentionResult for_queries(const AttentionResult& all, Range queries) {
   return {tokens_of(all.output, queries), tokens_of(all.log_sum_exp, queries, 2)};
 }
 
@@ -69,12 +69,12 @@ Tensor float32_zeros_like(const Tensor& x) { return x.new_zeros(x.sizes(), at::k
 
 }  // namespace
 
-void merge(Attended& total, const Attended& part) {
+void merge(AttentionResult& total, const AttentionResult& part) {
   // Not logaddexp, which PyTorch/XLA leaves to the host.
   const Tensor larger = total.log_sum_exp.maximum(part.log_sum_exp);
   const Tensor gap = total.log_sum_exp.minimum(part.log_sum_exp).sub(larger);
   const Tensor joint = larger.add(gap.exp().log1p().masked_fill(larger.isneginf(), 0));
-  const auto share = [&](const Attended& some) {
+  const auto share = [&](const AttentionResult& some) {
     const Tensor& own = some.log_sum_exp;
     return own.sub(joint).exp().masked_fill(own.isneginf(), 0).transpose(1, 2).unsqueeze(3);
   };
@@ -82,19 +82,20 @@ void merge(Attended& total, const Attended& part) {
   total.log_sum_exp.copy_(joint);
 }
 
-Attended blockwise_attention(const Heads& heads, const AttentionMask& mask, AttentionBlock block) {
+AttentionResult blockwise_attention(const Heads& heads, const AttentionMask& mask,
+                                    AttentionBlock block) {
   const Tensor& q = heads.q;
-  const Attended all{float32_zeros_like(q),
-                     q.new_full({q.size(0), q.size(2), q.size(1)}, -INFINITY, at::kFloat)};
+  const AttentionResult all{float32_zeros_like(q),
+                            q.new_full({q.size(0), q.size(2), q.size(1)}, -INFINITY, at::kFloat)};
   for_each_tile(heads, mask, block, [&](const Tile& tile) {
-    Attended so_far = for_queries(all, tile.queries);
+    AttentionResult so_far = for_queries(all, tile.queries);
     merge(so_far, reference_kernels().attention(tile.heads, tile.mask));
   });
   return {all.output.to(q.scalar_type()), all.log_sum_exp};
 }
 
 void blockwise_attention_backward(const Tensor& gradient, const Heads& heads,
-                                  const AttentionMask& mask, const Attended& attended,
+                                  const AttentionMask& mask, const AttentionResult& attended,
                                   const Heads& heads_gradient, AttentionBlock block) {
   const auto zeros_like = [](const Heads& like) {
     return Heads{float32_zeros_like(like.q), float32_zeros_like(like.k),

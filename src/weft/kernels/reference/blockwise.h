@@ -12,14 +12,14 @@ struct AttentionBlock {
   int64_t keys = 1024;
 };
 
-Attended blockwise_attention(const Heads& heads, const AttentionMask& mask,
-                             AttentionBlock block = {});
+AttentionResult blockwise_attention(const Heads& heads, const AttentionMask& mask,
+                                    AttentionBlock block = {});
 
 void blockwise_attention_backward(const Tensor& gradient, const Heads& heads,
-                                  const AttentionMask& mask, const Attended& attended,
+                                  const AttentionMask& mask, const AttentionResult& attended,
                                   const Heads& heads_gradient, AttentionBlock block = {});
 
 /// Makes `total`, whose output is float32, the attention over its own keys and those of `part`.
-void merge(Attended& total, const Attended& part);
+void merge(AttentionResult& total, const AttentionResult& part);
 
 }  // namespace weft

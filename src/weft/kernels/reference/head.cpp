@@ -14,13 +14,14 @@ class HeadChunk {
  public:
   HeadChunk(const HeadInput& head, const Tensor& hidden, const Tensor& weight,
             const Tensor& targets)
-      : head_(head), words_(weight.size(0)), ignored_(targets.eq(no_target)) {
+      : head_(head), vocab_rows_(weight.size(0)), ignored_(targets.eq(no_target)) {
     const Tensor own = soft_capped(as_float32(hidden).mm(weight.t()), head.soft_cap);
     // Where there are no words, one that is never likely stands in.
-    logits_ =
-        words_ > 0 ? own : own.new_full({own.size(0), 1}, std::numeric_limits<float>::lowest());
-    const Tensor word = targets.sub(head.first_word);
-    const Tensor elsewhere = word.lt(0).logical_or(word.ge(words_));
+    logits_ = vocab_rows_ > 0
+                  ? own
+                  : own.new_full({own.size(0), 1}, std::numeric_limits<float>::lowest());
+    const Tensor word = targets.sub(head.first_vocab_row);
+    const Tensor elsewhere = word.lt(0).logical_or(word.ge(vocab_rows_));
     // A mask and not an index, so that a compiler can cut the logits along the words.
     not_target_ = at::arange(logits_.size(1), word.options()).ne(word.unsqueeze(1));
 
@@ -43,7 +44,7 @@ class HeadChunk {
     const Tensor log_probs = summary_.target.sub(summary_.largest).sub(summary_.sum.log());
     const Tensor losses = log_probs.mul(smoothing - 1).add(log_sum_exp().square(), z_loss);
     if (is_smoothed()) {
-      losses.add_(log_sum_exp(), smoothing).sub_(summary_.total, smoothing_per_word(head_));
+      losses.add_(log_sum_exp(), smoothing).sub_(summary_.total, smoothing_per_class(head_));
     }
     put(scores.log_probs, log_probs);
     put(scores.correct, summary_.target_leads);
@@ -57,11 +58,11 @@ class HeadChunk {
     const Tensor probabilities =
         logits_.sub(summary_.largest.unsqueeze(1)).exp().div(summary_.sum.unsqueeze(1));
     const Tensor gradient = probabilities.mul(log_sum_exp().mul(2 * z_loss).add(1).unsqueeze(1))
-                                .sub(smoothing_per_word(head_))
+                                .sub(smoothing_per_class(head_))
                                 .add(as_float32(not_target_.logical_not()), smoothing - 1)
                                 .mul(weights);
-    return soft_capped_backward(gradient.narrow(1, 0, words_), logits_.narrow(1, 0, words_),
-                                head_.soft_cap);
+    return soft_capped_backward(gradient.narrow(1, 0, vocab_rows_),
+                                logits_.narrow(1, 0, vocab_rows_), head_.soft_cap);
   }
 
  private:
@@ -69,7 +70,7 @@ class HeadChunk {
   Tensor log_sum_exp() const { return summary_.largest.add(summary_.sum.log()); }
 
   const HeadInput& head_;
-  int64_t words_;
+  int64_t vocab_rows_;
   Tensor ignored_;
   Tensor logits_;
   Tensor not_target_;

@@ -13,15 +13,15 @@ namespace {
 /// Stores the float32 results of one update, unless that is skipped.
 class ResultWriter {
  public:
-  ResultWriter(const Tensor& weight, const Tensor& scale, const Dither& dither)
+  ResultWriter(const Tensor& weight, const Tensor& scale, const StochasticRounding& rounding)
       : skipped_(scale.isnan()) {
     if (weight.scalar_type() == at::kFloat) return;
     const auto indices = [&](int64_t first, int64_t count) {
-      return at::arange(first, first + count, dither.step.options());
+      return at::arange(first, first + count, rounding.step.options());
     };
-    const Tensor key = mix_bits(mix_bits(dither.step).bitwise_xor(int64_t{dither.key}));
-    const Tensor rows = indices(dither.first_row, weight.dim() == 2 ? weight.size(0) : 1);
-    const Tensor columns = indices(dither.first_column, weight.size(-1));
+    const Tensor key = mix_bits(mix_bits(rounding.step).bitwise_xor(int64_t{rounding.key}));
+    const Tensor rows = indices(rounding.first_row, weight.dim() == 2 ? weight.size(0) : 1);
+    const Tensor columns = indices(rounding.first_column, weight.size(-1));
     bits_ = mix_bits(mix_bits(rows.bitwise_xor(key)).unsqueeze(1).bitwise_xor(columns))
                 .view(weight.sizes());
   }
@@ -54,7 +54,7 @@ Tensor moving_mean(const Tensor& mean, const Tensor& value, double beta) {
   return mean.to(at::kFloat).mul(beta).add_(value, 1 - beta);
 }
 
-Tensor factored_direction(const Tensor& gradient, const Margins& factors) {
+Tensor factored_direction(const Tensor& gradient, const RowsAndColumns& factors) {
   return factors.rows.unsqueeze(1).mul(factors.columns).mul_(gradient);
 }
 
@@ -85,7 +85,7 @@ void ReferenceOptimizers::adamw(const AdamState& state, const AdamStep& step) co
   const Tensor weight =
       decayed(state.weight, step.learning_rate, step.weight_decay)
           .sub_(mean.div(deviation).mul(step.learning_rate.div(correction(step.beta1))));
-  const ResultWriter write(state.weight, step.gradient_scale, step.dither);
+  const ResultWriter write(state.weight, step.gradient_scale, step.rounding);
   write.mean(state.mean, mean);
   write.variance(state.variance, variance);
   write.weight(state.weight, weight);
@@ -96,32 +96,33 @@ void ReferenceOptimizers::lion(const LionState& state, const LionStep& step) con
   const c10::NoGradGuard no_grad;
   const Tensor gradient = state.gradient.mul(step.gradient_scale);
   const Tensor move = moving_mean(state.mean, gradient, step.beta1).sign().mul(step.learning_rate);
-  const ResultWriter write(state.weight, step.gradient_scale, step.dither);
+  const ResultWriter write(state.weight, step.gradient_scale, step.rounding);
   write.weight(state.weight,
                decayed(state.weight, step.learning_rate, step.weight_decay).sub_(move));
   write.mean(state.mean, moving_mean(state.mean, gradient, step.beta2));
   state.gradient.zero_();
 }
 
-Margins ReferenceOptimizers::squares_by_margin(const Tensor& gradient, const Tensor& scale) const {
+RowsAndColumns ReferenceOptimizers::row_and_column_squares(const Tensor& gradient,
+                                                           const Tensor& scale) const {
   const c10::NoGradGuard no_grad;
   const Tensor squares = gradient.mul(scale).square_();
   return {squares.sum(1), squares.sum(0)};
 }
 
 Tensor ReferenceOptimizers::squares_of_direction(const Tensor& gradient,
-                                                 const Margins& factors) const {
+                                                 const RowsAndColumns& factors) const {
   const c10::NoGradGuard no_grad;
   return sum_of_squares(factored_direction(gradient, factors));
 }
 
 void ReferenceOptimizers::descend(const Tensor& weight, const Tensor& gradient,
-                                  const Margins& factors, const FactoredStep& step) const {
+                                  const RowsAndColumns& factors, const FactoredStep& step) const {
   const c10::NoGradGuard no_grad;
   const Tensor move = factored_direction(gradient, factors)
                           .view_as(weight)
                           .mul(step.direction_scale.mul(step.learning_rate));
-  ResultWriter(weight, step.direction_scale, step.dither)
+  ResultWriter(weight, step.direction_scale, step.rounding)
       .weight(weight, decayed(weight, step.learning_rate, step.weight_decay).sub_(move));
   gradient.zero_();
 }

@@ -4,7 +4,7 @@
 
 namespace weft {
 
-/// `Dither`'s mix, for int64 values of 32 bits.
+/// `StochasticRounding`'s mix, for int64 values of 32 bits.
 Tensor mix_bits(const Tensor& bits);
 
 /// The part of the reference kernels that updates weights.
@@ -13,9 +13,9 @@ class ReferenceOptimizers : public Kernels {
   Tensor sum_of_squares(const Tensor& x) const override;
   void adamw(const AdamState& state, const AdamStep& step) const override;
   void lion(const LionState& state, const LionStep& step) const override;
-  Margins squares_by_margin(const Tensor& gradient, const Tensor& scale) const override;
-  Tensor squares_of_direction(const Tensor& gradient, const Margins& factors) const override;
-  void descend(const Tensor& weight, const Tensor& gradient, const Margins& factors,
+  RowsAndColumns row_and_column_squares(const Tensor& gradient, const Tensor& scale) const override;
+  Tensor squares_of_direction(const Tensor& gradient, const RowsAndColumns& factors) const override;
+  void descend(const Tensor& weight, const Tensor& gradient, const RowsAndColumns& factors,
                const FactoredStep& step) const override;
 };
 

@@ -52,8 +52,8 @@ Gate gate_of(const Tensor& x, Activation activation) {
 
 Tensor ReferenceKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
   const c10::NoGradGuard no_grad;
-  const Tensor product = as_float32(x).matmul(as_float32(weight).t());
-  return (bias.defined() ? product.add(bias) : product).to(x.scalar_type());
+  const Tensor matmul = as_float32(x).matmul(as_float32(weight).t());
+  return (bias.defined() ? matmul.add(bias) : matmul).to(x.scalar_type());
 }
 
 Tensor ReferenceKernels::token_logits(const Tensor& x, const Tensor& weight) const {
@@ -74,15 +74,15 @@ void ReferenceKernels::linear_backward_weight(const Tensor& gradient, const Tens
   if (bias_gradient.defined()) bias_gradient.add_(upstream.sum(0));
 }
 
-Normed ReferenceKernels::add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                                  DType compute) const {
+NormOutput ReferenceKernels::add_norm(const Tensor& residual, const Tensor& branch,
+                                      const Norm& norm, DType compute) const {
   const c10::NoGradGuard no_grad;
-  const Tensor sum = branch.defined() ? stream.add(branch) : stream;
+  const Tensor sum = branch.defined() ? residual.add(branch) : residual;
   const Tensor scaled = standardize(sum, norm).values.mul(norm.weight);
   return {sum, (norm.bias.defined() ? scaled.add(norm.bias) : scaled).to(compute)};
 }
 
-Residual ReferenceKernels::add_norm_backward(const Normed& gradient, const Tensor& sum,
+Residual ReferenceKernels::add_norm_backward(const NormOutput& gradient, const Tensor& sum,
                                              const Norm& norm, const Tensor& weight_gradient,
                                              const Tensor& bias_gradient, bool has_branch) const {
   const c10::NoGradGuard no_grad;

@@ -20,16 +20,16 @@ struct Band {
 
 std::vector<Band> bands_of(const Heads& heads, const AttentionMask& mask) {
   const Range all{0, heads.q.size(1)};
-  const int64_t reach =
-      std::min(mask.queries.reach.value_or(all.end), mask.window.value_or(all.end));
-  const auto cut_places = [](const TokenPlaces& places, Range tokens) {
-    return TokenPlaces{cut_to(places.segments, tokens), cut_to(places.positions, tokens)};
+  const int64_t longest_segment =
+      std::min(mask.queries.longest_segment.value_or(all.end), mask.window.value_or(all.end));
+  const auto cut_places = [](const TokenPositions& places, Range tokens) {
+    return TokenPositions{cut_to(places.segments, tokens), cut_to(places.positions, tokens)};
   };
   std::vector<Band> bands;
   const int64_t block = AttentionBlock().queries;
   for (int64_t first = 0; first < all.end; first += block) {
     const Range queries = all.overlap({first, first + block});
-    const Range keys = all.overlap({first - reach, queries.end});
+    const Range keys = all.overlap({first - longest_segment, queries.end});
     const Heads seen{cut_to(heads.q, queries), cut_to(heads.k, keys), cut_to(heads.v, keys)};
     Band& band = bands.emplace_back(Band{queries, keys, seen, mask});
     band.mask.queries = cut_places(mask.queries, queries);
@@ -42,9 +42,10 @@ std::vector<Band> bands_of(const Heads& heads, const AttentionMask& mask) {
 }  // namespace
 
 bool XlaKernels::takes_flash(const AttentionMask& mask) const {
-  const int64_t reach = mask.queries.reach.value_or(mask.queries.segments.size(1));
+  const int64_t longest_segment =
+      mask.queries.longest_segment.value_or(mask.queries.segments.size(1));
   return options_.uses_flash && !mask.soft_cap && !mask.key_bias.defined() &&
-         mask.window.value_or(reach) >= reach;
+         mask.window.value_or(longest_segment) >= longest_segment;
 }
 
 xla::Flash XlaKernels::flash(const Heads& heads, const AttentionMask& mask) const {
@@ -58,7 +59,7 @@ xla::Flash XlaKernels::flash(const Heads& heads, const AttentionMask& mask) cons
           xla_row_cuts + (count % options_.tp == 0 ? ",tp" : ",")};
 }
 
-Attended XlaKernels::attention(const Heads& heads, const AttentionMask& mask) const {
+AttentionResult XlaKernels::attention(const Heads& heads, const AttentionMask& mask) const {
   if (takes_flash(mask)) {
     const auto [output, log_sum_exp] = flash(heads, mask).forward();
     return {output.transpose(1, 2), log_sum_exp};
@@ -67,7 +68,7 @@ Attended XlaKernels::attention(const Heads& heads, const AttentionMask& mask) co
   Tensors sums;
   for (Band& band : bands_of(heads, mask)) {
     if (!outputs.empty()) band.heads.q = xla::tie({band.heads.q, outputs.back()}).front();
-    const Attended part = ReferenceKernels::attention(band.heads, band.mask);
+    const AttentionResult part = ReferenceKernels::attention(band.heads, band.mask);
     outputs.push_back(part.output);
     sums.push_back(part.log_sum_exp);
   }
@@ -75,7 +76,7 @@ Attended XlaKernels::attention(const Heads& heads, const AttentionMask& mask) co
 }
 
 void XlaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
-                                    const AttentionMask& mask, const Attended& attended,
+                                    const AttentionMask& mask, const AttentionResult& attended,
                                     const Heads& heads_gradient) const {
   if (takes_flash(mask)) {
     const auto [q, k, v] = flash(heads, mask)

@@ -29,10 +29,10 @@ Tensors attention_trial(const Kernels& kernels, int64_t rows, const Shape& heads
     return placed(values.to(compute).view({trial_tokens, count, heads[1]}));
   };
   const Tensor index = at::arange(trial_tokens, at::kLong);
-  const TokenPlaces places{placed(index.ge(trial_boundary).to(at::kLong)), placed(index)};
+  const TokenPositions places{placed(index.ge(trial_boundary).to(at::kLong)), placed(index)};
   const AttentionMask mask{places, places, 1 / std::sqrt(heads[1])};
   const Heads input{noise(2 * heads[0]), noise(heads[0]), noise(heads[0])};
-  const Attended attended = kernels.attention(input, mask);
+  const AttentionResult attended = kernels.attention(input, mask);
   const Heads gradients{input.q.clone(), input.k.clone(), input.v.clone()};
   kernels.attention_backward(noise(2 * heads[0]), input, mask, attended, gradients);
   return {attended.output, gradients.q, gradients.k, gradients.v};

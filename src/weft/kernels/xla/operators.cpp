@@ -96,13 +96,13 @@ void run() {
 
 void wait() { call_host("wait"); }
 
-Attended Flash::forward() const {
+AttentionResult Flash::forward() const {
   const Tensors results =
       call_host("flash", {heads.q, heads.k, heads.v, segments, scale, cuts}).toTensorVector();
   return {results[0], results[1]};
 }
 
-Heads Flash::backward(const Tensor& gradient, const Attended& attended) const {
+Heads Flash::backward(const Tensor& gradient, const AttentionResult& attended) const {
   const auto& [q, k, v] = heads;
   const Tensors inputs{gradient, q, k, v, attended.output, attended.log_sum_exp, segments};
   const Tensors results = call_host("flash_backward", {inputs, scale, cuts}).toTensorVector();

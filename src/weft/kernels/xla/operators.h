@@ -36,8 +36,8 @@ void wait();
 /// Pallas' kernel, causal within each segment. Its tensors are [rows, heads, tokens, head_dim],
 /// with as many heads for k and v as for q.
 struct Flash {
-  Attended forward() const;
-  Heads backward(const Tensor& gradient, const Attended& attended) const;
+  AttentionResult forward() const;
+  Heads backward(const Tensor& gradient, const AttentionResult& attended) const;
 
   Heads heads;
   Tensor segments;

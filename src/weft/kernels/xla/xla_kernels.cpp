@@ -66,15 +66,16 @@ void XlaKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
       pinned_to_rows(gradient, widens), pinned_to_rows(x, !widens), weight_gradient, bias_gradient);
 }
 
-Normed XlaKernels::add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                            DType compute) const {
-  return ReferenceKernels::add_norm(pinned_to_rows(stream), pinned_to_rows(branch), norm, compute);
+NormOutput XlaKernels::add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
+                                DType compute) const {
+  return ReferenceKernels::add_norm(pinned_to_rows(residual), pinned_to_rows(branch), norm,
+                                    compute);
 }
 
 // Without the ties, the compiler would keep the forward pass's float32 results for these two.
-Residual XlaKernels::add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
-                                       const Tensor& weight_gradient, const Tensor& bias_gradient,
-                                       bool has_branch) const {
+Residual XlaKernels::add_norm_backward(const NormOutput& gradient, const Tensor& sum,
+                                       const Norm& norm, const Tensor& weight_gradient,
+                                       const Tensor& bias_gradient, bool has_branch) const {
   return ReferenceKernels::add_norm_backward(
       {pinned_to_rows(gradient.sum), pinned_to_rows(gradient.output)},
       xla::tie({sum, gradient.output}).front(), norm, weight_gradient, bias_gradient, has_branch);

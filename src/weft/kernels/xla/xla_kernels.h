@@ -32,9 +32,9 @@ class XlaKernels final : public ReferenceKernels {
                               const Tensor& weight_gradient,
                               const Tensor& bias_gradient) const override;
 
-  Normed add_norm(const Tensor& stream, const Tensor& branch, const Norm& norm,
-                  DType compute) const override;
-  Residual add_norm_backward(const Normed& gradient, const Tensor& sum, const Norm& norm,
+  NormOutput add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
+                      DType compute) const override;
+  Residual add_norm_backward(const NormOutput& gradient, const Tensor& sum, const Norm& norm,
                              const Tensor& weight_gradient, const Tensor& bias_gradient,
                              bool has_branch) const override;
 
@@ -42,9 +42,10 @@ class XlaKernels final : public ReferenceKernels {
                            bool gated) const override;
 
   /// A query sees no key of a later index than its own, and there are as many keys as queries.
-  Attended attention(const Heads& heads, const AttentionMask& mask) const override;
+  AttentionResult attention(const Heads& heads, const AttentionMask& mask) const override;
   void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
-                          const Attended& attended, const Heads& heads_gradient) const override;
+                          const AttentionResult& attended,
+                          const Heads& heads_gradient) const override;
 
   Tensors tokens_of_experts(const Tensor& chosen, DType /*compute*/) const override {
     return Tensors(chosen.size(1));

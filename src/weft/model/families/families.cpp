@@ -51,7 +51,7 @@ Architecture read_architecture(const ConfigReader& config) {
   return model;
 }
 
-int64_t Architecture::reach() const {
+int64_t Architecture::context_length() const {
   if (rotaries.empty()) return positions;
   const Rotary& rotary = rotaries.front();
   const double scaled = std::min(rotary.unscaled_positions * rotary.factor, 1e15);
@@ -100,16 +100,16 @@ void families::read_layer_types(Architecture& model, const ConfigReader& config,
   }
 }
 
-void families::read_routing(Mixture& mixture, const ConfigReader& config, int64_t usual_active) {
-  if (mixture.experts > most_experts) {
+void families::read_routing(MoeConfig& moe, const ConfigReader& config, int64_t usual_active) {
+  if (moe.experts > most_experts) {
     config.refuse("num_local_experts", fmt::format("at most {}", most_experts));
   }
-  mixture.active = config.size("num_experts_per_tok", usual_active);
-  if (mixture.active > mixture.experts) {
-    config.refuse("num_experts_per_tok", fmt::format("at most the {} experts", mixture.experts));
+  moe.active = config.size("num_experts_per_tok", usual_active);
+  if (moe.active > moe.experts) {
+    config.refuse("num_experts_per_tok", fmt::format("at most the {} experts", moe.experts));
   }
-  mixture.balance_weight = config.number("router_aux_loss_coef", 0.001);
-  mixture.wants_balance = config.flag("output_router_logits", false);
+  moe.balance_weight = config.number("router_aux_loss_coef", 0.001);
+  moe.wants_balance = config.flag("output_router_logits", false);
 }
 
 }  // namespace weft

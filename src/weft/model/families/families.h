@@ -23,7 +23,7 @@ Architecture qwen3(const ConfigReader& config);
 Architecture qwen3_moe(const ConfigReader& config);
 
 /// Llama but for its activation, biases and rotary positions, which the caller fills in.
-Architecture llama_skeleton(const ConfigReader& config);
+Architecture llama_base(const ConfigReader& config);
 
 Activation read_activation(const ConfigReader& config, const std::string& key,
                            const std::string& fallback);
@@ -42,7 +42,7 @@ void read_layer_types(Architecture& model, const ConfigReader& config,
                       const std::function<bool(int64_t layer)>& slides);
 
 /// The fields that mixtures of experts have in common, after the number of experts.
-void read_routing(Mixture& mixture, const ConfigReader& config, int64_t usual_active);
+void read_routing(MoeConfig& moe, const ConfigReader& config, int64_t usual_active);
 
 /// Where a family keeps its rotary fields, and what they are if it does not.
 struct RotaryFields {

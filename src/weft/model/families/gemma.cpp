@@ -5,12 +5,12 @@
 namespace weft::families {
 namespace {
 
-Architecture gemma_skeleton(const ConfigReader& config, const std::string& activation_key) {
-  Architecture model = llama_skeleton(config.with_defaults({{"vocab_size", 256000},
-                                                            {"head_dim", 256},
-                                                            {"max_position_embeddings", 8192},
-                                                            {"pad_token_id", 0},
-                                                            {"tie_word_embeddings", true}}));
+Architecture gemma_base(const ConfigReader& config, const std::string& activation_key) {
+  Architecture model = llama_base(config.with_defaults({{"vocab_size", 256000},
+                                                        {"head_dim", 256},
+                                                        {"max_position_embeddings", 8192},
+                                                        {"pad_token_id", 0},
+                                                        {"tie_word_embeddings", true}}));
   model.activation = read_activation(config, activation_key, "gelu_pytorch_tanh");
   model.qkv_bias = model.attention_output_bias = config.flag("attention_bias", false);
   model.norm_offset = 1;
@@ -27,12 +27,12 @@ std::optional<double> read_soft_cap(const ConfigReader& config, const std::strin
 
 /// From the second generation on, each branch has a norm at both ends.
 Architecture later_gemma(const ConfigReader& config) {
-  Architecture model = gemma_skeleton(config.with_defaults({{"hidden_size", 2304},
-                                                            {"intermediate_size", 9216},
-                                                            {"num_hidden_layers", 26},
-                                                            {"num_attention_heads", 8},
-                                                            {"num_key_value_heads", 4}}),
-                                      "hidden_activation");
+  Architecture model = gemma_base(config.with_defaults({{"hidden_size", 2304},
+                                                        {"intermediate_size", 9216},
+                                                        {"num_hidden_layers", 26},
+                                                        {"num_attention_heads", 8},
+                                                        {"num_key_value_heads", 4}}),
+                                  "hidden_activation");
   model.attention_scale = 1 / std::sqrt(config.positive("query_pre_attn_scalar", 256));
   model.names.attention_output_norm = "post_attention_layernorm";
   model.names.mlp_norm = "pre_feedforward_layernorm";
@@ -43,12 +43,12 @@ Architecture later_gemma(const ConfigReader& config) {
 }  // namespace
 
 Architecture gemma(const ConfigReader& config) {
-  Architecture model = gemma_skeleton(config.with_defaults({{"hidden_size", 3072},
-                                                            {"intermediate_size", 24576},
-                                                            {"num_hidden_layers", 28},
-                                                            {"num_attention_heads", 16},
-                                                            {"num_key_value_heads", 16}}),
-                                      "hidden_act");
+  Architecture model = gemma_base(config.with_defaults({{"hidden_size", 3072},
+                                                        {"intermediate_size", 24576},
+                                                        {"num_hidden_layers", 28},
+                                                        {"num_attention_heads", 16},
+                                                        {"num_key_value_heads", 16}}),
+                                  "hidden_act");
   model.rotaries = {read_rotary(config, model)};
   return model;
 }

@@ -42,7 +42,7 @@ Architecture gpt2(const ConfigReader& config) {
                  .mlp = {{"mlp.c_fc"}, "mlp.c_proj"},
                  .final_norm = "ln_f",
                  .buffers = {".attn.bias", ".attn.masked_bias"}};
-  model.transposed_products = true;
+  model.transposed_linears = true;
   return model;
 }
 

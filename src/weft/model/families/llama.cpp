@@ -17,7 +17,7 @@ std::optional<int64_t> read_padding_token(const ConfigReader& config, int64_t vo
 
 }  // namespace
 
-Architecture llama_skeleton(const ConfigReader& config) {
+Architecture llama_base(const ConfigReader& config) {
   Architecture model{};
   model.vocabulary = config.size("vocab_size", 32000);
   model.hidden = config.size("hidden_size", 4096);
@@ -60,7 +60,7 @@ Architecture llama_skeleton(const ConfigReader& config) {
 }
 
 Architecture llama(const ConfigReader& config) {
-  Architecture model = llama_skeleton(config);
+  Architecture model = llama_base(config);
   model.activation = read_activation(config, "hidden_act", "silu");
   model.qkv_bias = model.attention_output_bias = config.flag("attention_bias", false);
   model.mlp_bias = config.flag("mlp_bias", false);

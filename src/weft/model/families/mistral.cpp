@@ -15,9 +15,9 @@ Architecture mistral(const ConfigReader& config) {
 Architecture mixtral(const ConfigReader& config) {
   Architecture model = mistral(config.with_defaults(
       {{"rms_norm_eps", 1e-5}, {"rope_theta", 1e6}, {"sliding_window", nullptr}}));
-  model.mixture.experts = config.size("num_experts", config.size("num_local_experts", 8));
-  model.mixture.width = model.mlp_width;
-  read_routing(model.mixture, config, 2);
+  model.moe.experts = config.size("num_experts", config.size("num_local_experts", 8));
+  model.moe.width = model.mlp_width;
+  read_routing(model.moe, config, 2);
   for (LayerKind& kind : model.layer_kinds) kind.has_experts = true;
   model.names.router = "block_sparse_moe.gate";
   model.names.experts = "block_sparse_moe.experts";

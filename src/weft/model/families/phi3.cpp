@@ -10,7 +10,7 @@ Architecture phi3(const ConfigReader& config) {
                                                     {"original_max_position_embeddings", 4096},
                                                     {"rms_norm_eps", 1e-5},
                                                     {"pad_token_id", 32000}});
-  Architecture model = llama_skeleton(filled);
+  Architecture model = llama_base(filled);
   model.activation = read_activation(filled, "hidden_act", "silu");
   model.rotaries = {read_rotary(
       filled, model, {.fraction_key = "partial_rotary_factor", .yarn_is_longrope = true})};

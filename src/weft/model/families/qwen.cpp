@@ -45,10 +45,10 @@ Architecture qwen3_moe(const ConfigReader& config) {
                                                                   {"intermediate_size", 6144},
                                                                   {"num_hidden_layers", 24},
                                                                   {"num_key_value_heads", 4}})));
-  model.mixture.experts = config.size("num_local_experts", config.size("num_experts", 128));
-  model.mixture.width = config.size("moe_intermediate_size", 768);
-  model.mixture.shares_sum_to_one = config.flag("norm_topk_prob", false);
-  read_routing(model.mixture, config, 8);
+  model.moe.experts = config.size("num_local_experts", config.size("num_experts", 128));
+  model.moe.width = config.size("moe_intermediate_size", 768);
+  model.moe.shares_sum_to_one = config.flag("norm_topk_prob", false);
+  read_routing(model.moe, config, 8);
 
   const int64_t step = config.size("decoder_sparse_step", 1);
   const Json dense = config.list(

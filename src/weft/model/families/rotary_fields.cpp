@@ -59,10 +59,10 @@ void scale_as_longrope(Rotary& rotary, const ConfigReader& rope) {
   const Tensor periods = rotary_periods(rotary.theta, rotary.width);
   const auto scaled_by = [&](const std::string& key) {
     const std::string expected = fmt::format("{} positive numbers", periods.numel());
-    const std::vector<float> factors = rope.list(
+    const std::vector<float> lora = rope.list(
         key, [](const Json& factor) { return factor.is_number() && factor > 0; }, expected);
-    if (std::ssize(factors) != periods.numel()) rope.refuse(key, "a list of " + expected);
-    return floats_of(at::tensor(factors, at::kFloat).mul(periods).reciprocal());
+    if (std::ssize(lora) != periods.numel()) rope.refuse(key, "a list of " + expected);
+    return floats_of(at::tensor(lora, at::kFloat).mul(periods).reciprocal());
   };
   rotary.frequencies = scaled_by("short_factor");
   rotary.long_frequencies = scaled_by("long_factor");
@@ -78,7 +78,7 @@ ConfigReader rotary_section(const ConfigReader& config, const RotaryFields& fiel
   return fields.layer_type.empty() ? all : all.section(fields.layer_type);
 }
 
-int64_t turned_width(const ConfigReader& config, const ConfigReader& rope,
+int64_t rotary_width(const ConfigReader& config, const ConfigReader& rope,
                      const RotaryFields& fields, int64_t head_dim) {
   double fraction = 1;
   if (fields.fraction_key.empty()) {
@@ -106,7 +106,7 @@ Rotary read_rotary(const ConfigReader& config, const Architecture& model,
   Rotary rotary{
       .scaling = rope.text(key, "default"),
       .theta = rope.positive("rope_theta", config.positive(fields.theta_key, fields.theta)),
-      .width = turned_width(config, rope, fields, model.head_dim),
+      .width = rotary_width(config, rope, fields, model.head_dim),
       .unscaled_positions = model.positions};
   rotary.frequencies = floats_of(rotary_periods(rotary.theta, rotary.width).reciprocal());
   std::string& scaling = rotary.scaling;

@@ -3,7 +3,7 @@
 #include "weft/kernels/constants.h"
 #include "weft/kernels/cuda/fused/lanes.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// Every activation is x times a gate between 0 and 1.
 struct Gate {
@@ -81,4 +81,4 @@ struct ActivateBackward {
   void* result;
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

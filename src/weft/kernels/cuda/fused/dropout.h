@@ -2,7 +2,7 @@
 
 #include "weft/kernels/cuda/fused/hash.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// Over [tokens, width]: writes or adds the values that `Dropout` keeps, unscaled. The mask is
 /// drawn again each time and never stored.
@@ -29,4 +29,4 @@ struct ApplyDropout {
   void* result;
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

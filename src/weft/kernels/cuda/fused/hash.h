@@ -3,7 +3,7 @@
 #include "weft/kernels/constants.h"
 #include "weft/kernels/cuda/fused/lanes.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// The hash behind stochastic rounding and dropout.
 WEFT_DEVICE uint32_t mix(uint32_t x) {
@@ -12,4 +12,4 @@ WEFT_DEVICE uint32_t mix(uint32_t x) {
   return x ^ x >> 15;
 }
 
-}  // namespace weft::programs
+}  // namespace weft::fused

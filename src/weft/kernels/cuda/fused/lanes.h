@@ -25,7 +25,7 @@
 #define WEFT_UNROLL
 #endif
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// The n of a launch whose sizes it divides, and whose addresses are aligned.
 inline constexpr int most_lanes = 8;
@@ -42,8 +42,8 @@ struct Bfloat16 {
   uint16_t bits;
 };
 
-WEFT_DEVICE float widen(float x) { return x; }
-WEFT_DEVICE float widen(Bfloat16 x) { return with_bits_of<float>(uint32_t{x.bits} << 16); }
+WEFT_DEVICE float to_float(float x) { return x; }
+WEFT_DEVICE float to_float(Bfloat16 x) { return with_bits_of<float>(uint32_t{x.bits} << 16); }
 
 WEFT_DEVICE void put(float& target, float x) { target = x; }
 
@@ -78,7 +78,7 @@ template <typename T, int n>
 WEFT_DEVICE Lanes<n> load(const void* array, int64_t first) {
   const auto packet = *reinterpret_cast<const Packet<T, n>*>(static_cast<const T*>(array) + first);
   Lanes<n> lanes;
-  for_lanes<n>([&](int lane) { lanes[lane] = widen(packet.values[lane]); });
+  for_lanes<n>([&](int lane) { lanes[lane] = to_float(packet.values[lane]); });
   return lanes;
 }
 
@@ -107,4 +107,4 @@ struct Sums {
   Number second;
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

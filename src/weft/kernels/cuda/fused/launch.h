@@ -11,9 +11,9 @@
 #include "weft/kernels/cuda/fused/optimizer.h"
 #include "weft/kernels/cuda/fused/rotary.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
-using Program =
+using FusedKernel =
     std::variant<AddNorm, NormBackward, NormWeightGradient, Rotate, Activate, ActivateBackward,
                  ApplyDropout, SubtractOffsets, SummarizeLogits, ScoreLogits, SumSquares, AdamW,
                  Lion, FactoredDescent, PackNf4, UnpackNf4>;
@@ -22,9 +22,9 @@ inline constexpr int warp_threads = 32;
 inline constexpr int most_threads = 512;
 
 struct Launch {
-  Program program;
-  bool is_narrow;   ///< T is bfloat16
-  bool is_aligned;  ///< n is `most_lanes`, and not 1
+  FusedKernel op;
+  bool is_bfloat16;  ///< T is bfloat16
+  bool is_aligned;   ///< n is `most_lanes`, and not 1
   int64_t blocks;
   int threads;     ///< of each block, in whole warps
   int64_t values;  ///< for a program with `at`
@@ -38,9 +38,9 @@ struct Thread {
   }
 
   template <typename T, int n, typename Own>
-  WEFT_DEVICE void run_at(const Own& program, int64_t values) const {
+  WEFT_DEVICE void run_at(const Own& op, int64_t values) const {
     const int64_t first = (index * count + number) * n;
-    if (first < values) program.template at<T, n>(first);
+    if (first < values) op.template at<T, n>(first);
   }
 
   int64_t index;  ///< of its block
@@ -49,7 +49,7 @@ struct Thread {
 };
 
 template <typename Own>
-concept GoesByValues = requires(const Own& program) { program.template at<float, 1>(0); };
+concept GoesByValues = requires(const Own& op) { op.template at<float, 1>(0); };
 
 template <typename T, int n>
 struct Mode {};
@@ -58,16 +58,14 @@ struct Mode {};
 template <typename Run>
 void with_types(const Launch& launch, Run run) {
   std::visit(
-      [&](const auto& program) {
-        if (launch.is_narrow) {
-          launch.is_aligned ? run(program, Mode<Bfloat16, most_lanes>())
-                            : run(program, Mode<Bfloat16, 1>());
+      [&](const auto& op) {
+        if (launch.is_bfloat16) {
+          launch.is_aligned ? run(op, Mode<Bfloat16, most_lanes>()) : run(op, Mode<Bfloat16, 1>());
         } else {
-          launch.is_aligned ? run(program, Mode<float, most_lanes>())
-                            : run(program, Mode<float, 1>());
+          launch.is_aligned ? run(op, Mode<float, most_lanes>()) : run(op, Mode<float, 1>());
         }
       },
-      launch.program);
+      launch.op);
 }
 
-}  // namespace weft::programs
+}  // namespace weft::fused

@@ -5,7 +5,7 @@
 #include "weft/kernels/constants.h"
 #include "weft/kernels/cuda/fused/lanes.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// Over [tokens, stride]: fills each row with its negated offset, for a matmul to add the logits
 /// to.
@@ -24,7 +24,7 @@ struct SubtractOffsets {
 };
 
 /// A chunk's logits before their cap, minus each token's offset: [tokens, stride] of T, of which
-/// only the first `words` columns count.
+/// only the first `vocab_rows` columns count.
 struct Logits {
   /// With the offset and the cap.
   template <typename T, int n>
@@ -41,14 +41,16 @@ struct Logits {
     return offsets != nullptr ? offsets[token] : 0;
   }
 
-  /// Outside 0 to `words` if another rank has it, or if there is none.
-  WEFT_DEVICE int64_t target_column(int64_t token) const { return targets[token] - first_word; }
+  /// Outside 0 to `vocab_rows` if another rank has it, or if there is none.
+  WEFT_DEVICE int64_t target_column(int64_t token) const {
+    return targets[token] - first_vocab_row;
+  }
 
   const void* values;
   const float* offsets;  ///< may be null
   int64_t stride;
-  int64_t words;
-  int64_t first_word;
+  int64_t vocab_rows;
+  int64_t first_vocab_row;
   float cap;  ///< 0 for none
   const int64_t* targets;
 };
@@ -85,9 +87,9 @@ struct SummarizeLogits {
     const float offset = logits.offset_of(token);
     const SoftmaxPart none{-FLT_MAX, 0, 0, INT32_MAX};
     const SoftmaxPart all =
-        block.template reduce<n>(logits.words, none, [&](SoftmaxPart& own, int64_t column) {
+        block.template reduce<n>(logits.vocab_rows, none, [&](SoftmaxPart& own, int64_t column) {
           Lanes<n> x = logits.read<T, n>(token, column, offset);
-          const int64_t left = logits.words - column;
+          const int64_t left = logits.vocab_rows - column;
           SoftmaxPart part = none;
           for_lanes<n>([&](int lane) {
             if (lane >= left) x[lane] = -INFINITY;
@@ -102,7 +104,7 @@ struct SummarizeLogits {
         });
     block.once([&] {
       const int64_t column = logits.target_column(token);
-      const bool is_here = column >= 0 && column < logits.words;
+      const bool is_here = column >= 0 && column < logits.vocab_rows;
       summaries.largest[token] = all.largest;
       summaries.sum[token] = all.sum;
       summaries.target[token] = is_here ? logits.read<T, 1>(token, column, offset)[0] : 0;
@@ -128,7 +130,7 @@ struct ScoreLogits {
     block.once([&] {
       const float log_prob = summaries.target[token] - largest - log_sum;
       const float loss = (smoothing - 1) * log_prob + z_loss * log_sum_exp * log_sum_exp +
-                         smoothing * log_sum_exp - smoothing_per_word * summaries.total[token];
+                         smoothing * log_sum_exp - smoothing_per_class * summaries.total[token];
       log_probs[token] = counts ? log_prob : 0;
       correct[token] = counts ? summaries.target_leads[token] : 0;
       losses[token] = counts ? loss : 0;
@@ -139,11 +141,11 @@ struct ScoreLogits {
     const float factor = (1 + 2 * z_loss * log_sum_exp) / summaries.sum[token];
     const int64_t target = logits.target_column(token);
     const float offset = logits.offset_of(token);
-    block.template for_each<n>(logits.words, [&](int64_t column) {
+    block.template for_each<n>(logits.vocab_rows, [&](int64_t column) {
       const Lanes<n> x = logits.read<T, n>(token, column, offset);
       store<T, n>(gradient, token * logits.stride + column, [&](int lane) {
         const float logit = x[lane];
-        const float wanted = smoothing_per_word + (column + lane == target ? 1 - smoothing : 0);
+        const float wanted = smoothing_per_class + (column + lane == target ? 1 - smoothing : 0);
         const float slope = logits.cap > 0 ? 1 - (logit / logits.cap) * (logit / logits.cap) : 1;
         return (expf(logit - largest) * factor - wanted) * weight * slope;
       });
@@ -153,7 +155,7 @@ struct ScoreLogits {
   Logits logits;
   Summaries summaries;
   float smoothing;
-  float smoothing_per_word;
+  float smoothing_per_class;
   float z_loss;
   float* log_probs;
   float* correct;
@@ -162,4 +164,4 @@ struct ScoreLogits {
   void* gradient;  ///< in the logits' place; null for scores alone
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

@@ -3,7 +3,7 @@
 #include "weft/kernels/constants.h"
 #include "weft/kernels/cuda/fused/lanes.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// Over the blocks, a thread to each; it runs only while a model is loaded.
 struct PackNf4 {
@@ -58,4 +58,4 @@ struct UnpackNf4 {
   void* values;
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

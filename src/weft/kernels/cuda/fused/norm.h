@@ -2,7 +2,7 @@
 
 #include "weft/kernels/cuda/fused/lanes.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// Of one row.
 struct Statistics {
@@ -41,12 +41,12 @@ struct AddNorm {
     const int64_t start = block.index * shape.width;
     if (branch != nullptr) {
       block.template for_each<n>(shape.width, [&](int64_t column) {
-        const Lanes<n> x = load<float, n>(stream, start + column);
+        const Lanes<n> x = load<float, n>(residual, start + column);
         const Lanes<n> more = load<T, n>(branch, start + column);
         store<float, n>(sum, start + column, [&](int lane) { return x[lane] + more[lane]; });
       });
     }
-    const float* values = (branch != nullptr ? sum : stream) + start;
+    const float* values = (branch != nullptr ? sum : residual) + start;
     const Statistics statistics = shape.statistics_of<n>(values, block);
     block.template for_each<n>(shape.width, [&](int64_t column) {
       const Lanes<n> x = load<float, n>(values, column);
@@ -59,7 +59,7 @@ struct AddNorm {
   }
 
   NormShape shape;
-  const float* stream;
+  const float* residual;
   const void* branch;  ///< may be null, and `sum` with it
   const float* weight;
   const float* bias;  ///< may be null
@@ -142,4 +142,4 @@ struct NormWeightGradient {
   float* slabs;
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

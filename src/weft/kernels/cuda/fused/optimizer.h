@@ -4,7 +4,7 @@
 
 // T is the type of the weight and its moments. optimizer_kernels.h has the rules.
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// What all updates have in common. The pointers to single numbers are on the device too.
 struct WeightUpdate {
@@ -159,4 +159,4 @@ struct SumSquares {
   double* sums;
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

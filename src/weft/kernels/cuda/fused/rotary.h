@@ -2,7 +2,7 @@
 
 #include "weft/kernels/cuda/fused/lanes.h"
 
-namespace weft::programs {
+namespace weft::fused {
 
 /// Over [tokens, heads, pairs].
 struct Rotate {
@@ -31,4 +31,4 @@ struct Rotate {
   void* x;
 };
 
-}  // namespace weft::programs
+}  // namespace weft::fused

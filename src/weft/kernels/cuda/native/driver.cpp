@@ -35,7 +35,7 @@ int driver_version() {
   return version;
 }
 
-Card read_card(int index) {
+GpuInfo read_gpu_info(int index) {
   cudaDeviceProp card{};
   expect_success(cudaGetDeviceProperties(&card, index), fmt::format("look at GPU {}", index));
   const std::span uuid(reinterpret_cast<const uint8_t*>(card.uuid.bytes), sizeof(card.uuid));
@@ -71,7 +71,7 @@ cublasOperation_t operation_on(const Gemm::Factor& factor) {
 
 class NativeGpu final : public Gpu {
  public:
-  explicit NativeGpu(int index) : index_(index), card_(read_card(index)) {
+  explicit NativeGpu(int index) : index_(index), card_(read_gpu_info(index)) {
     if (card_.capability < least_capability) {
       reject("the {} has compute capability {:.1f}, and weft needs {:.1f}. Pass --device cpu.",
              card_.name, card_.capability / 10.0, least_capability / 10.0);
@@ -85,13 +85,13 @@ class NativeGpu final : public Gpu {
     expect_success(cublasSetMathMode(blas_, float32_sums), "keep its sums in float32");
   }
 
-  const Card& card() const override { return card_; }
+  const GpuInfo& card() const override { return card_; }
   at::Device device() const override { return {at::kCUDA, index_}; }
 
   void* address_of(const Tensor& tensor, Use /*use*/) override { return tensor.data_ptr(); }
 
-  void run(const programs::Launch& launch) override {
-    expect_success(run_program(launch, stream()), "start a kernel");
+  void run(const fused::Launch& launch) override {
+    expect_success(launch_kernel(launch, stream()), "start a kernel");
   }
 
   void multiply(const Gemm& gemm) override {
@@ -145,9 +145,9 @@ class NativeGpu final : public Gpu {
     allocator::setMemoryFraction(std::clamp(1.0 * bytes / card_.memory, 0.0, 1.0), index_);
   }
 
-  std::string new_wire_key() override { return new_nccl_key(); }
+  std::string new_transport_key() override { return new_nccl_key(); }
 
-  std::unique_ptr<Wire> connect(const std::string& key, int rank, int ranks) override {
+  std::unique_ptr<GpuTransport> connect(const std::string& key, int rank, int ranks) override {
     return connect_nccl(key, rank, ranks);
   }
 
@@ -160,7 +160,7 @@ class NativeGpu final : public Gpu {
   }
 
   c10::DeviceIndex index_;
-  Card card_;
+  GpuInfo card_;
   cublasHandle_t blas_ = nullptr;
 };
 
@@ -176,7 +176,7 @@ class NativeDriver final : public GpuDriver {
               .is_driver_at_fault = is_broken && driver_version() != 0};
     }
     Survey found;
-    for (int index = 0; index < count; ++index) found.cards.push_back(read_card(index));
+    for (int index = 0; index < count; ++index) found.cards.push_back(read_gpu_info(index));
     return found;
   }
 

@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-using namespace programs;
+using namespace fused;
 namespace groups = cooperative_groups;
 
 struct Block : Thread {
@@ -38,23 +38,23 @@ struct Block : Thread {
 };
 
 template <typename T, int n, typename Own>
-__global__ void __launch_bounds__(most_threads) kernel(const Own program, int64_t values) {
+__global__ void __launch_bounds__(most_threads) fused_kernel(const Own op, int64_t values) {
   const Block block{{blockIdx.x, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)}};
   if constexpr (GoesByValues<Own>) {
-    block.run_at<T, n>(program, values);
+    block.run_at<T, n>(op, values);
   } else {
-    program.template row<T, n>(block);
+    op.template row<T, n>(block);
   }
 }
 
 struct Start {
   template <typename Own, typename T, int n>
-  void operator()(const Own& program, Mode<T, n> /*mode*/) const {
+  void operator()(const Own& op, Mode<T, n> /*mode*/) const {
     cudaLaunchConfig_t config{};
     config.gridDim = dim3(static_cast<unsigned>(launch.blocks));
     config.blockDim = dim3(static_cast<unsigned>(launch.threads));
     config.stream = stream;
-    cudaLaunchKernelEx(&config, kernel<T, n, Own>, program, launch.values);
+    cudaLaunchKernelEx(&config, fused_kernel<T, n, Own>, op, launch.values);
   }
 
   const Launch& launch;
@@ -63,7 +63,7 @@ struct Start {
 
 }  // namespace
 
-cudaError_t run_program(const Launch& launch, cudaStream_t stream) {
+cudaError_t launch_kernel(const Launch& launch, cudaStream_t stream) {
   with_types(launch, Start{launch, stream});
   return cudaGetLastError();
 }

@@ -7,6 +7,6 @@
 namespace weft {
 
 /// Puts the launch into the stream.
-cudaError_t run_program(const programs::Launch& launch, cudaStream_t stream);
+cudaError_t launch_kernel(const fused::Launch& launch, cudaStream_t stream);
 
 }  // namespace weft

@@ -11,16 +11,16 @@ namespace {
 
 /// The communicator is left to the end of the process. Destroying it waits for the other ranks, and
 /// even ncclCommAbort can wait for ever, at a time when the watchdog has stopped.
-class NcclWire final : public Wire {
+class NcclTransport final : public GpuTransport {
  public:
-  NcclWire(const std::string& key, int rank, int ranks) {
+  NcclTransport(const std::string& key, int rank, int ranks) {
     ncclUniqueId id;
     if (key.size() != sizeof(id)) fail("NCCL's key has {} bytes, not {}.", key.size(), sizeof(id));
     std::memcpy(&id, key.data(), sizeof(id));
     expect_success(ncclCommInitRank(&communicator_, ranks, id, rank), "connect the GPUs");
   }
 
-  void exchange(std::span<const Parcel> outgoing, std::span<const Parcel> incoming) override {
+  void exchange(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) override {
     cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
     expect_success(ncclGroupStart(), "begin an exchange");
     for (const auto& [peer, address, bytes] : outgoing) {
@@ -50,8 +50,8 @@ std::string new_nccl_key() {
   return {id.internal, sizeof(id.internal)};
 }
 
-std::unique_ptr<Wire> connect_nccl(const std::string& key, int rank, int ranks) {
-  return std::make_unique<NcclWire>(key, rank, ranks);
+std::unique_ptr<GpuTransport> connect_nccl(const std::string& key, int rank, int ranks) {
+  return std::make_unique<NcclTransport>(key, rank, ranks);
 }
 
 }  // namespace weft

@@ -7,6 +7,6 @@ namespace weft {
 std::string new_nccl_key();
 
 /// On the current device. It returns once all ranks have called it.
-std::unique_ptr<Wire> connect_nccl(const std::string& key, int rank, int ranks);
+std::unique_ptr<GpuTransport> connect_nccl(const std::string& key, int rank, int ranks);
 
 }  // namespace weft
