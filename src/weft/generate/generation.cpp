@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include <ATen/ops/empty.h>
-
 namespace weft {
 namespace {
 
@@ -16,33 +14,30 @@ WeightGroup all_weights(const WeightTable& table) {
 }  // namespace
 
 Generation::Generation(Decoder& decoder, int64_t capacity)
-    : decoder_(decoder), prefetcher_(decoder, {all_weights(decoder.table())}) {
+    : decoder_(decoder), capacity_(capacity), prefetcher_(decoder, {all_weights(decoder.table())}) {
   prefetcher_.advance();
-  const Architecture& model = decoder.architecture();
-  const Shape shape{1, capacity, model.kv_heads, model.head_dim};
-  const auto options = at::device(decoder.device()).dtype(decoder.compute_type());
-  for (int64_t layer = 0; layer < model.layers; ++layer) {
-    caches_.push_back({at::empty(shape, options), at::empty(shape, options)});
-  }
 }
 
 Tensor Generation::append(std::span<const int32_t> tokens) {
   const Architecture& model = decoder_.architecture();
-  const int64_t before = std::ssize(text_);
+  int64_t cached = std::ssize(text_);
   text_.insert(text_.end(), tokens.begin(), tokens.end());
   if (model.rereads_long_text) {
     const int64_t short_length = model.rotaries.front().short_length;
-    if (before <= short_length && std::ssize(text_) > short_length) {
-      for (KeyValueCache& cache : caches_) cache.length = 0;
-      tokens = text_;
-    }
+    if (cached <= short_length && std::ssize(text_) > short_length) cached = 0;
+  }
+  if (cached == 0) {
+    tokens = text_;
+    caches_.clear();
+    for (int64_t layer = 0; layer < model.layers(); ++layer)
+      caches_.push_back(decoder_.make_cache(layer, capacity_));
   }
   const ExampleView example{.ids = tokens};
-  const Batch batch = make_batch({&example, 1}, {}, caches_.front().length).to(decoder_.device());
+  const Batch batch = make_batch({&example, 1}, {}, cached).to(decoder_.device());
   const PassContext context = decoder_.pass_context(batch);
   Residual residual{decoder_.embed(batch)};
   for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {
-    residual = decoder_.run_block(layer, residual, context, nullptr, &caches_[layer]);
+    residual = decoder_.run_block(layer, residual, context, &caches_[layer]);
   }
   const Tensor last = batch.tokens.new_full({1}, std::ssize(tokens) - 1);
   return decoder_.logits(decoder_.final_hidden(residual.sum(), last))[0].cpu();

@@ -15,9 +15,10 @@ class Generation {
 
  private:
   Decoder& decoder_;
+  int64_t capacity_;
   std::vector<int32_t> text_;
   WeightPrefetcher prefetcher_;
-  std::vector<KeyValueCache> caches_;
+  std::vector<BlockCache> caches_;
 };
 
 }  // namespace weft

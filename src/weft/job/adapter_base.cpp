@@ -1,6 +1,7 @@
 #include "weft/job/adapter_base.h"
 
 #include "weft/job/model_record.h"
+#include "weft/model/layers/self_attention.h"
 #include "weft/weights/file_names.h"
 
 namespace weft {
@@ -27,11 +28,13 @@ AdapterBase AdapterBase::of(const Path& adapter_folder) {
 
 std::string describe_config(const Architecture& model) {
   int64_t windows = 0;
-  for (const LayerKind& layer : model.layer_kinds) windows += layer.window.value_or(0);
+  const std::vector<AttentionConfig> layers = attention_layers(model);
+  for (const AttentionConfig& layer : layers) windows += layer.window.value_or(0);
+  const AttentionConfig first = layers.empty() ? AttentionConfig() : layers.front();
   std::string text = fmt::format(
       "norm epsilon {:g}, attention scale {:g}, soft caps {:g} and {:g}, sum of windows {}",
-      model.norm_epsilon, model.attention_scale, model.attention_soft_cap.value_or(0),
-      model.logit_soft_cap.value_or(0), windows);
+      model.norm_epsilon, first.scale, first.soft_cap.value_or(0), model.logit_soft_cap.value_or(0),
+      windows);
   for (const Rotary& rope : model.rotaries)
     text += fmt::format(", RoPE {} with theta {:g} and factor {:g}", rope.scaling, rope.theta,
                         rope.factor);

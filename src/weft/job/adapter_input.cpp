@@ -30,7 +30,7 @@ void check_settings_without_lora(const Settings& settings) {
 /// PEFT also saves an embedding or a head that has been resized. They give the vocabulary.
 void note_carried_tables(Architecture& model, const StoredWeights& file) {
   for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
-    if (!tensor.is_embedding_or_head() || !file.has(tensor.name)) continue;
+    if (!tensor.is_embedding_or_head || !file.has(tensor.name)) continue;
     model.adapter.carried.insert(tensor.name);
     if (const Shape& shape = file.find(tensor.name).shape; shape.size() == 2 && shape[0] > 0)
       model.vocabulary = shape[0];

@@ -7,16 +7,27 @@
 #include "weft/job/model_input.h"
 #include "weft/kernels/cuda/cudnn_attention.h"
 #include "weft/kernels/xla/hosts.h"
+#include "weft/model/layers/moe.h"
+#include "weft/model/layers/self_attention.h"
 #include "weft/report/progress.h"
 #include "weft/settings/setting_info.h"
 
 namespace weft {
 namespace {
 
+bool has_experts(const Architecture& model) { return !model.sublayers<Moe>().empty(); }
+
+/// Whether attention adds to or caps its scores, which cuDNN's and Pallas' kernels cannot.
+bool alters_scores(const Architecture& model) {
+  return !model.alibi_slopes.empty() ||
+         std::ranges::any_of(attention_layers(model),
+                             [](const auto& layer) { return layer.soft_cap.has_value(); });
+}
+
 /// Most configs have a weight for it, so that alone turns it on only where the user gives it.
-double balance_weight(const Settings& settings, const MoeConfig& moe) {
+double balance_weight(const Settings& settings, const Architecture& model) {
   const Json& fields = settings.model_config.values;
-  const double weight = settings.router_aux_loss_coef.value_or(moe.balance_weight);
+  const double weight = settings.router_aux_loss_coef.value_or(model.router_aux_loss_coef);
   if (settings.output_router_logits == false && settings.router_aux_loss_coef > 0) {
     reject("router_aux_loss_coef is {}, and output_router_logits is false. Give one of the two.",
            weight);
@@ -24,7 +35,8 @@ double balance_weight(const Settings& settings, const MoeConfig& moe) {
   const bool has_weight =
       settings.router_aux_loss_coef ||
       (fields.contains("router_aux_loss_coef") && !fields.contains("output_router_logits"));
-  return settings.output_router_logits.value_or(moe.wants_balance || has_weight) ? weight : 0;
+  return settings.output_router_logits.value_or(model.output_router_logits || has_weight) ? weight
+                                                                                          : 0;
 }
 
 std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
@@ -39,12 +51,12 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
   }
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
   if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
-  const auto slides = [](const LayerKind& kind) { return kind.window.has_value(); };
-  if (const auto first = std::ranges::find_if(model.layer_kinds, slides);
-      first != model.layer_kinds.end()) {
-    parts.push_back(fmt::format(
-        "a window of {} in {} of {}", format_count(first->window.value_or(0)),
-        std::ranges::count_if(model.layer_kinds, slides), counted(model.layers, "layer")));
+  std::vector<AttentionConfig> sliding = attention_layers(model);
+  std::erase_if(sliding, [](const AttentionConfig& layer) { return !layer.window; });
+  if (!sliding.empty()) {
+    parts.push_back(fmt::format("a window of {} in {} of {}",
+                                format_count(sliding.front().window.value_or(0)), sliding.size(),
+                                counted(model.layers(), "layer")));
     if (is_pallas) parts.back() += ", which go blockwise if an example is longer";
   }
   if (!model.rotaries.empty() && model.rotaries.front().scaling != "default") {
@@ -63,7 +75,7 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
   add("label smoothing", options.terms.label_smoothing);
   add("z-loss", options.terms.z_loss);
   add("balance loss", options.balance_weight);
-  if (model.moe.experts > 0 && options.balance_weight == 0) {
+  if (has_experts(model) && options.balance_weight == 0) {
     parts.emplace_back("no balance loss, unless --output_router_logits");
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -72,9 +84,8 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
 }  // namespace
 
 PassOptions pass_options(const Settings& settings, const Architecture& model) {
-  const bool has_experts = std::ranges::any_of(model.layer_kinds, &LayerKind::has_experts);
   return {.terms = {settings.label_smoothing_factor, settings.z_loss},
-          .balance_weight = has_experts ? balance_weight(settings, model.moe) : 0};
+          .balance_weight = has_experts(model) ? balance_weight(settings, model) : 0};
 }
 
 Computation computation_of(const Settings& settings) {
@@ -84,13 +95,14 @@ Computation computation_of(const Settings& settings) {
 
 bool tries_cudnn(const Settings& settings, const Architecture& model) {
   if (own_gpu() == nullptr || is_among(settings.attn_mechanism, "flash vanilla")) return false;
-  return !model.attention_soft_cap && model.alibi_slopes.empty() &&
-         has_cudnn_attention(*own_gpu(), compute_type(settings),
-                             {model.heads, model.kv_heads, model.head_dim});
+  return !alters_scores(model) &&
+         std::ranges::any_of(distinct_head_sizes(model), [&](const HeadSizes& sizes) {
+           return has_cudnn_attention(*own_gpu(), compute_type(settings), sizes);
+         });
 }
 
 bool tries_pallas(const Settings& settings, const Architecture& model, int sp) {
-  if (sp > 1 || model.attention_soft_cap || !model.alibi_slopes.empty()) return false;
+  if (sp > 1 || alters_scores(model)) return false;
   if (is_among(settings.attn_mechanism, "flash vanilla")) return settings.attn_mechanism == "flash";
   return xla::devices().is_real && compute_type(settings) == at::kBFloat16;
 }
@@ -100,7 +112,7 @@ void summarize_computing(const Settings& settings, const Architecture& model,
   const PassOptions options = pass_options(settings, model);
   summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp)));
   if (const std::string loss = describe_loss(options, model); !loss.empty()) summarize("", loss);
-  if (model.moe.experts == 0 &&
+  if (!has_experts(model) &&
       (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {
     log::warn("{} has no experts, so there is no balance loss to add.", settings.model);
   }

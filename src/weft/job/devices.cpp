@@ -12,6 +12,7 @@
 #include "weft/kernels/cuda/startup_check.h"
 #include "weft/kernels/device.h"
 #include "weft/kernels/xla/xla_kernels.h"
+#include "weft/model/layers/self_attention.h"
 #include "weft/report/progress.h"
 
 namespace weft {
@@ -31,9 +32,8 @@ std::set<Operation> operations_to_replace(Gpu& gpu, const Job& job, const Mesh& 
   const bool has_cudnn = tries_cudnn(job.settings, model);
   const Tensor own = at::zeros({operation_count}, at::kDouble);
   std::array<std::string, operation_count> failures;
-  for (const KernelCheck& check :
-       find_faulty_kernels(gpu, compute_type(job.settings),
-                           {model.heads, model.kv_heads, model.head_dim}, has_cudnn)) {
+  for (const KernelCheck& check : find_faulty_kernels(gpu, compute_type(job.settings),
+                                                      distinct_head_sizes(model), has_cudnn)) {
     const int index = static_cast<int>(check.operation);
     if (!failures[index].empty()) continue;
     own[index].clamp_min_(check.error);
@@ -85,7 +85,9 @@ XlaKernels prepare_pod(const Job& job, const Mesh& hosts) {
   const Architecture model = job.model.architecture();
   XlaKernels::Options options{pod.rows(), mesh.size(Axis::tp), model.hidden};
   options.uses_flash = tries_pallas(job.settings, model, mesh.size(Axis::sp)) &&
-                       passes_flash_check(options, model.head_dim, compute, hosts);
+                       std::ranges::all_of(distinct_head_sizes(model), [&](const HeadSizes& sizes) {
+                         return passes_flash_check(options, sizes.head_dim, compute, hosts);
+                       });
   return XlaKernels(options);
 }
 

@@ -50,12 +50,7 @@ bool lies_in(const StoredTensor& tensor, const std::string& module) {
 }
 
 bool is_block_linear(const StoredTensor& tensor) {
-  return tensor.role == Role::linear && !tensor.is_embedding_or_head();
-}
-
-/// transformers 5 has no linear modules in a mixture of experts.
-bool is_in_moe(const StoredTensor& linear) {
-  return !linear.cut || linear.cut->sections.front() == TpSection::expert_mlp;
+  return tensor.role == Role::linear && !tensor.is_embedding_or_head;
 }
 
 Names last_parts(const std::vector<StoredTensor>& tensors,
@@ -75,7 +70,7 @@ Names last_parts(const std::vector<StoredTensor>& tensors,
 }
 
 bool is_table_or_head(const StoredTensor& tensor) {
-  return tensor.role == Role::table || tensor.is_embedding_or_head();
+  return tensor.role == Role::table || tensor.is_embedding_or_head;
 }
 
 /// As PEFT reads `target_modules`: a list of endings, or one regex.
@@ -94,7 +89,7 @@ Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>&
     bool has_matched = false;
     for (const StoredTensor& tensor : tensors) {
       const bool matches = target == all_linear
-                               ? is_block_linear(tensor) && !is_in_moe(tensor)
+                               ? is_block_linear(tensor) && !tensor.is_in_moe
                                : tensor.is_matrix() && (has_ending(tensor.module(), target) ||
                                                         matches_whole(target, tensor.module()));
       if (!matches) continue;

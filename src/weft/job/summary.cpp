@@ -10,6 +10,7 @@
 #include "weft/job/devices.h"
 #include "weft/job/peft_config.h"
 #include "weft/job/weight_storage.h"
+#include "weft/model/layers/self_attention.h"
 #include "weft/model/weight_table.h"
 #include "weft/report/progress.h"
 #include "weft/weights/file_names.h"
@@ -119,10 +120,10 @@ void summarize_mesh(const Job& job, const Architecture& model, const JobSetup& s
                                 describe_devices(setup.hardware(), mesh.ranks()),
                                 describe_types(job, model)));
   summarize_devices(settings, setup.hardware());
-  if (mesh.size(Axis::tp) > model.heads) {
+  if (const auto heads = most_attention_heads(model); heads && mesh.size(Axis::tp) > *heads) {
     summarize("",
               fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",
-                          counted(model.heads, "head"), mesh.size(Axis::tp) - model.heads));
+                          counted(*heads, "head"), mesh.size(Axis::tp) - *heads));
   }
   summarize_computing(settings, model, mesh);
 }

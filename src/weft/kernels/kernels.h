@@ -83,6 +83,8 @@ struct HeadSizes {
   int64_t heads;
   int64_t kv_heads;
   int64_t head_dim;
+
+  bool operator==(const HeadSizes&) const = default;
 };
 
 /// A query that sees no key has an output of 0 and a log-sum-exp of -infinity.

@@ -8,6 +8,7 @@
 #include "weft/base/log.h"
 #include "weft/model/architecture.h"
 #include "weft/model/config_reader.h"
+#include "weft/model/layers/self_attention.h"
 
 namespace weft {
 namespace {
@@ -207,8 +208,9 @@ bool is_noise(const std::string& key) {
 
 /// Overrides that would do nothing, or give a config that transformers cannot run.
 void check_outcome(const Json& config, const Json& fields, const Architecture& model) {
-  const bool has_window = std::ranges::any_of(
-      model.layer_kinds, [](const LayerKind& kind) { return kind.window.has_value(); });
+  const bool has_window =
+      std::ranges::any_of(attention_layers(model),
+                          [](const AttentionConfig& layer) { return layer.window.has_value(); });
   if (fields.value("use_sliding_window", Json()) == true && !has_window) {
     reject(
         "model_config sets use_sliding_window, and no layer gets a window.\nSet sliding_window, "

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
+
+#include <fmt/ranges.h>
 
 #include "weft/base/json.h"
 
@@ -42,6 +46,15 @@ class ConfigReader {
 
   /// Every key that this reader, or one made from it, was asked for, as in "rope_scaling.factor".
   const std::set<std::string>& asked() const { return *asked_; }
+
+  /// What `known` has for `name`, which is that field's value. Any other name is refused.
+  template <typename Value>
+  Value choose(const std::string& key, const std::string& name,
+               const std::map<std::string, Value>& known) const {
+    const auto found = known.find(name);
+    if (found != known.end()) return found->second;
+    refuse(key, fmt::format("one that weft knows: {}", fmt::join(std::views::keys(known), ", ")));
+  }
 
  private:
   Json config_;

@@ -6,8 +6,8 @@
 #include <ATen/ops/tensor.h>
 
 #include "weft/base/profile.h"
-#include "weft/base/random.h"
 #include "weft/kernels/streams.h"
+#include "weft/kernels/tracing.h"
 #include "weft/model/packing.h"
 
 namespace weft {
@@ -50,18 +50,20 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
       mesh_(mesh.for_model()),
       kernels_(kernels),
       computation_(options.computation),
-      vocab_rows_(TpShard(model_, mesh_.size(Axis::tp), mesh_.index(Axis::tp)).vocabulary),
-      layers_(model_, mesh_, kernels, options.computation),
-      experts_(model_, mesh_, kernels),
+      vocab_rows_(even_part(model_.vocabulary, mesh_.size(Axis::tp), mesh_.index(Axis::tp))),
+      ops_(model_, weights_, mesh_, kernels, options.computation),
       offloader_(kernels.device()) {
   for (const WeightSpec& spec : table_.specs) {
     std::vector<Layout> layouts;
     for (const StoredTensor& part : spec) {
-      layouts.push_back(layout_of(part, options.storage, model_, mesh_.shape()));
+      layouts.push_back(layout_of(part, options.storage, mesh_.shape()));
     }
     weights_.emplace_back(spec, std::move(layouts), mesh_.place(), options.weight_storage, device(),
                           mesh_.pod());
   }
+  if (!model_.alibi_slopes.empty())
+    alibi_slopes_ =
+        upload_to_keep(at::tensor(model_.alibi_slopes, at::kFloat).unsqueeze(1), device());
   const auto tokens_of = [&](size_t table) -> const std::vector<int64_t>& {
     return model_.adapter.tokens.at(table_.specs[table].front().module());
   };
@@ -127,22 +129,9 @@ void Decoder::initialize(uint64_t seed) {
   });
 }
 
-WeightAndBias Decoder::weight_and_bias(const Module& module) const {
-  return {&weights_[module.weight], module.bias ? &weights_[*module.bias] : nullptr};
-}
-
-Linear Decoder::projection(const Module& module, const PassContext& context) const {
-  std::vector<LoraHandles> lora;
-  for (const auto& [part, down, up, scale] : module.lora) {
-    Dropout dropout{model_.adapter.dropout, context.dropout_keys};
-    if (dropout.is_on()) dropout.key = RandomKey(0).fold(table_.specs[down].front().name).bits(0);
-    lora.push_back({part, &weights_[down], &weights_[up], scale, dropout});
-  }
-  return {kernels_, weight_and_bias(module), std::move(lora)};
-}
-
 PassContext Decoder::pass_context(const Batch& batch) const {
-  PassContext context{.shards = batch.shards, .dropout_keys = batch.dropout_keys};
+  PassContext context{
+      .shards = batch.shards, .alibi_slopes = alibi_slopes_, .dropout_keys = batch.dropout_keys};
   for (const Rotary& rotary : model_.rotaries) context.rope.push_back(rope_cos_sin(rotary, batch));
   return context;
 }
@@ -191,50 +180,44 @@ void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
   weights_[table_.token_embedding].gradient().index_add_(0, rows, shares);
 }
 
-Tensor Decoder::run_mlp(const BlockModules& block, const LinearInput& input,
-                        const PassContext& context, LoadBalancingLoss* balance) const {
-  if (!block.router) {
-    const Tensor gate_up =
-        layers_.column_parallel(input, projection(block.mlps[0].input, context), context);
-    return layers_.row_parallel(layers_.activate(gate_up),
-                                projection(block.mlps[0].output, context), context);
+Residual Decoder::run_block(int64_t layer, const Residual& input, const PassContext& context,
+                            const BlockCache* cache) const {
+  const Block& block = model_.blocks[layer];
+  Residual residual = input;
+  LinearInput normed;
+  for (size_t index = 0; index < block.size(); ++index) {
+    const Branch& branch = block[index];
+    const auto& modules = table_.blocks[layer][index].modules;
+    const Tensor beside = branch.is_parallel ? std::exchange(residual.branch, {}) : Tensor();
+    if (!branch.input_norm.empty()) {
+      NormResult result = ops_.add_norm(residual, modules.at(branch.input_norm));
+      residual = {result.stream};
+      normed = std::move(result.output);
+    } else if (!branch.is_parallel) {
+      residual = {residual.sum()};
+      normed = LinearInput::saved(residual.stream.to(computation_.type));
+    }
+    Tensor output = branch.sublayer->forward(
+        normed, {ops_, context, modules, cache != nullptr ? (*cache)[index].get() : nullptr});
+    if (!branch.output_norm.empty()) output = ops_.norm(output, modules.at(branch.output_norm));
+    residual.branch = branch.scale == 1 ? output : output.mul(branch.scale);
+    if (branch.is_parallel) residual = {residual.sum(), beside};
   }
-  ExpertLinears experts{projection(*block.router, context)};
-  for (const MlpModules& mlp : block.mlps) {
-    experts.mlps.push_back({projection(mlp.input, context), projection(mlp.output, context)});
-  }
-  return experts_.mix(input, std::move(experts), context, balance);
+  return residual;
 }
 
-Residual Decoder::run_block(int64_t layer, const Residual& input, const PassContext& context,
-                            LoadBalancingLoss* balance, KeyValueCache* cache) const {
-  const BlockModules& block = table_.blocks[layer];
-  const auto normed_by = [&](const std::optional<Module>& norm, const Tensor& branch) {
-    return norm ? layers_.norm(branch, weight_and_bias(*norm)) : branch;
-  };
-  NormResult normed = layers_.add_norm(input, weight_and_bias(block.attention_norm));
-  Tensor qkv = layers_.column_parallel(normed.output, projection(block.qkv, context), context);
-  if (block.query_norm && block.key_norm) {
-    qkv = layers_.norm_heads(qkv, weight_and_bias(*block.query_norm),
-                             weight_and_bias(*block.key_norm));
-  }
-  const Tensor attended =
-      normed_by(block.attention_output_norm,
-                layers_.row_parallel(layers_.attend(qkv, context, layer, cache),
-                                     projection(block.attention_output, context), context));
-
-  if (block.mlp_norm) {
-    const Tensor branch = model_.parallel ? Tensor() : attended;
-    normed = layers_.add_norm({normed.stream, branch}, weight_and_bias(*block.mlp_norm));
-  }
-  const Residual output{normed.stream, normed_by(block.mlp_output_norm,
-                                                 run_mlp(block, normed.output, context, balance))};
-  return model_.parallel ? Residual{output.sum(), attended} : output;
+BlockCache Decoder::make_cache(int64_t layer, int64_t capacity) const {
+  BlockCache cache;
+  for (const Branch& branch : model_.blocks[layer])
+    cache.push_back(
+        branch.sublayer->make_cache({capacity, at::device(device()).dtype(compute_type())}));
+  return cache;
 }
 
 Tensor Decoder::final_hidden(const Tensor& residual, const Tensor& predictors) const {
   const Tensor chosen = rows_at(residual.flatten(0, 1), predictors);
-  return layers_.add_norm({chosen}, weight_and_bias(table_.final_norm)).output.value;
+  const Tensor hidden = ops_.add_norm({chosen}, table_.final_norm).output.value;
+  return model_.logit_scale == 1 ? hidden : hidden.mul(model_.logit_scale);
 }
 
 Tensor Decoder::head_weight() const {

@@ -4,11 +4,15 @@
 
 #include "weft/kernels/streams.h"
 #include "weft/model/batch.h"
-#include "weft/model/experts.h"
+#include "weft/model/sharing.h"
+#include "weft/model/sublayer.h"
 #include "weft/model/trainable_tokens.h"
 #include "weft/model/weight_table.h"
 
 namespace weft {
+
+/// One for each branch of a block.
+using BlockCache = std::vector<std::unique_ptr<LayerCache>>;
 
 struct DecoderOptions {
   Computation computation;
@@ -56,9 +60,12 @@ class Decoder {
   /// Needs the embeddings' gradients, but not their values.
   void embed_backward(const Batch& batch, const Tensor& gradient) const;
 
-  /// The experts add to `balance` unless that is null.
+  /// A cache is for generation, which has no backward pass.
   Residual run_block(int64_t layer, const Residual& input, const PassContext& context,
-                     LoadBalancingLoss* balance, KeyValueCache* cache = nullptr) const;
+                     const BlockCache* cache = nullptr) const;
+
+  /// For a sequence of at most `capacity` tokens, on a mesh without tp.
+  BlockCache make_cache(int64_t layer, int64_t capacity) const;
 
   /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or all.
   Tensor final_hidden(const Tensor& residual, const Tensor& predictors) const;
@@ -80,11 +87,7 @@ class Decoder {
   };
 
   Tensor head_weight() const;
-  WeightAndBias weight_and_bias(const Module& module) const;
-  Linear projection(const Module& module, const PassContext& context) const;
   Lookup look_up(const Tensor& tokens) const;
-  Tensor run_mlp(const BlockModules& block, const LinearInput& input, const PassContext& context,
-                 LoadBalancingLoss* balance) const;
 
   Architecture model_;
   WeightTable table_;
@@ -92,10 +95,10 @@ class Decoder {
   const Kernels& kernels_;
   Computation computation_;
   Range vocab_rows_;  ///< this rank's share of the vocabulary
-  Layers layers_;
-  Experts experts_;
-  HostOffloader offloader_;
   std::deque<Weight> weights_;
+  Ops ops_;
+  HostOffloader offloader_;
+  Tensor alibi_slopes_;
   std::optional<TrainableTokens> embedding_tokens_;
   std::optional<TrainableTokens> head_tokens_;
 };

@@ -5,7 +5,14 @@
 
 #include <fmt/ranges.h>
 
+#include "weft/model/layers/self_attention.h"
+
 namespace weft {
+
+bool may_be_interleaved(const Architecture& model) {
+  const std::vector<AttentionConfig> layers = attention_layers(model);
+  return !model.rotaries.empty() && !layers.empty() && layers.front().qkv.size() == 3;
+}
 
 std::vector<std::string> easydel_names(const StoredTensor& tensor, const Architecture& model) {
   std::vector<std::string> path;

@@ -11,8 +11,6 @@ namespace weft {
 std::vector<std::string> easydel_names(const StoredTensor& tensor, const Architecture& model);
 
 /// Whether an early file may have the rotary halves of this model's q and k interleaved.
-inline bool may_be_interleaved(const Architecture& model) {
-  return !model.rotaries.empty() && model.names.qkv.size() == 3;
-}
+bool may_be_interleaved(const Architecture& model);
 
 }  // namespace weft

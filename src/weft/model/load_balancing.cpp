@@ -5,18 +5,22 @@
 #include <ATen/ops/tensor.h>
 
 #include "weft/kernels/streams.h"
+#include "weft/model/layers/moe.h"
 
 namespace weft {
 
 LoadBalancingLoss::LoadBalancingLoss(const Architecture& model, const Batch& batch, double weight)
     : batch_(batch),
-      factor_(weight * model.moe.experts),
       segments_(batch.places.segments.flatten()),
-      target_segments_(batch.target_segments()),
-      routings_(upload(at::tensor(batch.lengths, at::kFloat), segments_.device())
-                    .mul(std::ranges::count(model.layer_kinds, true, &LayerKind::has_experts))
-                    .unsqueeze(1)),
-      sums_(routings_.new_zeros({2, routings_.size(0), model.moe.experts})) {}
+      target_segments_(batch.target_segments()) {
+  const std::vector<const Moe*> layers = model.sublayers<Moe>();
+  const int64_t experts = layers.front()->config().experts;
+  factor_ = weight * experts;
+  routings_ = upload(at::tensor(batch.lengths, at::kFloat), segments_.device())
+                  .mul(std::ssize(layers))
+                  .unsqueeze(1);
+  sums_ = routings_.new_zeros({2, routings_.size(0), experts});
+}
 
 void LoadBalancingLoss::add(const Tensor& probabilities, const Tensor& chosen) {
   if (slopes_.defined()) return;

@@ -9,20 +9,34 @@
 
 namespace weft {
 
-/// A `lora` tensor is one of LoRA's two matrices. `token_rows` replace some rows of the embedding
-/// or the head.
-enum class Role { table, linear, norm, bias, lora, token_rows };
+/// `lora` is LoRA's A or B. `token_rows` replace some rows of the embedding or the head.
+enum class Role { table, linear, norm, bias, vector, lora, token_rows };
 
-/// What the ranks along tp share out. Each has all of `one_head`, and applies it to its own heads.
-/// Each has all of `residual` too, and a part of the gradient for it.
-enum class TpSection { heads, kv_heads, one_head, residual, mlp, expert_mlp, vocabulary };
+/// A run of rows or columns that the tp ranks divide among themselves, such as the query heads.
+/// A rank's part may be empty.
+struct TpSection {
+  /// Every rank uses all of it, and has a partial sum of its gradient.
+  static TpSection replicated(int64_t size) { return {.units = size, .is_replicated = true}; }
 
-/// The dimension of a tensor that tp shares out, and what lies along it in turn, such as the heads
-/// of q, k and v.
+  int64_t size() const { return units * unit_size; }
+  Range units_of(int ranks, int index) const;
+  /// The same in rows or columns.
+  Range part_of(int ranks, int index) const;
+  int64_t largest_part(int ranks) const;
+
+  int64_t units;  ///< heads, or single columns
+  int64_t unit_size = 1;
+  /// For key-value heads: the query heads that each serves. A rank gets those that its query heads
+  /// need, so two ranks may share one.
+  int64_t group = 1;
+  bool is_replicated = false;
+};
+
+/// The dimension of a tensor that tp splits, and the sections along it, such as q, k and v.
 struct TpSplit {
   int64_t dim;
   std::vector<TpSection> sections;
-  int64_t groups = 1;  ///< the sections come round so often, with an equal part of each every time
+  int64_t groups = 1;  ///< the sections are interleaved: each group has an equal part of each
 };
 
 /// A tensor as Hugging Face stores it.
@@ -30,19 +44,20 @@ struct StoredTensor {
   std::string name;
   Role role;
   Shape shape;
-  std::optional<TpSplit> cut;
+  std::optional<TpSplit> split;
   double initial_deviation = 0;
-  bool transposed = false;  ///< a product that is stored as [in, out]
+  bool transposed = false;  ///< a linear's weight that is stored as [in, out]
   float initial_mean = 0;
   bool starts_uniform = false;  ///< and not normal
+  bool is_embedding_or_head = false;
+  bool is_in_moe = false;  ///< a router's or an expert's weight
 
   int64_t elements() const { return c10::multiply_integers(shape); }
-  /// The others are norm weights and biases: they stay in float32, and do not decay.
+
+  /// The others are vectors: they stay in float32, and have no weight decay.
   bool is_matrix() const { return shape.size() == 2; }
   bool belongs_to_adapter() const { return role == Role::lora || role == Role::token_rows; }
-  bool is_embedding_or_head() const {
-    return cut && cut->sections.front() == TpSection::vocabulary;
-  }
+
   /// Without the ".weight" or ".bias".
   std::string module() const { return name.substr(0, name.rfind('.')); }
 };

@@ -68,7 +68,7 @@ DType WeightStorage::type_of(const WeightSpec& spec) const {
   if (!std::ranges::all_of(spec, is_fixed)) return matrices;
   // A router has no cut.
   const bool packs =
-      packs_fixed && first.role == Role::linear && first.cut && !first.is_embedding_or_head();
+      packs_fixed && first.role == Role::linear && first.split && !first.is_embedding_or_head;
   return packs ? at::kByte : fixed_matrices;
 }
 
@@ -88,13 +88,13 @@ bool WeightStorage::needs_bfloat16_copy(const WeightSpec& spec) const {
 DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute) {
   // The embedding and the head are too large to widen whole, and their operations need not.
   const bool stays = !tensor.is_matrix() || tensor.belongs_to_adapter() || kept == at::kByte ||
-                     (tensor.is_embedding_or_head() && !trains && c10::elementSize(kept) == 2);
+                     (tensor.is_embedding_or_head && !trains && c10::elementSize(kept) == 2);
   return stays ? kept : compute;
 }
 
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const MeshCoordinate& place,
                const WeightStorage& weight_storage, at::Device device, const Pod* pod)
-    : fused_layout_{std::move(layouts), spec.front().cut ? spec.front().cut->dim : 0},
+    : fused_layout_{std::move(layouts), spec.front().split ? spec.front().split->dim : 0},
       is_frozen_(!weight_storage.updates_any(spec)) {
   const DType type = weight_storage.type_of(spec);
   for (Layout& part : fused_layout_.parts) {

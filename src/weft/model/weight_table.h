@@ -5,7 +5,7 @@
 
 namespace weft {
 
-/// LoRA on one part of a product's weight: the places of its two matrices.
+/// LoRA on one part of a linear's weight. `down` and `up` are the table indices of A and B.
 struct LoraModule {
   size_t part;
   size_t down;
@@ -13,33 +13,29 @@ struct LoraModule {
   double scale;
 };
 
-/// A product or a norm: its weight's place in the table, and its bias's.
+/// A linear or a norm: the table indices of its weight and its bias.
 struct Module {
   size_t weight;
   std::optional<size_t> bias;
   std::vector<LoraModule> lora;
 };
 
-struct MlpModules {
-  Module input;
-  Module output;
-};
-
-struct BlockModules {
-  Module attention_norm;
-  Module qkv;
-  std::optional<Module> query_norm;
-  std::optional<Module> key_norm;
-  Module attention_output;
-  std::optional<Module> attention_output_norm;
-  std::optional<Module> mlp_norm;
-  std::optional<Module> router;
-  std::vector<MlpModules> mlps;  ///< one, or the router's experts
-  std::optional<Module> mlp_output_norm;
-};
-
-/// The places of the weights that are brought to hand together.
+/// The table indices of weights that are gathered together.
 using WeightGroup = std::vector<size_t>;
+
+/// Sums over some linears, for FLOPs and memory.
+struct LinearTotals {
+  WeightGroup weights;  ///< with LoRA's
+  double elements = 0;  ///< without LoRA's
+  double lora_ranks = 0;
+};
+
+/// The weights of a `Branch`: its sublayer's and its norms'.
+struct BranchWeights {
+  std::map<std::string, Module> modules;  ///< by their names within the block
+  LinearTotals dense;
+  LinearTotals experts;
+};
 
 /// Every weight of a model and what it is for, without any memory behind it.
 struct WeightTable {
@@ -54,7 +50,7 @@ struct WeightTable {
 
   size_t token_embedding;
   std::optional<size_t> position_embedding;
-  std::vector<BlockModules> blocks;
+  std::vector<std::vector<BranchWeights>> blocks;
   Module final_norm;
   size_t head;  ///< the token embedding itself where the two are tied
   /// An adapter's trainable tokens in those two; likewise one weight where they are tied.

@@ -2,6 +2,7 @@
 
 #include "weft/kernels/autograd.h"
 #include "weft/kernels/tracing.h"
+#include "weft/model/load_balancing.h"
 #include "weft/passes/weight_prefetcher.h"
 
 namespace weft {
@@ -44,13 +45,14 @@ int64_t frozen_blocks(const Decoder& decoder) {
 
 TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options) {
   WeightPrefetcher prefetcher(decoder, forward_order(decoder.table()));
-  const PassContext context = decoder.pass_context(batch);
+  PassContext context = decoder.pass_context(batch);
   const std::unique_ptr<LoadBalancingLoss> balance = balance_of(decoder, batch, options);
+  context.load_balancing = balance.get();
   prefetcher.advance();
   Residual residual{decoder.embed(batch)};
-  for (int64_t layer = 0; layer < decoder.architecture().layers; ++layer) {
+  for (int64_t layer = 0; layer < decoder.architecture().layers(); ++layer) {
     prefetcher.advance(latest(residual));
-    residual = decoder.run_block(layer, residual, context, balance.get());
+    residual = decoder.run_block(layer, residual, context);
   }
   residual = {residual.sum()};
   prefetcher.advance(residual.stream);
@@ -71,7 +73,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Weigh& weigh,
                                   const PassOptions& options, bool is_last) {
   const WeightTable& table = decoder.table();
-  const int64_t layers = decoder.architecture().layers;
+  const int64_t layers = decoder.architecture().layers();
   const int64_t frozen = frozen_blocks(decoder);
   const int64_t first_kept = frozen + options.recomputed_blocks;
   std::vector<WeightGroup> order = forward_order(table);
@@ -79,6 +81,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   WeightPrefetcher prefetcher(decoder, std::move(order));
   PassContext context = decoder.pass_context(batch);
   const std::unique_ptr<LoadBalancingLoss> balance = balance_of(decoder, batch, options);
+  context.load_balancing = balance.get();
 
   std::vector<Subgraph> graphs(layers);
   const auto record_block = [&](int64_t layer, Residual input) {
@@ -86,7 +89,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
     const bool is_idle = layer == frozen && decoder.is_frozen(table.embedding_group) &&
                          decoder.has_frozen_norms(layer);
     if (!is_idle) input = Residual::of(graphs[layer].begin(input.tensors()));
-    const Residual output = decoder.run_block(layer, input, context, balance.get());
+    const Residual output = decoder.run_block(layer, input, context);
     return Residual::of(graphs[layer].end(output.tensors()));
   };
 
@@ -102,7 +105,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
       residual = {inputs_to_recompute[layer]};
     }
     residual = context.differentiates ? record_block(layer, residual)
-                                      : decoder.run_block(layer, residual, context, balance.get());
+                                      : decoder.run_block(layer, residual, context);
   }
 
   const Tensor stream = std::exchange(residual, {}).sum().requires_grad_();

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "weft/model/sharing.h"
-#include "weft/model/weight_table.h"
+#include "weft/model/sublayer.h"
 #include "weft/plan/workload.h"
 
 namespace weft {
 
-/// The bytes that a pass holds on a rank, beside weights and their gradients, with so many tokens.
+/// The memory and work of a pass on one rank, apart from weights and their gradients. It adds up
+/// what each `Sublayer` says of itself.
 class Activations {
  public:
   Activations(const Workload& work, const WeightTable& table);
@@ -14,36 +14,36 @@ class Activations {
   /// The residual stream, which is all that a recomputed block keeps.
   double residual(double tokens) const { return 4 * hidden_ * tokens; }
 
-  /// What a block keeps for its backward pass.
+  /// The bytes that a block keeps for its backward pass.
   double kept(int64_t layer, double tokens, const ExecutionPlan& execution) const;
 
-  /// What a block reads and writes to compute its matmuls' inputs again.
+  /// The bytes that a block reads and writes to compute its linears' inputs again.
   double recomputing_inputs(int64_t layer, double tokens) const;
 
-  /// What comes and goes in a block's backward pass, which is more than in its forward pass.
-  double passing(double tokens) const;
+  /// The temporary memory of a block's backward pass, which is more than its forward pass takes.
+  double scratch(double tokens) const;
 
   /// What the head holds, if every token has a target. Only `for_backward` keeps all logits.
   double head(double tokens, double chunk, bool for_backward) const;
 
-  /// A token's keys and values, in elements.
-  double keys_and_values() const { return 2 * keys_; }
+  /// Means over the blocks, for one token going forward.
+  struct MeanBlock {
+    double linear_flops = 0;
+    double sequence_flops = 0;
+    double branches = 0;  ///< each ends in an all-reduce along tp
+    double ring_values = 0;
+  };
+  const MeanBlock& mean_block() const { return mean_block_; }
 
  private:
-  double attention_scratch(double tokens) const;
-  double kept_per_token(const BlockModules& block, const WeightTable& table) const;
+  void add_branch(const Branch& branch, const BranchWeights& weights);
 
   const Workload& work_;
-  TpShard share_;
-  double size_;  ///< of the compute type
-  // Widths on this rank.
+  CostContext context_;
   double hidden_;
-  double queries_;
-  double keys_ = 0;
-  double mlp_;
-  // For each block and token.
-  std::vector<double> kept_per_token_;
-  std::vector<double> matmul_inputs_;  ///< the outputs of norms and activations
+  std::set<const Sublayer*> sublayers_;
+  std::vector<SublayerCost> blocks_;
+  MeanBlock mean_block_;
 };
 
 }  // namespace weft

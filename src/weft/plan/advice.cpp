@@ -50,8 +50,7 @@ std::string adapt(Workload& work) {
   if (!work.trains() || work.model.adapter.exists() || !work.settings.frozen_weights.empty())
     return "";
   for (const StoredTensor& tensor : WeightTable(work.model).stored_tensors()) {
-    if (tensor.role == Role::linear && tensor.cut && !tensor.is_embedding_or_head() &&
-        tensor.cut->sections.front() != TpSection::expert_mlp) {
+    if (tensor.role == Role::linear && !tensor.is_embedding_or_head && !tensor.is_in_moe) {
       work.model.adapter.modules[tensor.module()] = {advised_rank, 1};
     }
   }

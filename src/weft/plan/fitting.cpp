@@ -89,11 +89,11 @@ std::string describe_execution(const Workload& work, const Plan& plan) {
   if (const auto rows = work.settings.micro_batch_size)
     parts.back() += ", in at most " + counted(*rows, "row");
   const int64_t blocks = plan.execution.recomputed_blocks;
-  if (blocks == work.model.layers) {
+  if (blocks == work.model.layers()) {
     parts.emplace_back("recomputes each block");
   } else if (blocks > 0) {
     parts.push_back(
-        fmt::format("recomputes {} of {}", blocks, counted(work.model.layers, "block")));
+        fmt::format("recomputes {} of {}", blocks, counted(work.model.layers(), "block")));
   } else if (work.trains() && plan.execution.keeps_matmul_inputs) {
     parts.emplace_back("recomputes nothing");
   }

@@ -2,8 +2,10 @@
 
 #include <ranges>
 
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/job/model_input.h"
+#include "weft/model/layers/self_attention.h"
 #include "weft/optim/optimizer.h"
 #include "weft/plan/activations.h"
 
@@ -29,7 +31,7 @@ struct Moment {
 class Planner {
  public:
   Planner(const Workload& work, const WeightKinds& kinds)
-      : work_(work), table_(kinds.table), weights_(work, kinds), activations_(work, table_) {
+      : work_(work), weights_(work, kinds), activations_(work, kinds.table) {
     const auto& blocks = weights_.blocks;
     if (!weights_.embedding.trains)
       frozen_ = std::ranges::find_if(blocks, &GroupCosts::trains) - blocks.begin();
@@ -38,22 +40,10 @@ class Planner {
         largest_.*field = std::max(largest_.*field, block.*field);
       }
     }
-    const auto elements = [&](const Module& linear) {
-      double sum = 0;
-      for (const StoredTensor& part : table_.specs[linear.weight]) sum += part.elements();
-      return sum;
-    };
-    for (const BlockModules& block : table_.blocks) {
-      const double mlps = block.router ? work.working_experts() : 1;
-      block_flops_ += 2 *
-                      (elements(block.qkv) + elements(block.attention_output) +
-                       mlps * (elements(block.mlps[0].input) + elements(block.mlps[0].output))) /
-                      layers();
-    }
   }
 
   bool converts_weights() const { return weights_.bfloat16_copies > 0; }
-  int64_t layers() const { return work_.model.layers; }
+  int64_t layers() const { return work_.model.layers(); }
   int64_t trained_blocks() const { return work_.trains() ? layers() - frozen_ : 0; }
 
   /// In a rank's stripe of so many rows of that length.
@@ -146,7 +136,7 @@ class Planner {
     return std::max({Moment{0, gathered(embedding, execution) +
                                    std::max(converted(embedding), largest_.arriving)},
                      {activations_.kept(0, tokens, execution),
-                      activations_.passing(tokens) + gathered(largest_, execution) +
+                      activations_.scratch(tokens) + gathered(largest_, execution) +
                           std::max(largest_.arriving, head.arriving)},
                      {0, gathered(head, execution) + converted(head) +
                              activations_.head(tokens, execution.loss_chunk, false)}});
@@ -179,7 +169,7 @@ class Planner {
     return std::max({scoring_peak(execution, tokens),
                      {kept, gathered(head, execution) + largest_.arriving + head.accumulators +
                                 activations_.head(tokens, execution.loss_chunk, true)},
-                     {kept + rerun, activations_.passing(tokens) + gathered(largest_, execution) +
+                     {kept + rerun, activations_.scratch(tokens) + gathered(largest_, execution) +
                                         largest_.arriving + largest_.accumulators + under_way},
                      {2 * activations_.stream(tokens),
                       embedding.accumulators + std::max(embedding.reducing, embedding.settling)}});
@@ -229,23 +219,23 @@ class Planner {
     const double tokens = work_.rows_per_rank() * work_.rows.mean / sp;
     const double forward = layers() + plan.execution.recomputed_blocks;
     const double backward = trained_blocks();
+    const Activations::MeanBlock& block = activations_.mean_block();
 
     plan.traffic = traffic_of_weights(passes);
-    plan.traffic.along(Axis::tp) +=
-        2 * (tp - 1) / tp * size * model.hidden * tokens * (2 * (forward + backward) + 2);
+    plan.traffic.along(Axis::tp) += 2 * (tp - 1) / tp * size * model.hidden * tokens *
+                                    (block.branches * (forward + backward) + 2);
     if (sp > 1) {
-      plan.traffic.along(Axis::sp) += activations_.keys_and_values() * tokens *
-                                      ((sp - 1) * size * (forward + backward) + 4 * sp * backward);
+      plan.traffic.along(Axis::sp) +=
+          block.ring_values * tokens * ((sp - 1) * size * (forward + backward) + 4 * sp * backward);
     }
 
-    const double attention = 2 * work_.rows.mean * divide_up(model.heads, tp) * model.head_dim;
     const double chunk = std::min(plan.execution.loss_chunk, plan.held_tokens);
     // Going backward, a frozen weight takes one matmul and not two.
     const double matmuls_back = model.adapter.exists() ? 1 : 2;
     const double computing =
-        (forward + matmuls_back * backward) * block_flops_ / tp *
+        (forward + matmuls_back * backward) * block.linear_flops *
             (tokens + passes * device.pass_tokens) +
-        (forward + 2 * backward) * attention * tokens +
+        (forward + 2 * backward) * block.sequence_flops * tokens +
         2 * (1 + matmuls_back) * model.hidden * model.vocabulary / tp * tokens *
             (1 + device.pass_tokens / chunk) +
         device.flops_per_memory_byte * repeated_bytes(plan.execution, passes, tokens);
@@ -266,12 +256,10 @@ class Planner {
   }
 
   const Workload& work_;
-  const WeightTable& table_;
   WeightCosts weights_;
   Activations activations_;
-  GroupCosts largest_;      ///< of any block
-  int64_t frozen_ = 0;      ///< the first blocks, which need no backward pass
-  double block_flops_ = 0;  ///< of a token in the mean block's products, going forward
+  GroupCosts largest_;  ///< of any block
+  int64_t frozen_ = 0;  ///< the first blocks, which need no backward pass
 };
 
 /// From `most` down by halves, to `least`.
@@ -307,6 +295,13 @@ Range recomputation_choices(const Workload& work, int64_t blocks) {
 bool is_better(const Plan& plan, const Plan& other) {
   if (plan.fits != other.fits) return plan.fits;
   return plan.fits ? plan.cost < other.cost : plan.memory.peak() < other.memory.peak();
+}
+
+std::optional<Axis> unsupported_axis(const Workload& work) {
+  for (const Axis axis : all_axes) {
+    if (work.mesh.size(axis) > 1 && !work.model.supports(axis)) return axis;
+  }
+  return std::nullopt;
 }
 
 std::vector<int> divisors_of(int number) {
@@ -365,6 +360,10 @@ Plan best_execution(const Workload& work, const Planner& planner, Offload offloa
 }  // namespace
 
 Plan make_plan(const Workload& work, double limit) {
+  if (const auto axis = unsupported_axis(work)) {
+    reject("{0} models cannot be split along {1}.\nPass a --mesh whose {1} is 1.",
+           work.model.family, name_of(*axis));
+  }
   return make_plan(work, WeightKinds(work), limit);
 }
 
@@ -388,11 +387,11 @@ std::vector<Plan> rank_meshes(Workload work, double limit) {
   const WeightKinds kinds(work);
   std::vector<Plan> plans;
   for (const int tp : divisors_of(devices)) {
-    if (tp > work.model.heads) break;
+    if (tp > most_attention_heads(work.model).value_or(devices)) break;
     for (const int sp : divisors_of(devices / tp)) {
       for (const int dp : divisors_of(devices / tp / sp)) {
         work.mesh = MeshShape({dp, devices / tp / sp / dp, tp, sp});
-        plans.push_back(make_plan(work, kinds, limit));
+        if (!unsupported_axis(work)) plans.push_back(make_plan(work, kinds, limit));
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "weft/plan/static_shapes.h"
 
 #include "weft/base/format.h"
+#include "weft/model/layers/moe.h"
 #include "weft/report/progress.h"
 
 namespace weft {
@@ -38,7 +39,9 @@ void summarize_static_shape(const Workload& work, const ShapeTrial& frame) {
                                   padding < padding_worth_advice || !work.trains() ? ""
                                   : may_pack ? ", less with --packing or more rows an update"
                                              : ", less with more rows an update"));
-  if (const MoeConfig& moe = work.model.moe; moe.experts > moe.active) {
+  const std::vector<const Moe*> layers = work.model.sublayers<Moe>();
+  if (!layers.empty() && layers.front()->active_share() < 1) {
+    const MoeConfig& moe = layers.front()->config();
     summarize("", fmt::format("each of the {} experts works on every token, so none is dropped; "
                               "that is {:.3g} times the experts' FLOPs",
                               moe.experts, static_cast<double>(moe.experts) / moe.active));

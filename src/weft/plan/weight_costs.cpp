@@ -72,11 +72,10 @@ KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const 
   const bool is_copied = used == at::kBFloat16 && kind.needs_bfloat16_copy;
   KindCosts costs;
   GroupCosts& group = costs.group;
-  FusedLayout fused_layout{.dim =
-                               spec.front().cut && kept != at::kByte ? spec.front().cut->dim : 0};
+  FusedLayout fused_layout{.dim = spec.front().split && kept != at::kByte ? spec.front().split->dim
+                                                                          : 0};
   for (size_t part = 0; part < spec.size(); ++part) {
-    Layout& layout =
-        fused_layout.parts.emplace_back(layout_of(spec[part], all.storage, work.model, work.mesh));
+    Layout& layout = fused_layout.parts.emplace_back(layout_of(spec[part], all.storage, work.mesh));
     if (kept == at::kByte) layout.usage.reset();  // Blocks of NF4 are gathered whole.
     const Traffic gathered = gathered_elements(layout, place);
     const Traffic replicated = replicated_elements(layout, place);

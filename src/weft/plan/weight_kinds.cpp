@@ -15,10 +15,12 @@ Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const Spli
   };
   add_all(kind.updates);
   for (const StoredTensor& part : spec) {
-    const TpSplit cut = part.cut.value_or(TpSplit{-1});
-    key.insert(key.end(), {static_cast<int64_t>(part.role), cut.dim, cut.groups});
+    const TpSplit split = part.split.value_or(TpSplit{-1});
+    key.insert(key.end(), {static_cast<int64_t>(part.role), part.is_embedding_or_head ? 1 : 0,
+                           split.dim, split.groups, std::ssize(split.sections)});
     add_all(part.shape);
-    add_all(cut.sections);
+    for (const auto& [units, unit_size, group, is_replicated] : split.sections)
+      key.insert(key.end(), {units, unit_size, group, is_replicated ? 1 : 0});
     const auto ruled = storage.find(part.name);
     for (const Axes& axes : ruled != storage.end() ? ruled->second : built_in_splits(part))
       add_all(axes);

@@ -70,9 +70,6 @@ struct Workload {
 
   bool trains() const { return command == Command::train; }
 
-  /// The experts that work on each token: all, where shapes are fixed.
-  int64_t working_experts() const { return device.is_tpu ? model.moe.experts : model.moe.active; }
-
   /// What a rank holds beside its tensors, on this mesh.
   double program_bytes() const;
 

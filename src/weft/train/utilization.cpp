@@ -53,21 +53,20 @@ Utilization::Utilization(Decoder& decoder) : decoder_(decoder), own_peak_(peak_r
     for (const StoredTensor& part : table.specs[place]) elements += part.elements();
     return elements * (decoder.weight(place).is_frozen() ? 4 : 6);
   };
-  const auto flops_of = [&](const Module& linear) {
-    double flops = flops_at(linear.weight);
-    for (const LoraModule& lora : linear.lora) flops += flops_at(lora.down) + flops_at(lora.up);
+  const auto flops_of = [&](const LinearTotals& linears) {
+    double flops = 0;
+    for (const size_t place : linears.weights) flops += flops_at(place);
     return flops;
   };
-  for (const BlockModules& block : table.blocks) {
-    const double mlp = flops_of(block.mlps.front().input) + flops_of(block.mlps.front().output);
-    per_token_ += flops_of(block.qkv) + flops_of(block.attention_output) +
-                  (block.router ? flops_of(*block.router) + model.moe.active * mlp : mlp);
+  for (int64_t layer = 0; layer < model.layers(); ++layer) {
+    for (size_t index = 0; index < model.blocks[layer].size(); ++index) {
+      const Sublayer* sublayer = model.blocks[layer][index].sublayer.get();
+      const BranchWeights& weights = table.blocks[layer][index];
+      per_token_ += flops_of(weights.dense) + sublayer->active_share() * flops_of(weights.experts);
+      ++uses_[sublayer];
+    }
   }
   per_target_ = flops_at(table.head);
-  per_attended_pair_ = 12.0 * model.heads * model.head_dim;
-  for (const LayerKind& kind : model.layer_kinds) {
-    ++layers_by_window_[kind.window ? static_cast<double>(*kind.window) : INFINITY];
-  }
 }
 
 double Utilization::of_step(const Examples& examples, const Rows& rows, double seconds) {
@@ -76,10 +75,9 @@ double Utilization::of_step(const Examples& examples, const Rows& rows, double s
     const TokenEntry& example = examples.entry(index);
     flops += per_token_ * example.length + per_target_ * example.targets;
     for (const double length : {example.rejected, example.length - example.rejected}) {
-      for (const auto& [window, layers] : layers_by_window_) {
-        const double unseen = std::max(0.0, length - window);
-        flops += layers * per_attended_pair_ * (length * length - unseen * unseen) / 2;
-      }
+      // The backward pass takes twice the forward pass.
+      for (const auto& [sublayer, uses] : uses_)
+        flops += 3 * uses * sublayer->sequence_flops(length, 1);
     }
   }
   // A machine that is shared may have been slow at the start.

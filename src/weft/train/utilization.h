@@ -22,8 +22,7 @@ class Utilization {
   double own_peak_;
   double per_token_ = 0;
   double per_target_;
-  double per_attended_pair_;  ///< in one layer
-  std::map<double, int64_t> layers_by_window_;
+  std::map<const Sublayer*, int64_t> uses_;  ///< in how many layers
 };
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/model/easydel_names.h"
+#include "weft/model/layers/self_attention.h"
 #include "weft/model/weight_table.h"
 
 namespace weft {
@@ -15,11 +16,11 @@ bool has_names_of_2023(const EasyFile& file) {
 }
 
 /// Whether the tensor gives the queries or the keys.
-bool is_rotated(const StoredTensor& tensor, const Architecture& model) {
+bool is_rotated(const StoredTensor& tensor, const AttentionConfig& attention) {
   const auto is_in = [&](const std::string& module) {
     return tensor.name.ends_with(module + ".weight") || tensor.name.ends_with(module + ".bias");
   };
-  return is_in(model.names.qkv.at(0)) || is_in(model.names.qkv.at(1));
+  return is_in(attention.qkv.at(0)) || is_in(attention.qkv.at(1));
 }
 
 /// A tied head may be stored too.
@@ -53,6 +54,7 @@ std::vector<FileTensor> as_hugging_face(const EasyFile& file, const Architecture
                                         std::optional<bool> interleaved_rotary) {
   const bool interleaved =
       may_be_interleaved(model) && interleaved_rotary.value_or(has_names_of_2023(file));
+  const std::vector<AttentionConfig> attention = attention_layers(model);
   std::map<std::string, FileTensor> unnamed = file.arrays;
   std::vector<FileTensor> tensors;
   for (const StoredTensor& stored : possible_tensors(model)) {
@@ -65,7 +67,8 @@ std::vector<FileTensor> as_hugging_face(const EasyFile& file, const Architecture
         std::swap(shape[0], shape[1]);
         tensor.strides = {1, shape[0]};
       }
-      if (interleaved && is_rotated(stored, model)) tensor.interleaved_head = model.head_dim;
+      if (interleaved && is_rotated(stored, attention.front()))
+        tensor.interleaved_head = attention.front().head_dim;
       break;
     }
   }

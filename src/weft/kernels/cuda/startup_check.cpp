@@ -34,7 +34,8 @@ std::vector<KernelCheck> faults_of(const Gpu& gpu, const std::string& what,
 
 }  // namespace
 
-std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute, const HeadSizes& heads,
+std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute,
+                                             const std::vector<HeadSizes>& all_heads,
                                              bool tries_cudnn) {
   std::vector<KernelCheck> faulty;
   const auto add = [&](DType type, const std::string& remark, const std::vector<TrialSizes>& trials,
@@ -50,17 +51,19 @@ std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute, const Head
   if (compute != at::kFloat) add(at::kFloat, "", usual_trials, common_operations());
 
   // libtorch has a kernel for each head size. More key-value heads than two show nothing new.
-  const int64_t kv_heads = std::min<int64_t>(heads.kv_heads, 2);
-  TrialSizes sizes = usual_trials.front();
-  sizes.heads = {heads.heads / heads.kv_heads * kv_heads, kv_heads, heads.head_dim};
-  const auto add_for_model = [&](Operation operation) {
-    add(compute,
-        fmt::format(", {} with {} and {} heads of {}", name_of(operation), sizes.heads.heads,
-                    kv_heads, heads.head_dim),
-        {sizes}, {operation});
-  };
-  add_for_model(Operation::attention);
-  if (tries_cudnn) add_for_model(Operation::cudnn_attention);
+  for (const HeadSizes& heads : all_heads) {
+    const int64_t kv_heads = std::min<int64_t>(heads.kv_heads, 2);
+    TrialSizes sizes = usual_trials.front();
+    sizes.heads = {heads.heads / heads.kv_heads * kv_heads, kv_heads, heads.head_dim};
+    const auto add_for_model = [&](Operation operation) {
+      add(compute,
+          fmt::format(", {} with {} and {} heads of {}", name_of(operation), sizes.heads.heads,
+                      kv_heads, heads.head_dim),
+          {sizes}, {operation});
+    };
+    add_for_model(Operation::attention);
+    if (tries_cudnn) add_for_model(Operation::cudnn_attention);
+  }
   gpu.reset_peak();  // The references' memory is no part of the job's.
   return faulty;
 }

@@ -10,15 +10,15 @@ Architecture phi3(const ConfigReader& config) {
                                                     {"original_max_position_embeddings", 4096},
                                                     {"rms_norm_eps", 1e-5},
                                                     {"pad_token_id", 32000}});
-  Architecture model = llama_base(filled);
-  model.activation = read_activation(filled, "hidden_act", "silu");
+  Transformer model = llama_base(filled);
+  model.mlp.activation = read_activation(filled, "hidden_act", "silu");
   model.rotaries = {read_rotary(
       filled, model, {.fraction_key = "partial_rotary_factor", .yarn_is_longrope = true})};
   model.rereads_long_text = true;
   for (LayerKind& kind : model.layer_kinds) kind.window = read_window(filled, nullptr);
-  model.names.qkv = {"self_attn.qkv_proj"};
-  model.names.mlp.input = {"mlp.gate_up_proj"};
-  return model;
+  model.attention.qkv = {"self_attn.qkv_proj"};
+  model.mlp.input = {"mlp.gate_up_proj"};
+  return model.build();
 }
 
 }  // namespace weft::families

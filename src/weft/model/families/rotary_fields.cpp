@@ -6,7 +6,7 @@
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
-#include "weft/model/families/families.h"
+#include "weft/model/families/transformer.h"
 
 namespace weft::families {
 namespace {
@@ -17,8 +17,8 @@ void scale_as_llama3(Rotary& rotary, const ConfigReader& rope) {
   const double high = rope.number("high_freq_factor");
   if (high < low) rope.refuse("high_freq_factor", "at least low_freq_factor");
   for (float& frequency : rotary.frequencies) {
-    const double turns = rotary.unscaled_positions * frequency / (2 * std::numbers::pi);
-    const double kept = turns <= low ? 0 : std::min(1.0, (turns - low) / (high - low));
+    const double rotations = rotary.unscaled_positions * frequency / (2 * std::numbers::pi);
+    const double kept = rotations <= low ? 0 : std::min(1.0, (rotations - low) / (high - low));
     frequency *= kept + (1 - kept) / rotary.factor;
   }
 }
@@ -26,8 +26,8 @@ void scale_as_llama3(Rotary& rotary, const ConfigReader& rope) {
 /// The same idea, blended by a wave's number, and with sharper attention.
 void scale_as_yarn(Rotary& rotary, const ConfigReader& rope) {
   const auto wave_with = [&](const std::string& key, double usual) {
-    const double turns = rope.number(key, 0) > 0 ? rope.number(key) : usual;
-    return rotary.width * std::log(rotary.unscaled_positions / (2 * std::numbers::pi * turns)) /
+    const double rotations = rope.number(key, 0) > 0 ? rope.number(key) : usual;
+    return rotary.width * std::log(rotary.unscaled_positions / (2 * std::numbers::pi * rotations)) /
            (2 * std::log(rotary.theta));
   };
   double first = std::max(wave_with("beta_fast", 32), 0.0);
@@ -59,10 +59,10 @@ void scale_as_longrope(Rotary& rotary, const ConfigReader& rope) {
   const Tensor periods = rotary_periods(rotary.theta, rotary.width);
   const auto scaled_by = [&](const std::string& key) {
     const std::string expected = fmt::format("{} positive numbers", periods.numel());
-    const std::vector<float> lora = rope.list(
+    const std::vector<float> factors = rope.list(
         key, [](const Json& factor) { return factor.is_number() && factor > 0; }, expected);
-    if (std::ssize(lora) != periods.numel()) rope.refuse(key, "a list of " + expected);
-    return floats_of(at::tensor(lora, at::kFloat).mul(periods).reciprocal());
+    if (std::ssize(factors) != periods.numel()) rope.refuse(key, "a list of " + expected);
+    return floats_of(at::tensor(factors, at::kFloat).mul(periods).reciprocal());
   };
   rotary.frequencies = scaled_by("short_factor");
   rotary.long_frequencies = scaled_by("long_factor");
@@ -91,14 +91,14 @@ int64_t rotary_width(const ConfigReader& config, const ConfigReader& rope,
   const auto width = static_cast<int64_t>(head_dim * std::min(fraction, 2.0));
   if (round_up(width, 2) > head_dim) {
     config.refuse(fraction == 1 ? "hidden_size" : fields.fraction_key,
-                  "an even part of each head to turn, since rotary positions turn pairs");
+                  "an even part of each head to rotate, since RoPE rotates pairs of values");
   }
   return width;
 }
 
 }  // namespace
 
-Rotary read_rotary(const ConfigReader& config, const Architecture& model,
+Rotary read_rotary(const ConfigReader& config, const Transformer& model,
                    const RotaryFields& fields) {
   const ConfigReader rope = rotary_section(config, fields);
   config.require("rope_interleaved", false);
@@ -106,7 +106,7 @@ Rotary read_rotary(const ConfigReader& config, const Architecture& model,
   Rotary rotary{
       .scaling = rope.text(key, "default"),
       .theta = rope.positive("rope_theta", config.positive(fields.theta_key, fields.theta)),
-      .width = rotary_width(config, rope, fields, model.head_dim),
+      .width = rotary_width(config, rope, fields, model.attention.head_dim),
       .unscaled_positions = model.positions};
   rotary.frequencies = floats_of(rotary_periods(rotary.theta, rotary.width).reciprocal());
   std::string& scaling = rotary.scaling;

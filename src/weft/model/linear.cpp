@@ -1,4 +1,4 @@
-#include "weft/model/projection.h"
+#include "weft/model/linear.h"
 
 namespace weft {
 namespace {

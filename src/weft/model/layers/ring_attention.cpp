@@ -1,10 +1,10 @@
-#include "weft/model/attention.h"
+#include "weft/model/layers/ring_attention.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/tensor.h>
 
 #include "weft/kernels/reference/blockwise.h"
 #include "weft/kernels/tracing.h"
+#include "weft/model/stored_tensor.h"
 
 namespace weft {
 namespace {
@@ -13,16 +13,18 @@ Tensor heads_of(const Tensor& x, Range heads) { return x.narrow(2, heads.begin, 
 
 }  // namespace
 
-Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels& kernels,
-                     at::Device device)
-    : mesh_(mesh), kernels_(kernels), head_dim_(model.head_dim) {
-  const TpShard share(model, mesh.size(Axis::tp), mesh.index(Axis::tp));
-  heads_ = share.heads.size();
-  kv_heads_ = share.kv_heads.size();
-  const int64_t group = model.heads / model.kv_heads;
+RingAttention::RingAttention(const HeadSizes& sizes, const Mesh& mesh, const Kernels& kernels,
+                             const Tensor& alibi_slopes)
+    : mesh_(mesh), kernels_(kernels), head_dim_(sizes.head_dim) {
+  const int64_t group = sizes.heads / sizes.kv_heads;
+  const int ranks = mesh.size(Axis::tp);
+  const Range heads = TpSection{sizes.heads}.units_of(ranks, mesh.index(Axis::tp));
+  const Range kv_heads = TpSection{sizes.kv_heads, 1, group}.units_of(ranks, mesh.index(Axis::tp));
+  heads_ = heads.size();
+  kv_heads_ = kv_heads.size();
   for (int64_t kv_head = 0; kv_head < kv_heads_; ++kv_head) {
-    const int64_t first = (share.kv_heads.begin + kv_head) * group;
-    const Range served = share.heads.overlap({first, first + group}).shifted(-share.heads.begin);
+    const int64_t first = (kv_heads.begin + kv_head) * group;
+    const Range served = heads.overlap({first, first + group}).shifted(-heads.begin);
     if (runs_.empty() ||
         runs_.back().heads.size() != served.size() * runs_.back().kv_heads.size()) {
       runs_.push_back({served, {kv_head, kv_head}});
@@ -30,13 +32,10 @@ Attention::Attention(const Architecture& model, const Mesh& mesh, const Kernels&
     runs_.back().heads.end = served.end;
     ++runs_.back().kv_heads.end;
   }
-  if (!model.alibi_slopes.empty()) {
-    const Tensor slopes = rows_of(at::tensor(model.alibi_slopes, at::kFloat), share.heads);
-    alibi_slopes_ = upload_to_keep(slopes.unsqueeze(1), device);
-  }
+  if (alibi_slopes.defined()) alibi_slopes_ = rows_of(alibi_slopes, heads);
 }
 
-AttentionMask Attention::biased(AttentionMask mask, Range heads) const {
+AttentionMask RingAttention::biased(AttentionMask mask, Range heads) const {
   if (!alibi_slopes_.defined()) return mask;
   // Falcon rounds this product to bfloat16 whatever the model's type, and so it must be trained.
   const Tensor slopes = rows_of(alibi_slopes_, heads).to(at::kBFloat16);
@@ -44,27 +43,27 @@ AttentionMask Attention::biased(AttentionMask mask, Range heads) const {
   return mask;
 }
 
-Tensor Attention::unfuse(const Tensor& qkv) const {
+Tensor RingAttention::unfuse(const Tensor& qkv) const {
   return qkv.view({qkv.size(0), qkv.size(1), heads_ + 2 * kv_heads_, head_dim_});
 }
 
-Heads Attention::split(const Tensor& fused) const {
+Heads RingAttention::split(const Tensor& fused) const {
   return with_block(fused.narrow(2, 0, heads_), keys_and_values(fused));
 }
 
-Tensor Attention::queries_and_keys(const Tensor& fused) const {
+Tensor RingAttention::queries_and_keys(const Tensor& fused) const {
   return fused.narrow(2, 0, heads_ + kv_heads_);
 }
 
-Tensor Attention::keys_and_values(const Tensor& fused) const {
+Tensor RingAttention::keys_and_values(const Tensor& fused) const {
   return fused.narrow(2, heads_, 2 * kv_heads_);
 }
 
-Heads Attention::with_block(const Tensor& q, const Tensor& block) const {
+Heads RingAttention::with_block(const Tensor& q, const Tensor& block) const {
   return {q, block.narrow(2, 0, kv_heads_), block.narrow(2, kv_heads_, kv_heads_)};
 }
 
-AttentionResult Attention::attend(const Heads& heads, const AttentionMask& mask) const {
+AttentionResult RingAttention::attend(const Heads& heads, const AttentionMask& mask) const {
   const auto& [q, k, v] = heads;
   if (runs_.empty()) {
     return {q.new_empty(q.sizes()), q.new_empty({q.size(0), 0, q.size(1)}, at::kFloat)};
@@ -82,9 +81,9 @@ AttentionResult Attention::attend(const Heads& heads, const AttentionMask& mask)
   return {at::cat(outputs, 2), at::cat(sums, 1)};
 }
 
-void Attention::attend_backward(const Tensor& gradient, const Heads& heads,
-                                const AttentionMask& mask, const AttentionResult& attended,
-                                const Heads& result) const {
+void RingAttention::attend_backward(const Tensor& gradient, const Heads& heads,
+                                    const AttentionMask& mask, const AttentionResult& attended,
+                                    const Heads& result) const {
   for (const Run& run : runs_) {
     const auto part = [&](const Heads& all) {
       return Heads{heads_of(all.q, run.heads), heads_of(all.k, run.kv_heads),
@@ -97,20 +96,20 @@ void Attention::attend_backward(const Tensor& gradient, const Heads& heads,
   }
 }
 
-int Attention::holder(int step) const {
+int RingAttention::holder(int step) const {
   const int ranks = mesh_.shape_of_devices().size(Axis::sp);
   return (mesh_.index(Axis::sp) + ranks - step) % ranks;
 }
 
-Pending<Tensor> Attention::pass_on(const Tensor& block, int step,
-                                   const std::vector<TokenPositions>& ring) const {
+Pending<Tensor> RingAttention::pass_on(const Tensor& block, int step,
+                                       const std::vector<TokenPositions>& ring) const {
   Shape arriving = block.sizes().vec();
   arriving[1] = ring[holder(step + 1)].segments.size(1);
   return mesh_.pass_on(block, arriving, Axis::sp);
 }
 
-AttentionResult Attention::forward(const Tensor& fused, AttentionMask mask,
-                                   const std::vector<TokenPositions>& ring) const {
+AttentionResult RingAttention::forward(const Tensor& fused, AttentionMask mask,
+                                       const std::vector<TokenPositions>& ring) const {
   const int steps = mesh_.shape_of_devices().size(Axis::sp);
   const Tensor q = split(fused).q;
   Tensor block = keys_and_values(fused);
@@ -130,9 +129,9 @@ AttentionResult Attention::forward(const Tensor& fused, AttentionMask mask,
 }
 
 // Each block's gradient follows it round the ring, one step behind, and so comes home.
-Tensor Attention::backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
-                           const std::vector<TokenPositions>& ring,
-                           const AttentionResult& attended) const {
+Tensor RingAttention::backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
+                               const std::vector<TokenPositions>& ring,
+                               const AttentionResult& attended) const {
   const int steps = mesh_.shape_of_devices().size(Axis::sp);
   Tensor result = fused.new_empty(fused.sizes());
   if (steps == 1) {

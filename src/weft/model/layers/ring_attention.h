@@ -1,15 +1,17 @@
 #pragma once
 
+#include "weft/kernels/kernels.h"
 #include "weft/mesh/mesh.h"
-#include "weft/model/sharing.h"
 
 namespace weft {
 
 /// The attention of this rank's heads and queries. Along sp the keys and values go round a ring:
 /// while a rank works on one block of them the next is on its way, and it keeps none but its own.
-class Attention {
+class RingAttention {
  public:
-  Attention(const Architecture& model, const Mesh& mesh, const Kernels& kernels, at::Device device);
+  /// `alibi_slopes` is [all heads, 1], or undefined.
+  RingAttention(const HeadSizes& sizes, const Mesh& mesh, const Kernels& kernels,
+                const Tensor& alibi_slopes);
 
   /// [rows, tokens, all heads, head_dim] of the fused product; q, k and v lie along dimension 2.
   Tensor unfuse(const Tensor& qkv) const;

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "weft/model/sublayer.h"
+
+namespace weft {
+
+struct AttentionConfig {
+  int64_t heads;
+  int64_t kv_heads;
+  int64_t head_dim;
+  double scale;
+  std::optional<double> soft_cap;
+  std::optional<int64_t> window;  ///< the positions that a token sees, its own included
+  std::optional<size_t> rope;     ///< an index into the model's `rotaries`
+
+  std::vector<std::string> qkv;  ///< the name of one fused module, or of three
+  int64_t qkv_groups = 1;  ///< a fused module holds this many runs of q, k and v, one after another
+  bool qkv_bias = false;
+  std::string output;
+  bool output_bias = false;
+
+  /// Both or neither. They come before RoPE.
+  std::string query_norm;
+  std::string key_norm;
+  bool norms_span_heads =
+      false;  ///< one RMSNorm over all heads, as in OLMo 2, and not one per head
+
+  HeadSizes sizes() const { return {heads, kv_heads, head_dim}; }
+  TpSection queries() const { return {heads, head_dim}; }
+  TpSection keys() const { return {kv_heads, head_dim, heads / kv_heads}; }
+};
+
+/// Causal self-attention with grouped queries.
+class SelfAttention final : public Sublayer {
+ public:
+  explicit SelfAttention(AttentionConfig config) : config_(std::move(config)) {}
+
+  const AttentionConfig& config() const { return config_; }
+
+  void declare(WeightBuilder& weights) const override;
+  Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
+  SublayerCost cost(const CostContext& context) const override;
+  double scratch_bytes(const CostContext& context, double tokens) const override;
+  double sequence_flops(double length, int tp) const override;
+  std::unique_ptr<LayerCache> make_cache(const CacheShape& shape) const override;
+
+ private:
+  AttentionConfig config_;
+};
+
+/// The config of each attention layer, in the model's order.
+std::vector<AttentionConfig> attention_layers(const Architecture& model);
+
+/// Each once, for the checks of the attention kernels.
+std::vector<HeadSizes> distinct_head_sizes(const Architecture& model);
+
+/// The most heads that an attention layer has, which is as far as tp can split it.
+std::optional<int64_t> most_attention_heads(const Architecture& model);
+
+}  // namespace weft

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "weft/model/linear.h"
+#include "weft/model/weight_table.h"
+
+namespace weft {
+
+class LoadBalancingLoss;
+
+/// A linear's input, which its backward pass needs too. `again` returns the saved tensor or, where
+/// that is cheap, computes it a second time.
+struct LinearInput {
+  /// `value` must be contiguous, and in the compute dtype.
+  static LinearInput saved(const Tensor& value);
+
+  Tensor value;
+  std::function<Tensor()> again;
+};
+
+struct NormResult {
+  Tensor stream;
+  LinearInput output;
+};
+
+/// [rows, tokens, frequencies] each.
+struct RopeCosSin {
+  Tensor cos;
+  Tensor sin;
+};
+
+/// What all blocks share in one pass.
+struct PassContext {
+  std::vector<TokenPositions> shards;  ///< of each rank along sp
+  std::vector<RopeCosSin> rope;        ///< for each of the model's rotaries
+  Tensor alibi_slopes;                 ///< [heads, 1], or undefined
+  Tensor dropout_keys;                 ///< the batch's
+  /// Routers add to it unless it is null. It must outlive the backward pass.
+  LoadBalancingLoss* load_balancing = nullptr;
+  /// Whether a backward pass follows, though the block's input may need no gradient.
+  bool differentiates = false;
+};
+
+/// The input to give autograd for an operation. If x needs no gradient but the operation `trains`
+/// a weight, it gets an alias that does, or its backward pass would never run.
+Tensor autograd_input(const Tensor& x, bool trains, const PassContext& context);
+
+/// These change speed, memory and rounding, never the result.
+struct Computation {
+  DType type = at::kFloat;
+  bool keeps_matmul_inputs = false;  ///< and does not compute norms and activations again
+  bool vanilla_attention = false;    ///< by the reference kernel, which holds all scores at once
+};
+
+/// The operations that sublayers are made of, each a kernel joined to its backward pass. Autograd
+/// carries the gradients of activations; those of weights go straight into their float32 buffers.
+/// All tp ranks hold the same residual stream, and each has its own heads and MLP columns.
+class Ops {
+ public:
+  /// `weights` are in the order of the model's `WeightTable`.
+  Ops(const Architecture& model, const std::deque<Weight>& weights, const Mesh& mesh,
+      const Kernels& kernels, const Computation& computation)
+      : model_(model),
+        weights_(weights),
+        mesh_(mesh),
+        kernels_(kernels),
+        computation_(computation) {}
+
+  const Architecture& model() const { return model_; }
+  const Mesh& mesh() const { return mesh_; }
+  const Kernels& kernels() const { return kernels_; }
+  const Computation& computation() const { return computation_; }
+
+  Linear linear(const Module& module, const PassContext& context) const;
+
+  /// From the residual stream to this rank's heads or columns.
+  Tensor column_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;
+
+  /// From those back to the residual stream, summed along tp.
+  Tensor row_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;
+
+  /// Adds the branch, if there is one, to the residual stream and normalizes the sum.
+  NormResult add_norm(const Residual& input, const Module& module) const;
+
+  /// Normalizes the last dimension of x.
+  Tensor norm(const Tensor& x, const Module& module) const;
+
+  /// The two halves of `norm`, without autograd. The gradient is float32.
+  Tensor norm_forward(const Tensor& x, const Module& module) const;
+  Tensor norm_backward(const Tensor& gradient, const Tensor& x, const Module& module) const;
+
+  LinearInput activate(const Tensor& x, Activation activation, bool gated) const;
+
+  /// The module's weight as an input to autograd. Its gradient is added to the weight's buffer.
+  Tensor leaf(const Module& module, const PassContext& context) const;
+
+  /// All-reduce along tp, of a value that each rank then applies to its own heads or columns.
+  Tensor sum_along_tp(const Tensor& x) const;
+
+ private:
+  Norm norm_of(const Module& module) const;
+  Tensor bias_gradient(const Module& module) const;
+  LinearInput linear_input(const Tensor& value, std::function<Tensor()> again) const;
+
+  const Architecture& model_;
+  const std::deque<Weight>& weights_;
+  const Mesh& mesh_;
+  const Kernels& kernels_;
+  Computation computation_;
+};
+
+}  // namespace weft

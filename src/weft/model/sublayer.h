@@ -1,0 +1,99 @@
+#pragma once
+
+#include "weft/model/ops.h"
+#include "weft/model/weight_builder.h"
+
+namespace weft {
+
+/// What a sublayer remembers between the tokens that are generated.
+class LayerCache {
+ public:
+  virtual ~LayerCache() = default;
+};
+
+struct CacheShape {
+  int64_t capacity;  ///< in tokens
+  at::TensorOptions options;
+};
+
+/// What one call of `Sublayer::forward` works with. Modules go by the names they were declared
+/// with.
+struct ForwardContext {
+  Linear linear(const std::string& name) const { return ops.linear(modules.at(name), pass); }
+
+  Tensor column_parallel(const LinearInput& input, const std::string& name) const {
+    return ops.column_parallel(input, linear(name), pass);
+  }
+  Tensor row_parallel(const LinearInput& input, const std::string& name) const {
+    return ops.row_parallel(input, linear(name), pass);
+  }
+
+  /// This rank's part of a weight, for use in plain ATen code, which autograd differentiates.
+  Tensor weight(const std::string& name) const { return ops.leaf(modules.at(name), pass); }
+
+  const Ops& ops;
+  const PassContext& pass;
+  const std::map<std::string, Module>& modules;
+  LayerCache* cache;  ///< from `make_cache` when generating, and otherwise null
+};
+
+/// What the planner knows of a job when it asks for a sublayer's costs.
+struct CostContext {
+  bool is_gpu() const { return device == at::kCUDA; }
+  bool is_tpu() const { return device == at::kXLA; }
+
+  const Architecture& model;
+  int tp;
+  int sp;
+  at::DeviceType device;
+  int threads;
+  double value_bytes;  ///< of the compute dtype
+  bool has_bfloat16_matmul;
+  bool has_nf4_weights;
+  bool vanilla_attention;
+  int64_t longest_row;  ///< in tokens
+};
+
+/// For each token, on the tp rank that has most. The planner adds the linears' FLOPs, LoRA and the
+/// branch's norms by itself.
+struct SublayerCost {
+  double kept_bytes = 0;          ///< saved for the backward pass
+  double recomputable_bytes = 0;  ///< linears' inputs that are saved only if memory allows
+  double ring_values = 0;         ///< sent to the next rank along sp
+};
+
+/// A mixer or a feed-forward layer: attention, an MLP, a mixture of experts. It holds only sizes
+/// and names, so layers that are alike share one object. Loading, saving, LoRA, the mesh,
+/// activation recomputation, the memory plan, MFU and generation all follow from these methods.
+class Sublayer {
+ public:
+  virtual ~Sublayer() = default;
+
+  virtual void declare(WeightBuilder& weights) const = 0;
+
+  /// input: [rows, tokens, hidden] in the compute dtype, the same on all tp ranks, as is the
+  /// result. A row holds several examples; `PassContext::shards` has each token's segment and
+  /// position.
+  virtual Tensor forward(const LinearInput& input, const ForwardContext& context) const = 0;
+
+  virtual SublayerCost cost(const CostContext& context) const = 0;
+
+  /// The temporary memory of a backward pass over that many tokens.
+  virtual double scratch_bytes(const CostContext& context, double tokens) const = 0;
+
+  /// The forward FLOPs outside the linears for one example, on the busiest of `tp` ranks.
+  virtual double sequence_flops(double /*length*/, int /*tp*/) const { return 0; }
+
+  /// The share of its experts that each token goes through.
+  virtual double active_share() const { return 1; }
+
+  /// Null if each token is computed on its own.
+  virtual std::unique_ptr<LayerCache> make_cache(const CacheShape& /*shape*/) const {
+    return nullptr;
+  }
+
+  /// A job on a mesh that splits an unsupported axis is refused.
+  virtual bool supports(Axis /*axis*/) const { return true; }
+};
+
+}  // namespace weft

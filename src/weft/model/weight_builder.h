@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+
+#include "weft/model/weight_table.h"
+
+namespace weft {
+
+/// Adds modules to a `WeightTable`, with LoRA where the adapter has it. Names are Hugging Face's,
+/// without the block's prefix. Checkpoints and the optimizer take the weights in this order.
+class WeightBuilder {
+ public:
+  using Sections = std::vector<TpSection>;
+
+  WeightBuilder(const Architecture& model, std::vector<WeightSpec>& specs, std::string prefix)
+      : model_(model), specs_(specs), prefix_(std::move(prefix)) {}
+
+  /// Over the hidden size, or else over `section`.
+  void norm(const std::string& name, const std::optional<TpSection>& section = {});
+
+  /// One matmul from the hidden size to all `outputs`, which are stored in one module each or all
+  /// in one. It goes by the first name. `groups` is as in `TpSplit`.
+  void column_parallel(const std::vector<std::string>& names, const Sections& outputs,
+                       bool has_bias, int64_t groups = 1);
+
+  /// From `input` back to the hidden size.
+  void row_parallel(const std::string& name, const TpSection& input, bool has_bias);
+
+  /// A vector for `ForwardContext::weight`. Its name is the tensor's whole name within the block.
+  void vector(const std::string& name, const TpSection& section, float initial_value);
+
+  /// A linear from the hidden size to one logit for each expert, which every tp rank has whole.
+  void router(const std::string& name, int64_t experts);
+
+  /// The linears that `declare` adds are experts, which only some tokens go through.
+  void experts(const std::function<void()>& declare);
+
+  BranchWeights finish() { return std::move(result_); }
+
+ private:
+  size_t add(WeightSpec spec);
+  StoredTensor matrix(const std::string& name, TpSplit split, double deviation) const;
+  void add_linear(const std::string& name, Module linear);
+  void add_lora(Module& linear);
+
+  const Architecture& model_;
+  std::vector<WeightSpec>& specs_;
+  std::string prefix_;
+  BranchWeights result_;
+  bool is_in_experts_ = false;
+};
+
+}  // namespace weft
