@@ -9,7 +9,7 @@ struct XXH3_state_s;  // NOLINT(readability-identifier-naming)
 
 namespace weft {
 
-/// A fast checksum that tells accidents apart, not forgeries.
+/// A fast checksum (XXH3) that detects accidental corruption, not tampering.
 class Digest {
  public:
   Digest();
@@ -36,7 +36,7 @@ struct FileSum {
   bool operator==(const FileSum&) const = default;
 };
 
-/// By their paths in a folder.
+/// Keyed by each file's path relative to its folder.
 using FileSums = std::map<std::string, FileSum>;
 
 }  // namespace weft

@@ -39,7 +39,7 @@ const std::map<std::string_view, DType> array_types{
     {"bool", DType::Bool},
 };
 
-/// An array of two, whose first member is a short array that starts with a string.
+/// A record is a two-element array whose first element is a short array that starts with a string.
 bool starts_like_a_record(const InputFile& file) {
   const std::string start = start_of(file, 3);
   return start.size() == 3 && start[0] == '\x92' && (start[1] & 0xf0) == 0x90 &&
@@ -63,7 +63,7 @@ void check_size(const FileTensor& array, const Path& path) {
           c10::toString(array.info.dtype), array.info.shape, format_count(bytes));
 }
 
-/// Flax's extension type 1 is an array and 3 a scalar. Both hold [shape, type, bytes].
+/// Flax's extension type 1 is an array, and type 3 is a scalar. Both hold [shape, dtype, bytes].
 bool is_array(const Header& header) {
   return header.kind == msgpack::Kind::extension &&
          (header.extension_type == 1 || header.extension_type == 3);
@@ -96,7 +96,8 @@ void for_each_member(FileCursor& cursor, const std::string& name, const Visit& v
   }
 }
 
-/// An array of over a gigabyte is a map of its shape and of flat arrays, which cut across rows.
+/// Flax stores an array of over a gigabyte as a map of its shape and flat chunks. A chunk may end
+/// in the middle of a row.
 FileTensor read_chunked(FileCursor& cursor, int64_t fields, const std::string& name) {
   FileTensor array{.info = {name}};
   for (; fields > 0; --fields) {
@@ -122,7 +123,7 @@ FileTensor read_chunked(FileCursor& cursor, int64_t fields, const std::string& n
   return array;
 }
 
-/// Some versions put a number that is no integer in the key: float<*TYPE*>name<*VALUE*>0.5
+/// Some EasyDeL versions encode a float setting in the key: float<*TYPE*>name<*VALUE*>0.5
 void read_setting(const std::string& key, FileCursor& payload, EasyFile& contents) {
   constexpr std::string_view before = "float<*TYPE*>";
   constexpr std::string_view between = "<*VALUE*>";

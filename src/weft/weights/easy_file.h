@@ -7,22 +7,23 @@
 
 namespace weft {
 
-/// What one of EasyDeL's files holds. It is a run of msgpack records [path, payload], and each
-/// payload is what Flax's serializer makes of one array or number.
+/// The contents of an EasyDeL file. The file is a sequence of msgpack records [path, payload], and
+/// each payload is one array or number, serialized by Flax.
 struct EasyFile {
-  /// The arrays among the parameters, by paths such as "model/norm/kernel", as they are stored.
+  /// The parameter arrays in their stored layout, keyed by paths such as "model/norm/kernel".
   std::map<std::string, FileTensor> arrays;
 
-  /// The numbers that it records of the model's config. They are never a whole config.
+  /// The numeric config fields that the file records. They are never a complete config.
   std::map<std::string, double> config;
 
   bool has_optimizer_state = false;
 };
 
-/// By its name, or else by its first bytes, since EasyDeL gave its files no ending in 2023.
+/// Decides by the extension, or else by the first bytes: EasyDeL's files from 2023 have no
+/// extension.
 bool is_easy_file(const Path& path);
 
-/// Checks every record against the file, and reads no values.
+/// Validates every record against the file, without reading tensor data.
 EasyFile read_easy_file(const Path& path);
 
 }  // namespace weft

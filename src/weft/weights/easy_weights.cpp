@@ -14,7 +14,7 @@ bool has_names_of_2023(const EasyFile& file) {
   return file.arrays.contains("transformer/h/0/attention/wq/kernel");
 }
 
-/// Whether the tensor gives the queries or the keys.
+/// Whether RoPE applies to the tensor's output, that is, whether it is the query or key projection.
 bool is_rotated(const StoredTensor& tensor, const Architecture& model) {
   const auto is_in = [&](const std::string& module) {
     return tensor.name.ends_with(module + ".weight") || tensor.name.ends_with(module + ".bias");
@@ -22,13 +22,14 @@ bool is_rotated(const StoredTensor& tensor, const Architecture& model) {
   return is_in(model.names.qkv.at(0)) || is_in(model.names.qkv.at(1));
 }
 
-/// A tied head may be stored too.
+/// Includes the LM head, since a file may store it even when it is tied.
 std::vector<StoredTensor> possible_tensors(Architecture model) {
   model.tied_head = false;
   return WeightTable(model).stored_tensors();
 }
 
-/// These change the maths and no shape, so nothing else would show a wrong config.
+/// These fields change the model's output but no tensor's shape, so no other check would catch a
+/// wrong config.
 void compare_config(const Path& path, const EasyFile& file, const Json& config,
                     const Json& edited) {
   for (const char* key : {"num_attention_heads", "n_head", "rope_theta", "rms_norm_eps",
@@ -83,12 +84,12 @@ void check_easy_file(const Path& path, const Architecture& model, const Json& co
   if (interleaved_rotary || !may_be_interleaved(model)) return;
   if (has_names_of_2023(file)) {
     log::warn(
-        "{} has EasyDeL's names of 2023, so the rotary halves of q and k are taken as "
+        "{} uses EasyDeL's 2023 tensor names, so the RoPE halves of q and k are taken as "
         "interleaved.\nIf its loss is far too high, pass --interleaved_rotary false.",
         path.string());
   } else {
     log::info(
-        "The rotary halves of q and k are taken as not interleaved. For a file from before "
+        "The RoPE halves of q and k are taken as not interleaved. For a file from before "
         "2023-10-30, pass --interleaved_rotary true.");
   }
 }

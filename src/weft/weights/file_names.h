@@ -17,20 +17,20 @@ inline constexpr std::array tokenizer_files{"tokenizer.json",
 /// Holds the chat templates other than the default one, such as tool_use.jinja.
 inline constexpr const char* template_folder = "additional_chat_templates";
 
-/// PEFT's files, and what stands before the name of each tensor in them.
+/// PEFT's file names, and the prefix of each tensor's name in an adapter.
 inline constexpr const char* adapter_config_file = "adapter_config.json";
 inline constexpr const char* adapter_weights_file = "adapter_model.safetensors";
 inline constexpr const char* adapter_prefix = "base_model.model.";
 
-/// Beside an adapter: the fields in which its base's config.json was changed.
+/// Saved with an adapter: the fields that were overridden in the base model's config.json.
 inline constexpr const char* config_changes_file = "config_changes.json";
 
 inline constexpr const char* card_file = "README.md";
 
-/// Lies beside a run's final model, and says how far the run had come.
+/// Saved with a run's final model. Records how far the run had progressed.
 inline constexpr const char* model_record_file = "training_state.json";
 
-/// The records of a run.
+/// A run's records: its settings, metrics, status and report.
 inline constexpr const char* settings_file = "run.yaml";
 inline constexpr const char* metrics_file = "metrics.jsonl";
 inline constexpr const char* status_file = "status.json";

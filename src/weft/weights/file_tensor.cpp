@@ -11,10 +11,10 @@
 namespace weft {
 namespace {
 
-/// How many values change type, order or device at a time.
+/// The most elements to buffer at a time when converting dtype, layout or device.
 constexpr int64_t chunk_elements = 1 << 19;
 
-/// Reads `count` neighbouring values, and returns the end of what it wrote.
+/// Reads `count` consecutive values, and returns a pointer past the last byte written.
 char* read_run(const FileTensor& tensor, int64_t first, int64_t count, char* output) {
   const auto width = static_cast<int64_t>(c10::elementSize(tensor.info.dtype));
   Range wanted{first * width, (first + count) * width};
@@ -47,7 +47,8 @@ char* read_runs(const FileTensor& tensor, int64_t first, at::IntArrayRef sizes,
   return output;
 }
 
-/// Halves `view` until a part fits in a small buffer. Its strides in the file do not ascend.
+/// Splits `view` in halves until each part fits in a small buffer. `strides` are the file's, sorted
+/// from largest to smallest.
 void read_in_chunks(const FileTensor& tensor, int64_t first, const Shape& strides,
                     const Tensor& view) {
   const at::IntArrayRef sizes = view.sizes();
@@ -67,7 +68,7 @@ void read_in_chunks(const FileTensor& tensor, int64_t first, const Shape& stride
                  view.narrow(dim, half, sizes[dim] - half));
 }
 
-/// Goes through the values in the file's order, so that each read is as long as it can be.
+/// Reads the values in file order, so that each read is as long as possible.
 void read_strided(const FileTensor& tensor, int64_t first, Shape strides, const Tensor& view) {
   Shape order(strides.size());
   std::iota(order.begin(), order.end(), 0);

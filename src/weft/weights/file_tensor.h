@@ -8,32 +8,33 @@
 
 namespace weft {
 
-/// Where a tensor's values lie in a file of any format. Whoever makes one has checked that all of
-/// them lie inside `extents`, and those inside the file.
+/// The location of a tensor's values in a file of any format. The code that creates a FileTensor
+/// must check that all values lie inside `extents`, and that the extents lie inside the file.
 struct FileTensor {
   TensorInfo info;
   std::shared_ptr<const InputFile> file;
 
-  /// The bytes from the first value on. They count as laid end to end.
+  /// Byte ranges of the file, starting at the first value. They are read as if concatenated.
   std::vector<Range> extents;
 
-  /// In values, as torch counts them. Empty if the rows simply follow each other.
+  /// In elements, as in torch. Empty if the tensor is contiguous.
   Shape strides;
 
-  /// The rows of a head whose two rotary halves are stored in turn; 0 if they are not.
+  /// head_dim if each attention head stores its two RoPE halves interleaved, otherwise 0.
   int64_t interleaved_head = 0;
 
-  /// Fills `destination`, which is contiguous, has as many elements as those rows, and may be of
-  /// another type. Reads no other rows, except to complete an interleaved head.
+  /// Reads `rows` into `destination`, which must be contiguous and have the same number of
+  /// elements, but may have another dtype. Reads no other rows, except to complete an interleaved
+  /// head.
   void read_rows(Range rows, const Tensor& destination) const;
 };
 
-/// No model has more, and reading recurses over them.
+/// No model needs more dimensions, and reading recurses once per dimension.
 inline constexpr int64_t most_dimensions = 16;
 
 Shape contiguous_strides(const Shape& shape);
 
-/// Whether the tensor has more bytes than can be counted.
+/// Whether the tensor's size in bytes overflows int64_t.
 bool overflows(const TensorInfo& tensor);
 
 }  // namespace weft

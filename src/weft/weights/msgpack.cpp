@@ -20,7 +20,8 @@ Header extension(FileCursor& cursor, int64_t bytes) {
 
 Header read_header(FileCursor& cursor) {
   const int tag = cursor.byte();
-  // Tags come in runs, along which the width of the number that follows doubles.
+  // Tags come in consecutive groups. Within a group, each tag doubles the width of the number that
+  // follows it.
   const auto number = [&](int first_tag, int first_width) {
     return static_cast<int64_t>(cursor.big_endian(first_width << (tag - first_tag)));
   };

@@ -2,8 +2,8 @@
 
 #include "weft/weights/weight_file.h"
 
-/// msgpack-cxx hands over a binary string only once all of it is in memory, and does not tell where
-/// it lay. Here such a string is up to gigabytes of weights, so this reader stops at its header.
+/// msgpack-cxx returns a binary string only once all of it is in memory, and does not report its
+/// offset. Here such a string may be gigabytes of weights, so this reader parses only its header.
 namespace weft::msgpack {
 
 enum class Kind { nil, boolean, integer, real, text, binary, extension, array, map };
@@ -11,7 +11,7 @@ enum class Kind { nil, boolean, integer, real, text, binary, extension, array, m
 /// The start of a value. Its bytes or its members follow.
 struct Header {
   Kind kind;
-  /// The integer or boolean, or how many bytes, members or pairs follow.
+  /// The value of an integer or boolean. Otherwise, how many bytes, members or pairs follow.
   int64_t number = 0;
   double real = 0;
   int extension_type = 0;
@@ -19,7 +19,7 @@ struct Header {
 
 Header read_header(FileCursor& cursor);
 
-/// The `number` of the next header. Another kind is an InputError.
+/// Reads the next header and returns its `number`. Throws an InputError if it is of another kind.
 int64_t expect(FileCursor& cursor, Kind kind);
 
 std::string read_text(FileCursor& cursor);

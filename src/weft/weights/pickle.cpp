@@ -8,7 +8,7 @@
 namespace weft::pickle {
 namespace {
 
-/// Bounds the memory that a file can claim. A tensor takes about 30.
+/// Limits the memory that a file can make the reader allocate. A tensor takes about 30 steps.
 constexpr int64_t most_steps = 10'000'000;
 constexpr std::string_view ordered_dict = "collections.OrderedDict";
 
@@ -71,7 +71,7 @@ class Machine {
 
   void push(Value value) { stack_.push_back(&values_.emplace_back(std::move(value))); }
 
-  /// What lies under the last mark is out of reach.
+  /// The number of stack items above the last mark. Items below it are not accessible.
   int64_t depth() const { return std::ssize(stack_) - (marks_.empty() ? 0 : marks_.back()); }
 
   Value& top(std::optional<Kind> kind = {}) const {
@@ -197,7 +197,8 @@ class Machine {
         return push({.kind = Kind::persistent, .items = pop(Kind::tuple).items});
       case Op::build:  // An OrderedDict's attributes, such as _metadata, change no value.
         pop();
-        if (top().kind != Kind::dict) refuse("uses the operation BUILD on what is no dict");
+        if (top().kind != Kind::dict)
+          refuse("uses the operation BUILD on something other than a dict");
         return;
       default:
         const auto known = refused_operations.find(static_cast<uint8_t>(op));

@@ -17,8 +17,8 @@ struct Value {
   Kind kind;
   int64_t integer = 0;  ///< booleans too
   std::string text;     ///< also a long integer's bytes, and "module.name" of a global or a call
-  /// The members, the arguments of a call, the fields of a persistent id, or keys and values in
-  /// turn. They may be shared, and may form cycles.
+  /// The members of a tuple or list, the arguments of a call, the fields of a persistent id, or a
+  /// dict's alternating keys and values. Items may be shared, and may form cycles.
   std::vector<const Value*> items;
 };
 
@@ -28,7 +28,7 @@ class Reader {
   /// `allows` picks the globals that a pickle may name, besides collections.OrderedDict.
   explicit Reader(bool (*allows)(std::string_view global)) : allows_(allows) {}
 
-  /// Reads one pickle. An operation that no state dict needs is an InputError that names it.
+  /// Reads one pickle. Throws an InputError that names any opcode that state dicts do not need.
   const Value& read(FileCursor& cursor);
 
  private:

@@ -19,7 +19,7 @@
 namespace weft::safetensors {
 namespace {
 
-/// Its objects are trees; `Json` would take quadratic time over a large model's names.
+/// Stores objects as trees. `Json` would take quadratic time on a large model's tensor names.
 using SortedJson = nlohmann::json;
 
 constexpr int64_t length_bytes = sizeof(uint64_t);
@@ -66,8 +66,9 @@ std::string read_header_text(const InputFile& file) {
   return text;
 }
 
-/// A parsed value takes far more memory than its text, so they are counted first. Neither parsing
-/// nor freeing recurses, so any nesting within that count is safe. Bad JSON is `discarded`.
+/// A parsed value takes far more memory than its text, so the values are counted first. Neither
+/// parsing nor freeing recurses, so any nesting within the limit is safe. Invalid JSON returns a
+/// `discarded` value.
 SortedJson parse_bounded(const std::string& text, const Path& path) {
   const auto starts_value = [](char each) { return each == ',' || each == '[' || each == '{'; };
   if (std::ranges::count_if(text, starts_value) > most_json_values)
@@ -75,7 +76,7 @@ SortedJson parse_bounded(const std::string& text, const Path& path) {
   return SortedJson::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 
-/// The field `key`, if it is a list of whole numbers that are not negative.
+/// The field `key`, if it is a list of non-negative integers.
 std::optional<Shape> counts(const SortedJson& entry, const char* key) {
   const auto list = entry.find(key);
   if (list == entry.end() || !list->is_array()) return std::nullopt;

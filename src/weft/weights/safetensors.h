@@ -10,7 +10,7 @@
 #include "weft/base/range.h"
 #include "weft/weights/tensor_info.h"
 
-/// A safetensors file is eight bytes of length, that much JSON, and the tensors end to end.
+/// A safetensors file is an 8-byte length, a JSON header of that length, and the tensors' data.
 namespace weft::safetensors {
 
 inline constexpr const char* single_file = "model.safetensors";
@@ -24,14 +24,14 @@ struct StoredTensor {
 /// Throws an InputError unless the tensors fill the rest of the file exactly.
 std::vector<StoredTensor> read_header(const InputFile& file);
 
-/// The header's "__metadata__", without the values that are no strings.
+/// The header's "__metadata__", without non-string values.
 using Metadata = std::map<std::string, std::string>;
 Metadata read_metadata(const InputFile& file);
 
 /// Everything before the data of a file that holds these tensors, in this order.
 std::string header(std::span<const TensorInfo> tensors, const Metadata& metadata = {});
 
-/// From a tensor's name to its file, which is inside the index's folder.
+/// Maps each tensor's name to its shard, a file inside the index's folder.
 using Index = std::map<std::string, std::string>;
 
 Index read_index(const Path& path);
@@ -39,7 +39,7 @@ void write_index(const Path& path, const Index& index, int64_t total_bytes);
 
 int64_t byte_count(const TensorInfo& tensor);
 
-/// The format's name for a type, such as "BF16".
+/// The safetensors name of a dtype, such as "BF16".
 std::string_view type_name(DType dtype);
 
 }  // namespace weft::safetensors

@@ -27,7 +27,7 @@ const Types storage_types{
     {"torch.storage.UntypedStorage", DType::Byte},
 };
 
-/// These have no storage class, and come as an argument beside an untyped storage.
+/// These dtypes have no storage class. They are passed as an argument with an untyped storage.
 const Types newer_types{
     {"torch.float8_e4m3fn", DType::Float8_e4m3fn},
     {"torch.float8_e5m2", DType::Float8_e5m2},
@@ -40,7 +40,7 @@ const Types newer_types{
 
 constexpr std::string_view rebuild_with_type = "torch._utils._rebuild_tensor_v3";
 
-/// How many arguments each takes. All start with the storage, offset, shape and strides.
+/// Each function's number of arguments. All start with the storage, offset, shape and strides.
 const std::map<std::string_view, size_t> tensor_functions{{"torch._utils._rebuild_tensor", 4},
                                                           {"torch._utils._rebuild_tensor_v2", 6},
                                                           {rebuild_with_type, 7}};
@@ -63,7 +63,7 @@ class EntryReader {
              path_.string(), name_);
     }
 
-    // Its fields: "storage", the class, the key, the device and the number of elements.
+    // The storage's fields: "storage", the class, the key, the device and the number of elements.
     const Value& storage = item(call, 0, Kind::persistent);
     expect(item(storage, 0, Kind::text).text == "storage");
     // The older format has a sixth field, which has been None since before transformers.
@@ -135,7 +135,7 @@ class EntryReader {
 };
 
 [[noreturn]] void no_state_dict(const Path& path, const std::string& cause) {
-  reject("{} is no state dict: {}.\nSave model.state_dict() alone, or call save_pretrained.",
+  reject("{} is not a state dict: {}.\nSave model.state_dict() alone, or call save_pretrained.",
          path.string(), cause);
 }
 
@@ -154,10 +154,10 @@ std::vector<PickledTensor> read_state_dict(const Value& root, const Path& path) 
     const Value& entry = *root.items[index + 1];
     constexpr size_t longest_name = 1000;
     if (key.kind != Kind::text || key.text.size() > longest_name) {
-      no_state_dict(path, "one of its keys is no name");
+      no_state_dict(path, "one of its keys is not a tensor name");
     }
     check_name(path, key.text);
-    if (entry.kind != Kind::call) no_state_dict(path, excerpt(key.text) + " is no tensor");
+    if (entry.kind != Kind::call) no_state_dict(path, excerpt(key.text) + " is not a tensor");
     tensors.push_back(EntryReader(path, key.text).read(entry));
   }
   return tensors;

@@ -39,13 +39,13 @@ void refuse_fused_experts(const Path& path, const std::map<std::string, TensorIn
   for (const auto& [name, info] : tensors) {
     if (!name.ends_with("experts.gate_up_proj")) continue;
     reject(
-        "{} holds all of a layer's experts in one tensor, {}.\nSave it again by transformers' "
+        "{} holds all of a layer's experts in one tensor, {}.\nSave it again with transformers' "
         "save_pretrained, without save_original_format=False.",
         path.string(), name);
   }
 }
 
-/// Such as a further layer, a bias or a quantization scale, and unlike a vision tower.
+/// True for an extra layer, a bias or a quantization scale, for example. False for a vision tower.
 bool is_inside_decoder(std::string name, const ModuleNames& names) {
   std::ranges::replace(name, '/', '.');  // as in a .easy file
   if (name.starts_with(names.base)) name.erase(0, names.base.size());
@@ -169,10 +169,11 @@ void StoredWeights::check_spare_tensors(const Architecture& model, bool is_confi
     if (name == names.head + ".weight") {
       if (same_values(find(names.base + names.token_embedding + ".weight"), info)) continue;
       if (is_easy_) {
-        // EasyDeL keeps such a head among the parameters, and neither uses nor trains it.
+        // EasyDeL stores a tied head among the parameters, but neither uses nor trains it.
         log::warn(
             "{}: base_model ties {} to the embedding, so the stored head, which differs, is left "
-            "out.\nIf it was trained apart, set \"tie_word_embeddings\" to false in that config.",
+            "out.\nIf it was trained separately, set \"tie_word_embeddings\" to false in that "
+            "config.",
             path_.string(), name);
         continue;
       }
@@ -183,7 +184,7 @@ void StoredWeights::check_spare_tensors(const Architecture& model, bool is_confi
     }
     if (is_among(name.substr(0, name.find('.')), other_heads)) {
       reject(
-          "{} has {}, the head of another task than language modelling, which weft would lose.\n"
+          "{} has {}, a head for a task other than language modelling, which weft would lose.\n"
           "Name the causal language model that it was made from.",
           path_.string(), name);
     }

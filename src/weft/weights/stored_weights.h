@@ -8,9 +8,9 @@
 
 namespace weft {
 
-/// The tensors of a folder or a .easy file, matched to the weights that a model needs. Rows past a
-/// tensor's end, which new tokens ask for, read as the mean of its rows: so they are no likelier
-/// than the average token, and the model's predictions stay nearly as they were.
+/// The tensors of a model folder or a .easy file, matched to the weights that a model needs.
+/// Added tokens need rows past the end of a tensor. These read as the mean of the stored rows, so a
+/// new token is no likelier than the average token, and the model's predictions barely change.
 class StoredWeights {
  public:
   /// A missing tensor or a wrong shape is an InputError. `interleaved_rotary` is the setting of
@@ -18,8 +18,8 @@ class StoredWeights {
   StoredWeights(const Path& path, const Architecture& model,
                 std::optional<bool> interleaved_rotary = {});
 
-  /// Only the `wanted` tensors, which are named after the model's but may have other shapes, as an
-  /// optimizer's state does.
+  /// Matches only the `wanted` tensors. They have the model's tensor names but may have other
+  /// shapes, as optimizer state does.
   StoredWeights(const Path& path, const Architecture& model,
                 const std::vector<StoredTensor>& wanted,
                 std::optional<bool> interleaved_rotary = {});
@@ -27,39 +27,40 @@ class StoredWeights {
   /// All of an adapter's tensors, by their names without PEFT's prefix.
   static StoredWeights of_adapter(const Path& folder);
 
-  /// Refuses tensors that show the config to be another model's: another task's head, a stored head
-  /// that differs from the embedding it is tied to, and unused tensors inside the decoder, unless
-  /// the user has edited the config. Warns of other unused ones. One rank checks for all.
+  /// Rejects leftover tensors that show that the config belongs to another model: a head for
+  /// another task, a tied LM head that differs from the embedding, or (unless the user has edited
+  /// the config) unused tensors inside the decoder. Warns about other unused tensors. Only one rank
+  /// needs to call it.
   void check_spare_tensors(const Architecture& model, bool is_config_edited) const;
 
-  /// The name and type under which one of the model's tensors is held. For a .easy file the name
-  /// and the shape are Hugging Face's.
-  /// A tied head is found as the embedding.
+  /// The stored name and dtype of one of the model's tensors. For a .easy file, the name and shape
+  /// are Hugging Face's. A tied LM head resolves to the embedding.
   const TensorInfo& find(const std::string& name) const;
   bool has(const std::string& name) const { return matched_.contains(name) || name == tied_head_; }
   std::set<std::string> names() const;
 
-  /// One that holds the values of all the matrices.
+  /// A dtype that can represent the values of all the matrices.
   DType type_of_matrices() const;
 
-  /// The 16-bit type that its float32 matrices were fine-tuned from, judging by a sample of each.
+  /// The 16-bit dtype that the float32 matrices were fine-tuned from, if any, judging by samples.
   std::optional<DType> fine_tuned_from() const;
 
-  /// Of the decoder's tensors that it has, reads the rows that this rank owns some of. With a
-  /// `rounding_seed`, such matrices are rounded stochastically where the decoder keeps bfloat16.
+  /// Loads this rank's shards of the decoder's tensors, and skips tensors that are not stored here.
+  /// With a `rounding_seed`, float32 matrices that were fine-tuned from 16 bits are rounded
+  /// stochastically where the decoder stores bfloat16.
   void load_into(Decoder& decoder, std::optional<uint64_t> rounding_seed = {}) const;
 
   /// Some rows of one of the model's tensors, as float32.
   Piece read(const std::string& name, Range rows) const;
 
-  /// One checksum of all the values, whatever their files and types. Checkpoints rely on it.
+  /// One checksum of all the values, independent of their files and dtypes. Checkpoints rely on it.
   std::string checksum() const;
 
   /// Reads some rows as float32, a few megabytes or a thousand rows at a time.
   void for_each_block(const TensorInfo& info, Range rows,
                       const std::function<void(const Piece&)>& visit) const;
 
-  /// Each tensor's type and a checksum of its values, by its name. It reads them all.
+  /// Maps each tensor's name to its dtype and a checksum of its values. Reads every tensor.
   Mapping digests() const;
 
  private:

@@ -12,7 +12,7 @@ namespace {
 
 struct Contents {
   std::vector<PickledTensor> tensors;
-  std::map<std::string, Range> storages;  ///< the bytes of each, by its key
+  std::map<std::string, Range> storages;  ///< each storage's byte range, by its key
 };
 
 Contents read_archive(const InputFile& file) {
@@ -33,8 +33,9 @@ Contents read_archive(const InputFile& file) {
   return contents;
 }
 
-/// Five pickles: a magic number, a version, facts about the writer, the object, and the keys of
-/// its storages. Each storage then follows its number of elements, always little-endian.
+/// The format before torch 1.6 has five pickles: a magic number, a version, system information, the
+/// object, and the keys of its storages. Then comes each storage, preceded by its number of
+/// elements, always little-endian.
 Contents read_sequence(const InputFile& file) {
   constexpr std::string_view magic_number = "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
   constexpr int64_t version = 1001;

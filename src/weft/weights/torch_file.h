@@ -2,8 +2,10 @@
 
 #include "weft/weights/file_tensor.h"
 
-/// What torch.save writes: a pickle that describes the tensors, and their storages as raw bytes.
-/// Since torch 1.6 these are the records of a zip archive; before, they followed each other.
+/// Lists the tensors in a file from torch.save, which holds a pickle that describes the tensors,
+/// and their storages as raw bytes. Since torch 1.6 these are the records of a zip archive. Older
+/// files concatenate them.
+/// Checks that every tensor fits its storage, and every storage the file. Reads no tensor data.
 namespace weft::torch_file {
 
 /// Checks every tensor against its storage, and that against the file. Reads no values.

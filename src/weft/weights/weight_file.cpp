@@ -13,14 +13,14 @@ constexpr int64_t buffer_bytes = 4096;
 constexpr int64_t longest_text = 1 << 20;
 
 [[noreturn]] void ends_early(const InputFile& file, int64_t position) {
-  damaged(file.path(), "the file is cut short or damaged: what starts at byte {} of {} has no end",
+  damaged(file.path(), "the file is cut short or damaged: the value at byte {} of {} is incomplete",
           format_count(position), format_count(file.size()));
 }
 
 }  // namespace
 
 void reject_as_damaged(const Path& path, const std::string& cause) {
-  // In the Hub's cache, a deleted link would only be made again.
+  // In the Hub's cache, a deleted symlink would just be recreated, so name its target.
   std::error_code error;
   const Path target = std::filesystem::canonical(path, error);
   const bool is_link = !error && std::filesystem::is_symlink(path, error);

@@ -8,7 +8,7 @@
 #include "weft/base/files.h"
 #include "weft/base/range.h"
 
-/// What the readers of all formats do with a file that nobody has vouched for.
+/// Helpers that the readers of all formats use to parse untrusted files.
 namespace weft {
 
 static_assert(std::endian::native == std::endian::little, "stored values are little-endian");
@@ -27,10 +27,10 @@ std::string start_of(const InputFile& file, int64_t count);
 /// A clone without Git LFS holds a few lines of text in place of each large file.
 void refuse_lfs_pointer(const InputFile& file);
 
-/// A tensor's name must be UTF-8, which every format asks for.
+/// Throws unless the tensor's name is UTF-8, as every format requires.
 void check_name(const Path& path, const std::string& name);
 
-/// Walks through a part of a file. Going past the end of that part is an InputError.
+/// Reads a byte range of a file sequentially. Reading past the end of the range is an InputError.
 class FileCursor {
  public:
   /// Throws unless the file holds all of `part`.
@@ -40,17 +40,17 @@ class FileCursor {
   int64_t position() const { return rest_.begin; }
   bool at_end() const { return rest_.empty(); }
 
-  /// Passes over bytes without reading them, and returns where they are.
+  /// Skips bytes without reading them, and returns their range in the file.
   Range skip(int64_t count);
 
-  /// A cursor for the next bytes, which this one passes over.
+  /// Skips the next `count` bytes, and returns a cursor over them.
   FileCursor take(int64_t count) { return {file_, skip(count)}; }
 
   uint8_t byte();
   uint64_t little_endian(int bytes);
   uint64_t big_endian(int bytes);
 
-  /// For names and other short strings; a long one means that its length is damaged.
+  /// For names and other short strings. A very large `count` is reported as a damaged file.
   std::string text(int64_t count);
 
  private:

@@ -11,7 +11,7 @@ namespace weft {
 namespace {
 
 struct OtherFormat {
-  const char* pattern;  ///< As ksh writes them.
+  const char* pattern;  ///< An extended glob, as in ksh.
   std::string_view what;
   std::string_view remedy;
 };

@@ -9,14 +9,14 @@
 
 namespace weft {
 
-/// The file that stands for a folder's weights: it holds them all, or is the index of their shards.
+/// The entry point to a folder's weights: a single file that holds them all, or a shard index.
 struct WeightsEntry {
   const char* file;
   bool is_index;
   bool is_pickled;
 };
 
-/// The first of these that a folder has counts, as in transformers.
+/// In order of precedence, as in transformers.
 inline constexpr std::array weights_entries{
     WeightsEntry{safetensors::single_file, false, false},
     WeightsEntry{safetensors::index_file, true, false},
@@ -29,7 +29,7 @@ inline constexpr std::array adapter_entries{
     WeightsEntry{"adapter_model.bin", false, true},
 };
 
-/// Whether the files, given by name, are an adapter's, with no whole model beside it.
+/// Whether these file names are those of an adapter, with no full model in the same folder.
 bool is_adapter(std::span<const std::string> files);
 
 /// Whether a model's files, given by name, include weights. Weights that weft cannot read are an

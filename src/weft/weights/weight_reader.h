@@ -12,28 +12,28 @@ namespace weft {
 
 struct WeightsEntry;
 
-/// The weights of a Hugging Face folder or a PEFT adapter: safetensors or else pickled, in one file
-/// or in shards.
+/// The weights of a Hugging Face folder or a PEFT adapter, in one file or in shards. Prefers
+/// safetensors to pickles.
 class WeightReader {
  public:
-  /// Checks every header against its file, so that a cut or damaged one is named now. A .easy
-  /// file gives its arrays as Flax names and lays them out; `StoredWeights` converts those.
+  /// Checks every header against its file, so that a truncated or damaged file is reported early. A
+  /// .easy file's arrays keep Flax's names and layout, which `StoredWeights` converts.
   explicit WeightReader(const Path& path);
 
   WeightReader(Path path, const std::vector<FileTensor>& tensors);
 
-  /// Every tensor, in the order of their names.
+  /// Every tensor, sorted by name.
   std::vector<TensorInfo> list() const;
 
   /// The file that holds the tensor, for error messages.
   const Path& file_of(const std::string& name) const;
 
-  /// Whether its rows lie across the file, so that reading few at a time takes many short reads.
+  /// Whether the tensor is stored with strides, so that reading a few rows takes many short reads.
   bool is_scattered(const std::string& name) const { return !entry(name).strides.empty(); }
 
-  /// Reads some rows of a tensor into `destination`, which is contiguous, has that many elements,
-  /// and may be of another float type. Holds a few megabytes besides, or at most one copy of
-  /// the heads that interleaved rows belong to.
+  /// Reads `rows` of a tensor into `destination`, which must be contiguous and have the same number
+  /// of elements, but may have another float dtype. Needs a few megabytes of extra memory, or at
+  /// most one copy of the heads that interleaved rows belong to.
   void read_rows(const std::string& name, Range rows, const Tensor& destination) const;
 
  private:

@@ -11,17 +11,17 @@
 
 namespace weft {
 
-/// Writes weights into a folder that has none, as transformers names them: model.safetensors, or
-/// shards with an index.
+/// Writes weights into a folder that has none, under transformers' file names: model.safetensors,
+/// or shards with an index.
 class WeightWriter {
  public:
   WeightWriter(const Path& folder, std::vector<TensorInfo> tensors, int64_t max_shard_bytes);
 
-  /// PEFT reads no shards.
+  /// Writes a single file, since PEFT cannot read shards.
   static WeightWriter of_adapter(const Path& folder, std::vector<TensorInfo> tensors,
                                  safetensors::Metadata metadata);
 
-  /// Writes the next tensor of the list, or its next rows, converted to its type there.
+  /// Writes the next tensor of the list, or its next rows, converted to the listed dtype.
   void write(const Tensor& rows);
 
   /// Call after the last tensor.

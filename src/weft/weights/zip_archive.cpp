@@ -28,7 +28,7 @@ void require_intact(bool holds, const Path& path) {
 
 FileCursor cursor_at(const InputFile& file, int64_t start) { return {file, {start, file.size()}}; }
 
-/// The end record says where the directory is, and only a comment follows it.
+/// The end record gives the central directory's location. Only a comment can follow the end record.
 FileCursor find_directory(const InputFile& file) {
   constexpr int64_t end_bytes = 22;
   constexpr int64_t locator_bytes = 20;
@@ -52,7 +52,8 @@ FileCursor find_directory(const InputFile& file) {
   return directory(end64, 36, 8);
 }
 
-/// Numbers too large for an entry's four bytes follow each other in one of its extra fields.
+/// Reads the zip64 values of the numbers that overflow their four bytes in a directory entry. They
+/// are stored consecutively in one of the entry's extra fields.
 void widen(FileCursor extras, std::initializer_list<int64_t*> numbers) {
   constexpr int64_t zip64_field = 1;
   if (std::ranges::none_of(numbers, [](const int64_t* each) { return *each == UINT32_MAX; }))
@@ -105,7 +106,7 @@ Range ZipArchive::find(const std::string& name) const {
         "Load it with torch.load, and save it again.",
         file_.path().string());
   }
-  cursor.skip(16);  // the date, checksum and sizes, of which the directory has the true ones
+  cursor.skip(16);  // the date, checksum and sizes; the directory has the reliable values
   const int64_t name_bytes = number(cursor, 2);
   cursor.skip(name_bytes + number(cursor, 2));
   return cursor.skip(record.size);

@@ -8,14 +8,14 @@
 namespace weft {
 
 /// Finds the records of a zip archive that torch.save wrote: uncompressed, and all in one folder.
-/// libtorch's reader unpacks some records whatever size they claim, and leaks when it fails.
+/// libtorch's reader unpacks some records however large they claim to be, and leaks on failure.
 class ZipArchive {
  public:
   static bool starts(const InputFile& file);
 
   explicit ZipArchive(const InputFile& file);
 
-  /// Names leave out the folder.
+  /// `name` is relative to the archive's top-level folder.
   bool has(const std::string& name) const { return records_.contains(folder_ + name); }
 
   /// The record's bytes in the file.
