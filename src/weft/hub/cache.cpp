@@ -39,8 +39,8 @@ void make_parent(const Path& path) {
   }
 }
 
-/// The lock that huggingface_hub takes too. It only saves a second download, so where locks fail,
-/// or their holder has stopped, the work goes on without it.
+/// The same file lock that huggingface_hub takes. It only prevents a duplicate download, so if
+/// locking fails or the holder stalls, the download proceeds without it.
 class BlobLock {
  public:
   explicit BlobLock(const Path& path) {
@@ -79,7 +79,7 @@ class BlobLock {
   int descriptor_;
 };
 
-/// Replaces any link that is there already, in one step. False where links cannot be made.
+/// Atomically replaces any existing link. Returns false if symlinks cannot be created.
 bool make_link(const Path& blob, const Path& link) {
   const Path temporary = temporary_beside(link);
   std::error_code error;
@@ -146,7 +146,7 @@ bool HubCache::known_absent(const std::string& commit, const std::string& file) 
 }
 
 void HubCache::remember_absent(const std::string& commit, const std::string& file) const {
-  // The mark only saves a request, and a read-only cache must work without it.
+  // The marker file only saves a request, and a read-only cache must work without it.
   const Path mark = folder_ / ".no_exist" / commit / file;
   std::error_code ignored;
   fs::create_directories(mark.parent_path(), ignored);
@@ -172,7 +172,7 @@ void HubCache::add(const std::string& commit, const std::string& file, const std
       download(partial);
       partial.commit(linked ? blob : entry);
     } catch (const std::runtime_error&) {
-      // Where the lock lied, the process that finished first has removed our file.
+      // If the lock did not work, the process that finished first has removed our file.
       if (!arrived()) throw;
     }
   }

@@ -32,8 +32,8 @@ class HubCache {
   bool known_absent(const std::string& commit, const std::string& file) const;
   void remember_absent(const std::string& commit, const std::string& file) const;
 
-  /// Puts a file into a snapshot. Calls `download` to complete and check its bytes, unless the
-  /// cache holds them already or another process is fetching them.
+  /// Adds a file to a snapshot. Calls `download` to complete and verify the file, unless the cache
+  /// already has it or another process is downloading it.
   void add(const std::string& commit, const std::string& file, const std::string& etag,
            const std::function<void(PartialBlob&)>& download) const;
 

@@ -48,7 +48,8 @@ HubListing parse_listing(const std::string& text, const std::string& endpoint) {
   if (files == info.end() || !files->is_array()) bad_answer(endpoint, "sent no list of files");
   HubListing listing{text_field(info, "sha")};
   if (!is_commit(listing.commit)) {
-    bad_answer(endpoint, fmt::format("sent {}, which is no commit hash", excerpt(listing.commit)));
+    bad_answer(endpoint,
+               fmt::format("sent {}, which is not a commit hash", excerpt(listing.commit)));
   }
   for (const Json& file : *files) listing.files.push_back(text_field(file, "rfilename"));
   return listing;
@@ -130,18 +131,18 @@ http::Response HubClient::send(const http::Request& request) {
   settings_.token = renewed_hub_token(settings_.token_file);
   http::Response response = follow(request, settings_.token);
   if (response.status != 401 || settings_.token.empty()) return response;
-  // A login that has expired must not bar what is public.
+  // An expired login must not block access to public repositories.
   http::Response anonymous = follow(request, "");
   return anonymous.status == 401 ? response : anonymous;
 }
 
-/// Follows redirects, and shows the token to the endpoint alone.
+/// Follows redirects, and sends the token only to the Hub endpoint.
 http::Response HubClient::follow(http::Request request, const std::string& token) {
   std::string linked_etag;
   for (int hop = 0; hop <= most_redirects; ++hop) {
     request.token = http::same_origin(request.url, settings_.endpoint) ? token : "";
     http::Response response = http_.send(request);
-    // The Hub names a file's checksum as it redirects; the storage behind it has other etags.
+    // The Hub's redirect carries the file's checksum. The storage server has different etags.
     linked_etag = response.headers.try_emplace("x-linked-etag", linked_etag).first->second;
     const bool described = request.head && !linked_etag.empty() && response.number("x-linked-size");
     if (response.redirect.empty() || described) return response;
@@ -169,7 +170,7 @@ std::string HubClient::token_advice() const {
   return fmt::format("check that the token in {} may read it", settings_.token_source);
 }
 
-/// The Hub's own words as a further line of a message, if it sent any.
+/// The Hub's own error message as an extra line for ours, or empty if it sent none.
 std::string HubClient::reason_in(const http::Response& response) const {
   std::string reason = response.header("x-error-message").substr(0, 500);
   const std::string& token = settings_.token;
@@ -214,7 +215,7 @@ void HubClient::check_status(const http::Response& response, const std::string& 
                                    repo_, token_advice(), reason));
   }
   if (status == 401 || status == 404) {
-    // The Hub answers alike for a private repository and a missing one.
+    // The Hub gives the same response for a private repository and a missing one.
     const std::string what = code == "RepoNotFound" ? "" : fmt::format(" with {}", subject);
     throw AccessDenied(
         fmt::format("{} is not a {} here, and {} shows no such {}{} (it answered {}).\n"
@@ -322,16 +323,17 @@ void HubClient::receive_rest(const HubFile& file, PartialBlob& partial) {
                                         .receive = receive});
   if (response.status == 416) start_again("the server refused to resume");
   check_status(response, fmt::format("file {:?}", file.name));
-  if (file.size && partial.size() < *file.size) interrupted("the answer ended early");
+  if (file.size && partial.size() < *file.size) interrupted("the response ended early");
 }
 
 void HubClient::download(const HubFile& file, PartialBlob& partial) {
   log::Activity activity(fmt::format("downloading {}", file.name));
   partial.resume();
   if (file.size >= large_file_bytes) {
-    log::info(
-        "downloading {} of {} ({}{})", file.name, repo_, format_bytes(*file.size),
-        partial.size() > 0 ? fmt::format("; {} came earlier", format_bytes(partial.size())) : "");
+    log::info("downloading {} of {} ({}{})", file.name, repo_, format_bytes(*file.size),
+              partial.size() > 0
+                  ? fmt::format("; {} already downloaded", format_bytes(partial.size()))
+                  : "");
   }
 
   Retries retries(fmt::format("download {} of {}", file.name, repo_));

@@ -20,8 +20,8 @@ class AccessDenied : public InputError {
   using InputError::InputError;
 };
 
-/// Whether a cached copy may stand in after this failure, which is then a warning. A wrong
-/// revision or unreadable weights must not hide behind an older copy.
+/// Whether a cached copy may be used after this failure. If so, logs a warning. An older copy must
+/// not hide a wrong revision or unreadable weights.
 bool falls_back_on_cache(const std::string& repo, const std::runtime_error& failure);
 
 struct HubListing {
@@ -33,7 +33,7 @@ struct HubTreeEntry {
   std::string path;
   int64_t size = 0;
   std::string blob_id;
-  std::string lfs_sha256;  ///< Empty for a file that Git holds itself.
+  std::string lfs_sha256;  ///< Empty for a file that is not in Git LFS.
   std::string xet_hash;
 };
 
@@ -44,7 +44,7 @@ struct HubFile {
   std::optional<int64_t> size;
 };
 
-/// Asks the Hub about one repository. What may work later is tried again, with a warning.
+/// Sends requests to the Hub about one repository. Transient failures are retried, with a warning.
 class HubClient {
  public:
   enum class Patience { full, one_brief_try };
@@ -53,8 +53,8 @@ class HubClient {
 
   HubListing list(const std::string& revision, Patience patience);
 
-  /// Every file, page by page, where `list` may stop short of a large repository's. Nothing if the
-  /// server has no such listing, as some mirrors do not.
+  /// Lists every file, page by page, whereas `list` may be incomplete for a large repository.
+  /// Returns nullopt if the server lacks this API, as some mirrors do.
   std::optional<std::vector<HubTreeEntry>> list_tree(const std::string& commit);
 
   HubFile find(const std::string& commit, const std::string& name);
@@ -72,7 +72,7 @@ class HubClient {
   std::string token_advice() const;
   std::string reason_in(const http::Response& response) const;
   std::string page() const;
-  const char* noun() const { return kind_ == RepoKind::model ? "model" : "data set"; }
+  const char* noun() const { return kind_ == RepoKind::model ? "model" : "dataset"; }
 
   HubSettings settings_;
   std::string repo_;

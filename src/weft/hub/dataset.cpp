@@ -8,10 +8,10 @@
 namespace weft {
 namespace {
 
-/// Unlike Json, it takes a hundred thousand keys in no time.
+/// Unlike `Json`, it stays fast with a hundred thousand keys.
 using SortedJson = nlohmann::json;
 
-/// As huggingface_hub keeps it.
+/// The listing in huggingface_hub's cache format.
 SortedJson full_listing(const std::vector<HubTreeEntry>& entries) {
   SortedJson files = SortedJson::object();
   for (const HubTreeEntry& entry : entries) {
@@ -27,7 +27,7 @@ SortedJson full_listing(const std::vector<HubTreeEntry>& entries) {
   return {{"format_version", 1}, {"files", std::move(files)}};
 }
 
-/// huggingface_hub passes over a listing that has no version.
+/// This listing has no format version, so huggingface_hub ignores it.
 SortedJson listing_of_names(const std::vector<std::string>& names) {
   SortedJson listing = {{"files", SortedJson::object()}};
   for (const std::string& name : names) listing["files"][name] = nullptr;
@@ -50,7 +50,7 @@ HubDataset::HubDataset(std::string repo, const std::string& revision)
   if (usable && (offline() || is_commit(revision))) return;
   if (offline()) {
     reject(
-        "{} is not a file or folder here, nor a data set (revision {}) in the cache at {}, and {} "
+        "{} is not a file or folder here, nor a dataset (revision {}) in the cache at {}, and {} "
         "forbids downloads.\nCheck the spelling, or unset that variable for one run with a "
         "network.",
         repo_, revision, settings_.cache.string(), settings_.offline_variable);

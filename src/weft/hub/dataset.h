@@ -9,8 +9,8 @@
 
 namespace weft {
 
-/// One commit of a data set on the Hub. Its list of files is cached along with the files, so that
-/// without a network a part of the data is never taken for the whole.
+/// One commit of a dataset on the Hub. The file list is cached with the files, so that an offline
+/// run never mistakes a partial download for the whole dataset.
 class HubDataset {
  public:
   /// `revision` is a branch, a tag or a commit.

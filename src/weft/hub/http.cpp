@@ -38,7 +38,7 @@ size_t on_header(char* data, size_t /*one*/, size_t size, Transfer* transfer) {
   const std::string_view line(data, size);
   Response& response = transfer->response;
   if (line.starts_with("HTTP/")) {
-    // A proxy's answer may come first.
+    // A proxy's response may come first.
     response = {};
     const std::string_view rest = line.substr(line.find(' ') + 1);
     std::from_chars(rest.begin(), rest.end(), response.status);
@@ -64,7 +64,7 @@ size_t on_body(char* data, size_t /*one*/, size_t size, Transfer* transfer) {
   return size;
 }
 
-/// One clock covers resolving, connecting and reading, and takes a timeout of any size.
+/// One timer covers DNS lookup, connecting and reading, and supports a timeout of any size.
 int on_progress(Transfer* transfer, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   const std::chrono::duration<double> silence = Clock::now() - transfer->last_heard;
   return silence.count() > transfer->request.timeout ? 1 : 0;
@@ -98,7 +98,7 @@ std::string origin(const std::string& address) {
   return parts;
 }
 
-/// libcurl's own authorities are in the conda environment, which the wheel leaves behind.
+/// libcurl's default CA bundle is in the conda environment, which the wheel does not include.
 std::string host_certificates() {
   const char* own = curl_version_info(CURLVERSION_NOW)->cainfo;
   for (const char* file : {own,
@@ -165,7 +165,7 @@ Response Client::send(const Request& request) {
   char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) transfer.response.redirect = redirect;
-  curl_easy_reset(curl);  // Forgets the token and these addresses, and keeps the connections.
+  curl_easy_reset(curl);  // Clears the token and the pointers, but keeps the connections.
 
   if (transfer.error) std::rethrow_exception(transfer.error);
   if (code != CURLE_OK) {

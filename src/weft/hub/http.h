@@ -14,8 +14,8 @@ namespace weft::http {
 struct Response {
   int status = 0;
   std::map<std::string, std::string> headers;  ///< Their names are in lower case.
-  std::string body;                            ///< Unless the request's `receive` took it.
-  std::string redirect;                        ///< Where it points, as a whole address.
+  std::string body;                            ///< Empty if `Request::receive` consumed it.
+  std::string redirect;                        ///< The redirect's absolute URL, if any.
 
   bool ok() const { return status / 100 == 2; }
 
@@ -29,13 +29,13 @@ struct Request {
   bool head = false;
   std::string token;
   int64_t first_byte = 0;
-  double timeout = 0;  ///< The most seconds in which nothing arrives.
+  double timeout = 0;  ///< Seconds without any data before the request fails.
 
-  /// Takes a successful response's body, a block at a time.
+  /// Receives the body of a successful response, one block at a time.
   std::function<void(const Response&, std::string_view)> receive;
 };
 
-/// No whole answer came.
+/// No complete response arrived.
 class Failure : public std::runtime_error {
  public:
   enum class Kind { unreachable, interrupted, untrusted };
@@ -48,10 +48,10 @@ class Failure : public std::runtime_error {
 /// Sends one request at a time, and keeps connections open between them.
 class Client {
  public:
-  /// `certificates` is a file of the authorities to trust; empty means libcurl's own.
+  /// `certificates` is the path of a CA bundle. If empty, libcurl's or the system's is used.
   explicit Client(std::string certificates);
 
-  /// Follows no redirect, so that the caller decides who sees the token.
+  /// Does not follow redirects, so that the caller decides which hosts see the token.
   Response send(const Request& request);
 
  private:
@@ -59,7 +59,7 @@ class Client {
   std::shared_ptr<void> handle_;
 };
 
-/// Whether two addresses have the same scheme, host and port.
+/// Whether two URLs have the same scheme, host and port.
 bool same_origin(const std::string& first, const std::string& second);
 
 /// Percent-encodes everything but letters, digits, "-._~" and the characters in `kept`.

@@ -13,7 +13,7 @@ namespace {
 
 std::vector<const char*> small_files() {
   std::vector<const char*> files(tokenizer_files.begin(), tokenizer_files.end());
-  // The config comes last, so that a run that was killed leaves no snapshot that looks usable.
+  // The config comes last, so that a killed run never leaves a snapshot that looks usable.
   files.insert(files.end(), {"generation_config.json", "config.json"});
   return files;
 }
@@ -40,7 +40,7 @@ const WeightsEntry* HubModel::cached_weights(const std::string& commit) const {
   const auto is_cached = [&](const std::string& file) { return cache_.has(commit, file); };
   const auto* entry = std::ranges::find_if(weights_entries, is_cached, &WeightsEntry::file);
   if (entry == weights_entries.end()) return nullptr;
-  // An index that another program cached must not start a download of pickles by itself.
+  // An index that another program cached must not, by itself, trigger a download of pickles.
   const bool counts =
       !entry->is_pickled || offline() || std::ranges::all_of(shards_of(commit, *entry), is_cached);
   return counts ? entry : nullptr;
@@ -53,7 +53,7 @@ bool HubModel::has_small_files(const std::string& commit) const {
 }
 
 bool HubModel::has_adapter(const std::string& commit) const {
-  // A whole model may have an adapter beside it, which another program has fetched.
+  // A repository may hold both a full model and an adapter, which another program may have cached.
   return !commit.empty() && is_adapter(names_in(folder(commit))) &&
          (!cache_.has(commit, "config.json") ||
           cache_.known_absent(commit, weights_entries.back().file));
@@ -112,7 +112,7 @@ std::string HubModel::update(const std::string& revision, Need need, HubClient::
     if (listed(config_changes_file)) fetch(listing.commit, config_changes_file);
     fetch(listing.commit, std::ranges::find_if(adapter_entries, listed, &WeightsEntry::file)->file);
   } else if (need == Need::model) {
-    // The cache's notes of absent files tell `fetch_weights` which entry the repository has.
+    // The cache's markers for missing files tell `fetch_weights` which entry the repository has.
     const auto* entry = weights_entries.begin();
     for (; !listed(entry->file); ++entry) cache_.remember_absent(listing.commit, entry->file);
     if (entry->is_index) fetch(listing.commit, entry->file);

@@ -10,15 +10,15 @@
 
 namespace weft {
 
-/// Decides which of a Hub model's files to fetch, and when the cache will do instead.
+/// Decides which of a Hub model's files to download, and when cached files are enough.
 class HubModel {
  public:
   explicit HubModel(std::string repo);
 
-  /// Only a `model` must have weights, and all but a `tokenizer` a config.
+  /// `model` requires weights and a config, `config` only a config, and `tokenizer` neither.
   enum class Need { model, config, tokenizer };
 
-  /// Fetches everything but a whole model's weights, and returns the commit.
+  /// Downloads everything except a full model's weights, and returns the commit.
   std::string fetch_small_files(const std::string& revision, Need need);
 
   bool has_adapter(const std::string& commit) const;

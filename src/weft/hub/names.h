@@ -4,12 +4,12 @@
 #include <cctype>
 #include <string_view>
 
-/// The Hub's names become paths in the cache, so each is checked before it is used.
+/// Names from the Hub become paths in the cache, so each is validated before use.
 namespace weft {
 
 enum class RepoKind { model, dataset };
 
-/// As the Hub's addresses and the cache's folders spell it.
+/// As spelled in the Hub's URLs and the cache's folder names.
 inline const char* plural(RepoKind kind) { return kind == RepoKind::model ? "models" : "datasets"; }
 
 inline bool is_hex(std::string_view text, size_t digits) {

@@ -81,7 +81,7 @@ void PartialBlob::resume() {
   try {
     for_each_block(*longest, [&](std::string_view bytes) { append(bytes); });
   } catch (const InputError&) {
-    return;  // Its owner removed or cut it meanwhile, or keeps it private.
+    return;  // Its owner has removed or truncated it, or we may not read it.
   } catch (const std::runtime_error&) {
     clear();  // Half a copy is of no use, and the disk is probably full.
     throw;
@@ -114,7 +114,7 @@ void PartialBlob::commit(const Path& destination) {
   }
   sync_folder(destination.parent_path());
   for (const Path& copy : partial_copies(blob_)) {
-    // A weft that loses its file takes ours instead, but huggingface_hub would fail.
+    // Another weft process recovers from losing its file by using ours. huggingface_hub would fail.
     if (copy.stem().extension() == our_mark || is_abandoned(copy)) unlink(copy.c_str());
   }
 }

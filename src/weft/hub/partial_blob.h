@@ -8,8 +8,8 @@
 
 namespace weft {
 
-/// A download under way. Only this process ever writes to its file, because flock may lie; the
-/// file outlives a failed or killed run, and the next run starts from a copy of it.
+/// A download in progress. Only this process writes to the file, because flock is not always
+/// reliable. The file survives a failed or killed run, and the next run resumes from a copy of it.
 class PartialBlob {
  public:
   /// `blob` is the finished file's path, and its name is the etag.
@@ -25,10 +25,10 @@ class PartialBlob {
   void append(std::string_view bytes);
   void clear();
 
-  /// The Hub's etag is a large file's SHA-256, or a small one's Git hash. Any other kind passes.
+  /// The Hub's etag is a large file's SHA-256 or a small file's Git hash. Other etags always match.
   bool matches_etag() const;
 
-  /// Moves the file to its place, and removes the other unfinished copies.
+  /// Moves the file to `destination`, and removes the other unfinished copies.
   void commit(const Path& destination);
 
  private:
@@ -41,7 +41,7 @@ class PartialBlob {
 /// The unfinished copies of a blob, ours or huggingface_hub's.
 std::vector<Path> partial_copies(const Path& blob);
 
-/// Zero for a file that has gone.
+/// Zero if the file does not exist.
 int64_t size_or_zero(const Path& file);
 
 }  // namespace weft

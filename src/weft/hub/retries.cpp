@@ -15,9 +15,9 @@ namespace weft {
 namespace {
 
 constexpr int most_retries = 8;
-constexpr int most_retries_unreached = 2;  // A machine without a network should hear so soon.
+constexpr int most_retries_unreached = 2;  // Fail fast on a machine without a network.
 constexpr double first_wait = 0.25;
-constexpr double longest_wait = 300;  // The span of the Hub's rate limits.
+constexpr double longest_wait = 300;  // The window of the Hub's rate limits.
 
 /// The Hub's own header for a 429 reads `"api";r=0;t=55`: no requests left for 55 seconds.
 std::optional<int64_t> requested_wait(const http::Response& response) {
@@ -44,14 +44,13 @@ ServerBusy::ServerBusy(const http::Response& response)
 void Retries::wait_after(const http::Failure& failure) {
   using Kind = http::Failure::Kind;
   if (failure.kind == Kind::untrusted) {
-    fail("cannot {}: {}.\nSet SSL_CERT_FILE to the certificates of your network's authority.",
-         task_, failure.what());
+    fail("cannot {}: {}.\nSet SSL_CERT_FILE to your network's CA bundle.", task_, failure.what());
   }
   reached_ |= failure.kind != Kind::unreachable;
   if (failures_ >= (reached_ ? most_retries : most_retries_unreached)) {
     fail(
         "cannot {}: {}.\nCheck the network, HTTPS_PROXY and HF_ENDPOINT, and run again; "
-        "downloads go on where they stopped.",
+        "downloads resume where they stopped.",
         task_, failure.what());
   }
   double seconds = std::ldexp(first_wait, failures_++);
@@ -60,7 +59,7 @@ void Retries::wait_after(const http::Failure& failure) {
   }
   log::warn("cannot {}: {}. Trying again in {}.", task_, failure.what(), format_duration(seconds));
   const log::Activity activity(fmt::format("waiting to {}", task_));
-  // In short naps, since other ranks take a thread that never runs for one that is stuck.
+  // Sleep in short intervals, because other ranks treat a thread that never runs as hung.
   for (const Stopwatch waited; waited.seconds() < seconds;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }

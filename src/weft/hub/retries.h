@@ -7,7 +7,7 @@
 
 namespace weft {
 
-/// The server is busy or failing, and may say for how many seconds.
+/// The server is overloaded or failing. `seconds` is the wait that it asked for, if any.
 class ServerBusy : public http::Failure {
  public:
   explicit ServerBusy(const http::Response& response);
@@ -18,13 +18,13 @@ class ServerBusy : public http::Failure {
 /// Counts the failures of one task, and waits longer after each.
 class Retries {
  public:
-  /// `task` completes "cannot …".
+  /// `task` completes the message "cannot …", as in "download FILE of REPO".
   explicit Retries(std::string task) : task_(std::move(task)) {}
 
-  /// Warns and waits, or throws if there is no point in another try.
+  /// Warns and waits, or throws if another attempt is pointless.
   void wait_after(const http::Failure& failure);
 
-  /// The task moved forward, so earlier failures no longer count.
+  /// Resets the failure count, because the task has made progress.
   void note_progress();
 
  private:

@@ -81,13 +81,14 @@ void find_token(HubSettings& settings, const Path& home) {
 std::string find_endpoint() {
   std::string endpoint = first_set({"HF_ENDPOINT"}).value;
   if (endpoint.empty()) return "https://huggingface.co";
-  // Neither message shows the value, in which a password could not be told from the rest.
+  // Neither message shows the value, since it may contain a password that cannot be masked.
   if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://"))
-    reject("HF_ENDPOINT is no address that starts with https:// or http://. Correct or unset it.");
+    reject("HF_ENDPOINT does not start with https:// or http://.\nCorrect or unset it.");
   if (endpoint.find('@', endpoint.find_first_of("/?# \n", endpoint.find("//") + 2)) !=
       std::string::npos)
     reject(
-        "the password in HF_ENDPOINT has a sign that an address cannot hold. Percent-encode it.");
+        "the password in HF_ENDPOINT has a character that is not allowed in a URL.\nPercent-encode "
+        "it.");
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return endpoint;
 }

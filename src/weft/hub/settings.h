@@ -6,13 +6,13 @@
 
 namespace weft {
 
-/// What huggingface_hub's environment variables say, with its defaults.
+/// The settings from huggingface_hub's environment variables, with its defaults.
 struct HubSettings {
-  std::string endpoint;  ///< With no final slash.
+  std::string endpoint;  ///< Without a trailing slash.
   Path cache;
   std::string token;
-  std::string token_source;  ///< The variable or file that held the token.
-  Path token_file;           ///< If that is a file, in which a new token may appear at any time.
+  std::string token_source;      ///< The variable or file that held the token.
+  Path token_file;               ///< Set if the source is a file, which may change at any time.
   std::string offline_variable;  ///< The variable that forbids the network, if any does.
   bool symlinks = true;
   std::string certificates;
@@ -21,11 +21,11 @@ struct HubSettings {
 
   static HubSettings from_environment();
 
-  /// The same with the variables of `datasets`.
+  /// Like `from_environment`, but also honours HF_DATASETS_OFFLINE.
   static HubSettings for_datasets();
 
-  /// From now on the cache of models and data sets is `folder`, whatever the variables say. An
-  /// empty path leaves it to them again. Call it before any thread looks at the settings.
+  /// Overrides the cache folder for models and datasets. An empty path restores the folder from the
+  /// environment. Call it before any thread reads the settings.
   static void use_cache(const Path& folder);
 };
 

@@ -19,7 +19,8 @@ namespace {
 // As in huggingface_hub.
 constexpr int64_t renewal_margin_seconds = int64_t{24} * 3600;
 constexpr double seconds_between_renewals = 300;
-/// Longer than its own limits, since killing it halfway could lose a rotated refresh token.
+/// Longer than huggingface_hub's own timeouts: killing it midway could lose a rotated refresh
+/// token.
 constexpr double longest_renewal_seconds = 60;
 
 /// `stored_tokens` is an INI file with a section for each token.
@@ -40,18 +41,18 @@ bool needs_renewal(const std::string& token, const Path& stored_tokens) {
   return false;
 }
 
-/// It also rewrites both files, under a lock that it shares with other programs.
+/// huggingface_hub also rewrites both token files, under a lock that it shares with other programs.
 void have_huggingface_hub_renew() {
   const log::Activity activity("renewing the Hub's token");
   try {
     const PythonClient client("hub.py");
     client.send({{"renew", true}}, /*seconds=*/1);
-    // In short waits, since other ranks take a thread that never runs for one that is stuck.
+    // Wait in short intervals, because other ranks treat a thread that never runs as hung.
     for (const Stopwatch waited; waited.seconds() < longest_renewal_seconds;) {
       if (client.receive(0.1)) return;
     }
   } catch (const InputError&) {
-    return;  // Public repositories need no token, and for others the Hub's refusal says what to do.
+    return;  // Public repositories need no token. For others, the Hub's error says what to do.
   }
 }
 
