@@ -50,8 +50,10 @@ Checkpoint Checkpoint::open(const Path& folder) {
     damaged_checkpoint(folder, "{} is cut short or altered", manifest_file);
   }
   if (manifest["version"] > format_version) {
-    reject("{} has version {} of the format, and this weft knows up to {}. Use a newer weft.",
-           folder.string(), manifest["version"].dump(), format_version);
+    reject(
+        "{} has version {} of the format, but this weft reads only up to version {}.\nUse a newer "
+        "weft.",
+        folder.string(), manifest["version"].dump(), format_version);
   }
   Checkpoint checkpoint{folder, manifest["state"]};
   const Json& files = manifest["files"];
@@ -72,7 +74,7 @@ void Checkpoint::verify(bool with_optimizer) const {
   for (const auto& [name, sum] : wanted) {
     if (!fs::is_regular_file(folder / name)) damaged_checkpoint(folder, "{} is missing", name);
     if (const int64_t bytes = InputFile(folder / name).size(); bytes != sum.bytes) {
-      damaged_checkpoint(folder, "{} has {} bytes, and had {}", name, format_count(bytes),
+      damaged_checkpoint(folder, "{} has {} bytes, but should have {}", name, format_count(bytes),
                          format_count(sum.bytes));
     }
     total += sum.bytes;

@@ -13,7 +13,7 @@ namespace weft {
 inline constexpr const char* manifest_file = "checkpoint.json";
 inline constexpr const char* optimizer_folder = "optimizer";
 
-/// The message names the folder and its fault, and leaves the remedy to the caller.
+/// The message names the folder and what is wrong with it. The caller adds the remedy.
 class DamagedCheckpoint : public InputError {
  public:
   using InputError::InputError;
@@ -25,11 +25,11 @@ struct Checkpoint {
   Json state;
   FileSums files;
 
-  /// Reads the manifest alone. One that a later version of the format wrote is an InputError, and
-  /// any other fault a DamagedCheckpoint.
+  /// Reads only the manifest. Throws an InputError if its format version is too new, and a
+  /// DamagedCheckpoint for any other problem.
   static Checkpoint open(const Path& folder);
 
-  /// Reads every file, and throws a DamagedCheckpoint unless it is as it was written.
+  /// Reads every file, and throws a DamagedCheckpoint if any differs from the manifest.
   void verify(bool with_optimizer) const;
 
   void write_manifest() const;
@@ -42,7 +42,7 @@ struct CheckpointEntry {
   Path folder;
   int64_t step;
 
-  /// Whether weft wrote it, whole or not; transformers uses the same names.
+  /// Whether weft wrote the folder, even incompletely. transformers uses the same folder names.
   bool is_ours() const;
 };
 

@@ -20,7 +20,7 @@ constexpr double lease_seconds = 15;
 /// A process that was just killed keeps its locks until its memory has been freed.
 constexpr double seconds_to_die = 2;
 
-/// Opening the file anew makes a network file system look at the server's copy.
+/// Reopens the file each time, which makes a network file system check the server's copy.
 std::optional<std::string> read_lease(const Path& file) {
   std::ifstream stream(file);
   if (!stream && errno == ENOENT) return std::nullopt;
@@ -77,7 +77,7 @@ void FolderLock::outwait_the_holder(bool is_locked_locally) const {
   if (!seen) return;
   Json lease = Json::parse(*seen, nullptr, /*allow_exceptions=*/false);
   if (!lease.is_object()) lease = Json::object();
-  // An empty file is that of a run that was killed as it made it.
+  // An empty file comes from a run that was killed while creating it.
   if (!is_locked_locally || (!seen->empty() && lease["machine"] != machine_id())) {
     const double patience = lease["seconds"].is_number() ? lease["seconds"].get<double>() : 0;
     const log::Activity activity("checking that the last run in " + folder_.string() +
@@ -92,7 +92,7 @@ void FolderLock::outwait_the_holder(bool is_locked_locally) const {
   unlink(file_.c_str());
 }
 
-/// In place, which needs no room on the disk. The text never gets shorter.
+/// Overwrites the file in place, which works on a full disk. The text never gets shorter.
 bool FolderLock::write_lease(int flags) {
   const Json lease = {{"machine", machine_id()},
                       {"token", token_},
@@ -114,7 +114,7 @@ void FolderLock::check() const {
   if (!is_lost()) return;
   fail(
       "{} is no longer this run's: another run has taken it over, or its .lock was removed.\n"
-      "This run writes no more there. If no other is running, start it again.",
+      "This run has stopped writing there. If no other run is active, start this one again.",
       folder_.string());
 }
 

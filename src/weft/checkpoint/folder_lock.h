@@ -9,21 +9,22 @@
 namespace weft {
 
 /// Keeps other runs out of a folder while this process lives. flock does that on one machine, but
-/// may lie between the hosts of a cluster. So the holder also keeps changing a file there, and
-/// another host takes the folder only once that has stood still for a while.
+/// is unreliable across the hosts of a cluster. So the holder also keeps rewriting a lease file in
+/// the folder, and another host takes over only once that file has stopped changing for a while.
 class FolderLock {
  public:
-  /// Throws an InputError if a live run has the folder.
+  /// Throws an InputError if a live run holds the folder.
   explicit FolderLock(const Path& folder);
   ~FolderLock();
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
 
-  /// Throws if the folder was taken over, as it may be while this process is suspended.
+  /// Throws if another run has taken over the folder, as can happen while this process is
+  /// suspended.
   void check() const;
 
  private:
-  /// Returns whether the file system has such locks.
+  /// Takes the flock. Returns false if the file system does not support it.
   bool lock_locally();
   void outwait_the_holder(bool is_locked_locally) const;
   bool write_lease(int flags);

@@ -1,6 +1,7 @@
-// A model is several files, which no file system replaces at once. So its config, without which a
-// folder is no model, goes first and comes last. Meanwhile the new model is whole in a hidden
-// folder whose name says how far the change has come, and the next run completes it.
+// A model is several files, and no file system replaces several files atomically. A folder without
+// a config does not load as a model, so the old config is removed first and the new one is added
+// last. Meanwhile the new model is kept in a hidden folder whose name records the current stage, so
+// that the next run can finish an interrupted replacement.
 
 #include "weft/checkpoint/output_folder.h"
 
@@ -43,7 +44,7 @@ std::vector<std::string> replaced_in(const Path& folder) {
   return names;
 }
 
-/// Then one rename changes the model, as when a run is extended.
+/// If so, a single rename replaces the model, as when a run is extended.
 bool differ_in_one_file(const Path& first, const Path& second) {
   const std::vector<std::string> names = replaced_in(first);
   return names == replaced_in(second) && std::ranges::all_of(names, [&](const std::string& name) {

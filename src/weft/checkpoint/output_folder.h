@@ -4,18 +4,18 @@
 
 namespace weft {
 
-/// A file that a new model replaces, or that would be mistaken for a part of it.
+/// Whether a new model would replace this file, or the file would be mistaken for part of it.
 bool is_part_of_a_model(const std::string& name);
 
-/// An `output_dir`. A model that is there stays whole until its successor is complete.
+/// An `output_dir`. An existing model there stays intact until its replacement is fully written.
 class OutputFolder {
  public:
-  /// Only checks, and throws an InputError if nothing could be written there.
+  /// Creates nothing. Throws an InputError if the path is not writable, or is a checkpoint.
   explicit OutputFolder(Path path);
 
   const Path& path() const { return path_; }
 
-  /// Whether a run of weft has been here.
+  /// Whether a weft run has used this folder.
   bool holds_run() const;
 
   /// The names of a model's files, with the weights first.
@@ -24,25 +24,26 @@ class OutputFolder {
   /// Throws an InputError if the folder holds a model, or files named like a run's records.
   void refuse_to_overwrite() const;
 
-  /// If the folder exists: keeps other runs out, and tidies up after one that was killed.
+  /// If the folder exists, locks it against other runs and cleans up after any killed run.
   void lock_if_present();
 
-  /// The same, and makes the folder. Call it before writing.
+  /// Like `lock_if_present`, but creates the folder if needed. Call it before writing.
   void claim();
 
-  /// Throws unless the claim still holds.
+  /// Throws if this run has lost the folder's lock.
   void check_claim() const;
 
   int64_t free_bytes() const;
 
-  /// Moves those entries, in that order, into a new folder `superseded-N`, and returns that.
+  /// Moves the named entries, in order, into a new folder `superseded-N`, and returns its path.
   Path move_aside(const std::vector<std::string>& names) const;
 
-  /// Renames the records of a model that is to be replaced, and keeps them as long as that model.
+  /// Renames the existing model's run records to `previous.*`. They stay until the model is
+  /// replaced.
   void keep_old_records() const;
 
-  /// Makes the staged files the folder's model. A model that is there is removed if `may_replace`,
-  /// and otherwise an error.
+  /// Installs the staged files as the folder's model. An existing model is replaced if
+  /// `may_replace`, and is an error otherwise.
   void publish(const StagedFolder& staged, bool may_replace) const;
 
  private:

@@ -27,7 +27,7 @@ bool is_only_best(const Path& folder) {
 void remove_checkpoint(const Checkpoint& checkpoint) {
   const Path& folder = checkpoint.folder;
   if (!holds_other_files(checkpoint)) {
-    // Hidden first, so that no half of it is ever seen.
+    // Rename it first, so that a half-deleted checkpoint is never visible.
     const Path hidden = temporary_beside(folder);
     fs::rename(folder, hidden);
     fs::remove_all(hidden);
@@ -56,7 +56,7 @@ std::vector<Checkpoint> Retention::removable_in(const Path& folder) const {
     try {
       removable.push_back(Checkpoint::open(path));
     } catch (const InputError&) {
-      continue;  // nothing says which of its files are weft's
+      continue;  // without a manifest, weft cannot tell which files it wrote
     }
   }
   return removable;

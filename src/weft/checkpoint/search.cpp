@@ -27,22 +27,24 @@ std::optional<Checkpoint> newest_whole_in(const Path& folder) {
     }
   }
   if (!any_is_damaged) return std::nullopt;
-  reject("{} has no whole checkpoint.\nRestore one from a copy, or start afresh by --resume never.",
-         folder.string());
+  reject(
+      "{} has no intact checkpoint.\nRestore one from a backup, or pass --resume never to start "
+      "from scratch.",
+      folder.string());
 }
 
 Checkpoint named_checkpoint(const Path& path) {
   if (!CheckpointEntry{path}.is_ours()) {
     if (auto newest = newest_whole_in(path)) return *std::move(newest);
     reject(
-        "resume is {}, which is not a checkpoint of weft's and holds none.\nGive auto, never or "
-        "such a path. To start a new run from a model's weights, pass it as --model.",
+        "resume is {}, which is not a weft checkpoint and holds none.\nGive auto, never or a "
+        "checkpoint's path. To start a new run from a model's weights, pass it as --model.",
         path.string());
   }
   try {
     return open_whole(path);
   } catch (const DamagedCheckpoint& fault) {
-    reject("{}\nName another checkpoint, or its run's folder for the newest whole one.",
+    reject("{}\nName another checkpoint, or its run's folder for the newest intact one.",
            fault.what());
   }
 }

@@ -4,16 +4,17 @@
 
 namespace weft {
 
-/// The step of the newest checkpoint in the folder, whole or not; 0 if there is none.
+/// The step of the newest checkpoint in the folder, intact or not; 0 if there is none.
 int64_t newest_step_in(const Path& folder);
 
-/// Warns of each newer one that is damaged. If all are, that is an InputError.
+/// The newest intact checkpoint. Warns about each newer, damaged one. Throws an InputError if all
+/// are damaged.
 std::optional<Checkpoint> newest_whole_in(const Path& folder);
 
-/// The checkpoint at that path, or the newest whole one in it; anything else is an InputError.
+/// The checkpoint at `path`, or the newest intact one inside it. Otherwise throws an InputError.
 Checkpoint named_checkpoint(const Path& path);
 
-/// Checks the folder's newest checkpoint, for a run that has no need of it yet.
+/// Verifies the folder's newest checkpoint and only warns, for a run that does not need it yet.
 void warn_of_damage(const Path& folder);
 
 }  // namespace weft

@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-/// Outside the arena, which would never give the memory back.
+/// Allocates outside the arena, which would never return the memory to the system.
 Tensor copy_for_a_while(const Tensor& tensor) {
   constexpr size_t least_mapped_bytes = 64 << 10;
   const size_t bytes = tensor.nbytes();
@@ -78,7 +78,7 @@ int64_t Snapshot::attached_bytes() const {
   return is_detached_ ? 0 : bytes;
 }
 
-// From the end, while the other thread goes on from the start.
+// Copies from the last tensor backwards, while the saving thread works forwards.
 void Snapshot::detach() {
   for (size_t index = values_.size(); index-- > 0;) {
     std::unique_lock lock(mutex_);

@@ -8,28 +8,29 @@
 
 namespace weft {
 
-/// This rank's pieces of the weights, and of tensors like them, as they are now, for another thread
-/// to save. Nothing is copied at first, since they do not change before the next update's end. Only
-/// what has not been saved by then needs a copy. A pod's pieces come to their hosts at once.
+/// This rank's current shards of the weights and of similar tensors, such as optimizer state, for
+/// another thread to save. Nothing is copied at first, since the tensors do not change until the
+/// end of the next step. Only tensors that are still unsaved by then need a copy. On a TPU pod, the
+/// shards are copied to their hosts immediately.
 class Snapshot {
  public:
   using Set = std::vector<Parameter>;
 
   explicit Snapshot(const std::vector<Set>& sets);
 
-  /// The whole tensors of a set.
+  /// The names, dtypes and unsharded shapes of a set's tensors.
   std::vector<TensorInfo> list(size_t set) const;
 
   using Write = std::function<void(const StoredTensor&, const Tensor& rows)>;
 
-  /// Hands a set's whole tensors to the first rank's `write`, a few megabytes at a time, and lets
-  /// go of them. All ranks take part.
+  /// Collective. Gathers a set's tensors to rank 0's `write`, a few megabytes at a time, and
+  /// releases them.
   void stream(const Mesh& mesh, size_t set, const Write& write);
 
-  /// What `detach` would have to copy.
+  /// The number of bytes that `detach` would have to copy.
   int64_t attached_bytes() const;
 
-  /// After this the originals may change.
+  /// Copies the tensors that are still unsaved. Afterwards the originals may change.
   void detach();
 
   /// Counts the blocks that have been streamed. A thread may wait on it.
@@ -42,7 +43,7 @@ class Snapshot {
     Box box;
     DType type;
     size_t index;  ///< in `values_`
-    /// On a pod, these take the place of the layout and the values.
+    /// On a TPU pod, these two replace `layout` and `values_`.
     BoxesByHost boxes_by_host;
     std::vector<Piece> pieces;
   };
@@ -51,7 +52,7 @@ class Snapshot {
 
   std::vector<std::vector<Part>> sets_;
   mutable std::mutex mutex_;
-  Tensors values_;  ///< set after set; absent once streamed
+  Tensors values_;  ///< all sets, concatenated; undefined once streamed
   bool is_detached_ = false;
   std::atomic<int64_t> progress_ = 0;
 };
