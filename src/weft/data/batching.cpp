@@ -9,8 +9,8 @@
 namespace weft {
 namespace {
 
-/// Each row, the longest first, goes to the emptiest bin that has room. Nothing if that makes a bin
-/// of several rows pass `most_tokens`.
+/// Puts each row, longest first, into the emptiest bin that has room. Returns nullopt if a bin with
+/// several rows would exceed `most_tokens`.
 std::optional<std::vector<Rows>> fill_bins(const Examples& examples, const Rows& by_length,
                                            int64_t count, int64_t most_tokens,
                                            std::optional<int64_t> most_rows) {
@@ -75,7 +75,7 @@ RankShare share_out(const Examples& examples, Rows rows, const MeshCoordinate& p
   std::ranges::stable_sort(rows, std::greater{},
                            [&](int64_t row) { return examples.tokens_in_row(row); });
   std::optional<std::vector<Rows>> bins;
-  // An evaluation may have thousands, which are not worth trying one by one.
+  // An evaluation may need thousands of micro-batches, too many to try each count.
   for (; !bins; turns += 1 + turns / 16)
     bins = fill_bins(examples, rows, turns * ranks, most_tokens, limit.rows);
   for (size_t bin = place.index(data_axes); bin < bins->size(); bin += ranks) {

@@ -10,15 +10,15 @@ namespace weft {
 /// Indices of rows of `Examples`.
 using Rows = Indices;
 
-/// Where the next update starts: in which epoch, from 0, and after how many of its rows.
+/// Where the next step starts: the epoch, from 0, and the number of rows already used in it.
 struct Position {
   int64_t epoch = 0;
   int64_t row = 0;
 };
 
-/// Which rows each update takes: every row once per epoch, and a short update where rows remain.
-/// It depends on nothing but its arguments, so every rank derives the same, and so does a run that
-/// resumes. Checkpoints rely on the order, which must never change.
+/// Chooses each step's rows: every row once per epoch, with a smaller last batch for the remainder.
+/// The order depends only on the arguments, so all ranks and any resumed run compute the same one.
+/// Checkpoints rely on the order, which must never change.
 class RowOrder {
  public:
   /// Without a seed the rows come in file order.
@@ -27,10 +27,10 @@ class RowOrder {
 
   int64_t steps_per_epoch() const { return divide_up(rows_, rows_per_step_); }
 
-  /// Counted back from the epoch's end, since earlier updates may have had another size.
+  /// Counts back from the end of the epoch, since earlier steps may have had another batch size.
   int64_t steps_before(Position position) const;
 
-  /// The next update's rows; moves the position past them.
+  /// Returns the next step's rows, and advances `position` past them.
   Rows take(Position& position);
 
  private:
@@ -41,32 +41,33 @@ class RowOrder {
   Rows order_;
 };
 
-/// An update's rows as one rank sees them.
+/// One rank's share of a step's global batch.
 struct RankShare {
-  std::vector<Rows> micro_batches;  ///< equally many on every rank; some may be empty
-  int64_t examples = 0;             ///< of all ranks
-  int64_t tokens = 0;               ///< of all ranks
-  int64_t targets = 0;              ///< of all ranks
+  std::vector<Rows> micro_batches;  ///< the same number on every rank; some may be empty
+  int64_t examples = 0;             ///< summed over all ranks
+  int64_t tokens = 0;               ///< summed over all ranks
+  int64_t targets = 0;              ///< summed over all ranks
   /// For each micro-batch, the rows of each rank along the data axes.
   std::vector<std::vector<Rows>> of_all_ranks;
 };
 
-/// The most that a rank holds at once.
+/// The size limits of one rank's micro-batch.
 struct MicroBatchLimit {
-  int64_t tokens;  ///< in its stripe; a row that has more goes alone
+  int64_t tokens;  ///< per sequence shard; a longer row gets its own micro-batch
   std::optional<int64_t> rows;
 };
 
-/// Spreads the rows over the data axes and over few micro-batches, balanced by tokens.
+/// Distributes the rows over the data axes and into few micro-batches, balanced by token count.
 RankShare share_out(const Examples& examples, Rows rows, const MeshCoordinate& place,
                     const MicroBatchLimit& limit);
 
 Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place);
 
-/// A compiled step's stripes have a multiple of so many tokens, as a TPU's tiles do.
+/// In a compiled step, a sequence shard's length is a multiple of this, to match a TPU's tiles.
 inline constexpr int64_t static_shape_multiple = 128;
 
-/// The frame that holds any micro-batch of these examples, with at least so many tokens a stripe.
+/// A static shape that fits any micro-batch of these examples, with at least `tokens` tokens per
+/// sequence shard.
 StaticShape static_shape_for(const Examples& examples, const MeshShape& mesh, int64_t tokens);
 
 Batch make_batch(const Examples& examples, const std::vector<Rows>& of_all_ranks,

@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-/// The token that has bytes on both sides of that place; null if there is none.
+/// The token that has bytes on both sides of offset `at`; null if there is none.
 const Range* token_across(const Encoding& encoding, int64_t at) {
   const auto token = std::ranges::upper_bound(encoding.offsets, at, {}, &Range::end);
   return token != encoding.offsets.end() && token->begin < at ? &*token : nullptr;
@@ -26,7 +26,7 @@ Encoding encode_with_breaks(const Tokenizer& tokenizer, const ChatText& chat, in
   return tokenizer.encode(text, false, {chat.quoted_tokens, breaks});
 }
 
-/// With the targets that lie in `part` of the text.
+/// Labels only the targets that lie within `part` of the text.
 EncodedExample with_labels(Encoding encoding, const ChatText& chat, Range part) {
   const auto& [ids, offsets] = encoding;
   std::vector<TokenId> labels(ids.size(), no_target);
@@ -34,7 +34,7 @@ EncodedExample with_labels(Encoding encoding, const ChatText& chat, Range part) 
   for (const Range whole : chat.targets) {
     const Range target = whole.overlap(part);
     if (target.empty()) continue;
-    // A header's special token may take the white space with which the answer starts.
+    // A header's special token may absorb the white space at the start of the answer.
     const bool is_answer =
         std::ranges::binary_search(chat.answers, target.begin, {}, &Range::begin);
     for (; index < ids.size() && offsets[index].begin < target.end; ++index) {
@@ -60,7 +60,8 @@ std::vector<EncodedExample> encode_chat(const Tokenizer& tokenizer, const ChatTe
     if (token_across(whole, answer.begin) == nullptr) continue;
     const int64_t end = &answer == &chat.answers.back() ? size : answer.end;
     Encoding broken = encode_with_breaks(tokenizer, chat, end, {answer.begin});
-    // A special token with its white space is the prompt's own.
+    // The token cannot be split: it is a special token with its white space, and part of the
+    // prompt.
     if (token_across(broken, answer.begin) != nullptr) continue;
     examples.push_back(with_labels(std::move(broken), chat, {std::exchange(done, end), end}));
   }

@@ -4,13 +4,14 @@
 
 namespace weft {
 
-/// The tokens of what a chat template wrote. They are transformers', but that a token which a
-/// message only quotes stays text.
+/// Tokenizes a rendered chat. The ids match transformers', except that a special token quoted
+/// inside a message is encoded as plain text.
 std::vector<TokenId> encode_chat_prompt(const Tokenizer& tokenizer, const ChatText& prompt);
 
-/// The same with labels, as a rule in one example. Where a token would span the end of a generation
-/// prompt, as "\n\n" does, it is broken there, so that the answer follows the prompt's own tokens.
-/// Later prompts have that token whole, so their answers go into a further example.
+/// Like `encode_chat_prompt`, but with labels. Usually returns one example. If a token would span
+/// the end of a generation prompt, as "\n\n" can, it is split there, so that the answer follows
+/// exactly the prompt's tokens. Later prompts contain that token unsplit, so their answers go into
+/// an additional example.
 std::vector<EncodedExample> encode_chat(const Tokenizer& tokenizer, const ChatText& chat);
 
 }  // namespace weft

@@ -24,7 +24,7 @@ Json template_variables_in(const Json& row, const RowShape& shape) {
   Json variables = Json::object();
   for (const auto& [name, each] : given.items()) {
     if (!each.is_null())
-      variables[name] = each;  // Tables give each row the keys of all the others.
+      variables[name] = each;  // In a table, every row has the keys of all other rows.
   }
   return variables;
 }

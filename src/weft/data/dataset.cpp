@@ -6,12 +6,12 @@
 namespace weft {
 namespace {
 
-/// The end of a name, which tells the format.
+/// The last two extensions of a file name, which indicate its format.
 std::string extensions_of(const Path& name) {
   return name.stem().extension().string() + name.extension().string();
 }
 
-/// All that decides the tokens but the time; null where a pipe is among the files.
+/// The cache key: everything that affects the tokens, except the time. Null if any file is a pipe.
 Json key_of(std::span<const DataFile> files, const DatasetOptions& options, const ModelText& text,
             const TokenCache& cache) {
   const auto& [reading, max_length, context_length, skip_bad_rows] = options.tokenizing;
@@ -38,7 +38,8 @@ Json key_of(std::span<const DataFile> files, const DatasetOptions& options, cons
   return key;
 }
 
-/// Only tokens that may show the time are kept under it, so that others serve on any day.
+/// Adds the time to a key. Used only for tokens that may contain the time, so that other cache
+/// entries stay valid on any day.
 Json dated(Json key, const ModelText& text) {
   if (!key.is_null()) key.push_back(text.source().time);
   return key;
@@ -46,7 +47,7 @@ Json dated(Json key, const ModelText& text) {
 
 [[noreturn]] void refuse_as_empty(const Dataset& data, int64_t max_length) {
   const RowCounts& counts = data.report.counts;
-  if (counts.rows == 0) reject("{} is empty. Give a data set with at least one row.", data.name);
+  if (counts.rows == 0) reject("{} is empty. Give a dataset with at least one row.", data.name);
   if (counts.bad == counts.rows) {
     reject("every row of {} is bad. The first:\n{}", data.name, data.first_bad_row());
   }
@@ -54,8 +55,10 @@ Json dated(Json key, const ModelText& text) {
     reject("no row of {} has a target within max_length {}. Raise --max_length.", data.name,
            max_length);
   }
-  reject("no row of {} has a token to learn: a text needs two tokens, a chat an assistant's turn.",
-         data.name);
+  reject(
+      "no row of {} has a token to learn: a text needs two tokens, and a chat needs an assistant "
+      "turn.",
+      data.name);
 }
 
 }  // namespace

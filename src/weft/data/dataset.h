@@ -13,21 +13,22 @@ struct DatasetOptions {
   bool overwrite_cache = false;
 };
 
-/// The tokens of some files.
+/// The tokenized examples of some data files.
 struct Dataset {
-  std::string name;  ///< of their sources, for messages
+  std::string name;  ///< the names of the sources, for messages
   Examples::Part part;
   RowReport report;
   bool was_cached = false;
-  bool shows_time = false;  ///< the chat template may have written it
+  bool shows_time = false;  ///< the chat template may have written the current time into the text
 
   int64_t size() const { return std::ssize(part.tokens->entries()); }
 
-  /// Its file, line and fault.
+  /// The file, line and error of the first bad row.
   std::string first_bad_row() const;
 };
 
-/// From the cache, or else tokenized into it. A data set without examples is an InputError.
+/// Loads the tokens from the cache, or else tokenizes and caches them. A dataset without examples
+/// is an InputError.
 Dataset read_dataset(std::string name, std::span<const DataFile> files,
                      const DatasetOptions& options, const ModelText& text, const TokenCache& cache);
 

@@ -8,7 +8,7 @@ namespace weft {
 
 using Indices = std::vector<int64_t>;
 
-/// Where an example's row stands in the data's files.
+/// The location of an example's row in the data files.
 struct Origin {
   std::string file;
   std::string unit;  ///< what `number` counts: "line" or "row"
@@ -18,35 +18,36 @@ struct Origin {
   std::string describe() const { return fmt::format("{}, {} {}", file, unit, number); }
 };
 
-/// Tokenized examples: a selection from some token files, by index. An update takes rows of them.
-/// A row is one example, unless they are packed.
+/// Tokenized examples: a selection from some token files, by index. Batches are made of rows. A row
+/// is one example, or several if the examples are packed.
 class Examples {
  public:
   struct Part {
     std::shared_ptr<const TokenFile> tokens;
-    Names files;  ///< those that its entries name
-    Names units;  ///< one for each file
+    Names files;  ///< the data files that the entries refer to
+    Names units;  ///< for each file: "line" or "row"
   };
 
   Examples() = default;
-  /// All their examples, in order.
+  /// All examples of the parts, in order.
   explicit Examples(std::vector<Part> parts);
 
-  /// Those examples, in that order. With `row_ends` they are packed: a row runs up to each end.
+  /// The `chosen` examples, in that order. With `row_ends` they are packed: each value is the index
+  /// at which a row ends.
   Examples select(Indices chosen, Indices row_ends = {}) const;
 
   int64_t size() const { return size_; }
   ExampleView operator[](int64_t index) const;
   Origin origin(int64_t index) const;
-  /// Its length and its number of targets, without a look at its tokens.
+  /// An example's length and number of targets, without reading its tokens.
   const TokenEntry& entry(int64_t index) const { return *find(index).second; }
 
-  /// An example is then a preference pair; they all are, or none.
+  /// Whether the examples are preference pairs. Either all are, or none.
   bool has_pairs() const { return size_ > 0 && entry(0).rejected > 0; }
 
   bool is_packed() const { return !row_ends_.empty(); }
   int64_t rows() const { return is_packed() ? std::ssize(row_ends_) : size_; }
-  /// The examples of those rows.
+  /// The indices of the examples in `rows`.
   Indices in_rows(std::span<const int64_t> rows) const;
   Range in_row(int64_t row) const;
   int64_t tokens_in_row(int64_t row) const;
@@ -57,7 +58,7 @@ class Examples {
   /// A checksum of the tokens and labels, and of where each example and row ends.
   std::string digest() const;
 
-  /// For this host's other ranks, which map the same files.
+  /// These three pass the examples to the other ranks on this host, which map the same files.
   Json describe_parts() const;
   Tensors to_tensors() const;
   static Examples from_parts(const Json& parts, std::span<const Tensor> tensors);
@@ -66,7 +67,7 @@ class Examples {
   std::pair<const Part*, const TokenEntry*> find(int64_t index) const;
 
   std::vector<Part> parts_;
-  Indices chosen_;  ///< among all the parts' examples; empty for all
+  Indices chosen_;  ///< indices into all the parts' examples; empty selects all
   Indices row_ends_;
   int64_t size_ = 0;
   int64_t tokens_ = 0;

@@ -9,7 +9,7 @@
 namespace weft {
 namespace {
 
-/// Past this a number's digits were lost when it was read.
+/// A larger float has already lost digits during parsing.
 constexpr double largest_exact_float = 1e15;
 
 bool looks_like_json(const Json& value) {

@@ -24,7 +24,7 @@ bool has_name_like(const Path& path, const char* pattern) {
 }
 
 bool remove_unless_held(const Path& path) {
-  const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);  // as NFS wants for this lock
+  const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);  // NFS needs O_RDWR for LOCK_EX
   if (descriptor < 0) return false;
   const bool is_removed = flock(descriptor, LOCK_EX | LOCK_NB) == 0 && unlink(path.c_str()) == 0;
   close(descriptor);
@@ -58,7 +58,7 @@ LocalCache::Trimmed LocalCache::trim(int64_t limit) const {
       struct stat status{};
       if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
       if (has_name_like(path, folder == rows_ ? ".rows-*.tmp" : ".*.tmp")) {
-        // What a run that was killed has left.
+        // A temporary file, perhaps left by a killed run.
         if (std::time(nullptr) - status.st_mtime > seconds_until_abandoned &&
             remove_unless_held(path))
           result.removed_bytes += status.st_size;

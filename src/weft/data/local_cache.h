@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// The files that weft makes and can make again: tokens, and rows from Python. A process holds a
-/// shared lock on each one that it uses, and a file's modification time is that of its last use.
+/// Files that weft can regenerate: tokens, and rows from Python. A process holds a shared lock on
+/// each file that it uses. A file's modification time records its last use.
 class LocalCache {
  public:
   /// Under `cache_dir`, or if that is empty under the user's cache folder.
@@ -14,7 +14,7 @@ class LocalCache {
   const Path& tokens() const { return tokens_; }
   const Path& rows() const { return rows_; }
 
-  /// Whether Python has written it, and so has named it after its content.
+  /// Whether the file holds rows from Python, in which case its name is a hash of its content.
   static bool is_rows_file(const Path& path);
 
   /// Keeps the file from being removed until this process ends.
@@ -25,7 +25,7 @@ class LocalCache {
     int64_t kept_bytes = 0;
   };
 
-  /// Removes files that nobody holds, those used longest ago first, until the rest fits in `limit`.
+  /// Removes unlocked files, least recently used first, until the rest fit in `limit` bytes.
   Trimmed trim(int64_t limit) const;
 
  private:

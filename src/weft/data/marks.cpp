@@ -8,14 +8,14 @@
 namespace weft {
 namespace {
 
-/// OpenAI's, XTuner's and ms-swift's, axolotl's, Tinker's, and slime's. False or 0 is no target.
+/// The keys used by OpenAI, XTuner, ms-swift, axolotl, Tinker and slime. False or 0 means no loss.
 constexpr std::array learn_marks{"weight",   "loss",      "loss_scale", "loss_weight",   "train",
                                  "training", "trainable", "loss_mask",  "step_loss_mask"};
 
-/// `mask` means one thing in some tools, and the opposite in others. The rest mark parts of a text.
+/// `mask` has opposite meanings in different tools. The other keys mark spans within a message.
 constexpr std::array unclear_marks{"mask", "train_detail", "training_detail"};
 
-/// Also as a table's cell spells it.
+/// Also accepts strings such as "true" and "0", as found in table cells.
 std::optional<bool> as_flag(const Json& value) {
   if (value.is_boolean()) return value.get<bool>();
   if (value == 0 || value == 1) return value == 1;
@@ -51,7 +51,7 @@ void read_loss_marks(Json& message) {
     if (is_key("label") && is_true_or_false(value)) is_learnt &= read_flag(value, key);
     if (std::ranges::any_of(unclear_marks, is_key) && !(value.is_array() && value.empty())) {
       reject(
-          "\"{}\" says what to learn in a way that weft does not read. Give the message a "
+          "\"{}\" selects what to train on in a way that weft does not support. Give the message a "
           "\"weight\" of 0 or 1 instead.",
           key);
     }
@@ -66,7 +66,7 @@ void refuse_marked_part(const Json& part) {
   read_loss_marks(marks);
   if (!marks.contains("weight")) return;
   reject(
-      "a part of \"content\" is marked as no target, and weft learns or leaves out whole messages. "
+      "a part of \"content\" is excluded from the loss, but weft can mask only whole messages. "
       "Make that part a message of its own, or remove the mark.");
 }
 

@@ -2,18 +2,19 @@
 
 #include "weft/data/row_shape.h"
 
-// The marks by which data sets say that an answer must not be learnt.
+// Fields that datasets use to exclude an answer from the loss ("loss marks").
 
 namespace weft {
 
-/// Replaces a message's marks, such as "loss": false, by a `weight` of 0. A mark whose meaning is
-/// not clear is an InputError.
+/// Replaces a message's loss marks, such as "loss": false, with a `weight` of 0. An ambiguous mark
+/// is an InputError.
 void read_loss_marks(Json& message);
 
-/// An InputError if a part of a message's content has such a mark, since weft masks whole messages.
+/// Throws an InputError if a content part is excluded from the loss: weft masks only whole
+/// messages.
 void refuse_marked_part(const Json& part);
 
-/// Whether a row's `label` could rate its answer as good or bad, as for KTO, and is no class.
+/// Whether a row's `label` could be a good-or-bad rating, as for KTO, rather than a class label.
 bool may_be_rating(const Json& label);
 
 /// An InputError if the row's `label` rates its answer as bad.

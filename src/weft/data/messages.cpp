@@ -32,7 +32,7 @@ constexpr auto roles = std::to_array<Synonym>({
     {"ipython", "tool"},
 });
 
-/// Further keys, which templates look for in this spelling.
+/// Other keys, which are normalized to the spelling that chat templates expect.
 constexpr std::array known_keys{
     "tool_calls",     "tool_call_id",      "name",      "weight",  "function_call",
     "tool_responses", "reasoning_content", "reasoning", "thinking"};
@@ -65,7 +65,7 @@ const Synonym& read_role(const Field& role) {
   role.refuse("system, user, assistant or tool");
 }
 
-/// The text of a part of that kind: its type is "text", or such as "input_text".
+/// The text of a content part whose type ends in `kind`, such as "text" or "input_text" for "text".
 const Json* text_in_part(const Json& part, std::string_view kind) {
   if (!part.is_object()) return nullptr;
   const Json* type = find_field(part, "type");
@@ -105,8 +105,8 @@ std::string joined_text(const Json& value, std::string_view name) {
   return joined;
 }
 
-/// Most templates would print a list of parts as Python does, so the parts are joined. Those of an
-/// answer's reasoning are added to `reasoning`.
+/// Most templates would print a list of parts as a Python repr, so the parts are joined. Parts that
+/// hold an answer's reasoning are appended to `reasoning` instead.
 std::string read_content(const Field& content, std::string* reasoning) {
   if (content.is_absent()) content.refuse("a string");
   if (auto text = text_of(*content.value)) return *std::move(text);
@@ -123,20 +123,21 @@ std::string read_content(const Field& content, std::string* reasoning) {
   return joined;
 }
 
-/// Leaves an answer's reasoning, under whichever name it came, in `reasoning_content`.
+/// Moves an answer's reasoning into `reasoning_content`, whichever key it came under.
 void gather_reasoning(Json& answer, std::string reasoning) {
   for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
     if (!answer.contains(key) || answer[key].is_boolean()) continue;
     const std::string text = joined_text(answer[key], key);
     answer.erase(key);
     if (trimmed(text).empty() || trimmed(text) == trimmed(reasoning)) continue;
-    if (!reasoning.empty()) reject("\"{}\" differs from its other reasoning; expected one.", key);
+    if (!reasoning.empty())
+      reject("\"{}\" differs from the message's other reasoning; expected only one.", key);
     reasoning = text;
   }
   if (!reasoning.empty()) answer["reasoning_content"] = std::move(reasoning);
 }
 
-/// A tool's result that is data and not text, which the template shows in its own way.
+/// Whether a tool's result is structured data rather than text. The template formats such data.
 bool is_structured(const Json& content) {
   if (!content.is_array()) return content.is_object() || content.is_boolean();
   return content.empty() || !std::ranges::all_of(content, is_text_part);
@@ -161,7 +162,7 @@ Json read_message(const Json& given) {
   const Field role = either(given, "role", "from");
   const Field content = either(given, "content", "value");
   const auto& [written_role, usual_role] = read_role(role);
-  // The keys keep their order, which shows where a template prints a whole message.
+  // Keep the key order, which matters if a template prints a whole message.
   Json message = Json::object();
   for (const auto& [key, value] : given.get_ref<const Json::object_t&>()) {
     const auto* known =
@@ -170,11 +171,11 @@ Json read_message(const Json& given) {
       message["role"] = usual_role;
     } else if (&value == content.value) {
       message["content"] = nullptr;
-    } else if (!value.is_null()) {  // Tables give each message the keys of all the others.
+    } else if (!value.is_null()) {  // In a table, every message has the keys of all others.
       message[known != known_keys.end() ? *known : key] = value;
     }
   }
-  // The second is OpenAI's older form.
+  // "function_call" is OpenAI's older format.
   for (const char* key : {"tool_calls", "function_call"}) {
     if (!message.contains(key)) continue;
     Json calls = is_blank_text(message[key]) ? Json() : read_tool_calls(message[key], key);
@@ -195,7 +196,7 @@ Json read_message(const Json& given) {
   return message;
 }
 
-/// Gemma 4's form has a call, its results and the answer to them in one message.
+/// Splits a message in Gemma 4's format, which holds a tool call, its results and the final answer.
 void append_message(Json& messages, Json message) {
   const Json results = message.value("tool_responses", Json::array());
   if (results.empty() || !is_answer(message)) {

@@ -77,7 +77,7 @@ std::map<Path, std::string> ModelText::original_files() const {
 
 std::string ModelText::named_template() const {
   if (source_.template_source != chatml_template) return source_.template_source;
-  // A model that was trained with BOS needs it, and servers add none to what a template writes.
+  // A model trained with BOS needs it, and inference servers do not add it to a template's output.
   return tokenizer().decode(tokenizer().frame().first) + source_.template_source;
 }
 
@@ -125,8 +125,8 @@ bool ModelText::has_chat_template() const { return load_template().has_value(); 
 const ChatTemplate& ModelText::chat_template() const {
   if (has_chat_template()) return *load_template();
   throw TextSetupError(fmt::format(
-      "{} has no chat template, which chats need.\nPass --chat_template chatml, whose markers are "
-      "then added and trained, or name a Jinja file, or use an instruction-tuned model.",
+      "{} has no chat template, which chats need.\nPass --chat_template chatml, whose special "
+      "tokens are then added and trained, or name a Jinja file, or use an instruction-tuned model.",
       source_.name));
 }
 

@@ -10,44 +10,45 @@
 
 namespace weft {
 
-/// The tokenizer or template is missing or wrong. That is no row's fault, so no row is skipped.
+/// The tokenizer or chat template is missing or invalid. No row is at fault, so this error is fatal
+/// even when bad rows are skipped.
 class TextSetupError : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// A model's tokenizer and chat template. Each is read when it is first needed, since rows of
-/// tokens need neither. Any thread may use it.
+/// A model's tokenizer and chat template. Each is loaded on first use, since pre-tokenized rows
+/// need neither. Thread-safe.
 class ModelText {
  public:
   struct Source {
     std::string name;  ///< as the user gave it
     Path folder;
     std::string template_name;         ///< empty for the folder's own template
-    std::string template_source;       ///< of the one that is named
-    std::vector<int64_t> end_tokens;   ///< the config's, for a tokenizer that names none
-    std::vector<int64_t> stop_tokens;  ///< the generation config's
+    std::string template_source;       ///< the Jinja source of `template_name`
+    std::vector<int64_t> end_tokens;   ///< from the config, if the tokenizer has no EOS token
+    std::vector<int64_t> stop_tokens;  ///< from the generation config
     Names new_tokens;
     Names new_special_tokens;
-    std::string eos_token;    ///< in place of the tokenizer's, unless it is empty
+    std::string eos_token;    ///< overrides the tokenizer's, unless empty
     Json template_variables;  ///< `chat_template_kwargs`
-    std::string time;         ///< for the template, in ISO 8601's form; empty for the clock's
+    std::string time;         ///< for the template, in ISO 8601; empty for the current time
   };
 
   explicit ModelText(Source source) : source_(std::move(source)) {}
 
   const Source& source() const { return source_; }
 
-  /// With the source's new tokens.
+  /// Includes the source's new tokens.
   const Tokenizer& tokenizer() const;
   bool has_tokenizer() const;
-  /// Those of them that it lacked.
+  /// The new tokens that the original tokenizer lacked.
   Names added_tokens() const;
 
-  /// The files that an output carries, by their paths in its folder.
+  /// The tokenizer and template files to save with a model, by relative path.
   std::map<Path, std::string> files() const;
 
-  /// Changes with all that decides the tokens, but for the time. Parses nothing.
+  /// A hash of everything here that affects tokenization, except the time. Parses no file.
   std::string fingerprint() const;
 
   const ChatTemplate& chat_template() const;
@@ -56,13 +57,13 @@ class ModelText {
   /// The token that ends a text, if the model has one.
   std::optional<TokenId> end_of_text() const;
 
-  /// The token with which an answer ends, if the model has one.
+  /// The token that ends an assistant turn, if the model has one.
   std::optional<TokenId> end_of_turn() const;
-  /// That, and the one with which tool calls end if it is another.
+  /// The end-of-turn token, and the token that ends tool calls if that differs.
   std::vector<TokenId> end_tokens() const;
 
  private:
-  /// Keeps a failure too, or every row would load the file again.
+  /// Also caches a failure. Otherwise every row would try to load the file again.
   template <typename Value>
   struct Lazy {
     std::once_flag once;
@@ -86,7 +87,7 @@ class ModelText {
   mutable Lazy<ChatTemplate> template_;
 };
 
-/// Such as 2025-07-26 or 2025-07-26T09:30:00; nothing for other text.
+/// Parses a time such as 2025-07-26 or 2025-07-26T09:30:00. Returns nullopt for other text.
 std::optional<std::tm> parse_time(const std::string& text);
 
 }  // namespace weft

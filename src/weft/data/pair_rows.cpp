@@ -14,7 +14,7 @@ bool holds_messages(const Json* value) {
   return value != nullptr && (value->is_structured() || is_cell_of_messages(*value));
 }
 
-/// Each side keeps at least a character, and the space before its first word.
+/// The common prefix. Each side keeps at least one character, and the space before its first word.
 std::string shared_start(const std::string& first, const std::string& second) {
   size_t end = std::ranges::mismatch(first, second).in1 - first.begin();
   const bool is_prefix = end == std::min(first.size(), second.size());
@@ -34,14 +34,15 @@ TextPair read_text_pair(const Json& row, const RowShape& shape) {
     pair.prompt = shared_start(pair.sides[0], pair.sides[1]);
     if (pair.prompt.empty() && !shape.unused_columns(row).empty()) {
       reject(
-          "the row has no prompt, and its sides do not start alike.\nName the prompt's column by "
+          "the row has no prompt, and its chosen and rejected texts have no common prefix.\nName "
+          "the prompt's column with "
           "--columns prompt=NAME, or give the rows an empty \"prompt\".");
     }
   }
   return pair;
 }
 
-/// Empty if the row has none. An instruction and its input make one turn, as in Alpaca.
+/// Empty if the row has no prompt. An instruction and its input make one turn, as in Alpaca.
 Json prompt_turns(const Json& row, const RowShape& shape) {
   if (const Json* prompt = shape.find_filled(row, "prompt"))
     return read_turns(*prompt, shape.columns.at("prompt"), "user");
@@ -66,7 +67,7 @@ ChatPair read_chat_pair(const Json& row, const RowShape& shape) {
       reject("\"{}\" ends with a turn of the {}; expected the assistant's.", name,
              as_shown(messages.back()["role"]));
     }
-    // Many data sets have whole chats on both sides, and repeat their prompt.
+    // Many datasets have full chats on both sides, which repeat the prompt.
     const bool repeats =
         holds_messages(shape.find(row, "prompt"))
             ? std::ranges::mismatch(prompt, messages, are_equal_in_any_order).in1 == prompt.end()

@@ -16,7 +16,7 @@ Json messages_in(const Json& row, const RowShape& shape, const char* column) {
   return read_messages(shape.get(row, column), shape.columns.at(column));
 }
 
-/// As in a spreadsheet's row of totals, which would teach nothing but to stop.
+/// Detects rows such as a spreadsheet's totals, which would only teach the model to stop.
 bool are_empty(const Json& row, const RowShape& shape, const char* first, const char* second) {
   const auto is_empty = [&](const char* column) {
     return shape.find(row, column) != nullptr && shape.find_filled(row, column) == nullptr;
@@ -24,7 +24,7 @@ bool are_empty(const Json& row, const RowShape& shape, const char* first, const 
   return is_empty(first) && is_empty(second);
 }
 
-/// One side of a prompt and completion, of which the other at least is a list of messages.
+/// Reads the prompt or the completion as turns, for rows where at least one is a list of messages.
 Json turns_in(const Json& row, const RowShape& shape, const char* column, const char* role) {
   return read_turns(shape.get(row, column), shape.columns.at(column), role);
 }
@@ -115,8 +115,8 @@ EncodedRow RowEncoder::from_prompt(const Json& row, const RowShape& shape) const
   return from_chat(chat, chat.messages.size() - completion.size());
 }
 
-/// Each side is encoded whole, and its answer starts where either side parts from the prompt's
-/// tokens.
+/// Each side is encoded in full. Both answers start at the first position where either side differs
+/// from the prompt's tokens.
 std::array<EncodedExample, 2> RowEncoder::sides_of(const TextPair& pair) const {
   std::vector<TokenId> prompt = encode_plain_text(tokenizer(), pair.prompt).ids;
   if (!prompt.empty() && prompt.back() == text_.end_of_text() &&
@@ -134,15 +134,16 @@ std::array<EncodedExample, 2> RowEncoder::sides_of(const ChatPair& pair) const {
   const auto encode_side = [&](const Chat& side) {
     std::vector<ChatText> texts =
         text_.chat_template().render_examples(side, {pair.prompt_messages});
-    // As in TRL, the last answer has all that the template writes after it.
+    // As in TRL, the last answer includes everything that the template writes after it.
     ChatText& text = texts.back();
     if (!text.targets.empty() && !side.messages.back().contains("weight"))
       text.targets.back().end = std::ssize(text.text);
     std::vector<EncodedExample> examples = encode_chat(tokenizer(), text);
     if (texts.size() > 1 || examples.size() > 1) {
       reject(
-          "a side has several answers, and the chat template rewrites the earlier ones, so no one "
-          "text holds them as they would be generated. Keep one answer on each side.");
+          "a side of the pair has several answers, and the chat template rewrites the earlier "
+          "ones, so no single text holds them as they would be generated. Keep one answer on each "
+          "side.");
     }
     return examples.empty() ? EncodedExample() : std::move(examples.front());
   };
@@ -177,11 +178,11 @@ EncodedExample RowEncoder::from_completed_text(const std::string& text,
   Encoding encoding = encode_plain_text(tokenizer(), text);
   auto& [ids, offsets] = encoding;
   const std::optional<TokenId> end = text_.end_of_text();
-  // A tokenizer that adds the end itself does so even where the text has one.
+  // A tokenizer that appends EOS does so even if the text already ends with it.
   if (ids.size() > 1 && offsets.back().empty() && ids.back() == end && ids[ids.size() - 2] == end) {
     ids.pop_back();
   }
-  // A token that straddles the boundary is a target; so is all that follows the prompt's last.
+  // Everything after the prompt's last token is a target, including a token across the boundary.
   size_t prompt_tokens = 0;
   for (size_t index = 0; index < ids.size(); ++index) {
     if (!offsets[index].empty() && offsets[index].end <= first_target) prompt_tokens = index + 1;

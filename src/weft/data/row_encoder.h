@@ -10,14 +10,14 @@ struct EncodedExample {
   std::vector<int32_t> ids;
   /// Unshifted, with `no_target` where there is no loss; empty where every token is a target.
   std::vector<int32_t> labels;
-  bool may_split = false;  ///< all of it is to be learnt, so a long one is split and not cut
+  bool may_split = false;  ///< every token is a target, so a long example is split, not truncated
   int64_t rejected = 0;    ///< as in `ExampleView`
 
   ExampleView view() const { return {ids, labels.empty() ? ids : labels, rejected}; }
 };
 
 struct EncodedRow {
-  /// As a rule one. A packed row has several, and so has a chat whose template rewrites its turns.
+  /// Usually one. Several for a packed row, or for a chat whose template rewrites earlier turns.
   std::vector<EncodedExample> examples;
   bool is_chat = false;
 };
@@ -28,16 +28,17 @@ struct LossScope {
   bool completions_only = true;
 };
 
-/// Turns rows into tokens and labels. Any thread may use it.
+/// Converts rows to tokens and labels. Thread-safe.
 class RowEncoder {
  public:
   RowEncoder(const ModelText& text, int64_t vocabulary, LossScope scope)
       : text_(text), vocabulary_(vocabulary), scope_(scope) {}
 
-  /// A fault is an InputError that names the field, and leaves file and line to the caller.
+  /// A bad value is an InputError that names the field. The caller adds the file and line.
   EncodedRow encode(const Json& row, const RowShape& shape) const;
 
-  // For a text that is encoded in parts: what goes before its first ids, and after its last.
+  // For a text that is encoded in parts: add the special tokens before its first ids, and after its
+  // last.
   void open_text(std::vector<TokenId>& ids) const;
   void close_text(std::vector<TokenId>& ids) const;
 
@@ -51,7 +52,7 @@ class RowEncoder {
   EncodedRow from_prompt(const Json& row, const RowShape& shape) const;
   EncodedRow from_pair(const Json& row, const RowShape& shape) const;
   EncodedRow from_chosen(const Json& row, const RowShape& shape) const;
-  /// The bytes from `first_target` on are to be learnt, and an end-of-text token after them.
+  /// The targets are the text from byte `first_target` on, and an appended end-of-text token.
   EncodedExample from_completed_text(const std::string& text, int64_t first_target) const;
   EncodedRow from_chat(const Chat& chat, size_t prompt_messages = 0) const;
   std::array<EncodedExample, 2> sides_of(const TextPair& pair) const;
@@ -62,7 +63,7 @@ class RowEncoder {
   LossScope scope_;
 };
 
-/// With the special tokens that the tokenizer adds, but no second BOS where the text has one.
+/// Adds the tokenizer's special tokens, but no second BOS if the text already starts with one.
 Encoding encode_plain_text(const Tokenizer& tokenizer, std::string_view text);
 
 /// Refuses a token that the model has no embedding for.

@@ -29,7 +29,8 @@ std::vector<FedRow> RowFeed::next_round() {
   return round;
 }
 
-/// `trl sft` and `trl dpo` each train on their own columns of such a row.
+/// A row may have both `messages` and a preference pair. `trl sft` and `trl dpo` would each train
+/// on their own columns of it.
 std::string RowFeed::objective_for(const Json& row, const std::string& file) const {
   if (options_.objective != "auto" || (!options_.columns.empty() && !options_.is_text_field))
     return options_.objective;
@@ -53,7 +54,7 @@ std::string RowFeed::objective_for(const Json& row, const std::string& file) con
 bool RowFeed::do_columns_apply(const Json& row) const {
   const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
   const bool has_any = std::ranges::any_of(options_.columns | std::views::values, has);
-  // TRL reads that field only from rows that are nothing else, and "text" is its default.
+  // TRL reads `dataset_text_field` (default "text") only from rows that match no other format.
   if (options_.is_text_field && (!has_any || options_.columns.at("text") == "text")) {
     const bool is_chat = (has("messages") || has("conversations")) &&
                          (!has_any || encoder_.text().has_chat_template());
@@ -69,13 +70,13 @@ RowShape RowFeed::shape_of(const Json& row, const std::string& file) const {
   RowShape shape = detect_shape(row, do_columns_apply(row) ? options_.columns : Mapping(),
                                 objective_for(row, file));
   shape.is_table = file_->source->is_table();
-  // For other templates they are a column like any other.
+  // Unless the chat template uses `documents`, it is an ordinary unused column.
   if (shape.find(row, "documents") != nullptr &&
       !(encoder_.text().has_chat_template() &&
         encoder_.text().chat_template().mentions("documents"))) {
     shape.columns.erase("documents");
   }
-  // Such data sets often bring their rows as text too, for models without a template.
+  // These datasets often have a preformatted text column too, for models without a chat template.
   const bool is_chat = shape.kind == RowKind::alpaca || shape.kind == RowKind::sharegpt;
   if (is_chat && !shape.is_renamed && find_field(row, "text") != nullptr &&
       !encoder_.text().has_chat_template()) {

@@ -10,11 +10,11 @@ namespace weft {
 
 struct ReadOptions {
   Mapping columns;
-  bool are_columns_optional = false;  ///< so a file that has none of them goes by its own
+  bool are_columns_optional = false;  ///< ignore `columns` for a file that has none of them
   std::string sample_by = "document";
   std::optional<int64_t> max_rows;
   std::string objective = "auto";
-  /// For rows that could serve either objective: the one that the other settings imply, if any.
+  /// For rows that suit both SFT and DPO: the objective that the other settings imply, if any.
   std::string implied_objective;
   bool is_text_field = false;  ///< `columns` comes from `dataset_text_field`
 };
@@ -22,24 +22,26 @@ struct ReadOptions {
 struct OpenFile {
   int32_t index;
   std::unique_ptr<RowSource> source;
-  std::optional<RowShape> shape;  ///< that of its first good row
+  std::optional<RowShape> shape;  ///< detected from the file's first good row
 };
 
 struct FedRow {
   std::shared_ptr<const OpenFile> file;
   RawRow raw;
-  bool is_part;              ///< of a long text
-  std::exception_ptr fault;  ///< why it did not tell the file's shape
+  bool is_part;              ///< the row is one part of a long text
+  std::exception_ptr fault;  ///< why detecting the file's shape from this row failed
 };
 
-/// The rows of some files, in order, in rounds that are worth sharing among the cores.
+/// Yields the rows of some files in order, in rounds large enough to be worth tokenizing in
+/// parallel.
 class RowFeed {
  public:
   RowFeed(std::span<const DataFile> files, const ReadOptions& options, const RowEncoder& encoder,
           int threads)
       : files_(files), options_(options), encoder_(encoder), threads_(threads) {}
 
-  /// Empty at the end. A file is not opened, nor downloaded, until a row of it is needed.
+  /// Returns no rows at the end. A file is not opened or downloaded until one of its rows is
+  /// needed.
   std::vector<FedRow> next_round();
 
  private:
@@ -58,7 +60,8 @@ class RowFeed {
   bool is_inside_text_ = false;
 };
 
-/// For work whose exceptions must wait their turn, or may not leave a parallel loop.
+/// Runs `work` and returns its exception, if any. For errors that must be reported in row order, or
+/// must not escape a parallel loop.
 template <typename Work>
 std::exception_ptr attempt(const Work& work) {
   try {

@@ -10,13 +10,13 @@ struct RowCounts {
   int64_t rows = 0;
   int64_t bad = 0;
   int64_t without_targets = 0;  ///< dropped
-  int64_t chats_in_parts = 0;   ///< that became several examples
+  int64_t chats_in_parts = 0;   ///< chats that became several examples
   int64_t split = 0;
   int64_t cut = 0;
-  int64_t lost_targets = 0;  ///< to `max_length`
+  int64_t lost_targets = 0;  ///< targets lost to `max_length`
 };
 
-/// What became of some files' rows. It is cached with their tokens.
+/// Statistics on the rows of some files. They are cached with the tokens.
 struct RowReport {
   RowCounts counts;
   std::set<RowKind> kinds;
@@ -24,7 +24,7 @@ struct RowReport {
   bool has_text_files = false;
   bool has_renamed_columns = false;
   std::set<std::string> unused_columns;
-  Names remarks;  ///< the first few of the files'
+  Names remarks;  ///< the first few warnings from opening the files
   Names units;    ///< for each file, up to the last that has a row: "line" or "row"
 
   struct BadRow {

@@ -73,7 +73,7 @@ bool is_left_out(const Mapping::value_type& column) {
          is_among(column.first, "system tools documents chat_template_kwargs label");
 }
 
-/// Finds optional columns under other tools' names, and forgets those that mean something else.
+/// Finds optional columns under other tools' names, and drops columns that mean something else.
 void adapt_optional_columns(RowShape& shape, const Json& row, const Mapping& renamed) {
   std::erase_if(shape.columns, is_left_out);
   for (const auto& [column, other] :
@@ -89,7 +89,7 @@ void adapt_optional_columns(RowShape& shape, const Json& row, const Mapping& ren
   }
 }
 
-/// Finds a pair's prompt under other tools' names, and forgets the columns that its rows cannot
+/// Finds a pair's prompt under other tools' names, and drops the columns that these rows cannot
 /// use.
 void adapt_to_pairs(RowShape& shape, const Json& row) {
   const auto is_list = [&](const char* column) {
@@ -125,7 +125,7 @@ std::string list_columns(const Json& row) {
   return row.empty() ? "none" : fmt::format("{:?}", fmt::join(columns_of(row), ", "));
 }
 
-/// The first column with one of those names.
+/// The first column that matches one of `words`.
 std::string first_named(const Json& row, std::initializer_list<std::string_view> words) {
   for (const std::string_view word : words) {
     for (const std::string& name : columns_of(row)) {
@@ -141,7 +141,7 @@ std::string suggest_pair(const std::string& first, const std::string& second) {
                      shell_word(fmt::format("instruction={},output={}", first, second)));
 }
 
-/// The `columns` setting that the row most likely needs; empty if none would keep its meaning.
+/// The `columns` setting that the row most likely needs; empty if none would preserve its meaning.
 std::string suggest_columns(const Json& row) {
   if (row.contains("preferred_output") && row.contains("non_preferred_output"))
     return "prompt=input,chosen=preferred_output,rejected=non_preferred_output";
@@ -192,7 +192,7 @@ const Json& RowShape::get(const Json& row, const std::string& column) const {
     const bool is_request =
         column == "prompt" || (column == "instruction" && find_filled(row, "input") == nullptr);
     if (is_table && is_request && !columns.contains("chosen") && is_blank_text(*value))
-      reject("\"{}\" is empty, so the answer follows nothing.", name);
+      reject("\"{}\" is empty, so the answer has no prompt.", name);
     return *value;
   }
   if (find_field(row, name) != nullptr) reject("\"{}\" is null.", name);
@@ -227,14 +227,14 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
   const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
   const Json* chosen = find_field(row, "chosen");
   const bool names_sides = renamed.contains("chosen") || renamed.contains("rejected");
-  // `--columns prompt=question` alone is for a completion, where the row has one.
+  // `--columns prompt=question` alone means prompt and completion, if the row has a completion.
   const bool is_other =
       !names_sides && ((!renamed.empty() && (has("completion") || has("output"))) ||
                        (chosen != nullptr && chosen->is_boolean()));
   const auto serves = [&](RowKind kind) {
     if (objective == "dpo") return kind == RowKind::pair;
     if (objective == "auto") return kind != RowKind::chosen && (kind != RowKind::pair || !is_other);
-    // Beside a pair, ShareGPT's turns are its prompt.
+    // In a row that also has a preference pair, ShareGPT's turns are only the prompt.
     return kind != RowKind::pair &&
            (kind != RowKind::sharegpt || chosen == nullptr || !renamed.empty());
   };

@@ -4,23 +4,23 @@
 
 namespace weft {
 
-/// `chosen` is a pair of which that side alone is learnt.
+/// `chosen` is a preference pair of which only the chosen side is trained on.
 enum class RowKind { tokens, messages, sharegpt, prompt_completion, alpaca, text, pair, chosen };
 
-/// What a file's rows hold, and under which names.
+/// The format of a file's rows, and the names of their columns.
 struct RowShape {
   RowKind kind;
   Mapping columns;  ///< from weft's name to the file's, for each column that this kind can use
   bool is_renamed = false;
-  bool is_table = false;  ///< CSV or TSV, in which an empty cell is the only way to leave one out
+  bool is_table = false;  ///< CSV or TSV, where an empty cell is the only way to omit a value
 
-  /// Null if the row lacks it, or holds null there.
+  /// Null if the row lacks the column, or its value is null.
   const Json* find(const Json& row, const std::string& column) const;
-  /// Also null for an empty string, which is how a table leaves a cell out.
+  /// Like `find`, but also null for an empty string, which is how a table omits a value.
   const Json* find_filled(const Json& row, const std::string& column) const;
-  /// Throws an InputError where `find` gives null, and for a table's empty answer.
+  /// Throws an InputError if `find` returns null, or if a table's prompt or answer is empty.
   const Json& get(const Json& row, const std::string& column) const;
-  /// The same, as a string.
+  /// Like `get`, as a string.
   std::string text(const Json& row, const std::string& column) const;
 
   Names unused_columns(const Json& row) const;
@@ -29,8 +29,8 @@ struct RowShape {
 /// Refuses a `columns` setting that renames something other than weft's columns.
 void check_renamed_columns(const Mapping& renamed);
 
-/// Chooses by a row's columns; those that the user has renamed come first. `objective` is the
-/// setting.
+/// Detects the format from a row's columns. Columns that the user has renamed take precedence.
+/// `objective` is the setting of that name.
 RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view objective);
 
 }  // namespace weft

@@ -12,11 +12,11 @@
 namespace weft {
 namespace {
 
-/// An epoch may grow to the greater of these: so many examples, or so many times the data.
+/// The limit on an epoch's size is the larger of a number of examples and a multiple of the data.
 constexpr double most_examples = 1e8;
 constexpr double most_growth = 10;
 
-/// Whole passes over a source, and then examples from all over it.
+/// The example for a source's draw number `turn`: full passes first, then an evenly spaced sample.
 int64_t repeated(int64_t turn, int64_t size, int64_t count) {
   const int64_t rest = count % size;
   const int64_t in_last = turn - (count - rest);
@@ -75,7 +75,7 @@ Indices mixed_counts(const Indices& sizes, const Numbers& weights) {
   const auto present = static_cast<double>(std::reduce(sizes.begin(), sizes.end()));
   if (total > std::max(most_examples, most_growth * present)) {
     reject(
-        "dataset_weights {} would repeat {} to {:.2g} an epoch.\n"
+        "dataset_weights {} would repeat {} to {:.2g} per epoch.\n"
         "Give weights nearer to the sources' sizes, which are {}, or set --max_train_samples.",
         fmt::join(weights, ","), counted(std::llround(present), "example"), total,
         fmt::join(sizes, ","));
@@ -120,7 +120,7 @@ Examples pack(const Examples& examples, int64_t row_length) {
     place = row_of_bin[place];
     ++row_sizes[place];
   }
-  // Each row's start moves on to its end as the row is filled.
+  // Each entry starts as the row's start, and advances to the row's end as the row is filled.
   Indices row_ends(row_sizes.size());
   std::exclusive_scan(row_sizes.begin(), row_sizes.end(), row_ends.begin(), int64_t{0});
   Indices order(examples.size());

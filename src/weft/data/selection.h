@@ -2,8 +2,9 @@
 
 #include "weft/data/examples.h"
 
-// Which examples are trained on, and in which rows. These depend on nothing but their arguments,
-// not even on the seed. Checkpoints rely on their results, so a change needs a message on resuming.
+// Chooses the examples to train on, and packs them into rows. These functions depend only on their
+// arguments, not even on the seed. Checkpoints rely on their results, so any change must be
+// reported to users who resume.
 
 namespace weft {
 
@@ -12,18 +13,19 @@ struct HeldOut {
   Indices held;
 };
 
-/// Holds the `count` examples whose ids have the lowest hashes, and all their copies. So an example
-/// keeps its side when others come or go. Both lists are in rising order.
+/// Holds out the `count` examples whose ids have the lowest hashes, and all their duplicates. So an
+/// example stays in its split when others are added or removed. Both lists are in ascending order.
 HeldOut hold_out(const Examples& examples, int64_t count);
 
-/// How many examples each source gives an epoch, so that they have those shares and each source is
-/// seen whole. Weights that would repeat the data beyond reason are an InputError.
+/// How many examples each source contributes per epoch, so that the shares match `weights` and
+/// every example is seen. Weights that would repeat the data excessively are an InputError.
 Indices mixed_counts(const Indices& sizes, const Numbers& weights);
 
-/// Takes so many from each source, spread evenly among the others'. The sources lie end to end.
+/// Takes `counts[i]` examples from source i, and interleaves the sources evenly. The result indexes
+/// the concatenated sources.
 Indices mix(const Indices& sizes, const Indices& counts);
 
-/// Best fit, the longest example first. Rows come in the order of their first examples.
+/// Best-fit-decreasing packing. Rows are ordered by their first example.
 Examples pack(const Examples& examples, int64_t row_length);
 
 }  // namespace weft

@@ -38,7 +38,7 @@ void replace_template(std::map<Path, std::string>& files, const std::string& sou
 void set_template_defaults(std::map<Path, std::string>& files, const Json& variables) {
   std::string defaults;
   for (const auto& [name, value] : variables.items()) {
-    // transformers passes `documents` as none. trim_blocks takes the line's end.
+    // transformers passes `documents` as none. trim_blocks removes the trailing newline.
     defaults += fmt::format(
         "{{% if {0} is not defined or {0} is none %}}{{% set {0} = {1} %}}{{% endif %}}\n", name,
         jinja_literal(value));

@@ -4,15 +4,15 @@
 
 #include "weft/base/json.h"
 
-// Edits of the tokenizer's files, by their paths, so that whoever loads an output renders chats as
-// they were rendered in training.
+// Edits the tokenizer's files (contents by path), so that a saved model renders chats as they were
+// rendered in training.
 
 namespace weft {
 
-/// Leaves no other template in the files.
+/// Replaces every chat template in the files with `source`.
 void replace_template(std::map<Path, std::string>& files, const std::string& source);
 
-/// Makes each template take those values for the variables that its caller leaves out.
+/// Makes `variables` the defaults in each template, for variables that its caller does not set.
 void set_template_defaults(std::map<Path, std::string>& files, const Json& variables);
 
 }  // namespace weft

@@ -17,7 +17,8 @@ namespace fs = std::filesystem;
 
 constexpr int64_t checksum_block_bytes = 1 << 20;
 constexpr size_t checksum_length = 16;
-/// Some file systems keep times to the second, so a later change could have a fresh file's times.
+/// Some file systems round timestamps to the second, so a file that has just changed could change
+/// again without getting a new timestamp.
 constexpr time_t seconds_to_settle = 2;
 
 std::string checksum_of(const Path& path, const std::string& name) {
@@ -46,7 +47,7 @@ std::optional<std::string> TokenCache::fingerprint(const DataFile& file, bool ma
   const Path path = file.fetch();
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  // Their times change with each use.
+  // A rows file's timestamps change with each use, so use its name, which is a content hash.
   if (LocalCache::is_rows_file(path))
     return fmt::format("{} {}", path.stem().string(), status.st_size);
   if (status.st_size <= checksum_block_bytes ||
@@ -98,7 +99,7 @@ std::shared_ptr<const TokenFile> TokenCache::keep(const Path& finished, const Js
   if (!key.is_null() && finished.parent_path() == folder_) {
     const Path path = path_of(key, "tokens");
     LocalCache::hold(finished);
-    // A link replaces nothing: on a shared disk, another host may be reading the file of that name.
+    // link() never replaces a file. On a shared disk, another host may be reading an existing one.
     if (!replace) std::ignore = link(finished.c_str(), path.c_str());
     LocalCache::hold(path);
     auto file = replace ? nullptr : TokenFile::open(path);

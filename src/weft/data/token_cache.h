@@ -13,14 +13,16 @@ class TokenCache {
 
   const Path& folder() const { return folder_; }
 
-  /// Stands for a file's content in a key; nothing for a pipe. A large file is read once, and then
-  /// known by its size and times. Without `may_read` those alone stand for it.
+  /// Identifies a file's content in a cache key; nullopt for a pipe. A large file is hashed once,
+  /// and afterwards recognized by its size and timestamps. Without `may_read`, it is not hashed,
+  /// and those alone identify it.
   std::optional<std::string> fingerprint(const DataFile& file, bool may_read) const;
 
-  /// Null if the cache has no whole file of that key.
+  /// Null if the cache has no intact file for `key`.
   std::shared_ptr<const TokenFile> find(const Json& key) const;
 
-  /// Where to write a new token file: the cache, or else with a warning the temporary folder.
+  /// The folder for a new token file: the cache if writable, or else (with a warning) the temporary
+  /// folder.
   Path workplace() const;
 
   /// Opens a finished file, and keeps it under `key` unless that is null.

@@ -9,7 +9,8 @@ class TokenFileWriter {
  public:
   explicit TokenFileWriter(const Path& folder);
 
-  /// `hashed` stands for its ids in the hash by which `eval_split` picks it, unless that is empty.
+  /// `eval_split` picks examples by a hash of their ids. If `hashed` is not empty, it is hashed
+  /// instead.
   void add(ExampleView example, int32_t file, int64_t line, std::span<const int32_t> hashed = {});
   bool is_empty() const { return entries_.size() == 0; }
 
@@ -21,7 +22,7 @@ class TokenFileWriter {
   /// Drops the examples since the mark.
   void rewind(Mark mark);
 
-  /// The file is whole and synced under the returned name, which the destructor removes.
+  /// Completes and syncs the file, and returns its temporary path, which the destructor removes.
   const Path& finish(const Json& notes);
 
  private:

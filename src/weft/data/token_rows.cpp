@@ -48,7 +48,7 @@ class Column {
     const Json& value = values_[index];
     const double number = value.is_number() ? value.get<double>() : NAN;
     if (number != std::floor(number) || number < 0 || number > INT32_MAX) {
-      reject("\"{}\" holds {}; expected whole numbers from 0 on.", name_, describe(value));
+      reject("\"{}\" holds {}; expected non-negative integers.", name_, describe(value));
     }
     return static_cast<int64_t>(number);
   }
@@ -93,7 +93,7 @@ std::vector<int64_t> sequence_ends(const Json& row, const RowShape& shape, Range
     if (total != tokens) {
       reject("\"{}\" adds up to {}; expected {}, the number of tokens.", name, total, kept.size());
     }
-    // They count the padding too.
+    // The lengths include the padding.
     for (int64_t& end : ends) end = std::clamp(end, kept.begin, kept.end) - kept.begin;
     return ends;
   }

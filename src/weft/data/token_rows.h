@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// Reads a row that is tokenized already, without the padding at either end. Its masks choose among
-/// the targets, and a packed row gives an example for each sequence.
+/// Reads a pre-tokenized row, and strips the padding at both ends. The row's masks select the
+/// targets. A packed row gives one example for each sequence.
 EncodedRow read_token_row(const Json& row, const RowShape& shape, int64_t vocabulary,
                           LossScope scope);
 

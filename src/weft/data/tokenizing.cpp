@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-/// So that a file whose every row has a key of its own cannot fill the memory.
+/// A limit, so that a file with a different key in every row cannot exhaust memory.
 constexpr size_t most_unused_columns = 100;
 constexpr size_t most_remarks = 10;
 
@@ -21,14 +21,14 @@ struct Outcome {
   std::exception_ptr fault;
 };
 
-/// What `max_length` has made of a row so far.
+/// A row's running token counts, to report the effect of `max_length`.
 struct Tally {
   int64_t tokens = 0;
   int64_t targets = 0;
   int64_t kept_targets = 0;
 };
 
-/// A text that comes in parts. If one is bad, the examples of the earlier ones are taken back.
+/// A text that comes in parts. If any part is bad, the examples from earlier parts are discarded.
 struct LongText {
   TokenFileWriter::Mark start;
   std::optional<StreamEncoder> encoder;
@@ -59,7 +59,7 @@ class Tokenizing {
  private:
   void take(const std::vector<FedRow>& round) {
     std::vector<Outcome> outcomes(round.size());
-    // No row after it is needed, and each might take as long to fail.
+    // Rows after a fatal error are skipped, since each might take as long to fail.
     std::atomic<int64_t> fatal_row = INT64_MAX;
 #pragma omp parallel for schedule(dynamic) num_threads(threads_)
     for (int64_t index = 0; index < std::ssize(round); ++index) {
@@ -97,7 +97,7 @@ class Tokenizing {
         counted(length, "token"), format_count(context), context);
   }
 
-  /// Where an example is split or cut.
+  /// The length at which an example is split or truncated.
   int64_t limit_for(bool may_split) const {
     return may_split ? options_.max_length : options_.context_length.value_or(options_.max_length);
   }
@@ -126,7 +126,7 @@ class Tokenizing {
     }
     report_.has_chats |= outcome.row.is_chat;
     const std::vector<EncodedExample>& examples = outcome.row.examples;
-    // One chat's examples share their text, so they must stay on one side of `eval_split`.
+    // One chat's examples share text, so `eval_split` must put them all in the same split.
     std::span<const int32_t> hashed;
     if (outcome.row.is_chat && examples.size() > 1) {
       ++report_.counts.chats_in_parts;
@@ -171,7 +171,7 @@ class Tokenizing {
     if (text.ids.empty() && !is_last) return;
     if (!std::exchange(text.is_open, true)) encoder_.open_text(text.ids);
     if (is_last) encoder_.close_text(text.ids);
-    // The last token stays, since it decides how the text is closed.
+    // Keep the last token back, since it decides which tokens close the text.
     const int64_t pieces = (std::ssize(text.ids) - 1) / options_.max_length;
     const int64_t ready = is_last ? std::ssize(text.ids) : pieces * options_.max_length;
     const std::span<const TokenId> ids(text.ids.data(), ready);
@@ -180,7 +180,7 @@ class Tokenizing {
     text.ids.erase(text.ids.begin(), text.ids.begin() + ready);
   }
 
-  /// Splits or cuts at `max_length`, and keeps the pieces that have a target.
+  /// Splits or truncates at `max_length`, and keeps the pieces that have a target.
   void write(const FedRow& row, ExampleView whole, bool may_split, Tally& tally,
              std::span<const int32_t> hashed = {}) {
     const auto limit = static_cast<size_t>(limit_for(may_split));
@@ -199,7 +199,7 @@ class Tokenizing {
     tokens_ += static_cast<int64_t>(end);
   }
 
-  /// Cuts each side at `max_length`, and keeps the pair if both still have a target.
+  /// Truncates each side at `max_length`, and keeps the pair if both sides still have a target.
   void write_pair(const FedRow& row, ExampleView pair, Tally& tally) {
     EncodedExample cut;
     bool has_targets = true;
@@ -212,7 +212,7 @@ class Tokenizing {
       cut.labels.insert(cut.labels.end(), kept.labels.begin(), kept.labels.end());
       tally.tokens = std::max(tally.tokens, std::ssize(side.ids));
     }
-    // A pair with an empty answer has lost nothing to the cut.
+    // A pair with an empty answer is dropped anyway, so it loses no targets to truncation.
     if (std::ranges::all_of(pair.sides(), &ExampleView::targets)) tally.targets = pair.targets();
     if (!has_targets) return;
     writer_.add(cut.view(), row.file->index, row.raw.line);

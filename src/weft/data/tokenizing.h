@@ -10,8 +10,8 @@ namespace weft {
 struct TokenizeOptions {
   ReadOptions reading;
   int64_t max_length;
-  /// If this is set, only text is split at `max_length`, and any other row is kept whole or, past
-  /// so many tokens, is a bad row.
+  /// If set, only plain text is split at `max_length`. Any other row is kept whole, or is a bad row
+  /// if it has more tokens than this.
   std::optional<int64_t> context_length;
   bool skip_bad_rows = false;
 };

@@ -25,7 +25,8 @@ void rename_key(Json& object, const char* from, const char* to) {
   object[to] = std::move(value);
 }
 
-/// ShareGPT's are bare, and OpenAI's Responses API has the type beside the name.
+/// Adds the "function" wrapper. ShareGPT's items lack it, and OpenAI's Responses API puts the type
+/// next to the name.
 Json wrapped(Json item) {
   if (item.contains("function")) {
     if (auto function = parsed_cell(item["function"])) item["function"] = *std::move(function);

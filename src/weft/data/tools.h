@@ -2,8 +2,8 @@
 
 #include "weft/base/json.h"
 
-// Tool calls and descriptions of tools, in the form in which a server hands them to a chat
-// template. A fault is an InputError that names the field.
+// Normalizes tool calls and tool descriptions to the form that an inference server passes to a chat
+// template. A bad value is an InputError that names the field.
 
 namespace weft {
 
@@ -11,11 +11,11 @@ namespace weft {
 /// `value` may also be one call, or a string of JSON.
 Json read_tool_calls(const Json& value, const std::string& name);
 
-/// Each is {"type": "function", "function": {"name": …, …}}. Null if there are none.
+/// Each tool is {"type": "function", "function": {"name": …, …}}. Null if there are no tools.
 Json read_tools(const Json* value, const std::string& name);
 
-/// Gives each tool's result that has no `name` and no `tool_call_id` the name of the call in its
-/// place, since some templates write it.
+/// Gives each tool result that has neither `name` nor `tool_call_id` the name of the call at the
+/// same position, since some templates print it.
 void name_tool_results(Json& messages);
 
 }  // namespace weft

@@ -9,7 +9,7 @@ namespace {
 
 using Entry = decltype(&weft_open_columnar);
 
-/// The module lies beside libweft.so, except in a minimal build, and is never unloaded.
+/// The module is installed next to libweft.so, except in a minimal build, and is never unloaded.
 Entry load_module(const std::string& file_name, Columnar format) {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(&load_module), &library);
@@ -28,7 +28,8 @@ Entry load_module(const std::string& file_name, Columnar format) {
   return reinterpret_cast<Entry>(entry);
 }
 
-/// It has no name, so its room is freed with the last reader, however the program ends.
+/// The file is unlinked at once, so its space is freed when the last reader closes it, however the
+/// program ends.
 class TemporaryCopy {
  public:
   TemporaryCopy() : name_(std::filesystem::temp_directory_path() / "weft-XXXXXX") {

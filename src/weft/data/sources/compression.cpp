@@ -11,7 +11,7 @@ using namespace std::string_view_literals;
 
 bool is_gzip(std::string_view start) { return start.starts_with("\x1f\x8b"); }
 
-/// pzstd begins with a frame that is to be skipped.
+/// pzstd's output begins with a skippable frame.
 bool is_zstd(std::string_view start) {
   return start == "\x28\xb5\x2f\xfd" || (start.ends_with("\x2a\x4d\x18") && start[0] >> 4 == 5);
 }
@@ -63,7 +63,7 @@ class Zstd final : public ByteStream {
  public:
   explicit Zstd(Input input) : input_(std::move(input)) {
     if (!context_) throw std::bad_alloc();
-    // Large dumps are packed with --long=31, which the library refuses unless it is told.
+    // Large dumps are compressed with --long=31, which the library rejects by default.
     ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, 31);
   }
 

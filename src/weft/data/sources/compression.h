@@ -4,10 +4,10 @@
 
 namespace weft::sources {
 
-/// Whether it starts as gzip or zstd does. A file's name has no say.
+/// Whether the input starts with gzip's or zstd's magic number. The file name is ignored.
 bool is_compressed(Input& input);
 
-/// Reads on through members that were joined with `cat`. Damage, or an early end, is an InputError.
+/// Also reads streams that were concatenated with `cat`. Damage or truncation is an InputError.
 Input decompressed(Input input);
 
 }  // namespace weft::sources

@@ -122,8 +122,9 @@ class CsvFile final : public RowSource {
   std::vector<std::string> columns_;
 };
 
-/// Whether every line end is CRLF, or every one CR. Those in cells then came with the file's.
-/// Spreadsheets and Python end rows with CRLF, and leave the cells' own line ends as they were.
+/// Whether all line ends are CRLF, or all are CR. If so, line ends inside cells follow the file's
+/// convention too, and should be converted. By contrast, spreadsheets and Python end rows with CRLF
+/// but leave the line ends inside cells unchanged.
 bool has_foreign_line_ends(std::string_view sample) {
   for (size_t at = sample.find('\n'); at != npos; at = sample.find('\n', at + 1)) {
     if (at == 0 || sample[at - 1] != '\r') return false;
@@ -131,7 +132,7 @@ bool has_foreign_line_ends(std::string_view sample) {
   return sample.find('\r') != npos;
 }
 
-/// Skips Excel's first line of the form "sep=;", and returns what it names.
+/// Skips Excel's first line of the form "sep=;", and returns the delimiter that it declares.
 std::optional<char> take_declared_delimiter(Input& input) {
   const std::string_view start = input.peek(64);
   const std::string line = lower_case(start.substr(0, start.find_first_of("\r\n")));

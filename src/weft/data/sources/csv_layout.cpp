@@ -15,7 +15,7 @@ constexpr size_t records_sampled = 100;
 constexpr size_t longest_title = 20;
 constexpr size_t longest_wide_title = 5;
 
-/// A short word, as a program would name a column.
+/// Whether the cell looks like a column name: a short identifier.
 bool is_name(std::string_view cell) {
   const auto in_name = [](unsigned char byte) {
     return std::isalnum(byte) != 0 || byte >= 0x80 || byte == '_' || byte == '-' || byte == '.';
@@ -61,14 +61,14 @@ size_t commonest_width(std::span<const CsvRecord> records) {
   return std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
 }
 
-/// A row above the header, whose cells each span several columns in the spreadsheet.
+/// Whether this is a row above the header whose cells each span several spreadsheet columns.
 bool groups_columns(const CsvRecord& record) {
   return !has_usual_column(record) &&
          std::count(record.cells.begin() + 1, record.cells.end(), "") > 0;
 }
 
-/// Under a title that is as wide as the table. A row may hold a word such as "question" too, but
-/// then mostly beside a sentence or a number, or in a list of words.
+/// Finds the header below a title that is as wide as the table. A data row may also hold a word
+/// such as "question", but usually next to a sentence or a number, or in a list of words.
 std::optional<size_t> find_usual_header(std::span<const CsvRecord> records, size_t width) {
   const bool starts_with_word = is_name(records[0].cells[0]);
   for (size_t index = 0; index < std::min(records.size(), longest_wide_title + 1); ++index) {
@@ -83,7 +83,7 @@ std::optional<size_t> find_usual_header(std::span<const CsvRecord> records, size
   return std::nullopt;
 }
 
-/// A cell of several lines, below the first record, shows that the table has begun.
+/// A multi-line cell below the first record shows that the data has begun.
 std::span<const CsvRecord> where_header_may_be(std::span<const CsvRecord> records) {
   const auto has_lines = [](const std::string& cell) { return cell.find('\n') != npos; };
   const size_t most = std::min(records.size(), longest_title + 1);
@@ -93,7 +93,7 @@ std::span<const CsvRecord> where_header_may_be(std::span<const CsvRecord> record
   return records.first(most);
 }
 
-/// A title is mostly narrower than the table, or fills only its first cell.
+/// A title is usually narrower than the table, or fills only its first cell.
 size_t find_header(std::span<const CsvRecord> records) {
   const size_t width = commonest_width(records);
   const auto is_surely_header = [](const CsvRecord& record) {
@@ -109,9 +109,9 @@ size_t find_header(std::span<const CsvRecord> records) {
   return find_usual_header(top, width).value_or(first);
 }
 
-/// Greater is better. The wrong delimiter leaves quotes inside cells, and may show a cell's own
-/// lines as records. Then a header that looks like one counts, and last the rows that agree with
-/// it.
+/// A delimiter's score: greater is better. First, no stray quotes: the wrong delimiter leaves
+/// quotes inside cells, and may split a multi-line cell into records. Next, a plausible header.
+/// Last, the number of rows that match the header's width.
 using Fit = std::tuple<bool, bool, bool, bool, int64_t>;
 
 Fit fit_of(std::span<const CsvRecord> records, size_t header_index) {

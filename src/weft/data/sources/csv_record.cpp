@@ -22,7 +22,7 @@ size_t skip_spaces(std::string_view text, size_t at) {
   return std::min(text.find_first_not_of(' ', at), text.size());
 }
 
-/// A quote that the cell does not end with opens nothing, so it cannot swallow the next rows.
+/// An opening quote without a match at the cell's end is literal, so it cannot swallow later rows.
 Cell cell_at(std::string_view text, size_t start, const CsvDialect& dialect) {
   if (dialect.skips_spaces && start > 0) start = skip_spaces(text, start);
   Cell::Kind kind = Cell::Kind::plain;

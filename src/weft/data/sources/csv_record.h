@@ -13,12 +13,13 @@ struct CsvDialect {
 
   char delimiter = ',';
   bool skips_spaces = false;  ///< after a delimiter
-  /// Many TSV files quote nothing. In them a cell that only starts with a quote is as it stands.
+  /// Many TSV files use no quoting. If set, a cell with an unmatched opening quote is read
+  /// literally.
   bool allows_stray_quotes = false;
 };
 
-/// Of the record that `text` starts with, without its line end. npos if it may go on past `text`,
-/// which where that `is_all` means that a quote is never closed.
+/// The size of the first record in `text`, without its line end. npos if the record may continue
+/// past `text`. If `is_all` (the text ends the file), npos means that a quote is never closed.
 size_t record_size(std::string_view text, bool is_all, const CsvDialect& dialect);
 
 struct CsvRecord {
@@ -26,7 +27,7 @@ struct CsvRecord {
   /// The first cell that opens a quote and does not end with it.
   std::optional<size_t> stray_quote;
 
-  /// The cells up to the last that is not blank.
+  /// The number of cells, not counting trailing blank ones.
   size_t used() const;
 };
 

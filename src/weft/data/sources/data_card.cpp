@@ -11,13 +11,13 @@
 namespace weft::sources {
 namespace {
 
-/// Options of the `datasets` library's readers that choose or change rows. Of the others, the
-/// delimiter and `field` are found from the file, and `sample_by` is a setting.
+/// Reader options of the `datasets` library that filter or change rows. Of its other options, weft
+/// detects the delimiter and `field` from the file, and `sample_by` is a setting.
 constexpr std::string_view options_that_change_rows =
     "names column_names header skiprows skipfooter nrows comment quotechar quoting doublequote "
     "escapechar lineterminator usecols columns filters";
 
-/// What stands between the two lines of "---" that open the text, on its own line numbers.
+/// The YAML between the two "---" lines at the top of the file, with its line numbers preserved.
 std::string front_matter(const Path& path) {
   const std::string readme = read_start_of(path, largest_yaml + 1);
   std::istringstream lines(readme.substr(readme.starts_with(byte_order_mark) ? 3 : 0));
@@ -32,7 +32,7 @@ std::string front_matter(const Path& path) {
       break;
     }
   }
-  // One that goes on past the limit is for the parser to refuse.
+  // Return oversized front matter, so that the parser rejects it.
   return is_open && readme.size() > largest_yaml ? readme : "";
 }
 
@@ -68,7 +68,7 @@ std::vector<SplitPatterns> read_splits(const YamlNode& files) {
   return splits;
 }
 
-/// Whether it asks for what weft's readers do anyway.
+/// Whether the option asks for what weft's readers already do.
 bool is_usual_option(const std::string& key, const YamlNode& value) {
   if (key == "header") return is_among(value.text(), "0 infer");
   if (key == "quotechar") return value.text() == "\"";
@@ -106,7 +106,7 @@ std::vector<DataConfig> read_data_configs(const Path& readme, const std::string&
     return configs;
   } catch (const YamlError& error) {
     reject(
-        "{}, line {}: cannot read the data set's configs: {}.\nFix them, or name the data files "
+        "{}, line {}: cannot read the dataset's configs: {}.\nFix them, or name the data files "
         "themselves, which must be on this machine.",
         name, error.line, error.what());
   }

@@ -12,17 +12,17 @@ struct SplitPatterns {
   std::vector<std::string> patterns;
 };
 
-/// An item of `configs` in the YAML at the top of a data set's README.md.
+/// An item of `configs` in the YAML at the top of a dataset's README.md.
 struct DataConfig {
   std::string name;
   bool is_default = false;
   std::string folder;                 ///< `data_dir`, to which the patterns are relative
-  std::vector<SplitPatterns> splits;  ///< Empty where the files' names are to tell.
+  std::vector<SplitPatterns> splits;  ///< Empty if the splits are inferred from file names.
   std::string sample_by;
-  std::vector<std::string> options;  ///< Keys by which the `datasets` library reads other rows.
+  std::vector<std::string> options;  ///< Keys that make `datasets` read different rows.
 };
 
-/// Empty if the file declares none. `name` stands for it in messages.
+/// Empty if the README declares no configs. `name` identifies the file in messages.
 std::vector<DataConfig> read_data_configs(const Path& readme, const std::string& name);
 
 }  // namespace weft::sources

@@ -25,20 +25,20 @@ bool is_folder(const Path& path) {
   return fs::is_directory(path.empty() ? "." : path, ignored);
 }
 
-/// A list in one of the files that `save_to_disk` writes: of names, or of objects with a `field`.
+/// Reads a list from a file that `save_to_disk` writes. Items are names, or objects with a `field`.
 std::vector<std::string> saved_names(const Path& file, const char* key, const char* field) {
   const Json saved = read_json_object(file);
   std::vector<std::string> names;
   for (const Json& item : saved.value(key, Json::array())) {
     const Json name = item.is_object() ? item.value(field, Json()) : item;
     if (!name.is_string() || !stays_inside(name.get<std::string>())) {
-      reject("{}: \"{}\" holds {}; expected a name.\nSave the data set again.", file.string(), key,
+      reject("{}: \"{}\" holds {}; expected a name.\nSave the dataset again.", file.string(), key,
              describe(name));
     }
     names.push_back(name);
   }
   if (names.empty()) {
-    reject("{} lists nothing under \"{}\", so the data set is empty.", file.string(), key);
+    reject("{} lists nothing under \"{}\", so the dataset is empty.", file.string(), key);
   }
   return names;
 }
@@ -52,7 +52,8 @@ DataSource find_in_folder(const SourceRequest& request) {
   }
   const Path state = folder / "state.json";
   if (!source.split.empty() || (has_entry(state) && has_entry(folder / "dataset_info.json"))) {
-    // The folder may also hold what `map` has cached, so only the files that it lists count.
+    // The folder may also hold the cache files of `map`, so use only the files that state.json
+    // lists.
     for (const std::string& file : saved_names(state, "_data_files", "filename")) {
       source.files.push_back(local_file(folder / file));
     }
@@ -68,7 +69,7 @@ DataSource find_in_folder(const SourceRequest& request) {
 }
 
 DataSource find_matches(const std::string& glob) {
-  // A folder that exists is meant as it is spelt, even with brackets in its name.
+  // The path of an existing folder is taken literally, even if it contains brackets.
   size_t fixed = glob.rfind('/') + 1;
   while (fixed > 1 && !is_folder(glob.substr(0, fixed))) fixed = glob.rfind('/', fixed - 2) + 1;
   const Path folder = glob.substr(0, fixed);
@@ -87,7 +88,7 @@ struct HubName {
   std::string repo;
   std::string config;
   std::string revision;
-  bool is_explicit = false;  ///< It cannot be meant as a path.
+  bool is_explicit = false;  ///< The name cannot be a local path.
 };
 
 HubName parse_hub_name(std::string name) {
@@ -119,7 +120,7 @@ DataSource find_on_hub(const std::shared_ptr<HubDataset>& hub, const HubName& na
   return source;
 }
 
-/// With the nearest name in the last folder of the path that exists.
+/// The error message, which suggests the most similar name in the path's deepest existing folder.
 std::string no_such_path(const std::string& name, const std::error_code& error) {
   Path missing = Path(name).lexically_normal();
   while (!is_folder(missing.parent_path())) missing = missing.parent_path();
@@ -131,11 +132,12 @@ std::string no_such_path(const std::string& name, const std::error_code& error) 
       similar ? fmt::format("; the nearest is {}", (parent / *similar).string()) : "");
 }
 
-/// For a name that is not here: a Hub id, unless it is likelier a mistyped path.
+/// For a name that is not a local path: treats it as a Hub id, unless it looks like a mistyped
+/// path.
 DataSource find_elsewhere(const SourceRequest& request, const std::error_code& error) {
   const HubName name = parse_hub_name(request.name);
   if (request.name.find("://") != std::string::npos && !request.name.starts_with(hub_scheme)) {
-    reject("the data {} is an address.\nDownload the file, or give a Hub id such as owner/name.",
+    reject("the data {} is a URL.\nDownload the file, or give a Hub id such as owner/name.",
            request.name);
   }
   const Path path = request.name;
@@ -146,7 +148,7 @@ DataSource find_elsewhere(const SourceRequest& request, const std::error_code& e
     throw InputError(no_such_path(request.name, error));
   }
   if (!name.is_explicit && !is_one_word && is_folder(path.parent_path())) {
-    reject("{} For a data set on the Hub, write {}@main.", no_such_path(request.name, error),
+    reject("{} For a dataset on the Hub, write {}@main.", no_such_path(request.name, error),
            request.name);
   }
   std::shared_ptr<HubDataset> hub;
@@ -159,7 +161,7 @@ DataSource find_elsewhere(const SourceRequest& request, const std::error_code& e
   return find_on_hub(hub, name, request);
 }
 
-/// FOLDER:CONFIG, as for a data set on the Hub.
+/// FOLDER:CONFIG, as for a dataset on the Hub.
 DataSource find_config_in_folder(SourceRequest request, size_t colon) {
   request.config = request.name.substr(colon + 1);
   request.name.resize(colon);

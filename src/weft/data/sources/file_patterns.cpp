@@ -86,7 +86,7 @@ void FilePattern::walk(const Path& folder, const std::string& prefix, const Plac
                        std::vector<Path>& parents, std::vector<std::string>& found) const {
   std::error_code error;
   const Path real = fs::canonical(folder, error);
-  if (std::ranges::count(parents, real) > 0) return;  // A link leads round in a circle.
+  if (std::ranges::count(parents, real) > 0) return;  // A symlink cycle.
   const fs::directory_iterator entries(folder, error);
   if (error) reject("cannot list the folder {}: {}.", folder.string(), error.message());
   parents.push_back(real);

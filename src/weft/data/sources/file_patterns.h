@@ -12,21 +12,22 @@ bool has_wildcards(std::string_view text);
 
 std::vector<std::string> split_path(std::string_view path);
 
-/// A shell's pattern for relative paths, in which `**` stands for any number of folders. As in the
-/// `datasets` library, it passes over hidden files and folders, folders such as __MACOSX, and
-/// files such as README.md, unless it spells them out.
+/// A shell glob for relative paths, in which `**` matches any number of folders. As in the
+/// `datasets` library, it skips hidden files and folders, folders such as __MACOSX, and files such
+/// as README.md, unless the pattern names them explicitly.
 class FilePattern {
  public:
   explicit FilePattern(std::string_view pattern);
 
   bool matches(std::string_view path) const;
 
-  /// The paths under `folder` that match, relative to it and sorted. Links are followed. The files
-  /// of runs, models and caches count only if they are spelt out.
+  /// The matching paths under `folder`, relative to it and sorted. Follows symlinks. The files of
+  /// runs, models and caches match only if the pattern names them explicitly.
   std::vector<std::string> find_in(const Path& folder) const;
 
  private:
-  /// For each part of the pattern, and for its end, whether the path so far can have led there.
+  /// The matcher's state: for each part of the pattern, and its end, whether the path so far can
+  /// reach it.
   using Places = std::vector<bool>;
 
   Places start() const;

@@ -18,21 +18,21 @@ class ByteStream {
  public:
   virtual ~ByteStream() = default;
 
-  /// Fills the start of `bytes`, which is a block of many. Returns 0 only at the end.
+  /// Reads into the start of `bytes`, which must be a large block. Returns 0 only at the end.
   virtual size_t read(std::span<char> bytes) = 0;
 };
 
-/// Reads a stream once, from start to end, so that a pipe is as good as a file. A view that it
-/// returns lasts until it next looks ahead.
+/// Reads a stream once, from start to end, so that pipes work as well as files. A returned view is
+/// valid until the next look-ahead.
 class Input {
  public:
-  /// `name` stands for the file in messages.
+  /// `name` identifies the file in messages.
   Input(std::unique_ptr<ByteStream> stream, std::string name)
       : stream_(std::move(stream)), name_(std::move(name)) {}
 
   static Input open(const Path& path, const std::string& name);
 
-  /// What a `Filter`, which is a ByteStream, makes of the rest of this input.
+  /// Wraps the rest of this input in a `Filter`, which is a ByteStream.
   template <typename Filter, typename... Options>
   Input through(Options... options) && {
     std::string name = name_;
@@ -41,7 +41,7 @@ class Input {
 
   const std::string& name() const { return name_; }
 
-  /// That of the next byte, from 1.
+  /// The line number of the next byte, from 1.
   int64_t line() const { return line_; }
 
   /// At least `count` bytes, or all that are left.
@@ -61,11 +61,12 @@ class Input {
   /// Skips any run of these bytes.
   void skip_any_of(std::string_view bytes);
 
-  /// As ByteStream's, and with no copy where nothing is buffered. It counts no lines.
+  /// Like `ByteStream::read`. Avoids a copy when nothing is buffered. Does not count lines.
   size_t read(std::span<char> bytes);
 
-  /// The row that comes next, without skipping it. `measure(text, is_all)` gives its size, or npos
-  /// if it goes on past `text`. Nothing if it goes on past the end.
+  /// Returns the next row without consuming it. `measure(text, is_all)` returns the row's size, or
+  /// npos if the row continues past `text`. `is_all` is true if `text` reaches the end of the
+  /// input. Returns nullopt if the input ends inside the row.
   template <typename Measure>
   std::optional<std::string_view> peek_row(const Measure& measure) {
     for (size_t wanted = 1;;) {

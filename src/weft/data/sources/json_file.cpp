@@ -1,5 +1,5 @@
-// Cuts JSON into rows without parsing it. JSON Lines are cut at line ends alone, so that a bad row
-// never takes the next one with it.
+// Splits JSON into rows without parsing it. JSON Lines are split only at line ends, so that a bad
+// row never corrupts the next.
 
 #include "weft/base/format.h"
 #include "weft/data/sources/encoding.h"
@@ -49,7 +49,7 @@ class JsonLines final : public RowSource {
   Input input_;
 };
 
-/// Messages with further columns, such as a conversation's id, are a table and not one chat.
+/// Messages with extra columns, such as a conversation id, are a table and not one chat.
 bool starts_with_chat(std::string_view sample) {
   constexpr size_t role_and_content = 2;
   return is_list_of_messages(sample) && parts_of(first_part_of(sample)).size() == role_and_content;
@@ -126,7 +126,7 @@ bool has_a_row_on_each_line(std::string_view sample) {
   const Extent first = measure_value(first_line, true);
   if (sample.starts_with('[')) return first.size == first_line.size() && !later_lines.empty();
   if (first.size != npos) return trimmed(first_line.substr(first.size)).find_first_of(",{") != 0;
-  // The first row goes on in the next line, or it is a bad row and the next line is another.
+  // Either the first row continues on the next line, or it is a bad row and the next line is a row.
   return later_lines.empty() || (later_lines.starts_with('{') && !first_line.ends_with('['));
 }
 

@@ -15,7 +15,8 @@ using Parts = std::vector<JsonPart>;
 constexpr auto usual_list_names = std::to_array<std::string_view>(
     {"data", "rows", "records", "examples", "samples", "items", "instances", "dataset", "train"});
 
-/// The object that is the whole file, or its start if it is larger than a row may be. Else empty.
+/// If the whole file is one object, returns it, or its start if it exceeds `largest_row`. Otherwise
+/// empty.
 std::string_view only_object(Input& input) {
   if (input.peek(1) != "{") return {};
   for (size_t wanted = sample_bytes;; wanted = std::min(4 * wanted, largest_row + 1)) {
@@ -50,7 +51,7 @@ std::string_view value_of(const Parts& members, std::string_view key) {
 
 enum class Orient { columns, index, split };
 
-/// A single row, too, may have only objects or lists in it: messages, or tokens.
+/// Nullopt for a single row, whose values may also all be objects or lists (messages or tokens).
 std::optional<Orient> orient_of(const Parts& members) {
   if (all_start_with(members, '{')) {
     const Parts inner = parts_of(members.front().value, most_columns);
@@ -135,7 +136,7 @@ class JsonTable final : public RowSource {
            name_, excerpt(names_.front()), excerpt(column.key));
   }
 
-  std::string text_;  ///< All the views are of it.
+  std::string text_;  ///< All the string views point into this.
   std::string name_;
   std::vector<std::string_view> names_;
   std::vector<Parts> columns_;
@@ -194,7 +195,7 @@ bool skip_to_wrapped_rows(Input& input) {
   }
   if (rows == nullptr) return false;
   if (more != nullptr) refuse_second_list(input, more->key);
-  // Such as a "test" beside "train", where the columns are not the usual ones.
+  // Detect a second list, such as "test" next to "train", even if its columns have unusual names.
   const Parts columns = parts_of(first_part_of(rows->value), 1);
   for (const JsonPart& member : members) {
     const Parts others = parts_of(first_part_of(member.value), 1);

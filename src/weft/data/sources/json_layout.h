@@ -3,18 +3,18 @@
 #include "weft/data/sources/input.h"
 #include "weft/data/sources/row_source.h"
 
-// Files that are one JSON object, which is not itself a row. The input starts at that object.
+// Files that consist of one JSON object that is not itself a row. `input` must start at the object.
 
 namespace weft::sources {
 
-/// For a table as pandas' `to_json` or `to_dict` writes it: by columns, by index or split. It is
-/// held whole. Null for any other file, whose input stays as it was.
+/// Opens a table from pandas' `to_json` or `to_dict`, with the orient columns, index or split. The
+/// whole table is held in memory. For any other file, returns null and leaves `input` unchanged.
 std::unique_ptr<RowSource> open_json_table(Input& input);
 
-/// For `{"data": [rows], …}`: moves on to the list's opening bracket. False for any other file.
+/// For `{"data": [rows], …}`: skips to the list's opening bracket. False for any other file.
 bool skip_to_wrapped_rows(Input& input);
 
-/// From after that list to the end of the file. Further rows there are an InputError.
+/// Skips from the end of that list to the end of the file. More rows there are an InputError.
 void skip_rest_of_wrapper(Input& input);
 
 }  // namespace weft::sources

@@ -25,7 +25,7 @@ void check_keys_differ(const Json::object_t& members) {
   for (const auto& member : members) keys.emplace_back(member.first);
   std::ranges::sort(keys);
   if (const auto twice = std::ranges::adjacent_find(keys); twice != keys.end()) {
-    reject("the key {} stands twice in one object, so one of its values would be lost.",
+    reject("the key {} appears twice in one object, so one of its values would be lost.",
            excerpt(*twice));
   }
 }
@@ -75,8 +75,8 @@ bool closes(std::string_view rest) {
   return next != npos && (rest[next] == '}' || rest[next] == ']');
 }
 
-/// On the way it names the slips of people who type JSON, and refuses objects that are too wide,
-/// on which `parse_json` would spend minutes.
+/// Replaces NaN and Infinity with null. Also reports common mistakes in hand-written JSON, and
+/// rejects objects with too many keys, on which `parse_json` would spend minutes.
 std::string with_null_for_nan(std::string_view json, size_t most_keys = most_columns) {
   constexpr std::array<std::string_view, 3> words{"NaN", "Infinity", "-Infinity"};
   std::string mended;
@@ -92,9 +92,9 @@ std::string with_null_for_nan(std::string_view json, size_t most_keys = most_col
     } else if (json[at] == ':' && ++keys.back() > most_keys) {
       too_many_keys();
     } else if (json[at] == '#' || json.substr(at, 2) == "//" || json.substr(at, 2) == "/*") {
-      reject("not valid JSON: it has no comments, such as {}.", excerpt(json.substr(at)));
+      reject("not valid JSON: comments such as {} are not allowed.", excerpt(json.substr(at)));
     } else if (json[at] == ',' && closes(json.substr(at + 1))) {
-      reject("not valid JSON: a comma stands before a closing bracket.");
+      reject("not valid JSON: there is a comma before a closing bracket.");
     } else if (const auto* word = std::ranges::find_if(
                    words, [&](auto each) { return json.substr(at).starts_with(each); });
                word != words.end()) {
@@ -139,7 +139,7 @@ Json parse_json_value(const std::string& json) {
 }
 
 void check_json_syntax(std::string_view json, const std::string& file) {
-  // Not by parse_json, whose objects take quadratic time to fill.
+  // Avoid parse_json, whose objects take quadratic time to fill.
   try {
     if (!is_utf8(json)) not_utf8("it", json);
     std::ignore = nlohmann::json::parse(with_null_for_nan(json, /*most_keys=*/npos),

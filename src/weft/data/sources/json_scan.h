@@ -11,21 +11,21 @@
 namespace weft::sources {
 
 struct Extent {
-  size_t size = npos;              ///< npos if the value goes on past the text
-  bool has_broken_string = false;  ///< then `size` reaches to the line end inside it
+  size_t size = npos;              ///< npos if the value continues past the text
+  bool has_broken_string = false;  ///< a line ends inside a string; `size` stops at that line end
 };
 
-/// Of the value that `text` starts with. What is not JSON counts as a value of one word.
+/// Measures the first value in `text`. Text that is not JSON counts as a one-word value.
 Extent measure_value(std::string_view text, bool is_all);
 
 /// A member of an object, or an item of an array.
 struct JsonPart {
-  std::string_view key;    ///< as it is spelt, without its quotes
-  std::string_view value;  ///< up to the end of the text, if it goes on past that
+  std::string_view key;    ///< as written, without its quotes
+  std::string_view value;  ///< may be cut off by the end of the text
 };
 
-/// The first `most` parts of the object or array that `text` starts with, as far as it is in order.
-/// Empty for any other value.
+/// The first `most` parts of the object or array at the start of `text`, as far as it is
+/// well-formed. Empty for any other value.
 std::vector<JsonPart> parts_of(std::string_view text, size_t most = npos);
 
 /// Empty if there is none.

@@ -19,7 +19,7 @@ std::string without_extensions(const std::string& file) {
   return file.substr(0, file.find('.', file.rfind('/') + 1));
 }
 
-/// For a shell: matches every file of the folder that ends as this one does.
+/// A shell-quoted glob for all files in the folder that have the same extension as `file`.
 std::string glob_for(const Repository& repository, const std::string& file) {
   const std::string name = Path(file).filename();
   const size_t extension = std::min(lower_case(name).rfind(extension_of(name)), name.size());
@@ -62,7 +62,7 @@ Names of_main_formats(const Repository& repository, const Names& files) {
 }
 
 void refuse_other_formats(const Repository& repository, const Names& taken, const Names& others) {
-  // Beside rows with columns, documents describe the data.
+  // Next to structured data, documents are assumed to describe the data.
   const bool is_text = kind_by_name(taken.front()) == FileKind::text;
   std::set<std::string> stems;
   for (const std::string& file : taken) stems.insert(without_extensions(file));
@@ -83,7 +83,7 @@ void refuse_other_formats(const Repository& repository, const Names& taken, cons
 void refuse_partial_splits(const Repository& repository, const std::string& example,
                            const Names& unsplit) {
   reject(
-      "{} has {}, whose name tells a split, and {}, which would be left out.\n"
+      "{} has {}, whose name indicates a split, and {}, which would be left out.\n"
       "Name the files to read, or put each split in a folder, such as train/ and test/. {} takes "
       "all of them.",
       repository.name, example, listed(unsplit, 3), glob_for(repository, unsplit.front()));

@@ -2,23 +2,25 @@
 
 #include "weft/data/sources/repository.h"
 
-// Files that may hold data, and that the rules for folders would not take. A data set on the Hub is
-// what the `datasets` library makes of it, so there they get a warning. In a folder, where nobody
-// has checked that, they are an InputError.
+// Handles files that may hold data, but that the rules for folders would skip. A Hub dataset is
+// defined by what the `datasets` library loads, so there such files only get a warning. Nobody has
+// checked a local folder that way, so there they are an InputError.
 
 namespace weft::sources {
 
-/// Those of the `files` that are in the data's formats. On the Hub that is the commonest one, since
-/// the same rows often stand in several. In a folder it is all that have columns, or else text.
+/// The `files` that are in the dataset's main formats. On the Hub that is the most common format,
+/// since the same rows are often published in several. In a local folder it is every format with
+/// columns, or plain text if there is none.
 std::vector<std::string> of_main_formats(const Repository& repository,
                                          const std::vector<std::string>& files);
 
-/// For a folder whose rows are in the files `taken`. `others` are all that are not, and no split
-/// has. Notes such as LICENSE.txt pass, and so does a workbook beside the CSV of its name.
+/// Throws if a folder has data in other formats. `taken` are the files that will be read, and
+/// `others` the remaining files that belong to no split. Notes such as LICENSE.txt are allowed, and
+/// so is a workbook next to a CSV of the same name.
 void refuse_other_formats(const Repository& repository, const std::vector<std::string>& taken,
                           const std::vector<std::string>& others);
 
-/// `unsplit` have no split's word in their names, and `example` has one.
+/// The names in `unsplit` contain no split name such as "train", while `example` does.
 [[noreturn]] void refuse_partial_splits(const Repository& repository, const std::string& example,
                                         const std::vector<std::string>& unsplit);
 

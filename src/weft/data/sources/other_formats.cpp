@@ -107,7 +107,7 @@ void refuse_markup(const std::string& name, std::string_view start) {
   const std::string opening = lower_case(trimmed(start).substr(0, 16));
   if (opening.starts_with("<!doctype html") || opening.starts_with("<html")) {
     reject("{} is a web page{}", name,
-           kind ? ", and not the data.\nDownload it again, from its raw address."
+           kind ? ", and not the data.\nDownload it again, from its raw URL."
                 : fmt::format(".\n{}", convert_or_rename));
   }
   if (opening.starts_with("<?xml")) reject("{} is XML.\n{}", name, convert_or_rename);

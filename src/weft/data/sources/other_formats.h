@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-// Formats that weft does not read. Each function throws an InputError that names the format, which
-// would otherwise be trained on as text, or fail with a puzzling message.
+// Formats that weft does not read. The `refuse_` functions throw an InputError that names the
+// format. Otherwise such a file would be trained on as text, or fail with a puzzling message.
 
 namespace weft::sources {
 
@@ -14,7 +14,8 @@ void refuse_binary_formats(const std::string& name, std::string_view start);
 /// For a file that is neither JSON nor a table by its content. `start` is in UTF-8.
 void refuse_markup(const std::string& name, std::string_view start);
 
-/// By its extension: writing in any format but .txt, such as Markdown, PDF or Word.
+/// Whether the extension is that of a document format other than .txt, such as Markdown, PDF or
+/// Word.
 bool is_document(std::string_view name);
 
 }  // namespace weft::sources

@@ -18,7 +18,7 @@ bool is_file_of_a_run(std::string name) {
          name == report_file || name == model_record_file || name == "tensorboard";
 }
 
-/// With what transformers' Trainer leaves beside a model.
+/// Includes the files that transformers' Trainer saves with a model.
 bool is_file_of_a_model(const std::string& name) {
   return is_part_of_a_model(name) || name.ends_with(".safetensors") ||
          name.starts_with("pytorch_model") ||
@@ -27,7 +27,7 @@ bool is_file_of_a_model(const std::string& name) {
                   "train_results.json eval_results.json");
 }
 
-/// Tokens, rows from Python, the Hub's downloads, and what the dashboards keep.
+/// Cached tokens, rows from Python, Hub downloads, and the logs of wandb and TensorBoard.
 bool is_cache_or_log(const Path& folder, const std::string& name) {
   const Path path = folder / name;
   const auto holds = [&](const auto& test) { return std::ranges::any_of(names_in(path), test); };

@@ -7,8 +7,8 @@
 
 namespace weft::sources {
 
-/// Of the names in a folder, removes those that belong to a run, a checkpoint, a model or a cache,
-/// and so are never data. Other files may lie beside a run's or a model's.
+/// Removes from `names` the entries of `folder` that belong to a run, a checkpoint, a model or a
+/// cache, and so are never data. Other files in the same folder are kept.
 void remove_own_files(const Path& folder, std::vector<std::string>& names);
 
 }  // namespace weft::sources

@@ -82,7 +82,8 @@ DataConfig select_config(const Repository& repository, const std::vector<DataCon
          listed(names, most_shown), *nearest(wanted, names));
 }
 
-/// In the patterns' order, each once. A file that a pattern spells out may have any extension.
+/// In pattern order, without duplicates. A file that a pattern names literally may have any
+/// extension.
 Names data_files(const Repository& repository, const std::string& folder, const Names& patterns) {
   Names files;
   std::set<std::string_view> seen;
@@ -114,7 +115,8 @@ Names files_of(const std::vector<SplitFiles>& splits) {
   return files;
 }
 
-/// As in 50 texts and "strength training.txt". Nothing is then meant to be held out.
+/// Whether a split name appears in a file name only by chance, as in "strength training.txt" among
+/// 50 other texts. The folder then has no splits.
 bool is_word_by_chance(const std::vector<SplitFiles>& splits, const Names& unsplit) {
   const auto is_text = [](const std::string& file) { return kind_by_name(file) == FileKind::text; };
   return splits.size() == 1 && splits.front().split == "train" &&
@@ -123,7 +125,8 @@ bool is_word_by_chance(const std::vector<SplitFiles>& splits, const Names& unspl
          std::ranges::all_of(unsplit, is_text);
 }
 
-/// In a folder of the user's own. Shards' names leave no doubt about what is data.
+/// Finds the splits of a local folder, and checks that no data is left out. Files named like shards
+/// need no such check.
 std::vector<SplitFiles> checked_splits(const Repository& repository, const Names& files,
                                        const Names& wanted) {
   if (std::vector<SplitFiles> shards = splits_of_shards(files); !shards.empty()) return shards;

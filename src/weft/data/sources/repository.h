@@ -16,12 +16,12 @@ struct Repository {
   std::function<DataFile(const std::string&)> file;
 };
 
-/// The files of the config and split that were asked for. It leaves `pinned` to the caller.
+/// The files of the requested config and split. The caller sets `pinned`.
 DataSource select_files(const Repository& repository, const std::string& config,
                         const std::vector<std::string>& splits);
 
-/// Sets the source's `split` to the first `wanted` that it has, and its `other_splits`. Returns
-/// that split's place in `present`.
+/// Sets `source.split` to the first `wanted` split that is `present`, and fills
+/// `source.other_splits`. Returns the split's index in `present`.
 size_t select_split(DataSource& source, const std::string& name,
                     const std::vector<std::string>& present,
                     const std::vector<std::string>& wanted);

@@ -1,4 +1,4 @@
-// Tells a file's format: by its first bytes where they settle it, and otherwise by its name.
+// Detects a file's format: from its first bytes if they are conclusive, otherwise from its name.
 
 #include "weft/data/sources/row_source.h"
 
@@ -41,7 +41,7 @@ void check_is_text(const std::string& name, std::optional<FileKind> kind, std::s
   }
 }
 
-/// What the content of a file shows beyond doubt.
+/// The file's kind, if its content is conclusive.
 std::optional<FileKind> kind_by_content(std::string_view start) {
   std::string tokens(start);
   std::erase_if(tokens, [](char byte) { return " \t\r\n"sv.find(byte) != npos; });

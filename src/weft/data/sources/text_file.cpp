@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t part_bytes = 1 << 20;
 
-/// With its line end; npos if `text` does not start with a blank line.
+/// The size of the blank line at the start of `text`, with its line end; npos if there is none.
 size_t blank_line_size(std::string_view text, bool is_all) {
   const size_t end = text.find_first_not_of(" \t");
   if (end == npos) return is_all ? text.size() : npos;
@@ -74,7 +74,7 @@ class TextFile final : public RowSource {
   bool is_text() const override { return true; }
 
  private:
-  /// The second half shows whether a line that starts in the first is blank.
+  /// The second half of the window shows whether a line that starts in the first half is blank.
   static constexpr size_t window_bytes = 2 * part_bytes;
 
   void skip_blank_lines() {
@@ -86,7 +86,7 @@ class TextFile final : public RowSource {
     }
   }
 
-  /// Of the row that `text` starts in. Any size above `part_bytes` says only that it is longer.
+  /// The remaining size of the current row. Any result above `part_bytes` means only "longer".
   size_t size_of_rest(std::string_view text) const {
     if (is_document_) return text.size();
     const bool is_all = text.size() < window_bytes;
@@ -102,7 +102,8 @@ class TextFile final : public RowSource {
   int64_t line_ = 1;
   bool continues_ = false;
 
-  /// A part carries its text's line and not its own, so a long text's first fault is noted here.
+  /// Maps a long text's starting line to the line of its first invalid byte, since parts do not
+  /// carry their own line numbers.
   std::map<int64_t, int64_t> bad_lines_;
   mutable std::mutex mutex_;
 };

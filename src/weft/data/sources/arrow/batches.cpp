@@ -1,5 +1,5 @@
-// Parquet and Arrow, a batch at a time. Rows leave as JSON text, so that they outlive their batch
-// and are parsed as those of any other file are.
+// Reads Parquet and Arrow, one batch at a time. Rows are returned as JSON text, so that they
+// outlive their batch and are parsed like rows from any other format.
 
 #include <set>
 
@@ -36,7 +36,7 @@ Value checked(arrow::Result<Value> result) {
   return std::move(result).ValueUnsafe();
 }
 
-/// A row group may be gigabytes, so it is read in pages and handed on in small batches.
+/// A row group may be gigabytes, so it is read page by page and returned in small batches.
 class ParquetBatches {
  public:
   explicit ParquetBatches(const Path& path) {
@@ -73,13 +73,13 @@ class ParquetBatches {
   int next_group_ = 0;
 };
 
-/// Arrow's reader takes a file's offsets on trust.
+/// Arrow's reader does not validate a file's offsets.
 Batch validated(Batch batch) {
   if (batch) check(batch->ValidateFull());
   return batch;
 }
 
-/// The file is mapped, so that even a huge batch is only file cache.
+/// The file is memory-mapped, so even a huge batch uses only the page cache.
 NextBatch arrow_batches(const Path& path, Columnar format) {
   const auto file =
       checked(arrow::io::MemoryMappedFile::Open(path.string(), arrow::io::FileMode::READ));

@@ -107,7 +107,7 @@ class RowWriter {
     json_.append(digits.data(), end - digits.data());
   }
 
-  /// With an exponent, so that 1.0 stays apart from 1.
+  /// Writes an exponent, so that 1.0 stays distinct from the integer 1.
   void real(double number) {
     if (!std::isfinite(number)) {
       json_ += "null";
