@@ -11,16 +11,16 @@
 namespace weft {
 namespace {
 
-/// Among the types to save, under a key that is no tensor's name.
+/// An extra key in the result of `types_to_save`. It cannot collide with a tensor's name.
 constexpr const char* fine_tuned_from_key = "fine-tuned from";
 
-/// Eight-bit floats would round all training away, and the weights have no more than float32.
+/// 8-bit floats would round away all training, and trained weights have at most float32 precision.
 DType type_to_save(DType source) {
   if (c10::elementSize(source) == 1) return at::kBFloat16;
   return source == at::kDouble ? at::kFloat : source;
 }
 
-/// The sum is quicker, but finite values can overflow it too.
+/// Checking the sum is faster, but finite values can overflow it too.
 bool is_finite(const Tensor& values) {
   return std::isfinite(values.sum().item<float>()) || values.isfinite().all().item<bool>();
 }
@@ -34,7 +34,8 @@ Json with_dtype(Json config, DType dtype) {
   return config;
 }
 
-/// Without the tokens that end a turn, transformers would generate on past the answer.
+/// Adds the end-of-turn tokens as stop tokens. Otherwise transformers would generate past the
+/// answer.
 Json stopping_at(const std::vector<TokenId>& end_tokens, const ModelInput& model) {
   Json config = model.generation_config();
   std::vector<int64_t> stops = model.stop_tokens();
@@ -55,8 +56,8 @@ Json plain_generation_config(const Json& config) {
   return generation;
 }
 
-/// Older tokenizer configs name the folders that they were loaded from, and some name code that
-/// the output does not carry.
+/// Removes what would not work elsewhere. Older tokenizer configs contain the local paths that they
+/// were loaded from, and some refer to custom code that is not saved with the model.
 void make_portable(SmallFiles& files) {
   const auto file = files.find("tokenizer_config.json");
   if (file == files.end()) return;
@@ -136,7 +137,7 @@ void FinalWeights::round(size_t index, const Parameter& part) const {
   const DType type = tensors_[index].dtype;
   if (type == part.value.scalar_type()) return;
   const bool was_finite = is_finite(part.value);
-  // Weights that came in float32 start anywhere between two neighbours; the nearest is best.
+  // Weights that started in float32 lie anywhere between two neighbours, so round those to nearest.
   if (type != at::kFloat && came_in_16_bits_[index]) {
     round_stochastically(part, type, seed_);
   } else if (type != at::kFloat) {
@@ -144,7 +145,7 @@ void FinalWeights::round(size_t index, const Parameter& part) const {
   }
   if (was_finite && !is_finite(part.value)) {
     fail(
-        "{} is not finite in the type to save, {}, so no model was saved.\nTry --save_dtype "
+        "{} is not finite in the dtype to save, {}, so no model was saved.\nTry --save_dtype "
         "float32, or train at a lower --learning_rate.",
         part.stored.name, float_type_name(type));
   }

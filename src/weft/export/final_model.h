@@ -4,37 +4,38 @@
 #include "weft/weights/stored_weights.h"
 #include "weft/weights/weight_writer.h"
 
-// The parts of a saved model's folder. They are worked out before training, so that nothing that
-// happens to the source meanwhile can cost the run.
+// The contents of a saved model's folder. They are determined before training, so that later
+// changes to the source model cannot make the save fail.
 
 namespace weft {
 
-/// The type that each of the `saved_tensors` is saved in by default; float32 without a source, and
-/// for an adapter. It also notes whether a float32 source was fine-tuned from 16 bits.
+/// The default dtype to save each of the `saved_tensors` in: float32 for an adapter, or if there is
+/// no source. The result also has an entry that notes if a float32 source was fine-tuned from 16
+/// bits.
 Mapping types_to_save(const Architecture& model, const StoredWeights* source);
 
-/// Adds that note where the `earlier` types, of the run that saved the source, call for it.
+/// Adds the fine-tuned-from entry to `types` if any of the `earlier` dtypes is not float32.
+/// `earlier` comes from the run that saved the source.
 void note_fine_tuning(Mapping& types, const Mapping& earlier);
 
 /// The tensors of a final model, an adapter or an export, in the order of `saved_tensors`.
 class FinalWeights {
  public:
-  /// Each keeps its name in the `source`, if there is one, and has its type in `types` unless
-  /// `save_dtype` is set. An adapter records the `base_checksum`, and `load_in_4bit`.
+  /// Each tensor keeps its name from `source`, if given, and gets its dtype from `types` unless
+  /// `save_dtype` is set. An adapter records `base_checksum` and `load_in_4bit`.
   FinalWeights(const Architecture& model, const StoredWeights* source, const Mapping& types,
                const Settings& settings, const std::string& base_checksum = "");
 
   const std::vector<TensorInfo>& tensors() const { return tensors_; }
 
-  /// For those tensors, or for the same in other types.
+  /// A writer for `tensors()`, or for the same tensors in other dtypes.
   WeightWriter writer(const Path& folder, std::vector<TensorInfo> tensors) const;
 
-  /// The type of most of them.
+  /// The dtype that covers the most parameters.
   DType dtype() const;
   int64_t bytes() const;
 
-  /// Rounds some of a tensor's values, in place, to what will be saved. Throws if they
-  /// overflow.
+  /// Rounds part of a tensor, in place, to the values that will be saved. Throws on overflow.
   void round(size_t index, const Parameter& part) const;
 
  private:
@@ -46,8 +47,8 @@ class FinalWeights {
   int64_t max_shard_bytes_;
 };
 
-/// Warns of the first weights that are not finite. They are saved all the same: a model may come
-/// with some, for tokens that it never sees.
+/// Warns about the first tensor with non-finite values. It is still saved: a pretrained model may
+/// have such values for tokens that it never sees.
 class FiniteCheck {
  public:
   void operator()(const StoredTensor& tensor, const Tensor& rows);
@@ -60,7 +61,8 @@ class FiniteCheck {
 /// the folder.
 using SmallFiles = std::map<Path, std::string>;
 
-/// An adapter's, unless the model has none or it is `merged`.
+/// Returns an adapter's files if the model has an adapter and `merged` is false, otherwise a full
+/// model's.
 SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_on_chats,
                              bool merged = false);
 

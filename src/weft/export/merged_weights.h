@@ -5,13 +5,14 @@
 
 namespace weft {
 
-/// The values that an export writes: the source's, with its adapter's terms added under `merge`,
-/// and by way of NF4 under `load_in_4bit`. Without `merge`, an adapter's base is never opened.
+/// The values that an export writes: the source's weights, passed through NF4 under `load_in_4bit`,
+/// and with the adapter merged in under `merge`. Without `merge`, an adapter's base is never
+/// opened.
 class MergedWeights {
  public:
   MergedWeights(const ModelInput& model, const Settings& settings);
 
-  /// Null where the adapter is exported alone.
+  /// Null if only the adapter is exported.
   const StoredWeights* base() const { return base_ ? &*base_ : nullptr; }
 
   /// As float32.

@@ -48,7 +48,7 @@ std::string describe_training(const RunState& run) {
   std::string text = fmt::format(
       "\n## Training\n\nTrained with weft for {} of {}, each of {}, on {}: {} with {}.\n\n"
       "| setting | value |\n|---|---|\n",
-      format_count(run.step_of_weights()), counted(run.schedule.total_steps, "update"),
+      format_count(run.step_of_weights()), counted(run.schedule.total_steps, "step"),
       counted(run.rows_per_step, "row"), fmt::join(files, ", "), counted(run.data.examples, "row"),
       counted(run.data.tokens, "token"));
   for (const char* key : {"optimizer", "learning_rate", "scheduler", "warmup_steps", "weight_decay",

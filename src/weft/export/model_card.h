@@ -6,10 +6,11 @@ namespace weft {
 
 class ModelInput;
 
-/// Of the model, or of an adapter's base; empty unless that is the Hub's.
+/// The Hub id of the model, or of an adapter's base; empty if it did not come from the Hub.
 std::string hub_id_of(const ModelInput& model);
 
-/// A README.md as the Hub reads it. It names Hub ids and files' names, but no local path.
+/// A README.md in the Hub's model card format. It mentions Hub ids and file names, but no local
+/// path.
 std::string model_card(const std::string& title, const std::string& family, int64_t weights,
                        const std::string& hub_id, const std::optional<RunState>& run,
                        bool is_adapter);

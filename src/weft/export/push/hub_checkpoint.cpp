@@ -15,11 +15,11 @@ namespace weft {
 RunMark RunMark::of(const Path& folder) {
   const std::optional<RunState> state = recorded_run(folder);
   if (!state) fail("{} does not say which run has saved it.", folder.string());
-  // The first update's line holds its time, which no two runs share.
+  // The first step's metrics line includes its duration, which no two runs share.
   std::ifstream lines(folder / metrics_file);
   std::string line;
   while (std::getline(lines, line) && line.find("\"step_time\"") == std::string::npos) continue;
-  // As an upload has them.
+  // Strip local folders, as an upload does.
   return {without_folders(line) + without_folder(state->origin), state->progress.step};
 }
 
@@ -48,7 +48,8 @@ void HubCheckpoints::fetch(const char* folder, const Path& output, int64_t step)
 }
 
 void HubCheckpoints::fetch_file(const Path& folder, const std::string& name, const Path& into) {
-  if (!stays_inside(name)) reject("the checkpoint names the file {}.", excerpt(name));
+  if (!stays_inside(name))
+    reject("the checkpoint names the file {}, which is outside it.", excerpt(name));
   const HubFile remote = client_.find(listing_.commit, folder / name);
   make_folders((into / name).parent_path());
   PartialBlob partial(into / remote.etag);

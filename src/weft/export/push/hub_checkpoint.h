@@ -5,12 +5,12 @@
 
 namespace weft {
 
-/// Where a repository keeps a whole checkpoint, as with transformers.
+/// The folder in which a repository keeps a full checkpoint, as in transformers.
 inline constexpr const char* last_checkpoint_folder = "last-checkpoint";
-/// With `load_best_model_at_end`, where the best is an earlier one.
+/// Used with `load_best_model_at_end`, when the best checkpoint is not the latest.
 inline constexpr const char* best_checkpoint_folder = "best-checkpoint";
 
-/// Which run a checkpoint or a final model is of, and how far that had come.
+/// Identifies the run that saved a checkpoint or a final model, and the step that it had reached.
 struct RunMark {
   std::string run;
   int64_t step;
@@ -28,7 +28,8 @@ class HubCheckpoints {
   /// Fetches only the small files.
   RunMark mark(const char* folder);
 
-  /// As `output`/checkpoint-`step`. In the cache, every checkpoint would stay for good.
+  /// Downloads to `output`/checkpoint-`step`, not to the Hub cache, which would keep every
+  /// checkpoint.
   void fetch(const char* folder, const Path& output, int64_t step);
 
  private:

@@ -12,7 +12,7 @@
 namespace weft {
 namespace {
 
-/// The record of the run is no part of the model.
+/// Excludes the run's record, which is not part of the model.
 bool is_small_published(const Path& name) {
   if (name.parent_path() == template_folder) return name.extension() == ".jinja";
   return !name.has_parent_path() && is_part_of_a_model(name) && name != model_record_file &&

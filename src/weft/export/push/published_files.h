@@ -7,12 +7,12 @@
 
 namespace weft {
 
-/// The paths in `folder` of the weights that a loader would take, and of the model's small files.
-/// A shard that is missing is an InputError.
+/// The relative paths of the weights that a loader would use, and of the model's small files. A
+/// missing shard is an InputError.
 std::vector<std::string> published_files(const Path& folder);
 
-/// Whether transformers or PEFT would save a file under that path, so that it is left of an earlier
-/// model if the new one lacks it.
+/// Whether transformers or PEFT could save a file at this path. If the new model lacks such a file,
+/// it is left over from an earlier model.
 bool has_published_name(const Path& name);
 
 }  // namespace weft

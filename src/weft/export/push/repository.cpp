@@ -32,7 +32,7 @@ bool is_of_a_checkpoint(const Path& name) {
 }  // namespace
 
 int64_t Repository::Upload::bytes() const {
-  // A checkpoint's model has two names there, and counts once.
+  // A checkpoint's model is uploaded under two names, but counts once.
   std::set<std::string> files;
   UploadCopies copies;
   add_files(copies, *this);
@@ -101,10 +101,10 @@ void Repository::learn_owner() {
   if (id_.find('/') == std::string::npos) create();
 }
 
-/// Until its branch is made, those of main.
+/// The branch's files, or main's if the branch does not exist yet.
 Names Repository::files() const { return ask({{"list", true}}).at("files"); }
 
-/// A branch starts as a copy of main, whose run is not this one.
+/// A new branch starts as a copy of main, whose checkpoints belong to another run.
 void Repository::forget_inherited_checkpoints() const {
   Names inherited = files();
   std::erase_if(inherited, std::not_fn(is_of_a_checkpoint));
@@ -154,7 +154,7 @@ void Repository::upload(const Upload& upload) {
        {"remove", stale}});
 }
 
-/// The client's requests have time limits of their own.
+/// Waits indefinitely, since the client's requests have their own timeouts.
 Json Repository::ask(const Json& request) const {
   client_.send(request, /*seconds=*/600);
   std::optional<Json> answer;

@@ -12,21 +12,23 @@ class ModelInput;
 /// `hub_model_id`, or else the name of `output_dir`.
 std::string repository_of(const Settings& settings);
 
-/// Gives the card of the model in a folder, under a title.
+/// Returns the model card for the model in `folder`, with that title.
 using CardMaker = std::function<std::string(const Path& folder, const std::string& title)>;
 CardMaker card_maker(const ModelInput& model);
 
-/// A model's repository on the Hub, which weft may write to. One thread uses it at a time.
+/// A model repository on the Hub that weft may write to. Not thread-safe.
 class Repository {
  public:
-  /// Only asks, and makes nothing. An InputError if there is no client, no token or no right to
-  /// write, or if it is public and the settings do not ask for that.
+  /// Only queries the Hub, and creates nothing. Throws an InputError if the Python client, the
+  /// token or write access is missing, or if the repository is public and the settings do not ask
+  /// for that.
   explicit Repository(const Settings& settings);
 
-  /// Makes the repository and the branch if need be.
+  /// Creates the repository and the branch if they do not exist.
   void create();
 
-  /// For a server that tells whose the token is only by making the repository.
+  /// Creates the repository if its owner is unknown. Some servers reveal the token's owner only
+  /// then.
   void learn_owner();
 
   const std::string& id() const { return id_; }
@@ -36,8 +38,7 @@ class Repository {
   bool has_checkpoint() const;
   bool has_model() const;
 
-  /// Refuses an adapter that would replace its own base, and warns of a base that is not on the
-  /// Hub.
+  /// Rejects an adapter that would replace its own base model. Warns if the base is not on the Hub.
   void check_base(const std::string& base) const;
 
   struct Upload {
@@ -49,7 +50,7 @@ class Repository {
     int64_t bytes() const;
   };
 
-  /// In one commit, which also removes what is left of an earlier model.
+  /// Uploads in one commit, which also removes files left over from an earlier model.
   void upload(const Upload& upload);
 
   /// Makes an upload on another thread fail at once.
@@ -66,10 +67,10 @@ class Repository {
   std::string url_;
   bool is_private_ = true;
   bool is_on_main_ = true;
-  bool exists_ = false;  ///< with its branch
+  bool exists_ = false;  ///< both the repository and the branch exist
 };
 
-/// The folder's own card, if it has one.
+/// The folder's existing model card, if it has one.
 std::optional<std::string> own_card(const Path& folder);
 
 }  // namespace weft

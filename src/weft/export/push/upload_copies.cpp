@@ -28,7 +28,7 @@ std::string config_for_the_hub(const std::string& text) {
   return config == original ? text : config.dump(2) + '\n';
 }
 
-/// A step that was skipped or spiked lists its rows by file.
+/// The metrics line of a skipped step or a spike lists its rows by file path.
 std::string metrics_for_the_hub(const std::string& text) {
   std::istringstream lines(text);
   std::string result;

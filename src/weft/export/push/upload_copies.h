@@ -6,8 +6,8 @@
 
 namespace weft {
 
-/// The files of a commit, by their paths in the repository. Those that name this machine's folders
-/// are replaced by copies that do not, which last as long as this object.
+/// The files of a commit, by their paths in the repository. Files that mention local folders are
+/// replaced by temporary copies without them, which live as long as this object.
 class UploadCopies {
  public:
   UploadCopies();
@@ -16,7 +16,7 @@ class UploadCopies {
 
   void add_model(const Path& folder);
 
-  /// With a manifest that has the copies' checksums, so that it is whole there too.
+  /// Rewrites the manifest with the copies' checksums, so that the uploaded checkpoint is valid.
   void add_checkpoint(const Path& name, const Path& folder);
 
  private:

@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-/// In `output_dir`: the address that it was last pushed to.
+/// A file in `output_dir` with the URL of the repository that the folder was last pushed to.
 constexpr const char* pushed_to_file = "pushed_to.txt";
 
 bool was_pushed_to(const Path& output_dir, const std::string& url) {
@@ -49,8 +49,8 @@ void Uploader::check_checkpoint(const Path& start) {
   }
   reject(
       "{0} holds {2} of {1} run, which this launch would replace.\nPass "
-      "--resume {0} to go on from it, another --hub_model_id or --hub_revision, or --resume never "
-      "to start afresh.",
+      "--resume {0} to resume from it, another --hub_model_id or --hub_revision, or --resume never "
+      "to start from scratch.",
       repository_.id(),
       here.run == there.run ? "this"
       : start.empty()       ? "a"
@@ -58,7 +58,7 @@ void Uploader::check_checkpoint(const Path& start) {
       checkpoint_name(there.step));
 }
 
-/// Many projects have a folder named outputs.
+/// A repository named after `output_dir` may belong to another project: many use "outputs".
 void Uploader::check_derived_name() const {
   const bool has_own_checkpoint = sent_ > 0;
   if (!settings_.hub_model_id.empty() || has_own_checkpoint ||
@@ -135,7 +135,8 @@ void Uploader::offer(int64_t step, int64_t best) {
     try {
       send_checkpoint(step, best);
     } catch (const std::exception& error) {
-      log::warn("{} was not pushed, and the run goes on: {}", checkpoint_name(step), error.what());
+      log::warn("{} was not pushed, and the run continues: {}", checkpoint_name(step),
+                error.what());
     }
     const std::scoped_lock ending(mutex_);
     under_way_.clear();

@@ -7,10 +7,11 @@
 
 namespace weft {
 
-/// `push_to_hub`: sends a run's checkpoints beside training, one at a time, and then its model.
+/// Implements `push_to_hub`. Uploads a run's checkpoints in the background, one at a time, and then
+/// the final model.
 class Uploader {
  public:
-  /// Checks the access, and makes nothing.
+  /// Checks write access, and creates nothing.
   explicit Uploader(const Settings& settings);
   /// Abandons an upload that is under way.
   ~Uploader() { repository_.hang_up(); }
@@ -19,23 +20,23 @@ class Uploader {
 
   Repository& repository() { return repository_; }
 
-  /// Refuses a run whose uploads would replace its own base, a checkpoint that it does not go on
-  /// from, or another run's model under a name that the user has not given. `start` is the
-  /// checkpoint or the final model that it goes on from, if any.
+  /// Rejects a run whose uploads would replace its own base model, a checkpoint that it does not
+  /// resume from, or another run's model in a repository that the user did not name. `start` is the
+  /// checkpoint or final model that the run resumes from, if any.
   void begin(const ModelInput& model, const Path& start);
 
-  /// Of a checkpoint that has just been saved, and of the best so far, or 0. Never waits: while
-  /// another is on its way this one is passed over, and a failure is a warning. Any thread may call
-  /// it, and the next.
+  /// Starts uploading the checkpoint just saved at `step`. `best` is the best step so far, or 0.
+  /// Never blocks: the checkpoint is skipped if another upload is in progress, and a failure is
+  /// only a warning. Any thread may call this method and the next.
   void offer(int64_t step, int64_t best);
 
-  /// The steps of the checkpoints that must stay, because they are being sent.
+  /// The steps of the checkpoints that are being uploaded, and so must not be removed.
   Indices steps_under_way() const;
 
-  /// Of the last upload, or 0.
+  /// The speed of the last upload, or 0.
   double bytes_per_second() const { return bytes_per_second_; }
 
-  /// What `finish` would wait for, if the run stopped now and saved files of these sizes.
+  /// The bytes that `finish` would wait for, if the run stopped now and saved files of these sizes.
   int64_t bytes_at_the_end(int64_t checkpoint, int64_t model) const;
 
   /// Sends the newest checkpoint, unless that has been done, and then the model if there is one.
