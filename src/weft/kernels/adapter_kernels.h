@@ -2,25 +2,24 @@
 
 #include "weft/kernels/optimizer_kernels.h"
 
-// kernels.h says what holds for the types and shapes of all kernels.
+// The dtype and shape conventions at the top of kernels.h apply here too.
 
 namespace weft {
 
-/// Zeroes a share of a matrix's values, and scales the others up to keep their mean. A value is
-/// kept if the upper 24 bits of mix(mix(its token's key ^ key) ^ its column) are at least
-/// `threshold`, with the mix of `StochasticRounding`.
+/// Dropout with a counter-based mask. An element is kept if the upper 24 bits of mix(mix(token key
+/// ^ key) ^ column) are at least `threshold`. constants.h defines mix().
 struct Dropout {
   double rate = 0;
-  Tensor token_keys;  ///< [tokens], of 32 bits each; absent for no dropout
+  Tensor token_keys;  ///< [tokens], 32-bit values; undefined for no dropout
   uint32_t key = 0;
-  int64_t first_column = 0;  ///< where the matrix starts in the whole one
+  int64_t first_column = 0;  ///< offset of this shard in the full matrix
 
   bool is_on() const { return token_keys.defined() && rate > 0; }
   int64_t threshold() const { return static_cast<int64_t>(rate * 0x1p24); }
 };
 
-/// LoRA's term, scale × dropout(x) · downᵀ · upᵀ. The two matrices are float32 in any compute type;
-/// a GPU rounds them to that, as PyTorch's autocast does.
+/// The LoRA term, scale × dropout(x) · downᵀ · upᵀ, where `down` is LoRA A and `up` is LoRA B. Both
+/// are float32 whatever the compute dtype; GPU kernels cast them to it, as PyTorch's autocast does.
 struct Lora {
   Tensor down;  ///< [rank, in]
   Tensor up;    ///< [out, rank]
@@ -28,17 +27,17 @@ struct Lora {
   Dropout dropout;
 };
 
-/// Each is added to, and may be absent.
+/// Gradients are accumulated into these tensors. Any of them may be undefined.
 struct LoraGradients {
-  Tensor x;  ///< in the compute type
+  Tensor x;  ///< in the compute dtype
   Tensor down;
   Tensor up;
 };
 
-/// Some rows and columns of a matrix in NF4.
+/// A rectangular slice of an NF4-quantized matrix.
 struct PackedBox {
-  Tensor blocks;  ///< [blocks, nf4::block_bytes]: the whole matrix's
-  int64_t width;  ///< the whole matrix's
+  Tensor blocks;  ///< [blocks, nf4::block_bytes], for the full matrix
+  int64_t width;  ///< number of columns in the full matrix
   Range rows;
   Range columns;
 };
@@ -46,22 +45,22 @@ struct PackedBox {
 /// The operations of LoRA and QLoRA.
 class AdapterKernels : public OptimizerKernels {
  public:
-  /// Adds the term to `output`, [tokens, out], of which only the last dimension need be contiguous.
-  /// x: [tokens, in]. Returns dropout(x) · downᵀ for the backward pass, in float32 or the
-  /// compute type.
+  /// Adds the LoRA term to `output`, [tokens, out], of which only the last dimension need be
+  /// contiguous. x: [tokens, in]. Returns dropout(x) · downᵀ for the backward pass, in float32 or
+  /// the compute dtype.
   virtual Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const = 0;
 
-  /// `gradient` is laid out like that `output`, and `lora_hidden` is what was returned.
+  /// `gradient` is laid out like the `output` of `add_lora`, and `lora_hidden` is its return value.
   virtual void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
                              const Lora& term, const LoraGradients& gradients) const = 0;
 
   /// values: [blocks, nf4::block_values], float32. Returns [blocks, nf4::block_bytes].
   virtual Tensor pack_nf4(const Tensor& values) const = 0;
 
-  /// Overwrites `values`, which has the box's shape and a compute type.
+  /// Dequantizes into `values`, which has the shape of `box` and a compute dtype.
   virtual void unpack_nf4(const PackedBox& box, const Tensor& values) const = 0;
 
-  /// How many values of a packed weight to widen for one product.
+  /// How many elements of an NF4 weight to dequantize for one matmul.
   virtual int64_t panel_values() const { return nf4::values_in_cache; }
 };
 

@@ -21,12 +21,12 @@ struct Computed {
   c10::intrusive_ptr<Closure> closure;
 };
 
-/// One node type serves every kernel, since this header is too slow to include twice.
+/// One node type serves every kernel, because libtorch's custom_function.h is slow to compile.
 struct KernelNode : torch::autograd::Function<KernelNode> {
   static Tensors forward(AutogradContext* context, at::TensorList /*inputs*/, Computed* computed) {
     context->set_materialize_grads(false);
     context->saved_data["closure"] = c10::IValue::make_capsule(computed->closure);
-    // An alias takes the history, so a closure that holds the output does not own its own node.
+    // Put grad_fn on an alias, so that a closure that captures the output makes no reference cycle.
     for (Tensor& output : computed->outputs) output = output.tensor_data();
     return computed->outputs;
   }
@@ -38,7 +38,7 @@ struct KernelNode : torch::autograd::Function<KernelNode> {
     const auto closure =
         c10::static_intrusive_pointer_cast<Closure>(context->saved_data["closure"].toCapsule());
     Tensors result = std::exchange(closure->backward, nullptr)(gradients);
-    result.emplace_back();  // for the argument that is no tensor
+    result.emplace_back();  // for the non-tensor argument
     return result;
   }
 };
@@ -55,7 +55,7 @@ Tensors with_backward(const Tensors& inputs, Tensors outputs, Backward backward)
 }
 
 void run_backward(const Tensor& output, const Tensor& gradient) {
-  // A GPU's pass would else run on a thread that the watchdog and the profile do not know.
+  // Otherwise a GPU's backward pass would run on a thread unknown to the watchdog and the profiler.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   torch::autograd::backward({output}, {gradient});
 }

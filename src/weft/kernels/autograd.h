@@ -7,32 +7,33 @@
 
 namespace weft {
 
-/// Turns the gradients of an operation's outputs, contiguous or absent, into those of its inputs.
-/// It runs once, and what it has captured is freed right after.
+/// Maps an operation's output gradients, each contiguous or undefined, to its input gradients. It
+/// runs once, and its captures are freed right after.
 using Backward = std::function<Tensors(const Tensors& gradients)>;
 
-/// Returns aliases of `outputs`, which a kernel has computed from `inputs`, that libtorch's
-/// autograd differentiates by calling `backward`.
+/// Attaches a custom backward function to `outputs`, which a kernel has computed from `inputs`.
+/// Returns aliases of `outputs` that libtorch's autograd differentiates by calling `backward`.
 Tensors with_backward(const Tensors& inputs, Tensors outputs, Backward backward);
 
-/// Adds to the gradients of the leaves that `output` was computed from.
+/// Backpropagates from `output`, accumulating into the gradients of its leaves.
 void run_backward(const Tensor& output, const Tensor& gradient);
 
-/// The autograd graph of one part of a model. Leaves and outputs would keep their values alive
-/// until the backward pass, and this does not.
+/// The autograd graph of one part of a model. Unlike ordinary leaves and outputs, it does not keep
+/// the input and output values alive until the backward pass.
 class Subgraph {
  public:
-  /// Returns aliases of the inputs that need gradients.
+  /// Returns aliases of the inputs, with requires_grad set.
   Tensors begin(const Tensors& inputs);
 
-  /// Returns aliases of the outputs that need none.
+  /// Returns the outputs, detached.
   Tensors end(const Tensors& outputs);
 
-  /// Takes a gradient for each output, and returns one for each input; none without `begin`.
+  /// Takes a gradient for each output and returns one for each input, or none if `begin` was not
+  /// called.
   Tensors backward(Tensors gradients);
 
  private:
-  /// Those of the outputs as the backward pass starts, and those of the inputs once it has ended.
+  /// Holds the output gradients when the backward pass starts, and the input gradients afterwards.
   std::shared_ptr<Tensors> gradients_ = std::make_shared<Tensors>();
   Tensor root_;
 };

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-// What all kernels agree on, with no libtorch, so that nvcc reads it quickly.
+// Constants shared by all kernels. This header avoids libtorch so that nvcc compiles it quickly.
 
 namespace weft {
 
@@ -11,14 +11,15 @@ enum class Activation { silu, gelu, gelu_tanh, relu };
 
 inline constexpr int64_t no_target = -100;
 
-/// mix(x) is x ^= x >> 16, x *= the first, x ^= x >> 15, x *= the second, x ^= x >> 15. The
-/// factors are from Wellons's hash-prospector; below 2³¹, they cannot overflow an int64.
+/// The hash mix(x) is x ^= x >> 16, x *= first_mix_factor, x ^= x >> 15, x *= second_mix_factor, x
+/// ^= x >> 15. The multipliers are from Wellons's hash-prospector. They are below 2³¹, so the
+/// result cannot overflow an int64.
 inline constexpr uint32_t first_mix_factor = 0x21f0aaad;
 inline constexpr uint32_t second_mix_factor = 0x735a2d97;
 
-/// QLoRA's 4-bit NormalFloat, as bitsandbytes has it. A matrix's values, row after row, form
-/// blocks. Each is a row of bytes: two levels to a byte, the first in the upper half, and then the
-/// largest magnitude as float32. A value is its level times that.
+/// QLoRA's 4-bit NormalFloat, as in bitsandbytes. A matrix is cut into blocks in row-major order. A
+/// block stores two 4-bit indices into `levels` per byte, the first in the high nibble, followed by
+/// its absmax as float32. An element's value is its level times the absmax.
 namespace nf4 {
 
 inline constexpr int64_t block_values = 64;
@@ -45,9 +46,9 @@ inline constexpr std::array<float, 16> levels{-1.F,
 /// Keeps a block of zeros from being divided by zero.
 inline constexpr float least_magnitude = 1e-38F;
 
-/// So many widened values stay in a CPU's cache until they are used.
+/// Elements to dequantize at a time on a CPU, so that they are still in the cache for the matmul.
 inline constexpr int64_t values_in_cache = 4 << 20;
-/// A GPU gains nothing by that, and takes all but the largest weights whole.
+/// A GPU gains nothing from small panels, so it dequantizes all but the largest weights whole.
 inline constexpr int64_t values_on_gpu = 128 << 20;
 
 }  // namespace nf4

@@ -5,19 +5,18 @@
 
 namespace weft {
 
-/// Sets this process up for training on the CPU with that many threads. Call it before the first
-/// tensor is made.
+/// Sets this process up for training on the CPU. Call it before the first tensor is created.
 void prepare_cpu(int threads);
 
-/// From now on, tensors keep no more memory resident than that, or than those that are live need.
-/// And where the system is about to kill the process for more, making a tensor throws instead.
+/// Caps the resident memory of CPU tensors at `bytes`, unless the live tensors need more. Also
+/// makes an allocation throw if the system would otherwise kill the process for lack of memory.
 void limit_tensor_memory(int64_t bytes);
 
-/// Has the system hand over so much memory for the tensors to come. The threads share that out by
-/// pages, which is twice as fast as when they all wait for the same page of a small tensor.
+/// Pre-faults `bytes` of tensor memory. Each thread faults its own pages, which is twice as fast as
+/// all threads waiting for the same page of a small tensor.
 void touch_tensor_memory(int64_t bytes);
 
-/// For a thread that works beside the main one, and would otherwise start as many of its own.
+/// For background threads, which would otherwise each start a full set of OpenMP threads.
 void use_one_core_in_this_thread();
 
 /// Whether the processor multiplies bfloat16 faster than float32.

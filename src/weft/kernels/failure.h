@@ -6,11 +6,11 @@
 
 namespace weft {
 
-/// An exception's message for the user: without libtorch's stack trace, and with advice where
-/// memory ran out.
+/// Formats an exception for the user: drops libtorch's stack trace, and adds advice to
+/// out-of-memory errors.
 std::string explain_failure(const std::exception& error);
 
-/// Gives that advice for this process's job. Call it before any other thread may fail.
+/// Sets the advice that is added to out-of-memory errors. Call it before any other thread may fail.
 void advise_on_memory(std::function<std::string()> advice);
 
 }  // namespace weft

@@ -6,14 +6,14 @@
 
 #include "weft/kernels/adapter_kernels.h"
 
-// Types. "Compute type" is float32 or bfloat16, the same for all such tensors of a call. Sums,
-// softmax and statistics are float32 throughout. The residual stream, vectors (norm weights and
-// biases) and the gradients of weights are always float32. Indices are int64.
+// Dtypes. The "compute dtype" is float32 or bfloat16, and is the same for all such tensors of a
+// call. Sums, softmax and statistics are float32 throughout. The residual stream, vectors (norm
+// weights and biases) and weight gradients are always float32. Indices are int64.
 //
-// Shapes. `...` is any leading dimensions, as a rule [rows, tokens]. Any size may be odd, and
-// there may be no tokens at all. Tensors are contiguous unless their comment says otherwise.
-// An undefined tensor stands for one that is absent. The gradient of any weight or bias may be:
-// it is frozen, and nothing is computed for it. No kernel records anything for autograd.
+// Shapes. `...` is any leading dimensions, usually [rows, tokens]. Any size may be odd, and there
+// may be zero tokens. Tensors are contiguous unless their comment says otherwise. To omit an
+// optional tensor, pass an undefined one. An undefined weight or bias gradient means that the
+// parameter is frozen, and nothing is computed for it. No kernel records anything for autograd.
 
 namespace weft {
 
@@ -23,19 +23,20 @@ struct Norm {
   NormKind kind = NormKind::rms;
   double epsilon = 1e-6;
   Tensor weight;  ///< [hidden]
-  Tensor bias;    ///< [hidden], or absent
+  Tensor bias;    ///< [hidden], or undefined
 };
 
 struct NormOutput {
-  Tensor sum;     ///< stream + branch, float32; the stream itself where there is no branch
-  Tensor output;  ///< the normalized sum, in the compute type
+  Tensor sum;     ///< residual + branch, float32; the residual itself if there is no branch
+  Tensor output;  ///< the normalized sum, in the compute dtype
 };
 
-/// The residual stream as `stream + branch`. Leaving the add to the next norm saves a pass over
-/// memory. It also holds the gradients of the two, which are equal but for their type.
+/// The residual stream, kept as the unevaluated sum `stream + branch`. Fusing the add into the next
+/// norm saves a pass over memory. The struct is also used for the two gradients, which are equal
+/// except for their dtype.
 struct Residual {
   Tensor stream;  ///< float32
-  Tensor branch;  ///< in the compute type, or absent
+  Tensor branch;  ///< in the compute dtype, or undefined
 
   static Residual of(const Tensors& tensors) {
     return {tensors.empty() ? Tensor() : tensors[0], tensors.size() > 1 ? tensors[1] : Tensor()};
@@ -44,18 +45,17 @@ struct Residual {
   Tensor sum() const { return branch.defined() ? stream.add(branch) : stream; }
 };
 
-/// Where each token stands: both [rows, tokens]. A segment is one example. Its tokens lie side by
-/// side, with rising positions.
+/// The segment id and position of each token, both [rows, tokens]. A segment is one example. Its
+/// tokens are contiguous, with increasing positions.
 struct TokenPositions {
   Tensor segments;
   Tensor positions;
-  /// The same in the host's memory, where the two are on a GPU, so that no kernel waits to read
-  /// them.
+  /// A host copy, set when the tensors are on a GPU, so that reading them needs no synchronization.
   std::shared_ptr<const TokenPositions> on_host;
-  /// Where shapes are fixed: no segment of any batch has more tokens in one row.
+  /// With static shapes: an upper bound, over all batches, on a segment's tokens in one row.
   std::optional<int64_t> longest_segment;
 
-  /// Copies places of the host to the device.
+  /// Copies the tensors from the host to the device.
   TokenPositions to(at::Device device) const;
   /// Null if the host has no copy.
   const TokenPositions* readable() const { return segments.is_cpu() ? this : on_host.get(); }
@@ -66,13 +66,13 @@ struct AttentionMask {
   TokenPositions queries;
   TokenPositions keys;
   double scale = 1;                ///< multiplies the scores before the softmax
-  std::optional<int64_t> window;   ///< it sees only so many positions, its own included
+  std::optional<int64_t> window;   ///< sliding window: positions seen, including the query's own
   std::optional<double> soft_cap;  ///< a scaled score s becomes cap × tanh(s / cap)
-  Tensor key_bias;  ///< [rows, heads, keys], float32, or absent; added to the scores after that
+  Tensor key_bias;  ///< [rows, heads, keys], float32, or undefined; added after the soft cap
 };
 
 /// q: [rows, queries, heads, head_dim]. k, v: [rows, keys, kv_heads, head_dim]. Only the last
-/// dimension need be contiguous, so they may be views of one fused product.
+/// dimension need be contiguous, so they may be views of a fused QKV projection.
 struct Heads {
   Tensor q;
   Tensor k;
@@ -91,13 +91,13 @@ struct AttentionResult {
   Tensor log_sum_exp;  ///< [rows, heads, queries], float32; lets a caller merge blocks of keys
 };
 
-/// What some words of the vocabulary contribute to each token's softmax. All are [tokens], float32.
+/// One vocabulary shard's contribution to each token's softmax. All tensors are [tokens], float32.
 struct LogitSummary {
-  Tensor largest;       ///< the lowest float where there are no words
+  Tensor largest;       ///< the maximum logit; the lowest float if the shard is empty
   Tensor sum;           ///< of e^(logit - largest)
-  Tensor target;        ///< the target's logit; 0 if it is not among these words
-  Tensor target_leads;  ///< 1 where the target is the first of their largest logits
-  Tensor total;         ///< of the logits themselves; 0 without label smoothing
+  Tensor target;        ///< the target's logit; 0 if the target is not in the shard
+  Tensor target_leads;  ///< 1 where the target is the shard's argmax (the first, on ties)
+  Tensor total;         ///< sum of the logits; 0 without label smoothing
 };
 
 /// A token's loss is (1 - s) × -log p(target) + s × the mean of -log p over the vocabulary
@@ -109,73 +109,74 @@ struct LossTerms {
 
 /// The output head's input. A target of `no_target` scores 0 and has no gradient.
 struct HeadInput {
-  Tensor hidden;   ///< [tokens, hidden], in the compute type
-  Tensor weight;   ///< [vocabulary, hidden], in any float type, so that a frozen one needs no copy
+  Tensor hidden;   ///< [tokens, hidden], in the compute dtype
+  Tensor weight;   ///< [vocabulary, hidden], any float dtype, so a frozen weight needs no copy
   Tensor targets;  ///< [tokens]
-  int64_t chunk;   ///< the most tokens whose logits are held at once
+  int64_t chunk;   ///< the maximum number of tokens whose logits are in memory at once
 
-  /// With `join`, the weight holds only the words from `first_vocab_row` on, perhaps none. It is
-  /// called once a chunk, and turns their summary into that of the whole vocabulary.
+  /// Set when the vocabulary is sharded. `weight` then holds only the vocab rows from
+  /// `first_vocab_row` on, possibly none. Called once per chunk, it turns the shard's summary into
+  /// the summary of the whole vocabulary.
   std::function<LogitSummary(const LogitSummary&)> join;
-  /// With `join`: the sum of a float32 tensor over the ranks that share the vocabulary.
+  /// With `join`: all-reduces a float32 tensor over the ranks that shard the vocabulary.
   std::function<Tensor(const Tensor&)> sum_over_ranks;
   int64_t first_vocab_row = 0;
-  int64_t vocabulary = 0;  ///< the words of all ranks; needed only with `join`
+  int64_t vocabulary = 0;  ///< the full vocabulary size; needed only with `join`
 
-  std::optional<double> soft_cap;  ///< a logit x becomes cap × tanh(x / cap) before all else
+  std::optional<double> soft_cap;  ///< first, each logit x becomes cap × tanh(x / cap)
   LossTerms terms;
 };
 
 struct TokenScores {
   Tensor log_probs;  ///< [tokens], float32: of each target
-  Tensor correct;    ///< [tokens], float32: 1 where the target is the first of the largest logits
-  Tensor losses;     ///< [tokens], float32: as `LossTerms` says
+  Tensor correct;    ///< [tokens], float32: 1 where the target is the argmax (the first, on ties)
+  Tensor losses;     ///< [tokens], float32: see `LossTerms`
 };
 
 struct HeadGradient {
   TokenScores scores;
-  Tensor hidden;  ///< shaped and typed like HeadInput::hidden; the share of the weight's words
+  Tensor hidden;  ///< shape and dtype of HeadInput::hidden; this vocabulary shard's contribution
 };
 
 /// Every tensor operation of the model and the optimizer, forward and backward.
 class Kernels : public AdapterKernels {
  public:
   /// x · weightᵀ + bias. x: [..., in]. weight: [out, in], or the transposed view of an [in, out]
-  /// tensor. bias: [out], or absent.
+  /// tensor. bias: [out], or undefined.
   virtual Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const = 0;
 
-  /// The same for one token and no bias, with a float32 result: bfloat16 cannot tell large logits
-  /// apart. x: [1, in].
+  /// `linear` for one token and no bias, with a float32 result, because bfloat16 cannot tell large
+  /// logits apart. x: [1, in].
   virtual Tensor token_logits(const Tensor& x, const Tensor& weight) const = 0;
 
-  /// The gradient of `linear` for x.
+  /// The gradient of `linear` with respect to x.
   virtual Tensor linear_backward_input(const Tensor& gradient, const Tensor& weight) const = 0;
 
   /// Adds the gradients of `linear` to `weight_gradient`, which has the weight's strides, and to
-  /// `bias_gradient` unless that is absent.
+  /// `bias_gradient` if it is defined.
   virtual void linear_backward_weight(const Tensor& gradient, const Tensor& x,
                                       const Tensor& weight_gradient,
                                       const Tensor& bias_gradient) const = 0;
 
-  /// Adds `branch` (in the compute type, or absent) to the residual `residual` and normalizes the
-  /// sum over its last dimension.
+  /// Adds `branch` (in the compute dtype, or undefined) to `residual`, and normalizes the sum over
+  /// its last dimension.
   virtual NormOutput add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
                               DType compute) const = 0;
 
-  /// Returns the gradient of the stream: `gradient.sum`, which may be absent, plus what comes
-  /// through `gradient.output`. With `has_branch`, returns it in the compute type too. Adds to
-  /// `weight_gradient`, and to `bias_gradient` if present.
+  /// Returns the gradient of the residual stream: `gradient.sum`, which may be undefined, plus the
+  /// gradient that flows through `gradient.output`. With `has_branch`, also returns it in the
+  /// compute dtype. Adds to `weight_gradient`, and to `bias_gradient` if it is defined.
   virtual Residual add_norm_backward(const NormOutput& gradient, const Tensor& sum,
                                      const Norm& norm, const Tensor& weight_gradient,
                                      const Tensor& bias_gradient, bool has_branch) const = 0;
 
-  /// Turns each pair (i, i + head_dim / 2) of x in place. With `inverse` it is the backward pass.
-  /// x: [rows, tokens, heads, head_dim], with only its last dimension
-  /// contiguous. cos, sin: [rows, tokens, head_dim / 2], float32.
+  /// RoPE: rotates each pair (i, i + head_dim / 2) of x in place. `inverse` gives the backward
+  /// pass. x: [rows, tokens, heads, head_dim]; only its last dimension need be contiguous. cos,
+  /// sin: [rows, tokens, head_dim / 2], float32.
   virtual void rotate(const Tensor& x, const Tensor& cos, const Tensor& sin,
                       bool inverse) const = 0;
 
-  /// Gated, x is [..., 2 × width], gate then up, and the result is activation(gate) × up.
+  /// With `gated`, x is [..., 2 × width], gate then up, and the result is activation(gate) × up.
   /// Otherwise x is [..., width] and the result is activation(x).
   virtual Tensor activate(const Tensor& x, Activation activation, bool gated) const = 0;
 
@@ -191,15 +192,16 @@ class Kernels : public AdapterKernels {
                                   const AttentionMask& mask, const AttentionResult& attended,
                                   const Heads& heads_gradient) const = 0;
 
-  /// How often attention, LoRA and the head round to the compute type on the way to one result.
+  /// How many times attention, LoRA and the head round to the compute dtype while computing one
+  /// result. The self-check scales its tolerance by this number.
   virtual int roundings() const { return 1; }
 
-  /// The tokens that each expert works on, rising. chosen: [tokens, experts], bool. A list may also
-  /// hold tokens that did not choose its expert, so that its length is fixed, or one that recurs.
-  /// An absent list stands for all tokens.
+  /// For each expert, the indices of its tokens in increasing order. chosen: [tokens, experts],
+  /// bool. A list may be padded with tokens that did not choose the expert, to make its length
+  /// static or one of a few bucket sizes. An undefined list means all tokens.
   virtual Tensors tokens_of_experts(const Tensor& chosen, DType compute) const = 0;
 
-  /// Scores the targets without ever holding tokens × vocabulary.
+  /// Scores the targets without materializing the full [tokens, vocabulary] logits.
   virtual TokenScores score_targets(const HeadInput& head) const = 0;
 
   /// Scores the targets and, in the same pass, differentiates Σ token_weights × losses,
@@ -208,8 +210,8 @@ class Kernels : public AdapterKernels {
                                      const Tensor& weight_gradient) const = 0;
 };
 
-/// Plain ATen calls, for any device, with no shape that depends on data and no read back to the
-/// host. They are the oracle for the tuned ones.
+/// Plain ATen calls for any device, with no data-dependent shapes and no reads back to the host.
+/// The optimized kernels are checked against these.
 const Kernels& reference_kernels();
 
 /// oneDNN and Highway, on all of ATen's threads, with the instruction set chosen at run time.

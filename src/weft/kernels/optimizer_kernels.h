@@ -3,21 +3,21 @@
 #include "weft/kernels/constants.h"
 #include "weft/kernels/tensor.h"
 
-// An update works on a piece of a vector or of a matrix. The weight and its full-size moments are
-// all float32 or all bfloat16; the gradient and the arithmetic are float32. What changes between
-// updates comes as tensors of no dimensions, so that a compiled step stays the same program.
+// An update works on a shard of a vector or matrix. The weight and its full-size moments are all
+// float32 or all bfloat16; the gradient and the arithmetic are float32. Values that change between
+// steps are passed as 0-dim tensors, so that XLA does not recompile the step.
 
 namespace weft {
 
-/// Keys the random bits by which results are rounded up or down to bfloat16, with odds that leave
-/// their expectation unchanged. Float32 needs none.
+/// Seeds the random bits that round results up or down to bfloat16 without bias. Unused for
+/// float32.
 ///
-/// An element's 32 bits are mix(mix(mix(mix(step) ^ key) ^ row) ^ column). The weight is rounded by
-/// the upper 16, the mean by the lower 16, and the variance by the middle 16.
+/// An element's 32 bits are mix(mix(mix(mix(step) ^ key) ^ row) ^ column); constants.h defines
+/// mix(). The weight uses the upper 16 bits, the mean the lower 16, and the variance the middle 16.
 struct StochasticRounding {
   Tensor step;  ///< int64
   uint32_t key = 0;
-  int64_t first_row = 0;  ///< where the piece starts in the whole tensor
+  int64_t first_row = 0;  ///< offset of this shard in the full tensor
   int64_t first_column = 0;
 };
 
@@ -67,37 +67,36 @@ struct FactoredStep {
   StochasticRounding rounding;
 };
 
-/// The part of `Kernels` that updates weights. Each update sets the gradient to zero, skipped or
-/// not.
+/// The optimizer part of `Kernels`. Each update zeroes the gradient, even if the update is skipped.
 class OptimizerKernels {
  public:
   virtual ~OptimizerKernels() = default;
 
-  /// Where a model that computes with these kernels keeps its tensors.
+  /// The device of the tensors that these kernels work on.
   virtual at::Device device() const { return at::kCPU; }
 
-  /// The sum of a float32 tensor's squares, as a float64 tensor of no dimensions.
+  /// The sum of a float32 tensor's squares, as a 0-dim float64 tensor.
   virtual Tensor sum_of_squares(const Tensor& x) const = 0;
 
   /// One update of torch.optim.AdamW on the scaled gradient.
   virtual void adamw(const AdamState& state, const AdamStep& step) const = 0;
 
-  /// One update of Lion on the scaled gradient g: the weight decays, and moves by the rate against
-  /// the sign of beta1 × mean + (1 - beta1) × g. Then the mean follows g by beta2.
+  /// One update of Lion on the scaled gradient g. Applies weight decay, and subtracts learning_rate
+  /// × sign(beta1 × mean + (1 - beta1) × g). Then mean = beta2 × mean + (1 - beta2) × g.
   virtual void lion(const LionState& state, const LionStep& step) const = 0;
 
-  // Adafactor's three passes over a matrix. Between them the ranks add up what they have found.
-  // Its direction is the gradient, with each element times its row's and its column's factor.
+  // Adafactor makes three passes over a matrix, with an all-reduce between one pass and the next.
+  // Its "direction" is the gradient with each element scaled by a row factor and a column factor.
 
   /// The sums of (scale × gradient)² in each row and in each column.
   virtual RowsAndColumns row_and_column_squares(const Tensor& gradient,
                                                 const Tensor& scale) const = 0;
 
-  /// The sum of the direction's squares, as a float64 tensor of no dimensions.
+  /// The sum of the direction's squares, as a 0-dim float64 tensor.
   virtual Tensor squares_of_direction(const Tensor& gradient,
                                       const RowsAndColumns& factors) const = 0;
 
-  /// The weight decays, and moves by the rate against the scaled direction.
+  /// Applies weight decay, and subtracts learning_rate × direction_scale × direction.
   virtual void descend(const Tensor& weight, const Tensor& gradient, const RowsAndColumns& factors,
                        const FactoredStep& step) const = 0;
 };

@@ -27,7 +27,7 @@ void check_options(const HeadInput& head) {
   check_soft_cap("the head's soft cap", head.soft_cap);
   const int64_t least = std::max<int64_t>(head.first_vocab_row + head.weight.size(0), 1);
   if (head.join && head.terms.label_smoothing != 0 && head.vocabulary < least) {
-    fail("the head's vocabulary is {}; label smoothing needs the words of all ranks, at least {}",
+    fail("the head's vocabulary is {}; label smoothing needs the full size, at least {}",
          head.vocabulary, least);
   }
 }

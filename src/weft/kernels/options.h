@@ -2,7 +2,7 @@
 
 #include "weft/kernels/kernels.h"
 
-// What the options of attention and of the head mean to every implementation.
+// Handling of the attention and output-head options, shared by all kernel implementations.
 
 namespace weft {
 
@@ -10,11 +10,11 @@ namespace weft {
 void check_options(const AttentionMask& mask);
 void check_options(const HeadInput& head);
 
-/// Checks the options, and cuts the tokens into chunks of even sizes: a short last one would cost a
-/// whole pass over the weight.
+/// Checks the options, and splits the tokens into chunks of nearly equal size. A short last chunk
+/// would still cost a whole pass over the weight.
 std::vector<Range> chunks_of(const HeadInput& head);
 
-/// The probability that label smoothing hands to each word of the whole vocabulary.
+/// The probability that label smoothing gives to each entry of the full vocabulary.
 double smoothing_per_class(const HeadInput& head);
 
 }  // namespace weft

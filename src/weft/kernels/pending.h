@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// A transfer that is under way. Calling it, once, waits for the result. On a GPU it is the current
-/// stream that waits, and not the host.
+/// A transfer in flight. Call it once to wait for the result. On a GPU the current stream waits,
+/// not the host.
 template <typename Result>
 using Pending = std::function<Result()>;
 

@@ -17,7 +17,8 @@
 namespace weft {
 namespace {
 
-/// Two of these give the same inputs, so kernels that write in place disturb nothing.
+/// Runs kernels on seeded random inputs. Two instances generate equal but separate inputs, so
+/// in-place kernels can be compared.
 class Trial {
  public:
   Trial(const Kernels& kernels, DType compute, const TrialSizes& sizes)
@@ -85,7 +86,8 @@ class Trial {
     return results;
   }
 
-  /// On whole examples, and as in a ring: the first of two stripes on the keys of the second.
+  /// Covers whole examples, and a ring attention step: the queries of the first of two sequence
+  /// shards against the keys of the second.
   Tensors attention() {
     const auto places_from = [&](int64_t first, int64_t step) {
       const Tensor index = at::arange(first, first + step * tokens_, step, at::kLong).unsqueeze(0);
@@ -102,7 +104,7 @@ class Trial {
           AttentionMask{places, places, scale, {}, 1.5, wide({1, heads_.heads, tokens_})}}) {
       std::ranges::move(attend(mask), std::back_inserter(results));
     }
-    // As in generating: the last token alone, on all keys.
+    // As in generation: only the last token's query, against all keys.
     const Tensor all = at::arange(tokens_, at::kLong).unsqueeze(0);
     const auto in_one_example = [&](const Tensor& positions) {
       return TokenPositions{positions.mul(0), positions}.to(kernels_.device());
@@ -113,7 +115,7 @@ class Trial {
     return results;
   }
 
-  /// Sequences of a length that cuDNN gets, and that is more than one of its tiles.
+  /// Equal-length sequences that are dispatched to cuDNN and span more than one of its tiles.
   Tensors equal_sequences() {
     constexpr int64_t length = 256;
     const Tensor index = at::arange(2 * length, at::kLong).unsqueeze(0);
@@ -124,7 +126,7 @@ class Trial {
 
   Tensors head() {
     const Tensor targets = placed(at::arange(tokens_, at::kLong).mul(37).remainder(outputs_));
-    // Logits of about 1 at any width. A power of two divides alike on every device.
+    // Keep the logits near 1 at any width. Division by a power of two is exact on every device.
     const double divisor = std::exp2(std::ceil(std::log2(width_) / 2));
     const HeadInput plain{narrow({tokens_, width_}), narrow({outputs_, width_}).div(divisor),
                           targets, 50};
@@ -133,7 +135,7 @@ class Trial {
     full.terms = {.label_smoothing = 0.1, .z_loss = 0.01};
     Tensors results;
     if (compute_ == at::kBFloat16) {
-      // A large part that all logits share must be taken out before they are rounded.
+      // Checks that a large offset common to all logits is removed before they are rounded.
       const HeadInput shifted{plain.hidden.clone(), plain.weight.clone(), targets, 50};
       shifted.hidden.select(1, 0).fill_(16);
       shifted.weight.select(1, 0).fill_(16);
@@ -150,7 +152,7 @@ class Trial {
     return results;
   }
 
-  /// The lists may hold tokens that did not choose their expert; those are left out.
+  /// The lists may be padded with tokens that did not choose the expert; the padding is dropped.
   Tensors experts() {
     const Tensor chosen = wide({tokens_, 5}).gt(0.5);
     Tensors results;
@@ -278,10 +280,10 @@ struct TrialOf {
 };
 
 constexpr std::array<TrialOf, operation_count> all_operations{{
-    {Operation::matmul, "product", &Trial::linear},
-    {Operation::matmul_backward, "product, backward", &Trial::linear_backward},
+    {Operation::matmul, "matmul", &Trial::linear},
+    {Operation::matmul_backward, "matmul, backward", &Trial::linear_backward},
     {Operation::norm, "norm", &Trial::norm},
-    {Operation::rotary, "rotary", &Trial::rotary},
+    {Operation::rotary, "RoPE", &Trial::rotary},
     {Operation::activation, "activation", &Trial::activation},
     {Operation::attention, "attention", &Trial::attention, true},
     {Operation::cudnn_attention, "cuDNN attention", &Trial::equal_sequences, true},
@@ -299,7 +301,7 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
 std::vector<KernelCheck> check_against_reference(const Kernels& kernels, DType compute,
                                                  const std::vector<TrialSizes>& trials,
                                                  const std::set<Operation>& operations) {
-  // One step of bfloat16's 8 bits, or float32 sums taken in another order.
+  // One bfloat16 ulp (8 significant bits), or the error of float32 sums taken in another order.
   const double tolerance = tolerance_in(compute);
   std::vector<KernelCheck> checks;
   for (const auto& [operation, name, run, has_rounded_steps] : all_operations) {

@@ -7,7 +7,7 @@
 
 namespace weft {
 
-/// What is checked as one, and replaced as one if it fails.
+/// A group of kernels that is checked together, and replaced together if the check fails.
 enum class Operation {
   matmul,
   matmul_backward,
@@ -30,14 +30,14 @@ const char* name_of(Operation operation);
 
 struct KernelCheck {
   Operation operation;
-  double error;  ///< the largest difference from the reference, over the largest magnitude
+  double error;  ///< max |actual - reference| / max |reference|
   double tolerance;
-  std::string failure;  ///< the first line of what the kernel threw; the error is then infinite
+  std::string failure;  ///< first line of the kernel's exception, if any; `error` is then infinite
 
   bool passed() const { return error <= tolerance; }
 };
 
-/// For a kernel that rounds to the compute type once.
+/// The tolerance for a kernel that rounds to the compute dtype once.
 inline double tolerance_in(DType compute) { return compute == at::kBFloat16 ? 0x1p-7 : 2e-5; }
 
 struct TrialSizes {
@@ -47,7 +47,7 @@ struct TrialSizes {
   HeadSizes heads;
 };
 
-/// Small sizes that nothing divides, and ones that take a GPU's wide loads.
+/// One set of small, awkward sizes, and one that is aligned for a GPU's vectorized loads.
 inline const std::vector<TrialSizes> usual_trials{{83, 70, 1003, {6, 2, 24}},
                                                   {96, 128, 1024, {6, 2, 64}}};
 
@@ -59,7 +59,7 @@ std::vector<KernelCheck> check_against_reference(
     const Kernels& kernels, DType compute, const std::vector<TrialSizes>& trials = usual_trials,
     const std::set<Operation>& operations = common_operations());
 
-/// The release that this was built against.
+/// The libtorch version that weft was built against.
 const char* libtorch_version();
 
 }  // namespace weft

@@ -24,13 +24,13 @@ c10::Stream current_stream(at::Device device) {
   return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
 }
 
-/// libtorch's pool deals its 32 streams of each priority in turn. Only the copies of `copy_to_host`
-/// take them at the ordinary one, so those never share one with a `SideStream`.
+/// libtorch's pool hands out its 32 streams of each priority round-robin. Only `copy_to_host` uses
+/// the normal priority, so it never shares a stream with a `SideStream`.
 c10::Stream stream_from_pool(at::Device device, bool is_urgent) {
   return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, is_urgent);
 }
 
-/// Work on a side stream. One that is dropped, as when an exception passes, is waited for too.
+/// Work on a side stream. The destructor joins it too, for example during stack unwinding.
 class SideWork {
  public:
   SideWork(c10::Stream origin, Tensors uses)
@@ -93,7 +93,7 @@ Tensor upload_once(const Tensor& tensor, at::Device device) {
   constexpr size_t most_kept = 32;
   if (tensor.device() == device) return tensor;
   static std::mutex mutex;
-  // Never destroyed, like the GPU itself.
+  // Never destroyed, like the GPU object itself.
   static auto& kept = *new std::deque<std::pair<Tensor, Tensor>>;
   const std::scoped_lock lock(mutex);
   for (const auto& [original, copy] : kept) {
@@ -117,7 +117,7 @@ Tensor empty_pinned(at::IntArrayRef shape, DType type, at::Device device) {
 
 Tensor copy_to_host(const Tensor& tensor) {
   if (tensor.is_cpu()) return tensor.clone(at::MemoryFormat::Contiguous);
-  // One for all calls, since the allocator keeps apart what each stream has used.
+  // One stream for all calls, because the allocator caches memory separately for each stream.
   static const c10::Stream stream = stream_from_pool(tensor.device(), /*is_urgent=*/false);
   const c10::StreamGuard guard(stream);
   return tensor.contiguous().cpu();
@@ -143,7 +143,7 @@ int64_t BusyWait::current() {
   return begun > busy_waits_ended ? begun : 0;
 }
 
-// Urgent, so that a collective's kernel need not wait for a free place among the products' blocks.
+// High priority, so that a collective's kernel does not queue behind the matmuls' thread blocks.
 SideStream::SideStream(at::Device device) {
   if (!device.is_cpu() && !device.is_xla()) stream_ = stream_from_pool(device, /*is_urgent=*/true);
 }

@@ -7,28 +7,29 @@
 #include "weft/kernels/pending.h"
 #include "weft/kernels/tensor.h"
 
-// Moving tensors to and from a device while it computes. On the CPU all of this happens at once.
+// Host-device transfers that overlap with compute. On the CPU all of these are synchronous.
 
 namespace weft {
 
-/// A small tensor of the host on the device, through pinned memory. The host does not wait.
+/// Copies a small host tensor to the device through pinned memory, without blocking the host.
 Tensor upload(const Tensor& tensor, at::Device device);
 
-/// The same for one that each layer asks for anew, and that nobody changes. Its copy is kept for a
-/// while, since even a small one would queue behind the weights that are being fetched.
+/// A cached `upload`, for a read-only tensor that every layer asks for. Without the cache, even a
+/// small copy would queue behind the weights that are being fetched.
 Tensor upload_once(const Tensor& tensor, at::Device device);
 
-/// Memory of the host that the device can copy to and from by itself.
+/// Allocates pinned host memory, which the device can copy to and from asynchronously.
 Tensor empty_pinned(at::IntArrayRef shape, DType type, at::Device device);
 
-/// A contiguous copy on the host of a tensor that no stream still writes. It does not queue behind
-/// the computing, so another thread may save while the model trains.
+/// Returns a contiguous host copy of a tensor that no stream is still writing. The copy does not
+/// queue behind the compute stream, so another thread can save while the model trains.
 Tensor copy_to_host(const Tensor& tensor);
 
-/// The host waits for all that the current stream has been given.
+/// Blocks the host until the current stream has finished its queued work.
 void wait_for_device(at::Device device);
 
-/// Lasts while CUDA or NCCL keep a thread waiting. They spin, which must not pass for progress.
+/// Marks a scope in which a thread waits on CUDA or NCCL. Both spin while they wait, and that CPU
+/// time must not be mistaken for progress.
 class BusyWait {
  public:
   BusyWait();
@@ -36,33 +37,35 @@ class BusyWait {
   BusyWait(const BusyWait&) = delete;
   BusyWait& operator=(const BusyWait&) = delete;
 
-  /// The number, from 1, of the last to begin; 0 if all have ended.
+  /// The sequence number, from 1, of the latest wait to begin; 0 if all waits have ended.
   static int64_t current();
 };
 
-/// A queue of work beside the device's computing.
+/// A stream whose work overlaps with the compute stream.
 class SideStream {
  public:
   explicit SideStream(at::Device device);
 
-  /// Queues `work` behind all that the current stream has been given so far. The tensors that it
-  /// `uses` were made before, and are kept until the current stream has been told to wait for it:
-  /// so the allocator, which knows only that stream, cannot hand their memory out too early.
+  /// Queues `work` after everything that is already on the current stream. `uses` lists the
+  /// existing tensors that the work touches. They are kept alive until the current stream has been
+  /// told to wait for the work, because the allocator tracks only that stream and could otherwise
+  /// reuse their memory too early.
   Pending<void> start(Tensors uses, const std::function<void()>& work) const;
 
  private:
   std::optional<c10::Stream> stream_;
 };
 
-/// Carries state that lives in pinned memory to the device and back, both ways at once.
+/// Moves offloaded state between pinned host memory and the device. The two directions overlap.
 class HostOffloader {
  public:
   explicit HostOffloader(at::Device device) : device_(device), inward_(device), outward_(device) {}
 
-  /// Copies of those tensors that are not on the device, and the others themselves.
+  /// Copies the tensors to the device. A tensor that is already there is returned as it is.
   Pending<Tensors> fetch(const Tensors& host_tensors) const;
 
-  /// Writes what `fetch` gave back to its homes. Wait for that before fetching them again.
+  /// Copies the results of `fetch` back into `host_tensors`. Wait for it before fetching them
+  /// again.
   Pending<void> put_back(const Tensors& fetched, const Tensors& host_tensors) const;
 
  private:

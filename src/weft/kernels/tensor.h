@@ -20,7 +20,7 @@ inline Tensor rows_of(const Tensor& tensor, Range rows) {
   return tensor.narrow(0, rows.begin, rows.size());
 }
 
-/// Absent indices stand for all rows.
+/// Undefined `indices` select all rows.
 inline Tensor rows_at(const Tensor& tensor, const Tensor& indices) {
   return indices.defined() ? tensor.index_select(0, indices) : tensor;
 }

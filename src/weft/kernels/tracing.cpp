@@ -17,7 +17,7 @@ void run_traced(at::Device device) {
 
 Tensor number_on(at::Device device, const at::Scalar& value, DType type) {
   if (!device.is_xla()) return at::full({}, value, at::device(device).dtype(type));
-  // PyTorch/XLA takes a tensor of no dimensions for a plain number.
+  // PyTorch/XLA treats a 0-dim tensor as a constant scalar.
   return upload(at::full({1}, value, type), device).squeeze(0);
 }
 

@@ -2,34 +2,37 @@
 
 #include "weft/kernels/tensor.h"
 
-// For code that also serves XLA, which traces a step and compiles it. Elsewhere these do little.
+// Helpers for code that also runs on XLA, which traces a step and compiles it. On other devices
+// they are trivial.
 
 namespace weft {
 
-/// The same values, none of which the compiler may use before all are known. So it cannot merge
-/// work on them with like work that came before, and keep that work's results in memory till now.
+/// An optimization barrier: returns the same values, but the compiler may use none until all are
+/// computed. This stops it from merging later work with identical earlier work, which would keep
+/// the earlier results in memory.
 Tensors tie(const Tensors& tensors);
 
-/// Starts on all that has been traced. Every tensor that is alive becomes a result, and is kept.
+/// Launches everything traced so far. Every live tensor becomes an output, and stays in memory.
 void run_traced(at::Device device);
 
-/// A number that differs between updates. A plain one would be part of the compiled program.
+/// A 0-dim tensor for a number that changes between steps. A plain scalar would be compiled into
+/// the program as a constant.
 Tensor number_on(at::Device device, const at::Scalar& value, DType type);
 
-/// The way back. PyTorch/XLA would count `item` as an operator that it lacks.
+/// Reads a 0-dim tensor. PyTorch/XLA would count a direct `item` as an unsupported operator.
 inline double number_in(const Tensor& tensor) { return tensor.cpu().item<double>(); }
 
-/// For the totals of an update: float64, which a TPU lacks.
+/// The dtype of a step's totals: float64, or float32 on XLA because TPUs have no float64.
 inline DType sum_type(at::Device device) { return device.is_xla() ? at::kFloat : at::kDouble; }
 
-/// Uploads a tensor that outlives a program. Every device has all of it, so the first program to
-/// get it is the same as the later ones.
+/// Uploads a tensor that outlives one XLA program. It is replicated on every device, so that the
+/// first program that takes it is the same as the later ones.
 Tensor upload_to_keep(const Tensor& tensor, at::Device device);
 
-/// Such zeros, which programs add to in turn.
+/// Zeroed accumulators, uploaded with `upload_to_keep`, for successive programs to add to.
 Tensor no_sums(at::Device device, int64_t count, std::optional<DType> type = {});
 
-/// The same bits as another type of that size.
+/// Bit-casts to another dtype of the same size.
 Tensor reinterpret(const Tensor& x, DType type);
 
 }  // namespace weft

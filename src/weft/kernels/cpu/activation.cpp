@@ -28,7 +28,7 @@ HWY_INLINE Gate sigmoid(Vector x) {
   return {hn::IfThenElse(x < splat(0), lower, upper), lower * upper};
 }
 
-/// The normal distribution, by formula 7.1.26 of Abramowitz and Stegun; its error is under 1e-7.
+/// The normal CDF, by formula 7.1.26 of Abramowitz and Stegun; its error is under 1e-7.
 HWY_INLINE Gate normal_distribution(Vector x) {
   const Vector bell = exponential(x * x * splat(-0.5));
   const Vector t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911 / sqrt2), splat(1));

@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t modest_chunk = size_t{256} << 20;
-/// What is left to the rest of the process, and how much is touched between two looks at the
-/// system.
+/// Headroom for the rest of the process. Also the bytes touched between two checks of the system's
+/// free memory.
 constexpr int64_t reserve = int64_t{32} << 20;
 /// malloc keeps smaller blocks itself, and in the arena they would split the large ones.
 constexpr size_t least_arena_bytes = size_t{64} << 10;
@@ -36,8 +36,8 @@ std::span<std::byte> map_memory(size_t bytes, int flags) {
   return {static_cast<std::byte*>(start), bytes};
 }
 
-/// Untouched pages cost nothing, so one chunk is as large as all memory. Its untouched end is then
-/// the largest free block, which the best fit takes last.
+/// Untouched pages cost nothing, so one chunk is as large as physical memory. Its untouched tail is
+/// then the largest free block, which best fit picks last.
 size_t default_chunk_bytes() {
   rlimit address_space{};
   const bool limited =
@@ -120,7 +120,7 @@ bool Arena::note_pages(const std::byte* start, size_t bytes) {
   return true;
 }
 
-// The smallest free blocks go first, since they are the least likely to be of use again.
+// The smallest free blocks go first, because they are the least likely to be reused.
 void Arena::give_back_pages(size_t down_to) {
   const auto is_over = [&] { return touched_.size() * huge_page > down_to; };
   for (auto block = free_by_size_.lower_bound({huge_page, nullptr});

@@ -12,15 +12,15 @@
 
 namespace weft {
 
-/// Memory for tensors. malloc hands large blocks back to the system, which then faults in and
-/// clears every page again in the next step. The arena keeps them, on huge pages. It gives the
-/// smallest free block that fits and joins free neighbours, so that it touches little more memory
-/// than is ever live at once. Any thread may call it.
+/// The allocator for CPU tensors. malloc returns large blocks to the system, so the next step has
+/// to fault in and clear every page again. The arena keeps them instead, on huge pages. It
+/// allocates by best fit and coalesces free neighbours, so it touches little more memory than the
+/// peak of live tensors. Thread-safe.
 class Arena {
  public:
   static constexpr size_t alignment = 64;
 
-  /// Reserves address space in chunks of that size, or of a request's if that is larger.
+  /// Reserves address space in chunks of `chunk_bytes`, or of a request's size if that is larger.
   explicit Arena(size_t chunk_bytes) : chunk_bytes_(chunk_bytes) {}
   ~Arena();
   Arena(const Arena&) = delete;
@@ -32,15 +32,16 @@ class Arena {
   /// Returns false, and does nothing, for memory that is not the arena's.
   bool release(void* memory);
 
-  /// Past `bytes`, the pages of free blocks go back to the system. Before it touches new pages, the
-  /// arena asks how many bytes are `obtainable`: the system would kill the process, not refuse it.
+  /// Above `bytes` of resident memory, the pages of free blocks go back to the system. Before
+  /// touching new pages, the arena calls `obtainable` for the bytes still available, because the
+  /// system would kill the process rather than fail the allocation.
   void limit(size_t bytes, std::function<int64_t()> obtainable);
 
-  /// How far its pages are from that limit.
+  /// The limit minus the resident bytes, or 0.
   size_t spare_bytes();
 
  private:
-  /// False if the system has too few.
+  /// Records the pages as touched. Returns false if the system has too little memory for them.
   bool note_pages(const std::byte* start, size_t bytes);
   void give_back_pages(size_t down_to);
   void grow(size_t bytes);
@@ -53,17 +54,17 @@ class Arena {
   std::unordered_map<void*, size_t> live_;
   std::map<std::byte*, size_t> free_by_address_;
   std::set<std::pair<size_t, std::byte*>> free_by_size_;
-  std::set<uintptr_t> touched_;  ///< the numbers of the huge pages that may be resident
+  std::set<uintptr_t> touched_;  ///< indices of the huge pages that may be resident
   size_t limit_ = SIZE_MAX;
   std::function<int64_t()> obtainable_;
-  int64_t credit_ = 0;  ///< bytes that may be touched before it is asked again
+  int64_t credit_ = 0;  ///< bytes that may be touched before `obtainable_` is called again
 };
 
-/// The one that `install_arena` installs.
+/// The arena that `install_arena` installs.
 Arena& shared_arena();
 
-/// Makes an arena the home of all large CPU tensors from now on. Under AddressSanitizer, which
-/// must see each allocation, it does nothing.
+/// Makes libtorch allocate all large CPU tensors from the arena. Does nothing under
+/// AddressSanitizer, which must see each allocation.
 void install_arena();
 
 }  // namespace weft

@@ -71,7 +71,8 @@ void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
   expect_view("the gradient of k", heads_gradient.k, k.sizes(), compute);
   expect_view("the gradient of v", heads_gradient.v, v.sizes(), compute);
 
-  // The gradients of k and v. Where threads split a segment, the later ones sum apart from it.
+  // The gradients of k and v. If threads split a segment, the later threads sum into separate
+  // buffers.
   const int64_t padded = padded_head_dim(k.size(3));
   const Tensor totals = uninitialized({2, k.size(0), k.size(2), k.size(1), padded}).zero_();
   const auto totals_of = [&](const AttentionShare& share) {

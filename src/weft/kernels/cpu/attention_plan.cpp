@@ -22,8 +22,7 @@ std::map<int64_t, Range> find_segments(const std::vector<int64_t>& ids) {
   for (int64_t begin = 0, end = 0; begin < std::ssize(ids); begin = end) {
     while (end < std::ssize(ids) && ids[end] == ids[begin]) ++end;
     if (!segments.emplace(ids[begin], Range{begin, end}).second) {
-      fail("segment {} starts again at token {}; its tokens must lie side by side", ids[begin],
-           begin);
+      fail("segment {} starts again at token {}; its tokens must be contiguous", ids[begin], begin);
     }
   }
   return segments;
@@ -43,7 +42,7 @@ std::vector<QueryTile> tile_segment(Range queries, const std::vector<Range>& vis
   return tiles;
 }
 
-/// Fills in what a row's queries see, and returns the tiles of each of its segments.
+/// Fills `visible` with the keys that each query of the row sees, and returns each segment's tiles.
 std::vector<std::vector<QueryTile>> tile_row(const AttentionMask& mask, int64_t row, int64_t group,
                                              std::vector<Range>& visible) {
   const std::vector<int64_t> query_positions = row_of(mask.queries.positions, row);
@@ -56,7 +55,8 @@ std::vector<std::vector<QueryTile>> tile_row(const AttentionMask& mask, int64_t 
     const Range keys = key_segments[id];
     const auto first = key_positions.begin() + keys.begin;
     const auto last = key_positions.begin() + keys.end;
-    if (!std::is_sorted(first, last)) fail("the positions of segment {} fall; they must rise", id);
+    if (!std::is_sorted(first, last))
+      fail("the positions of segment {} decrease; they must increase", id);
     for (int64_t query = queries.begin; query < queries.end; ++query) {
       const int64_t seen = std::upper_bound(first, last, query_positions[query]) - first;
       const int64_t outside =
@@ -69,13 +69,13 @@ std::vector<std::vector<QueryTile>> tile_row(const AttentionMask& mask, int64_t 
   return segments;
 }
 
-/// In products of a column and a key. Gathering a tile costs about as much as 32 more keys, and a
-/// narrow tile as much as a whole vector.
+/// The unit is one dot product of a column and a key. Gathering a tile costs about as much as 32
+/// more keys, and a narrow tile costs as much as a whole vector.
 int64_t cost_of(const QueryTile& tile) {
   return round_up(tile.columns.size(), 16) * (tile.keys.size() + 32);
 }
 
-/// Lays all tiles in a line and cuts it into stretches of equal cost.
+/// Splits the sequence of all tiles into one run per thread, of equal cost.
 std::vector<std::vector<AttentionShare>> deal(const std::vector<AttentionShare>& wholes) {
   int64_t total = 0;
   int64_t tiles = 0;

@@ -5,9 +5,10 @@
 #include "weft/base/range.h"
 #include "weft/kernels/kernels.h"
 
-// The query heads that share a key-value head are worked on together. A "column" is one query of
+// The query heads that share a key-value head are processed together. A "column" is one query of
 // one such head, numbered query × group + head in the group. A tile of columns spans few queries,
-// so little is wasted on the causal diagonal, and a single query still fills several lanes.
+// so little work is wasted on the causal diagonal, and a single query still fills several SIMD
+// lanes.
 
 namespace weft {
 
@@ -19,7 +20,8 @@ struct QueryTile {
   Range keys;
 };
 
-/// Adjacent tiles of one segment and key-value head, and the keys that any of them sees.
+/// A unit of work for one thread: adjacent tiles of one segment and key-value head, and the keys
+/// that any of them sees.
 struct AttentionShare {
   int64_t row = 0;
   int64_t kv_head = 0;
@@ -32,11 +34,12 @@ struct AttentionPlan {
   int64_t group = 1;  ///< query heads per key-value head
   /// [rows][queries]: the keys that each query sees.
   std::vector<std::vector<Range>> visible;
-  /// Each thread's shares, of nearly equal cost. Only its first may continue another's.
+  /// Each thread's shares; the threads get nearly equal cost. Only a thread's first share may have
+  /// `continues` set.
   std::vector<std::vector<AttentionShare>> threads;
 };
 
-/// Throws if a segment's tokens are not side by side, or its keys' positions fall.
+/// Throws if a segment's tokens are not contiguous, or if its key positions decrease.
 AttentionPlan plan_attention(const AttentionMask& mask, int64_t heads, int64_t kv_heads);
 
 }  // namespace weft

@@ -1,5 +1,5 @@
-// A block of attention's scores, [keys, columns], and what happens to it before the softmax.
-// Compiled once per instruction set, like tile_product.h, which it brings with it.
+// A block of attention scores, [keys, columns], and the operations on it before the softmax.
+// Compiled once per instruction set, like tile_matmul.h, which it includes.
 
 #include <array>
 
@@ -13,7 +13,7 @@ namespace weft::HWY_NAMESPACE {
 template <typename T>
 struct alignas(64) PerColumn : std::array<T, tile_columns> {};
 
-/// A float32 matrix whose values start unset.
+/// An uninitialized float32 matrix.
 class Buffer {
  public:
   Buffer(int64_t rows, int64_t stride)
@@ -29,8 +29,8 @@ class Buffer {
   int64_t stride_;
 };
 
-/// A matrix as products take it, whichever of its sides is their depth. It is written two rows at a
-/// time, so both sides are even.
+/// A matmul operand, packed so that either dimension can be the depth (see tile_matmul.h). It is
+/// written two rows at a time, so both dimensions are even.
 template <typename Words>
 struct Factor {
   static constexpr bool is_paired = Words::per_word == 2;
@@ -39,7 +39,7 @@ struct Factor {
       : across(rows, columns / Words::per_word),
         down(is_paired ? Buffer(rows / 2, columns) : across) {}
 
-  /// For the results of work on `scores`, which float32 overwrites.
+  /// For results computed from `scores`. In float32 they overwrite `scores` in place.
   explicit Factor(const Buffer& scores) : across(scores), down(scores) {
     if (is_paired) *this = Factor(scores.rows(), tile_columns);
   }
@@ -68,8 +68,8 @@ struct Factor {
     }
   }
 
-  Buffer across;  ///< a word has neighbours in a row
-  Buffer down;    ///< a word has neighbours in a column
+  Buffer across;  ///< each word packs neighbours within a row
+  Buffer down;    ///< each word packs neighbours within a column
 };
 
 /// `width` is the tile's columns, rounded up to whole vectors.
@@ -81,7 +81,7 @@ inline void cap_scores(double limit, const Buffer& scores, int64_t keys, int64_t
   }
 }
 
-/// Caps the scores, and turns each slope into (slope - expected) × the cap's own slope.
+/// Soft-caps the scores, and replaces each slope with (slope - expected) × the cap's derivative.
 inline void cap_scores_and_slopes(double limit, const Buffer& scores, const Buffer& slopes,
                                   const PerColumn<float>& expected, int64_t keys, int64_t width) {
   const SoftCap cap(limit);
@@ -96,8 +96,8 @@ inline void cap_scores_and_slopes(double limit, const Buffer& scores, const Buff
   }
 }
 
-/// The biases of a share's keys. Adjacent columns go round the heads of the group, so a key's
-/// biases go round too, far enough that a vector may start at any head.
+/// The biases of a share's keys. Adjacent columns cycle through the heads of the group, so each
+/// key's biases are repeated cyclically, far enough that a vector load may start at any head.
 class KeyBias {
  public:
   KeyBias(const Tensor& bias, const AttentionShare& share, int64_t group)

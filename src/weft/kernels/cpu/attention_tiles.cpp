@@ -1,6 +1,6 @@
-// Flash attention with the scores held as [keys, columns]. Each vector lane follows one column, so
-// the softmax needs no sums across lanes, and keys and values need no transposing.
-// Keys go two at a time, as bfloat16 products take them, and one too many is hidden like any other.
+// Flash attention with the scores stored as [keys, columns]. Each SIMD lane follows one column, so
+// the softmax needs no cross-lane sums, and keys and values need no transposing. Keys are processed
+// in pairs, as bfloat16 matmuls require; an extra key is masked like any other.
 
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/attention_tiles.cpp"
 
@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t block_keys = 96;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
-/// A tile of a tensor shaped like q, as the right factor of any product.
+/// A tile of a tensor shaped like q, in the layouts needed for the right operand of each matmul.
 template <typename Words>
 struct InputTile {
   explicit InputTile(int64_t padded)
@@ -29,7 +29,7 @@ struct InputTile {
   Buffer by_dim;
 };
 
-/// The same as a result, both ways round.
+/// An output tile, and its transpose.
 struct ResultTile {
   explicit ResultTile(int64_t padded)
       : by_column(tile_columns, padded), by_dim(padded, tile_columns) {}
@@ -38,8 +38,8 @@ struct ResultTile {
   Buffer by_dim;
 };
 
-/// What both passes do with a share. Its keys and values are copied side by side, since the stride
-/// of a fused product can map all of them to one set of the cache.
+/// The forward and backward passes over one share. Its keys and values are first packed
+/// contiguously, because the stride of a fused QKV projection can map all of them to one cache set.
 template <typename Words>
 class ShareWalk {
  public:
@@ -64,7 +64,7 @@ class ShareWalk {
       output.by_dim.clear();
       PerColumn<float> maxima;
       PerColumn<float> sums{};
-      maxima.fill(std::numeric_limits<float>::lowest());  // -∞ would make NaN of a hidden block.
+      maxima.fill(std::numeric_limits<float>::lowest());  // -∞ would give NaN for a masked block.
       for (Range keys = first_block(tile); !keys.empty(); keys = block_at(keys.end)) {
         score(keys_, keys, queries, scores);
         if (work_.mask.soft_cap) cap_scores(*work_.mask.soft_cap, scores, keys.size(), width_);
@@ -82,7 +82,8 @@ class ShareWalk {
     }
   }
 
-  /// The slopes carry the scale of the scores, so the gradients of q and k need no other.
+  /// The slopes (gradients of the probabilities) include the softmax scale, so the gradients of q
+  /// and k need no further scaling.
   void backward(const ShareGradients& gradients) {
     const InputTile<Words> queries(padded_);
     const InputTile<Words> upstream(padded_);
@@ -102,7 +103,7 @@ class ShareWalk {
       query_gradient.by_dim.clear();
       PerColumn<float> normalizers;
       PerColumn<float> expected{};
-      normalizers.fill(infinity);  // no weight for a column that is not there, or sees nothing
+      normalizers.fill(infinity);  // probability 0 for padding and fully masked columns
       for (int64_t c = 0; c < count_; ++c) {
         if (*log_sum_exp(c) != -infinity) normalizers[c] = *log_sum_exp(c);
         expected[c] =
@@ -228,7 +229,8 @@ class ShareWalk {
     }
   }
 
-  /// The weights become e^(score - the maximum so far), and what came before is rescaled.
+  /// One step of the online softmax: the weights become e^(score - running maximum), and the
+  /// earlier sums and outputs are rescaled.
   void advance_softmax(const Buffer& scores, int64_t keys, PerColumn<float>& maxima,
                        PerColumn<float>& sums, const Buffer& output,
                        const Factor<Words>& weights) const {
@@ -264,7 +266,8 @@ class ShareWalk {
     const Factor<Words>& result;
   };
 
-  /// Turns scores into probabilities, and the probabilities' gradient into the scores'.
+  /// Turns the scores into probabilities, and the probabilities' gradient into the scores'
+  /// gradient.
   void differentiate_softmax(const Shifted& scores, const Shifted& slopes, int64_t keys) const {
     for (int64_t c = 0; c < width_; c += lanes) {
       const Vector normalizer = load(&scores.shifts[c]);
@@ -290,18 +293,18 @@ class ShareWalk {
   Factor<Words> values_;
   std::optional<KeyBias> bias_;
 
-  // The tile in hand.
-  int64_t count_ = 0;  ///< of columns
+  // State of the current tile.
+  int64_t count_ = 0;  ///< number of columns
   int64_t width_ = 0;  ///< the count, rounded up to whole vectors
   Range seen_by_all_;  ///< these keys need no mask
   int64_t end_of_blocks_ = 0;
   PerColumn<int64_t> queries_{};
   PerColumn<int64_t> heads_{};
-  PerColumn<int32_t> begins_{};  ///< of the visible keys
+  PerColumn<int32_t> begins_{};  ///< first visible key of each column
   PerColumn<int32_t> ends_{};
 };
 
-/// Calls `visit` with a walk in the fastest words that the heads' type allows.
+/// Calls `visit` with a `ShareWalk` that uses the fastest word format for the heads' dtype.
 template <typename Visit>
 void with_walk(const AttentionWork& work, const AttentionShare& share, const Visit& visit) {
 #if HWY_NATIVE_DOT_BF16

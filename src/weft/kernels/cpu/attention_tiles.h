@@ -14,13 +14,13 @@ struct AttentionWork {
 };
 
 struct ShareGradients {
-  Tensor output;  ///< given; shaped like q
+  Tensor output;  ///< input: the gradient of the output, shaped like q
   Tensor q;       ///< the share's columns are overwritten
   Tensor k;       ///< [the share's keys, padded_head_dim], float32; added to
   Tensor v;       ///< likewise
 };
 
-/// Whole vectors on every instruction set.
+/// Pads to a whole number of vectors on every instruction set.
 inline int64_t padded_head_dim(int64_t head_dim) { return round_up(head_dim, 16); }
 
 /// Both run on the calling thread.

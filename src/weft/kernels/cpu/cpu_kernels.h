@@ -6,8 +6,8 @@ namespace weft {
 
 /// How matrices of bfloat16 are multiplied.
 enum class Bfloat16Matmuls {
-  widened,  ///< as float32, which beats emulation where the processor has no bfloat16
-  native,   ///< by oneDNN as they are; it needs AVX-512 at least
+  widened,  ///< upcast to float32, which beats emulation on a CPU without bfloat16
+  native,   ///< in bfloat16, by oneDNN; needs at least AVX-512
 };
 
 /// Each group of methods has its own file in this folder.
@@ -60,7 +60,7 @@ class CpuKernels final : public Kernels {
                const FactoredStep& step) const override;
 
  private:
-  /// The type in which matrices of the compute type enter a product.
+  /// The dtype that matmul operands are converted to, for a given compute dtype.
   DType factor_type(DType compute) const {
     return matmuls_ == Bfloat16Matmuls::native ? compute : at::kFloat;
   }

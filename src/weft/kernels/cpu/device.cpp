@@ -1,7 +1,7 @@
 #include "weft/kernels/device.h"
 
 #include "weft/kernels/cpu/targets.h"
-// The order matters.
+// The order of these includes matters.
 #include <omp.h>
 
 #include <ATen/Parallel.h>
@@ -20,7 +20,7 @@ namespace weft {
 
 void prepare_cpu(int threads) {
   if (threads < 1) fail("the thread count is {}; expected at least 1", threads);
-  at::set_num_threads(threads);  // oneDNN shares ATen's OpenMP runtime, and so this setting.
+  at::set_num_threads(threads);  // Also applies to oneDNN, which shares ATen's OpenMP runtime.
   forget_openmp_registration();
   install_arena();
 }
@@ -39,14 +39,15 @@ void touch_tensor_memory(int64_t bytes) {
 }
 
 void use_one_core_in_this_thread() {
-  // A thread's first operation resets the number, once in this library and once in libtorch.
+  // A thread's first operation resets its thread count, once in this library and once in libtorch.
+  // Trigger both resets before setting the count.
   at::internal::lazy_init_num_threads();
   at::get_num_threads();
   omp_set_num_threads(1);
 }
 
 bool cpu_multiplies_bfloat16() {
-  // Each of oneDNN's instruction sets has the bits of those that it includes.
+  // A oneDNN instruction set is a bit mask that includes the bits of its subsets.
   constexpr unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
   return (dnnl_get_effective_cpu_isa() & needed) == needed;
 }

@@ -7,8 +7,8 @@
 namespace weft {
 namespace {
 
-/// oneDNN compiles a product of bfloat16 for its shape, which takes as long as running an expert.
-/// So lengths are rounded up to one of eight for each power of two.
+/// oneDNN compiles a bfloat16 matmul for each shape, which takes as long as running an expert. So
+/// lengths are rounded up to buckets, eight for each power of two.
 int64_t recurring_length(int64_t count) {
   const auto octave = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count)));
   return round_up(count, std::max<int64_t>(octave / 8, 16));

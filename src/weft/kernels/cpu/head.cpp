@@ -1,6 +1,6 @@
-// The logits of a chunk are held as [vocabulary, tokens] and made a block of the vocabulary at a
-// time, each block by one thread. So the softmax runs across vector lanes, on a block that is still
-// in the cache, and threads add to different rows of the weight's gradient.
+// A chunk's logits are stored as [vocabulary, tokens] and computed in blocks of vocab rows, each
+// block by one thread. So the softmax is vectorized over tokens and runs while the block is still
+// in the cache, and the threads add to disjoint rows of the weight gradient.
 
 #include <cmath>
 #include <limits>
@@ -20,7 +20,7 @@ namespace {
 /// The softmax over the vocabulary for one chunk of tokens.
 class ChunkSoftmax {
  public:
-  /// The products take factors of `type`. Only `for_backward` keeps all the logits.
+  /// `type` is the dtype of the matmul operands. All logits are kept only if `for_backward` is set.
   ChunkSoftmax(const HeadInput& head, Range tokens, DType type, bool for_backward)
       : head_(head),
         tokens_(tokens),
@@ -64,7 +64,7 @@ class ChunkSoftmax {
     }
   }
 
-  /// Returns the float32 gradient of the chunk's hidden states. It uses the logits up.
+  /// Returns the float32 gradient of the chunk's hidden states. Overwrites the kept logits.
   Tensor backward(const Tensor& token_weights, const Tensor& weight_gradient) {
     const float* weights = token_weights.const_data_ptr<float>() + tokens_.begin;
     const Tensor partial = uninitialized({threads_, hidden_.size(0), hidden_.size(1)}).zero_();
@@ -87,7 +87,7 @@ class ChunkSoftmax {
  private:
   struct Summary {
     float target_logit = 0;
-    bool target_leads = false;  ///< it is the first of the largest logits
+    bool target_leads = false;  ///< the target is the argmax (the first, on ties)
     float largest = std::numeric_limits<float>::lowest();
     double sum = 0;    ///< of e^(logit - largest)
     double total = 0;  ///< of the logits
@@ -95,7 +95,8 @@ class ChunkSoftmax {
     double log_sum_exp() const { return largest + std::log(sum); }
   };
 
-  /// A product that packs the hidden states does so for each block, so it wants taller ones.
+  /// A matmul that packs its operands repacks the hidden states for each block, so use taller
+  /// blocks.
   static int64_t block_height(DType type) { return packs_factors(type) ? 1024 : 384; }
 
   bool is_smoothed() const { return head_.terms.label_smoothing != 0; }
@@ -120,7 +121,7 @@ class ChunkSoftmax {
     });
   }
 
-  /// The weight's row for the token's target; it may lie outside the weight.
+  /// The target's row in this shard of the weight; it may be out of range.
   int64_t target_row(int64_t token) const { return targets_[token] - head_.first_vocab_row; }
 
   bool has_target_in(Range vocab_rows, int64_t token) const {
@@ -171,8 +172,8 @@ class ChunkSoftmax {
     }
   }
 
-  /// weight × (probability × (1 + 2 z_loss logsumexp) - the word's share of the label), in place of
-  /// what was kept of the block.
+  /// Overwrites the block's rows of `kept_` with token weight × (probability × (1 + 2 z_loss
+  /// logsumexp) - smoothed label).
   Tensor logits_gradient(int64_t block, Range vocab_rows, const float* weights) {
     const auto [smoothing, z_loss] = head_.terms;
     const double per_word = smoothing_per_class(head_);

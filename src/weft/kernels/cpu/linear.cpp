@@ -9,8 +9,8 @@
 #include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/cpu/threads.h"
 
-// One token uses each weight once, so its product is a single pass over the weight as it is stored,
-// in several streams at once to keep more reads from memory in flight.
+// With one token, each weight is used once, so the matmul is a single pass over the weight in its
+// stored layout. It reads several rows at once to keep more memory loads in flight.
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
@@ -47,7 +47,7 @@ HWY_INLINE void add_multiples(const float* x, Row weight, int64_t stride, Row re
   }
 }
 
-/// Adds these outputs of weight · x to the result. x and the result are float32.
+/// Adds the range `outputs` of weight · x to the result. x and the result are float32.
 void add_one_token(Range outputs, const Tensor& x, const Tensor& weight, const Tensor& result) {
   const Row weights(weight);
   float* totals = result.data_ptr<float>();
@@ -86,7 +86,7 @@ HWY_EXPORT(add_one_token);
 
 Tensor as_matrix(const Tensor& x) { return x.view({count_tokens(x), x.size(-1)}); }
 
-/// In float32.
+/// The result is float32.
 Tensor project_one_token(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const Tensor input = x.to(at::kFloat);
   Tensor result = uninitialized(with_width(x, weight.size(0)));
@@ -97,7 +97,7 @@ Tensor project_one_token(const Tensor& x, const Tensor& weight, const Tensor& bi
   return result;
 }
 
-/// Returns the compute type.
+/// Checks the operands, and returns the compute dtype.
 DType expect_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const DType compute = expect_compute_type("a linear layer's weight", weight.scalar_type());
   expect_tensor("a linear layer's weight", weight, weight.sizes(), compute,
@@ -107,7 +107,7 @@ DType expect_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return compute;
 }
 
-/// x · weightᵀ + bias, with the factors converted to `type`.
+/// x · weightᵀ + bias, with the operands converted to `type`.
 Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias, DType type) {
   const DType compute = expect_linear(x, weight, bias);
   if (count_tokens(x) == 1) return project_one_token(x, weight, bias).to(compute);
@@ -119,7 +119,7 @@ Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias, DType 
 }  // namespace
 
 Tensor CpuKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
-  const Profile::Section section("product");
+  const Profile::Section section("matmul");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
   return project(x, weight, bias, factor_type(weight.scalar_type()));
@@ -131,7 +131,7 @@ Tensor CpuKernels::token_logits(const Tensor& x, const Tensor& weight) const {
 }
 
 Tensor CpuKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
-  const Profile::Section section("product, input gradient");
+  const Profile::Section section("matmul, input gradient");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
   return project(gradient, weight.t(), {}, factor_type(weight.scalar_type()));
@@ -140,7 +140,7 @@ Tensor CpuKernels::linear_backward_input(const Tensor& gradient, const Tensor& w
 void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
                                         const Tensor& weight_gradient,
                                         const Tensor& bias_gradient) const {
-  const Profile::Section section("product, weight gradient");
+  const Profile::Section section("matmul, weight gradient");
   const c10::NoGradGuard no_grad;
   const DType compute = expect_compute_type("a linear layer's input", x.scalar_type());
   const int64_t out = gradient.size(-1);

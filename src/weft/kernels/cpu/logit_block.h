@@ -4,18 +4,18 @@
 
 #include "weft/kernels/tensor.h"
 
-// The head's passes over one block of logits: [words, tokens], float32. They run on the calling
-// thread, and each pointer is to one number a token.
+// The output head's passes over one block of logits: [vocab rows, tokens], float32. They run on the
+// calling thread. Each pointer is to an array with one number per token.
 
 namespace weft {
 
 struct BlockSummary {
   float* maxima;
   float* sums;    ///< of e^(logit - maximum)
-  float* totals;  ///< of the logits, added to; null if they are not wanted
+  float* totals;  ///< of the logits, accumulated; null if not needed
 };
 
-/// A logit's gradient is (factor × e^(logit - maximum) + offset) × the slope of its cap.
+/// A logit's gradient is (factor × e^(logit - maximum) + offset) × the soft cap's derivative.
 struct BlockSlopes {
   float* maxima;
   float* factors;
@@ -24,10 +24,11 @@ struct BlockSlopes {
 
 void cap_logits(const Tensor& block, double cap);
 
-/// Leaves e^(logit - maximum) in the block. Capped logits stay, since the cap's slope needs them.
+/// Overwrites the block with e^(logit - maximum), unless `capped`: the soft cap's derivative needs
+/// the logits themselves.
 void summarize_logits(const Tensor& block, bool capped, const BlockSummary& summary);
 
-/// Turns what `summarize_logits` left into the gradient of the logits before their cap.
+/// Turns the block that `summarize_logits` left into the gradient of the uncapped logits.
 void differentiate_logits(const Tensor& block, std::optional<double> cap,
                           const BlockSlopes& slopes);
 

@@ -1,5 +1,5 @@
-// These products are so thin that they wait on memory. So each thread takes a few tokens at a time
-// through all of them, while their rows are in the cache.
+// LoRA's matmuls are so thin that they are memory-bound. So each thread takes a few tokens at a
+// time through all of the matmuls, while those rows are in the cache.
 
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/lora.cpp"
 
@@ -38,7 +38,8 @@ class DropoutMask {
   Bits key_ = word(0);
 };
 
-/// Copies those tokens' rows to `buffer`, or with `adds_back` adds the buffer to them.
+/// Copies the rows `tokens` of x to `buffer`, or with `adds_back` adds `buffer` to them. Dropout is
+/// applied either way.
 void move_rows(const Tensor& x, Range tokens, const Dropout& dropout, float* buffer,
                bool adds_back) {
   const int64_t width = x.size(1);
@@ -102,21 +103,21 @@ class TokenRows {
   Tensor buffer_;
 };
 
-/// Returns whether there is anything to compute.
+/// Checks the operands, and returns whether there is anything to compute.
 bool check_low_rank(const Tensor& x, const Lora& term, const Tensor& output) {
   expect_dims("LoRA's input", x, 2);
-  expect_dims("LoRA's second factor", term.up, 2);
+  expect_dims("LoRA B", term.up, 2);
   const DType compute = expect_compute_type("LoRA's input", x.scalar_type());
   expect_tensor("LoRA's input", x, x.sizes(), compute);
-  expect_tensor("LoRA's first factor", term.down, {term.up.size(1), x.size(1)}, at::kFloat);
-  expect_tensor("LoRA's second factor", term.up, term.up.sizes(), at::kFloat);
+  expect_tensor("LoRA A", term.down, {term.up.size(1), x.size(1)}, at::kFloat);
+  expect_tensor("LoRA B", term.up, term.up.sizes(), at::kFloat);
   expect_tensor("LoRA's output", output, {x.size(0), term.up.size(0)}, compute,
                 Strides::last_contiguous);
   expect_optional("dropout's keys", term.dropout.token_keys, {x.size(0)}, at::kLong);
   return x.numel() > 0 && term.up.numel() > 0;
 }
 
-/// Calls `work` with each few tokens of one thread's share.
+/// Calls `work` on each block of tokens that belongs to the thread `part`.
 void for_token_blocks(int64_t tokens, int64_t parts, int64_t part,
                       c10::function_ref<void(Range)> work) {
   const Range mine = even_part(tokens, parts, part);
@@ -153,7 +154,7 @@ void CpuKernels::lora_backward(const Tensor& gradient, const Tensor& x, const Te
   const Profile::Section section("LoRA, backward");
   if (!check_low_rank(x, term, gradient)) return;
   const Range rank{0, term.down.size(0)};
-  expect_tensor("LoRA's narrowed input", lora_hidden, {x.size(0), rank.size()}, at::kFloat);
+  expect_tensor("the output of LoRA A", lora_hidden, {x.size(0), rank.size()}, at::kFloat);
   expect_optional("the gradient of LoRA's input", gradients.x, x.sizes(), x.scalar_type());
   const Tensor up = term.up.mul(term.scale);
   const int64_t parts = threads_for(x.size(0), x.size(1) + gradient.size(1));

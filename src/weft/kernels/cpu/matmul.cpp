@@ -1,7 +1,7 @@
-// dnnl_sgemm compiles nothing per shape, and on untransposed factors it beats the matmul primitive.
-// On transposed ones it loses up to a third unless it packs them, so those are first turned, a
-// panel at a time. The threads are ours: each takes one rectangle of the result and calls oneDNN
-// alone.
+// dnnl_sgemm compiles nothing per shape, and on untransposed operands it beats the matmul
+// primitive. On transposed operands it is up to a third slower unless it packs them, so we first
+// transpose those ourselves, a panel at a time. We also do the threading: each thread takes one
+// rectangle of the result and calls oneDNN single-threaded.
 
 #include "weft/kernels/cpu/matmul.h"
 
@@ -17,19 +17,19 @@
 namespace weft {
 namespace {
 
-/// The sides of the square panels that are turned, by measurement. A left one shares the level 2
-/// cache with as many rows of the right factor.
+/// Side lengths of the square panels that are transposed, tuned by measurement. A left panel shares
+/// the L2 cache with the same number of rows of the right operand.
 constexpr int64_t left_panel_side = 192;
 constexpr int64_t right_panel_side = 384;
-/// Turning a factor pays when each of its numbers is used this often.
+/// Transposing an operand pays off when each of its elements is used at least this often.
 constexpr int64_t least_reuse = 128;
-/// The same for copying one that crowds the cache.
+/// The same threshold for copying an operand whose stride causes cache conflicts.
 constexpr int64_t least_reuse_of_copy = 16;
 /// oneDNN's widest register tile.
 constexpr int64_t tile = 48;
 constexpr int64_t cache_line = 16;
 
-/// Holds one panel of a factor in row order.
+/// Holds a row-major copy of one panel of an operand.
 class Panel {
  public:
   Matrix take(const Matrix& source) {
@@ -53,7 +53,7 @@ class Panel {
   Tensor memory_;
 };
 
-/// As few nearly equal ranges as hold `most` each, cut at multiples of `unit`.
+/// Splits `size` into the fewest nearly equal ranges of up to `most`, cut at multiples of `unit`.
 std::vector<Range> cut(int64_t size, int64_t most, int64_t unit) {
   std::vector<Range> ranges(divide_up(size, most));
   for (int64_t i = 0; i < std::ssize(ranges); ++i) {
@@ -62,15 +62,15 @@ std::vector<Range> cut(int64_t size, int64_t most, int64_t unit) {
   return ranges;
 }
 
-/// With AVX2, oneDNN packs the factors of a large product, which then runs at nine tenths of the
-/// processor's peak. Panels would fall below its threshold for that, and lose a quarter.
+/// With AVX2, oneDNN packs the operands of a large matmul, which then runs at 90% of the CPU's
+/// peak. Panels would fall below its size threshold for packing, and lose a quarter of the speed.
 bool is_packed_by_onednn(const Matrix& result) {
   constexpr double threshold = 0.0038;
   return packs_factors(at::kFloat) && 1.0 / result.rows + 1.0 / result.columns < threshold;
 }
 
-/// Rows that lie a multiple of 2 KB apart fall into a few sets of the cache, which can halve
-/// the speed of a product that walks down the columns.
+/// Rows that lie a multiple of 2 KB apart map to a few cache sets, which can halve the speed of a
+/// matmul that walks down the columns.
 bool crowds_the_cache(const Matrix& factor) { return factor.stride % 512 == 0; }
 
 void multiply_by_panels(const Matrix& left, const Matrix& right, const Matrix& result,
@@ -102,8 +102,8 @@ void multiply_by_panels(const Matrix& left, const Matrix& right, const Matrix& r
   }
 }
 
-/// Into how many strips to cut the rows, the other factor of `threads` going to the columns, so
-/// that a thread's share of the arithmetic, and then of the reading, is least.
+/// The number of strips to split the rows into; the columns are split `threads` / strips ways. It
+/// minimizes a thread's arithmetic plus its memory reads.
 int64_t best_strips(const Tensor& result, int64_t threads, bool reads_left_in_place) {
   constexpr int64_t read_cost = 32;  // in multiplications
   const auto cost = [&](int64_t strips) {
@@ -125,7 +125,7 @@ void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool a
       dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', result.rows,
                  result.columns, left.columns, 1, left.data, left.stride, right.data, right.stride,
                  accumulate ? 1 : 0, result.data, result.stride);
-  if (status != dnnl_success) fail("oneDNN's matrix product failed: {}", dnnl_status2str(status));
+  if (status != dnnl_success) fail("oneDNN's matmul failed: {}", dnnl_status2str(status));
 }
 
 bool packs_factors(DType type) {
@@ -167,7 +167,7 @@ void multiply(const Matmul& matmul) {
   if (left.size(1) == 0) {
     if (!accumulate) bias.defined() ? result.copy_(bias) : result.zero_();
   } else if (!result.is_contiguous()) {
-    if (bias.defined()) fail("a product with a bias needs a contiguous result");
+    if (bias.defined()) fail("a matmul with a bias needs a contiguous result");
     multiply({right.t(), left.t(), result.t(), {}, accumulate});
   } else if (left.scalar_type() == at::kBFloat16) {
     if (!multiply_pairs(matmul)) multiply_bfloat16(matmul);

@@ -1,6 +1,6 @@
-// oneDNN reaches bfloat16 and AMX instructions only through its matmul primitive, which compiles
-// code for each shape in about a millisecond. A micro-batch has a dozen shapes, which every layer
-// shares, and experts some forty lengths, so a small cache pays for them many times over.
+// oneDNN uses bfloat16 and AMX instructions only in its matmul primitive, which compiles code for
+// each shape in about a millisecond. A micro-batch has a dozen shapes, shared by all layers, and
+// experts add some forty lengths, so a small cache of primitives is enough.
 
 #include <algorithm>
 #include <array>
@@ -37,7 +37,7 @@ struct Compiled {
 
 class Compiler {
  public:
-  // The library's own cache would keep a thousand shapes that never come again.
+  // oneDNN's own cache would keep a thousand shapes that never recur.
   Compiler() { dnnl::set_primitive_cache_capacity(0); }
 
   const dnnl::engine& engine() const { return engine_; }

@@ -2,8 +2,9 @@
 
 #include <cstdint>
 
-// oneDNN compiles a bfloat16 matmul for each shape. Those that are kept take memory that is no
-// tensor's, so a plan counts the least number, and more are kept only while the limit has room.
+// oneDNN compiles a bfloat16 matmul for each shape, and the cached primitives use memory outside
+// any tensor. The memory plan counts the minimum number of them. More are cached only while there
+// is room under the memory limit.
 
 namespace weft {
 

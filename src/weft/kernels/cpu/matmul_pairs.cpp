@@ -1,7 +1,7 @@
-// AMD's processors multiply pairs of bfloat16 in their ordinary vectors. There this product beats
-// oneDNN's, most where a factor is transposed, and compiles nothing for a shape. Its words are
-// those of tile_product.h. A few strips of the right factor are packed to stay in the level 2
-// cache, and each tile of the result stays in registers all through the depth.
+// A bfloat16 matmul for AMD CPUs, which multiply pairs of bfloat16 in ordinary vector registers.
+// There it beats oneDNN, most of all with a transposed operand, and compiles nothing per shape.
+// tile_matmul.h defines a "word". A few strips of the right operand are packed to stay in the L2
+// cache, and each tile of the result stays in registers over the whole depth.
 
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/matmul_pairs.cpp"
 
@@ -21,17 +21,17 @@ namespace {
 
 constexpr int64_t tile_height = 8;
 constexpr int64_t strip_width = 3 * lanes;
-/// The words of each factor that a thread packs at once, by measurement.
+/// How many words of each operand a thread packs at once, tuned by measurement.
 constexpr int64_t most_right_words = 64 << 10;
 constexpr int64_t most_left_words = 512 << 10;
-/// Beyond it, one strip would not stay in the cache.
+/// Beyond this depth, one strip would not fit in the cache.
 constexpr int64_t most_depth = 4096;
-/// Rows of a transposed factor that are packed together, so that whole cache lines are used.
+/// Rows of a transposed operand that are packed together, so that whole cache lines are used.
 constexpr int64_t rows_per_sweep = 256;
-/// The processor does not foresee reads that go from line to line.
+/// Prefetch distance. The hardware prefetcher does not predict reads that jump between rows.
 constexpr int64_t lines_ahead = 16;
 
-/// A factor as it is stored.
+/// An operand in its memory layout: `lines` contiguous rows of `length` elements.
 struct StoredFactor {
   explicit StoredFactor(const Tensor& x)
       : data(static_cast<const uint16_t*>(x.const_data_ptr())),
@@ -39,7 +39,7 @@ struct StoredFactor {
         lines(x.size(transposed ? 1 : 0)),
         length(x.size(transposed ? 0 : 1)) {}
 
-  /// Whether neighbours within a line make words as they lie.
+  /// Whether adjacent elements of a line can be read as 32-bit words in place.
   bool has_words() const {
     return length % 2 == 0 && reinterpret_cast<uintptr_t>(data) % sizeof(float) == 0;
   }
@@ -47,7 +47,7 @@ struct StoredFactor {
     return reinterpret_cast<const float*>(data + line * length);
   }
 
-  /// A vector of words from that pair of lines. What lies outside the factor is zero.
+  /// Interleaves lines 2 × pair and 2 × pair + 1 into a vector of words, zero-padded at the edges.
   HWY_INLINE Vector pair_up(int64_t pair, int64_t start) const {
     const hn::RebindToUnsigned<Floats> wide;
     const hn::Rebind<uint16_t, Floats> narrow;
@@ -70,7 +70,7 @@ struct StoredFactor {
   int64_t length;
 };
 
-/// The left factor's words for a tile whose first row is `top`.
+/// The left operand's words for a tile whose first row is `top`.
 struct TileRows {
   const float* words;
   int64_t row_stride;
@@ -120,7 +120,7 @@ class PairMatmul {
   }
 
  private:
-  /// Into [tiles, padded depth, tile height].
+  /// Packs into [tiles, padded depth, tile height].
   void transpose_left(Range rows) const {
     const hn::Half<Floats> half;
     for (int64_t sweep = rows.begin; sweep < rows.end; sweep += rows_per_sweep) {
@@ -136,7 +136,7 @@ class PairMatmul {
     }
   }
 
-  /// Into [whole tiles of rows, padded depth].
+  /// Packs into [rows rounded up to whole tiles, padded depth].
   void copy_left(Range rows) const {
     std::fill_n(packed_left_, round_up(rows.size(), tile_height) * padded_depth_, 0);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -145,7 +145,7 @@ class PairMatmul {
     }
   }
 
-  /// Into [strips, depth, strip width].
+  /// Packs into [strips, depth, strip width].
   void pack_right(Range columns) const {
     if (right_.transposed) {
       for (int64_t start = columns.begin; start < columns.end; start += strip_width) {
@@ -167,7 +167,7 @@ class PairMatmul {
 
   TileRows tile_rows(Range rows, int64_t top) const {
     if (!packs_left_) {
-      // The last tile moves up, so as to read nothing past the end.
+      // Shift the last tile up, so that it reads nothing past the end.
       top = std::min(top, left_.lines - tile_height);
       return {left_.words(top), depth_, 1, top};
     }
@@ -255,7 +255,7 @@ bool multiply_words(const Matmul& matmul) {
 
 #else
 
-bool multiply_words(const Matmul& /*product*/) { return false; }
+bool multiply_words(const Matmul& /*matmul*/) { return false; }
 
 #endif
 

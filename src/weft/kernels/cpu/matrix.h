@@ -4,9 +4,9 @@
 
 namespace weft {
 
-/// A float32 matrix in memory that it does not own.
+/// A non-owning view of a float32 matrix.
 struct Matrix {
-  /// Of a tensor that is contiguous, or the transposed view of one that is.
+  /// `x` must be contiguous, or the transposed view of a contiguous tensor.
   static Matrix of(const Tensor& x) {
     const bool transposed = !x.is_contiguous();
     return {x.data_ptr<float>(), x.size(0), x.size(1), x.size(transposed ? 0 : 1), transposed};
@@ -27,8 +27,8 @@ struct Matrix {
   bool transposed = false;
 };
 
-/// result = left · right, or result += that, by one call of oneDNN. No size may be zero, and the
-/// result not transposed.
+/// result = left · right, or result += left · right, in one oneDNN call. No size may be zero, and
+/// the result must not be transposed.
 void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool accumulate);
 
 }  // namespace weft

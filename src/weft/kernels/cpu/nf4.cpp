@@ -13,7 +13,7 @@ namespace {
 void pack_block(const float* values, uint8_t* block) {
   float largest = 0;
   for (int64_t i = 0; i < nf4::block_values; ++i) {
-    // A NaN must come through, or a broken model would pass for a sound one.
+    // Propagate NaN, or quantization would hide a broken model.
     if (std::abs(values[i]) > largest || std::isnan(values[i])) largest = std::abs(values[i]);
   }
   const float inverse = 1 / std::max(largest, nf4::least_magnitude);
@@ -28,7 +28,7 @@ void pack_block(const float* values, uint8_t* block) {
   std::memcpy(block + nf4::level_bytes, &largest, sizeof largest);
 }
 
-/// `wanted` counts the whole matrix's values, row after row.
+/// `wanted` is a range of row-major indices into the full matrix.
 template <typename Value>
 void unpack_run(const uint8_t* blocks, Range wanted, Value* values) {
   for (int64_t next = wanted.begin; next < wanted.end;) {
@@ -84,9 +84,9 @@ Tensor CpuKernels::pack_nf4(const Tensor& values) const {
 }
 
 void CpuKernels::unpack_nf4(const PackedBox& box, const Tensor& values) const {
-  const Profile::Section section("widening NF4");
-  const DType type = expect_compute_type("the widened values", values.scalar_type());
-  expect_tensor("the widened values", values, {box.rows.size(), box.columns.size()}, type);
+  const Profile::Section section("NF4 dequantization");
+  const DType type = expect_compute_type("the dequantized values", values.scalar_type());
+  expect_tensor("the dequantized values", values, {box.rows.size(), box.columns.size()}, type);
   expect_tensor("NF4's blocks", box.blocks, {box.blocks.size(0), nf4::block_bytes}, at::kByte);
   if (box.columns.end > box.width ||
       box.rows.end * box.width > box.blocks.size(0) * nf4::block_values) {

@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
 
-/// One token's statistics. The backward pass finds them again while the token is in the cache.
+/// One token's statistics. The backward pass recomputes them while the token is in the cache.
 struct Spread {
   Spread(Row x, const Norm& norm) {
     Vector total = splat(0);
@@ -59,7 +59,7 @@ void normalize(Range tokens, const Tensor& residual, const Tensor& branch, const
   }
 }
 
-/// These tokens' gradients of the weight and the bias are added to the totals that are present.
+/// Adds these tokens' weight and bias gradients to `weight_totals` and `bias_totals`, if defined.
 void normalize_backward(Range tokens, const NormOutput& gradient, const Tensor& sum,
                         const Norm& norm, const Tensor& weight_totals, const Tensor& bias_totals,
                         const Residual& result) {
@@ -157,7 +157,7 @@ Residual CpuKernels::add_norm_backward(const NormOutput& gradient, const Tensor&
   Residual result{uninitialized(sum.sizes())};
   if (has_branch && compute != at::kFloat) result.branch = uninitialized(sum.sizes(), compute);
   for_each_part(parts, [&](int64_t part) {
-    // Apart from the other threads' totals, which on short rows would share their cache lines.
+    // Each thread allocates its own totals, to avoid false sharing on short rows.
     if (weight_gradient.defined()) weight_totals[part] = uninitialized({width}).zero_();
     if (bias_gradient.defined()) bias_totals[part] = uninitialized({width}).zero_();
     const Range mine = even_part(tokens, parts, part);

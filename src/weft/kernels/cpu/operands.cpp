@@ -9,7 +9,7 @@
 namespace weft {
 namespace {
 
-/// What `x` should have been, or nothing if its strides will do.
+/// Describes the required layout, or returns "" if the strides of `x` satisfy it.
 std::string_view unmet(const Tensor& x, Strides strides) {
   if (x.is_contiguous()) return {};
   switch (strides) {
@@ -27,7 +27,7 @@ std::string_view unmet(const Tensor& x, Strides strides) {
 
 void expect_tensor(std::string_view name, const Tensor& x, at::IntArrayRef shape, DType type,
                    Strides strides) {
-  if (!x.defined()) fail("{} is absent; expected a tensor of shape {}", name, shape.vec());
+  if (!x.defined()) fail("{} is undefined; expected a tensor of shape {}", name, shape.vec());
   if (!x.is_cpu()) fail("{} is on {}; expected the CPU", name, x.device().str());
   if (x.sizes() != shape) fail("{} has shape {}; expected {}", name, x.sizes().vec(), shape.vec());
   if (x.scalar_type() != type) {
@@ -43,7 +43,7 @@ void expect_optional(std::string_view name, const Tensor& x, at::IntArrayRef sha
 }
 
 void expect_dims(std::string_view name, const Tensor& x, int64_t dims) {
-  if (!x.defined()) fail("{} is absent; expected a tensor of {} dimensions", name, dims);
+  if (!x.defined()) fail("{} is undefined; expected a tensor of {} dimensions", name, dims);
   if (x.dim() != dims) fail("{} has shape {}; expected {} dimensions", name, x.sizes().vec(), dims);
 }
 

@@ -12,8 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
 
-/// Rounds the results for one row as `StochasticRounding` says, so that storing them as bfloat16 is
-/// exact.
+/// Stochastically rounds one row's results (see `StochasticRounding`), so that storing them as
+/// bfloat16 is exact.
 class Rounding {
  public:
   HWY_INLINE Rounding(const Tensor& weight, const StochasticRounding& rounding, int64_t row)
@@ -96,7 +96,7 @@ void adamw_rows(Range rows, const AdamState& state, const AdamStep& step) {
   }
 }
 
-/// More exact than AdamW's product with 1 - decay, which keeps PyTorch's rounding.
+/// More accurate than multiplying by 1 - decay, which AdamW does to match PyTorch's rounding.
 HWY_INLINE Vector decayed(Vector weight, Vector decay) {
   return hn::NegMulAdd(weight, decay, weight);
 }
@@ -127,10 +127,10 @@ void lion_rows(Range rows, const LionState& state, const LionStep& step) {
   }
 }
 
-/// Sets these rows' sums, and adds to the columns'.
+/// Sets the row sums of `rows`, and adds to the column sums.
 void add_row_and_column_squares(Range rows, const Tensor& gradient, float scale,
                                 const RowsAndColumns& sums) {
-  // A few rows are summed apart first, or a long column's small squares would be rounded away.
+  // Sum a block of rows separately first, or a long column's small squares would be rounded away.
   constexpr int64_t rows_at_once = 128;
   const Row totals(sums.columns);
   std::vector<float> scratch(totals.size());
@@ -222,7 +222,7 @@ struct Descent {
   const Tensor& scale;
   const StochasticRounding& rounding;
 
-  /// Checks them, and calls `work` on all rows unless the update is skipped.
+  /// Checks the operands, and calls `work` on all rows unless the update is skipped.
   void run(c10::function_ref<void(Range)> work) const {
     const DType type = expect_compute_type("the weight to update", weight.scalar_type());
     expect_tensor("the weight to update", weight, weight.sizes(), type);

@@ -1,5 +1,5 @@
-// `StochasticRounding`'s mix of 32 bits, for each lane. Compiled once per instruction set, like
-// simd.h, which it brings with it.
+// The 32-bit mix() hash of constants.h, for each SIMD lane. Compiled once per instruction set, like
+// simd.h, which it includes.
 
 #include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/optimizer_kernels.h"
@@ -18,7 +18,7 @@ HWY_INLINE Bits mix(Bits x) {
   return hn::Xor(x, hn::ShiftRight<15>(x));
 }
 
-/// For the lanes' columns, from `column` on.
+/// Random bits for consecutive columns, one per lane, starting at `column`.
 HWY_INLINE Bits mix_columns(Bits row_key, int64_t column) {
   return mix(hn::Xor(row_key, hn::Iota(Words(), 0) + word(column)));
 }

@@ -11,7 +11,7 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
 
-/// `tokens` counts through all rows.
+/// `tokens` indexes the flattened [rows, tokens] dimensions.
 void turn(Range tokens, const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) {
   const Row all(x);
   const at::IntArrayRef sizes = x.sizes();
@@ -47,14 +47,14 @@ namespace weft {
 HWY_EXPORT(turn);
 
 void CpuKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, bool inverse) const {
-  const Profile::Section section("rotary");
+  const Profile::Section section("RoPE");
   expect_dims("the tensor to rotate", x, 4);
   const DType compute = expect_compute_type("the tensor to rotate", x.scalar_type());
   expect_tensor("the tensor to rotate", x, x.sizes(), compute, Strides::last_contiguous);
   if (x.size(3) % 2 != 0) fail("head_dim is {}; rotation needs an even one", x.size(3));
   const Shape angles{x.size(0), x.size(1), x.size(3) / 2};
-  expect_tensor("the rotary cosines", cos, angles, at::kFloat);
-  expect_tensor("the rotary sines", sin, angles, at::kFloat);
+  expect_tensor("the RoPE cosines", cos, angles, at::kFloat);
+  expect_tensor("the RoPE sines", sin, angles, at::kFloat);
 
   for_each_range(x.size(0) * x.size(1), x.size(2) * x.size(3),
                  [&](Range tokens) { HWY_DYNAMIC_DISPATCH(turn)(tokens, x, cos, sin, inverse); });

@@ -3,7 +3,7 @@
 // its own. That is why there is no include guard.
 
 #include "weft/kernels/cpu/targets.h"
-// The order matters.
+// The order of these includes matters.
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -25,13 +25,13 @@ HWY_INLINE Vector load(const float* from) { return hn::LoadU(floats, from); }
 HWY_INLINE void store(float* to, Vector x) { hn::StoreU(x, floats, to); }
 HWY_INLINE float sum_lanes(Vector x) { return hn::ReduceSum(floats, x); }
 
-/// Adjacent numbers of either compute type, read and written as float32 vectors. Lanes past the end
-/// read as zero and are not written. Its users wait on memory, so the branches cost nothing.
+/// A span of float32 or bfloat16 elements, read and written as float32 vectors. Lanes past the end
+/// read as zero and are not written. Its callers are memory-bound, so the branches cost nothing.
 class Row {
  public:
   Row(float* data, int64_t size) : data_(data), size_(size) {}
 
-  /// All of a contiguous tensor, or the origin for `part` to find the rows of a strided one.
+  /// Spans all of a contiguous tensor. For a strided tensor, use it only as the base for `part`.
   explicit Row(const Tensor& x) {
     if (!x.defined()) return;
     data_ = x.data_ptr();
@@ -42,7 +42,7 @@ class Row {
   bool present() const { return data_ != nullptr; }
   int64_t size() const { return size_; }
 
-  /// Any part of an absent row is absent.
+  /// Any part of a null row is null.
   HWY_INLINE Row part(int64_t offset, int64_t size) const {
     Row result = *this;
     if (present()) result.data_ = static_cast<char*>(data_) + offset * (narrow_ ? 2 : 4);
@@ -63,7 +63,7 @@ class Row {
       __builtin_prefetch(static_cast<const char*>(data_) + byte);
   }
 
-  /// x with the lanes that `load(i)` would find past the end set to zero.
+  /// Zeroes the lanes of x that would be past the end in `load(i)`.
   HWY_INLINE Vector trim(int64_t i, Vector x) const {
     return hn::IfThenElseZero(hn::FirstN(floats, std::min(lanes, size_ - i)), x);
   }
@@ -108,7 +108,7 @@ struct ReducedExponent {
     const Vector n = shifted - shifter;
     const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted);
     power = hn::BitCast(floats, hn::ShiftLeft<23>(bits));
-    // ln 2 comes in two pieces, of which the first times n is exact.
+    // ln 2 is split into two terms, so that the first times n is exact.
     r = hn::NegMulAdd(n, splat(0x1.7f7d1cp-20F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
   }
 
@@ -133,7 +133,7 @@ HWY_INLINE Vector exponential(Vector x) {
   return hn::IfThenZeroElse(x < splat(-87), series * e.power);
 }
 
-/// To a few units in the last place, also near 0: e²ˣ - 1 is summed without ever adding the 1.
+/// Accurate to a few units in the last place, even near 0: e²ˣ - 1 is computed as expm1 does.
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   const Vector size = hn::Abs(x);
   const Vector saturated = splat(10);

@@ -6,22 +6,22 @@
 
 #include "weft/base/range.h"
 
-// Work is cut by sizes and the thread count alone, and partial sums are added in the order of their
-// parts, so that results repeat bit for bit.
+// Work is split by sizes and the thread count alone, and partial sums are added in a fixed order,
+// so results are reproducible bit for bit.
 
 namespace weft {
 
-/// ATen's threads, or 1 for work that is already running beside other parts.
+/// ATen's thread count, or 1 inside a parallel region.
 int64_t free_threads();
 
 /// How many threads are worth waking for `items` that each touch `item_size` numbers; at least 1.
 int64_t threads_for(int64_t items, int64_t item_size);
 
-/// Calls `work` for parts 0 to `parts` - 1, side by side. Subnormal numbers count as zero there:
-/// softmax tails and Adam's variances are full of them, and each costs a hundred cycles on Intel.
+/// Calls `work` in parallel for parts 0 to `parts` - 1, with subnormal numbers flushed to zero.
+/// Softmax tails and Adam's variances are full of them, and each costs a hundred cycles on Intel.
 void for_each_part(int64_t parts, c10::function_ref<void(int64_t part)> work);
 
-/// Calls `work` on ranges that together cover `items`, side by side.
+/// Calls `work` in parallel on ranges that together cover `items`.
 void for_each_range(int64_t items, int64_t item_size, c10::function_ref<void(Range)> work);
 
 /// Like `even_part`, with every cut at a multiple of `unit`.

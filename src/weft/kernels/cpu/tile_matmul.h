@@ -1,8 +1,8 @@
-// The small matrix product inside attention. Compiled once per instruction set, like simd.h, which
-// it brings with it.
+// The small matmul inside attention. Compiled once per instruction set, like simd.h, which it
+// includes.
 //
-// A factor is made of words of 32 bits. A word holds one float32, or two bfloat16 that are
-// neighbours along the product's depth, which the processor multiplies and adds in one step.
+// An operand is made of 32-bit "words". A word holds one float32, or two bfloat16 that are adjacent
+// along the depth (the reduced dimension), which the CPU multiplies and adds in one instruction.
 
 #include <optional>
 
@@ -30,12 +30,13 @@ struct Pairs {
                                          hn::BitCast(Halves(), right), total, unused);
   }
 
-  /// Half a vector of words from the first, and then half from the second.
+  /// Rounds to bfloat16. `first` fills the lower half of the result, and `second` the upper half.
   static HWY_INLINE Vector round(Vector first, Vector second) {
     return hn::BitCast(floats, hn::OrderedDemote2To(Halves(), first, second));
   }
 
-  /// From what `round` gives, words that each have a number of the first and one of the second.
+  /// Reorders the result of `round` so that each word has one element of `first` and one of
+  /// `second`.
   static HWY_INLINE Vector interleave(Vector rounded) {
     const hn::RebindToUnsigned<Halves> shorts;
     const auto lane = hn::Iota(shorts, 0);
@@ -47,8 +48,8 @@ struct Pairs {
 };
 #endif
 
-/// result = scale × left · right, or without a scale, result += left · right. The left factor is
-/// read a word at a time, so it may have any strides and sizes. The other two are read in whole
+/// result = scale × left · right, or without a scale, result += left · right. `left` is read a word
+/// at a time, so it may have any strides and sizes. `right` and `result` are accessed in whole
 /// vectors.
 struct TileMatmul {
   const float* left;  ///< [rows, depth]
@@ -63,7 +64,7 @@ struct TileMatmul {
   std::optional<float> scale;
 };
 
-/// The part of the result at (top, start) that stays in registers all through the depth.
+/// Computes the block of the result at (top, start), which stays in registers over the whole depth.
 template <typename Words, int height, int vectors>
 HWY_INLINE void multiply_in_registers(const TileMatmul& p, int64_t top, int64_t start) {
   const float* left = p.left + top * p.left_row_stride;

@@ -8,7 +8,7 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
 
-/// A perfect shuffle turns the bits of an element's index by one place, so log₂(lanes) of them
+/// A perfect shuffle rotates the bits of an element's index by one place, so log₂(lanes) shuffles
 /// swap its row and column.
 HWY_INLINE void transpose_square(const float* from, int64_t from_stride, float* to,
                                  int64_t to_stride) {

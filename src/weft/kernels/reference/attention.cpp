@@ -8,17 +8,17 @@
 namespace weft {
 namespace {
 
-/// [rows, tokens, heads, head_dim] as float32 [rows, heads × repeats, tokens, head_dim].
+/// Converts [rows, tokens, heads, head_dim] to float32 [rows, heads × repeats, tokens, head_dim].
 Tensor by_head(const Tensor& x, int64_t repeats = 1) {
   return as_float32(x).transpose(1, 2).unsqueeze(2).expand({-1, -1, repeats, -1, -1}).flatten(1, 2);
 }
 
-/// The transpose of `by_head`, which sums over the repeats.
+/// The adjoint of `by_head`: restores the layout, and sums over the repeats.
 Tensor by_token(const Tensor& x, int64_t repeats = 1) {
   return x.unflatten(1, {x.size(1) / repeats, repeats}).sum(2).transpose(1, 2).contiguous();
 }
 
-/// [rows, 1, queries, keys]
+/// [rows, 1, queries, keys], true where the key is masked.
 Tensor hidden_keys(const AttentionMask& mask) {
   const Tensor foreign = mask.queries.segments.unsqueeze(2).ne(mask.keys.segments.unsqueeze(1));
   const Tensor distance = mask.queries.positions.unsqueeze(2).sub(mask.keys.positions.unsqueeze(1));
@@ -26,7 +26,7 @@ Tensor hidden_keys(const AttentionMask& mask) {
   return (mask.window ? hidden.logical_or(distance.ge(*mask.window)) : hidden).unsqueeze(1);
 }
 
-/// [rows, heads, queries, keys], from q and k by head.
+/// Returns [rows, heads, queries, keys]. q and k are in the layout of `by_head`.
 Tensor capped_scores(const Tensor& q, const Tensor& k, const AttentionMask& mask) {
   return soft_capped(q.matmul(k.mT()).mul(mask.scale), mask.soft_cap);
 }

@@ -11,8 +11,8 @@ Tensor tokens_of(const Tensor& x, Range tokens, int64_t dim = 1) {
   return x.defined() ? x.narrow(dim, tokens.begin, tokens.size()) : x;
 }
 
-/// From the first to the last key that one of those queries may see. That is all of them where the
-/// places cannot be read without waiting for a device.
+/// The smallest range that covers every key that `queries` may see. Returns all keys if reading the
+/// positions would need a device synchronization.
 Range keys_in_sight(const AttentionMask& mask, Range queries) {
   const TokenPositions* own = mask.queries.readable();
   const TokenPositions* other = mask.keys.readable();
@@ -31,7 +31,8 @@ Range keys_in_sight(const AttentionMask& mask, Range queries) {
   return {places[0].item<int64_t>(), places[-1].item<int64_t>() + 1};
 }
 
-/// Its queries are float32, and so the reference's results are too.
+/// One block of queries and keys. The queries are float32, so the reference kernel's results are
+/// too.
 struct Tile {
   Range queries;
   Range keys;
@@ -70,7 +71,7 @@ Tensor float32_zeros_like(const Tensor& x) { return x.new_zeros(x.sizes(), at::k
 }  // namespace
 
 void merge(AttentionResult& total, const AttentionResult& part) {
-  // Not logaddexp, which PyTorch/XLA leaves to the host.
+  // Not logaddexp, for which PyTorch/XLA falls back to the host.
   const Tensor larger = total.log_sum_exp.maximum(part.log_sum_exp);
   const Tensor gap = total.log_sum_exp.minimum(part.log_sum_exp).sub(larger);
   const Tensor joint = larger.add(gap.exp().log1p().masked_fill(larger.isneginf(), 0));

@@ -19,7 +19,8 @@ void blockwise_attention_backward(const Tensor& gradient, const Heads& heads,
                                   const AttentionMask& mask, const AttentionResult& attended,
                                   const Heads& heads_gradient, AttentionBlock block = {});
 
-/// Makes `total`, whose output is float32, the attention over its own keys and those of `part`.
+/// Merges `part`, the attention over a further block of keys, into `total`, whose output is
+/// float32.
 void merge(AttentionResult& total, const AttentionResult& part);
 
 }  // namespace weft

@@ -16,13 +16,13 @@ class HeadChunk {
             const Tensor& targets)
       : head_(head), vocab_rows_(weight.size(0)), ignored_(targets.eq(no_target)) {
     const Tensor own = soft_capped(as_float32(hidden).mm(weight.t()), head.soft_cap);
-    // Where there are no words, one that is never likely stands in.
+    // An empty vocabulary shard gets one dummy logit with probability 0.
     logits_ = vocab_rows_ > 0
                   ? own
                   : own.new_full({own.size(0), 1}, std::numeric_limits<float>::lowest());
     const Tensor word = targets.sub(head.first_vocab_row);
     const Tensor elsewhere = word.lt(0).logical_or(word.ge(vocab_rows_));
-    // A mask and not an index, so that a compiler can cut the logits along the words.
+    // A mask rather than an index, so that XLA can shard the logits along the vocabulary.
     not_target_ = at::arange(logits_.size(1), word.options()).ne(word.unsqueeze(1));
 
     const Tensor largest = logits_.amax(1);
@@ -51,7 +51,7 @@ class HeadChunk {
     put(scores.losses, losses);
   }
 
-  /// For the logits before their cap.
+  /// The gradient of the logits before the soft cap.
   Tensor logits_gradient(const Tensor& token_weights) const {
     const auto [smoothing, z_loss] = head_.terms;
     const Tensor weights = token_weights.masked_fill(ignored_, 0).unsqueeze(1);

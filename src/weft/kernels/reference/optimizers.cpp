@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-/// Stores the float32 results of one update, unless that is skipped.
+/// Stores the float32 results of one update, unless the update is skipped.
 class ResultWriter {
  public:
   ResultWriter(const Tensor& weight, const Tensor& scale, const StochasticRounding& rounding)
@@ -33,7 +33,8 @@ class ResultWriter {
  private:
   void write(const Tensor& target, Tensor result, int shift) const {
     if (bits_.defined()) {
-      // bfloat16 is the upper half of float32, so this carries with the odds of the lower half.
+      // bfloat16 is the upper half of float32. Adding noise to the lower half carries into the
+      // upper half with a probability proportional to the lower half.
       const Tensor noise = bits_.bitwise_right_shift(shift).bitwise_and(0xffff).to(at::kInt);
       result =
           reinterpret(reinterpret(result, at::kInt).add(noise).bitwise_and(-0x10000), at::kFloat);

@@ -4,7 +4,7 @@
 
 namespace weft {
 
-/// `StochasticRounding`'s mix, for int64 values of 32 bits.
+/// The mix() hash of constants.h, on an int64 tensor that holds 32-bit values.
 Tensor mix_bits(const Tensor& bits);
 
 /// The part of the reference kernels that updates weights.

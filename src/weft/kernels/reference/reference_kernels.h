@@ -6,8 +6,8 @@
 
 namespace weft {
 
-/// Each kernel widens its inputs to float32, says the formula, and rounds once at the end.
-/// Attention, the head and the adapters have their own files in this folder.
+/// Each kernel upcasts its inputs to float32, applies the plain formula, and rounds once at the
+/// end. Attention, the head and the adapters have their own files in this folder.
 class ReferenceKernels : public ReferenceOptimizers {
  public:
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
@@ -64,7 +64,7 @@ inline Tensor soft_capped(const Tensor& x, std::optional<double> cap) {
   return cap ? x.div(*cap).tanh().mul(*cap) : x;
 }
 
-/// The gradient of `soft_capped` for x, from its result.
+/// The gradient of `soft_capped` with respect to x, computed from its result.
 inline Tensor soft_capped_backward(const Tensor& gradient, const Tensor& capped,
                                    std::optional<double> cap) {
   return cap ? gradient.mul(capped.div(*cap).square().neg().add(1)) : gradient;

@@ -10,7 +10,7 @@ Tensor cut_to(const Tensor& x, Range tokens, int64_t dim = 1) {
   return x.defined() ? x.narrow(dim, tokens.begin, tokens.size()) : x;
 }
 
-/// A block of queries, and all keys that one of them may see in any batch of this shape.
+/// A block of queries, and all keys that any of them may see in any batch of this shape.
 struct Band {
   Range queries;
   Range keys;
@@ -95,7 +95,7 @@ void XlaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
   const Tensor values = zeros(heads.v);
   Tensors queries;
   for (Band& band : bands_of(heads, mask)) {
-    // Else the compiler would keep the forward pass's scores for this one.
+    // Otherwise the compiler would keep the forward pass's scores in memory and reuse them here.
     band.heads.q = xla::tie({band.heads.q, queries.empty() ? gradient : queries.back()}).front();
     const Heads part{zeros(band.heads.q), zeros(band.heads.k), zeros(band.heads.v)};
     ReferenceKernels::attention_backward(

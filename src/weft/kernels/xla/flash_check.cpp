@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-/// Two examples, whose boundary lies inside a block, and a last block that is not full.
+/// The test input has two examples whose boundary lies inside a block, and a partial last block.
 constexpr int64_t trial_tokens = 640;
 constexpr int64_t trial_boundary = 203;
 
@@ -38,7 +38,7 @@ Tensors attention_trial(const Kernels& kernels, int64_t rows, const Shape& heads
   return {attended.output, gradients.q, gradients.k, gradients.v};
 }
 
-/// They are found on the devices, so all hosts get the same.
+/// The errors are computed on the devices, so all hosts get the same values.
 Tensor trace_flash_errors(const XlaKernels::Options& options, int64_t head_dim, DType compute) {
   const Shape heads{options.tp, head_dim};
   const Tensors expected = attention_trial(reference_kernels(), 1, heads, compute);
@@ -57,7 +57,7 @@ KernelCheck check_flash(XlaKernels::Options options, int64_t head_dim, DType com
                         const std::function<bool(bool)>& holds_for_all) {
   const log::Activity activity("checking the TPU's attention kernel");
   options.uses_flash = true;
-  // It rounds the probabilities, their gradient, and the result.
+  // The kernel rounds three times: the probabilities, their gradient, and the result.
   KernelCheck check{Operation::attention, INFINITY, 3 * tolerance_in(compute)};
   const auto succeeds_for_all = [&](const auto& stage) {
     try {

@@ -3,22 +3,22 @@
 #include <string>
 #include <vector>
 
-// What PyTorch/XLA says of the machines. The first call of any of these loads it.
+// Hosts and devices, as PyTorch/XLA reports them. The first call of either function loads it.
 
 namespace weft::xla {
 
 struct Workers {
   int index = 0;
-  std::vector<std::string> addresses;  ///< empty or one, where this host is alone
-  std::string slice;                   ///< such as "v3-8"; empty for the stand-in
+  std::vector<std::string> addresses;  ///< at most one entry if there is a single host
+  std::string slice;                   ///< such as "v3-8"; empty when CPUs stand in for a TPU
 };
 
-/// The hosts of the pod. It claims no device.
+/// The hosts of the pod. Does not claim any device.
 const Workers& workers();
 
 struct Devices {
   std::string version;  ///< of PyTorch/XLA
-  std::string kind;     ///< such as "v3-8", or "CPU" for the stand-in
+  std::string kind;     ///< such as "v3-8", or "CPU" when CPUs stand in for a TPU
   bool is_real;
   int count;             ///< on all hosts
   std::vector<int> own;  ///< this host's

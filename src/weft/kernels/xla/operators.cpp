@@ -19,7 +19,7 @@ c10::IValue call_host(const char* name, std::vector<c10::IValue> stack = {}) {
   try {
     c10::Dispatcher::singleton().findSchemaOrThrow(qualified.c_str(), "").callBoxed(stack);
   } catch (const std::exception& error) {
-    // A Python exception goes on with its stack, which says nothing to a user.
+    // Drop the stack trace that follows a Python exception's message; it does not help a user.
     const std::string_view message = error.what();
     fail("PyTorch/XLA: {}", message.substr(0, message.find("\n\n")));
   }
@@ -33,7 +33,7 @@ Json ask_host(const char* name, std::vector<c10::IValue> stack = {}) {
 }
 
 Devices open_devices() {
-  // Hosts may share a home, and must not write one file at once.
+  // Hosts may share a home folder, so each gets its own cache to avoid concurrent writes.
   const Path cache = user_cache_folder() / "weft" / "xla" / fmt::format("host-{}", workers().index);
   const log::Activity activity("opening the XLA devices");
   const KeptSignals kept;
@@ -83,7 +83,8 @@ void run() {
   static int64_t compiled = 0;
   static bool is_first = true;
   const Stopwatch stopwatch;
-  // Starting may also wait for a program that runs, and nothing tells the two apart meanwhile.
+  // A launch may block on compiling or on a running program, and we cannot tell which until it
+  // ends.
   const log::Activity activity(std::exchange(is_first, false)
                                    ? "compiling a program for XLA, which may take minutes"
                                    : "waiting for XLA to run a program, or to compile a new one");

@@ -5,36 +5,38 @@
 #include "weft/kernels/kernels.h"
 #include "weft/kernels/xla/hosts.h"
 
-/// What weft needs of XLA beside ATen's operators. python/weft/xla/host.py provides it.
+/// The XLA operations that weft needs beyond ATen's. python/weft/xla/host.py implements them.
 ///
-/// An XLA tensor is the whole one, over all devices of all hosts, and an operator on it is only
-/// traced. Every host must trace and run the same.
+/// An XLA tensor is global, spanning all devices of all hosts, and operators on it are only traced.
+/// Every host must trace and run the same program.
 namespace weft::xla {
 
-/// The mesh's axes that cut each dimension, as in "dp+fsdp,,tp". They must divide it.
+/// A sharding spec: the mesh axes that shard each dimension, as in "dp+fsdp,,tp". Their sizes must
+/// divide the dimension.
 using Cuts = std::string;
 
 /// Lays the devices out as a mesh. Call it before the first tensor is made.
 void arrange(int dp, int fsdp, int sp, int tp, DType compute);
 
-/// The same values, cut so.
+/// Returns the same values with a sharding constraint.
 Tensor constrain(const Tensor& x, const Cuts& cuts);
 
-/// From a tile on the host for each of `Devices::own`, and the reverse for a tensor that has run.
+/// `assemble` builds a global tensor from one host tensor for each of `Devices::own`. `tiles_of` is
+/// the inverse, for a tensor that has already been computed.
 Tensor assemble(const Tensors& tiles, const Shape& shape, const Cuts& cuts);
 Tensors tiles_of(const Tensor& x);
 
-/// All that hold x now see these values, cut as they are.
+/// Gives x the data and sharding of `values`, in place, so that every holder of x sees them.
 void replace(const Tensor& x, const Tensor& values);
 
-// tracing.h has these for any device.
+// tracing.h wraps these for any device.
 Tensors tie(const Tensors& tensors);
 Tensor reinterpret(const Tensor& x, DType type);
 void run();
 void wait();
 
-/// Pallas' kernel, causal within each segment. Its tensors are [rows, heads, tokens, head_dim],
-/// with as many heads for k and v as for q.
+/// The Pallas flash attention kernel, causal within each segment. Its tensors are [rows, heads,
+/// tokens, head_dim], with as many heads for k and v as for q.
 struct Flash {
   AttentionResult forward() const;
   Heads backward(const Tensor& gradient, const AttentionResult& attended) const;
@@ -42,7 +44,7 @@ struct Flash {
   Heads heads;
   Tensor segments;
   double scale;
-  Cuts cuts;  ///< of the rows and the heads
+  Cuts cuts;  ///< sharding of the rows and the heads
 };
 
 }  // namespace weft::xla

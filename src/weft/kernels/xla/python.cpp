@@ -49,7 +49,7 @@ bool run_host() {
   python.symbol<void(int)>("Py_InitializeEx")(/*handles_signals=*/0);
   const std::string code = fmt::format(python_start, Json(python_paths.host).dump());
   const bool has_run = python.symbol<int(const char*)>("PyRun_SimpleString")(code.c_str()) == 0;
-  // Each operator takes the interpreter's lock for itself, on whichever thread calls it.
+  // Release the GIL. Each operator takes it for itself, on whichever thread calls it.
   python.symbol<void*()>("PyEval_SaveThread")();
   return has_run;
 }

@@ -13,10 +13,10 @@ struct PythonPaths {
 };
 extern const PythonPaths python_paths;
 
-/// Runs the host in a Python inside this process, at the first call. That Python never ends.
+/// The first call starts an embedded Python and runs host.py in it. That Python is never shut down.
 void start_python();
 
-/// Python and libtpu install handlers for the signals that stop a run. This puts ours back.
+/// Python and libtpu install handlers for the signals that stop a run. This guard restores ours.
 class KeptSignals {
  public:
   KeptSignals();

@@ -7,14 +7,15 @@
 namespace weft {
 namespace {
 
-/// Keeps each row on its device. The partitioner works out what lies between such tensors.
+/// Shards x so that each row stays on its device. XLA's partitioner infers the shardings in
+/// between.
 Tensor pinned_to_rows(const Tensor& x, bool is_cut_by_tp = false) {
   if (!x.defined() || x.dim() > 3) return x;
   return xla::constrain(x,
                         xla_row_cuts + std::string(x.dim() - 1, ',') + (is_cut_by_tp ? "tp" : ""));
 }
 
-/// Takes the head's tokens in chunks that have as many from each row, so that all devices work.
+/// Splits the head's tokens into chunks that take equally many from each row, so all devices work.
 class RowChunks {
  public:
   RowChunks(const HeadInput& head, int64_t rows) : head_(head), rows_(rows) {
@@ -23,7 +24,8 @@ class RowChunks {
     chunks_ = chunks_of(one_row);
   }
 
-  /// `visit` returns some tensors by token, which are joined. Each chunk waits for the one before.
+  /// `visit` returns per-token tensors, which are concatenated. Each chunk waits for the one
+  /// before.
   Tensors map(const std::function<Tensors(const HeadInput&, Range)>& visit) const {
     std::vector<Tensors> results;
     for (const Range chunk : chunks_) {
@@ -57,7 +59,7 @@ class RowChunks {
 
 }  // namespace
 
-// Left to itself, the partitioner may bring all rows to each device for its tile of the result.
+// Without constraints, the partitioner may all-gather the rows to compute each shard of the result.
 void XlaKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
                                         const Tensor& weight_gradient,
                                         const Tensor& bias_gradient) const {
@@ -72,7 +74,8 @@ NormOutput XlaKernels::add_norm(const Tensor& residual, const Tensor& branch, co
                                     compute);
 }
 
-// Without the ties, the compiler would keep the forward pass's float32 results for these two.
+// Without the barriers, the compiler would keep the forward pass's float32 results in memory for
+// the next two functions.
 Residual XlaKernels::add_norm_backward(const NormOutput& gradient, const Tensor& sum,
                                        const Norm& norm, const Tensor& weight_gradient,
                                        const Tensor& bias_gradient, bool has_branch) const {
@@ -97,7 +100,7 @@ TokenScores XlaKernels::score_targets(const HeadInput& head) const {
 
 HeadGradient XlaKernels::cross_entropy(const HeadInput& head, const Tensor& token_weights,
                                        const Tensor& weight_gradient) const {
-  // The weights may come from `score_targets`, whose logits must not be kept for this.
+  // `token_weights` may come from `score_targets`, whose logits must not be kept for reuse here.
   HeadInput tied = head;
   tied.hidden = xla::tie({head.hidden, token_weights}).front();
   const RowChunks chunks(tied, options_.rows);

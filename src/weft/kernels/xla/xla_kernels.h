@@ -8,7 +8,7 @@
 
 namespace weft {
 
-/// A batch on XLA has one row for each device along these.
+/// The mesh axes that shard a batch's rows on XLA. A batch has one row per device along them.
 inline const xla::Cuts xla_row_cuts = "dp+fsdp+sp";
 
 /// The reference kernels, which XLA fuses, arranged so that each device works on its own row and
@@ -19,7 +19,7 @@ class XlaKernels final : public ReferenceKernels {
     int64_t rows;  ///< dp × fsdp × sp
     int64_t tp;
     int64_t hidden = 0;
-    /// Pallas' kernel masks by segment and index, so it cannot serve a ring.
+    /// The Pallas kernel masks by segment and index, not position, so ring attention cannot use it.
     bool uses_flash = false;
   };
 
@@ -62,8 +62,8 @@ class XlaKernels final : public ReferenceKernels {
   Options options_;
 };
 
-/// Runs Pallas' kernel forward and backward, and the reference on the host. A collective.
-/// `holds_for_all` tells whether all hosts passed it true.
+/// Collective. Checks the Pallas kernel, forward and backward, against the reference on the host.
+/// `holds_for_all` returns whether every host called it with true.
 KernelCheck check_flash(XlaKernels::Options options, int64_t head_dim, DType compute,
                         const std::function<bool(bool)>& holds_for_all);
 
