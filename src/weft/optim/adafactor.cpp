@@ -10,14 +10,14 @@
 namespace weft {
 namespace {
 
-// transformers' defaults, which its Trainer leaves as they are.
+// transformers' defaults, which its Trainer does not change.
 constexpr double least_square = 1e-30;
 constexpr double decay_exponent = -0.8;
 constexpr double largest_root_mean_square = 1;
 
 Tensor as_rows(const Tensor& x) { return x.dim() == 2 ? x : x.unsqueeze(0); }
 
-/// On a pod a weight ends in zeros, which the state has no places for.
+/// Pads or truncates. On a pod, weights are padded with zeros that have no entries in the state.
 Tensor with_size(const Tensor& vector, int64_t size) {
   return vector.size(0) == size ? vector : at::constant_pad_nd(vector, {0, size - vector.size(0)});
 }
@@ -64,7 +64,7 @@ void Adafactor::expose(const std::string& kind, StoredTensor weight, Range momen
 void Adafactor::share_loaded_state() {
   for (const auto& [places, copy] : copies_) rows_of(moments_, places).copy_(copy);
   run_traced(kernels().device());
-  // Each rank has loaded its share, and has zeros for the rest.
+  // Each rank has loaded its own shard, and has zeros elsewhere.
   sum_over_ranks(moments_);
 }
 
@@ -116,7 +116,7 @@ void Adafactor::apply(const Scalars& scalars) {
   for_each_slice({}, scalars, [&](const Slice& slice) {
     const auto& [of_rows, of_columns] = factors[slice.index];
     const bool is_matrix = slice.weight.dim() == 2;
-    // XLA forgets how a tensor is cut if it is written through a view.
+    // XLA loses a tensor's sharding if it is written through a view.
     const auto target = [](const Tensor& x) { return x.is_xla() ? x : as_rows(x); };
     kernels().descend(target(slice.weight), target(slice.gradient),
                       {is_matrix ? rows_of(of_rows, slice.rows) : of_rows, of_columns},

@@ -6,13 +6,12 @@
 
 namespace weft {
 
-/// transformers' Adafactor as its Trainer sets it up: the schedule's rate, unscaled, and no
-/// momentum.
+/// Adafactor as the transformers Trainer configures it: the schedule's learning rate, unscaled, and
+/// no momentum.
 ///
-/// Its state is a mean square for each row and each column of a matrix. That is so little that each
-/// rank keeps all of it, in one tensor, and an update takes two sums over the mesh however the
-/// weights are cut. A vector counts as a matrix of one row, for which the rule is the unfactored
-/// one.
+/// The state is a mean square for each row and each column of a matrix. It is so small that every
+/// rank keeps all of it in one tensor, and a step takes two all-reduces however the weights are
+/// sharded. A vector is treated as a matrix of one row, which gives the unfactored rule.
 class Adafactor final : public Optimizer {
  public:
   Adafactor(std::vector<Parameter> parameters, const Mesh& mesh, const OptimizerKernels& kernels,
@@ -21,7 +20,7 @@ class Adafactor final : public Optimizer {
   void share_loaded_state() override;
 
  private:
-  /// The rows or the columns of a weight, by their places in `moments_`.
+  /// The rows or the columns of a weight, as ranges of `moments_`.
   struct Side {
     Range all;
     Range owned;
@@ -30,7 +29,7 @@ class Adafactor final : public Optimizer {
   struct Slot {
     Side rows;
     Side columns;
-    Tensor gradient;  ///< the owned piece
+    Tensor gradient;  ///< this rank's shard
   };
 
   void apply(const Scalars& scalars) override;
@@ -41,7 +40,7 @@ class Adafactor final : public Optimizer {
 
   std::vector<Slot> slots_;
   Tensor moments_;
-  /// XLA has no views, so on a pod the state is copies of those places.
+  /// XLA has no views, so on a pod the exposed state consists of copies of ranges of `moments_`.
   std::vector<std::pair<Range, Tensor>> copies_;
   std::deque<Layout> layouts_;  ///< of the state, as checkpoints stream it
 };

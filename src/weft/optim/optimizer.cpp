@@ -85,7 +85,7 @@ Tensor Optimizer::update(const StepNumbers& numbers, const Tensor& loss) {
   const auto scalar = [&](double value) { return number_on(norm.device(), value, at::kFloat); };
   Tensor scale = scalar(1);
   if (options_.max_grad_norm > 0) {
-    // The small term is torch's, in clip_grad_norm_.
+    // The 1e-6 matches torch's clip_grad_norm_.
     scale = norm.add(1e-6).reciprocal().mul(options_.max_grad_norm).clamp_max(1).to(at::kFloat);
   }
   apply({.step = number_on(norm.device(), numbers.step, at::kLong),

@@ -18,26 +18,26 @@ struct OptimizerOptions {
   double epsilon = 1e-8;
   double weight_decay = 0;
   double max_grad_norm = 1;    ///< 0 turns clipping off
-  double token_rows_rate = 1;  ///< the learning rate of trainable tokens, as a multiple
-  uint64_t seed = 0;           ///< of the rounding to bfloat16
-  /// The moments are kept on the host, and come to the device a slice at a time.
+  double token_rows_rate = 1;  ///< learning-rate multiplier for trainable token embeddings
+  uint64_t seed = 0;           ///< for stochastic rounding to bfloat16
+  /// Keeps the moments on the host, and brings them to the device a slice at a time.
   bool offloads = false;
   int64_t slice_values = 16 << 20;
 };
 
-/// Both counts start at 1, and include this update.
+/// Both counts start at 1, and include the current step.
 struct StepNumbers {
-  int64_t step;            ///< of the run; it keys the rounding
-  int64_t optimizer_step;  ///< the updates that the optimizer's state has seen
+  int64_t step;            ///< the run's global step; seeds stochastic rounding
+  int64_t optimizer_step;  ///< steps since the optimizer's state was created
   double learning_rate;
 };
 
-/// Updates the pieces of the weights that this rank owns, but for frozen ones. All ranks make the
-/// same calls. Clipping and skipping are done here, and a subclass has the rule.
+/// Updates this rank's shards of the trainable weights. Every rank must make the same calls. This
+/// base class clips gradients and skips non-finite steps; a subclass provides the update rule.
 class Optimizer {
  public:
-  /// This rank's pieces of the state, by PyTorch's names for its kinds. Each has the name of its
-  /// weight, and a shape and a layout of its own.
+  /// This rank's shards of the state, keyed by PyTorch's names, such as "exp_avg". Each shard has
+  /// its weight's name, but its own shape and layout.
   using State = std::map<std::string, std::vector<Parameter>>;
 
   Optimizer(std::vector<Parameter> parameters, const Mesh& mesh, const OptimizerKernels& kernels,
@@ -46,17 +46,17 @@ class Optimizer {
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
 
-  /// Uses up the gradients, and returns their norm over all ranks before clipping. Where that
-  /// or the loss is not finite, nothing else changes.
+  /// Takes one optimizer step and zeroes the gradients. Returns the global gradient norm before
+  /// clipping. If the norm or the loss is not finite, the weights and the state do not change.
   Tensor update(const StepNumbers& numbers, const Tensor& loss);
 
   const State& state() const { return state_; }
 
-  /// Call once a new optimizer's state has been written to.
+  /// Call this after loading a checkpoint into a new optimizer's `state()`.
   virtual void share_loaded_state() {}
 
  protected:
-  /// As the kernels take them.
+  /// Per-step values, as the 0-dim tensors that the kernels take.
   struct Scalars {
     Tensor step;
     Tensor optimizer_step;
@@ -71,30 +71,31 @@ class Optimizer {
   const OptimizerKernels& kernels() const { return kernels_; }
   const OptimizerOptions& options() const { return options_; }
 
-  /// Some rows of a weight's piece, on the device.
+  /// Some rows of this rank's shard of a weight, on the device.
   struct Slice {
-    size_t index;  ///< in `trained`
+    size_t index;  ///< index into `trained()`
     Tensor weight;
     Tensor gradient;
     Tensors moments;
     Tensor learning_rate;
     double weight_decay;
     StochasticRounding rounding;
-    Range rows;  ///< of the piece
+    Range rows;  ///< within the shard
   };
 
-  /// Calls `update` until it has seen all of every weight, with a moment of each of the `kinds`.
-  /// What is kept on the host is fetched one slice ahead, and goes back while the next is updated.
+  /// Calls `update` on every slice of every weight, with the matching slice of each moment in
+  /// `kinds`. Offloaded tensors are fetched one slice ahead, and copied back while the next slice
+  /// is updated.
   void for_each_slice(const std::vector<const Tensors*>& kinds, const Scalars& scalars,
                       const std::function<void(const Slice&)>& update) const;
 
   void add_state(const std::string& kind, Parameter piece);
-  /// Adds zeros that are shaped, typed and cut like the weights.
+  /// Adds a zeroed moment for each weight, with the weight's shape, dtype and sharding.
   Tensors add_moments(const std::string& kind);
 
  private:
   Tensor gradient_norm() const;
-  /// Each by its weight's index. A weight that needs nothing from the host is one slice.
+  /// Lists the slices as (weight index, rows). A weight with nothing offloaded is a single slice.
   std::vector<std::pair<size_t, Range>> slices(bool has_moments) const;
 
   std::vector<Parameter> trained_;
@@ -112,7 +113,7 @@ std::unique_ptr<Optimizer> make_optimizer(std::vector<Parameter> parameters, con
 
 /// The size of an optimizer's state for one weight.
 struct StateBytes {
-  int64_t per_element = 0;  ///< on the rank that owns it
+  int64_t per_element = 0;  ///< on the rank that owns the element
   int64_t on_every_rank = 0;
 };
 
