@@ -44,7 +44,7 @@ std::optional<Answer> AnswerFinder::find(const Text& text, size_t message, int64
 Answer AnswerFinder::append(Text& prompt, size_t message) const {
   const Text whole = chat_.render(message + 1, false);
   const auto [in_prompt, in_answer, start] = compare_headers(chat_, prompt, whole, message);
-  // As Gemma 4's prompt does after a tool's result.
+  // The prompt may open the reasoning block, as Gemma 4's does after a tool result.
   const bool starts_reasoning =
       !has_only_think_tags(in_prompt) && in_prompt == style_.reasoning_start;
   if (!has_only_think_tags(in_prompt) && in_prompt != style_.prefill && !starts_reasoning &&
@@ -71,8 +71,8 @@ Answer AnswerFinder::append(Text& prompt, size_t message) const {
           !whole.bytes().starts_with(prompt.bytes())};
 }
 
-/// Puts back a <think> block that the template has taken out, and fits it to a prompt that opens
-/// one.
+/// Restores a <think> block that the template removed, and adjusts the answer if the prompt already
+/// opens one.
 Text AnswerFinder::with_reasoning(Text answer, std::string_view prompt, size_t message) const {
   const ChatPart* lost = first_lost(answer, message, all_of(answer));
   const std::optional<Text> block = chat_.think_block(message);
@@ -97,7 +97,7 @@ Text AnswerFinder::with_reasoning(Text answer, std::string_view prompt, size_t m
     answer = after(answer, inside + (has_newline_twice ? 1 : 0));
   }
   if (closes_think_block(answer.bytes())) return answer;
-  // Or the answer would be learnt as reasoning.
+  // Close the block, or the answer would be trained as reasoning.
   return joined(Text(prompt.ends_with('\n') ? fmt::format("\n{}\n\n", think_close)
                                             : std::string(think_close)),
                 answer);
@@ -185,13 +185,13 @@ void AnswerFinder::refuse_lost(const ChatPart& part) const {
   }
   if (has_part(part.message, Kind::tool_call)) {
     reject(
-        "{} leaves out the words beside the tool call of message {}. Make them a message of "
-        "their own, or remove them.",
+        "{} leaves out the text that accompanies the tool call of message {}.\nMove the text to a "
+        "message of its own, or remove it.",
         name_, number);
   }
   const bool may_be_cut = style_.format.reasoning != MessageFormat::Reasoning::none;
   reject("{} leaves out all or part of message {}, which the model would then never see.{}", name_,
-         number, may_be_cut ? " It may take all before a </think> for reasoning." : "");
+         number, may_be_cut ? " It may treat everything before a </think> as reasoning." : "");
 }
 
 void AnswerFinder::refuse(size_t message, std::string_view reason) const {

@@ -2,37 +2,39 @@
 
 #include "weft/chat/template_style.h"
 
-// An answer is right in a text if it follows exactly the prompt that generating it would use, shows
-// all of its message and nothing of another, and ends with a stop token.
+// An answer (an assistant message) is valid in a rendered text if it follows exactly the prompt
+// that generation would use, contains all of its own message and nothing of another, and ends with
+// a stop token.
 
 namespace weft {
 
-/// Where an answer lies in a text.
+/// The location of an answer in a rendered text.
 struct Answer {
   size_t message;
-  Range bytes;             ///< from the prompt's end, up to and with the stop token
+  Range bytes;             ///< from the end of the prompt through the stop token
   Range stop;              ///< empty if the model has no stop token
-  bool is_edited = false;  ///< it is not just as the template wrote it
+  bool is_edited = false;  ///< it differs from what the template wrote
 };
 
 class AnswerFinder {
  public:
-  /// `name` is the template's, for error messages. All must outlive this.
+  /// `name` is the template's name, for error messages. The arguments must outlive this object.
   AnswerFinder(const ChatRenderer& chat, const TemplateStyle& style, std::string_view name)
       : chat_(chat), style_(style), name_(name) {}
 
-  /// The answer that starts at `begin`, where its prompt ends, if it is right there.
+  /// The answer that starts at `begin`, the end of its prompt. Nothing if it is not valid there.
   std::optional<Answer> find(const jinja::Text& text, size_t message, int64_t begin) const;
 
-  /// Appends the answer to its generation prompt. An InputError if it cannot be made right.
+  /// Appends the answer to its generation prompt. Throws an InputError if it cannot be made valid.
   Answer append(jinja::Text& prompt, size_t message) const;
 
-  /// An InputError unless the text shows the tools and those messages. It need not show the
-  /// reasoning of answers, which templates leave out of the history on purpose.
+  /// Throws an InputError unless the text contains the tools and `messages`. The reasoning of
+  /// answers may be missing, because templates drop it from the history on purpose.
   void require_shown(const jinja::Text& text, Range messages) const;
 
  private:
-  /// The first stop token that the template wrote from `begin` on, unless another message is first.
+  /// The first stop token that the template wrote from `begin` on. Nothing if another message
+  /// starts before it.
   std::optional<Range> find_stop(const jinja::Text& text, size_t message, int64_t begin) const;
   const ChatPart* first_lost(const jinja::Text& text, size_t message, Range bytes) const;
   bool has_part(size_t message, ChatPart::Kind kind) const;

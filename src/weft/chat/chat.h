@@ -8,10 +8,11 @@
 
 namespace weft {
 
-/// A chat in transformers' form. An answer's reasoning is its `reasoning_content`, or a <think>
-/// block at the start of its content. A message with a `weight` of 0 is no target.
+/// A chat in transformers' format. An answer is an assistant message. Its reasoning is either its
+/// `reasoning_content` or a <think> block at the start of its content. A message with a `weight` of
+/// 0 is excluded from the loss.
 struct Chat {
-  Json messages;   ///< a list of objects with "role", and as a rule "content"
+  Json messages;   ///< a list of objects with "role", and usually "content"
   Json tools;      ///< a list, or null
   Json variables;  ///< `chat_template_kwargs`: an object, or null
 };
@@ -25,18 +26,19 @@ inline bool is_answer(const Json& message) {
   return message["role"].get_ref<const std::string&>() == "assistant";
 }
 
-/// Which parts of a chat are to be learnt.
+/// Which parts of a chat count toward the loss.
 struct ChatTargets {
-  size_t first_message = 0;  ///< those before it are the prompt
-  bool every_turn = false;   ///< and not only the assistant's
+  size_t first_message = 0;  ///< earlier messages are the prompt
+  bool every_turn = false;   ///< train on all roles, not only on the assistant's turns
 };
 
-/// What a chat template has written. All ranges are in bytes, and in order.
+/// A rendered chat. All ranges are byte offsets, in increasing order.
 struct ChatText {
   std::string text;
-  /// Where a message quotes a token that frames turns. That is tokenized as ordinary text.
+  /// Where a message's content contains a turn delimiter token. These ranges are tokenized as
+  /// ordinary text.
   std::vector<Range> quoted_tokens;
-  /// Each from the end of its generation prompt, up to and with its stop token.
+  /// Each answer runs from the end of its generation prompt through its stop token.
   std::vector<Range> answers;
   std::vector<Range> targets;
 };

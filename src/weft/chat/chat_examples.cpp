@@ -11,7 +11,7 @@ namespace {
 using jinja::Run;
 using jinja::Text;
 
-/// Sorted, and with those that touch joined.
+/// Sorts the ranges, and merges any that touch or overlap.
 std::vector<Range> united(std::vector<Range> ranges) {
   std::ranges::sort(ranges, {}, &Range::begin);
   std::vector<Range> joined;
@@ -39,7 +39,7 @@ ChatText with_quoted_tokens(const Text& text, const TemplateStyle& style) {
   return result;
 }
 
-/// What each {% generation %} block wrote.
+/// The range that each {% generation %} block wrote.
 std::vector<Range> generation_blocks(const Text& text) {
   std::vector<Range> blocks;
   int tag = jinja::no_label;
@@ -89,7 +89,8 @@ class ExampleMaker {
            messages_[message].value("weight", Json()) != 0;
   }
 
-  /// From the last answer to the first, since a later one's text may hold the earlier ones too.
+  /// Works from the last answer to the first, because a later answer's text may contain earlier
+  /// ones.
   std::vector<Example> place_answers() const {
     std::vector<size_t> wanted;
     for (size_t message = 0; message < messages_.size(); ++message) {
@@ -102,7 +103,7 @@ class ExampleMaker {
     for (; !wanted.empty() && wanted.back() > 0; wanted.pop_back()) {
       const size_t message = wanted.back();
       Text prompt = renderer_.render(message, true);
-      // Older messages were in the previous answer's prompt.
+      // Older messages are checked in the previous answer's prompt.
       const size_t first_new = wanted.size() > 1 ? wanted.end()[-2] + 1 : 0;
       finder_.require_shown(prompt,
                             {static_cast<int64_t>(first_new), static_cast<int64_t>(message)});
@@ -111,7 +112,7 @@ class ExampleMaker {
       if (later.bytes().starts_with(prompt.bytes())) {
         answer = finder_.find(later, message, static_cast<int64_t>(prompt.size()));
       }
-      // Where nothing ends a turn, the stop token that was found may be the next answer's.
+      // If the template does not end turns, the stop token that was found may be the next answer's.
       const std::vector<Answer>& next = examples.back().answers;
       if (!answer || (!next.empty() && answer->bytes.end > next.back().bytes.begin)) {
         answer = finder_.append(prompt, message);
@@ -126,7 +127,8 @@ class ExampleMaker {
     return examples;
   }
 
-  /// Nothing is generated without a prompt, so a greeting is learnt only where it stands as it is.
+  /// An answer that opens the chat has no generation prompt, so it is a target only if it is
+  /// already valid in the rendered text.
   void add_opening_answer(Example& example) const {
     const Text& text = example.text;
     const auto first = std::ranges::find_if(text.runs(), [&](const Run& run) {
@@ -143,7 +145,7 @@ class ExampleMaker {
     }
   }
 
-  /// From a message's first byte to its last; empty if the text has none.
+  /// The range from a message's first byte to its last; empty if the text has none of it.
   Range extent_of(size_t message, const Text& text) const {
     Range extent;
     for (const Run& run : text.runs()) {
@@ -153,7 +155,8 @@ class ExampleMaker {
     return extent;
   }
 
-  /// Generation tags choose the targets as in transformers, but the stop token is always one.
+  /// {% generation %} tags select the targets as in transformers, but the stop token is always a
+  /// target.
   std::vector<Range> answers_only(const Example& example) const {
     const std::vector<Range> blocks = generation_blocks(example.text);
     std::vector<Range> targets;
@@ -173,7 +176,7 @@ class ExampleMaker {
     return united(std::move(targets));
   }
 
-  /// A block may go on into a tool's result, or start in the previous turn.
+  /// Trims a generation block that runs on into a tool result, or starts in the previous turn.
   Range without_other_messages(Range block, const Answer& answer, const Text& text) const {
     for (const Run& run : text.runs()) {
       const Range bytes = bytes_of(run);
@@ -184,7 +187,7 @@ class ExampleMaker {
     return block;
   }
 
-  /// A template's author may tag the turns of other roles too.
+  /// A template may put {% generation %} tags around the turns of other roles too.
   void add_tagged_turns(const Text& text, const std::vector<Range>& blocks,
                         std::vector<Range>& targets) const {
     for (const Range block : blocks) {
@@ -197,7 +200,8 @@ class ExampleMaker {
     }
   }
 
-  /// All that the previous example has not covered, less the messages that are marked.
+  /// Targets everything that the previous example did not cover, except messages with a weight of
+  /// 0.
   std::vector<Range> all_turns(const Example& example, const Example* previous) const {
     const Text& text = example.text;
     const auto size = static_cast<int64_t>(text.size());

@@ -4,14 +4,14 @@
 
 namespace weft {
 
-/// The texts to train a chat on, in the order of their answers. Each answer is a target in one of
-/// them, where it follows its generation prompt. As a rule that is the whole rendering. Where the
-/// template rewrites earlier turns, an answer gets a text of its own.
+/// The training texts of a chat, in the order of their answers. Each answer is a target in one
+/// text, where it follows its generation prompt. Usually the whole rendered chat is the only text.
+/// If the template rewrites earlier turns, an answer gets a text of its own.
 std::vector<ChatText> make_examples(const jinja::Template& source, const TemplateStyle& style,
                                     const ChatRenderer& renderer, const Json& messages,
                                     const ChatTargets& targets);
 
-/// The prompt from which the next answer is generated. An InputError if it lacks a message.
+/// The prompt for generating the next answer. Throws an InputError if the template drops a message.
 ChatText make_prompt(const jinja::Template& source, const TemplateStyle& style,
                      const ChatRenderer& renderer, size_t messages);
 

@@ -25,7 +25,7 @@ int64_t count_visible(std::string_view text) {
   return std::ssize(text) - std::ranges::count_if(text, is_ascii_space);
 }
 
-/// A template may trim white space of any script.
+/// Ignores Unicode white space at both ends, which a template may trim.
 int64_t size_to_show(std::string_view text) {
   text = text.substr(0, jinja::skip_backward(text));
   return count_visible(text.substr(jinja::skip_forward(text, 0)));
@@ -40,7 +40,7 @@ int64_t size_of_strings(const Json& value) {
   return size;
 }
 
-/// Templates read switches such as /no_think from a prompt, and take them out.
+/// Templates read switches such as /no_think from a prompt, and remove them.
 int64_t size_of_switches(std::string_view text) {
   int64_t size = 0;
   for (const std::string_view word : {"/no_think", "/nothink", "/think", "/system_override"}) {
@@ -66,7 +66,7 @@ std::string string_in(const Json& object, const char* key) {
   return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
 }
 
-/// Data sets often describe the tools in the system prompt too, for templates that take none.
+/// Data sets often describe the tools in the system prompt too, for templates without tool support.
 bool is_described_in_prompt(const std::string& name, const Json& messages) {
   return !messages.empty() && string_in(messages[0], "content").find(name) != std::string::npos &&
          messages[0]["role"] == "system";
@@ -107,7 +107,7 @@ Value ChatRenderer::convert_message(const Json& message, size_t index) {
   if (!message.contains("role") || !message["role"].is_string()) {
     reject("message {} has no \"role\"; expected an object with one, such as \"user\".", index + 1);
   }
-  // The keys keep their order, which shows where a template prints a whole message.
+  // Keep the order of the keys, which is visible if a template prints a whole message.
   jinja::Entries entries;
   jinja::Entries reasoning;
   const Value content = convert_content(message, index, reasoning);
@@ -127,7 +127,7 @@ Value ChatRenderer::convert_message(const Json& message, size_t index) {
   return Value::dict(std::move(entries));
 }
 
-/// Reasoning that the template takes in fields of its own goes into `entries`.
+/// If the template takes reasoning in separate fields, those fields are added to `entries`.
 Value ChatRenderer::convert_content(const Json& message, size_t index, jinja::Entries& entries) {
   using enum MessageFormat::Reasoning;
   if (message.contains("content") && !message["content"].is_string() &&
@@ -204,7 +204,7 @@ Text ChatRenderer::render(size_t count, bool add_generation_prompt) const {
                          jinja::Items(messages_.begin(), messages_.begin() + count));
   variables.emplace_back(tools_name.borrowed(), tools_);
   variables.emplace_back(prompt_name.borrowed(), add_generation_prompt);
-  // The first of a name counts.
+  // If a name occurs twice, the first entry wins.
   for (const jinja::Entries* entries : {&variables_, &defaults_}) {
     for (const auto& [name, value] : *entries) {
       variables.emplace_back(name.borrowed(), value.borrowed());

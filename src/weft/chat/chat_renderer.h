@@ -8,34 +8,34 @@
 
 namespace weft {
 
-/// The form in which a template takes messages. Each drops or garbles some of the others.
+/// The message format that a template expects. Given another format, it drops or garbles content.
 struct MessageFormat {
   enum class Reasoning { none, think_block, field, part };
   enum class NoContent { null, empty };
 
   bool content_as_parts = false;
   bool arguments_as_string = false;
-  bool tool_data_as_string = false;        ///< a tool's result that is a list or an object
-  NoContent no_content = NoContent::null;  ///< of a message with nothing but tool calls
+  bool tool_data_as_string = false;        ///< for a tool result that is a list or an object
+  NoContent no_content = NoContent::null;  ///< for a message that has only tool calls
   Reasoning reasoning = Reasoning::none;
 };
 
-/// A part of a chat. What the template writes of it is labelled with its index.
+/// A part of a chat. The text that the template writes for it is labelled with the part's index.
 struct ChatPart {
   enum class Kind { content, reasoning, tool_call, tool, other };
 
   Kind kind;
   size_t message;  ///< `no_message` for a tool's description
-  int64_t size;    ///< the bytes that must show, without white space
+  int64_t size;    ///< bytes that must appear in the output, not counting white space
 
   static constexpr size_t no_message = SIZE_MAX;
 };
 
-/// Renders a chat, or its first messages, with the variables that transformers passes, and tells
-/// which of its parts a text shows.
+/// Renders a chat, or its first messages, with the variables that transformers passes. Also reports
+/// which parts of the chat a rendered text contains.
 class ChatRenderer {
  public:
-  /// `defaults` are the variables that are the same for all chats. Both must outlive this.
+  /// `defaults` are the variables shared by all chats. It and `source` must outlive this object.
   ChatRenderer(const jinja::Template& source, const jinja::Entries& defaults,
                const MessageFormat& format, const Chat& chat);
 
@@ -44,11 +44,11 @@ class ChatRenderer {
 
   const std::vector<ChatPart>& parts() const { return parts_; }
 
-  /// The message that a run with a source comes from.
+  /// The message that `run` comes from. The run must have a source.
   size_t message_of(const jinja::Run& run) const { return parts_[run.source].message; }
 
-  /// For each part, the bytes of it that are missing from that range of the text; 0 or less if it
-  /// is whole.
+  /// For each part, how many of its bytes are missing from `range` of the text; 0 or less if the
+  /// part is complete.
   std::vector<int64_t> missing_bytes(const jinja::Text& text, Range range) const;
 
   /// An answer's reasoning as a <think> block, if the template gets it in that form.
@@ -71,7 +71,7 @@ class ChatRenderer {
   jinja::Entries variables_;
 };
 
-/// Whether it has bytes that come from the chat, and not from the template.
+/// Whether the run is non-empty and comes from the chat rather than from the template.
 inline bool is_from_chat(const jinja::Run& run) {
   return run.source != jinja::no_label && run.begin < run.end;
 }

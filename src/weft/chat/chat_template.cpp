@@ -13,19 +13,18 @@ namespace {
 
 using jinja::Value;
 
-/// Each answer's prompt is rendered, so the time grows with the square of this.
+/// Each answer's prompt is rendered separately, so the time is quadratic in the number of messages.
 constexpr size_t most_messages = 2000;
 
 void check_variable_names(const Json& variables) {
   for (const char* name : {"messages", "tools", "add_generation_prompt"}) {
     if (variables.contains(name)) {
-      reject("chat_template_kwargs sets \"{}\", which comes from the row. Take it out there.",
-             name);
+      reject("chat_template_kwargs sets \"{}\", which comes from the row.\nRemove that key.", name);
     }
   }
 }
 
-/// The variables that are the same for all chats. The first of a name counts.
+/// The variables shared by all chats. If a name occurs twice, the first entry wins.
 jinja::Entries default_variables(const TemplateContext& context) {
   check_variable_names(context.variables);
   jinja::Entries variables;
@@ -52,7 +51,8 @@ struct TemplateSource {
   std::string name;
 };
 
-/// The model's template of that name. Files hide those in tokenizer_config.json.
+/// Finds the model's template called `name`. Template files take precedence over
+/// tokenizer_config.json.
 std::optional<TemplateSource> find_source(const Path& folder, const std::string& name) {
   const Path main = folder / "chat_template.jinja";
   const Path file =
@@ -97,7 +97,7 @@ struct ChatTemplate::Parts {
     }
     check_variable_names(chat.variables);
     for (const auto& [name, value] : chat.variables.items()) {
-      // A switch that the template lacks loses nothing, but a text would be lost.
+      // An unused switch is harmless, but unused text would be silently lost.
       if (holds_text(value) && !source.mentions(name)) {
         reject("chat_template_kwargs has text in \"{}\", which {} never reads.", name,
                source.name());

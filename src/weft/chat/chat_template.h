@@ -14,14 +14,14 @@
 
 namespace weft {
 
-/// What a template needs to know of its model and of the run.
+/// What a template needs to know about its model and the run.
 struct TemplateContext {
   std::map<std::string, std::string> named;  ///< "bos_token" and the like, as template variables
-  std::vector<std::string> special;          ///< any of these may end a turn
+  std::vector<std::string> special;          ///< special tokens; any may end a turn
   std::vector<std::string> other_added;      ///< the added tokens that are not special
-  std::vector<std::string> stops;            ///< where the model's generation config stops
-  Json variables;                            ///< `chat_template_kwargs`; a chat's own win
-  std::optional<std::tm> now;                ///< what strftime_now formats; else the clock
+  std::vector<std::string> stops;            ///< stop tokens from the generation config
+  Json variables;                            ///< `chat_template_kwargs`; a chat can override them
+  std::optional<std::tm> now;                ///< the time for strftime_now; default: the clock
 };
 
 /// The built-in template. Its only special tokens are <|im_start|> and <|im_end|>.
@@ -55,8 +55,8 @@ You may call these tools. Write each call as JSON between <tool_call> and </tool
 {% endif %}
 )jinja";
 
-/// A Jinja chat template, rendered as transformers renders it. Any thread may use one. Faults in
-/// the template, and chats that it refuses, are InputErrors.
+/// A Jinja chat template, rendered as transformers renders it. Thread-safe. Errors in the template,
+/// and chats that it refuses, throw InputError.
 class ChatTemplate {
  public:
   /// `name` says where the source came from, for error messages.
@@ -65,18 +65,20 @@ class ChatTemplate {
   /// From chat_template.jinja, else tokenizer_config.json; nothing if the model has no template.
   static std::optional<ChatTemplate> load(const Path& folder, const TemplateContext& context);
 
-  /// The chat, followed by what opens the assistant's next turn.
+  /// Renders the chat, followed by the generation prompt.
   ChatText render_prompt(const Chat& chat) const;
 
-  /// The texts to train on; as a rule one. Each answer follows exactly the prompt that generating
-  /// it would use, and ends with a stop token. A chat of which a part would be lost is refused.
+  /// The training texts; usually there is one. Each answer follows exactly the prompt that
+  /// generation would use, and ends with a stop token. Refuses a chat if the template would drop
+  /// any part of it.
   std::vector<ChatText> render_examples(const Chat& chat, const ChatTargets& targets = {}) const;
 
-  /// The tokens at which answers stop: that of words, and then that of tool calls if it differs.
+  /// The tokens that end an answer: the one after text, then the one after tool calls if it
+  /// differs.
   std::vector<std::string> end_tokens() const;
 
-  /// Whether the source, or that of the template for tools, has a variable, an attribute or a
-  /// string of exactly this name.
+  /// Whether the template, or the tool-use template, has a variable, an attribute or a string that
+  /// equals `name`.
   bool mentions(std::string_view name) const;
 
   /// Whether the text may depend on TemplateContext::now.
@@ -87,7 +89,8 @@ class ChatTemplate {
   const Parts& parts_for(const Chat& chat) const;
 
   std::shared_ptr<const Parts> parts_;
-  /// A model may have a second template, for chats with tools. A fault in it waits for one.
+  /// A model may have a second template for chats with tools. An error in it is thrown only when
+  /// such a chat is rendered.
   std::shared_ptr<const Parts> tool_parts_;
   std::exception_ptr tool_error_;
 };

@@ -13,12 +13,12 @@ namespace {
 
 using jinja::Text;
 
-/// Data sets write these into their messages on purpose, so they stay tokens there.
+/// Data sets put these in their messages on purpose, so they are still tokenized as tokens there.
 constexpr auto content_tags =
     std::to_array<std::string_view>({think_open, think_close, "<tool_call>", "</tool_call>",
                                      "<tool_response>", "</tool_response>", "<tools>", "</tools>"});
 
-/// Never ends inside a tag, so that <think> and </think> have nothing in common.
+/// The length of the common prefix. It never ends inside a tag, so <think> and </think> share none.
 size_t common_start(std::string_view first, std::string_view second) {
   const size_t size = std::ranges::mismatch(first, second).in1 - first.begin();
   if (size == first.size() || size == second.size()) return size;
@@ -29,7 +29,7 @@ size_t common_start(std::string_view first, std::string_view second) {
   return whole;
 }
 
-/// Where the last text that is not the template's, nor the answer's, ends before `end`.
+/// The end of the last run before `end` that comes from the chat, but not from `answer`.
 size_t end_of_history(const ChatRenderer& chat, const Text& text, size_t answer, size_t end) {
   for (const jinja::Run& run : text.runs() | std::views::reverse) {
     if (run.source != jinja::no_label && chat.message_of(run) != answer && run.end <= end)
@@ -116,7 +116,7 @@ class StyleLearner {
     }
   }
 
-  /// Whether all of the chat shows, and nothing as Python prints it.
+  /// Whether the template renders all of the chat, with no Python repr such as "None" or "{'".
   bool takes(std::vector<Json> messages, const Json& variables = {}) const {
     const std::optional<Sample> sample = render(std::move(messages), false, variables);
     if (!sample) return false;
@@ -129,8 +129,8 @@ class StyleLearner {
            !holds("{'") && text.find("None", answer) == std::string::npos;
   }
 
-  /// Makes the first of the changes with which the template shows the chat, unless it does so
-  /// already. Returns whether it does in the end.
+  /// If the template does not already render the chat, applies the first of `changes` that makes it
+  /// do so. Returns whether the chat renders in the end.
   bool choose(const std::vector<Json>& messages,
               std::initializer_list<void (*)(MessageFormat&)> changes) {
     if (takes(messages)) return true;
@@ -153,9 +153,9 @@ class StyleLearner {
                                     format.no_content = empty;
                                     format.arguments_as_string = true;
                                   }});
-    // So that a row with calls is refused for their loss, and not for some error in the template.
+    // Then a row with tool calls is refused because they would be lost, not with a template error.
     if (!takes_calls) style_.format.no_content = empty;
-    // Without the call, in case the template takes results and no calls.
+    // Also try without the call, in case the template supports tool results but not calls.
     for (const Json& turn : {sample_calls(1), answer_}) {
       if (!takes({ask_, turn, sample_result("Rain")})) continue;
       choose({ask_, turn, sample_result({{"sky", "Rain"}})},
@@ -229,10 +229,11 @@ class StyleLearner {
     std::string& token = style_.end_of_turn;
     token = first_stop(closing);
     if (const auto found = special_.found_in(closing); token.empty() && !found.empty()) {
-      // Before a trailer, the closing may run on into the next turn's header.
+      // If there is a trailer, `closing` may extend into the next turn's header.
       token = jinja::is_blank(style_.trailer) ? found.back() : found.front();
     }
-    // Some templates have a token of their own for the last answer. The assistant's header is none.
+    // Some templates end the last answer with a token of its own. Do not take the assistant's
+    // header for that token.
     for (const std::string& each : special_.found_in(at_end)) {
       const bool is_header = ended->after(0).ends_with(at_end.substr(at_end.find(each)));
       if (token.empty() && first_stop(at_end).empty() && !is_header) token = each;
@@ -243,7 +244,7 @@ class StyleLearner {
       if (token.empty()) token = first_stop(text);
     }
     style_.stop_tokens.add(token);
-    // A marker that is no token would be printed with every answer.
+    // A closing marker that is not a stop token would be printed with every answer, so drop it.
     if (first_stop(at_end).empty()) style_.trailer = at_end;
   }
 
@@ -256,7 +257,8 @@ class StyleLearner {
     const std::vector<std::string> closing = special_.found_in(ended->after(1));
     const std::string_view text = ended->text.bytes();
     const std::string_view turn = text.substr(std::min(text.rfind("Hello"), text.size()));
-    // One that closes each of several calls, such as </tool_call>, must not stop the first.
+    // A token that closes each call, such as </tool_call>, must not stop generation after the
+    // first.
     if (!closing.empty() && std::ranges::count(special_.found_in(turn), closing.back()) == 1) {
       token = closing.back();
     } else if (const auto continued = render({ask_, calls, sample_result("Rain")})) {
@@ -268,7 +270,7 @@ class StyleLearner {
   void learn_framing_tokens() {
     TokenSet added = special_;
     for (const std::string& token : context_.other_added) {
-      // DeepSeek's headers are not marked as special. A word that was added is no header.
+      // DeepSeek's headers are added tokens that are not marked special. Skip ordinary added words.
       if (token.starts_with('<') || token.starts_with('[')) added.add(token);
     }
     std::vector<std::string> tokens = context_.stops;
@@ -280,7 +282,7 @@ class StyleLearner {
          {std::vector{ask_, answer_, ask_}, {message("system", "Be brief"), ask_}}) {
       if (const auto sample = render(messages, true)) take_from(sample->text.bytes());
     }
-    // A tool's turn. Its header is what follows the call and is not there without the result.
+    // A tool's turn. Its header is the text after the call that appears only if there is a result.
     const auto call = render({ask_, sample_calls(1)});
     if (const auto sample = render({ask_, sample_calls(1), sample_result("Rain"), answer_})) {
       const std::string header = sample->after(1);

@@ -11,18 +11,18 @@
 
 namespace weft {
 
-/// Some tokens, by their text, to be found in a rendered chat.
+/// A set of token strings to search for in a rendered chat.
 class TokenSet {
  public:
-  /// A blank token is left out.
+  /// Ignores a blank token.
   void add(std::string_view token);
 
   bool contains(std::string_view token) const { return tokens_.contains(token); }
 
-  /// Where they lie within `range` of the text, in order. The longest wins at each place.
+  /// The tokens' positions within `range` of the text, in order. The longest match wins.
   std::vector<Range> find(std::string_view text, Range range) const;
 
-  /// Those in the text, in order.
+  /// The tokens that occur in the text, in order.
   std::vector<std::string> found_in(std::string_view text) const;
 
  private:

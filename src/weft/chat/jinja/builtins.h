@@ -15,17 +15,17 @@ bool apply_test(std::string_view name, const Value& subject, const Arguments& ar
 
 bool has_filter(std::string_view name);
 
-/// Whether Python's type has this method, be it supported here or not.
+/// Whether the Python type has this method, even if weft does not support it.
 bool has_method(const Value& object, std::string_view name);
 Value call_method(const Value& object, std::string_view name, const Arguments& arguments);
 
-/// Holds the namespaces of one rendering.
+/// Owns the namespace objects of one rendering.
 using Namespaces = std::list<Entries>;
 
 /// range, namespace, raise_exception and the like; undefined for any other name.
 Value global_function(const Value& name, Namespaces& namespaces);
 
-/// The function of that name, which formats `now`, or else the local time.
+/// The template function strftime_now. It formats `now` if given, otherwise the local time.
 Value strftime_now(const std::optional<std::tm>& now);
 
 }  // namespace weft::jinja

@@ -45,7 +45,8 @@ void append_lower(std::string& text, int32_t code, bool ends_word) {
   }
 }
 
-/// utf8proc maps one letter to one. Those that become several, as ß does, also fold to several.
+/// utf8proc maps only one letter to one. Letters that expand, such as ß, also expand when
+/// case-folded, so use the folding.
 void append_upper(std::string& text, int32_t code) {
   const std::u32string parts = code < 0x80 || is_upper(code) ? U"" : folded(code);
   if (parts.size() < 2) return append_code(text, utf8proc_toupper(code));
@@ -69,7 +70,7 @@ bool starts_word(int32_t previous) {
          std::u32string_view(U"-({[<").find(static_cast<char32_t>(previous)) != std::string::npos;
 }
 
-/// Converts a text from its start, a part at a time.
+/// Converts a text incrementally, from left to right.
 class Converter {
  public:
   Converter(std::string_view text, Casing casing) : text_(text), casing_(casing) {}

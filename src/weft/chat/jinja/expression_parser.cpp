@@ -16,7 +16,7 @@ constexpr int tallest_expression = 300;
 struct Infix {
   std::string_view symbol;
   Operator op;
-  int level;  ///< higher binds tighter, and 0 compares
+  int level;  ///< higher binds tighter; 0 is for comparisons
 };
 
 constexpr int tightest_level = 4;
@@ -213,7 +213,7 @@ Expression ExpressionParser::number() {
   const std::string& digits = (is_real ? next() : expect(TokenKind::integer, "a value")).text;
   if (is_real) return make(Form::constant, read_real(digits).value());
   const std::optional<int64_t> whole = read_integer(digits, 0);
-  if (!whole) fault("\"{}\" is no number.", digits);
+  if (!whole) fault("\"{}\" is not a number.", digits);
   return make(Form::constant, *whole);
 }
 

@@ -10,7 +10,7 @@
 
 namespace weft::jinja {
 
-/// A cursor over tokens that can read Jinja's expressions, by recursive descent.
+/// A recursive-descent parser for Jinja expressions.
 class ExpressionParser {
  public:
   /// Keeps `line` at the line of the token that it is reading.
@@ -19,7 +19,7 @@ class ExpressionParser {
   const Token& peek(size_t ahead = 0) const;
   const Token& next();
 
-  /// These take a name or a symbol.
+  /// `word` is a name or a symbol.
   bool sees(std::string_view word, size_t ahead = 0) const;
   bool accept(std::string_view word);
   void expect(std::string_view word);
@@ -31,13 +31,13 @@ class ExpressionParser {
   /// One expression, or a tuple without brackets. Where `conditional` is false, `if` ends it.
   Expression expressions(bool conditional = true);
 
-  /// Reads `name(arguments)`, as it comes after a bar.
+  /// Reads `name(arguments)`, the part of a filter after the `|`.
   Expression filter(Expression subject);
 
   Expression make(Form form, Value value = {}) const;
   Expression wrap(Form form, Expression operand, Value value = {}) const;
 
-  /// Hold this while reading anything that may hold its own kind.
+  /// Limits recursion depth. Hold the result while parsing a construct that can nest.
   Nesting nest();
 
  private:

@@ -6,7 +6,7 @@ namespace weft::jinja {
 namespace {
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-// A fuzzer writes many runaways, and should time out only on work that nothing pays for.
+// Fuzzers write many runaway templates. With a low limit, a timeout means work that is not charged.
 constexpr int64_t most_work = 2'000'000;
 #else
 constexpr int64_t most_work = 512'000'000;

@@ -9,13 +9,14 @@
 
 namespace weft::jinja {
 
-/// A template went wrong. Whoever knows its name and the line turns this into an InputError.
+/// An error in a template. The caller that knows the template's name and line turns it into an
+/// InputError.
 class Fault : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// A template has used up its work or its memory.
+/// A template has exceeded its limit on work or memory.
 class Runaway : public Fault {
  public:
   using Fault::Fault;
@@ -26,12 +27,12 @@ template <typename... Args>
   throw Fault(fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// For what Jinja may well do, and this renderer does not.
+/// Throws for a feature that Jinja may support, but this renderer does not.
 [[noreturn]] void unsupported(std::string_view what);
 [[noreturn]] void too_large_number();
 
-/// Limits the work that this thread does while it lives. Work is counted in bytes read or
-/// written, so that one number bounds both time and memory.
+/// Limits this thread's work for the lifetime of the object. Work is counted in bytes read or
+/// written, so one number bounds both time and memory. `spend` charges the budget.
 class Budget {
  public:
   Budget();
@@ -40,12 +41,12 @@ class Budget {
   Budget& operator=(const Budget&) = delete;
 };
 
-/// What evaluating a node, or storing an item, costs.
+/// The cost of evaluating one node or storing one item.
 constexpr int64_t step_cost = 32;
 
 void spend(int64_t work);
 
-/// Call before making a string or a list of `count` things of `size` bytes each.
+/// Call this before creating a string or a list of `count` elements of `size` bytes each.
 void check_size(int64_t count, int64_t size = 1);
 
 /// Counts one level of recursion for as long as it lives.

@@ -25,7 +25,7 @@ Text aligned(const Text& text, const FormatSpec& spec, char usual) {
   return padded(text, left, room - left, spec.fill);
 }
 
-/// A precision without a type: as `g`, but what has no exponent has a fraction.
+/// A precision without a type: like `g`, but fixed notation always has a fractional part.
 std::string with_significant_digits(double size, int64_t digits) {
   std::string text = fmt::format("{:.{}g}", size, digits);
   if (text.find_first_of(".en") != npos) return text;
@@ -39,7 +39,7 @@ std::string with_significant_digits(double size, int64_t digits) {
 
 std::string real_digits(double size, const FormatSpec& spec) {
   constexpr int64_t most_digits = 500;
-  if (spec.precision > most_digits) unsupported("so many digits in a format");
+  if (spec.precision > most_digits) unsupported("this many digits in a format");
   spend(most_digits);
   if (spec.type == 0 && spec.precision < 0) return repr(size).bytes();
   if (spec.type == 0) return with_significant_digits(size, std::max<int64_t>(spec.precision, 1));
@@ -59,7 +59,7 @@ std::string integer_digits(int64_t number, const FormatSpec& spec) {
   return padded(digits, spec.least_digits - std::ssize(digits.bytes()), 0, "0").bytes();
 }
 
-/// Separates the digits before the point. Zeros that fill up to `width` are separated too.
+/// Inserts group separators before the decimal point, also into the zeros that pad to `width`.
 std::string grouped(const std::string& number, const FormatSpec& spec, int64_t width) {
   const bool is_decimal_number = !is_one_of(spec.type, "boxX");
   const int64_t group = is_decimal_number ? 3 : 4;

@@ -10,14 +10,14 @@ namespace weft::jinja {
 /// How one value is written, as in Python's format().
 struct FormatSpec {
   std::string fill = " ";
-  char align = 0;  ///< <, >, ^, or = to fill between the sign and the digits
+  char align = 0;  ///< <, >, ^, or = to pad between the sign and the digits
   char sign = '-';
   bool alternate = false;
   int64_t width = 0;
   char grouping = 0;
   int64_t precision = -1;
   char type = 0;
-  int64_t least_digits = 0;  ///< of an integer, which only `%` can ask for
+  int64_t least_digits = 0;  ///< minimum digits of an integer; set only by `%` formatting
 };
 
 /// What follows the colon in a field of str.format.
@@ -32,7 +32,7 @@ int64_t take_count(std::string_view& text);
 /// Removes the first character if it is among `choices`, and returns it; else 0.
 char take_one_of(std::string_view& text, std::string_view choices);
 
-/// Puts `fill` that many times on either side.
+/// Adds `left` and `right` copies of `fill` around the text.
 Text padded(const Text& text, int64_t left, int64_t right, std::string_view fill);
 
 }  // namespace weft::jinja

@@ -12,7 +12,7 @@
 namespace weft::jinja {
 namespace {
 
-/// str, repr or ascii, by its first letter.
+/// Applies str, repr or ascii, selected by its first letter.
 Value converted(const Value& value, char letter) {
   return letter == 's' ? to_text(value) : letter == 'r' ? repr(value) : ascii_repr(value);
 }
@@ -29,7 +29,7 @@ class PercentFields {
   explicit PercentFields(const Value& values)
       : values_(values), items_(values.is(Kind::tuple) ? values.iterate() : Items{values}) {}
 
-  /// Reads a field from after its percent sign.
+  /// Formats one field. `rest` starts just after the percent sign.
   Text take(std::string_view& rest) {
     const std::optional<Value> named = take_named(rest);
     FormatSpec spec = take_spec(rest);
@@ -55,7 +55,7 @@ class PercentFields {
   }
 
   void finish() const {
-    // Python takes a lone value that has items for a table of named fields, none of them needed.
+    // Python treats a single subscriptable value as a mapping of named fields, which may go unused.
     const bool is_table = !values_.is_defined() || values_.is(Kind::list) || values_.is(Kind::dict);
     if (used_ < items_.size() && !is_table) fault("the format has fewer fields than values.");
   }
@@ -110,7 +110,7 @@ class BraceFields {
  public:
   explicit BraceFields(const Arguments& arguments) : arguments_(arguments) {}
 
-  /// A field's specification may hold fields, but theirs may not.
+  /// A field's format spec may contain nested fields, but only one level deep.
   Text fill_in(const Text& format, int depth = 0) {
     const std::string& bytes = format.bytes();
     spend(bytes.size() * 4);

@@ -15,7 +15,8 @@ Value range(const Arguments& arguments) {
   const size_t count = arguments.positional.size();
   const int64_t stop = given[count > 1 ? 1 : 0].integer();
   const int64_t step = count > 2 ? given[2].integer() : 1;
-  if (step == 0 || !arguments.named.empty()) fault("range takes integers, and no step of zero.");
+  if (step == 0 || !arguments.named.empty())
+    fault("range takes integers, and its step must not be zero.");
   Items items;
   for (__int128_t at = count > 1 ? given[0].integer() : 0; step > 0 ? at < stop : at > stop;
        at += step) {
@@ -27,7 +28,7 @@ Value range(const Arguments& arguments) {
   return {std::move(items), Kind::range};
 }
 
-/// What dict() and namespace() make of their arguments.
+/// The entries that dict() and namespace() build from their arguments.
 Entries entries_from(const Arguments& arguments) {
   if (arguments.positional.size() > 1) fault("expected at most one argument without a name.");
   Entries entries;
@@ -60,7 +61,7 @@ std::tm local_time() {
   return local;
 }
 
-/// Python writes some fields itself. Its time has no zone; ours has no fraction of a second.
+/// Python expands %z, %Z, %:z and %f itself. Its time has no zone, and ours has no microseconds.
 std::string without_python_fields(std::string_view format) {
   spend(format.size());
   std::string result;

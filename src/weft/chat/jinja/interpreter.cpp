@@ -12,7 +12,7 @@
 namespace weft::jinja {
 namespace {
 
-/// Counts expressions and bodies, and keeps the stack under a megabyte.
+/// Counts nested expressions and bodies. The limit keeps the stack under a megabyte.
 constexpr int deepest_recursion = 600;
 
 const Value loop_name = Value::string("loop");
@@ -21,7 +21,7 @@ const Value varargs_name = Value::string("varargs");
 const Value kwargs_name = Value::string("kwargs");
 const Value block_name = Value::string("the block");  // No variable can have this name.
 
-/// A loop's pass, a macro's call and a block each have their own; `if` does not.
+/// Each loop iteration, macro call and block has its own scope; `if` does not.
 struct Scope {
   std::shared_ptr<Scope> outer;
   Entries variables;
@@ -71,7 +71,7 @@ std::vector<const Expression*> bind_parameters(const Statement& macro, Arguments
   return missing;
 }
 
-/// One rendering.
+/// The state of one rendering.
 class Interpreter {
  public:
   int line() const { return line_; }
@@ -130,7 +130,7 @@ class Interpreter {
     return Flow::onward;
   }
 
-  /// What a block writes, through its filters.
+  /// Renders a block, and applies its filters to the output.
   Value capture(const Statement& statement, const ScopePtr& scope) {
     const ScopePtr inner = inside(scope);
     Text text;
@@ -161,7 +161,7 @@ class Interpreter {
         return text;
       };
     }
-    // Jinja runs `else` unless some pass has reached the end of the body.
+    // Jinja runs `else` unless some iteration has reached the end of the body.
     bool completed = false;
     for (int64_t index = 0; items->has(index); ++index) {
       spend(4 * step_cost);
@@ -192,7 +192,7 @@ class Interpreter {
     }
   }
 
-  /// The scope holds the macro, so the macro must not hold the scope.
+  /// The scope owns the macro, so the macro keeps only a weak pointer to the scope.
   Value macro(const Statement& definition, const ScopePtr& scope) {
     return Value::function(
         [this, &definition, home = std::weak_ptr(scope)](const Arguments& given) {
@@ -246,7 +246,7 @@ class Interpreter {
         Value left = operand(0);
         const Value right = operand(1);
         const bool joins = node.op == Operator::add || node.op == Operator::concatenate;
-        // A chain of sums, as most templates have, grows one string and copies none.
+        // Most templates have chains of +, so append in place to avoid copying.
         Text* sum = joins && right.is(Kind::string) ? left.unshared_text() : nullptr;
         if (sum == nullptr) return operate(node.op, left, right);
         sum->append(right.text());
@@ -270,7 +270,7 @@ class Interpreter {
     return number;
   }
 
-  /// The forms that need all their operands at once.
+  /// Evaluates the forms that need all their operands at once.
   Value collect(const Expression& node, const ScopePtr& scope) {
     Items items;
     for (const Expression& operand : node.operands) items.push_back(evaluate(operand, scope));

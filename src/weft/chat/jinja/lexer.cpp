@@ -84,7 +84,8 @@ class Lexer {
     move_to(after_sign(open + 2));
   }
 
-  /// Moves past the closing delimiter at `at`, which may start with a sign.
+  /// Moves past the closing delimiter at `at`, which may start with a - or + for white space
+  /// control.
   void leave(size_t at, bool trims_newline) {
     const char sign = peek(at);
     size_t end = after_sign(at) + 2;
@@ -102,7 +103,7 @@ class Lexer {
     leave(close > at_ && after_sign(close - 1) == close ? close - 1 : close, true);
   }
 
-  /// Where the tag closes, if it holds just `word` from `at` on.
+  /// If the tag contains only `word` from `at` on, returns where it closes; otherwise npos.
   size_t bare_tag(size_t at, std::string_view word) const {
     at = skip_forward(source_, at);
     if (!has(at, word)) return npos;
@@ -206,7 +207,7 @@ class Lexer {
     move_to(at + 1);
   }
 
-  /// Appends what the escape at `at`, after its backslash, stands for, and returns its end.
+  /// Decodes the escape at `at`, just after its backslash, into `text`. Returns the escape's end.
   size_t escape(std::string& text, size_t at) const {
     const char letter = peek(at);
     if (letter == '\n') return at + 1;

@@ -27,7 +27,7 @@ Value marked_safe(const Value& result) {
   return {std::move(parts), result.kind()};
 }
 
-/// A safe string escapes what its methods put into it, and what they return is safe.
+/// The methods of a safe string (Markup) escape what they insert, and return safe strings.
 Value markup_method(const Value& self, std::string_view name, Arguments arguments) {
   if (name.starts_with("format")) unsupported("a safe string as a format");
   Items& given = arguments.positional;

@@ -39,7 +39,7 @@ Value to_int(const Value& subject, const Arguments& arguments) {
   return truncated(*number);
 }
 
-/// To a multiple of `unit`, and at a tie to an even one.
+/// Rounds to a multiple of `unit`, with ties to even.
 Value nearest_multiple(const Value& number, const Value& unit) {
   const double rest = operate(Operator::remainder, number, unit).real();
   const Value below = operate(Operator::floor_divide, number, unit);

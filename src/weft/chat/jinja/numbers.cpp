@@ -29,7 +29,7 @@ Numeral without_sign_and_spaces(std::string_view text) {
   return {negative, text};
 }
 
-/// Drops those that stand between two digits. The others make the text no number.
+/// Drops the underscores between two digits. Any other underscore makes the number invalid.
 std::string without_underscores(std::string_view text, bool letters_are_digits) {
   const auto holds_digit = [&](size_t at) {
     if (at >= text.size()) return false;
@@ -77,7 +77,7 @@ std::optional<int64_t> read_integer(std::string_view text, int64_t base) {
 
 std::optional<double> read_real(std::string_view text) {
   const Numeral numeral = without_sign_and_spaces(text);
-  // from_chars would take a second sign, and nan(…).
+  // from_chars would accept a second sign, and nan(…).
   if (numeral.digits.starts_with('-') || numeral.digits.ends_with(')')) return {};
   const auto size = read_all<double>(without_underscores(numeral.digits, false));
   return size && numeral.negative ? -*size : size;

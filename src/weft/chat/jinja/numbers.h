@@ -4,7 +4,8 @@
 #include <optional>
 #include <string_view>
 
-/// Numbers from text, as Python's int() and float() read them; nothing where those refuse.
+/// Parse numbers as Python's int() and float() do, and return nothing where Python would raise.
+/// With a base of 0, a prefix such as 0x selects the base.
 namespace weft::jinja {
 
 /// With a base of 0, a prefix such as 0x gives it.

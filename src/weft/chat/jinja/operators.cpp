@@ -120,7 +120,7 @@ bool contains(const Value& container, const Value& item) {
   return is_there;
 }
 
-/// The sandbox makes these methods undefined, and they hide items of the same name.
+/// The sandbox makes these mutating methods undefined, and they shadow items of the same name.
 bool changes_a_dict(std::string_view name) {
   return name == "clear" || name == "pop" || name == "popitem" || name == "setdefault" ||
          name == "update";

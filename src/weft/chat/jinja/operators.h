@@ -25,7 +25,7 @@ enum class Operator {
 
 Value operate(Operator op, const Value& left, const Value& right);
 
-/// `object|attr(name)`: never an item.
+/// `object|attr(name)`: looks up attributes only, never items.
 Value get_own_attribute(const Value& object, const Value& name);
 
 /// `object.name`: a method wins over an item of that name.

@@ -12,7 +12,7 @@ namespace {
 
 std::string real_repr(double number) {
   if (std::isnan(number)) return "nan";
-  // fmt picks the same digits as Python, and turns to an exponent at the same sizes.
+  // fmt picks the same digits as Python, and switches to an exponent at the same magnitudes.
   std::string digits = fmt::format("{}", number);
   if (digits.find_first_of(".en") == std::string::npos) digits += ".0";
   return digits;
@@ -98,7 +98,7 @@ struct JsonWriter {
     for (int level = 0; level < depth; ++level) out.append(*indent);
   }
 
-  /// All that an input gives has its label.
+  /// If the value comes from an input, all of its JSON gets that input's label.
   void write(Text& out, const Value& value, int depth) const {
     if (value.source() == no_label) return write_unlabelled(out, value, depth);
     Text text;

@@ -9,7 +9,7 @@ namespace weft::jinja {
 void print(Text& out, const Value& value);
 Text to_text(const Value& value);
 
-/// The same, but a safe string stays one.
+/// Like `to_text`, but a safe string stays safe.
 Value as_string(const Value& value);
 
 Text repr(const Value& value);

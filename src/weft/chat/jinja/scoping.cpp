@@ -5,7 +5,7 @@
 namespace weft::jinja {
 namespace {
 
-/// The names that one scope mentions itself, apart from the scopes inside it.
+/// The names that one scope mentions directly, not counting its nested scopes.
 class Frame {
  public:
   explicit Frame(const Frame* outer) : outer_(outer) {}

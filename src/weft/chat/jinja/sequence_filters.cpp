@@ -19,7 +19,7 @@ Arguments after(const Arguments& arguments, size_t count) {
   return {Items(all.begin() + count, all.end()), arguments.named};
 }
 
-/// Follows a path such as "function.name"; without one, the item itself.
+/// Looks up an attribute path such as "function.name". Without a path, returns the item itself.
 Value follow(Value item, const Value& path, const Value& fallback = {}) {
   if (path.is_absent()) return item;
   const Value parts =
@@ -33,7 +33,7 @@ Value follow(Value item, const Value& path, const Value& fallback = {}) {
   return item;
 }
 
-/// What each item is compared by.
+/// The comparison key of each item.
 Items keys_of(const Items& items, const Value& case_sensitive, const Value& path,
               const Value& fallback = {}) {
   Items keys;
@@ -61,7 +61,7 @@ Value sort(const Value& subject, const Arguments& arguments) {
   const Value paths = given[2].is_string() ? call_method(given[2], "split", {{Value::string(",")}})
                                            : Value(Items{given[2]});
   const Items items = subject.iterate();
-  // Inside lists, equal keys need no order of their own.
+  // Wrap each key in a list, so that equal keys do not have to support ordering.
   Items keys;
   for (const Value& item : items) {
     Items key;
@@ -145,8 +145,8 @@ Value map(const Value& subject, const Arguments& arguments) {
   } else {
     const std::string& name = arguments.positional[0].bytes();
     const Arguments rest = after(arguments, 1);
-    // A string's items are strings, so a chain of these would recurse without limit.
-    if (name == "map" && rest.positional.size() > 8) unsupported("so many maps within maps");
+    // A string's items are strings, so nested map filters could recurse without limit.
+    if (name == "map" && rest.positional.size() > 8) unsupported("this many nested map filters");
     for (Value& item : items) item = apply_filter(name, item, rest);
   }
   return {std::move(items), Kind::generator};
@@ -162,7 +162,7 @@ Value join_items(const Value& subject, const Arguments& arguments) {
 Value sum(const Value& subject, const Arguments& arguments) {
   const Items given = arguments.bind({"attribute", "start"});
   Value total = given[1].or_else(0);
-  double lost = 0;  // Python has made up for rounding since 3.12, by Neumaier's method.
+  double lost = 0;  // Since 3.12, Python's sum compensates for rounding, by Neumaier's method.
   for (const Value& item : subject.iterate()) {
     const Value term = follow(item, given[0]);
     const Value before = std::exchange(total, operate(Operator::add, total, term));

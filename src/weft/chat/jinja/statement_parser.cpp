@@ -10,7 +10,8 @@ class StatementParser {
  public:
   StatementParser(std::string_view source, int& line) : in_(tokenize(source, line), line) {}
 
-  /// Reads up to a tag named in `ends`, and stops before that name. The last one closes the block.
+  /// Reads up to a tag named in `ends`, and stops before that name. The last of `ends` is the
+  /// closing tag.
   Body body(std::initializer_list<std::string_view> ends) {
     const Nesting nesting = in_.nest();
     Body statements;
@@ -47,7 +48,7 @@ class StatementParser {
     return in_.next().text;
   }
 
-  /// As `block`, where `break` and `continue` are allowed or not whatever is outside.
+  /// Like `block`, but `in_loop` decides whether `break` and `continue` are allowed inside.
   std::string_view block(Statement& statement, std::initializer_list<std::string_view> ends,
                          bool in_loop) {
     const bool outside = std::exchange(in_loop_, in_loop);

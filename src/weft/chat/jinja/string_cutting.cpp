@@ -1,4 +1,4 @@
-// The methods that make strings of a string.
+// The string methods that return new strings.
 
 #include <algorithm>
 #include <optional>
@@ -15,7 +15,7 @@
 namespace weft::jinja {
 namespace {
 
-/// A count where a negative one, or none, means no limit.
+/// Converts a count to a limit. A negative or missing count means no limit.
 size_t limit_from(const Value& count) {
   return count.is_absent() || count.integer() < 0 ? npos : count.integer();
 }
@@ -104,7 +104,7 @@ Value replace(const Value& self, const Arguments& arguments) {
     spend(step_cost);
     out.append(text.slice(done, at));
     done = at + old.size();
-    // What replaces part of an input counts as that input.
+    // A replacement for part of an input keeps that input's label.
     const int source = text.slice(at, done).source();
     out.append(source == no_label ? fresh : Text(fresh.bytes(), source));
     if (old.empty() && at == text.size()) break;
@@ -147,7 +147,7 @@ Value justify(const Value& self, const Arguments& arguments) {
   const Value fill = given[1].or_else(Value::string(" "));
   if (fill.length() != 1) fill.expected("one character to fill with");
   const int64_t room = room_beside(self, given[0]);
-  // The odd one goes to the left if the width is odd.
+  // As in Python, an odd fill character goes to the left if the width is odd.
   const int64_t half = room / 2 + (room & given[0].integer() & 1);
   const int64_t left = Align == '<' ? 0 : Align == '>' ? room : half;
   return padded(self.text(), left, room - left, fill.bytes());

@@ -1,4 +1,4 @@
-// The methods that answer questions about a string.
+// The string methods that search or test a string.
 
 #include <algorithm>
 #include <optional>
@@ -17,7 +17,7 @@ struct Window {
   int64_t first = 0;  ///< in characters
 };
 
-/// Nothing if it starts after its end, where not even an empty string is found.
+/// Nothing if the start is after the end; then not even an empty string is found.
 std::optional<Window> window(const Value& self, const Value& start, const Value& end) {
   const std::string_view bytes = self.bytes();
   if (start.is_absent() && end.is_absent()) return Window{bytes};

@@ -9,7 +9,7 @@
 
 namespace weft::jinja {
 
-/// Each comment gives the operands.
+/// The kind of an expression node. Each comment lists the node's operands.
 enum class Form {
   constant,
   variable,
@@ -31,7 +31,7 @@ enum class Form {
   conjunction,   ///< left, right
   disjunction,   ///< left, right
   binary,        ///< left, right
-  comparison,    ///< the first value, then a `binary` with one operand for each further one
+  comparison,    ///< the first value, then a one-operand `binary` for each further value
   conditional,   ///< condition, then, else
   block,         ///< none; stands for what a set or filter block wrote
 };
@@ -45,10 +45,10 @@ struct Expression {
   int height = 0;
 };
 
-/// Each comment gives the expressions.
+/// The kind of a statement. Each comment lists the statement's expressions.
 enum class Action {
   print,       ///< the value
-  branch,      ///< a condition for each body, but for the last if that is `else`
+  branch,      ///< a condition for each body, except for a final `else`
   loop,        ///< target, items, and perhaps a filter; a second body is `else`
   stop_loop,   ///< none
   next_item,   ///< none
@@ -68,7 +68,7 @@ struct Statement {
   int line = 0;
   std::vector<Expression> expressions;
   std::vector<Body> bodies;
-  bool recursive = false;  ///< of a loop
+  bool recursive = false;  ///< for a loop
 
   // A macro takes these arguments only if its body uses them.
   bool takes_caller = false;
@@ -101,8 +101,9 @@ void for_each_node(Body& body, const Visit& visit) {
 /// After a Fault, `line` says where it was.
 Body parse(std::string_view source, int& line);
 
-/// In Jinja, a name that a scope sets before it reads it is undefined from the scope's start, even
-/// if it was passed to the template; loops and macros inside can tell. This sets it so.
+/// In Jinja, if a scope sets a name before reading it, the name is undefined from the start of the
+/// scope, even if it was passed to the template. Nested loops and macros can observe this. This
+/// pass inserts statements that set such names to undefined.
 void hide_names_until_set(Body& body);
 
 }  // namespace weft::jinja

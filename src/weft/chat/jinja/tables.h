@@ -5,7 +5,7 @@
 
 #include "weft/chat/jinja/value.h"
 
-/// The filters and the methods of strings by name, from the files that define them.
+/// Name-to-function tables of the filters and the string methods.
 namespace weft::jinja {
 
 using Builtin = Value (*)(const Value& subject, const Arguments& arguments);
@@ -17,7 +17,7 @@ Table text_filters();
 Table string_cutting_methods();
 Table string_inspecting_methods();
 
-/// Makes a builtin of a function that takes only its subject.
+/// Wraps a function that takes only its subject as a `Builtin`.
 template <auto Function>
 Value plain(const Value& subject, const Arguments& arguments) {
   arguments.bind({});

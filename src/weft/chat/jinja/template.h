@@ -10,14 +10,14 @@
 
 namespace weft::jinja {
 
-/// A rendering was stopped at the limit on its work or its memory.
+/// Rendering exceeded the limit on work or memory.
 class RunawayTemplate : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// A template in the dialect that transformers sets up: a sandbox with trim_blocks, lstrip_blocks
-/// and loop controls. Any thread may render one. Every failure is an InputError that gives the
+/// A Jinja template with transformers' configuration: a sandbox with trim_blocks, lstrip_blocks and
+/// loop controls. Rendering is thread-safe. Every failure is an InputError that gives the
 /// template's name and the line.
 class Template {
  public:
@@ -28,16 +28,16 @@ class Template {
 
   bool has_generation_tags() const { return has_generation_tags_; }
 
-  /// Whether a variable, an attribute or a string in the source is exactly this.
+  /// Whether a variable, an attribute or a string in the source equals `word`.
   bool mentions(std::string_view word) const { return words_.contains(word); }
 
-  /// Whether any of those, or of the text between the tags, holds this.
+  /// Whether a variable, an attribute, a string or the text between tags contains `part`.
   bool has_text(std::string_view part) const;
 
  private:
   std::string name_;
   Body body_;
-  Items constants_;  ///< which the body borrows
+  Items constants_;  ///< owns the values that `body_` borrows
   bool has_generation_tags_ = false;
   std::set<std::string, std::less<>> words_;
 };

@@ -76,7 +76,7 @@ bool is_same(const Value& left, const Value& right) {
   }
   if (!equal(left, right)) return false;
   if (left.is(Kind::none) || left.is(Kind::boolean)) return true;
-  // Whether two such values are one object is up to Python's caches.
+  // In Python, whether two such values are the same object depends on interning.
   unsupported(fmt::format("the test \"sameas\" on {}", left.kind_name()));
 }
 

@@ -66,7 +66,7 @@ void Text::append_tagged(const Text& other, int tag) {
     if (covered < run.begin) add({covered, run.begin});
     add(run);
   }
-  // A block that writes nothing still shows where an answer is.
+  // An empty block still marks the position of an answer.
   if (covered < other.size() || other.runs_.empty()) add({covered, other.size()});
   append(other.bytes_);
 }

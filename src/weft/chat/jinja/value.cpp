@@ -9,10 +9,10 @@
 namespace weft::jinja {
 namespace {
 
-/// Comparing, printing and freeing a value all recurse.
+/// Limits nesting, because comparing, printing and freeing a value all recurse.
 constexpr int deepest_value = 200;
 
-/// What an object on the heap costs beside its contents.
+/// The work charged for a heap object, in addition to its contents.
 constexpr int64_t object_cost = 96;
 
 bool equal_entries(const Entries& left, const Entries& right) {
@@ -22,7 +22,7 @@ bool equal_entries(const Entries& left, const Entries& right) {
          });
 }
 
-/// Every use of a variable or an attribute comes here, so short names are compared directly.
+/// Every variable or attribute lookup comes here, so short names are compared directly.
 size_t index_of(const Entries& entries, const Value& key) {
   if (!key.is_string() || key.bytes().size() > step_cost) {
     const auto matches = [&](const auto& entry) { return equal(entry.first, key); };
@@ -270,7 +270,7 @@ bool LoopItems::changed(Value values) {
 
 void LoopItems::finish() {
   finished = true;
-  last_values = {};  // They may hold this very loop.
+  last_values = {};  // They may refer to this loop, which would be a reference cycle.
 }
 
 void LoopItems::require_running() const {

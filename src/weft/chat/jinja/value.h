@@ -42,8 +42,9 @@ using Items = std::vector<Value>;
 using Entries = std::vector<std::pair<Value, Value>>;
 using Function = std::function<Value(const Arguments&)>;
 
-/// Cheap to copy. Only namespaces and generators ever change. An accessor faults, with a message
-/// for the template's author, if the value is of another kind.
+/// A dynamically typed Jinja value, cheap to copy. Only namespaces and generators are mutable. If
+/// the value is of the wrong kind, an accessor throws a Fault with a message for the template's
+/// author.
 class Value {
  public:
   Value() = default;
@@ -55,28 +56,28 @@ class Value {
   Value(Items items, Kind kind = Kind::list);
   Value(Loop loop);
 
-  /// `name` is what was looked for.
+  /// `name` is the name whose lookup failed, for error messages.
   static Value undefined(const Value& name);
   static Value none();
   static Value string(std::string_view bytes);
   static Value function(Function body) { return function(std::move(body), Value()); }
 
-  /// `held` is what `body` has captured, whose depth counts.
+  /// `held` is the value that `body` captures; it counts toward the nesting limit.
   static Value function(Function body, const Value& held);
 
-  /// The pair that groupby gives, whose members also have names.
+  /// The pair that groupby returns, whose members can also be read by name.
   static Value group(Value grouper, Items list);
 
-  /// The keys must differ.
+  /// The keys must be unique.
   static Value dict(Entries entries);
 
   /// The caller keeps `entries` alive, so a namespace that holds itself does not leak.
   static Value name_space(Entries& entries);
 
-  /// Text that comes from this value, or from anything in it, will have `source`.
+  /// Text that comes from this value, or from anything in it, is labelled with `source`.
   static Value from_json(const Json& json, int source = no_label);
 
-  /// A copy that keeps nothing alive. Threads can copy it without all writing to one count.
+  /// A non-owning copy. Threads can copy it without contending for a reference count.
   Value borrowed() const;
 
   Kind kind() const { return kind_; }
@@ -113,10 +114,10 @@ class Value {
   Value or_else(const Value& fallback) const { return is_defined() ? *this : fallback; }
   int64_t length() const;
 
-  /// What a loop would visit, up to `most` items of a generator, which loses them.
+  /// The items that a loop would visit. From a generator, consumes at most `most` items.
   Items iterate(size_t most = SIZE_MAX) const;
 
-  /// "a string", "none"
+  /// For messages, such as "a string" or "none".
   std::string_view kind_name() const;
   [[noreturn]] void expected(std::string_view what) const;
 
@@ -133,18 +134,18 @@ class Value {
   std::shared_ptr<void> object_;
 };
 
-/// What the passes of one loop share. Its filter runs only when an item is needed, as the body may
-/// change what it decides.
+/// State shared by the iterations of one loop. The loop's filter runs lazily, because the body may
+/// change its result.
 struct LoopItems {
   LoopItems(Items candidates, int levels_above) : all(std::move(candidates)), depth(levels_above) {}
 
   bool has(int64_t index);
   int64_t size();
 
-  /// Whether `values` differs from what the last call had.
+  /// Whether `values` differs from the argument of the previous call.
   bool changed(Value values);
 
-  /// A namespace may keep `loop` for longer than its body can run.
+  /// Marks the loop as ended. A namespace may keep `loop` after its body can no longer run.
   void finish();
   void require_running() const;
 

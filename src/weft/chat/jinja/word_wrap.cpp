@@ -20,7 +20,7 @@ class LineBreaker {
     for (size_t at = 0; at < paragraph.size();) codes_.push_back(next_code(paragraph, at));
   }
 
-  /// The characters of each line.
+  /// The range of characters on each line.
   std::vector<Range> lines(int64_t width) const {
     std::vector<Range> result;
     for (Range chunk = chunk_at(0); !chunk.empty();) {
@@ -54,7 +54,7 @@ class LineBreaker {
     return std::all_of(codes_.begin() + chunk.begin, codes_.begin() + chunk.end, is_space);
   }
 
-  /// The end of two or more hyphens that start here and stand between words; else `at`.
+  /// The end of a dash (two or more hyphens between words) that starts at `at`; otherwise `at`.
   int64_t after_dash(int64_t at) const {
     const int32_t before = code(at - 1);
     if (!is_word_character(before) && std::u32string_view(U"!\"'&.,?").find(before) == npos)
@@ -72,7 +72,7 @@ class LineBreaker {
     return code(at) == '-' && has_two_letters(-1) && has_two_letters(1);
   }
 
-  /// A gap, a dash, or a word up to where it may break. Empty at the end.
+  /// A run of spaces, a dash, or a word up to its next break point. Empty at the end of the text.
   Range chunk_at(int64_t begin) const {
     if (splits_at_hyphens_ && after_dash(begin) > begin) return {begin, after_dash(begin)};
     int64_t end = begin;
