@@ -17,7 +17,8 @@ bool touches_word(std::string_view text, Range bytes) {
          (bytes.end < std::ssize(text) && is_word_character(character_at(text, bytes.end).code));
 }
 
-/// Adds the white space that the token takes. That before `taken` belongs to the previous token.
+/// Extends the match by the white space that the token strips. Bytes before `taken` belong to the
+/// previous token.
 Range with_spaces(const AddedToken& token, std::string_view text, Range bytes, int64_t taken) {
   if (token.lstrip) {
     const int64_t free = std::max<int64_t>(bytes.begin - taken, 0);
@@ -51,7 +52,7 @@ AddedTokenFinder AddedTokenFinder::after_normalizing(std::span<const AddedToken>
 }
 
 AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
-  // Two tokens may be normalized to the same text: a special one wins, and then the first.
+  // If two tokens normalize to the same text, a special token wins, and otherwise the first.
   std::ranges::stable_partition(tokens_, &AddedToken::special);
   std::ranges::reverse(tokens_);
   std::vector<Trie::Entry> entries;

@@ -12,29 +12,30 @@
 
 namespace weft::tokenizer {
 
-/// Finds added tokens in text: the leftmost, and there the longest.
+/// Finds added tokens in text, by leftmost-longest match.
 class AddedTokenFinder {
  public:
-  /// The search's state. Stripped spaces may hold another token, so it goes on from `resume`.
+  /// A match, and the search state. The spaces that a token strips may contain another token, so
+  /// the search continues from `resume`.
   struct Match {
     TokenId id = 0;
     Range bytes;
     int64_t resume = 0;
   };
 
-  /// Finds none.
+  /// A finder with no tokens.
   AddedTokenFinder() = default;
 
-  /// For the tokens that are looked for in the caller's text.
+  /// Finds the tokens that are matched against the raw text.
   static AddedTokenFinder before_normalizing(std::span<const AddedToken> tokens);
-  /// For the others, which are normalized like the text.
+  /// Finds the tokens that are matched against the normalized text. They are normalized too.
   static AddedTokenFinder after_normalizing(std::span<const AddedToken> tokens,
                                             const Normalizer& normalizer);
 
-  /// Pass `{}` for the first.
+  /// Pass `{}` as `previous` to get the first match.
   std::optional<Match> next(std::string_view text, const Match& previous) const;
 
-  /// Whether no token can hold the joint, end at it, or strip the character before it.
+  /// Whether no token can span the joint, end at it, or strip the character before it.
   bool can_cut(Joint joint) const;
 
  private:

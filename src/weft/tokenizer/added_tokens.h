@@ -12,23 +12,23 @@
 
 namespace weft::tokenizer {
 
-/// A token that is taken out of the text whole, before the model sees what is left.
+/// A token that is split off the text whole, before the tokenizer's model (BPE or Unigram) runs.
 struct AddedToken {
   std::string content;
   bool special = false;
-  bool normalized = false;   ///< looked for after normalization, not before
-  bool lstrip = false;       ///< takes the white space before it
-  bool rstrip = false;       ///< and after it
-  bool single_word = false;  ///< not found inside a word
+  bool normalized = false;   ///< matched after normalization, not before
+  bool lstrip = false;       ///< absorbs the white space before it
+  bool rstrip = false;       ///< absorbs the white space after it
+  bool single_word = false;  ///< not matched inside a word
   TokenId id = 0;
 };
 
-/// Reads an object, or just the content. The id is left to `AddedTokens::add`.
+/// Reads a token object, or a plain string. `AddedTokens::add` assigns the id.
 AddedToken read_added_token(const Field& field, bool always_special);
 
 Json to_json(const AddedToken& token, bool with_id);
 
-/// The added tokens, on top of a model's vocabulary, which must outlive them.
+/// The added tokens, on top of a model's vocabulary. The vocabulary must outlive this object.
 class AddedTokens {
  public:
   explicit AddedTokens(const Vocabulary& model) : model_(&model) {}

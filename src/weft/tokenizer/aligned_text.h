@@ -9,14 +9,14 @@
 
 namespace weft::tokenizer {
 
-/// Valid UTF-8 that knows which bytes of the caller's text each of its characters came from.
+/// A view of valid UTF-8 that maps each character back to its byte offsets in the original text.
 class AlignedView {
  public:
-  /// The caller's text itself, which needs no table.
+  /// A view of the original text itself, which needs no offset table.
   explicit AlignedView(std::string_view original) : text_(original) {}
 
-  /// The same where no offsets are wanted. An origin then tells only whether it begins at 0, which
-  /// is all that ids depend on.
+  /// A view of the original text, for when no offsets are needed. `origin` then tells only whether
+  /// a range begins at offset 0, which is all that the ids depend on.
   static AlignedView untracked(std::string_view original) {
     return {original, nullptr, original.empty() ? 0 : -character_at(original, 0).size, false};
   }
@@ -31,7 +31,7 @@ class AlignedView {
             start_ + bytes.begin, tracked_};
   }
 
-  /// Where the characters that `bytes` touches came from. It must not be empty.
+  /// The original offsets of the characters that `bytes` touches. `bytes` must not be empty.
   Range origin(Range bytes) const {
     if (!tracked_) return start_ + bytes.begin < 0 ? Range{0, 1} : Range{1, 2};
     if (origins_) return {origins_[bytes.begin].begin, origins_[bytes.end - 1].end};
@@ -49,13 +49,13 @@ class AlignedView {
 
   std::string_view text_;
   const Range* origins_ = nullptr;  ///< one per byte
-  /// Where there is no table, the place in the caller's text. Untracked, it is negative by the
-  /// number of bytes that came from the caller's first character.
+  /// Without an offset table, the view's offset in the original text. If untracked, it is minus the
+  /// number of bytes that came from the original's first character.
   int64_t start_ = 0;
   bool tracked_ = true;
 };
 
-/// The most bytes that a text may be rewritten to. Real rules stay far below it.
+/// The maximum size of a text after rewriting. Real tokenizers stay far below it.
 inline size_t growth_limit(size_t size) { return 32 * size + 256; }
 
 [[noreturn]] void reject_growth();
@@ -65,7 +65,7 @@ class AlignedText {
  public:
   AlignedText() = default;
 
-  /// Empty, and ready for what `source` is rewritten to. Outgrowing `limit` is an InputError.
+  /// An empty text, ready to take the rewritten `source`. Exceeding `limit` throws an InputError.
   explicit AlignedText(AlignedView source, size_t limit = SIZE_MAX)
       : tracked_(source.tracked_), limit_(limit) {
     const int64_t expected = source.size() + source.size() / 2 + 3;
@@ -99,7 +99,8 @@ class AlignedText {
     grow(unchanged.text());
   }
 
-  /// Makes the first character stand also for what was dropped before it, back to `begin`.
+  /// Extends the first character's origin back to `begin`, to cover text that was dropped before
+  /// it.
   void stretch_start(int64_t begin) {
     const int size = text_.empty() ? 0 : character_at(text_, 0).size;
     for (int at = 0; tracked_ && at < size; ++at) origins_[at].begin = begin;
@@ -114,7 +115,7 @@ class AlignedText {
 
   std::string text_;
   std::vector<Range> origins_;
-  int64_t head_ = 0;  ///< untracked: how many bytes came from the caller's first character
+  int64_t head_ = 0;  ///< if untracked: the bytes that came from the original's first character
   bool tracked_ = true;
   size_t limit_ = SIZE_MAX;
 };

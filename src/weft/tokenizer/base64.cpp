@@ -24,7 +24,7 @@ std::string to_base64(std::string_view bytes) { return convert(EVP_EncodeBlock, 
 std::optional<std::string> from_base64(std::string_view text) {
   std::string bytes = convert(EVP_DecodeBlock, text);
   if (text.size() % 4 != 0 || bytes.size() != text.size() / 4 * 3) return std::nullopt;
-  // OpenSSL gives a zero for each sign of padding.
+  // OpenSSL outputs a zero byte for each padding character.
   bytes.resize(bytes.size() - text.ends_with('=') - text.ends_with("=="));
   return bytes;
 }

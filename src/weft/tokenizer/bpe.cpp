@@ -86,8 +86,9 @@ class Bpe final : public Model {
     }
   }
 
-  /// A character that the vocabulary lacks becomes its bytes, or else the unknown token, or else
-  /// nothing. As in `tokenizers`, an unknown token waits for the next known character.
+  /// A character that is not in the vocabulary falls back to byte tokens, then to the unknown
+  /// token, and otherwise is dropped. As in `tokenizers`, an unknown token is emitted only at the
+  /// next known character.
   void add_characters(std::string_view word, std::vector<Token>& tokens) const {
     std::optional<Token> waiting;
     const auto stop_waiting = [&] {
@@ -125,21 +126,22 @@ class Bpe final : public Model {
     return storage;
   }
 
-  /// Some sound files name an unknown token that they lack and never need, so it is looked up late.
+  /// Looked up lazily, because some valid files name an unknown token that they lack and never
+  /// need.
   TokenId unknown_id(std::string_view character) const {
     if (const auto id = vocabulary_.id_of(*unknown_)) return *id;
     reject_damaged(fmt::format("tokenizer.json has no token for {}, and lacks its unk_token {} too",
                                excerpt(character), excerpt(*unknown_)));
   }
 
-  std::string prefix_;  ///< on every character of a word but the first
-  std::string suffix_;  ///< on the last
+  std::string prefix_;  ///< added to every character of a word except the first
+  std::string suffix_;  ///< added to the last character
   bool fuse_unknown_;
   bool ignore_merges_;  ///< a word that is in the vocabulary is one token
   Vocabulary vocabulary_;
   ByteFallback fallback_;
   std::optional<std::string> unknown_;
-  /// By code, as far as the byte alphabet goes.
+  /// Ids indexed by code point, for the range that the byte-level alphabet covers.
   std::array<std::optional<TokenId>, byte_of_letter.size()> letter_ids_;
   Merges merges_{0};
   std::unique_ptr<Seams> seams_;

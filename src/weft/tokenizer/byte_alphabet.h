@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdint>
 
-/// Byte-level vocabularies spell each byte as a visible character: Latin-1's own where that is
-/// visible, and otherwise the next free one from U+0100 on. So a space is "Ġ".
+/// The byte-level alphabet maps each byte to a printable character: its Latin-1 character if that
+/// is visible, and otherwise the next free one from U+0100 on. So a space is "Ġ".
 namespace weft::tokenizer {
 
 constexpr std::array<char32_t, 256> letter_of_byte = [] {
@@ -17,7 +17,7 @@ constexpr std::array<char32_t, 256> letter_of_byte = [] {
   return letters;
 }();
 
-/// -1 for a character that spells no byte.
+/// The inverse map; -1 for a character that stands for no byte.
 constexpr std::array<int16_t, 0x144> byte_of_letter = [] {
   std::array<int16_t, 0x144> bytes{};
   bytes.fill(-1);

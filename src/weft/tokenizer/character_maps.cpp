@@ -19,7 +19,7 @@ bool is_in(char32_t code, std::initializer_list<std::array<char32_t, 2>> blocks)
 }  // namespace
 
 std::string in_lower_case(char32_t code) {
-  // The one capital whose small form is two characters.
+  // The only capital letter whose lower case is two characters.
   if (code == U'İ') return "i\u0307";
   if (is_newer_than(16, code)) return to_utf8(code);
   return to_utf8(utf8proc_tolower(static_cast<int32_t>(code)));

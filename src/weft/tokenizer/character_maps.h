@@ -2,7 +2,7 @@
 
 #include <string>
 
-/// The normalizers that look at one character at a time. Each gives the text that it becomes.
+/// The per-character normalizers. Each returns the replacement text for one character.
 namespace weft::tokenizer {
 
 std::string in_lower_case(char32_t code);
@@ -11,7 +11,7 @@ std::string unless_mark(char32_t code);
 std::string unless_nonspacing_mark(char32_t code);
 std::string spaced_if_han(char32_t code);
 
-/// These two drop control characters and make plain spaces of others, each by its own list.
+/// These two drop control characters and turn white space into plain spaces, each by its own list.
 std::string cleaned_for_bert(char32_t code);
 std::string cleaned_for_translation(char32_t code);
 

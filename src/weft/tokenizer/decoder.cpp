@@ -23,7 +23,7 @@ void separate_with_spaces(Pieces& pieces) {
   for (size_t index = 1; index < pieces.size(); ++index) pieces[index - 1] += ' ';
 }
 
-/// A piece with characters outside the byte alphabet is an added token, and stands for itself.
+/// A piece with characters outside the byte-level alphabet is an added token, and is kept as it is.
 std::string spelt_bytes(const std::string& piece) {
   std::string bytes;
   for (size_t at = 0; at < piece.size();) {
@@ -48,7 +48,7 @@ std::optional<char> fallback_byte(std::string_view piece) {
   return static_cast<char>(byte);
 }
 
-/// As in `tokenizers`, one stray byte spoils its whole run of byte tokens.
+/// As in `tokenizers`, one invalid byte turns its whole run of byte tokens into U+FFFD.
 void decode_fallback_bytes(Pieces& pieces) {
   Pieces decoded;
   std::string run;
@@ -123,7 +123,7 @@ Decoder::Step read_word_suffix(const Field& field) {
   };
 }
 
-/// Takes out the spaces that English has not.
+/// WordPiece's cleanup: removes the spaces before punctuation and English contractions.
 std::string tidied(std::string piece) {
   static constexpr std::array<std::array<std::string_view, 2>, 11> rules{{
       {" .", "."},

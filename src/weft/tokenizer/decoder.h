@@ -8,7 +8,7 @@
 
 namespace weft::tokenizer {
 
-/// Turns tokens, as the vocabulary spells them, back into text.
+/// Turns token strings back into text.
 class Decoder {
  public:
   using Pieces = std::vector<std::string>;

@@ -11,7 +11,7 @@
 namespace weft::tokenizer {
 namespace {
 
-/// Pre-tokenizers call each other, so their number must not be left to the file.
+/// Pre-tokenizer steps call each other recursively, so their number needs a limit.
 constexpr size_t most_steps = 100;
 
 std::string place_of_member(const std::string& place, std::string_view key) {
@@ -128,7 +128,7 @@ void Field::unsupported(std::string_view supported) const {
 }
 
 void reject_damaged(std::string_view problem) {
-  reject("{}.\nDownload the file again, or save the tokenizer afresh with transformers.", problem);
+  reject("{}.\nDownload the file again, or save the tokenizer again with transformers.", problem);
 }
 
 }  // namespace weft::tokenizer

@@ -13,13 +13,13 @@ namespace weft::tokenizer {
 /// Far above any real vocabulary, and low enough for a table indexed by id.
 constexpr int64_t largest_id = 9'999'999;
 
-/// A value in a tokenizer's JSON files. One of the wrong kind is an InputError that names its
-/// place, such as `normalizer.normalizers[1].content`. The JSON must outlive it.
+/// A value in a tokenizer's JSON files. Reading it as the wrong type throws an InputError that
+/// gives its path, such as `normalizer.normalizers[1].content`. The JSON must outlive the Field.
 class Field {
  public:
   Field(const Json& root, const Path& file);
 
-  /// A member that may be missing, as may this object.
+  /// Looks up a member. Both the member and this object may be missing.
   Field operator[](std::string_view key) const;
 
   const std::string& key() const { return key_; }
@@ -32,9 +32,9 @@ class Field {
 
   const std::string& text() const;
   std::string text_or(std::string_view fallback) const;
-  /// A text of exactly one character.
+  /// A string of exactly one character.
   const std::string& character() const;
-  /// A text that must be one of `names`.
+  /// A string that must be one of `names`.
   std::string_view one_of(std::initializer_list<std::string_view> names) const;
   bool flag_or(bool fallback) const;
   double number() const;
@@ -47,9 +47,9 @@ class Field {
   /// Sequence, and otherwise itself.
   std::vector<Field> steps(std::string_view list_key) const;
 
-  /// Throws an InputError: the place, `problem`, and how to mend a damaged file.
+  /// Throws an InputError with this field's path, `problem`, and advice on repairing the file.
   [[noreturn]] void refuse(std::string_view problem) const;
-  /// Throws an InputError for a value that may be sound, but is not one of `supported`.
+  /// Throws an InputError for a value that may be valid, but is not one of `supported`.
   [[noreturn]] void unsupported(std::string_view supported) const;
 
  private:
@@ -61,7 +61,7 @@ class Field {
   std::string key_;
 };
 
-/// Throws an InputError: `problem`, and how to mend a damaged file.
+/// Throws an InputError with `problem` and advice on repairing the file.
 [[noreturn]] void reject_damaged(std::string_view problem);
 
 }  // namespace weft::tokenizer

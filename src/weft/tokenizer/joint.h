@@ -4,9 +4,9 @@
 
 namespace weft::tokenizer {
 
-/// Two neighbouring characters. A text can be cut between them if, whatever else it holds, the
-/// left part gives the ids that it gives alone, and the rest depends on nothing before `left`.
-/// Each stage of the pipeline answers for itself, and says no where it is in doubt.
+/// The boundary between two adjacent characters. A text can be cut there if, whatever else it
+/// contains, the left part gives the same ids as it does alone, and the rest depends on nothing
+/// before `left`. Each stage of the pipeline decides this for itself, and says no when in doubt.
 struct Joint {
   char32_t left;
   char32_t right;
@@ -14,7 +14,7 @@ struct Joint {
   auto operator<=>(const Joint&) const = default;
 };
 
-/// Whether a character is part of a pattern's match, over all texts that hold it.
+/// Whether a character is part of a pattern's match, across all texts that contain it.
 enum class Matched { never, maybe, always };
 
 }  // namespace weft::tokenizer

@@ -9,7 +9,7 @@
 namespace weft::tokenizer {
 namespace {
 
-/// The id of a token that has become part of its left neighbour.
+/// Marks a token that has been merged into its left neighbour.
 constexpr TokenId absorbed = -1;
 
 uint64_t pack(uint64_t high, uint64_t low) { return (high << 32) | low; }
@@ -21,7 +21,7 @@ struct Neighbours {
 
 struct MergeWorkspace {
   std::vector<Neighbours> links;
-  /// A heap of rank and left position. An entry stays in it when its pair changes.
+  /// A heap of (rank, left position). Stale entries stay in it, and are skipped when popped.
   std::vector<uint64_t> candidates;
 };
 
@@ -49,7 +49,7 @@ const Merges::Rule* Merges::find(TokenId left, TokenId right) const {
 
 void Merges::apply(std::vector<Token>& tokens) const {
   if (tokens.size() > INT32_MAX) {
-    reject("the text holds over 2 GB that the tokenizer takes for one word. Split it into rows.");
+    reject("the tokenizer sees over 2 GB of this text as one word.\nSplit the text into rows.");
   }
   const auto size = static_cast<int32_t>(tokens.size());
   thread_local MergeWorkspace workspace;

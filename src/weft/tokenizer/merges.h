@@ -7,7 +7,7 @@
 
 namespace weft::tokenizer {
 
-/// The rules of byte-pair encoding: which two neighbours become one token, and in what order.
+/// The BPE merge rules: which two adjacent tokens become one, and in what order.
 class Merges {
  public:
   /// Makes room for `count` rules.

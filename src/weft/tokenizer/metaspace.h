@@ -6,7 +6,7 @@
 
 namespace weft::tokenizer {
 
-/// How spaces are spelt in the manner of SentencePiece; a pre-tokenizer and a decoder share it.
+/// Options for SentencePiece-style space replacement, shared by a pre-tokenizer and a decoder.
 struct Metaspace {
   /// Which pieces of text get a space in front.
   enum class Prepend { always, first, never };
@@ -19,7 +19,7 @@ struct Metaspace {
       const std::string_view name = scheme.one_of({"always", "first", "never"});
       if (name != "always") prepend = name == "first" ? Prepend::first : Prepend::never;
     }
-    // Older files say only this.
+    // Older files have only this option.
     if (!field["add_prefix_space"].flag_or(true)) prepend = Prepend::never;
   }
 };

@@ -16,7 +16,7 @@ struct Token {
   Range bytes;  ///< in the word; never empty
 };
 
-/// Cuts a word into tokens. Any thread may use one.
+/// Splits a word into tokens. Thread-safe.
 class Model {
  public:
   virtual ~Model() = default;
@@ -33,16 +33,17 @@ class Model {
 /// Byte-pair encoding.
 std::unique_ptr<Model> read_bpe(const TokenizerFile& file);
 
-/// The likeliest sequence of pieces.
+/// Unigram, which picks the most likely sequence of pieces.
 std::unique_ptr<Model> read_unigram(const TokenizerFile& file);
 
-/// The tokens such as <0x0A>, which spell what the vocabulary lacks.
+/// The byte tokens, such as <0x0A>, that encode characters missing from the vocabulary.
 class ByteFallback {
  public:
-  /// Has none unless the model's `byte_fallback` is set.
+  /// Empty unless the model's `byte_fallback` is set.
   ByteFallback(const Field& model, const Vocabulary& vocabulary);
 
-  /// Appends a token for each byte of `text`, all for those `bytes` of the word, or returns false.
+  /// Appends one token for each byte of `text`, all with the offsets `bytes`. Returns false, and
+  /// appends nothing, if a byte has no token.
   bool spell(std::string_view text, Range bytes, std::vector<Token>& tokens) const;
 
   bool spells_everything() const;

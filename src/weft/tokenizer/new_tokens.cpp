@@ -8,7 +8,7 @@ using namespace tokenizer;
 
 namespace {
 
-/// Returns whether that changed anything.
+/// Returns whether `tokens` changed.
 bool add_token(AddedTokens& tokens, const std::string& content, bool special) {
   if (content.empty() || valid_utf8_size(content) < content.size()) {
     reject("cannot add the token {}; expected UTF-8 text that is not empty.",
@@ -52,8 +52,9 @@ bool is_generic(const std::string& tokenizer_class) {
   return tokenizer_class == "PreTrainedTokenizer" || tokenizer_class == "TokenizersBackend";
 }
 
-/// transformers' own classes rebuild the pipeline their way. The generic one follows the file, but
-/// has none of their defaults, so those are written out.
+/// transformers' model-specific tokenizer classes rebuild the pipeline in their own way. The
+/// generic class follows tokenizer.json but lacks their defaults, so this config states the
+/// defaults.
 Json generic_config(const TokenizerFolder& folder, const DeclaredTokens& declared) {
   Json config = folder.config_json();
   config["tokenizer_class"] = "PreTrainedTokenizerFast";
@@ -89,7 +90,7 @@ Tokenizer Tokenizer::with_tokens(const std::vector<std::string>& plain,
 Tokenizer Tokenizer::with_eos_token(const std::string& token) const {
   if (!id_of(token)) {
     reject(
-        "eos_token is {}, which is no token of the tokenizer.\nCheck its spelling, or add it by "
+        "eos_token is {}, which is not in the vocabulary.\nCheck its spelling, or add it with "
         "--add_special_tokens.",
         excerpt(token));
   }
@@ -100,7 +101,7 @@ Tokenizer Tokenizer::with_eos_token(const std::string& token) const {
 
 std::map<std::string, std::string> Tokenizer::changed_files() const {
   if (!parts_->is_changed) {
-    // The older forms were converted as their class does it.
+    // The legacy formats were converted to match their tokenizer class.
     const bool is_converted = parts_->source->adds_bos_by_default.has_value();
     const bool splits = parts_->folder.config()["split_special_tokens"].flag_or(false);
     if (!splits && (is_converted || is_generic(parts_->folder.tokenizer_class()))) return {};
@@ -119,7 +120,7 @@ std::map<std::string, std::string> Tokenizer::changed_files() const {
   if (parts_->source->adds_bos_by_default) {
     members["post_processor"] = template_of(parts_->post_processor, parts_->tokens);
   }
-  // This list also silences special_tokens_map.json and added_tokens.json.
+  // With this list, special_tokens_map.json and added_tokens.json are ignored.
   Json config = generic_config(parts_->folder, parts_->declared);
   config["added_tokens_decoder"] = std::move(listed);
   return {{"tokenizer.json", with_members(parts_->source->json, members)},

@@ -1,5 +1,5 @@
-// utf8proc normalizes whole strings only, which loses the offsets, so the steps of Unicode's
-// algorithm are taken here with its tables.
+// utf8proc normalizes only whole strings, which loses the offsets. So this file implements
+// Unicode's algorithm on top of utf8proc's tables.
 
 #include "weft/tokenizer/normal_forms.h"
 
@@ -16,7 +16,7 @@
 namespace weft::tokenizer {
 namespace {
 
-/// That of the tables in `tokenizers`, which leave later characters alone.
+/// The Unicode version of the tables in `tokenizers`, which leave newer characters unchanged.
 constexpr int unicode_version = 9;
 
 struct CodePoint {
@@ -94,7 +94,7 @@ std::vector<CodePoint> normalize(std::string_view text, NormalForm form) {
   return points;
 }
 
-/// Origins go by position, so that they stay in order even where marks have changed places.
+/// Origins are assigned by position, so that they stay in order even if marks were reordered.
 void append_normalized(AlignedView text, NormalForm form, AlignedText& result) {
   int64_t next = 0;
   for (const CodePoint& point : normalize(text.text(), form)) {
@@ -106,7 +106,8 @@ void append_normalized(AlignedView text, NormalForm form, AlignedText& result) {
   }
 }
 
-/// What a form does to the characters of the first plane. The others are taken to change.
+/// How a normalization form affects each character of the Basic Multilingual Plane. All other
+/// characters are assumed to change.
 class Stability {
  public:
   static const Stability& of(NormalForm form) {
@@ -117,9 +118,9 @@ class Stability {
     return tables[index];
   }
 
-  /// It is normal, and nothing before it interacts with it.
+  /// The character is already normalized, and nothing before it interacts with it.
   bool is_stable(char32_t code) const { return code < plane_size && stable_[code]; }
-  /// Nothing after it changes it either.
+  /// The character is stable, and nothing after it changes it either.
   bool is_inert(char32_t code) const { return is_stable(code) && !composes_[code]; }
 
  private:
@@ -166,7 +167,7 @@ void to_normal_form(AlignedView text, NormalForm form, AlignedText& result) {
   for (int64_t done = 0; done < text.size();) {
     int64_t begin = end_of_run(done, true);
     const int64_t end = end_of_run(begin, false);
-    // The last stable character may take the marks that follow it.
+    // The last stable character may compose with the marks that follow it.
     if (begin > done && begin < end) begin -= character_before(bytes, begin).size;
     result.append(text.slice({done, begin}));
     append_normalized(text.slice({begin, end}), form, result);

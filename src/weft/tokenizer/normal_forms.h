@@ -5,7 +5,7 @@
 
 namespace weft::tokenizer {
 
-/// One of Unicode's four: NFD has neither flag, and NFKC has both.
+/// One of the four Unicode normalization forms. NFD has neither flag, and NFKC has both.
 struct NormalForm {
   bool compatibility;
   bool composed;

@@ -13,11 +13,11 @@ namespace weft::tokenizer {
 /// Rewrites text before it is cut into words.
 class Normalizer {
  public:
-  /// All that a joint may be rewritten to; none if the text cannot be cut there.
+  /// Every joint that a joint may be rewritten to; empty if the text cannot be cut there.
   using Joints = std::set<Joint>;
 
   struct Step {
-    /// Appends what the text, which is never empty, becomes.
+    /// Appends the rewritten text to `result`. `text` is never empty.
     std::function<void(AlignedView text, AlignedText& result)> rewrite;
     std::function<Joints(Joint)> rewrite_joint;
   };

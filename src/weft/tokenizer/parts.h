@@ -18,9 +18,9 @@ struct Tokenizer::Parts {
   tokenizer::AddedTokens tokens;
   tokenizer::DeclaredTokens declared;
   tokenizer::PostProcessor post_processor;
-  bool is_changed = false;  ///< it has tokens that its files lack
+  bool is_changed = false;  ///< it has tokens that are not in its files
 
-  /// These follow from `tokens`.
+  /// Derived from `tokens`.
   std::vector<std::string> special_tokens;
   std::vector<bool> is_special;  ///< by id
 

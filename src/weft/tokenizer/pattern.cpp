@@ -51,7 +51,7 @@ class RegexMatcher final : public Matcher {
   Matched matches(char32_t code) const override { return outline().matches(code); }
 
  private:
-  /// Only long documents need it.
+  /// Built lazily, because only long documents need it.
   const RegexOutline& outline() const {
     std::call_once(outlined_, [&] { outline_.emplace(expression_); });
     return *outline_;

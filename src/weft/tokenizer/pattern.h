@@ -11,7 +11,7 @@
 
 namespace weft::tokenizer {
 
-/// Something to look for in text. Any thread may use one.
+/// A pattern to search for in text. Thread-safe.
 class Matcher {
  public:
   virtual ~Matcher() = default;
@@ -27,7 +27,7 @@ class Matcher {
 
 using Pattern = std::shared_ptr<const Matcher>;
 
-/// A class, in a regular expression, of the characters that Unicode counts as parts of words.
+/// A regex character class that matches Unicode word characters.
 constexpr std::string_view word_characters = R"([\w\x{200C}\x{200D}])";
 
 Pattern literal_pattern(std::string literal);
@@ -37,8 +37,8 @@ Pattern character_pattern(bool (*test)(char32_t));
 /// Reads {"String": …} or {"Regex": …}.
 Pattern read_pattern(const Field& field);
 
-/// Cuts the text into matches, which may be empty, and the stretches between them, and calls
-/// `visit(Range, bool is_match)` on each in order.
+/// Splits the text into matches, which may be empty, and the gaps between them. Calls `visit(Range,
+/// bool is_match)` on each, in order.
 template <typename Visit>
 void for_each_segment(std::string_view text, const Pattern& pattern, Visit visit) {
   if (text.empty()) return;
@@ -60,8 +60,8 @@ void for_each_segment(std::string_view text, const Pattern& pattern, Visit visit
   if (done < size) visit(Range{done, size}, false);
 }
 
-/// Appends the text with `content` for each match. It takes the origin of the match's last
-/// character.
+/// Appends the text, with each match replaced by `content`. A replacement takes the origin of the
+/// match's last character.
 void replace(AlignedView text, const Pattern& pattern, std::string_view content,
              AlignedText& result);
 

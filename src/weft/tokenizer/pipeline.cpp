@@ -5,7 +5,7 @@
 namespace weft::tokenizer {
 namespace {
 
-/// A word up to this size is not worth searching for seams.
+/// Words up to this size are not worth searching for seams (see seams.h).
 constexpr int64_t longest_plain_word = 16;
 
 uint64_t next_serial() {
@@ -15,7 +15,7 @@ uint64_t next_serial() {
 
 std::unique_ptr<Model> read_model(const TokenizerFile& file) {
   const Field model = file.root()["model"];
-  // The oldest files give no type.
+  // The oldest files have no "type".
   if (!model["type"] && model["merges"]) return read_bpe(file);
   if (!model["type"] && model["vocab"].is_list()) return read_unigram(file);
   return model["type"].one_of({"BPE", "Unigram"}) == "BPE" ? read_bpe(file) : read_unigram(file);
@@ -51,7 +51,7 @@ class Pipeline::Run {
   }
 
  private:
-  /// Adds the added tokens in `text`, and leaves what lies between them to `add_rest`.
+  /// Emits the added tokens in `text`, and passes the text between them to `add_rest`.
   template <typename AddRest>
   void add_around(const AddedTokenFinder& finder, AlignedView text, AddRest add_rest) {
     AddedTokenFinder::Match last;
@@ -73,7 +73,8 @@ class Pipeline::Run {
     return next != limits_.plain.end() && next->overlaps(origin);
   }
 
-  /// Words are broken after the pre-tokenizer, which might put a space before each part.
+  /// Applies `limits_.breaks` after the pre-tokenizer, which might otherwise add a space to each
+  /// part.
   void add_broken_word(AlignedView word) {
     int64_t begin = 0;
     for (int64_t at = 1; at < word.size(); ++at) {

@@ -9,18 +9,18 @@
 
 namespace weft::tokenizer {
 
-/// What one thread remembers from text to text.
+/// One thread's caches, kept from text to text.
 struct Memory {
   uint64_t owner = 0;
-  WordCache words;  ///< before they are respelt
-  WordCache parts;  ///< as the model takes them
+  WordCache words;  ///< keyed by the word before `PreTokenizer::respell`
+  WordCache parts;  ///< keyed by the text that the model gets
 
-  /// The calling thread's own.
+  /// The calling thread's instance.
   static Memory& of_thread();
 };
 
-/// From text to tokens, through: added tokens, the normalizer, normalized added tokens, the
-/// pre-tokenizer and the model. Copies share the model, and any thread may use one.
+/// Turns text into tokens in these stages: added tokens, the normalizer, normalized added tokens,
+/// the pre-tokenizer and the model. Copies share the model. Thread-safe.
 class Pipeline {
  public:
   /// Has no added tokens yet.
@@ -30,7 +30,8 @@ class Pipeline {
 
   const Vocabulary& vocabulary() const { return model_->vocabulary(); }
 
-  /// Appends the ids of valid UTF-8, and their offsets if `with_offsets` is set, as `limits` need.
+  /// Appends the ids of valid UTF-8 text. Also appends their offsets if `with_offsets` is set,
+  /// which `limits` requires.
   void encode(std::string_view text, bool with_offsets, Memory& memory, Encoding& encoding,
               const TokenLimits& limits = {}) const;
 
@@ -39,7 +40,7 @@ class Pipeline {
  private:
   class Run;
 
-  uint64_t serial_;  ///< unlike an address, never the same for two models
+  uint64_t serial_;  ///< identifies the model; unlike an address, it is never reused
   std::shared_ptr<const Model> model_;
   Normalizer normalizer_;
   PreTokenizer pre_tokenizer_;

@@ -39,7 +39,7 @@ PostProcessor read_template(const Field& field, int64_t id_limit) {
 PostProcessor read_processor_step(const Field& field, int64_t id_limit) {
   const std::string_view type = field["type"].one_of(
       {"ByteLevel", "TemplateProcessing", "RobertaProcessing", "BertProcessing", "Sequence"});
-  // It only trims spaces from the offsets, and ours keep them.
+  // ByteLevel only trims spaces from the offsets, and weft's offsets keep them.
   if (type == "ByteLevel") return {};
   if (type == "TemplateProcessing") return read_template(field, id_limit);
   const auto marker = [&](std::string_view key) {

@@ -6,7 +6,7 @@
 
 namespace weft::tokenizer {
 
-/// For a single text, all that a post-processor does to the ids is to put some around them.
+/// For a single text, a post-processor only adds ids before and after it.
 struct PostProcessor {
   std::vector<TokenId> before;
   std::vector<TokenId> after;

@@ -14,11 +14,11 @@ namespace {
 using Step = PreTokenizer::Step;
 using Fate = PreTokenizer::Fate;
 
-/// The words of GPT-2, which a ByteLevel step implies.
+/// GPT-2's word pattern, which a ByteLevel step implies.
 constexpr std::string_view gpt2_words =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-/// Each may double the text.
+/// Each rewriting step may double the size of the text.
 constexpr int most_rewriting_steps = 6;
 
 Step add_prefix_space() {
@@ -132,7 +132,8 @@ void add_steps(const Field& field, std::vector<Step>& steps) {
   }
 }
 
-/// The last rewriting step that follows a split, unless it or a later one asks for a word's place.
+/// The index of the last rewriting step that follows a split. Returns the number of steps if there
+/// is none, or if that step or a later one depends on a word's position.
 size_t find_first_respelling(const std::vector<Step>& steps) {
   for (size_t end = steps.size(); end > 1 && !steps[end - 1].asks_place; --end) {
     if (steps[end - 1].rewrites && !steps[end - 2].rewrites) return end - 1;

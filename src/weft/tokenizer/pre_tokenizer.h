@@ -9,17 +9,18 @@
 
 namespace weft::tokenizer {
 
-/// Takes a word, which is never empty and is valid only during the call.
+/// Receives a word, which is never empty and is valid only during the call.
 using WordSink = std::function<void(AlignedView)>;
 
-/// Cuts text into the words that no token crosses. Each word goes through all the steps before
-/// the next is cut, so a long text is never held as a list of words.
+/// Splits text into words, which no token crosses. Each word goes through all the steps before the
+/// next is split off, so a long text is never stored as a list of words.
 ///
-/// The steps come in two groups. `split` finds the words, and `respell` rewrites one and may cut
-/// it further. The second depends on the word's bytes alone, so a word seen before can skip it.
+/// The steps form two groups. `split` finds the words. `respell` rewrites one word, for example
+/// into the byte-level alphabet, and may split it further. `respell` depends only on the word's
+/// bytes, so its result can be cached.
 class PreTokenizer {
  public:
-  /// What becomes of a joint.
+  /// Where a joint ends up after pre-tokenization.
   enum class Fate { uncertain, between_words, may_be_in_word };
 
   struct Step {

@@ -1,5 +1,5 @@
-// The table is the size of a trie, that trie as a Darts double array of 32-bit units, and the
-// replacements, each ended by a NUL.
+// The table holds the size of a trie, the trie as a Darts double array of 32-bit units, and then
+// the NUL-terminated replacements.
 
 #include "weft/tokenizer/precompiled.h"
 
@@ -31,7 +31,7 @@ int64_t grapheme_size(std::string_view text) {
   return size;
 }
 
-/// The few characters that make one grapheme with whatever follows them.
+/// The few characters that form one grapheme with whatever follows them.
 const std::vector<std::string>& prefix_characters() {
   static const std::vector<std::string> all = [] {
     std::vector<std::string> found;
@@ -79,7 +79,7 @@ class Table {
       at = end;
     }
     result.append(text.slice({done, text.size()}));
-    // Metaspace asks whether the text still starts at 0, and in `tokenizers` it does.
+    // Metaspace checks whether the text still starts at offset 0, and in `tokenizers` it does.
     result.stretch_start(text.origin_at(0).begin);
   }
 
@@ -97,7 +97,7 @@ class Table {
     const std::string left = to_utf8(joint.left);
     const std::string right = to_utf8(joint.right);
     const Entry next = look_up(right);
-    // Marks that follow it may make a key of it.
+    // Together with marks that follow it, the right character may form a key.
     if (next.may_match && !next.replacement) return {};
     return joint_between(look_up(left).replacement.value_or(left),
                          next.replacement.value_or(right));
@@ -106,10 +106,10 @@ class Table {
  private:
   struct Entry {
     std::optional<std::string_view> replacement;
-    bool may_match = false;  ///< the text starts with a key, or a key with the text
+    bool may_match = false;  ///< the text starts with a key, or is a prefix of one
   };
 
-  /// As in `tokenizers`, the shortest key that the text starts with replaces all of it.
+  /// As in `tokenizers`, the shortest key that the text starts with replaces the whole text.
   Entry look_up(std::string_view text) const {
     const auto unit_at = [&](size_t node) { return node < units_.size() ? units_[node] : 0; };
     const auto offset = [](uint32_t unit) { return (unit >> 10) << ((unit & 0x200) >> 6); };
@@ -133,7 +133,8 @@ class Table {
     return replacements_.c_str() + start;
   }
 
-  /// Characters pair off from the left, and any further new ones go with the last old one.
+  /// Aligns old and new characters one to one from the left. Extra new ones map to the last old
+  /// one.
   static void append_in_place_of(AlignedView old, std::string_view fresh, AlignedText& result) {
     int64_t source = 0;
     for (size_t at = 0; at < fresh.size();) {

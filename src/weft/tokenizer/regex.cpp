@@ -35,7 +35,7 @@ Owned<pcre2_code> compile(std::string_view expression, int& error) {
       pcre2_code_free};
 }
 
-/// Rewrites what the two libraries spell alike and mean differently.
+/// Translates the syntax that Oniguruma and PCRE2 interpret differently.
 class Translator {
  public:
   explicit Translator(std::string_view oniguruma) : rest_(oniguruma) {}
@@ -52,11 +52,11 @@ class Translator {
   }
 
  private:
-  /// PCRE2's \s also takes U+180E, which Unicode no longer counts as a space.
+  /// PCRE2's \s also matches U+180E, which Unicode no longer counts as a space.
   static constexpr std::string_view spaces =
       R"(\t-\r\x20\x85\xA0\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})";
   static constexpr std::string_view word = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc})";
-  /// Outside a class, Oniguruma takes Latin-1's superscripts and fractions for word characters.
+  /// Outside a class, Oniguruma treats Latin-1's superscripts and fractions as word characters.
   static constexpr std::string_view latin_numbers = R"(\xB2\xB3\xB9\xBC-\xBE)";
 
   std::string_view take(size_t size) {
@@ -94,7 +94,7 @@ class Translator {
     }
   }
 
-  /// In x{1,3}+ and x{3}? the last sign is a second repetition; it does not modify the first.
+  /// In Oniguruma's x{1,3}+ and x{3}?, the last character is a second quantifier, not a modifier.
   bool interval() {
     const size_t close = rest_.find_first_not_of("0123456789,", 1);
     if (close == 1 || close == std::string_view::npos || rest_[close] != '}') return false;
@@ -161,7 +161,7 @@ class Translator {
     pcre_ += inline_members ? members : fmt::format("[{}{}]", negated ? "^" : "", members);
   }
 
-  /// PCRE2's \p{Han} also takes the punctuation that is used with Han; \p{sc:Han} does not.
+  /// PCRE2's \p{Han} also matches the punctuation that is used with Han; \p{sc:Han} does not.
   void add_property(std::string_view letter, std::string_view braced_name) {
     const std::string script = fmt::format("\\{}{{sc:{}", letter, braced_name.substr(1));
     int error = 0;
@@ -171,11 +171,11 @@ class Translator {
   std::string_view rest_;
   std::string pcre_;
   int class_depth_ = 0;
-  size_t atom_ = 0;             ///< where in `pcre_` the thing that a repetition applies to starts
+  size_t atom_ = 0;             ///< where in `pcre_` the operand of a following quantifier starts
   std::vector<size_t> groups_;  ///< where each open group starts
 };
 
-/// What one thread needs to match. A repeated group takes stack for each turn, so the stack may
+/// Per-thread state for matching. A repeated group uses stack for each repetition, so the stack may
 /// grow large; only the pages that are used take memory.
 struct MatchWorkspace {
   Owned<pcre2_match_data> match{pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
@@ -189,7 +189,7 @@ struct MatchWorkspace {
   }
 };
 
-/// Grows with the text, so that it stops only an expression that backtracks without end.
+/// Grows with the text, so that it stops only runaway backtracking.
 uint32_t match_limit(size_t text_size) {
   return std::min<size_t>(1'000'000 + 64 * text_size, UINT32_MAX);
 }
@@ -207,7 +207,7 @@ Regex::Regex(std::string_view expression) {
   int error = 0;
   Owned<pcre2_code> code = compile(Translator(expression).translate(), error);
   if (!code) throw std::invalid_argument(error_text(error));
-  // Where the system forbids generated code there is none, and pcre2_match interprets instead.
+  // If the system forbids JIT code, this generates none, and pcre2_match interprets the pattern.
   pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE);
   size_t generated_bytes = 0;
   pcre2_pattern_info(code.get(), PCRE2_INFO_JITSIZE, &generated_bytes);

@@ -9,8 +9,7 @@
 
 namespace weft::tokenizer {
 
-/// A regular expression as tokenizer.json has them, in Oniguruma's syntax, and run by PCRE2.
-/// Any thread may use one.
+/// A regular expression in Oniguruma's syntax, as tokenizer.json has it, run by PCRE2. Thread-safe.
 class Regex {
  public:
   /// Throws std::invalid_argument with the reason if the expression is malformed.

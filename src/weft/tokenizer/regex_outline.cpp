@@ -11,13 +11,14 @@ namespace {
 
 using Atoms = RegexOutline::Atoms;
 
-/// A part of an expression. As it starts out, it stands for the empty one.
+/// A subexpression. The default value stands for the empty expression.
 struct Part {
   Atoms first;
   Atoms last;
   Atoms sufficient;
   bool may_be_empty = true;
-  /// Stronger: it can match empty text anywhere, and gives way if what follows needs that.
+  /// Stronger than `may_be_empty`: it can match empty text anywhere, and backtracks to do so if
+  /// needed.
   bool is_optional = true;
 };
 
@@ -123,7 +124,7 @@ class RegexOutline::Parser {
     return part;
   }
 
-  /// It never gives anything back, and may have chosen to take nothing.
+  /// A possessive part never backtracks, and may have matched nothing.
   static Part possessive(Part part) {
     if (part.may_be_empty) part.sufficient.reset();
     part.is_optional = false;
@@ -132,7 +133,7 @@ class RegexOutline::Parser {
 
   Part element(Scope scope) {
     if (skip("(")) return group(scope);
-    // These look at the character on the left, which a part that is cut off still has.
+    // These anchors look at the character on the left, which is kept as context when a text is cut.
     if (skip("^") || skip("\\A")) return {.is_optional = false};
     if (skip("$") || skip("\\z") || skip("\\b") || skip("\\B")) {
       return {.first = atom("(?m:.)", {.looks_ahead = true}).first, .is_optional = false};

@@ -9,9 +9,9 @@
 
 namespace weft::tokenizer {
 
-/// What can be known of a regular expression's matches without the text: its atoms, which each
-/// test one character, and which of them may follow which (Glushkov's construction). An expression
-/// that looks behind, refers back or matches empty text is taken to cross every joint.
+/// A static analysis of a regular expression: its atoms, which each test one character, and which
+/// atoms may follow which (Glushkov's construction). An expression that has a look-behind or a
+/// back-reference, or that matches empty text, is assumed to cross every joint.
 class RegexOutline {
  public:
   static constexpr size_t most_atoms = 256;
@@ -20,7 +20,7 @@ class RegexOutline {
   /// The expression must be well-formed.
   explicit RegexOutline(std::string_view expression);
 
-  /// False only if no attempt to match that takes `left` can tell `right` from the text's end.
+  /// False only if no match attempt that consumes `left` can tell `right` from the end of the text.
   bool may_cross(Joint joint) const;
 
   Matched matches(char32_t code) const;
@@ -32,9 +32,9 @@ class RegexOutline {
 
   bool is_opaque_ = false;
   std::vector<Regex> atoms_;
-  std::vector<Atoms> followers_;  ///< by atom; those of look-aheads too
+  std::vector<Atoms> followers_;  ///< indexed by atom; includes the atoms of look-aheads
   Atoms consuming_;               ///< the atoms outside look-aheads
-  Atoms sufficient_;              ///< those whose character starts a match, whatever comes next
+  Atoms sufficient_;              ///< the atoms that start a match, whatever comes next
 };
 
 }  // namespace weft::tokenizer

@@ -8,12 +8,13 @@
 
 namespace weft::tokenizer {
 
-/// The joints that no merge crosses. Byte-pair encoding gives the same tokens for a word as for its
-/// parts between them, so text that no pre-tokenizer splits, like Mistral's, still has words.
+/// A seam is a joint (see joint.h) that no BPE merge crosses. Splitting a word at its seams does
+/// not change its tokens, so text that no pre-tokenizer splits, like Mistral's, still has short
+/// parts.
 class Seams {
  public:
-  /// A character that stays a token of its own until it is merged. One that is dropped, or fused
-  /// into an unknown token, has no seam beside it.
+  /// Registers a character that is a token of its own until it is merged. A character that is
+  /// dropped, or fused into an unknown token, has no seam beside it.
   void add_character(char32_t code) {
     if (code < known_.size()) known_.set(code);
   }
@@ -24,7 +25,7 @@ class Seams {
     crossed_.set(hash({character_before(left, left.size()).code, character_at(right, 0).code}));
   }
 
-  /// May miss a few.
+  /// May miss a few seams, because merges are stored by hash.
   bool has(Joint joint) const {
     return !crossed_[hash(joint)] && (knows_all_ || (knows(joint.left) && knows(joint.right)));
   }

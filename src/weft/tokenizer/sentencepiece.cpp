@@ -1,5 +1,5 @@
-// libsentencepiece only parses the file. Its encoder knows no added tokens, and what it reads
-// cannot be saved with new ones.
+// libsentencepiece only parses the file here. Its encoder does not support added tokens, and a
+// model that it reads cannot be saved with new ones.
 
 #include <cmath>
 #include <sentencepiece_model.pb.h>
@@ -18,7 +18,7 @@ using Proto = sentencepiece::ModelProto;
 using Piece = Proto::SentencePiece;
 
 constexpr std::string_view space_mark = "▁";
-/// Its trainer allows 512 characters.
+/// In bytes. SentencePiece's trainer allows 512 characters.
 constexpr size_t longest_piece = 2048;
 
 bool is_unigram(const Proto& proto) {
@@ -79,8 +79,8 @@ void rename_spare_pieces(Proto& proto, const Field& config) {
   }
 }
 
-/// SentencePiece joins the neighbours whose piece scores best, so every way to cut a piece in two
-/// is a merge. Among equals it joins the leftmost, which lets the left part grow first.
+/// SentencePiece merges the adjacent pair whose piece scores best, so every way to split a piece in
+/// two is a merge. On ties it merges the leftmost pair, which lets the left part grow first.
 void append_scored_merges(std::string& json, const Proto& proto) {
   struct Merge {
     float score;
@@ -166,7 +166,7 @@ Json added_tokens_of(const Proto& proto, bool has_prefix) {
     const Piece& piece = proto.pieces(id);
     const bool special = piece.type() == Piece::CONTROL || piece.type() == Piece::UNKNOWN;
     if (!special && piece.type() != Piece::USER_DEFINED) continue;
-    // Gemma's runs of spaces are found only once the spaces are spelt.
+    // Gemma's runs of spaces match only after spaces have been replaced by the space mark.
     const bool normalized = !special && !has_prefix && piece.piece().starts_with(space_mark);
     tokens.push_back(to_json(
         {.content = piece.piece(), .special = special, .normalized = normalized, .id = id}, true));

@@ -7,14 +7,14 @@
 
 namespace weft::tokenizer {
 
-/// A tokenizer.json, or what an older form was converted to. So all forms encode, take new tokens
-/// and are saved in one way.
+/// A tokenizer.json, or a legacy format converted to one. So all formats share the code that
+/// encodes, adds tokens and saves.
 struct Source {
   std::string json;
   Path path;  ///< for messages
 
-  /// Only the older forms have these. They have no post-processor, so `add_bos_token` and
-  /// `add_eos_token` decide; beside a tokenizer.json, transformers 5 leaves those unread.
+  /// Set only for the legacy formats. They have no post-processor, so `add_bos_token` and
+  /// `add_eos_token` decide. With a tokenizer.json, transformers 5 ignores those two settings.
   std::optional<bool> adds_bos_by_default;
   Roles default_roles;
 };
@@ -35,8 +35,8 @@ inline void append_quoted(std::string& json, std::string_view text) {
   }
 }
 
-/// The text of a tokenizer.json. `tables` are further members of its model, as JSON text, since
-/// they are too large for a `Json`.
+/// Builds the text of a tokenizer.json. `tables` holds further members of its "model" as JSON text,
+/// because they are too large for a `Json`.
 inline std::string join_file(const Json& components, const Json& model, std::string_view tables) {
   const auto left_open = [](const Json& object) {
     std::string text = object.dump();

@@ -39,7 +39,7 @@ struct Split {
     if (!word.empty()) sink(text.slice(word));
   }
 
-  /// Whether a word goes on across a joint that no match crosses.
+  /// Whether a word continues across a joint that no match crosses.
   bool spans(bool left_is_match, bool right_is_match) const {
     if (!left_is_match && !right_is_match) return !invert || behavior != Behavior::removed;
     return joins(behavior, left_is_match != invert, right_is_match != invert);

@@ -5,10 +5,10 @@
 
 namespace weft::tokenizer {
 
-/// What becomes of the delimiters.
+/// What a split does with the delimiters.
 enum class Behavior { removed, isolated, merged_with_previous, merged_with_next, contiguous };
 
-/// Isolated where the field is missing.
+/// Defaults to `isolated` if the field is missing.
 Behavior read_behavior(const Field& field);
 
 /// Cuts at the matches of a pattern, or with `invert` at what lies between them.

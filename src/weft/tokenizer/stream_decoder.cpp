@@ -1,5 +1,5 @@
-// A token's text depends on its neighbours, so each is decoded together with those shown just
-// before it, and only the difference is new.
+// A token's text depends on its neighbours. So each token is decoded together with the tokens
+// emitted just before it, and only the difference is emitted.
 
 #include <algorithm>
 
@@ -26,7 +26,7 @@ std::string StreamDecoder::release(const std::string& text) {
   size_t common = std::ranges::mismatch(text, shown_text_).in1 - text.begin();
   while (tokenizer::is_continuation(text[common])) --common;
 
-  // The new tokens can set the scene alone if they make whole text without the earlier ones.
+  // Drop the earlier tokens from the context if the new ones decode to the same text without them.
   std::string alone = tokenizer_.decode(std::span(window_).subspan(shown_tokens_));
   if (!alone.empty() && text.ends_with(alone)) {
     window_.erase(window_.begin(), window_.begin() + shown_tokens_);

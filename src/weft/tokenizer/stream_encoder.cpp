@@ -1,6 +1,6 @@
-// The document is cut only at joints where the pipeline says that it can be. A stretch is encoded
-// with the character before it, so that it is not taken for a text's start, and the ids that this
-// character gives alone are then left out.
+// The document is cut only at joints that the pipeline reports as safe. Each stretch is encoded
+// together with the character before it, so that it is not treated as the start of a text. The ids
+// that this character gives alone are then dropped.
 
 #include <atomic>
 #include <future>
@@ -13,7 +13,7 @@ using namespace tokenizer;
 
 namespace {
 
-/// Large enough to be worth a thread's start, and small enough to share the work evenly.
+/// Large enough to be worth starting a thread, and small enough to balance the work.
 constexpr int64_t stretch_bytes = 32 << 10;
 
 constexpr size_t most_remembered_joints = 1 << 16;
@@ -99,10 +99,10 @@ class StreamEncoder::State {
   }
 
   std::shared_ptr<const Tokenizer::Parts> parts_;
-  std::vector<Memory> memories_;  ///< of the threads that help the caller's
+  std::vector<Memory> memories_;  ///< one for each worker thread other than the caller
   std::map<Joint, bool> joints_;
-  std::string text_;   ///< the last character that was encoded, and all that was not
-  int64_t start_ = 0;  ///< where in `text_` the second begins
+  std::string text_;   ///< the last encoded character, then the text not yet encoded
+  int64_t start_ = 0;  ///< where in `text_` the unencoded text begins
   int64_t dropped_bytes_ = 0;
 };
 

@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 7> standard_roles = {
 
 /// The special tokens that the files name. A later file overrules an earlier one.
 struct SpecialTokens {
-  /// An empty content says that the role is not filled.
+  /// A token with empty content means that the role is unset.
   std::vector<std::pair<std::string, AddedToken>> roles;
   std::vector<AddedToken> extras;
 
@@ -98,7 +98,7 @@ std::vector<AddedToken> read_tokens_by_id(const Field& object) {
   return in_order_of_id(std::move(tokens));
 }
 
-/// {"<tool>": 5}, in added_tokens.json; only those that tokenizer.json has not added.
+/// {"<tool>": 5}, in added_tokens.json. Skips the tokens that tokenizer.json has already added.
 std::vector<AddedToken> read_ids_by_token(const Field& object, const SpecialTokens& special,
                                           AddedTokens& known) {
   std::vector<AddedToken> tokens;
@@ -145,7 +145,7 @@ DeclaredTokens add_declared_tokens(const TokenizerFolder& folder, const Field& r
 
   SpecialTokens special;
   special.read(folder.config());
-  // A configuration that lists the added tokens is the newer kind, and replaces two older files.
+  // A config that lists the added tokens is the newer format, and replaces the two legacy files.
   if (folder.config()["added_tokens_decoder"]) {
     add_numbered(read_listed_tokens(folder.config()), folder.path(), tokens);
   } else {

@@ -13,12 +13,12 @@ struct DeclaredTokens {
   std::vector<std::string> extras;  ///< transformers' `additional_special_tokens`
 };
 
-/// Adds the tokens of tokenizer.json, given as `root`, and those that the files beside it declare,
-/// as transformers 5 does. `default_roles` are for roles that no file mentions.
+/// Adds the tokens that tokenizer.json (`root`) and the files beside it declare, as transformers 5
+/// does. `default_roles` fills the roles that no file mentions.
 DeclaredTokens add_declared_tokens(const TokenizerFolder& folder, const Field& root,
                                    const Roles& default_roles, AddedTokens& tokens);
 
-/// Those under `added_tokens_decoder` in tokenizer_config.json, in order of id.
+/// The tokens under `added_tokens_decoder` in tokenizer_config.json, in order of id.
 std::vector<AddedToken> read_listed_tokens(const Field& config);
 
 }  // namespace weft::tokenizer

@@ -19,36 +19,36 @@ using TokenId = int32_t;
 
 struct Encoding {
   std::vector<TokenId> ids;
-  /// Each token's bytes in the given text, never trimmed of spaces. Tokens that the
-  /// post-processor adds have an empty range.
+  /// Each token's byte range in the text, never trimmed of spaces. Tokens that the post-processor
+  /// adds have an empty range.
   std::vector<Range> offsets;
 };
 
-/// Places where a text is not tokenized as usual. Both are in bytes, and in order.
+/// Constraints on tokenization. Both lists are byte offsets, in increasing order.
 struct TokenLimits {
-  std::span<const Range> plain;     ///< no added token is taken from these
-  std::span<const int64_t> breaks;  ///< no token of the model's vocabulary spans these
+  std::span<const Range> plain;     ///< added tokens are not matched in these ranges
+  std::span<const int64_t> breaks;  ///< no token of the model's vocabulary spans these offsets
 };
 
-/// A Hugging Face tokenizer. Copies share their tables, and any thread may use one.
+/// A Hugging Face tokenizer. Copies share their tables. Thread-safe.
 class Tokenizer {
  public:
   /// Whether the folder has tokenizer.json, tokenizer.model, or vocab.json with merges.txt.
   static bool exists_in(const Path& folder);
 
-  /// Reads the first of those, with the special tokens that tokenizer_config.json and
-  /// special_tokens_map.json name.
+  /// Loads the first of those formats that exists, with the special tokens that
+  /// tokenizer_config.json and special_tokens_map.json name.
   static Tokenizer load(const Path& folder);
 
   /// From the bytes of a tokenizer.json alone; reads no file.
   static Tokenizer from_json(std::string_view bytes);
 
-  /// `add_special_tokens` runs the post-processor, which may add BOS. A chat template writes its
-  /// own. Text that is not UTF-8 is an InputError.
+  /// `add_special_tokens` runs the post-processor, which may add BOS; a chat template writes its
+  /// own special tokens. Throws an InputError if the text is not UTF-8.
   Encoding encode(std::string_view text, bool add_special_tokens,
                   const TokenLimits& limits = {}) const;
 
-  /// The ids of `encode`, faster.
+  /// Like `encode`, but faster because it computes no offsets.
   std::vector<TokenId> encode_ids(std::string_view text, bool add_special_tokens) const;
 
   /// The ids that the post-processor puts before and after a text.
@@ -68,10 +68,10 @@ class Tokenizer {
   /// The text of every added token that is marked special.
   const std::vector<std::string>& special_tokens() const;
 
-  /// And of every other added token.
+  /// The text of every other added token.
   std::vector<std::string> other_added_tokens() const;
 
-  /// With that token, which it must have, as its "eos_token".
+  /// A copy whose "eos_token" is `token`, which must already exist.
   Tokenizer with_eos_token(const std::string& token) const;
 
   /// As transformers' `add_tokens(plain)` and then `add_special_tokens(special)`: known tokens keep
@@ -79,8 +79,8 @@ class Tokenizer {
   Tokenizer with_tokens(const std::vector<std::string>& plain,
                         const std::vector<std::string>& special) const;
 
-  /// What to write over a copy of the source's files, by name, so that weft and transformers read
-  /// this tokenizer back, and give the same ids.
+  /// The files, by name, to write over a copy of the original files, so that weft and transformers
+  /// both load this tokenizer and give the same ids.
   std::map<std::string, std::string> changed_files() const;
 
  private:
@@ -91,8 +91,8 @@ class Tokenizer {
   std::shared_ptr<const Parts> parts_;
 };
 
-/// Encodes a document of any size, to the ids of `encode_ids(whole, false)`. It holds only the text
-/// since the last place where a cut cannot change them, which is as a rule the last word.
+/// Encodes a document of any size, giving the same ids as `encode_ids(whole, false)`. It buffers
+/// only the text since the last point where a cut cannot change the ids, usually the last word.
 class StreamEncoder {
  public:
   StreamEncoder(Tokenizer tokenizer, int threads);
@@ -100,8 +100,8 @@ class StreamEncoder {
   StreamEncoder& operator=(StreamEncoder&&) noexcept;
   ~StreamEncoder();
 
-  /// Takes the next part, cut between characters, and returns the ids that are now certain. The
-  /// threads share one part, so give each of them a few hundred kilobytes.
+  /// Takes the next part, which must end at a character boundary, and returns the ids that are now
+  /// final. The threads split one part between them, so pass a few hundred kilobytes per thread.
   std::vector<TokenId> push(std::string_view part);
 
   /// The remaining ids.
@@ -112,7 +112,7 @@ class StreamEncoder {
   std::unique_ptr<State> state_;
 };
 
-/// Turns tokens into text as they are generated, holding back characters that are not whole yet.
+/// Turns tokens into text as they are generated, holding back incomplete UTF-8 characters.
 class StreamDecoder {
  public:
   /// `context` is the prompt, which decides such things as the first token's leading space.
@@ -128,7 +128,7 @@ class StreamDecoder {
   std::string release(const std::string& text);
 
   Tokenizer tokenizer_;
-  /// The tokens last shown, which set the scene for the decoder, then those held back.
+  /// The tokens last emitted, as context for the decoder, followed by the tokens held back.
   std::vector<TokenId> window_;
   size_t shown_tokens_;
   std::string shown_text_;

@@ -20,7 +20,7 @@ using TextPair = TokenizerFile::TextPair;
 /// A `Json` object takes quadratic time to build, so only the vocabulary may be larger.
 constexpr size_t most_members = 20'000;
 
-/// Ids index a table, so their gaps must not be left to the file.
+/// Ids index a table, so the gaps between them need a limit.
 constexpr int64_t most_unused_ids = 1'000'000;
 
 void check_object_sizes(dom::element value, const Path& path) {
@@ -90,8 +90,9 @@ dom::object parse_object(dom::parser& parser, std::string_view text, const Path&
   return object;
 }
 
-/// The JSON reader of `tokenizers` rounds a number's digits, and then their quotient by a power of
-/// ten. That moves some scores by one bit, which settles ties such as "00" "0" against "0" "00".
+/// The JSON parser of `tokenizers` rounds twice: a number's digits, and then their quotient by a
+/// power of ten. That changes some scores by one bit, which decides ties such as "00" "0" against
+/// "0" "00".
 double rounded_twice(double score) {
   std::array<char, 24> text{};  // powers of ten are exact up to 22 places
   const auto [end, error] =
@@ -152,7 +153,7 @@ std::vector<TextPair> TokenizerFile::merges() const {
   std::vector<TextPair> merges;
   merges.reserve(entries.size());
   for (const dom::element entry : entries) {
-    // The heading of a merges.txt.
+    // The header line of a merges.txt.
     if (std::string_view line; !entry.get(line) && line.starts_with("#version")) continue;
     const std::optional<TextPair> merge = read_merge(entry);
     if (!merge) {

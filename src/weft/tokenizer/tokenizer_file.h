@@ -10,8 +10,8 @@
 
 namespace weft::tokenizer {
 
-/// A parsed tokenizer.json. The model's two large tables never become a `Json`, which would take
-/// seconds.
+/// A parsed tokenizer.json. The vocabulary and the merges are never converted to a `Json`, which
+/// would take seconds.
 class TokenizerFile {
  public:
   using TextPair = std::pair<std::string_view, std::string_view>;
@@ -28,8 +28,8 @@ class TokenizerFile {
   /// The whole file, with `model.vocab` and `model.merges` left empty.
   Field root() const;
 
-  /// The tables of BPE, with the merges in order of rank, and that of Unigram, in order of id.
-  /// Their texts live as long as this object.
+  /// BPE's vocabulary, BPE's merges in order of rank, and Unigram's pieces in order of id. The
+  /// string views live as long as this object.
   Vocabulary vocabulary() const;
   std::vector<TextPair> merges() const;
   std::vector<Piece> pieces() const;
@@ -44,7 +44,7 @@ class TokenizerFile {
 /// Throws an InputError that names `path` unless the text is a JSON object.
 void check_json_object(std::string_view text, const Path& path);
 
-/// A sound tokenizer.json with these members in place of its own. The rest stays byte for byte.
+/// Replaces these top-level members of a valid tokenizer.json. The others are copied byte for byte.
 std::string with_members(std::string_view text, const Json& members);
 
 }  // namespace weft::tokenizer

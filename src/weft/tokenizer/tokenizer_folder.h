@@ -10,7 +10,7 @@ namespace weft::tokenizer {
 /// Special tokens by role, such as "eos_token".
 using Roles = std::map<std::string, std::string>;
 
-/// A JSON file that counts as empty if it is not there.
+/// A JSON file that is treated as empty if it does not exist.
 class OptionalFile {
  public:
   explicit OptionalFile(Path path);
@@ -23,7 +23,7 @@ class OptionalFile {
   Json json_;
 };
 
-/// The settings that lie beside a tokenizer's tables.
+/// The configuration files in a tokenizer's folder.
 class TokenizerFolder {
  public:
   /// An empty path stands for a folder with no files.
@@ -39,7 +39,7 @@ class TokenizerFolder {
   /// The class that transformers would load, without "Fast"; empty if it is not known.
   const std::string& tokenizer_class() const { return class_; }
 
-  /// What that class assumes for roles that no file mentions. GPT-2's files mention none.
+  /// That class's default tokens, for roles that no file mentions. GPT-2's files mention none.
   Roles class_roles() const;
 
  private:

@@ -10,7 +10,7 @@ namespace weft::tokenizer {
 /// Finds the keys that a text starts with.
 class Trie {
  public:
-  /// A search may walk this far from every byte of a text, so readers refuse longer keys.
+  /// A search may walk this far from every byte of a text, so loaders refuse longer keys.
   static constexpr size_t longest_key = 4096;
 
   struct Entry {
@@ -18,12 +18,14 @@ class Trie {
     int32_t value;  ///< not negative
   };
 
-  /// Of equal keys the last counts, and an empty key is never found. The keys are not kept.
+  /// Among equal keys the last wins, and an empty key is never found. The keys need not outlive
+  /// this.
   explicit Trie(std::vector<Entry> entries = {});
 
   bool has_key_starting(char byte) const { return roots_[static_cast<uint8_t>(byte)] != 0; }
 
-  /// Calls `visit(size, value)` for each, shortest first. The text must not be empty.
+  /// Calls `visit(size, value)` for each key that `text` starts with, shortest first. `text` must
+  /// not be empty.
   template <typename Visit>
   void for_each_prefix(std::string_view text, Visit visit) const {
     uint32_t node = roots_[static_cast<uint8_t>(text[0])];
@@ -34,7 +36,7 @@ class Trie {
   }
 
  private:
-  /// A node's children lie side by side. Node 0 is the root, and so also stands for no child.
+  /// A node's children are contiguous. Node 0 is the root, so index 0 also means "no child".
   struct Node {
     uint32_t first_child = 0;
     uint32_t children = 0;

@@ -16,7 +16,7 @@ struct Sequence {
   bool whole;
 };
 
-/// The longest run of bytes at the start that is a character, or could become one.
+/// The longest prefix that is a character, or the start of one.
 Sequence first_sequence(std::string_view bytes) {
   const auto lead = static_cast<uint8_t>(bytes[0]);
   if (lead < 0xC2 || lead > 0xF4) return {1, lead < 0x80};

@@ -42,7 +42,7 @@ size_t valid_utf8_size(std::string_view bytes);
 /// Throws an InputError unless the text, which starts at byte `start` of a document, is UTF-8.
 void check_utf8(std::string_view text, int64_t start = 0);
 
-/// Puts U+FFFD for each stray byte and each character that is cut short.
+/// Replaces each stray byte and each truncated character with U+FFFD.
 std::string repair_utf8(std::string_view bytes);
 
 bool is_space(char32_t code);

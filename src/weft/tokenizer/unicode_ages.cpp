@@ -12,7 +12,7 @@ struct AgeRange {
   int version;  ///< 16 stands for 10 to 16
 };
 
-/// From Unicode 17's Age property. A range runs on across characters whose age does not matter.
+/// From Unicode 17's Age property. A range may include characters whose age does not matter.
 constexpr auto age_ranges = std::to_array<AgeRange>({
     {0x061D, 0x061D, 16},   {0x07FD, 0x07FD, 16},   {0x0890, 0x08D3, 16},   {0x08D4, 0x08E2, 9},
     {0x09FD, 0x09FE, 16},   {0x0A76, 0x0A76, 16},   {0x0AFA, 0x0AFF, 16},   {0x0B55, 0x0B55, 16},

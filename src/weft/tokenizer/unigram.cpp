@@ -9,7 +9,7 @@
 namespace weft::tokenizer {
 namespace {
 
-/// How much less likely an unknown character is than the rarest piece, as a logarithm.
+/// How much less likely an unknown character is than the rarest piece, in log probability.
 constexpr double unknown_penalty = 10;
 
 /// The last step of the best path to a byte.
@@ -19,7 +19,8 @@ struct Arrival {
   TokenId id = 0;
 };
 
-/// It has no seams: scores are summed from the word's start, and their rounding settles ties.
+/// Unigram has no seams: scores are summed from the start of the word, and their rounding decides
+/// ties.
 class Unigram final : public Model {
  public:
   Unigram(const std::vector<TokenizerFile::Piece>& pieces, const Field& model)
@@ -65,7 +66,7 @@ class Unigram final : public Model {
     return vocabulary;
   }
 
-  /// Viterbi's algorithm. Of equal paths the one with the longer last piece wins.
+  /// The Viterbi algorithm. Among equal paths, the one with the longer last piece wins.
   std::vector<Arrival> search(std::string_view word) const {
     std::vector<Arrival> arrivals(word.size() + 1);
     for (size_t at = 0; at < word.size();) {
@@ -111,7 +112,7 @@ class Unigram final : public Model {
   Vocabulary vocabulary_;
   ByteFallback fallback_;
   Trie trie_;
-  std::vector<double> scores_;  ///< by id, the logarithm of the piece's probability
+  std::vector<double> scores_;  ///< log probability of each piece, by id
   double unknown_score_ = 0;
   std::optional<TokenId> unknown_;
 };

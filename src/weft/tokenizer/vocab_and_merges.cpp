@@ -1,4 +1,4 @@
-// These two files hold only the tables. How text is cut into words is part of the tokenizer's
+// vocab.json and merges.txt hold only the tables. The pre-tokenizer is defined by the tokenizer's
 // class in transformers.
 
 #include "weft/base/error.h"

@@ -12,10 +12,10 @@ namespace weft::tokenizer {
 /// Tokens and their ids, in both directions. The ids may have gaps.
 class Vocabulary {
  public:
-  /// Makes room for that many tokens; `add` makes more where need be.
+  /// Reserves room for `count` tokens; `add` grows it as needed.
   explicit Vocabulary(size_t count = 0);
 
-  /// A token or an id that is given twice means what was said last.
+  /// If a token or an id is added twice, the last call wins.
   void add(std::string_view token, TokenId id);
 
   std::optional<TokenId> id_of(std::string_view token) const;

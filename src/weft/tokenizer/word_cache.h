@@ -11,8 +11,8 @@
 
 namespace weft::tokenizer {
 
-/// The tokens of the words that one thread has seen lately. It grows to a few megabytes, and then
-/// starts afresh.
+/// Caches the tokens of the words that one thread has seen recently. It grows to a few megabytes,
+/// and is then cleared.
 class WordCache {
  public:
   static constexpr int64_t longest_word = 64;
