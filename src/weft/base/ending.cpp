@@ -18,7 +18,7 @@ void forget_openmp_registration() {
 void end_process(int status) {
   flush_standard_error();
 #ifdef __SANITIZE_ADDRESS__
-  std::exit(status);  // which looks for leaks
+  std::exit(status);  // runs the leak check
 #else
   std::fflush(nullptr);
   forget_openmp_registration();

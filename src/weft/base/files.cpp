@@ -19,7 +19,7 @@ namespace {
 constexpr size_t huge_page_bytes = size_t{2} << 20;
 constexpr size_t direct_buffer_bytes = 4 * huge_page_bytes;
 
-/// In huge pages, which the kernel hands to the disk with far less work.
+/// Uses huge pages, which the kernel passes to the disk with far less work.
 std::shared_ptr<char> make_direct_buffer() {
   auto* memory = static_cast<char*>(std::aligned_alloc(huge_page_bytes, direct_buffer_bytes));
   if (memory == nullptr) throw std::bad_alloc();
@@ -110,7 +110,7 @@ void AtomicFile::put(std::string_view bytes) {
   const int64_t start = written_;
   while (!write_all(descriptor_, bytes.substr(written_ - start), written_)) {
     if (errno != EINVAL || !is_direct_) cannot_write(path_);
-    set_direct(false);  // The file system wants another alignment, or the last write was short.
+    set_direct(false);  // The file system needs another alignment, or a write was short.
   }
 }
 
@@ -127,7 +127,7 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
-  if (is_direct_) set_direct(false);  // The rest is no whole number of blocks.
+  if (is_direct_) set_direct(false);  // The tail is not a whole number of blocks.
   flush();
   if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
       rename(temporary_.c_str(), path_.c_str()) != 0) {

@@ -37,12 +37,12 @@ class InputFile {
 
 std::string read_file(const Path& path);
 
-/// A file that appears whole under its name or not at all: it is written under a unique
-/// temporary name, which `commit` syncs and renames, and the destructor otherwise removes.
+/// A file that appears complete or not at all. It is written under a unique temporary name;
+/// `commit` syncs and renames it, and without a commit the destructor removes it.
 class AtomicFile {
  public:
-  /// `direct` is for large files, and writes past the page cache where the file system allows it:
-  /// filling that cache would take a core from training, and push the tokens out.
+  /// `direct` is for large files. It bypasses the page cache where the file system allows: filling
+  /// the cache would take a core from training and evict the memory-mapped tokens.
   enum class Mode { cached, direct };
 
   explicit AtomicFile(Path path, Mode mode = Mode::cached);
@@ -69,8 +69,7 @@ class AtomicFile {
 
 void write_file(const Path& path, std::string_view bytes);
 
-/// As AtomicFile, for a folder: it is filled under a hidden name, and removed unless it is
-/// committed.
+/// Like AtomicFile, for a folder: it is filled under a hidden name, and removed unless committed.
 class StagedFolder {
  public:
   explicit StagedFolder(const Path& beside);
@@ -85,18 +84,18 @@ class StagedFolder {
   Path path_;
 };
 
-/// Writes at `offset`, and moves it past what was written. Returns false with `errno` set.
+/// Writes at `offset` and advances it. On failure, returns false with `errno` set.
 [[nodiscard]] bool write_all(int descriptor, std::span<const char> bytes, int64_t& offset);
 
-/// Throws with what `errno` says, and a remedy. So do the next two where they fail.
+/// Throws with `errno`'s text and a remedy. `make_folders` and `move_path` fail the same way.
 [[noreturn]] void cannot_write(const Path& path);
 void make_folders(const Path& folder);
 void move_path(const Path& from, const Path& to);
 
-/// Whether `path` is that folder or lies in it, by whatever links.
+/// Whether `path` is `folder` or is inside it, after resolving symlinks.
 bool is_within(const Path& path, const Path& folder);
 
-/// Sorted; empty where the folder cannot be listed.
+/// The names of the folder's entries, sorted. Empty if the folder cannot be listed.
 std::vector<std::string> names_in(const Path& folder);
 
 /// Replaces a leading ~ by the home folder, as a shell would.

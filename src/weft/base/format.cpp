@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-/// With `anywhere`, the edits that make `from` a part of `to`.
+/// With `anywhere`, the number of edits that make `from` a substring of `to`.
 size_t edit_distance(std::string_view from, std::string_view to, bool anywhere) {
   std::vector<size_t> row(to.size() + 1);
   if (!anywhere) std::iota(row.begin(), row.end(), 0);

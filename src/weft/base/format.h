@@ -20,22 +20,23 @@ std::string format_bytes(int64_t bytes);
 /// "0.4s", "12s", "3m05s", "2h10m"
 std::string format_duration(double seconds);
 
-/// As a shell must be given it.
+/// Quotes the text for a shell, if it needs quoting.
 std::string shell_word(const std::string& text);
 
-/// Of ASCII letters only.
+/// Changes ASCII letters only.
 std::string lower_case(std::string_view text);
 
 /// Without the spaces, tabs and line ends around it.
 std::string_view trimmed(std::string_view text);
 
-/// Breaks text that starts at column `indent` between its words, and indents the further lines.
+/// Word-wraps text that starts at column `indent`, and indents the following lines to match.
 std::string wrap(std::string_view text, size_t indent, size_t width);
 
 /// The text in quotes, on one line, and cut if it is long.
 std::string excerpt(std::string_view text);
 
-/// The candidate that `word` most resembles, or resembles a part of, if there is any candidate.
+/// The candidate most like `word`, for "did you mean" hints. A match with part of a candidate
+/// counts too. Returns nullopt if there are no candidates.
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);
 
 }  // namespace weft

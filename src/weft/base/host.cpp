@@ -28,7 +28,7 @@ int64_t labelled_bytes(const char* file, std::string_view label) {
   return std::strtoll(labelled_line(file, label).c_str(), nullptr, 10) * 1024;
 }
 
-/// This process's cgroup and those above it, whose limits hold too.
+/// This process's cgroup and its ancestors, whose limits apply too.
 std::vector<Path> control_groups() {
   std::vector<Path> groups;
   for (Path group = labelled_line("/proc/self/cgroup", "0::/");; group = group.parent_path()) {
@@ -49,7 +49,7 @@ std::string memory_group_of_version_one() {
 
 constexpr int64_t unlimited = int64_t{1} << 60;
 
-/// Where /proc does not say, nothing is refused for it.
+/// Unlimited if /proc/meminfo lacks the field, so that no job is refused because of that.
 int64_t machine_bytes(std::string_view label) {
   return labelled_line("/proc/meminfo", label).empty() ? unlimited
                                                        : labelled_bytes("/proc/meminfo", label);
@@ -66,8 +66,9 @@ struct GroupRoom {
   int64_t swap = unlimited;
 };
 
-/// Within the limits of all this process's groups. A group's own count of its use includes cached
-/// files, which give way. Shared memory, such as a tmpfs, does not.
+/// The memory left under the limits of all of this process's cgroups. A cgroup's own usage figure
+/// includes cached files, which can be evicted, so only anonymous and shared memory (such as a
+/// tmpfs) count as used.
 GroupRoom group_room() {
   GroupRoom room;
   const auto limit = [&](const Path& group, int64_t most, int64_t swap,
@@ -88,7 +89,7 @@ GroupRoom group_room() {
         std::min(group_limit(group / "memory.max"), group_limit(group / "memory.high"));
     limit(group, most, group_limit(group / "memory.swap.max"), "anon ", "shmem ");
   }
-  // Slurm limits a job's group, which lies above a task's.
+  // Slurm sets its limit on the job's cgroup, an ancestor of the task's.
   for (Path name = Path(memory_group_of_version_one()).relative_path();;
        name = name.parent_path()) {
     const Path group = "/sys/fs/cgroup/memory" / name;
@@ -100,7 +101,7 @@ GroupRoom group_room() {
   }
 }
 
-/// Threads beyond a container's quota are throttled, and hold up all the others.
+/// Threads beyond a container's CPU quota are throttled, and delay all the others.
 int within_quota(int cores) {
   const auto limit = [&](double quota, double period) {
     if (quota > 0 && period > 0) cores = std::min<int>(cores, std::ceil(quota / period));

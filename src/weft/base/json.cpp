@@ -8,7 +8,7 @@ namespace {
 
 constexpr int deepest_nesting = 128;
 
-/// Copying and printing a value recurse, so deep ones are refused before they are built.
+/// Copying and printing a value are recursive, so deep values are refused before parsing.
 bool nests_too_deeply(std::string_view text) {
   int depth = 0;
   bool in_string = false;
@@ -27,7 +27,7 @@ bool nests_too_deeply(std::string_view text) {
   return false;
 }
 
-/// The library's reason, without its error code, place and quotation.
+/// The JSON library's message, without its error code, position and quoted input.
 std::string_view reason(std::string_view message) {
   if (const size_t dash = message.find(" - "); dash != std::string_view::npos) {
     message.remove_prefix(dash + 3);

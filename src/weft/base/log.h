@@ -13,7 +13,7 @@ namespace weft::log {
 
 enum class Level { info, warning, error };
 
-/// Writes a message. Further lines of a warning or an error are indented under its first.
+/// Writes a message. The continuation lines of a warning or an error are indented.
 void write(Level level, std::string_view message);
 
 template <typename... Args>
@@ -26,15 +26,15 @@ void warn(fmt::format_string<Args...> format, Args&&... args) {
   write(Level::warning, fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Up to a hundred.
+/// The first 100 warnings written.
 std::vector<std::string> first_warnings();
 
-/// Drops everything but errors; every rank except the first calls this.
+/// Suppresses everything except errors. Every rank except rank 0 calls this.
 void silence();
 
-/// From now on, what libraries write to standard output goes to standard error.
+/// Redirects what libraries write to standard output to standard error, keeping it for results.
 void reserve_standard_output();
-/// Where results go: standard output, as the program was given it.
+/// Where results go: the program's original standard output.
 std::FILE* results();
 
 /// The text of the newest Activity; empty if there is none.
@@ -46,8 +46,8 @@ bool is_terminal();
 /// The terminal's columns, or 100 where there is none.
 int terminal_width();
 
-/// Says what the program is busy with, for as long as it lives. A terminal shows the newest
-/// activity on its last line. Elsewhere it is written as a line after a few silent seconds.
+/// A status text, shown while this object lives. A terminal shows the newest activity on its last
+/// line. Otherwise it is written as a line after a few seconds without output.
 class Activity {
  public:
   explicit Activity(std::string text);

@@ -50,7 +50,8 @@ Profile::Recording::~Recording() {
 std::string Profile::table() const {
   if (total_steps_ == 0) return {};
   const int64_t steps = std::max<int64_t>(total_steps_ - 1, 1);
-  std::string text = fmt::format("The mean of {}, on the first rank:\n", counted(steps, "update"));
+  std::string text =
+      fmt::format("Mean time per step over {}, on rank 0:\n", counted(steps, "step"));
   const auto add_line = [&](std::string_view name, const std::string& calls, double seconds) {
     text += fmt::format("{:36}{:>8}{:>11.1f}{:>7.1f}%\n", name, calls, 1e3 * seconds / steps,
                         100 * seconds / seconds_);
@@ -64,7 +65,7 @@ std::string Profile::table() const {
     if (lines.empty()) continue;
     std::ranges::sort(lines, std::greater{}, [](const auto& line) { return line.second.seconds; });
     text += fmt::format("\n{:36}{:>8}{:>11}{:>8}\n",
-                        kind == Kind::kernel ? "kernel" : "collective, with its waiting", "calls",
+                        kind == Kind::kernel ? "kernel" : "collective, including waits", "calls",
                         "ms", "share");
     for (const auto& [name, total] : lines) {
       add_line(name, format_count((total.calls + steps / 2) / steps), total.seconds);
@@ -73,7 +74,7 @@ std::string Profile::table() const {
   }
   text += '\n';
   add_line("the rest", "", rest);
-  add_line("update", "", seconds_);
+  add_line("step", "", seconds_);
   return text;
 }
 

@@ -9,21 +9,21 @@
 
 namespace weft {
 
-/// Where one thread's time goes, by the sections that it passes through while it records.
+/// Measures where one thread's time goes, by named section.
 class Profile {
  public:
-  /// `settle` waits for a device that works behind the host. Each section's two ends call it.
+  /// `settle` synchronizes with an asynchronous device. It is called at both ends of each section.
   explicit Profile(std::function<void()> settle = [] {}) : settle_(std::move(settle)) {}
 
-  /// `waiting` is the end of a collective that has been counted as it began.
+  /// `waiting` is the wait for a collective whose start was already counted as a call.
   enum class Kind { kernel, collective, waiting };
 
-  /// Counts the time of its life. One inside another counts as part of that.
+  /// Times its own lifetime. A nested section counts as part of the outer one.
   class Section {
    public:
     /// `name` must outlive the profile.
     explicit Section(std::string_view name, Kind kind = Kind::kernel);
-    ~Section() noexcept(false);  // A device tells of its failure when it is waited for.
+    ~Section() noexcept(false);  // A device reports failures when it is synchronized.
     Section(const Section&) = delete;
     Section& operator=(const Section&) = delete;
 
@@ -34,7 +34,7 @@ class Profile {
     Stopwatch stopwatch_;
   };
 
-  /// The calling thread records one update while this lives, unless the profile is null.
+  /// Records one training step on the calling thread. Does nothing if the profile is null.
   class Recording {
    public:
     explicit Recording(Profile* profile);
@@ -47,8 +47,8 @@ class Profile {
     Stopwatch stopwatch_;
   };
 
-  /// The means of an update, the longest first. The first update counts only if it is the only one,
-  /// since it also touches its memory for the first time.
+  /// Mean times per step, longest first. The first step counts only if it is the only one, since it
+  /// also pays for touching memory for the first time.
   std::string table() const;
 
  private:

@@ -25,7 +25,7 @@ Path find_client_script(const std::string& name) {
          (above / "python/weft/clients" / name).string());
 }
 
-/// The socket is its standard input. Returns an error's number, or 0.
+/// The socket becomes the script's standard input. Returns an errno value, or 0.
 int start_detached(pid_t& process, std::string python, std::string script, int socket) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -85,7 +85,7 @@ void PythonClient::send(const Json& message, double seconds) const {
             ? ::send(socket_, left.data(), left.size(), MSG_DONTWAIT | MSG_NOSIGNAL)
             : -1;
     if (size < 0) {
-      stop();  // It would be waited for in vain.
+      stop();  // Otherwise `receive` would wait for a reply that never comes.
       return;
     }
     left.remove_prefix(size);

@@ -7,9 +7,8 @@
 
 namespace weft {
 
-/// A script of python/weft/clients, which reaches a service through that service's own library. It
-/// runs in a session of its own, so that Ctrl-C is for weft alone, and speaks only by lines of
-/// JSON.
+/// Runs a script from python/weft/clients, which talks to a service through the service's own
+/// library. The script has its own session, so Ctrl-C reaches only weft. Messages are JSON lines.
 class PythonClient {
  public:
   /// With $WEFT_PYTHON, or else python3. Throws an InputError if that cannot be started.
@@ -19,14 +18,14 @@ class PythonClient {
   PythonClient(const PythonClient&) = delete;
   PythonClient& operator=(const PythonClient&) = delete;
 
-  /// Kills it, and whatever it has started. So does the destructor.
+  /// Kills the script and its child processes. The destructor does this too.
   void stop() const;
 
-  /// A client that has ended, or takes nothing for so many seconds, loses the message and is
-  /// stopped, which `receive` then tells.
+  /// If the client has exited or reads nothing for `seconds`, the message is lost and the client is
+  /// stopped. `receive` then reports that.
   void send(const Json& message, double seconds) const;
 
-  /// Nothing after so many seconds. Once the client has ended, each message has an "error".
+  /// Returns nullopt after `seconds`. Once the client has exited, every message has an "error" key.
   std::optional<Json> receive(double seconds) const;
 
  private:

@@ -5,8 +5,8 @@
 
 namespace weft {
 
-/// Random numbers that depend only on a key and a position, so that they are the same on every
-/// mesh and in every standard library. They are SplitMix64's, from a state that the key sets.
+/// Random numbers that depend only on a key and a position, so they are the same on every mesh and
+/// with every standard library. The generator is SplitMix64, seeded by the key.
 class RandomKey {
  public:
   explicit RandomKey(uint64_t seed) : state_(mix(seed)) {}

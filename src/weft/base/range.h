@@ -5,7 +5,7 @@
 
 namespace weft {
 
-/// The indices from `begin` up to, and without, `end`.
+/// The half-open range of indices [begin, end).
 struct Range {
   int64_t begin = 0;
   int64_t end = 0;
@@ -31,7 +31,7 @@ struct Range {
 inline int64_t divide_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
 inline int64_t round_up(int64_t size, int64_t unit) { return divide_up(size, unit) * unit; }
 
-/// Part `index` of `size` things cut into `parts`; sizes differ by one at most, and may be 0.
+/// Part `index` of `size` items split into `parts`. Sizes differ by at most one, and may be 0.
 inline Range even_part(int64_t size, int64_t parts, int64_t index) {
   const auto start = [&](int64_t part) {
     return part * (size / parts) + std::min(part, size % parts);

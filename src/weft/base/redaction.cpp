@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-/// The bytes of the UTF-8 character at the start of `text`; 1 if it is not valid.
+/// The length in bytes of the UTF-8 character at the start of `text`; 1 if it is invalid.
 size_t character_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : lead >= 0xC2 ? 2 : 1;
@@ -54,7 +54,7 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const std::string_view character = text.substr(0, character_length(text));
     const auto last = static_cast<unsigned char>(character.back());
-    // U+0080 to U+009F are controls too, and some terminals take their bare bytes.
+    // U+0080 to U+009F are control characters too, and some terminals obey them as single bytes.
     const bool is_control = (character.size() == 1 || character.front() == '\xC2') &&
                             (last < 0x20 || (last >= 0x7F && last < 0xA0));
     shown += is_control && last != '\n' && last != '\t' ? fmt::format("\\x{:02x}", last)

@@ -11,9 +11,9 @@
 namespace weft {
 namespace {
 
-// One Ctrl-C often arrives twice: `timeout` sends it to the process and to its group at once, and a
-// launcher passes on what the terminal has sent already. These are the seconds within which a
-// further SIGINT is taken for such an echo.
+// One Ctrl-C often arrives twice: `timeout` sends it to both the process and its group, and a
+// launcher forwards what the terminal has already sent. A further SIGINT within these numbers of
+// seconds is treated as such a duplicate.
 constexpr double echo_of_the_same_sender = 0.1;
 constexpr double echo_of_another_sender = 2;
 
@@ -43,13 +43,14 @@ bool is_second_interrupt(pid_t sender) {
 void note(int signal, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
   if (signal == SIGINT && is_second_interrupt(info->si_code == SI_KERNEL ? 0 : info->si_pid)) {
-    say("\nerror: a second Ctrl-C ended the run. It goes on from its last whole checkpoint.\n");
+    say("\nerror: a second Ctrl-C ended the run. It will resume from its last complete "
+        "checkpoint.\n");
     std::quick_exit(128 + SIGINT);
   }
   if (int none = 0; first_signal.compare_exchange_strong(none, signal) && signal != SIGPIPE) {
     say(signal == SIGINT
-            ? "\nStopping after this update, with a checkpoint. A second Ctrl-C quits at once.\n"
-            : "\nStopping after this update, with a checkpoint.\n");
+            ? "\nStopping after this step, with a checkpoint. A second Ctrl-C quits at once.\n"
+            : "\nStopping after this step, with a checkpoint.\n");
   }
   errno = saved_errno;
 }

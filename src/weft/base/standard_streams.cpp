@@ -22,7 +22,7 @@ std::mutex unwritten_mutex;
 std::string unwritten;
 bool is_dropping = false;
 
-/// False if the reader takes nothing for that long.
+/// Returns false if the reader accepts nothing for `milliseconds`.
 bool write_unwritten(int milliseconds) {
   while (!unwritten.empty()) {
     pollfd wanted{STDERR_FILENO, POLLOUT};

@@ -22,7 +22,7 @@ char32_t unit_at(const WideEncoding& encoding, std::string_view bytes, size_t at
   return unit;
 }
 
-/// Control characters give away a file of small numbers, such as token ids.
+/// Control characters indicate a binary file of small numbers, such as token ids.
 bool reads_as(const WideEncoding& encoding, std::string_view start) {
   const size_t units = start.size() / encoding.unit_bytes;
   if (units > 0 && unit_at(encoding, start, 0) == 0xFEFF) return true;

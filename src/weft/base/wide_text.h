@@ -12,14 +12,15 @@ struct WideEncoding {
   size_t unit_bytes;
   bool is_big_endian;
 
-  /// From a file's first bytes: by its byte-order mark, or else where they are mostly ASCII.
+  /// Detects the encoding from a file's first bytes: by the byte-order mark, or else by which
+  /// encoding gives mostly ASCII.
   static std::optional<WideEncoding> detect(std::string_view start);
 
-  /// Appends the characters to `utf8`, up to one that is damaged or cut short. Returns how many
-  /// bytes of `wide` that took.
+  /// Appends the characters to `utf8`, stopping before an invalid or truncated one. Returns the
+  /// number of bytes of `wide` consumed.
   size_t convert(std::string_view wide, std::string& utf8) const;
 
-  /// Throws the InputError for such a character.
+  /// Throws the InputError for an invalid or truncated character.
   [[noreturn]] void damaged(std::string_view file, int64_t line) const;
 };
 
