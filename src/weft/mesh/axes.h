@@ -20,11 +20,11 @@ inline constexpr std::array all_axes{Axis::dp, Axis::fsdp, Axis::tp, Axis::sp};
 
 std::string_view name_of(Axis axis);
 
-/// EasyDeL's older "mp" is tp.
+/// Also accepts "mp", EasyDeL's older name for tp.
 std::optional<Axis> axis_named(std::string_view name);
 
-/// How many ranks lie along each axis. Neighbouring ranks differ in tp, then sp, fsdp and dp, so
-/// that the axes with the most traffic stay inside a host.
+/// The number of ranks along each axis. tp varies fastest, then sp, fsdp and dp, so that the axes
+/// with the most traffic stay inside a host.
 class MeshShape {
  public:
   MeshShape() = default;
@@ -34,7 +34,7 @@ class MeshShape {
   int size(const Axes& axes) const;
   int ranks() const;
 
-  /// How far apart two ranks are that are neighbours along the axis.
+  /// The difference in rank between two neighbours along the axis.
   int stride(Axis axis) const;
 
   /// Such as "1,2,2,1".
@@ -44,32 +44,32 @@ class MeshShape {
   std::array<int, 4> sizes_{1, 1, 1, 1};
 };
 
-/// Each rank along these takes other rows.
+/// Ranks along these axes work on different rows of the batch.
 inline const Axes data_axes{Axis::dp, Axis::fsdp};
-/// The ranks along these work on the same rows, and are neighbours.
+/// Ranks along these axes work on the same rows, and have consecutive numbers.
 inline const Axes row_sharing_axes{Axis::tp, Axis::sp};
 
-/// Turns the `mesh` setting, four sizes of which one may be -1, into a mesh of so many ranks.
-/// Throws an InputError that suggests another setting where that cannot be done.
+/// Turns the `mesh` setting (four sizes, one of which may be -1) into a mesh of `ranks` ranks. If
+/// the sizes do not fit, throws an InputError that suggests another mesh.
 MeshShape resolve_mesh(std::span<const int64_t> sizes, int ranks);
 
-/// The same for the XLA devices that there are.
+/// Like `resolve_mesh`, for XLA devices.
 MeshShape resolve_device_mesh(std::span<const int64_t> sizes, int devices);
 
-/// Where a rank stands in a mesh.
+/// A rank's position in a mesh.
 struct MeshCoordinate {
   MeshShape shape;
   int rank = 0;
 
   int index(Axis axis) const { return rank / shape.stride(axis) % shape.size(axis); }
 
-  /// Along several axes at once, the first of which counts most.
+  /// The flattened index over several axes; the first axis varies slowest.
   int index(const Axes& axes) const;
 
-  /// The ranks that differ from this one along those axes alone, in the order of `index`.
+  /// The ranks that differ from this one only along `axes`, including itself, ordered by `index`.
   std::vector<MeshCoordinate> along(const Axes& axes) const;
 
-  /// This rank's share of `whole`, which each of the axes in turn cuts into nearly equal parts.
+  /// This rank's share of `whole`, after each axis in turn has split it into nearly equal parts.
   Range share_of(Range whole, const Axes& axes) const;
 };
 

@@ -8,8 +8,8 @@
 
 namespace weft {
 
-/// Carries tensors between ranks. Every collective is built from its one operation, since Gloo's
-/// all-gather refuses uneven pieces and its reduce-scatter is a whole all-reduce.
+/// Point-to-point transport of tensors between ranks. Every collective is built on `exchange`,
+/// since Gloo's all-gather refuses uneven pieces and its reduce-scatter is a full all-reduce.
 class Communicator {
  public:
   struct Message {
@@ -20,8 +20,8 @@ class Communicator {
 
   virtual ~Communicator() = default;
 
-  /// Messages from one rank to another are matched in the order in which the two list them.
-  /// Those of one call are all on the host, or at both ends all on GPUs.
+  /// Messages between two ranks are matched in the order in which both list them. The tensors of
+  /// one call are either all on the host, or all on GPUs at both ends.
   virtual Pending<void> exchange(const Messages& outgoing, const Messages& incoming) = 0;
 };
 

@@ -14,10 +14,10 @@ namespace weft {
 
 void configure_nccl(bool is_one_host) {
   log::reserve_standard_output();  // NCCL writes its log there.
-  // NCCL would look for a route out of a host that needs none.
+  // On one host, keep NCCL from looking for an external network interface.
   if (is_one_host) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
-  // Weights and activations have a communicator and a stream each. All ranks launch them in one
-  // order, and this makes the GPUs keep to it; otherwise two ranks could wait for each other.
+  // Weights and activations each have a communicator and a stream. All ranks launch them in the
+  // same order, and this makes the GPUs keep that order; otherwise two ranks could deadlock.
   setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*overwrite=*/0);
 }
 
@@ -31,7 +31,7 @@ struct GpuCommunicator::Traffic {
     ends.push_back(std::move(end));
   }
 
-  /// Returns whether any is left.
+  /// Counts the finished exchanges, and returns whether any is still running.
   bool count_finished() {
     const std::scoped_lock lock(mutex);
     for (; !ends.empty() && ends.front().query(); ++finished) ends.pop_front();
@@ -59,12 +59,12 @@ GpuCommunicator::GpuCommunicator(Gpu& gpu, std::unique_ptr<GpuTransport> transpo
 void GpuCommunicator::follow(const std::stop_token& stop) const {
   constexpr std::chrono::milliseconds interval(50);
   try {
-    // A new thread would open the first GPU, and so would a guard that goes back to it.
+    // A new thread would initialize GPU 0, and so would a device guard that restores it.
     c10::impl::VirtualGuardImpl(gpu_.device().type()).setDevice(gpu_.device());
     for (; !stop.stop_requested(); std::this_thread::sleep_for(interval)) {
       if (!traffic_->count_finished()) continue;
       if (const std::string fault = transport_->fault(); !fault.empty())
-        fail("the link between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
+        fail("the connection between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
     }
   } catch (const std::exception&) {
     traffic_->failure = std::current_exception();
@@ -79,7 +79,7 @@ Pending<void> GpuCommunicator::exchange(const Messages& outgoing, const Messages
   }
   const auto is_on_host = [](const Tensor& tensor) { return tensor.is_cpu(); };
   if (std::ranges::all_of(tensors, is_on_host)) return for_hosts_.exchange(outgoing, incoming);
-  if (std::ranges::any_of(tensors, is_on_host)) fail("an exchange has tensors of two devices.");
+  if (std::ranges::any_of(tensors, is_on_host)) fail("an exchange mixes host and GPU tensors.");
 
   const auto buffers_of = [&](const Messages& messages, Use use) {
     std::vector<GpuTransport::Buffer> buffers;

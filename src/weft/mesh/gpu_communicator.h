@@ -9,29 +9,28 @@
 
 namespace weft {
 
-/// Sets NCCL's variables, unless the user has. Call it before the first use of NCCL.
+/// Sets NCCL's environment variables, unless the user has set them. Call it before using NCCL.
 void configure_nccl(bool is_one_host);
 
-/// Carries tensors between GPUs on a stream of its own, and leaves those of the host to another
-/// link.
+/// Sends GPU tensors on its own CUDA stream, and delegates host tensors to `for_hosts`.
 class GpuCommunicator final : public Communicator {
  public:
-  /// The wire counts its ranks from `first_rank`.
+  /// The transport's rank 0 is the job's rank `first_rank`.
   GpuCommunicator(Gpu& gpu, std::unique_ptr<GpuTransport> transport, int first_rank,
                   Communicator& for_hosts);
 
   Pending<void> exchange(const Messages& outgoing, const Messages& incoming) override;
 
-  /// Gives the number, from 1, of the oldest exchange that the GPU has not been seen to finish.
-  /// Throws if the wire has failed. Any thread may call it, even after the link's end, and it never
-  /// enters CUDA, where a stuck GPU could hold it.
+  /// Returns the number, from 1, of the oldest exchange not yet seen to finish on the GPU. Throws
+  /// if the transport has failed. Any thread may call it, even after the communicator is destroyed.
+  /// It makes no CUDA call, since a stuck GPU could block one.
   using Watch = std::function<std::optional<int64_t>()>;
   Watch watch() const;
 
  private:
   struct Traffic;
 
-  /// Looks for finished exchanges, until it is stopped or the wire fails.
+  /// Polls for finished exchanges until it is stopped or the transport fails.
   void follow(const std::stop_token& stop) const;
 
   Gpu& gpu_;

@@ -5,35 +5,36 @@
 
 namespace weft {
 
-/// A part of a tensor: a range of each dimension.
+/// A slice of a tensor: one range per dimension.
 using Box = std::vector<Range>;
 
 Box whole_box(const Shape& shape);
 Shape shape_of(const Box& box);
 
-/// Cuts a tensor into runs of whole rows, each of a few megabytes.
+/// Splits a tensor into blocks of whole rows, each a few megabytes.
 std::vector<Box> row_blocks(const Shape& shape);
 
-/// For each dimension, the axes that cut it, the coarsest first. No axis stands twice.
+/// For each dimension, the mesh axes that shard it, outermost first. No axis appears twice.
 using Splits = std::vector<Axes>;
 
-/// What each rank along tp computes with: some ranges of one dimension, and all of the others.
-/// Two ranks' ranges may overlap.
+/// The part of a weight that each tp rank computes with: some ranges of dimension `dim`, and the
+/// whole of the other dimensions. The ranges of two ranks may overlap.
 struct Usage {
   int64_t dim;
   std::vector<std::vector<Range>> ranges;
 };
 
-/// Which parts of a tensor each rank stores, owns and uses. Any of them may be empty.
+/// Which parts of a tensor each rank stores (holds in memory), owns (updates in the optimizer) and
+/// uses (computes with). Any of these parts may be empty.
 struct Layout {
   Shape shape;
   Splits splits;
-  /// Without it, all ranks along tp compute the same with the whole tensor.
+  /// If unset, all tp ranks do the same computation with the whole tensor.
   std::optional<Usage> usage;
 
   Box stored(const MeshCoordinate& place) const;
 
-  /// The axes that cut no dimension. Ranks that differ along these alone store the same.
+  /// The axes that shard no dimension. Ranks that differ only along them store the same piece.
   Axes replicating_axes() const;
 
   /// The rows of its stored piece that a rank updates. Each element has exactly one owner.
@@ -47,12 +48,12 @@ struct Piece {
   Box box;
   Tensor values;
 
-  /// The view of those values that lie in `other` too; absent if there are none.
+  /// A view of the values that are also inside `other`; undefined if there are none.
   Tensor within(const Box& other) const;
 };
 
-/// Tensors that are joined along `dim` to compute with, such as q, k and v. A rank keeps its stored
-/// pieces of them end to end in one flat tensor.
+/// A fused weight: tensors that are concatenated along `dim` for computation, such as q, k and v. A
+/// rank keeps its stored pieces of them back to back in one flat tensor.
 struct FusedLayout {
   std::vector<Layout> parts;
   int64_t dim = 0;
@@ -63,14 +64,14 @@ struct FusedLayout {
   std::vector<Piece> owned_pieces(const MeshCoordinate& place, const Tensor& flat) const;
 
   Shape used_shape(const MeshCoordinate& place) const;
-  /// Views of a tensor of that shape, for each part.
+  /// For each part, views into `joined`, which has the shape `used_shape`.
   std::vector<std::vector<Piece>> used_pieces(const MeshCoordinate& place,
                                               const Tensor& joined) const;
 
   /// Whether several ranks store the same piece of any part.
   bool is_replicated(const MeshShape& mesh) const;
 
-  /// Whether the flat tensor is the joined one already.
+  /// Whether the flat tensor already is the concatenated one, so that no gather is needed.
   bool is_used_as_stored(const MeshCoordinate& place) const;
 };
 

@@ -9,9 +9,9 @@ namespace weft {
 namespace {
 
 constexpr std::string_view summing = "summing activations";
-constexpr std::string_view passing = "passing keys round the ring";
+constexpr std::string_view passing = "passing keys around the ring";
 
-/// The partitioner makes one send for each device of this.
+/// XLA's partitioner turns this into one send per device.
 Tensor rotate_rows(const Tensor& tensor, int64_t ring) {
   const Tensor rings = tensor.unflatten(0, {-1, ring});
   const xla::Cuts cuts = "dp+fsdp,sp" + std::string(tensor.dim() - 1, ',');
@@ -35,7 +35,7 @@ Communicator* Mesh::communicator_along(const Axes& axes) const {
 Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
   const std::vector<MeshCoordinate> peers = place_.along(axes);
   std::optional<Profile::Section> section;
-  if (peers.size() > 1) section.emplace("sharing totals", Profile::Kind::collective);
+  if (peers.size() > 1) section.emplace("gathering totals", Profile::Kind::collective);
   Shape shape = tensor.sizes().vec();
   shape.insert(shape.begin(), std::ssize(peers));
   Tensor all = tensor.new_empty(shape);
@@ -53,7 +53,7 @@ Tensor Mesh::stack(const Tensor& tensor, const Axes& axes) const {
   return all;
 }
 
-// Each rank adds up one part of the tensor, and then hands that part to the others.
+// A reduce-scatter followed by an all-gather.
 Pending<Tensor> Mesh::sum(const Tensor& tensor, Axis axis) const {
   if (size(axis) == 1) return [tensor] { return tensor; };
   const Profile::Section section(summing, Profile::Kind::collective);

@@ -6,25 +6,25 @@
 
 namespace weft {
 
-/// This rank among the others, and the collectives on activations. All ranks make the same calls
-/// in the same order. Along an axis of size 1 a collective returns its input.
+/// This rank's view of the device mesh, and the collectives on activations. All ranks must make the
+/// same calls in the same order. Along an axis of size 1, a collective returns its input.
 class Mesh {
  public:
-  /// This process alone.
+  /// A mesh of just this process.
   Mesh() = default;
 
-  /// With two links, the activations that a block waits for never queue behind weights. Theirs need
-  /// only reach along tp and sp.
+  /// Two communicators keep the activations that a block waits for from queueing behind weights.
+  /// `activations` only has to connect the ranks along tp and sp.
   Mesh(const MeshCoordinate& place, Communicator* weights, Communicator* activations)
       : place_(place), weights_(weights), activations_(activations) {}
 
-  /// With XLA the ranks are hosts, and the user's mesh is the pod's.
+  /// With XLA, each rank is a host, and the user's `mesh` setting describes the pod's devices.
   Mesh with(std::shared_ptr<const Pod> pod) const;
   /// Null without XLA.
   const Pod* pod() const { return pod_.get(); }
   /// The mesh that the model and the optimizer work on. On a pod, that is one rank.
   Mesh for_model() const { return pod_ != nullptr ? Mesh().with(pod_) : *this; }
-  /// The `mesh` setting's.
+  /// The shape given by the `mesh` setting.
   const MeshShape& shape_of_devices() const { return pod_ != nullptr ? pod_->shape : shape(); }
 
   const MeshCoordinate& place() const { return place_; }
@@ -32,21 +32,21 @@ class Mesh {
   int size(Axis axis) const { return shape().size(axis); }
   int index(Axis axis) const { return place_.index(axis); }
 
-  /// The rank that talks to the user and writes the files.
+  /// Whether this is rank 0, which prints the log and writes the files.
   bool is_first() const { return place_.rank == 0; }
 
   /// For the collectives of redistribute.h; null in a single process.
   Communicator* weight_communicator() const { return weights_; }
 
-  /// The tensors of the ranks along those axes, stacked along a new first dimension.
+  /// All-gather: the tensors of the ranks along `axes`, stacked along a new first dimension.
   Tensor stack(const Tensor& tensor, const Axes& axes = {all_axes.begin(), all_axes.end()}) const;
 
-  /// Replaces a contiguous tensor by its sum along the axis. That is taken in float32, and is the
-  /// same on each rank to the last bit.
+  /// In-place all-reduce of a contiguous tensor along the axis. The sum is computed in float32, and
+  /// is bitwise identical on all ranks.
   Pending<Tensor> sum(const Tensor& tensor, Axis axis) const;
 
-  /// Sends a tensor to the next rank of the axis, as in a ring, and gets one of that shape from the
-  /// rank before. On a pod the axis is sp, along which a batch's neighbouring rows lie.
+  /// Ring exchange: sends a tensor to the next rank along the axis, and receives one of shape
+  /// `arriving` from the previous rank. On a pod the axis is sp, which holds adjacent batch rows.
   Pending<Tensor> pass_on(const Tensor& tensor, const Shape& arriving, Axis axis) const;
 
  private:

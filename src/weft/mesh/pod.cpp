@@ -80,7 +80,7 @@ Box Tiling::box_of(int device) const {
 }
 
 std::vector<Box> Tiling::boxes_of(int host, bool if_first) const {
-  // A tile is known by its index along all axes that cut.
+  // A tile is identified by its index along all the sharding axes.
   Axes cutting;
   for (const Axes& axes : splits_) cutting.insert(cutting.end(), axes.begin(), axes.end());
   std::vector<bool> is_taken(pod_->shape.size(cutting));
@@ -148,7 +148,7 @@ std::vector<Piece> Tiling::download(const Tensor& tiled) const {
   std::vector<Piece> pieces;
   for (size_t index = 0; index < tiles.size(); ++index) {
     if (tiles[index].sizes() != tile_shape()) {
-      fail("XLA has cut a tensor of shape [{}] into tiles of [{}], and not of [{}]",
+      fail("XLA split a tensor of shape [{}] into tiles of [{}]; expected [{}]",
            fmt::join(filled_, ", "), fmt::join(tiles[index].sizes(), ", "),
            fmt::join(tile_shape(), ", "));
     }

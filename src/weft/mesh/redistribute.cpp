@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-/// The ranks that between them store the tensor once, this one included.
+/// The ranks that together store one copy of the tensor, including this rank.
 std::vector<MeshCoordinate> sharers_of(const Layout& layout, const MeshCoordinate& place) {
   Axes cutting;
   for (const Axes& split : layout.splits) cutting.insert(cutting.end(), split.begin(), split.end());
@@ -22,7 +22,8 @@ std::vector<MeshCoordinate> replicas_of(const Layout& layout, const MeshCoordina
   return replicas;
 }
 
-/// Where all ranks along tp compute the same gradient, it must be counted once.
+/// Whether two ranks' gradients are summed. If all tp ranks compute the same gradient, it must be
+/// counted only once.
 bool add_up(const Layout& layout, const MeshCoordinate& first, const MeshCoordinate& second) {
   return layout.usage || first.index(Axis::tp) == second.index(Axis::tp);
 }
@@ -36,7 +37,7 @@ void for_own_share(const Piece& stored, const std::vector<Piece>& used,
   }
 }
 
-/// One part of a bundle on this rank.
+/// One part of a fused weight on this rank.
 struct Part {
   const Layout& layout;
   Piece stored;
@@ -65,7 +66,7 @@ Tensor as_used(const Stored& tensor, const MeshCoordinate& place) {
   return tensor.flat.view(tensor.fused_layout->used_shape(place));
 }
 
-/// What a rank uses itself has been converted already, so it is sent from there.
+/// Sends from this rank's used piece if it matches, since that already has the right dtype.
 Tensor to_send(const Part& part, const Box& wanted) {
   for (const Piece& piece : part.used) {
     if (piece.box == wanted) return piece.within(part.stored.box);

@@ -49,7 +49,7 @@ void TiledWeight::reduce(const Tensor& accumulator) const {
                       [&](const Piece& piece) { return piece.box[fused_layout_.dim].begin; });
     Tensors in_order;
     for (const Piece& piece : used[index]) in_order.push_back(piece.values);
-    // A product's kernel sees to joined weights, whose sum could not be scattered in parts.
+    // The matmul kernel handles fused weights, whose sum could not be reduce-scattered in parts.
     const bool is_summed_whole = parts_.size() == 1 && in_order.size() == 1;
     const Part& part = parts_[index];
     part.gradient.add_(

@@ -2,26 +2,27 @@
 
 #include "weft/mesh/mesh.h"
 
-// What redistribute.h is to ranks, this is to a pod.
+// The counterpart of redistribute.h for an XLA pod.
 
 namespace weft {
 
-/// A bundle's values and gradient on a pod. Its layouts have the pod's splits, and the usage of a
-/// single rank. The compiler turns the traced changes of tiling into collectives.
+/// A fused weight's values and gradient on a pod. Its layouts have the pod's splits and the usage
+/// of a single rank. The compiler turns the traced changes of tiling into collectives.
 class TiledWeight {
  public:
   struct Part {
     Tiling stored;
     Tiling owned;
     Tensor values;
-    Tensor gradient;  ///< absent unless it trains
+    Tensor gradient;  ///< undefined if the weight is frozen
   };
 
   TiledWeight(const Pod& pod, const FusedLayout& fused_layout, DType type, bool trains);
 
   const std::vector<Part>& parts() const { return parts_; }
 
-  /// The joined tensor to compute with. Nothing is fetched before `after`, if present, is known.
+  /// The concatenated tensor to compute with. If `after` is defined, the gather starts only once
+  /// `after` has been computed.
   Tensor gather(DType type, const Tensor& after) const;
 
   Tensor make_accumulator() const;
@@ -36,8 +37,8 @@ class TiledWeight {
 using BoxesByHost = std::vector<std::vector<Box>>;
 BoxesByHost boxes_by_host_of(const Tiling& tiling, bool each_once);
 
-/// Like `collect` and `scatter` of redistribute.h, on the mesh of hosts. `own` has a piece on the
-/// host for each of this host's boxes.
+/// Like `collect` and `scatter` in redistribute.h, on the mesh of hosts. `own` has one piece in
+/// host memory for each of this host's boxes.
 Tensor collect(const Mesh& hosts, const BoxesByHost& boxes_by_host, const Box& box,
                const std::vector<Piece>& own, DType type);
 void scatter(const Mesh& hosts, const BoxesByHost& boxes_by_host, const Piece& block,

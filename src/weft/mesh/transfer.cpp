@@ -1,5 +1,5 @@
-// Small views are packed into one message for each peer. A large one is a message of its own, and
-// is not copied if it is contiguous and has the type that it travels in.
+// Small views are packed into one message per peer. A large view gets its own message, and is not
+// copied if it is contiguous and already has the dtype that it is sent in.
 
 #include "weft/mesh/transfer.h"
 
@@ -14,7 +14,7 @@ constexpr int64_t slot_alignment = 64;
 
 int64_t bytes_of(const Item& item) { return item.view.numel() * c10::elementSize(item.type); }
 
-/// The content of each message. It depends on sizes alone, so both ends agree on it.
+/// Groups the items into messages. This depends only on sizes, so both ends agree.
 std::vector<Items> group(const Items& items) {
   std::vector<Items> messages;
   Items small;

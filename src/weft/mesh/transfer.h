@@ -6,21 +6,21 @@
 
 namespace weft {
 
-/// What becomes of the values that were in a tensor before others arrive for it.
+/// Whether received values overwrite the destination or are added to it.
 enum class Arrival { replaces, adds };
 
-/// Views of any strides and types that go to and come from other ranks in one collective. A rank
-/// lists what it sends to a peer in the order in which that peer lists what it receives.
+/// A set of sends and receives that run as one collective. The views may have any strides and
+/// dtypes. A rank must list its sends to a peer in the order in which that peer lists its receives.
 class Transfer {
  public:
   explicit Transfer(Arrival arrival = Arrival::replaces) : arrival_(arrival) {}
 
-  /// The values travel as `type`. Absent and empty views are left out.
+  /// The values are sent as `type`. Undefined and empty views are skipped.
   void send(int peer, const Tensor& view, DType type) { note(outgoing_, peer, view, type); }
   void receive(int peer, const Tensor& view, DType type) { note(incoming_, peer, view, type); }
 
-  /// No view may be written to until the result has been waited for. Arrivals are added in the
-  /// order of their ranks. The link may be null where there are no views.
+  /// Do not write to any view until the result has been waited for. Received values are added in
+  /// rank order. The communicator may be null if there are no views.
   Pending<void> start(Communicator* communicator) const;
 
   struct Item {
