@@ -29,7 +29,7 @@ void Channel::send(const Json& message) {
   flush();
 }
 
-// A failure to send leaves the channel open, since the peer's last words may be still unread.
+// A failed send leaves the channel open, since the peer's last messages may still be unread.
 bool Channel::flush() {
   while (!outbox_.empty()) {
     const ssize_t sent = ::send(socket_.descriptor(), outbox_.data(), outbox_.size(), MSG_NOSIGNAL);

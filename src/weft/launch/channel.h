@@ -7,13 +7,13 @@
 
 namespace weft {
 
-/// Messages over a socket. No call blocks, so a frozen peer cannot freeze this end.
+/// Messages over a socket. No call blocks, so a hung peer cannot hang this end.
 class Channel {
  public:
   Channel() = default;
   explicit Channel(Socket socket) : socket_(std::move(socket)), open_(socket_.is_open()) {}
 
-  /// False once the peer has gone, or has sent what is no message.
+  /// False once the peer has disconnected or has sent a malformed message.
   bool is_open() const { return open_; }
   const Socket& socket() const { return socket_; }
 
@@ -22,10 +22,11 @@ class Channel {
 
   void send(const Json& message);
 
-  /// Sends what it can of the backlog, and returns whether that was all.
+  /// Sends as much queued data as it can, and returns whether the queue is empty.
   bool flush();
 
-  /// The messages that have arrived whole; each is an object. A longer one closes the channel.
+  /// The complete messages received, each a JSON object. One over `longest_message` bytes closes
+  /// the channel.
   std::vector<Json> receive(size_t longest_message = 64 << 20);
 
  private:

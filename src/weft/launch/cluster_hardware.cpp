@@ -14,8 +14,8 @@ namespace weft {
 
 namespace {
 
-/// Whether the system itself keeps a machine's ranks from each other's GPUs, as Slurm's cgroups
-/// can. CUDA_VISIBLE_DEVICES then reads the same for ranks that each see another one.
+/// Whether the system hides each rank's GPU from the other ranks on its machine, as Slurm's cgroups
+/// can. CUDA_VISIBLE_DEVICES is then the same for ranks that see different GPUs.
 bool are_gpus_fenced(const std::vector<Json>& views) {
   std::map<Json, Json> cards_at;
   return std::ranges::any_of(views, [&](const Json& view) {
@@ -70,7 +70,7 @@ ClusterHardware::ClusterHardware(const ProcessGroup& process_group) {
     }
   }
   least_host_room = least_room;
-  // OMP_NUM_THREADS is meant for each process that was started from outside.
+  // OMP_NUM_THREADS applies to each launcher process, whose workers share it.
   const int sharers =
       requested_threads() ? process_group.placement().nproc : std::max(1, ranks_on_same_gpus);
   threads = std::max(1, usable_cores() / sharers);

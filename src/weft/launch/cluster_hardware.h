@@ -8,19 +8,19 @@
 
 namespace weft {
 
-/// What the ranks must know of each other's machines.
+/// What the ranks need to know about each other's machines.
 struct ClusterHardware {
-  /// All ranks take part. In a job on GPUs or TPUs, each claims its own.
+  /// Collective. In a job on GPUs or TPUs, each rank also claims its devices.
   explicit ClusterHardware(const ProcessGroup& process_group);
 
   int neighbours = 0;          ///< the ranks on this machine, this one included
   int threads;                 ///< this rank's share of the cores
-  bool is_crowded;             ///< that share is less than one core
-  MemoryRoom least_host_room;  ///< of any rank, as those of one machine share theirs
-  MemoryRoom least_room;       ///< the same where they compute
+  bool is_crowded;             ///< this rank's share is less than one core
+  MemoryRoom least_host_room;  ///< the minimum over ranks; those on a machine share its memory
+  MemoryRoom least_room;       ///< the same for the memory of the compute device
   bool all_multiply_bfloat16 = true;
   std::set<std::string> cards;  ///< the names of the ranks' GPUs
-  int idle_gpus = 0;            ///< that a rank sees, and none has
+  int idle_gpus = 0;            ///< GPUs that some rank sees and no rank uses
   const xla::Devices* tpus = nullptr;
   std::vector<std::vector<int>> tpus_of_ranks;
 

@@ -25,12 +25,12 @@ Tensor pattern(int64_t elements, int from, int to) {
 
 void expect_pattern(const ProcessGroup& process_group, const Tensor& arrived, int from) {
   if (arrived.equal(pattern(arrived.numel(), from, process_group.rank()))) return;
-  fail("what {} sent has arrived changed. Check the network between the two.",
+  fail("data from {} arrived corrupted.\nCheck the network between the two ranks.",
        process_group.name_of(from));
 }
 
-/// The shortest time from sending so many elements to hearing that they have arrived. It is the
-/// sender that learns it.
+/// The shortest time from sending `elements` values to receiving the acknowledgement. The result is
+/// meaningful only on the sender.
 double time_trips(const ProcessGroup& process_group, Communicator& communicator, int from, int to,
                   int64_t elements, int trips) {
   const Tensor load = pattern(elements, from, process_group.rank() == from ? to : -1);
@@ -53,7 +53,7 @@ double time_trips(const ProcessGroup& process_group, Communicator& communicator,
 
 class NoCommunicator final : public Communicator {
   Pending<void> exchange(const Messages& /*outgoing*/, const Messages& /*incoming*/) override {
-    fail("a tensor of the GPU was sent through the host");
+    fail("a GPU tensor was sent through the host");
   }
 };
 
@@ -72,7 +72,7 @@ void check_nccl_to_self(Gpu& gpu) {
     wait();
     if (!arrived.equal(pattern(elements, 0, 0)))
       fail(
-          "a tensor that the GPU sent to itself has arrived changed. Do not train on several GPUs "
+          "a tensor that the GPU sent to itself arrived corrupted.\nDo not train on several GPUs "
           "here.");
   }
 }

@@ -10,14 +10,14 @@ struct ConnectionSpeed {
   double bytes_per_second;
 };
 
-/// Checks that every rank's messages reach every other unchanged, and throws if not. Then times
-/// each rank's link to the next, one at a time, and returns this rank's. All ranks take part.
+/// Collective. Checks that every rank's messages reach every other rank intact, and throws if not.
+/// Then times each rank's connection to the next, one at a time, and returns this rank's speed.
 ConnectionSpeed check_connections(ProcessGroup& process_group);
 
-/// For a rank that is alone: sends tensors to itself through NCCL, and throws if they change.
+/// For a single rank: sends tensors to itself through NCCL, and throws if they arrive corrupted.
 void check_nccl_to_self(Gpu& gpu);
 
-/// Exchanges a little with each of those ranks, which do the same, and checks what arrives.
+/// Exchanges a small tensor with each of `ranks`, which must call this too, and checks the result.
 void greet(const ProcessGroup& process_group, Communicator& communicator, Range ranks);
 
 }  // namespace weft

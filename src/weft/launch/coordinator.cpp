@@ -1,5 +1,5 @@
-// The first rank's watchdog. It passes the others' posts on, hears their heartbeats, and decides
-// how the job ends: that is why an error is printed once, however many ranks it strikes.
+// Rank 0's watchdog. It relays the other ranks' posts, receives their heartbeats, and decides how
+// the job ends. An error is therefore printed once, however many ranks hit it.
 
 #include <fmt/format.h>
 
@@ -11,7 +11,8 @@
 namespace weft {
 namespace {
 
-// Seconds to wait for a better account of a failure. The shorter the wait, the better the account.
+// Seconds to wait for a more informative report of a failure. A report with a shorter wait is more
+// informative, and replaces one with a longer wait.
 constexpr double at_once = 0;
 constexpr double for_the_same_error_here = 0.3;
 constexpr double for_its_parents_account = 1.5;
@@ -138,7 +139,7 @@ class Coordinator final : public Watchdog {
     if (announced_) return;
     if (!rank.channel.is_open()) {
       const bool has_parent = number % launch_.placement.nproc != 0;
-      consider({fmt::format("{} ended without a word: it was killed, or it crashed.\nIf memory ran "
+      consider({fmt::format("{} ended unexpectedly: it was killed, or it crashed.\nIf memory ran "
                             "out there, try --micro_batch_size 1.",
                             name_of(number))},
                has_parent ? for_its_parents_account : at_once);
@@ -150,7 +151,7 @@ class Coordinator final : public Watchdog {
     }
   }
 
-  /// For ranks that answer, but whose main threads do not run.
+  /// Finds ranks that send heartbeats but whose main threads make no progress.
   void look_for_stalls() {
     const auto is_idle = [&](const Rank& rank) {
       return rank.heard - rank.progressed > launch_.timeout;
@@ -166,11 +167,10 @@ class Coordinator final : public Watchdog {
     }
     if (!std::ranges::all_of(ranks_, is_idle)) return;
     const int awaited = ranks_.front().beat["awaited"];
-    consider(
-        {fmt::format("all ranks answer, but none has made progress for {}{}.\nThe links between "
-                     "them take any port: check the firewall, and try weft doctor.",
-                     timeout(), awaited < 0 ? "" : "; rank 0 waits for " + name_of(awaited))},
-        at_once);
+    consider({fmt::format("all ranks answer, but none has made progress for {}{}.\nThe connections "
+                          "between them can use any port: check the firewall, and try weft doctor.",
+                          timeout(), awaited < 0 ? "" : "; rank 0 waits for " + name_of(awaited))},
+             at_once);
   }
 
   void consider(const Failure& failure, double patience) {
@@ -199,7 +199,7 @@ class Coordinator final : public Watchdog {
   std::optional<Rendezvous> rendezvous_;  ///< until all have arrived
   std::vector<Rank> ranks_;
   std::optional<Verdict> verdict_;
-  bool announced_ = false;  ///< the job's end, good or bad
+  bool announced_ = false;  ///< whether the job's end, good or bad, has been sent
 };
 
 }  // namespace

@@ -16,24 +16,25 @@ namespace {
 using namespace std::chrono_literals;
 using Gloo = c10d::ProcessGroupGloo;
 
-/// The watchdog keeps the time. It knows a slow rank from a stuck one, which Gloo does not.
+/// Disables Gloo's timeout. The watchdog has its own, and can tell a slow rank from a stuck one.
 constexpr auto never = 20 * 24h;
 
 constexpr int tags = 1 << 30;
 
-/// A broken link is as a rule the echo of another rank's end. That rank's message is the useful
+/// A broken connection usually means that another rank has failed. That rank's error is the useful
 /// one, so the watchdog gets time to print it and end this process first.
 [[noreturn]] void report_broken_connection(const ProcessGroup& process_group,
                                            std::optional<int> peer, const std::exception& error) {
   process_group.wait_for(peer, [] { std::this_thread::sleep_for(5s); });
   const std::string_view reason = error.what();
   fail(
-      "the link to {} failed: {}\nCheck the network between the hosts; GLOO_SOCKET_IFNAME picks "
+      "the connection to {} failed: {}\nCheck the network between the hosts; GLOO_SOCKET_IFNAME "
+      "picks "
       "the interface.",
       peer ? process_group.name_of(*peer) : "the other ranks", reason.substr(0, reason.find('\n')));
 }
 
-/// Lets Gloo exchange its addresses through the team's board.
+/// Lets Gloo exchange addresses through the process group's key-value store.
 class GlooStore final : public c10d::HashStore {
  public:
   GlooStore(const ProcessGroup& process_group, std::string prefix)
@@ -59,7 +60,7 @@ class GlooStore final : public c10d::HashStore {
   std::string prefix_;
 };
 
-/// Left to itself, Gloo binds whatever the host's name resolves to.
+/// By default, Gloo would bind to whatever the host's name resolves to.
 std::shared_ptr<gloo::transport::Device> device_for(const ProcessGroup& process_group) {
   const char* interfaces = std::getenv("GLOO_SOCKET_IFNAME");
   if (interfaces == nullptr || *interfaces == 0 || process_group.placement().processes == 1) {
@@ -83,7 +84,7 @@ class GlooCommunicator final : public Communicator {
     options->devices.push_back(device_for(process_group));
     options->threads = 1;  // they serve Gloo's own collectives, which are not used
     const auto store = c10::make_intrusive<GlooStore>(process_group, fmt::format("link/{}/", name));
-    // In libtorch 2.10 each rank would announce its peers among the results.
+    // libtorch 2.10 would print each rank's peers to standard output, which is for results.
     std::cout.setstate(std::ios::failbit);
     guarded({}, [&] {
       backend_ =
@@ -112,7 +113,7 @@ class GlooCommunicator final : public Communicator {
     c10::intrusive_ptr<c10d::Work> work;
   };
 
-  /// The count of messages so far is the tag that matches the two ends.
+  /// The tag that matches a send with its receive is the number of messages so far.
   Work begin(const Message& message, decltype(&c10d::Backend::send) operation,
              std::vector<int>& counts) {
     const int tag = counts[message.peer] = (counts[message.peer] + 1) % tags;

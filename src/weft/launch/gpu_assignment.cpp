@@ -11,7 +11,8 @@ class GpuAssignment {
   explicit GpuAssignment(const std::vector<std::vector<std::string>>& seen)
       : assigned(seen.size(), -1), seen_(seen) {}
 
-  /// Takes the rank's first free GPU. Failing that, it asks another rank to move.
+  /// Takes the rank's first free GPU. If none is free, tries to move another rank to a different
+  /// GPU.
   bool assign(int rank, std::set<std::string>& asked_for) {
     const std::vector<std::string>& own = seen_[rank];
     for (const bool may_ask : {false, true}) {

@@ -5,9 +5,9 @@
 
 namespace weft {
 
-/// Gives each rank a GPU that no other has. `seen` lists the ones that each sees, by names that are
-/// the same in all processes. A result is a place in the rank's own list, or -1 if none is left.
-/// Ranks that see the same ones take them in turn, as their local ranks would.
+/// Assigns a distinct GPU to each rank. `seen` lists each rank's visible GPUs, by names that are
+/// the same in all processes. Returns an index into each rank's own list, or -1 if no GPU is left
+/// for it. Ranks that see the same GPUs take them in order, as they would by local rank.
 std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& seen);
 
 }  // namespace weft

@@ -6,9 +6,10 @@
 
 namespace weft {
 
-/// Tells jobs apart that have no id from a launcher or from WEFT_JOB_ID. It holds a hash each of
-/// the output folder's name, the inputs' paths and the other settings. Hosts of one job may differ
-/// in one of them: they may keep their files elsewhere, or have a typo that the job should report.
+/// Distinguishes jobs that have no id from a launcher or from WEFT_JOB_ID. It holds three hashes:
+/// of the output folder's name, of the input paths, and of the other settings. Hosts of one job may
+/// differ in one hash: they may keep their files elsewhere, or have a typo that the job should
+/// report.
 struct JobSignature {
   std::array<uint64_t, 3> hashes{};  ///< zeros if the settings could not be read
 
@@ -22,7 +23,7 @@ struct JobSignature {
   }
 };
 
-/// This process's. It is set before the ranks meet.
+/// This process's signature. It is set before the rendezvous.
 inline JobSignature own_job_signature;
 
 }  // namespace weft

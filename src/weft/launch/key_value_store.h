@@ -8,7 +8,7 @@
 
 namespace weft {
 
-/// This rank's copy of what any rank has posted. Any thread may use it.
+/// This rank's copy of the values that any rank has posted. Thread-safe.
 class KeyValueStore {
  public:
   void set(const std::string& key, std::string value) {
@@ -17,7 +17,7 @@ class KeyValueStore {
     changed_.notify_all();
   }
 
-  /// Waits for the key for so long at most.
+  /// Waits at most `patience` for the key.
   std::optional<std::string> find(const std::string& key, std::chrono::milliseconds patience = {}) {
     std::unique_lock lock(mutex_);
     if (!changed_.wait_for(lock, patience, [&] { return values_.contains(key); })) {

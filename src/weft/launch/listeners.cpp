@@ -18,7 +18,7 @@ namespace {
 
 using AddressSet = std::set<std::string>;
 
-/// Empty unless it is IPv4, or IPv6 and valid beyond its link.
+/// Empty unless the address is IPv4, or IPv6 and not link-local.
 std::string numeric_address(const sockaddr* address) {
   std::array<char, NI_MAXHOST> text{};
   const bool is_ip =
@@ -41,7 +41,7 @@ AddressSet addresses_of_name(const std::string& name) {
   return addresses;
 }
 
-/// By interface, for those that are up.
+/// The non-loopback addresses of each interface that is up.
 std::map<std::string, AddressSet> addresses_beyond_loopback() {
   ifaddrs* found = nullptr;
   if (getifaddrs(&found) != 0) return {};
@@ -66,7 +66,8 @@ std::string interface_of_default_route() {
   return {};
 }
 
-/// GLOO_SOCKET_IFNAME's; else, if it `may_guess`, the only interface's or the default route's.
+/// The addresses of GLOO_SOCKET_IFNAME's interface. Without it, and if `may_guess`, those of the
+/// only interface or of the default route's.
 AddressSet addresses_for_other_hosts(bool may_guess) {
   auto interfaces = addresses_beyond_loopback();
   if (const char* named = std::getenv("GLOO_SOCKET_IFNAME"); named != nullptr && *named != 0)

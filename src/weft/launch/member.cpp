@@ -1,4 +1,4 @@
-// The watchdog of every rank but the first. It reports to the first, and ends when told to.
+// The watchdog of every rank except rank 0. It reports to rank 0, and exits when told to.
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
@@ -14,22 +14,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Launchers kill all processes when one ends, so the first gets time to end by itself.
+/// Launchers kill all processes when one exits, so rank 0 gets time to exit first.
 constexpr double longest_wait_for_the_first = Watchdog::longest_linger + 1;
 
-/// So that the hello stays within what the first rank reads from a caller that it does not know
-/// yet.
+/// Keeps the hello message within the size that rank 0 accepts from an unknown connection.
 constexpr size_t longest_early_failure = 4000;
 
-/// With the first rank gone, one other speaks into each log that the job has: srun joins all
-/// output, and torchrun each host's. `hosts` is empty until all ranks have arrived.
+/// Whether this rank prints the error when rank 0 is gone. One rank prints per log: srun merges all
+/// output, and torchrun merges each host's. `hosts` is empty until all ranks have arrived.
 bool speaks(const Placement& placement, const std::vector<std::string>& hosts) {
   if (placement.processes == 1) return placement.local_rank == 1;
   if (placement.local_rank > 0) return false;
   if (placement.launcher != Launcher::slurm || hosts.empty()) {
     return placement.is_first_on_host || placement.process == 1;
   }
-  // The first rank's whole host may be gone.
+  // Rank 0's whole host may be gone.
   const auto other =
       std::ranges::find_if(hosts, [&](const auto& host) { return host != hosts[0]; });
   return other == hosts.end() ? placement.process == 1 : placement.rank() == other - hosts.begin();
@@ -95,7 +94,7 @@ class Member final : public Watchdog {
     } else if (status_) {
       if (!channel_.is_open() || now() - heard_ > longest_wait_for_the_first) end_process(*status_);
     } else if (!channel_.is_open()) {
-      give_up(admitted_ ? "ended without a word: it was killed or stopped, or it crashed."
+      give_up(admitted_ ? "ended unexpectedly: it was killed or stopped, or it crashed."
                         : "hung up. Check that --coordinator_address names a port of weft's.");
     } else if (now() - heard_ > launch_.timeout) {
       give_up(
@@ -142,17 +141,17 @@ class Member final : public Watchdog {
     if (speaks(launch_.placement, names)) {
       log::write(log::Level::error, fmt::format("{} {}", who, what));
     } else {
-      std::this_thread::sleep_for(500ms);  // lest the launcher end the one that speaks
+      std::this_thread::sleep_for(500ms);  // so the launcher does not kill the printing rank
     }
     end_process(1);
   }
 
-  std::optional<Failure> failure_;  ///< to read its settings
+  std::optional<Failure> failure_;  ///< set if this rank could not read its settings
   Channel channel_;
   bool admitted_ = false;
-  std::vector<Json> held_back_;  ///< until then
+  std::vector<Json> held_back_;  ///< messages queued until this rank is admitted
   double heard_ = 0;
-  std::optional<int> status_;  ///< the job's, once it has ended
+  std::optional<int> status_;  ///< the job's exit status, once it has ended
 };
 
 }  // namespace

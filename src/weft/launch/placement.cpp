@@ -16,12 +16,12 @@ namespace {
 
 constexpr int64_t most_ranks = 1 << 20;
 
-/// Below the ports that Linux hands out by itself.
+/// These ports are below Linux's ephemeral range.
 constexpr int pod_port = 29517;
 constexpr int first_slurm_port = 20000;
 constexpr int slurm_ports = 12000;
 
-/// Slurm numbers its batch and interactive steps, which are no tasks of srun, from here on.
+/// Step ids from here on are Slurm's batch and interactive steps, which are not srun tasks.
 constexpr int64_t first_special_step = 0xfffffff0;
 
 using Names = std::initializer_list<const char*>;
@@ -49,7 +49,7 @@ std::optional<int64_t> number(Names names) {
   return std::nullopt;
 }
 
-/// What a launcher says, before it is checked.
+/// The values from a launcher's environment variables, before validation.
 struct Announced {
   Launcher launcher = Launcher::none;
   std::optional<int64_t> process;
@@ -58,7 +58,7 @@ struct Announced {
   bool one_host = false;
   bool port_is_taken = false;
   bool is_first_on_host = true;
-  bool is_one_rank = false;  ///< the launcher means each of its processes for one GPU
+  bool is_one_rank = false;  ///< the launcher starts one process per GPU
   std::string job;
 };
 
@@ -78,9 +78,9 @@ std::optional<Announced> from_torchrun() {
   return found;
 }
 
-/// Whether the command was started from the shell of `srun --pty`. SLURM_PTY_PORT alone does not
-/// tell, since the steps that are started from there inherit it. But their tasks have no terminal,
-/// and a command that is itself the task stays in the task's process group.
+/// Whether the command was started from the shell of `srun --pty`. SLURM_PTY_PORT is not enough,
+/// since steps started from that shell inherit it. But their tasks have no terminal, and a command
+/// that is itself the task stays in the task's Unix process group.
 bool is_from_slurm_shell() {
   if (variable({"SLURM_PTY_PORT"}).empty() || number({"SLURM_PROCID"}) > 0) return false;
   std::string status;
@@ -96,7 +96,8 @@ bool is_from_slurm_shell() {
   return terminal != 0 && group != getpgrp();
 }
 
-/// A batch script has SLURM_PROCID and SLURM_NTASKS too, and so has an interactive shell.
+/// SLURM_PROCID and SLURM_NTASKS are not enough: batch scripts and interactive shells have them
+/// too.
 bool is_slurm_task() {
   return !variable({"SLURM_STEP_ID", "SLURM_STEP_NODELIST", "SLURM_STEP_NUM_TASKS"}).empty() &&
          number({"SLURM_STEP_ID"}).value_or(0) < first_special_step && !is_from_slurm_shell();

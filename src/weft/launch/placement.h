@@ -6,43 +6,43 @@
 
 namespace weft {
 
-/// Who started a job's processes, apart from those that `nproc` adds to each.
+/// What started a job's processes, not counting the workers that `nproc` adds to each.
 enum class Launcher { none, user, slurm, torchrun };
 
-/// Which rank of which job this process is, and where the job's first rank is found.
+/// This process's rank and job, and the address of the job's rank 0.
 struct Placement {
   Launcher launcher = Launcher::none;
   int process = 0;  ///< among the launcher's processes
   int processes = 1;
-  int nproc = 1;                 ///< the ranks that each of those stands for
-  int local_rank = 0;            ///< among those; all but the first are its children
-  bool on_gpus = false;          ///< each rank computes on one
+  int nproc = 1;                 ///< ranks per launcher process
+  int local_rank = 0;            ///< from 0 to nproc - 1; those above 0 are child processes
+  bool on_gpus = false;          ///< each rank computes on one GPU
   bool on_tpus = false;          ///< each rank is a host, and drives all of its XLA devices
   bool is_first_on_host = true;  ///< among the launcher's processes
   Endpoint coordinator{loopback_address};
-  bool port_is_taken = false;  ///< by torchrun's store, where the first rank leaves its own port
-  std::string job;             ///< the launcher's name for it, which keeps strangers out
+  bool port_is_taken = false;  ///< by torchrun's store, where rank 0 publishes its own port
+  std::string job;             ///< the launcher's job id, which keeps other jobs' processes out
 
   int rank() const { return process * nproc + local_rank; }
   int ranks() const { return processes * nproc; }
 };
 
 struct LaunchSettings {
-  std::optional<int64_t> nproc = 1;  ///< absent for the default
+  std::optional<int64_t> nproc = 1;  ///< unset for the default
   std::string coordinator_address;
   std::optional<int64_t> num_processes;
   std::optional<int64_t> process_id;
-  int gpus = 0;  ///< those that the process sees; none for a job on the CPU
+  int gpus = 0;  ///< the number visible to the process; 0 for a job on the CPU
 };
 
-/// What the settings leave open comes from torchrun's variables, or else from Slurm's. Without
-/// `nproc`, a process that has its host to itself stands for a rank on each of its GPUs.
+/// Values that the settings do not give come from torchrun's variables, or else from Slurm's.
+/// Without `nproc`, a process that is alone on its host runs one rank per GPU.
 Placement find_placement(const LaunchSettings& settings);
 
-/// The same for a job on TPUs, where what is still open comes from the pod.
+/// Like `find_placement`, for a job on TPUs. Values that are not given come from the pod.
 Placement find_placement_in_pod(LaunchSettings settings);
 
-/// The first name of one of Slurm's lists, such as "gpu3" for "gpu[3,5],head".
+/// The first name in a Slurm node list, such as "gpu3" for "gpu[3,5],head".
 std::string first_slurm_node(std::string_view list);
 
 /// Whether the job was started without srun in an allocation of more tasks or nodes than it uses.

@@ -13,8 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The `timeout` of a process that could not read its settings. Someone who has typed the command
-// should not wait long to hear that.
+// The `timeout` of a process that could not read its settings. It is shorter for a command typed by
+// hand, so that the user sees the error quickly.
 constexpr double timeout_under_a_launcher = 20;
 constexpr double timeout_by_hand = 4;
 
@@ -47,7 +47,7 @@ std::string ProcessGroup::name_of(int rank) const {
 }
 
 std::string ProcessGroup::address() const {
-  // Over loopback, this rank is on the first one's host, which others may know by another address.
+  // A rank connected over loopback is on rank 0's host, which others may know by another address.
   const Endpoint own{watchdog_->local_address()};
   return is_first() || own.is_loopback() ? await(Watchdog::address_key) : own.host;
 }
@@ -100,7 +100,8 @@ Communicator* ProcessGroup::gpu_communicator(const std::string& name, int group)
                                                   first, *for_hosts);
     watchdog_->watch(made->watch());
     known = std::move(made);
-    // NCCL takes its memory for a peer when they first meet, and must come before the tensors.
+    // NCCL allocates a peer's buffers on first contact, which must happen before tensors take the
+    // memory.
     greet(*this, *known, {first, first + group});
   });
   return known.get();
@@ -124,7 +125,7 @@ void run_on_all_ranks(const Launch& launch, const std::function<void(ProcessGrou
   const auto watchdog = placement.rank() == 0 ? make_coordinator(launch) : make_member(launch);
   watchdog->start();
   wait_for_all(placement, *watchdog);
-  // It outlives a failure: Gloo's destructor would wait for transfers that never end.
+  // Declared outside the try block: Gloo's destructor would wait for transfers that never end.
   ProcessGroup process_group(placement, *watchdog);
   try {
     body(process_group);

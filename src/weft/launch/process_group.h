@@ -11,11 +11,12 @@ namespace weft {
 
 class Watchdog;
 
-/// The ranks of a job, once all have arrived: who they are, a board for small facts, and the links
-/// for tensors. A rank that fails, dies or stalls ends all of them, so no wait here is for ever.
+/// The ranks of a job after the rendezvous: their hosts, a key-value store for small values, and
+/// the communicators for tensors. A rank that fails, dies or stalls ends all ranks, so no call here
+/// waits forever.
 class ProcessGroup {
  public:
-  /// This process alone, on the kind of device that `wanted` names.
+  /// A group of just this process, on the kind of device that `wanted` names.
   explicit ProcessGroup(const Placement& wanted = {})
       : placement_{.on_gpus = wanted.on_gpus, .on_tpus = wanted.on_tpus} {}
   ProcessGroup(Placement placement, Watchdog& watchdog);
@@ -32,21 +33,23 @@ class ProcessGroup {
   /// The address at which the other ranks reach this one.
   std::string address() const;
 
-  /// For all ranks to read. These two need a team of several.
+  /// The key-value store that all ranks can read. `post` and `await` need more than one rank.
   void post(const std::string& key, const std::string& value) const;
   std::string await(const std::string& key, std::optional<int> from = {}) const;
 
-  /// Every rank's value. Each key serves once.
+  /// Collective. Returns every rank's value. A key may be used only once.
   std::vector<std::string> gather(const std::string& key, const std::string& value) const;
 
-  /// All ranks must first ask for a name together. Null for a team of one.
+  /// The Gloo communicator with this name; null for a single rank. The first call for each name is
+  /// collective.
   Communicator* communicator(const std::string& name);
 
-  /// That link, which also carries tensors between the claimed GPUs of each `group` of so many
-  /// neighbouring ranks. All ranks take part. Only the main thread may send those.
+  /// Collective. Like `communicator`, but it also carries GPU tensors within each set of `group`
+  /// consecutive ranks. Only the main thread may send GPU tensors.
   Communicator* gpu_communicator(const std::string& name, int group);
 
-  /// Runs a wait for other ranks, so that it is not taken for a stall of this one.
+  /// Runs `wait`, which blocks on other ranks, so that the watchdog does not count it as a stall of
+  /// this rank.
   void wait_for(std::optional<int> rank, const std::function<void()>& wait) const;
 
  private:
@@ -57,15 +60,16 @@ class ProcessGroup {
   std::map<std::string, std::unique_ptr<Communicator>> gpu_communicators_;
 };
 
-/// Connects all ranks through Gloo. `name` tells a job's links apart.
+/// Connects all ranks through Gloo. `name` distinguishes a job's communicators.
 std::unique_ptr<Communicator> connect_gloo(ProcessGroup& process_group, const std::string& name);
 
-/// Starts this process's workers, waits for all ranks, runs `body`, and returns when all have. If
-/// one of several ranks fails, the first prints why, and each ends through std::quick_exit.
+/// Starts this process's workers, waits for all ranks, runs `body`, and returns when all ranks are
+/// done. If one of several ranks fails, rank 0 prints the error and all exit through
+/// std::quick_exit.
 void run_on_all_ranks(const Launch& launch, const std::function<void(ProcessGroup&)>& body);
 
-/// For an error that came before the launch. Ends the job, with one message, or returns if this
-/// process is on its own or reaches nobody.
+/// For an error raised before the launch. Ends the whole job with one message. Returns if this
+/// process is alone or cannot reach the others.
 void fail_on_all_ranks(const LaunchSettings& settings, const std::string& command,
                        const std::exception& error);
 

@@ -13,7 +13,7 @@ namespace weft {
 namespace {
 
 constexpr double longest_wait_for_hello = 30;
-/// Also bounds the nesting, which the parser follows by recursion.
+/// Also limits the nesting depth, since the parser is recursive.
 constexpr size_t longest_hello = 6000;
 
 /// "rank 3", "processes 1, 2 and 5"
@@ -59,7 +59,7 @@ Rendezvous::Admissions Rendezvous::admit(double now) {
   }
   Admissions admissions;
   for (Caller& caller : callers_) {
-    // A rank says nothing but hello until it has heard from this one.
+    // A rank sends only its hello until rank 0 has replied.
     const std::vector<Json> messages = caller.channel.receive(longest_hello);
     try {
       if (!messages.empty()) greet(caller.channel, messages.front(), admissions);
@@ -76,7 +76,7 @@ Rendezvous::Admissions Rendezvous::admit(double now) {
 bool Rendezvous::is_of_this_job(const Json& hello) const {
   const Placement& placement = launch_.placement;
   if (hello.at("job") != placement.job) return false;
-  // A rank 0 that could not read its settings is ending anyway, and tells all who call.
+  // If rank 0 could not read its settings, it is exiting anyway, and tells everyone who connects.
   if (!placement.job.empty() || !own_job_signature.is_known()) return true;
   return hello.at("command") == launch_.command &&
          hello.at("num_processes") == placement.processes &&
@@ -86,7 +86,7 @@ bool Rendezvous::is_of_this_job(const Json& hello) const {
 void Rendezvous::greet(Channel& channel, const Json& hello, Admissions& admissions) {
   if (!is_of_this_job(hello)) {
     if (!std::exchange(has_warned_of_stranger_, true)) {
-      log::warn("turned away a process on {}, whose command is not this job's. The job goes on.",
+      log::warn("turned away a process on {}, whose command is not this job's. The job continues.",
                 excerpt(hello.at("host").get<std::string>()));
     }
     channel.send({{"refused", "its job has another command or id"}});

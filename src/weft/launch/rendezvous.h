@@ -6,11 +6,10 @@
 
 namespace weft {
 
-/// The first rank's door while the others arrive. It lets in those of this job, and drops
-/// strangers.
+/// Rank 0's side of the rendezvous. It admits this job's ranks and drops other connections.
 class Rendezvous {
  public:
-  /// Starts listening; an address that cannot be had is an InputError.
+  /// Starts listening. Throws an InputError if it cannot.
   explicit Rendezvous(Launch launch);
 
   int port() const { return listeners_.front().local().port; }
@@ -26,21 +25,21 @@ class Rendezvous {
 
   struct Admissions {
     std::vector<Arrival> arrivals;
-    std::optional<Failure> rejection;  ///< to a rank with which the job cannot run
+    std::optional<Failure> rejection;  ///< set if the job cannot run with a rank that connected
   };
 
-  /// Answers whoever has called, without blocking. `now` is in seconds.
+  /// Handles pending connections without blocking. `now` is in seconds.
   Admissions admit(double now);
 
   /// Such as "processes 1 and 3"; empty if there are none.
   std::string missing_processes() const;
-  /// Those, or else their workers; empty once all ranks have arrived.
+  /// The missing processes, or else the missing worker ranks. Empty once all ranks have arrived.
   std::string missing() const;
 
-  /// Whether each process has called, even if it was objected to.
+  /// Whether every process has connected, including rejected ones.
   bool has_heard_all_processes() const { return std::ssize(heard_) >= launch_.placement.processes; }
 
-  /// Sends the job's end, once, to each rank that was objected to.
+  /// Sends the job's end message, once, to each rejected rank.
   void tell_the_rest(const Json& end);
 
  private:
@@ -53,7 +52,7 @@ class Rendezvous {
   bool is_of_this_job(const Json& hello) const;
   std::optional<Failure> reason_to_reject(const Json& hello) const;
 
-  /// Of every `stride`th rank, the numbers of those that have not arrived.
+  /// Checks every `stride`th rank, and returns rank / stride for those that have not arrived.
   std::vector<int> absent(int stride) const;
 
   Launch launch_;

@@ -54,7 +54,7 @@ Endpoint end_of(const Socket& socket, decltype(&getsockname) ask) {
     return {};
   }
   Endpoint endpoint{host.data(), std::stoi(port.data())};
-  // This is how a socket for both families shows an IPv4 address.
+  // A dual-stack socket shows an IPv4 address with this prefix.
   constexpr std::string_view mapped = "::ffff:";
   if (endpoint.host.starts_with(mapped)) endpoint.host.erase(0, mapped.size());
   return endpoint;
@@ -73,7 +73,8 @@ int finish_connecting(const Socket& socket, const addrinfo& address) {
   socklen_t length = sizeof(error);
   getsockopt(socket.descriptor(), SOL_SOCKET, SO_ERROR, &error, &length);
   if (error != 0) return error;
-  // Calling a free local port again and again, a socket is in the end given that port itself.
+  // A socket that keeps retrying a free local port is eventually given that port, and connects to
+  // itself.
   const bool to_itself = socket.local().to_string() == end_of(socket, getpeername).to_string();
   return to_itself ? ECONNREFUSED : 0;
 }

@@ -19,11 +19,12 @@ struct Endpoint {
   std::string to_string() const;
 
   bool is_numeric() const;
-  /// By its spelling alone: a host's own name may resolve to loopback there and nowhere else.
+  /// Whether the host is spelled as a loopback address. It is not resolved, since a host's own name
+  /// may resolve to loopback only on that host.
   bool is_loopback() const;
 };
 
-/// A TCP socket that never blocks. One that is not open stands for none.
+/// A non-blocking TCP socket. A socket that is not open means "no socket".
 class Socket {
  public:
   Socket() = default;
@@ -38,7 +39,7 @@ class Socket {
   /// Tries each of the host's addresses for a few seconds. Throws std::runtime_error.
   static Socket connect(const Endpoint& endpoint);
 
-  /// Not open if nobody is calling.
+  /// Returns a closed socket if no connection is pending.
   Socket accept() const;
 
   bool is_open() const { return descriptor_ >= 0; }
@@ -51,10 +52,10 @@ class Socket {
   int descriptor_ = -1;
 };
 
-/// Of this process's TCP connections, a library's too, but for those descriptors.
+/// Sums over this process's TCP connections, including those of libraries, other than `except`.
 uint64_t bytes_received_by_all_sockets(const std::set<int>& except);
 
-/// Lifts the limit on open files as far as is allowed; a rank has two connections to every other.
+/// Raises the open-file limit to its maximum, since a rank has two connections to every other rank.
 void allow_many_sockets();
 
 }  // namespace weft

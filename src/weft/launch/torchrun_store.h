@@ -2,13 +2,13 @@
 
 #include "weft/launch/placement.h"
 
-// torchrun's own store has the one port that all ranks know, so they meet through it.
+// torchrun's store occupies the only port that all ranks know, so rank 0 publishes its port there.
 
 namespace weft {
 
 void leave_port_with_torchrun(const Placement& placement, int port);
 
-/// Throws if the first rank has not left it there yet.
+/// Throws if rank 0 has not published its port yet.
 int port_left_with_torchrun(const Placement& placement);
 
 }  // namespace weft

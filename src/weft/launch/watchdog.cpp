@@ -107,13 +107,13 @@ std::vector<int64_t> Watchdog::unfinished_exchanges() {
 }
 
 Json Watchdog::heartbeat() {
-  // Threads that wait for a GPU spin, so their clocks say nothing then.
+  // Threads that wait for a GPU spin, so their CPU time is no sign of progress.
   const std::vector<int64_t> oldest = unfinished_exchanges();
   if (std::ranges::count(oldest, 0) < std::ssize(oldest))
     return {{"beat", oldest}, {"awaited", anybody}, {"activity", log::current_activity()}};
   if (const int64_t wait = BusyWait::current())
     return {{"beat", wait}, {"awaited", awaited_.load()}, {"activity", log::current_activity()}};
-  // Read first: a main thread that has just stopped waiting has then used its clock too.
+  // Read before the clocks, so that a main thread that just stopped waiting shows CPU time too.
   const int awaited = awaited_;
   const double used = seconds_of(CLOCK_PROCESS_CPUTIME_ID) - seconds_of(CLOCK_THREAD_CPUTIME_ID);
   if (used - std::exchange(used_at_beat_, used) > least_busy_share * since_beat_.lap())

@@ -9,9 +9,9 @@
 #include "weft/launch/workers.h"
 #include "weft/mesh/gpu_communicator.h"
 
-// Gloo cannot abort a collective, so each rank has a thread with a connection of its own to the
-// first rank. That thread carries the board and the heartbeats, and ends the process when the job
-// fails, whatever the main thread is stuck in.
+// Gloo cannot abort a collective, so each rank has a watchdog thread with its own connection to
+// rank 0. The thread carries the key-value store and the heartbeats. When the job fails, it ends
+// the process even if the main thread is stuck.
 
 namespace weft {
 
@@ -24,18 +24,18 @@ struct Failure {
 /// Such as "rank 2 on node7".
 std::string name_rank(int rank, std::string_view host);
 
-/// What all ranks must have in common even to talk, under the names that users know.
+/// The values that must match on all ranks before they can communicate, under user-facing names.
 Json identity_of(const Launch& launch);
 
 class Watchdog {
  public:
-  // What the first rank posts by itself.
+  // Keys that rank 0's watchdog posts.
   static constexpr const char* missing_key = "missing";  ///< processes that have not arrived
-  static constexpr const char* address_key = "address";  ///< its own, as other hosts see it
-  static constexpr const char* hosts_key = "hosts";      ///< a line a rank, once all have arrived
+  static constexpr const char* address_key = "address";  ///< rank 0's, as other hosts see it
+  static constexpr const char* hosts_key = "hosts";      ///< a line per rank, once all have arrived
   static constexpr const char* finished_key = "finished";
 
-  /// The seconds for which a job that fails at its start goes on telling latecomers so.
+  /// Seconds for which a job that fails at start-up keeps reporting that to late ranks.
   static constexpr double longest_linger = 7;
 
   static constexpr int nobody = -1;
@@ -47,23 +47,24 @@ class Watchdog {
   void start();
 
   KeyValueStore& store() { return store_; }
-  /// Each rank's; none until all have arrived.
+  /// Each rank's host name. Empty until all ranks have arrived.
   std::vector<std::string> hosts();
   void post(const std::string& key, const std::string& value);
 
-  /// Tells whom the main thread waits for, and returns whom it did before. A rank that waits is not
-  /// the one that is stuck. The waits of other threads do not count.
+  /// Records which rank the main thread waits for, and returns the previous value. A waiting rank
+  /// is not blamed for a stall. Calls from other threads are ignored.
   int set_awaited(int rank) {
     return std::this_thread::get_id() == main_thread_ ? awaited_.exchange(rank) : nobody;
   }
 
-  /// From now on, a rank whose link has an exchange under way makes progress only by ending it.
+  /// Adds a GPU communicator to watch. While it has an exchange in flight, only finishing that
+  /// exchange counts as progress.
   void watch(GpuCommunicator::Watch communicator);
 
-  /// The address by which this rank reached the first; empty for the first itself.
+  /// The local address of this rank's connection to rank 0. Empty on rank 0.
   virtual std::string local_address() const { return {}; }
 
-  /// Ends all ranks, and this process with them. It needs no `start`.
+  /// Ends all ranks, including this process. It may be called without `start`.
   [[noreturn]] void abandon(const Failure& failure);
 
   /// Returns when every rank has called it.
@@ -80,11 +81,11 @@ class Watchdog {
   virtual void report(const Failure& failure) = 0;
   virtual void report_done() = 0;
 
-  /// Seconds that this thread has run. They stand still while a scheduler suspends the job.
+  /// Seconds that this thread has run. The clock pauses while a scheduler suspends the job.
   double now() const { return now_; }
 
-  /// Whom the main thread waits for, what it is busy with, and signs that change with any progress:
-  /// that thread has run at all, others have worked hard, or bytes have arrived.
+  /// The rank that the main thread waits for, its current activity, and counters that change with
+  /// any progress: the main thread ran, other threads were busy, or bytes arrived.
   Json heartbeat();
 
   [[noreturn]] void end_process(int status);
@@ -93,7 +94,7 @@ class Watchdog {
 
  private:
   void run();
-  /// The oldest of each link, or 0.
+  /// The oldest unfinished exchange of each GPU communicator, or 0.
   std::vector<int64_t> unfinished_exchanges();
 
   KeyValueStore store_;
@@ -104,17 +105,17 @@ class Watchdog {
   std::atomic<int> awaited_ = nobody;
   double now_ = 0;
   Stopwatch since_beat_;
-  double used_at_beat_ = 0;  ///< processor seconds of the other threads
+  double used_at_beat_ = 0;  ///< CPU seconds of the other threads
   int64_t busy_beats_ = 0;
   std::mutex mutex_;
   std::thread thread_;
 };
 
-/// The first rank's. It listens, and judges all ranks.
+/// Rank 0's watchdog. It listens for the other ranks, and decides when the job has failed.
 std::unique_ptr<Watchdog> make_coordinator(const Launch& launch);
 
-/// Any other rank's; it calls the first until that answers, for `timeout` at most. A rank that
-/// could not even read its settings brings that `failure` along.
+/// The watchdog of any other rank. It retries connecting to rank 0 for at most `timeout`. A rank
+/// that could not read its settings passes that `failure`, for rank 0 to report.
 std::unique_ptr<Watchdog> make_member(const Launch& launch,
                                       const std::optional<Failure>& failure = {});
 

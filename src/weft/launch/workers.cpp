@@ -78,7 +78,7 @@ std::optional<Workers::DeadWorker> Workers::dead_worker() {
 
 void Workers::end_all() {
   for (const Worker& worker : workers_) kill(worker.process, SIGKILL);
-  // One that is stuck in a dead file system cannot die yet, and must not keep this process.
+  // A worker stuck in a hung file system cannot die yet, and must not block this process's exit.
   for (int tries = 0; !workers_.empty() && tries < 300; ++tries) {
     while (dead_worker()) {
     }
@@ -102,7 +102,7 @@ Launch become_worker() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
   prctl(PR_SET_NAME, "weft");
-  // A terminal or a scheduler signals every process; the parent answers for all.
+  // A terminal or a scheduler signals every process, but only the parent prints a reply.
   note_stop_signals(Reply::none);
   return launch;
 }

@@ -9,7 +9,7 @@
 
 namespace weft {
 
-/// The command with which the program starts itself as a further rank.
+/// The subcommand with which weft starts itself as an additional rank.
 inline constexpr std::string_view worker_command = "worker";
 
 /// All that a process needs to join its job.
@@ -19,7 +19,7 @@ struct Launch {
   std::string command;  ///< the job's, such as "train"
 };
 
-/// The further ranks that `nproc` asks for. The kernel kills them when this process ends.
+/// The additional ranks that `nproc` asks for. The kernel kills them when this process ends.
 class Workers {
  public:
   Workers() = default;
@@ -27,7 +27,7 @@ class Workers {
   Workers& operator=(const Workers&) = delete;
   ~Workers() { end_all(); }
 
-  /// Call it from the main thread, whose end is the one that the kernel watches.
+  /// Call it from the main thread: the kernel kills the workers when the calling thread exits.
   void start(Launch launch);
 
   struct DeadWorker {
@@ -35,10 +35,10 @@ class Workers {
     std::string how;  ///< such as "was ended by signal 9 (Killed)."
   };
 
-  /// One that has ended badly since the last call. Does not block.
+  /// A worker that has failed since the last call, if any. Does not block.
   std::optional<DeadWorker> dead_worker();
 
-  /// Kills those that are left, and waits for them.
+  /// Kills the remaining workers and waits for them.
   void end_all();
 
  private:
@@ -50,7 +50,7 @@ class Workers {
   std::vector<Worker> workers_;
 };
 
-/// Ties this process to the one that started it as a worker, and returns what that one passed.
+/// Makes this worker die with its parent process, and returns the Launch that the parent passed.
 Launch become_worker();
 
 }  // namespace weft
