@@ -2,20 +2,19 @@
 
 #include "weft/base/json.h"
 
-/// The Python function that has started this program, if one has. It names a socket in
-/// $WEFT_CALLER, and answers each line of JSON with one byte: "+" to go on, "-" to stop, and "!" if
-/// its callback has failed.
+/// Whether the Python API started this program. It passes a socket in $WEFT_CALLER, and answers
+/// each JSON line with one byte: "+" to continue, "-" to stop, and "!" if its callback failed.
 namespace weft::caller {
 
 bool exists();
 
-/// Waits for the answer, so that a callback stops the run at the very update that it has seen.
+/// Sends an event and waits for the answer, so that a callback stops the run at the step it saw.
 void tell(const Json& event);
 
-/// Whether its callback has raised, or it is gone.
+/// Whether the caller's callback has raised an exception, or the caller is gone.
 bool has_failed();
 
-/// Whether it has asked for that, or has failed.
+/// Whether the caller has asked to stop, or has failed.
 bool wants_a_stop();
 
 }  // namespace weft::caller

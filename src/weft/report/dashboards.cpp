@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* own_event_folder = "tensorboard";
 
-/// Dashboards are for sharing, and a path names users, projects and machines.
+/// Dashboards get shared, and a path can reveal users, projects and machines.
 void hide_folders(RunFacts& run) {
   std::error_code unknown;
   run.private_folders = {expand_home("~"), std::filesystem::current_path(unknown)};
@@ -29,7 +29,7 @@ void hide_folders(RunFacts& run) {
     if (!find_setting(key)->is_path) continue;
     for (Json& item : value) hide(item);
   }
-  // As a checkpoint on the Hub has it, so that W&B's run id is the same after a resume from there.
+  // Matches the origin in a Hub checkpoint, so that W&B's run id survives a resume from the Hub.
   run.origin = without_folder(run.origin);
 }
 
@@ -46,13 +46,13 @@ Dashboards::Dashboards(const Settings& settings, const Stopwatch& since_launch)
   try {
     if (std::ranges::count(settings.report_to, "wandb") > 0) wandb_.emplace();
   } catch (const std::runtime_error& error) {
-    log::warn("the run goes on without Weights & Biases: {}", error.what());
+    log::warn("the run continues without Weights & Biases: {}", error.what());
   }
 }
 
 Dashboards::~Dashboards() {
   end("failed");
-  const double left = time_limit_ - since_launch_.seconds() - 1;  // a second to load and to end
+  const double left = time_limit_ - since_launch_.seconds() - 1;  // 1 s for start-up and exit
   if (wandb_ && has_begun_) wandb_->wait(std::max(left, seconds_to_end_));
 }
 
@@ -72,7 +72,7 @@ void Dashboards::begin(RunFacts run) {
         "TensorBoard's events", earlier,
         [folder = *event_folder_, own = run.folder] { return make_event_file(folder, own); });
   } else if (run.step == 0) {
-    // They would pass for this run's.
+    // Old event files would be mistaken for this run's.
     empty_event_files(run.folder / own_event_folder, run.folder);
   }
   caller::tell({{"updates", run.total_steps}, {"done", run.step}});

@@ -6,17 +6,17 @@
 
 namespace weft {
 
-/// All who follow a run's metrics: report.html, those of `report_to`, and a caller in Python. None
-/// but the last can stop or slow the run.
+/// Everything that receives a run's metrics: report.html, the `report_to` targets, and a Python
+/// caller. Only the Python caller can stop or slow the run.
 class Dashboards {
  public:
   Dashboards(const Settings& settings, const Stopwatch& since_launch);
-  /// Waits for those that are across the network.
+  /// Waits for the remote dashboards to finish.
   ~Dashboards();
   Dashboards(const Dashboards&) = delete;
   Dashboards& operator=(const Dashboards&) = delete;
 
-  /// What `training_time` must leave for them.
+  /// The seconds that `training_time` must reserve for the dashboards to finish.
   static double seconds_to_end(const Settings& settings);
 
   void begin(RunFacts run);

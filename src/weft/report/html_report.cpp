@@ -16,7 +16,7 @@ namespace {
 
 constexpr double seconds_between_reports = 60;
 
-/// Also tells weft's file from one of the user's.
+/// Also distinguishes weft's report from a user's file of the same name.
 constexpr std::string_view report_opening = R"(<!doctype html>
 <meta charset="utf-8">
 <meta name="generator" content="weft">
@@ -44,7 +44,7 @@ td, li { white-space: pre-wrap; overflow-wrap: anywhere }
 </style>
 )";
 
-/// Each beside its evaluation's, where there is one.
+/// Each is drawn together with its evaluation metric, if there is one.
 constexpr std::array charted_metrics{
     "loss",          "accuracy",  "rewards/margins",   "rewards/accuracies",
     "learning_rate", "grad_norm", "tokens_per_second", "peak_memory_bytes"};
@@ -68,7 +68,7 @@ class HtmlReport final : public Tracker {
  public:
   explicit HtmlReport(RunFacts run) : run_(std::move(run)), path_(run_.folder / report_file) {
     if (std::filesystem::exists(path_) && !is_our_report(path_)) {
-      fail("{} is not weft's, and is left alone.", path_.string());
+      fail("{} was not written by weft, and is left alone.", path_.string());
     }
   }
 
@@ -134,7 +134,7 @@ class HtmlReport final : public Tracker {
     if (const std::vector<std::string> warnings = log::first_warnings(); !warnings.empty()) {
       html += "<h2>Warnings</h2>\n<ul>\n";
       for (const std::string& text : warnings) {
-        // The further lines and the quotations are where a warning shows rows.
+        // Continuation lines and quoted text may contain rows of the data set.
         const std::string gist = without_quotations(text.substr(0, text.find('\n')));
         html += fmt::format("<li>{}</li>\n", as_html(shareable(gist)));
       }

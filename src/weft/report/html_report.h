@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// Keeps report.html in the run's folder: its curves, its start-up summary, its warnings and its
-/// settings, in one file that loads nothing and runs nothing.
+/// Maintains report.html in the run's folder: the curves, start-up summary, warnings and settings,
+/// in one file with no scripts and no external resources.
 std::unique_ptr<Tracker> make_html_report(RunFacts run);
 
 /// Whether the folder has a report.html, and weft wrote it.

@@ -9,7 +9,7 @@
 
 namespace weft {
 
-/// An objective's own figures, by their names.
+/// Metrics specific to the training objective, by name.
 using FurtherMetrics = Json;
 
 struct StepMetrics {
@@ -40,25 +40,26 @@ struct Evaluation {
   Json to_json() const;
 };
 
-/// metrics.jsonl. Each line is flushed at once, so that it can be followed.
+/// Writes metrics.jsonl. Each line is flushed at once, so that other programs can tail the file.
 class MetricsFile {
  public:
   using Follower = std::function<void(const Json& line)>;
 
-  /// Replaces the file by one that starts with the `earlier` lines. `follower` gets each new one.
+  /// Replaces the file with one that starts with the `earlier` lines. `follower` gets each new
+  /// line.
   MetricsFile(const Path& folder, const std::string& earlier, Follower follower = {});
 
-  /// `remarks` are further fields.
+  /// `remarks` are extra fields for the line.
   void add(const StepMetrics& update, const Json& remarks);
   void add(int64_t step, const Evaluation& evaluation);
 
-  /// The lines up to the last one of that step.
+  /// The file's text up to and including the last line of `step`.
   std::string text_until(int64_t step) const;
 
-  /// Of the updates that were not skipped.
+  /// The losses of the steps that were not skipped.
   const std::vector<double>& losses() const { return losses_; }
 
-  /// The evaluations' lines, by their steps.
+  /// The evaluation lines, by step.
   const std::map<int64_t, Json>& evaluations() const { return evaluations_; }
 
  private:
@@ -76,8 +77,8 @@ class MetricsFile {
   std::map<int64_t, Json> evaluations_;
 };
 
-/// What a run that goes on after `step` keeps of its metrics: the checkpoint's copy up to that
-/// step's update, and if asked an evaluation of that step that the `live` file has.
+/// The metrics that a run keeps when it resumes after `step`: the checkpoint's `copy` up to that
+/// step's training line and, with `keeps_evaluation`, that step's evaluation from the `live` file.
 std::string metrics_to_keep(const std::string& copy, const std::string& live, int64_t step,
                             bool keeps_evaluation);
 

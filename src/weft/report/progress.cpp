@@ -19,7 +19,7 @@ std::vector<std::pair<std::string, std::string>> summary_lines;
 TrainingProgress::TrainingProgress(int64_t first_step, int64_t total_steps,
                                    std::optional<int64_t> steps_per_line)
     : first_step_(first_step), total_steps_(total_steps), steps_per_line_(steps_per_line) {
-  // In a file, an activity would fill the gaps between the lines that were asked for.
+  // In a log file, an activity would add lines between the requested ones.
   if (log::is_terminal() || !steps_per_line) {
     activity_.emplace(fmt::format("working on step {}/{}", first_step, total_steps));
   }

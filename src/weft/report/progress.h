@@ -6,16 +6,16 @@
 
 namespace weft {
 
-/// Training's progress: on a terminal a bar under a line for each tenth of the run, elsewhere
-/// plain lines, at least for each tenth and at most one a second in between.
+/// Shows training progress. A terminal gets a progress bar, and a line for each tenth of the run.
+/// Otherwise there is a line for each tenth, and at most one line per second in between.
 class TrainingProgress {
  public:
-  /// With `steps_per_line`, there are lines for its multiples, the first and the last alone.
+  /// With `steps_per_line`, only its multiples, the first step and the last step get a line.
   TrainingProgress(int64_t first_step, int64_t total_steps, std::optional<int64_t> steps_per_line);
 
   void add(const StepMetrics& update);
 
-  /// How long an update has taken of late.
+  /// A moving average over recent steps.
   double seconds_per_step() const { return recent_seconds_ / recent_steps_; }
 
  private:
@@ -25,7 +25,7 @@ class TrainingProgress {
   int64_t first_step_;
   int64_t total_steps_;
   std::optional<int64_t> steps_per_line_;
-  // Sums that forget, so that the estimates follow the machine.
+  // Exponentially decayed sums, so that the estimates track the current speed.
   double recent_steps_ = 0;
   double recent_tokens_ = 0;
   double recent_seconds_ = 0;
@@ -33,13 +33,13 @@ class TrainingProgress {
   std::optional<log::Activity> activity_;
 };
 
-/// A line of the start-up summary.
+/// Prints a line of the start-up summary.
 void summarize(std::string_view label, std::string_view text);
 
-/// Those lines, each with its label. Any thread may ask.
+/// The summary's lines, each with its label. Thread-safe.
 std::vector<std::pair<std::string, std::string>> summary_so_far();
 
-/// Those that a line of progress shows, each after two spaces.
+/// The objective's metrics for a progress line, each preceded by two spaces.
 std::string describe_further(const FurtherMetrics& metrics);
 
 }  // namespace weft

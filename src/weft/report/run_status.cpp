@@ -1,5 +1,5 @@
-// "failed" is written ahead under a hidden name. Renaming it is safe in a signal handler, and
-// works on a full disk.
+// The "failed" status is written in advance under a hidden name. Renaming it is safe in a signal
+// handler, and works on a full disk.
 
 #include "weft/report/run_status.h"
 

@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// status.json. It says "running" while this lives, and then "failed" unless it was told otherwise,
-/// also where std::quick_exit ends the process. One may exist at a time.
+/// Writes status.json. It says "running" while this object lives, and then "failed" unless `finish`
+/// or `stop` was called, even after std::quick_exit. Only one instance may exist at a time.
 class RunStatus {
  public:
   explicit RunStatus(const Path& folder);

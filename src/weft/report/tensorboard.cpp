@@ -56,7 +56,7 @@ class EventFile final : public Tracker {
     constexpr int session_log = 7;
     constexpr int64_t start = 1;
     write(seconds_since_1970(), 0, proto_field(file_version, "brain.Event:2"));
-    // So a TensorBoard that is running forgets what it has read of this run.
+    // Makes a running TensorBoard discard what it has read of this run.
     write(seconds_since_1970(), 0, proto_field(session_log, proto_field(1, start)));
   }
 
@@ -89,14 +89,14 @@ class EventFile final : public Tracker {
 
 constexpr std::string_view event_file_prefix = "events.out.tfevents.";
 
-/// By the way from one folder to the other, which stays the same where both are moved.
+/// Hashes the relative path between the folders, which stays the same if both are moved.
 std::string event_file_suffix(const Path& folder, const Path& run_folder) {
   return ".weft-" + FileSum::of(std::filesystem::relative(run_folder, folder).string()).checksum;
 }
 
 }  // namespace
 
-/// Not removed, since a running TensorBoard never gets past a file that has gone.
+/// The files are emptied, not removed, since a running TensorBoard gets stuck on a missing file.
 void empty_event_files(const Path& folder, const Path& run_folder) {
   std::error_code ignored;
   for (const Path& file : std::filesystem::directory_iterator(folder, ignored)) {

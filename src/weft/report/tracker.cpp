@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::chrono::seconds patience_with_trackers(10);
 
-/// The lines have no clock, so their updates are laid end to end up to now.
+/// The lines have no timestamps, so times are reconstructed backward from now using `step_time`.
 void replay(const std::string& text, Tracker& tracker) {
   const auto for_each_line = [&](const auto& visit) {
     std::istringstream lines(text);
@@ -55,13 +55,13 @@ TrackerThread::TrackerThread(std::string name, std::string earlier_lines, Maker 
           replay(text, *tracker);
           inbox->deliver_to(*tracker);
         } catch (const std::exception& error) {
-          log::warn("the run goes on without {}: {}", title, error.what());
+          log::warn("the run continues without {}: {}", title, error.what());
           const std::scoped_lock lock(inbox->mutex);
           inbox->is_closed = true;
         }
       });
   done_ = task.get_future();
-  // It may be stuck in a dead file system, so it owns all that it uses.
+  // The thread may hang in a dead file system, so it is detached and owns everything that it uses.
   std::thread(std::move(task)).detach();
 }
 
@@ -78,7 +78,8 @@ void TrackerThread::end(const std::string& status) const {
     inbox_->changed.notify_one();
   }
   if (done_.wait_for(patience_with_trackers) == std::future_status::timeout) {
-    log::warn("writing {} has stalled, and is given up. metrics.jsonl has every update.", name_);
+    log::warn("writing {} has stalled, so weft gave up on it. metrics.jsonl has every step.",
+              name_);
   }
 }
 

@@ -7,19 +7,19 @@
 
 namespace weft {
 
-/// What a dashboard is told as a launch begins to train.
+/// What a dashboard is told when a launch starts training.
 struct RunFacts {
   std::string name;
   Path folder;
   Json settings;  ///< without the folders of absolute paths
-  int64_t step;   ///< the updates that earlier launches have made
+  int64_t step;   ///< the steps done by earlier launches
   int64_t total_steps;
   std::string origin;         ///< the checkpoint that the run was forked from, if any
   std::string earlier_lines;  ///< of metrics.jsonl
-  std::vector<std::string> private_folders;  ///< those folders, for text that names them
+  std::vector<std::string> private_folders;  ///< folders to remove from text that is shared
 };
 
-/// Turns the lines of metrics.jsonl into another file.
+/// Converts the lines of metrics.jsonl to another file format.
 class Tracker {
  public:
   virtual ~Tracker() = default;
@@ -31,7 +31,7 @@ class Tracker {
   virtual void flush(const std::string& status) = 0;
 };
 
-/// Runs a tracker beside training, which its slowness never holds up. Its failure is a warning.
+/// Runs a tracker on its own thread, so that it never slows training. A failure is only a warning.
 class TrackerThread {
  public:
   using Maker = std::function<std::unique_ptr<Tracker>()>;
@@ -40,7 +40,7 @@ class TrackerThread {
 
   void add(const Json& line) const;
 
-  /// Waits some seconds for what is left to write.
+  /// Waits a few seconds for the remaining lines to be written.
   void end(const std::string& status) const;
 
  private:

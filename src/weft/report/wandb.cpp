@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-/// A scheduler's kill may come soon after its signal.
+/// The wait is shorter after a stop signal, since a scheduler's kill may follow soon.
 double patience_with_wandb() {
   const char* given = std::getenv("WANDB_FINISH_TIMEOUT");
   const double asked = given != nullptr ? std::strtod(given, nullptr) : 0;
@@ -27,7 +27,7 @@ void WandbRun::listen(const std::stop_token& stop) {
     if (message.contains("info")) summarize("wandb", message["info"].get<std::string>());
     if (message.contains("warning")) log::warn("{}", message["warning"].get<std::string>());
     if (message.contains("error")) {
-      log::warn("the run goes on without Weights & Biases: {}",
+      log::warn("the run continues without Weights & Biases: {}",
                 message["error"].get<std::string>());
     }
     is_over_ = message.contains("error") || message.contains("done");
@@ -55,8 +55,8 @@ void WandbRun::wait(double most_seconds) {
   }
   if (is_over_) return;
   log::warn(
-      "Weights & Biases has not taken the run's end within {}, and is given up.\nmetrics.jsonl "
-      "has every update. WANDB_FINISH_TIMEOUT sets the wait, within training_time.",
+      "Weights & Biases did not finish within {}, so weft stopped waiting.\nmetrics.jsonl has "
+      "every step. WANDB_FINISH_TIMEOUT sets the wait, within training_time.",
       format_duration(stopwatch.seconds()));
 }
 

@@ -7,11 +7,11 @@
 
 namespace weft {
 
-/// A run on Weights & Biases. Its client follows metrics.jsonl by itself, so training never waits
-/// for it. Whatever goes wrong there is a warning.
+/// A run on Weights & Biases. The Python client tails metrics.jsonl, so training never waits for
+/// it. Any failure is only a warning.
 class WandbRun {
  public:
-  /// Starts the client, which at once looks for its library and its key.
+  /// Starts the client, which immediately checks for the wandb library and an API key.
   WandbRun();
 
   void begin(const RunFacts& run) const;
