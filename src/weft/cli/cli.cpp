@@ -30,13 +30,14 @@ struct CommandInfo {
 constexpr std::array<CommandInfo, 8> commands{{
     {Command::train, cli::train, "train or fine-tune a model, and save it for transformers"},
     {Command::eval, cli::eval, "print a model's loss, perplexity and accuracy on a data set"},
-    {Command::data, cli::data, "show what will be trained on, with the targets highlighted"},
-    {Command::plan, cli::plan, "show the memory and traffic of a job, and whether it fits"},
+    {Command::data, cli::data,
+     "show the tokenized examples, with the trained-on tokens highlighted"},
+    {Command::plan, cli::plan, "show the memory and communication of a job, and whether it fits"},
     {Command::generate, cli::generate, "answer or continue a prompt"},
     {Command::export_model, cli::export_model,
      "write a Hugging Face folder from a checkpoint or another model"},
     {Command::push, cli::push, "upload a model and its card to the Hub"},
-    {Command::doctor, cli::doctor, "check the kernels, and the links between ranks"},
+    {Command::doctor, cli::doctor, "check the kernels, and the connections between ranks"},
 }};
 
 std::string overview() {
@@ -76,7 +77,8 @@ JobSignature signature_of(const Settings& settings, Command command) {
   RandomKey paths(0);
   RandomKey others(0);
   for (const SettingInfo& info : all_settings()) {
-    // Defaults are left out, so that another version of weft is let in and then named.
+    // Defaults are left out, so that a rank with another weft version is admitted and then
+    // reported.
     const Json value = info.get(settings);
     if (!info.used_by(command) || info.is_per_host || is_among(info.key, "output_dir run_name") ||
         value == info.get(Settings{}))
@@ -90,7 +92,7 @@ JobSignature signature_of(const Settings& settings, Command command) {
   return {{output.bits(0), paths.bits(0), others.bits(0)}};
 }
 
-/// The cache is trimmed afterwards, when this process holds every file that it has needed.
+/// Trims the cache after the command, when this process has locked every file that it needed.
 void run_with_cache(const CommandInfo& info, const Settings& settings) {
   if (!find_setting("cache_limit")->used_by(info.command)) return info.run(settings);
   for (const Names* sources : {&settings.dataset, &settings.eval_dataset}) {
@@ -118,7 +120,7 @@ void run_command(const CommandInfo& info, std::span<const std::string> arguments
   }
   cli::print(
       fmt::format("weft {0}: {1}\n\nusage: weft {0} {3}[FILE.yaml] [--key value]…\n"
-                  "Every flag is also a key of the file; flags win.\n\n{2}",
+                  "Every flag is also a key of the YAML file. Flags override the file.\n\n{2}",
                   name_of(info.command), info.job, settings_help(info.command),
                   info.command == Command::export_model ? "SOURCE FOLDER "
                   : info.command == Command::push       ? "FOLDER REPO "

@@ -10,7 +10,8 @@ class ProcessGroup;
 
 namespace weft::cli {
 
-/// No failure, but the way to exit status 75: the run has saved a checkpoint, and said so.
+/// Not a failure: it makes the program exit with status 75, after the run has saved a checkpoint
+/// and reported that.
 struct StoppedBySignal : std::exception {};
 
 void train(Settings settings);
@@ -25,13 +26,13 @@ void doctor(Settings settings);
 /// `train` or `eval` with `prepare_only`.
 void prepare(Command command, Settings settings);
 
-/// A further rank that `nproc` has started.
+/// The entry point of an additional rank that `nproc` has started.
 [[noreturn]] void worker();
 
 /// What every rank of `doctor` does.
 void examine(ProcessGroup& process_group);
 
-/// Writes a result to standard output at once; a failure to do so is an error.
+/// Writes a result to standard output and flushes it. Throws if that fails.
 void print(std::string_view text);
 
 }  // namespace weft::cli

@@ -38,7 +38,7 @@ std::string describe_own_device(const ClusterHardware& hardware) {
   const Gpu* gpu = own_gpu();
   if (gpu == nullptr) {
     return fmt::format("CPU ({}{}), {}; the host has {}", cpu_instruction_set(),
-                       cpu_multiplies_bfloat16() ? ", bfloat16 products" : "",
+                       cpu_multiplies_bfloat16() ? ", bfloat16 matmuls" : "",
                        counted(hardware.threads, "thread"), format_bytes(memory_room().most));
   }
   const GpuInfo& card = gpu->card();
@@ -56,7 +56,7 @@ void report_devices(const ProcessGroup& process_group, const ClusterHardware& ha
   }
 }
 
-/// Prints the worst of all ranks, and returns what is wrong, if anything is.
+/// Prints each kernel's worst result over all ranks. Returns a description of a failure, if any.
 std::string report_kernels(const ProcessGroup& process_group, const ClusterHardware& hardware) {
   const log::Activity activity("checking the kernels");
   std::map<Operation, std::string> lines;
@@ -98,7 +98,7 @@ std::string report_kernels(const ProcessGroup& process_group, const ClusterHardw
   return wrong;
 }
 
-/// The compiler makes all other kernels of a TPU from the references.
+/// Checks Pallas attention. XLA compiles all other TPU kernels from the reference implementations.
 void report_pallas(const ProcessGroup& process_group, const xla::Devices& tpus) {
   constexpr int64_t head_dim = 128;
   xla::arrange(1, tpus.count, 1, 1, at::kBFloat16);
@@ -111,7 +111,7 @@ void report_pallas(const ProcessGroup& process_group, const xla::Devices& tpus) 
       check_flash({.rows = tpus.count, .tp = 1}, head_dim, at::kBFloat16, holds_for_all);
   if (!process_group.is_first()) return;
   print_line("", fmt::format("Pallas' attention    bfloat16 {} ({:.0e}){}{}",
-                             check.passed() ? "ok" : "WRONG, so jobs will take the reference",
+                             check.passed() ? "ok" : "WRONG, so jobs will use the reference",
                              check.error, check.failure.empty() ? "" : " ",
                              check.failure.substr(0, check.failure.find('\n'))));
 }
@@ -120,20 +120,20 @@ void report_connections(ProcessGroup& process_group) {
   if (process_group.size() == 1) {
     Gpu* gpu = own_gpu();
     if (gpu != nullptr) check_nccl_to_self(*gpu);
-    print_line("links",
+    print_line("network",
                gpu != nullptr
                    ? "ok from the GPU to itself, through NCCL"
                    : "none to check: start doctor as you start train, such as with --nproc 2");
     return;
   }
-  const log::Activity activity("checking the links");
+  const log::Activity activity("checking the connections");
   const ConnectionSpeed speed = check_connections(process_group);
   const std::vector<std::string> speeds = process_group.gather(
-      "speed", fmt::format("{}/s, {:.2f} ms there and back, from {}",
+      "speed", fmt::format("{}/s, {:.2f} ms round trip, from {}",
                            format_bytes(static_cast<int64_t>(speed.bytes_per_second)),
                            1e3 * speed.round_trip_seconds, process_group.address()));
   if (!process_group.is_first()) return;
-  print_line("links", fmt::format("ok between all {} ranks", process_group.size()));
+  print_line("network", fmt::format("ok between all {} ranks", process_group.size()));
   for (int rank = 0; rank < process_group.size(); ++rank) {
     print_line("", fmt::format("rank {} to {}: {}", rank, (rank + 1) % process_group.size(),
                                speeds[rank]));

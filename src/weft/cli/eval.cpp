@@ -12,8 +12,8 @@
 namespace weft::cli {
 namespace {
 
-/// A model that DPO has made is judged as its run judged it, unless the settings say otherwise.
-/// Returns the checksum that the reference must have, where that is known.
+/// Evaluates a DPO-trained model with its run's reference, beta and loss type, unless the settings
+/// give others. Returns the checksum that the reference must have, if it is known.
 std::optional<std::string> recall_preference_run(Settings& settings) {
   std::optional<std::string> checksum;
   const auto run = recorded_run(settings.model);
@@ -34,7 +34,7 @@ std::optional<std::string> recall_preference_run(Settings& settings) {
   return checksum;
 }
 
-/// So that the score is of the rows as the run that made the model saw them.
+/// Reuses the training run's `max_length` and `truncation`, so that rows are scored as it saw them.
 Json recall_max_length(const Settings& settings) {
   const auto run = settings.max_length ? std::nullopt : recorded_run(settings.model);
   const Settings earlier = run ? settings_from_json(run->settings) : Settings();
@@ -55,8 +55,8 @@ void prepare_and_evaluate(JobSetup& setup, Settings settings) {
   add_weights(setup, job, model);
   if (setup.process_group().is_first() && expected && *expected != job.reference_checksum) {
     reject(
-        "the reference {} has other weights than when the model was trained from it.\nPass "
-        "--ref_model with a copy of those.",
+        "the reference {} has changed since the model was trained from it.\nPass --ref_model with "
+        "a copy of the original weights.",
         job.settings.ref_model);
   }
   setup.hand_out(job);

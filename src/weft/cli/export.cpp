@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Whoever names such a file expects that format.
+/// A user who gives a name such as model.gguf expects that format, not a folder.
 void refuse_file_as_folder(const Path& output) {
   const std::string ending = lower_case((output / "x").parent_path().extension().string());
   if (!is_among(ending, ".gguf .ggml .onnx .safetensors .bin .pt .pth .zip .tar .gz")) return;
@@ -47,7 +47,7 @@ SmallFiles small_files(const Settings& settings, const ModelInput& model, DType 
 
 void check_export_settings(const Settings& settings, const ModelInput& model) {
   if (settings.merge && !model.has_adapter())
-    reject("merge is for adapters, and {} is none. Leave out --merge.", settings.model);
+    reject("merge is for adapters, and {} is not an adapter.\nLeave out --merge.", settings.model);
   if (model.has_adapter()) refuse_to_replace_base(model.source(), settings.output_dir);
   if (settings.merge && trains_in_place(model, settings.output_dir)) {
     reject("the merged model would replace the adapter in {}. Choose another folder.",

@@ -37,8 +37,8 @@ std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& m
   const Architecture& shape = model.architecture();
   if (ids.empty()) reject("the prompt has no tokens. Give --prompt some text.");
   if (std::ssize(ids) >= shape.context_length()) {
-    reject("the prompt has {} tokens, and {} has {} positions. Shorten it.", ids.size(),
-           settings.model, shape.context_length());
+    reject("the prompt has {} tokens, and the context length of {} is {}.\nShorten the prompt.",
+           ids.size(), settings.model, shape.context_length());
   }
   check_vocabulary(ids, tokenizer, shape.vocabulary);
   return ids;
@@ -78,9 +78,9 @@ void generate(Settings settings) {
   const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
 
   const Mesh mesh;
-  settings.memory_limit.reset();  // In a job's file, it is for one rank of many.
+  settings.memory_limit.reset();  // In a training file, the limit is for one of many ranks.
   settings.offload = "none";
-  // Each new length would be a program to compile.
+  // XLA would compile a new program for each sequence length.
   if (uses_tpus(settings)) log::info("note: weft generate computes on the TPU host's CPU.");
   const Gpu* gpu = usable_gpus(settings) > 0 ? &claim_gpu(0) : nullptr;
   if (gpu != nullptr) resolve_dtype(settings, gpu->card().has_bfloat16());
@@ -113,7 +113,7 @@ void generate(Settings settings) {
   if (count == job.settings.max_new_tokens) {
     ending += "; stopped by --max_new_tokens";
   } else if (count == limit) {
-    ending += fmt::format("; stopped at the last of the model's {} positions", positions);
+    ending += fmt::format("; stopped at the model's context length of {}", positions);
   }
   log::info("{}", ending);
 }

@@ -17,7 +17,7 @@ MeshShape mesh_to_plan(const Settings& settings) {
   return resolve_mesh(settings.mesh, static_cast<int>(settings.devices.value_or(named)));
 }
 
-/// A device, and the memory that each has.
+/// The kind of device to plan for, and the memory of each.
 struct Target {
   Device device;
   int64_t memory;
@@ -28,7 +28,7 @@ Target target_of(const Settings& settings) {
   const int64_t of_host = memory_room().free / settings.nproc;
   if (!settings.gpu.empty()) {
     const GpuModel& card = *std::ranges::find(known_gpus(), settings.gpu, &GpuModel::key);
-    return {Device::gpu(&card), std::llround(1e9 * card.gigabytes), "the card's "};
+    return {Device::gpu(&card), std::llround(1e9 * card.gigabytes), "the GPU's "};
   }
   if (const TpuModel* model = tpu_named(settings.tpu).model) {
     return {Device::tpu(model), model->bytes(), "the device's "};
@@ -45,7 +45,7 @@ Target target_of(const Settings& settings) {
   return {device, gpu.room().free, "the GPU's free "};
 }
 
-/// With no data to look at, every row is as long as it may be.
+/// A plan reads no data, so it assumes that every row has the maximum length.
 Workload workload_of(Settings settings, const ModelInput& model, Device device) {
   const MeshShape mesh = mesh_to_plan(settings);
   if (model.text().has_tokenizer()) device.add_tokenizer(model.architecture().vocabulary);

@@ -20,7 +20,8 @@ void check_pushed_folder(const Path& folder) {
       (has("config.json") && std::ranges::any_of(weights_entries, has, &WeightsEntry::file)))
     return;
   reject(
-      "{} is no folder with a model or an adapter.\nName a run's output_dir, a checkpoint, or what "
+      "{} is not a folder with a model or an adapter.\nName a run's output_dir, a checkpoint, or "
+      "what "
       "`weft export` has written.",
       folder.string());
 }
@@ -34,7 +35,7 @@ void push(Settings settings) {
   const Path folder = settings.model;
   check_pushed_folder(folder);
   checked_run(folder);
-  // Before the Hub is asked, so that a fault here leaves no empty repository.
+  // Checked before contacting the Hub, so that an error leaves no empty repository.
   published_files(folder);
   if (!card) card = own_card(folder);
   const CardMaker make_card =

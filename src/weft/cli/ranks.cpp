@@ -17,7 +17,7 @@
 namespace weft::cli {
 namespace {
 
-/// By a sample, since two files may differ and give the same tokens.
+/// Compares the tokens of a sample text, since different tokenizer files may give the same tokens.
 bool tokenize_alike(const ModelText& first, const ModelText& second) {
   if (!first.has_tokenizer() || !second.has_tokenizer()) return true;
   constexpr std::string_view sample = "The quick brown fox, 1234 é 日本語:\n  return x;";
@@ -29,7 +29,8 @@ MemoryRoom room_for(const Settings& settings, const ClusterHardware& hardware) {
   if (hardware.tpus == nullptr || hardware.least_room.most > 0) return hardware.least_room;
   if (!settings.memory_limit) {
     reject(
-        "weft does not know the memory of a TPU {}.\nGive a device's, as in --memory_limit 32GB.",
+        "weft does not know the memory of a TPU {}.\nGive the memory of one device, as in "
+        "--memory_limit 32GB.",
         hardware.tpus->kind);
   }
   return {settings.memory_limit->bytes, settings.memory_limit->bytes};
@@ -149,7 +150,7 @@ ModelInput open_reference(const Settings& settings, const ModelInput& model) {
                .add_special_tokens = settings.add_special_tokens,
                .max_length = settings.max_length,
                .seed = settings.seed};
-  // The run that made the model knows how it opened its own start.
+  // If the reference is the model that the earlier run started from, open it as that run did.
   const auto run = recorded_run(settings.model);
   bool may_be_drawn = false;
   if (const Settings earlier = run ? recorded_settings(settings.model, *run) : Settings();
@@ -185,7 +186,7 @@ void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Sett
   std::string table = sharding.table(mesh);
   if (command == Command::train || (command == Command::plan && !settings.json)) {
     print(table);
-  } else {  // standard output is for its one JSON object
+  } else {  // standard output is reserved for the JSON result
     table.pop_back();
     log::write(log::Level::info, table);
   }

@@ -3,38 +3,40 @@
 #include "weft/job/sharding.h"
 #include "weft/train/loop.h"
 
-// The steps that `train` and `eval` share, on any number of ranks.
+// The setup stages that `train` and `eval` share, on any number of ranks.
 
 namespace weft::cli {
 
-/// Starts or joins the job's ranks. `body` runs on those that prepare the job, and the others
-/// follow. It must call the next five in turn, and then hand the job out.
+/// Starts or joins the job's ranks. `body` runs on the ranks that prepare the job, and the others
+/// call `follow`. `body` must call the next five functions in order, and then `JobSetup::hand_out`.
 Ending run_job(Command command, const Settings& settings,
                const std::function<Ending(JobSetup&)>& body);
 
-/// Also resolves the settings that depend on the model or on all ranks' machines.
+/// Opens the model, and resolves the settings that depend on it or on the cluster's hardware.
 ModelInput open_model(const JobSetup& setup, Settings& settings, Command command);
 
-/// Reads and announces the data. Returns whether chats are among the rows to train on.
+/// Loads the data and prints its summary. Returns whether the training rows include chats.
 bool add_data(Job& job, const ModelInput& model);
 
-/// For a job that has its data: checks that the hosts agree on it.
+/// Checks that all hosts have the same data, and reports the sharding. Call it after `add_data`.
 void check_job(const JobSetup& setup, const Job& job, const ModelInput& model);
 
-/// Fits it to their memory, once its settings are final. A finished run `computes` nothing.
+/// Fits the job to the ranks' memory, once its settings are final. `computes` is false for a run
+/// that has already finished.
 void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, bool computes = true);
 
-/// Also those of `ref_model`. A run that resumes needs none, unless it has an adapter or pairs.
+/// Fetches the weights of the model and of `ref_model`. A resumed run does not need them, unless it
+/// trains an adapter or on preference pairs.
 void add_weights(const JobSetup& setup, Job& job, const ModelInput& model);
 
-/// The model that `ref_model` names, which must take the tokens of `model`.
+/// Opens `ref_model`, which must accept the token ids of `model`.
 ModelInput open_reference(const Settings& settings, const ModelInput& model);
 
-/// Warns of idle rules, and answers `print_sharding`.
+/// Warns about unused partition rules, and prints the table for `print_sharding`.
 void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Settings& settings,
                      Command command);
 
-/// The part of every rank but the first: it computes, and says nothing.
+/// What every rank except rank 0 runs: it computes, and prints nothing.
 Ending follow(const JobSetup& setup, const Job& job);
 
 }  // namespace weft::cli

@@ -28,10 +28,10 @@ std::string describe_rate(const Settings& settings, const Schedule& schedule) {
     text += fmt::format(" to {:g}", schedule.end);
   }
   if (schedule.warmup_steps > 0) {
-    text += fmt::format(" after {} of warm-up", counted(schedule.warmup_steps, "update"));
+    text += fmt::format(" after {} of warm-up", counted(schedule.warmup_steps, "step"));
   }
   if (schedule.has_plateau) {
-    text += fmt::format(", with {} of decay", counted(schedule.decay_steps, "update"));
+    text += fmt::format(", with {} of decay", counted(schedule.decay_steps, "step"));
   }
   return text;
 }
@@ -41,10 +41,10 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
   const Schedule& schedule = plan.schedule;
   const double epochs =
       std::ceil(100.0 * schedule.total_steps / divide_up(examples, plan.rows_per_step)) / 100;
-  summarize("updates",
-            fmt::format("{}, each of {} ({} epoch{})", format_count(schedule.total_steps),
-                        counted(std::min(plan.rows_per_step, examples), "row"), epochs,
-                        epochs == 1 ? "" : "s"));
+  summarize("steps", fmt::format("{}, with a batch size of {} ({} epoch{})",
+                                 format_count(schedule.total_steps),
+                                 counted(std::min(plan.rows_per_step, examples), "row"), epochs,
+                                 epochs == 1 ? "" : "s"));
   summarize("", describe_rate(settings, schedule));
   if (const std::string times = SaveEvalSchedule(settings, plan).describe_evaluations();
       !times.empty()) {
@@ -64,7 +64,7 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
 
 void say_how_to_try(const Settings& settings, const ModelInput& model) {
   if (caller::exists()) return;
-  // ./run names itself, since a checkout puts no `weft` on the PATH.
+  // ./run passes its own name, since a checkout does not put `weft` on the PATH.
   const char* launcher = std::getenv("WEFT_LAUNCHER");
   const std::string program = shell_word(launcher != nullptr ? launcher : "weft");
   const std::string folder = shell_word(settings.output_dir);
@@ -79,8 +79,8 @@ void say_how_to_try(const Settings& settings, const ModelInput& model) {
 void say_finished(const Settings& settings, const RunState& state) {
   log::info(
       "This run has finished its {}; nothing is changed. The model is in {}\n"
-      "To extend it, pass --output_dir {} and a higher --{}{}. --resume never starts afresh.",
-      counted(state.schedule.total_steps, "update"), settings.output_dir,
+      "To extend it, pass --output_dir {} and a higher --{}{}. --resume never starts from scratch.",
+      counted(state.schedule.total_steps, "step"), settings.output_dir,
       shell_word(settings.output_dir), settings.max_steps ? "max_steps" : "num_train_epochs",
       warmup_advice(settings, state));
   if (const std::string advice = plateau_advice(settings, state); !advice.empty()) {
@@ -97,14 +97,14 @@ void say_how_it_ended(const Outcome& outcome, const Settings& settings, const Mo
     return;
   }
   const bool signalled = outcome.ending == Ending::signalled;
-  log::info("Stopped by {} after step {} of {}, in {}.{} The same command goes on{}.",
+  log::info("Stopped by {} after step {} of {}, in {}.{} The same command resumes the run{}.",
             signalled                ? "a signal"
             : caller::wants_a_stop() ? "the caller"
                                      : "training_time",
             format_count(outcome.step), format_count(total_steps), format_duration(seconds),
             signalled ? "" : fmt::format(" The model so far is in {}.", settings.output_dir),
             outcome.step == total_steps ? ", with the evaluation" : "");
-  if (settings.resume == "never") log::info("Leave out --resume never for that.");
+  if (settings.resume == "never") log::info("Leave out --resume never to resume.");
 }
 
 /// Without a shared disk, the checkpoints are on whichever host was process 0.
@@ -114,12 +114,13 @@ void refuse_to_strand_checkpoints(const JobSetup& setup, const Settings& setting
   if (setup.process_group().is_first() || here <= first) return;
   reject(
       "this host has {}/{}, which {} lacks.\nMake this host process 0, copy the folder there, or "
-      "start afresh by --resume never.",
+      "start from scratch with --resume never.",
       settings.output_dir, checkpoint_name(here), setup.process_group().name_of(0));
 }
 
-/// Other commands take the checkpoint. A run cannot, since it needs its start for as long as it
-/// lasts, and the checkpoint will be deleted.
+/// Refuses a model folder that has a newer checkpoint. Other commands use that checkpoint instead.
+/// Training cannot: it needs its starting model for the whole run, and the checkpoint will be
+/// deleted.
 void refuse_outdated_model(const std::string& model) {
   const Path newest = newest_weights_in(model);
   if (newest == model) return;
@@ -139,18 +140,18 @@ void open_run_outputs(Settings& settings, RunOutputs& outputs, const Stopwatch& 
   resume_from_hub(settings, output, outputs.uploader ? &outputs.uploader->repository() : nullptr);
 }
 
-/// A run that a signal has stopped keeps its exit status, which tells a scheduler to start it
-/// again.
+/// If a signal stopped the run, a failed push is only a warning. This keeps the exit status that
+/// tells a scheduler to restart the job.
 void push_what_is_left(const RunOutputs& outputs, Ending ending) {
-  // Nobody meant a run to end where its callback has failed, so its model is not for publishing.
+  // A run that ended because its callback failed is incomplete, so its model is not published.
   const bool has_model =
       ending == Ending::finished || (ending != Ending::signalled && !caller::has_failed());
   try {
     outputs.uploader->finish(has_model);
   } catch (const std::runtime_error& error) {
-    const std::string message =
-        fmt::format("the push failed: {}\nAll is saved in {}, and the same command pushes again.",
-                    error.what(), outputs.output->path().string());
+    const std::string message = fmt::format(
+        "the push failed: {}\nEverything is saved in {}, and the same command pushes again.",
+        error.what(), outputs.output->path().string());
     if (ending != Ending::signalled) throw std::runtime_error(message);
     log::warn("{}", message);
   }
@@ -174,7 +175,7 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
 
   Job job{Command::train, settings, model.files()};
   const bool has_chats = add_data(job, model);
-  // Now too, since a long run may be killed before the trim at its end.
+  // Trim here too, since a long run may be killed before the trim at its end.
   LocalCache(settings.cache_dir).trim(settings.cache_limit.bytes);
   job.settings.learning_rate = resolve_learning_rate(settings, model, job.has_pairs());
   check_objective(job);
