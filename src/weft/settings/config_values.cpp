@@ -13,7 +13,7 @@ namespace {
 constexpr const char* config_pairs =
     "pairs of a name and a value, such as rope_theta=1e6,sliding_window=null";
 
-/// Flags and YAML give every value as text.
+/// Converts text to JSON booleans, numbers and objects, since flags and YAML give only text.
 Json typed(Json value) {
   if (value.is_structured()) {
     for (Json& item : value) item = typed(item);
@@ -39,7 +39,7 @@ Json typed(Json value) {
   return is_number && std::isfinite(number) ? Json(number) : value;
 }
 
-/// Cuts at the commas that stand outside brackets, and drops the spaces there.
+/// Splits at commas outside brackets, and drops spaces outside brackets.
 Names outer_parts(const std::string& text) {
   Names parts(1);
   int depth = 0;

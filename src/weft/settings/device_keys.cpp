@@ -24,7 +24,7 @@ void settle_use_cpu(Reading& reading) {
   all.device = "cpu";
 }
 
-/// A mesh that leaves no axis open may want fewer than there are.
+/// One process per GPU, or fewer if a mesh without a -1 needs fewer.
 int64_t usual_nproc(const Settings& settings, Command command) {
   if (is_launched(command) && uses_tpus(settings)) return 1;
   int64_t gpus = usable_gpus(settings);
@@ -43,7 +43,7 @@ void settle_planned_tpus(Reading& reading) {
   Settings& all = reading.settings;
   if (all.tpu.empty()) {
     if (!all.gpu.empty() || all.devices || !uses_tpus(all)) return;
-    // Real devices stay closed: a job may hold them, and a pod's wait for all its hosts.
+    // Do not open real TPUs: a job may be using them, and opening a pod's waits for all its hosts.
     all.tpu = xla::workers().slice;
   }
   if (all.tpu.empty()) {
@@ -141,7 +141,7 @@ void combine_device_keys(Reading& reading, Command command) {
     all.nproc = usual_nproc(all, command);
   if (is_launched(command) && uses_tpus(all)) review_for_tpus(reading);
   if (!is_among(all.offload, "auto none") && usable_gpus(all) == 0) {
-    reading.notes.emplace_back("offload has no effect: on the CPU, all is in the host's memory.");
+    reading.notes.emplace_back("offload has no effect: on the CPU, everything is in host memory.");
   }
 }
 

@@ -4,7 +4,7 @@
 
 namespace weft {
 
-/// Settles `device` and `offload`, and counts `nproc` where it is not given.
+/// Resolves `device` and `offload`, and chooses `nproc` if it is not given.
 void combine_device_keys(Reading& reading, Command command);
 
 }  // namespace weft

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view keywords_flag = "--python-keywords=";
 
-/// Without its value.
+/// An entry whose value is not filled in yet.
 Entry entry_named(std::string name, const std::string& where, std::string_view dashes) {
   std::ranges::replace(name, '-', '_');
   const SettingInfo* setting = find_setting(name);
@@ -53,12 +53,12 @@ CommandLine parse_command_line(std::span<const std::string> arguments, Names pos
       positional.erase(positional.begin());
       continue;
     }
-    if (argument == "--config" && next < arguments.size() && !line.file) {  // as TRL names its file
+    if (argument == "--config" && next < arguments.size() && !line.file) {  // as in TRL
       line.file = arguments[next++];
       continue;
     }
     if (argument.starts_with(keywords_flag)) {
-      // From Python: a file of JSON, whose values are as in YAML and count as flags.
+      // From the Python API: a JSON file whose values are read like YAML's and count as flags.
       const Json keywords = read_json_object(argument.substr(keywords_flag.size()));
       for (const auto& [key, value] : keywords.items())
         line.flags.emplace_back(entry_named(key, key, "")).value = value;
@@ -86,7 +86,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments, Names pos
     } else if (is_switch) {
       value = "true";
     } else {
-      reject("{} needs a value: {}.", flag, entry.info->help);
+      reject("{} needs a value.\n{}", flag, entry.info->help);
     }
     // The shell turns data/*.jsonl into several arguments.
     while (is_list && value_follows() && !is_yaml_name(arguments[next])) {
@@ -99,7 +99,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments, Names pos
 
 std::optional<Json> parse_yaml_value(const std::string& text) {
   try {
-    // Such a text may itself be an alias's value, so its own aliases must not multiply it again.
+    // This text may itself come from an alias, so its own aliases must not expand it further.
     const std::vector<YamlNode> documents = parse_yaml(text, /*most_values=*/text.size() + 1);
     return documents.empty() ? Json() : documents.front().to_strings();
   } catch (const YamlError&) {
@@ -112,7 +112,7 @@ std::vector<Entry> parse_yaml_file(const Path& path) {
   try {
     for (const YamlNode& document : parse_yaml(read_settings_text(path))) {
       if (document.kind != YamlNode::Kind::map && document.kind != YamlNode::Kind::null) {
-        reject("{} is no settings file: expected lines such as \"model: NAME\".", path.string());
+        reject("{} is not a settings file: expected lines such as \"model: NAME\".", path.string());
       }
       for (const auto& [key, value] : document.members()) {
         const std::string where =

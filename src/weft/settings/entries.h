@@ -6,7 +6,7 @@ namespace weft {
 
 /// A key and its value as the user wrote them.
 struct Entry {
-  const SettingInfo* info;  ///< null for a foreign key
+  const SettingInfo* info;  ///< null for another tool's key (see foreign_keys.h)
   std::string key;          ///< with underscores for dashes
   std::string where;        ///< such as `chat.yaml, line 3: "seed"` or `--seed`
   Json value;               ///< a string, lists or objects of strings, or null
@@ -17,10 +17,10 @@ struct CommandLine {
   std::vector<Entry> flags;
 };
 
-/// `positional` are the keys that arguments without a flag give, in turn.
+/// `positional` lists the keys that arguments without a flag are assigned to, in order.
 CommandLine parse_command_line(std::span<const std::string> arguments, Names positional = {});
 
-/// Like an entry's value; nothing if the text is no YAML.
+/// Parses text into the form of `Entry::value`. Returns nullopt if the text is not valid YAML.
 std::optional<Json> parse_yaml_value(const std::string& text);
 
 std::vector<Entry> parse_yaml_file(const Path& path);

@@ -12,7 +12,7 @@ constexpr std::string_view recorded_variables =
     "WANDB_MODE WANDB_DISABLED WANDB_PROJECT WANDB_ENTITY HF_HUB_OFFLINE HF_DATASETS_OFFLINE "
     "TRANSFORMERS_OFFLINE";
 
-/// Its error does not quote the value, as those of other settings do.
+/// Unlike other settings' errors, this one does not quote the value, which may be a secret.
 Mapping variables_of(const Entry& entry) {
   Settings settings;
   try {

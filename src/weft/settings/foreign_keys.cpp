@@ -12,7 +12,7 @@ namespace {
 
 enum class Verdict {
   needless,  ///< weft does that job in another way
-  idle,      ///< weft does not do it, and the weights come out the same
+  idle,      ///< weft does not do it, and the trained weights are the same
   lacking,   ///< weft does not do it, so `train` refuses
   lacking_for_all,
 };
@@ -21,8 +21,8 @@ struct ForeignKeys {
   Verdict verdict;
   std::string_view keys;
   std::string_view reason;
-  /// The values that ask for what weft does anyway, and so need no word. Where there are any, an
-  /// empty value is among them.
+  /// Values that match what weft does anyway, and so need no note. If this list is not empty, an
+  /// empty value is neutral too.
   std::string_view neutral;
 };
 
@@ -38,7 +38,7 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "input_shape init_input_shape q_seq_len", "weft compiles nothing for a shape"},
     {needless, "trust_remote_code", "weft runs no code that comes with a model"},
     {needless, "remove_ckpt_after_load", "weft never deletes its input"},
-    {needless, "use_cache", "training keeps no cache of keys and values"},
+    {needless, "use_cache", "training uses no KV cache"},
     {lacking_for_all, "model_init_kwargs extra_configs model_parameters "
                       "state_apply_fn_kwarguments_to_model",
      "weft takes no arguments for a Python class.\nUse model, model_config, dtype and "
@@ -49,11 +49,11 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "merge_lora_rapture_parameters", "`weft export --merge` merges an adapter"},
     {lacking, "use_dora", "weft has no DoRA.\nSet it to false", "false"},
     {lacking, "lora_target_parameters",
-     "weft adapts modules.\nName the experts' own in lora_targets, such as w1,w2,w3", "none"},
+     "weft adapts modules.\nName the experts' modules in lora_targets, such as w1,w2,w3", "none"},
     {lacking, "lora_task_type", "weft trains language models.\nSet it to CAUSAL_LM", "causal_lm"},
     {lacking, "load_in_8bit", "weft has no 8-bit weights.\nSet it to false, and use --load_in_4bit", "false"},
     {lacking_for_all, "bnb_4bit_quant_type", "weft quantizes to NF4 only.\nSet it to nf4", "nf4"},
-    {needless, "bnb_4bit_quant_storage bnb_4bit_compute_dtype", "NF4 lies on any mesh as it is, and is widened to dtype"},
+    {needless, "bnb_4bit_quant_storage bnb_4bit_compute_dtype", "NF4 weights shard on any mesh as they are, and are dequantized to dtype"},
     {idle, "use_bnb_nested_quant bnb_4bit_use_double_quant", "NF4's scales stay float32, which takes 0.4 bits a weight more", "false"},
 
     // DPO
@@ -61,7 +61,7 @@ std::span<const ForeignKeys> foreign_table() {
      "the reference scores the pairs once, before training"},
     {needless, "disable_dropout", "DPO has no dropout"},
     {idle, "max_prompt_length max_completion_length max_target_length",
-     "max_length alone cuts a pair, as in TRL 1", "none"},
+     "max_length alone truncates a pair, as in TRL 1", "none"},
     {lacking, "label_smoothing loss_weights rpo_alpha use_weighting sync_ref_model reference_free",
      "weft's DPO has only beta and loss_type.\nLeave it out", "false"},
     {lacking, "ld_alpha", "weft's DPO weighs all of an answer's tokens alike.\nLeave it out", "true 1.0"},
@@ -86,9 +86,9 @@ std::span<const ForeignKeys> foreign_table() {
      "weft takes rows at random or in order.\nLeave it out; --shuffle false keeps the order",
      "random"},
     {lacking, "dataloader_drop_last",
-     "weft drops no row: an epoch ends with a short update.\nSet it to false", "false"},
+     "weft drops no row: an epoch ends with a smaller batch.\nSet it to false", "false"},
     {lacking, "ignore_data_skip step_start_point",
-     "a run goes on at its checkpoint's own step and row.\nLeave it out, or pass the checkpoint "
+     "a run resumes at its checkpoint's own step and row.\nLeave it out, or pass the checkpoint "
      "as --model to start a new run", "false"},
     {lacking_for_all, "datasets dataset_mixture dataset_mixer dataset_splits",
      "weft reads no such list.\nUse dataset, dataset_weights, dataset_train_split and eval_split",
@@ -101,7 +101,7 @@ std::span<const ForeignKeys> foreign_table() {
      "weft honours a row's labels.\nSet it to false; --assistant_only_loss false trains on "
      "prompts too", "false"},
 
-    // The maths
+    // Training and precision
     {idle, "do_train", "`weft train` trains, and `weft eval` evaluates alone", "true"},
     {lacking, "neftune_noise_alpha", "weft adds no noise to the embeddings.\nSet it to 0", "false"},
     {lacking, "average_tokens_across_devices",
@@ -113,10 +113,10 @@ std::span<const ForeignKeys> foreign_table() {
      "weft does not compute in float16.\nPass --fp16 false, and --bf16 for 16 bits", "false"},
     {needless, "tf32 half_precision_backend fp16_opt_level fp16_backend bf16_full_eval "
                "fp16_full_eval",
-     "dtype alone sets the type of the products, in training and in evaluation"},
+     "dtype alone sets the compute precision, in training and in evaluation"},
     {needless, "full_determinism", "a run repeats bit for bit as it is"},
     {needless, "force_batch_and_gradient_accumulation_steps_calculation",
-     "an update always takes total_batch_size × gradient_accumulation_steps rows"},
+     "a step always takes total_batch_size × gradient_accumulation_steps rows"},
 
     // Speed and memory
     {needless, "use_liger_kernel use_liger use_liger_loss liger_kernel_config torch_compile "
@@ -128,7 +128,7 @@ std::span<const ForeignKeys> foreign_table() {
     {needless, "loss_remat loss_re_mat",
      "the loss is always computed in blocks of loss_chunk tokens"},
     {needless, "gradient_checkpointing_kwargs",
-     "weft runs blocks again itself, without PyTorch's hooks"},
+     "weft recomputes activations itself, without PyTorch's hooks"},
     {needless, "offload_device activation_offloading torch_empty_cache_steps",
      "weft fits a job to its memory by recomputing blocks, and by offload"},
     {needless, "auto_find_batch_size", "micro_batch_size is auto unless it is given, and fits memory_limit"},
@@ -136,7 +136,7 @@ std::span<const ForeignKeys> foreign_table() {
     // The mesh
     {needless, "fully_fsdp fully_sharded_data_parallel auto_shard_params do_shard_fns",
      "the built-in rules shard every weight"},
-    {needless, "use_pjit_attention_force step_partition_spec", "mesh alone shares out the work"},
+    {needless, "use_pjit_attention_force step_partition_spec", "mesh alone decides how the work is split"},
     {needless, "deepspeed fsdp fsdp_config accelerator_config accelerate_config parallelism_config",
      "mesh shards the model, and nothing that is named here is read"},
     {needless, "local_rank jax_distributed_config ddp_backend ddp_find_unused_parameters "
@@ -157,20 +157,20 @@ std::span<const ForeignKeys> foreign_table() {
      "weft does not report to Trackio; wandb_project names the project on Weights & Biases"},
     {needless, "track_memory skip_memory_metrics include_num_input_tokens_seen "
                "include_tokens_per_second",
-     "every update's memory and tokens are in metrics.jsonl"},
+     "every step's memory and tokens are in metrics.jsonl"},
     {needless, "log_level log_level_replica log_on_each_node log_all_workers logging_strategy "
                "logging_first_step logging_nan_inf_filter disable_tqdm verbose debug",
-     "rank 0 prints a short log, which logging_steps thins"},
+     "rank 0 prints a short log, and logging_steps sets how often"},
     {needless, "save_safetensors save_on_each_node do_last_save enable_jit_checkpoint "
                "restore_callback_states_from_checkpoint",
      "rank 0 saves safetensors, also at the end and at a signal"},
-    {idle, "hub_always_push", "a checkpoint is passed over while another is being pushed", "false"},
+    {idle, "hub_always_push", "a checkpoint is skipped while another is being pushed", "false"},
   });
   // clang-format on
   return table;
 }
 
-/// One word for all the ways to write nothing, true and false.
+/// Normalizes the spellings of an empty value, true and false.
 std::string plain_word(const Json& value) {
   if (value.empty()) return "none";
   if (value.is_array() && value.size() == 1) return plain_word(value.front());
@@ -186,7 +186,7 @@ bool is_neutral(const Entry& entry, const ForeignKeys& row) {
   return !row.neutral.empty() && (word == "none" || is_among(word, row.neutral));
 }
 
-/// With it, transformers shares `per_device_train_batch_size` out among the devices.
+/// With split_batches, transformers divides `per_device_train_batch_size` among the devices.
 void refuse_split_batches(const Entry& entry) {
   if (entry.key != "accelerator_config" || !entry.value.is_object()) return;
   if (plain_word(entry.value.value("split_batches", Json())) != "true") return;

@@ -28,7 +28,7 @@ PartitionRule parse_rule(const Json& rule) {
   };
   if (!rule.is_array() || rule.size() != 2 || !rule[0].is_string() || rule[1].is_object()) refuse();
   PartitionRule parsed{rule[0]};
-  // Iterating over a single name visits that name, and over null nothing.
+  // Iterating over a single name yields that name, and iterating over null yields nothing.
   for (const Json& entry : rule[1]) {
     if (entry.is_object()) refuse();
     Names& axes = parsed.spec.emplace_back();

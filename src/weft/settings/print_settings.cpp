@@ -25,7 +25,7 @@ std::string default_of(const SettingInfo& info) {
 
 std::string meaning_of(const SettingInfo& info) {
   if (info.choices.empty()) return info.help;
-  return fmt::format("{}: {}", fmt::join(info.choices, ", "), info.help);
+  return fmt::format("{} Choices: {}.", info.help, fmt::join(info.choices, ", "));
 }
 
 }  // namespace
@@ -97,13 +97,16 @@ std::string explanation_of(const SettingInfo& info, std::string_view dashes) {
 
 std::string settings_help(Command command) {
   constexpr size_t indent = 33;
-  std::string help;
+  std::string common;
+  std::string others;
   for (const SettingInfo& info : all_settings()) {
     if (!info.used_by(command)) continue;
     const std::string text = explanation_of(info, "--");
-    help += fmt::format("  --{:{}}{}\n", info.key, indent - 4, wrap(text, indent, 100));
+    const bool is_common = (info.common_in >> static_cast<int>(command) & 1U) != 0;
+    (is_common ? common : others) +=
+        fmt::format("  --{:{}}{}\n", info.key, indent - 4, wrap(text, indent, 100));
   }
-  return help;
+  return fmt::format("Common settings:\n{}\nOther settings:\n{}", common, others);
 }
 
 std::string settings_markdown() {

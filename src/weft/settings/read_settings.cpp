@@ -11,7 +11,8 @@
 namespace weft {
 namespace {
 
-/// A file serves several commands, but a flag was typed for this one.
+/// Warns about unused flags. Unused keys in the file get no warning, since a file serves several
+/// commands.
 void mention_unused(Command command, const std::vector<Entry>& flags, const Settings& settings,
                     bool found_run) {
   Names unused;
@@ -29,8 +30,8 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
     log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
 }
 
-/// `eval` and `generate` with a job's file are about the model that the job has trained. Returns
-/// the flag that names it, if there is one and the user has named no other.
+/// Given a training file, `eval` and `generate` use the model that the job trained. Returns a
+/// `model` flag for it, if it exists and the user has not named another model.
 std::optional<Entry> trained_model(Command command, const Path& path,
                                    const std::vector<Entry>& file, const std::vector<Entry>& flags,
                                    Names& notes) {
@@ -40,7 +41,7 @@ std::optional<Entry> trained_model(Command command, const Path& path,
   if (command != Command::eval && command != Command::generate) return std::nullopt;
   if (file.empty() || std::ranges::any_of(flags, names_a_model)) return std::nullopt;
   std::optional<std::string> folder = output_dir_of_job(file, flags);
-  // A run's own file lies beside its model, wherever the folder has been moved to.
+  // A run's run.yaml is next to its model, even if the folder has been moved.
   const auto names_a_folder = [](const Entry& flag) {
     return flag.info != nullptr && flag.info->key == "output_dir";
   };
@@ -77,7 +78,7 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
       trained_model(command, line.file.value_or(""), file, flags, reading.notes);
   if (model) {
     flags.insert(flags.begin(), *model);
-    reading.forget("chat_template");  // The model has the one that it was trained with.
+    reading.forget("chat_template");  // The saved model has the template that it was trained with.
   }
   reading.apply(flags, /*is_flags=*/true);
   reading.settings.env = recorded_variables;

@@ -4,21 +4,21 @@
 
 namespace weft {
 
-/// Settings while they are being read, with where each was given.
+/// Settings while they are being parsed, with the place where each was given.
 class Reading {
  public:
   Settings settings;
-  Names notes;  ///< lines for the user, on what has no effect or another one than it says
+  Names notes;  ///< messages about settings that have no effect, or an unexpected one
 
-  /// A later layer wins over an earlier one, also where they name a setting in different ways.
+  /// A later layer overrides an earlier one, even if they give a setting under different keys.
   void apply(const std::vector<Entry>& layer, bool is_flags);
 
-  /// The entries of keys that are no setting: the last one of each.
+  /// The entries for other tools' keys. Only the last entry of each key is kept.
   const std::vector<Entry>& foreign() const { return foreign_; }
 
   bool has(const std::string& key) const { return given_.contains(key); }
   bool is_flag(const std::string& key) const { return has(key) && given_.at(key).is_flag; }
-  /// Whether the first key is a flag, and the second is not.
+  /// Whether `key` was given as a flag and `other` was not.
   bool wins(const std::string& key, const std::string& other) const {
     return is_flag(key) && !is_flag(other);
   }
@@ -26,7 +26,7 @@ class Reading {
   /// The value as it was spelt, in lower case; empty if none was given.
   std::string word(const std::string& key) const;
 
-  /// Back to the default, as if it had not been given.
+  /// Resets the setting to its default, as if it had not been given.
   void forget(const std::string& key);
 
  private:

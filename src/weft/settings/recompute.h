@@ -2,11 +2,12 @@
 
 namespace weft {
 
-/// What the backward pass computes a second time, so that the forward pass need not keep it.
+/// Activation recomputation (gradient checkpointing): what the backward pass recomputes, so that
+/// the forward pass need not save it.
 enum class Recompute {
   nothing,
   between_matmuls,  ///< the outputs of norms and activations
-  blocks,           ///< all but each block's input
+  blocks,           ///< everything except each block's input
 };
 
 }  // namespace weft

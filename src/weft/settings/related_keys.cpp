@@ -23,8 +23,8 @@ void fold(const Reading& reading, const std::string& key, Value& field, const Va
   field = value;
 }
 
-/// `key` asks for what `switch_key` turns off. A flag wins over the file. Within a file the switch
-/// does, as in transformers, whose users leave idle keys in theirs.
+/// Resolves `key` asking for something that `switch_key` turns off. A flag overrides the file.
+/// Within a file the switch wins, as in transformers, whose users leave unused keys in their files.
 void settle(Reading& reading, const std::string& key, const std::string& switch_key) {
   if (reading.wins(key, switch_key)) {
     reading.forget(switch_key);
@@ -74,7 +74,7 @@ void combine_data_keys(Reading& reading, Command command) {
     reject("{} is 1; expected at least 2, or 0 for no limit.", reading.where("max_length"));
   }
   if (!all.truncation) all.truncation = all.max_length > 0;
-  // TRL has a key for each kind of row, and the one that is true is the one that was meant.
+  // TRL has one key for chats and one for completions. If either is true, the user meant that one.
   if (const auto answers = all.completion_only_loss) {
     all.assistant_only_loss =
         *answers || (reading.has("assistant_only_loss") && all.assistant_only_loss);
@@ -94,12 +94,14 @@ void combine_length_keys(Reading& reading) {
   }
   all.max_steps = *batches / all.gradient_accumulation_steps;
   if (all.max_steps == 0) {
-    reject("{} is {} batches, and an update takes {}. Raise it, or give updates as max_steps.",
-           reading.where("max_training_steps"), *batches, all.gradient_accumulation_steps);
+    reject(
+        "{} is {} batches, and one step takes {}.\nRaise it, or give the number of steps as "
+        "max_steps.",
+        reading.where("max_training_steps"), *batches, all.gradient_accumulation_steps);
   }
 }
 
-/// Leaves `dataset_streaming` true only where it acts.
+/// Leaves `dataset_streaming` true only if it has an effect.
 void combine_streaming_keys(Reading& reading, Command command) {
   Settings& all = reading.settings;
   if (!all.dataset_streaming) return;
@@ -111,7 +113,7 @@ void combine_streaming_keys(Reading& reading, Command command) {
         all.max_steps ? "eval_split draws from all rows" : "without max_steps, all rows are used"));
     return;
   }
-  // As in TRL. It also lets a longer run go on with the next rows.
+  // As in TRL. It also lets an extended run continue with the next rows.
   if (!reading.has("shuffle")) all.shuffle = false;
 }
 
@@ -142,7 +144,7 @@ void combine_optimizer_keys(Reading& reading) {
   }
 }
 
-/// Leaves `use_peft` only where it stands for a rank.
+/// Keeps `use_peft` only if it is true and `lora_rank` is not given.
 void combine_lora_keys(Reading& reading) {
   Settings& all = reading.settings;
   if (all.use_peft == false && all.lora_rank > 0) settle(reading, "lora_rank", "use_peft");
@@ -167,8 +169,8 @@ void combine_computing_keys(Reading& reading, Command command) {
   // In TRL's files, dtype is the type that the weights are loaded in.
   if (all.bf16 == true && all.dtype == "float32" && !reading.is_flag("dtype")) {
     reading.notes.emplace_back(
-        "dtype is float32, and bf16 is true: the products are bfloat16, and the weights have "
-        "param_dtype.");
+        "dtype is float32, and bf16 is true: the compute precision is bfloat16, and the weights "
+        "are stored in param_dtype.");
     reading.forget("dtype");
   }
   if (const auto bf16 = std::exchange(all.bf16, {})) {
@@ -182,15 +184,15 @@ void combine_computing_keys(Reading& reading, Command command) {
              reading.where("torch_dtype"));
     }
     if (type != "auto" && (type != all.dtype || type != all.param_dtype)) {
-      reading.notes.push_back(
-          fmt::format("torch_dtype is {}; here the products are {} (dtype), and the weights {} "
-                      "(param_dtype).",
-                      type, all.dtype, all.param_dtype));
+      reading.notes.push_back(fmt::format(
+          "torch_dtype is {}; here the compute precision is {} (dtype), and the weights are {} "
+          "(param_dtype).",
+          type, all.dtype, all.param_dtype));
     }
   }
   if (command == Command::export_model && all.save_dtype == "auto") all.save_dtype = all.dtype;
   if (all.attn_mechanism == "auto") reading.forget("attn_mechanism");
-  // A ring works block by block too.
+  // Ring attention is blockwise too, so it already counts as flash.
   if (std::exchange(all.use_flash_attention, {}) == true && all.attn_mechanism != "ring") {
     fold(reading, "use_flash_attention", all.attn_mechanism, std::string("flash"));
   }
@@ -212,8 +214,8 @@ void combine_saving_keys(Reading& reading) {
   if (all.save_interval && is_off()) settle(reading, "save_interval", "save_strategy");
 }
 
-/// Leaves `do_eval` true if anything asks for evaluation, false if it is turned off, and unset if
-/// the data decide. `eval_steps` stays only where it acts.
+/// Leaves `do_eval` true if any setting asks for evaluation, false if evaluation is turned off, and
+/// unset if it depends on the data. Keeps `eval_steps` only if it has an effect.
 void combine_evaluation_keys(Reading& reading) {
   Settings& all = reading.settings;
   const auto has_intervals = [&] { return is_among(all.eval_strategy, "steps epoch"); };
@@ -272,13 +274,13 @@ void combine_related_keys(Reading& reading, Command command) {
   combine_computing_keys(reading, command);
   combine_saving_keys(reading);
   combine_sharing_keys(reading, command);
-  // Only a plan with no mesh of its own takes the best.
+  // `weft plan` picks the best mesh only if the user gave none.
   if (Settings& all = reading.settings;
       command == Command::plan && all.devices && reading.has("mesh")) {
     const MeshShape mesh = resolve_mesh(all.mesh, static_cast<int>(*all.devices));
     std::ranges::transform(all_axes, all.mesh.begin(), [&](Axis axis) { return mesh.size(axis); });
   }
-  // In a job's file it is what was trained on, but a flag was typed for this evaluation.
+  // In a training file this is the split that was trained on, but as a flag it is meant for `eval`.
   if (Settings& all = reading.settings;
       command == Command::eval && reading.is_flag("dataset_train_split") &&
       all.dataset_test_split.empty() && all.eval_dataset.empty() && all.eval_split == 0) {

@@ -4,8 +4,9 @@
 
 namespace weft {
 
-/// Folds the settings that stand for another one into it, and settles those that bear on each
-/// other. A contradiction is an InputError. Reading the result again changes nothing.
+/// Converts settings that stand for another setting (such as `bf16` for `dtype`), and resolves
+/// settings that interact. A contradiction is an InputError. Parsing the result again changes
+/// nothing.
 void combine_related_keys(Reading& reading, Command command);
 
 }  // namespace weft

@@ -27,7 +27,7 @@ std::optional<std::string> output_dir_of_job(const std::vector<Entry>& file,
   reading.apply(naming, /*is_flags=*/true);
   Settings& settings = reading.settings;
   if (!settings.output_dir.empty()) return settings.output_dir;
-  settings.prepare_only = true;  // The devices here need not be those that trained.
+  settings.prepare_only = true;  // This machine's devices may differ from the training run's.
   try {
     combine_related_keys(reading, Command::train);
   } catch (const InputError&) {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double usual_decay_share = 0.1;
 
-/// `lr_scheduler_kwargs`. It knows which names were asked for, and so which are left over.
+/// Reads `lr_scheduler_kwargs`, and tracks the names that were read so as to reject the rest.
 class SchedulerOptions {
  public:
   explicit SchedulerOptions(const Settings& settings) : settings_(settings) {}

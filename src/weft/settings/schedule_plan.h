@@ -5,8 +5,8 @@
 
 namespace weft {
 
-/// The schedule of a run of so many updates. `learning_rate` must be resolved. Settings that do not
-/// fit the scheduler or each other are an InputError.
+/// The learning-rate schedule for a run of `total_steps`. `learning_rate` must be resolved.
+/// Settings that conflict with the scheduler or with each other are an InputError.
 Schedule plan_schedule(const Settings& settings, int64_t total_steps);
 
 }  // namespace weft

@@ -44,7 +44,7 @@ Mapping float_spellings() {
           {"bfloat16", "bf16 torch.bfloat16 jnp.bfloat16"}};
 }
 
-/// Empty for a list or an object, which no keyword or number then matches.
+/// Empty for a list or an object, so that it matches no keyword or number.
 std::string as_word(const Json& value) {
   return value.is_string() ? lower_case(value.get<std::string>()) : "";
 }
@@ -64,7 +64,7 @@ Names split_at_commas(const std::string& text) {
 
 bool names_a_file(const std::string& name) {
   const std::string path = expand_home(name);
-  // Up to the end of the name that has the last comma. A glob or a config may follow it.
+  // The path up to the end of the component with the last comma. A glob or a config may follow.
   const std::string start = path.substr(0, path.find_first_of("/:", path.rfind(',')));
   if (std::error_code absent; std::filesystem::exists(start, absent)) return true;
   glob_t matches{};
@@ -106,7 +106,7 @@ Names split_regexes(const std::string& text) {
   return regexes;
 }
 
-/// A comma that no NAME= follows is part of the value before it.
+/// A comma that is not followed by NAME= is part of the previous value.
 Names split_pairs(const std::string& text) {
   Names pairs;
   for (const std::string& piece : pieces_between_commas(text)) {

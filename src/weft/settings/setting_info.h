@@ -7,25 +7,26 @@
 
 namespace weft {
 
-/// All that is declared of a setting.
+/// The declaration of one setting, from declaration.inc.
 struct SettingInfo {
-  unsigned commands;  ///< a bit for each command that uses it
+  unsigned commands;       ///< a bit for each command that uses it
+  unsigned common_in = 0;  ///< a bit for each command whose --help lists it first
   bool affects_result = false;
-  bool is_path = false;      ///< so ~ is the home folder
-  bool is_per_host = false;  ///< says where a process runs, so run.yaml leaves it out
-  bool is_regex = false;     ///< so a comma in brackets does not end an item of its list
+  bool is_path = false;      ///< a leading ~ is expanded
+  bool is_per_host = false;  ///< differs between hosts, so run.yaml leaves it out
+  bool is_regex = false;     ///< a comma inside brackets does not end a list item
   double minimum = -std::numeric_limits<double>::infinity();
   double maximum = std::numeric_limits<double>::infinity();
   double below = std::numeric_limits<double>::infinity();
   Names choices;
-  Mapping spellings;  ///< for a value, other tools' words for it, with spaces between them
+  Mapping spellings;  ///< maps a value to other tools' names for it, separated by spaces
   Names aliases;
-  std::string stands_for;     ///< the setting that this one is another way to give
-  std::string belongs_to;     ///< a flag for that setting voids the file's value of this one
-  std::string shown_default;  ///< where the default is no plain value
+  std::string stands_for;     ///< the setting that this one is an alternative way to give
+  std::string belongs_to;     ///< a flag for that setting discards the file's value of this one
+  std::string shown_default;  ///< for the help, where the default is not a plain value
   std::string help;
 
-  // These come from the field itself.
+  // These are derived from the setting's name and type.
   std::string key;
   bool is_switch = false;  ///< true or false, so its flag needs no value
   bool is_list = false;
@@ -33,10 +34,10 @@ struct SettingInfo {
   /// Takes a string, lists or objects of strings, or null for the default. Throws an InputError
   /// that says only what was expected.
   std::function<void(Settings&, const Json&)> assign;
-  /// Null where the setting has no value.
+  /// Returns null if the setting has no value.
   std::function<Json(const Settings&)> get;
 
-  /// The value that one of the `spellings` stands for; any other stays as it is.
+  /// Translates one of the `spellings` to weft's value. Any other value is unchanged.
   Json respell(const Json& value) const;
 
   bool used_by(Command command) const { return (commands >> static_cast<int>(command) & 1U) != 0; }
@@ -44,13 +45,13 @@ struct SettingInfo {
 
 const std::vector<SettingInfo>& all_settings();
 
-/// Its meaning, default and other names, each of those after `dashes`.
+/// The setting's help text, default and aliases. Each alias is prefixed with `dashes`.
 std::string explanation_of(const SettingInfo& info, std::string_view dashes);
 
 /// By key or alias; null if there is none.
 const SettingInfo* find_setting(std::string_view name);
 
-/// Whether `word` is among the `words`, which have spaces between them.
+/// Whether `word` is in the space-separated list `words`.
 bool is_among(std::string_view word, std::string_view words);
 
 }  // namespace weft

@@ -31,19 +31,19 @@ struct ByteSize {
 using MeshSizes = std::array<int64_t, 4>;
 inline constexpr MeshSizes all_along_fsdp{1, -1, 1, 1};
 
-/// As the user wrote it: its pattern and its axes are not checked yet.
+/// A rule as the user wrote it: its pattern and axes are not validated yet.
 struct PartitionRule {
   std::string pattern;
-  std::vector<Names> spec;  ///< the axes that cut each dimension
+  std::vector<Names> spec;  ///< the mesh axes that shard each dimension
 
-  /// `[pattern, spec]`, with null for a dimension that is not cut.
+  /// `[pattern, spec]`, with null for a dimension that is not sharded.
   Json to_json() const;
   /// The same as YAML, with the pattern as it was typed.
   std::string to_string() const;
 };
 using PartitionRules = std::vector<PartitionRule>;
 
-/// Fields of config.json. A key with dots names one inside an object.
+/// Fields of config.json. A key with dots names a nested field.
 struct ConfigFields {
   Json values = Json::object();
 };
@@ -64,38 +64,41 @@ struct Settings {
   int64_t checkpoints_to_keep() const { return save_total_limit.value_or(2); }
 };
 
-/// Reads `[FILE.yaml] [--key value]…`; flags win over the file. Settings that stand for another
-/// one are folded into it. `per_device_train_batch_size` stays too, for a resume on another mesh.
+/// Parses `[FILE.yaml] [--key value]…`; flags override the file. Settings that stand for another
+/// setting are converted to it. `per_device_train_batch_size` is also kept, for a resume on another
+/// mesh.
 Settings read_settings(Command command, std::span<const std::string> arguments);
 
-/// What arguments that `read_settings` has refused still say of the job's other processes.
+/// Recovers the launch settings from arguments that `read_settings` rejected, so that the error can
+/// reach the job's other processes.
 LaunchSettings salvage_launch_settings(std::span<const std::string> arguments);
 
-/// For a job whose ranks are not here: a -1 counts what the settings say of them, or else 1.
+/// The mesh of a job that is not being launched. A -1 is resolved from `nproc` and `num_processes`,
+/// and is at least 1.
 MeshShape intended_mesh(const Settings& settings);
 
-/// The GPUs in sight, or 0 for a job on the CPU. An InputError if `device` is cuda and there is
-/// none.
+/// The number of visible GPUs, or 0 for a job on the CPU. Throws an InputError if `device` is cuda
+/// and there is no GPU.
 int usable_gpus(const Settings& settings);
 
 /// Whether the job computes through XLA. An InputError if `device` is tpu and there is none.
 bool uses_tpus(const Settings& settings);
 
-/// The mesh of a job of so many ranks; on TPUs, that of their devices.
+/// The mesh for a job of `ranks` ranks. On TPUs, the mesh of the TPU devices.
 MeshShape mesh_of(const Settings& settings, int ranks);
 
-/// Alone for a command that never runs on several ranks, whatever the environment says.
+/// A command that never runs on several ranks gets a single rank, whatever the environment says.
 Placement placement_of(const Settings& settings, Command command);
 
 /// Every setting that has a value and that the command uses.
 Json to_json(const Settings& settings, Command command);
-/// Passes over keys that are no setting.
+/// Ignores keys that are not settings.
 Settings settings_from_json(const Json& values);
 
 /// A file that `read_settings` reads back to the same settings.
 std::string to_yaml(const Settings& settings, Command command);
 
-/// Eight hex digits from the settings that decide the maths.
+/// Eight hex digits: a hash of the settings that affect the result.
 std::string result_hash(const Settings& settings);
 
 std::string settings_help(Command command);
@@ -106,12 +109,12 @@ std::string settings_markdown();
 /// The module python/weft/_settings.py.
 std::string settings_python();
 
-/// Whether a `chat_template` is the template itself, and not its file's name.
+/// Whether a `chat_template` value is Jinja text rather than a file name.
 bool is_template_text(std::string_view value);
 
 std::string_view name_of(Command command);
 
-/// Whether it can run on several ranks.
+/// Whether the command can run on several ranks.
 bool is_launched(Command command);
 
 }  // namespace weft

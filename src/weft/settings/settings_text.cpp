@@ -36,7 +36,7 @@ bool is_utf8(std::string_view text) {
          value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-/// Empty for a good line.
+/// The error message for a bad line; empty for a good one.
 std::string_view fault_of(std::string_view line, bool may_be_in_brackets) {
   constexpr std::string_view no_break_space = "\u00A0";
   const size_t start = line.find_first_not_of(" \t");

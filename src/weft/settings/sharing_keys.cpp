@@ -40,7 +40,7 @@ void note_idle_keys(Reading& reading, Names keys, std::string_view reason) {
     return find_setting(key)->get(reading.settings) == find_setting(key)->get(Settings{});
   });
   if (keys.empty()) return;
-  // run.yaml has what took effect.
+  // run.yaml records only what took effect.
   for (const std::string& key : keys) find_setting(key)->assign(reading.settings, nullptr);
   reading.notes.push_back(fmt::format("{} {} no effect: {}.", fmt::join(keys, ", "),
                                       keys.size() == 1 ? "has" : "have", reason));

@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// Settles the keys for dashboards and the Hub. `hub_token` moves into $HF_TOKEN, so that no copy
-/// of the settings has it.
+/// Resolves the settings for dashboards and the Hub. `hub_token` is moved to $HF_TOKEN, so that no
+/// copy of the settings contains it.
 void combine_sharing_keys(Reading& reading, Command command);
 
 }  // namespace weft

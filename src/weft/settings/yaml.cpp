@@ -1,5 +1,5 @@
-// Builds nodes from libyaml's events. Aliases are never copied, but count as if they were, so a
-// text that would expand past the limits is refused before anything expands it.
+// Builds nodes from libyaml's events. Aliases are never copied, but count toward the limits as if
+// they were, so a text that would expand too far is refused before it is expanded.
 
 #include "weft/settings/yaml.h"
 
@@ -18,8 +18,8 @@ namespace {
 constexpr int deepest_yaml = 128;
 constexpr size_t most_yaml_keys = 20'000;
 
-/// libyaml refuses some characters that JSON, and so run.yaml, writes as they are, and takes others
-/// for line ends. Their bytes pass through it as the private characters from this one on.
+/// libyaml refuses some characters that JSON, and so run.yaml, writes unescaped, and treats others
+/// as line ends. Their bytes pass through libyaml as private-use characters, starting at this one.
 constexpr int32_t first_stand_in = 0x10FF00;
 
 template <typename Visit>
@@ -99,7 +99,7 @@ class YamlParser {
   }
 
  private:
-  /// With its size once aliases are expanded.
+  /// A node and its size with aliases expanded.
   struct Measured {
     YamlNode node;
     size_t values = 1;
@@ -117,7 +117,7 @@ class YamlParser {
     if (context.ends_with("a quoted scalar") && problem.starts_with("found unexpected")) {
       throw YamlError(line_of(parser_.context_mark), "a quote opens here, and is never closed");
     }
-    // The opening quote of a later value has closed it.
+    // An unclosed quote was closed by the opening quote of a later value.
     if (open_quote_ && line == open_quote_->second) {
       throw YamlError(open_quote_->first,
                       fmt::format("a quote opens here, and is not closed before line {}", line));
@@ -143,7 +143,7 @@ class YamlParser {
     }
   }
 
-  /// Of the node that the present event starts.
+  /// Reads the node that starts at the current event.
   Measured read_node(int depth) {
     if (event_.type == YAML_ALIAS_EVENT) return read_alias(depth);
     const bool is_scalar = event_.type == YAML_SCALAR_EVENT;
@@ -212,7 +212,7 @@ class YamlParser {
   yaml_parser_t parser_{};
   yaml_event_t event_{};
   std::map<std::string, Measured> anchors_;
-  /// The first and last line of the latest quoted text that has several.
+  /// The first and last line of the latest quoted scalar that spans several lines.
   std::optional<std::pair<int64_t, int64_t>> open_quote_;
   size_t values_ = 0;
   size_t bytes_ = 0;
