@@ -153,7 +153,7 @@ class Benchmark {
     const Tensor cos = angles.cos();
     const Tensor sin = angles.sin();
     const Tensor fused = random({1, tokens, heads + 2 * kv_heads, head_dim});
-    time("rotary", 2 * layers, 0,
+    time("RoPE", 2 * layers, 0,
          [&] { kernels_.rotate(fused.narrow(2, 0, heads + kv_heads), cos, sin, false); });
   }
 

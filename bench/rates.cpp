@@ -25,11 +25,11 @@ using Rivals = std::map<std::string, std::function<void()>>;
 using Seconds = std::map<std::string, double>;
 
 /// They take turns for two seconds, and at least five times.
-Seconds best_times(const Rivals& ranks_on_same_gpus) {
+Seconds best_times(const Rivals& rivals) {
   Seconds best;
   const Stopwatch all;
   for (int turn = 0; turn < 5 || all.seconds() < 2; ++turn) {
-    for (const auto& [name, work] : ranks_on_same_gpus) {
+    for (const auto& [name, work] : rivals) {
       const Stopwatch one;
       work();
       best[name] = turn == 0 ? one.seconds() : std::min(best[name], one.seconds());
@@ -66,15 +66,15 @@ Json product_rates(DType type) {
     const Tensor left = at::randn({n, n}).to(type);
     const Tensor right = at::randn({n, n}).to(type);
     Tensor result = left.clone();
-    Rivals ranks_on_same_gpus{{"oneDNN", packed_product(left, right, result)},
-                              {"libtorch", [&] { at::mm_out(result, left, right); }}};
+    Rivals rivals{{"oneDNN", packed_product(left, right, result)},
+                  {"libtorch", [&] { at::mm_out(result, left, right); }}};
     if (type == at::kFloat) {
-      ranks_on_same_gpus["oneDNN's sgemm"] = [&] {
+      rivals["oneDNN's sgemm"] = [&] {
         dnnl_sgemm('N', 'N', n, n, n, 1, left.data_ptr<float>(), n, right.data_ptr<float>(), n, 0,
                    result.data_ptr<float>(), n);
       };
     }
-    for (const auto& [name, seconds] : best_times(ranks_on_same_gpus))
+    for (const auto& [name, seconds] : best_times(rivals))
       rates[name] = std::max(rates.value(name, 0.0), 2.0 * n * n * n / seconds);
   }
   return rates;
@@ -91,8 +91,8 @@ Json attention_times(int64_t rows, int64_t length, DType type) {
   const Tensor index = at::arange(rows * length).unsqueeze(0);
   const TokenPositions places{index.floor_divide(length), index.remainder(length)};
   const AttentionMask mask{places, places, 0.125};
-  Rivals ranks_on_same_gpus;
-  ranks_on_same_gpus["weft"] = [&] {
+  Rivals rivals;
+  rivals["weft"] = [&] {
     const AttentionResult attended = cpu_kernels().attention(split(1, fused), mask);
     cpu_kernels().attention_backward(upstream, split(1, fused), mask, attended,
                                      split(1, fused.new_empty(fused.sizes())));
@@ -102,7 +102,7 @@ Json attention_times(int64_t rows, int64_t length, DType type) {
       return contiguous ? x.transpose(1, 2).contiguous() : x.transpose(1, 2);
     };
     const Heads heads = split(rows, fused);
-    ranks_on_same_gpus[contiguous ? "contiguous" : "views"] =
+    rivals[contiguous ? "contiguous" : "views"] =
         [q = by_head(heads.q), k = by_head(heads.k), v = by_head(heads.v),
          gradient = by_head(upstream.view({rows, length, 9, 64}))] {
           const auto [output, sums] =
@@ -111,7 +111,7 @@ Json attention_times(int64_t rows, int64_t length, DType type) {
                                                                    0, true);
         };
   }
-  Seconds best = best_times(ranks_on_same_gpus);
+  Seconds best = best_times(rivals);
   return {{"weft", best["weft"]}, {"libtorch", std::min(best["views"], best["contiguous"])}};
 }
 

@@ -67,7 +67,7 @@ def test_a_wrong_kernel_fails_even_where_weft_replaces_it(gpus):
     stages = check(gpus, "--cases", "kernels|weft, LoRA$", status=1)
     assert statuses(stages) == {"doctor": ["FAILED"], "speed": ["FAILED"]}
     for case in (stages["doctor"]["kernels"], stages["speed"]["weft, LoRA"]):
-        assert "the kernel for rotary" in case["text"]
+        assert "the kernel for RoPE" in case["text"]
 
 
 def test_a_hang_ends_at_the_deadline_with_its_output_kept(gpus):

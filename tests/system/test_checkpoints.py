@@ -192,7 +192,7 @@ def test_a_run_on_another_host_holds_the_folder_only_while_it_lives(weft, three_
 
 def test_a_run_whose_folder_was_taken_over_writes_no_more(weft, three_epochs):
     process = weft.start("train", **three_epochs, max_steps=10**6, output_dir="out")
-    next(line for line in process.stderr if line.startswith("step"))
+    next(line for line in process.stderr if line.startswith("step "))
     (weft.folder / "theirs").write_text('{"token": "theirs"}')
     (weft.folder / "theirs").rename(weft.folder / "out/.lock")
     assert "another run has taken it over" in process.communicate(timeout=30)[1]

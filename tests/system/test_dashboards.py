@@ -123,7 +123,11 @@ def test_a_fault_of_wandb_is_a_warning(weft, job, fault):
         go_online(weft, f"http://127.0.0.1:{silent.getsockname()[1]}", **variables.get(fault, {}))
         log = weft.train(**job, report_to="wandb,mlflow").stderr
     assert time.monotonic() - start < 45  # the usual wait is 60
-    expected = {"no client": "pip install wandb", "no key": "wandb login", "no answer": "given up"}
+    expected = {
+        "no client": "pip install wandb",
+        "no key": "wandb login",
+        "no answer": "stopped waiting",
+    }
     assert expected[fault] in log
     assert log.count("Weights & Biases has") + log.count("without Weights & Biases") == 1
     assert 'report_to "mlflow" has no effect' in log
@@ -136,7 +140,7 @@ def test_files_in_the_way_are_a_warning_and_stay(weft, job):
     for name in ("tensorboard", "report.html"):
         (folder / name).write_text("mine")
     log = weft.train(**job, report_to="tensorboard").stderr
-    assert log.count("warning: the run goes on without") == 2
+    assert log.count("warning: the run continues without") == 2
     assert (folder / "report.html").read_text() == "mine"
 
 

@@ -165,7 +165,7 @@ def test_skipped_rows_are_counted_even_at_the_top(weft, llama, tmp_path):
         ("latin.txt", b"caf\xe9", "UTF-8"),
         ("rows.jsonl", b'{"text": null}', '"text" is null'),
         ("rows.jsonl", b'{"q": "a", "a": "b"}', "--columns prompt=q,completion=a"),
-        ("rows.jsonl", b'{"messages": [{"role": "user", "content": "a"}]}', "assistant's turn"),
+        ("rows.jsonl", b'{"messages": [{"role": "user", "content": "a"}]}', "assistant turn"),
     ],
 )
 def test_an_unusable_file_is_named(weft, llama, tmp_path, name, content, cause):

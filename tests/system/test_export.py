@@ -24,7 +24,7 @@ def test_the_last_checkpoint_exports_as_the_final_model(weft, three_epochs):
     assert GenerationConfig.from_pretrained(folder).eos_token_id == 2
     card = ModelCard.load(folder / "README.md")
     assert card.data.library_name == "transformers"
-    assert "9 of 9 updates" in card.text
+    assert "9 of 9 steps" in card.text
     assert str(weft.folder) not in card.content
     assert not [name for name in contents(folder) if name.startswith((".", "optimizer", "check"))]
 
@@ -77,7 +77,7 @@ def test_a_runs_folder_exports_its_newest_weights(weft, three_epochs):
     run = weft.train(**three_epochs)
     stale = weft.train(**three_epochs, training_time="1s").folder
     assert "after step 1 of 9" in weft.run("export", stale, "early").stderr
-    assert "1 of 9 updates" in (weft.folder / "early/README.md").read_text()
+    assert "1 of 9 steps" in (weft.folder / "early/README.md").read_text()
     shutil.copytree(run.folder / "checkpoint-9", stale / "checkpoint-9")
     weft.run("export", stale, "model")
     assert Trained(weft.folder / "model", "").weights == run.weights

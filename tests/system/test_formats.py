@@ -361,9 +361,9 @@ def test_a_bad_row_is_named_and_spares_the_others(probe):
             good + "{'a': 'b'}\n" + good,
             "line 2: the row has Python's single quotes",
         ),
-        "twice.jsonl": (good + '{"a": 1, "a": 2}\n' + good, 'line 2: the key "a" stands twice'),
-        "comment.jsonl": ("// rows\n" + good * 2, "line 1: not valid JSON: it has no comments"),
-        "comma.jsonl": (good + '{"a": 1, }\n' + good, "line 2: not valid JSON: a comma stands"),
+        "twice.jsonl": (good + '{"a": 1, "a": 2}\n' + good, 'line 2: the key "a" appears twice'),
+        "comment.jsonl": ("// rows\n" + good * 2, "line 1: not valid JSON: comments such as"),
+        "comma.jsonl": (good + '{"a": 1, }\n' + good, "line 2: not valid JSON: there is a comma"),
         "list.jsonl": (f"[{good.strip()}]\n" + good * 2, "line 1: the row is a list"),
         "item.json": (
             f'[{good}, {{"a":\n b}}, {good}]',

@@ -76,5 +76,5 @@ def test_sampling_follows_the_seed(weft, llama):
 def test_generation_stays_within_the_positions(weft, tmp_path):
     folder = save_tokenizer(save_model(tmp_path / "model", "gpt2", n_positions=8), template=None)
     result = weft.run("generate", model=folder, prompt="the cat", dtype="float32")
-    assert "model's 8 positions" in result.stderr
+    assert "model's context length of 8" in result.stderr
     assert "Shorten" in weft.refusal("generate", model=folder, prompt="the cat " * 9)

@@ -104,7 +104,7 @@ def test_a_wrong_kernel_is_replaced_loudly_and_a_right_one_is_checked_once(weft,
     gpus.install(name="Bad H100", WEFT_SIMULATED_FAULT="0")
     gpus.train(**job, max_steps=1)
     run = gpus.train(**job)
-    assert "warning: on the GPU of rank 0, the kernel for rotary differs" in run.stderr
+    assert "warning: on the GPU of rank 0, the kernel for RoPE differs" in run.stderr
     assert run.stderr.count("replaced by the reference") == 1
     assert_same_run(run, weft.train(**job))
 
@@ -122,7 +122,7 @@ def test_doctor_checks_each_gpu_and_the_links_between_them(gpus):
     assert result.stdout.count("NVIDIA H100 80GB HBM3 (compute capability 9.0)") == 2
     assert result.stdout.count("WRONG") == 2
     assert "ok between all 2 ranks" in result.stdout
-    assert "the kernel for rotary in bfloat16 on rank 1" in result.stderr
+    assert "the kernel for RoPE in bfloat16 on rank 1" in result.stderr
 
 
 @pytest.mark.parametrize("stuck", ["0", "9"], ids=["connecting", "an exchange"])

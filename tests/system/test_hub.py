@@ -425,7 +425,7 @@ def test_names_from_the_server_stay_inside_the_cache(weft, hub, tmp_path):
     repo = hub.repos[REPO]
     repo.refs["odd"] = "../../../../outside"
     repo.commits["../../../../outside"] = FILES
-    assert "no commit hash" in weft.error(revision="odd", status=1)
+    assert "not a commit hash" in weft.error(revision="odd", status=1)
     hub.etags[WEIGHTS] = "../../../../outside"
     assert "unusable etag" in weft.error(status=1)
     index = json.dumps({"weight_map": {"a": "../../../../../outside"}}).encode()

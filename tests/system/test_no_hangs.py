@@ -105,7 +105,7 @@ def test_nproc_listens_on_loopback_only(weft, settings):
 
 @pytest.mark.parametrize(
     ("victim", "expected"),
-    [(1, "was ended by signal 9"), (2, "ended without a word"), (3, "was ended by signal 9")],
+    [(1, "was ended by signal 9"), (2, "ended unexpectedly"), (3, "was ended by signal 9")],
 )
 def test_a_killed_rank_ends_the_rest_within_ten_seconds(weft, settings, victim, expected):
     with Hosts(weft, 2, **settings, nproc=2) as hosts:

@@ -100,7 +100,7 @@ def test_the_cache_is_bounded_and_cleared_but_for_what_a_run_is_using(weft, job,
 
     running = weft.start("train", **job, max_steps=10**6)
     try:
-        next(line for line in running.stderr if line.startswith("step"))
+        next(line for line in running.stderr if line.startswith("step "))
         (in_use,) = cache.iterdir()
         tokenize(1)
         (older,) = set(cache.iterdir()) - {in_use}

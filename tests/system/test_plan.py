@@ -270,12 +270,12 @@ def test_the_profile_adds_up_by_kernel_and_by_collective(weft):
     table = weft.run("train", "--profile", **settings).stdout
     found = re.findall(r"(?m)^(\S.*?) {2,}([\d,]*) +([\d.]+) +[\d.]+%$", table)
     lines = {name: (calls, float(ms)) for name, calls, ms in found}
-    _, whole = lines.pop("update")
+    _, whole = lines.pop("step")
     assert sum(ms for _, ms in lines.values()) == approx(whole, abs=2)
     metrics = (weft.folder / "out/metrics.jsonl").read_text().splitlines()
     assert whole <= 500 * sum(json.loads(line)["step_time"] for line in metrics[1:]) + 100
     assert lines["attention, backward"][0] == "6"
-    assert lines["product, weight gradient"][0] == "24"
+    assert lines["matmul, weight gradient"][0] == "24"
     # Two a block each way, the embedding's, and the head's.
     assert lines["summing activations"][0] == "26"
     assert {"gathering weights", "reducing gradients", "AdamW"} < set(lines)

@@ -86,7 +86,7 @@ def test_a_public_repository_must_be_asked_for(weft, hub, llama):
     weft.run("push", llama, "me/open", hub_private_repo=False, hub_revision="trial")
     assert set(hub.files("me/open", "trial")) == MODEL
     assert hub.files("me/open") == {"README.md": b"theirs"}
-    assert "no folder with a model" in weft.refusal("push", weft.folder, "me/none")
+    assert "not a folder with a model" in weft.refusal("push", weft.folder, "me/none")
 
 
 @pytest.mark.parametrize(

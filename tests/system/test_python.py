@@ -119,7 +119,7 @@ def test_callbacks_and_interrupts_stop_a_run_that_then_goes_on(weft, job):
             signal.raise_signal(signal.SIGINT)
             went_on.append(line)  # It might be stuck here.
 
-    with pytest.raises(KeyboardInterrupt, match="The same command goes on") as caught:
+    with pytest.raises(KeyboardInterrupt, match="The same command resumes") as caught:
         package.train(**job, on_step=interrupt)
     assert checkpoint_steps(caught.value.run.output_dir) == [4, 6]
     assert not went_on

@@ -82,7 +82,7 @@ def test_a_finished_run_changes_nothing_until_it_is_extended(weft, llama):
     settings |= {"total_batch_size": 2, "scheduler": "constant", "learning_rate": 1e-3}
     folder = weft.train(**settings, max_steps=2).folder
     before = contents(folder)
-    assert "has finished its 2 updates" in weft.train(**settings, max_steps=2, nproc=2).stderr
+    assert "has finished its 2 steps" in weft.train(**settings, max_steps=2, nproc=2).stderr
     assert "past the end" in weft.refusal("train", folder / "run.yaml", max_steps=1)
     assert contents(folder) == before
 
@@ -186,7 +186,7 @@ def test_a_run_from_a_path_elsewhere_then_goes_on_from_its_own(weft, stopped):
     run = weft.train(**settings)
     assert "elsewhere/checkpoint-5, after step 5" in run.stderr
     assert_identical_runs(run, unbroken)
-    assert "is not a checkpoint" in weft.refusal("train", **settings | {"resume": "typo"})
+    assert "is not a weft checkpoint" in weft.refusal("train", **settings | {"resume": "typo"})
 
 
 def test_going_back_acts_once_unless_the_maths_differ_again(weft, three_epochs):
@@ -276,7 +276,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_used(weft, stopped, da
 def test_without_a_whole_checkpoint_the_run_does_not_start_afresh_by_itself(weft, stopped):
     for path in weft.folder.glob("out/*/model.safetensors"):
         flip_a_bit(path)
-    assert "no whole checkpoint" in weft.refusal("train", **stopped[0], nproc=2)
+    assert "no intact checkpoint" in weft.refusal("train", **stopped[0], nproc=2)
 
 
 def test_weights_alone_go_on_with_a_fresh_optimizer(weft, llama):

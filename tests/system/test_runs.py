@@ -57,7 +57,14 @@ def test_a_run_reports_as_documented(weft, job):
     )
     assert json.loads((run.folder / "status.json").read_text()) == {"status": "finished"}
     assert not list(run.folder.glob(".*"))
-    for part in ("llama", "5 rows", "1 process", "2, each of 3 rows", "step 1/2", "tokens/s"):
+    for part in (
+        "llama",
+        "5 rows",
+        "1 process",
+        "2, with a batch size of 3 rows",
+        "step 1/2",
+        "tokens/s",
+    ):
         assert part in run.stderr
     assert f"weft generate --model {run.folder}" in run.stderr
     assert not {"\x1b", "\r", "█"} & set(run.stderr)
@@ -123,7 +130,7 @@ def test_a_failed_run_keeps_the_model_that_it_was_to_replace_with_its_records(we
     settings = job | {"output_dir": folder, "overwrite_output_dir": True}
     for _ in range(2):
         result = weft.run("train", **settings, learning_rate=1e6, save_dtype="float16", status=1)
-        assert "is not finite in the type to save" in result.stderr
+        assert "is not finite in the dtype to save" in result.stderr
     after = contents(folder)
     assert after["model.safetensors"] == before["model.safetensors"]
     assert after["previous.run.yaml"] == before["run.yaml"]
@@ -135,7 +142,7 @@ def test_a_failed_run_keeps_the_model_that_it_was_to_replace_with_its_records(we
 def test_a_live_run_keeps_others_out_of_its_folder_and_a_killed_one_does_not(weft, job):
     process = weft.start("train", **job, max_steps=10**6, output_dir="out")
     try:
-        next(line for line in process.stderr if line.startswith("step"))
+        next(line for line in process.stderr if line.startswith("step "))
         assert "another run is using" in weft.refusal("train", **job, output_dir="out")
     finally:
         process.kill()

@@ -135,7 +135,7 @@ def test_a_mistyped_path_is_a_file_error(probe, hub, tmp_path):
         "/no/such": "No such file",
         "data/*.csv": "no file matches",
         "empty": "holds no data files",
-        f"{hub.url}/rows.csv": "is an address",
+        f"{hub.url}/rows.csv": "is a URL",
     }
     for (name, cause), found in zip(causes.items(), probe.find(*causes), strict=True):
         assert cause in found["error"], name
@@ -216,7 +216,7 @@ def test_what_a_hub_data_set_lacks_is_named_with_what_it_has(probe, hub):
         (f"{REPO}:de", 'no config "de". It has all, en, 2'),
         ({"name": REPO, "splits": ["test", "dev"]}, "no split test or dev. It has train, held_out"),
         (f"{REPO}@v9", 'no revision "v9"'),
-        ("owner/absent", "shows no such data set"),
+        ("owner/absent", "shows no such dataset"),
         ("owner/old", "name it owner/old@refs/convert/parquet"),
         ("owner/old@refs/convert/parquet", "several configs: en, fr"),
         ("owner/card", "owner/card/README.md, line 4"),

@@ -29,7 +29,7 @@ def test_a_signal_saves_and_the_same_command_ends_as_if_unbroken(weft, three_epo
     process = weft.start("train", **settings, output_dir="out")
     wait_for_step(weft.folder / "out", 1)
     process.send_signal(stop)
-    assert "The same command goes on" in process.communicate(timeout=30)[1]
+    assert "The same command resumes" in process.communicate(timeout=30)[1]
     assert process.returncode == 75
     assert_stopped(weft.folder / "out")
     assert_identical_runs(weft.train(**settings, output_dir="out"), weft.train(**settings))

@@ -160,7 +160,11 @@ def test_the_examples_of_one_chat_stay_on_one_side_of_eval_split(weft, model, th
             [says("user", "a"), says("assistant", "b", reasoning_content="r")],
             "reasoning",
         ),
-        ("llama3_1", [says("user", "a"), says("assistant", "b", tool_calls=[CALL])], "the words"),
+        (
+            "llama3_1",
+            [says("user", "a"), says("assistant", "b", tool_calls=[CALL])],
+            "the text that",
+        ),
         ("phi3", [*chat("a", "b"), says("tool", "t"), says("assistant", "c")], "of message 3"),
         ("qwen3", chat("a", "b <think>c</think> d"), "of message 2"),
         ("smollm2", {"messages": chat("a", "b"), "tools": TOOLS}, "the row's tools"),
@@ -460,7 +464,7 @@ def test_transformers_gives_the_output_the_ids_that_were_trained_on(weft, llama,
 def test_eos_token_ends_each_text_and_stops_the_model(weft, model, theirs, shown, refused):
     row = {"prompt": "a", "completion": "b"}
     assert shown(row, eos_token="<|im_end|>") == ["<s>a⟦b<|im_end|>⟧"]
-    assert "no token of the tokenizer" in refused(row, eos_token="<|none|>")
+    assert "not in the vocabulary" in refused(row, eos_token="<|none|>")
     output = weft.train(model=model, dataset=weft.rows([row]), eos_token="<|im_end|>").folder
     assert AutoTokenizer.from_pretrained(output).eos_token == "<|im_end|>"
     stops = json.loads((output / "generation_config.json").read_text())["eos_token_id"]

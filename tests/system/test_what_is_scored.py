@@ -165,7 +165,7 @@ def test_a_dpo_run_finds_its_reference_from_any_folder_and_refuses_another(weft,
     assert weft.eval(model=run.folder, dataset=pairs) == approx(expected)
 
     shutil.copy(run.folder / "model.safetensors", tmp_path / "models/base")
-    assert "has other weights" in weft.refusal("eval", model=run.folder, dataset=pairs)
+    assert "has changed since" in weft.refusal("eval", model=run.folder, dataset=pairs)
 
 
 def test_a_moved_runs_file_scores_its_model_on_the_data_that_a_flag_names(weft, llama, tmp_path):

@@ -33,7 +33,7 @@ ChatText with_quoted_tokens(const Text& text, const TemplateStyle& style) {
   }
   ChatText result{text.bytes()};
   for (const Range range : united(std::move(from_chat))) {
-    std::ranges::copy(style.framing_tokens.find(text.bytes(), range),
+    std::ranges::copy(style.turn_delimiters.find(text.bytes(), range),
                       std::back_inserter(result.quoted_tokens));
   }
   return result;

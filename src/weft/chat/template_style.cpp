@@ -77,7 +77,7 @@ class StyleLearner {
     learn_header();
     learn_end_of_turn();
     learn_end_of_calls();
-    learn_framing_tokens();
+    learn_turn_delimiters();
     return std::move(style_);
   }
 
@@ -267,7 +267,7 @@ class StyleLearner {
     style_.stop_tokens.add(token);
   }
 
-  void learn_framing_tokens() {
+  void learn_turn_delimiters() {
     TokenSet added = special_;
     for (const std::string& token : context_.other_added) {
       // DeepSeek's headers are added tokens that are not marked special. Skip ordinary added words.
@@ -290,7 +290,7 @@ class StyleLearner {
       take_from(sample->after(2));
     }
     for (const std::string& token : tokens) {
-      if (std::ranges::count(content_tags, token) == 0) style_.framing_tokens.add(token);
+      if (std::ranges::count(content_tags, token) == 0) style_.turn_delimiters.add(token);
     }
   }
 

@@ -16,7 +16,7 @@ struct TemplateStyle {
   TokenSet stop_tokens;      ///< the two above, and the model's stop tokens
 
   /// The tokens that delimit turns. A message's content must not be able to forge them.
-  TokenSet framing_tokens;
+  TokenSet turn_delimiters;
 
   /// Text that the template writes after a chat's last answer, and that the model must not
   /// generate.

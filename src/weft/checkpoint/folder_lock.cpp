@@ -41,7 +41,7 @@ FolderLock::FolderLock(const Path& folder)
       file_(folder / ".lock"),
       token_(temporary_beside("run").stem()),
       opened_folder_(std::fopen(folder.c_str(), "re"), std::fclose) {
-  outwait_the_holder(lock_locally());
+  wait_for_lease_expiry(lock_locally());
   if (!write_lease(O_CREAT | O_EXCL)) {
     if (errno == EEXIST) in_use(folder);
     const int cause = errno;
@@ -72,7 +72,7 @@ bool FolderLock::lock_locally() {
   return true;
 }
 
-void FolderLock::outwait_the_holder(bool is_locked_locally) const {
+void FolderLock::wait_for_lease_expiry(bool is_locked_locally) const {
   const std::optional<std::string> seen = read_lease(file_);
   if (!seen) return;
   Json lease = Json::parse(*seen, nullptr, /*allow_exceptions=*/false);

@@ -26,7 +26,7 @@ class FolderLock {
  private:
   /// Takes the flock. Returns false if the file system does not support it.
   bool lock_locally();
-  void outwait_the_holder(bool is_locked_locally) const;
+  void wait_for_lease_expiry(bool is_locked_locally) const;
   bool write_lease(int flags);
   bool is_lost() const;
 

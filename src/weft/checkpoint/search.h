@@ -9,7 +9,7 @@ int64_t newest_step_in(const Path& folder);
 
 /// The newest intact checkpoint. Warns about each newer, damaged one. Throws an InputError if all
 /// are damaged.
-std::optional<Checkpoint> newest_whole_in(const Path& folder);
+std::optional<Checkpoint> newest_intact_in(const Path& folder);
 
 /// The checkpoint at `path`, or the newest intact one inside it. Otherwise throws an InputError.
 Checkpoint named_checkpoint(const Path& path);

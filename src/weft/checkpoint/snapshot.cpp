@@ -11,7 +11,7 @@ namespace weft {
 namespace {
 
 /// Allocates outside the arena, which would never return the memory to the system.
-Tensor copy_for_a_while(const Tensor& tensor) {
+Tensor temporary_host_copy(const Tensor& tensor) {
   constexpr size_t least_mapped_bytes = 64 << 10;
   const size_t bytes = tensor.nbytes();
   if (bytes < least_mapped_bytes) return copy_to_host(tensor);
@@ -85,7 +85,7 @@ void Snapshot::detach() {
     const Tensor original = values_[index];
     if (is_detached_ || !original.defined()) break;
     lock.unlock();
-    const Tensor copy = copy_for_a_while(original);
+    const Tensor copy = temporary_host_copy(original);
     lock.lock();
     if (values_[index].defined()) values_[index] = copy;
   }

@@ -108,7 +108,7 @@ void say_how_it_ended(const Outcome& outcome, const Settings& settings, const Mo
 }
 
 /// Without a shared disk, the checkpoints are on whichever host was process 0.
-void refuse_to_strand_checkpoints(const JobSetup& setup, const Settings& settings) {
+void refuse_checkpoints_missing_on_rank_zero(const JobSetup& setup, const Settings& settings) {
   const int64_t here = newest_step_in(settings.output_dir);
   const Json first = setup.from_first("newest", settings.resume == "auto" ? here : INT64_MAX);
   if (setup.process_group().is_first() || here <= first) return;
@@ -162,7 +162,7 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
                          const Stopwatch& stopwatch) {
   if (setup.process_group().is_first()) open_run_outputs(settings, outputs, stopwatch);
   const std::shared_ptr<OutputFolder>& output = outputs.output;
-  refuse_to_strand_checkpoints(setup, settings);
+  refuse_checkpoints_missing_on_rank_zero(setup, settings);
   apply_recalled(setup.from_first("recalled", output ? recall_settings(settings) : Json()),
                  settings);
   const bool dtype_is_auto = settings.dtype == "auto";
@@ -191,14 +191,15 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
     start.state.best_checkpoint.set_eval_data(job.eval, job.settings, start.state.progress.step);
     summarize_plan(settings, start.state, mesh_of(settings, setup.process_group().size()));
   }
-  const bool is_afresh = start.checkpoint.empty();
-  if (output && is_afresh && !trains_in_place(model, output->path()))
+  const bool is_from_scratch = start.checkpoint.empty();
+  if (output && is_from_scratch && !trains_in_place(model, output->path()))
     refuse_outdated_model(settings.model);
   if (outputs.uploader) outputs.uploader->begin(model, start.checkpoint);
   const bool needs_source =
-      is_afresh || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
+      is_from_scratch || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
   if (setup.from_first("needs source", needs_source) == true) add_weights(setup, job, model);
-  if (output && is_afresh) start.state.model = identify_model(model, job.model.weights, settings);
+  if (output && is_from_scratch)
+    start.state.model = identify_model(model, job.model.weights, settings);
   if (!job.reference) job.reference_checksum = start.state.model.checksum;
   setup.hand_out(job);
   if (!output) return follow(setup, job);

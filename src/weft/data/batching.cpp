@@ -59,8 +59,8 @@ Rows RowOrder::take(Position& position) {
   return {order_.begin() + begin, order_.begin() + end};
 }
 
-RankShare share_out(const Examples& examples, Rows rows, const MeshCoordinate& place,
-                    const MicroBatchLimit& limit) {
+RankShare distribute_rows(const Examples& examples, Rows rows, const MeshCoordinate& place,
+                          const MicroBatchLimit& limit) {
   RankShare share;
   for (const int64_t index : examples.in_rows(rows)) {
     ++share.examples;
@@ -70,14 +70,14 @@ RankShare share_out(const Examples& examples, Rows rows, const MeshCoordinate& p
   const int ranks = place.shape.size(data_axes);
   const int64_t most_tokens = limit.tokens * place.shape.size(Axis::sp);
   const int64_t by_tokens = std::min(divide_up(share.tokens, most_tokens), std::ssize(rows));
-  int64_t turns = divide_up(
+  int64_t micro_batches_per_rank = divide_up(
       std::max(by_tokens, limit.rows ? divide_up(std::ssize(rows), *limit.rows) : 0), ranks);
   std::ranges::stable_sort(rows, std::greater{},
                            [&](int64_t row) { return examples.tokens_in_row(row); });
   std::optional<std::vector<Rows>> bins;
   // An evaluation may need thousands of micro-batches, too many to try each count.
-  for (; !bins; turns += 1 + turns / 16)
-    bins = fill_bins(examples, rows, turns * ranks, most_tokens, limit.rows);
+  for (; !bins; micro_batches_per_rank += 1 + micro_batches_per_rank / 16)
+    bins = fill_bins(examples, rows, micro_batches_per_rank * ranks, most_tokens, limit.rows);
   for (size_t bin = place.index(data_axes); bin < bins->size(); bin += ranks) {
     share.micro_batches.push_back((*bins)[bin]);
     const auto first = bins->begin() + bin / ranks * ranks;
@@ -91,29 +91,31 @@ Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinat
 }
 
 StaticShape static_shape_for(const Examples& examples, const MeshShape& mesh, int64_t tokens) {
-  StaticShape frame{.shards = mesh.size(Axis::sp), .tokens = tokens, .longest = 1};
+  StaticShape static_shape{.shards = mesh.size(Axis::sp), .tokens = tokens, .longest = 1};
   for (int64_t row = 0; row < examples.rows(); ++row) {
-    frame.tokens = std::max(frame.tokens, divide_up(examples.tokens_in_row(row), frame.shards));
+    static_shape.tokens =
+        std::max(static_shape.tokens, divide_up(examples.tokens_in_row(row), static_shape.shards));
   }
-  frame.tokens = round_up(frame.tokens, static_shape_multiple);
-  int64_t shortest = frame.tokens * frame.shards;
+  static_shape.tokens = round_up(static_shape.tokens, static_shape_multiple);
+  int64_t shortest = static_shape.tokens * static_shape.shards;
   for (int64_t index = 0; index < examples.size(); ++index) {
     const int64_t length = examples.entry(index).length;
     shortest = std::clamp<int64_t>(length, 1, shortest);
-    frame.longest = std::max(frame.longest, length);
+    static_shape.longest = std::max(static_shape.longest, length);
   }
-  const int64_t most = mesh.size(data_axes) * (frame.tokens * frame.shards / shortest);
+  const int64_t most =
+      mesh.size(data_axes) * (static_shape.tokens * static_shape.shards / shortest);
   const int64_t sides = std::min(most, examples.size()) * (examples.has_pairs() ? 2 : 1);
-  frame.segments = round_up(sides, 2) + 2;
-  return frame;
+  static_shape.segments = round_up(sides, 2) + 2;
+  return static_shape;
 }
 
 Batch make_batch(const Examples& examples, const std::vector<Rows>& of_all_ranks,
-                 const StaticShape& frame) {
+                 const StaticShape& static_shape) {
   std::vector<std::vector<ExampleView>> views;
   views.reserve(of_all_ranks.size());
   for (const Rows& rows : of_all_ranks) views.push_back(views_of(examples, rows));
-  return make_padded_batch(views, frame);
+  return make_padded_batch(views, static_shape);
 }
 
 }  // namespace weft

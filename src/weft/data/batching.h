@@ -58,8 +58,8 @@ struct MicroBatchLimit {
 };
 
 /// Distributes the rows over the data axes and into few micro-batches, balanced by token count.
-RankShare share_out(const Examples& examples, Rows rows, const MeshCoordinate& place,
-                    const MicroBatchLimit& limit);
+RankShare distribute_rows(const Examples& examples, Rows rows, const MeshCoordinate& place,
+                          const MicroBatchLimit& limit);
 
 Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place);
 
@@ -71,6 +71,6 @@ inline constexpr int64_t static_shape_multiple = 128;
 StaticShape static_shape_for(const Examples& examples, const MeshShape& mesh, int64_t tokens);
 
 Batch make_batch(const Examples& examples, const std::vector<Rows>& of_all_ranks,
-                 const StaticShape& frame);
+                 const StaticShape& static_shape);
 
 }  // namespace weft

@@ -83,7 +83,7 @@ Dataset read_dataset(std::string name, std::span<const DataFile> files,
   }
   data.was_cached = tokens != nullptr;
   if (!tokens) {
-    TokenFileWriter writer(cache.workplace());
+    TokenFileWriter writer(cache.writable_folder());
     const RowEncoder encoder(text, options.vocabulary, options.scope);
     data.report = tokenize(files, options.tokenizing, encoder, writer);
     if (writer.is_empty()) refuse_as_empty(data, options.tokenizing.max_length);

@@ -20,7 +20,7 @@ bool looks_like_json(const Json& value) {
 
 }  // namespace
 
-bool is_same_word(std::string_view written, std::string_view word) {
+bool equals_ignoring_case(std::string_view written, std::string_view word) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   return std::ranges::equal(trimmed(written), word, {}, lower, lower);
 }
@@ -29,7 +29,7 @@ const Json* find_field(const Json& object, std::string_view key) {
   const Json* similar = nullptr;
   for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
     if (name == key) return &value;
-    if (similar == nullptr && is_same_word(name, key)) similar = &value;
+    if (similar == nullptr && equals_ignoring_case(name, key)) similar = &value;
   }
   return similar;
 }

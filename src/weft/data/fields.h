@@ -10,7 +10,7 @@
 namespace weft {
 
 /// Compares ignoring case, and ignoring spaces around `written`.
-bool is_same_word(std::string_view written, std::string_view word);
+bool equals_ignoring_case(std::string_view written, std::string_view word);
 
 /// The value under `key`, or else under a key that differs only in case or surrounding spaces. Null
 /// if there is neither.

@@ -21,7 +21,7 @@ std::optional<bool> as_flag(const Json& value) {
   if (value == 0 || value == 1) return value == 1;
   if (!value.is_string()) return std::nullopt;
   const auto is = [&](const char* word) {
-    return is_same_word(value.get_ref<const std::string&>(), word);
+    return equals_ignoring_case(value.get_ref<const std::string&>(), word);
   };
   if (is("true") || is("1") || is("1.0")) return true;
   if (is("false") || is("0") || is("0.0")) return false;
@@ -45,7 +45,7 @@ bool read_flag(const Json& value, std::string_view key) {
 void read_loss_marks(Json& message) {
   bool is_learnt = true;
   for (const auto& [key, value] : message.get_ref<const Json::object_t&>()) {
-    const auto is_key = [&](const char* word) { return is_same_word(key, word); };
+    const auto is_key = [&](const char* word) { return equals_ignoring_case(key, word); };
     if (std::ranges::any_of(learn_marks, is_key)) is_learnt &= read_flag(value, key);
     if (is_key("masked")) is_learnt &= !read_flag(value, key);  // torchtune's
     if (is_key("label") && is_true_or_false(value)) is_learnt &= read_flag(value, key);

@@ -59,7 +59,8 @@ Field either(const Json& message, const char* key, const char* sharegpt_key) {
 const Synonym& read_role(const Field& role) {
   if (!role.is_absent() && role.value->is_string()) {
     for (const Synonym& known : roles) {
-      if (is_same_word(role.value->get_ref<const std::string&>(), known.first)) return known;
+      if (equals_ignoring_case(role.value->get_ref<const std::string&>(), known.first))
+        return known;
     }
   }
   role.refuse("system, user, assistant or tool");
@@ -165,8 +166,8 @@ Json read_message(const Json& given) {
   // Keep the key order, which matters if a template prints a whole message.
   Json message = Json::object();
   for (const auto& [key, value] : given.get_ref<const Json::object_t&>()) {
-    const auto* known =
-        std::ranges::find_if(known_keys, [&](const char* each) { return is_same_word(key, each); });
+    const auto* known = std::ranges::find_if(
+        known_keys, [&](const char* each) { return equals_ignoring_case(key, each); });
     if (&value == role.value) {
       message["role"] = usual_role;
     } else if (&value == content.value) {

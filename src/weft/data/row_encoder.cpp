@@ -50,14 +50,14 @@ Encoding encode_plain_text(const Tokenizer& tokenizer, std::string_view text) {
 EncodedRow RowEncoder::encode(const Json& row, const RowShape& shape) const {
   if (shape.kind == RowKind::tokens) return read_token_row(row, shape, vocabulary_, scope_);
   refuse_bad_answer(row, shape);
-  EncodedRow encoded = from_words(row, shape);
+  EncodedRow encoded = from_untokenized(row, shape);
   for (const EncodedExample& example : encoded.examples) {
     check_vocabulary(example.ids, tokenizer(), vocabulary_);
   }
   return encoded;
 }
 
-EncodedRow RowEncoder::from_words(const Json& row, const RowShape& shape) const {
+EncodedRow RowEncoder::from_untokenized(const Json& row, const RowShape& shape) const {
   switch (shape.kind) {
     case RowKind::messages:
       return from_chat(chat_of(messages_in(row, shape, "messages"), row, shape));

@@ -47,7 +47,7 @@ class RowEncoder {
   int64_t vocabulary() const { return vocabulary_; }
 
  private:
-  EncodedRow from_words(const Json& row, const RowShape& shape) const;
+  EncodedRow from_untokenized(const Json& row, const RowShape& shape) const;
   EncodedRow from_text(const std::string& text) const;
   EncodedRow from_prompt(const Json& row, const RowShape& shape) const;
   EncodedRow from_pair(const Json& row, const RowShape& shape) const;

@@ -129,7 +129,7 @@ std::string list_columns(const Json& row) {
 std::string first_named(const Json& row, std::initializer_list<std::string_view> words) {
   for (const std::string_view word : words) {
     for (const std::string& name : columns_of(row)) {
-      if (is_same_word(name, word)) return name;
+      if (equals_ignoring_case(name, word)) return name;
     }
   }
   return {};
@@ -152,13 +152,14 @@ std::string suggest_columns(const Json& row) {
     if (is_list && value.front().is_object() && (has("role") || has("from")))
       return shell_word("messages=" + name);
     if (is_list && value.front().is_number_integer()) return shell_word("input_ids=" + name);
-    if (value.is_string() && !is_same_word(name, "id") && !name.empty()) texts.push_back(name);
+    if (value.is_string() && !equals_ignoring_case(name, "id") && !name.empty())
+      texts.push_back(name);
   }
   const std::string prompt =
       first_named(row, {"prompt", "question", "instruction", "query", "problem", "input"});
   const std::string completion =
       first_named(row, {"completion", "answer", "response", "output", "solution", "target"});
-  if (is_same_word(prompt, "instruction") && !completion.empty()) {
+  if (equals_ignoring_case(prompt, "instruction") && !completion.empty()) {
     const std::string input = first_named(row, {"context"});
     return shell_word("output=" + completion + (input.empty() ? "" : ",input=" + input));
   }

@@ -82,7 +82,7 @@ std::shared_ptr<const TokenFile> TokenCache::find(const Json& key) const {
   return file;
 }
 
-Path TokenCache::workplace() const {
+Path TokenCache::writable_folder() const {
   std::error_code error;
   fs::create_directories(folder_, error);
   if (!error && access(folder_.c_str(), W_OK) == 0) return folder_;

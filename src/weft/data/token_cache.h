@@ -23,7 +23,7 @@ class TokenCache {
 
   /// The folder for a new token file: the cache if writable, or else (with a warning) the temporary
   /// folder.
-  Path workplace() const;
+  Path writable_folder() const;
 
   /// Opens a finished file, and keeps it under `key` unless that is null.
   std::shared_ptr<const TokenFile> keep(const Path& finished, const Json& key, bool replace) const;

@@ -20,7 +20,7 @@ MergedWeights::MergedWeights(const ModelInput& model, const Settings& settings)
   }
 }
 
-Tensor MergedWeights::read_table(const StoredTensor& tensor, Range rows) const {
+Tensor MergedWeights::read_with_trained_token_rows(const StoredTensor& tensor, Range rows) const {
   const bool is_carried = adapter_weights_->has(tensor.name);
   Tensor values = (is_carried ? adapter_weights_ : base_)->read(tensor.name, rows).values;
   const std::string trained = tensor.module() + token_rows_suffix;
@@ -33,7 +33,8 @@ Tensor MergedWeights::read_table(const StoredTensor& tensor, Range rows) const {
 }
 
 Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
-  if (base_ && adapter_.tokens.contains(tensor.module())) return read_table(tensor, rows);
+  if (base_ && adapter_.tokens.contains(tensor.module()))
+    return read_with_trained_token_rows(tensor, rows);
   if (adapter_weights_ && adapter_weights_->has(tensor.name))
     return adapter_weights_->read(tensor.name, rows).values;
   const ReadRows from_base = [&](Range some) { return base_->read(tensor.name, some).values; };

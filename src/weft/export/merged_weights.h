@@ -19,7 +19,7 @@ class MergedWeights {
   Tensor read(const StoredTensor& tensor, Range rows) const;
 
  private:
-  Tensor read_table(const StoredTensor& tensor, Range rows) const;
+  Tensor read_with_trained_token_rows(const StoredTensor& tensor, Range rows) const;
 
   Adapter adapter_;
   std::optional<StoredWeights> base_;

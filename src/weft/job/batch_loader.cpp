@@ -10,10 +10,12 @@ BatchLoader::BatchLoader(const Job& job, const Examples& examples, const Decoder
   }
 }
 
-RankShare BatchLoader::share_out(Rows rows) const {
+RankShare BatchLoader::distribute_rows(Rows rows) const {
   const Mesh& mesh = decoder_.mesh();
-  if (!static_shape_) return weft::share_out(examples_, std::move(rows), mesh.place(), limit_);
-  RankShare share = weft::share_out(examples_, std::move(rows), {mesh.shape_of_devices()}, limit_);
+  if (!static_shape_)
+    return weft::distribute_rows(examples_, std::move(rows), mesh.place(), limit_);
+  RankShare share =
+      weft::distribute_rows(examples_, std::move(rows), {mesh.shape_of_devices()}, limit_);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     Rows& all = share.micro_batches[index];
     all.clear();

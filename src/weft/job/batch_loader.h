@@ -10,7 +10,7 @@ class BatchLoader {
  public:
   BatchLoader(const Job& job, const Examples& examples, const Decoder& decoder);
 
-  RankShare share_out(Rows rows) const;
+  RankShare distribute_rows(Rows rows) const;
 
   /// On its way to the device. With a key, the adapter drops some inputs.
   Batch batch(const RankShare& share, size_t index, std::optional<RandomKey> dropout = {}) const;

@@ -169,7 +169,7 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   const Path& path = source_.weights_path();
   const Architecture& stored = source_architecture_;
   const StoredWeights weights(path, stored, files_.interleaved_rotary);
-  weights.check_spare_tensors(stored, !edited_fields_.empty());
+  weights.check_unused_tensors(stored, !edited_fields_.empty());
   check_adapter_base(weights);
   if (source_.is_easy())
     check_easy_file(path, stored, config_, edited_fields_, files_.interleaved_rotary);

@@ -7,8 +7,8 @@
 
 namespace weft {
 
-Tensors tie(const Tensors& tensors) {
-  return tensors.front().is_xla() ? xla::tie(tensors) : tensors;
+Tensors optimization_barrier(const Tensors& tensors) {
+  return tensors.front().is_xla() ? xla::optimization_barrier(tensors) : tensors;
 }
 
 void run_traced(at::Device device) {
@@ -24,10 +24,10 @@ Tensor number_on(at::Device device, const at::Scalar& value, DType type) {
 Tensor upload_to_keep(const Tensor& tensor, at::Device device) {
   if (!device.is_xla()) return upload(tensor, device);
   return xla::assemble(Tensors(xla::devices().own.size(), tensor.contiguous()),
-                       tensor.sizes().vec(), xla::Cuts(tensor.dim() - 1, ','));
+                       tensor.sizes().vec(), xla::ShardingSpec(tensor.dim() - 1, ','));
 }
 
-Tensor no_sums(at::Device device, int64_t count, std::optional<DType> type) {
+Tensor zero_accumulators(at::Device device, int64_t count, std::optional<DType> type) {
   return upload_to_keep(at::full({count}, 0, type.value_or(sum_type(device))), device);
 }
 

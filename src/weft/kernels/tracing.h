@@ -10,7 +10,7 @@ namespace weft {
 /// An optimization barrier: returns the same values, but the compiler may use none until all are
 /// computed. This stops it from merging later work with identical earlier work, which would keep
 /// the earlier results in memory.
-Tensors tie(const Tensors& tensors);
+Tensors optimization_barrier(const Tensors& tensors);
 
 /// Launches everything traced so far. Every live tensor becomes an output, and stays in memory.
 void run_traced(at::Device device);
@@ -30,7 +30,7 @@ inline DType sum_type(at::Device device) { return device.is_xla() ? at::kFloat :
 Tensor upload_to_keep(const Tensor& tensor, at::Device device);
 
 /// Zeroed accumulators, uploaded with `upload_to_keep`, for successive programs to add to.
-Tensor no_sums(at::Device device, int64_t count, std::optional<DType> type = {});
+Tensor zero_accumulators(at::Device device, int64_t count, std::optional<DType> type = {});
 
 /// Bit-casts to another dtype of the same size.
 Tensor reinterpret(const Tensor& x, DType type);

@@ -16,11 +16,11 @@ namespace {
 
 /// Whether the system hides each rank's GPU from the other ranks on its machine, as Slurm's cgroups
 /// can. CUDA_VISIBLE_DEVICES is then the same for ranks that see different GPUs.
-bool are_gpus_fenced(const std::vector<Json>& views) {
-  std::map<Json, Json> cards_at;
+bool are_gpus_isolated(const std::vector<Json>& views) {
+  std::map<Json, Json> gpus_at;
   return std::ranges::any_of(views, [&](const Json& view) {
     return view["cards"].size() == 1 &&
-           cards_at.emplace(view["place"], view["cards"]).first->second != view["cards"];
+           gpus_at.emplace(view["place"], view["cards"]).first->second != view["cards"];
   });
 }
 
@@ -29,7 +29,7 @@ std::string variable_or_empty(const char* name) {
   return value != nullptr ? value : "";
 }
 
-void go_round_fences() {
+void disable_nccl_p2p() {
   if (std::getenv("NCCL_P2P_DISABLE") != nullptr || std::getenv("NCCL_P2P_LEVEL") != nullptr)
     return;
   setenv("NCCL_P2P_DISABLE", "1", /*overwrite=*/0);
@@ -51,7 +51,7 @@ ClusterHardware::ClusterHardware(const ProcessGroup& process_group) {
                     {"most", room.most}};
   const std::vector<std::string> all = process_group.gather("machine", to_bytes(own));
   // Slurm may give each task cores of its own.
-  int ranks_on_same_gpus = 0;
+  int ranks_on_same_cores = 0;
   std::map<std::string, std::vector<MemoryRoom>> rooms;
   for (int rank = 0; rank < process_group.size(); ++rank) {
     const Json other = from_bytes(all[rank]);
@@ -60,7 +60,7 @@ ClusterHardware::ClusterHardware(const ProcessGroup& process_group) {
     if (other["machine"] != own["machine"]) continue;
     ++neighbours;
     const std::vector<int> theirs = other["cores"];
-    if (std::ranges::find_first_of(cores, theirs) != cores.end()) ++ranks_on_same_gpus;
+    if (std::ranges::find_first_of(cores, theirs) != cores.end()) ++ranks_on_same_cores;
   }
   least_room = room;
   for (const auto& [machine, shared] : rooms) {
@@ -72,10 +72,10 @@ ClusterHardware::ClusterHardware(const ProcessGroup& process_group) {
   least_host_room = least_room;
   // OMP_NUM_THREADS applies to each launcher process, whose workers share it.
   const int sharers =
-      requested_threads() ? process_group.placement().nproc : std::max(1, ranks_on_same_gpus);
+      requested_threads() ? process_group.placement().nproc : std::max(1, ranks_on_same_cores);
   threads = std::max(1, usable_cores() / sharers);
   is_crowded =
-      ranks_on_same_gpus > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
+      ranks_on_same_cores > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
   if (process_group.placement().on_gpus) claim_gpus(process_group);
   if (process_group.placement().on_tpus) claim_tpus(process_group);
 }
@@ -124,7 +124,7 @@ void ClusterHardware::claim_gpus(const ProcessGroup& process_group) {
         "on that host, let CUDA_VISIBLE_DEVICES show more, or pass --device cpu.",
         process_group.name_of(rank), counted(std::ssize(seen[rank]), "GPU"));
   }
-  if (are_gpus_fenced(views)) go_round_fences();
+  if (are_gpus_isolated(views)) disable_nccl_p2p();
   idle_gpus = static_cast<int>(in_sight.size()) - process_group.size();
 
   const log::Activity activity("opening the GPU");

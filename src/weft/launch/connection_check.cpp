@@ -15,10 +15,10 @@ constexpr int64_t bulk_elements = 1 << 22;
 constexpr int round_trips = 20;
 constexpr int bulk_trips = 3;
 
-at::Device linked_device() { return own_gpu() != nullptr ? own_gpu()->device() : at::kCPU; }
+at::Device communication_device() { return own_gpu() != nullptr ? own_gpu()->device() : at::kCPU; }
 
 Tensor pattern(int64_t elements, int from, int to) {
-  return at::arange(elements, at::device(linked_device()).dtype(at::kLong))
+  return at::arange(elements, at::device(communication_device()).dtype(at::kLong))
       .mul(2 * from + 1)
       .add(to);
 }
@@ -44,7 +44,7 @@ double time_trips(const ProcessGroup& process_group, Communicator& communicator,
       communicator.exchange({}, {{from, load}})();
       communicator.exchange({{from, receipt}}, {})();
     }
-    wait_for_device(linked_device());
+    wait_for_device(communication_device());
     shortest = std::min(shortest, stopwatch.seconds());
   }
   if (process_group.rank() == to) expect_pattern(process_group, load, from);

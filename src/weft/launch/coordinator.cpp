@@ -15,7 +15,7 @@ namespace {
 // informative, and replaces one with a longer wait.
 constexpr double at_once = 0;
 constexpr double for_the_same_error_here = 0.3;
-constexpr double for_its_parents_account = 1.5;
+constexpr double for_parent_report = 1.5;
 
 class Coordinator final : public Watchdog {
  public:
@@ -142,7 +142,7 @@ class Coordinator final : public Watchdog {
       consider({fmt::format("{} ended unexpectedly: it was killed, or it crashed.\nIf memory ran "
                             "out there, try --micro_batch_size 1.",
                             name_of(number))},
-               has_parent ? for_its_parents_account : at_once);
+               has_parent ? for_parent_report : at_once);
     } else if (now() - rank.heard > launch_.timeout) {
       consider({fmt::format("{} has not answered for {}: it is frozen or cannot be reached.\nCheck "
                             "that host and its network; --timeout sets this limit.",

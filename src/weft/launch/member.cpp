@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Launchers kill all processes when one exits, so rank 0 gets time to exit first.
-constexpr double longest_wait_for_the_first = Watchdog::longest_linger + 1;
+constexpr double longest_wait_for_rank_zero = Watchdog::longest_linger + 1;
 
 /// Keeps the hello message within the size that rank 0 accepts from an unknown connection.
 constexpr size_t longest_early_failure = 4000;
@@ -92,7 +92,7 @@ class Member final : public Watchdog {
     if (status_ == 0) {
       store().set(finished_key, "");
     } else if (status_) {
-      if (!channel_.is_open() || now() - heard_ > longest_wait_for_the_first) end_process(*status_);
+      if (!channel_.is_open() || now() - heard_ > longest_wait_for_rank_zero) end_process(*status_);
     } else if (!channel_.is_open()) {
       give_up(admitted_ ? "ended unexpectedly: it was killed or stopped, or it crashed."
                         : "hung up. Check that --coordinator_address names a port of weft's.");

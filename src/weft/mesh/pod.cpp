@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-xla::Cuts cuts_of(const Splits& splits) {
+xla::ShardingSpec cuts_of(const Splits& splits) {
   std::vector<std::string> dimensions;
   for (const Axes& axes : splits) {
     std::vector<std::string_view> names;
@@ -20,7 +20,7 @@ xla::Cuts cuts_of(const Splits& splits) {
   return fmt::to_string(fmt::join(dimensions, ","));
 }
 
-xla::Cuts cuts_along_tp(Splits splits) {
+xla::ShardingSpec cuts_along_tp(Splits splits) {
   for (Axes& axes : splits) std::erase_if(axes, [](Axis axis) { return axis != Axis::tp; });
   return cuts_of(splits);
 }
@@ -44,7 +44,7 @@ Tiling::Tiling(const Pod& pod, Shape shape, Splits splits)
   splits_.resize(shape_.size());
   for (size_t dim = 0; dim < shape_.size(); ++dim) {
     const int parts = pod.shape.size(splits_[dim]);
-    filled_.push_back(divide_up(shape_[dim], parts) * parts);
+    padded_shape_.push_back(divide_up(shape_[dim], parts) * parts);
   }
 }
 
@@ -57,12 +57,12 @@ Tiling Tiling::owned(const Pod& pod, const Layout& layout) {
 
 Tiling Tiling::stored(const Pod& pod, const Layout& layout) {
   Tiling tiling(pod, layout.shape, layout.splits);
-  tiling.filled_ = owned(pod, layout).filled_;
+  tiling.padded_shape_ = owned(pod, layout).padded_shape_;
   return tiling;
 }
 
 Shape Tiling::tile_shape() const {
-  Shape tile = filled_;
+  Shape tile = padded_shape_;
   for (size_t dim = 0; dim < tile.size(); ++dim) tile[dim] /= pod_->shape.size(splits_[dim]);
   return tile;
 }
@@ -73,7 +73,7 @@ Box Tiling::box_of(int device) const {
   Box box;
   for (size_t dim = 0; dim < shape_.size(); ++dim) {
     const Range tile =
-        MeshCoordinate{pod_->shape, device}.share_of({0, filled_[dim]}, splits_[dim]);
+        MeshCoordinate{pod_->shape, device}.share_of({0, padded_shape_[dim]}, splits_[dim]);
     box.push_back({std::min(tile.begin, shape_[dim]), std::min(tile.end, shape_[dim])});
   }
   return box;
@@ -106,16 +106,16 @@ Tensor Tiling::zeros(DType type) const {
 Tensor Tiling::tiled(const Tensor& plain, bool is_summed_whole) const {
   Shape added;
   for (int64_t dim = std::ssize(shape_) - 1; dim >= 0; --dim) {
-    added.insert(added.end(), {0, filled_[dim] - shape_[dim]});
+    added.insert(added.end(), {0, padded_shape_[dim] - shape_[dim]});
   }
-  Tensor filled = filled_ == shape_ ? plain : at::constant_pad_nd(plain, added);
+  Tensor filled = padded_shape_ == shape_ ? plain : at::constant_pad_nd(plain, added);
   if (is_summed_whole) filled = xla::constrain(filled, cuts_along_tp(splits_));
   return xla::constrain(filled, cuts_of(splits_));
 }
 
 Tensor Tiling::gathered(const Tensor& tiled) const {
   const Tensor filled = xla::constrain(tiled, cuts_along_tp(splits_));
-  return Piece{whole_box(filled_), filled}.within(whole_box(shape_));
+  return Piece{whole_box(padded_shape_), filled}.within(whole_box(shape_));
 }
 
 Piece Tiling::piece_of(int device, const Tensor& tile) const {
@@ -139,7 +139,7 @@ Tensor Tiling::upload(DType type,
     boxes.push_back(box);
   }
   fill(pieces);
-  return xla::assemble(tiles, filled_, cuts_of(splits_));
+  return xla::assemble(tiles, padded_shape_, cuts_of(splits_));
 }
 
 std::vector<Piece> Tiling::download(const Tensor& tiled) const {
@@ -149,7 +149,7 @@ std::vector<Piece> Tiling::download(const Tensor& tiled) const {
   for (size_t index = 0; index < tiles.size(); ++index) {
     if (tiles[index].sizes() != tile_shape()) {
       fail("XLA split a tensor of shape [{}] into tiles of [{}]; expected [{}]",
-           fmt::join(filled_, ", "), fmt::join(tiles[index].sizes(), ", "),
+           fmt::join(padded_shape_, ", "), fmt::join(tiles[index].sizes(), ", "),
            fmt::join(tile_shape(), ", "));
     }
     const Piece piece = piece_of(pod_->devices[pod_->host][index], tiles[index]);

@@ -61,7 +61,7 @@ class Tiling {
   const Pod* pod_;
   Shape shape_;
   Splits splits_;
-  Shape filled_;
+  Shape padded_shape_;
 };
 
 }  // namespace weft

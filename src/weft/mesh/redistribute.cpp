@@ -58,7 +58,7 @@ std::vector<Part> parts_of(const Stored& tensor, const MeshCoordinate& place,
   return parts;
 }
 
-DType travels_in(const Stored& weight) {
+DType transfer_dtype(const Stored& weight) {
   return weight.type == at::kFloat ? weight.flat.scalar_type() : weight.type;
 }
 
@@ -83,9 +83,9 @@ Pending<void> refresh(const Mesh& mesh, const std::vector<Stored>& weights) {
     for (const Part& part : parts_of(weight, place)) {
       const Tensor owned = part.stored.within(part.layout.owned(place));
       for (const MeshCoordinate& peer : replicas_of(part.layout, place)) {
-        transfer.send(peer.rank, owned, travels_in(weight));
+        transfer.send(peer.rank, owned, transfer_dtype(weight));
         transfer.receive(peer.rank, part.stored.within(part.layout.owned(peer)),
-                         travels_in(weight));
+                         transfer_dtype(weight));
       }
     }
   }
@@ -100,7 +100,7 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
     const bool in_place = weight.fused_layout->is_used_as_stored(place);
     joined.push_back(in_place ? as_used(weight, place)
                               : weight.flat.new_empty(weight.fused_layout->used_shape(place),
-                                                      travels_in(weight)));
+                                                      transfer_dtype(weight)));
     for (const Part& part : parts_of(weight, place, joined.back())) {
       if (!in_place) {
         for_own_share(part.stored, part.used,
@@ -109,10 +109,11 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
       for (const MeshCoordinate& peer : sharers_of(part.layout, place)) {
         if (peer.rank == place.rank) continue;
         for (const Box& box : part.layout.used(peer)) {
-          transfer.send(peer.rank, to_send(part, box), travels_in(weight));
+          transfer.send(peer.rank, to_send(part, box), transfer_dtype(weight));
         }
         for (const Piece& piece : part.used) {
-          transfer.receive(peer.rank, piece.within(part.layout.stored(peer)), travels_in(weight));
+          transfer.receive(peer.rank, piece.within(part.layout.stored(peer)),
+                           transfer_dtype(weight));
         }
       }
     }

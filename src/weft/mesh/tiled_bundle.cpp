@@ -31,7 +31,8 @@ Tensor TiledWeight::gather(DType type, const Tensor& after) const {
   Tensors used;
   for (size_t index = 0; index < parts_.size(); ++index) {
     const Part& part = parts_[index];
-    const Tensor values = after.defined() ? xla::tie({part.values, after}).front() : part.values;
+    const Tensor values =
+        after.defined() ? xla::optimization_barrier({part.values, after}).front() : part.values;
     const Piece whole{whole_box(part.stored.shape()), part.stored.gathered(values.to(type))};
     for (const Box& box : fused_layout_.parts[index].used({})) used.push_back(whole.within(box));
   }

@@ -10,7 +10,7 @@ NextTokenLoss::NextTokenLoss(Decoder& decoder, const PassOptions& options, int64
     : decoder_(decoder),
       options_(options),
       targets_(targets),
-      sums_(no_sums(decoder.device(), 3)) {}
+      sums_(zero_accumulators(decoder.device(), 3)) {}
 
 void NextTokenLoss::add(const TokenScores& scores) {
   const DType type = sums_.scalar_type();

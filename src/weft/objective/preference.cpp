@@ -42,7 +42,7 @@ PreferenceLoss::PreferenceLoss(Decoder& decoder, const PassOptions& pass,
       options_(options),
       reference_(std::move(reference)),
       pairs_(pairs),
-      sums_(no_sums(decoder.device(), sum_count)) {}
+      sums_(zero_accumulators(decoder.device(), sum_count)) {}
 
 PreferenceLoss::Judged PreferenceLoss::judge(const Batch& batch, std::span<const int64_t> examples,
                                              const TokenScores& scores) const {

@@ -39,7 +39,7 @@ Adafactor::Adafactor(std::vector<Parameter> parameters, const Mesh& mesh,
     const Side columns = next_side(shape.back(), weight.box.back());
     slots_.push_back({rows, columns, weight.gradient});
   }
-  moments_ = no_sums(kernels.device(), size, at::kFloat);
+  moments_ = zero_accumulators(kernels.device(), size, at::kFloat);
   for (size_t index = 0; index < slots_.size(); ++index) {
     const StoredTensor& weight = trained()[index].stored;
     if (weight.is_matrix()) expose("exp_avg_sq_row", weight, slots_[index].rows.all);

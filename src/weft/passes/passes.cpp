@@ -132,7 +132,9 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
     prefetcher.open_gradients(table.block_groups[layer]);
     if (layer < first_kept) {
       // A compiler would else see that this has been computed, and keep it from then.
-      record_block(layer, {tie({std::move(inputs_to_recompute[layer]), gradient.stream}).front()});
+      record_block(
+          layer,
+          {optimization_barrier({std::move(inputs_to_recompute[layer]), gradient.stream}).front()});
     }
     // After the head or a recomputed block there is only the float32 gradient, which autograd
     // converts.

@@ -62,7 +62,7 @@ void choose_static_shape(const Workload& work, const Examples& examples, Executi
     ShapeTrial trial{tokens};
     for (const Rows& rows : steps) {
       const RankShare share =
-          share_out(examples, rows, {work.mesh}, {tokens, work.settings.micro_batch_size});
+          distribute_rows(examples, rows, {work.mesh}, {tokens, work.settings.micro_batch_size});
       trial.passes += std::ssize(share.micro_batches);
       trial.real_tokens += share.tokens;
     }

@@ -5,8 +5,8 @@
 namespace weft::caller {
 namespace {
 
-bool has_called_off = false;
-bool has_broken_down = false;
+bool has_requested_stop = false;
+bool has_callback_failed = false;
 
 int caller_socket() {
   const char* number = std::getenv("WEFT_CALLER");
@@ -24,12 +24,12 @@ void tell(const Json& event) {
   if (send(caller_socket(), line.data(), line.size(), MSG_NOSIGNAL) == std::ssize(line)) {
     recv(caller_socket(), &answer, 1, 0);
   }
-  has_called_off |= answer != '+';
-  has_broken_down |= answer != '+' && answer != '-';
+  has_requested_stop |= answer != '+';
+  has_callback_failed |= answer != '+' && answer != '-';
 }
 
-bool has_failed() { return has_broken_down; }
+bool has_failed() { return has_callback_failed; }
 
-bool wants_a_stop() { return has_called_off; }
+bool wants_a_stop() { return has_requested_stop; }
 
 }  // namespace weft::caller

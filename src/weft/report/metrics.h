@@ -10,7 +10,7 @@
 namespace weft {
 
 /// Metrics specific to the training objective, by name.
-using FurtherMetrics = Json;
+using ExtraMetrics = Json;
 
 struct StepMetrics {
   int64_t step;
@@ -24,7 +24,7 @@ struct StepMetrics {
   double step_time;
   double mfu;
   int64_t peak_memory_bytes;
-  FurtherMetrics further = Json::object();
+  ExtraMetrics further = Json::object();
 
   bool was_skipped() const { return !std::isfinite(loss) || !std::isfinite(grad_norm); }
 };
@@ -34,7 +34,7 @@ struct Evaluation {
   double perplexity;  ///< of the cross-entropy alone
   double accuracy;
   int64_t tokens;  ///< the targets that were scored
-  FurtherMetrics further = Json::object();
+  ExtraMetrics further = Json::object();
 
   /// What `weft eval` prints.
   Json to_json() const;

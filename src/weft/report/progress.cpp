@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-constexpr double memory_per_step = 0.9;
+constexpr double decay_per_step = 0.9;
 constexpr int bar_width = 20;
 
 std::mutex summary_mutex;
@@ -37,18 +37,18 @@ std::string TrainingProgress::position(int64_t step) const {
 }
 
 void TrainingProgress::add(const StepMetrics& update) {
-  recent_steps_ = recent_steps_ * memory_per_step + 1;
-  recent_tokens_ = recent_tokens_ * memory_per_step + update.tokens;
-  recent_seconds_ = recent_seconds_ * memory_per_step + update.step_time;
+  recent_steps_ = recent_steps_ * decay_per_step + 1;
+  recent_tokens_ = recent_tokens_ * decay_per_step + update.tokens;
+  recent_seconds_ = recent_seconds_ * decay_per_step + update.step_time;
   const double seconds_left = (total_steps_ - update.step) * seconds_per_step();
-  std::string pace =
+  std::string speed =
       fmt::format("{} tokens/s", format_count(std::llround(recent_tokens_ / recent_seconds_)));
-  if (update.step < total_steps_) pace += fmt::format("  {} left", format_duration(seconds_left));
+  if (update.step < total_steps_) speed += fmt::format("  {} left", format_duration(seconds_left));
 
   if (gets_line(update.step)) {
     log::info("step {}  loss {:.4f}{}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
-              update.loss, describe_further(update.further), update.grad_norm, update.learning_rate,
-              pace);
+              update.loss, describe_extra_metrics(update.further), update.grad_norm,
+              update.learning_rate, speed);
     since_line_.lap();
   }
   if (!activity_) return;
@@ -57,12 +57,12 @@ void TrainingProgress::add(const StepMetrics& update) {
     return;
   }
   const std::string text =
-      fmt::format("{}  loss {:.4f}  {}", position(update.step), update.loss, pace);
+      fmt::format("{}  loss {:.4f}  {}", position(update.step), update.loss, speed);
   const int width = std::clamp<int>(log::terminal_width() - 2 - std::ssize(text), 0, bar_width);
   activity_->update(log::bar(static_cast<double>(update.step) / total_steps_, width) + ' ' + text);
 }
 
-std::string describe_further(const FurtherMetrics& metrics) {
+std::string describe_extra_metrics(const ExtraMetrics& metrics) {
   if (!metrics.contains("rewards/margins")) return "";
   return fmt::format("  margin {:+.3f}  prefers chosen {:3.0f}%",
                      metrics["rewards/margins"].get<double>(),

@@ -40,6 +40,6 @@ void summarize(std::string_view label, std::string_view text);
 std::vector<std::pair<std::string, std::string>> summary_so_far();
 
 /// The objective's metrics for a progress line, each preceded by two spaces.
-std::string describe_further(const FurtherMetrics& metrics);
+std::string describe_extra_metrics(const ExtraMetrics& metrics);
 
 }  // namespace weft

@@ -354,7 +354,7 @@ WEFT_SETTING(std::optional<int64_t>, devices, {}, .commands = in_plan,
   .shown_default = "the processes of `nproc` or `mesh`, on this machine",
   .help = "Plan for this many accelerators, and list their possible meshes, best first.")
 WEFT_SETTING(std::string, gpu, "", .commands = in_plan,
-  .common_in = in_plan, .choices = card_keys(),
+  .common_in = in_plan, .choices = gpu_model_keys(),
   .help = "Plan for this GPU model, using its memory and speed.")
 WEFT_SETTING(std::string, tpu, "", .commands = in_plan,
   .help = "Plan for this TPU slice, such as v3-8 or v5e-16, using its device count, memory and "

@@ -33,7 +33,7 @@ constexpr unsigned with_model = with_loss | in_generate;
 constexpr unsigned saving = in_train | in_export;
 constexpr unsigned everywhere = with_data | in_generate | saving;
 
-Names card_keys() {
+Names gpu_model_keys() {
   Names keys;
   for (const GpuModel& card : known_gpus()) keys.emplace_back(card.key);
   return keys;

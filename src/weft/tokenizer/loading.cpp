@@ -15,8 +15,8 @@ Source read_source(const TokenizerFolder& folder) {
   return convert_vocab_and_merges(folder);
 }
 
-PostProcessor frame_from_config(const Field& config, bool adds_bos_by_default, const Roles& roles,
-                                const AddedTokens& tokens) {
+PostProcessor post_processor_from_config(const Field& config, bool adds_bos_by_default,
+                                         const Roles& roles, const AddedTokens& tokens) {
   const auto ids = [&](const std::string& role, bool by_default) -> std::vector<TokenId> {
     if (!config["add_" + role].flag_or(by_default) || !roles.contains(role)) return {};
     return {*tokens.id_of(roles.at(role))};
@@ -35,7 +35,8 @@ std::shared_ptr<const Tokenizer::Parts> Tokenizer::Parts::read(Source source,
   DeclaredTokens declared = add_declared_tokens(folder, root, source.default_roles, tokens);
   PostProcessor frame =
       source.adds_bos_by_default
-          ? frame_from_config(folder.config(), *source.adds_bos_by_default, declared.roles, tokens)
+          ? post_processor_from_config(folder.config(), *source.adds_bos_by_default, declared.roles,
+                                       tokens)
           : read_post_processor(root["post_processor"], tokens.id_limit());
   const auto parts = std::make_shared<Parts>(
       Parts{std::make_shared<const Source>(std::move(source)), folder, std::move(pipeline),

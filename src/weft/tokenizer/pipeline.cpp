@@ -23,15 +23,15 @@ std::unique_ptr<Model> read_model(const TokenizerFile& file) {
 
 }  // namespace
 
-Memory& Memory::of_thread() {
-  thread_local Memory memory;
+ThreadCaches& ThreadCaches::of_thread() {
+  thread_local ThreadCaches memory;
   return memory;
 }
 
 /// The encoding of one text.
 class Pipeline::Run {
  public:
-  Run(const Pipeline& pipeline, bool with_offsets, Memory& memory, Encoding& encoding,
+  Run(const Pipeline& pipeline, bool with_offsets, ThreadCaches& memory, Encoding& encoding,
       const TokenLimits& limits)
       : pipeline_(pipeline),
         with_offsets_(with_offsets),
@@ -130,7 +130,7 @@ class Pipeline::Run {
 
   const Pipeline& pipeline_;
   bool with_offsets_;
-  Memory& memory_;
+  ThreadCaches& memory_;
   Encoding& encoding_;
   TokenLimits limits_;
   std::vector<Token> tokens_;
@@ -148,8 +148,8 @@ void Pipeline::set_added_tokens(std::span<const AddedToken> tokens) {
   normalized_finder_ = AddedTokenFinder::after_normalizing(tokens, normalizer_);
 }
 
-void Pipeline::encode(std::string_view text, bool with_offsets, Memory& memory, Encoding& encoding,
-                      const TokenLimits& limits) const {
+void Pipeline::encode(std::string_view text, bool with_offsets, ThreadCaches& memory,
+                      Encoding& encoding, const TokenLimits& limits) const {
   if (memory.owner != serial_) memory = {.owner = serial_};
   Run(*this, with_offsets, memory, encoding, limits)
       .add_text(with_offsets ? AlignedView(text) : AlignedView::untracked(text));

@@ -10,13 +10,13 @@
 namespace weft::tokenizer {
 
 /// One thread's caches, kept from text to text.
-struct Memory {
+struct ThreadCaches {
   uint64_t owner = 0;
   WordCache words;  ///< keyed by the word before `PreTokenizer::respell`
   WordCache parts;  ///< keyed by the text that the model gets
 
   /// The calling thread's instance.
-  static Memory& of_thread();
+  static ThreadCaches& of_thread();
 };
 
 /// Turns text into tokens in these stages: added tokens, the normalizer, normalized added tokens,
@@ -32,7 +32,7 @@ class Pipeline {
 
   /// Appends the ids of valid UTF-8 text. Also appends their offsets if `with_offsets` is set,
   /// which `limits` requires.
-  void encode(std::string_view text, bool with_offsets, Memory& memory, Encoding& encoding,
+  void encode(std::string_view text, bool with_offsets, ThreadCaches& memory, Encoding& encoding,
               const TokenLimits& limits = {}) const;
 
   bool can_cut(Joint joint) const;

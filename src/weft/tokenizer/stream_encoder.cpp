@@ -66,7 +66,7 @@ class StreamEncoder::State {
     return cut == 0 ? 0 : cut - character_before(text_, cut).size;
   }
 
-  std::vector<TokenId> encode(Range stretch, Memory& memory) const {
+  std::vector<TokenId> encode(Range stretch, ThreadCaches& memory) const {
     const int64_t start = context_start(stretch.begin);
     const auto ids_up_to = [&](int64_t end) {
       Encoding encoding;
@@ -82,7 +82,7 @@ class StreamEncoder::State {
   std::vector<TokenId> encode_between(const std::vector<int64_t>& cuts) {
     std::vector<std::vector<TokenId>> stretches(cuts.size() - 1);
     std::atomic<size_t> next = 0;
-    const auto work = [&](Memory* memory) {
+    const auto work = [&](ThreadCaches* memory) {
       for (size_t index = next++; index < stretches.size(); index = next++) {
         stretches[index] = encode({cuts[index], cuts[index + 1]}, *memory);
       }
@@ -91,7 +91,7 @@ class StreamEncoder::State {
     while (helpers.size() < memories_.size() && helpers.size() + 1 < stretches.size()) {
       helpers.push_back(std::async(std::launch::async, work, &memories_[helpers.size()]));
     }
-    work(&Memory::of_thread());
+    work(&ThreadCaches::of_thread());
     for (std::future<void>& helper : helpers) helper.get();
     std::vector<TokenId> ids;
     for (const auto& stretch : stretches) ids.insert(ids.end(), stretch.begin(), stretch.end());
@@ -99,7 +99,7 @@ class StreamEncoder::State {
   }
 
   std::shared_ptr<const Tokenizer::Parts> parts_;
-  std::vector<Memory> memories_;  ///< one for each worker thread other than the caller
+  std::vector<ThreadCaches> memories_;  ///< one for each worker thread other than the caller
   std::map<Joint, bool> joints_;
   std::string text_;   ///< the last encoded character, then the text not yet encoded
   int64_t start_ = 0;  ///< where in `text_` the unencoded text begins

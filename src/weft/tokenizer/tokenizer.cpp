@@ -20,7 +20,7 @@ Encoding encode_text(const Pipeline& pipeline, const PostProcessor* frame, std::
     if (with_offsets) encoding.offsets.resize(encoding.ids.size(), {at, at});
   };
   if (frame) add_special_tokens(frame->before, 0);
-  pipeline.encode(text, with_offsets, Memory::of_thread(), encoding, limits);
+  pipeline.encode(text, with_offsets, ThreadCaches::of_thread(), encoding, limits);
   if (frame) add_special_tokens(frame->after, std::ssize(text));
   return encoding;
 }

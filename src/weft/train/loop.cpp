@@ -209,8 +209,8 @@ class Training {
     const bool had_best = folder_->best().step() > 0;
     const bool is_best = folder_->record(step, result);
     log::info("eval loss {:.4f}{}  perplexity {:.4g}  accuracy {:.3f}  on {} at step {}{}",
-              result.loss, describe_further(result.further), result.perplexity, result.accuracy,
-              counted(result.tokens, "target"), step,
+              result.loss, describe_extra_metrics(result.further), result.perplexity,
+              result.accuracy, counted(result.tokens, "target"), step,
               is_best && had_best ? ", the best so far" : "");
     return is_best;
   }

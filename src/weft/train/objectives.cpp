@@ -81,8 +81,8 @@ std::unique_ptr<Objective> make_objective(Decoder& decoder, const Job& job,
                                           reference, share.examples);
 }
 
-FurtherMetrics further_metrics(const Score& score) {
-  FurtherMetrics metrics = FurtherMetrics::object();
+ExtraMetrics further_metrics(const Score& score) {
+  ExtraMetrics metrics = ExtraMetrics::object();
   for (const auto& [name, value] : score.further) metrics[name] = number_in(value);
   return metrics;
 }

@@ -17,6 +17,6 @@ std::unique_ptr<Objective> make_objective(Decoder& decoder, const Job& job,
                                           const Examples& examples, const Tensor& reference,
                                           const RankShare& share);
 
-FurtherMetrics further_metrics(const Score& score);
+ExtraMetrics further_metrics(const Score& score);
 
 }  // namespace weft

@@ -104,7 +104,7 @@ bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped)
   double done = 0;
   for (const auto& [examples, table, rows] : std::exchange(tasks_, {})) {
     const BatchLoader loader(job_, *examples, model);
-    const RankShare share = loader.share_out(rows);
+    const RankShare share = loader.distribute_rows(rows);
     const Tensor found = table.new_zeros({std::ssize(rows), 2});
     std::unordered_map<int64_t, int64_t> places;
     for (const int64_t row : rows) places.emplace(row, places.size());

@@ -160,7 +160,7 @@ class Chooser {
             output_.string());
       }
     }
-    const std::optional<Checkpoint> checkpoint = newest_whole_in(output_);
+    const std::optional<Checkpoint> checkpoint = newest_intact_in(output_);
     return checkpoint ? std::optional(of_checkpoint(*checkpoint)) : std::nullopt;
   }
 

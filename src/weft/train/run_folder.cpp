@@ -47,7 +47,7 @@ std::string repeatable_settings(Settings settings, const ModelInput& model, cons
 
 void prune_beside_upload(Retention retention, const Path& folder, const Uploader* uploader) {
   if (uploader != nullptr)
-    std::ranges::copy(uploader->steps_under_way(), std::back_inserter(retention.steps));
+    std::ranges::copy(uploader->steps_being_uploaded(), std::back_inserter(retention.steps));
   retention.prune(folder);
 }
 

@@ -63,7 +63,7 @@ StepRunner::StepRunner(Decoder& decoder, const Job& job, const RunState& state,
 StepRunner::Ahead StepRunner::look_ahead(const Progress& progress) {
   Ahead ahead{.after = progress.position};
   ahead.rows = order_.take(ahead.after);
-  ahead.share = loader_.share_out(ahead.rows);
+  ahead.share = loader_.distribute_rows(ahead.rows);
   ahead.first = fetch(ahead.share, 0, progress.step);
   return ahead;
 }

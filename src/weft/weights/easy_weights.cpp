@@ -16,7 +16,7 @@ bool has_names_of_2023(const EasyFile& file) {
 }
 
 /// Whether RoPE applies to the tensor's output, that is, whether it is the query or key projection.
-bool is_rotated(const StoredTensor& tensor, const AttentionConfig& attention) {
+bool is_query_or_key(const StoredTensor& tensor, const AttentionConfig& attention) {
   const auto is_in = [&](const std::string& module) {
     return tensor.name.ends_with(module + ".weight") || tensor.name.ends_with(module + ".bias");
   };
@@ -68,7 +68,7 @@ std::vector<FileTensor> as_hugging_face(const EasyFile& file, const Architecture
         std::swap(shape[0], shape[1]);
         tensor.strides = {1, shape[0]};
       }
-      if (interleaved && is_rotated(stored, attention.front()))
+      if (interleaved && is_query_or_key(stored, attention.front()))
         tensor.interleaved_head = attention.front().head_dim;
       break;
     }

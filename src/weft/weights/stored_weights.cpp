@@ -161,7 +161,7 @@ bool StoredWeights::same_values(const TensorInfo& first, const TensorInfo& secon
   return true;
 }
 
-void StoredWeights::check_spare_tensors(const Architecture& model, bool is_config_edited) const {
+void StoredWeights::check_unused_tensors(const Architecture& model, bool is_config_edited) const {
   const ModuleNames& names = model.names;
   std::vector<std::string> unused;
   for (const auto& [name, info] : spare_) {
@@ -269,7 +269,7 @@ void StoredWeights::for_each_block(const TensorInfo& info, Range rows,
                                    const std::function<void(const Piece&)>& visit) const {
   constexpr int64_t block_elements = 1 << 20;
   Box box = whole_box(info.shape);
-  const int64_t fewest_rows = reader_.is_scattered(info.name) ? 1024 : 1;
+  const int64_t fewest_rows = reader_.is_strided(info.name) ? 1024 : 1;
   const int64_t height = std::max(fewest_rows, divide_up(block_elements * info.shape.front(),
                                                          c10::multiply_integers(info.shape)));
   for (int64_t row = rows.begin; row < rows.end; row += height) {

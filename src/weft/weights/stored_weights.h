@@ -31,7 +31,7 @@ class StoredWeights {
   /// another task, a tied LM head that differs from the embedding, or (unless the user has edited
   /// the config) unused tensors inside the decoder. Warns about other unused tensors. Only one rank
   /// needs to call it.
-  void check_spare_tensors(const Architecture& model, bool is_config_edited) const;
+  void check_unused_tensors(const Architecture& model, bool is_config_edited) const;
 
   /// The stored name and dtype of one of the model's tensors. For a .easy file, the name and shape
   /// are Hugging Face's. A tied LM head resolves to the embedding.

@@ -29,7 +29,7 @@ class WeightReader {
   const Path& file_of(const std::string& name) const;
 
   /// Whether the tensor is stored with strides, so that reading a few rows takes many short reads.
-  bool is_scattered(const std::string& name) const { return !entry(name).strides.empty(); }
+  bool is_strided(const std::string& name) const { return !entry(name).strides.empty(); }
 
   /// Reads `rows` of a tensor into `destination`, which must be contiguous and have the same number
   /// of elements, but may have another float dtype. Needs a few megabytes of extra memory, or at

@@ -54,7 +54,7 @@ FileCursor find_directory(const InputFile& file) {
 
 /// Reads the zip64 values of the numbers that overflow their four bytes in a directory entry. They
 /// are stored consecutively in one of the entry's extra fields.
-void widen(FileCursor extras, std::initializer_list<int64_t*> numbers) {
+void read_zip64_values(FileCursor extras, std::initializer_list<int64_t*> numbers) {
   constexpr int64_t zip64_field = 1;
   if (std::ranges::none_of(numbers, [](const int64_t* each) { return *each == UINT32_MAX; }))
     return;
@@ -86,7 +86,7 @@ void ZipArchive::read_entry(FileCursor& directory) {
   directory.skip(8);  // the disk and attributes
   int64_t header = number(directory, 4);
   const std::string name = directory.text(name_bytes);
-  widen(directory.take(extra_bytes), {&size, &packed_size, &header});
+  read_zip64_values(directory.take(extra_bytes), {&size, &packed_size, &header});
   directory.skip(comment_bytes);
   if (records_.empty()) folder_ = name.substr(0, name.find('/') + 1);
   records_[name] = {header, size};

@@ -85,9 +85,9 @@ TEST(ShareOut, GivesEveryRowToOneRankAndBalancesTokens) {
     Rows seen;
     std::vector<int64_t> loads;
     const MeshShape mesh({1, ranks, 1, 1});
-    const size_t count = share_out(examples, rows, {mesh}, limit).micro_batches.size();
+    const size_t count = distribute_rows(examples, rows, {mesh}, limit).micro_batches.size();
     for (int rank = 0; rank < ranks; ++rank) {
-      const RankShare share = share_out(examples, rows, {mesh, rank}, limit);
+      const RankShare share = distribute_rows(examples, rows, {mesh, rank}, limit);
       ASSERT_EQ(share.micro_batches.size(), count);
       ASSERT_EQ(share.targets, examples.tokens() - examples.size());
       for (const Rows& batch : share.micro_batches) {

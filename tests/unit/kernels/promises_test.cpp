@@ -255,7 +255,7 @@ TEST(CpuKernels, AnOptionOutOfRangeIsAnError) {
     HeadInput head = head_with(q.flatten(), {6}, at::kFloat);
     head.terms.label_smoothing = 0.1;
     head.join = std::identity();
-    EXPECT_THAT([&] { kernels->score_targets(head); }, fails_with("the words of all ranks"));
+    EXPECT_THAT([&] { kernels->score_targets(head); }, fails_with("needs the full size"));
   }
   EXPECT_THAT([&] { cpu_kernels().attention({q, q, q}, {places, places, 1, {}, {}, q[0]}); },
               fails_with("key bias has shape [4, 1, 6]; expected [1, 1, 4]"));
@@ -268,7 +268,7 @@ TEST(CpuKernels, MisuseIsAnError) {
   EXPECT_THAT([&] { kernels.linear(x, x.to(at::kBFloat16), {}); }, fails_with("type Float"));
   EXPECT_THAT([&] { kernels.activate(x.to(at::kHalf), {}, false); }, fails_with("type Half"));
   EXPECT_THAT([&] { kernels.activate(x.t(), {}, false); }, fails_with("a contiguous tensor"));
-  EXPECT_THAT([&] { kernels.add_norm(x, {}, {}, at::kFloat); }, fails_with("weight is absent"));
+  EXPECT_THAT([&] { kernels.add_norm(x, {}, {}, at::kFloat); }, fails_with("weight is undefined"));
   EXPECT_THAT([&] { kernels.score_targets(head_with(x[0], {6}, at::kFloat)); },
               fails_with("target 6 is outside the vocabulary of 6"));
 
@@ -277,8 +277,8 @@ TEST(CpuKernels, MisuseIsAnError) {
     const TokenPositions places{tensor_of(ids).unsqueeze(0), tensor_of(positions).unsqueeze(0)};
     kernels.attention({q, q, q}, {places, places});
   };
-  EXPECT_THAT([&] { attend({0, 1, 1, 0}, {0, 0, 1, 1}); }, fails_with("side by side"));
-  EXPECT_THAT([&] { attend({0, 0, 0, 0}, {0, 1, 0, 1}); }, fails_with("must rise"));
+  EXPECT_THAT([&] { attend({0, 1, 1, 0}, {0, 0, 1, 1}); }, fails_with("must be contiguous"));
+  EXPECT_THAT([&] { attend({0, 0, 0, 0}, {0, 1, 0, 1}); }, fails_with("must increase"));
 }
 
 TEST(Arena, TakesTheSmallestBlockThatFitsAndJoinsNeighbours) {

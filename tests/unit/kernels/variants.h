@@ -37,10 +37,10 @@ inline void for_each_variant(int rounds, const std::function<void(Variant&)>& ch
     }
   } const restore;
 
-  const CpuKernels widened(Bfloat16Matmuls::widened);
+  const CpuKernels upcast(Bfloat16Matmuls::upcast);
   const CpuKernels native(Bfloat16Matmuls::native);
   std::vector<std::pair<const Kernels*, DType>> routes{{&cpu_kernels(), at::kFloat},
-                                                       {&widened, at::kBFloat16}};
+                                                       {&upcast, at::kBFloat16}};
   // With plain AVX-512, oneDNN emulates the bfloat16 instructions.
   constexpr unsigned avx512 = dnnl_cpu_isa_avx512_core;
   if ((dnnl_get_effective_cpu_isa() & avx512) == avx512)

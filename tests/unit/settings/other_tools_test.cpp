@@ -99,7 +99,7 @@ TEST(OtherTools, MaxTrainingStepsCountsBatches) {
   EXPECT_EQ(read(job, {"--max_steps=7"}).max_training_steps, std::nullopt);
   EXPECT_EQ(result_hash(read("max_training_steps: 9")), result_hash(read("max_steps: 9")));
   EXPECT_THAT([&] { read(job + "\nmax_steps: 2"); }, rejects_with("line 1", "line 3"));
-  EXPECT_THAT([&] { read(job, {"--max_training_steps=3"}); }, rejects_with("an update takes 4"));
+  EXPECT_THAT([&] { read(job, {"--max_training_steps=3"}); }, rejects_with("one step takes 4"));
 }
 
 TEST(OtherTools, StreamingKeepsTheOrderAndTheRunsName) {

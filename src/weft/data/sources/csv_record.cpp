@@ -44,7 +44,7 @@ Cell cell_at(std::string_view text, size_t start, const CsvDialect& dialect) {
   return {kind, text.substr(start, end - start), end};
 }
 
-std::string with_single_quotes(std::string_view content) {
+std::string unescape_quotes(std::string_view content) {
   std::string text;
   text.reserve(content.size());
   for (size_t quote = content.find('"'); quote != npos; quote = content.find('"')) {
@@ -81,7 +81,7 @@ CsvRecord split_record(std::string_view record, const CsvDialect& dialect) {
     if (!is_quoted && cell.kind != Cell::Kind::plain && !split.stray_quote) {
       split.stray_quote = split.cells.size();
     }
-    split.cells.push_back(is_quoted ? with_single_quotes(cell.content) : std::string(cell.content));
+    split.cells.push_back(is_quoted ? unescape_quotes(cell.content) : std::string(cell.content));
     start = cell.end + 1;
   }
   return split;

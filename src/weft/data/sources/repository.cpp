@@ -117,7 +117,7 @@ Names files_of(const std::vector<SplitFiles>& splits) {
 
 /// Whether a split name appears in a file name only by chance, as in "strength training.txt" among
 /// 50 other texts. The folder then has no splits.
-bool is_word_by_chance(const std::vector<SplitFiles>& splits, const Names& unsplit) {
+bool is_split_name_by_chance(const std::vector<SplitFiles>& splits, const Names& unsplit) {
   const auto is_text = [](const std::string& file) { return kind_by_name(file) == FileKind::text; };
   return splits.size() == 1 && splits.front().split == "train" &&
          unsplit.size() > splits.front().files.size() &&
@@ -134,7 +134,7 @@ std::vector<SplitFiles> checked_splits(const Repository& repository, const Names
   std::vector<SplitFiles> splits = splits_by_name(data);
   Names unsplit = splits.empty() ? Names() : without(data, files_of(splits));
   std::erase_if(unsplit, is_note);
-  if (is_word_by_chance(splits, unsplit)) {
+  if (is_split_name_by_chance(splits, unsplit)) {
     splits.clear();
     unsplit.clear();
   }

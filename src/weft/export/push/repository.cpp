@@ -94,7 +94,7 @@ void Repository::create() {
   const log::Activity activity("making " + id_ + " on the Hub");
   const Json made = ask({{"create", true}});
   take(made);
-  if (made.at("is_new_branch") == true) forget_inherited_checkpoints();
+  if (made.at("is_new_branch") == true) remove_inherited_checkpoints();
 }
 
 void Repository::learn_owner() {
@@ -105,7 +105,7 @@ void Repository::learn_owner() {
 Names Repository::files() const { return ask({{"list", true}}).at("files"); }
 
 /// A new branch starts as a copy of main, whose checkpoints belong to another run.
-void Repository::forget_inherited_checkpoints() const {
+void Repository::remove_inherited_checkpoints() const {
   Names inherited = files();
   std::erase_if(inherited, std::not_fn(is_of_a_checkpoint));
   if (inherited.empty()) return;

@@ -54,13 +54,13 @@ class Repository {
   void upload(const Upload& upload);
 
   /// Makes an upload on another thread fail at once.
-  void hang_up() const { client_.stop(); }
+  void abort_upload() const { client_.stop(); }
 
  private:
   Json ask(const Json& request) const;
   void take(const Json& facts);
   Names files() const;
-  void forget_inherited_checkpoints() const;
+  void remove_inherited_checkpoints() const;
 
   PythonClient client_;
   std::string id_;

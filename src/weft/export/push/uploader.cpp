@@ -116,11 +116,11 @@ void Uploader::send_checkpoint(int64_t step, int64_t best) {
 }
 
 int64_t Uploader::bytes_at_the_end(int64_t checkpoint, int64_t model) const {
-  return (steps_under_way().empty() ? 0 : last_bytes_.load()) +
+  return (steps_being_uploaded().empty() ? 0 : last_bytes_.load()) +
          (settings_.hub_strategy == "checkpoint" ? checkpoint : 0) + model;
 }
 
-Indices Uploader::steps_under_way() const {
+Indices Uploader::steps_being_uploaded() const {
   const std::scoped_lock lock(mutex_);
   return under_way_;
 }

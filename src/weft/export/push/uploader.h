@@ -14,7 +14,7 @@ class Uploader {
   /// Checks write access, and creates nothing.
   explicit Uploader(const Settings& settings);
   /// Abandons an upload that is under way.
-  ~Uploader() { repository_.hang_up(); }
+  ~Uploader() { repository_.abort_upload(); }
   Uploader(const Uploader&) = delete;
   Uploader& operator=(const Uploader&) = delete;
 
@@ -31,7 +31,7 @@ class Uploader {
   void offer(int64_t step, int64_t best);
 
   /// The steps of the checkpoints that are being uploaded, and so must not be removed.
-  Indices steps_under_way() const;
+  Indices steps_being_uploaded() const;
 
   /// The speed of the last upload, or 0.
   double bytes_per_second() const { return bytes_per_second_; }

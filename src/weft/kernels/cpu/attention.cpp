@@ -15,7 +15,7 @@ void expect_view(std::string_view name, const Tensor& x, at::IntArrayRef shape, 
   expect_tensor(name, x, shape, type, Strides::last_contiguous);
 }
 
-void expect_places(const TokenPositions& places, const Tensor& x) {
+void expect_positions(const TokenPositions& places, const Tensor& x) {
   const at::IntArrayRef shape = x.sizes().slice(0, 2);
   expect_tensor("attention's segments", places.segments, shape, at::kLong, Strides::any);
   expect_tensor("attention's positions", places.positions, shape, at::kLong, Strides::any);
@@ -29,8 +29,8 @@ AttentionPlan check_and_plan(const Heads& heads, const AttentionMask& mask) {
   expect_view("attention's q", q, q.sizes(), compute);
   expect_view("attention's k", k, {q.size(0), k.size(1), k.size(2), q.size(3)}, compute);
   expect_view("attention's v", v, k.sizes(), compute);
-  expect_places(mask.queries, q);
-  expect_places(mask.keys, k);
+  expect_positions(mask.queries, q);
+  expect_positions(mask.keys, k);
   check_options(mask);
   if (mask.key_bias.defined()) {
     expect_tensor("attention's key bias", mask.key_bias, {q.size(0), q.size(2), k.size(1)},

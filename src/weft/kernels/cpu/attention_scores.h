@@ -32,16 +32,16 @@ class Buffer {
 /// A matmul operand, packed so that either dimension can be the depth (see tile_matmul.h). It is
 /// written two rows at a time, so both dimensions are even.
 template <typename Words>
-struct Factor {
+struct PackedOperand {
   static constexpr bool is_paired = Words::per_word == 2;
 
-  Factor(int64_t rows, int64_t columns)
+  PackedOperand(int64_t rows, int64_t columns)
       : across(rows, columns / Words::per_word),
         down(is_paired ? Buffer(rows / 2, columns) : across) {}
 
   /// For results computed from `scores`. In float32 they overwrite `scores` in place.
-  explicit Factor(const Buffer& scores) : across(scores), down(scores) {
-    if (is_paired) *this = Factor(scores.rows(), tile_columns);
+  explicit PackedOperand(const Buffer& scores) : across(scores), down(scores) {
+    if (is_paired) *this = PackedOperand(scores.rows(), tile_columns);
   }
 
   template <bool also_across = true>

@@ -25,7 +25,7 @@ struct InputTile {
   explicit InputTile(int64_t padded)
       : by_column(tile_columns, padded), by_dim(padded / Words::per_word, tile_columns) {}
 
-  Factor<Words> by_column;
+  PackedOperand<Words> by_column;
   Buffer by_dim;
 };
 
@@ -57,7 +57,7 @@ class ShareWalk {
     const InputTile<Words> queries(padded_);
     const ResultTile output(padded_);
     const Buffer scores(block_keys, tile_columns);
-    const Factor<Words> weights(scores);
+    const PackedOperand<Words> weights(scores);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
       gather(work_.heads.q, queries);
@@ -90,8 +90,8 @@ class ShareWalk {
     const ResultTile query_gradient(padded_);
     const Buffer scores(block_keys, tile_columns);
     const Buffer slopes(block_keys, tile_columns);
-    const Factor<Words> weights(scores);
-    const Factor<Words> score_gradients(slopes);
+    const PackedOperand<Words> weights(scores);
+    const PackedOperand<Words> score_gradients(slopes);
     const std::optional<double> cap = work_.mask.soft_cap;
     const PerColumn<float> zeros{};
     PerColumn<float> ones;
@@ -128,9 +128,9 @@ class ShareWalk {
  private:
   static int64_t words(int64_t numbers) { return divide_up(numbers, Words::per_word); }
 
-  Factor<Words> pack(const Tensor& x) const {
+  PackedOperand<Words> pack(const Tensor& x) const {
     const int64_t count = share_.keys.size();
-    Factor<Words> packed(round_up(count, 2), padded_);
+    PackedOperand<Words> packed(round_up(count, 2), padded_);
     const int64_t stride = x.stride(1);
     const Row head = Row(x).part(share_.row * x.stride(0) + share_.kv_head * x.stride(2), 0);
     const auto row = [&](int64_t i) {
@@ -190,7 +190,7 @@ class ShareWalk {
   }
 
   /// scores[key, column] = scale × packed[key] · tile[column]
-  void score(const Factor<Words>& packed, Range keys, const InputTile<Words>& tile,
+  void score(const PackedOperand<Words>& packed, Range keys, const InputTile<Words>& tile,
              const Buffer& scores) const {
     multiply_tile<Words>({packed.across[keys.begin - share_.keys.begin], words(padded_), 1,
                           tile.by_dim[0], scores[0], tile_columns, keys.size(), words(head_dim_),
@@ -198,15 +198,15 @@ class ShareWalk {
   }
 
   /// tile[column] += Σ weights[key, column] × packed[key]
-  void add_weighted(const Factor<Words>& packed, Range keys, const Factor<Words>& weights,
-                    const ResultTile& tile) const {
+  void add_weighted(const PackedOperand<Words>& packed, Range keys,
+                    const PackedOperand<Words>& weights, const ResultTile& tile) const {
     multiply_tile<Words>({packed.down[words(keys.begin - share_.keys.begin)], 1, padded_,
                           weights.down[0], tile.by_dim[0], tile_columns, head_dim_,
                           words(keys.size()), width_});
   }
 
   /// totals[key] += Σ weights[key, column] × tile[column]
-  void add_to_keys(const Factor<Words>& weights, Range keys, const InputTile<Words>& tile,
+  void add_to_keys(const PackedOperand<Words>& weights, Range keys, const InputTile<Words>& tile,
                    const Tensor& totals) const {
     float* first = totals.data_ptr<float>() + (keys.begin - share_.keys.begin) * padded_;
     multiply_tile<Words>({weights.across[0], words(tile_columns), 1, tile.by_column.down[0], first,
@@ -233,7 +233,7 @@ class ShareWalk {
   /// earlier sums and outputs are rescaled.
   void advance_softmax(const Buffer& scores, int64_t keys, PerColumn<float>& maxima,
                        PerColumn<float>& sums, const Buffer& output,
-                       const Factor<Words>& weights) const {
+                       const PackedOperand<Words>& weights) const {
     for (int64_t c = 0; c < width_; c += lanes) {
       const float* const begin = scores[0] + c;
       const auto score_of = [begin](int64_t key)
@@ -263,7 +263,7 @@ class ShareWalk {
   struct Shifted {
     const Buffer& block;
     const PerColumn<float>& shifts;
-    const Factor<Words>& result;
+    const PackedOperand<Words>& result;
   };
 
   /// Turns the scores into probabilities, and the probabilities' gradient into the scores'
@@ -289,8 +289,8 @@ class ShareWalk {
   const AttentionShare& share_;
   int64_t head_dim_;
   int64_t padded_;
-  Factor<Words> keys_;
-  Factor<Words> values_;
+  PackedOperand<Words> keys_;
+  PackedOperand<Words> values_;
   std::optional<KeyBias> bias_;
 
   // State of the current tile.

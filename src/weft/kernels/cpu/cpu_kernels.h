@@ -6,8 +6,8 @@ namespace weft {
 
 /// How matrices of bfloat16 are multiplied.
 enum class Bfloat16Matmuls {
-  widened,  ///< upcast to float32, which beats emulation on a CPU without bfloat16
-  native,   ///< in bfloat16, by oneDNN; needs at least AVX-512
+  upcast,  ///< upcast to float32, which beats emulation on a CPU without bfloat16
+  native,  ///< in bfloat16, by oneDNN; needs at least AVX-512
 };
 
 /// Each group of methods has its own file in this folder.
@@ -61,7 +61,7 @@ class CpuKernels final : public Kernels {
 
  private:
   /// The dtype that matmul operands are converted to, for a given compute dtype.
-  DType factor_type(DType compute) const {
+  DType operand_type(DType compute) const {
     return matmuls_ == Bfloat16Matmuls::native ? compute : at::kFloat;
   }
 

@@ -65,7 +65,7 @@ std::string cpu_library_versions() {
 
 const Kernels& cpu_kernels() {
   static const CpuKernels kernels(cpu_multiplies_bfloat16() ? Bfloat16Matmuls::native
-                                                            : Bfloat16Matmuls::widened);
+                                                            : Bfloat16Matmuls::upcast);
   return kernels;
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 /// oneDNN compiles a bfloat16 matmul for each shape, which takes as long as running an expert. So
 /// lengths are rounded up to buckets, eight for each power of two.
-int64_t recurring_length(int64_t count) {
+int64_t bucketed_length(int64_t count) {
   const auto octave = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count)));
   return round_up(count, std::max<int64_t>(octave / 8, 16));
 }
@@ -27,12 +27,12 @@ Tensors CpuKernels::tokens_of_experts(const Tensor& chosen, DType compute) const
     const std::span chose(by_expert.const_data_ptr<bool>() + expert * tokens, tokens);
     const int64_t count = std::ranges::count(chose, true);
     const int64_t length =
-        factor_type(compute) == at::kBFloat16 ? std::min(recurring_length(count), tokens) : count;
+        operand_type(compute) == at::kBFloat16 ? std::min(bucketed_length(count), tokens) : count;
     lists.push_back(uninitialized({length}, at::kLong));
     auto* next = lists.back().data_ptr<int64_t>();
-    int64_t fillers = length - count;
+    int64_t padding = length - count;
     for (int64_t token = 0; token < tokens; ++token) {
-      if (chose[token] || fillers-- > 0) *next++ = token;
+      if (chose[token] || padding-- > 0) *next++ = token;
     }
   }
   return lists;

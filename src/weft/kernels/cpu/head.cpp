@@ -97,7 +97,7 @@ class ChunkSoftmax {
 
   /// A matmul that packs its operands repacks the hidden states for each block, so use taller
   /// blocks.
-  static int64_t block_height(DType type) { return packs_factors(type) ? 1024 : 384; }
+  static int64_t block_height(DType type) { return packs_operands(type) ? 1024 : 384; }
 
   bool is_smoothed() const { return head_.terms.label_smoothing != 0; }
 
@@ -176,7 +176,7 @@ class ChunkSoftmax {
   /// logsumexp) - smoothed label).
   Tensor logits_gradient(int64_t block, Range vocab_rows, const float* weights) {
     const auto [smoothing, z_loss] = head_.terms;
-    const double per_word = smoothing_per_class(head_);
+    const double smoothing_share = smoothing_per_class(head_);
     float* maxima = &maxima_[block * tokens_.size()];
     std::vector<float> factors(tokens_.size());
     std::vector<float> offsets(tokens_.size());
@@ -185,7 +185,7 @@ class ChunkSoftmax {
       const double log_sum_exp = summaries_[token].log_sum_exp();
       const float gap = maxima[token] - log_sum_exp;
       factors[token] = weights[token] * (1 + 2 * z_loss * log_sum_exp) * std::exp(gap);
-      offsets[token] = -weights[token] * per_word;
+      offsets[token] = -weights[token] * smoothing_share;
     }
     Tensor gradient = rows_of(kept_, vocab_rows);
     differentiate_logits(gradient, head_.soft_cap, {maxima, factors.data(), offsets.data()});
@@ -243,7 +243,7 @@ TokenScores empty_scores(const HeadInput& head) {
 TokenScores CpuKernels::score_targets(const HeadInput& head) const {
   const Profile::Section section("head, scores alone");
   check_head_input(head);
-  const DType type = factor_type(head.hidden.scalar_type());
+  const DType type = operand_type(head.hidden.scalar_type());
   TokenScores scores = empty_scores(head);
   for (const Range tokens : chunks_of(head)) {
     ChunkSoftmax(head, tokens, type, /*for_backward=*/false).write(scores);
@@ -261,7 +261,7 @@ HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& toke
   const DType compute = head.hidden.scalar_type();
   HeadGradient result{empty_scores(head), uninitialized(head.hidden.sizes(), compute)};
   for (const Range tokens : chunks_of(head)) {
-    ChunkSoftmax softmax(head, tokens, factor_type(compute), /*for_backward=*/true);
+    ChunkSoftmax softmax(head, tokens, operand_type(compute), /*for_backward=*/true);
     softmax.write(result.scores);
     rows_of(result.hidden, tokens).copy_(softmax.backward(token_weights, weight_gradient));
   }

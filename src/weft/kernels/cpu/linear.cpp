@@ -122,7 +122,7 @@ Tensor CpuKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& b
   const Profile::Section section("matmul");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
-  return project(x, weight, bias, factor_type(weight.scalar_type()));
+  return project(x, weight, bias, operand_type(weight.scalar_type()));
 }
 
 Tensor CpuKernels::token_logits(const Tensor& x, const Tensor& weight) const {
@@ -134,7 +134,7 @@ Tensor CpuKernels::linear_backward_input(const Tensor& gradient, const Tensor& w
   const Profile::Section section("matmul, input gradient");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
-  return project(gradient, weight.t(), {}, factor_type(weight.scalar_type()));
+  return project(gradient, weight.t(), {}, operand_type(weight.scalar_type()));
 }
 
 void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
@@ -152,7 +152,7 @@ void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
   if (weight_gradient.defined()) {
     expect_tensor("a linear layer's weight gradient", weight_gradient, {out, x.size(-1)},
                   at::kFloat, Strides::contiguous_or_transposed);
-    const DType type = factor_type(compute);
+    const DType type = operand_type(compute);
     multiply({.left = upstream.to(type).t(),
               .right = as_matrix(x).to(type),
               .result = weight_gradient,

@@ -66,7 +66,7 @@ std::vector<Range> cut(int64_t size, int64_t most, int64_t unit) {
 /// peak. Panels would fall below its size threshold for packing, and lose a quarter of the speed.
 bool is_packed_by_onednn(const Matrix& result) {
   constexpr double threshold = 0.0038;
-  return packs_factors(at::kFloat) && 1.0 / result.rows + 1.0 / result.columns < threshold;
+  return packs_operands(at::kFloat) && 1.0 / result.rows + 1.0 / result.columns < threshold;
 }
 
 /// Rows that lie a multiple of 2 KB apart map to a few cache sets, which can halve the speed of a
@@ -128,7 +128,7 @@ void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool a
   if (status != dnnl_success) fail("oneDNN's matmul failed: {}", dnnl_status2str(status));
 }
 
-bool packs_factors(DType type) {
+bool packs_operands(DType type) {
   constexpr unsigned avx512 = dnnl_cpu_isa_avx512_core;
   static const bool has_avx512 = (dnnl_get_effective_cpu_isa() & avx512) == avx512;
   return type == at::kBFloat16 || !has_avx512;

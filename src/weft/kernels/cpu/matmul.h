@@ -21,7 +21,7 @@ struct Matmul {
 void multiply(const Matmul& matmul);
 
 /// Whether a large matmul in this dtype repacks its operands into an internal layout.
-bool packs_factors(DType type);
+bool packs_operands(DType type);
 
 /// The implementations that `multiply` chooses from. They need a contiguous result and nonzero
 /// sizes.

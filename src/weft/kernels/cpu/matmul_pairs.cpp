@@ -32,8 +32,8 @@ constexpr int64_t rows_per_sweep = 256;
 constexpr int64_t lines_ahead = 16;
 
 /// An operand in its memory layout: `lines` contiguous rows of `length` elements.
-struct StoredFactor {
-  explicit StoredFactor(const Tensor& x)
+struct StoredOperand {
+  explicit StoredOperand(const Tensor& x)
       : data(static_cast<const uint16_t*>(x.const_data_ptr())),
         transposed(!x.is_contiguous()),
         lines(x.size(transposed ? 1 : 0)),
@@ -229,8 +229,8 @@ class PairMatmul {
     }
   }
 
-  StoredFactor left_;
-  StoredFactor right_;
+  StoredOperand left_;
+  StoredOperand right_;
   Row result_;
   Row bias_;
   bool accumulate_;
@@ -243,7 +243,7 @@ class PairMatmul {
 };
 
 bool multiply_words(const Matmul& matmul) {
-  const StoredFactor right(matmul.right);
+  const StoredOperand right(matmul.right);
   if (matmul.left.size(0) < tile_height || matmul.left.size(1) > most_depth ||
       (right.transposed && !right.has_words())) {
     return false;

@@ -36,7 +36,7 @@ class Row {
     if (!x.defined()) return;
     data_ = x.data_ptr();
     size_ = x.numel();
-    narrow_ = x.scalar_type() == at::kBFloat16;
+    is_bfloat16_ = x.scalar_type() == at::kBFloat16;
   }
 
   bool present() const { return data_ != nullptr; }
@@ -45,21 +45,21 @@ class Row {
   /// Any part of a null row is null.
   HWY_INLINE Row part(int64_t offset, int64_t size) const {
     Row result = *this;
-    if (present()) result.data_ = static_cast<char*>(data_) + offset * (narrow_ ? 2 : 4);
+    if (present()) result.data_ = static_cast<char*>(data_) + offset * (is_bfloat16_ ? 2 : 4);
     result.size_ = size;
     return result;
   }
 
   HWY_INLINE Vector load(int64_t i) const {
-    return narrow_ ? hn::PromoteTo(floats, load_as(Narrow(), i)) : load_as(floats, i);
+    return is_bfloat16_ ? hn::PromoteTo(floats, load_as(Bfloat16s(), i)) : load_as(floats, i);
   }
 
   HWY_INLINE void store(int64_t i, Vector x) const {
-    narrow_ ? store_as(Narrow(), i, hn::DemoteTo(Narrow(), x)) : store_as(floats, i, x);
+    is_bfloat16_ ? store_as(Bfloat16s(), i, hn::DemoteTo(Bfloat16s(), x)) : store_as(floats, i, x);
   }
 
   HWY_INLINE void prefetch() const {
-    for (int64_t byte = 0; byte < size_ * (narrow_ ? 2 : 4); byte += 64)
+    for (int64_t byte = 0; byte < size_ * (is_bfloat16_ ? 2 : 4); byte += 64)
       __builtin_prefetch(static_cast<const char*>(data_) + byte);
   }
 
@@ -74,7 +74,7 @@ class Row {
   }
 
  private:
-  using Narrow = hn::Rebind<hwy::bfloat16_t, Floats>;
+  using Bfloat16s = hn::Rebind<hwy::bfloat16_t, Floats>;
 
   template <typename Tag>
   HWY_INLINE hn::Vec<Tag> load_as(Tag tag, int64_t i) const {
@@ -90,7 +90,7 @@ class Row {
 
   void* data_ = nullptr;
   int64_t size_ = 0;
-  bool narrow_ = false;
+  bool is_bfloat16_ = false;
 };
 
 inline float dot(Row a, Row b) {

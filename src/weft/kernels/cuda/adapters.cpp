@@ -26,7 +26,7 @@ Tensor CudaKernels::pack_nf4(const Tensor& values) const {
 }
 
 void CudaKernels::unpack_nf4(const PackedBox& box, const Tensor& values) const {
-  const Profile::Section section("widening NF4");
+  const Profile::Section section("NF4 dequantization");
   if (lacks(Operation::nf4)) {
     ReferenceKernels::unpack_nf4(box, values);
     return;

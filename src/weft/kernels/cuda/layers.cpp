@@ -84,12 +84,12 @@ Residual CudaKernels::add_norm_backward(const NormOutput& gradient, const Tensor
 
 void CudaKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& sin,
                          bool inverse) const {
-  const Profile::Section section("rotary");
+  const Profile::Section section("RoPE");
   if (lacks(Operation::rotary)) {
     ReferenceKernels::rotate(x, cos, sin, inverse);
     return;
   }
-  if (x.size(3) % 2 != 0) fail("a rotary width is {}; expected an even one", x.size(3));
+  if (x.size(3) % 2 != 0) fail("a RoPE width is {}; expected an even one", x.size(3));
   const int64_t pairs = x.size(3) / 2;
   const int64_t angles = x.size(1) * pairs;
   for (int64_t row = 0; row < x.size(0) && x.numel() > 0; ++row) {

@@ -17,12 +17,12 @@ bool lies_by_columns(const Tensor& x) {
 }
 
 int as_blas_size(int64_t size) {
-  if (size > INT_MAX) fail("a product's side is {}; cuBLAS takes at most {}", size, INT_MAX);
+  if (size > INT_MAX) fail("a matmul's side is {}; cuBLAS takes at most {}", size, INT_MAX);
   return static_cast<int>(size);
 }
 
 int column_stride(const Tensor& x) {
-  if (!lies_by_columns(x)) fail("a product got a matrix with the strides {}", x.strides().vec());
+  if (!lies_by_columns(x)) fail("a matmul got a matrix with the strides {}", x.strides().vec());
   return as_blas_size(x.size(1) == 1 ? x.size(0) : x.stride(1));
 }
 
@@ -74,7 +74,7 @@ void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& resul
 }
 
 Tensor CudaKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
-  const Profile::Section section("product");
+  const Profile::Section section("matmul");
   if (lacks(Operation::matmul)) return ReferenceKernels::linear(x, weight, bias);
   Tensor output = empty_with_width(x, weight.size(0));
   if (bias.defined()) output.copy_(bias);
@@ -91,7 +91,7 @@ Tensor CudaKernels::token_logits(const Tensor& x, const Tensor& weight) const {
 }
 
 Tensor CudaKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
-  const Profile::Section section("product, input gradient");
+  const Profile::Section section("matmul, input gradient");
   if (lacks(Operation::matmul_backward))
     return ReferenceKernels::linear_backward_input(gradient, weight);
   Tensor result = empty_with_width(gradient, weight.size(1));
@@ -102,7 +102,7 @@ Tensor CudaKernels::linear_backward_input(const Tensor& gradient, const Tensor& 
 void CudaKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
                                          const Tensor& weight_gradient,
                                          const Tensor& bias_gradient) const {
-  const Profile::Section section("product, weight gradient");
+  const Profile::Section section("matmul, weight gradient");
   if (lacks(Operation::matmul_backward)) {
     ReferenceKernels::linear_backward_weight(gradient, x, weight_gradient, bias_gradient);
     return;

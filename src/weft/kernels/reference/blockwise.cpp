@@ -13,7 +13,7 @@ Tensor tokens_of(const Tensor& x, Range tokens, int64_t dim = 1) {
 
 /// The smallest range that covers every key that `queries` may see. Returns all keys if reading the
 /// positions would need a device synchronization.
-Range keys_in_sight(const AttentionMask& mask, Range queries) {
+Range visible_keys(const AttentionMask& mask, Range queries) {
   const TokenPositions* own = mask.queries.readable();
   const TokenPositions* other = mask.keys.readable();
   const int64_t keys = mask.keys.segments.size(1);
@@ -49,7 +49,7 @@ void for_each_tile(const Heads& heads, const AttentionMask& mask, AttentionBlock
   const Range all{0, heads.q.size(1)};
   for (int64_t query = 0; query < all.end; query += block.queries) {
     const Range queries = all.overlap({query, query + block.queries});
-    const Range seen = keys_in_sight(mask, queries);
+    const Range seen = visible_keys(mask, queries);
     const Tensor q = tokens_of(heads.q, queries).to(at::kFloat);
     for (int64_t key = seen.begin; key < seen.end; key += block.keys) {
       const Range keys = seen.overlap({key, key + block.keys});

@@ -56,7 +56,7 @@ xla::Flash XlaKernels::flash(const Heads& heads, const AttentionMask& mask) cons
   return {{for_each_head(heads.q), for_each_head(heads.k), for_each_head(heads.v)},
           mask.queries.segments,
           mask.scale,
-          xla_row_cuts + (count % options_.tp == 0 ? ",tp" : ",")};
+          xla_row_sharding + (count % options_.tp == 0 ? ",tp" : ",")};
 }
 
 AttentionResult XlaKernels::attention(const Heads& heads, const AttentionMask& mask) const {
@@ -67,7 +67,8 @@ AttentionResult XlaKernels::attention(const Heads& heads, const AttentionMask& m
   Tensors outputs;
   Tensors sums;
   for (Band& band : bands_of(heads, mask)) {
-    if (!outputs.empty()) band.heads.q = xla::tie({band.heads.q, outputs.back()}).front();
+    if (!outputs.empty())
+      band.heads.q = xla::optimization_barrier({band.heads.q, outputs.back()}).front();
     const AttentionResult part = ReferenceKernels::attention(band.heads, band.mask);
     outputs.push_back(part.output);
     sums.push_back(part.log_sum_exp);
@@ -96,7 +97,9 @@ void XlaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
   Tensors queries;
   for (Band& band : bands_of(heads, mask)) {
     // Otherwise the compiler would keep the forward pass's scores in memory and reuse them here.
-    band.heads.q = xla::tie({band.heads.q, queries.empty() ? gradient : queries.back()}).front();
+    band.heads.q =
+        xla::optimization_barrier({band.heads.q, queries.empty() ? gradient : queries.back()})
+            .front();
     const Heads part{zeros(band.heads.q), zeros(band.heads.k), zeros(band.heads.v)};
     ReferenceKernels::attention_backward(
         cut_to(gradient, band.queries), band.heads, band.mask,

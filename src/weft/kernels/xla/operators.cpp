@@ -61,11 +61,11 @@ void arrange(int dp, int fsdp, int sp, int tp, DType compute) {
   call_host("arrange", {Shape{dp, fsdp, sp, tp}, compute == at::kFloat});
 }
 
-Tensor constrain(const Tensor& x, const Cuts& cuts) {
+Tensor constrain(const Tensor& x, const ShardingSpec& cuts) {
   return call_host("constrain", {x, cuts}).toTensor();
 }
 
-Tensor assemble(const Tensors& tiles, const Shape& shape, const Cuts& cuts) {
+Tensor assemble(const Tensors& tiles, const Shape& shape, const ShardingSpec& cuts) {
   return call_host("assemble", {tiles, shape, cuts}).toTensor();
 }
 
@@ -73,7 +73,9 @@ Tensors tiles_of(const Tensor& x) { return call_host("tiles_of", {x}).toTensorVe
 
 void replace(const Tensor& x, const Tensor& values) { call_host("replace", {x, values}); }
 
-Tensors tie(const Tensors& tensors) { return call_host("tie", {tensors}).toTensorVector(); }
+Tensors optimization_barrier(const Tensors& tensors) {
+  return call_host("tie", {tensors}).toTensorVector();
+}
 
 Tensor reinterpret(const Tensor& x, DType type) {
   return call_host("reinterpret", {x, type}).toTensor();

@@ -13,24 +13,24 @@ namespace weft::xla {
 
 /// A sharding spec: the mesh axes that shard each dimension, as in "dp+fsdp,,tp". Their sizes must
 /// divide the dimension.
-using Cuts = std::string;
+using ShardingSpec = std::string;
 
 /// Lays the devices out as a mesh. Call it before the first tensor is made.
 void arrange(int dp, int fsdp, int sp, int tp, DType compute);
 
 /// Returns the same values with a sharding constraint.
-Tensor constrain(const Tensor& x, const Cuts& cuts);
+Tensor constrain(const Tensor& x, const ShardingSpec& cuts);
 
 /// `assemble` builds a global tensor from one host tensor for each of `Devices::own`. `tiles_of` is
 /// the inverse, for a tensor that has already been computed.
-Tensor assemble(const Tensors& tiles, const Shape& shape, const Cuts& cuts);
+Tensor assemble(const Tensors& tiles, const Shape& shape, const ShardingSpec& cuts);
 Tensors tiles_of(const Tensor& x);
 
 /// Gives x the data and sharding of `values`, in place, so that every holder of x sees them.
 void replace(const Tensor& x, const Tensor& values);
 
 // tracing.h wraps these for any device.
-Tensors tie(const Tensors& tensors);
+Tensors optimization_barrier(const Tensors& tensors);
 Tensor reinterpret(const Tensor& x, DType type);
 void run();
 void wait();
@@ -44,7 +44,7 @@ struct Flash {
   Heads heads;
   Tensor segments;
   double scale;
-  Cuts cuts;  ///< sharding of the rows and the heads
+  ShardingSpec cuts;  ///< sharding of the rows and the heads
 };
 
 }  // namespace weft::xla

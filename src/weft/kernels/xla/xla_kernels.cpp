@@ -9,10 +9,10 @@ namespace {
 
 /// Shards x so that each row stays on its device. XLA's partitioner infers the shardings in
 /// between.
-Tensor pinned_to_rows(const Tensor& x, bool is_cut_by_tp = false) {
+Tensor pinned_to_rows(const Tensor& x, bool is_tp_sharded = false) {
   if (!x.defined() || x.dim() > 3) return x;
-  return xla::constrain(x,
-                        xla_row_cuts + std::string(x.dim() - 1, ',') + (is_cut_by_tp ? "tp" : ""));
+  return xla::constrain(
+      x, xla_row_sharding + std::string(x.dim() - 1, ',') + (is_tp_sharded ? "tp" : ""));
 }
 
 /// Splits the head's tokens into chunks that take equally many from each row, so all devices work.
@@ -33,7 +33,8 @@ class RowChunks {
       part.hidden = of(head_.hidden, chunk);
       part.targets = of(head_.targets, chunk);
       part.chunk = part.targets.size(0);
-      if (!results.empty()) part.hidden = xla::tie({part.hidden, results.back().back()}).front();
+      if (!results.empty())
+        part.hidden = xla::optimization_barrier({part.hidden, results.back().back()}).front();
       results.push_back(visit(part, chunk));
     }
     Tensors joined;
@@ -63,9 +64,10 @@ class RowChunks {
 void XlaKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
                                         const Tensor& weight_gradient,
                                         const Tensor& bias_gradient) const {
-  const bool widens = gradient.size(-1) != options_.hidden;
-  ReferenceKernels::linear_backward_weight(
-      pinned_to_rows(gradient, widens), pinned_to_rows(x, !widens), weight_gradient, bias_gradient);
+  const bool is_column_parallel = gradient.size(-1) != options_.hidden;
+  ReferenceKernels::linear_backward_weight(pinned_to_rows(gradient, is_column_parallel),
+                                           pinned_to_rows(x, !is_column_parallel), weight_gradient,
+                                           bias_gradient);
 }
 
 NormOutput XlaKernels::add_norm(const Tensor& residual, const Tensor& branch, const Norm& norm,
@@ -81,13 +83,14 @@ Residual XlaKernels::add_norm_backward(const NormOutput& gradient, const Tensor&
                                        const Tensor& bias_gradient, bool has_branch) const {
   return ReferenceKernels::add_norm_backward(
       {pinned_to_rows(gradient.sum), pinned_to_rows(gradient.output)},
-      xla::tie({sum, gradient.output}).front(), norm, weight_gradient, bias_gradient, has_branch);
+      xla::optimization_barrier({sum, gradient.output}).front(), norm, weight_gradient,
+      bias_gradient, has_branch);
 }
 
 Tensor XlaKernels::activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                                      bool gated) const {
-  return ReferenceKernels::activate_backward(gradient, xla::tie({x, gradient}).front(), activation,
-                                             gated);
+  return ReferenceKernels::activate_backward(
+      gradient, xla::optimization_barrier({x, gradient}).front(), activation, gated);
 }
 
 TokenScores XlaKernels::score_targets(const HeadInput& head) const {
@@ -102,7 +105,7 @@ HeadGradient XlaKernels::cross_entropy(const HeadInput& head, const Tensor& toke
                                        const Tensor& weight_gradient) const {
   // `token_weights` may come from `score_targets`, whose logits must not be kept for reuse here.
   HeadInput tied = head;
-  tied.hidden = xla::tie({head.hidden, token_weights}).front();
+  tied.hidden = xla::optimization_barrier({head.hidden, token_weights}).front();
   const RowChunks chunks(tied, options_.rows);
   const Tensors all = chunks.map([&](const HeadInput& part, Range chunk) {
     const auto [scores, hidden] =

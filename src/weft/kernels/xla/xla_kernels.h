@@ -9,7 +9,7 @@
 namespace weft {
 
 /// The mesh axes that shard a batch's rows on XLA. A batch has one row per device along them.
-inline const xla::Cuts xla_row_cuts = "dp+fsdp+sp";
+inline const xla::ShardingSpec xla_row_sharding = "dp+fsdp+sp";
 
 /// The reference kernels, which XLA fuses, arranged so that each device works on its own row and
 /// holds only a block of the scores or logits at a time.
