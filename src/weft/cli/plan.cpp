@@ -54,7 +54,7 @@ Workload workload_of(Settings settings, const ModelInput& model, Device device) 
   if (const auto rows = settings.per_device_train_batch_size)
     settings.total_batch_size = *rows * mesh.size(data_axes);
   settings.max_length = resolve_max_length(settings, model);
-  const int64_t sides = settings.objective == "dpo" ? 2 : 1;
+  const int64_t sides = settings.wants_pairs() ? 2 : 1;
   const int64_t length = *settings.max_length * sides;
   return {
       Command::train,

@@ -5,7 +5,7 @@
 #include "weft/job/summary.h"
 #include "weft/job/weight_storage.h"
 #include "weft/train/hub_resume.h"
-#include "weft/train/objectives.h"
+#include "weft/train/method.h"
 #include "weft/train/resume.h"
 
 namespace weft::cli {
@@ -28,8 +28,9 @@ void prepare(Command command, Settings settings) {
   }
   Job job{command, settings, model.files()};
   add_data(job, model);
-  check_objective(job);
-  settings.learning_rate = resolve_learning_rate(settings, model, job.has_pairs());
+  const std::unique_ptr<Method> method = make_method(job);
+  method->check_settings();
+  settings.learning_rate = resolve_learning_rate(settings, model, *method);
   if (command == Command::train) plan_run(settings, job.train);
   if (speaks) {
     report_sharding(Sharding(settings, model.architecture()), intended_mesh(settings), settings,

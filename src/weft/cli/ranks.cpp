@@ -199,7 +199,7 @@ Ending follow(const JobSetup& setup, const Job& job) {
                              : run_training(setup, job, start, nullptr, {}).ending;
   }
   const Mesh mesh = setup.make_mesh(job.settings);
-  load_and_evaluate(job, mesh, setup.hardware().threads);
+  load_and_evaluate(job, *make_method(job), mesh, setup.hardware().threads);
   return Ending::finished;
 }
 

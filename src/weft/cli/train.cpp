@@ -15,7 +15,7 @@
 #include "weft/settings/run_folder_name.h"
 #include "weft/train/hub_resume.h"
 #include "weft/train/loop.h"
-#include "weft/train/objectives.h"
+#include "weft/train/method.h"
 #include "weft/train/save_eval_schedule.h"
 
 namespace weft::cli {
@@ -177,8 +177,9 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   const bool has_chats = add_data(job, model);
   // Trim here too, since a long run may be killed before the trim at its end.
   LocalCache(settings.cache_dir).trim(settings.cache_limit.bytes);
-  job.settings.learning_rate = resolve_learning_rate(settings, model, job.has_pairs());
-  check_objective(job);
+  const std::unique_ptr<Method> method = make_method(job);
+  job.settings.learning_rate = resolve_learning_rate(settings, model, *method);
+  method->check_settings();
   summarize_mesh(job, model.architecture(), setup);
   check_job(setup, job, model);
 
@@ -196,7 +197,8 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
     refuse_outdated_model(settings.model);
   if (outputs.uploader) outputs.uploader->begin(model, start.checkpoint);
   const bool needs_source =
-      is_from_scratch || (!start.is_finished && (model.has_adapter() || job.has_pairs()));
+      is_from_scratch ||
+      (!start.is_finished && (model.has_adapter() || method->needs_starting_weights()));
   if (setup.from_first("needs source", needs_source) == true) add_weights(setup, job, model);
   if (output && is_from_scratch)
     start.state.model = identify_model(model, job.model.weights, settings);

@@ -259,7 +259,8 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
   if (first && !renamed.empty()) return *first;
   if (objective == "dpo") {
     reject(
-        "objective is dpo, and the row's columns are {}; expected chosen and rejected.\nName yours "
+        "the objective needs preference pairs, and the row's columns are {}; expected chosen and "
+        "rejected.\nName yours "
         "with --columns, such as --columns chosen=better,rejected=worse.",
         list_columns(row));
   }

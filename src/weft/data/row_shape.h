@@ -30,7 +30,7 @@ struct RowShape {
 void check_renamed_columns(const Mapping& renamed);
 
 /// Detects the format from a row's columns. Columns that the user has renamed take precedence.
-/// `objective` is the setting of that name.
+/// `objective` is auto, sft, or dpo for any method on preference pairs.
 RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view objective);
 
 }  // namespace weft

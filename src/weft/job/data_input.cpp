@@ -271,7 +271,8 @@ class Loader {
     const DatasetOptions options{
         .tokenizing = {.reading = {settings_.columns,
                                    settings_.dataset.size() + settings_.eval_dataset.size() > 1,
-                                   settings_.sample_by, max_rows, settings_.objective,
+                                   settings_.sample_by, max_rows,
+                                   settings_.wants_pairs() ? "dpo" : settings_.objective,
                                    implied_objective(settings_),
                                    !settings_.dataset_text_field.empty()},
                        .max_length = *settings_.max_length,

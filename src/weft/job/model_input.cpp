@@ -18,12 +18,6 @@
 namespace weft {
 namespace {
 
-constexpr double fine_tuning_rate = 2e-5;
-constexpr double lora_rate = 2e-4;
-constexpr double preference_rate = 1e-6;
-constexpr double lora_preference_rate = 1e-5;
-constexpr double from_scratch_rate = 6e-4;
-
 constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"float16", at::kHalf},
                                  std::pair{"bfloat16", at::kBFloat16}};
 
@@ -186,13 +180,6 @@ void resolve_load_in_4bit(Settings& settings, const ModelInput& model) {
 
 void avoid_unsafe_dtype(Settings& settings, const ModelInput& model) {
   if (settings.dtype == "auto" && model.architecture().needs_float32) settings.dtype = "float32";
-}
-
-double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs) {
-  if (settings.learning_rate) return *settings.learning_rate;
-  if (model.has_adapter()) return has_pairs ? lora_preference_rate : lora_rate;
-  if (!model.source().has_weights()) return from_scratch_rate;
-  return has_pairs ? preference_rate : fine_tuning_rate;
 }
 
 DType compute_type(const Settings& settings) {

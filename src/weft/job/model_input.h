@@ -80,9 +80,6 @@ void resolve_load_in_4bit(Settings& settings, const ModelInput& model);
 /// Makes `dtype` auto float32 for a model that bfloat16 is too coarse for.
 void avoid_unsafe_dtype(Settings& settings, const ModelInput& model);
 
-/// `learning_rate`, or its default for this model and these data.
-double resolve_learning_rate(const Settings& settings, const ModelInput& model, bool has_pairs);
-
 /// The source's config.json, with the changes that the adapter in that folder has beside it.
 Json config_under_adapter(const ModelSource& source, const Path& folder);
 

@@ -11,7 +11,7 @@ struct Score {
   Tensor loss;
   Tensor cross_entropy;  ///< of the targets that are to be learnt, with no other term
   Tensor accuracy;
-  std::vector<std::pair<const char*, Tensor>> further;  ///< by their names in the metrics
+  std::vector<std::pair<const char*, Tensor>> extra;  ///< by their names in the metrics
 };
 
 /// A loss over the micro-batches of one update or evaluation. Its denominator, for all ranks

@@ -1,6 +1,5 @@
 #include "weft/objective/preference.h"
 
-#include <ATen/ops/softplus.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
@@ -9,7 +8,7 @@
 namespace weft {
 namespace {
 
-/// The places of the sums. Those of both sides have the rejected ones' after the chosen ones'.
+/// Indices into the sums. Rewards and log-probabilities take two: chosen, then rejected.
 enum Sum : uint8_t {
   of_losses,
   of_wins,
@@ -17,6 +16,7 @@ enum Sum : uint8_t {
   of_log_probs = 4,
   of_correct = 6,
   of_targets,
+  of_chosen_tokens,
   sum_count
 };
 
@@ -35,46 +35,32 @@ Tensor pair_sums(const Batch& batch, const Tensor& values, const Mesh& mesh) {
   return mesh.sum(own.to(at::kFloat), Axis::sp)().view({sides / 2, 2});
 }
 
-PreferenceLoss::PreferenceLoss(Decoder& decoder, const PassOptions& pass,
-                               const PreferenceOptions& options, Tensor reference, int64_t pairs)
+PreferenceLoss::PreferenceLoss(Decoder& decoder, const PassOptions& pass, PreferenceOptions options,
+                               int64_t pairs)
     : decoder_(decoder),
       pass_(pass),
-      options_(options),
-      reference_(std::move(reference)),
+      options_(std::move(options)),
       pairs_(pairs),
       sums_(zero_accumulators(decoder.device(), sum_count)) {}
 
-PreferenceLoss::Judged PreferenceLoss::judge(const Batch& batch, std::span<const int64_t> examples,
-                                             const TokenScores& scores) const {
+PreferenceLoss::ScoredPairs PreferenceLoss::score_pairs(const Batch& batch,
+                                                        std::span<const int64_t> examples,
+                                                        const TokenScores& scores) const {
   const Mesh& mesh = decoder_.mesh();
-  Judged pairs{pair_sums(batch, scores.log_probs.new_ones(scores.log_probs.sizes()), mesh),
-               pair_sums(batch, scores.log_probs, mesh).to(sums_.scalar_type())};
-  const Tensor rows = at::tensor(at::IntArrayRef(examples.data(), examples.size()), at::kLong);
-  // A batch of a fixed shape has further pairs, with no targets.
-  const Tensor known = reference_.new_zeros(pairs.counts.sizes());
-  known.narrow(0, 0, rows.size(0)).copy_(reference_.index_select(0, rows));
-  pairs.log_ratios = pairs.log_probs.sub(upload(known, decoder_.device()));
-  const double beta = options_.beta;
-  const Tensor divisors =
-      options_.loss == PairLoss::ipo ? pairs.counts : pairs.counts.new_ones({1, 2});
-  const Tensor lead = chosen_less_rejected(pairs.log_ratios.div(divisors));
-  Tensor slope;
-  switch (options_.loss) {
-    case PairLoss::sigmoid:
-      pairs.losses = at::softplus(lead.mul(-beta));
-      slope = lead.mul(-beta).sigmoid().mul(-beta);
-      break;
-    case PairLoss::hinge:
-      pairs.losses = lead.mul(-beta).add(1).relu();
-      slope = pairs.losses.sign().mul(-beta);
-      break;
-    case PairLoss::ipo:
-      pairs.losses = lead.sub(0.5 / beta).square();
-      slope = lead.sub(0.5 / beta).mul(2);
-      break;
+  ScoredPairs pairs{pair_sums(batch, scores.log_probs.new_ones(scores.log_probs.sizes()), mesh),
+                    pair_sums(batch, scores.log_probs, mesh).to(sums_.scalar_type())};
+  pairs.log_ratios = pairs.log_probs;
+  if (const Tensor& reference = options_.reference; reference.defined()) {
+    const Tensor rows = at::tensor(at::IntArrayRef(examples.data(), examples.size()), at::kLong);
+    // A batch with a static shape is padded with pairs that have no targets.
+    const Tensor known = reference.new_zeros(pairs.counts.sizes());
+    known.narrow(0, 0, rows.size(0)).copy_(reference.index_select(0, rows));
+    pairs.log_ratios = pairs.log_probs.sub(upload(known, decoder_.device()));
   }
-  pairs.losses = pairs.losses.masked_fill(pairs.counts.sum(1).eq(0), 0);
-  pairs.slopes = at::stack({slope, slope.neg()}, 1).div(divisors);
+  const Tensor divisors = options_.averages_margin ? pairs.counts : pairs.counts.new_ones({1, 2});
+  const auto [losses, slopes] = options_.loss(chosen_less_rejected(pairs.log_ratios.div(divisors)));
+  pairs.losses = losses.masked_fill(pairs.counts.sum(1).eq(0), 0);
+  pairs.slopes = at::stack({slopes, slopes.neg()}, 1).div(divisors);
   return pairs;
 }
 
@@ -82,29 +68,33 @@ Tensor PreferenceLoss::per_pair(const Tensor& sums) const {
   return sums.div(number_on(decoder_.device(), pairs_, sums.scalar_type()));
 }
 
-void PreferenceLoss::add(const Batch& batch, const Judged& pairs, const TokenScores& scores) {
+void PreferenceLoss::add(const Batch& batch, const ScoredPairs& pairs, const TokenScores& scores) {
   const Mesh& mesh = decoder_.mesh();
-  // What the targets' losses have beside the cross-entropy is their example's balance loss.
+  // What the targets' losses have beside the cross-entropy is their example's load-balancing loss.
   const Tensor balance =
       pair_sums(batch, scores.losses.add(scores.log_probs), mesh).div(pairs.counts.clamp_min(1));
   sums_[of_losses].add_(pairs.losses.sum().add(balance.sum(), 0.5));
-  sums_[of_wins].add_(chosen_less_rejected(pairs.log_ratios).gt(0).sum());
-  sums_.narrow(0, of_rewards, 2).add_(pairs.log_ratios.sum(0), options_.beta);
-  sums_.narrow(0, of_log_probs, 2).add_(pairs.log_probs.sum(0));
+  const auto reported = [&](const Tensor& sums) {
+    return options_.averages_metrics ? sums.div(pairs.counts.clamp_min(1)) : sums;
+  };
+  sums_[of_wins].add_(chosen_less_rejected(reported(pairs.log_ratios)).gt(0).sum());
+  sums_.narrow(0, of_rewards, 2).add_(reported(pairs.log_ratios).sum(0), options_.beta);
+  sums_.narrow(0, of_log_probs, 2).add_(reported(pairs.log_probs).sum(0));
+  sums_[of_chosen_tokens].add_(pairs.log_probs.sum(0)[0]);
   sums_[of_correct].add_(pair_sums(batch, scores.correct, mesh).select(1, 0).sum());
   sums_[of_targets].add_(pairs.counts.select(1, 0).sum());
 }
 
 void PreferenceLoss::evaluate(const Batch& batch, std::span<const int64_t> examples) {
   const TokenScores scores = forward_pass(decoder_, batch, pass_);
-  add(batch, judge(batch, examples, scores), scores);
+  add(batch, score_pairs(batch, examples, scores), scores);
 }
 
 void PreferenceLoss::differentiate(const Batch& batch, std::span<const int64_t> examples,
                                    bool is_last) {
-  Judged pairs;
+  ScoredPairs pairs;
   const Weigh weigh = [&](const std::function<TokenScores()>& score) {
-    pairs = judge(batch, examples, score());
+    pairs = score_pairs(batch, examples, score());
     const auto of_each_target = [&](const Tensor& of_sides) {
       return per_pair(of_sides).to(at::kFloat).flatten().index_select(0, batch.target_segments());
     };
@@ -117,18 +107,18 @@ void PreferenceLoss::differentiate(const Batch& batch, std::span<const int64_t> 
 }
 
 Score PreferenceLoss::total() const {
-  // The ranks along tp and sp have all judged the same pairs.
+  // The ranks along tp and sp have all scored the same pairs.
   const Tensor sums = decoder_.mesh().stack(sums_, data_axes).sum(0);
   const Tensor means = per_pair(sums);
   return {.loss = means[of_losses],
-          .cross_entropy = sums[of_log_probs].neg().div(sums[of_targets]),
+          .cross_entropy = sums[of_chosen_tokens].neg().div(sums[of_targets]),
           .accuracy = sums[of_correct].div(sums[of_targets]),
-          .further = {{"rewards/chosen", means[of_rewards]},
-                      {"rewards/rejected", means[of_rewards + 1]},
-                      {"rewards/accuracies", means[of_wins]},
-                      {"rewards/margins", means[of_rewards].sub(means[of_rewards + 1])},
-                      {"logps/chosen", means[of_log_probs]},
-                      {"logps/rejected", means[of_log_probs + 1]}}};
+          .extra = {{"rewards/chosen", means[of_rewards]},
+                    {"rewards/rejected", means[of_rewards + 1]},
+                    {"rewards/accuracies", means[of_wins]},
+                    {"rewards/margins", means[of_rewards].sub(means[of_rewards + 1])},
+                    {"logps/chosen", means[of_log_probs]},
+                    {"logps/rejected", means[of_log_probs + 1]}}};
 }
 
 }  // namespace weft

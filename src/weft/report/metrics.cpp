@@ -9,7 +9,7 @@ namespace weft {
 Json Evaluation::to_json() const {
   Json all = {
       {"loss", loss}, {"perplexity", perplexity}, {"accuracy", accuracy}, {"tokens", tokens}};
-  all.update(further);
+  all.update(extra);
   return all;
 }
 
@@ -41,7 +41,7 @@ void MetricsFile::add(const StepMetrics& update, const Json& remarks) {
                {"peak_memory_bytes", update.peak_memory_bytes},
                {"mean_loss", mean(loss_sum_, update.loss)},
                {"mean_accuracy", mean(accuracy_sum_, update.accuracy)}};
-  line.update(update.further);
+  line.update(update.extra);
   line.update(remarks);
   write(line);
 }
@@ -51,7 +51,7 @@ void MetricsFile::add(int64_t step, const Evaluation& evaluation) {
                {"eval_loss", evaluation.loss},
                {"eval_perplexity", evaluation.perplexity},
                {"eval_accuracy", evaluation.accuracy}};
-  for (const auto& [name, value] : evaluation.further.items()) line["eval_" + name] = value;
+  for (const auto& [name, value] : evaluation.extra.items()) line["eval_" + name] = value;
   write(line);
 }
 

@@ -24,7 +24,7 @@ struct StepMetrics {
   double step_time;
   double mfu;
   int64_t peak_memory_bytes;
-  ExtraMetrics further = Json::object();
+  ExtraMetrics extra = Json::object();
 
   bool was_skipped() const { return !std::isfinite(loss) || !std::isfinite(grad_norm); }
 };
@@ -34,7 +34,7 @@ struct Evaluation {
   double perplexity;  ///< of the cross-entropy alone
   double accuracy;
   int64_t tokens;  ///< the targets that were scored
-  ExtraMetrics further = Json::object();
+  ExtraMetrics extra = Json::object();
 
   /// What `weft eval` prints.
   Json to_json() const;

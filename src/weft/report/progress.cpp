@@ -47,7 +47,7 @@ void TrainingProgress::add(const StepMetrics& update) {
 
   if (gets_line(update.step)) {
     log::info("step {}  loss {:.4f}{}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
-              update.loss, describe_extra_metrics(update.further), update.grad_norm,
+              update.loss, describe_extra_metrics(update.extra), update.grad_norm,
               update.learning_rate, speed);
     since_line_.lap();
   }

@@ -60,6 +60,9 @@ struct Settings {
 #include "weft/settings/declaration.inc"
 #undef WEFT_SETTING
 
+  /// Whether `objective` names a method that trains on preference pairs.
+  bool wants_pairs() const { return objective != "auto" && objective != "sft"; }
+
   /// `save_total_limit`, or its default.
   int64_t checkpoints_to_keep() const { return save_total_limit.value_or(2); }
 };

@@ -7,23 +7,20 @@
 #include "weft/base/stopwatch.h"
 #include "weft/job/batch_loader.h"
 #include "weft/kernels/tracing.h"
-#include "weft/train/objectives.h"
 
 namespace weft {
 
-Evaluation evaluate(Decoder& decoder, const Job& job, const Reference& reference) {
-  return *evaluate_unless([] { return false; }, decoder, job, reference);
+Evaluation evaluate(Decoder& decoder, const Job& job, const Method& method) {
+  return *evaluate_unless([] { return false; }, decoder, job, method);
 }
 
-Evaluation load_and_evaluate(const Job& job, const Mesh& mesh, int threads) {
-  Reference reference(job);
-  if (job.reference && reference.plan(nullptr))
-    reference.compute(*load_reference_model(job, mesh, threads), [] { return false; });
-  return evaluate(*load_decoder(job, mesh, threads), job, reference);
+Evaluation load_and_evaluate(const Job& job, Method& method, const Mesh& mesh, int threads) {
+  method.prepare({mesh, threads});
+  return evaluate(*load_decoder(job, mesh, threads), job, method);
 }
 
 std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stopped, Decoder& decoder,
-                                          const Job& job, const Reference& reference) {
+                                          const Job& job, const Method& method) {
   Rows rows(job.eval.rows());
   std::iota(rows.begin(), rows.end(), 0);
   const BatchLoader loader(job, job.eval, decoder);
@@ -31,7 +28,7 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
 
   log::Activity activity("evaluating");
   const Stopwatch stopwatch;
-  const auto objective = make_objective(decoder, job, job.eval, reference.for_evaluation(), share);
+  const auto objective = method.objective(decoder, job.eval, share);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     if (index > 0 && is_stopped()) return std::nullopt;
     objective->evaluate(loader.batch(share, index), job.eval.in_rows(share.micro_batches[index]));
@@ -47,7 +44,7 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
                     .perplexity = std::exp(number_in(score.cross_entropy)),
                     .accuracy = number_in(score.accuracy),
                     .tokens = share.targets,
-                    .further = further_metrics(score)};
+                    .extra = extra_metrics(score)};
 }
 
 }  // namespace weft

@@ -1,18 +1,17 @@
 #pragma once
 
-#include "weft/report/metrics.h"
-#include "weft/train/reference.h"
+#include "weft/train/method.h"
 
 namespace weft {
 
-/// The mean loss over all the job's evaluation targets. All ranks take part.
-Evaluation evaluate(Decoder& decoder, const Job& job, const Reference& reference);
+/// Collective. The method's loss and metrics over all of the job's evaluation examples.
+Evaluation evaluate(Decoder& decoder, const Job& job, const Method& method);
 
-/// Loads the job's model for that, after its reference if it has pairs.
-Evaluation load_and_evaluate(const Job& job, const Mesh& mesh, int threads);
+/// Prepares the method and loads the job's model first.
+Evaluation load_and_evaluate(const Job& job, Method& method, const Mesh& mesh, int threads);
 
-/// Nothing once `is_stopped`, which all ranks ask between their micro-batches, and must agree on.
+/// Returns nothing once `is_stopped`, a collective that is asked between micro-batches.
 std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stopped, Decoder& decoder,
-                                          const Job& job, const Reference& reference);
+                                          const Job& job, const Method& method);
 
 }  // namespace weft

@@ -90,28 +90,29 @@ class Training {
   }
 
  private:
-  /// The reference comes first, while the weights are still those that the run began with. False
-  /// if a signal cuts that short.
+  /// False if a signal cuts the method's preparation short.
   bool load() {
     const int threads = setup_.hardware().threads;
     const bool resumes = !start_.checkpoint.empty();
-    const auto is_stopped = [&] { return is_signalled(); };
-    if (resumes) reference_.read(start_.checkpoint, mesh_);
-    const bool scores = reference_.plan(&state_);
-    const bool scores_itself = scores && !job_.reference;
-    if (scores_itself && start_.has_lost_first_weights) {
-      reject(
-          "the reference has not scored all of these pairs, and the run has replaced the weights "
-          "that it began with.\nPass --ref_model with a copy of those.");
-    }
-    if (scores && job_.reference &&
-        !reference_.compute(*load_reference_model(job_, mesh_, threads), is_stopped))
+    const auto load_starting_model = [&]() -> Decoder& {
+      decoder_ = load_decoder(job_, mesh_, threads);
+      return *decoder_;
+    };
+    if (!method_->prepare({.mesh = mesh_,
+                           .threads = threads,
+                           .run = &state_,
+                           .checkpoint = start_.checkpoint,
+                           .has_lost_first_weights = start_.has_lost_first_weights,
+                           .is_stopped = [&] { return is_signalled(); },
+                           .load_starting_model = load_starting_model})) {
       return false;
-    const bool needs_source = !resumes || scores_itself || job_.model.adapter.exists();
-    decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, threads);
-    if (scores_itself && !reference_.compute(*decoder_, is_stopped)) return false;
-    if (folder_ != nullptr) folder_->add_to_checkpoints(reference_.files());
-    runner_.emplace(*decoder_, job_, state_, reference_);
+    }
+    // An adapter's checkpoint lacks the base model's weights.
+    const bool needs_source = !resumes || job_.model.adapter.exists();
+    if (!decoder_)
+      decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, threads);
+    if (folder_ != nullptr) folder_->add_to_checkpoints(method_->checkpoint_files());
+    runner_.emplace(*decoder_, job_, state_, *method_);
     if (resumes) {
       read_checkpoint_tensors(
           start_.checkpoint, mesh_, *decoder_,
@@ -189,8 +190,7 @@ class Training {
   /// signal cuts it short.
   bool evaluate_now() {
     const Stopwatch stopwatch;
-    const auto result =
-        evaluate_unless([&] { return is_signalled(); }, *decoder_, job_, reference_);
+    const auto result = evaluate_unless([&] { return is_signalled(); }, *decoder_, job_, *method_);
     if (!result) return false;
     if (monitor_) monitor_->note_evaluation(stopwatch.seconds());
     runner_->restart_clock();
@@ -209,8 +209,8 @@ class Training {
     const bool had_best = folder_->best().step() > 0;
     const bool is_best = folder_->record(step, result);
     log::info("eval loss {:.4f}{}  perplexity {:.4g}  accuracy {:.3f}  on {} at step {}{}",
-              result.loss, describe_extra_metrics(result.further), result.perplexity,
-              result.accuracy, counted(result.tokens, "target"), step,
+              result.loss, describe_extra_metrics(result.extra), result.perplexity, result.accuracy,
+              counted(result.tokens, "target"), step,
               is_best && had_best ? ", the best so far" : "");
     return is_best;
   }
@@ -339,7 +339,7 @@ class Training {
 
   void evaluate_saved_model() {
     log::info("Saved the model; evaluating it.");
-    const Evaluation result = evaluate(*decoder_, job_, reference_);
+    const Evaluation result = evaluate(*decoder_, job_, *method_);
     if (folder_ == nullptr) return;
     report(result);
     if (!std::isfinite(result.loss)) {
@@ -356,7 +356,7 @@ class Training {
   SaveEvalSchedule save_eval_;
   Mesh mesh_;
   Saver saver_;
-  Reference reference_{job_};
+  std::unique_ptr<Method> method_ = make_method(job_);
   int64_t saved_step_;
   bool owes_checkpoint_ = false;
   Stopwatch since_save_;

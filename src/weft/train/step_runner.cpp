@@ -5,7 +5,6 @@
 #include "weft/job/devices.h"
 #include "weft/job/optimizer_choice.h"
 #include "weft/kernels/tracing.h"
-#include "weft/train/objectives.h"
 #include "weft/weights/stored_weights.h"
 
 namespace weft {
@@ -48,10 +47,10 @@ OptimizerOptions options_for_run(const Decoder& decoder, const Job& job, double 
 }  // namespace
 
 StepRunner::StepRunner(Decoder& decoder, const Job& job, const RunState& state,
-                       const Reference& reference)
+                       const Method& method)
     : decoder_(decoder),
       job_(job),
-      reference_(reference),
+      method_(method),
       schedule_(state.schedule),
       order_(row_order(job, state)),
       loader_(job, job.train, decoder),
@@ -69,8 +68,7 @@ StepRunner::Ahead StepRunner::look_ahead(const Progress& progress) {
 }
 
 Batch StepRunner::fetch(const RankShare& share, size_t index, int64_t step) const {
-  // DPO's reference had no dropout, so there it would pass for a preference.
-  if (decoder_.architecture().adapter.dropout == 0 || job_.train.has_pairs()) {
+  if (decoder_.architecture().adapter.dropout == 0 || !method_.uses_lora_dropout()) {
     return loader_.batch(share, index);
   }
   return loader_.batch(share, index, RandomKey(job_.settings.seed).fold("dropout").fold(step));
@@ -79,8 +77,7 @@ Batch StepRunner::fetch(const RankShare& share, size_t index, int64_t step) cons
 // Nothing here waits for a GPU, so each micro-batch is made while the one before is computed.
 Score StepRunner::differentiate(Ahead& ahead, int64_t step) {
   const std::vector<Rows>& all = ahead.share.micro_batches;
-  const auto objective =
-      make_objective(decoder_, job_, job_.train, reference_.for_training(), ahead.share);
+  const auto objective = method_.objective(decoder_, job_.train, ahead.share);
   for (size_t index = 0; index < all.size(); ++index) {
     const Batch batch = index == 0 ? std::move(ahead.first) : fetch(ahead.share, index, step);
     objective->differentiate(batch, job_.train.in_rows(all[index]), index + 1 == all.size());
@@ -118,7 +115,7 @@ StepResult StepRunner::next(Progress& progress, const std::function<void()>& bef
                             .step_time = seconds,
                             .mfu = utilization_.of_step(job_.train, now.rows, seconds),
                             .peak_memory_bytes = memory,
-                            .further = further_metrics(score)};
+                            .extra = extra_metrics(score)};
   if (!metrics.was_skipped()) ++progress.optimizer_steps;
   return {metrics, std::move(now.rows)};
 }

@@ -9,7 +9,7 @@
 #include "weft/objective/objective.h"
 #include "weft/optim/optimizer.h"
 #include "weft/report/metrics.h"
-#include "weft/train/reference.h"
+#include "weft/train/method.h"
 #include "weft/train/utilization.h"
 
 namespace weft {
@@ -22,7 +22,7 @@ struct StepResult {
 /// Makes a run's updates. All ranks take part, and each gets the same metrics.
 class StepRunner {
  public:
-  StepRunner(Decoder& decoder, const Job& job, const RunState& state, const Reference& reference);
+  StepRunner(Decoder& decoder, const Job& job, const RunState& state, const Method& method);
 
   Optimizer& optimizer() { return *optimizer_; }
   /// Empty without the setting `profile`.
@@ -50,7 +50,7 @@ class StepRunner {
 
   Decoder& decoder_;
   const Job& job_;
-  const Reference& reference_;
+  const Method& method_;
   Schedule schedule_;
   RowOrder order_;
   BatchLoader loader_;

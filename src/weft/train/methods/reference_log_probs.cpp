@@ -1,7 +1,7 @@
-// Pairs are scored in the very micro-batches that will first train on them. So their sums round
-// alike, and a model that has not moved has a margin of exactly zero, in any type.
+// Pairs are scored in the same micro-batches that will first train on them. So their sums round
+// alike, and a model that has not moved has a margin of exactly zero, in any dtype.
 
-#include "weft/train/reference.h"
+#include "weft/train/methods/reference_log_probs.h"
 
 #include <cmath>
 #include <numeric>
@@ -24,7 +24,7 @@ namespace {
 constexpr const char* reference_file = "reference_log_probs.safetensors";
 
 Tensor unknown_table(const Examples& examples) {
-  return at::full({examples.has_pairs() ? examples.size() : 0, 2}, NAN, at::kFloat);
+  return at::full({examples.size(), 2}, NAN, at::kFloat);
 }
 
 std::span<char> bytes_of_table(const Tensor& table) {
@@ -33,17 +33,16 @@ std::span<char> bytes_of_table(const Tensor& table) {
 
 }  // namespace
 
-Reference::Reference(const Job& job)
+ReferenceLogProbs::ReferenceLogProbs(const Job& job)
     : job_(job), train_(unknown_table(job.train)), eval_(unknown_table(job.eval)) {}
 
 /// Other data, or another reference, find nothing under their name.
-std::string Reference::tensor_name(const Examples& examples) const {
+std::string ReferenceLogProbs::tensor_name(const Examples& examples) const {
   return fmt::format("{}.{}", &examples == &job_.train ? "train" : "eval",
                      FileSum::of(examples.digest() + job_.reference_checksum).checksum);
 }
 
-void Reference::read(const Path& checkpoint, const Mesh& mesh) {
-  if (!job_.has_pairs()) return;
+void ReferenceLogProbs::read(const Path& checkpoint, const Mesh& mesh) {
   for (const auto& [examples, table] : {std::pair{&job_.train, train_}, {&job_.eval, eval_}}) {
     if (!mesh.is_first()) {
       table.zero_();
@@ -60,8 +59,7 @@ void Reference::read(const Path& checkpoint, const Mesh& mesh) {
   }
 }
 
-std::map<Path, std::string> Reference::files() const {
-  if (!job_.has_pairs()) return {};
+std::map<Path, std::string> ReferenceLogProbs::files() const {
   std::string bytes = safetensors::header(
       std::vector<TensorInfo>{{tensor_name(job_.train), at::kFloat, train_.sizes().vec()},
                               {tensor_name(job_.eval), at::kFloat, eval_.sizes().vec()}});
@@ -70,8 +68,7 @@ std::map<Path, std::string> Reference::files() const {
   return {{reference_file, bytes}};
 }
 
-bool Reference::plan(const RunState* run) {
-  if (!job_.has_pairs()) return false;
+bool ReferenceLogProbs::plan(const RunState* run) {
   if (eval_.isnan().any().item<bool>()) {
     Rows all(job_.eval.rows());
     std::iota(all.begin(), all.end(), 0);
@@ -94,7 +91,7 @@ bool Reference::plan(const RunState* run) {
   return !tasks_.empty();
 }
 
-bool Reference::compute(Decoder& model, const std::function<bool()>& is_stopped) {
+bool ReferenceLogProbs::compute(Decoder& model, const std::function<bool()>& is_stopped) {
   const Mesh& mesh = model.mesh();
   const PassOptions options{.loss_chunk = job_.budget.execution.loss_chunk};
   int64_t pairs = 0;

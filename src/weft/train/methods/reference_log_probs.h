@@ -5,17 +5,18 @@
 
 namespace weft {
 
-/// The reference model's log-probabilities for a job's pairs, which take that model's place in
-/// memory. Every rank has them all. A job without pairs has none, and nothing here does anything.
-class Reference {
+/// The reference model's log-probabilities for a job's pairs, which replace that model in memory.
+/// Every rank has them all.
+class ReferenceLogProbs {
  public:
-  explicit Reference(const Job& job);
+  explicit ReferenceLogProbs(const Job& job);
 
-  /// [examples, 2]: of the chosen and the rejected side; NaN where they are not known.
-  const Tensor& for_training() const { return train_; }
-  const Tensor& for_evaluation() const { return eval_; }
+  /// For the job's `train` or `eval`: [examples, 2], chosen and rejected; NaN where not known.
+  const Tensor& table_of(const Examples& examples) const {
+    return &examples == &job_.train ? train_ : eval_;
+  }
 
-  /// Takes what a checkpoint on the first rank's host has for the same data. All ranks take part.
+  /// Collective. Reads what a checkpoint on rank 0's host has for the same data and reference.
   void read(const Path& checkpoint, const Mesh& mesh);
 
   /// The file that `read` looks for, by its name.
@@ -25,8 +26,8 @@ class Reference {
   /// Returns whether there are any.
   bool plan(const RunState* run);
 
-  /// Scores those with the reference model. All ranks take part, and ask `is_stopped` between
-  /// their micro-batches; false if that cuts it short.
+  /// Collective. Scores those pairs with the reference model. Returns false if `is_stopped`, which
+  /// is asked between micro-batches, cuts that short.
   bool compute(Decoder& model, const std::function<bool()>& is_stopped);
 
  private:

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "weft/job/job.h"
+#include "weft/job/model_input.h"
+#include "weft/job/run_state.h"
+#include "weft/objective/objective.h"
+#include "weft/report/metrics.h"
+
+namespace weft {
+
+/// What a method may use before the first step or evaluation.
+struct Preparation {
+  const Mesh& mesh;
+  int threads;
+  const RunState* run = nullptr;        ///< null for `weft eval`
+  Path checkpoint;                      ///< the one that the run resumes from, if any
+  bool has_lost_first_weights = false;  ///< an in-place run has replaced its starting weights
+  /// Collective. Ask it now and then during long work.
+  std::function<bool()> is_stopped = [] { return false; };
+  /// Loads the model with the weights that the run started from. Training then uses that decoder.
+  std::function<Decoder&()> load_starting_model;
+};
+
+struct LearningRates {
+  double full;
+  double lora;
+};
+
+/// A training method, such as SFT or DPO. It owns its loss, its metrics, its helper models and what
+/// it saves in checkpoints, so the training loop names none. Each is a file in methods/.
+class Method {
+ public:
+  /// The job must outlive the method.
+  explicit Method(const Job& job) : job_(job) {}
+  virtual ~Method() = default;
+  Method(const Method&) = delete;
+  Method& operator=(const Method&) = delete;
+
+  /// Refuses settings that do not go with the method, and adds it to the start-up summary.
+  virtual void check_settings() const = 0;
+
+  virtual LearningRates default_learning_rates() const = 0;
+  virtual bool uses_lora_dropout() const { return true; }
+
+  /// Whether a resumed run still reads the weights that it started from.
+  virtual bool needs_starting_weights() const { return false; }
+
+  /// For `weft eval` on a model that `run` trained with this method: fills in the settings that the
+  /// command leaves open.
+  virtual void recall(const RunState& /*run*/, Settings& /*settings*/) {}
+
+  /// On rank 0, once the job's weights are known.
+  virtual void check_weights() const {}
+
+  /// Collective. False if it was stopped.
+  virtual bool prepare(const Preparation& /*context*/) { return true; }
+
+  /// The contents of the files that every checkpoint gets, for `prepare` to read on resume.
+  virtual std::map<Path, std::string> checkpoint_files() const { return {}; }
+
+  /// The loss of one step or evaluation, on the job's `train` or `eval` examples.
+  virtual std::unique_ptr<Objective> objective(Decoder& decoder, const Examples& examples,
+                                               const RankShare& share) const = 0;
+
+  /// What `weft eval` prints.
+  virtual Json scores(const Evaluation& evaluation) const { return evaluation.to_json(); }
+
+ protected:
+  const Job& job() const { return job_; }
+  const Settings& settings() const { return job_.settings; }
+  PassOptions pass_options_for(const Decoder& decoder) const;
+
+ private:
+  const Job& job_;
+};
+
+/// The method that `objective` names or, if that is auto, that the job's rows call for.
+std::unique_ptr<Method> make_method(const Job& job);
+
+/// The same for `weft eval`, where auto is the method that trained the model, with its settings.
+std::unique_ptr<Method> recall_method(Job& job);
+
+/// `learning_rate`, or its default for this model and method.
+double resolve_learning_rate(const Settings& settings, const ModelInput& model,
+                             const Method& method);
+
+ExtraMetrics extra_metrics(const Score& score);
+
+}  // namespace weft

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "weft/train/method.h"
+
+/// One function for each value of `objective`.
+namespace weft::methods {
+
+std::unique_ptr<Method> dpo(const Job& job);
+std::unique_ptr<Method> sft(const Job& job);
+
+}  // namespace weft::methods

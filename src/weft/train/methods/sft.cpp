@@ -1,0 +1,41 @@
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/objective/next_token.h"
+#include "weft/settings/setting_info.h"
+#include "weft/train/methods/methods.h"
+
+namespace weft::methods {
+namespace {
+
+/// Supervised fine-tuning, and pretraining: the mean cross-entropy over all targets.
+class Sft final : public Method {
+ public:
+  using Method::Method;
+
+  void check_settings() const override {
+    const auto refuse_if = [](bool is_set, std::string_view key) {
+      if (!is_set) return;
+      reject(
+          "{} is set for DPO, and the data have no pairs.\nLeave it out, or give rows with chosen "
+          "and rejected.",
+          key);
+    };
+    refuse_if(!is_among(settings().loss_type, "auto nll"), "loss_type");
+    refuse_if(!settings().ref_model.empty(), "ref_model");
+    refuse_if(settings().metric_for_best_model.starts_with("rewards/"), "metric_for_best_model");
+    if (settings().beta) log::warn("beta has no effect, because the data have no pairs.");
+  }
+
+  LearningRates default_learning_rates() const override { return {.full = 2e-5, .lora = 2e-4}; }
+
+  std::unique_ptr<Objective> objective(Decoder& decoder, const Examples& /*examples*/,
+                                       const RankShare& share) const override {
+    return std::make_unique<NextTokenLoss>(decoder, pass_options_for(decoder), share.targets);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Method> sft(const Job& job) { return std::make_unique<Sft>(job); }
+
+}  // namespace weft::methods
