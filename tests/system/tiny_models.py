@@ -103,6 +103,14 @@ FAMILIES = {name: CONFIGS[name] for name in ("mistral", "gpt2")} | {
     | QWEN_WINDOW
     | {"model_type": "qwen3", "head_dim": 12, "num_key_value_heads": 3, "attention_bias": True},
     "phi3": PHI3 | WINDOW,
+    "smollm3": LLAMA
+    | WINDOW
+    | {"model_type": "smollm3", "no_rope_layer_interval": 2, "use_sliding_window": True}
+    | {"pad_token_id": 2, "bos_token_id": 1, "eos_token_id": 2, "rope_theta": 300.0},
+    "granite": LLAMA
+    | {"model_type": "granite", "embedding_multiplier": 3.0, "attention_multiplier": 0.2}
+    | {"residual_multiplier": 0.4, "logits_scaling": 1.5, "tie_word_embeddings": True},
+    "olmo2": LLAMA | {"model_type": "olmo2", "eos_token_id": 2},
     "falcon": FALCON,
     "falcon_new": NEW_FALCON | {"bias": True},
     "falcon_one_norm": NEW_FALCON | {"num_ln_in_parallel_attn": 1, "rope_theta": 300.0},

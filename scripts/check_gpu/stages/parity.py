@@ -23,6 +23,7 @@ FAMILIES = [
     *("llama", "mistral", "gpt2", "linear", "llama3", "dynamic", "yarn", "longrope", "gemma"),
     *("gemma2", "gemma3", "qwen2", "qwen3", "phi3", "falcon", "falcon_new", "falcon_one_norm"),
     *("falcon_alibi", "gpt_neox", "gpt_neox_sequential", "mixtral", "qwen3_moe"),
+    *("smollm3", "granite", "olmo2"),
 ]
 ALIGNED = {"vocab_size": 336, "hidden_size": 64, "intermediate_size": 136, "head_dim": 64}
 ALIGNED |= {"num_attention_heads": 4}

@@ -66,8 +66,9 @@ void BestCheckpoint::set_eval_data(const Examples& examples, const Settings& set
                                    int64_t step) {
   if (examples.size() == 0) return;
   std::string now = examples.digest();
-  for (const char* key : {"label_smoothing_factor", "z_loss", "output_router_logits",
-                          "router_aux_loss_coef", "beta", "loss_type", "ref_model"}) {
+  for (const char* key :
+       {"label_smoothing_factor", "z_loss", "output_router_logits", "router_aux_loss_coef", "beta",
+        "simpo_gamma", "loss_type", "ref_model"}) {
     const auto& get = find_setting(key)->get;
     if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
   }

@@ -258,14 +258,17 @@ WEFT_SETTING(std::optional<bool>, load_in_4bit, {}, .commands = with_model | sav
 
 // Loss
 WEFT_SETTING(std::string, objective, "auto", .commands = with_data, .affects_result = true,
-  .choices = {"auto", "sft", "dpo"},
+  .choices = {"auto", "sft", "dpo", "simpo"},
   .help = "The training method. auto: DPO if the rows have `chosen` and `rejected`, otherwise "
           "SFT. sft: supervised fine-tuning, on the chosen answers if the rows are pairs. dpo: "
-          "direct preference optimization.")
+          "direct preference optimization. simpo: SimPO, which needs no reference model.")
 WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .affects_result = true,
   .minimum = 1e-9, .maximum = 1e9, .aliases = {"dpo_beta"}, .shown_default = "0.1",
-  .help = "DPO's beta, which scales the log-ratios into rewards. A higher value keeps the model "
-          "closer to the reference.")
+  .help = "Scales log-probabilities into rewards in DPO and SimPO. In DPO a higher value keeps the "
+          "model closer to the reference.")
+WEFT_SETTING(std::optional<double>, simpo_gamma, {}, .commands = with_loss, .affects_result = true,
+  .minimum = 0, .maximum = 1e9, .shown_default = "0.5",
+  .help = "SimPO's target margin between the chosen and the rejected answer's rewards.")
 WEFT_SETTING(std::string, loss_type, "auto", .commands = with_loss, .affects_result = true,
   .choices = {"auto", "sigmoid", "hinge", "ipo", "nll"}, .spellings = {{"nll", "chunked_nll"}},
   .help = "The loss function. sigmoid, hinge and ipo: DPO losses. nll: next-token cross-entropy. "

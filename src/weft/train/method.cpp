@@ -32,9 +32,13 @@ std::unique_ptr<Method> make_method(const Job& job) {
         "only one of dataset and eval_dataset has preference pairs.\nEvaluate on rows of the kind "
         "that is trained on.");
   }
-  const std::map<std::string, std::unique_ptr<Method> (*)(const Job&)> known{{"dpo", methods::dpo},
-                                                                             {"sft", methods::sft}};
-  return known.at(method_name(job.settings.objective, job.has_pairs()))(job);
+  const std::map<std::string, std::unique_ptr<Method> (*)(const Job&)> known{
+      {"dpo", methods::dpo}, {"sft", methods::sft}, {"simpo", methods::simpo}};
+  const std::string name = method_name(job.settings.objective, job.has_pairs());
+  if (job.settings.simpo_gamma && name != "simpo")
+    reject("simpo_gamma is set, and the objective is {}.\nLeave it out, or pass --objective simpo.",
+           name);
+  return known.at(name)(job);
 }
 
 std::unique_ptr<Method> recall_method(Job& job) {

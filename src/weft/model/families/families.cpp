@@ -12,13 +12,16 @@ Architecture read_architecture(const ConfigReader& config) {
                                              {"gemma3_text", families::gemma3},
                                              {"gpt2", families::gpt2},
                                              {"gpt_neox", families::gpt_neox},
+                                             {"granite", families::granite},
                                              {"llama", families::llama},
                                              {"mistral", families::mistral},
                                              {"mixtral", families::mixtral},
+                                             {"olmo2", families::olmo2},
                                              {"phi3", families::phi3},
                                              {"qwen2", families::qwen2},
                                              {"qwen3", families::qwen3},
-                                             {"qwen3_moe", families::qwen3_moe}});
+                                             {"qwen3_moe", families::qwen3_moe},
+                                             {"smollm3", families::smollm3}});
   config.require("quantization_config", nullptr);
   config.require("is_causal", true);
   config.require("use_bidirectional_attention", false);

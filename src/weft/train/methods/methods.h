@@ -7,5 +7,6 @@ namespace weft::methods {
 
 std::unique_ptr<Method> dpo(const Job& job);
 std::unique_ptr<Method> sft(const Job& job);
+std::unique_ptr<Method> simpo(const Job& job);
 
 }  // namespace weft::methods
