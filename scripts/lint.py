@@ -1,10 +1,11 @@
-"""Run every linter, with warnings as errors. Arguments limit clang-tidy to those files or folders.
+"""Run every linter, with warnings as errors.
 
 clang-tidy is slow, so it takes files in the build's batches, which share the time for their
 headers. A batch that has passed is skipped until one of its files, a project header that they
 include, or the configuration changes. So is nvcc, which compiles the .cu files.
 """
 
+import argparse
 import hashlib
 import json
 import os
@@ -155,7 +156,28 @@ def compiles_for_gpus(file: Path) -> bool:
     return True
 
 
+def changed_since(commit: str) -> list[Path]:
+    """The .cpp files that differ from that commit, or that include a header which does."""
+    commands = (["diff", "--name-only", commit], ["ls-files", "--others", "--exclude-standard"])
+    listed = [subprocess.check_output(["git", *each], cwd=ROOT, text=True) for each in commands]
+    changed = {ROOT / name for name in "".join(listed).splitlines()}
+    if changed.intersection(CONFIGURATION):
+        return [ROOT]
+    return [file for file in cpp_files(".cpp") if changed.intersection(with_headers(file, set()))]
+
+
+def files_to_tidy() -> list[Path]:
+    parser = argparse.ArgumentParser(prog="./run lint", description=__doc__)
+    parser.add_argument("paths", nargs="*", type=Path, help="limit clang-tidy to these")
+    parser.add_argument("--since", metavar="COMMIT", help="or to what has changed since then")
+    options = parser.parse_args()
+    if options.since:
+        return changed_since(options.since)
+    return [path.resolve() for path in options.paths] or [ROOT]
+
+
 def main() -> int:
+    selected = files_to_tidy()
     PASSED.mkdir(exist_ok=True)
     sources = cpp_files(".cpp", ".cu", ".h")
     results = {
@@ -166,7 +188,7 @@ def main() -> int:
         "ruff": passes("ruff", "check", "--quiet"),
         "mypy": passes("mypy"),
         "nvcc": all(map(compiles_for_gpus, cpp_files(".cu"))),
-        "clang-tidy": tidy_all([Path(name).resolve() for name in sys.argv[1:]] or [ROOT]),
+        "clang-tidy": tidy_all(selected),
     }
     for name, passed in results.items():
         print(f"{name}: {'ok' if passed else 'FAILED'}")

@@ -1,5 +1,6 @@
 import os
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,16 @@ def pytest_configure():
     for stop in (signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_IGN:
             signal.signal(stop, lambda *_: None)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    cases = Counter()
+    for item in items:
+        if marker := item.get_closest_marker("slow_after"):
+            cases[item.function] += 1
+            if cases[item.function] > marker.args[0]:
+                item.add_marker(pytest.mark.slow)
 
 
 def pytest_xdist_auto_num_workers():

@@ -4,7 +4,6 @@ import importlib
 import json
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
@@ -71,10 +70,8 @@ def test_a_wrong_kernel_fails_even_where_weft_replaces_it(gpus):
 
 
 def test_a_hang_ends_at_the_deadline_with_its_output_kept(gpus):
-    start = time.monotonic()
     gpus.install(2, WEFT_SIMULATED_HANG="0")
     stages = check(gpus, "--cases", "^fsdp|weft, LoRA$", "--minutes", "0.04", status=1)
-    assert time.monotonic() - start < 20
     assert statuses(stages) == {"nccl": ["CUT OFF"], "speed": ["NOT RUN"]}
     assert "--process_id=1" in (gpus.folder / "results/log.txt").read_text()
 

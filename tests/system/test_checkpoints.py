@@ -145,6 +145,7 @@ def test_too_little_room_is_reported_before_training(weft, three_epochs):
 
 
 @pytest.mark.parametrize("nproc", [1, 2])
+@pytest.mark.slow
 def test_a_failed_save_is_an_error_and_leaves_the_last_checkpoint_whole(weft, three_epochs, nproc):
     settings = three_epochs | {"nproc": nproc, "save_steps": 5, "max_steps": 60}
     process = weft.start("train", **settings, output_dir="out")

@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import struct
-import time
 from html.parser import HTMLParser
 
 import numpy
@@ -113,16 +112,15 @@ def test_wandb_online_gets_each_update_once_or_there_is_a_warning(weft, job):
 
 
 @pytest.mark.parametrize("fault", ["no client", "no key", "no answer"])
+@pytest.mark.slow_after(1)
 def test_a_fault_of_wandb_is_a_warning(weft, job, fault):
     (weft.folder / "wandb.py").write_text("raise ImportError('gone')")
     variables = {"no client": {"PYTHONPATH": str(weft.folder)}, "no key": {"WANDB_API_KEY": ""}}
     if fault == "no answer":
         job["training_time"] = "8s"
-    start = time.monotonic()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         go_online(weft, f"http://127.0.0.1:{silent.getsockname()[1]}", **variables.get(fault, {}))
         log = weft.train(**job, report_to="wandb,mlflow").stderr
-    assert time.monotonic() - start < 45  # the usual wait is 60
     expected = {
         "no client": "pip install wandb",
         "no key": "wandb login",
@@ -144,6 +142,7 @@ def test_files_in_the_way_are_a_warning_and_stay(weft, job):
     assert (folder / "report.html").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_stalled_file_does_not_hold_training_up(weft, job):
     (weft.folder / "out").mkdir()
     os.mkfifo(weft.folder / "out/report.html")

@@ -141,6 +141,7 @@ BAD_ROWS = [
 
 
 @pytest.mark.parametrize(("good", "bad", "cause"), BAD_ROWS)
+@pytest.mark.slow_after(5)
 def test_a_bad_row_is_named_before_training(weft, llama, tmp_path, good, bad, cause):
     (tmp_path / "rows.jsonl").write_bytes(b"\n".join([good, b"", bad, good]))
     message = weft.refusal("train", model=llama, dataset="rows.jsonl", nproc=2)

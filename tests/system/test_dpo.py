@@ -80,6 +80,7 @@ def assert_logs_agree(run, theirs):
         ("whole chats", {"beta": 0.3}, {"micro_batch_size": 2, "gradient_checkpointing": True}),
     ],
 )
+@pytest.mark.slow_after(1)
 def test_five_updates_are_trls(weft, llama, tmp_path, form, fields, layout):
     rows = make_pairs(form)
     run = weft.train(model=llama, dataset=weft.rows(rows), **RECIPE, **fields, **layout)
@@ -125,6 +126,7 @@ def test_a_pair_that_is_cut_starts_at_ln_2_in_bfloat16_too(weft, llama):
 
 
 @pytest.mark.parametrize("lora", [{}, {"lora_rank": 2, "load_in_4bit": True}])
+@pytest.mark.slow_after(1)
 def test_a_resume_takes_the_reference_from_its_checkpoint(weft, three_epochs, lora):
     settings = three_epochs | lora | {"save_steps": 5, "eval_steps": 4}
     settings |= {"dataset": weft.rows(make_pairs("turns", 10)), "eval_split": 2}

@@ -35,6 +35,7 @@ def test_an_example_with_its_own_rows_runs_on_a_tiny_model(weft, llama, name, ro
 
 
 @pytest.mark.parametrize("name", LARGE)
+@pytest.mark.slow_after(1)
 def test_a_large_example_runs_on_a_tiny_model(weft, llama, name):
     small = {"model": llama, "dataset": weft.rows(random_examples(12)), "max_steps": 2}
     run = weft.train(EXAMPLES / name, **small | LARGE[name], eval_split=2)

@@ -23,18 +23,16 @@ EXAMPLES = random_examples(9)
 TP_AND_SP = {"nproc": 4, "mesh": "1,1,2,2"}
 
 
+@pytest.mark.parametrize("layout", [{}, pytest.param(TP_AND_SP, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", FAMILIES)
-def test_three_updates_are_transformers_alone_and_with_tp_and_sp(weft, tmp_path, name):
+def test_three_steps_are_transformers(weft, tmp_path, name, layout):
     folder = save_model(tmp_path / name, name)
     model = oracle.load(folder)
     expected = oracle.train(model, EXAMPLES, 3, 3, 3e-3, decay=0.1)
     settings = {"model": folder, "dataset": weft.rows(EXAMPLES), "max_length": 70}
-    for layout in ({}, TP_AND_SP):
-        run = weft.train(
-            **settings, **layout, total_batch_size=3, learning_rate=3e-3, weight_decay=0.1
-        )
-        for metric, values in expected.items():
-            assert run.series(metric) == approx(values, rel=1e-4), metric
+    run = weft.train(**settings, **layout, total_batch_size=3, learning_rate=3e-3, weight_decay=0.1)
+    for metric, values in expected.items():
+        assert run.series(metric) == approx(values, rel=1e-4), metric
 
     saved = oracle.mean_loss(oracle.load(run.folder, strict=True), EXAMPLES)
     assert saved == approx(oracle.mean_loss(model, EXAMPLES), rel=1e-4)
@@ -54,6 +52,9 @@ def test_three_updates_are_transformers_alone_and_with_tp_and_sp(weft, tmp_path,
         ("gemma2", {"attn_mechanism": "vanilla", "loss_chunk": 7}),
         ("gemma3", {"gradient_checkpointing": "everything_saveable"}),
         ("qwen3", {"nproc": 4, "mesh": "1,1,4,1"}),
+        ("olmo2", {"nproc": 4, "mesh": "1,1,4,1", "gradient_checkpointing": True}),
+        ("olmo2", {"nproc": 7, "mesh": "1,1,7,1"}),
+        ("granite", {"nproc": 2, "gradient_checkpointing": True}),
         ("falcon_new", {"nproc": 4, "mesh": "1,1,4,1", "gradient_checkpointing": True}),
         ("falcon_alibi", {"nproc": 3, "mesh": "1,1,1,3", "attn_mechanism": "vanilla"}),
         ("gpt_neox", {"nproc": 2, "gradient_checkpointing": "checkpoint_dots"}),
@@ -61,13 +62,14 @@ def test_three_updates_are_transformers_alone_and_with_tp_and_sp(weft, tmp_path,
         ("qwen3_moe", {"nproc": 3, "mesh": "1,1,3,1", "micro_batch_size": 2}),
     ],
 )
+@pytest.mark.slow_after(3)
 def test_each_tensors_gradient_is_transformers(weft, tmp_path, name, layout):
     folder = save_model(tmp_path / name, name)
     found = first_gradients(weft, folder, EXAMPLES, **layout)
     assert_gradients_agree(found, their_gradients(folder, EXAMPLES))
 
 
-@pytest.mark.parametrize("name", ["gemma3", "falcon", "qwen3_moe"])
+@pytest.mark.parametrize("name", ["gemma3", "falcon", "qwen3_moe", "olmo2", "granite"])
 def test_bfloat16_stays_near_float32(weft, tmp_path, name):
     folder = save_model(tmp_path / name, name)
     expected = oracle.train(oracle.load(folder), EXAMPLES, 9, 1, 0)
@@ -79,6 +81,7 @@ def test_bfloat16_stays_near_float32(weft, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.slow_after(3)
 def test_greedy_tokens_are_transformers(weft, tmp_path, name):
     # With a tied head, a random Gemma would only repeat its last token.
     folder = save_letters(save_model(tmp_path / name, name, tie_word_embeddings=False))
@@ -101,6 +104,9 @@ def test_greedy_tokens_are_transformers(weft, tmp_path, name):
         ("gemma2", {"attn_logit_softcapping": None}),
         ("gemma2", {"final_logit_softcapping": None}),
         ("falcon_new", {"bias": False}),
+        ("smollm3", {"no_rope_layers": [1, 1]}),
+        ("smollm3", {"sliding_window": 999}),
+        *[("granite", {name: 1.0}) for name in ("residual_multiplier", "logits_scaling")],
         ("mixtral", {"output_router_logits": False}),
         ("qwen3_moe", {"norm_topk_prob": True}),
         ("dynamic", {"max_position_embeddings": 99}),

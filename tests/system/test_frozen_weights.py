@@ -34,6 +34,7 @@ def unchanged(before, after):
         ("llama_tied", ["^(?!.*(q_proj|norm))"], {"optimizer": "adamw"}),
     ],
 )
+@pytest.mark.slow_after(2)
 def test_frozen_weights_stay_and_the_rest_train_as_in_transformers(
     weft, tmp_path, name, frozen, settings
 ):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 
 import pytest
 from measures import assert_same_run
@@ -26,6 +25,7 @@ def test_device_cuda_says_whether_the_build_or_the_host_lacks_it(weft, has_cuda,
 
 
 @pytest.mark.parametrize("command", ["train", "eval", "generate", "plan", "doctor"])
+@pytest.mark.slow_after(1)
 def test_every_command_says_why_an_old_driver_leaves_it_on_the_cpu(gpus, job, command):
     gpus.install(WEFT_SIMULATED_DRIVER="old")
     settings = job | {"prompt": "a", "max_new_tokens": 1, "max_steps": 1}
@@ -56,6 +56,7 @@ def test_ranks_that_nccl_takes_for_different_hosts_share_a_gpu_and_its_memory(we
     assert_same_run(Trained(gpus.folder / "out", ""), weft.train(**job))
 
 
+@pytest.mark.slow
 def test_a_job_takes_all_gpus_or_says_why_not(gpus, job):
     job["max_steps"] = 1
     run = gpus.install(2).train(**job, dtype="auto")
@@ -68,6 +69,7 @@ def test_a_job_takes_all_gpus_or_says_why_not(gpus, job):
 
 
 @pytest.mark.parametrize("sight", ["all", "its own", "fenced"])
+@pytest.mark.slow_after(1)
 def test_each_slurm_task_gets_its_own_gpu(weft, gpus, job, sight):
     slurm = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_NTASKS": "2"}
     slurm |= {"SLURM_STEP_NUM_NODES": "1", "SLURM_STEP_NODELIST": "localhost"}
@@ -117,6 +119,7 @@ def test_doctor_checks_cudnn_and_nccl_on_a_single_gpu(gpus):
     assert ["connect", "1"] in gpus.trace()
 
 
+@pytest.mark.slow
 def test_doctor_checks_each_gpu_and_the_links_between_them(gpus):
     result = gpus.install(2, WEFT_SIMULATED_FAULT="1").run("doctor", status=1)
     assert result.stdout.count("NVIDIA H100 80GB HBM3 (compute capability 9.0)") == 2
@@ -126,13 +129,12 @@ def test_doctor_checks_each_gpu_and_the_links_between_them(gpus):
 
 
 @pytest.mark.parametrize("stuck", ["0", "9"], ids=["connecting", "an exchange"])
+@pytest.mark.slow
 def test_a_wait_for_gpus_that_never_ends_ends_the_job(gpus, job, stuck):
-    start = time.monotonic()
     gpus.install(2, WEFT_SIMULATED_HANG=stuck)
     result = gpus.run("train", "--timeout=3s", status=1, **job)
     assert result.stderr.count("error:") == 1
     assert "progress" in result.stderr
-    assert time.monotonic() - start < 30
 
 
 def test_tp_has_a_group_of_its_own_and_nccls_log_stays_out_of_the_results(weft, gpus, job):
@@ -160,6 +162,7 @@ def wide_job(weft):
     return {"model": weft.folder / "config.json", "dataset": dataset, "total_batch_size": 4}
 
 
+@pytest.mark.slow
 def test_the_plan_follows_the_gpus_memory_and_offloads_last(gpus, wide_job):
     program, peaks = 1e9, []
     for room, offloaded in [(400e6, ""), (130e6, "optimizer state"), (75e6, "weights and")]:

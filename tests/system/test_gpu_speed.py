@@ -79,6 +79,7 @@ def test_cudnn_is_checked_at_the_models_head_size_and_its_error_is_shown(gpus, j
 
 
 @pytest.mark.parametrize("dropout", [0, 0.1])
+@pytest.mark.slow_after(1)
 def test_lora_runs_in_bfloat16_and_computes_no_gradient_of_a_frozen_weight(
     weft, gpus, job, dropout
 ):
@@ -114,6 +115,7 @@ def test_blocks_neither_add_nor_convert_the_residual_stream_in_passes_of_their_o
 
 
 @pytest.mark.parametrize("mesh", ["1,1,1,1", "2,2,1,1"])
+@pytest.mark.slow_after(1)
 def test_weights_are_converted_once_a_step_with_the_same_results(gpus, job, mesh):
     def converted(rows_at_once):
         run = gpus.install(4).train(
@@ -155,6 +157,7 @@ def plan_and_train(weft, gpus, memory, **settings):
     return plan
 
 
+@pytest.mark.slow
 def test_activations_are_computed_again_only_where_memory_needs_it(weft, gpus):
     model = wide_config(weft, num_hidden_layers=6)
     plans = [plan_and_train(weft, gpus, 8e9, model=model)]

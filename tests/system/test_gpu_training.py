@@ -39,6 +39,7 @@ def pairs():
         ("longrope", "1,1,1,3"),
     ],
 )
+@pytest.mark.slow_after(1)
 def test_a_family_on_a_mesh_gives_the_cpus_losses(weft, gpus, job, family, mesh):
     job["model"] = save_model(weft.folder / "model", family)
     assert_same_run(gpus.install(4).train(**job, mesh=mesh), weft.train(**job))
@@ -53,6 +54,7 @@ def test_a_family_on_a_mesh_gives_the_cpus_losses(weft, gpus, job, family, mesh)
     ],
     ids=["adafactor", "lion", "qlora"],
 )
+@pytest.mark.slow_after(1)
 def test_other_ways_to_train_give_the_cpus_losses(weft, gpus, job, settings):
     assert_same_run(gpus.install(2).train(**job | settings), weft.train(**job | settings))
 
@@ -72,6 +74,7 @@ def test_dpo_gives_the_cpus_losses(weft, gpus, job):
     ],
     ids=["alone", "hybrid", "adafactor"],
 )
+@pytest.mark.slow
 def test_offload_leaves_the_run_as_it_is(gpus, job, settings):
     gpus.install(4)
     runs = [gpus.train(**job, **settings, offload=level) for level in ("none", "optimizer", "all")]
@@ -94,6 +97,7 @@ def test_offload_leaves_the_run_as_it_is(gpus, job, settings):
     ],
     ids=["lora", "offload", "ring"],
 )
+@pytest.mark.slow_after(1)
 def test_the_host_waits_only_once_a_step_is_queued_with_the_next_batch(gpus, job, settings):
     del job["eval_dataset"]
     gpus.install(4).train(**job, **settings, save_strategy="no")

@@ -24,6 +24,7 @@ def job(build, llama, tmp_path_factory):
     return settings, weft.train(**settings)
 
 
+@pytest.mark.slow
 def test_hosts_start_in_any_order_and_say_whom_they_wait_for(weft, job):
     settings, single = job
     with Hosts(weft, 3, **settings, nproc=2, mesh="-1,1,2,1") as hosts:
@@ -72,6 +73,7 @@ def torchrun(weft, *arguments, **settings):
     )
 
 
+@pytest.mark.slow
 def test_torchrun_starts_a_job_on_one_node(weft, job):
     settings, single = job
     process = torchrun(
@@ -89,6 +91,7 @@ def test_torchrun_starts_a_job_on_one_node(weft, job):
     assert_same_run(Trained(weft.folder / "out", stderr), single)
 
 
+@pytest.mark.slow
 def test_torchrun_starts_a_job_on_two_nodes(weft, job):
     settings, single = job
     both = ["--nnodes=2", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
@@ -191,6 +194,7 @@ def test_threads_are_divided_among_a_hosts_ranks(weft, job):
     assert f"with {max(1, alone // 2)} thread" in output
 
 
+@pytest.mark.slow
 def test_hosts_with_one_home_download_once_and_a_slow_download_is_no_time_out(weft, job, tmp_path):
     settings, single = job
     with Hub() as hub, Hosts(weft, 2, **settings | {"model": "a/b"}, nproc=2, timeout=4) as hosts:

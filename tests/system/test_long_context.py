@@ -20,6 +20,7 @@ CONFIG = {
 
 # At 10240 tokens, all the logits in float32 would take 2.3 GB.
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.slow_after(1)
 def test_rows_past_the_models_positions_train_in_under_2_gb(weft, tmp_path, dtype):
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     draw = random.Random(0)

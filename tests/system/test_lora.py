@@ -49,8 +49,12 @@ def assert_trains_as_peft(weft, adapter, base, **layout):
         ("falcon_new", {}, TP | {"micro_batch_size": 1}),
         ("gpt_neox", {}, {"nproc": 2, "mesh": "2,1,1,1"}),
         ("mixtral", {"target_modules": ATTENTION}, {}),
+        ("olmo2", {}, TP),
+        ("olmo2", {"target_modules": ["down_proj"], "modules_to_save": ["k_norm"]}, {}),
+        ("granite", {}, {}),
     ],
 )
+@pytest.mark.slow_after(3)
 def test_five_updates_are_pefts_and_it_loads_the_result(weft, tmp_path, name, fields, layout):
     base = save_model(tmp_path / name, name)
     adapter = save_adapter(tmp_path / "adapter", base, **fields)
@@ -61,6 +65,7 @@ def test_five_updates_are_pefts_and_it_loads_the_result(weft, tmp_path, name, fi
 @pytest.mark.parametrize(
     ("name", "targets"), [("qwen3_moe", "all-linear"), ("mixtral", "w1,w2,w3,gate")]
 )
+@pytest.mark.slow_after(1)
 def test_a_mixture_of_experts_trains_as_in_peft(weft, tmp_path, name, targets):
     base = save_model(tmp_path / name, name)
     settings = {"lora_rank": 2, "lora_targets": targets, "learning_rate": 0.03, "max_steps": 2}
@@ -110,6 +115,7 @@ def test_a_new_adapter_starts_as_pefts_and_leaves_its_base_alone(weft, narrow_ll
     assert contents(narrow_llama) == before
 
 
+@pytest.mark.slow
 def test_dropout_is_the_same_on_any_mesh_and_after_a_resume(weft, three_epochs):
     settings = three_epochs | {"lora_rank": 4, "lora_dropout": 0.3, "save_steps": 5}
     unbroken = weft.train(**settings)

@@ -56,6 +56,7 @@ def awkward(build, tmp_path_factory):
         ("2,1,2,1", [["norm", ["tp"]], ["kernel", ["dp", "tp"]], [".*", [None, ["tp", "dp"]]]]),
     ],
 )
+@pytest.mark.slow_after(2)
 def test_a_mesh_gives_one_processs_losses_and_gradients(weft, awkward, mesh, rules):
     settings, single, gradients = awkward
     run = weft.train(**settings, **on(mesh, rules))
@@ -118,6 +119,7 @@ def draw_rules(draw):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WEFT_DRAWS", "8"))))
+@pytest.mark.slow_after(1)
 def test_random_shapes_meshes_and_rules_are_transformers(weft, tmp_path, seed):
     draw = random.Random(seed)
     name, sizes = draw_model(draw)
@@ -146,6 +148,7 @@ def test_random_shapes_meshes_and_rules_are_transformers(weft, tmp_path, seed):
 
 
 @pytest.mark.parametrize(("mesh", "length"), [("1,1,2,1", 40), ("4,1,1,1", 40), ("1,1,1,3", 1001)])
+@pytest.mark.slow_after(1)
 def test_nine_heads_one_row_and_a_long_window(weft, tmp_path, mesh, length):
     model = save_model(
         tmp_path / "model",
@@ -162,6 +165,7 @@ def test_nine_heads_one_row_and_a_long_window(weft, tmp_path, mesh, length):
     assert_gradients_agree(found, their_gradients(model, examples))
 
 
+@pytest.mark.slow
 def test_initial_and_rounded_weights_do_not_depend_on_the_mesh(weft, tmp_path):
     folder = save_model(tmp_path / "model", "llama_tied")
     oracle.load(folder).bfloat16().save_pretrained(tmp_path / "narrow")
@@ -175,6 +179,7 @@ def test_initial_and_rounded_weights_do_not_depend_on_the_mesh(weft, tmp_path):
             assert (split[name] != weight).float().mean() <= 1e-3, name
 
 
+@pytest.mark.slow
 def test_bfloat16_trains_alike_on_all_axes(weft, awkward):
     settings, single, _ = awkward
     for mesh in ("2,1,2,1", "1,2,1,2"):

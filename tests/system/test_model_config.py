@@ -45,6 +45,7 @@ def first_loss_and_output(weft, folder, **settings):
         ),
     ],
 )
+@pytest.mark.slow_after(3)
 def test_an_override_is_used_and_the_output_carries_it(weft, tmp_path, name, fields, theirs):
     folder = save_model(tmp_path / "model", name)
     expected = oracle.mean_loss(
@@ -144,6 +145,7 @@ def test_the_summary_shows_how_attention_and_the_loss_are_computed(weft, tmp_pat
 
 
 @pytest.mark.measures
+@pytest.mark.slow
 def test_the_settings_for_memory_do_what_they_say(weft, tmp_path):
     config = {
         "model_type": "llama",

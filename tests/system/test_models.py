@@ -44,6 +44,7 @@ def test_shards_of_any_type_load_and_are_saved_in_that_type(weft, tmp_path, dtyp
 
 
 @pytest.mark.parametrize(("dtype", "rate"), [(torch.bfloat16, 2e-5), (torch.float16, 2e-6)])
+@pytest.mark.slow_after(1)
 def test_saving_in_the_sources_type_does_not_round_the_training_away(weft, tmp_path, dtype, rate):
     folder, dataset = tmp_path / "model", weft.rows(EXAMPLES)
     make_model("llama_untied").to(dtype).save_pretrained(folder)

@@ -56,6 +56,7 @@ def no_data(weft, settings):
     "change",
     [other_rate, other_nproc, other_label, other_config, other_weight, no_data],
 )
+@pytest.mark.slow_after(2)
 def test_a_host_that_differs_is_named_before_any_training(weft, settings, change):
     changes, expected = change(weft, settings)
     with Hosts(weft, 2, **settings) as hosts:
@@ -79,6 +80,7 @@ def test_the_same_files_may_lie_elsewhere(weft, settings):
         assert hosts.finish().series("step") == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_process_id_that_is_given_twice_is_named(weft, settings):
     with Hosts(weft, 3, **settings, timeout=5) as hosts:
         for host, process_id in enumerate([0, 1, 1]):
@@ -129,6 +131,7 @@ def test_no_rank_outlives_the_first(weft, settings):
 
 
 @pytest.mark.parametrize(("victim", "survivors"), [(0, [1]), (2, [0]), (3, [0, 1])])
+@pytest.mark.slow
 def test_a_frozen_rank_is_named_after_the_timeout(weft, settings, victim, survivors):
     with Hosts(weft, 2, **settings, nproc=2, timeout=5) as hosts:
         hosts.start_all()
@@ -139,6 +142,7 @@ def test_a_frozen_rank_is_named_after_the_timeout(weft, settings, victim, surviv
         assert victim != 3 or has_ended(ranks[3])
 
 
+@pytest.mark.slow
 def test_a_job_that_is_suspended_as_a_whole_goes_on(weft, settings):
     with Hosts(weft, 2, **settings, timeout=4) as hosts:
         hosts.start_all()
@@ -162,6 +166,7 @@ def test_tokenizing_one_long_document_is_no_time_out(weft, settings):
     assert run.series("step") == [1]
 
 
+@pytest.mark.slow
 def test_a_rank_that_answers_but_is_stuck_is_named(weft, settings):
     os.mkfifo(pipe := weft.folder / "never.jsonl")
     with Hosts(weft, 2, **settings, timeout=4) as hosts:

@@ -85,6 +85,7 @@ def test_a_run_and_its_saved_state_are_transformers(weft, tmp_path, optimizer, n
 
 
 @pytest.mark.parametrize("optimizer", ["lion", "adafactor"])
+@pytest.mark.slow
 def test_the_state_resumes_exactly_and_on_another_mesh(weft, three_epochs, optimizer):
     settings = three_epochs | {"optimizer": optimizer}
     layout = {"nproc": 2, "mesh": "1,1,2,1"}

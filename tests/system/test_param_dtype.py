@@ -48,6 +48,7 @@ def test_updates_far_below_a_step_of_bfloat16_are_kept(weft, three_epochs, optim
         {"optimizer": "adafactor", "dtype": "bfloat16", "nproc": 2},
     ],
 )
+@pytest.mark.slow_after(1)
 def test_a_resume_keeps_the_rate_the_moments_and_the_weights(weft, three_epochs, settings):
     settings = three_epochs | NARROW | settings | {"max_steps": 6, "warmup_steps": 0}
     unbroken = weft.train(**settings, save_steps=3)
@@ -72,6 +73,7 @@ def test_from_scratch_the_rounding_does_not_depend_on_the_mesh(weft, llama):
 
 
 @pytest.mark.parametrize("save_dtype", ["auto", "float16", "float32"])
+@pytest.mark.slow_after(1)
 def test_an_export_is_the_final_model_and_transformers_reads_both(weft, three_epochs, save_dtype):
     dataset = three_epochs["dataset"]
     run = weft.train(**three_epochs, **NARROW, save_dtype=save_dtype, eval_dataset=dataset)

@@ -27,6 +27,7 @@ def test_each_tensors_gradient_is_transformers(weft, tmp_path, name):
         ("gpt2_untied", {"micro_batch_size": 2, "gradient_checkpointing": True}),
     ],
 )
+@pytest.mark.slow_after(1)
 def test_layout_changes_no_gradient(weft, tmp_path, name, settings):
     model = save_model(tmp_path / name, name)
     found = first_gradients(weft, model, EXAMPLES, **settings)
@@ -48,6 +49,7 @@ def test_bfloat16_gradients_are_as_near_as_autocasts(weft, tmp_path, name, nproc
 
 
 @pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.slow_after(2)
 def test_ten_updates_and_the_saved_model_are_transformers(weft, tmp_path, name):
     folder, dataset = save_model(tmp_path / name, name), weft.rows(EXAMPLES)
     run = weft.train(

@@ -100,9 +100,11 @@ def test_a_plan_counts_bytes_by_category(weft, settings, weights, gradients, opt
         ({"vocab_size": 65536}, {"nproc": 2, "loss_chunk": 64}),
         ({}, {"nproc": 4, "mesh": "1,1,2,2"}),
         ({"model_type": "mixtral", "num_local_experts": 4, "intermediate_size": 512}, {}),
+        ({"model_type": "olmo2"}, {}),
     ],
 )
 @pytest.mark.measures
+@pytest.mark.slow_after(1)
 def test_the_planned_peak_is_within_a_tenth_of_the_measured(weft, idle_peak, fields, settings):
     settings = job(weft, [512] * 4, SMALL | fields, **settings)
     planned = plan(weft, **settings)
@@ -112,6 +114,7 @@ def test_the_planned_peak_is_within_a_tenth_of_the_measured(weft, idle_peak, fie
 
 
 @pytest.mark.parametrize("mesh", ["2,1,1,1", "1,2,1,1", "1,1,2,1", "1,1,1,2"])
+@pytest.mark.slow
 def test_the_planned_traffic_is_what_the_ranks_write(weft, mesh):
     fields = SMALL | {"vocab_size": 1024, "intermediate_size": 256}
     settings = job(
@@ -154,6 +157,7 @@ def test_a_single_row_is_not_left_to_one_device(weft):
 
 
 @pytest.mark.parametrize("more", [{}, {"devices": 2}])
+@pytest.mark.slow_after(1)
 def test_each_remedy_makes_the_job_fit(weft, more):
     settings = [*flags({"model": config(weft, LLAMA_8B), "memory_limit": "60GB"} | more)]
     found = plan(weft, *settings)
@@ -184,6 +188,7 @@ def test_auto_gives_up_speed_only_as_memory_runs_short(weft):
 
 @pytest.mark.parametrize("nproc", [1, 2])
 @pytest.mark.measures
+@pytest.mark.slow
 def test_a_limited_run_stays_within_its_limit_and_has_the_same_losses(weft, nproc):
     lengths = [1500, 650, 300, 20]
     settings = job(weft, lengths, save_steps=1, nproc=nproc, eval_split=0)
@@ -247,6 +252,7 @@ def test_ranks_on_one_host_share_its_memory(weft):
 
 
 @pytest.mark.measures
+@pytest.mark.slow
 def test_running_out_of_memory_all_the_same_gives_advice(weft, has_cuda):
     addresses = 2_900_000_000 + has_cuda * 2_300_000_000  # CUDA's libraries take those
     settings = job(weft, [2048] * 2, SMALL | {"vocab_size": 2**18}, loss_chunk=2048)

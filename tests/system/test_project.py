@@ -1,6 +1,7 @@
 """The checkout itself: docs that come from code, the include order, and the choice of a build."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,14 @@ def test_help_lists_only_the_commands_own_settings(weft):
     assert "--top_p" in text
     assert "--learning_rate" not in text
     assert "The nearest is train" in weft.refusal("trian")
+
+
+def test_help_leads_with_the_common_settings(weft):
+    common, other = weft.run("train", "--help").stdout.split("Other settings:")
+    flags = [re.findall(r"^  --(\w+)", part, re.MULTILINE) for part in (common, other)]
+    assert {"model", "dataset", "learning_rate"} < set(flags[0])
+    assert "adam_beta1" in flags[1]
+    assert not set(flags[0]) & set(flags[1])
 
 
 def test_an_include_against_the_order_is_found(tmp_path):

@@ -121,6 +121,7 @@ class Template:
 
 
 @pytest.mark.parametrize("share", range(3))
+@pytest.mark.slow_after(1)
 def test_no_chat_is_trained_on_wrongly_under_any_public_template(build, tmp_path, share):
     assert len(TEMPLATES) > 100
     make_tokenizer().save(str(tmp_path / "tokenizer.json"))

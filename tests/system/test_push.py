@@ -152,6 +152,7 @@ def test_a_stalled_upload_does_not_hold_training_up(weft, hub, job):
     assert checkpoint_steps(folder) == [4]
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_from_the_hub_after_its_disk_is_lost(weft, hub, job):
     job |= {"max_steps": 150, "dtype": "float32", "shuffle": False}
     unbroken = weft.train(**job)

@@ -56,6 +56,7 @@ def test_the_values_are_bitsandbytes(weft, tmp_path, name, changes):
         ("mixtral", {"target_modules": ATTENTION}, {"nproc": 3}),
     ],
 )
+@pytest.mark.slow_after(1)
 def test_qlora_is_lora_over_those_values_on_any_mesh(weft, tmp_path, name, fields, layout):
     adapter = save_adapter(tmp_path / "adapter", save_model(tmp_path / name, name), **fields)
     model = load_adapter(adapter, save_rounded(tmp_path / "rounded", name))
@@ -70,6 +71,7 @@ def test_qlora_is_lora_over_those_values_on_any_mesh(weft, tmp_path, name, field
 
 
 @pytest.mark.measures
+@pytest.mark.slow
 def test_frozen_weights_take_their_stored_bytes_or_those_of_nf4(weft, tmp_path):
     config = {
         "model_type": "llama",

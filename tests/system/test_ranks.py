@@ -10,6 +10,7 @@ from tiny_models import random_examples, save_model
 
 
 @pytest.mark.parametrize("name", ["llama_tied", "gpt2"])
+@pytest.mark.slow
 def test_two_and_three_processes_train_as_one(weft, tmp_path, name):
     # The last update of an epoch has one row, so ranks run empty micro-batches.
     dataset = weft.rows(random_examples(13))
@@ -34,6 +35,7 @@ def test_two_and_three_processes_train_as_one(weft, tmp_path, name):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow_after(1)
 def test_random_shapes_train_from_scratch_alike_on_any_number_of_ranks(weft, tmp_path, seed):
     draw = random.Random(seed)
     kv_heads = draw.randint(1, 2)

@@ -29,6 +29,7 @@ def stopped(weft, three_epochs):
 @pytest.mark.parametrize(
     "layout", [{}, {"nproc": 2, "mesh": "2,1,1,1", "dtype": "bfloat16"}], ids=["alone", "dp"]
 )
+@pytest.mark.slow_after(1)
 def test_a_run_that_stops_at_every_step_is_the_unbroken_one(weft, three_epochs, layout):
     settings = three_epochs | layout
     for step in range(1, 10):
@@ -56,6 +57,7 @@ def test_the_default_folder_is_found_again_on_another_number_of_ranks(weft, llam
     assert "step 2/2" in weft.run("train", **settings, per_device_train_batch_size=2).stderr
 
 
+@pytest.mark.slow
 def test_hosts_without_a_shared_disk_save_and_resume(weft, three_epochs):
     settings = three_epochs | {"mesh": "1,2,2,1", "nproc": 2}
     with Hosts(weft, 2, **settings, **ONE_UPDATE) as hosts:
@@ -262,6 +264,7 @@ def empty(folder):
         (flip_a_bit, "checkpoint.json", "cut short or altered"),
     ],
 )
+@pytest.mark.slow_after(2)
 def test_a_damaged_checkpoint_is_named_and_the_one_before_used(weft, stopped, damage, name, fault):
     settings, unbroken = stopped
     damage(weft.folder / "out/checkpoint-4" / name)

@@ -19,6 +19,7 @@ def job(weft, llama):
     return {"model": llama, "dataset": weft.rows(random_examples(5))}
 
 
+@pytest.mark.slow
 def test_the_schedule_spans_the_updates(weft, job):
     settings = job | {"total_batch_size": 1, "gradient_accumulation_steps": 2}
     assert weft.train(**settings, num_train_epochs=4).series("step") == list(range(1, 13))

@@ -63,6 +63,7 @@ def test_wefts_and_easydels_names_take_an_end_rate(weft, job, scheduler, name, o
     assert run.series("learning_rate") == their_rates(name, 2, options)
 
 
+@pytest.mark.slow
 def test_wsd_is_extended_as_if_it_had_been_longer_all_along(weft, job):
     job |= {"scheduler": "wsd", "decay_steps": 0.5, "warmup_steps": 1, "save_total_limit": 1}
     unbroken = weft.train(**job)

@@ -77,6 +77,7 @@ def test_lora_teaches_a_base_model_to_stop_and_the_cards_snippet_stops(weft, cha
         ("llama_tied", {"lm_head": [7, 9]}, {}),
     ],
 )
+@pytest.mark.slow_after(1)
 def test_trainable_tokens_train_and_merge_as_in_peft(weft, tmp_path, name, tokens, layout):
     folder = tmp_path / name
     make_model(name).bfloat16().save_pretrained(folder)

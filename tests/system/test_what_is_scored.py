@@ -95,6 +95,7 @@ def test_a_run_that_trained_on_its_evaluation_file_says_why_it_cannot_just_go_on
 
 
 @pytest.mark.parametrize("naming", [{"output_dir": "out"}, {"run_name": "mine"}, {}], ids=str)
+@pytest.mark.slow_after(1)
 def test_eval_and_generate_of_a_jobs_file_take_the_trained_model(weft, llama, tmp_path, naming):
     job = {"model": str(llama), "dataset": str(weft.rows(TRAIN)), "dtype": "float32"}
     job |= {"learning_rate": 1e-2, "max_steps": 3, "prompt": "the cat", "max_new_tokens": 8}
