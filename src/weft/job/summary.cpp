@@ -10,6 +10,7 @@
 #include "weft/job/devices.h"
 #include "weft/job/peft_config.h"
 #include "weft/job/weight_storage.h"
+#include "weft/model/layers/moe.h"
 #include "weft/model/layers/self_attention.h"
 #include "weft/model/weight_table.h"
 #include "weft/report/progress.h"
@@ -90,8 +91,9 @@ void summarize_model(const ModelInput& model, bool reads_weights) {
   const ModelSource& source = model.source();
   std::string text = fmt::format("{}, {}, {}, vocabulary {}", shape.family,
                                  counted(WeightTable(shape).parameter_count(), "weight"),
-                                 counted(shape.layers, "layer"), format_count(shape.vocabulary));
-  if (const MoeConfig& moe = shape.moe; moe.experts > 0) {
+                                 counted(shape.layers(), "layer"), format_count(shape.vocabulary));
+  if (const std::vector<const Moe*> layers = shape.sublayers<Moe>(); !layers.empty()) {
+    const MoeConfig& moe = layers.front()->config();
     text += fmt::format(", {} of {} for each token", moe.active, counted(moe.experts, "expert"));
   }
   if (!source.commit().empty()) text += fmt::format(", commit {:.7}", source.commit());

@@ -153,7 +153,7 @@ class Planner {
 
   Moment training_peak(const ExecutionPlan& execution, double tokens) const {
     const int64_t first_kept = frozen_ + execution.recomputed_blocks;
-    double kept = static_cast<double>(execution.recomputed_blocks) * activations_.stream(tokens);
+    double kept = static_cast<double>(execution.recomputed_blocks) * activations_.residual(tokens);
     for (int64_t layer = first_kept; layer < layers(); ++layer)
       kept += activations_.kept(layer, tokens, execution);
     const double rerun =
@@ -171,7 +171,7 @@ class Planner {
                                 activations_.head(tokens, execution.loss_chunk, true)},
                      {kept + rerun, activations_.scratch(tokens) + gathered(largest_, execution) +
                                         largest_.arriving + largest_.accumulators + under_way},
-                     {2 * activations_.stream(tokens),
+                     {2 * activations_.residual(tokens),
                       embedding.accumulators + std::max(embedding.reducing, embedding.settling)}});
   }
 

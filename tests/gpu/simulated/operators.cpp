@@ -34,7 +34,7 @@ bool makes_host_wait(const std::string& name) {
   return names.contains(name);
 }
 
-Tensor laid_out_like(const Tensor& model, c10::SplitsByName storage, c10::DispatchKeySet keys) {
+Tensor laid_out_like(const Tensor& model, c10::Storage storage, c10::DispatchKeySet keys) {
   Tensor view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, model.dtype());
   view.unsafeGetTensorImpl()->set_sizes_and_strides(model.sizes(), model.strides(),
                                                     model.storage_offset());
@@ -44,7 +44,7 @@ Tensor laid_out_like(const Tensor& model, c10::SplitsByName storage, c10::Dispat
 /// The same memory as a tensor of the CPU.
 Tensor exposed(const Tensor& x) {
   if (x.is_cpu()) return x;
-  c10::SplitsByName storage({}, x.storage().nbytes(),
+  c10::Storage storage({}, x.storage().nbytes(),
                             {Ledger::behind(x.storage().data()), at::kCPU});
   return laid_out_like(x, std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU));
 }
