@@ -24,7 +24,7 @@ set_target_properties(libweft PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(libweft PUBLIC weft_options)
 
 # A folder includes only from those above it; scripts/check_includes.py reads the order here.
-weft_folder(base)
+weft_folder(base USES iconv)
 weft_folder(kernels TENSORS EXCEPT cuda/native USES hwy::hwy ${CMAKE_DL_LIBS})
 weft_folder(mesh TENSORS)
 weft_folder(launch TENSORS)
@@ -37,7 +37,7 @@ weft_folder(settings USES yaml utf8proc)
 weft_folder(weights TENSORS USES xxhash)
 weft_folder(hub TENSORS USES CURL::libcurl OpenSSL::Crypto)
 weft_folder(checkpoint TENSORS)
-weft_folder(tokenizer USES simdjson::simdjson pcre2 utf8proc sentencepiece OpenSSL::Crypto)
+weft_folder(tokenizer USES simdjson::simdjson oniguruma utf8proc sentencepiece OpenSSL::Crypto)
 weft_folder(chat USES utf8proc)
 weft_folder(data TENSORS EXCEPT sources/arrow
   USES simdjson::simdjson xxhash zlib zstd ${CMAKE_DL_LIBS})

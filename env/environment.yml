@@ -11,7 +11,8 @@ dependencies:
   - nlohmann_json=3.12
   - simdjson=4
   - yaml=0.2.5
-  - pcre2=10
+  - oniguruma=6.9
+  - libiconv=1
   - libutf8proc=2
   - libsentencepiece=0.2
   - libparquet=25.0.0

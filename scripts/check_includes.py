@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 UMBRELLAS = {"ATen/ATen.h", "ATen/Functions.h", "torch/torch.h", "torch/all.h", "torch/types.h"}
 # These folders must build on a host that has nothing but PyTorch, except for kernels/cpu.
 CORE = {"base", "kernels", "mesh", "launch", "model", "optim", "passes", "objective", "generate"}
-OTHER_LIBRARIES = ("hwy/", "oneapi/", "curl/", "openssl/", "yaml.h", "simdjson", "pcre2", "utf8")
+OTHER_LIBRARIES = ("hwy/", "oneapi/", "curl/", "openssl/", "yaml.h", "simdjson", "onig", "utf8")
 
 
 def folder_order(root: Path) -> list[str]:

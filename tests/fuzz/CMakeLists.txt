@@ -20,15 +20,15 @@ function(fuzz_library name)
   endif()
 endfunction()
 
-fuzz_library(fuzz_base SOURCES base/error base/files base/format base/json base/log base/redaction
-  base/wide_text)
+fuzz_library(fuzz_base USES iconv SOURCES
+  base/error base/files base/format base/json base/log base/redaction base/wide_text)
 target_sources(fuzz_base PRIVATE entry.cpp)
 fuzz_library(fuzz_weights USES weft_tensors SOURCES
   weights/easy_file weights/file_tensor weights/msgpack weights/pickle weights/safetensors weights/state_dict
   weights/torch_file weights/weight_file weights/zip_archive)
 fuzz_library(fuzz_jinja USES utf8proc SOURCES
   chat/jinja/* chat/*)
-fuzz_library(fuzz_tokens USES simdjson::simdjson pcre2 utf8proc sentencepiece OpenSSL::Crypto
+fuzz_library(fuzz_tokens USES simdjson::simdjson oniguruma utf8proc sentencepiece OpenSSL::Crypto
   SOURCES tokenizer/*)
 fuzz_library(fuzz_rows USES simdjson::simdjson utf8proc zlib zstd SOURCES
   data/sources/compression data/sources/csv_* data/sources/encoding data/sources/file_kind

@@ -1,7 +1,8 @@
 #include "weft/base/wide_text.h"
 
-#include <array>
 #include <cstdint>
+
+#include <iconv.h>
 
 #include "weft/base/error.h"
 
@@ -9,9 +10,6 @@ namespace weft {
 namespace {
 
 constexpr char32_t last_character = 0x10FFFF;
-
-bool is_high_surrogate(char32_t unit) { return unit >= 0xD800 && unit < 0xDC00; }
-bool is_low_surrogate(char32_t unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
 char32_t unit_at(const WideEncoding& encoding, std::string_view bytes, size_t at) {
   char32_t unit = 0;
@@ -35,13 +33,6 @@ bool reads_as(const WideEncoding& encoding, std::string_view start) {
   return 2 * ascii > units;
 }
 
-void append_utf8(char32_t code, std::string& utf8) {
-  constexpr std::array<char32_t, 4> lead_marks{0, 0xC0, 0xE0, 0xF0};
-  int rest = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  utf8 += static_cast<char>(lead_marks[rest] | code >> 6 * rest);
-  while (rest-- > 0) utf8 += static_cast<char>(0x80 | (code >> 6 * rest & 0x3F));
-}
-
 }  // namespace
 
 std::optional<WideEncoding> WideEncoding::detect(std::string_view start) {
@@ -56,19 +47,18 @@ std::optional<WideEncoding> WideEncoding::detect(std::string_view start) {
 }
 
 size_t WideEncoding::convert(std::string_view wide, std::string& utf8) const {
-  size_t at = 0;
-  for (; at + unit_bytes <= wide.size(); at += unit_bytes) {
-    char32_t code = unit_at(*this, wide, at);
-    if (is_high_surrogate(code) && unit_bytes == 2 && at + 4 <= wide.size()) {
-      const char32_t low = unit_at(*this, wide, at + 2);
-      if (!is_low_surrogate(low)) break;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
-      at += 2;
-    }
-    if (code > last_character || is_high_surrogate(code) || is_low_surrogate(code)) break;
-    append_utf8(code, utf8);
-  }
-  return at;
+  const std::string name = fmt::format("UTF-{}{}", 8 * unit_bytes, is_big_endian ? "BE" : "LE");
+  iconv_t converter = iconv_open("UTF-8", name.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) fail("iconv cannot read {}.", name);
+  char* input = const_cast<char*>(wide.data());
+  size_t input_left = wide.size();
+  size_t output_left = wide.size() / 2 * 3;  // Two bytes become three at most.
+  utf8.resize(utf8.size() + output_left);
+  char* output = utf8.data() + utf8.size() - output_left;
+  iconv(converter, &input, &input_left, &output, &output_left);
+  iconv_close(converter);
+  utf8.resize(utf8.size() - output_left);
+  return wide.size() - input_left;
 }
 
 void WideEncoding::damaged(std::string_view file, int64_t line) const {

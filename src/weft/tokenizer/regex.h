@@ -9,7 +9,7 @@
 
 namespace weft::tokenizer {
 
-/// A regular expression in Oniguruma's syntax, as tokenizer.json has it, run by PCRE2. Thread-safe.
+/// A regular expression in Oniguruma's syntax, as tokenizer.json has it. Thread-safe.
 class Regex {
  public:
   /// Throws std::invalid_argument with the reason if the expression is malformed.
