@@ -27,7 +27,7 @@ void check_settings_without_lora(const Settings& settings) {
             idle.size() == 1 ? "has" : "have");
 }
 
-/// PEFT also saves an embedding or a head that has been resized. They give the vocabulary.
+/// PEFT also saves a resized embedding or head. Its shape determines the vocabulary size.
 void note_carried_tables(Architecture& model, const StoredWeights& file) {
   for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
     if (!tensor.is_embedding_or_head || !file.has(tensor.name)) continue;
@@ -53,8 +53,7 @@ void check_adapter_tensors(const Architecture& model, const StoredWeights& file,
       refuse(fmt::format("has {} with the shape {}, and not {}", tensor.name, shape, tensor.shape));
     }
   }
-  if (!spare.empty())
-    refuse(fmt::format("has {}, which its config has no use for", *spare.begin()));
+  if (!spare.empty()) refuse(fmt::format("has {}, which its config does not use", *spare.begin()));
 }
 
 bool carries_a_table(const Architecture& model) {
@@ -73,11 +72,11 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
   }
   if (source.is_easy()) {
     reject(
-        "an adapter needs a base that PEFT can load, and {} is EasyDeL's file.\nConvert it by "
-        "`weft export`, and name that folder.",
+        "an adapter needs a base that PEFT can load, and {} is EasyDeL's file.\nConvert it with "
+        "`weft export`, and pass that folder.",
         settings.model);
   }
-  // PEFT gives an embedding or a head that it trains a copy of its own, also where they are tied.
+  // PEFT makes a separate copy of an embedding or head that it trains, even if the two are tied.
   Architecture model = base;
   model.tied_head = false;
   AdapterInput input;
@@ -99,8 +98,8 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
   if (trains && needed_rows > 0) {
     if (!model.adapter.tokens.empty()) {
       reject(
-          "new tokens train the whole embedding, and the adapter {} has only some of its rows.\n"
-          "Merge it first by `weft export --merge`.",
+          "new tokens train the whole embedding, and the adapter {} has only some of its "
+          "rows.\nMerge it first with `weft export --merge`.",
           settings.model);
     }
     add_vocabulary_modules(config, model);

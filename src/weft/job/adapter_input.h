@@ -7,21 +7,21 @@
 
 namespace weft {
 
-/// The adapter that a command works with: the model's own, or a new one that the settings ask for.
+/// The adapter that a command uses: the one that `model` names, or a new one from the settings.
 struct AdapterInput {
   Adapter adapter;  ///< may not exist
-  Json config;      ///< adapter_config.json, as an output carries it
-  /// The fields of config.json that the adapter's own embedding and head call for.
+  Json config;      ///< adapter_config.json, as it will be saved
+  /// The config.json fields that must change to match the adapter's own embedding and head.
   Json model_fields = Json::object();
-  AdapterBase base;  ///< of the model's own adapter
+  AdapterBase base;  ///< set only for an adapter that `model` names
 
-  /// Holds an adapter's tensors against its config. `base` is the model without new tokens, and
-  /// `needed_rows` the size of a tokenizer that has some, or 0.
+  /// Checks an adapter's tensors against its config. `base` is the model without new tokens.
+  /// `needed_rows` is the tokenizer's size if it has new tokens, and otherwise 0.
   static AdapterInput open(const Settings& settings, Command command, const ModelSource& source,
                            const Architecture& base, int64_t needed_rows);
 };
 
-/// An adapter is of no use without its base, so it must not take that one's place.
+/// An adapter is useless without its base model, so it must not overwrite the base.
 void refuse_to_replace_base(const ModelSource& source, const Path& output_dir);
 
 }  // namespace weft

@@ -4,15 +4,15 @@
 
 namespace weft {
 
-/// Makes this rank's micro-batches of some examples. On a pod each has the rows of all devices, and
-/// all have one shape.
+/// Builds this rank's micro-batches. On a TPU pod, each micro-batch holds the rows of all devices,
+/// and all micro-batches have the same static shape.
 class BatchLoader {
  public:
   BatchLoader(const Job& job, const Examples& examples, const Decoder& decoder);
 
   RankShare distribute_rows(Rows rows) const;
 
-  /// On its way to the device. With a key, the adapter drops some inputs.
+  /// Starts the copy to the device. A `dropout` key turns on LoRA dropout.
   Batch batch(const RankShare& share, size_t index, std::optional<RandomKey> dropout = {}) const;
 
  private:

@@ -13,13 +13,13 @@ std::string change(std::string_view what, std::string_view before, std::string_v
   return fmt::format("{} was {}, and is {}", what, before, after);
 }
 
-/// These count by the rows per update and the numbers of updates that they come to.
+/// These settings are compared through the global batch size and the step counts that they yield.
 bool counts_in_sum(const std::string& key) {
   return key == "total_batch_size" || key == "gradient_accumulation_steps" || key == "max_steps" ||
          key == "num_train_epochs" || key == "warmup_steps";
 }
 
-/// A checkpoint from the Hub has no folders in its paths.
+/// A checkpoint from the Hub stores its paths without their folders.
 bool is_same_value(const SettingInfo& info, const Settings& before, const Settings& after) {
   Json value = info.get(after);
   if (are_equal_in_any_order(info.get(before), value)) return true;
@@ -40,13 +40,13 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   if (data_differs) {
     changes.push_back(change("the tokenized dataset", saved.data.describe(), now.data.describe()));
   }
-  // By way of Settings, so that a setting which is newer than the checkpoint had its default.
+  // Parsing into Settings gives the default value to any setting that is newer than the checkpoint.
   const Settings before = settings_from_json(saved.settings);
   const Settings after = settings_from_json(now.settings);
   for (const SettingInfo& info : all_settings()) {
     if (!info.affects_result || counts_in_sum(info.key)) continue;
     if (is_same_value(info, before, after)) continue;
-    // Inputs count by their content, wherever they lie and however they were read.
+    // Data settings matter only if the tokens differ, so files may be moved or read differently.
     if (info.used_by(Command::data) && !data_differs) continue;
     if (info.key == "dtype" && dtype_is_auto) continue;
     if (info.key == "load_in_4bit" && before.load_in_4bit != true && after.load_in_4bit != true)
@@ -59,7 +59,7 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   }
   if (const int64_t warmup = saved.schedule.warmup_steps; warmup != now.schedule.warmup_steps) {
     changes.push_back(
-        change("warmup_steps", counted(warmup, "update"), format_count(now.schedule.warmup_steps)));
+        change("warmup_steps", counted(warmup, "step"), format_count(now.schedule.warmup_steps)));
     if (before.warmup_steps == after.warmup_steps) {
       changes.back() += fmt::format(
           ", as a fraction of the run; --warmup_steps {} in place of the fraction keeps it",
@@ -72,7 +72,7 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   }
   if (saved.schedule.total_steps > now.schedule.total_steps) {
     changes.push_back(change(after.max_steps ? "max_steps" : "the length by num_train_epochs",
-                             counted(saved.schedule.total_steps, "update"),
+                             counted(saved.schedule.total_steps, "step"),
                              format_count(now.schedule.total_steps)));
   }
   return changes;
@@ -92,8 +92,8 @@ Names explain_other_tokens(const RunState& saved, const RunState& now) {
       "an earlier release of weft saved it, and this release tokenizes some rows differently: "
       "reasoning, system prompts, marks such as \"loss\": false, special tokens in content, and "
       "BOS under chatml. CHANGELOG.md lists them",
-      "if the files are unchanged, --resume_with_changes goes on with the new tokens, and the "
-      "earlier release with the old ones"};
+      "if the files are unchanged, --resume_with_changes resumes with the new tokens, and the "
+      "earlier release resumes with the old ones"};
 }
 
 Names changes_of_config(const Json& saved, const Json& now) {

@@ -17,14 +17,15 @@ namespace {
 
 bool has_experts(const Architecture& model) { return !model.sublayers<Moe>().empty(); }
 
-/// Whether attention adds to or caps its scores, which cuDNN's and Pallas' kernels cannot.
+/// Whether attention uses ALiBi or a soft cap, which the cuDNN and Pallas kernels do not support.
 bool alters_scores(const Architecture& model) {
   return !model.alibi_slopes.empty() ||
          std::ranges::any_of(attention_layers(model),
                              [](const auto& layer) { return layer.soft_cap.has_value(); });
 }
 
-/// Most configs have a weight for it, so that alone turns it on only where the user gives it.
+/// The coefficient of the load-balancing loss, or 0 if it is off. Most configs have a coefficient,
+/// so a coefficient alone turns the loss on only if the user gave it.
 double balance_weight(const Settings& settings, const Architecture& model) {
   const Json& fields = settings.model_config.values;
   const double weight = settings.router_aux_loss_coef.value_or(model.router_aux_loss_coef);
@@ -46,7 +47,7 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
     parts.back() = is_pallas ? "Pallas' flash attention" : "blockwise attention";
   }
   if (tries_cudnn(settings, model)) {
-    parts.back() += fmt::format(", or cuDNN's on rows of one length that {} divides",
+    parts.back() += fmt::format(", or cuDNN's for rows of equal length divisible by {}",
                                 cudnn_length_multiple * sp);
   }
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
@@ -57,11 +58,11 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
     parts.push_back(fmt::format("a window of {} in {} of {}",
                                 format_count(sliding.front().window.value_or(0)), sliding.size(),
                                 counted(model.layers(), "layer")));
-    if (is_pallas) parts.back() += ", which go blockwise if an example is longer";
+    if (is_pallas) parts.back() += ", which use blockwise attention if an example is longer";
   }
   if (!model.rotaries.empty() && model.rotaries.front().scaling != "default") {
     const Rotary& rotary = model.rotaries.front();
-    parts.push_back(fmt::format("rotary scaling {} × {:g}", rotary.scaling, rotary.factor));
+    parts.push_back(fmt::format("RoPE scaling {} × {:g}", rotary.scaling, rotary.factor));
   }
   if (!model.alibi_slopes.empty()) parts.emplace_back("ALiBi");
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -74,9 +75,9 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
   };
   add("label smoothing", options.terms.label_smoothing);
   add("z-loss", options.terms.z_loss);
-  add("balance loss", options.balance_weight);
+  add("load-balancing loss", options.balance_weight);
   if (has_experts(model) && options.balance_weight == 0) {
-    parts.emplace_back("no balance loss, unless --output_router_logits");
+    parts.emplace_back("no load-balancing loss, unless --output_router_logits");
   }
   return fmt::format("{}", fmt::join(parts, "; "));
 }
@@ -114,7 +115,7 @@ void summarize_computing(const Settings& settings, const Architecture& model,
   if (const std::string loss = describe_loss(options, model); !loss.empty()) summarize("", loss);
   if (!has_experts(model) &&
       (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {
-    log::warn("{} has no experts, so there is no balance loss to add.", settings.model);
+    log::warn("{} has no experts, so there is no load-balancing loss to add.", settings.model);
   }
 }
 

@@ -7,19 +7,19 @@
 
 namespace weft {
 
-/// Throws an InputError for settings of the balance loss that contradict each other.
+/// Throws an InputError if the settings of the load-balancing loss contradict each other.
 PassOptions pass_options(const Settings& settings, const Architecture& model);
 
 Computation computation_of(const Settings& settings);
 
-/// Whether a job on GPUs takes cuDNN's attention where the lengths suit it, if that passes its
-/// check.
+/// Whether a GPU job uses cuDNN's attention for suitable sequence lengths, provided that the kernel
+/// passes its self-check.
 bool tries_cudnn(const Settings& settings, const Architecture& model);
 
-/// Whether a job on TPUs takes the flash kernel, if that passes its check.
+/// Whether a TPU job uses the Pallas flash kernel, provided that it passes its self-check.
 bool tries_pallas(const Settings& settings, const Architecture& model, int sp);
 
-/// The start-up lines on attention and on the loss.
+/// Prints the start-up summary's lines on attention and the loss.
 void summarize_computing(const Settings& settings, const Architecture& model,
                          const MeshShape& mesh);
 

@@ -15,7 +15,7 @@ namespace weft {
 namespace {
 
 struct Found {
-  std::string name;  ///< as shown
+  std::string name;  ///< as shown in messages
   DataSource source;
 };
 
@@ -99,8 +99,8 @@ Names remove_evaluated_files(std::vector<Found>& trained, std::span<const Found>
     });
     if (!each.source.files.empty()) continue;
     reject(
-        "all of {} is also among the data to evaluate on.\nName the files of each apart, or use "
-        "--eval_split.",
+        "all of {} is also among the data to evaluate on.\nUse separate files for training and "
+        "evaluation, or use --eval_split.",
         each.name);
   }
   return removed;
@@ -113,7 +113,7 @@ void check_pairs(const Split& split, const Settings& settings) {
   if (!kinds.contains(RowKind::pair)) return;
   if (kinds.size() > 1) {
     reject(
-        "some files have preference pairs, and others do not.\nTrain on them apart, or pass "
+        "some files have preference pairs, and others do not.\nTrain on them separately, or pass "
         "--objective sft to learn the chosen answers.");
   }
   if (settings.packing) {
@@ -123,7 +123,7 @@ void check_pairs(const Split& split, const Settings& settings) {
   }
 }
 
-/// Empty unless a setting is given that only one objective has.
+/// The objective that a method-specific setting implies, or empty if no such setting is given.
 std::string implied_objective(const Settings& settings) {
   if (settings.loss_type == "nll" || settings.packing) return "sft";
   const bool is_dpo = settings.beta || !settings.ref_model.empty() || settings.loss_type != "auto";
@@ -135,7 +135,8 @@ class Loader {
   Loader(Settings& settings, const ModelInput& model)
       : settings_(settings), model_(model), cache_(settings.cache_dir) {}
 
-  /// `dataset`, less the files of `eval_dataset`, and less what `eval_split` holds out into `held`.
+  /// Reads `dataset` without the files of `eval_dataset`. Moves what `eval_split` holds out to
+  /// `held`.
   Split read_train(Split& held) {
     const std::string& split_name = settings_.dataset_train_split;
     std::vector<Found> found = find(settings_.dataset, train_split());
@@ -154,8 +155,8 @@ class Loader {
     return split;
   }
 
-  /// What `weft eval` scores where no setting says: of each source, its test or validation split,
-  /// or else all that there is.
+  /// The default data of `weft eval`: each source's test or validation split, or else its training
+  /// data.
   Split read_unnamed_eval() {
     Names splits = test_splits();
     splits.push_back(train_split().front());
@@ -182,7 +183,7 @@ class Loader {
       return read_mixed(found, training_rows_to_evaluate(), none);
     }
     for (const Found& each : found) {
-      // Or the run would be evaluated on what it is trained on.
+      // Otherwise the run would be evaluated on its training data.
       if (!is_apart) require_splits({&each, 1}, "dataset_test_split");
     }
     if (!name.empty() && name != "test") require_splits(found, "dataset_test_split");
@@ -193,7 +194,7 @@ class Loader {
     return read_together(found, settings_.max_eval_samples);
   }
 
-  /// Before the training data take their time.
+  /// Fails early, before the slow work of reading the training data.
   void require_test_split() {
     find(settings_.dataset, train_split());
     std::string fault;
@@ -207,7 +208,7 @@ class Loader {
     if (fault.empty()) return;
     reject(
         "the settings ask for evaluation, and there is no data for it: {}\nPass --eval_dataset or "
-        "--eval_split, or turn it off by --do_eval false.",
+        "--eval_split, or turn it off with --do_eval false.",
         fault);
   }
 
@@ -257,7 +258,7 @@ class Loader {
            list_names(found), key);
   }
 
-  /// Nothing if rows are cut at `max_length`.
+  /// Empty if rows are truncated at `max_length`.
   std::optional<int64_t> context_length() const {
     if (settings_.truncation.value_or(true)) return std::nullopt;
     return std::max(model_.architecture().context_length(), *settings_.max_length);
@@ -319,11 +320,11 @@ class Loader {
     return split;
   }
 
-  /// Before the mix, so that no example that repeats is on both sides. Corrects `sizes`.
+  /// Runs before mixing, so that a repeated example cannot end up in both splits. Updates `sizes`.
   Examples hold_out_of(Split& split, Indices& sizes) const {
     const double asked = settings_.eval_split;
     const Examples all = split.examples;
-    // 0.07 × 100 is a little over 7.
+    // In floating point, 0.07 × 100 is slightly more than 7.
     const int64_t count =
         std::llround(asked < 1 ? std::ceil(asked * all.size() * (1 - 1e-12)) : asked);
     HeldOut parts = hold_out(all, count);

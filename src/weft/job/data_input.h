@@ -7,11 +7,11 @@ namespace weft {
 
 /// The examples to train or evaluate on, and where they came from.
 struct Split {
-  std::vector<Dataset> sources;  ///< one for all of them, unless they are mixed
-  Indices mixed_counts;          ///< each source's examples in an epoch, if they are mixed
-  Indices mixed_sizes;           ///< and how many different ones those are
+  std::vector<Dataset> sources;  ///< a single combined dataset, unless sources are mixed
+  Indices mixed_counts;          ///< examples per epoch from each mixed source
+  Indices mixed_sizes;           ///< distinct examples in each mixed source
   int64_t held_out = 0;          ///< by `eval_split`
-  /// Says what is left out because it is evaluated on, beyond what `eval_split` asks for.
+  /// A note on data that is left out of training, beyond what `eval_split` asks for.
   std::string kept_from_training;
   Examples examples;  ///< in order, before packing
 
@@ -20,18 +20,18 @@ struct Split {
 
 /// The data that a command uses.
 struct DataInput {
-  /// Finds, downloads and tokenizes, and pins the Hub's commits in `settings`, whose `max_length`
-  /// must be resolved. `chat_template_time` is set there only if the tokens depend on it.
+  /// Finds, downloads and tokenizes the data, and pins Hub commits in `settings`. `max_length` must
+  /// already be resolved. Sets `chat_template_time` only if the tokens depend on it.
   DataInput(Settings& settings, const ModelInput& model, Command command);
 
-  Split train;  ///< for `eval`, empty unless `eval_split` holds out of it
-  Split eval;   ///< empty for `data`, and for a run that has none
+  Split train;  ///< for `weft eval`, empty unless `eval_split` is set
+  Split eval;   ///< empty for `weft data`, and for a run that does not evaluate
 };
 
-/// In rows of `max_length` if the settings ask for packing.
+/// The split's examples, packed into rows of `max_length` if the settings ask for packing.
 Examples in_rows(const Split& split, const Settings& settings);
 
-/// Whether the settings name something to evaluate on other than all of `dataset`.
+/// Whether `eval_dataset`, `dataset_test_split` or `eval_split` is set.
 bool has_own_eval(const Settings& settings);
 
 }  // namespace weft

@@ -50,7 +50,8 @@ void warn_of_losses(const Dataset& data, const Settings& settings) {
               counted(counts.without_targets, "row"),
               settings.truncation == false
                   ? ""
-                  : fmt::format(", or cut before it at max_length {}", *settings.max_length));
+                  : fmt::format(", or truncated before the answer at max_length {}",
+                                *settings.max_length));
   }
   const double lost = static_cast<double>(counts.lost_targets) /
                       (data.part.tokens->targets() + counts.lost_targets);
@@ -87,16 +88,16 @@ void summarize_source(std::string_view label, const Dataset& data, const Setting
     summarize("", fmt::format("unused columns: {}", fmt::join(report.unused_columns, ", ")));
   }
   if (counts.split + counts.cut > 0) {
-    summarize("", fmt::format("at max_length {}: {} split, {} cut, {} lost", *settings.max_length,
-                              counted(counts.split, "row"), format_count(counts.cut),
-                              counted(counts.lost_targets, "target")));
+    summarize("", fmt::format("at max_length {}: {} split, {} truncated, {} lost",
+                              *settings.max_length, counted(counts.split, "row"),
+                              format_count(counts.cut), counted(counts.lost_targets, "target")));
   }
   warn_of_losses(data, settings);
 }
 
 void summarize_mix(const Split& split) {
   const int64_t total = split.examples.size();
-  summarize("mix", fmt::format("{} an epoch, {}", counted(total, "example"),
+  summarize("mix", fmt::format("{} per epoch, {}", counted(total, "example"),
                                describe_amount(split.examples.tokens(), split.examples.targets())));
   for (size_t index = 0; index < split.sources.size(); ++index) {
     const auto count = static_cast<double>(split.mixed_counts[index]);
@@ -124,7 +125,7 @@ void summarize_data(std::string_view label, const Split& split, const Examples& 
   }
   if (!split.mixed_counts.empty()) summarize_mix(split);
   if (rows.is_packed()) {
-    double room = 0;  // An example that is longer has a row to itself.
+    double room = 0;  // An example longer than max_length gets its own row.
     for (int64_t row = 0; row < rows.rows(); ++row) {
       room += static_cast<double>(std::max(*settings.max_length, rows.tokens_in_row(row)));
     }
@@ -137,7 +138,7 @@ void check_template(const Split& split, const ModelText& text) {
   if (!split.has_chats() || text.end_of_turn()) return;
   reject(
       "the chat template ends an answer with no special token, and the tokenizer has no EOS token, "
-      "so the model could not learn to stop.\nName one by --eos_token.");
+      "so the model could not learn to stop.\nSet one with --eos_token.");
 }
 
 }  // namespace weft

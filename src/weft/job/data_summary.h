@@ -4,12 +4,12 @@
 
 namespace weft {
 
-/// The start-up summary's lines on the data, with warnings for rows and targets that were lost.
-/// `rows` are the split's examples as they are trained or evaluated on.
+/// Prints the start-up summary's lines on the data, and warns about dropped rows and targets.
+/// `rows` are the split's examples after any packing.
 void summarize_data(std::string_view label, const Split& split, const Examples& rows,
                     const Settings& settings);
 
-/// Warns where the chat template cannot teach what the chats hold.
+/// Throws an InputError if the data has chats, and no token marks the end of an answer.
 void check_template(const Split& split, const ModelText& text);
 
 }  // namespace weft

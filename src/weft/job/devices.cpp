@@ -18,7 +18,7 @@
 namespace weft {
 namespace {
 
-/// Collective. Returns the text that the given rank passed, cut short if it is long.
+/// Collective. Returns the text that the given rank passed, truncated if it is long.
 std::string text_of_rank(const std::string& own, int64_t rank, const Mesh& mesh) {
   constexpr int64_t most_bytes = 500;
   const Tensor bytes = at::zeros({most_bytes + 1}, at::kByte);
@@ -26,7 +26,8 @@ std::string text_of_rank(const std::string& own, int64_t rank, const Mesh& mesh)
   return static_cast<const char*>(mesh.stack(bytes)[rank].data_ptr());
 }
 
-/// Those that are faulty on any rank, since ranks along tp must round alike.
+/// The operations whose kernel is faulty on any rank. All ranks replace the same ones, because
+/// tensor-parallel ranks must round identically.
 std::set<Operation> operations_to_replace(Gpu& gpu, const Job& job, const Mesh& mesh) {
   const Architecture model = job.model.architecture();
   const bool has_cudnn = tries_cudnn(job.settings, model);
@@ -95,12 +96,12 @@ void summarize_tpus(const xla::Devices& tpus) {
   if (!tpus.is_real) {
     summarize("", fmt::format("XLA's {} plugin is a stand-in for a TPU: the same programs, slowly",
                               tpus.kind));
-    summarize("", "it cannot read compiled programs back, so each start compiles anew");
+    summarize("", "it cannot read compiled programs back, so every launch recompiles");
     return;
   }
   summarize("", tpus.cache.empty()
-                    ? "the user's cache cannot be written, so each start compiles anew"
-                    : "the first updates compile their programs, which are kept in " + tpus.cache);
+                    ? "the user's cache cannot be written, so every launch recompiles"
+                    : "the first steps compile their programs, which are cached in " + tpus.cache);
 }
 
 }  // namespace
@@ -152,7 +153,7 @@ void summarize_devices(const Settings& settings, const ClusterHardware& hardware
     if (!hardware.all_multiply_bfloat16)
       summarize("", "float32, since bfloat16 needs GPUs of compute capability 8.0 or later");
     if (hardware.idle_gpus > 0) {
-      summarize("", fmt::format("{} in sight and unused; --nproc starts a process for each",
+      summarize("", fmt::format("{} visible but unused; --nproc starts a process for each",
                                 counted(hardware.idle_gpus, "more GPU")));
     }
     return;
@@ -162,7 +163,7 @@ void summarize_devices(const Settings& settings, const ClusterHardware& hardware
     summarize("", why.substr(0, why.find(".\n")));
   }
   if (compute_type(settings) == at::kBFloat16 && !cpu_multiplies_bfloat16()) {
-    summarize("", "this CPU has no bfloat16 products, so float32 is faster here");
+    summarize("", "this CPU has no native bfloat16 matmul, so float32 is faster here");
   }
   if (hardware.is_crowded) summarize("", "there are more processes than cores, which is slow");
 }

@@ -6,13 +6,13 @@
 
 namespace weft {
 
-/// What a GPU leaves in the host's memory: the optimizer's state, or the weights too.
+/// What a GPU job offloads to host memory: nothing, the optimizer state, or the weights too.
 enum class Offload { none, optimizer, all };
 
-/// What `auto` decides. It changes speed and memory, never the maths.
+/// The choices behind the `auto` settings. They affect speed and memory, never the result.
 struct ExecutionPlan {
-  int64_t micro_batch_tokens = 2048;  ///< the most on a rank, unless one row has more
-  int64_t recomputed_blocks = 0;      ///< of the first that train
+  int64_t micro_batch_tokens = 2048;  ///< the limit per rank, unless one row is longer
+  int64_t recomputed_blocks = 0;      ///< counted from the first trainable block
   int64_t loss_chunk = 512;
   Offload offload = Offload::none;
   /// Keeps the outputs of norms and activations for the backward pass, instead of recomputing them.
@@ -21,13 +21,13 @@ struct ExecutionPlan {
   bool keeps_bfloat16_weights = false;
 };
 
-/// What all ranks of a running job must know of its plan.
+/// The part of the memory plan that every rank of a running job needs.
 struct MemoryBudget {
   ExecutionPlan execution;
   int64_t limit = 0;    ///< in bytes, for each rank
   int64_t peak = 0;     ///< as planned
-  int64_t state = 0;    ///< the part of that which is weights, gradients and optimizer
-  int64_t program = 0;  ///< the part which is no tensor
+  int64_t state = 0;    ///< the part of `peak` for weights, gradients and optimizer state
+  int64_t program = 0;  ///< the part of `peak` that is not tensors
 };
 
 Json budget_to_json(const MemoryBudget& budget);

@@ -23,7 +23,7 @@ std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Job& job,
   return std::make_unique<Decoder>(model, mesh, kernels, options);
 }
 
-/// Trainable tokens that the adapter does not bring start as the base's rows.
+/// Initializes the trainable token rows that the adapter's file lacks from the base model's rows.
 void start_token_rows(const Parameter& rows, const Adapter& adapter, const StoredWeights& base,
                       const std::optional<StoredWeights>& own) {
   const std::string& name = rows.stored.name;
@@ -42,7 +42,7 @@ void start_token_rows(const Parameter& rows, const Adapter& adapter, const Store
 
 std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Command command,
                                     const Mesh& mesh, int threads) {
-  const log::Activity activity(files.weights ? "loading the weights" : "drawing the weights");
+  const log::Activity activity(files.weights ? "loading the weights" : "initializing the weights");
   Architecture model = files.architecture();
   std::optional<StoredWeights> source;
   if (files.weights) {
@@ -50,7 +50,8 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
                    files.interleaved_rotary);
     model.adapter.base_type = source->type_of_matrices();
   }
-  // Mixed precision rounds to the nearest in each pass, and DPO's reference must equal the model.
+  // Mixed-precision training rounds to nearest in each pass. DPO's reference must equal the model,
+  // so such a job loads without stochastic rounding.
   std::optional<uint64_t> rounding_seed;
   if (job.command != Command::train || job.settings.param_dtype == "bfloat16")
     rounding_seed = files.seed;

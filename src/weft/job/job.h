@@ -13,10 +13,10 @@ struct Job {
   Command command;
   Settings settings;  ///< with the defaults that depend on the model resolved
   ModelFiles model;
-  std::optional<ModelFiles> reference;  ///< DPO's, unless that is the model itself
+  std::optional<ModelFiles> reference;  ///< DPO's reference, unless it is the model itself
   Examples train;
   Examples eval;
-  std::string reference_checksum;  ///< of its weights; on the first rank only
+  std::string reference_checksum;  ///< of the reference's weights; on rank 0 only
   MemoryBudget budget;
   std::string kept_from_training;  ///< see `Split`; on the ranks that read the data only
 
@@ -26,13 +26,13 @@ struct Job {
   }
 };
 
-/// Sets this process up to compute, and makes room for this rank's pieces of the model.
+/// Sets this process up to compute, and allocates this rank's shards of the model.
 std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads);
 
-/// Also loads or draws them.
+/// Like `allocate_decoder`, and also loads or randomly initializes the weights.
 std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads);
 
-/// The same for the job's reference, which cannot train.
+/// Like `load_decoder`, for the job's reference model, which is frozen.
 std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh, int threads);
 
 }  // namespace weft

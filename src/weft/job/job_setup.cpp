@@ -15,7 +15,8 @@
 namespace weft {
 namespace {
 
-/// Paths may differ between hosts, and the run's name is the first rank's alone.
+/// The settings that all ranks must agree on. Paths may differ between hosts, and only rank 0's
+/// `run_name` is used.
 Json shared_settings(const Settings& settings, Command command) {
   Json values = to_json(settings, command);
   for (const SettingInfo& info : all_settings()) {
@@ -24,7 +25,7 @@ Json shared_settings(const Settings& settings, Command command) {
   return values;
 }
 
-/// The same for two processes that would read the same files.
+/// A digest that is equal for two processes that would read the same files.
 std::string view_of_files(const Settings& settings) {
   std::error_code ignored;
   Json view = {machine_id(), getuid(), std::filesystem::current_path(ignored).string(),
@@ -158,7 +159,7 @@ void JobSetup::hand_out(const Job& job) const {
     if (preparer_of_[rank] == process_group_.rank()) add_messages(messages, rank, tensors);
   }
   communicator_->exchange(messages, {})();
-  // Tokens that the cache does not keep are gone when this rank lets go of them.
+  // Uncached tokens vanish when this rank releases them, so wait until the others have opened them.
   for (int rank = process_group_.rank() + 1; rank < process_group_.size(); ++rank) {
     if (preparer_of_[rank] == process_group_.rank())
       process_group_.await(fmt::format("has job/{}", rank), rank);
@@ -203,7 +204,8 @@ Mesh JobSetup::make_mesh(const Settings& settings) const {
         .with(std::make_shared<const Pod>(
             Pod{shape, hardware_.tpus_of_ranks, process_group_.rank()}));
   }
-  // NCCL gives all pairs of a group as few channels as its slowest has, so this one stays small.
+  // NCCL limits every pair in a group to the slowest pair's channel count, so the group for
+  // activations is kept small.
   const int sharing_rows = shape.size(row_sharing_axes);
   Communicator* weights = process_group_.gpu_communicator("weights", process_group_.size());
   return {

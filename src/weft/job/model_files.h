@@ -7,15 +7,15 @@
 
 namespace weft {
 
-/// All that a rank needs to build a model and fill it.
+/// Everything that a rank needs to build a model and load its weights.
 struct ModelFiles {
   Json config;
-  Json source_config;  ///< as the weights are stored; new tokens may have outgrown it
+  Json source_config;  ///< matches the stored weights, before new tokens are added
   Adapter adapter;
-  std::optional<Path> weights;          ///< their folder; none to start from scratch, or to resume
+  std::optional<Path> weights;          ///< their folder; none from scratch or when resuming
   std::optional<Path> adapter_weights;  ///< none for a new adapter
   std::optional<bool> interleaved_rotary;
-  int64_t seed = 0;  ///< of the weights that are drawn or rounded
+  int64_t seed = 0;  ///< for random initialization and stochastic rounding
   bool was_trained_over_nf4 = false;
 
   Architecture architecture() const;

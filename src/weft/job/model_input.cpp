@@ -34,14 +34,16 @@ void refuse_other_task(const Json& config, const Path& file) {
                              "RewardModel", "ValueHead", "MaskedLM"}) {
       if (name.find(task) == std::string::npos) continue;
       reject(
-          "{} describes a {}, and weft takes only causal language models.\nName the one that it "
-          "was made from, or correct \"architectures\" if the weights are one's.",
+          "{} describes a {}, and weft takes only causal language models.\nUse the language model "
+          "that it was made from, or correct \"architectures\" if these weights are a causal "
+          "language model's.",
           file.string(), excerpt(name));
     }
   }
 }
 
-/// For vLLM as for weft, a linear RoPE scaling multiplies the config's positions.
+/// The config's position count for a context of `length`. In both vLLM and weft, linear RoPE
+/// scaling multiplies that count.
 int64_t positions_for(int64_t length, const Architecture& model) {
   if (model.rotaries.empty() || model.rotaries.front().scaling != "linear") return length;
   if (length <= model.context_length()) return model.positions;
@@ -56,7 +58,7 @@ ModelInput::ModelInput(const Settings& settings, Command command)
   read_config(settings);
   if (command != Command::data) refuse_other_task(config_, source_.config_file());
   read_text(settings);
-  // Many models have more rows than tokens, and keep them.
+  // Many embeddings have more rows than the tokenizer has tokens. The extra rows are kept.
   const int64_t rows = text_->added_tokens().empty() ? 0 : text_->tokenizer().size();
   adapter_ = AdapterInput::open(settings, command, source_, source_architecture_, rows);
   if (const std::string& trained = adapter_.base.config;
@@ -72,7 +74,7 @@ ModelInput::ModelInput(const Settings& settings, Command command)
   config_.update(adapter_.model_fields);
   files_.config = config_;
   files_.adapter = adapter_.adapter;
-  // The weights have the last word, but memory is counted before they are downloaded.
+  // The stored weights decide the dtype, but memory is planned before they are downloaded.
   const Json type = config_.value("dtype", config_.value("torch_dtype", Json()));
   if (type == "bfloat16" || type == "float16") files_.adapter.base_type = at::kBFloat16;
   files_.seed = settings.seed;
@@ -96,7 +98,7 @@ void ModelInput::set_trainable_tokens(const Json& field) {
   architecture_ = std::move(model);
 }
 
-/// A base in a folder, or on a Hub branch, may have been trained on since.
+/// A base model in a folder or on a Hub branch may have changed since the adapter was trained.
 void ModelInput::check_adapter_base(const StoredWeights& base) const {
   const std::string& expected = adapter_.base.checksum;
   if (expected.empty()) return;
@@ -120,7 +122,7 @@ void ModelInput::read_config(const Settings& settings) {
       source_.has_adapter() ? config_under_adapter(source_, source_.adapter_folder()) : original;
   if (!fields.empty()) check_config_fields(config_, fields);
   if (source_.has_adapter()) edited_fields_ = changes_under_adapter(source_.adapter_folder());
-  edited_fields_.erase("max_position_embeddings");  // which `max_length` raises by itself
+  edited_fields_.erase("max_position_embeddings");  // `max_length` raises it automatically
   if (!fields.empty()) edited_fields_.update(fields);
   files_.source_config = edit_config(config_, fields);
   source_architecture_ = read_architecture({files_.source_config, source_.config_file().string()});
@@ -138,8 +140,7 @@ void ModelInput::read_config(const Settings& settings) {
       (!source_.is_easy() || !may_be_interleaved(source_architecture_))) {
     reject(
         "interleaved_rotary is for .easy files of models that are laid out like Llama, and {} is "
-        "none.\n"
-        "Leave out --interleaved_rotary.",
+        "not one.\nLeave out --interleaved_rotary.",
         settings.model);
   }
 }
@@ -193,7 +194,7 @@ DType float_type(std::string_view name) {
   for (const auto& [known, type] : float_types) {
     if (known == name) return type;
   }
-  fail("{} is no float type.", name);
+  fail("{} is not a floating-point dtype.", name);
 }
 
 std::string_view float_type_name(DType type) {

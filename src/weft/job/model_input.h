@@ -17,22 +17,22 @@ class ModelInput {
   ModelInput(const Settings& settings, Command command);
 
   const ModelSource& source() const { return source_; }
-  /// With `model_config`, and room for any new tokens and for `max_length`.
+  /// With `model_config` applied, and enlarged for any new tokens and for `max_length`.
   const Json& config() const { return config_; }
   /// With the adapter, if there is one.
   const Architecture& architecture() const { return architecture_; }
-  /// Without that room, as the weights are stored.
+  /// Without that enlargement, so it matches the stored weights.
   const Architecture& source_architecture() const { return source_architecture_; }
   const ModelText& text() const { return *text_; }
 
   bool has_adapter() const { return architecture_.adapter.exists(); }
   const Json& adapter_config() const { return adapter_.config; }
-  /// What the source's adapter was trained over.
+  /// The base model that the source's adapter was trained on.
   const AdapterBase& adapter_base() const { return adapter_.base; }
-  /// Sets the adapter's "trainable_token_indices", which depend on the data. Null is none.
+  /// Sets the adapter's "trainable_token_indices", which depend on the data. Null clears them.
   void set_trainable_tokens(const Json& field);
-  /// The fields of `config` that differ from the source's file, but for those that follow from an
-  /// adapter.
+  /// The fields of `config` that differ from the source's file, except those that an adapter
+  /// implies.
   const Json& config_changes() const { return config_changes_; }
 
   /// Without the paths of the weights, which `fetch_weights` gives.
@@ -64,7 +64,7 @@ class ModelInput {
   Architecture source_architecture_;
   Architecture architecture_;
   Json config_changes_ = Json::object();
-  Json edited_fields_ = Json::object();  ///< by `model_config`, now or when the adapter was trained
+  Json edited_fields_ = Json::object();  ///< by `model_config`, in this run or the adapter's
   AdapterInput adapter_;
   ModelFiles files_;
   std::string tokenizer_commit_;
@@ -74,22 +74,22 @@ class ModelInput {
 /// `max_length`, or its default for this model.
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
 
-/// Unless it is set, `load_in_4bit` is as the model's adapter was trained.
+/// If `load_in_4bit` is unset, turns it on for an adapter that was trained on an NF4 base.
 void resolve_load_in_4bit(Settings& settings, const ModelInput& model);
 
-/// Makes `dtype` auto float32 for a model that bfloat16 is too coarse for.
+/// Resolves `dtype` auto to float32 for a model that needs more precision than bfloat16.
 void avoid_unsafe_dtype(Settings& settings, const ModelInput& model);
 
-/// The source's config.json, with the changes that the adapter in that folder has beside it.
+/// The source's config.json, with the config changes saved beside the adapter in `folder`.
 Json config_under_adapter(const ModelSource& source, const Path& folder);
 
 /// `chat_template_time`, or else today's date.
 std::string resolve_template_time(const Settings& settings);
 
-/// `dtype`, or what suits this machine.
+/// `dtype`. For auto, bfloat16 if the device supports it natively, and otherwise float32.
 DType compute_type(const Settings& settings);
 
-/// By its name in the settings and in config.json.
+/// Convert between a dtype and its name in the settings and in config.json.
 DType float_type(std::string_view name);
 std::string_view float_type_name(DType type);
 

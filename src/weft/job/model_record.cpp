@@ -30,7 +30,7 @@ std::optional<ModelRecord> ModelRecord::in(const Path& folder) {
     }
     return std::nullopt;
   } catch (const Json::exception&) {
-    return std::nullopt;  // so the model counts as anyone's, and is never deleted unasked
+    return std::nullopt;  // treated as someone else's model, so never deleted unasked
   }
 }
 

@@ -47,17 +47,18 @@ bool is_beside_config(const std::string& file) {
   return file != "config.json" && !file.starts_with('.');
 }
 
-/// The whole weights may be the adapter's base or its merge, and nothing tells which.
+/// Full weights beside an adapter could be its base or the merged model, and there is no way to
+/// tell.
 void check_for_adapter_beside(const Path& folder) {
   if (!has_entry(folder / adapter_config_file)) return;
   for (const WeightsEntry& entry : adapter_entries) {
     if (!has_entry(folder / entry.file)) continue;
     reject(
-        "{} has an adapter beside its whole weights, so it is unclear which is meant.\nMove {} and "
+        "{} has an adapter beside its full weights, so it is unclear which is meant.\nMove {} and "
         "{} to a folder of their own, and name one of the two folders.",
         folder.string(), adapter_config_file, entry.file);
   }
-  log::warn("{} has the config of an adapter beside its whole weights, and that is left out.",
+  log::warn("{} has the config of an adapter beside its full weights. That config is ignored.",
             folder.string());
 }
 
@@ -80,8 +81,8 @@ ModelSource ModelSource::open(const std::string& model, const std::string& revis
   if (is_easy_file(model)) {
     if (base_model.empty()) {
       reject(
-          "{} is EasyDeL's file, which holds no tokenizer and no whole config.\n"
-          "Pass --base_model with the Hub id, folder or config.json of the model it started from.",
+          "{} is EasyDeL's file, which holds no tokenizer and no complete config.\nPass "
+          "--base_model with the Hub id, folder or config.json of the model it started from.",
           model);
     }
     source.easy_file_ = model;
@@ -140,7 +141,7 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
     config_file_ = path / "config.json";
     const std::vector<std::string> files = names_in(path);
     if (is_adapter(files))
-      reject("{} is an adapter, and cannot be a base.\nName a whole model.", name);
+      reject("{} is an adapter, and cannot be a base.\nName a full model.", name);
     has_weights_ = !is_easy() && has_readable_weights(name, files);
     // An adapter names a base without weights by its config.json.
     lacks_weights_ =
@@ -169,7 +170,7 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
     const std::string commit = hub.fetch_small_files(or_main(revision), is_easy() ? config : model);
     if (hub.has_adapter(commit)) {
       if (!may_be_adapter)
-        reject("{} is an adapter, and cannot be a base.\nName a whole model.", name);
+        reject("{} is an adapter, and cannot be a base.\nName a full model.", name);
       adapter_folder_ = hub.folder(commit);
       return;
     }

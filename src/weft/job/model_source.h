@@ -6,7 +6,7 @@
 
 namespace weft {
 
-/// Reads a config.json or the like, and refuses one that would take long to parse.
+/// Reads config.json or a similar file. Rejects a file that is too large to parse quickly.
 Json read_config_file(const Path& path);
 
 /// A model's files on this machine: a folder, a bare config.json, a Hub repository's snapshot in
@@ -15,20 +15,20 @@ class ModelSource {
  public:
   /// Finds the model and fetches its small files: config, generation config, tokenizer and chat
   /// template. `revision` is a Hub branch, tag or commit; empty means main. A .easy file takes
-  /// those files from `base_model`, and `revision` is then that one's. An adapter is fetched whole;
-  /// its base is `base_model`, or else the one that it names.
+  /// those files from `base_model`, and `revision` then applies to `base_model`. An adapter is
+  /// fetched in full; its base is `base_model`, or else the model that its config names.
   static ModelSource open(const std::string& model, const std::string& revision,
                           const std::string& base_model = "");
 
-  /// Downloads the files of weights that the cache lacks. Kept apart from `open`, so that wrong
+  /// Downloads the weight files that are not cached. Separate from `open`, so that errors in the
   /// settings or data are reported before a long download.
   void fetch_weights() const;
 
-  /// All else here is then of the adapter's base.
+  /// If true, the other accessors describe the adapter's base model.
   bool has_adapter() const { return !adapter_folder_.empty(); }
   const Path& adapter_folder() const { return adapter_folder_; }
 
-  /// What an adapter calls this model: its Hub id, or a path that holds in any working folder.
+  /// How an adapter's config names this model: its Hub id, or an absolute path.
   std::string base_name() const;
 
   /// Holds the small files.
@@ -43,12 +43,12 @@ class ModelSource {
   /// format that weft cannot read are an error in `open`, never a start from scratch.
   bool has_weights() const { return has_weights_; }
 
-  /// Refuses a folder that has lost its weights: one that holds more than a config.json.
+  /// Rejects a folder whose weights are missing. A folder with only a config.json is accepted.
   void refuse_missing_weights() const;
 
-  /// The Hub commit of `folder`; empty for a local one. It says nothing of a .easy file.
+  /// The Hub commit of `folder`, or empty for a local folder. It does not cover a .easy file.
   const std::string& commit() const { return commit_; }
-  /// The same where it vouches for all the weights, and else empty.
+  /// `commit` if it identifies all the weights, and otherwise empty.
   std::string commit_of_weights() const { return is_easy() || has_adapter() ? "" : commit_; }
 
  private:
@@ -71,7 +71,7 @@ struct TokenizerSource {
   std::string commit;  ///< empty for a local folder
 };
 
-/// A folder or a Hub repository, which need hold no model.
+/// Opens a folder or a Hub repository, which does not need to contain a model.
 TokenizerSource open_tokenizer(const std::string& tokenizer, const std::string& revision);
 
 }  // namespace weft

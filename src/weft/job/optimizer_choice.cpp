@@ -56,7 +56,7 @@ std::optional<std::string> why_optimizer_restarts(const Settings& before, const 
   if (before.optimizer != now.optimizer) {
     return fmt::format("holds the state of {}", optimizer_title(before));
   }
-  // All weights share one count of steps, by which moments that start at zero are corrected.
+  // All weights share one step count for bias correction, so an unfrozen weight cannot join later.
   for (const std::string& pattern : before.frozen_weights) {
     if (std::ranges::count(now.frozen_weights, pattern) == 0) {
       return fmt::format("holds no state for the weights that '{}' froze", pattern);

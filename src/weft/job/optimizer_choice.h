@@ -10,10 +10,12 @@ OptimizerOptions optimizer_options(const Settings& settings);
 /// Such as "AdamW".
 std::string_view optimizer_title(const Settings& settings);
 
-/// Of those that differ from their defaults, since run.yaml and TRL's files list them all.
+/// Warns only about values that differ from the default, since run.yaml and TRL's configs list all
+/// settings.
 void warn_of_unused_optimizer_settings(const Settings& settings);
 
-/// Why the optimizer's state from `before` is of no use to a run with the settings of `now`.
+/// Why a run with the settings `now` cannot reuse the optimizer state from `before`. Empty if it
+/// can.
 std::optional<std::string> why_optimizer_restarts(const Settings& before, const Settings& now);
 
 }  // namespace weft

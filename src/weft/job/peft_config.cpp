@@ -20,7 +20,8 @@ constexpr const char* merge_with_peft =
     "Merge the adapter with PEFT's merge_and_unload, and name the saved folder.";
 constexpr const char* all_linear = "all-linear";
 
-/// These are read, or change nothing once an adapter exists. Any other field must be off.
+/// Fields that weft reads, or that only matter when an adapter is created. Any other field must be
+/// empty or false.
 constexpr std::string_view understood_fields =
     "alpha_pattern auto_mapping base_model_name_or_path bias ensure_weight_tying eva_config "
     "exclude_modules fan_in_fan_out inference_mode init_lora_weights layers_pattern "
@@ -40,11 +41,11 @@ bool matches_whole(const std::string& pattern, const std::string& module) {
     const auto entry = compiled.try_emplace(pattern, fmt::format("\\A(?:{})\\z", pattern)).first;
     return entry->second.find(module, 0).has_value();
   } catch (const std::invalid_argument& reason) {
-    reject("'{}' is no module's name, and a bad regex: {}.", pattern, reason.what());
+    reject("'{}' is neither a module's name nor a valid regex: {}.", pattern, reason.what());
   }
 }
 
-/// The tensor's module, or one around that, has such a name.
+/// Whether the tensor's module, or one of its parents, has this name.
 bool lies_in(const StoredTensor& tensor, const std::string& module) {
   return ('.' + tensor.name).find('.' + module + '.') != std::string::npos;
 }
@@ -73,7 +74,7 @@ bool is_table_or_head(const StoredTensor& tensor) {
   return tensor.role == Role::table || tensor.is_embedding_or_head;
 }
 
-/// As PEFT reads `target_modules`: a list of endings, or one regex.
+/// Matches as PEFT does for `target_modules`: `names` is a list of suffixes, or one regex.
 bool is_named_by(const Json& names, const StoredTensor& tensor) {
   if (names == all_linear) return is_block_linear(tensor);
   if (names.is_string()) return matches_whole(names, tensor.module());
@@ -81,7 +82,7 @@ bool is_named_by(const Json& names, const StoredTensor& tensor) {
                              [&](const Json& name) { return has_ending(tensor.module(), name); });
 }
 
-/// Short names where they choose no other module, and else full ones.
+/// Returns short module names if they match only the chosen modules, and otherwise full names.
 Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>& tensors) {
   std::set<std::string> chosen;
   for (const std::string& target :
@@ -95,7 +96,7 @@ Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>&
       if (!matches) continue;
       if (is_table_or_head(tensor)) {
         refuse_as_target("lora_targets", tensor.module(),
-                         fmt::format("Leave it out; --lora_modules_to_save {} trains it whole.",
+                         fmt::format("Leave it out; --lora_modules_to_save {} trains it fully.",
                                      last_part(tensor.module())));
       }
       chosen.insert(tensor.module());
@@ -124,7 +125,7 @@ void check_peft_fields(const Json& config, const ConfigReader& reader, const std
        {std::pair{"peft_type", "LORA"}, {"task_type", "CAUSAL_LM"}, {"bias", "none"}}) {
     if (reader.text(key, usual) != usual) refuse(key);
   }
-  // The other ways, such as PiSSA, also change the base model.
+  // Other initializations, such as PiSSA, also change the base model.
   const Json start = config.value("init_lora_weights", Json(true));
   if (start.is_string() &&
       !is_among(lower_case(start.get<std::string>()), "gaussian eva orthogonal")) {
@@ -140,8 +141,8 @@ void check_peft_fields(const Json& config, const ConfigReader& reader, const std
   }
 }
 
-/// `layers_to_transform` goes by the first number in a module's name, and spares one that is named
-/// in full.
+/// `layers_to_transform` filters on the first number in a module's name. It does not apply to a
+/// module that `target_modules` names in full.
 bool is_in_layers(const Json& config, const std::string& module) {
   const Json layers = config.value("layers_to_transform", Json());
   const Json targets = config.value("target_modules", Json());
@@ -171,7 +172,7 @@ Adapter::Module describe_module(const Json& config, const ConfigReader& reader,
           alpha / (reader.flag("use_rslora", false) ? std::sqrt(rank) : static_cast<double>(rank))};
 }
 
-/// PEFT writes a whole number where it is one.
+/// PEFT writes whole numbers as integers.
 Json plain_number(double value) {
   return value == std::floor(value) ? Json(std::llround(value)) : Json(value);
 }
@@ -188,7 +189,7 @@ Json new_peft_config(const Settings& settings, const Architecture& model) {
     if (std::ranges::any_of(tensors,
                             [&](const StoredTensor& each) { return lies_in(each, module); }))
       continue;
-    reject("'{}' in lora_modules_to_save is no module.\nThis model has {}.", module,
+    reject("'{}' in lora_modules_to_save matches no module.\nThis model has {}.", module,
            fmt::join(last_parts(tensors, [](const StoredTensor&) { return true; }), ", "));
   }
   const int64_t rank = settings.lora_rank.value_or(rank_of_trl);
@@ -212,9 +213,8 @@ Json new_peft_config(const Settings& settings, const Architecture& model) {
 void hold_against_settings(Json& config, const Settings& settings, const Architecture& model) {
   const auto refuse = [&](std::string_view key, const Json& own) {
     reject(
-        "{} differs from that of the adapter {}, which is {}.\nLeave it out to go on with the "
-        "adapter, or start "
-        "from a whole model, which `weft export --merge` makes of it.",
+        "{} differs from that of the adapter {}, which is {}.\nLeave it out to continue training "
+        "the adapter, or merge the adapter with `weft export --merge` and start from the result.",
         key, settings.model, as_shown(own));
   };
   const Json rank = config.value("r", Json(8));
@@ -222,7 +222,7 @@ void hold_against_settings(Json& config, const Settings& settings, const Archite
   const bool is_stabilized = config.value("use_rslora", Json()) == true;
   if (settings.lora_rank == 0) {
     reject(
-        "LoRA is turned off, and {} is an adapter.\nTo train all the weights, merge it first by "
+        "LoRA is turned off, and {} is an adapter.\nTo train all the weights, merge it first with "
         "`weft export --merge`.",
         settings.model);
   }
@@ -260,7 +260,7 @@ Json with_trainable_tokens(const Architecture& model, const std::set<int64_t>& t
   const auto add = [&](const std::string& key, const std::string& module) {
     const auto own = adapter.tokens.find(module);
     std::vector<int64_t> ids = own != adapter.tokens.end() ? own->second : std::vector<int64_t>();
-    // A head that trains whole learns to stop, and PEFT could not tie rows to it.
+    // A fully trained head can already learn to stop, and PEFT could not tie token rows to it.
     if (!adapter.carried.contains(module + ".weight") &&
         !adapter.whole.contains(names.head + ".weight")) {
       for (const int64_t token : tokens) {
@@ -299,7 +299,7 @@ void read_trainable_tokens(const Json& config, const std::string& where, Archite
     const bool reaches_head = module == head || base_is_tied;
     if (adapter.whole.contains(module + ".weight") ||
         (reaches_head && adapter.whole.contains(head + ".weight"))) {
-      refuse("names rows of a module that trains whole");
+      refuse("names rows of a module that is fully trained");
     }
     adapter.tokens[module] = ids.get<std::vector<int64_t>>();
   }

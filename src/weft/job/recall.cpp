@@ -9,7 +9,8 @@
 namespace weft {
 namespace {
 
-/// Of a checkpoint, or of the newest one in a run's folder, or else of its finished model.
+/// The state in `folder`'s newest checkpoint, in `folder` itself if it is a checkpoint, or else in
+/// its finished model.
 std::optional<RunState> newest_record_in(const Path& folder) {
   std::vector<CheckpointEntry> entries = checkpoints_in(folder);
   entries.push_back({folder});
@@ -17,7 +18,7 @@ std::optional<RunState> newest_record_in(const Path& folder) {
     try {
       if (entry.is_ours()) return RunState::from_json(Checkpoint::open(entry.folder).state);
     } catch (const DamagedCheckpoint&) {
-      continue;  // `choose_start` names it.
+      continue;  // `choose_start` reports it.
     }
   }
   const std::optional<ModelRecord> record = ModelRecord::in(folder);
@@ -26,7 +27,7 @@ std::optional<RunState> newest_record_in(const Path& folder) {
   return record->state;
 }
 
-/// From run.yaml, which has the latest launch's even if that saved no checkpoint.
+/// Reads run.yaml, which has the latest launch's value even if that launch saved no checkpoint.
 std::optional<int64_t> earlier_checkpoint_limit(const Path& folder) {
   if (!std::filesystem::is_regular_file(folder / settings_file)) return std::nullopt;
   try {
@@ -53,7 +54,7 @@ Json recall_settings(const Settings& settings) {
     recalled["chat_template_time"] = before.chat_template_time;
   if (!settings.max_length && before.max_length && run->cuts_by_default)
     recalled.update({{"max_length", *before.max_length}, {"truncation", true}});
-  // In the first release, assistant_only_loss stood for both.
+  // In the first release, assistant_only_loss also controlled completion_only_loss.
   if (!settings.completion_only_loss && !settings.assistant_only_loss && run->cuts_by_default)
     recalled["completion_only_loss"] = before.assistant_only_loss;
   if (!settings.save_total_limit) {

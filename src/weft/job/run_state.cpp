@@ -73,7 +73,7 @@ void BestCheckpoint::set_eval_data(const Examples& examples, const Settings& set
     if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
   }
   const std::string before = std::exchange(checksum, now);
-  // A checkpoint from the Hub has no folder in `ref_model`.
+  // A checkpoint from the Hub stores `ref_model` without its folder.
   if (!before.empty() && before != now && before != without_folders(now)) restarts.push_back(step);
 }
 
@@ -110,7 +110,7 @@ RunState RunState::from_json(const Json& state) {
   for_each_schedule_key(result.schedule, [&](const char* key, auto& value) {
     value = state.at("schedule").value(key, value);
   });
-  if (state.contains("contest")) {  // The first checkpoints have none.
+  if (state.contains("contest")) {  // Old checkpoints lack it.
     const Json& best = state["contest"];
     result.best_checkpoint = {best.at("checksum"), best.at("restarts"), best.at("winner")};
   }
@@ -136,7 +136,7 @@ RunState plan_run(const Settings& settings, const Examples& examples, const Prog
       std::llround(std::ceil(settings.num_train_epochs * order.steps_per_epoch()));
   if (settings.max_steps.value_or(in_epochs) == 0 ||
       (settings.max_training_steps && in_epochs == 0)) {
-    reject("{} is 0, so the run would make no update. Give a positive number.",
+    reject("{} is 0, so the run would have no steps.\nGive a positive number.",
            settings.max_steps == 0 ? "max_steps" : "num_train_epochs");
   }
   RunState state{.progress = progress,

@@ -9,13 +9,13 @@ namespace weft {
 /// How far a run has come.
 struct Progress {
   int64_t step = 0;
-  int64_t optimizer_steps = 0;  ///< the updates that the optimizer's state has seen
+  int64_t optimizer_steps = 0;  ///< the steps applied to the current optimizer state
   Position position;
 };
 
 /// The tokenized training data.
 struct DataIdentity {
-  int64_t examples = 0;  ///< with packing, the rows that they are packed into
+  int64_t examples = 0;  ///< with packing, the number of packed rows
   int64_t tokens = 0;
   std::string checksum;
 
@@ -26,43 +26,44 @@ struct DataIdentity {
 
 /// The weights that the run started from.
 struct ModelIdentity {
-  std::string commit;    ///< empty unless they are the Hub's
-  std::string checksum;  ///< empty if they were drawn
-  Mapping types;         ///< each tensor's, for the final model
+  std::string commit;    ///< empty unless they come from the Hub
+  std::string checksum;  ///< empty for random initialization
+  Mapping types;         ///< each tensor's dtype in the final model
 };
 
-/// Which evaluations can be compared, to find the best.
+/// Best-checkpoint tracking: records which evaluations are comparable.
 struct BestCheckpoint {
-  std::string checksum;   ///< of their data, and of the terms of their loss
-  Indices restarts;       ///< the steps after which that changed
-  int64_t best_step = 0;  ///< the step whose weights a final model has, if it has the best ones
+  std::string checksum;   ///< of the evaluation data and the loss settings
+  Indices restarts;       ///< the steps after which the checksum changed
+  int64_t best_step = 0;  ///< the step of the final model's weights, if it took the best
 
-  /// A launch that starts after `step` evaluates on these.
+  /// Records the evaluation data of a launch that starts after `step`. Tracking resets if it
+  /// changed.
   void set_eval_data(const Examples& examples, const Settings& settings, int64_t step);
 };
 
-/// All that a checkpoint holds of a run but for tensors. It is the manifest's "state".
+/// Everything that a checkpoint stores about a run, except tensors. It is the manifest's "state".
 struct RunState {
   Progress progress;
   int64_t rows_per_step = 0;
   Schedule schedule{};
-  Json settings;  ///< those that decide the maths
+  Json settings;  ///< only those that affect the result
   DataIdentity data;
   ModelIdentity model;
   std::string origin;  ///< the last path that `resume` named
   BestCheckpoint best_checkpoint;
-  std::optional<bool> has_pairs;  ///< the first runs did not record it
-  /// From output_dir to the folder that the settings' relative paths start in; empty if unknown.
+  std::optional<bool> has_pairs;  ///< missing from old checkpoints
+  /// The directory that the settings' relative paths start from, relative to output_dir. Empty if
+  /// unknown.
   std::string working_folder;
-  /// Whether it cuts all rows at `max_length` even if the command gives none, as a run does whose
-  /// record began without `truncation`.
+  /// Whether the run truncates all rows at `max_length` even if the command does not set it. True
+  /// for runs that began before the `truncation` setting existed.
   bool cuts_by_default = false;
-  Indices finished_steps;  ///< whose weights the run had finished with before it was extended
-  std::optional<Names> non_finite_at_start;  ///< tensors; unknown until the weights are loaded
-  bool only_as_best =
-      false;  ///< the checkpoint was saved for its evaluation, and not by the cadence
+  Indices finished_steps;  ///< steps at which the run had finished before it was extended
+  std::optional<Names> non_finite_at_start;  ///< tensor names; unset until the weights load
+  bool only_as_best = false;  ///< saved only as the best checkpoint, not by the save schedule
 
-  /// The updates that the weights have had.
+  /// The step that the weights come from.
   int64_t step_of_weights() const {
     return best_checkpoint.best_step > 0 ? best_checkpoint.best_step : progress.step;
   }
@@ -75,8 +76,8 @@ struct Job;
 
 RowOrder row_order(const Job& job, const RunState& state);
 
-/// A run that has made no update, and does not know its model yet. `settings.learning_rate` must be
-/// resolved. Settings that leave no update to make are an InputError.
+/// The state of a run at `progress`, without the model's identity. `settings.learning_rate` must be
+/// resolved. Throws an InputError if the settings give zero steps.
 RunState plan_run(const Settings& settings, const Examples& examples,
                   const Progress& progress = {});
 

@@ -13,7 +13,7 @@ namespace weft {
 namespace {
 
 struct Rule {
-  std::string quoted;  ///< where it stands, and what it says
+  std::string quoted;  ///< the rule's position and text, for messages
   std::string pattern;
   tokenizer::Regex regex;
   Splits splits;
@@ -35,7 +35,7 @@ Splits read_splits(const PartitionRule& rule, const std::string& quoted) {
         reject("{} has the unknown axis {}. Use dp, fsdp, tp, sp or null.", quoted, excerpt(name));
       }
       if (std::ranges::count(seen, *axis) > 0) {
-        reject("{} uses the axis {} twice. An axis can cut a weight only once.", quoted,
+        reject("{} uses the axis {} twice. An axis can shard a weight only once.", quoted,
                name_of(*axis));
       }
       seen.push_back(*axis);
@@ -56,14 +56,14 @@ std::vector<Rule> read_rules(const Settings& settings) {
       rules.push_back(
           {quoted, rule.pattern, tokenizer::Regex(rule.pattern), read_splits(rule, quoted)});
     } catch (const std::invalid_argument& reason) {
-      reject("{} has a bad regex: {}.\nPut a backslash before a sign that is meant literally.",
+      reject("{} has a bad regex: {}.\nPut a backslash before a character that is meant literally.",
              quoted, reason.what());
     }
   }
   return rules;
 }
 
-/// A name that rules may match, and whether it has the dimensions the other way round.
+/// A name that rules may match, and whether the dimensions are reversed under that name.
 struct Spelling {
   std::string name;
   bool reversed;
@@ -130,9 +130,10 @@ Sharding::Sharding(const Settings& settings, const Architecture& model) {
     } else if (!rule.has_applied) {
       warnings_.push_back(rule.quoted + " has no effect: earlier rules take all that it matches.");
     } else if (!rule.too_long_for.empty()) {
-      warnings_.push_back(fmt::format(
-          "{} has more entries than {} has dimensions; there the further ones cut nothing.",
-          rule.quoted, rule.too_long_for));
+      warnings_.push_back(
+          fmt::format("{} has more entries than {} has dimensions; the extra entries are ignored "
+                      "for that weight.",
+                      rule.quoted, rule.too_long_for));
     }
   }
 }
@@ -143,7 +144,7 @@ void Sharding::warn() const {
 
 std::string Sharding::table(const MeshShape& mesh) const {
   using Row = std::array<std::string, 5>;
-  std::vector<Row> rows{{"weight", "shape", "cut by", "rank 0's piece", "rule"}};
+  std::vector<Row> rows{{"weight", "shape", "sharded by", "rank 0's shard", "rule"}};
   for (const auto& [tensor, rule] : choices_) {
     const auto ruled = storage_.find(tensor.name);
     const Layout layout{tensor.shape,

@@ -8,18 +8,18 @@ namespace weft {
 /// Throws an InputError that quotes the first rule with a bad regex or a bad axis.
 void check_partition_rules(const Settings& settings);
 
-/// How the partition rules store each weight of a model. A weight that no rule matches is stored as
-/// it is without rules.
+/// How the partition rules shard each weight of a model. A weight that no rule matches gets the
+/// built-in sharding.
 class Sharding {
  public:
   Sharding(const Settings& settings, const Architecture& model);
 
   const SplitsByName& storage() const { return storage_; }
 
-  /// Of rules that match no weight, or have more entries than a weight has dimensions.
+  /// Warns about rules that have no effect, or have more entries than a weight has dimensions.
   void warn() const;
 
-  /// A line for each weight, with its rule and the first rank's piece, which is a largest one.
+  /// One line per weight, with its rule and rank 0's shard. No other rank has a larger shard.
   std::string table(const MeshShape& mesh) const;
 
  private:

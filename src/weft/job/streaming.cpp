@@ -18,7 +18,7 @@ int64_t as_row_count(double rows) { return static_cast<int64_t>(std::clamp(rows,
 
 int64_t rows_of_the_run(const Settings& settings) {
   int64_t batch = settings.total_batch_size;
-  // Only a job that is launched has worked `total_batch_size` out of it.
+  // With `prepare_only`, `total_batch_size` has not been derived from the per-device batch size.
   if (const auto rows = settings.per_device_train_batch_size; rows && settings.prepare_only) {
     batch = *rows * intended_mesh(settings).size(data_axes);
   }

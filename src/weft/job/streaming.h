@@ -9,16 +9,16 @@
 
 namespace weft {
 
-/// The data to train on. `read` gives the examples of at most so many rows of the sources. With
-/// streaming it is asked for more until they fill every update, or the sources end.
+/// Reads the training data. `read(n)` returns the examples from at most n source rows. With
+/// streaming, it is called with a growing n until the examples fill every step or the sources end.
 Split read_training_rows(const Settings& settings,
                          const std::function<Split(std::optional<int64_t>)>& read);
 
-/// With streaming, the checksum is of the examples alone, whatever else their token file holds.
+/// With streaming, the checksum covers only the examples, not the rest of their token file.
 DataIdentity identify_training_data(const Settings& settings, const Examples& examples);
 
-/// A streamed run that is extended has more examples than it had. If they start with those of
-/// `saved`, this gives its state as if it had had them all along, and otherwise `saved` as it is.
+/// Extending a streamed run gives it more examples. If they begin with the examples of `saved`,
+/// returns the state as if the run had always had them. Otherwise returns `saved` unchanged.
 RunState with_longer_stream(RunState saved, const Settings& settings, const Examples& examples);
 
 }  // namespace weft

@@ -64,11 +64,12 @@ void summarize_adapter(const ModelInput& model) {
   if (adapter.dropout > 0) text += fmt::format(", dropout {:g}", adapter.dropout);
   text += fmt::format(", on {}", fmt::join(short_names(adapter, model.architecture()), ", "));
   if (!adapter.whole.empty())
-    text += fmt::format("; {} whole", fmt::join(config["modules_to_save"].get<Names>(), ", "));
+    text +=
+        fmt::format("; {} fully trained", fmt::join(config["modules_to_save"].get<Names>(), ", "));
   summarize("adapter", text);
   if (model.source().has_adapter()) summarize("", "its base is " + model.source().base_name());
   if (model.adapter_base().is_nf4)
-    summarize("", "it was trained over that in NF4, which is the default for it");
+    summarize("", "it was trained with that base in NF4, so load_in_4bit defaults to true");
   if (model.source_architecture().tied_head && !model.architecture().tied_head) {
     summarize("", "the head is untied from the embedding, as in PEFT");
   }

@@ -11,7 +11,7 @@ namespace weft {
 void announce(Command command, const Settings& settings);
 
 void summarize_model(const ModelInput& model, bool reads_weights = true);
-/// The part of that which concerns the data.
+/// The part of the model's summary that concerns the data.
 void summarize_new_tokens(const ModelInput& model);
 
 void summarize_mesh(const Job& job, const Architecture& model, const JobSetup& setup);

@@ -1,4 +1,4 @@
-// The part of inputs.h that concerns text: the tokenizer, the chat template and the length of rows.
+// The text half of model_input.h: the tokenizer, the chat template and the sequence length.
 
 #include <fmt/chrono.h>
 
@@ -32,12 +32,12 @@ std::string suggest_scaling(const Architecture& model, int64_t length) {
   if (model.rotaries.empty()) return "";
   const Rotary& rotary = model.rotaries.front();
   if (rotary.scaling == "longrope" || model.rereads_long_text) {
-    return "\nExpect a high loss at first, unless --model_config gives a longrope scaling that "
-           "far.";
+    return "\nExpect a high loss at first, unless --model_config gives a longrope scaling for that "
+           "length.";
   }
   const double factor = std::ceil(100.0 * length / rotary.unscaled_positions) / 100;
   return fmt::format(
-      "\nIt learns the new ones sooner with a rotary scaling: --model_config "
+      "\nIt learns the new positions faster with RoPE scaling: --model_config "
       "{}rope_scaling.factor={}",
       rotary.scaling == "default" ? "rope_scaling.rope_type=yarn," : "", factor);
 }
@@ -81,7 +81,7 @@ void ModelInput::read_text(const Settings& settings) {
     reject("tokenizer_revision is given without tokenizer. Use --model_revision for the model's.");
   }
   text_ = std::make_unique<ModelText>(std::move(text));
-  // The output carries these even if no row needs them, so they must be right.
+  // These are saved with the model even if no row uses them, so validate them now.
   if (!settings.tokenizer.empty()) text_->tokenizer();
   if (!settings.chat_template.empty()) text_->chat_template();
   for (const auto& [name, value] : settings.chat_template_kwargs.values.items()) {

@@ -19,7 +19,7 @@ Json config_if_present(const Path& path) {
   return std::filesystem::exists(path) ? read_config_file(path) : Json::object();
 }
 
-/// As the base's own files give them, whatever the settings and an adapter say.
+/// Reads the base model's own files, ignoring the settings and any adapter.
 TokenSet tokens_of_base(const ModelSource& source, const char* key) {
   TokenSet tokens;
   for (const Path& file : {source.config_file(), source.folder() / "generation_config.json"}) {
@@ -29,8 +29,9 @@ TokenSet tokens_of_base(const ModelSource& source, const char* key) {
   return tokens;
 }
 
-/// Whether the base has a template, and stops where this run's ends an answer. Some bases, such as
-/// Qwen's, come with a template that they were never trained on, and do not stop there.
+/// Whether the base has a chat template, and stops at the token that ends an answer in this run.
+/// Some base models, such as Qwen's, ship a template that they were never trained on, and do not
+/// stop there.
 bool knows_these_turns(const ModelInput& model) {
   const Path& folder = model.source().folder();
   const Path config = folder / "tokenizer_config.json";
@@ -41,7 +42,7 @@ bool knows_these_turns(const ModelInput& model) {
   return has_template && (!end || tokens_of_base(model.source(), "eos_token_id").contains(*end));
 }
 
-/// Also tags such as <tool_call> and <think>, which tokenizers do not mark as special.
+/// Special tokens, and tags such as <tool_call> and <think> that tokenizers do not mark as special.
 bool is_control_token(const Tokenizer& tokenizer, TokenId id) {
   const std::string text = tokenizer.decode({&id, 1});
   const bool is_tag =
@@ -63,7 +64,7 @@ TokenSet control_tokens_in(const Examples& examples, const ModelInput& model) {
   return tokens;
 }
 
-/// Returns those of the `tokens` that the base has not learnt, for which the adapter now has rows.
+/// Adds trainable rows for the `tokens` that the base has not learned, and returns those tokens.
 TokenSet train_if_unknown(TokenSet tokens, const Settings& settings, ModelInput& model) {
   if (!settings.eos_token.empty()) {
     if (const auto end = model.text().end_of_text()) tokens.insert(*end);
@@ -81,9 +82,9 @@ void summarize_trainable_tokens(const TokenSet& tokens, const Tokenizer& tokeniz
   Names texts;
   for (const int64_t token : tokens | std::views::take(most_shown))
     texts.push_back(tokenizer.decode(std::array{static_cast<TokenId>(token)}));
-  summarize("tokens", fmt::format("the adapter also trains the rows of {}{}, which the base has "
-                                  "not learnt",
-                                  fmt::join(texts, " "), tokens.size() > most_shown ? " …" : ""));
+  summarize("tokens",
+            fmt::format("the adapter also trains the rows of {}{}, which the base has not learned",
+                        fmt::join(texts, " "), tokens.size() > most_shown ? " …" : ""));
 }
 
 Json trainable_tokens_of(const ModelInput& model) {
@@ -105,7 +106,7 @@ Json assume_saved_tokens(const Settings& settings, ModelInput& model) {
       model.set_trainable_tokens(config.value(trainable_tokens_field, Json()));
       break;
     } catch (const InputError&) {
-      continue;  // It is absent, damaged or of another model, and resuming says which.
+      continue;  // Missing, damaged or from another model. The resume logic reports which.
     }
   }
   return own;

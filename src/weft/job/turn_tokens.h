@@ -2,21 +2,22 @@
 
 #include "weft/job/job_setup.h"
 
-// LoRA freezes the embedding and the head. A base model never learnt the tokens that frame a chat's
-// turns, so it could not learn to end one. The adapter therefore trains those tokens' rows too.
+// LoRA freezes the embedding and the head. A base model has not been trained on the special tokens
+// that delimit chat turns, so it could not learn to end a turn. The adapter therefore also trains
+// those tokens' rows.
 
 namespace weft {
 
-/// Gives the adapter the trainable tokens of the run that `resume` may continue, so that a run goes
-/// on with the tensors that it has. Returns the adapter's own, for `settle_trainable_tokens`.
+/// Gives the adapter the trainable tokens of the run that may be resumed, so that its tensors match
+/// the checkpoint's. Returns the adapter's original tokens, for `settle_trainable_tokens`.
 Json assume_saved_tokens(const Settings& settings, ModelInput& model);
 
-/// Keeps those if the run `resumes`, and else adds the turn tokens of the job's data to the `own`
-/// ones. All the ranks that prepare take part, and follow the first.
+/// If the run `resumes`, keeps the saved tokens. Otherwise adds the turn tokens in the job's data
+/// to the `own` tokens. Collective among the preparers, which all take rank 0's result.
 void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model, const Json& own,
                              bool has_chats, bool resumes);
 
-/// The same for a plan, which has no data: a template that is given is taken to be used.
+/// The equivalent for `weft plan`, which has no data: assumes that a given chat template is used.
 void assume_turn_tokens(const Settings& settings, ModelInput& model);
 
 }  // namespace weft

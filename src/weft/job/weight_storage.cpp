@@ -16,13 +16,14 @@ tokenizer::Regex regex_to_freeze(const std::string& pattern) {
     return tokenizer::Regex(pattern);
   } catch (const std::invalid_argument& reason) {
     reject(
-        "frozen_weights has the bad regex '{}': {}.\nPut a backslash before a sign that is meant "
-        "literally, and write .* for any text.",
+        "frozen_weights has the bad regex '{}': {}.\nPut a backslash before a character that is "
+        "meant literally, and write .* for any text.",
         pattern, reason.what());
   }
 }
 
-/// EasyDeL's names count only for a regex that finds no other, or "all but X" would find X too.
+/// EasyDeL's names are tried only if the regex matches no Hugging Face name. Otherwise a regex for
+/// "everything except X" would match X under its other name.
 Names found_by(const tokenizer::Regex& regex, const std::vector<StoredTensor>& tensors,
                const Architecture& model) {
   const auto finds = [&](const std::string& name) { return regex.find(name, 0).has_value(); };
@@ -79,7 +80,8 @@ WeightStorage weight_storage_of(const Settings& settings, const Architecture& mo
   if (weight_storage.trains && adapter.base_type != at::kFloat)
     weight_storage.fixed_matrices = adapter.base_type;
   for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
-    // Trainable tokens are written into their table, which must not round them more than `dtype`.
+    // Trainable token rows are written into the embedding or head, which must therefore be at least
+    // as precise as `dtype`.
     if (adapter.tokens.contains(tensor.module()) && compute_type(settings) == at::kFloat) continue;
     if (adapter.exists() ? !adapter.saves(tensor) : !weight_storage.trains)
       weight_storage.fixed.insert(tensor.name);
@@ -111,7 +113,7 @@ void require_trained_embedding(const Settings& settings, const Architecture& mod
                                 tensor.name == model.names.head + ".weight";
     if (!has_token_rows || weight_storage.updates(tensor)) continue;
     reject(
-        "{} is frozen, so new tokens such as {} could not be learnt.\nTake it out of "
+        "{} is frozen, so new tokens such as {} could not be learned.\nTake it out of "
         "frozen_weights.",
         tensor.name, excerpt(new_tokens.front()));
   }

@@ -4,19 +4,19 @@
 #include "weft/model/weight.h"
 #include "weft/settings/settings.h"
 
-// What `param_dtype`, `frozen_weights`, an adapter and `optimizer` make a run keep of each weight.
+// How each weight is stored, given `param_dtype`, `frozen_weights`, the adapter and `optimizer`.
 
 namespace weft {
 
-/// A regex that is bad or matches nothing is an InputError, and so is freezing everything.
+/// Throws an InputError if a `frozen_weights` regex is invalid or matches nothing, or if all
+/// weights are frozen.
 WeightStorage weight_storage_of(const Settings& settings, const Architecture& model,
                                 Command command);
 
-/// A line for the start-up summary, where some weights are frozen.
+/// Prints a start-up summary line if some weights are frozen.
 void summarize_frozen(const Settings& settings, const Architecture& model);
 
-/// An InputError if the embedding or the head is frozen, since new tokens would then stay
-/// untrained.
+/// Throws an InputError if there are new tokens and the embedding or the head is frozen.
 void require_trained_embedding(const Settings& settings, const Architecture& model,
                                const Names& new_tokens);
 
