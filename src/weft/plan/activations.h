@@ -5,8 +5,8 @@
 
 namespace weft {
 
-/// The memory and work of a pass on one rank, apart from weights and their gradients. It adds up
-/// what each `Sublayer` says of itself.
+/// The memory and FLOPs of one pass on one rank, excluding weights and their gradients. It sums the
+/// costs that each `Sublayer` reports.
 class Activations {
  public:
   Activations(const Workload& work, const WeightTable& table);
@@ -17,16 +17,17 @@ class Activations {
   /// The bytes that a block keeps for its backward pass.
   double kept(int64_t layer, double tokens, const ExecutionPlan& execution) const;
 
-  /// The bytes that a block reads and writes to compute its linears' inputs again.
+  /// The bytes that a block reads and writes to recompute the inputs of its linear layers.
   double recomputing_inputs(int64_t layer, double tokens) const;
 
   /// The temporary memory of a block's backward pass, which is more than its forward pass takes.
   double scratch(double tokens) const;
 
-  /// What the head holds, if every token has a target. Only `for_backward` keeps all logits.
+  /// The head's memory, assuming that every token has a target. All logits are kept only
+  /// `for_backward`.
   double head(double tokens, double chunk, bool for_backward) const;
 
-  /// Means over the blocks, for one token going forward.
+  /// The forward cost of one token, averaged over the blocks.
   struct MeanBlock {
     double linear_flops = 0;
     double sequence_flops = 0;

@@ -9,7 +9,7 @@ constexpr int64_t advised_rank = 16;
 constexpr int most_times_the_devices = 256;
 constexpr int64_t shortest_advised = 128;
 
-/// Changes a workload, and returns the flags for that; none if there is nothing to change.
+/// Changes a workload and returns the matching flags, or an empty string if nothing changed.
 using Change = std::function<std::string(Workload&)>;
 
 std::string leave_to_auto(Workload& work) {
@@ -95,7 +95,7 @@ class Adviser {
           return work.settings.devices ? fmt::format("--devices {} {}", work.mesh.ranks(), mesh)
                                        : mesh;
         };
-        if (!consider({widen}, /*keeps_maths=*/true)) continue;
+        if (!consider({widen}, /*keeps_result=*/true)) continue;
         remedies.back().devices = times * work_.mesh.ranks();
         return;
       }
@@ -121,7 +121,7 @@ class Adviser {
         return fmt::format("--max_length {}{}", length,
                            settings.truncation == true ? "" : " --truncation true");
       };
-      if (consider({cut}, /*keeps_maths=*/false)) return;
+      if (consider({cut}, /*keeps_result=*/false)) return;
     }
   }
 
@@ -148,15 +148,15 @@ class Adviser {
 
 std::vector<Remedy> find_remedies(const Workload& work, double limit) {
   Adviser adviser(work, limit);
-  if (adviser.consider({leave_to_auto}, /*keeps_maths=*/true)) return adviser.remedies;
+  if (adviser.consider({leave_to_auto}, /*keeps_result=*/true)) return adviser.remedies;
   for (const char* level : {"optimizer", "all"}) {
-    if (adviser.consider({std::bind_front(offload_to, level)}, /*keeps_maths=*/true)) break;
+    if (adviser.consider({std::bind_front(offload_to, level)}, /*keeps_result=*/true)) break;
   }
   if (work.command != Command::generate) adviser.consider_more_devices();
   adviser.consider_shorter_rows();
-  adviser.consider({bfloat16_weights, factor_state, leave_to_auto}, /*keeps_maths=*/false);
-  adviser.consider({factor_state, bfloat16_weights, leave_to_auto}, /*keeps_maths=*/false);
-  adviser.consider({adapt, quantize, leave_to_auto}, /*keeps_maths=*/false);
+  adviser.consider({bfloat16_weights, factor_state, leave_to_auto}, /*keeps_result=*/false);
+  adviser.consider({factor_state, bfloat16_weights, leave_to_auto}, /*keeps_result=*/false);
+  adviser.consider({adapt, quantize, leave_to_auto}, /*keeps_result=*/false);
   std::erase_if(adviser.remedies, [](const Remedy& remedy) {
     return remedy.flags.starts_with("--optimizer adafactor --param_dtype");  // the same pair again
   });
@@ -164,7 +164,7 @@ std::vector<Remedy> find_remedies(const Workload& work, double limit) {
 }
 
 std::string describe_remedies(const std::vector<Remedy>& remedies) {
-  if (remedies.empty()) return "No setting makes it fit. It takes a smaller model, or more memory.";
+  if (remedies.empty()) return "No setting makes it fit. It needs a smaller model, or more memory.";
   std::string text = "It would fit with any one of these:";
   size_t width = 0;
   for (const Remedy& remedy : remedies) width = std::max(width, remedy.flags.size());

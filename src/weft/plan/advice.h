@@ -4,18 +4,19 @@
 
 namespace weft {
 
-/// Flags, and the peak that they would plan for.
+/// Flags that make a job fit, and the planned peak memory with them.
 struct Remedy {
   std::string flags;
   double peak;
   bool keeps_result;
-  int devices = 0;  ///< if it takes more
+  int devices = 0;  ///< set if it needs more devices
 };
 
-/// Changes that each make the workload fit in `limit` bytes, those that keep its maths first.
+/// Alternative changes that make the workload fit in `limit` bytes. Those that leave the result
+/// unchanged come first.
 std::vector<Remedy> find_remedies(const Workload& work, double limit);
 
-/// A line for each remedy, under one that says what they are. No line ends the text.
+/// A heading, then one line per remedy. There is no trailing newline.
 std::string describe_remedies(const std::vector<Remedy>& remedies);
 
 }  // namespace weft

@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-/// So much less than was planned is what the advice for a job that runs out of memory aims at.
+/// After an out-of-memory error, the advice aims at this fraction of the planned peak.
 constexpr double share_to_retry = 0.8;
 
 std::string holder(const Workload& work) { return work.device.is_tpu ? "device" : "process"; }
@@ -32,8 +32,9 @@ std::string holder(const Workload& work) { return work.device.is_tpu ? "device" 
 
 std::string advice_after_failure(const Workload& work, double peak) {
   const double less = share_to_retry * peak;
-  const std::string cause = fmt::format(
-      "The job was planned for {}; something else may have taken that.", format_bytes(peak));
+  const std::string cause =
+      fmt::format("The job was planned for {}; another program may have taken some of that memory.",
+                  format_bytes(peak));
   if (work.command != Command::generate && make_plan(work, less).fits) {
     std::string size = format_bytes(less);
     std::erase(size, ' ');
@@ -67,7 +68,7 @@ MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room) {
   if (plan.memory.offloaded > work.device.host_room) {
     reject(
         "offload needs {} of the host's memory for each process, and only {} is free.\nGive the "
-        "job more of that, or try --param_dtype bfloat16, which halves it.",
+        "job more host memory, or try --param_dtype bfloat16, which halves it.",
         format_bytes(plan.memory.offloaded), format_bytes(work.device.host_room));
   }
   advise_on_memory([work, peak = plan.memory.peak()] { return advice_after_failure(work, peak); });

@@ -5,8 +5,8 @@
 
 namespace weft {
 
-/// Plans a job that is about to run, within `memory_limit` and the `room` that each rank has, and
-/// says how. One that cannot fit is an InputError that says what would make it.
+/// Plans a job that is about to run, within `memory_limit` and each rank's `room`, and prints the
+/// plan. If the job cannot fit, throws an InputError that lists remedies.
 MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room);
 
 /// Such as "2,048 tokens at once; recomputes 4 of 30 blocks; the loss in chunks of 512 tokens".

@@ -14,10 +14,10 @@ namespace {
 
 constexpr int64_t least_tokens = 128;
 constexpr int64_t least_chunk = 32;
-/// What traffic costs although it runs beside computing.
+/// The fraction of overlapped communication or compute that still adds to the step time.
 constexpr double cost_of_overlap = 0.1;
 
-/// What a moment of a pass holds beside the state.
+/// The memory at one point of a pass, excluding weights, gradients and optimizer state.
 struct Moment {
   double activations;
   double buffers;
@@ -27,7 +27,7 @@ struct Moment {
   }
 };
 
-/// The memory, traffic and time of one workload at any pace.
+/// Estimates the memory, communication and time of one workload under any execution plan.
 class Planner {
  public:
   Planner(const Workload& work, const WeightKinds& kinds)
@@ -46,7 +46,7 @@ class Planner {
   int64_t layers() const { return work_.model.layers(); }
   int64_t trained_blocks() const { return work_.trains() ? layers() - frozen_ : 0; }
 
-  /// In a rank's stripe of so many rows of that length.
+  /// The tokens in one rank's sequence shard of `rows` rows of `length` tokens.
   int64_t shard(double rows, double length) const {
     return std::ceil(rows * length / work_.mesh.size(Axis::sp));
   }
@@ -55,7 +55,8 @@ class Planner {
     return std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), work_.rows_per_rank());
   }
 
-  /// The fewest tokens that take an update of equal rows in as few passes as `tokens` do.
+  /// The smallest token limit that needs no more micro-batches per step than `tokens` does, for
+  /// rows of equal length.
   int64_t evened(int64_t tokens) const {
     const int64_t one = shard(1, work_.rows.longest);
     const int64_t passes = divide_up(most_rows(), std::max<int64_t>(1, tokens / one));
@@ -69,14 +70,15 @@ class Planner {
     return plan;
   }
 
-  /// The fewest blocks to recompute so that the pace fits, or else is as lean as it can be.
+  /// The fewest blocks to recompute so that the plan fits or, failing that, uses the least memory.
   int64_t blocks_to_recompute(ExecutionPlan execution, Range choices, double limit) const {
     const auto peak = [&](int64_t blocks) {
       execution.recomputed_blocks = blocks;
       return plan_memory(execution).memory.peak();
     };
     if (choices.size() == 1 || peak(choices.begin) <= limit) return choices.begin;
-    // Each block saves memory, but perhaps not the last, which is held while it runs again.
+    // Recomputing a block saves memory, except perhaps the last block, whose activations are live
+    // while it is recomputed.
     const int64_t last = choices.end - 1;
     const double aim = std::max(limit, std::min(peak(last - 1), peak(last)));
     const auto counts = std::views::iota(choices.begin, last);
@@ -88,7 +90,7 @@ class Planner {
  private:
   Plan plan_memory(const ExecutionPlan& execution) const {
     Plan plan{work_.mesh, execution, held_tokens(execution, work_.rows, most_rows())};
-    // A compiled step has room for its tokens, whether they come or not.
+    // A compiled step has a static shape, so it allocates for all its tokens, including padding.
     if (work_.device.is_tpu) plan.execution.micro_batch_tokens = plan.held_tokens;
     Moment most = work_.trains() ? training_peak(execution, plan.held_tokens)
                                  : scoring_peak(execution, plan.held_tokens);
@@ -106,15 +108,15 @@ class Planner {
 
   int64_t held_tokens(const ExecutionPlan& execution, const RowSizes& sizes, int64_t rows) const {
     const int64_t one = shard(1, sizes.longest);
-    // Rows of one length come whole.
+    // If all rows have the same length, round down to whole rows.
     const int64_t most =
         sizes.are_alike() ? execution.micro_batch_tokens / one * one : execution.micro_batch_tokens;
     const int64_t held = std::clamp(most, one, std::max(one, shard(rows, sizes.longest)));
     return work_.device.is_tpu ? round_up(held, static_shape_multiple) : held;
   }
 
-  /// Moves state to the host. Three groups of weights, or three slices of an update, are then on
-  /// the device at once: one coming, one in use, and one being gathered or going back.
+  /// Moves state to the host. The device then holds three weight groups, or three slices of the
+  /// optimizer update, at once: one arriving, one in use, and one being gathered or sent back.
   void offload(Offload level, MemoryUse& memory) const {
     if (level == Offload::none) return;
     memory.optimizer -= weights_.moments;
@@ -146,7 +148,7 @@ class Planner {
     return execution.keeps_bfloat16_weights ? group.gathered_beside_copies : group.gathered;
   }
 
-  /// What has arrived in a narrower type is held until it has been widened.
+  /// Weights that arrive in a smaller dtype stay in memory until they have been upcast.
   static double converted(const GroupCosts& group) {
     return group.arriving < group.gathered ? group.arriving : 0;
   }
@@ -161,7 +163,8 @@ class Planner {
     const GroupCosts& head = weights_.head;
     const GroupCosts& embedding = weights_.embedding;
     const double of_block = largest_.accumulators + largest_.reducing;
-    // A tied head's gradient stays open to the end; another's is on its way in the last block.
+    // A tied head's gradient accumulates until the end of the backward pass. An untied head's
+    // gradient is being reduced during the last block.
     const double under_way = work_.model.tied_head
                                  ? head.accumulators + of_block + largest_.settling
                                  : std::max(head.accumulators + head.reducing,
@@ -183,7 +186,7 @@ class Planner {
 
   Traffic traffic_of_weights(double passes) const {
     Traffic traffic{};
-    // A TPU hands each micro-batch's gradients all the way to their owners.
+    // A TPU fully reduces the gradients to their owners after every micro-batch.
     traffic.add(weights_.per_step, work_.device.is_tpu ? (passes + 1) / 2 : 1);
     traffic.add(weights_.embedding.gather, passes);
     traffic.add(weights_.embedding.reduce, passes);
@@ -197,7 +200,7 @@ class Planner {
     return traffic;
   }
 
-  /// What an update reads and writes to convert weights, and to compute matmuls' inputs again.
+  /// The bytes that a step reads and writes to convert weights and to recompute matmul inputs.
   double repeated_bytes(const ExecutionPlan& execution, double passes, double tokens) const {
     // A conversion reads twice what it writes, and a block's weights are used in both directions.
     double bytes =
@@ -208,7 +211,7 @@ class Planner {
     return bytes;
   }
 
-  /// Sums along tp hold the computing up. All other traffic runs beside it.
+  /// Tensor-parallel all-reduces block compute. All other communication overlaps with it.
   void add_time(Plan& plan) const {
     const Architecture& model = work_.model;
     const Device& device = work_.device;
@@ -230,7 +233,7 @@ class Planner {
     }
 
     const double chunk = std::min(plan.execution.loss_chunk, plan.held_tokens);
-    // Going backward, a frozen weight takes one matmul and not two.
+    // In the backward pass, a frozen weight needs one matmul instead of two.
     const double matmuls_back = model.adapter.exists() ? 1 : 2;
     const double computing =
         (forward + matmuls_back * backward) * block.linear_flops *
@@ -245,8 +248,8 @@ class Planner {
       return plan.traffic.along(axis) *
              (is_near ? device.flops_per_near_byte : device.flops_per_far_byte);
     };
-    // Offloaded weights come beside each pass. An update waits for what it moves, both ways at
-    // once.
+    // Fetching offloaded weights overlaps with each pass. The optimizer update waits for its
+    // transfers, which run in both directions at once.
     const double fetched =
         plan.execution.offload == Offload::all ? 2 * passes * weights_.weights : 0;
     const double beside = cost_along(Axis::dp) + cost_along(Axis::fsdp) + cost_along(Axis::sp) +
@@ -258,18 +261,19 @@ class Planner {
   const Workload& work_;
   WeightCosts weights_;
   Activations activations_;
-  GroupCosts largest_;  ///< of any block
+  GroupCosts largest_;  ///< the maximum of each field over the blocks
   int64_t frozen_ = 0;  ///< the first blocks, which need no backward pass
 };
 
-/// From `most` down by halves, to `least`.
+/// `most`, halved repeatedly down to `least`.
 std::vector<int64_t> halvings(int64_t most, int64_t least) {
   std::vector<int64_t> values{most};
   while (values.back() > least) values.push_back(std::max(least, divide_up(values.back(), 2)));
   return values;
 }
 
-/// A given `micro_batch_size` holds for rows of the mean length. Longer ones may go apart.
+/// A given `micro_batch_size` is honored for rows of the mean length. Longer rows may be split into
+/// smaller micro-batches.
 std::vector<int64_t> token_choices(const Workload& work, const Planner& planner) {
   if (!work.settings.micro_batch_size) {
     std::vector<int64_t> choices = halvings(work.device.most_tokens, least_tokens);
@@ -284,7 +288,7 @@ std::vector<int64_t> token_choices(const Workload& work, const Planner& planner)
 
 Range recomputation_choices(const Workload& work, int64_t blocks) {
   const Settings& settings = work.settings;
-  // Whoever quantizes is short of memory. A job may fill a GPU, but shares a host with others.
+  // Quantizing suggests that memory is tight. A job may fill a GPU, but it shares host memory.
   const bool is_frugal =
       settings.load_in_4bit == true && !settings.memory_limit && !work.device.is_gpu;
   if (!settings.gradient_checkpointing) return {is_frugal ? blocks : 0, blocks + 1};
@@ -335,7 +339,7 @@ std::vector<ExecutionPlan> with_more_kept(const Workload& work, const Planner& p
 Plan best_execution(const Workload& work, const Planner& planner, Offload offload, double limit) {
   const std::optional<int64_t> chunk = work.settings.loss_chunk;
   const Range recomputed = recomputation_choices(work, planner.trained_blocks());
-  // XLA would find that the inputs have been computed, and keep them.
+  // XLA would deduplicate the recomputation and keep the inputs anyway.
   const bool keeps_inputs =
       work.settings.gradient_checkpointing == Recompute::nothing || work.device.is_tpu;
   const double room = (1 - work.device.margin) * limit;

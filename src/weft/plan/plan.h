@@ -4,15 +4,15 @@
 
 namespace weft {
 
-/// The bytes on the fullest device, at the moment when it holds most.
+/// The peak memory of the fullest device, in bytes by category.
 struct MemoryUse {
   double weights = 0;
   double gradients = 0;
   double optimizer = 0;
   double activations = 0;
-  double buffers = 0;  ///< weights and gradients on their way, logits, and the kernels' scratch
+  double buffers = 0;  ///< weights and gradients in transit, logits, and kernel scratch
   double program = 0;
-  double offloaded = 0;  ///< in the host's memory, and no part of the peak
+  double offloaded = 0;  ///< in host memory, so not part of the peak
 
   double state() const { return weights + gradients + optimizer; }
   double peak() const { return state() + activations + buffers + program; }
@@ -23,18 +23,19 @@ struct Plan {
   ExecutionPlan execution;
   int64_t held_tokens;  ///< in a rank's largest micro-batch
   MemoryUse memory;
-  Traffic traffic;  ///< what a device sends for an update
-  double cost;      ///< an update's time, as the FLOPs that a device could do in it
+  Traffic traffic;  ///< what a device sends per step
+  double cost;      ///< the step time, as the FLOPs that a device could do in that time
   bool fits;
 };
 
-/// The fastest pace that the settings allow and that fits in `limit` bytes; or else the leanest.
+/// The fastest execution plan that the settings allow and that fits in `limit` bytes. If none fits,
+/// the one that needs the least memory.
 Plan make_plan(const Workload& work, double limit);
-/// Quicker for several workloads that keep their weights alike.
+/// Faster for several workloads that store their weights the same way, and so can share `kinds`.
 Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit);
 
-/// A plan for each mesh of as many devices as the workload's, the fastest first. Those that do not
-/// fit come last, the leanest first.
+/// One plan per possible mesh of the workload's devices, fastest first. Plans that do not fit come
+/// last, ordered by peak memory.
 std::vector<Plan> rank_meshes(Workload work, double limit);
 
 }  // namespace weft

@@ -24,7 +24,7 @@ std::string size_line(std::string_view name, double bytes, std::string_view rema
                      remark);
 }
 
-/// In a unit that states it exactly.
+/// Formats a size in a unit that represents it exactly.
 std::string size_flag(int64_t bytes) {
   for (const auto& [unit, size] : {std::pair<const char*, int64_t>{"GB", 1'000'000'000},
                                    {"GiB", 1 << 30},
@@ -45,7 +45,7 @@ std::string ranking_table(const std::vector<Plan>& plans) {
                         format_count(plan.held_tokens),
                         counted(plan.execution.recomputed_blocks, "block"));
   }
-  return text + fmt::format("  {} of {} fit. Times are estimates, against the first.\n",
+  return text + fmt::format("  {} of {} fit. Times are estimates, relative to the first.\n",
                             std::ranges::count_if(plans, &Plan::fits), plans.size());
 }
 
@@ -88,7 +88,7 @@ std::string PlanReport::flags() const {
   std::string text = fmt::format(
       "--mesh {} --dtype {} --max_length {}{} --total_batch_size {}", plan.mesh.to_string(),
       settings.dtype, settings.max_length.value_or(0),
-      // A max_length that is given would cut chats.
+      // An explicit max_length would otherwise truncate chats.
       settings.truncation == true ? "" : " --truncation false", settings.total_batch_size);
   if (settings.devices) {
     const int64_t row = divide_up(work.rows.longest, plan.mesh.size(Axis::sp));
@@ -103,7 +103,7 @@ std::string PlanReport::flags() const {
 std::string PlanReport::to_text() const {
   const Settings& settings = work.settings;
   std::string text =
-      fmt::format("{} on mesh {}, in {}; updates of {} of {}\n{}\n\nmemory of each device\n",
+      fmt::format("{} on mesh {}, in {}; steps of {} of {}\n{}\n\nmemory of each device\n",
                   counted(plan.mesh.ranks(), "device"), plan.mesh.to_string(), settings.dtype,
                   counted(settings.total_batch_size * settings.gradient_accumulation_steps, "row"),
                   counted(work.rows.longest, "token"), describe_execution(work, plan));
@@ -113,11 +113,11 @@ std::string PlanReport::to_text() const {
                                 settings.memory_limit ? "" : owner_of_limit, format_bytes(limit)));
   if (const std::optional<double> seconds = least_seconds()) {
     text +=
-        fmt::format("\nAt the peak rate of the {}, an update would take {:.3g} s.\n",
+        fmt::format("\nAt the peak rate of the {}, a step would take {:.3g} s.\n",
                     work.device.is_tpu ? work.settings.tpu : work.device.card->in_name, *seconds);
   }
 
-  if (plan.mesh.ranks() > 1) text += "\nsent by each device for an update\n";
+  if (plan.mesh.ranks() > 1) text += "\nsent by each device per step\n";
   for (const Axis axis : all_axes) {
     if (plan.mesh.size(axis) > 1) text += size_line(name_of(axis), plan.traffic.along(axis));
   }

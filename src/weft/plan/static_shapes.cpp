@@ -34,11 +34,11 @@ void summarize_static_shape(const Workload& work, const ShapeTrial& frame) {
   const int rows = work.mesh.size({Axis::dp, Axis::fsdp, Axis::sp});
   const double padding = 1 - frame.real_tokens / (frame.passes * frame.tokens * rows);
   const bool may_pack = work.trains() && !work.settings.packing;
-  summarize("shapes", fmt::format("fixed at {} on each device; about {:.0f}% is filler{}",
+  summarize("shapes", fmt::format("fixed at {} on each device; about {:.0f}% is padding{}",
                                   counted(frame.tokens, "token"), 100 * padding,
                                   padding < padding_worth_advice || !work.trains() ? ""
-                                  : may_pack ? ", less with --packing or more rows an update"
-                                             : ", less with more rows an update"));
+                                  : may_pack ? ", less with --packing or a larger batch size"
+                                             : ", less with a larger batch size"));
   const std::vector<const Moe*> layers = work.model.sublayers<Moe>();
   if (!layers.empty() && layers.front()->active_share() < 1) {
     const MoeConfig& moe = layers.front()->config();
@@ -67,7 +67,7 @@ void choose_static_shape(const Workload& work, const Examples& examples, Executi
       trial.real_tokens += share.tokens;
     }
     if (!best || cost(trial) < cost(*best)) best = trial;
-    // No larger frame can take fewer passes.
+    // With one micro-batch per step, a larger shape cannot help.
     if (trial.passes == std::ssize(steps)) break;
   }
   if (!best) return;

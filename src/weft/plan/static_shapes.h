@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// A compiled step computes all of its tokens, filler too. This lowers the pace's tokens to those
-/// that take these examples in the least time, and says what the fixed shapes cost.
+/// A compiled step computes all of its tokens, including padding. This lowers `micro_batch_tokens`
+/// to the value that processes these examples fastest, and prints the cost of the static shape.
 void choose_static_shape(const Workload& work, const Examples& examples, ExecutionPlan& execution);
 
 }  // namespace weft

@@ -27,8 +27,8 @@ double used_and_stored(const Layout& layout, const MeshCoordinate& place) {
   return elements;
 }
 
-/// The elements that a gather brings along each axis: what the rank would hold more if that axis,
-/// like the nearer ones, cut nothing.
+/// The elements that a gather receives along each axis: how many more the rank would hold if
+/// neither that axis nor the ones before it sharded the weight.
 Traffic gathered_elements(Layout layout, const MeshCoordinate& place) {
   Traffic elements{};
   double held = used_and_stored(layout, place);
@@ -51,7 +51,7 @@ Traffic replicated_elements(const Layout& layout, const MeshCoordinate& place) {
   return elements;
 }
 
-/// What one weight costs the group that it is in, and the rank.
+/// What one weight adds to its group's costs and to the rank's totals.
 struct KindCosts {
   GroupCosts group;
   double gradients = 0;

@@ -12,15 +12,15 @@ struct Traffic : std::array<double, all_axes.size()> {
   void add(const Traffic& other, double times = 1);
 };
 
-/// What a group of weights costs the first rank, whose pieces are the largest. In bytes.
+/// The bytes that a group of weights costs rank 0, whose shards are the largest.
 struct GroupCosts {
   double stored = 0;
-  double arriving = 0;                ///< what a gather holds while it is under way
-  double gathered = 0;                ///< copies of the weights, as they are computed with
-  double gathered_beside_copies = 0;  ///< the same where `bfloat16_copies` are kept
+  double arriving = 0;                ///< the buffer of a gather in flight
+  double gathered = 0;                ///< copies of the weights in the form used for compute
+  double gathered_beside_copies = 0;  ///< `gathered`, if `bfloat16_copies` are kept
   double accumulators = 0;            ///< for their gradients
-  double reducing = 0;                ///< the gradients of other ranks, as they arrive
-  double settling = 0;                ///< the same from those that store the same pieces
+  double reducing = 0;                ///< incoming gradients from other ranks
+  double settling = 0;                ///< incoming gradients from replicas of the same shards
   Traffic gather{};
   Traffic reduce{};
   bool trains = false;
@@ -34,21 +34,21 @@ inline constexpr std::array group_byte_fields{
     &GroupCosts::accumulators, &GroupCosts::reducing,
     &GroupCosts::settling};
 
-/// What a rank holds and moves of the model's weights, whatever its micro-batches.
+/// A rank's memory and communication for the weights. It does not depend on the micro-batches.
 struct WeightCosts {
   WeightCosts(const Workload& work, const WeightKinds& kinds);
 
   double weights = 0;
   double gradients = 0;
   double optimizer = 0;
-  double moments = 0;          ///< the part of that which can be offloaded
-  double bfloat16_copies = 0;  ///< of the stored pieces that need converting
-  double most_updated = 0;     ///< values of one tensor
+  double moments = 0;          ///< the part of `optimizer` that can be offloaded
+  double bfloat16_copies = 0;  ///< of the stored shards that need converting
+  double most_updated = 0;     ///< the most elements updated in one tensor
 
   GroupCosts embedding;
   std::vector<GroupCosts> blocks;
   GroupCosts head;
-  Traffic per_step{};  ///< between the ranks that store the same pieces
+  Traffic per_step{};  ///< between replicas of the same shards
 };
 
 }  // namespace weft

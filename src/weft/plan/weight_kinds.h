@@ -6,13 +6,13 @@
 
 namespace weft {
 
-/// A workload's weights, grouped into those that cost the same on any mesh. A mixture of experts
-/// has tens of thousands of weights of about ten kinds, so a plan costs each kind once.
+/// A workload's weights, grouped into kinds that cost the same on any mesh. An MoE model has tens
+/// of thousands of weights but about ten kinds, so the planner computes each kind's cost once.
 struct WeightKinds {
   explicit WeightKinds(const Workload& work);
 
   struct Kind {
-    size_t place;  ///< in the table, of the first such weight
+    size_t place;  ///< the table index of the first weight of this kind
     DType kept;
     bool needs_bfloat16_copy;
     std::vector<bool> updates;  ///< for each part

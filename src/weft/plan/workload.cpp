@@ -9,11 +9,12 @@
 namespace weft {
 namespace {
 
-/// What a process has allocated before it reads anything, with some to spare.
+/// What a process has allocated before it reads anything, plus a margin.
 constexpr int64_t allocated_at_start = 72'000'000;
 /// Coarse, so that the same job gets the same plan each time.
 constexpr int64_t allocated_step = 16'000'000;
-/// What CUDA's libraries add to a process that does not use them, and the part that they allocate.
+/// The memory that loading the CUDA libraries adds even if they are unused, and the part of it that
+/// they allocate.
 constexpr double cuda_libraries_bytes = 230e6;
 constexpr int64_t allocated_by_cuda_libraries = 125'000'000;
 constexpr double tokenizer_bytes_per_token = 600;
@@ -33,12 +34,12 @@ RowSizes RowSizes::of(const Examples& examples) {
   return sizes;
 }
 
-// docs/memory.md gives the grounds for these figures.
+// docs/memory.md explains these figures.
 Device Device::cpu(int threads, int ranks) {
   return {.threads = threads,
           .multiplies_bfloat16 = cpu_multiplies_bfloat16(),
           .program_bytes = 180e6 + 2e6 * threads + (loads_cuda() ? cuda_libraries_bytes : 0),
-          // On so few cores, two passes of 1024 tokens are as fast as one of both.
+          // With so few cores, two passes of 1024 tokens are as fast as one of 2048.
           .most_tokens = threads <= 2 && ranks == 1 ? 2047 : 2048,
           .most_loss_chunk = ExecutionPlan().loss_chunk,
           .margin = 0.02,
@@ -75,7 +76,7 @@ Device Device::gpu(const GpuModel* card) {
           .flops_per_memory_byte = 200};
 }
 
-// Its links reach across hosts.
+// The TPU interconnect spans hosts, so near and far bytes cost the same.
 Device Device::tpu(const TpuModel* model) {
   return {.is_tpu = true,
           .chip = model,
@@ -100,7 +101,7 @@ double Workload::program_bytes() const {
   if (device.is_cpu() && device.multiplies_bfloat16 && compute_type(settings) == at::kBFloat16)
     return device.program_bytes + least_cached_matmuls * cached_matmul_bytes;
   if (!device.is_gpu) return device.program_bytes;
-  // NCCL opens channels to each peer in the host: many where a group's links are all NVLink.
+  // NCCL opens channels to each peer on the host, and many more if the whole group is on NVLink.
   const auto of_peers = [&](int ranks) {
     const bool is_wide =
         ranks <= device.per_host && (device.card == nullptr || device.card->has_nvlink);

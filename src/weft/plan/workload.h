@@ -9,7 +9,7 @@
 
 namespace weft {
 
-/// The rows that a job works on, in tokens.
+/// The lengths of a job's rows, in tokens.
 struct RowSizes {
   static RowSizes of(const Examples& examples);
   bool are_alike() const { return mean == static_cast<double>(longest); }
@@ -22,18 +22,18 @@ struct RowSizes {
 
 /// What a plan assumes of each device.
 struct Device {
-  /// This machine's CPU, as each of so many ranks has it.
+  /// One rank's share of this machine's CPU.
   static Device cpu(int threads, int ranks);
-  /// A GPU of that kind, if it is known. There are eight to a host, with fast links inside that.
+  /// A GPU of the given model, or a generic one. Assumes eight per host, with a fast interconnect.
   static Device gpu(const GpuModel* card = nullptr);
-  /// A TPU of that generation, if it is known.
+  /// A TPU of the given generation, or a generic one.
   static Device tpu(const TpuModel* model);
-  /// What each rank of a job has here. `host_room` is its share of its host's memory.
+  /// The device that this rank has claimed. `host_room` is the rank's share of host memory.
   static Device claimed(int threads, int ranks, int64_t host_room);
 
-  /// For a process that has read its tokenizer and its data, and keeps some of that.
+  /// Adds the memory that this process still holds from reading its tokenizer and data.
   void add_what_is_allocated();
-  /// An estimate of that, for one that has not.
+  /// Adds an estimate instead, for a process that has not read them.
   void add_tokenizer(int64_t vocabulary);
 
   bool is_cpu() const { return !is_gpu && !is_tpu; }
@@ -44,21 +44,21 @@ struct Device {
   const TpuModel* chip = nullptr;
   int threads = 1;
   bool multiplies_bfloat16 = true;
-  double program_bytes;  ///< all but the tensors and the links between GPUs
+  double program_bytes;  ///< everything except tensors and NCCL's buffers
   int64_t most_tokens;   ///< a larger micro-batch is no faster
   int64_t most_loss_chunk;
-  double margin;               ///< the share of the limit that a choice leaves free where it can
-  double pass_tokens;          ///< a pass over the weights costs as much as so many more tokens
+  double margin;               ///< the fraction of the limit to leave free if possible
+  double pass_tokens;          ///< the fixed cost of a pass over the weights, in tokens
   int per_host;                ///< ranks
-  double flops_per_near_byte;  ///< what it computes while it sends a byte inside its host
+  double flops_per_near_byte;  ///< FLOPs in the time to send one byte within a host
   double flops_per_far_byte;
   double flops_per_offloaded_byte = 0;
-  /// What it computes while it reads a byte of its memory. If 0, `auto` keeps nothing extra.
+  /// FLOPs in the time to read one byte of device memory. If 0, `auto` keeps nothing extra.
   double flops_per_memory_byte = 0;
   double host_room = 0;  ///< what `auto` may offload
 };
 
-/// All that a job's memory and traffic depend on. None of it takes weights or tokens to know.
+/// Everything that a job's memory and communication depend on. It needs no weights or tokens.
 struct Workload {
   Command command;
   Settings settings;
@@ -66,14 +66,14 @@ struct Workload {
   MeshShape mesh;
   Device device;
   RowSizes rows;
-  RowSizes eval_rows;  ///< of a training's evaluations
+  RowSizes eval_rows;  ///< for the evaluations during training
 
   bool trains() const { return command == Command::train; }
 
-  /// What a rank holds beside its tensors, on this mesh.
+  /// A rank's non-tensor memory on this mesh.
   double program_bytes() const;
 
-  /// Those of an update, or of a whole evaluation, that the busiest rank gets.
+  /// The rows that the busiest rank gets in one step, or in a whole evaluation.
   int64_t rows_per_rank() const;
 };
 
