@@ -4,11 +4,11 @@
 
 namespace weft {
 
-/// Whether a loss stands far above the last few of those before it.
+/// Whether `loss` is far above the most recent of the `earlier` losses.
 bool is_spike(double loss, std::span<const double> earlier);
 
-/// Warns of an update that was skipped or whose loss is a spike, with its rows' files and lines.
-/// Returns the fields that its line of metrics.jsonl gets for that.
+/// Warns about a skipped step or a loss spike, with the files and lines of the step's rows. Returns
+/// the extra fields for the step's line in metrics.jsonl.
 Json warn_of_bad_step(const StepResult& update, std::span<const double> earlier_losses,
                       const Job& job);
 

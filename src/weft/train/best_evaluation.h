@@ -4,7 +4,7 @@
 
 namespace weft {
 
-/// The best of a run's evaluations by `metric_for_best_model`; of equals, the first.
+/// Tracks a run's best evaluation by `metric_for_best_model`. The earliest wins a tie.
 class BestEvaluation {
  public:
   explicit BestEvaluation(const Settings& settings);

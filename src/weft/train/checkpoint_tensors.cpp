@@ -9,7 +9,8 @@
 namespace weft {
 namespace {
 
-/// After a change of `param_dtype`, the nearest values would undo most of the training so far.
+/// Uses stochastic rounding after a change of `param_dtype`, because rounding to nearest would undo
+/// most of the training so far.
 Piece read_for(const Parameter& target, const StoredWeights& source, Range rows) {
   Piece block = source.read(target.stored.name, rows);
   const DType type = target.value.scalar_type();

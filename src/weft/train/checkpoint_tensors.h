@@ -7,18 +7,18 @@
 #include "weft/optim/optimizer.h"
 #include "weft/weights/digest.h"
 
-// A checkpoint's tensors pass through the first rank both ways, a few megabytes at a time. So no
-// other host needs its files, and no rank holds more than its own pieces.
+// Saving and loading both stream a checkpoint's tensors through rank 0, a few megabytes at a time.
+// No other host needs the files, and no rank holds more than its own shards.
 
 namespace weft {
 
-/// The first rank's side of streaming a snapshot: the weights, and then each of the `moments`. Each
-/// tensor keeps its type, and takes the name that its weight has in `weights`.
+/// Rank 0's side of streaming a snapshot: writes the weights, then each of the `moments`. Each
+/// tensor keeps its dtype, and is named after its weight in `weights`.
 FileSums write_checkpoint_tensors(Snapshot& snapshot, const Mesh& mesh, const Path& folder,
                                   const FinalWeights& weights,
                                   const std::vector<std::string>& moments, int64_t max_shard_bytes);
 
-/// All ranks take part. Without an optimizer it reads the weights alone.
+/// Collective. If `optimizer` is null, reads only the weights.
 void read_checkpoint_tensors(const Path& folder, const Mesh& mesh, Decoder& decoder,
                              Optimizer* optimizer);
 

@@ -10,7 +10,7 @@ Evaluation evaluate(Decoder& decoder, const Job& job, const Method& method);
 /// Prepares the method and loads the job's model first.
 Evaluation load_and_evaluate(const Job& job, Method& method, const Mesh& mesh, int threads);
 
-/// Returns nothing once `is_stopped`, a collective that is asked between micro-batches.
+/// Returns nothing if `is_stopped` returns true. It is a collective, called between micro-batches.
 std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stopped, Decoder& decoder,
                                           const Job& job, const Method& method);
 

@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-/// The sum is quicker, but finite values can overflow it too.
+/// Checking the sum is faster, but finite values can overflow it, so a hit is checked elementwise.
 bool has_non_finite(const Tensor& values) {
   return values.numel() > 0 && values.is_floating_point() &&
          !std::isfinite(values.sum().item<float>()) && !values.isfinite().all().item<bool>();

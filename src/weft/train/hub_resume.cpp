@@ -18,12 +18,12 @@ HubCheckpoints find_on_hub(const std::string& repository, const Settings& settin
     if (!offline.empty()) reject("{} forbids the network.", offline);
     return {repository, settings};
   } catch (const InputError& error) {
-    reject("resume is {}, which is not a checkpoint here, and not to be had from the Hub: {}",
+    reject("resume is {}, which is not a checkpoint here, and cannot be fetched from the Hub: {}",
            settings.resume, error.what());
   }
 }
 
-/// The Hub's may stand in for damaged ones.
+/// Skips damaged local checkpoints, since the Hub's checkpoint may replace them.
 std::optional<RunMark> mark_of_newest_whole(const Path& folder) {
   for (const CheckpointEntry& entry : checkpoints_in(folder)) {
     try {
@@ -31,7 +31,7 @@ std::optional<RunMark> mark_of_newest_whole(const Path& folder) {
       Checkpoint::open(entry.folder).verify(/*with_optimizer=*/true);
       return RunMark::of(entry.folder);
     } catch (const DamagedCheckpoint&) {
-      continue;  // `choose_start` names it, unless it is replaced.
+      continue;  // `choose_start` reports it, unless it is replaced.
     }
   }
   return std::nullopt;
@@ -43,7 +43,7 @@ bool resumes_from_hub(const Settings& settings) {
   const Path name = settings.resume;
   if (is_among(settings.resume, "auto never") || !is_repo_id(settings.resume) || has_entry(name))
     return false;
-  // A folder of the owner's name shows that a path was meant, as in runs/chta.
+  // If the first component is a local folder, the user meant a path, as in the typo runs/chta.
   return (settings.push_to_hub && settings.resume == settings.hub_model_id) ||
          (name.has_parent_path() && !has_entry(name.parent_path()));
 }
@@ -58,7 +58,7 @@ void resume_from_hub(Settings& settings, OutputFolder& output, Repository* own) 
   if (is_own && !own->has_checkpoint()) {
     if (settings.hub_strategy != "checkpoint") {
       reject(
-          "resume is {}, and hub_strategy {} uploads no checkpoint to go on from.\nPass "
+          "resume is {}, and hub_strategy {} uploads no checkpoint to resume from.\nPass "
           "--hub_strategy checkpoint, or leave out --resume.",
           repository, settings.hub_strategy);
     }
@@ -67,8 +67,8 @@ void resume_from_hub(Settings& settings, OutputFolder& output, Repository* own) 
   }
   if (is_own && settings.hub_strategy != "checkpoint") {
     log::warn(
-        "hub_strategy {} uploads no checkpoint, so another machine cannot go on from this launch.\n"
-        "Pass --hub_strategy checkpoint.",
+        "hub_strategy {} uploads no checkpoint, so another machine cannot resume from this "
+        "launch.\nPass --hub_strategy checkpoint.",
         settings.hub_strategy);
   }
   HubCheckpoints remote = find_on_hub(repository, settings);
@@ -90,14 +90,15 @@ void resume_from_hub(Settings& settings, OutputFolder& output, Repository* own) 
   if (here && here->step >= last.step) return;
   output.claim();
   if (const std::string name = checkpoint_name(last.step); has_entry(output.path() / name)) {
-    log::warn("{} is not whole here, and is now in {}.", name, output.move_aside({name}).string());
+    log::warn("{} is not intact here, and was moved to {}.", name,
+              output.move_aside({name}).string());
   }
   const auto fetch = [&](const char* folder, int64_t step) {
     if (has_entry(output.path() / checkpoint_name(step))) return;
     remote.fetch(folder, output.path(), step);
     log::info("Fetched {} from {}.", checkpoint_name(step), repository);
   };
-  // The last comes last: while it is missing, a launch that is killed here comes back here.
+  // Fetch the latest checkpoint last, so that a launch that is killed here retries both.
   if (remote.has(best_checkpoint_folder))
     fetch(best_checkpoint_folder, remote.mark(best_checkpoint_folder).step);
   fetch(last_checkpoint_folder, last.step);

@@ -1,5 +1,6 @@
-// An evaluation comes before its step's checkpoint. Where a stop comes first, the checkpoint lacks
-// it, and the next launch makes it up. So however a run is broken, it has each line once.
+// A step is evaluated before its checkpoint is saved. If the run stops first, the checkpoint lacks
+// that evaluation and the next launch runs it. So however a run is interrupted, each metrics line
+// appears exactly once.
 
 #include "weft/train/loop.h"
 
@@ -18,7 +19,7 @@
 namespace weft {
 namespace {
 
-/// What any one rank may want of all, between two tasks.
+/// What any rank can request of all ranks between steps and evaluations.
 struct StopRequests {
   bool signalled;
   bool out_of_time;
@@ -62,7 +63,7 @@ class Training {
     const std::optional<Ending> ending = run_steps();
     monitor_.reset();
     if (!ending) return {};
-    // With no later update, nothing shows that the weights are not to blame.
+    // The last steps were skipped, and no later step shows that the weights are still good.
     if (ending == Ending::finished && last_good_.step < state_.progress.step &&
         best_step_to_load() == 0) {
       give_up();
@@ -73,7 +74,7 @@ class Training {
     }
     if (const int64_t skipped = state_.progress.step - last_good_.step; skipped > 0) {
       log::warn("the run ends on {} skipped, so its weights may be broken.",
-                counted(skipped, "update"));
+                counted(skipped, "step"));
     }
     saver_.wait();
     if (ending == Ending::finished) {
@@ -90,7 +91,7 @@ class Training {
   }
 
  private:
-  /// False if a signal cuts the method's preparation short.
+  /// Returns false if a signal interrupts the method's preparation.
   bool load() {
     const int threads = setup_.hardware().threads;
     const bool resumes = !start_.checkpoint.empty();
@@ -118,21 +119,21 @@ class Training {
           start_.checkpoint, mesh_, *decoder_,
           state_.progress.optimizer_steps > 0 ? &runner_->optimizer() : nullptr);
     }
-    // A model may come with some, for tokens that it never sees.
+    // A model may ship with non-finite values, in the rows of tokens that it never sees.
     if (!state_.non_finite_at_start)
       state_.non_finite_at_start = non_finite_tensors(*decoder_, mesh_);
     return true;
   }
 
-  /// On any rank.
+  /// Collective. Whether any rank got a stop signal.
   bool is_signalled() const {
     return StopRequests{.signalled = stop_signal() != 0}.of_any_rank(mesh_).signalled;
   }
 
   bool has_made_all_steps() const { return state_.progress.step == state_.schedule.total_steps; }
 
-  /// With the evaluations and checkpoints between them. Nothing where the first rank is about to
-  /// end the job.
+  /// Runs the steps, with their evaluations and checkpoints. Returns nothing if rank 0 is about to
+  /// fail the job.
   std::optional<Ending> run_steps() {
     Progress& progress = state_.progress;
     if (!make_owed_evaluation()) return Ending::signalled;
@@ -158,14 +159,14 @@ class Training {
       if (is_last) return Ending::finished;
       if (const auto stop = stop_before(Task::step)) return stop;
       owes_checkpoint_ |= save_eval_.saves_at(progress);
-      // A skipped update has changed nothing that is worth saving.
+      // A skipped step changed nothing, so postpone the checkpoint.
       if (last_good_.step == progress.step && std::exchange(owes_checkpoint_, false)) {
         save_checkpoint(progress);
       }
     }
   }
 
-  /// Hears all ranks' wishes.
+  /// Collective. Stops if any rank got a signal or ran out of time.
   std::optional<Ending> stop_before(Task task) {
     const StopRequests requests =
         StopRequests{.signalled = stop_signal() != 0,
@@ -178,7 +179,8 @@ class Training {
     return requests.out_of_time ? std::optional(Ending::out_of_time) : std::nullopt;
   }
 
-  /// That of step 0, or one that a stop came before. False if a signal cuts it short.
+  /// Runs the evaluation of step 0, or one that an earlier stop prevented. Returns false if a
+  /// signal interrupts it.
   bool make_owed_evaluation() {
     if (!save_eval_.evaluates_at(state_.progress)) return true;
     const bool is_done =
@@ -186,8 +188,8 @@ class Training {
     return of_first_rank(is_done, mesh_) != 0 || evaluate_now();
   }
 
-  /// Of the weights as they are, which get a checkpoint if they are the best so far. False if a
-  /// signal cuts it short.
+  /// Evaluates the current weights, and saves a checkpoint if they are the best so far. Returns
+  /// false if a signal interrupts it.
   bool evaluate_now() {
     const Stopwatch stopwatch;
     const auto result = evaluate_unless([&] { return is_signalled(); }, *decoder_, job_, *method_);
@@ -203,7 +205,7 @@ class Training {
     return true;
   }
 
-  /// On the first rank. Returns whether it is the best so far.
+  /// Rank 0 only. Returns whether the result is the best so far.
   bool report(const Evaluation& result) {
     const int64_t step = state_.progress.step;
     const bool had_best = folder_->best().step() > 0;
@@ -237,24 +239,24 @@ class Training {
     const Saver::Work send = [count = sets.size()](Snapshot& snapshot, const Mesh& mesh) {
       for (size_t set = 0; set < count; ++set) snapshot.stream(mesh, set, {});
     };
-    // While updates fail, an older checkpoint may be the only sound one.
+    // While steps are being skipped, an older checkpoint may be the only good one.
     const bool may_prune = last_good_.step == state_.progress.step;
     saver_.begin(std::make_shared<Snapshot>(sets),
                  folder_ != nullptr ? folder_->checkpoint_writer(saved, moments, may_prune) : send);
     if (!job_.settings.save_in_background) saver_.wait();
   }
 
-  /// Only the first rank throws, since any other's error would cut its save short.
+  /// Only rank 0 throws, because an error on another rank would interrupt rank 0's save.
   void give_up() {
     if (last_good_.step > 0) save_checkpoint(last_good_);
     saver_.wait();
     if (folder_ == nullptr) return;
-    const std::string cause =
-        fmt::format("{} in a row had a loss or a gradient that is not finite",
-                    counted(state_.progress.step - last_good_.step, "update"));
-    if (last_good_.step == 0) fail("{}, from the first on.\nCheck the model's weights.", cause);
+    const std::string cause = fmt::format("{} in a row had a loss or a gradient that is not finite",
+                                          counted(state_.progress.step - last_good_.step, "step"));
+    if (last_good_.step == 0)
+      fail("{}, starting with the first.\nCheck the model's weights.", cause);
     fail(
-        "{}. The weights from before them are in {}.\nCheck their rows, or go on from an earlier "
+        "{}. The weights from before them are in {}.\nCheck their rows, or resume from an earlier "
         "checkpoint with a lower --learning_rate and --resume_with_changes. If the weights are "
         "sound, `weft export` makes a model of them.",
         cause, (folder_->path() / checkpoint_name(last_good_.step)).string());
@@ -270,7 +272,7 @@ class Training {
     }
   }
 
-  /// Rounds the decoder's own weights, so that it goes on to compute what the saved model will.
+  /// Rounds the decoder's weights in place, so that a later evaluation matches the saved model.
   void save_model() {
     const log::Activity activity("saving the model");
     refuse_broken_weights();
@@ -309,7 +311,7 @@ class Training {
     }
   }
 
-  /// Where `load_best_model_at_end` has no evaluation to choose.
+  /// The fallback when `load_best_model_at_end` has no best evaluation.
   void accept_last_weights() const {
     if (folder_ == nullptr) return;
     const auto& evaluations = folder_->metrics().evaluations();
@@ -352,7 +354,7 @@ class Training {
   const Start& start_;
   RunFolder* folder_;
   RunState state_;
-  Progress last_good_;  ///< after the last update that was not skipped
+  Progress last_good_;  ///< after the last step that was not skipped
   SaveEvalSchedule save_eval_;
   Mesh mesh_;
   Saver saver_;
@@ -369,7 +371,8 @@ class Training {
 
 Outcome run_training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder,
                      const Stopwatch& since_launch) {
-  // Before the links are made, so that every rank listens by the time status.json says running.
+  // Before the communicators are created, so that every rank handles signals by the time
+  // status.json says running.
   note_stop_signals(setup.process_group().is_first() ? Reply::printed : Reply::none);
   return Training(setup, job, start, folder).run(since_launch);
 }

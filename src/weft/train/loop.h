@@ -5,7 +5,7 @@
 
 namespace weft {
 
-/// A run that its caller in Python stops is out of time too.
+/// `out_of_time` also covers a run that its Python caller stops.
 enum class Ending { finished, out_of_time, signalled };
 
 struct Outcome {
@@ -14,8 +14,8 @@ struct Outcome {
   std::string profile;  ///< a table, if the settings ask for it
 };
 
-/// Trains from the start to an ending, and saves what that calls for. All ranks take part, and all
-/// but the first pass no folder.
+/// Collective. Trains from `start` until the run finishes or is stopped, and saves accordingly.
+/// `folder` is null on all ranks except rank 0.
 Outcome run_training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder,
                      const Stopwatch& since_launch);
 

@@ -15,7 +15,7 @@ struct Preparation {
   const RunState* run = nullptr;        ///< null for `weft eval`
   Path checkpoint;                      ///< the one that the run resumes from, if any
   bool has_lost_first_weights = false;  ///< an in-place run has replaced its starting weights
-  /// Collective. Ask it now and then during long work.
+  /// Collective. Call it periodically during long work.
   std::function<bool()> is_stopped = [] { return false; };
   /// Loads the model with the weights that the run started from. Training then uses that decoder.
   std::function<Decoder&()> load_starting_model;
@@ -36,7 +36,7 @@ class Method {
   Method(const Method&) = delete;
   Method& operator=(const Method&) = delete;
 
-  /// Refuses settings that do not go with the method, and adds it to the start-up summary.
+  /// Rejects settings that do not apply to the method, and adds it to the start-up summary.
   virtual void check_settings() const = 0;
 
   virtual LearningRates default_learning_rates() const = 0;
@@ -46,7 +46,7 @@ class Method {
   virtual bool needs_starting_weights() const { return false; }
 
   /// For `weft eval` on a model that `run` trained with this method: fills in the settings that the
-  /// command leaves open.
+  /// command leaves unset.
   virtual void recall(const RunState& /*run*/, Settings& /*settings*/) {}
 
   /// On rank 0, once the job's weights are known.
@@ -74,10 +74,10 @@ class Method {
   const Job& job_;
 };
 
-/// The method that `objective` names or, if that is auto, that the job's rows call for.
+/// The method that `objective` names or, for auto, the one that suits the job's data.
 std::unique_ptr<Method> make_method(const Job& job);
 
-/// The same for `weft eval`, where auto is the method that trained the model, with its settings.
+/// Like `make_method`, for `weft eval`: auto means the method and settings that trained the model.
 std::unique_ptr<Method> recall_method(Job& job);
 
 /// `learning_rate`, or its default for this model and method.

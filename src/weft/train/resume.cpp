@@ -31,7 +31,8 @@ bool names_a_path(const Settings& settings) {
   return settings.resume != "auto" && settings.resume != "never";
 }
 
-/// `per_device_train_batch_size` on another mesh must not change the updates.
+/// Resuming on another mesh with the same `per_device_train_batch_size` must not change the global
+/// batch size.
 void keep_rows_per_step(Settings& settings, const Settings& before) {
   if (settings.per_device_train_batch_size &&
       settings.per_device_train_batch_size == before.per_device_train_batch_size &&
@@ -40,7 +41,7 @@ void keep_rows_per_step(Settings& settings, const Settings& before) {
   }
 }
 
-/// A checkpoint, or a final model with its record, held against the present run.
+/// A checkpoint, or a final model with its record, compared with the current run.
 struct Candidate {
   RunState saved;
   Start start;
@@ -58,34 +59,34 @@ void summarize_resume(const Candidate& candidate) {
                                   format_count(state.progress.step),
                                   format_count(state.schedule.total_steps)));
   if (state.cuts_by_default)
-    summarize("", fmt::format("rows are cut at max_length {}, as when the run began",
+    summarize("", fmt::format("rows are truncated at max_length {}, as when the run began",
                               *settings.max_length));
   if (state.schedule.total_steps > saved.schedule.total_steps) {
     const int64_t next = state.progress.step + 1;
     const bool rises = state.schedule.rate(next) > saved.schedule.rate(next);
-    summarize(
-        "",
-        fmt::format("the run is extended from {}{}", counted(saved.schedule.total_steps, "update"),
-                    rises ? "; the rate follows the longer schedule, and so rises again" : ""));
+    summarize("", fmt::format(
+                      "the run is extended from {}{}", counted(saved.schedule.total_steps, "step"),
+                      rises ? "; the learning rate follows the longer schedule, and so rises again"
+                            : ""));
     if (const std::string advice = plateau_advice(settings, saved); rises && !advice.empty()) {
       summarize("", advice);
     }
   }
   if (saved.progress.optimizer_steps == 0 && candidate.steps_left() > 0) {
-    log::warn("{} holds weights alone, so the optimizer starts afresh.", start.checkpoint);
+    log::warn("{} holds only weights, so the optimizer starts from scratch.", start.checkpoint);
   } else if (const auto why =
                  why_optimizer_restarts(settings_from_json(saved.settings), settings)) {
-    log::warn("{} {}, so the optimizer starts afresh.", start.checkpoint, *why);
+    log::warn("{} {}, so the optimizer starts from scratch.", start.checkpoint, *why);
   }
   if (!changes.empty()) {
-    log::warn("going on with changes:\n{}", fmt::join(changes, "\n"));
+    log::warn("resuming with changes:\n{}", fmt::join(changes, "\n"));
   } else if (state.settings["dtype"] != saved.settings.at("dtype")) {
-    log::warn("the run computed in {}, and dtype auto is {} here. --dtype chooses.",
+    log::warn("the run computed in {}, and dtype auto is {} here.\nPass --dtype to choose one.",
               as_shown(saved.settings["dtype"]), as_shown(state.settings["dtype"]));
   }
 }
 
-/// A finished run is left as it is, so settings that ask for another model would have no effect.
+/// A finished run is left unchanged, so settings that would change its saved model have no effect.
 void refuse_other_output(const Settings& settings, const Path& folder) {
   if (!fs::is_regular_file(folder / settings_file)) return;
   const Settings before = settings_in_file(folder / settings_file);
@@ -110,7 +111,7 @@ class Chooser {
         model_(model),
         output_(output.path()) {}
 
-  /// Nothing to start afresh.
+  /// Returns nothing to start from scratch.
   std::optional<Candidate> choose() {
     if (settings_.resume == "never") return std::nullopt;
     if (!names_a_path(settings_)) {
@@ -118,7 +119,7 @@ class Chooser {
       if (!own || is_overwritten(*own)) return std::nullopt;
       return accepted(*std::move(own));
     }
-    // The same command must go on, and not go back to the named checkpoint each time.
+    // Repeating the command must resume from the latest checkpoint, not from the named one again.
     const std::string origin = fs::weakly_canonical(fs::absolute(settings_.resume));
     if (own_origin() == origin) {
       const std::optional<Candidate> own = own_run();
@@ -138,7 +139,7 @@ class Chooser {
     return record ? record->state.origin : "";
   }
 
-  /// The final model if that is all that the run needs, and else the newest whole checkpoint.
+  /// The final model if the run needs nothing more, and otherwise the newest intact checkpoint.
   std::optional<Candidate> own_run() {
     const std::optional<ModelRecord> record = ModelRecord::in(output_);
     if (record && record->state.progress.step == record->state.schedule.total_steps &&
@@ -146,7 +147,8 @@ class Chooser {
       Candidate complete = compare(output_, record->state);
       complete.start.is_own = true;
       complete.start.is_finished = RunStatus::has_finished(output_);
-      // That model is rounded, and may be of an earlier step, so it cannot stand for the last.
+      // The final model is rounded and may be from an earlier step, so it cannot replace the last
+      // checkpoint.
       const bool needs_checkpoint = settings_.load_best_model_at_end &&
                                     !complete.start.is_finished &&
                                     newest_step_in(output_) == record->state.progress.step;
@@ -156,7 +158,7 @@ class Chooser {
       if (newest_step_in(output_) == 0) {
         reject(
             "the run in {} has no checkpoint to extend it from.\nPass that folder as --model, with "
-            "another --output_dir, or start afresh by --resume never.",
+            "another --output_dir, or start from scratch with --resume never.",
             output_.string());
       }
     }
@@ -188,7 +190,7 @@ class Chooser {
     state.non_finite_at_start = saved.non_finite_at_start;
     if (settings.warmup_steps == before.warmup_steps &&
         state.schedule.total_steps == saved.schedule.total_steps) {
-      // A run of the same length goes on with the warm-up that it has recorded.
+      // A run of the same length keeps its recorded warm-up.
       Settings same_warmup = settings;
       same_warmup.warmup_steps = static_cast<double>(saved.schedule.warmup_steps);
       state.schedule = plan_schedule(same_warmup, state.schedule.total_steps);
@@ -206,7 +208,7 @@ class Chooser {
     Json config = was_adapter ? config_under_adapter(model_.source(), folder)
                               : read_json_object(folder / "config.json");
     for (const char* key :
-         {"vocab_size", "tie_word_embeddings"}) {  // an adapter's tensors give these
+         {"vocab_size", "tie_word_embeddings"}) {  // an adapter's tensors determine these
       if (was_adapter && model_.config().contains(key)) config[key] = model_.config()[key];
     }
     std::ranges::copy(changes_of_config(with_positions(edit_config(config), length),
@@ -244,7 +246,7 @@ class Chooser {
   }
 
   bool is_overwritten(const Candidate& own) const {
-    // A fresh run must not inherit the old one's cut, with which the data are tokenized by now.
+    // A new run must not inherit the old run's truncation, which was already used to tokenize.
     const bool differs =
         !own.changes.empty() && !settings_.resume_with_changes && !own.start.state.cuts_by_default;
     return settings_.overwrite_output_dir && (own.start.is_finished || differs);
@@ -258,23 +260,22 @@ class Chooser {
       for (const std::string& change : candidate.changes) changes += "\n  " + change;
       reject(
           "{} is at step {}, past the end of a run of {}.{}\nRaise --{}, name an earlier "
-          "checkpoint "
-          "by --resume, or start afresh by --resume never.",
+          "checkpoint with --resume, or start from scratch with --resume never.",
           folder, candidate.saved.progress.step,
-          counted(candidate.start.state.schedule.total_steps, "update"), changes, length);
+          counted(candidate.start.state.schedule.total_steps, "step"), changes, length);
     }
     if (!candidate.has_same_tensors) {
       reject(
-          "this run differs from the one that saved {}:\n  {}\nPass --resume never to start "
-          "afresh, or another --output_dir.",
+          "this run differs from the one that saved {}:\n  {}\nPass --resume never to start from "
+          "scratch, or another --output_dir.",
           folder, fmt::join(candidate.changes, "\n  "));
     }
     const bool is_over = candidate.saved.progress.step == candidate.saved.schedule.total_steps &&
                          candidate.steps_left() == 0;
     if (!candidate.changes.empty() && (is_over || !settings_.resume_with_changes)) {
       reject(
-          "this run differs from the one that saved {}:\n  {}\n{} --resume_with_changes to go on "
-          "all the same, or --resume never to start afresh.",
+          "this run differs from the one that saved {}:\n  {}\n{} --resume_with_changes to resume "
+          "anyway, or --resume never to start from scratch.",
           folder, fmt::join(candidate.changes, "\n  "),
           is_over ? fmt::format("That run is over. Pass a higher --{} and", length) : "Pass");
     }
@@ -289,7 +290,7 @@ class Chooser {
   std::optional<ModelIdentity> identity_;
 };
 
-/// Extending a finished run replaces its model, so the checkpoints with that model's weights stay.
+/// Extending a finished run replaces its model, so keep the checkpoints with that model's weights.
 void keep_finished_state(Start& start, const RunState& saved, const Path& output_dir) {
   const int64_t step = saved.progress.step;
   if (!start.is_own || step < saved.schedule.total_steps ||
@@ -367,7 +368,7 @@ std::string plateau_advice(const Settings& settings, const RunState& state) {
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,
                              const Settings& settings) {
   const Architecture& architecture = model.architecture();
-  const log::Activity activity("taking the weights' checksum");
+  const log::Activity activity("computing the weights' checksum");
   std::optional<StoredWeights> stored;
   if (weights) stored.emplace(*weights, model.source_architecture(), settings.interleaved_rotary);
   std::string checksum = stored ? stored->checksum() : "";

@@ -8,32 +8,34 @@
 
 namespace weft {
 
-/// Where a launch of `train` begins. The first rank decides it for all.
+/// Where a launch of `train` begins. Rank 0 decides for all ranks.
 struct Start {
   RunState state;
-  /// A folder on the first rank's host, and empty to start afresh. It is `output_dir` itself where
-  /// the model is there, and only its evaluation is left.
+  /// A folder on rank 0's host, or empty to start from scratch. It is `output_dir` itself if the
+  /// final model is saved and only its evaluation remains.
   std::string checkpoint;
-  bool is_own = false;                  ///< that lies in `output_dir`
-  bool is_finished = false;             ///< so there is nothing to do
+  bool is_own = false;                  ///< the checkpoint is in `output_dir`
+  bool is_finished = false;             ///< there is nothing left to do
   bool has_lost_first_weights = false;  ///< `model` now names the run's own result
 
   Json to_json() const;
   static Start from_json(const Json& start);
 };
 
-/// What can be told of `output_dir` before the model and the data are read.
+/// Runs the checks of `output_dir` that need neither the model nor the data.
 void check_output(const Settings& settings, const OutputFolder& output);
 
-/// Finds the checkpoint to go on from, and holds the run against it. May set `total_batch_size`, to
-/// keep the rows per update. A fresh start does not know its model's identity yet.
+/// Finds the checkpoint to resume from, and checks the run against it. May set `total_batch_size`,
+/// to keep the global batch size. When starting from scratch, the model's identity is left unset.
 Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
                    const OutputFolder& output);
 
-/// What a longer run must be given so as to keep a warm-up that is a fraction; else empty.
+/// The flag that keeps the warm-up's length when a run is extended. Empty unless `warmup_steps` is
+/// a fraction.
 std::string warmup_advice(const Settings& settings, const RunState& state);
 
-/// How to extend a wsd run without a rise in its rate; empty if it has no checkpoint for that.
+/// How to extend a wsd run without raising its learning rate again. Empty if there is no checkpoint
+/// from before the decay.
 std::string plateau_advice(const Settings& settings, const RunState& state);
 
 /// Reads all the weights.
@@ -43,7 +45,7 @@ ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>&
 /// Whether the run's result replaces the weights that it starts from.
 bool trains_in_place(const ModelInput& model, const Path& output_dir);
 
-/// The files and folders that the settings name, and the run must leave where they are.
+/// The input files and folders in the settings, which the run must not move or delete.
 std::vector<Path> inputs_of(const Settings& settings);
 
 }  // namespace weft

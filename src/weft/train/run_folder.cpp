@@ -32,7 +32,7 @@ FinalWeights final_weights(const Job& job, const ModelInput& model, const Start&
   return {model.architecture(), source ? &*source : nullptr, start.state.model.types, job.settings};
 }
 
-/// With the commits pinned, and without the licences that were for this once.
+/// The contents of run.yaml: Hub commits are pinned, and one-time overrides are turned off.
 std::string repeatable_settings(Settings settings, const ModelInput& model, const RunState& state) {
   if (!model.source().has_adapter()) settings.model_revision = model.source().commit();
   settings.tokenizer_revision = model.tokenizer_commit();
@@ -91,7 +91,7 @@ void RunFolder::find_superseded() {
       !start_.is_own || !superseded_.empty() || (record && record->state.progress.step > kept_step);
   if (!settings_.overwrite_output_dir) {
     Names names = output_->model_files();
-    // A run that goes on replaces its own earlier model, and nothing else.
+    // A resumed run replaces its own earlier model, and nothing else.
     std::erase_if(names, [&](const std::string& name) {
       return record && !replaces_records_ &&
              (name == model_record_file || std::ranges::count(record->files, name) > 0);
@@ -108,7 +108,7 @@ void RunFolder::find_superseded() {
       if (keeps_records && fs::exists(path() / name)) names.emplace_back(name);
     }
     if (keeps_records && has_html_report(path())) names.emplace_back(report_file);
-    // The checkpoints go last: while they are there, a run that is killed here comes back here.
+    // Move the checkpoints last, so that a run that is killed here repeats this cleanup.
     superseded_.insert(superseded_.begin(), names.begin(), names.end());
   }
   for (const std::string& name : superseded_) {
@@ -123,7 +123,7 @@ void RunFolder::check_room() const {
       std::ranges::count_if(retention_.removable_in(path()), [&](const Checkpoint& checkpoint) {
         return std::ranges::count(superseded_, checkpoint.folder.filename().string()) == 0;
       });
-  // An old checkpoint goes once a new one is whole, and the model comes after the last.
+  // An old checkpoint is removed only once a new one is complete. The model is saved last.
   const auto bytes_for = [&](int64_t count, int64_t spared = 0) {
     const int64_t limit = retention_.limit > 0 ? retention_.limit + spared : INT32_MAX;
     const int64_t more = count > 0 ? std::min(count, limit - present) : 0;
@@ -153,7 +153,7 @@ void RunFolder::check_room() const {
 std::string RunFolder::earlier_metrics() const {
   if (start_.checkpoint.empty()) return {};
   const int64_t step = start_.state.progress.step;
-  // The evaluation of the saved model is yet to come, again.
+  // At the last step, drop the evaluation, because the saved model will be evaluated again.
   const bool keeps_evaluation = start_.is_own && (step < start_.state.schedule.total_steps ||
                                                   settings_.load_best_model_at_end);
   return metrics_to_keep(read_if_present(Path(start_.checkpoint) / metrics_file),
@@ -187,7 +187,7 @@ void RunFolder::end(bool is_finished) {
 
 void RunFolder::prune() const { prune_beside_upload(retention(), path(), uploader()); }
 
-/// A checkpoint may have been deleted, or lie in the folder that this run was forked from.
+/// An earlier checkpoint may have been deleted, or be in the folder that this run was forked from.
 void RunFolder::find_earlier_best() {
   BestEvaluation of_all = best_;
   const Indices& restarts = start_.state.best_checkpoint.restarts;
@@ -211,8 +211,10 @@ void RunFolder::find_earlier_best() {
   }
   restart_before(INT64_MAX);
   if (SaveEvalSchedule(settings_, start_.state).keeps_best() && of_all.step() != best_.step()) {
-    log::warn("the best evaluation so far, of step {}, has no checkpoint in {}, and so cannot win.",
-              of_all.step(), path().string());
+    log::warn(
+        "the best evaluation so far, of step {}, has no checkpoint in {}, so it does not count as "
+        "the best.",
+        of_all.step(), path().string());
   }
 }
 
@@ -274,7 +276,7 @@ Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& mom
     } catch (const std::runtime_error& error) {
       const int64_t last = newest_step_in(output->path());
       fail("{} was not saved: {}{}", planned.folder.filename().string(), error.what(),
-           last > 0 ? fmt::format("\n{} is whole, and the same command goes on from it.",
+           last > 0 ? fmt::format("\n{} is intact, and the same command resumes from it.",
                                   checkpoint_name(last))
                     : "");
     }

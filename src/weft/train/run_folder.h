@@ -12,19 +12,19 @@
 
 namespace weft {
 
-/// Where a run's results go beside its folder. They outlive the ranks, whose time limits are not
-/// for the network. Only the first rank has any.
+/// A run's outputs: its folder, dashboards and uploads. They outlive the process group, whose
+/// timeouts are not meant for uploads. Only rank 0 has them.
 struct RunOutputs {
   std::shared_ptr<OutputFolder> output;
   std::optional<Dashboards> dashboards;
   std::shared_ptr<Uploader> uploader;
-  std::function<void()> prune;  ///< removes a checkpoint that has stayed for its upload
+  std::function<void()> prune;  ///< removes a checkpoint that was kept until its upload
 };
 
-/// Everything that a run writes into `output_dir`. Only the first rank has one.
+/// Everything that a run writes into `output_dir`. Only rank 0 has one.
 class RunFolder {
  public:
-  /// Claims the folder and checks that there is room, but changes nothing in it.
+  /// Claims the folder and checks for free disk space, but changes nothing in it.
   RunFolder(RunOutputs& outputs, const Job& job, const ModelInput& model, const Start& start,
             bool has_chats);
   ~RunFolder();
@@ -46,21 +46,21 @@ class RunFolder {
   MetricsFile& metrics() { return *metrics_; }
   void check_claim() const { output_->check_claim(); }
 
-  /// Adds its line to the metrics. Returns whether it is the best so far.
+  /// Adds the evaluation to the metrics. Returns whether it is the best so far.
   bool record(int64_t step, const Evaluation& evaluation);
   const BestEvaluation& best() const { return best_; }
 
-  /// The best evaluation's checkpoint, whose weights it holds against their checksums.
+  /// The best evaluation's checkpoint, after verifying its weights against their checksums.
   Path checked_best() const;
 
-  /// Removes the checkpoints that need not stay. No save may be under way.
+  /// Removes the checkpoints that need not be kept. No save may be in progress.
   void prune() const;
 
-  /// Writes a snapshot of the weights and of the optimizer's `moments`, and then, if it may,
-  /// removes older checkpoints.
+  /// Returns work that writes a snapshot of the weights and the optimizer's `moments`, and then
+  /// removes older checkpoints if `may_prune`.
   Saver::Work checkpoint_writer(const RunState& state, const Names& moments, bool may_prune) const;
 
-  /// From a snapshot of weights that have been rounded.
+  /// The snapshot's weights must already be rounded.
   void write_model(Snapshot& snapshot, const Mesh& mesh, const RunState& state) const;
 
  private:

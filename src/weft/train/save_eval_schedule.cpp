@@ -23,7 +23,7 @@ bool SaveEvalSchedule::Interval::falls_on(const Progress& progress) const {
 
 Names SaveEvalSchedule::Interval::describe() const {
   Names times;
-  if (steps) times.push_back("every " + (*steps == 1 ? "update" : counted(*steps, "update")));
+  if (steps) times.push_back("every " + (*steps == 1 ? "step" : counted(*steps, "step")));
   if (by_epoch) times.emplace_back("every epoch");
   return times;
 }

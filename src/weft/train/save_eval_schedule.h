@@ -12,8 +12,8 @@ class SaveEvalSchedule {
  public:
   SaveEvalSchedule(const Settings& settings, const RunState& state);
 
-  /// Whether the weights in training are evaluated there. After the last update that is only so
-  /// where the best are to be chosen; otherwise the saved model is.
+  /// Whether to evaluate the training weights at this step. After the last step, that happens only
+  /// with `load_best_model_at_end`; otherwise the saved model is evaluated instead.
   bool evaluates_at(const Progress& progress) const;
 
   bool saves_at(const Progress& progress) const;
@@ -21,14 +21,14 @@ class SaveEvalSchedule {
   bool keeps_best() const { return saves_ && evaluating_.exists(); }
   std::optional<double> interval() const { return interval_; }
 
-  /// The checkpoints that are still to come, at least, whatever the speed.
+  /// The minimum number of checkpoints still to be saved, however fast the run is.
   int64_t certain_count() const { return certain_count_; }
-  /// How many may stay beside the newest: the best one, and that of the plateau's end.
+  /// How many extra checkpoints may be kept: the best one, and the one from before the wsd decay.
   int64_t spared_count() const { return (keeps_best() ? 1 : 0) + (plateau_end_ ? 1 : 0); }
 
   /// Such as "every 30m00s and at the end".
   std::string describe() const;
-  /// The same for evaluations; empty unless there are any before the end.
+  /// Like `describe`, for evaluations. Empty if there are none before the end.
   std::string describe_evaluations() const;
 
  private:

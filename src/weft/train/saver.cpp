@@ -20,7 +20,7 @@ Saver::Saver(const JobSetup& setup, const MeshCoordinate& place)
 
 Saver::~Saver() {
   if (!thread_.joinable()) return;
-  // With a rank gone, the thread would wait for ever.
+  // If a rank has died, the thread would wait forever.
   setup_.process_group().size() > 1 && !is_ready() ? thread_.detach() : thread_.join();
 }
 
@@ -43,11 +43,11 @@ void Saver::begin(std::shared_ptr<Snapshot> snapshot, Work work) {
 
 void Saver::release_originals(const MemoryBudget& budget) {
   if (!is_busy()) return;
-  const Profile::Section section("making way for a checkpoint");
+  const Profile::Section section("copying or waiting for a checkpoint");
   const int64_t bytes = snapshot_->attached_bytes();
   if (bytes == 0) return;
   const int64_t free = available_memory_bytes() / setup_.hardware().neighbours;
-  // The copies are on the host, and a GPU's limit says nothing of that.
+  // The copies are in host memory, which a GPU's memory limit does not cover.
   const int64_t spare = setup_.hardware().cards.empty()
                             ? budget.limit - std::max(budget.peak, resident_memory_bytes())
                             : free;
@@ -73,7 +73,7 @@ bool Saver::is_busy() {
 
 void Saver::wait() {
   if (!thread_.joinable()) return;
-  // Waking for each block tells the watchdog a slow disk from a dead one.
+  // Waking after each block lets the watchdog distinguish a slow disk from a dead one.
   const auto follow = [&] {
     std::atomic<int64_t>& progress = snapshot_->progress();
     for (int64_t seen = progress; !is_ready(); seen = progress) progress.wait(seen);

@@ -7,30 +7,31 @@
 
 namespace weft {
 
-/// Runs one save at a time beside training, on a thread and a link of its own. All ranks make the
-/// same calls to `begin`. A save's failure is thrown by the next call.
+/// Runs one save at a time in the background, with its own thread and communicator. All ranks make
+/// the same calls to `begin`. If a save fails, the next call throws its error.
 class Saver {
  public:
-  /// It must own all that it uses: where another rank fails, the thread is left behind.
+  /// The function must own everything that it uses, because the thread is detached if another rank
+  /// fails.
   using Work = std::function<void(Snapshot&, const Mesh&)>;
 
-  /// All ranks take part.
+  /// Collective.
   Saver(const JobSetup& setup, const MeshCoordinate& place);
   ~Saver();
   Saver(const Saver&) = delete;
   Saver& operator=(const Saver&) = delete;
 
-  /// Waits for the save before.
+  /// Waits for the previous save first.
   void begin(std::shared_ptr<Snapshot> snapshot, Work work);
 
-  /// Returns once the snapshot's originals may change: it copies what is left of them if that fits
-  /// in free memory and within the job's limit, and waits if not.
+  /// Returns once training may modify the snapshot's tensors. Copies the unsaved ones if they fit
+  /// in free memory and within the job's limit, and otherwise waits for the save.
   void release_originals(const MemoryBudget& budget);
 
   bool is_busy();
   void wait();
 
-  /// How long the last whole save took.
+  /// How long the last completed save took.
   std::optional<double> seconds() const { return seconds_; }
 
  private:

@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-/// A caller draws a bar of its own.
+/// A Python caller draws its own progress bar.
 std::optional<int64_t> steps_per_line(const Settings& settings, int64_t total_steps) {
   return caller::exists() && !settings.logging_steps
              ? total_steps
@@ -57,18 +57,18 @@ bool StepMonitor::has_no_time_for(Task task, Saver& saver) {
   if (last_.step < total_steps_) warn_if_too_slow(left);
   if (task == Task::step) return limit_->step_seconds() > left;
   if (evaluation_seconds_) return TimeLimit::slack * *evaluation_seconds_ > left;
-  // A token costs an evaluation a third of what it costs an update.
+  // Evaluating a token costs a third as much as training on it.
   return limit_->step_seconds() * job_.eval.tokens() / (3.0 * last_.tokens) > left;
 }
 
 void StepMonitor::warn_if_too_slow(double seconds_left) {
   const double execution = progress_.seconds_per_step();
-  // The first update is slower than the rest.
+  // The first step is slower than the rest.
   if (last_.step > first_step_ && (total_steps_ - last_.step) * execution > seconds_left &&
       !std::exchange(has_warned_, true)) {
     log::warn(
-        "at this pace training_time ends the run near step {} of {}, before its schedule does.\n"
-        "The same command then goes on. To finish in one launch, lower --max_steps.",
+        "at this speed training_time ends the run near step {} of {}, before its schedule "
+        "does.\nThe same command then resumes it. To finish in one launch, lower --max_steps.",
         format_count(last_.step + static_cast<int64_t>(std::max(0.0, seconds_left / execution))),
         format_count(total_steps_));
   }

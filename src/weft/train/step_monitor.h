@@ -9,7 +9,7 @@ namespace weft {
 
 enum class Task { step, evaluation };
 
-/// The first rank's view of the updates: it reports each, and keeps the clock for all ranks.
+/// Runs on rank 0: reports each step, and tracks the time limit for all ranks.
 class StepMonitor {
  public:
   StepMonitor(RunFolder& folder, const Job& job, const RunState& state,
@@ -19,7 +19,7 @@ class StepMonitor {
 
   void note_evaluation(double seconds) { evaluation_seconds_ = seconds; }
 
-  /// Whether that, and saving after it, would pass `training_time`. An update must have been made.
+  /// Whether `task` and the save after it would exceed `training_time`. Requires a completed step.
   bool has_no_time_for(Task task, Saver& saver);
 
  private:

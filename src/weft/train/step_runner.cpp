@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-/// Frozen weights need not travel to the ranks that store them again.
+/// Marks only trainable weights as changed, so that frozen ones are not sent to replicas again.
 void note_update(Decoder& decoder) {
   for (size_t place = 0; place < decoder.table().specs.size(); ++place) {
     if (!decoder.weight(place).is_frozen()) decoder.weight(place).note_change();
@@ -21,9 +21,10 @@ int64_t largest_peak_memory(const Mesh& mesh) {
   return mesh.stack(at::full({}, peak_device_bytes(), at::kLong)).max().item<int64_t>();
 }
 
-/// Rows that the base never learnt lie among those of its other unseen tokens, and at LoRA's rate a
-/// short run would not part them. A step of Adam moves a logit by about the rate × the hidden size,
-/// so they get the rate at which that is 2. Rows that come with an adapter train as in PEFT.
+/// The learning-rate multiplier for trainable token rows. Rows that the base never learned are
+/// close to those of its other unseen tokens, and a short run at LoRA's rate would not separate
+/// them. An Adam step moves a logit by about rate × hidden size, so they get the rate at which that
+/// is 2. Rows loaded from an adapter train as in PEFT.
 double token_rows_rate(const Decoder& decoder, const Job& job, double peak_rate) {
   constexpr double logit_step = 2;
   constexpr double highest_multiple = 20;
@@ -74,7 +75,7 @@ Batch StepRunner::fetch(const RankShare& share, size_t index, int64_t step) cons
   return loader_.batch(share, index, RandomKey(job_.settings.seed).fold("dropout").fold(step));
 }
 
-// Nothing here waits for a GPU, so each micro-batch is made while the one before is computed.
+// Nothing here waits for the GPU, so each micro-batch is built while the previous one is computed.
 Score StepRunner::differentiate(Ahead& ahead, int64_t step) {
   const std::vector<Rows>& all = ahead.share.micro_batches;
   const auto objective = method_.objective(decoder_, job_.train, ahead.share);

@@ -19,7 +19,7 @@ struct StepResult {
   Rows rows;
 };
 
-/// Makes a run's updates. All ranks take part, and each gets the same metrics.
+/// Runs the optimizer steps. Collective: every rank gets the same metrics.
 class StepRunner {
  public:
   StepRunner(Decoder& decoder, const Job& job, const RunState& state, const Method& method);
@@ -28,15 +28,15 @@ class StepRunner {
   /// Empty without the setting `profile`.
   const Profile& profile() const { return profile_; }
 
-  /// Makes the update that follows `progress`, and advances that. The weights and the optimizer's
-  /// state stay as they are until `before_change` has returned.
+  /// Runs the next step and advances `progress`. The weights and the optimizer state do not change
+  /// until `before_change` has returned.
   StepResult next(Progress& progress, const std::function<void()>& before_change);
 
-  /// The time since the last update was no part of the next one.
+  /// Excludes the time since the last step from the next step's time.
   void restart_clock() { stopwatch_.reset(); }
 
  private:
-  /// An update's rows, with its first micro-batch on its way to the device.
+  /// A step's rows, with the first micro-batch already being copied to the device.
   struct Ahead {
     Rows rows;
     Position after;

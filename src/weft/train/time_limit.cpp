@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t steps_remembered = 20;
 
-// A short write flatters a disk, and says nothing of the network.
+// A short write overestimates disk speed, and does not measure the network.
 constexpr size_t trial_bytes = 16 << 20;
 constexpr double most_bytes_per_second = 300e6;
 constexpr double most_bytes_per_second_between_hosts = 80e6;
@@ -48,7 +48,7 @@ void TimeLimit::note_save(int64_t bytes, double seconds) {
 double TimeLimit::step_seconds() const { return slack * std::ranges::max(recent_steps_); }
 
 double TimeLimit::seconds_for_work(int64_t saved, int64_t uploaded) const {
-  // For the program to load and to end, and for a disk that stumbles.
+  // Allows for process start-up and exit, and for disk stalls.
   const double margin = 1.5 + std::min(seconds_ / 100, 60.0);
   return seconds_ - margin - since_launch_.seconds() - saved / bytes_per_second_ -
          uploaded / upload_bytes_per_second_;

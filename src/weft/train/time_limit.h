@@ -10,20 +10,21 @@ namespace weft {
 /// `training_time`: judges whether there is time for more work, and for saving after it.
 class TimeLimit {
  public:
-  /// How much longer than the last time an update, an evaluation or a save may take.
+  /// The safety factor on the measured time of a step, an evaluation or a save.
   static constexpr double slack = 1.5;
 
-  /// Times a small write into the folder, to go by until a save has been timed.
+  /// Times a small write into the folder, as an estimate until a real save has been timed.
   TimeLimit(double seconds, const Stopwatch& since_launch, const Path& folder, bool crosses_hosts);
 
   void note_update(double seconds);
   void note_save(int64_t bytes, double seconds);
   void note_upload(double bytes_per_second) { upload_bytes_per_second_ = bytes_per_second / slack; }
 
-  /// What the next update may take.
+  /// A conservative estimate of the next step's time.
   double step_seconds() const;
 
-  /// The seconds that are left for work, if so many bytes must be saved after it, and uploaded.
+  /// The seconds left for work, if `saved` bytes must then be written and `uploaded` bytes
+  /// uploaded.
   double seconds_for_work(int64_t saved, int64_t uploaded) const;
 
  private:

@@ -10,11 +10,11 @@
 namespace weft {
 namespace {
 
-/// After an update of so many seconds, one more product takes no time that shows.
+/// After a step of this many seconds, the time of one more matmul is negligible.
 constexpr double long_step = 2;
 
 double measure_matmul_rate(const Decoder& decoder, int attempts) {
-  // XLA's stand-in computes on the host's CPU.
+  // XLA's stand-in for a TPU computes on the host's CPU.
   const Kernels& kernels = decoder.device().is_xla() ? cpu_kernels() : decoder.kernels();
   const at::Device device = kernels.device();
   const int64_t size = device.is_cpu() ? 1024 : 4096;
@@ -47,7 +47,7 @@ double peak_rate(const Decoder& decoder) {
 Utilization::Utilization(Decoder& decoder) : decoder_(decoder), own_peak_(peak_rate(decoder)) {
   const Architecture& model = decoder.architecture();
   const WeightTable& table = decoder.table();
-  // A frozen weight saves one of the three products.
+  // A frozen weight saves one of the three matmuls.
   const auto flops_at = [&](size_t place) {
     double elements = 0;
     for (const StoredTensor& part : table.specs[place]) elements += part.elements();
@@ -75,12 +75,12 @@ double Utilization::of_step(const Examples& examples, const Rows& rows, double s
     const TokenEntry& example = examples.entry(index);
     flops += per_token_ * example.length + per_target_ * example.targets;
     for (const double length : {example.rejected, example.length - example.rejected}) {
-      // The backward pass takes twice the forward pass.
+      // The backward pass costs twice as much as the forward pass.
       for (const auto& [sublayer, uses] : uses_)
         flops += 3 * uses * sublayer->sequence_flops(length, 1);
     }
   }
-  // A machine that is shared may have been slow at the start.
+  // A shared machine may have been slow during the first measurement.
   if (seconds > long_step && decoder_.device().is_cpu())
     own_peak_ = std::max(own_peak_, measure_matmul_rate(decoder_, 1));
   const Tensor peaks = decoder_.mesh().stack(at::full({}, own_peak_, at::kDouble));

@@ -7,14 +7,14 @@
 
 namespace weft {
 
-/// Model FLOP utilization: the model's FLOP/s, over the sum of the devices' peaks. That of a CPU or
-/// of an unknown card is measured on a large product, in a fraction of a second.
+/// Model FLOPs utilization (MFU): the model's FLOP/s divided by the sum of the devices' peaks. The
+/// peak of a CPU or an unknown GPU is measured with a large matmul, in a fraction of a second.
 class Utilization {
  public:
   explicit Utilization(Decoder& decoder);
 
-  /// Counts 6 FLOPs per weight of a product and token that passes it, and attention's causal half.
-  /// A collective.
+  /// Collective. Counts 6 FLOPs per token for each linear-layer weight that it uses, plus the
+  /// causal half of attention.
   double of_step(const Examples& examples, const Rows& rows, double seconds);
 
  private:

@@ -12,7 +12,7 @@ class PairwiseMethod : public Method {
 
   LearningRates default_learning_rates() const override { return {.full = 1e-6, .lora = 1e-5}; }
 
-  // As in TRL. The noise of dropout would pass for a preference.
+  // As in TRL. Dropout noise would be mistaken for a preference.
   bool uses_lora_dropout() const override { return false; }
 
  protected:

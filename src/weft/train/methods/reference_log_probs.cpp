@@ -1,5 +1,5 @@
-// Pairs are scored in the same micro-batches that will first train on them. So their sums round
-// alike, and a model that has not moved has a margin of exactly zero, in any dtype.
+// Pairs are scored in the same micro-batches that will first train on them. Their sums then round
+// identically, so an unchanged model has a margin of exactly zero in any dtype.
 
 #include "weft/train/methods/reference_log_probs.h"
 
@@ -36,7 +36,7 @@ std::span<char> bytes_of_table(const Tensor& table) {
 ReferenceLogProbs::ReferenceLogProbs(const Job& job)
     : job_(job), train_(unknown_table(job.train)), eval_(unknown_table(job.eval)) {}
 
-/// Other data, or another reference, find nothing under their name.
+/// The name includes a checksum of the data and the reference, so stale values are never found.
 std::string ReferenceLogProbs::tensor_name(const Examples& examples) const {
   return fmt::format("{}.{}", &examples == &job_.train ? "train" : "eval",
                      FileSum::of(examples.digest() + job_.reference_checksum).checksum);
@@ -79,7 +79,7 @@ bool ReferenceLogProbs::plan(const RunState* run) {
   Position position = run->progress.position;
   const Tensor lacking = train_.isnan().any(1);
   auto lacks = lacking.accessor<bool, 1>();
-  // The rest of this epoch and all of the next have every row.
+  // The rest of this epoch plus the next one cover every row.
   const int64_t steps =
       std::min(run->schedule.total_steps - run->progress.step, 2 * order.steps_per_epoch());
   for (int64_t update = 0; update < steps; ++update) {

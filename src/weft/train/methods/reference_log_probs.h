@@ -5,8 +5,8 @@
 
 namespace weft {
 
-/// The reference model's log-probabilities for a job's pairs, which replace that model in memory.
-/// Every rank has them all.
+/// The reference model's precomputed log-probabilities for a job's pairs, so that the model need
+/// not stay in memory. Every rank has all of them.
 class ReferenceLogProbs {
  public:
   explicit ReferenceLogProbs(const Job& job);
@@ -19,15 +19,15 @@ class ReferenceLogProbs {
   /// Collective. Reads what a checkpoint on rank 0's host has for the same data and reference.
   void read(const Path& checkpoint, const Mesh& mesh);
 
-  /// The file that `read` looks for, by its name.
+  /// The file that `read` looks for, as a map from name to contents.
   std::map<Path, std::string> files() const;
 
-  /// Lists the pairs that evaluation and the rest of a run, if there is one, still lack.
+  /// Finds the pairs that still need scoring, for evaluation and for the rest of `run`, if given.
   /// Returns whether there are any.
   bool plan(const RunState* run);
 
-  /// Collective. Scores those pairs with the reference model. Returns false if `is_stopped`, which
-  /// is asked between micro-batches, cuts that short.
+  /// Collective. Scores those pairs with the reference model. Calls `is_stopped` between
+  /// micro-batches, and returns false if it was stopped.
   bool compute(Decoder& model, const std::function<bool()>& is_stopped);
 
  private:
