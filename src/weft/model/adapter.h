@@ -8,7 +8,7 @@
 
 namespace weft {
 
-/// LoRA on a model's products, and the model's own tensors that are saved with it.
+/// LoRA on a model's linear layers, and the base model's tensors that are saved with it.
 struct Adapter {
   struct Module {
     int64_t rank;
@@ -16,12 +16,12 @@ struct Adapter {
   };
 
   std::map<std::string, Module> modules;  ///< by their Hugging Face names
-  std::set<std::string> carried;          ///< names of the model's tensors
-  std::set<std::string> whole;            ///< those of them that train
-  /// PEFT's trainable tokens: the ids whose rows train, by the embedding's or the head's module.
+  std::set<std::string> carried;          ///< base model tensors that are saved too
+  std::set<std::string> whole;            ///< the saved ones that also train
+  /// PEFT's trainable tokens: the ids whose rows train, by module name (embedding or head).
   std::map<std::string, std::vector<int64_t>> tokens;
   double dropout = 0;
-  DType base_type = at::kFloat;  ///< that of the model's other matrices, which never change
+  DType base_type = at::kFloat;  ///< the dtype of the frozen base matrices
 
   bool exists() const { return !modules.empty(); }
 
@@ -34,7 +34,7 @@ struct Adapter {
   }
 };
 
-// After a module's name, as in PEFT.
+// PEFT's suffixes to a module's name.
 inline constexpr const char* lora_a_suffix = ".lora_A.weight";
 inline constexpr const char* lora_b_suffix = ".lora_B.weight";
 inline constexpr const char* token_rows_suffix = ".token_adapter.trainable_tokens_delta";

@@ -24,7 +24,7 @@ struct ModuleNames {
   std::string blocks;  ///< followed by the layer's number
   std::string final_norm;
   std::string head = "lm_head";
-  std::vector<std::string> buffers;  ///< endings of stored tensors that are not weights
+  std::vector<std::string> buffers;  ///< suffixes of stored tensors that are not weights
 };
 
 /// One residual branch: residual += scale × output_norm(sublayer(input_norm(residual))).
@@ -42,7 +42,7 @@ struct Branch {
 /// One decoder layer, usually attention and then an MLP.
 using Block = std::vector<Branch>;
 
-/// All that the decoder needs to know of a model.
+/// Everything that the decoder needs to know about a model.
 struct Architecture {
   std::string family;
   int64_t vocabulary;
@@ -54,9 +54,9 @@ struct Architecture {
   double norm_epsilon;
   float norm_offset = 0;  ///< added to a norm's weight
 
-  std::vector<Rotary> rotaries;     ///< attention layers pick theirs by its index
+  std::vector<Rotary> rotaries;     ///< attention layers refer to these by index
   std::vector<float> alibi_slopes;  ///< one for each head, or none
-  /// Whether generation reads the whole text again once it passes the RoPE's `short_length`.
+  /// Whether generation rebuilds its cache once the text is longer than RoPE's `short_length`.
   bool rereads_long_text = false;
   /// Its activations may be too large for bfloat16's precision, so `dtype` auto is float32.
   bool needs_float32 = false;
@@ -82,14 +82,13 @@ struct Architecture {
   int64_t layers() const { return std::ssize(blocks); }
   bool has_learned_positions() const { return !names.position_embedding.empty(); }
 
-  /// The longest text that the model is meant for: its positions, or what RoPE scaling makes of
-  /// them.
+  /// The longest text that the model is meant for: `positions`, or more with RoPE scaling.
   int64_t context_length() const;
 
   /// Whether all its sublayers can be split along that axis.
   bool supports(Axis axis) const;
 
-  /// The sublayers of one class in the model's order. Layers that are alike repeat one object.
+  /// The sublayers of one class in the model's order. Identical layers share one object.
   template <typename Kind>
   std::vector<const Kind*> sublayers() const {
     std::vector<const Kind*> found;

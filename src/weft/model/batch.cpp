@@ -134,7 +134,7 @@ Tensor dropout_keys(const Batch& batch, std::span<const int64_t> examples, Rando
   const auto* positions = batch.places.positions.const_data_ptr<int64_t>();
   std::vector<int64_t> keys(batch.tokens.numel());
   for (size_t token = 0; token < keys.size(); ++token) {
-    if (segments[token] >= std::ssize(examples)) continue;  // filler
+    if (segments[token] >= std::ssize(examples)) continue;  // padding
     keys[token] = static_cast<uint32_t>(key.fold(examples[segments[token]]).bits(positions[token]));
   }
   return at::tensor(keys, at::kLong);

@@ -73,7 +73,7 @@ Json object_at(const Json& object, const char* key) {
   return object.contains(key) && object[key].is_object() ? object[key] : Json::object();
 }
 
-/// Makes `rope` the config's "rope_scaling", but for the fields that stand outside that.
+/// Makes `rope` the config's "rope_scaling", except for the fields that belong at the top level.
 void set_scaling(Json& config, Json rope) {
   for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
     if (const Json value = take_field(rope, key); !value.is_null()) set_field(config, key, value);
@@ -102,7 +102,7 @@ void to_version_4(Json& config) {
   }
 }
 
-/// Writes out the defaults that some version of transformers lacks where there is a scaling.
+/// Writes out the defaults that some version of transformers lacks when RoPE is scaled.
 void spell_out_defaults(Json& config, Json& rope) {
   const auto size = [&](const char* key) {
     const Json value = config.value(key, Json());
@@ -126,7 +126,7 @@ void spell_out_defaults(Json& config, Json& rope) {
   }
 }
 
-/// Brings "rope_parameters", if it is there, into line with the fields of version 4.
+/// Updates "rope_parameters", if present, to match the version 4 fields.
 void finish_rotary_fields(Json& config) {
   Json rope = config["rope_scaling"];
   rope.emplace("rope_type", "default");
@@ -152,7 +152,7 @@ void finish_rotary_fields(Json& config) {
   config["rope_parameters"] = rope;
 }
 
-/// A key of `model_config` by its name in version 4.
+/// The name that a `model_config` key has in transformers 4.
 std::string usual_key(std::string key) {
   for (const std::string_view newer : {"rope_parameters.full_attention", "rope_parameters"}) {
     if (key.starts_with(newer)) key.replace(0, newer.size(), "rope_scaling");
@@ -175,7 +175,7 @@ void apply_field(Json& config, const std::string& key, const Json& value) {
   } else {
     set_field(config, key, value);
   }
-  // The one outside the scaling wins.
+  // The top-level original_max_position_embeddings takes precedence, so update it too.
   const Json rope = object_at(config, "rope_scaling");
   const bool sets_original = key == "rope_scaling"
                                  ? value.contains(original_positions)
@@ -184,7 +184,7 @@ void apply_field(Json& config, const std::string& key, const Json& value) {
     config[original_positions] = rope[original_positions];
 }
 
-/// transformers 5 writes out the list that these fields give, and then reads only that.
+/// transformers 5 derives "layer_types" from these fields, saves it, and then reads only that list.
 void update_layer_types(Json& config, const Json& fields) {
   if (fields.contains("layer_types") || !config.value("layer_types", Json()).is_array()) return;
   const Json layers = fields.value("num_hidden_layers", Json());
@@ -206,14 +206,14 @@ bool is_noise(const std::string& key) {
   return key.ends_with("dropout") || key.ends_with("pdrop") || key == "router_jitter_noise";
 }
 
-/// Overrides that would do nothing, or give a config that transformers cannot run.
+/// Rejects overrides that would do nothing, or give a config that transformers cannot run.
 void check_outcome(const Json& config, const Json& fields, const Architecture& model) {
   const bool has_window =
       std::ranges::any_of(attention_layers(model),
                           [](const AttentionConfig& layer) { return layer.window.has_value(); });
   if (fields.value("use_sliding_window", Json()) == true && !has_window) {
     reject(
-        "model_config sets use_sliding_window, and no layer gets a window.\nSet sliding_window, "
+        "model_config sets use_sliding_window, but no layer gets a window.\nSet sliding_window, "
         "and max_window_layers to the number of layers that have none.");
   }
   if (model.family.starts_with("gemma") && fields.value("sliding_window", Json(0)).is_null()) {
@@ -231,7 +231,7 @@ void check_outcome(const Json& config, const Json& fields, const Architecture& m
   }
   if (rotary.scaling == "yarn" && rotary.factor == 1 &&
       !config["rope_scaling"].contains("factor")) {
-    reject("model_config asks for yarn, and not how far. Add rope_scaling.factor.");
+    reject("model_config asks for yarn scaling without a factor.\nAdd rope_scaling.factor.");
   }
 }
 
@@ -241,10 +241,11 @@ Json edit_config(Json config, const Json& fields) {
   const auto is_sound = [&](const char* key) {
     return config.value(key, Json()).is_null() || config[key].is_object();
   };
-  // Outputs carry no code, and transformers has its own for every family. The last may be a path.
+  // Saved models have no remote code, since transformers implements every family. "_name_or_path"
+  // may be a local path.
   for (const char* key : {"auto_map", "custom_pipelines", "_name_or_path"}) config.erase(key);
   const bool is_version_5 = !object_at(config, "rope_parameters").empty();
-  // The reader names a field of the wrong kind.
+  // A field of the wrong type is left for ConfigReader to report.
   const bool converts = edits_rotary(fields) ||
                         (is_version_5 && is_sound("rope_scaling") && is_sound("rope_parameters"));
   if (converts) to_version_4(config);
@@ -265,14 +266,15 @@ void check_config_fields(const Json& source, const Json& fields) {
     if (std::ranges::count(known, names_of_field(source, key).back()) > 0) return;
     if (is_noise(key)) {
       if (value == 0) return;
-      reject("model_config sets {} to {}, and weft trains without dropout or noise. Leave it out.",
+      reject("model_config sets {} to {}, but weft trains without dropout or noise.\nLeave it out.",
              key, describe(value));
     }
     if (source.contains(key)) {
-      log::warn("model_config's {} changes nothing in this run; the output carries it.", key);
+      log::warn("model_config's {} has no effect on this run, but is saved in config.json.", key);
     } else if (key.starts_with("rope_scaling.") && !reader.has("rope_scaling")) {
-      reject("model_config sets {}, and the model has no scaling. Add rope_scaling.rope_type.",
-             key);
+      reject(
+          "model_config sets {}, but the model has no RoPE scaling.\nAdd rope_scaling.rope_type.",
+          key);
     } else {
       reject("model_config sets {}, which this model does not have. The nearest is {}.", key,
              nearest(key, known).value_or(""));
@@ -299,10 +301,11 @@ Json with_positions(Json config, int64_t positions) {
   Json fields = {{"max_position_embeddings", positions}};
   if (!model.rotaries.empty()) {
     const Rotary& rotary = model.rotaries.front();
-    // transformers 4.51 takes yarn's factor from the two numbers of positions.
+    // transformers 4.51 computes yarn's factor as the ratio of the maximum to the original
+    // positions.
     if (rotary.scaling == "yarn")
       fields["max_position_embeddings"] = std::max(positions, model.context_length());
-    // These default to the old number.
+    // The defaults of these two depend on max_position_embeddings, so pin them.
     if (rotary.scaling == "yarn" || rotary.scaling == "llama3") {
       fields["rope_scaling.original_max_position_embeddings"] = rotary.unscaled_positions;
       fields["rope_scaling.factor"] = rotary.factor;

@@ -13,8 +13,8 @@
 
 namespace weft {
 
-/// Typed fields of a config.json. A null field counts as absent, and a wrong one is an InputError
-/// that names the file and the field.
+/// Typed fields of a config.json. A null field counts as absent, and an invalid one is an
+/// InputError that names the file and the field.
 class ConfigReader {
  public:
   ConfigReader(Json config, std::string where);
@@ -36,10 +36,10 @@ class ConfigReader {
   /// A nested object, which is empty if it is absent.
   ConfigReader section(const std::string& key) const;
 
-  /// With these values for the fields that are left out. One that is null stays so.
+  /// A reader with these defaults for missing fields. An explicit null stays null.
   ConfigReader with_defaults(Json defaults) const;
 
-  /// For a field that would change the maths: an error unless it is absent or has this value.
+  /// For an unsupported option: throws unless the field is absent or has this value.
   void require(const std::string& key, const Json& value) const;
 
   [[noreturn]] void refuse(const std::string& key, std::string_view expected) const;
@@ -47,7 +47,7 @@ class ConfigReader {
   /// Every key that this reader, or one made from it, was asked for, as in "rope_scaling.factor".
   const std::set<std::string>& asked() const { return *asked_; }
 
-  /// What `known` has for `name`, which is that field's value. Any other name is refused.
+  /// Looks up `name`, the value of the field `key`, in `known`. Throws if it is not there.
   template <typename Value>
   Value choose(const std::string& key, const std::string& name,
                const std::map<std::string, Value>& known) const {

@@ -20,9 +20,9 @@ struct DecoderOptions {
   SplitsByName storage;
 };
 
-/// The one decoder that every family describes, with this rank's pieces of its weights. The caller
-/// runs its stages in turn, each while that stage's group of weights is at hand.
-/// The residual stream between them is [rows, tokens, hidden], in float32.
+/// The decoder that all model families share, with this rank's pieces of its weights. The caller
+/// runs its stages in order, each while that stage's group of weights is gathered. The residual
+/// stream between them is [rows, tokens, hidden], in float32.
 class Decoder {
  public:
   /// The weights' values are undefined until they are loaded or initialized.
@@ -42,16 +42,16 @@ class Decoder {
 
   Weight& weight(size_t place) { return weights_[place]; }
   std::vector<Parameter> parameters() const;
-  /// Those of `saved_tensors`.
+  /// The parameters that `saved_tensors` lists.
   std::vector<Parameter> saved_parameters() const;
   bool is_frozen(const WeightGroup& group) const;
-  /// Whether the block can be differentiated from an input that needs no gradient.
+  /// If so, the block's backward pass can run even though its input needs no gradient.
   bool has_frozen_norms(int64_t layer) const;
 
-  /// Call after writing to the parameters, so that the ranks that store them too are told.
+  /// Call after writing to the parameters, so that their replicas are refreshed.
   void note_change();
 
-  /// Draws every weight afresh, as the family does.
+  /// Initializes every weight randomly, as the family does in transformers.
   void initialize(uint64_t seed);
 
   PassContext pass_context(const Batch& batch) const;
@@ -67,20 +67,22 @@ class Decoder {
   /// For a sequence of at most `capacity` tokens, on a mesh without tp.
   BlockCache make_cache(int64_t layer, int64_t capacity) const;
 
-  /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or all.
+  /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or for
+  /// all tokens if `predictors` is undefined.
   Tensor final_hidden(const Tensor& residual, const Tensor& predictors) const;
 
-  /// This rank's words of the head, and the means to join them with the others' along tp.
+  /// This rank's vocab rows of the head, and the callbacks that combine results along tp.
   HeadInput head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const;
 
-  /// `Kernels::cross_entropy`, which adds to the gradient of whatever trains of the head.
+  /// `Kernels::cross_entropy`, which also adds to the gradient of the head or of its trainable
+  /// tokens.
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights) const;
 
-  /// The float32 logits of the head's input for one token, on a mesh without tp.
+  /// The float32 logits for one token's `final_hidden`, on a mesh without tp.
   Tensor logits(const Tensor& hidden) const;
 
  private:
-  /// The token embedding's rows for some tokens, and which of those are on other ranks.
+  /// The token embedding's rows for some tokens, and a mask of those on other tp ranks.
   struct Lookup {
     Tensor rows;
     Tensor elsewhere;
@@ -94,7 +96,7 @@ class Decoder {
   Mesh mesh_;
   const Kernels& kernels_;
   Computation computation_;
-  Range vocab_rows_;  ///< this rank's share of the vocabulary
+  Range vocab_rows_;  ///< this rank's part of the vocabulary
   std::deque<Weight> weights_;
   Ops ops_;
   HostOffloader offloader_;

@@ -11,7 +11,7 @@ Shape with_last(const Tensor& x, int64_t size) {
   return shape;
 }
 
-/// Calls `use` with each run of the weight's rows, widened to the type of `like`.
+/// Calls `use` with each panel of the weight's rows, dequantized to the dtype of `like`.
 void for_each_panel(const Kernels& kernels, const Weight& weight, const Tensor& like,
                     const std::function<void(Range outputs, const Tensor& panel)>& use) {
   int64_t done = 0;

@@ -7,13 +7,13 @@
 
 namespace weft {
 
-/// The handles of a product or a norm; `bias` may be null.
+/// The weights of a linear layer or a norm; `bias` may be null.
 struct WeightAndBias {
   const Weight* weight;
   const Weight* bias;
 };
 
-/// LoRA on one part of a joined weight.
+/// LoRA on one part of a fused weight.
 struct LoraHandles {
   size_t part;
   const Weight* down;
@@ -22,27 +22,28 @@ struct LoraHandles {
   Dropout dropout;
 };
 
-/// x · weightᵀ + bias, whatever form the weight is held in, with the terms of its adapters.
+/// x · weightᵀ + bias, plus any LoRA terms. The weight may be quantized.
 class Linear {
  public:
   Linear(const Kernels& kernels, WeightAndBias module, std::vector<LoraHandles> lora)
       : kernels_(&kernels), module_(module), lora_(std::move(lora)) {}
 
-  /// The same for only those of the pass's tokens.
+  /// A copy for a subset of the pass's tokens, given by their indices.
   Linear for_tokens(const Tensor& tokens) const;
 
   bool is_frozen() const;
 
-  /// It keeps a little for `backward`.
+  /// Saves LoRA's hidden activations for `backward`.
   Tensor forward(const Tensor& x, bool adds_bias = true);
 
-  /// The input of `forward`, which is asked for only if a gradient needs it.
+  /// Returns the input of `forward`. It is called only if a gradient needs it.
   using Input = std::function<Tensor()>;
 
-  /// Adds to the adapters' gradients, and returns that of x if it `is_wanted`.
+  /// Adds to LoRA's gradients, and returns the gradient of x if `is_wanted`.
   Tensor backward(const Tensor& gradient, const Input& x, bool is_wanted = true) const;
 
-  /// Adds to the gradients of the weight and the bias. Apart, so that x's can travel meanwhile.
+  /// Adds to the gradients of the weight and the bias. Separate from `backward`, so that it can
+  /// overlap with the all-reduce of x's gradient.
   void add_gradients(const Tensor& gradient, const Input& x) const;
 
  private:

@@ -24,7 +24,7 @@ LoadBalancingLoss::LoadBalancingLoss(const Architecture& model, const Batch& bat
 
 void LoadBalancingLoss::add(const Tensor& probabilities, const Tensor& chosen) {
   if (slopes_.defined()) return;
-  // Summed apart, since a float32 total of many layers would swallow one token's share.
+  // Sum this layer first: a float32 total of many layers would round away one token's term.
   const Tensor layer = sums_.new_zeros(sums_.sizes());
   layer[0].index_add_(0, segments_, probabilities);
   layer[1].index_add_(0, segments_, chosen.to(at::kFloat));

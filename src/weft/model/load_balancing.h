@@ -6,23 +6,24 @@
 
 namespace weft {
 
-/// The experts' balance loss of each example in a batch: experts × Σ f × p, where f is how often an
-/// expert was chosen and p its probability, both as means over the example's tokens in all layers.
-/// So no layer's gradient is known before the forward pass has ended.
+/// The MoE load-balancing loss of each example in a batch: experts × Σ f × p, where f is how often
+/// an expert was chosen and p its probability, both as means over the example's tokens in all
+/// layers. So no layer's gradient is known before the forward pass has ended.
 class LoadBalancingLoss {
  public:
   LoadBalancingLoss(const Architecture& model, const Batch& batch, double weight);
 
-  /// Both are [tokens, experts]. Once the loss is known, layers that run again add nothing.
+  /// Both are [tokens, experts]. Does nothing after `losses`, so recomputed layers don't count
+  /// twice.
   void add(const Tensor& probabilities, const Tensor& chosen);
 
-  /// For each target, its example's loss times the weight. A collective along sp.
+  /// For each target, its example's loss times the weight. Collective along sp.
   Tensor losses(const Mesh& mesh);
 
-  /// Prepares to differentiate Σ token_weights × losses. A collective along sp.
+  /// Prepares to differentiate Σ token_weights × losses. Collective along sp.
   void weigh(const Mesh& mesh, const Tensor& token_weights);
 
-  /// Of any layer's probabilities.
+  /// The gradient of the router probabilities, which is the same in every layer.
   Tensor gradient() const { return slopes_.index_select(0, segments_); }
 
  private:

@@ -33,10 +33,10 @@ struct RopeCosSin {
 
 /// What all blocks share in one pass.
 struct PassContext {
-  std::vector<TokenPositions> shards;  ///< of each rank along sp
+  std::vector<TokenPositions> shards;  ///< the token positions of each sp rank
   std::vector<RopeCosSin> rope;        ///< for each of the model's rotaries
   Tensor alibi_slopes;                 ///< [heads, 1], or undefined
-  Tensor dropout_keys;                 ///< the batch's
+  Tensor dropout_keys;                 ///< as in `Batch`
   /// Routers add to it unless it is null. It must outlive the backward pass.
   LoadBalancingLoss* load_balancing = nullptr;
   /// Whether a backward pass follows, though the block's input may need no gradient.
@@ -50,11 +50,11 @@ Tensor autograd_input(const Tensor& x, bool trains, const PassContext& context);
 /// These change speed, memory and rounding, never the result.
 struct Computation {
   DType type = at::kFloat;
-  bool keeps_matmul_inputs = false;  ///< and does not compute norms and activations again
-  bool vanilla_attention = false;    ///< by the reference kernel, which holds all scores at once
+  bool keeps_matmul_inputs = false;  ///< instead of recomputing norms and activations
+  bool vanilla_attention = false;    ///< the reference kernel, which holds all scores at once
 };
 
-/// The operations that sublayers are made of, each a kernel joined to its backward pass. Autograd
+/// The operations that sublayers are made of, each a kernel paired with its backward pass. Autograd
 /// carries the gradients of activations; those of weights go straight into their float32 buffers.
 /// All tp ranks hold the same residual stream, and each has its own heads and MLP columns.
 class Ops {
@@ -78,7 +78,7 @@ class Ops {
   /// From the residual stream to this rank's heads or columns.
   Tensor column_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;
 
-  /// From those back to the residual stream, summed along tp.
+  /// From this rank's heads or columns back to the residual stream, summed along tp.
   Tensor row_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;
 
   /// Adds the branch, if there is one, to the residual stream and normalizes the sum.
@@ -87,7 +87,7 @@ class Ops {
   /// Normalizes the last dimension of x.
   Tensor norm(const Tensor& x, const Module& module) const;
 
-  /// The two halves of `norm`, without autograd. The gradient is float32.
+  /// The forward and backward passes of `norm`, without autograd. The gradient is float32.
   Tensor norm_forward(const Tensor& x, const Module& module) const;
   Tensor norm_backward(const Tensor& gradient, const Tensor& x, const Module& module) const;
 

@@ -5,7 +5,7 @@ namespace {
 
 constexpr int64_t blocks_at_once = 1 << 15;
 
-/// bitsandbytes quantizes [out, in], so a tensor that is stored the other way is read whole.
+/// bitsandbytes quantizes [out, in], so a tensor that is stored as [in, out] is read whole.
 ReadRows as_out_by_in(const StoredTensor& tensor, const ReadRows& read) {
   if (!tensor.transposed) return read;
   return [whole = read({0, tensor.shape[0]}).t().contiguous()](Range rows) {

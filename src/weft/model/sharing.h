@@ -6,14 +6,14 @@
 #include "weft/model/architecture.h"
 #include "weft/model/stored_tensor.h"
 
-// How the model is computed on a mesh, and how it is stored where no rule says otherwise.
+// How weights are split over the mesh for computing and, unless a rule overrides it, for storage.
 
 namespace weft {
 
-/// By the tensors' names; the others are stored as `built_in_splits` says.
+/// Overrides by tensor name. Other tensors use `built_in_splits`.
 using SplitsByName = std::map<std::string, Splits>;
 
-/// Rows over fsdp and sp, and over tp the dimension that tp shares out.
+/// Shards the rows over fsdp and sp, and the `TpSplit` dimension over tp.
 Splits built_in_splits(const StoredTensor& tensor);
 
 Layout layout_of(const StoredTensor& tensor, const SplitsByName& storage, const MeshShape& mesh);

@@ -12,7 +12,7 @@ namespace weft {
 /// `lora` is LoRA's A or B. `token_rows` replace some rows of the embedding or the head.
 enum class Role { table, linear, norm, bias, vector, lora, token_rows };
 
-/// A run of rows or columns that the tp ranks divide among themselves, such as the query heads.
+/// A range of rows or columns that the tp ranks divide among themselves, such as the query heads.
 /// A rank's part may be empty.
 struct TpSection {
   /// Every rank uses all of it, and has a partial sum of its gradient.
@@ -20,7 +20,7 @@ struct TpSection {
 
   int64_t size() const { return units * unit_size; }
   Range units_of(int ranks, int index) const;
-  /// The same in rows or columns.
+  /// `units_of`, counted in rows or columns.
   Range part_of(int ranks, int index) const;
   int64_t largest_part(int ranks) const;
 
@@ -48,13 +48,13 @@ struct StoredTensor {
   double initial_deviation = 0;
   bool transposed = false;  ///< a linear's weight that is stored as [in, out]
   float initial_mean = 0;
-  bool starts_uniform = false;  ///< and not normal
+  bool starts_uniform = false;  ///< uniform instead of normal initialization
   bool is_embedding_or_head = false;
   bool is_in_moe = false;  ///< a router's or an expert's weight
 
   int64_t elements() const { return c10::multiply_integers(shape); }
 
-  /// The others are vectors: they stay in float32, and have no weight decay.
+  /// Other tensors are vectors: they stay in float32, and have no weight decay.
   bool is_matrix() const { return shape.size() == 2; }
   bool belongs_to_adapter() const { return role == Role::lora || role == Role::token_rows; }
 
@@ -62,7 +62,7 @@ struct StoredTensor {
   std::string module() const { return name.substr(0, name.rfind('.')); }
 };
 
-/// The stored tensors that are joined into one to compute with, such as q, k and v.
+/// The stored tensors that are fused into one for computing, such as q, k and v.
 using WeightSpec = std::vector<StoredTensor>;
 
 }  // namespace weft

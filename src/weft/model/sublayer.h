@@ -5,7 +5,7 @@
 
 namespace weft {
 
-/// What a sublayer remembers between the tokens that are generated.
+/// A sublayer's state during generation, such as a key-value cache.
 class LayerCache {
  public:
   virtual ~LayerCache() = default;
@@ -16,8 +16,7 @@ struct CacheShape {
   at::TensorOptions options;
 };
 
-/// What one call of `Sublayer::forward` works with. Modules go by the names they were declared
-/// with.
+/// The context of one `Sublayer::forward` call. Modules are looked up by their declared names.
 struct ForwardContext {
   Linear linear(const std::string& name) const { return ops.linear(modules.at(name), pass); }
 
@@ -54,8 +53,8 @@ struct CostContext {
   int64_t longest_row;  ///< in tokens
 };
 
-/// For each token, on the tp rank that has most. The planner adds the linears' FLOPs, LoRA and the
-/// branch's norms by itself.
+/// Per token, on the tp rank with the largest part. The planner adds the linears' FLOPs, LoRA and
+/// the branch's norms by itself.
 struct SublayerCost {
   double kept_bytes = 0;          ///< saved for the backward pass
   double recomputable_bytes = 0;  ///< linears' inputs that are saved only if memory allows
@@ -63,8 +62,8 @@ struct SublayerCost {
 };
 
 /// A mixer or a feed-forward layer: attention, an MLP, a mixture of experts. It holds only sizes
-/// and names, so layers that are alike share one object. Loading, saving, LoRA, the mesh,
-/// activation recomputation, the memory plan, MFU and generation all follow from these methods.
+/// and names, so identical layers share one object. Loading, saving, LoRA, the mesh, activation
+/// recomputation, the memory plan, MFU and generation all follow from these methods.
 class Sublayer {
  public:
   virtual ~Sublayer() = default;
@@ -84,7 +83,7 @@ class Sublayer {
   /// The forward FLOPs outside the linears for one example, on the busiest of `tp` ranks.
   virtual double sequence_flops(double /*length*/, int /*tp*/) const { return 0; }
 
-  /// The share of its experts that each token goes through.
+  /// The fraction of its experts that each token goes through.
   virtual double active_share() const { return 1; }
 
   /// Null if each token is computed on its own.

@@ -13,7 +13,8 @@ Tensor capped_logits(const Tensor& logits, std::optional<double> cap) {
   return cap ? logits.div(*cap).tanh().mul(*cap) : logits;
 }
 
-/// The kernels keep no softmax denominator, but it is the target's logit less its log-probability.
+/// The kernels do not return the log-sum-exp, but it is the target's logit minus its
+/// log-probability.
 Tensor log_sum_exp_of(const HeadInput& head, const Tensor& log_probs) {
   Tensor logits = log_probs.new_zeros(log_probs.sizes());
   if (const int64_t height = head.weight.size(0); height > 0) {

@@ -66,7 +66,7 @@ DType WeightStorage::type_of(const WeightSpec& spec) const {
   if (!first.is_matrix() || first.belongs_to_adapter()) return at::kFloat;
   const auto is_fixed = [&](const StoredTensor& part) { return fixed.contains(part.name); };
   if (!std::ranges::all_of(spec, is_fixed)) return matrices;
-  // A router has no cut.
+  // A router has no tp split, and is not quantized.
   const bool packs =
       packs_fixed && first.role == Role::linear && first.split && !first.is_embedding_or_head;
   return packs ? at::kByte : fixed_matrices;
@@ -86,7 +86,7 @@ bool WeightStorage::needs_bfloat16_copy(const WeightSpec& spec) const {
 }
 
 DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute) {
-  // The embedding and the head are too large to widen whole, and their operations need not.
+  // The embedding and the head are too large to upcast whole, and their kernels don't need it.
   const bool stays = !tensor.is_matrix() || tensor.belongs_to_adapter() || kept == at::kByte ||
                      (tensor.is_embedding_or_head && !trains && c10::elementSize(kept) == 2);
   return stays ? kept : compute;
@@ -107,7 +107,7 @@ Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const MeshCo
   pod != nullptr ? allocate(spec, *pod, weight_storage)
                  : allocate(spec, place, weight_storage, device);
   for (Parameter& parameter : parameters_) {
-    // The product still adds to the gradient of a frozen part, but nothing ever reads that.
+    // The fused matmul still adds to the gradient of a frozen part, but nothing ever reads that.
     if (!weight_storage.updates(parameter.stored)) parameter.gradient.reset();
   }
 }
@@ -214,7 +214,7 @@ void initialize(const Parameter& parameter, uint64_t seed) {
             stored.initial_deviation * std::numbers::sqrt3 * (2 * key.uniform(position) - 1);
         continue;
       }
-      // Box and Muller's transform of two uniform numbers.
+      // The Box-Muller transform of two uniform numbers.
       const float radius = std::sqrt(-2 * std::log(static_cast<float>(1 - key.uniform(position))));
       const float angle = 2 * std::numbers::pi * key.uniform(position + 1);
       row[index] += stored.initial_deviation * radius * std::cos(angle);

@@ -15,51 +15,50 @@ struct Parameter {
   StoredTensor stored;
   const Layout* layout;
   Box box;
-  Tensor value;     ///< float32 or bfloat16; a fixed one's may be float16, or blocks of NF4
-  Tensor gradient;  ///< float32; absent unless the tensor trains
-  /// On a pod the box is the whole tensor, and `value` lies on all devices in this way.
+  Tensor value;     ///< float32 or bfloat16; a `fixed` tensor may be float16 or NF4 blocks
+  Tensor gradient;  ///< float32; undefined unless the tensor trains
+  /// On a pod the box is the whole tensor, and `value` is sharded over the devices like this.
   std::optional<Tiling> tiling;
 
   bool is_packed() const { return value.scalar_type() == at::kByte; }
 
-  /// Both call `visit` with this parameter, to write to. On a pod they call it with a copy on the
-  /// host of each of the host's pieces instead; `overwrite` does not fetch the values for those.
+  /// Both let `visit` write to this parameter. On a pod they call it with a host copy of each of
+  /// this host's pieces instead; `overwrite` does not download the old values first.
   using Visit = std::function<void(const Parameter&)>;
   void edit(const Visit& visit) const;
   void overwrite(const Visit& visit) const;
 
-  /// Calls `visit`, on several threads, with each row of the values and with where that starts in
-  /// the whole tensor, which is what random numbers are keyed by. What it writes to a row of
-  /// bfloat16 is rounded to the nearest.
+  /// Calls `visit`, on several threads, with each row and its flat offset in the whole tensor,
+  /// which keys the random numbers. Writes to a bfloat16 row are rounded to nearest.
   void for_each_row(const std::function<void(std::span<float>, int64_t start)>& visit) const;
 };
 
-/// How a rank keeps the weights.
+/// How a rank stores the weights.
 struct WeightStorage {
   bool trains = false;
-  DType matrices = at::kFloat;   ///< vectors and LoRA's factors are always float32
+  DType matrices = at::kFloat;   ///< vectors and LoRA's A and B are always float32
   std::set<std::string> frozen;  ///< names of stored tensors
-  std::set<std::string> fixed;   ///< those that are neither trained nor saved
+  std::set<std::string> fixed;   ///< tensors that are neither trained nor saved
   DType fixed_matrices = at::kFloat;
-  bool packs_fixed = false;  ///< the blocks' products among them are NF4
-  bool on_host = false;      ///< and not on the device, which then has only their gradients
-  /// Keeps a bfloat16 copy, made once an optimizer step, and does not convert in every pass.
+  bool packs_fixed = false;  ///< the blocks' fixed linears are quantized to NF4
+  bool on_host = false;      ///< offloaded; the device has only their gradients
+  /// Keeps a bfloat16 copy, made once per optimizer step, instead of converting in every pass.
   bool copies_to_bfloat16 = false;
 
   /// kByte stands for NF4.
   DType type_of(const WeightSpec& spec) const;
   bool updates(const StoredTensor& tensor) const;
-  /// A joined weight has a gradient for all its parts, or for none.
+  /// A fused weight has a gradient for all its parts, or for none.
   bool updates_any(const WeightSpec& spec) const;
   /// Whether computing in bfloat16 takes a conversion.
   bool needs_bfloat16_copy(const WeightSpec& spec) const;
 };
 
-/// The type that a weight is computed with, given the one that it is `kept` in.
+/// The dtype that a weight is computed in, given `kept`, the dtype that it is stored in.
 DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute);
 
-/// The handle to a tensor that the model computes with. Its values are at hand only while its block
-/// runs, so an operation keeps the handle for its backward pass, never the tensor.
+/// The handle to a tensor that the model computes with. Its values are available only while its
+/// block runs, so an operation keeps the handle for its backward pass, never the tensor.
 class Weight {
  public:
   /// `layouts` has one for each part of the spec.
@@ -69,32 +68,33 @@ class Weight {
   Weight(const Weight&) = delete;
   Weight& operator=(const Weight&) = delete;
 
-  /// This rank's share along tp; a matrix is [out, in].
+  /// This rank's part along tp; a matrix is [out, in].
   Tensor value() const;
-  /// The same for a packed weight, row after row.
+  /// `value` for an NF4 weight, in row order.
   std::vector<PackedBox> packed_boxes() const;
   bool is_packed() const { return parameters_.front().is_packed(); }
-  /// The rows of a product's `value` that a part has, and which of the whole's columns it has.
+  /// The rows of a linear's `value` that belong to a part, and this rank's columns of the whole
+  /// matrix.
   Range outputs_of(size_t part) const;
   Range inputs() const { return used_boxes_.front().front().back(); }
-  /// The float32 tensor to add the gradient of that into; absent if the weight is frozen.
+  /// The float32 accumulator for the gradient of `value`; undefined if the weight is frozen.
   Tensor gradient() const;
-  /// In all its parts.
+  /// True only if all its parts are frozen.
   bool is_frozen() const { return is_frozen_; }
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
 
   /// Its `flat` may be on the host.
   Stored stored(DType compute) const;
-  /// The same, or its copy in bfloat16 if one is kept. The pieces must be up to date.
+  /// Like `stored`, but returns the bfloat16 copy if there is one. The pieces must be up to date.
   Stored converted(DType compute);
   Stored stored_gradient() const { return {&fused_layout_, stored_gradient_}; }
 
-  /// On a pod, these take the place of those two, and of the collectives on them.
+  /// On a pod, these replace `converted`, `stored_gradient` and the collectives on them.
   void hold_gathered(DType compute, const Tensor& after);
   void reduce_gradient() { tiled_->reduce(close_gradient()); }
 
-  /// Whether the parameters have changed since the ranks that store them too were last told.
+  /// Whether the parameters have changed since their replicas were last refreshed. Clears the flag.
   bool take_change() { return std::exchange(changed_, false); }
   void note_change() { changed_ = is_copy_stale_ = true; }
 
@@ -115,7 +115,7 @@ class Weight {
 
   std::vector<std::vector<Box>> used_boxes_;  ///< of each part; a matrix's as [out, in]
   FusedLayout fused_layout_;
-  std::vector<Parameter> parameters_;  ///< views of the next two
+  std::vector<Parameter> parameters_;  ///< views of `stored_` and `stored_gradient_`
   Tensor stored_;
   Tensor stored_gradient_;
   Tensor bfloat16_copy_;

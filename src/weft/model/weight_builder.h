@@ -15,11 +15,11 @@ class WeightBuilder {
   WeightBuilder(const Architecture& model, std::vector<WeightSpec>& specs, std::string prefix)
       : model_(model), specs_(specs), prefix_(std::move(prefix)) {}
 
-  /// Over the hidden size, or else over `section`.
+  /// A norm over `section`, or by default over the hidden size.
   void norm(const std::string& name, const std::optional<TpSection>& section = {});
 
   /// One matmul from the hidden size to all `outputs`, which are stored in one module each or all
-  /// in one. It goes by the first name. `groups` is as in `TpSplit`.
+  /// in one. It is looked up by the first name. `groups` is as in `TpSplit`.
   void column_parallel(const std::vector<std::string>& names, const Sections& outputs,
                        bool has_bias, int64_t groups = 1);
 
@@ -29,7 +29,7 @@ class WeightBuilder {
   /// A vector for `ForwardContext::weight`. Its name is the tensor's whole name within the block.
   void vector(const std::string& name, const TpSection& section, float initial_value);
 
-  /// A linear from the hidden size to one logit for each expert, which every tp rank has whole.
+  /// A linear from the hidden size to one logit for each expert, replicated on every tp rank.
   void router(const std::string& name, int64_t experts);
 
   /// The linears that `declare` adds are experts, which only some tokens go through.

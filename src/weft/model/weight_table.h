@@ -25,8 +25,8 @@ using WeightGroup = std::vector<size_t>;
 
 /// Sums over some linears, for FLOPs and memory.
 struct LinearTotals {
-  WeightGroup weights;  ///< with LoRA's
-  double elements = 0;  ///< without LoRA's
+  WeightGroup weights;  ///< including LoRA's A and B
+  double elements = 0;  ///< excluding them
   double lora_ranks = 0;
 };
 
@@ -37,7 +37,7 @@ struct BranchWeights {
   LinearTotals experts;
 };
 
-/// Every weight of a model and what it is for, without any memory behind it.
+/// Every weight of a model and its role. It allocates no tensors.
 struct WeightTable {
   explicit WeightTable(const Architecture& model);
 
@@ -53,7 +53,7 @@ struct WeightTable {
   std::vector<std::vector<BranchWeights>> blocks;
   Module final_norm;
   size_t head;  ///< the token embedding itself where the two are tied
-  /// An adapter's trainable tokens in those two; likewise one weight where they are tied.
+  /// An adapter's trainable tokens in the embedding and the head; one weight if they are tied.
   std::optional<size_t> embedding_token_rows;
   std::optional<size_t> head_token_rows;
 
@@ -62,7 +62,8 @@ struct WeightTable {
   WeightGroup head_group;
 };
 
-/// What a run's checkpoints and its final model hold: the adapter's tensors, or else all.
+/// What a run's checkpoints and its final model hold: the adapter's tensors, or all tensors without
+/// one.
 std::vector<StoredTensor> saved_tensors(const Architecture& model);
 
 }  // namespace weft

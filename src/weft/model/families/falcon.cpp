@@ -6,7 +6,7 @@
 namespace weft::families {
 namespace {
 
-/// Falling powers of two. Heads past a power of two take slopes from between those.
+/// Decreasing powers of two. Heads beyond the largest power of two get slopes in between.
 std::vector<float> alibi_slopes(int64_t heads) {
   const auto whole = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
   std::vector<float> slopes(heads);

@@ -2,7 +2,7 @@
 
 #include "weft/model/families/transformer.h"
 
-/// A family describes the model of a config.json, with transformers' defaults.
+/// Each function builds an Architecture from a config.json, with transformers' defaults.
 namespace weft::families {
 
 Architecture falcon(const ConfigReader& config);

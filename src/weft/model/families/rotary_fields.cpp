@@ -11,7 +11,8 @@
 namespace weft::families {
 namespace {
 
-/// Slows the waves that are long beside the original context, and blends into the short ones.
+/// Scales down frequencies whose wavelength is long relative to the original context, keeps high
+/// frequencies, and interpolates in between.
 void scale_as_llama3(Rotary& rotary, const ConfigReader& rope) {
   const double low = rope.number("low_freq_factor");
   const double high = rope.number("high_freq_factor");
@@ -23,7 +24,7 @@ void scale_as_llama3(Rotary& rotary, const ConfigReader& rope) {
   }
 }
 
-/// The same idea, blended by a wave's number, and with sharper attention.
+/// Like llama3, but interpolates by the frequency's index, and also scales up attention.
 void scale_as_yarn(Rotary& rotary, const ConfigReader& rope) {
   const auto wave_with = [&](const std::string& key, double usual) {
     const double rotations = rope.number(key, 0) > 0 ? rope.number(key) : usual;
@@ -54,7 +55,7 @@ void scale_as_yarn(Rotary& rotary, const ConfigReader& rope) {
       "attention_factor", own > 0 && all > 0 ? sharpness(own) / sharpness(all) : sharpness(1));
 }
 
-/// Each wave has one factor for short examples, and one for long ones.
+/// Each frequency has one factor for short examples, and one for long ones.
 void scale_as_longrope(Rotary& rotary, const ConfigReader& rope) {
   const Tensor periods = rotary_periods(rotary.theta, rotary.width);
   const auto scaled_by = [&](const std::string& key) {

@@ -27,7 +27,7 @@ struct BlockNorms {
 };
 
 /// A model whose every block is attention and then an MLP or an MoE. A family fills it in and calls
-/// `build`. One with other sublayers puts those in the result's `blocks`.
+/// `build`. A family with other sublayers puts them in the result's `blocks`.
 struct Transformer : Architecture {
   Architecture build() const;
 
@@ -40,7 +40,7 @@ struct Transformer : Architecture {
   double residual_scale = 1;
 };
 
-/// Sets the number of layers, and makes them all alike.
+/// Sets the number of layers, and makes them all identical.
 void read_layers(Transformer& model, const ConfigReader& config, const std::string& key,
                  int64_t fallback);
 
@@ -64,7 +64,7 @@ struct RotaryFields {
   double theta = 10000;
   std::string fraction_key;  ///< empty where the whole head is rotated
   double fraction = 1;
-  std::string layer_type;  ///< where `rope_parameters` has an object for each
+  std::string layer_type;  ///< set if `rope_parameters` has one object per layer type
   bool takes_rope_scaling = true;
   bool yarn_is_longrope = false;  ///< an old name in Phi-3's configs, as is "su"
 };

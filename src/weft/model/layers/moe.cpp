@@ -124,7 +124,7 @@ class MoePass {
   std::vector<Expert> experts_;
   // [tokens, experts] each.
   Tensor probabilities_;
-  Tensor weights_;  ///< of each expert in a token's output
+  Tensor weights_;  ///< the routing weights; 0 for experts that are not chosen
 };
 
 }  // namespace

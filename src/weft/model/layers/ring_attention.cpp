@@ -37,7 +37,7 @@ RingAttention::RingAttention(const HeadSizes& sizes, const Mesh& mesh, const Ker
 
 AttentionMask RingAttention::biased(AttentionMask mask, Range heads) const {
   if (!alibi_slopes_.defined()) return mask;
-  // Falcon rounds this product to bfloat16 whatever the model's type, and so it must be trained.
+  // Falcon rounds this bias to bfloat16 whatever the model's dtype, so training must too.
   const Tensor slopes = rows_of(alibi_slopes_, heads).to(at::kBFloat16);
   mask.key_bias = slopes.mul(mask.keys.positions.unsqueeze(1)).to(at::kFloat).mul(mask.scale);
   return mask;
@@ -128,7 +128,7 @@ AttentionResult RingAttention::forward(const Tensor& fused, AttentionMask mask,
   return {total.output.to(q.scalar_type()), total.log_sum_exp};
 }
 
-// Each block's gradient follows it round the ring, one step behind, and so comes home.
+// Each block's gradient follows it round the ring, one step behind, and ends at the block's owner.
 Tensor RingAttention::backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
                                const std::vector<TokenPositions>& ring,
                                const AttentionResult& attended) const {

@@ -187,7 +187,7 @@ double SelfAttention::scratch_bytes(const CostContext& context, double tokens) c
   return bytes;
 }
 
-// Two matmuls over the causal half of the scores, less what the window hides.
+// Two matmuls over the causal half of the scores, minus what the window hides.
 double SelfAttention::sequence_flops(double length, int tp) const {
   const double hidden = config_.window ? std::max(0.0, length - *config_.window) : 0;
   return 2.0 * config_.queries().largest_part(tp) * (length * length - hidden * hidden);

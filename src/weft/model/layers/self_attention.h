@@ -14,7 +14,7 @@ struct AttentionConfig {
   std::optional<size_t> rope;     ///< an index into the model's `rotaries`
 
   std::vector<std::string> qkv;  ///< the name of one fused module, or of three
-  int64_t qkv_groups = 1;  ///< a fused module holds this many runs of q, k and v, one after another
+  int64_t qkv_groups = 1;        ///< a fused module interleaves this many groups of q, k and v
   bool qkv_bias = false;
   std::string output;
   bool output_bias = false;
@@ -22,8 +22,7 @@ struct AttentionConfig {
   /// Both or neither. They come before RoPE.
   std::string query_norm;
   std::string key_norm;
-  bool norms_span_heads =
-      false;  ///< one RMSNorm over all heads, as in OLMo 2, and not one per head
+  bool norms_span_heads = false;  ///< one RMSNorm over all heads, as in OLMo 2
 
   HeadSizes sizes() const { return {heads, kv_heads, head_dim}; }
   TpSection queries() const { return {heads, head_dim}; }
@@ -51,7 +50,7 @@ class SelfAttention final : public Sublayer {
 /// The config of each attention layer, in the model's order.
 std::vector<AttentionConfig> attention_layers(const Architecture& model);
 
-/// Each once, for the checks of the attention kernels.
+/// Without duplicates, for the attention kernels' self-checks.
 std::vector<HeadSizes> distinct_head_sizes(const Architecture& model);
 
 /// The most heads that an attention layer has, which is as far as tp can split it.
