@@ -4,10 +4,10 @@
 
 namespace weft {
 
-/// One growing sequence, with a key-value cache. The decoder's weights are whole while it lives.
+/// One growing sequence, with a key-value cache. All weights stay gathered while it exists.
 class Generation {
  public:
-  /// `capacity` is the most tokens that will be appended in all.
+  /// `capacity` is the maximum total number of tokens.
   Generation(Decoder& decoder, int64_t capacity);
 
   /// Returns the float32 logits, [vocabulary], of the token that follows these.

@@ -7,7 +7,7 @@
 namespace weft {
 
 struct Sampler {
-  double temperature;  ///< 0 takes the likeliest token
+  double temperature;  ///< 0 is greedy decoding
   double top_p;
   RandomKey key;
 

@@ -4,7 +4,7 @@
 
 namespace weft {
 
-/// The mean over all targets of their losses.
+/// The mean loss over all target tokens.
 class NextTokenLoss final : public Objective {
  public:
   NextTokenLoss(Decoder& decoder, const PassOptions& options, int64_t targets);

@@ -6,16 +6,16 @@
 
 namespace weft {
 
-/// Means over an update or an evaluation, as tensors of no dimensions.
+/// Means over a step or an evaluation, as scalar tensors.
 struct Score {
   Tensor loss;
-  Tensor cross_entropy;  ///< of the targets that are to be learnt, with no other term
+  Tensor cross_entropy;  ///< without other loss terms; of a pair, the chosen answer's only
   Tensor accuracy;
-  std::vector<std::pair<const char*, Tensor>> extra;  ///< by their names in the metrics
+  std::vector<std::pair<const char*, Tensor>> extra;  ///< further metrics, by name
 };
 
-/// A loss over the micro-batches of one update or evaluation. Its denominator, for all ranks
-/// together, is known from the start, so no mean of means can arise.
+/// A loss over the micro-batches of one step or evaluation. The denominator over all ranks is known
+/// from the start, so the result is never a mean of means.
 class Objective {
  public:
   Objective() = default;
@@ -23,14 +23,15 @@ class Objective {
   Objective(const Objective&) = delete;
   Objective& operator=(const Objective&) = delete;
 
-  /// `examples` are the batch's, by their indices in the data.
+  /// `examples` are the dataset indices of the batch's examples.
   virtual void evaluate(const Batch& batch, std::span<const int64_t> examples) = 0;
 
-  /// Also adds the batch's share of the gradient, which is complete after the one that `is_last`.
+  /// Like `evaluate`, and accumulates the gradient, which is complete after the call with
+  /// `is_last`.
   virtual void differentiate(const Batch& batch, std::span<const int64_t> examples,
                              bool is_last) = 0;
 
-  /// A collective.
+  /// Collective.
   virtual Score total() const = 0;
 };
 

@@ -70,7 +70,7 @@ Tensor PreferenceLoss::per_pair(const Tensor& sums) const {
 
 void PreferenceLoss::add(const Batch& batch, const ScoredPairs& pairs, const TokenScores& scores) {
   const Mesh& mesh = decoder_.mesh();
-  // What the targets' losses have beside the cross-entropy is their example's load-balancing loss.
+  // A target's loss minus its cross-entropy is its example's load-balancing loss.
   const Tensor balance =
       pair_sums(batch, scores.losses.add(scores.log_probs), mesh).div(pairs.counts.clamp_min(1));
   sums_[of_losses].add_(pairs.losses.sum().add(balance.sum(), 0.5));

@@ -7,22 +7,22 @@ namespace weft {
 /// [pairs] each.
 struct PairLoss {
   Tensor losses;
-  Tensor slopes;  ///< the derivative of each loss by its margin
+  Tensor slopes;  ///< d loss / d margin
 };
 
 struct PreferenceOptions {
-  /// A pair's margin is the chosen answer's log-probability less the rejected one's, each minus the
-  /// reference's.
+  /// A pair's margin is the chosen answer's log-probability minus the rejected one's, each relative
+  /// to the reference model's.
   std::function<PairLoss(const Tensor& margins)> loss;
   double beta;                   ///< scales the rewards in the metrics
-  bool averages_margin = false;  ///< over each answer's tokens, and does not sum
+  bool averages_margin = false;  ///< mean over each answer's tokens, instead of the sum
   bool averages_metrics = false;
   /// [examples, 2] on the host: `pair_sums` of the reference model's log-probabilities. Undefined
   /// for a loss without a reference.
   Tensor reference;
 };
 
-/// The mean over all pairs of their losses, with TRL's metrics.
+/// The mean loss over all pairs, with TRL's metrics.
 class PreferenceLoss final : public Objective {
  public:
   PreferenceLoss(Decoder& decoder, const PassOptions& pass, PreferenceOptions options,
@@ -39,7 +39,7 @@ class PreferenceLoss final : public Objective {
     Tensor log_probs;
     Tensor log_ratios;
     Tensor losses;
-    Tensor slopes;  ///< the derivatives of the losses by the log-probabilities
+    Tensor slopes;  ///< d loss / d log-probability
   };
 
   ScoredPairs score_pairs(const Batch& batch, std::span<const int64_t> examples,
@@ -54,7 +54,7 @@ class PreferenceLoss final : public Objective {
   Tensor sums_;
 };
 
-/// Sums a value of each target over each side of the batch's pairs: [pairs, 2], float32. Collective
+/// Sums per-target values over each side of the batch's pairs: [pairs, 2], float32. Collective
 /// along sp.
 Tensor pair_sums(const Batch& batch, const Tensor& values, const Mesh& mesh);
 

@@ -15,7 +15,7 @@ std::vector<WeightGroup> forward_order(const WeightTable& table) {
   return order;
 }
 
-/// What the last block computed last. On XLA, the next weights are not gathered before that.
+/// The previous block's last result. On XLA, gathering the next weights waits for it.
 const Tensor& latest(const Residual& residual) {
   return residual.branch.defined() ? residual.branch : residual.stream;
 }
@@ -120,7 +120,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
     head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));
     balance->weigh(decoder.mesh(), weights.of_balance);
   }
-  // A tied head's gradient stays open until the embedding has added its share.
+  // A tied head's gradient stays open until the embedding has added to it.
   WeightGroup finished = table.head_group;
   for (const size_t place : table.embedding_group) std::erase(finished, place);
   prefetcher.reduce_gradients(finished, is_last);
@@ -131,7 +131,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
     prefetcher.advance(gradient.stream);
     prefetcher.open_gradients(table.block_groups[layer]);
     if (layer < first_kept) {
-      // A compiler would else see that this has been computed, and keep it from then.
+      // Without the barrier, XLA would reuse the forward pass's results instead of recomputing.
       record_block(
           layer,
           {optimization_barrier({std::move(inputs_to_recompute[layer]), gradient.stream}).front()});

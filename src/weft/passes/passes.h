@@ -2,23 +2,23 @@
 
 #include "weft/model/decoder.h"
 
-// The loop over blocks. Every rank runs it equally often, on an empty batch if need be, since it
-// holds the collectives.
+// The loop over blocks. It contains collectives, so every rank must run it equally often, on an
+// empty batch if necessary.
 
 namespace weft {
 
 struct PassOptions {
   int64_t loss_chunk = 512;       ///< changes speed and memory, never the result
-  int64_t recomputed_blocks = 0;  ///< the same; so many of the first that train run twice
+  int64_t recomputed_blocks = 0;  ///< likewise; recomputes the first n blocks that train
   LossTerms terms;
-  double balance_weight = 0;  ///< each target's loss gains so much of its example's balance loss
+  double balance_weight = 0;  ///< of the load-balancing loss, which is added to each target's loss
 };
 
 /// Scores the batch's targets.
 TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options);
 
-/// Scores them too, and adds the gradient of Σ token_weights × losses to the parameters'.
-/// Those hold the gradients of all ranks only after the pass that `is_last` in its update.
+/// Scores the targets, and adds the gradient of Σ token_weights × losses to the parameters'
+/// gradients. These include all ranks only after the step's last pass, which has `is_last`.
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Tensor& token_weights,
                                   const PassOptions& options, bool is_last);
 
@@ -28,7 +28,7 @@ struct TokenWeights {
   Tensor of_balance;
 };
 
-/// Given a function that scores the targets, which costs one more product with the head.
+/// Computes the token weights. Calling `score` costs one more matmul with the head.
 using Weigh = std::function<TokenWeights(const std::function<TokenScores()>& score)>;
 
 /// The same for weights that may depend on the scores.

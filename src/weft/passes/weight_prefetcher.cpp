@@ -17,7 +17,7 @@ std::vector<Item> picked(const std::vector<Item>& all, const std::vector<size_t>
   return some;
 }
 
-/// A process that is alone has only types to convert.
+/// A single process gathers nothing, and only converts dtypes.
 Profile::Section gathering(const Mesh& mesh, Profile::Kind kind) {
   if (mesh.shape().ranks() == 1) return Profile::Section("converting weights");
   return Profile::Section("gathering weights", kind);
@@ -63,7 +63,7 @@ WeightPrefetcher::Ready WeightPrefetcher::make_ready(const WeightGroup& group) {
   return [=, &mesh, &offloader, arrival = offloader.fetch(host_tensors)]() mutable {
     const Tensors fetched = arrival();
     for (size_t index = 0; index < weights.size(); ++index) weights[index].flat = fetched[index];
-    // Only the device's copy can be refreshed, and the host's then follows it.
+    // Only the device's copy can be refreshed, and it is then copied back to the host.
     refresh(mesh, picked(weights, outdated))();
     offloader.put_back(picked(fetched, outdated), picked(host_tensors, outdated))();
     return weights;
@@ -81,7 +81,7 @@ void WeightPrefetcher::release() {
   for (const size_t place : order_[next_ - 1]) decoder_.weight(place).release();
 }
 
-// The compiler may start on a group once the one before is in use, and no earlier.
+// The compiler may start gathering a group once the previous one is in use, and no earlier.
 void WeightPrefetcher::advance_on_pod(const Tensor& input) {
   release();
   for (const size_t place : order_[next_++]) {

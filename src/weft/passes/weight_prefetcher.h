@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// Brings groups of weights to a pass in a known order. While one is in use the next is on its
-/// way, and the gradients of the one before are on theirs. Weights that are kept on the host come
+/// Gathers groups of weights for a pass, in a known order. While one group is in use, the next is
+/// being gathered and the previous one's gradients are being reduced. Offloaded weights are copied
 /// to the device one group earlier still.
 class WeightPrefetcher {
  public:
@@ -14,13 +14,13 @@ class WeightPrefetcher {
   WeightPrefetcher(const WeightPrefetcher&) = delete;
   WeightPrefetcher& operator=(const WeightPrefetcher&) = delete;
 
-  /// Frees the current group and brings the next one to hand. `input` is what that will work on.
+  /// Frees the current group and waits for the next. `input` is the next group's input.
   void advance(const Tensor& input = {});
 
   void open_gradients(const WeightGroup& group);
 
   /// Starts adding the group's gradients to the ranks that store them. If they are `complete`, they
-  /// go on from there to their owners.
+  /// are then summed into their owners.
   void reduce_gradients(const WeightGroup& group, bool complete);
 
   /// Waits until all gradients have arrived.
