@@ -14,7 +14,7 @@
 namespace weft {
 namespace {
 
-/// Some runs of tokens, laid end to end. Where they lie so already, nothing is copied.
+/// Concatenates some ranges of tokens. If they are already adjacent, nothing is copied.
 class ChosenTokens {
  public:
   ChosenTokens(const std::vector<Range>& runs, at::Device device)
@@ -57,8 +57,9 @@ struct AttentionPart {
 
 using SequenceSpan = std::span<const Sequences::Sequence>;
 
-/// A call gets only as many sequences as keep its scratch within twice that of the tokens. Going
-/// backward, flash adds a granule for each, and the other kernel pads all to the longest.
+/// Limits the sequences per call, so that padding at most doubles the scratch memory. Flash's
+/// backward pass adds a granule per sequence, and the memory-efficient kernel pads all to the
+/// longest.
 size_t count_for_one_call(SequenceSpan sequences, VarlenKernel kernel, int64_t tokens,
                           bool is_backward) {
   constexpr int64_t granule = 128;
@@ -79,14 +80,14 @@ size_t count_for_one_call(SequenceSpan sequences, VarlenKernel kernel, int64_t t
   return sequences.size();
 }
 
-/// Nothing where libtorch's kernels do not apply.
+/// Returns nullopt where libtorch's kernels do not apply.
 std::optional<Sequences> sequences_for_libtorch(const Tensor& q, const AttentionMask& mask) {
   check_options(mask);
   if (mask.soft_cap || mask.key_bias.defined() || q.numel() == 0) return std::nullopt;
   return as_sequences(mask);
 }
 
-/// The calls of a variable-length kernel; nothing where neither applies.
+/// The calls of a variable-length kernel, or nullopt where neither kernel applies.
 std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& card, const Tensor& q,
                                                      const std::optional<Sequences>& sequences,
                                                      double scale, bool is_backward) {
@@ -102,7 +103,7 @@ std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& card, const 
       lengths.queries.push_back(queries.emplace_back(sequence.queries).size());
       lengths.keys.push_back(keys.emplace_back(sequence.keys).size());
     }
-    // Its backward pass counts the window from the first key, whatever the alignment.
+    // This kernel's backward pass counts the window from the first key, whatever the alignment.
     const bool would_err = kernel == VarlenKernel::memory_efficient && is_backward &&
                            sequences->window && lengths.queries != lengths.keys;
     if (would_err) return std::nullopt;

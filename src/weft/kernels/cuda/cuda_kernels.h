@@ -8,11 +8,11 @@
 
 namespace weft {
 
-/// cuBLAS's matmuls, libtorch's attention and weft's own programs. None makes the host wait, but
-/// for the experts' tokens. Each group of methods has its own file in this folder.
+/// cuBLAS's matmuls, libtorch's attention and weft's fused kernels. Only `tokens_of_experts`
+/// synchronizes with the host. Each group of methods has its own file in this folder.
 class CudaKernels final : public ReferenceKernels {
  public:
-  /// The `replaced` operations run as their references do, and attention block by block.
+  /// The `replaced` operations fall back to the reference kernels, or to blockwise attention.
   explicit CudaKernels(Gpu& gpu, std::set<Operation> replaced = {});
 
   at::Device device() const override { return gpu_.device(); }
@@ -41,7 +41,7 @@ class CudaKernels final : public ReferenceKernels {
                           const AttentionResult& attended,
                           const Heads& heads_gradient) const override;
 
-  /// They round each head's gradient of a key, x · Aᵀ, and the logits.
+  /// These kernels also round each head's key gradient, x · Aᵀ, and the logits.
   int roundings() const override { return 2; }
 
   Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;

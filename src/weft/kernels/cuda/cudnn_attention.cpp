@@ -56,7 +56,8 @@ AttentionResult CudnnAttention::forward() const {
           as_rows(std::get<1>(results)).squeeze(3).transpose(1, 2).contiguous()};
 }
 
-// libtorch caches a kernel by the strides of q, k and v alone, so the others' must never vary.
+// libtorch caches a kernel by the strides of q, k and v alone, so the other tensors' strides must
+// never vary.
 Heads CudnnAttention::backward(const Tensor& gradient, const AttentionResult& attended) const {
   const Tensor sums = as_batch(attended.log_sum_exp.transpose(1, 2).unsqueeze(3))
                           .clone(at::MemoryFormat::Contiguous);

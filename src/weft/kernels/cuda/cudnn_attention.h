@@ -11,8 +11,8 @@ inline constexpr int64_t cudnn_length_multiple = 128;
 /// One call of cuDNN's attention through libtorch. docs/gpus.md lists what this relies on.
 class CudnnAttention {
  public:
-  /// Nothing unless all sequences have one length, a multiple of `cudnn_length_multiple`, no window
-  /// hides a key, and libtorch would itself pick cuDNN for these heads.
+  /// Returns nullopt unless all sequences have one length, a multiple of `cudnn_length_multiple`,
+  /// no window hides a key, and libtorch would itself pick cuDNN for these heads.
   static std::optional<CudnnAttention> plan(const Gpu& gpu, const Heads& heads,
                                             const Sequences& sequences, double scale);
 

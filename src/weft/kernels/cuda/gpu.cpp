@@ -17,7 +17,7 @@ const GpuDriver::Survey& survey_once() {
       gpu_driver() != nullptr
           ? gpu_driver()->survey()
           : GpuDriver::Survey{.trouble =
-                                  "this weft was built without CUDA.\nStart it by "
+                                  "this weft was built without CUDA.\nStart it with "
                                   "`WEFT_BACKEND=cuda ./run …`, or pass --device cpu."};
   return survey;
 }

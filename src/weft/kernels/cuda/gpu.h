@@ -7,8 +7,9 @@
 #include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/tensor.h"
 
-// All that weft asks of CUDA, cuBLAS and NCCL beside libtorch's operators. native/ implements it
-// with those libraries, and the tests with a simulated device. All work goes to the current stream.
+// Everything that weft needs from CUDA, cuBLAS and NCCL besides libtorch's operators. native/
+// implements it with those libraries, and the tests with a simulated device. All work goes to the
+// current stream.
 
 namespace weft {
 
@@ -17,8 +18,8 @@ struct Launch;
 }
 struct Heads;
 
-/// BLAS's C = alpha × op(A) · op(B) + beta × C, on matrices that are stored column by column, with
-/// sums in float32. No size is 0.
+/// BLAS's C = alpha × op(A) · op(B) + beta × C, on column-major matrices, with float32
+/// accumulation. No size is 0.
 struct Gemm {
   struct Factor {
     const void* values;
@@ -50,10 +51,10 @@ class GpuTransport {
 
   virtual ~GpuTransport() = default;
 
-  /// Parcels from one rank to another are matched in the order in which the two list them.
+  /// Buffers sent from one rank to another are matched in the order in which the two list them.
   virtual void exchange(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) = 0;
 
-  /// What has gone wrong since with the exchanges under way; empty if nothing has.
+  /// The asynchronous error of the exchanges in flight, or empty if there is none.
   virtual std::string fault() const = 0;
 };
 
@@ -67,22 +68,22 @@ class Gpu {
   virtual const GpuInfo& card() const = 0;
   virtual at::Device device() const = 0;
 
-  /// Of the tensor's first element, for the next program, product or exchange.
+  /// The address of the tensor's first element, for the next kernel, matmul or exchange.
   virtual void* address_of(const Tensor& tensor, Use use) = 0;
 
   virtual void run(const fused::Launch& launch) = 0;
   virtual void multiply(const Gemm& gemm) = 0;
 
   /// Whether PyTorch would train causal attention on [sequences, heads, length, head_dim] with
-  /// cuDNN. It knows on which cards that is faster, and which releases of cuDNN are faulty.
+  /// cuDNN. It knows on which GPUs that is faster, and which releases of cuDNN are faulty.
   virtual bool prefers_cudnn_attention(const Heads& heads) const = 0;
 
-  /// Just so many, where libtorch would round up to a power of two.
+  /// Allocates exactly this much pinned memory, where libtorch would round up to a power of two.
   virtual Tensor pinned_bytes(int64_t bytes) = 0;
 
-  /// What this process holds counts as free.
+  /// Memory that this process has reserved counts as free.
   virtual MemoryRoom room() const = 0;
-  /// The most that libtorch's allocator has held.
+  /// The peak memory reserved by libtorch's allocator.
   virtual int64_t peak_bytes() const = 0;
   /// Frees the allocator's unused memory, and counts the peak from what is left.
   virtual void reset_peak() = 0;
@@ -106,18 +107,18 @@ class GpuDriver {
   virtual Survey survey() const = 0;
   /// Such as "CUDA 13.0 on a driver for 13.2, NCCL 2.29.3".
   virtual std::string versions() const = 0;
-  /// By its place in the survey.
+  /// `index` is the GPU's index in the survey.
   virtual std::unique_ptr<Gpu> open(int index) const = 0;
 };
 
-/// CUDA's own; null in a build without it.
+/// The real driver; null in a build without CUDA.
 const GpuDriver* native_gpu_driver();
 
-/// That, unless a program has put another in its place before it asked for any card.
+/// The native driver, unless a test has replaced it before the first use of a GPU.
 const GpuDriver* gpu_driver();
 void replace_gpu_driver(const GpuDriver& driver);
 
-/// From now on this process computes on that one of its `visible_gpus`.
+/// Makes `visible_gpus()[index]` the GPU that this process computes on.
 Gpu& claim_gpu(int index);
 
 /// Null for a process that computes on the CPU.

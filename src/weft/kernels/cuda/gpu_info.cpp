@@ -6,7 +6,7 @@
 namespace weft {
 namespace {
 
-/// So that "A10" is not found in "A100", nor "A40" in "A4000".
+/// Matches whole words, so that "A10" is not found in "A100", nor "A40" in "A4000".
 bool has_words(std::string_view name, std::string_view words) {
   const size_t start = name.find(words);
   if (start == std::string_view::npos) return false;
@@ -18,7 +18,7 @@ bool has_words(std::string_view name, std::string_view words) {
 
 }  // namespace
 
-// The first that matches counts.
+// The order matters: the first match is used.
 const std::vector<GpuModel>& known_gpus() {
   static const std::vector<GpuModel> cards{
       {"t4", "T4", 15, 0, 8.1e12},
@@ -47,7 +47,7 @@ const std::vector<GpuModel>& known_gpus() {
 }
 
 const GpuModel* model_of(const GpuInfo& card) {
-  // These carry a whole card's name, and have a part of its cores.
+  // These have a full GPU's name, but only some of its cores.
   for (const char* lesser : {"Laptop", "MIG"}) {
     if (has_words(card.name, lesser)) return nullptr;
   }

@@ -7,10 +7,10 @@
 namespace weft {
 namespace {
 
-/// A weight that is not in the compute type is converted so many words at a time.
+/// A weight that is not in the compute dtype is converted this many vocab rows at a time.
 constexpr int64_t rows_to_convert = 8192;
 
-/// Each token's logit for its target, rounded to the compute type. It is subtracted from the
+/// Each token's logit for its target, rounded to the compute dtype. It is subtracted from the
 /// token's logits before they are rounded, which keeps their differences precise even where all are
 /// large: near -100 in GPT-2, and 1000 in Pythia.
 Tensor logit_offsets(const HeadInput& head, const Tensor& hidden, const Tensor& targets) {
@@ -26,8 +26,8 @@ Tensor logit_offsets(const HeadInput& head, const Tensor& hidden, const Tensor& 
   return as_float32(offsets.to(hidden.scalar_type()));
 }
 
-/// The output head on one chunk of tokens. Its logits are in the compute type, with rows padded to
-/// whole lanes, which cuBLAS's fastest kernels need too.
+/// The output head on one chunk of tokens. Its logits are in the compute dtype, with rows padded to
+/// a multiple of the vector width, which cuBLAS's fastest kernels need too.
 class ChunkOnGpu {
  public:
   ChunkOnGpu(Gpu& gpu, const HeadInput& head, Range tokens)
@@ -131,7 +131,7 @@ class ChunkOnGpu {
   Range tokens_;
   int64_t vocab_rows_;
   Tensor hidden_;
-  Tensor offsets_;  ///< absent in float32
+  Tensor offsets_;  ///< undefined in float32
   Tensor logits_;
   LogitSummary summary_;
 };

@@ -5,14 +5,14 @@
 
 namespace weft {
 
-/// Gathers the operands of one program, checks them, and starts it. It runs with wide lanes only if
-/// all its arrays and sizes have passed through here, and allow that.
+/// Collects and checks the operands of one fused kernel, and launches it. The launch is vectorized
+/// if all arrays and sizes are aligned, so all of them must pass through this class.
 class Launcher {
  public:
-  /// `type` is the program's T.
+  /// `type` is the kernel's T.
   Launcher(Gpu& gpu, DType type);
 
-  /// Contiguous arrays of so many values of T. An absent one gives null.
+  /// For a contiguous array with `values` elements of T. An undefined tensor gives null.
   const void* reads(const Tensor& x, int64_t values) { return array(x, values, type_, Use::reads); }
   void* writes(const Tensor& x, int64_t values) { return array(x, values, type_, Use::writes); }
 
@@ -24,7 +24,7 @@ class Launcher {
     return static_cast<float*>(array(x, values, at::kFloat, Use::writes));
   }
 
-  /// For an array that is used one value at a time, wherever it starts.
+  /// For an array that is accessed one value at a time, and so needs no alignment.
   template <typename Value>
   Value* singly(const Tensor& x, int64_t values) {
     using Plain = std::remove_const_t<Value>;
@@ -32,10 +32,11 @@ class Launcher {
     return static_cast<Value*>(checked(x, values, c10::CppTypeToScalarType<Plain>::value, use));
   }
 
-  /// For a view of T whose last dimension is contiguous, and whose strides go through `size`.
+  /// For a view of T whose last dimension is contiguous, and whose other strides are passed to
+  /// `size`.
   void* writes_view(const Tensor& x);
 
-  /// For a width, stride or offset that the lanes must divide.
+  /// For a width, stride or offset that must be a multiple of the vector width.
   int64_t size(int64_t size);
 
   void over_values(const fused::FusedKernel& op, int64_t values);

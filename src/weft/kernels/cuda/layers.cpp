@@ -1,4 +1,4 @@
-// The operations between a block's products, but for attention.
+// The operations between a block's matmuls, except attention.
 
 #include "weft/base/error.h"
 #include "weft/base/profile.h"

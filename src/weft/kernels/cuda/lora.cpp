@@ -1,5 +1,5 @@
-// LoRA's matmuls run in the compute type. Their scales, dropout's too, are cuBLAS's alpha, and
-// their sums into the output and the gradients its beta, so neither costs a pass over memory.
+// LoRA's matmuls run in the compute dtype. Scaling, including dropout's, uses cuBLAS's alpha, and
+// adding to the output or a gradient uses its beta, so neither costs a pass over memory.
 
 #include "weft/base/profile.h"
 #include "weft/kernels/cuda/cuda_kernels.h"

@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-/// A stride says nothing along a dimension of one.
+/// Whether x is column-major. The stride of a dimension of size 1 is meaningless.
 bool lies_by_columns(const Tensor& x) {
   return (x.size(0) == 1 || x.stride(0) == 1) && (x.size(1) == 1 || x.stride(1) >= x.size(0));
 }
@@ -55,7 +55,7 @@ void multiply_on(Gpu& gpu, const Tensor& a, const Tensor& b, const Tensor& resul
   check_matmul(gpu, a, b, result);
   if (a.size(1) == 0 && how == Result::replaces) result.zero_();
   if (a.size(1) == 0 || result.numel() == 0) return;
-  // BLAS writes by columns, and what lies by rows is the transposed product.
+  // BLAS writes column-major, so a row-major result is computed as (a · b)ᵀ = bᵀ · aᵀ.
   const bool is_transposed = !lies_by_columns(result);
   const Tensor first = is_transposed ? b.t() : a;
   const Tensor second = is_transposed ? a.t() : b;

@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-/// Adafactor's first two passes are the reference's, on so many values at a time.
+/// Adafactor's first two passes use the reference kernels, on this many values at a time.
 constexpr int64_t values_in_a_strip = 16 << 20;
 
 void for_each_strip(const Tensor& matrix, const std::function<void(Range rows)>& visit) {
@@ -20,7 +20,7 @@ fused::Decay decay_of(double beta) {
           static_cast<float>(std::log(beta))};
 }
 
-/// `step` is any optimizer's.
+/// `step` holds any optimizer's arguments for this step.
 fused::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, const Tensor& gradient,
                                   const Tensor& scale, const auto& step) {
   const bool rounds = weight.scalar_type() != at::kFloat;

@@ -14,7 +14,7 @@ struct SegmentRun {
 /// By row and segment.
 using SegmentRuns = std::map<std::pair<int64_t, int64_t>, SegmentRun>;
 
-/// Nothing unless all positions rise by one `step`, which the first rise sets.
+/// Returns nullopt unless positions always increase by the same `step`, which this sets if unset.
 std::optional<SegmentRuns> find_runs(const TokenPositions& places, std::optional<int64_t>& step) {
   const auto segments = places.segments.accessor<int64_t, 2>();
   const auto positions = places.positions.accessor<int64_t, 2>();
@@ -57,7 +57,7 @@ std::optional<Sequences> as_sequences(const AttentionMask& mask) {
   const int64_t step = rise.value_or(INT32_MAX);
 
   Sequences sequences;
-  int64_t most_unhidden = 0;  // the keys of a sequence that the window hides nothing of
+  int64_t most_unhidden = 0;  // the most keys in a sequence that fits in the window
   for (const auto& [segment, own] : *all_queries) {
     const auto other = all_keys->find(segment);
     if (other == all_keys->end()) continue;

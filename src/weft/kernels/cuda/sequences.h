@@ -7,8 +7,7 @@ namespace weft {
 /// A mask as libtorch's variable-length kernels take it: sequences in which the last query sees all
 /// keys, and each query before it one fewer. Tokens that see nothing or are not seen are left out.
 struct Sequences {
-  /// By flat indices into [rows, tokens]. There are at least as many keys as queries, and one
-  /// query.
+  /// Flat indices into [rows, tokens]. There is at least one query, and at least as many keys.
   struct Sequence {
     Range queries;
     Range keys;
@@ -19,8 +18,8 @@ struct Sequences {
   std::optional<int64_t> window;
 };
 
-/// Works on the host alone. Nothing for a mask that has no such form; those of training, of a
-/// ring's stripes and of a cache all have it. It looks only at the places and the window.
+/// Runs on the host, and looks only at the positions and the window. Returns nullopt for a mask
+/// that has no such form; the masks of training, ring attention and a key-value cache all have it.
 std::optional<Sequences> as_sequences(const AttentionMask& mask);
 
 }  // namespace weft

@@ -47,10 +47,10 @@ std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute,
                       std::back_inserter(faulty));
   };
   add(compute, "", usual_trials, common_operations());
-  // Weights and their updates are float32 in either compute type.
+  // Weights and their updates are float32 in either compute dtype.
   if (compute != at::kFloat) add(at::kFloat, "", usual_trials, common_operations());
 
-  // libtorch has a kernel for each head size. More key-value heads than two show nothing new.
+  // libtorch has a kernel for each head size. Two key-value heads are enough to test it.
   for (const HeadSizes& heads : all_heads) {
     const int64_t kv_heads = std::min<int64_t>(heads.kv_heads, 2);
     TrialSizes sizes = usual_trials.front();
@@ -64,12 +64,12 @@ std::vector<KernelCheck> find_faulty_kernels(Gpu& gpu, DType compute,
     add_for_model(Operation::attention);
     if (tries_cudnn) add_for_model(Operation::cudnn_attention);
   }
-  gpu.reset_peak();  // The references' memory is no part of the job's.
+  gpu.reset_peak();  // The checks must not count towards the job's peak memory.
   return faulty;
 }
 
 std::vector<KernelCheck> check_all_kernels(Gpu& gpu, DType compute) {
-  // Rows that a block takes in several turns, and every kind of head.
+  // Rows so wide that a thread block loops over them, and every class of head size.
   std::vector<TrialSizes> trials = usual_trials;
   trials.insert(trials.end(), {{5, 18, 9, {6, 2, 6}},
                                {9, 8200, 40, {4, 4, 256}},

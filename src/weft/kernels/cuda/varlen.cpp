@@ -16,7 +16,7 @@ namespace weft {
 namespace {
 
 constexpr int64_t causal_from_bottom_right = 2;
-/// The memory-efficient kernel's log-sum-exp has rows of a multiple of this.
+/// The memory-efficient kernel's log-sum-exp has rows padded to a multiple of this.
 constexpr int64_t sum_alignment = 32;
 
 Tensor starts_of(const std::vector<int64_t>& lengths, at::Device device) {
@@ -25,7 +25,7 @@ Tensor starts_of(const std::vector<int64_t>& lengths, at::Device device) {
   return upload_once(at::tensor(starts, at::kInt), device);
 }
 
-/// Zeros at the end of each head change no score, and give outputs that are cut off again.
+/// Pads each head with zeros. That changes no score, and the extra outputs are cut off later.
 Tensor aligned(const Tensor& x) {
   const int64_t lacking = round_up(x.size(2), head_alignment) - x.size(2);
   if (lacking > 0) return at::constant_pad_nd(x, {0, lacking}, 0).contiguous();
@@ -34,7 +34,7 @@ Tensor aligned(const Tensor& x) {
 
 Heads aligned(const Heads& heads) { return {aligned(heads.q), aligned(heads.k), aligned(heads.v)}; }
 
-/// [1, tokens, heads, head_dim], with a key-value head for each head.
+/// [1, tokens, heads, head_dim], with the key-value heads repeated for each query head.
 Heads ungrouped(const Heads& heads) {
   const int64_t group = heads.q.size(1) / heads.k.size(1);
   const auto repeated = [&](const Tensor& x) {
@@ -116,7 +116,7 @@ Heads VarlenCall::backward(const Tensor& gradient, const Heads& heads,
 
 int64_t VarlenCall::padded_length() const { return round_up(most_queries_, sum_alignment); }
 
-/// Where each query stands in [sequences × padded length].
+/// Each query's index in [sequences × padded length].
 Tensor VarlenCall::padded_places() const {
   std::vector<int64_t> places;
   for (int64_t sequence = 0; sequence < std::ssize(lengths_.queries); ++sequence) {

@@ -3,31 +3,32 @@
 #include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/kernels.h"
 
-// libtorch's two variable-length attention kernels behind one interface. docs/gpus.md lists what
-// this relies on of them.
+// libtorch's two variable-length attention kernels behind one interface. docs/gpus.md lists the
+// behaviour that this relies on.
 
 namespace weft {
 
-/// Of sizes, strides and addresses, in elements. libtorch's kernels do not check all three.
+/// The alignment of sizes, strides and addresses, in elements. libtorch's kernels do not check all
+/// three.
 inline constexpr int64_t head_alignment = 8;
 
-/// The strides and the address of [tokens, heads, head_dim].
+/// Checks the strides and the address of [tokens, heads, head_dim].
 bool is_aligned(const Tensor& x);
 
 enum class VarlenKernel { flash, memory_efficient };
 
 VarlenKernel varlen_kernel_for(const GpuInfo& card, DType type, int64_t head_dim);
 
-/// Both launch a block or more for each sequence, along a side of the grid that ends here.
+/// Both kernels launch at least one block per sequence, along a grid dimension with this limit.
 inline constexpr int64_t most_sequences = 65535;
 
-/// One call, on sequences that lie end to end and are masked as `Sequences` says. Here q is
+/// One call, on sequences that are concatenated and are masked as `Sequences` says. Here q is
 /// [queries, heads, head_dim], k and v are [keys, kv_heads, head_dim], and the log-sum-exp is
 /// [heads, queries].
 class VarlenCall {
  public:
-  /// Of each sequence. Going backward with a window, the memory-efficient kernel needs the two
-  /// equal.
+  /// The length of each sequence. With a window, the memory-efficient kernel's backward pass needs
+  /// equal query and key lengths.
   struct Lengths {
     std::vector<int64_t> queries;
     std::vector<int64_t> keys;

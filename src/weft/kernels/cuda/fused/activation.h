@@ -31,9 +31,9 @@ WEFT_DEVICE Gate gate_of(float x, Activation activation) {
   return {x > 0 ? 1.F : 0.F, 0};
 }
 
-/// Both programs go over [tokens, width].
+/// The input of both kernels, which run over [tokens, width].
 struct ActivationInput {
-  /// Of the value that the gate is taken of. Where gated, its factor lies `width` further on.
+  /// The index of the activation's input. If gated, the `up` value is `width` further on.
   WEFT_DEVICE int64_t place_of(int64_t first) const {
     return gated ? first + first / width * width : first;
   }

@@ -2,19 +2,19 @@
 
 #include <cstdint>
 #include <cstring>
-#include <math.h>  // for the functions that a GPU has too, outside std
+#include <math.h>  // device code has these functions only outside std
 
-// The GPU's own kernels are *programs*: plain structs of pointers and sizes, which nvcc and the
-// host's compiler both compile, so that the tests run the very same indexing and maths on a CPU.
+// weft's fused kernels are plain structs of pointers and sizes. Both nvcc and the host compiler
+// compile them, so the tests run the same indexing and arithmetic on a CPU.
 //
-// A program has one of two functions. Both are templates of the compute type T, and of the n
-// neighbouring values that a thread takes at once.
-//   at(first)    does the n values from index `first` on.
-//   row(block)   does the row `block.index`, with all threads of a block, through
+// A kernel has one of two methods. Both are templates of the compute dtype T and the vector width
+// n, the number of adjacent values (lanes) that a thread handles at once.
+//   at(first)    computes the n values from index `first` on.
+//   row(block)   computes the row `block.index`, with all threads of a block, through
 //     block.for_each<n>(width, visit)        calls visit(column) for every nth column;
-//     block.reduce<n>(width, start, visit)   also passes each thread's own value, from `start` on,
-//                                            and returns to all threads the `join` of those;
-//     block.once(visit)                      calls it in one thread.
+//     block.reduce<n>(width, start, visit)   also passes each thread's accumulator, initially
+//                                            `start`, and returns their `join` to all threads;
+//     block.once(visit)                      calls visit() in one thread.
 //   A column stays with one thread, which may therefore read back what it has written there.
 
 #ifdef __CUDACC__
@@ -27,7 +27,7 @@
 
 namespace weft::fused {
 
-/// The n of a launch whose sizes it divides, and whose addresses are aligned.
+/// The vector width n of a launch whose sizes are multiples of it and whose addresses are aligned.
 inline constexpr int most_lanes = 8;
 inline constexpr int alignment = 16;
 
@@ -47,7 +47,7 @@ WEFT_DEVICE float to_float(Bfloat16 x) { return with_bits_of<float>(uint32_t{x.b
 
 WEFT_DEVICE void put(float& target, float x) { target = x; }
 
-/// To the nearest, and on a tie to the even one.
+/// Rounds to nearest, ties to even.
 WEFT_DEVICE void put(Bfloat16& target, float x) {
   const auto bits = with_bits_of<uint32_t>(x);
   target.bits = isnan(x) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
@@ -88,7 +88,7 @@ WEFT_DEVICE Lanes<n> load_if_present(const void* array, int64_t first) {
   return array != nullptr ? load<T, n>(array, first) : Lanes<n>{};
 }
 
-/// `value_of` gives each lane's.
+/// `value_of(lane)` gives the value to store.
 template <typename T, int n, typename ValueOf>
 WEFT_DEVICE void store(void* array, int64_t first, ValueOf value_of) {
   Packet<T, n> packet;

@@ -27,7 +27,7 @@ struct Launch {
   bool is_aligned;   ///< n is `most_lanes`, and not 1
   int64_t blocks;
   int threads;     ///< of each block, in whole warps
-  int64_t values;  ///< for a program with `at`
+  int64_t values;  ///< for a kernel with `at`
 };
 
 /// One thread of a launch.
@@ -54,7 +54,7 @@ concept GoesByValues = requires(const Own& op) { op.template at<float, 1>(0); };
 template <typename T, int n>
 struct Mode {};
 
-/// Calls `run(program, mode)` with the types that the launch asks for.
+/// Calls `run(kernel, mode)` with the types that the launch asks for.
 template <typename Run>
 void with_types(const Launch& launch, Run run) {
   std::visit(

@@ -23,10 +23,10 @@ struct SubtractOffsets {
   void* values;
 };
 
-/// A chunk's logits before their cap, minus each token's offset: [tokens, stride] of T, of which
+/// A chunk's logits before soft-capping, minus each token's offset: [tokens, stride] of T, of which
 /// only the first `vocab_rows` columns count.
 struct Logits {
-  /// With the offset and the cap.
+  /// Adds the offset back and applies the soft cap.
   template <typename T, int n>
   WEFT_DEVICE Lanes<n> read(int64_t token, int64_t column, float offset) const {
     Lanes<n> x = load<T, n>(values, token * stride + column);
@@ -41,7 +41,7 @@ struct Logits {
     return offsets != nullptr ? offsets[token] : 0;
   }
 
-  /// Outside 0 to `vocab_rows` if another rank has it, or if there is none.
+  /// Outside 0 to `vocab_rows` if another tp rank has the target, or if there is no target.
   WEFT_DEVICE int64_t target_column(int64_t token) const {
     return targets[token] - first_vocab_row;
   }
@@ -64,7 +64,7 @@ struct Summaries {
   float* total;
 };
 
-/// Of some of a token's logits.
+/// Softmax statistics of some of a token's logits.
 struct SoftmaxPart {
   WEFT_DEVICE static SoftmaxPart join(const SoftmaxPart& a, const SoftmaxPart& b) {
     const bool a_leads = a.largest > b.largest || (a.largest == b.largest && a.leader < b.leader);
@@ -118,7 +118,7 @@ struct SummarizeLogits {
   Summaries summaries;
 };
 
-/// From the summaries of the whole vocabulary.
+/// Computes the scores, and optionally the gradient, from summaries of the whole vocabulary.
 struct ScoreLogits {
   template <typename T, int n, typename Block>
   WEFT_DEVICE void row(const Block& block) const {
@@ -161,7 +161,7 @@ struct ScoreLogits {
   float* correct;
   float* losses;
   const float* token_weights;
-  void* gradient;  ///< in the logits' place; null for scores alone
+  void* gradient;  ///< overwrites the logits; null to compute only the scores
 };
 
 }  // namespace weft::fused

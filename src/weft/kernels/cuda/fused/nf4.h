@@ -5,7 +5,7 @@
 
 namespace weft::fused {
 
-/// Over the blocks, a thread to each; it runs only while a model is loaded.
+/// Over the NF4 blocks. It runs only during model loading.
 struct PackNf4 {
   /// The nearest level, or on a tie the lower one.
   WEFT_DEVICE int nearest(float x) const {
@@ -53,7 +53,7 @@ struct UnpackNf4 {
   const float* levels;
   const uint8_t* blocks;
   int64_t width;   ///< the whole matrix's
-  int64_t corner;  ///< the place of the box's first value in that
+  int64_t corner;  ///< the flat index of the box's first value in the matrix
   int64_t columns;
   void* values;
 };

@@ -4,7 +4,7 @@
 
 namespace weft::fused {
 
-/// Of one row.
+/// The mean and inverse standard deviation of one row.
 struct Statistics {
   WEFT_DEVICE float standardized(float x) const { return (x - mean) * inverse_deviation; }
 

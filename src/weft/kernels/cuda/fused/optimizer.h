@@ -2,13 +2,14 @@
 
 #include "weft/kernels/cuda/fused/hash.h"
 
-// T is the type of the weight and its moments. optimizer_kernels.h has the rules.
+// T is the dtype of the weight and its moments. optimizer_kernels.h has the update rules.
 
 namespace weft::fused {
 
-/// What all updates have in common. The pointers to single numbers are on the device too.
+/// The part of a weight update that all optimizers share. Its scalar pointers are device memory
+/// too.
 struct WeightUpdate {
-  /// Which of an element's random bits round it.
+  /// Selects which of an element's random bits are used for stochastic rounding.
   enum Shift : int { of_weight = 16, of_mean = 0, of_variance = 8 };
 
   /// Returns the scaled gradient, and clears it.
@@ -38,7 +39,7 @@ struct WeightUpdate {
     store<T, n>(array, first, [&](int lane) { return lanes[lane]; });
   }
 
-  /// The weight decays, and moves by the rate against `direction(lane)`.
+  /// Applies weight decay, and subtracts the learning rate times `direction(lane)`.
   template <typename T, int n, typename Direction>
   WEFT_DEVICE void descend(int64_t first, Direction direction) const {
     Lanes<n> lanes = load<T, n>(weight, first);
@@ -54,13 +55,13 @@ struct WeightUpdate {
   const float* scale;
   float weight_decay;
   int64_t width;
-  const int64_t* step;  ///< this and the rest are the dither's
+  const int64_t* step;  ///< this and the rest are for stochastic rounding
   uint32_t key;
   int64_t first_row;
   int64_t first_column;
 };
 
-/// A beta, with what float32 could not derive from it exactly enough.
+/// A beta, with 1 - beta and log(beta), which float32 could not derive precisely enough.
 struct Decay {
   WEFT_DEVICE float follow(float mean, float value) const { return mean * beta + value * rest; }
 

@@ -21,7 +21,7 @@ namespace {
 
 namespace allocator = c10::cuda::CUDACachingAllocator;
 
-/// The oldest that CUDA 13, and so this build, has code for.
+/// The oldest compute capability that CUDA 13, and so this build, has code for.
 constexpr int least_capability = 75;
 
 std::string cuda_version(int number) {
@@ -37,7 +37,7 @@ int driver_version() {
 
 GpuInfo read_gpu_info(int index) {
   cudaDeviceProp card{};
-  expect_success(cudaGetDeviceProperties(&card, index), fmt::format("look at GPU {}", index));
+  expect_success(cudaGetDeviceProperties(&card, index), fmt::format("query GPU {}", index));
   const std::span uuid(reinterpret_cast<const uint8_t*>(card.uuid.bytes), sizeof(card.uuid));
   return {card.name, fmt::format("{:02x}", fmt::join(uuid, "")), 10 * card.major + card.minor,
           static_cast<int64_t>(card.totalGlobalMem)};
@@ -82,7 +82,7 @@ class NativeGpu final : public Gpu {
     expect_success(cublasCreate(&blas_), "start");
     const auto float32_sums = static_cast<cublasMath_t>(
         CUBLAS_DEFAULT_MATH | CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    expect_success(cublasSetMathMode(blas_, float32_sums), "keep its sums in float32");
+    expect_success(cublasSetMathMode(blas_, float32_sums), "select float32 accumulation");
   }
 
   const GpuInfo& card() const override { return card_; }
@@ -96,7 +96,7 @@ class NativeGpu final : public Gpu {
 
   void multiply(const Gemm& gemm) override {
     const cudaDataType_t factors = cuda_type(gemm.factor_type);
-    expect_success(cublasSetStream(blas_, stream()), "take a stream");
+    expect_success(cublasSetStream(blas_, stream()), "set its stream");
     expect_success(
         cublasGemmEx(blas_, operation_on(gemm.a), operation_on(gemm.b), gemm.m, gemm.n, gemm.k,
                      &gemm.alpha, gemm.a.values, factors, gemm.a.stride, gemm.b.values, factors,
@@ -130,7 +130,7 @@ class NativeGpu final : public Gpu {
   MemoryRoom room() const override {
     size_t free = 0;
     size_t total = 0;
-    expect_success(cudaMemGetInfo(&free, &total), "tell the free memory");
+    expect_success(cudaMemGetInfo(&free, &total), "query the free memory");
     return {static_cast<int64_t>(free) + reserved().current, static_cast<int64_t>(total)};
   }
 
@@ -190,7 +190,7 @@ class NativeDriver final : public GpuDriver {
   }
 
   std::unique_ptr<Gpu> open(int index) const override {
-    // Micro-batches differ in length, and would leave fixed segments full of holes.
+    // Micro-batches differ in length, and would fragment fixed-size segments.
     if (std::getenv("PYTORCH_ALLOC_CONF") == nullptr)
       setenv("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", /*overwrite=*/0);
     return std::make_unique<NativeGpu>(index);

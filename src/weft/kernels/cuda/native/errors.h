@@ -8,7 +8,7 @@
 
 namespace weft {
 
-/// Each throws unless the status is a success. `what` goes on "cannot …".
+/// Each throws unless the status is a success. `what` completes "cannot …".
 inline void expect_success(cudaError_t status, std::string_view what) {
   if (status != cudaSuccess) fail("CUDA cannot {}: {}.", what, cudaGetErrorString(status));
 }

@@ -1,4 +1,4 @@
-// How a thread learns its place, and how the threads of a block join their values. Keep this file
+// The CUDA side of the fused kernels: thread indexing and block-wide reductions. Keep this file
 // plain C++, without <<<…>>>: tests/gpu/threads runs it on the host.
 
 #include <cooperative_groups.h>

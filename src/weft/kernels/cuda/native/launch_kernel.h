@@ -6,7 +6,7 @@
 
 namespace weft {
 
-/// Puts the launch into the stream.
+/// Enqueues the kernel on the stream.
 cudaError_t launch_kernel(const fused::Launch& launch, cudaStream_t stream);
 
 }  // namespace weft

@@ -9,8 +9,8 @@
 namespace weft {
 namespace {
 
-/// The communicator is left to the end of the process. Destroying it waits for the other ranks, and
-/// even ncclCommAbort can wait for ever, at a time when the watchdog has stopped.
+/// The communicator is never destroyed. Destroying it waits for the other ranks, and even
+/// ncclCommAbort can wait for ever, at a time when the watchdog has stopped.
 class NcclTransport final : public GpuTransport {
  public:
   NcclTransport(const std::string& key, int rank, int ranks) {

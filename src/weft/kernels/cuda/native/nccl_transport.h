@@ -6,7 +6,7 @@ namespace weft {
 
 std::string new_nccl_key();
 
-/// On the current device. It returns once all ranks have called it.
+/// Collective. Connects the current device, and returns once all ranks have called it.
 std::unique_ptr<GpuTransport> connect_nccl(const std::string& key, int rank, int ranks);
 
 }  // namespace weft
