@@ -1,5 +1,5 @@
-// Times a layer of experts, forward and backward, beside a dense layer of the same active size.
-// Attention and the head are as small as can be, so that they hide nothing.
+// Times a layer of experts, forward and backward, against a dense layer of the same active size.
+// Attention and the head are as small as possible, so that they barely affect the time.
 // Usage: bench_experts [float32|bfloat16]
 
 #include <algorithm>

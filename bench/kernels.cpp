@@ -1,5 +1,5 @@
 // Times each CPU kernel at the shapes of SmolLM2-135M on 4 × 512 tokens, and adds up a step.
-// The lines that add nothing to it show other models' options and shapes.
+// Lines that do not count towards the total show other models' options and shapes.
 // Usage: bench_kernels [THREADS] [float32|bfloat16]
 
 #include "weft/kernels/kernels.h"
@@ -83,8 +83,8 @@ class Benchmark {
          [&] { kernels_.linear_backward_weight(upstream, x, gradient, {}); });
   }
 
-  /// The three products of each of Qwen3-30B-A3B's two matrices, for several experts in turn, so
-  /// that the weights are not in the cache. No count of tokens comes twice in a row.
+  /// The three matmuls of each of Qwen3-30B-A3B's two matrices, for several experts in turn, so
+  /// that the weights are not in the cache. Consecutive experts get different token counts.
   void experts(int64_t mean_tokens) {
     constexpr int64_t experts = 8;
     const int64_t in_use = mean_tokens < 1024 ? experts : 2;

@@ -1,4 +1,5 @@
-// Times weft's own bfloat16 product against oneDNN's, in turn, for a linear layer's three products.
+// Times weft's own bfloat16 matmul against oneDNN's, alternately, for a linear layer's three
+// matmuls.
 
 #include <cmath>
 

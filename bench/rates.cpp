@@ -1,6 +1,6 @@
-// Prints, as JSON, the best rates of oneDNN and libtorch on a large product, and the time of
-// attention forward and backward in weft and in libtorch, with SmolLM2-135M's heads.
-// Usage: bench_rates THREADS float32|bfloat16
+// Prints, as JSON, the best rates of oneDNN and libtorch on a large matmul, and the time of
+// attention forward and backward in weft and in libtorch, with SmolLM2-135M's heads. Usage:
+// bench_rates THREADS float32|bfloat16
 
 #include <functional>
 #include <map>
@@ -24,7 +24,7 @@ namespace {
 using Rivals = std::map<std::string, std::function<void()>>;
 using Seconds = std::map<std::string, double>;
 
-/// They take turns for two seconds, and at least five times.
+/// Runs the candidates alternately for two seconds, and at least five times.
 Seconds best_times(const Rivals& rivals) {
   Seconds best;
   const Stopwatch all;
@@ -38,7 +38,7 @@ Seconds best_times(const Rivals& rivals) {
   return best;
 }
 
-/// With the right factor packed beforehand, in the layout that oneDNN likes best.
+/// With the right-hand matrix prepacked in oneDNN's preferred layout.
 std::function<void()> packed_product(const Tensor& left, const Tensor& right,
                                      const Tensor& result) {
   using dnnl::memory;

@@ -1,4 +1,4 @@
-// libtorch's attention operators for the CPU, as docs/gpus.md describes them. They
+// CPU stand-ins for libtorch's CUDA attention operators, as docs/gpus.md describes them. They
 // refuse what the real ones refuse or silently get wrong, leave NaN where those leave memory unset,
 // and round to bfloat16 where those do. They share no code with weft's own attention.
 

@@ -20,7 +20,7 @@ struct HostBlock {
       Thread{index, number, count}.for_each<n>(width, visit);
   }
 
-  /// From the last thread to the first, since no order may matter.
+  /// From the last thread to the first, since the result must not depend on the order.
   template <int n, typename Value, typename Visit>
   Value reduce(int64_t width, Value start, Visit visit) const {
     Value all = start;
@@ -53,7 +53,7 @@ void run_blocks(const Launch& launch, const Own& op, fused::Mode<T, n> /*mode*/)
   }
 }
 
-/// A matrix that is stored column by column.
+/// A column-major matrix.
 Tensor blas_matrix(const void* values, int rows, int columns, int stride, DType type) {
   if (stride < rows) fail("cuBLAS refuses a leading dimension of {} for {} rows", stride, rows);
   return at::from_blob(const_cast<void*>(values), {rows, columns}, {1, stride}, type);

@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// Runs the GPU's programs thread by thread, and BLAS's product by its definition, on tensors of
-/// the CPU. attention_stand_ins.cpp does the same for libtorch's attention kernels.
+/// Runs the fused kernels thread by thread, and BLAS's matmul by its definition, on CPU tensors.
+/// attention_stand_ins.cpp does the same for libtorch's attention kernels.
 class HostGpu : public Gpu {
  public:
   explicit HostGpu(GpuInfo card = {"Host", "", 90}) : card_(std::move(card)) {}

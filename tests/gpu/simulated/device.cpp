@@ -1,4 +1,4 @@
-// What libtorch needs of a device beside its operators: memory, streams and events.
+// What libtorch needs from a device besides its operators: memory, streams and events.
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
@@ -12,7 +12,7 @@ constexpr at::DeviceType own_type = at::kPrivateUse1;
 constexpr c10::DeviceIndex most_devices = 4;
 constexpr int64_t streams_in_pool = 32;
 
-/// As in CUDA, each thread starts on the first.
+/// As in CUDA, each thread starts on device 0.
 thread_local c10::DeviceIndex current_index = 0;
 
 void release_block(void* address) { ledger().release(address); }

@@ -1,10 +1,10 @@
-// The simulated GPUs of a host, as its variables describe them:
+// The simulated GPUs of a host, configured by these environment variables:
 //   WEFT_SIMULATED_CARDS   count, compute capability, bytes and name: "2 90 8e9 NVIDIA H100"
 //   CUDA_VISIBLE_DEVICES   as in CUDA
-//   WEFT_SIMULATED_FAULT   the number of a card that turns rotary pairs the wrong way
+//   WEFT_SIMULATED_FAULT   the index of a GPU that applies RoPE the wrong way
 //   WEFT_SIMULATED_CUDNN_FAULT   a head size at which cuDNN's attention throws
 //   WEFT_SIMULATED_HANG    the number of an exchange that never ends; 0 for connecting
-//   WEFT_SIMULATED_FENCE   the one card that the system lets this process have
+//   WEFT_SIMULATED_FENCE   the only GPU that the system lets this process use
 //   WEFT_SIMULATED_DRIVER  "old" for one that this build cannot use
 //   NCCL_DEBUG, NCCL_P2P_DISABLE, NCCL_LAUNCH_ORDER_IMPLICIT   as in NCCL
 
@@ -30,7 +30,7 @@ std::string variable_or(const char* name, const char* otherwise) {
   return value != nullptr ? value : otherwise;
 }
 
-/// Each parcel is a file. As in NCCL, a send ends only once it has been received.
+/// Each buffer is sent as a file. As in NCCL, a send ends only once it has been received.
 class FileWire final : public GpuTransport {
  public:
   FileWire(Path stem, int rank, int ranks) : stem_(std::move(stem)), rank_(rank), ranks_(ranks) {}

@@ -63,7 +63,7 @@ void* Ledger::allocate_pinned(size_t bytes) {
   return address;
 }
 
-// libtorch hands a block out again at once, to the stream that it was made on.
+// libtorch reuses a freed block at once, on the stream that allocated it.
 void Ledger::release(void* address) {
   const std::scoped_lock lock(mutex_);
   const Block block = std::move(blocks_.extract(address).mapped());

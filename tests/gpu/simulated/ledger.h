@@ -6,8 +6,8 @@
 
 #include "weft/kernels/cuda/gpu.h"
 
-// A simulated GPU does all work at once, in the order of the calls. The ledger knows what a real
-// one would have been free to do otherwise, and ends the process if a result could depend on that.
+// A simulated GPU does all work at once, in the order of the calls. The ledger tracks which other
+// orders a real GPU could have used, and aborts if a result could depend on the order.
 
 namespace weft::simulated {
 
@@ -22,7 +22,7 @@ int64_t& current_stream();
 
 class Ledger {
  public:
-  /// Where the host may read what is at a device's address. To read that itself is a crash.
+  /// The host address behind a device address. Reading the device address itself crashes.
   static void* behind(const void* address);
 
   /// Both kinds start as NaN.
@@ -31,7 +31,7 @@ class Ledger {
   void release(void* address);
   bool is_pinned(const void* address);
 
-  /// Notes that the current stream uses a tensor of the device, or a pinned one.
+  /// Notes that the current stream uses a device tensor or a pinned tensor.
   void use(const Tensor& tensor, Use use);
 
   Clock mark(int64_t stream);
@@ -45,7 +45,7 @@ class Ledger {
   int64_t peak = 0;
   int64_t limit = INT64_MAX;
   int claimed = 0;
-  std::atomic<bool> is_stuck = false;  ///< from then on nothing ends
+  std::atomic<bool> is_stuck = false;  ///< once set, waiting for the GPU hangs
 
  private:
   struct Access {
@@ -57,7 +57,7 @@ class Ledger {
 
   struct Block {
     int64_t bytes;
-    std::optional<int64_t> stream;  ///< that it was made on; none if it is pinned
+    std::optional<int64_t> stream;  ///< the stream that allocated it; none if pinned
     std::vector<Access> accesses;
   };
 

@@ -41,7 +41,7 @@ Tensor laid_out_like(const Tensor& model, c10::SplitsByName storage, c10::Dispat
   return view;
 }
 
-/// The same memory as a tensor of the CPU.
+/// A CPU tensor that aliases the same memory.
 Tensor exposed(const Tensor& x) {
   if (x.is_cpu()) return x;
   c10::SplitsByName storage({}, x.storage().nbytes(),
@@ -65,7 +65,8 @@ Tensor empty_strided_there(at::IntArrayRef shape, at::IntArrayRef strides,
                                            own_keys, type.value_or(at::kFloat));
 }
 
-/// Without waiting, CUDA copies only between the device and contiguous pinned memory of one type.
+/// CUDA copies asynchronously only between the device and contiguous pinned memory of the same
+/// dtype.
 Tensor& copy_there(Tensor& target, const Tensor& source, bool non_blocking) {
   if (target.numel() == 0) return target;
   const Tensor& on_host = target.is_cpu() ? target : source;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What launch_kernel.cu uses of CUDA, with a thread of the host for each thread of a block.
+// What launch_kernel.cu uses of CUDA, with a host thread for each thread of a block.
 
 #include <array>
 #include <barrier>

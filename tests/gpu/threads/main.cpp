@@ -1,5 +1,5 @@
-// Holds the GPU's kernels against their references, with launch_kernel.cu itself starting them on
-// threads of the host. Prints a line for each operation, and one for each program that never ran.
+// Checks the GPU's kernels against their references, with launch_kernel.cu itself launching them on
+// host threads. Prints a line for each operation, and one for each fused kernel that never ran.
 
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
@@ -27,7 +27,7 @@ int check_on_threads() {
   at::set_num_threads(1);
   ThreadedGpu gpu;
   std::set<Operation> operations = common_operations();
-  operations.erase(Operation::attention);  // It has no kernel of weft's.
+  operations.erase(Operation::attention);  // It has no fused kernel.
   // Rows of three warps: one value at a time, and eight.
   const std::vector<TrialSizes> trials{{3, 70, 75, {}}, {2, 520, 520, {}}};
   bool all_pass = true;
