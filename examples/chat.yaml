@@ -1,10 +1,10 @@
-# Teaches a small chat model some facts about weft. From the checkout's root:
+# Full fine-tuning (SFT) of a small chat model on facts about weft. From the checkout's root:
 #
 #   ./run train examples/chat.yaml
 #   ./run generate --model runs/chat --prompt "What is weft?"
 #
-# The chats are model-written. The rate and the epochs are high so that so few are learnt by
-# heart; for a real data set, start from the defaults.
+# The chats are model-written. The learning rate and epoch count are high so that the model
+# memorizes this tiny dataset. For a real dataset, start from the defaults.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset: examples/chats.jsonl
 output_dir: runs/chat

@@ -1,10 +1,10 @@
-# Teaches a small chat model to rate short answers above long ones. From the checkout's root:
+# DPO with LoRA, so that a small chat model prefers short answers. From the checkout's root:
 #
 #   ./run train examples/dpo.yaml
 #   ./run eval examples/dpo.yaml --model runs/dpo
 #
-# The pairs are model-written. The rate is high because they are so few. To go on from a
-# fine-tune, pass --model runs/lora.
+# The pairs are model-written. The learning rate is high because the dataset is tiny. To start from
+# an SFT adapter, pass --model runs/lora.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset: examples/pairs.jsonl
 output_dir: runs/dpo

@@ -1,7 +1,7 @@
-# Fine-tunes Gemma 2B on chats, with ring attention, and stops within 8 hours. The same command
-# then goes on.
+# SFT of Gemma 2B with ring attention. It saves a checkpoint and stops within 8 hours; rerun the
+# command to resume.
 #
-# This has not been run at size: the tests run these settings with a tiny model and other data.
+# Not run at full scale: the tests run these settings with a tiny model and other data.
 # The model is gated, so set HF_TOKEN.
 #
 #   ./run train examples/gemma-2b-chat.yaml
@@ -13,7 +13,7 @@ packing: true
 output_dir: runs/gemma-2b-chat
 training_time: 8h
 
-# Four processes share each row's tokens, and pass their keys round a ring.
+# Sequence parallelism: each row's tokens are split over four processes.
 nproc: 4
 mesh: [1, 1, 1, -1]
 attn_mechanism: ring

@@ -1,13 +1,13 @@
-# Stretches Llama 2 13B from 4096 positions to 10240, on long books, under Slurm.
+# Extends Llama 2 13B's context from 4096 to 10240 tokens by RoPE scaling, on books, under Slurm.
 #
-# This has not been run at size: the tests run these settings with a tiny model and other data.
+# Not run at full scale: the tests run these settings with a tiny model and other data.
 # The model is gated, so set HF_TOKEN. On the login node, in the checkout's root:
 #
 #   ./run train examples/llama2-13b.yaml --prepare_only
 #   sbatch --nodes 8 --time 24:00:00 examples/train.slurm examples/llama2-13b.yaml
 #
-# The script saves before the time limit, and requeues the job. Weights, gradients and AdamW's state
-# are 208 GB, shared out over all ranks.
+# The script saves a checkpoint before the time limit, and requeues the job. Weights, gradients and
+# AdamW state take 208 GB, sharded over all ranks.
 model: meta-llama/Llama-2-13b-hf
 model_config:
   rope_scaling: {rope_type: linear, factor: 2.5}
@@ -16,7 +16,7 @@ max_train_samples: 4000
 max_length: 10240
 output_dir: runs/llama2-13b
 
-# Each row is dealt over two ranks, and the rows over all such pairs.
+# Sequence parallelism over pairs of ranks, and FSDP across the pairs.
 mesh: [1, -1, 1, 2]
 gradient_checkpointing: true
 loss_chunk: 1024

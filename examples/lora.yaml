@@ -1,10 +1,10 @@
-# chat.yaml's job as a LoRA adapter. From the checkout's root:
+# The same job as chat.yaml, with LoRA. From the checkout's root:
 #
 #   ./run train examples/lora.yaml
 #   ./run generate --model runs/lora --prompt "What is weft?"
 #   ./run export runs/lora runs/lora-merged --merge
 #
-# The rate and the epochs are high so that so few chats are learnt by heart.
+# The learning rate and epoch count are high so that the model memorizes this tiny dataset.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset: examples/chats.jsonl
 output_dir: runs/lora

@@ -1,7 +1,7 @@
-# Goes on pre-training Mistral 7B on 32 devices: 4 hosts with 8 ranks each.
+# Continued pretraining of Mistral 7B on 32 devices: 4 hosts with 8 ranks each.
 #
-# This has not been run at size: the tests run these settings with a tiny model and other data, on
-# four ranks. A device is a GPU, or a process and its cores.
+# Not run at full scale: the tests run these settings with a tiny model and other data, on four
+# ranks. A device is a GPU, or a CPU process with its share of the cores.
 #
 #   srun --nodes 4 --ntasks-per-node 8 build/weft train examples/mistral-7b.yaml
 #
@@ -17,7 +17,7 @@ max_length: 4096
 packing: true
 output_dir: runs/mistral-7b
 
-# Four neighbouring ranks share each product, and the eight such groups share out the weights.
+# Tensor parallelism within groups of four ranks, and FSDP across the eight groups.
 mesh: [1, -1, 4, 1]
 gradient_checkpointing: true
 

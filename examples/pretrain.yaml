@@ -1,11 +1,11 @@
-# Pre-trains a Llama of 0.9 million weights, a byte at a time, on weft's own source and manual. It
+# Pretrains a byte-level Llama with 0.9M parameters on weft's own source code and docs. It
 # needs no download, and takes a few minutes on a laptop. From the checkout's root:
 #
 #   ./run train examples/pretrain.yaml
 #   ./run generate --model runs/pretrain --prompt "  const auto " --temperature 0.7
 #
-# A config.json as the model draws the weights from the seed. The tokenizer lies beside it.
-# For other text, pass --dataset book.txt.
+# With a config.json as the model, the weights are randomly initialized from `seed`. The tokenizer
+# is in the same folder. To train on other text, pass --dataset book.txt.
 model: examples/tiny-llama/config.json
 dataset: ["src/**/*.h", "src/**/*.cpp", "docs/*.md"]
 output_dir: runs/pretrain

@@ -1,9 +1,9 @@
-# Qwen2.5 7B over 4-bit weights, in about 8 GB. From the checkout's root:
+# QLoRA on Qwen2.5 7B, in about 8 GB of memory. From the checkout's root:
 #
 #   ./run train examples/qlora.yaml
 #   ./run generate --model runs/qlora --load_in_4bit --prompt "What is weft?"
 #
-# The download has 15 GB. For a quick try, add --model HuggingFaceTB/SmolLM2-135M-Instruct.
+# The download is 15 GB. For a quick test, add --model HuggingFaceTB/SmolLM2-135M-Instruct.
 model: Qwen/Qwen2.5-7B-Instruct
 dataset: examples/chats.jsonl
 output_dir: runs/qlora

@@ -5,9 +5,9 @@
 #
 #   ./run train examples/chat.yaml --prepare_only
 #
-# Then submit from the same folder, which the nodes must share, as they must the Hub cache.
-# Arguments after the script's name go to weft. The first may be another YAML file, which must have
-# a plain `output_dir` unless a flag gives one:
+# Then submit from the same folder. The nodes must share this folder and the Hub cache.
+# Arguments after the script's name go to weft. The first may be another YAML file, which must set
+# `output_dir` to a literal path unless you pass --output_dir:
 #
 #   sbatch examples/train.slurm --output_dir runs/two-nodes
 #   sbatch --nodes 8 --time 24:00:00 examples/train.slurm examples/llama2-13b.yaml
@@ -15,8 +15,8 @@
 # For GPUs, build with WEFT_BACKEND=cuda, and submit with WEFT=build-cuda/weft and --gpus-per-node.
 #
 # Five minutes before the time limit, Slurm signals weft, which saves a checkpoint and stops. The
-# job then goes back into the queue, and goes on from there. That time must cover an update and a
-# save. scancel saves too, and ends the job for good.
+# job is then requeued, and resumes from that checkpoint. The five minutes must cover one step and
+# one save. scancel also saves a checkpoint, but does not requeue the job.
 #
 #SBATCH --job-name=weft
 #SBATCH --nodes=2
@@ -39,7 +39,7 @@ while (($# > 0)); do
   esac
   case $1 in
     --output[_-]dir | --save[_-]dir) output_dir=$2 ;;
-    # Starting afresh is meant for the first launch alone.
+    # Start from scratch only on the first launch, not after a requeue.
     --resume | --resume[_-]from[_-]checkpoint)
       [[ ${SLURM_RESTART_COUNT:-0} == 0 || ($2 != never && $2 != false) ]] || set -- "$1" auto "${@:3}"
       ;;
@@ -55,17 +55,17 @@ fi
 
 status_time() { stat -c %y "$output_dir/status.json" 2>/dev/null || true; }
 before=$(status_time)
-# scancel signals this script too. It must stay until weft has saved.
+# scancel signals this script too. It must keep running until weft has saved.
 cancelled=false
 trap 'cancelled=true' TERM
 
-# Each task is a rank, and weft learns from srun where the others are. For several ranks on a node,
-# such as one for each CPU socket, either pass --nproc 2 to weft or set --ntasks-per-node=2 above.
+# Each task is a rank, and finds the others through srun's variables. For several ranks per node,
+# such as one per CPU socket, either pass --nproc 2 to weft or set --ntasks-per-node=2 above.
 # With --kill-on-bad-exit, a task that fails ends the others, even those that hang.
 exit_status=0
 srun --kill-on-bad-exit "${WEFT:-build/weft}" train "${arguments[@]}" || exit_status=$?
 
-# An older status.json must not requeue a job that cannot start.
+# Ignore a status.json from an earlier launch, or a job that fails to start would requeue forever.
 if ! $cancelled && [[ $(status_time) != "$before" ]] && grep -q stopped "$output_dir/status.json" &&
   [[ $(squeue --noheader --format=%T --jobs="$SLURM_JOB_ID") == RUNNING ]]; then
   scontrol requeue "$SLURM_JOB_ID"
