@@ -39,8 +39,8 @@ Seconds best_times(const Rivals& rivals) {
 }
 
 /// With the right-hand matrix prepacked in oneDNN's preferred layout.
-std::function<void()> packed_product(const Tensor& left, const Tensor& right,
-                                     const Tensor& result) {
+std::function<void()> prepacked_matmul(const Tensor& left, const Tensor& right,
+                                       const Tensor& result) {
   using dnnl::memory;
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   const auto type =
@@ -66,7 +66,7 @@ Json product_rates(DType type) {
     const Tensor left = at::randn({n, n}).to(type);
     const Tensor right = at::randn({n, n}).to(type);
     Tensor result = left.clone();
-    Rivals rivals{{"oneDNN", packed_product(left, right, result)},
+    Rivals rivals{{"oneDNN", prepacked_matmul(left, right, result)},
                   {"libtorch", [&] { at::mm_out(result, left, right); }}};
     if (type == at::kFloat) {
       rivals["oneDNN's sgemm"] = [&] {

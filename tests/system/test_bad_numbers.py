@@ -47,7 +47,7 @@ def test_several_in_a_row_stop_the_run_with_the_last_good_weights(weft, poisoned
     settings |= {"total_batch_size": 1, "shuffle": False, "dtype": "float32", "output_dir": "out"}
     message = weft.run("train", **settings, save_steps=2, save_total_limit=1, status=1).stderr
     assert message.count("error:") == 1
-    assert "3 updates in a row" in message
+    assert "3 steps in a row" in message
     assert "out/checkpoint-3" in message[message.index("error:") :]
     folder = weft.folder / "out"
     assert (status_of(folder), checkpoint_steps(folder)) == ("failed", [2, 3])
@@ -65,7 +65,7 @@ def test_stopping_among_bad_updates_keeps_the_checkpoints_from_before(weft, pois
     settings = poisoned | {"dataset": dataset, "total_batch_size": 1, "save_total_limit": 1}
     for _ in range(2):
         run = weft.train(**settings, output_dir="out", training_time="1s")
-    assert "ends on 1 update skipped" in run.stderr
+    assert "ends on 1 step skipped" in run.stderr
     assert checkpoint_steps(run.folder) == [1, 2]
 
 

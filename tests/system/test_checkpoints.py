@@ -159,7 +159,7 @@ def test_a_failed_save_is_an_error_and_leaves_the_last_checkpoint_whole(weft, th
     for part in (
         f"checkpoint-{last + 5} was not saved",
         "Make room",
-        f"checkpoint-{last} is whole",
+        f"checkpoint-{last} is intact",
     ):
         assert part in message
     assert status_of(folder) == "failed"

@@ -178,7 +178,7 @@ def test_wrong_settings_name_their_remedy(weft, llama):
         "the nearest is model.easy": {"model": "modle.easy"},
         "lm_head.weight, which the config of base_model calls for": {"base_model": untied},
         "[45, 77], but the config of base_model calls for [45, 180]": {"model": wider},
-        "model.easy is none.": {"interleaved_rotary": True},
+        "model.easy is not one.": {"interleaved_rotary": True},
         "Leave out --interleaved": {"model": llama, "base_model": "", "interleaved_rotary": False},
     }
     for said, changes in cases.items():

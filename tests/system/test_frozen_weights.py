@@ -97,11 +97,11 @@ def test_a_resume_keeps_the_state_unless_weights_thaw(weft, three_epochs):
     assert_identical_runs(weft.train(**settings, frozen_weights="embed,k_proj"), unbroken)
 
     colder = weft.train("--resume_with_changes", **settings, frozen_weights="embed,k_proj,mlp")
-    assert "afresh" not in colder.stderr
+    assert "optimizer starts from scratch" not in colder.stderr
     assert "model.layers.0.mlp.up_proj.weight" in unchanged(
         checkpoint, colder.folder / "checkpoint-9"
     )
 
     warmer = weft.train("--resume_with_changes", **settings, frozen_weights="embed")
-    assert "the weights that 'k_proj' froze, so the optimizer starts afresh" in warmer.stderr
+    assert "the weights that 'k_proj' froze, so the optimizer starts from scratch" in warmer.stderr
     assert unchanged(checkpoint, warmer.folder / "checkpoint-9") == {"model.embed_tokens.weight"}

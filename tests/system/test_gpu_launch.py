@@ -62,7 +62,7 @@ def test_a_job_takes_all_gpus_or_says_why_not(gpus, job):
     run = gpus.install(2).train(**job, dtype="auto")
     assert "fsdp over 2 processes, on 2 GPUs (NVIDIA H100 80GB HBM3); bfloat16" in run.stderr
     assert "nproc: 2" in (run.folder / "run.yaml").read_text()
-    assert "1 more GPU in sight and unused" in gpus.train(**job, nproc=1).stderr
+    assert "1 more GPU visible but unused" in gpus.train(**job, nproc=1).stderr
     assert "no GPU is left for rank 2" in gpus.refusal("train", **job, nproc=3)
     assert "on the CPU" in gpus.run("eval", **job, use_cpu=True).stderr
     assert "but finds no GPU" in gpus.install(CUDA_VISIBLE_DEVICES="").run("eval", **job).stderr

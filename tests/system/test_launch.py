@@ -215,7 +215,7 @@ def test_prepare_only_fills_the_cache_for_an_offline_job(weft, job, tmp_path):
     with Hub() as hub:
         hub.publish_folder("a/b", job[0]["model"])
         weft.environment = hub.environment(tmp_path / "home")
-        assert "no update" in weft.refusal("train", "--prepare_only", **settings, max_steps=0)
+        assert "no steps" in weft.refusal("train", "--prepare_only", **settings, max_steps=0)
         assert "Prepared." in weft.run("train", "--prepare_only", **settings).stderr
     assert not (weft.folder / "runs").exists()
     weft.environment["HF_HUB_OFFLINE"] = "1"

@@ -202,7 +202,7 @@ def test_generation_gives_pefts_tokens_on_a_base_that_has_moved(weft, tmp_path):
         ({"init_lora_weights": "pissa"}, '"init_lora_weights"'),
         ({"r": 4}, "with the shape"),
         ({"target_modules": ["q_proj", "k_proj", "v_proj"]}, "lacks .*k_proj.lora_A"),
-        ({"target_modules": ["q_proj"]}, "v_proj.* has no use for"),
+        ({"target_modules": ["q_proj"]}, "v_proj.* does not use"),
         ({"target_modules": [3]}, "module names"),
         ({"base_model_name_or_path": None}, "--base_model"),
     ],
@@ -218,7 +218,7 @@ def test_an_adapter_that_would_be_misread_is_refused(weft, llama, tmp_path, fiel
     [
         ({"lora_rank": 2, "lora_targets": "q_proj,vproj"}, "'vproj'.*\n.*q_proj, k_proj, v_proj"),
         ({"lora_rank": 2, "lora_targets": "lm_head"}, "--lora_modules_to_save lm_head"),
-        ({"lora_rank": 2, "lora_modules_to_save": "head"}, "'head'.* is no module"),
+        ({"lora_rank": 2, "lora_modules_to_save": "head"}, "'head'.* matches no module"),
         ({"load_in_4bit": True}, "--lora_rank"),
         ({"model": "adapter", "lora_rank": 2}, "lora_rank differs .* which is 3"),
         ({"model": "adapter", "lora_targets": "q_proj"}, "lora_targets differs"),
@@ -256,4 +256,4 @@ def test_a_merge_replaces_no_input_and_a_changed_base_is_refused(weft, tmp_path)
     save_model(base, "llama", attention_bias=True)
     assert "has other weights" in weft.refusal("eval", model=adapter, dataset=rows)
     shutil.copy(adapter / "adapter_config.json", base)
-    assert "adapter beside its whole weights" in weft.run("eval", model=base, dataset=rows).stderr
+    assert "adapter beside its full weights" in weft.run("eval", model=base, dataset=rows).stderr

@@ -51,7 +51,7 @@ def test_the_balance_loss_is_on_only_where_it_is_asked_for(weft, tmp_path, setti
     expected = oracle.train(model, EXAMPLES, 8, 1, 0)
     for metric in ("loss", "grad_norm"):
         assert run.series(metric) == approx(expected[metric], rel=1e-5)
-    assert (f"balance loss {weight}" if weight else "no balance loss") in run.stderr
+    assert (f"load-balancing loss {weight}" if weight else "no load-balancing loss") in run.stderr
 
 
 def test_nothing_but_an_examples_own_tokens_counts_in_its_balance(weft, tmp_path):

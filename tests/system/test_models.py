@@ -211,6 +211,6 @@ def test_a_loss_that_is_no_number_saves_nothing(weft, llama, tmp_path):
     settings = {"model": folder, "dataset": weft.rows(EXAMPLES), "output_dir": "out", "nproc": 2}
     stderr = weft.run("train", status=1, **settings).stderr
     assert stderr.count("error:") == 1
-    assert "not finite, from the first on" in stderr
+    assert "not finite, starting with the first" in stderr
     assert json.loads((tmp_path / "out/status.json").read_text()) == {"status": "failed"}
     assert not (tmp_path / "out/model.safetensors").exists()

@@ -52,7 +52,7 @@ def test_a_longer_run_does_not_silently_keep_a_trials_warm_up(weft, job):
     job |= {"learning_rate": 1e-3, "scheduler": "linear"}
     weft.train(**job, warmup_ratio=0.5, max_steps=4)
     message = weft.refusal("train", **job, warmup_ratio=0.5)
-    assert "warmup_steps was 2 updates, and is 4" in message
+    assert "warmup_steps was 2 steps, and is 4" in message
     assert "--warmup_steps 2 in place of the fraction" in message
     schedule = get_scheduler("linear", torch.optim.SGD([torch.zeros(1)], 1e-3), 2, 8)
     expected = [1e-3 * schedule.lr_lambdas[0](step) for step in range(4, 8)]
@@ -63,7 +63,7 @@ def test_a_longer_run_does_not_silently_keep_a_trials_warm_up(weft, job):
     ("settings", "cause"),
     [
         ({"max_steps": 1, "weight_decay": 1e10, "nproc": 2}, "not finite, so no model was saved"),
-        ({"max_steps": 2}, "1 update in a row had a loss or a gradient that is not finite"),
+        ({"max_steps": 2}, "1 step in a row had a loss or a gradient that is not finite"),
     ],
 )
 def test_weights_that_training_has_broken_are_a_failure(weft, job, settings, cause):

@@ -102,7 +102,7 @@ def test_another_optimizer_starts_afresh_and_says_so(weft, three_epochs):
     settings["optimizer"] = "lion"
     assert "optimizer was adamw, and is lion" in weft.refusal("train", **settings, resume=whole)
     run = weft.train("--resume_with_changes", **settings, resume=whole)
-    assert "holds the state of AdamW, so the optimizer starts afresh" in run.stderr
+    assert "holds the state of AdamW, so the optimizer starts from scratch" in run.stderr
     assert_identical_runs(run, weft.train("--resume_with_changes", **settings, resume=bare))
 
 

@@ -193,9 +193,9 @@ def test_the_best_checkpoint_outlasts_the_disk_too(weft, hub, job):
     damaged = shutil.copytree(first.folder / "checkpoint-4", weft.folder / "new/checkpoint-4")
     (damaged / "model.safetensors").write_bytes(b"cut")
     again = weft.train(**job, output_dir="new")
-    assert "checkpoint-4 is not whole here" in again.stderr
+    assert "checkpoint-4 is not intact here" in again.stderr
     assert "Fetched checkpoint-1" in again.stderr
-    assert "cannot win" not in again.stderr
+    assert "does not count as the best" not in again.stderr
     assert again.weights == first.weights
     assert hub.files("me/best")["model.safetensors"] == first.weights["model.safetensors"]
 

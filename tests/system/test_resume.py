@@ -117,7 +117,7 @@ def test_each_change_to_the_maths_is_named_and_nothing_is_touched(weft, stopped,
         "seed was 42, and is 1",
         "dtype was float32, and is bfloat16",
         "gradient_accumulation_steps was 3, and is 4",
-        "max_steps was 9 updates, and is 7",
+        "max_steps was 9 steps, and is 7",
         "rms_norm_eps in the model's config.json was 1e-06, and is 0.01",
         "has other weights",
         "--resume_with_changes",
@@ -147,7 +147,7 @@ def test_going_on_with_other_updates_still_sees_each_row_once(weft, llama):
     weft.train(**settings, **ONE_UPDATE, total_batch_size=2)
     changed = settings | {"total_batch_size": 4}
     run = weft.train(**changed, **ONE_UPDATE, resume_with_changes=True)
-    assert "going on with changes" in run.stderr
+    assert "resuming with changes" in run.stderr
     assert weft.train(**changed).series("tokens") == [2 + 4, 8 + 16 + 32 + 64, 128]
 
 
@@ -290,5 +290,5 @@ def test_weights_alone_go_on_with_a_fresh_optimizer(weft, llama):
     assert not (checkpoint / "optimizer").exists()
     theirs = oracle.train(oracle.load(checkpoint), examples, 4, 3, 1e-3, schedule="constant")
     run = weft.train(**settings, max_steps=5)
-    assert "the optimizer starts afresh" in run.stderr
+    assert "the optimizer starts from scratch" in run.stderr
     assert run.series("loss")[2:] == approx(theirs["loss"], rel=1e-4)

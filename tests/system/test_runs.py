@@ -174,7 +174,7 @@ def test_a_model_can_be_trained_in_its_own_folder(weft, job, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"max_steps": 0}, "max_steps is 0, so the run would make no update"),
+        ({"max_steps": 0}, "max_steps is 0, so the run would have no steps"),
         ({"num_train_epochs": 0}, "num_train_epochs is 0"),
         ({"learning_rate_end": 1}, "above the learning_rate"),
         ({"epochs": 1}, "The nearest is --num_train_epochs"),

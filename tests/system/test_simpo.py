@@ -1,5 +1,6 @@
 """SimPO against the loss of TRL's CPOTrainer, on a transformers model."""
 
+import warnings
 from types import SimpleNamespace
 
 import oracle
@@ -7,7 +8,9 @@ import pytest
 import torch
 import transformers
 from pytest import approx
-from trl.experimental.cpo import CPOTrainer
+
+with warnings.catch_warnings(action="ignore"):  # that it is experimental
+    from trl.experimental.cpo import CPOTrainer
 
 PAIRS = [
     {"prompt": "the cat" + " sat" * count, "chosen": " on the mat", "rejected": " is blue" * count}

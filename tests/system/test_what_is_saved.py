@@ -310,7 +310,7 @@ def test_an_adapter_whose_bases_config_has_changed_is_refused(weft, llama, tmp_p
 
 def test_new_tokens_are_refused_under_a_frozen_embedding(weft, llama):
     job = {"model": llama, "dataset": weft.rows(EXAMPLES), "frozen_weights": "embed_tokens"}
-    assert "could not be learnt" in weft.refusal("train", **job, add_tokens="<new>")
+    assert "could not be learned" in weft.refusal("train", **job, add_tokens="<new>")
 
 
 def test_a_finished_run_refuses_settings_that_ask_for_another_model(weft, llama):

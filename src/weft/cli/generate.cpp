@@ -83,7 +83,7 @@ void generate(Settings settings) {
   // XLA would compile a new program for each sequence length.
   if (uses_tpus(settings)) log::info("note: weft generate computes on the TPU host's CPU.");
   const Gpu* gpu = usable_gpus(settings) > 0 ? &claim_gpu(0) : nullptr;
-  if (gpu != nullptr) resolve_dtype(settings, gpu->card().has_bfloat16());
+  if (gpu != nullptr) resolve_dtype(settings, gpu->gpu_spec().has_bfloat16());
   Job job{Command::generate, std::move(settings), model.files()};
   const RowSizes rows{std::ssize(prompt), static_cast<double>(prompt.size()), 1};
   job.budget = fit_to_memory({job.command, job.settings, model.architecture(), mesh.shape(),

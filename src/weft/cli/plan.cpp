@@ -27,8 +27,8 @@ struct Target {
 Target target_of(const Settings& settings) {
   const int64_t of_host = memory_room().free / settings.nproc;
   if (!settings.gpu.empty()) {
-    const GpuModel& card = *std::ranges::find(known_gpus(), settings.gpu, &GpuModel::key);
-    return {Device::gpu(&card), std::llround(1e9 * card.gigabytes), "the GPU's "};
+    const GpuModel& gpu_spec = *std::ranges::find(known_gpus(), settings.gpu, &GpuModel::key);
+    return {Device::gpu(&gpu_spec), std::llround(1e9 * gpu_spec.gigabytes), "the GPU's "};
   }
   if (const TpuModel* model = tpu_named(settings.tpu).model) {
     return {Device::tpu(model), model->bytes(), "the device's "};
@@ -41,7 +41,7 @@ Target target_of(const Settings& settings) {
   }
   const Gpu& gpu = claim_gpu(0);
   Device device = Device::claimed(1, 1, of_host);
-  device.multiplies_bfloat16 = gpu.card().has_bfloat16();
+  device.multiplies_bfloat16 = gpu.gpu_spec().has_bfloat16();
   return {device, gpu.room().free, "the GPU's free "};
 }
 

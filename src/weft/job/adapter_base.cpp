@@ -38,6 +38,15 @@ std::string describe_config(const Architecture& model) {
   for (const Rotary& rope : model.rotaries)
     text += fmt::format(", RoPE {} with theta {:g} and factor {:g}", rope.scaling, rope.theta,
                         rope.factor);
+  // Only in the families that have them, so that the others' text stays as adapters have stored it.
+  const double residual_scale = model.blocks.front().front().scale;
+  if (residual_scale != 1 || model.logit_scale != 1) {
+    text += fmt::format(", multipliers {:g}, {:g} and {:g}", model.embedding_scale, residual_scale,
+                        model.logit_scale);
+  }
+  for (size_t index = 0; index < layers.size() && !model.rotaries.empty(); ++index) {
+    if (!layers[index].rope) text += fmt::format(", no RoPE in layer {}", index);
+  }
   return text;
 }
 

@@ -28,7 +28,7 @@ void check_settings_without_lora(const Settings& settings) {
 }
 
 /// PEFT also saves a resized embedding or head. Its shape determines the vocabulary size.
-void note_carried_tables(Architecture& model, const StoredWeights& file) {
+void note_saved_embeddings(Architecture& model, const StoredWeights& file) {
   for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
     if (!tensor.is_embedding_or_head || !file.has(tensor.name)) continue;
     model.adapter.carried.insert(tensor.name);
@@ -56,7 +56,7 @@ void check_adapter_tensors(const Architecture& model, const StoredWeights& file,
   if (!spare.empty()) refuse(fmt::format("has {}, which its config does not use", *spare.begin()));
 }
 
-bool carries_a_table(const Architecture& model) {
+bool saves_embedding_or_head(const Architecture& model) {
   return std::ranges::any_of(saved_tensors(model), &StoredTensor::is_embedding_or_head);
 }
 
@@ -87,11 +87,11 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
     config = read_config_file(where);
     model.adapter = read_peft_config(config, where, model);
     const StoredWeights file = StoredWeights::of_adapter(source.adapter_folder());
-    note_carried_tables(model, file);
+    note_saved_embeddings(model, file);
     read_trainable_tokens(config, where, model, base.tied_head);
     check_adapter_tensors(model, file, source.adapter_folder());
     input.base = AdapterBase::of(source.adapter_folder());
-    if (trains) hold_against_settings(config, settings, model);
+    if (trains) check_against_settings(config, settings, model);
   } else {
     config = new_peft_config(settings, model);
   }
@@ -111,7 +111,7 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
   input.adapter = model.adapter;
 
   if (base.tied_head &&
-      (carries_a_table(model) || model.adapter.tokens.contains(model.names.head))) {
+      (saves_embedding_or_head(model) || model.adapter.tokens.contains(model.names.head))) {
     if (config.value("ensure_weight_tying", Json()) == true) {
       reject(
           "{}: \"ensure_weight_tying\" is true, which weft does not implement.\nSet it to false: "

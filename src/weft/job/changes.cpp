@@ -14,7 +14,7 @@ std::string change(std::string_view what, std::string_view before, std::string_v
 }
 
 /// These settings are compared through the global batch size and the step counts that they yield.
-bool counts_in_sum(const std::string& key) {
+bool is_batch_or_step_setting(const std::string& key) {
   return key == "total_batch_size" || key == "gradient_accumulation_steps" || key == "max_steps" ||
          key == "num_train_epochs" || key == "warmup_steps";
 }
@@ -44,7 +44,7 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   const Settings before = settings_from_json(saved.settings);
   const Settings after = settings_from_json(now.settings);
   for (const SettingInfo& info : all_settings()) {
-    if (!info.affects_result || counts_in_sum(info.key)) continue;
+    if (!info.affects_result || is_batch_or_step_setting(info.key)) continue;
     if (is_same_value(info, before, after)) continue;
     // Data settings matter only if the tokens differ, so files may be moved or read differently.
     if (info.used_by(Command::data) && !data_differs) continue;

@@ -26,7 +26,7 @@ bool alters_scores(const Architecture& model) {
 
 /// The coefficient of the load-balancing loss, or 0 if it is off. Most configs have a coefficient,
 /// so a coefficient alone turns the loss on only if the user gave it.
-double balance_weight(const Settings& settings, const Architecture& model) {
+double load_balancing_weight(const Settings& settings, const Architecture& model) {
   const Json& fields = settings.model_config.values;
   const double weight = settings.router_aux_loss_coef.value_or(model.router_aux_loss_coef);
   if (settings.output_router_logits == false && settings.router_aux_loss_coef > 0) {
@@ -75,8 +75,8 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
   };
   add("label smoothing", options.terms.label_smoothing);
   add("z-loss", options.terms.z_loss);
-  add("load-balancing loss", options.balance_weight);
-  if (has_experts(model) && options.balance_weight == 0) {
+  add("load-balancing loss", options.load_balancing_weight);
+  if (has_experts(model) && options.load_balancing_weight == 0) {
     parts.emplace_back("no load-balancing loss, unless --output_router_logits");
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -86,7 +86,7 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
 
 PassOptions pass_options(const Settings& settings, const Architecture& model) {
   return {.terms = {settings.label_smoothing_factor, settings.z_loss},
-          .balance_weight = has_experts(model) ? balance_weight(settings, model) : 0};
+          .load_balancing_weight = has_experts(model) ? load_balancing_weight(settings, model) : 0};
 }
 
 Computation computation_of(const Settings& settings) {

@@ -51,8 +51,8 @@ bool any_source(const DataInput& data, const std::function<bool(const Dataset&)>
          std::ranges::any_of(data.eval.sources, test);
 }
 
-void warn_of_idle_settings(const DataInput& data, const Settings& settings, Command command,
-                           bool has_configs) {
+void warn_of_unused_data_settings(const DataInput& data, const Settings& settings, Command command,
+                                  bool has_configs) {
   if (!settings.dataset_config.empty() && !has_configs) {
     log::warn("dataset_config has no effect, because no source has configs.");
   }
@@ -291,7 +291,7 @@ class Loader {
     return split;
   }
 
-  Split read_apart(std::span<const Found> found, std::optional<int64_t> max_rows) const {
+  Split read_separately(std::span<const Found> found, std::optional<int64_t> max_rows) const {
     const Numbers& weights = settings_.dataset_weights;
     const double total = std::reduce(weights.begin(), weights.end());
     Split split;
@@ -307,7 +307,7 @@ class Loader {
 
   Split read_mixed(std::span<const Found> found, std::optional<int64_t> max_rows,
                    Split& held) const {
-    Split split = settings_.dataset_weights.size() > 1 ? read_apart(found, max_rows)
+    Split split = settings_.dataset_weights.size() > 1 ? read_separately(found, max_rows)
                                                        : read_together(found, max_rows);
     Indices sizes;
     for (const Dataset& data : split.sources) sizes.push_back(data.size());
@@ -383,7 +383,7 @@ DataInput::DataInput(Settings& settings, const ModelInput& model, Command comman
   if (evaluates && settings.eval_split == 0) eval = loader.read_eval(only_evaluates);
   if (command == Command::train && !evaluates) eval = {};
   for (const Split* split : {&train, &eval}) check_pairs(*split, settings);
-  warn_of_idle_settings(*this, settings, command, loader.has_configs());
+  warn_of_unused_data_settings(*this, settings, command, loader.has_configs());
   settings.chat_template_time =
       any_source(*this, &Dataset::shows_time) ? model.text().source().time : "";
 }

@@ -39,7 +39,7 @@ std::string describe_amount(int64_t tokens, int64_t targets) {
   return fmt::format("{}, {}", counted(tokens, "token"), counted(targets, "target"));
 }
 
-void warn_of_losses(const Dataset& data, const Settings& settings) {
+void warn_of_dropped_data(const Dataset& data, const Settings& settings) {
   for (const std::string& remark : data.report.remarks) log::warn("{}", remark);
   const RowCounts& counts = data.report.counts;
   if (counts.bad > 0) {
@@ -92,7 +92,7 @@ void summarize_source(std::string_view label, const Dataset& data, const Setting
                               *settings.max_length, counted(counts.split, "row"),
                               format_count(counts.cut), counted(counts.lost_targets, "target")));
   }
-  warn_of_losses(data, settings);
+  warn_of_dropped_data(data, settings);
 }
 
 void summarize_mix(const Split& split) {

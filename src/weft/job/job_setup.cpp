@@ -26,7 +26,7 @@ Json shared_settings(const Settings& settings, Command command) {
 }
 
 /// A digest that is equal for two processes that would read the same files.
-std::string view_of_files(const Settings& settings) {
+std::string file_access_digest(const Settings& settings) {
   std::error_code ignored;
   Json view = {machine_id(), getuid(), std::filesystem::current_path(ignored).string(),
                HubSettings::from_environment().cache.string()};
@@ -66,7 +66,7 @@ JobSetup::JobSetup(ProcessGroup& process_group, Command command, const Settings*
             "Give every process the same settings.");
   }
   const std::vector<std::string> views =
-      process_group.gather("view", settings != nullptr ? view_of_files(*settings) : "");
+      process_group.gather("view", settings != nullptr ? file_access_digest(*settings) : "");
   std::map<std::string, int> first_with{{views.front(), 0}};
   for (int rank = 1; rank < process_group.size(); ++rank) {
     const int launched = rank - rank % process_group.placement().nproc;

@@ -210,7 +210,7 @@ Json new_peft_config(const Settings& settings, const Architecture& model) {
           {"inference_mode", true}};
 }
 
-void hold_against_settings(Json& config, const Settings& settings, const Architecture& model) {
+void check_against_settings(Json& config, const Settings& settings, const Architecture& model) {
   const auto refuse = [&](std::string_view key, const Json& own) {
     reject(
         "{} differs from that of the adapter {}, which is {}.\nLeave it out to continue training "

@@ -16,7 +16,7 @@ Json new_peft_config(const Settings& settings, const Architecture& model);
 
 /// Applies `lora_dropout` to the config. Throws an InputError if any other LoRA setting differs
 /// from the config.
-void hold_against_settings(Json& config, const Settings& settings, const Architecture& model);
+void check_against_settings(Json& config, const Settings& settings, const Architecture& model);
 
 /// Adds the embedding and the head to "modules_to_save", so that they are fully trained.
 void add_vocabulary_modules(Json& config, const Architecture& model);

@@ -50,7 +50,7 @@ std::string describe_types(const Job& job, const Architecture& model) {
   if (weight_storage.trains && model.adapter.exists() && weight_storage.matrices == at::kFloat) {
     weights = "the base's own";
   }
-  if (weight_storage.packs_fixed) weights = "NF4";
+  if (weight_storage.quantizes_fixed) weights = "NF4";
   if (weights == compute && (compute == "float32" || !weight_storage.trains))
     return std::string(compute);
   return fmt::format("{} over {} weights", compute, weights);

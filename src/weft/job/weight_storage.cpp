@@ -73,7 +73,7 @@ WeightStorage weight_storage_of(const Settings& settings, const Architecture& mo
                                 Command command) {
   const Adapter& adapter = model.adapter;
   WeightStorage weight_storage{.trains = command == Command::train,
-                               .packs_fixed = settings.load_in_4bit == true};
+                               .quantizes_fixed = settings.load_in_4bit == true};
   weight_storage.matrices = weight_storage.fixed_matrices =
       weight_storage.trains ? float_type(settings.param_dtype) : compute_type(settings);
   if (weight_storage.trains) weight_storage.frozen = frozen_names(settings.frozen_weights, model);

@@ -108,7 +108,8 @@ void ClusterHardware::claim_gpus(const ProcessGroup& process_group) {
   Json own = {
       {"place", Json::array({machine_id(), nccl_host, variable_or_empty("CUDA_VISIBLE_DEVICES")})},
       {"cards", Json::array()}};
-  for (const GpuInfo& card : visible_gpus()) own["cards"].push_back(card.uuid + ' ' + nccl_host);
+  for (const GpuInfo& gpu_spec : visible_gpus())
+    own["cards"].push_back(gpu_spec.uuid + ' ' + nccl_host);
   std::vector<Json> views;
   std::vector<std::vector<std::string>> seen;
   std::set<std::string> in_sight;
@@ -131,8 +132,8 @@ void ClusterHardware::claim_gpus(const ProcessGroup& process_group) {
   const Gpu& gpu = claim_gpu(assigned[process_group.rank()]);
   least_room = gpu.room();
   all_multiply_bfloat16 = true;
-  own = {gpu.card().name, gpu.card().has_bfloat16(), least_room.free, least_room.most,
-         gpu.card().uuid};
+  own = {gpu.gpu_spec().name, gpu.gpu_spec().has_bfloat16(), least_room.free, least_room.most,
+         gpu.gpu_spec().uuid};
   std::map<std::string, int> ranks_on;
   for (const std::string& bytes : process_group.gather("gpu", to_bytes(own))) {
     const Json other = from_bytes(bytes);

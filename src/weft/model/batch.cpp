@@ -92,13 +92,14 @@ Batch make_batch(std::span<const ExampleView> examples, SequenceShard shard,
 }
 
 Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
-                        const StaticShape& frame) {
+                        const StaticShape& static_shape) {
   const auto filled_with = [&](int64_t value) {
-    return at::full({std::ssize(rows), frame.tokens * frame.shards}, value, at::kLong);
+    return at::full({std::ssize(rows), static_shape.tokens * static_shape.shards}, value,
+                    at::kLong);
   };
   const Tensor tokens = filled_with(0);
   const Tensor targets = filled_with(no_target);
-  const TokenPositions places{filled_with(frame.segments - 1), filled_with(0)};
+  const TokenPositions places{filled_with(static_shape.segments - 1), filled_with(0)};
   Batch batch;
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
     const Batch plain = make_batch(rows[row], {});
@@ -111,17 +112,23 @@ Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
     targets[row].index_copy_(0, plain.predictors, plain.targets);
     std::ranges::copy(plain.lengths, std::back_inserter(batch.lengths));
   }
-  if (std::ssize(batch.lengths) + 2 > frame.segments) {
-    fail("a batch has {} segments, and room for {}", batch.lengths.size(), frame.segments - 2);
+  if (std::ssize(batch.lengths) + 2 > static_shape.segments) {
+    fail("a batch has {} segments, and room for {}", batch.lengths.size(),
+         static_shape.segments - 2);
   }
-  batch.lengths.resize(frame.segments, 1);
+  batch.lengths.resize(static_shape.segments, 1);
   const auto sharded = [&](const Tensor& all, int further = 0) {
-    return all.unflatten(1, {-1, frame.shards}).mT().roll(-further, 1).flatten(0, 1).contiguous();
+    return all.unflatten(1, {-1, static_shape.shards})
+        .mT()
+        .roll(-further, 1)
+        .flatten(0, 1)
+        .contiguous();
   };
-  for (int further = 0; further < frame.shards; ++further) {
-    batch.shards.push_back({.segments = sharded(places.segments, further),
-                            .positions = sharded(places.positions, further),
-                            .longest_segment = divide_up(frame.longest, frame.shards)});
+  for (int further = 0; further < static_shape.shards; ++further) {
+    batch.shards.push_back(
+        {.segments = sharded(places.segments, further),
+         .positions = sharded(places.positions, further),
+         .longest_segment = divide_up(static_shape.longest, static_shape.shards)});
   }
   batch.places = batch.shards.front();
   batch.tokens = sharded(tokens);

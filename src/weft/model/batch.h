@@ -66,7 +66,7 @@ struct StaticShape {
 /// `no_target`. `shards[i]` has, for each shard, the positions of the shard i steps further round
 /// the ring.
 Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
-                        const StaticShape& frame);
+                        const StaticShape& static_shape);
 
 /// A dropout key for each token, from its example's dataset index and its position in the example.
 /// The dropout mask therefore does not depend on the mesh or the micro-batch size.

@@ -214,7 +214,7 @@ void check_outcome(const Json& config, const Json& fields, const Architecture& m
   if (fields.value("use_sliding_window", Json()) == true && !has_window) {
     reject(
         "model_config sets use_sliding_window, but no layer gets a window.\nSet sliding_window, "
-        "and max_window_layers to the number of layers that have none.");
+        "and for Qwen max_window_layers to the number of layers that have none.");
   }
   if (model.family.starts_with("gemma") && fields.value("sliding_window", Json(0)).is_null()) {
     reject(

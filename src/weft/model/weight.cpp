@@ -68,7 +68,7 @@ DType WeightStorage::type_of(const WeightSpec& spec) const {
   if (!std::ranges::all_of(spec, is_fixed)) return matrices;
   // A router has no tp split, and is not quantized.
   const bool packs =
-      packs_fixed && first.role == Role::linear && first.split && !first.is_embedding_or_head;
+      quantizes_fixed && first.role == Role::linear && first.split && !first.is_embedding_or_head;
   return packs ? at::kByte : fixed_matrices;
 }
 

@@ -40,8 +40,8 @@ struct WeightStorage {
   std::set<std::string> frozen;  ///< names of stored tensors
   std::set<std::string> fixed;   ///< tensors that are neither trained nor saved
   DType fixed_matrices = at::kFloat;
-  bool packs_fixed = false;  ///< the blocks' fixed linears are quantized to NF4
-  bool on_host = false;      ///< offloaded; the device has only their gradients
+  bool quantizes_fixed = false;  ///< the blocks' fixed linears are quantized to NF4
+  bool on_host = false;          ///< offloaded; the device has only their gradients
   /// Keeps a bfloat16 copy, made once per optimizer step, instead of converting in every pass.
   bool copies_to_bfloat16 = false;
 

@@ -20,10 +20,12 @@ const Tensor& latest(const Residual& residual) {
   return residual.branch.defined() ? residual.branch : residual.stream;
 }
 
-std::unique_ptr<LoadBalancingLoss> balance_of(const Decoder& decoder, const Batch& batch,
-                                              const PassOptions& options) {
-  if (options.balance_weight == 0) return nullptr;
-  return std::make_unique<LoadBalancingLoss>(decoder.architecture(), batch, options.balance_weight);
+std::unique_ptr<LoadBalancingLoss> load_balancing_loss_for(const Decoder& decoder,
+                                                           const Batch& batch,
+                                                           const PassOptions& options) {
+  if (options.load_balancing_weight == 0) return nullptr;
+  return std::make_unique<LoadBalancingLoss>(decoder.architecture(), batch,
+                                             options.load_balancing_weight);
 }
 
 HeadInput head_of(const Decoder& decoder, const Tensor& hidden, const Batch& batch,
@@ -46,7 +48,8 @@ int64_t frozen_blocks(const Decoder& decoder) {
 TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options) {
   WeightPrefetcher prefetcher(decoder, forward_order(decoder.table()));
   PassContext context = decoder.pass_context(batch);
-  const std::unique_ptr<LoadBalancingLoss> balance = balance_of(decoder, batch, options);
+  const std::unique_ptr<LoadBalancingLoss> balance =
+      load_balancing_loss_for(decoder, batch, options);
   context.load_balancing = balance.get();
   prefetcher.advance();
   Residual residual{decoder.embed(batch)};
@@ -80,7 +83,8 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   order.insert(order.end(), table.block_groups.rbegin(), table.block_groups.rend() - frozen);
   WeightPrefetcher prefetcher(decoder, std::move(order));
   PassContext context = decoder.pass_context(batch);
-  const std::unique_ptr<LoadBalancingLoss> balance = balance_of(decoder, batch, options);
+  const std::unique_ptr<LoadBalancingLoss> balance =
+      load_balancing_loss_for(decoder, batch, options);
   context.load_balancing = balance.get();
 
   std::vector<Subgraph> graphs(layers);
@@ -118,7 +122,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   run_backward(hidden, decoder.mesh().sum(head.hidden, Axis::tp)());
   if (balance) {
     head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));
-    balance->weigh(decoder.mesh(), weights.of_balance);
+    balance->weigh(decoder.mesh(), weights.of_load_balancing);
   }
   // A tied head's gradient stays open until the embedding has added to it.
   WeightGroup finished = table.head_group;

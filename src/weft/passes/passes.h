@@ -11,7 +11,8 @@ struct PassOptions {
   int64_t loss_chunk = 512;       ///< changes speed and memory, never the result
   int64_t recomputed_blocks = 0;  ///< likewise; recomputes the first n blocks that train
   LossTerms terms;
-  double balance_weight = 0;  ///< of the load-balancing loss, which is added to each target's loss
+  double load_balancing_weight =
+      0;  ///< of the load-balancing loss, which is added to each target's loss
 };
 
 /// Scores the batch's targets.
@@ -25,7 +26,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
 /// [targets] each.
 struct TokenWeights {
   Tensor of_losses;
-  Tensor of_balance;
+  Tensor of_load_balancing;
 };
 
 /// Computes the token weights. Calling `score` costs one more matmul with the head.

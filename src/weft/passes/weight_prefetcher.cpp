@@ -110,7 +110,7 @@ void WeightPrefetcher::open_gradients(const WeightGroup& group) {
   for (const size_t place : group) decoder_.weight(place).open_gradient(decoder_.mesh());
 }
 
-void WeightPrefetcher::move_gradients_on() {
+void WeightPrefetcher::advance_gradients() {
   wait_for(settling_);
   wait_for(reducing_);
   settling_ = settle(decoder_.mesh(), std::exchange(to_settle_, {}));
@@ -118,7 +118,7 @@ void WeightPrefetcher::move_gradients_on() {
 
 void WeightPrefetcher::reduce_gradients(const WeightGroup& group, bool complete) {
   const auto section = reducing(decoder_.mesh(), Profile::Kind::collective);
-  move_gradients_on();
+  advance_gradients();
   std::vector<Stored> gradients;
   Tensors accumulators;
   for (const size_t place : group) {
@@ -136,7 +136,7 @@ void WeightPrefetcher::reduce_gradients(const WeightGroup& group, bool complete)
 
 void WeightPrefetcher::finish() {
   const auto section = reducing(decoder_.mesh(), Profile::Kind::waiting);
-  move_gradients_on();
+  advance_gradients();
   wait_for(settling_);
 }
 

@@ -34,7 +34,7 @@ class WeightPrefetcher {
   void prefetch();
   void advance_on_pod(const Tensor& input);
   void release();
-  void move_gradients_on();
+  void advance_gradients();
 
   Decoder& decoder_;
   std::vector<WeightGroup> order_;

@@ -39,7 +39,7 @@ std::string bfloat16_weights(Workload& work) {
              : "--param_dtype bfloat16";
 }
 
-std::string factor_state(Workload& work) {
+std::string use_adafactor(Workload& work) {
   if (!work.trains() || work.model.adapter.exists()) return "";
   return std::exchange(work.settings.optimizer, "adafactor") == "adafactor"
              ? ""
@@ -86,7 +86,7 @@ class Adviser {
   void consider_more_devices() {
     for (int times = 2; times <= most_times_the_devices; times *= 2) {
       for (const Axis axis : {Axis::fsdp, Axis::sp, Axis::tp}) {
-        const auto widen = [&](Workload& work) {
+        const auto add_devices = [&](Workload& work) {
           std::array<int, 4> sizes{};
           for (const Axis each : all_axes)
             sizes[static_cast<int>(each)] = work.mesh.size(each) * (each == axis ? times : 1);
@@ -95,7 +95,7 @@ class Adviser {
           return work.settings.devices ? fmt::format("--devices {} {}", work.mesh.ranks(), mesh)
                                        : mesh;
         };
-        if (!consider({widen}, /*keeps_result=*/true)) continue;
+        if (!consider({add_devices}, /*keeps_result=*/true)) continue;
         remedies.back().devices = times * work_.mesh.ranks();
         return;
       }
@@ -154,8 +154,8 @@ std::vector<Remedy> find_remedies(const Workload& work, double limit) {
   }
   if (work.command != Command::generate) adviser.consider_more_devices();
   adviser.consider_shorter_rows();
-  adviser.consider({bfloat16_weights, factor_state, leave_to_auto}, /*keeps_result=*/false);
-  adviser.consider({factor_state, bfloat16_weights, leave_to_auto}, /*keeps_result=*/false);
+  adviser.consider({bfloat16_weights, use_adafactor, leave_to_auto}, /*keeps_result=*/false);
+  adviser.consider({use_adafactor, bfloat16_weights, leave_to_auto}, /*keeps_result=*/false);
   adviser.consider({adapt, quantize, leave_to_auto}, /*keeps_result=*/false);
   std::erase_if(adviser.remedies, [](const Remedy& remedy) {
     return remedy.flags.starts_with("--optimizer adafactor --param_dtype");  // the same pair again

@@ -57,7 +57,7 @@ class Planner {
 
   /// The smallest token limit that needs no more micro-batches per step than `tokens` does, for
   /// rows of equal length.
-  int64_t evened(int64_t tokens) const {
+  int64_t balanced_token_limit(int64_t tokens) const {
     const int64_t one = shard(1, work_.rows.longest);
     const int64_t passes = divide_up(most_rows(), std::max<int64_t>(1, tokens / one));
     return one * divide_up(most_rows(), passes);
@@ -278,7 +278,7 @@ std::vector<int64_t> token_choices(const Workload& work, const Planner& planner)
   if (!work.settings.micro_batch_size) {
     std::vector<int64_t> choices = halvings(work.device.most_tokens, least_tokens);
     if (work.trains() && work.rows.are_alike())
-      choices[0] = std::clamp(planner.evened(choices[0]), choices[1], choices[0]);
+      choices[0] = std::clamp(planner.balanced_token_limit(choices[0]), choices[1], choices[0]);
     return choices;
   }
   const double rows = *work.settings.micro_batch_size;

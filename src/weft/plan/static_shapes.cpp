@@ -30,12 +30,13 @@ struct ShapeTrial {
   double real_tokens = 0;
 };
 
-void summarize_static_shape(const Workload& work, const ShapeTrial& frame) {
+void summarize_static_shape(const Workload& work, const ShapeTrial& shape_trial) {
   const int rows = work.mesh.size({Axis::dp, Axis::fsdp, Axis::sp});
-  const double padding = 1 - frame.real_tokens / (frame.passes * frame.tokens * rows);
+  const double padding =
+      1 - shape_trial.real_tokens / (shape_trial.passes * shape_trial.tokens * rows);
   const bool may_pack = work.trains() && !work.settings.packing;
   summarize("shapes", fmt::format("fixed at {} on each device; about {:.0f}% is padding{}",
-                                  counted(frame.tokens, "token"), 100 * padding,
+                                  counted(shape_trial.tokens, "token"), 100 * padding,
                                   padding < padding_worth_advice || !work.trains() ? ""
                                   : may_pack ? ", less with --packing or a larger batch size"
                                              : ", less with a larger batch size"));

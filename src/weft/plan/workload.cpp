@@ -60,10 +60,10 @@ void Device::add_tokenizer(int64_t vocabulary) {
   if (is_cpu()) program_bytes += tokenizer_bytes_per_token * vocabulary;
 }
 
-Device Device::gpu(const GpuModel* card) {
+Device Device::gpu(const GpuModel* gpu_spec) {
   return {.is_gpu = true,
-          .card = card,
-          .multiplies_bfloat16 = card == nullptr || card->bfloat16_rate > 0,
+          .gpu_spec = gpu_spec,
+          .multiplies_bfloat16 = gpu_spec == nullptr || gpu_spec->bfloat16_rate > 0,
           .program_bytes = 1e9,
           .most_tokens = 16384,
           .most_loss_chunk = 4096,
@@ -92,7 +92,7 @@ Device Device::tpu(const TpuModel* model) {
 
 Device Device::claimed(int threads, int ranks, int64_t host_room) {
   if (own_gpu() == nullptr) return cpu(threads, ranks);
-  Device device = gpu(model_of(own_gpu()->card()));
+  Device device = gpu(model_of(own_gpu()->gpu_spec()));
   device.host_room = static_cast<double>(host_room);
   return device;
 }
@@ -104,7 +104,7 @@ double Workload::program_bytes() const {
   // NCCL opens channels to each peer on the host, and many more if the whole group is on NVLink.
   const auto of_peers = [&](int ranks) {
     const bool is_wide =
-        ranks <= device.per_host && (device.card == nullptr || device.card->has_nvlink);
+        ranks <= device.per_host && (device.gpu_spec == nullptr || device.gpu_spec->has_nvlink);
     return (std::min(ranks, device.per_host) - 1) * (is_wide ? 32 : 2) * nccl_channel_bytes;
   };
   const int sharing_rows = mesh.size(row_sharing_axes);

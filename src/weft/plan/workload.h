@@ -25,7 +25,7 @@ struct Device {
   /// One rank's share of this machine's CPU.
   static Device cpu(int threads, int ranks);
   /// A GPU of the given model, or a generic one. Assumes eight per host, with a fast interconnect.
-  static Device gpu(const GpuModel* card = nullptr);
+  static Device gpu(const GpuModel* gpu_spec = nullptr);
   /// A TPU of the given generation, or a generic one.
   static Device tpu(const TpuModel* model);
   /// The device that this rank has claimed. `host_room` is the rank's share of host memory.
@@ -40,7 +40,7 @@ struct Device {
 
   bool is_gpu = false;
   bool is_tpu = false;
-  const GpuModel* card = nullptr;
+  const GpuModel* gpu_spec = nullptr;
   const TpuModel* chip = nullptr;
   int threads = 1;
   bool multiplies_bfloat16 = true;

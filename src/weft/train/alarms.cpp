@@ -57,14 +57,14 @@ bool is_spike(double loss, std::span<const double> earlier) {
   return loss - usual > std::max(least_rise, least_deviations * median(values));
 }
 
-Json warn_of_bad_step(const StepResult& update, std::span<const double> earlier_losses,
+Json warn_of_bad_step(const StepResult& step_result, std::span<const double> earlier_losses,
                       const Job& job) {
-  const StepMetrics& metrics = update.metrics;
+  const StepMetrics& metrics = step_result.metrics;
   const bool skipped = metrics.was_skipped();
   if (!skipped && !is_spike(metrics.loss, earlier_losses)) return Json::object();
   LinesByFile files;
   Mapping units;
-  for (const int64_t index : job.train.in_rows(update.rows)) {
+  for (const int64_t index : job.train.in_rows(step_result.rows)) {
     const Origin origin = job.train.origin(index);
     files[origin.file].insert(origin.number);
     units[origin.file] = origin.unit;

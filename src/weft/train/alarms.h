@@ -9,7 +9,7 @@ bool is_spike(double loss, std::span<const double> earlier);
 
 /// Warns about a skipped step or a loss spike, with the files and lines of the step's rows. Returns
 /// the extra fields for the step's line in metrics.jsonl.
-Json warn_of_bad_step(const StepResult& update, std::span<const double> earlier_losses,
+Json warn_of_bad_step(const StepResult& step_result, std::span<const double> earlier_losses,
                       const Job& job);
 
 }  // namespace weft

@@ -24,7 +24,7 @@ HubCheckpoints find_on_hub(const std::string& repository, const Settings& settin
 }
 
 /// Skips damaged local checkpoints, since the Hub's checkpoint may replace them.
-std::optional<RunMark> mark_of_newest_whole(const Path& folder) {
+std::optional<RunMark> mark_of_newest_intact(const Path& folder) {
   for (const CheckpointEntry& entry : checkpoints_in(folder)) {
     try {
       if (!entry.is_ours()) continue;
@@ -82,7 +82,7 @@ void resume_from_hub(Settings& settings, OutputFolder& output, Repository* own) 
   if (newest_step_in(output.path()) == 0 && !settings.overwrite_output_dir)
     output.refuse_to_overwrite();
   const RunMark last = remote.mark(last_checkpoint_folder);
-  const std::optional<RunMark> here = mark_of_newest_whole(output.path());
+  const std::optional<RunMark> here = mark_of_newest_intact(output.path());
   if (here && here->run != last.run) {
     reject("{} holds another run than {} does.\nChoose another --output_dir.",
            output.path().string(), repository);

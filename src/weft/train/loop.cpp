@@ -32,7 +32,7 @@ struct StopRequests {
   }
 };
 
-int64_t of_first_rank(int64_t value, const Mesh& mesh) {
+int64_t of_rank_zero(int64_t value, const Mesh& mesh) {
   return mesh.stack(at::tensor(value, at::kLong))[0].item<int64_t>();
 }
 
@@ -136,15 +136,15 @@ class Training {
   /// fail the job.
   std::optional<Ending> run_steps() {
     Progress& progress = state_.progress;
-    if (!make_owed_evaluation()) return Ending::signalled;
+    if (!run_pending_evaluation()) return Ending::signalled;
     if (has_made_all_steps()) return Ending::finished;
     since_save_.lap();
     while (true) {
-      const StepResult update =
+      const StepResult step_result =
           runner_->next(progress, [&] { saver_.release_originals(job_.budget); });
-      if (monitor_) monitor_->report(update);
+      if (monitor_) monitor_->report(step_result);
       const bool is_last = has_made_all_steps();
-      if (!update.metrics.was_skipped()) {
+      if (!step_result.metrics.was_skipped()) {
         last_good_ = progress;
       } else if (progress.step - last_good_.step >= job_.settings.max_skipped_updates ||
                  (is_last && last_good_.step == 0)) {
@@ -181,11 +181,11 @@ class Training {
 
   /// Runs the evaluation of step 0, or one that an earlier stop prevented. Returns false if a
   /// signal interrupts it.
-  bool make_owed_evaluation() {
+  bool run_pending_evaluation() {
     if (!save_eval_.evaluates_at(state_.progress)) return true;
     const bool is_done =
         folder_ != nullptr && folder_->metrics().evaluations().contains(state_.progress.step);
-    return of_first_rank(is_done, mesh_) != 0 || evaluate_now();
+    return of_rank_zero(is_done, mesh_) != 0 || evaluate_now();
   }
 
   /// Evaluates the current weights, and saves a checkpoint if they are the best so far. Returns
@@ -197,7 +197,7 @@ class Training {
     if (monitor_) monitor_->note_evaluation(stopwatch.seconds());
     runner_->restart_clock();
     const bool is_best = folder_ != nullptr && report(*result);
-    if (save_eval_.keeps_best() && of_first_rank(is_best, mesh_) != 0) {
+    if (save_eval_.keeps_best() && of_rank_zero(is_best, mesh_) != 0) {
       const bool is_due = owes_checkpoint_ || save_eval_.saves_at(state_.progress) ||
                           has_made_all_steps() || job_.settings.save_strategy == "best";
       save_checkpoint(state_.progress, /*only_as_best=*/!is_due);
@@ -328,7 +328,7 @@ class Training {
   /// Collective. 0 without `load_best_model_at_end`, or while no evaluation counts as the best.
   int64_t best_step_to_load() const {
     if (!job_.settings.load_best_model_at_end) return 0;
-    return of_first_rank(folder_ != nullptr ? folder_->best().step() : 0, mesh_);
+    return of_rank_zero(folder_ != nullptr ? folder_->best().step() : 0, mesh_);
   }
 
   void load_best_weights() {

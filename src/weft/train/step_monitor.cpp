@@ -33,13 +33,13 @@ StepMonitor::StepMonitor(RunFolder& folder, const Job& job, const RunState& stat
   }
 }
 
-void StepMonitor::report(const StepResult& update) {
+void StepMonitor::report(const StepResult& step_result) {
   folder_.check_claim();
   MetricsFile& metrics = folder_.metrics();
-  metrics.add(update.metrics, warn_of_bad_step(update, metrics.losses(), job_));
-  progress_.add(update.metrics);
-  last_ = update.metrics;
-  if (limit_) limit_->note_update(last_.step_time);
+  metrics.add(step_result.metrics, warn_of_bad_step(step_result, metrics.losses(), job_));
+  progress_.add(step_result.metrics);
+  last_ = step_result.metrics;
+  if (limit_) limit_->note_step(last_.step_time);
 }
 
 bool StepMonitor::has_no_time_for(Task task, Saver& saver) {
@@ -62,14 +62,15 @@ bool StepMonitor::has_no_time_for(Task task, Saver& saver) {
 }
 
 void StepMonitor::warn_if_too_slow(double seconds_left) {
-  const double execution = progress_.seconds_per_step();
+  const double mean_step_seconds = progress_.seconds_per_step();
   // The first step is slower than the rest.
-  if (last_.step > first_step_ && (total_steps_ - last_.step) * execution > seconds_left &&
+  if (last_.step > first_step_ && (total_steps_ - last_.step) * mean_step_seconds > seconds_left &&
       !std::exchange(has_warned_, true)) {
     log::warn(
         "at this speed training_time ends the run near step {} of {}, before its schedule "
         "does.\nThe same command then resumes it. To finish in one launch, lower --max_steps.",
-        format_count(last_.step + static_cast<int64_t>(std::max(0.0, seconds_left / execution))),
+        format_count(last_.step +
+                     static_cast<int64_t>(std::max(0.0, seconds_left / mean_step_seconds))),
         format_count(total_steps_));
   }
 }

@@ -15,7 +15,7 @@ class StepMonitor {
   StepMonitor(RunFolder& folder, const Job& job, const RunState& state,
               const ProcessGroup& process_group, const Stopwatch& since_launch);
 
-  void report(const StepResult& update);
+  void report(const StepResult& step_result);
 
   void note_evaluation(double seconds) { evaluation_seconds_ = seconds; }
 

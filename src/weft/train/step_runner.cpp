@@ -11,7 +11,7 @@ namespace weft {
 namespace {
 
 /// Marks only trainable weights as changed, so that frozen ones are not sent to replicas again.
-void note_update(Decoder& decoder) {
+void note_weights_changed(Decoder& decoder) {
   for (size_t place = 0; place < decoder.table().specs.size(); ++place) {
     if (!decoder.weight(place).is_frozen()) decoder.weight(place).note_change();
   }
@@ -98,7 +98,7 @@ StepResult StepRunner::next(Progress& progress, const std::function<void()>& bef
   const Tensor grad_norm =
       optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
   run_traced(decoder_.device());
-  note_update(decoder_);
+  note_weights_changed(decoder_);
   if (progress.step < schedule_.total_steps) ahead_ = look_ahead(progress);
 
   wait_for_device(decoder_.device());

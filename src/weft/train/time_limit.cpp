@@ -36,7 +36,7 @@ TimeLimit::TimeLimit(double seconds, const Stopwatch& since_launch, const Path& 
           std::min(trial_bytes_per_second(folder) / 2,
                    crosses_hosts ? most_bytes_per_second_between_hosts : most_bytes_per_second)) {}
 
-void TimeLimit::note_update(double seconds) {
+void TimeLimit::note_step(double seconds) {
   recent_steps_.push_back(seconds);
   if (recent_steps_.size() > steps_remembered) recent_steps_.pop_front();
 }

@@ -16,7 +16,7 @@ class TimeLimit {
   /// Times a small write into the folder, as an estimate until a real save has been timed.
   TimeLimit(double seconds, const Stopwatch& since_launch, const Path& folder, bool crosses_hosts);
 
-  void note_update(double seconds);
+  void note_step(double seconds);
   void note_save(int64_t bytes, double seconds);
   void note_upload(double bytes_per_second) { upload_bytes_per_second_ = bytes_per_second / slack; }
 

@@ -37,8 +37,9 @@ double peak_rate(const Decoder& decoder) {
     }
     if (xla::devices().is_real) return NAN;
   }
-  const GpuModel* card = own_gpu() != nullptr ? model_of(own_gpu()->card()) : nullptr;
-  const double published = card != nullptr ? card->rate(decoder.compute_type() != at::kFloat) : 0;
+  const GpuModel* gpu_spec = own_gpu() != nullptr ? model_of(own_gpu()->gpu_spec()) : nullptr;
+  const double published =
+      gpu_spec != nullptr ? gpu_spec->rate(decoder.compute_type() != at::kFloat) : 0;
   return published > 0 ? published : measure_matmul_rate(decoder, 3);
 }
 

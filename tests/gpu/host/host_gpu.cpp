@@ -44,7 +44,7 @@ struct HostBlock {
 template <typename Own, typename T, int n>
 void run_blocks(const Launch& launch, const Own& op, fused::Mode<T, n> /*mode*/) {
   for (int64_t block = launch.blocks - 1; block >= 0; --block) {
-    if constexpr (fused::GoesByValues<Own>) {
+    if constexpr (fused::IsElementwise<Own>) {
       for (int number = 0; number < launch.threads; ++number)
         Thread{block, number, launch.threads}.run_at<T, n>(op, launch.values);
     } else {
@@ -76,7 +76,8 @@ void HostGpu::run(const Launch& launch) {
 }
 
 void HostGpu::multiply(const Gemm& gemm) {
-  if (gemm.factor_type != at::kFloat && !card_.has_bfloat16()) fail("cuBLAS has no bfloat16 here");
+  if (gemm.factor_type != at::kFloat && !gpu_spec_.has_bfloat16())
+    fail("cuBLAS has no bfloat16 here");
   const Tensor matmul = operand(gemm.a, gemm.m, gemm.k, gemm.factor_type)
                             .mm(operand(gemm.b, gemm.k, gemm.n, gemm.factor_type))
                             .mul_(gemm.alpha);

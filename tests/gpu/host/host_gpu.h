@@ -8,9 +8,9 @@ namespace weft {
 /// attention_stand_ins.cpp does the same for libtorch's attention kernels.
 class HostGpu : public Gpu {
  public:
-  explicit HostGpu(GpuInfo card = {"Host", "", 90}) : card_(std::move(card)) {}
+  explicit HostGpu(GpuInfo gpu_spec = {"Host", "", 90}) : gpu_spec_(std::move(gpu_spec)) {}
 
-  const GpuInfo& card() const override { return card_; }
+  const GpuInfo& gpu_spec() const override { return gpu_spec_; }
   at::Device device() const override { return at::kCPU; }
   void* address_of(const Tensor& tensor, Use /*use*/) override { return tensor.data_ptr(); }
 
@@ -18,11 +18,11 @@ class HostGpu : public Gpu {
   void multiply(const Gemm& gemm) override;
 
   bool prefers_cudnn_attention(const Heads& /*heads*/) const override {
-    return card_.capability == 90 || card_.capability == 100;
+    return gpu_spec_.capability == 90 || gpu_spec_.capability == 100;
   }
 
   Tensor pinned_bytes(int64_t bytes) override;
-  MemoryRoom room() const override { return {card_.memory, card_.memory}; }
+  MemoryRoom room() const override { return {gpu_spec_.memory, gpu_spec_.memory}; }
   int64_t peak_bytes() const override { return 0; }
   void reset_peak() override {}
   void limit_tensors(int64_t /*bytes*/) override {}
@@ -33,7 +33,7 @@ class HostGpu : public Gpu {
   }
 
  private:
-  GpuInfo card_;
+  GpuInfo gpu_spec_;
 };
 
 }  // namespace weft

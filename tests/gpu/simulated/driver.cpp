@@ -31,9 +31,10 @@ std::string variable_or(const char* name, const char* otherwise) {
 }
 
 /// Each buffer is sent as a file. As in NCCL, a send ends only once it has been received.
-class FileWire final : public GpuTransport {
+class FileTransport final : public GpuTransport {
  public:
-  FileWire(Path stem, int rank, int ranks) : stem_(std::move(stem)), rank_(rank), ranks_(ranks) {}
+  FileTransport(Path stem, int rank, int ranks)
+      : stem_(std::move(stem)), rank_(rank), ranks_(ranks) {}
 
   void exchange(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) override {
     ledger().trace(fmt::format("exchange {}", current_stream()));
@@ -82,10 +83,10 @@ class FileWire final : public GpuTransport {
 
 class SimulatedGpu final : public HostGpu {
  public:
-  SimulatedGpu(const GpuInfo& card, int index)
-      : HostGpu(card), device_(at::kPrivateUse1, static_cast<c10::DeviceIndex>(index)) {
+  SimulatedGpu(const GpuInfo& gpu_spec, int index)
+      : HostGpu(gpu_spec), device_(at::kPrivateUse1, static_cast<c10::DeviceIndex>(index)) {
     ledger().claimed = index;
-    ledger().limit = card.memory;
+    ledger().limit = gpu_spec.memory;
     c10::impl::VirtualGuardImpl(device_.type()).setDevice(device_);
   }
 
@@ -134,13 +135,13 @@ class SimulatedGpu final : public HostGpu {
       std::fflush(stdout);
     }
     ledger().trace(fmt::format("connect {}", ranks));
-    return std::make_unique<FileWire>(key, rank, ranks);
+    return std::make_unique<FileTransport>(key, rank, ranks);
   }
 
  private:
   at::Device device_;
   int communicators_ = 0;
-  bool is_faulty_ = card().uuid == variable_or("WEFT_SIMULATED_FAULT", "");
+  bool is_faulty_ = gpu_spec().uuid == variable_or("WEFT_SIMULATED_FAULT", "");
 };
 
 class SimulatedDriver final : public GpuDriver {
@@ -151,14 +152,14 @@ class SimulatedDriver final : public GpuDriver {
     std::istringstream words(variable_or("WEFT_SIMULATED_CARDS", "1 90 8e9 Simulated GPU"));
     int count = 0;
     double memory = 0;
-    GpuInfo card;
-    std::getline(words >> count >> card.capability >> memory >> std::ws, card.name);
-    card.memory = static_cast<int64_t>(memory);
+    GpuInfo gpu_spec;
+    std::getline(words >> count >> gpu_spec.capability >> memory >> std::ws, gpu_spec.name);
+    gpu_spec.memory = static_cast<int64_t>(memory);
     std::istringstream visible(variable_or("WEFT_SIMULATED_FENCE",
                                            variable_or("CUDA_VISIBLE_DEVICES", "0,1,2,3").c_str()));
     Survey found{.trouble = "this weft has CUDA, but finds no GPU.\nPass --device cpu."};
-    while (std::getline(visible, card.uuid, ',') && std::stoi(card.uuid) < count)
-      found.cards.push_back(card);
+    while (std::getline(visible, gpu_spec.uuid, ',') && std::stoi(gpu_spec.uuid) < count)
+      found.cards.push_back(gpu_spec);
     return found;
   }
 

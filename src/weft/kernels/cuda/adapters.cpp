@@ -18,10 +18,11 @@ Tensor CudaKernels::pack_nf4(const Tensor& values) const {
   const int64_t count = values.size(0);
   Tensor blocks = values.new_empty({count, nf4::block_bytes}, at::kByte);
   Launcher launch(gpu_, at::kFloat);
-  launch.over_values(fused::PackNf4{launch.singly<const float>(nf4_levels_, nf4::levels.size()),
-                                    launch.singly<const float>(values, count * nf4::block_values),
-                                    launch.singly<uint8_t>(blocks, blocks.numel())},
-                     count);
+  launch.over_values(
+      fused::PackNf4{launch.unaligned<const float>(nf4_levels_, nf4::levels.size()),
+                     launch.unaligned<const float>(values, count * nf4::block_values),
+                     launch.unaligned<uint8_t>(blocks, blocks.numel())},
+      count);
   return blocks;
 }
 
@@ -38,8 +39,8 @@ void CudaKernels::unpack_nf4(const PackedBox& box, const Tensor& values) const {
   Launcher launch(gpu_, values.scalar_type());
   launch.over_values(
       fused::UnpackNf4{
-          .levels = launch.singly<const float>(nf4_levels_, nf4::levels.size()),
-          .blocks = launch.singly<const uint8_t>(box.blocks, blocks * nf4::block_bytes),
+          .levels = launch.unaligned<const float>(nf4_levels_, nf4::levels.size()),
+          .blocks = launch.unaligned<const uint8_t>(box.blocks, blocks * nf4::block_bytes),
           .width = launch.size(box.width),
           .corner = launch.size(box.rows.begin * box.width + box.columns.begin),
           .columns = launch.size(box.columns.size()),

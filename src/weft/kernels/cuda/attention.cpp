@@ -88,11 +88,11 @@ std::optional<Sequences> sequences_for_libtorch(const Tensor& q, const Attention
 }
 
 /// The calls of a variable-length kernel, or nullopt where neither kernel applies.
-std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& card, const Tensor& q,
+std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& gpu_spec, const Tensor& q,
                                                      const std::optional<Sequences>& sequences,
                                                      double scale, bool is_backward) {
   if (!sequences) return std::nullopt;
-  const VarlenKernel kernel = varlen_kernel_for(card, q.scalar_type(), q.size(3));
+  const VarlenKernel kernel = varlen_kernel_for(gpu_spec, q.scalar_type(), q.size(3));
   std::vector<AttentionPart> parts;
   for (SequenceSpan rest = sequences->list; !rest.empty();) {
     std::vector<Range> queries;
@@ -104,9 +104,9 @@ std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& card, const 
       lengths.keys.push_back(keys.emplace_back(sequence.keys).size());
     }
     // This kernel's backward pass counts the window from the first key, whatever the alignment.
-    const bool would_err = kernel == VarlenKernel::memory_efficient && is_backward &&
-                           sequences->window && lengths.queries != lengths.keys;
-    if (would_err) return std::nullopt;
+    const bool is_unsupported = kernel == VarlenKernel::memory_efficient && is_backward &&
+                                sequences->window && lengths.queries != lengths.keys;
+    if (is_unsupported) return std::nullopt;
     rest = rest.subspan(queries.size());
     parts.push_back({{queries, q.device()},
                      {keys, q.device()},
@@ -133,7 +133,8 @@ AttentionResult CudaKernels::attention(const Heads& heads, const AttentionMask& 
     if (const auto call = CudnnAttention::plan(gpu_, heads, *sequences, mask.scale))
       return call->forward();
   }
-  const auto parts = plan_parts(gpu_.card(), heads.q, sequences, mask.scale, /*is_backward=*/false);
+  const auto parts =
+      plan_parts(gpu_.gpu_spec(), heads.q, sequences, mask.scale, /*is_backward=*/false);
   if (!parts || lacks(Operation::attention)) return blockwise_attention(heads, mask);
   const Heads all = with_rows_joined(heads);
   AttentionResult flat;
@@ -164,7 +165,8 @@ void CudaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
       return;
     }
   }
-  const auto parts = plan_parts(gpu_.card(), heads.q, sequences, mask.scale, /*is_backward=*/true);
+  const auto parts =
+      plan_parts(gpu_.gpu_spec(), heads.q, sequences, mask.scale, /*is_backward=*/true);
   if (!parts || lacks(Operation::attention)) {
     blockwise_attention_backward(gradient, heads, mask, attended, heads_gradient);
     return;

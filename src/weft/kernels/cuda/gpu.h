@@ -65,7 +65,7 @@ class Gpu {
  public:
   virtual ~Gpu() = default;
 
-  virtual const GpuInfo& card() const = 0;
+  virtual const GpuInfo& gpu_spec() const = 0;
   virtual at::Device device() const = 0;
 
   /// The address of the tensor's first element, for the next kernel, matmul or exchange.

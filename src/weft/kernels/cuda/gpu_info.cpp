@@ -46,13 +46,13 @@ const std::vector<GpuModel>& known_gpus() {
   return cards;
 }
 
-const GpuModel* model_of(const GpuInfo& card) {
+const GpuModel* model_of(const GpuInfo& gpu_spec) {
   // These have a full GPU's name, but only some of its cores.
   for (const char* lesser : {"Laptop", "MIG"}) {
-    if (has_words(card.name, lesser)) return nullptr;
+    if (has_words(gpu_spec.name, lesser)) return nullptr;
   }
   const auto found = std::ranges::find_if(
-      known_gpus(), [&](const GpuModel& model) { return has_words(card.name, model.in_name); });
+      known_gpus(), [&](const GpuModel& model) { return has_words(gpu_spec.name, model.in_name); });
   return found != known_gpus().end() ? &*found : nullptr;
 }
 

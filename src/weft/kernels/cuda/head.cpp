@@ -42,7 +42,7 @@ class ChunkOnGpu {
     if (offsets_.defined()) {
       Launcher launch(gpu_, type);
       start(launch,
-            fused::SubtractOffsets{launch.singly<const float>(offsets_, tokens.size()),
+            fused::SubtractOffsets{launch.unaligned<const float>(offsets_, tokens.size()),
                                    logits_.size(1), launch.writes(logits_, logits_.numel())});
     }
     for_each_panel([&](Range vocab_rows, const Tensor& weight) {
@@ -75,7 +75,7 @@ class ChunkOnGpu {
   }
 
   /// Call after `score` with token weights.
-  void pass_back(const Tensor& hidden_gradient, const Tensor& weight_gradient) const {
+  void backward(const Tensor& hidden_gradient, const Tensor& weight_gradient) const {
     const Tensor sum = hidden_.new_zeros(hidden_.sizes(), at::kFloat);
     for_each_panel([&](Range vocab_rows, const Tensor& weight) {
       multiply_on(gpu_, columns_of(logits_, vocab_rows), weight, sum, Result::adds);
@@ -103,12 +103,12 @@ class ChunkOnGpu {
 
   template <typename Value>
   Value* own_part(Launcher& launch, const Tensor& all) const {
-    return launch.singly<Value>(all.defined() ? rows_of(all, tokens_) : all, tokens_.size());
+    return launch.unaligned<Value>(all.defined() ? rows_of(all, tokens_) : all, tokens_.size());
   }
 
   fused::Logits logits(Launcher& launch) const {
     return {.values = launch.reads(logits_, logits_.numel()),
-            .offsets = launch.singly<const float>(offsets_, tokens_.size()),
+            .offsets = launch.unaligned<const float>(offsets_, tokens_.size()),
             .stride = logits_.size(1),
             .vocab_rows = vocab_rows_,
             .first_vocab_row = head_.first_vocab_row,
@@ -117,7 +117,7 @@ class ChunkOnGpu {
   }
 
   fused::Summaries summaries(Launcher& launch) const {
-    const auto of = [&](const Tensor& x) { return launch.singly<float>(x, tokens_.size()); };
+    const auto of = [&](const Tensor& x) { return launch.unaligned<float>(x, tokens_.size()); };
     return {of(summary_.largest), of(summary_.sum), of(summary_.target), of(summary_.target_leads),
             of(summary_.total)};
   }
@@ -155,7 +155,7 @@ HeadGradient CudaKernels::cross_entropy(const HeadInput& head, const Tensor& tok
   for (const Range tokens : chunks_of(head)) {
     const ChunkOnGpu chunk(gpu_, head, tokens);
     chunk.score(result.scores, token_weights);
-    chunk.pass_back(result.hidden, weight_gradient);
+    chunk.backward(result.hidden, weight_gradient);
   }
   return result;
 }

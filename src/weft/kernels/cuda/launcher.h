@@ -26,7 +26,7 @@ class Launcher {
 
   /// For an array that is accessed one value at a time, and so needs no alignment.
   template <typename Value>
-  Value* singly(const Tensor& x, int64_t values) {
+  Value* unaligned(const Tensor& x, int64_t values) {
     using Plain = std::remove_const_t<Value>;
     const Use use = std::is_const_v<Value> ? Use::reads : Use::writes;
     return static_cast<Value*>(checked(x, values, c10::CppTypeToScalarType<Plain>::value, use));

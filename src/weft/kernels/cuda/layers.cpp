@@ -64,7 +64,7 @@ Residual CudaKernels::add_norm_backward(const NormOutput& gradient, const Tensor
                                      .result = launch.writes_float(result.stream, values),
                                      .rounded_result = launch.writes(result.branch, values),
                                      .statistics = reinterpret_cast<fused::Statistics*>(
-                                         launch.singly<float>(statistics, 2 * rows))};
+                                         launch.unaligned<float>(statistics, 2 * rows))};
   launch.over_rows(backward, rows, width);
 
   if (weight_gradient.defined()) {

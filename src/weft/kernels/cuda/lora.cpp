@@ -12,16 +12,16 @@ namespace {
 void apply_dropout(Gpu& gpu, const Dropout& dropout, const Tensor& x, const Tensor& result,
                    Result how) {
   Launcher launch(gpu, x.scalar_type());
-  launch.over_values(
-      fused::ApplyDropout{.width = launch.size(x.size(1)),
-                          .token_keys = launch.singly<const int64_t>(dropout.token_keys, x.size(0)),
-                          .key = dropout.key,
-                          .first_column = dropout.first_column,
-                          .threshold = static_cast<uint32_t>(dropout.threshold()),
-                          .adds = how == Result::adds,
-                          .values = launch.reads(x, x.numel()),
-                          .result = launch.writes(result, x.numel())},
-      x.numel());
+  launch.over_values(fused::ApplyDropout{.width = launch.size(x.size(1)),
+                                         .token_keys = launch.unaligned<const int64_t>(
+                                             dropout.token_keys, x.size(0)),
+                                         .key = dropout.key,
+                                         .first_column = dropout.first_column,
+                                         .threshold = static_cast<uint32_t>(dropout.threshold()),
+                                         .adds = how == Result::adds,
+                                         .values = launch.reads(x, x.numel()),
+                                         .result = launch.writes(result, x.numel())},
+                     x.numel());
 }
 
 /// Not yet scaled up by `dropout_scale`.

@@ -26,11 +26,11 @@ fused::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, const 
   const bool rounds = weight.scalar_type() != at::kFloat;
   return {.weight = launch.writes(weight, weight.numel()),
           .gradient = launch.writes_float(gradient, weight.numel()),
-          .learning_rate = launch.singly<const float>(step.learning_rate, 1),
-          .scale = launch.singly<const float>(scale, 1),
+          .learning_rate = launch.unaligned<const float>(step.learning_rate, 1),
+          .scale = launch.unaligned<const float>(scale, 1),
           .weight_decay = static_cast<float>(step.weight_decay),
           .width = launch.size(weight.size(-1)),
-          .step = rounds ? launch.singly<const int64_t>(step.rounding.step, 1) : nullptr,
+          .step = rounds ? launch.unaligned<const int64_t>(step.rounding.step, 1) : nullptr,
           .key = step.rounding.key,
           .first_row = step.rounding.first_row,
           .first_column = step.rounding.first_column};
@@ -45,7 +45,7 @@ Tensor CudaKernels::sum_of_squares(const Tensor& x) const {
   const Tensor sums = x.new_empty({spans}, at::kDouble);
   Launcher launch(gpu_, at::kFloat);
   launch.over_rows(fused::SumSquares{launch.size(x.numel()), launch.reads_float(x, x.numel()),
-                                     launch.singly<double>(sums, spans)},
+                                     launch.unaligned<double>(sums, spans)},
                    spans, fused::SumSquares::span);
   return sums.sum();
 }
@@ -62,7 +62,7 @@ void CudaKernels::adamw(const AdamState& state, const AdamStep& step) const {
                                                           step.gradient_scale, step),
                                   .means = launch.writes(state.mean, values),
                                   .variances = launch.writes(state.variance, values),
-                                  .step = launch.singly<const float>(step.step, 1),
+                                  .step = launch.unaligned<const float>(step.step, 1),
                                   .of_mean = decay_of(step.beta1),
                                   .of_variance = decay_of(step.beta2),
                                   .epsilon = static_cast<float>(step.epsilon)},
@@ -118,8 +118,8 @@ void CudaKernels::descend(const Tensor& weight, const Tensor& gradient,
   Launcher launch(gpu_, weight.scalar_type());
   launch.over_values(
       fused::FactoredDescent{weight_update(launch, weight, gradient, step.direction_scale, step),
-                             launch.singly<const float>(factors.rows, weight.size(0)),
-                             launch.singly<const float>(factors.columns, weight.size(1))},
+                             launch.unaligned<const float>(factors.rows, weight.size(0)),
+                             launch.unaligned<const float>(factors.columns, weight.size(1))},
       weight.numel());
 }
 

@@ -50,15 +50,15 @@ bool is_aligned(const Tensor& x) {
          x.storage_offset() % head_alignment == 0;
 }
 
-VarlenKernel varlen_kernel_for(const GpuInfo& card, DType type, int64_t head_dim) {
+VarlenKernel varlen_kernel_for(const GpuInfo& gpu_spec, DType type, int64_t head_dim) {
   const int64_t width = round_up(head_dim, head_alignment);
   // PyTorch does not train with these widths where a block has less shared memory.
   const bool has_less_memory =
-      (card.capability > 80 && card.capability < 90) || card.capability >= 120;
+      (gpu_spec.capability > 80 && gpu_spec.capability < 90) || gpu_spec.capability >= 120;
   const bool is_barred = has_less_memory && width > 192 && width <= 224;
   const bool fits = width <= 256 && !is_barred;
-  return type == at::kBFloat16 && card.has_bfloat16() && fits ? VarlenKernel::flash
-                                                              : VarlenKernel::memory_efficient;
+  return type == at::kBFloat16 && gpu_spec.has_bfloat16() && fits ? VarlenKernel::flash
+                                                                  : VarlenKernel::memory_efficient;
 }
 
 VarlenCall::VarlenCall(VarlenKernel kernel, Lengths lengths, std::optional<int64_t> window,

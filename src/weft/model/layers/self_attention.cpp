@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 
+#include "weft/base/error.h"
 #include "weft/kernels/autograd.h"
 #include "weft/kernels/reference/blockwise.h"
 #include "weft/model/layers/ring_attention.h"
@@ -63,6 +64,9 @@ Tensor norm_each_head(const Tensor& qkv, const AttentionConfig& config,
 /// Plain ATen, which autograd differentiates. The mean square spans the heads of all tp ranks.
 Tensor norm_across_heads(const Tensor& qkv, const AttentionConfig& config,
                          const ForwardContext& context) {
+  const Architecture& model = context.ops.model();
+  if (model.norm != NormKind::rms || model.norm_offset != 0)
+    fail("a norm across heads is implemented for plain RMSNorm only");
   const Mesh& mesh = context.ops.mesh();
   const Range heads = config.queries().units_of(mesh.size(Axis::tp), mesh.index(Axis::tp));
   const int64_t queries = heads.size() * config.head_dim;
@@ -73,7 +77,7 @@ Tensor norm_across_heads(const Tensor& qkv, const AttentionConfig& config,
     const Tensor x = part.to(at::kFloat);
     const Tensor squares =
         context.ops.sum_along_tp(x.slice(2, first_counted).square().sum(2, /*keepdim=*/true));
-    const Tensor factor = squares.div(whole.size()).add(context.ops.model().norm_epsilon).rsqrt();
+    const Tensor factor = squares.div(whole.size()).add(model.norm_epsilon).rsqrt();
     return x.mul(factor).mul(context.weight(norm)).to(part.scalar_type());
   };
   const Tensors parts = qkv.split_with_sizes({queries, keys, keys}, 2);

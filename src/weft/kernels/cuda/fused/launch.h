@@ -49,7 +49,7 @@ struct Thread {
 };
 
 template <typename Own>
-concept GoesByValues = requires(const Own& op) { op.template at<float, 1>(0); };
+concept IsElementwise = requires(const Own& op) { op.template at<float, 1>(0); };
 
 template <typename T, int n>
 struct Mode {};

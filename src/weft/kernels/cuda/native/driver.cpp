@@ -36,11 +36,12 @@ int driver_version() {
 }
 
 GpuInfo read_gpu_info(int index) {
-  cudaDeviceProp card{};
-  expect_success(cudaGetDeviceProperties(&card, index), fmt::format("query GPU {}", index));
-  const std::span uuid(reinterpret_cast<const uint8_t*>(card.uuid.bytes), sizeof(card.uuid));
-  return {card.name, fmt::format("{:02x}", fmt::join(uuid, "")), 10 * card.major + card.minor,
-          static_cast<int64_t>(card.totalGlobalMem)};
+  cudaDeviceProp gpu_spec{};
+  expect_success(cudaGetDeviceProperties(&gpu_spec, index), fmt::format("query GPU {}", index));
+  const std::span uuid(reinterpret_cast<const uint8_t*>(gpu_spec.uuid.bytes),
+                       sizeof(gpu_spec.uuid));
+  return {gpu_spec.name, fmt::format("{:02x}", fmt::join(uuid, "")),
+          10 * gpu_spec.major + gpu_spec.minor, static_cast<int64_t>(gpu_spec.totalGlobalMem)};
 }
 
 std::string explain_absence(cudaError_t status) {
@@ -71,10 +72,10 @@ cublasOperation_t operation_on(const Gemm::Factor& factor) {
 
 class NativeGpu final : public Gpu {
  public:
-  explicit NativeGpu(int index) : index_(index), card_(read_gpu_info(index)) {
-    if (card_.capability < least_capability) {
+  explicit NativeGpu(int index) : index_(index), gpu_spec_(read_gpu_info(index)) {
+    if (gpu_spec_.capability < least_capability) {
       reject("the {} has compute capability {:.1f}, and weft needs {:.1f}. Pass --device cpu.",
-             card_.name, card_.capability / 10.0, least_capability / 10.0);
+             gpu_spec_.name, gpu_spec_.capability / 10.0, least_capability / 10.0);
     }
     c10::cuda::set_device(index_);
     expect_success(cudaFree(nullptr), fmt::format("open GPU {}", index));
@@ -85,7 +86,7 @@ class NativeGpu final : public Gpu {
     expect_success(cublasSetMathMode(blas_, float32_sums), "select float32 accumulation");
   }
 
-  const GpuInfo& card() const override { return card_; }
+  const GpuInfo& gpu_spec() const override { return gpu_spec_; }
   at::Device device() const override { return {at::kCUDA, index_}; }
 
   void* address_of(const Tensor& tensor, Use /*use*/) override { return tensor.data_ptr(); }
@@ -142,7 +143,7 @@ class NativeGpu final : public Gpu {
   }
 
   void limit_tensors(int64_t bytes) override {
-    allocator::setMemoryFraction(std::clamp(1.0 * bytes / card_.memory, 0.0, 1.0), index_);
+    allocator::setMemoryFraction(std::clamp(1.0 * bytes / gpu_spec_.memory, 0.0, 1.0), index_);
   }
 
   std::string new_transport_key() override { return new_nccl_key(); }
@@ -160,7 +161,7 @@ class NativeGpu final : public Gpu {
   }
 
   c10::DeviceIndex index_;
-  GpuInfo card_;
+  GpuInfo gpu_spec_;
   cublasHandle_t blas_ = nullptr;
 };
 

@@ -40,7 +40,7 @@ struct Block : Thread {
 template <typename T, int n, typename Own>
 __global__ void __launch_bounds__(most_threads) fused_kernel(const Own op, int64_t values) {
   const Block block{{blockIdx.x, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)}};
-  if constexpr (GoesByValues<Own>) {
+  if constexpr (IsElementwise<Own>) {
     block.run_at<T, n>(op, values);
   } else {
     op.template row<T, n>(block);
