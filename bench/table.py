@@ -1,5 +1,5 @@
 """Measure weft against its speed goals: PyTorch eager and compiled, TRL, libtorch's attention, and
-the best rate of a large product. The sides take turns, and each one's best run counts."""
+the best rate of a large matmul. The sides take turns, and each one's best run counts."""
 
 import argparse
 import json
@@ -11,7 +11,6 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 from measuring import CORES, WEFT, cpu_field, loss_gap, make_parser, measure, take_turns
 from speed import compare_steps
-from table_plot import plot
 from whole_job import CHATS, TRL_SETTINGS, Job
 
 PARTS = ["step", "long", "job", "attention"]
@@ -27,7 +26,7 @@ class Line:
 
 
 def model_size(model: str, length: int) -> tuple[int, int]:
-    """A Llama's weights, and its FLOPs a token: 6 for each weight of a product, and the causal half
+    """A Llama's weights, and its FLOPs a token: 6 for each weight of a linear, and the causal half
     of attention."""
     local = Path(model) / "config.json"
     path = local if local.exists() else Path(hf_hub_download(model, "config.json"))
@@ -61,7 +60,7 @@ def step_lines(options: argparse.Namespace, scratch: Path) -> list[Line]:
     shape = f"{options.rows} × {options.length}"
     return [
         Line(
-            f"{shape}, model FLOP/s ÷ the best product",
+            f"{shape}, model FLOP/s ÷ the best matmul",
             f"{speed['weft'] * flops / 1e9:.0f} GFLOP/s",
             f"{best_rate / 1e9:.0f} ({library})",
             speed["weft"] * flops / best_rate,
@@ -133,7 +132,6 @@ def main() -> None:
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="what to measure")
     add("--trl", nargs="+", choices=TRL_SETTINGS, default=TRL_SETTINGS, help="settings to try")
     add("--job_rounds", type=int, default=2, help="turns at the whole job, which is long")
-    add("--plot", type=Path, help="an SVG file to draw the ratios in")
     parser.set_defaults(lora_rank=0)
     options = parser.parse_args()
     parts = {"step": step_lines, "long": long_lines, "job": job_lines, "attention": attention_lines}
@@ -148,8 +146,6 @@ def main() -> None:
         verdict = "met" if line.ratio >= line.goal else "**missed**"
         cells = [line.work, line.weft, line.peer, f"{line.ratio:.2f}", f"{line.goal:g}", verdict]
         print(f"| {' | '.join(cells)} |")
-    if options.plot:
-        plot([(line.work, line.ratio, line.goal) for line in lines], title, options.plot)
 
 
 if __name__ == "__main__":

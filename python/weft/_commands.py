@@ -39,7 +39,7 @@ def train(
 ) -> Run:
     """Trains or fine-tunes a model, or goes on with the run that these settings have begun.
 
-    `on_step` gets each update's metrics, and `on_eval` each evaluation's. If one returns False or
+    `on_step` gets each step's metrics, and `on_eval` each evaluation's. If one returns False or
     raises, the run stops there, and saves its model and a checkpoint. `progress` draws a bar.
     """
     listener = TrainingListener(on_step, on_eval, progress)
@@ -58,7 +58,7 @@ def train(
 
 @takes(EvalSettings)
 def eval(file: Text | None = None, /, **settings: Unpack[EvalSettings]) -> dict[str, float]:
-    """A model's `loss`, `perplexity`, `accuracy` and `tokens` on a data set."""
+    """A model's `loss`, `perplexity`, `accuracy` and `tokens` on a dataset."""
     return dict(json.loads(call("eval", file, settings) or "{}"))
 
 

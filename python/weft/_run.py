@@ -11,7 +11,7 @@ Metrics = dict[str, Any]
 
 
 class Run(os.PathLike[str]):
-    """A run's `output_dir`, read afresh each time. It also serves as a path, such as a `model`."""
+    """A run's `output_dir`, read again each time. It also serves as a path, such as a `model`."""
 
     def __init__(self, output_dir: Text) -> None:
         self.output_dir = Path(output_dir).expanduser().absolute()
@@ -24,7 +24,7 @@ class Run(os.PathLike[str]):
 
     @property
     def metrics(self) -> list[Metrics]:
-        """The updates' lines of metrics.jsonl, with `step`, `loss` and so on."""
+        """The steps' lines of metrics.jsonl, with `step`, `loss` and so on."""
         return [line for line in self._lines() if "loss" in line]
 
     @property

@@ -89,7 +89,7 @@ def follow(path: Path, program: Program) -> Iterator[Message]:
 
 
 def open_run(wandb: Any, facts: Message, first_update: Message) -> Any:
-    # That update's time is this run's alone, and every checkpoint carries it.
+    # That step's time is this run's alone, and every checkpoint carries it.
     identity = json.dumps([first_update["step_time"], first_update["loss"], facts["origin"]])
     settings = facts["settings"]
     run = wandb.init(
@@ -124,7 +124,7 @@ def as_row(line: Message) -> Message:
 
 
 def wandb_step(line: Message) -> int:
-    """W&B takes each step once, and an evaluation comes after its update."""
+    """W&B takes each step once, and an evaluation comes after that step's training metrics."""
     return 2 * int(line["step"]) + ("step_time" not in line)
 
 

@@ -108,7 +108,7 @@ def arrange(sizes: list[int], in_float32: bool) -> None:
     """`sizes` are those of AXES."""
     xs.set_global_mesh(xs.Mesh(np.arange(math.prod(sizes)), tuple(sizes), AXES))
     sharding.cache_clear()
-    # By default a TPU rounds the factors of any product to bfloat16.
+    # By default a TPU rounds the operands of any matmul to bfloat16.
     XLAC._xla_set_mat_mul_precision("highest" if in_float32 else "default")
 
 

@@ -24,8 +24,8 @@ class TanhLayer final : public Sublayer {
 
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override {
     const Tensor x = context.column_parallel(input, "toy.in");
-    return context.row_parallel(LinearInput::saved(x.mul(context.weight("toy.gain")).tanh()),
-                                "toy.out");
+    const Tensor y = x.mul(context.weight("toy.gain")).tanh().to(x.scalar_type());
+    return context.row_parallel(LinearInput::saved(y), "toy.out");
   }
 
   SublayerCost cost(const CostContext& /*context*/) const override { return {}; }
