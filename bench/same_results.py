@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests/system"))
 program = importlib.import_module("program")
 tiny_models = importlib.import_module("tiny_models")
+importlib.import_module("transformers").logging.disable_progress_bar()
 
 Settings = dict[str, Any]
 PAIRS = [
