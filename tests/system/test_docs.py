@@ -116,8 +116,10 @@ def test_every_command_and_flag_in_the_docs_exists(weft):
     for example in [*ROOT.glob("examples/*.yaml"), ROOT / "examples/train.slurm"]:
         lines += re.findall(r"^#   (.*)", example.read_text().replace("\\\n#", ""), re.MULTILINE)
 
-    # The flags of `./run test` are pytest's.
-    matches = [match for match in map(COMMAND.search, lines) if match and match[2] != "test"]
+    # The flags of `./run test` and `./run suite` are pytest's.
+    matches = [
+        match for match in map(COMMAND.search, lines) if match and match[2] not in ("test", "suite")
+    ]
     assert len(matches) > 100
     unknown = {
         match.string: flags

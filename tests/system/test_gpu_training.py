@@ -105,9 +105,11 @@ def test_the_host_waits_only_once_a_step_is_queued_with_the_next_batch(gpus, job
     kinds = [line[0] for line in trace if line[0] in ("program", "update", "wait")]
     stages = [kind for kind, _ in itertools.groupby(kinds)]
     assert stages[-9:] == ["program", "update", "wait"] * 3
-    last_updates = [index for index, line in enumerate(trace) if line[0] == "update"]
-    gap = max(itertools.pairwise(last_updates), key=lambda ends: ends[1] - ends[0])
-    before_wait = itertools.takewhile(lambda line: line[0] != "wait", trace[gap[0] :])
+    events = [(index, line[0]) for index, line in enumerate(trace) if line[0] in ("update", "wait")]
+    steps = [
+        (a[0], b[0]) for a, b in itertools.pairwise(events) if (a[1], b[1]) == ("update", "wait")
+    ]
+    before_wait = trace[slice(*steps[-2])]
     assert ["upload", "0"] in [line[:2] for line in before_wait]
     assert all(line[1] != "0" for line in trace if line[0] == "exchange")
 

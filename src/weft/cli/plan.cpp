@@ -50,7 +50,7 @@ Workload workload_of(Settings settings, const ModelInput& model, Device device) 
   const MeshShape mesh = mesh_to_plan(settings);
   if (model.text().has_tokenizer()) device.add_tokenizer(model.architecture().vocabulary);
   if (settings.dtype == "auto" || (device.is_gpu && !device.multiplies_bfloat16))
-    settings.dtype = device.multiplies_bfloat16 ? "bfloat16" : "float32";
+    settings.dtype = dtype_choice(device.multiplies_bfloat16);
   if (const auto rows = settings.per_device_train_batch_size)
     settings.total_batch_size = *rows * mesh.size(data_axes);
   settings.max_length = resolve_max_length(settings, model);

@@ -110,9 +110,9 @@ FinalWeights::FinalWeights(const Architecture& model, const StoredWeights* sourc
     std::string name = is_adapter_ ? adapter_prefix + stored.name : stored.name;
     if (source != nullptr && !is_adapter_ && own_names.contains(stored.name))
       name = source->find(stored.name).name;
-    tensors_.push_back({name,
-                        settings.save_dtype == "auto" ? usual : float_type(settings.save_dtype),
-                        stored.shape});
+    tensors_.push_back(
+        {name, settings.save_dtype == "auto" ? usual : float_type(settings.save_dtype.name()),
+         stored.shape});
   }
 }
 

@@ -95,7 +95,9 @@ Computation computation_of(const Settings& settings) {
 }
 
 bool tries_cudnn(const Settings& settings, const Architecture& model) {
-  if (own_gpu() == nullptr || is_among(settings.attn_mechanism, "flash vanilla")) return false;
+  if (own_gpu() == nullptr ||
+      (settings.attn_mechanism == "flash" || settings.attn_mechanism == "vanilla"))
+    return false;
   return !alters_scores(model) &&
          std::ranges::any_of(distinct_head_sizes(model), [&](const HeadSizes& sizes) {
            return has_cudnn_attention(*own_gpu(), compute_type(settings), sizes);
@@ -104,7 +106,8 @@ bool tries_cudnn(const Settings& settings, const Architecture& model) {
 
 bool tries_pallas(const Settings& settings, const Architecture& model, int sp) {
   if (sp > 1 || alters_scores(model)) return false;
-  if (is_among(settings.attn_mechanism, "flash vanilla")) return settings.attn_mechanism == "flash";
+  if (settings.attn_mechanism == "flash" || settings.attn_mechanism == "vanilla")
+    return settings.attn_mechanism == "flash";
   return xla::devices().is_real && compute_type(settings) == at::kBFloat16;
 }
 

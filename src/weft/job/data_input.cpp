@@ -270,15 +270,15 @@ class Loader {
       files.insert(files.end(), each.source.files.begin(), each.source.files.end());
     }
     const DatasetOptions options{
-        .tokenizing = {.reading = {settings_.columns,
-                                   settings_.dataset.size() + settings_.eval_dataset.size() > 1,
-                                   settings_.sample_by, max_rows,
-                                   settings_.wants_pairs() ? "dpo" : settings_.objective,
-                                   implied_objective(settings_),
-                                   !settings_.dataset_text_field.empty()},
-                       .max_length = *settings_.max_length,
-                       .context_length = context_length(),
-                       .skip_bad_rows = settings_.on_bad_row == "skip"},
+        .tokenizing =
+            {.reading = {settings_.columns,
+                         settings_.dataset.size() + settings_.eval_dataset.size() > 1,
+                         std::string(settings_.sample_by.name()), max_rows,
+                         settings_.wants_pairs() ? "dpo" : std::string(settings_.objective.name()),
+                         implied_objective(settings_), !settings_.dataset_text_field.empty()},
+             .max_length = *settings_.max_length,
+             .context_length = context_length(),
+             .skip_bad_rows = settings_.on_bad_row == "skip"},
         .vocabulary = model_.architecture().vocabulary,
         .scope = {settings_.assistant_only_loss, settings_.completion_only_loss.value_or(true)},
         .overwrite_cache = settings_.overwrite_cache};

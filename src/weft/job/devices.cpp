@@ -107,7 +107,7 @@ void summarize_tpus(const xla::Devices& tpus) {
 }  // namespace
 
 void resolve_dtype(Settings& settings, bool all_multiply_bfloat16) {
-  if (settings.dtype == "auto") settings.dtype = all_multiply_bfloat16 ? "bfloat16" : "float32";
+  if (settings.dtype == "auto") settings.dtype = dtype_choice(all_multiply_bfloat16);
   if (settings.dtype != "bfloat16" || all_multiply_bfloat16 || own_gpu() == nullptr) return;
   log::warn("bfloat16 needs GPUs of compute capability 8.0 or later, so this job is in float32.");
   settings.dtype = "float32";

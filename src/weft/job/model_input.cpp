@@ -184,7 +184,7 @@ void avoid_unsafe_dtype(Settings& settings, const ModelInput& model) {
 }
 
 DType compute_type(const Settings& settings) {
-  if (settings.dtype != "auto") return float_type(settings.dtype);
+  if (settings.dtype != "auto") return float_type(settings.dtype.name());
   const bool is_native =
       own_gpu() != nullptr ? own_gpu()->gpu_spec().has_bfloat16() : cpu_multiplies_bfloat16();
   return is_native ? at::kBFloat16 : at::kFloat;

@@ -22,7 +22,7 @@ const KnownOptimizer& chosen_optimizer(const Settings& settings) {
        "Adafactor",
        OptimizerKind::adafactor,
        {"adam_beta1", "adam_beta2", "adam_epsilon"}}};
-  const auto found = std::ranges::find(known, settings.optimizer, &KnownOptimizer::name);
+  const auto found = std::ranges::find(known, settings.optimizer.name(), &KnownOptimizer::name);
   if (found == known.end()) fail("unknown optimizer {}", settings.optimizer);
   return *found;
 }

@@ -75,7 +75,7 @@ WeightStorage weight_storage_of(const Settings& settings, const Architecture& mo
   WeightStorage weight_storage{.trains = command == Command::train,
                                .quantizes_fixed = settings.load_in_4bit == true};
   weight_storage.matrices = weight_storage.fixed_matrices =
-      weight_storage.trains ? float_type(settings.param_dtype) : compute_type(settings);
+      weight_storage.trains ? float_type(settings.param_dtype.name()) : compute_type(settings);
   if (weight_storage.trains) weight_storage.frozen = frozen_names(settings.frozen_weights, model);
   if (weight_storage.trains && adapter.base_type != at::kFloat)
     weight_storage.fixed_matrices = adapter.base_type;

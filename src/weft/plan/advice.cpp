@@ -21,12 +21,14 @@ std::string leave_to_auto(Workload& work) {
       Recompute::blocks) {
     flags.emplace_back("--gradient_checkpointing auto");
   }
-  if (std::exchange(settings.attn_mechanism, "auto") == "vanilla")
-    flags.emplace_back("--attn_mechanism auto");
+  if (settings.attn_mechanism == "vanilla") flags.emplace_back("--attn_mechanism auto");
+  settings.attn_mechanism = "auto";
   return fmt::format("{}", fmt::join(flags, " "));
 }
 
-std::string offload_to(const char* level, Workload& work) {
+using OffloadChoice = decltype(Settings::offload);
+
+std::string offload_to(OffloadChoice level, Workload& work) {
   if (!work.device.is_gpu || work.command == Command::generate) return "";
   return std::exchange(work.settings.offload, level) == level ? ""
                                                               : fmt::format("--offload {}", level);
@@ -34,16 +36,16 @@ std::string offload_to(const char* level, Workload& work) {
 
 std::string bfloat16_weights(Workload& work) {
   if (!work.trains() || work.model.adapter.exists()) return "";
-  return std::exchange(work.settings.param_dtype, "bfloat16") == "bfloat16"
-             ? ""
-             : "--param_dtype bfloat16";
+  if (work.settings.param_dtype == "bfloat16") return "";
+  work.settings.param_dtype = "bfloat16";
+  return "--param_dtype bfloat16";
 }
 
 std::string use_adafactor(Workload& work) {
   if (!work.trains() || work.model.adapter.exists()) return "";
-  return std::exchange(work.settings.optimizer, "adafactor") == "adafactor"
-             ? ""
-             : "--optimizer adafactor";
+  if (work.settings.optimizer == "adafactor") return "";
+  work.settings.optimizer = "adafactor";
+  return "--optimizer adafactor";
 }
 
 std::string adapt(Workload& work) {
@@ -149,7 +151,7 @@ class Adviser {
 std::vector<Remedy> find_remedies(const Workload& work, double limit) {
   Adviser adviser(work, limit);
   if (adviser.consider({leave_to_auto}, /*keeps_result=*/true)) return adviser.remedies;
-  for (const char* level : {"optimizer", "all"}) {
+  for (const OffloadChoice level : {OffloadChoice("optimizer"), OffloadChoice("all")}) {
     if (adviser.consider({std::bind_front(offload_to, level)}, /*keeps_result=*/true)) break;
   }
   if (work.command != Command::generate) adviser.consider_more_devices();

@@ -373,7 +373,7 @@ Plan make_plan(const Workload& work, double limit) {
 
 Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit) {
   const Planner planner(work, kinds);
-  const std::string& asked = work.settings.offload;
+  const auto asked = work.settings.offload;
   if (work.device.is_gpu && (asked == "optimizer" || asked == "all"))
     return best_execution(work, planner, asked == "all" ? Offload::all : Offload::optimizer, limit);
   const Plan plain = best_execution(work, planner, Offload::none, limit);

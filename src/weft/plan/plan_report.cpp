@@ -137,7 +137,7 @@ std::string PlanReport::to_text() const {
 Json PlanReport::to_json() const {
   Json values = plan_to_json(plan);
   values["memory_limit_bytes"] = limit;
-  values["dtype"] = work.settings.dtype;
+  values["dtype"] = work.settings.dtype.name();
   values["disk_bytes"] = {{"checkpoint", checkpoint_bytes}, {"model", model_bytes}};
   if (const std::optional<double> seconds = least_seconds())
     values["seconds_at_peak_rate"] = *seconds;

@@ -101,11 +101,10 @@ WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .affects_result = true
 WEFT_SETTING(std::string, dataset_text_field, "", .commands = with_data, .stands_for = "columns",
   .help = "The column that holds the text. Short for `columns` text=NAME. As in TRL, it is "
           "ignored for chat data.")
-WEFT_SETTING(std::string, sample_by, "document", .commands = with_data, .affects_result = true,
-  .choices = {"document", "paragraph", "line"},
+WEFT_SETTING(Choice<"document paragraph line">, sample_by, "document", .commands = with_data,
+  .affects_result = true,
   .help = "What counts as one example in a plain text file.")
-WEFT_SETTING(std::string, on_bad_row, "error", .commands = with_data,
-  .choices = {"error", "skip"},
+WEFT_SETTING(Choice<"error skip">, on_bad_row, "error", .commands = with_data,
   .help = "What to do with an invalid row. error: stop. skip: leave it out, and report how many "
           "were skipped.")
 WEFT_SETTING(std::optional<int64_t>, max_train_samples, {}, .commands = with_data,
@@ -174,8 +173,8 @@ WEFT_SETTING(std::optional<int64_t>, max_training_steps, {}, .commands = in_trai
           "first.")
 
 // Optimizer
-WEFT_SETTING(std::string, optimizer, "adamw", .commands = in_train, .affects_result = true,
-  .choices = {"adamw", "lion", "adafactor"},
+WEFT_SETTING(Choice<"adamw lion adafactor">, optimizer, "adamw", .commands = in_train,
+  .affects_result = true,
   .spellings = {{"adamw", "adamw_torch adamw_torch_fused adamw_torch_xla adamw_torch_npu_fused "
                           "adamw_apex_fused adamw_hf paged_adamw_32bit adamw_8bit adamw_bnb_8bit "
                           "paged_adamw_8bit adamw_torch_8bit adamw_torch_4bit"},
@@ -189,8 +188,8 @@ WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train,
 WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .affects_result = true,
   .minimum = 0,
   .help = "The learning rate that the schedule decays to.")
-WEFT_SETTING(std::string, scheduler, "linear", .commands = in_train, .affects_result = true,
-  .choices = {"linear", "cosine", "constant", "wsd"},
+WEFT_SETTING(Choice<"linear cosine constant wsd">, scheduler, "linear", .commands = in_train,
+  .affects_result = true,
   .spellings = {{"linear", "warm_up_linear"}, {"cosine", "warm_up_cosine cosine_with_min_lr"},
                 {"constant", "none constant_with_warmup"}, {"wsd", "warmup_stable_decay"}},
   .aliases = {"lr_scheduler_type"},
@@ -257,8 +256,8 @@ WEFT_SETTING(std::optional<bool>, load_in_4bit, {}, .commands = with_model | sav
           "`export` writes their dequantized values.")
 
 // Loss
-WEFT_SETTING(std::string, objective, "auto", .commands = with_data, .affects_result = true,
-  .choices = {"auto", "sft", "dpo", "simpo"},
+WEFT_SETTING(Choice<"auto sft dpo simpo">, objective, "auto", .commands = with_data,
+  .affects_result = true,
   .help = "The training method. auto: DPO if the rows have `chosen` and `rejected`, otherwise "
           "SFT. sft: supervised fine-tuning, on the chosen answers if the rows are pairs. dpo: "
           "direct preference optimization. simpo: SimPO, which needs no reference model.")
@@ -269,8 +268,8 @@ WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .affects_re
 WEFT_SETTING(std::optional<double>, simpo_gamma, {}, .commands = with_loss, .affects_result = true,
   .minimum = 0, .maximum = 1e9, .shown_default = "0.5",
   .help = "SimPO's target margin between the chosen and the rejected answer's rewards.")
-WEFT_SETTING(std::string, loss_type, "auto", .commands = with_loss, .affects_result = true,
-  .choices = {"auto", "sigmoid", "hinge", "ipo", "nll"}, .spellings = {{"nll", "chunked_nll"}},
+WEFT_SETTING(Choice<"auto sigmoid hinge ipo nll">, loss_type, "auto", .commands = with_loss,
+  .affects_result = true, .spellings = {{"nll", "chunked_nll"}},
   .help = "The loss function. sigmoid, hinge and ipo: DPO losses. nll: next-token cross-entropy. "
           "auto: sigmoid for preference pairs, otherwise nll.")
 WEFT_SETTING(std::string, ref_model, "", .commands = with_loss, .affects_result = true, .is_path = true,
@@ -291,15 +290,15 @@ WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_l
   .help = "The coefficient of the MoE load-balancing loss. Setting it turns that loss on.")
 
 // Computation
-WEFT_SETTING(std::string, device, "auto", .commands = with_model | launched,
-  .choices = {"auto", "cpu", "cuda", "tpu"}, .spellings = {{"auto", "none"}, {"cuda", "gpu"}},
+WEFT_SETTING(Choice<"auto cpu cuda tpu">, device, "auto", .commands = with_model | launched,
+  .spellings = {{"auto", "none"}, {"cuda", "gpu"}},
   .aliases = {"backend"},
   .help = "The device to compute on. auto: a GPU or TPU if there is one, otherwise the CPU.")
 WEFT_SETTING(std::optional<bool>, use_cpu, {}, .commands = with_model | launched,
   .aliases = {"no_cuda"}, .stands_for = "device",
   .help = "true: sets `device` to cpu. false: no effect.")
-WEFT_SETTING(std::string, dtype, "auto", .commands = with_model | saving, .affects_result = true,
-  .choices = {"auto", "float32", "bfloat16"}, .spellings = float_spellings(),
+WEFT_SETTING(Choice<"auto float32 bfloat16">, dtype, "auto", .commands = with_model | saving,
+  .affects_result = true, .spellings = float_spellings(),
   .help = "Compute precision. bfloat16: mixed precision, with master weights in `param_dtype`. "
           "float32: full precision. auto: bfloat16 if the device supports it natively. For "
           "`export`, the same as `save_dtype`.")
@@ -309,11 +308,10 @@ WEFT_SETTING(std::string, torch_dtype, "", .commands = with_model,
   .choices = {"auto", "float32", "bfloat16", "float16"}, .spellings = float_spellings(),
   .stands_for = "dtype",
   .help = "Sets `dtype`, unless `dtype` or `bf16` is given.")
-WEFT_SETTING(std::string, param_dtype, "float32", .commands = in_train, .affects_result = true,
-  .choices = {"float32", "bfloat16"}, .spellings = float_spellings(),
+WEFT_SETTING(Choice<"float32 bfloat16">, param_dtype, "float32", .commands = in_train,
+  .affects_result = true, .spellings = float_spellings(),
   .help = "The dtype of the master weights. With bfloat16, updates use stochastic rounding.")
-WEFT_SETTING(std::string, attn_mechanism, "auto", .commands = with_model,
-  .choices = {"auto", "flash", "ring", "vanilla"},
+WEFT_SETTING(Choice<"auto flash ring vanilla">, attn_mechanism, "auto", .commands = with_model,
   .spellings = {{"auto", "none sdpa flex_attention cudnn"},
                 {"flash", "splash flash_attention_2 flash_attention_3 flash_attention_4 "
                           "kernels-community/flash-attn kernels-community/flash-attn2 "
@@ -346,8 +344,7 @@ WEFT_SETTING(std::optional<ByteSize>, memory_limit, {}, .commands = with_loss,
   .shown_default = "the process's share of free memory",
   .help = "The memory budget per process, such as 3GB. On a GPU, this is GPU memory. Settings "
           "left at `auto` are chosen to fit it.")
-WEFT_SETTING(std::string, offload, "auto", .commands = with_loss,
-  .choices = {"auto", "none", "optimizer", "all"},
+WEFT_SETTING(Choice<"auto none optimizer all">, offload, "auto", .commands = with_loss,
   .spellings = {{"none", "false no off null"}, {"optimizer", "true yes on"}, {"all", "cpu"}},
   .help = "What to move from GPU to CPU memory. none: nothing. optimizer: the optimizer state. "
           "all: the optimizer state and the weights. auto: offload only if the job does not fit "
@@ -417,8 +414,8 @@ WEFT_SETTING(std::string, run_name, "", .commands = in_train, .aliases = {"model
 WEFT_SETTING(bool, overwrite_output_dir, false, .commands = saving,
   .help = "Replace an existing model in `output_dir`. If the run there has finished or has "
           "different settings, training starts from scratch.")
-WEFT_SETTING(std::string, save_dtype, "auto", .commands = saving,
-  .common_in = in_export, .choices = {"auto", "float32", "bfloat16", "float16"},
+WEFT_SETTING(Choice<"auto float32 bfloat16 float16">, save_dtype, "auto", .commands = saving,
+  .common_in = in_export,
   .spellings = float_spellings(),
   .help = "The dtype of the final or exported model. auto: the same as the source model.")
 WEFT_SETTING(bool, merge, false, .commands = in_export,
@@ -439,8 +436,8 @@ WEFT_SETTING(std::optional<bool>, do_eval, {}, .commands = in_train,
   .shown_default = "true if there is evaluation data",
   .help = "Evaluate at the end of training. Without other evaluation data, it uses the test split "
           "of `dataset`.")
-WEFT_SETTING(std::string, eval_strategy, "auto", .commands = in_train,
-  .choices = {"auto", "steps", "epoch", "no"}, .spellings = {{"no", "false"}},
+WEFT_SETTING(Choice<"auto steps epoch no">, eval_strategy, "auto", .commands = in_train,
+  .spellings = {{"no", "false"}},
   .aliases = {"evaluation_strategy"},
   .help = "When to evaluate during training. steps: every `eval_steps`. epoch: after each epoch. "
           "no: never, or only at the end with `do_eval`. auto: steps if `eval_steps` is given.")
@@ -450,8 +447,8 @@ WEFT_SETTING(std::optional<double>, eval_steps, {}, .commands = in_train,
   .help = "Steps between evaluations. A value below 1 is a fraction of all steps.")
 WEFT_SETTING(bool, eval_on_start, false, .commands = in_train,
   .help = "Also evaluate before training, as step 0.")
-WEFT_SETTING(std::string, metric_for_best_model, "loss", .commands = in_train,
-  .choices = {"loss", "perplexity", "accuracy", "rewards/accuracies", "rewards/margins"},
+WEFT_SETTING(Choice<"loss perplexity accuracy rewards/accuracies rewards/margins">, metric_for_best_model, "loss",
+  .commands = in_train,
   .spellings = {{"rewards/accuracies", "eval_rewards/accuracies"}, {"rewards/margins", "eval_rewards/margins"},
                 {"loss", "eval_loss none"}, {"perplexity", "eval_perplexity"},
                 {"accuracy", "eval_accuracy mean_token_accuracy eval_mean_token_accuracy"}},
@@ -464,8 +461,8 @@ WEFT_SETTING(bool, load_best_model_at_end, false, .commands = in_train,
           "weights.")
 
 // Checkpoints
-WEFT_SETTING(std::string, save_strategy, "steps", .commands = in_train,
-  .choices = {"steps", "epoch", "best", "no"}, .spellings = {{"no", "false"}},
+WEFT_SETTING(Choice<"steps epoch best no">, save_strategy, "steps", .commands = in_train,
+  .spellings = {{"no", "false"}},
   .help = "When to save checkpoints. steps: by `save_steps` or `save_interval`. epoch: also after "
           "each epoch. best: only at a new best evaluation and at the end. no: only when the run "
           "is stopped early.")
@@ -525,8 +522,7 @@ WEFT_SETTING(bool, push_to_hub, false, .commands = in_train, .spellings = {{"fal
 WEFT_SETTING(std::string, hub_model_id, "", .commands = pushing,
   .common_in = in_push, .shown_default = "the name of `output_dir`, under the token's owner",
   .help = "The Hub repository to upload to. It is created if needed.")
-WEFT_SETTING(std::string, hub_strategy, "end", .commands = in_train,
-  .choices = {"end", "every_save", "checkpoint"},
+WEFT_SETTING(Choice<"end every_save checkpoint">, hub_strategy, "end", .commands = in_train,
   .spellings = {{"checkpoint", "all_checkpoints hubstrategy.checkpoint hubstrategy.all_checkpoints"},
                 {"every_save", "hubstrategy.every_save"}, {"end", "none null hubstrategy.end"}},
   .help = "What to upload. end: the final model. every_save: also each checkpoint's model, in the "

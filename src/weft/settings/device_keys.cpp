@@ -17,7 +17,7 @@ namespace {
 void settle_use_cpu(Reading& reading) {
   Settings& all = reading.settings;
   if (std::exchange(all.use_cpu, {}) != true) return;
-  if (is_among(all.device, "cuda tpu")) {
+  if (all.device == "cuda" || all.device == "tpu") {
     reject("{} is true, but {} is {}. Give one of the two.", reading.where("use_cpu"),
            reading.where("device"), all.device);
   }
@@ -95,7 +95,7 @@ MeshShape intended_mesh(const Settings& settings) {
 }
 
 int usable_gpus(const Settings& settings) {
-  if (is_among(settings.device, "cpu tpu")) return 0;
+  if (settings.device == "cpu" || settings.device == "tpu") return 0;
   if (settings.device == "cuda" && visible_gpus().empty())
     reject("device cannot be cuda: {}", why_no_gpus());
   return static_cast<int>(visible_gpus().size());

@@ -89,7 +89,7 @@ std::string explanation_of(const SettingInfo& info, std::string_view dashes) {
     text += fmt::format(" (default: {})", shown);
   }
   for (const std::string& alias : info.aliases) {
-    text += fmt::format("{}{}{}", alias == info.aliases.front() ? "; also " : ", ", dashes, alias);
+    text += fmt::format("{}{}{}", alias == info.aliases.front() ? " Also: " : ", ", dashes, alias);
   }
   std::erase(text, '`');
   return text;

@@ -174,27 +174,28 @@ void combine_computing_keys(Reading& reading, Command command) {
     reading.forget("dtype");
   }
   if (const auto bf16 = std::exchange(all.bf16, {})) {
-    fold(reading, "bf16", all.dtype, std::string(*bf16 ? "bfloat16" : "float32"));
+    fold(reading, "bf16", all.dtype, dtype_choice(*bf16));
   }
   if (const std::string type = std::exchange(all.torch_dtype, {});
       !type.empty() && find_setting("torch_dtype")->used_by(command)) {
-    if (all.dtype == "auto") all.dtype = type;
-    if (all.dtype == "float16") {
+    if (all.dtype == "auto" && type == "float16") {
       reject("{} is float16, which weft does not compute in.\nPass --dtype bfloat16 or float32.",
              reading.where("torch_dtype"));
     }
-    if (type != "auto" && (type != all.dtype || type != all.param_dtype)) {
+    if (all.dtype == "auto") all.dtype = DtypeChoice::parse(type).value();
+    if (type != "auto" && (type != all.dtype.name() || type != all.param_dtype.name())) {
       reading.notes.push_back(fmt::format(
           "torch_dtype is {}; here the compute precision is {} (dtype), and the weights are {} "
           "(param_dtype).",
           type, all.dtype, all.param_dtype));
     }
   }
-  if (command == Command::export_model && all.save_dtype == "auto") all.save_dtype = all.dtype;
+  if (command == Command::export_model && all.save_dtype == "auto")
+    all.save_dtype = decltype(all.save_dtype)::parse(all.dtype.name()).value();
   if (all.attn_mechanism == "auto") reading.forget("attn_mechanism");
   // Ring attention is blockwise too, so it already counts as flash.
   if (std::exchange(all.use_flash_attention, {}) == true && all.attn_mechanism != "ring") {
-    fold(reading, "use_flash_attention", all.attn_mechanism, std::string("flash"));
+    fold(reading, "use_flash_attention", all.attn_mechanism, {"flash"});
   }
 }
 
@@ -218,7 +219,9 @@ void combine_saving_keys(Reading& reading) {
 /// unset if it depends on the data. Keeps `eval_steps` only if it has an effect.
 void combine_evaluation_keys(Reading& reading) {
   Settings& all = reading.settings;
-  const auto has_intervals = [&] { return is_among(all.eval_strategy, "steps epoch"); };
+  const auto has_intervals = [&] {
+    return all.eval_strategy == "steps" || all.eval_strategy == "epoch";
+  };
   if (all.do_eval == false && has_intervals()) {
     // In transformers a strategy turns do_eval on.
     reading.is_flag("do_eval") ? settle(reading, "eval_strategy", "do_eval")
@@ -228,7 +231,7 @@ void combine_evaluation_keys(Reading& reading) {
       reading.wins("eval_strategy", "do_eval")) {
     reading.forget("do_eval");
   }
-  if (all.eval_steps && is_among(all.eval_strategy, "epoch no")) {
+  if (all.eval_steps && (all.eval_strategy == "epoch" || all.eval_strategy == "no")) {
     settle(reading, "eval_steps", "eval_strategy");
   }
   const auto asks = [&](const std::string& key) {

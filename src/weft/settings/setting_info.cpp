@@ -168,6 +168,13 @@ void parse(const Json& value, const SettingInfo& info, std::string& field) {
   }
 }
 
+template <ChoiceNames names>
+void parse(const Json& value, const SettingInfo& info, Choice<names>& field) {
+  std::string name;
+  parse(value, info, name);
+  field = Choice<names>::parse(name).value();
+}
+
 void parse(const Json& value, const SettingInfo& info, Names& field) {
   if (value.is_object() || !std::ranges::all_of(value, &Json::is_string)) reject("a list of names");
   const auto split = info.is_regex ? split_regexes : info.is_path ? split_paths : split_at_commas;
@@ -279,6 +286,11 @@ void parse(const Json& value, const SettingInfo& info, std::optional<Value>& fie
 
 Json as_json(const Duration& value) { return fmt::format("{}s", value.seconds); }
 
+template <ChoiceNames names>
+Json as_json(const Choice<names>& value) {
+  return value.name();
+}
+
 Json as_json(const ByteSize& value) { return value.bytes; }
 
 Json as_json(const ConfigFields& fields) { return fields.values.empty() ? Json() : fields.values; }
@@ -326,6 +338,7 @@ const char* python_type_of() {
 template <typename Value>
 SettingInfo declare(const char* key, Value Settings::* field, SettingInfo info) {
   info.key = key;
+  if constexpr (requires { Value::choices(); }) info.choices = Value::choices();
   info.python_type = python_type_of<Value>();
   info.is_switch = std::is_same_v<Value, bool> || std::is_same_v<Value, std::optional<bool>> ||
                    std::is_same_v<Value, std::optional<Recompute>>;

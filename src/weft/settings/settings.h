@@ -11,6 +11,7 @@
 #include "weft/base/json.h"
 #include "weft/launch/placement.h"
 #include "weft/mesh/axes.h"
+#include "weft/settings/choice.h"
 #include "weft/settings/recompute.h"
 
 namespace weft {
@@ -66,6 +67,12 @@ struct Settings {
   /// `save_total_limit`, or its default.
   int64_t checkpoints_to_keep() const { return save_total_limit.value_or(2); }
 };
+
+using DtypeChoice = decltype(Settings::dtype);
+
+constexpr DtypeChoice dtype_choice(bool is_bfloat16) {
+  return is_bfloat16 ? DtypeChoice("bfloat16") : DtypeChoice("float32");
+}
 
 /// Parses `[FILE.yaml] [--key value]…`; flags override the file. Settings that stand for another
 /// setting are converted to it. `per_device_train_batch_size` is also kept, for a resume on another

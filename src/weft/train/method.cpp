@@ -11,9 +11,11 @@ namespace {
 
 constexpr double from_scratch_rate = 6e-4;
 
-std::string method_name(const std::string& objective, bool has_pairs) {
+using MethodName = decltype(Settings::objective);
+
+MethodName method_name(MethodName objective, bool has_pairs) {
   if (objective != "auto") return objective;
-  return has_pairs ? "dpo" : "sft";
+  return has_pairs ? MethodName("dpo") : MethodName("sft");
 }
 
 }  // namespace
@@ -32,13 +34,13 @@ std::unique_ptr<Method> make_method(const Job& job) {
         "only one of dataset and eval_dataset has preference pairs.\nEvaluate on rows of the kind "
         "that is trained on.");
   }
-  const std::map<std::string, std::unique_ptr<Method> (*)(const Job&)> known{
+  const std::map<std::string_view, std::unique_ptr<Method> (*)(const Job&)> known{
       {"dpo", methods::dpo}, {"sft", methods::sft}, {"simpo", methods::simpo}};
-  const std::string name = method_name(job.settings.objective, job.has_pairs());
+  const MethodName name = method_name(job.settings.objective, job.has_pairs());
   if (job.settings.simpo_gamma && name != "simpo")
     reject("simpo_gamma is set, and the objective is {}.\nLeave it out, or pass --objective simpo.",
            name);
-  return known.at(name)(job);
+  return known.at(name.name())(job);
 }
 
 std::unique_ptr<Method> recall_method(Job& job) {
@@ -46,7 +48,7 @@ std::unique_ptr<Method> recall_method(Job& job) {
   const auto run = recorded_run(settings.model);
   if (!run) return make_method(job);
   const bool had_pairs = was_trained_on_pairs(settings.model, *run);
-  const std::string trained_with =
+  const MethodName trained_with =
       method_name(settings_from_json(run->settings).objective, had_pairs);
   const bool is_open = settings.ref_model.empty() && settings.loss_type == "auto";
   if (settings.objective == "auto" && is_open && had_pairs == job.has_pairs())

@@ -152,7 +152,7 @@ TEST(OtherTools, AStrategyDecidesInAFileAndGivesWayToAFlag) {
   EXPECT_EQ(read(asks, {"--do_eval=false"}).do_eval, false);
   EXPECT_EQ(read(asks, {"--eval_strategy=no"}).do_eval, false);
   EXPECT_EQ(read("save_strategy: no\nsave_steps: 5").save_steps, std::nullopt);
-  EXPECT_EQ(read("save_strategy: no", {"--save_steps=5"}).save_strategy, "steps");
+  EXPECT_EQ(read("save_strategy: no", {"--save_steps=5"}).save_strategy.name(), "steps");
   EXPECT_THAT([] { read("", {"--save_strategy=no", "--save_steps=5"}); },
               rejects_with("contradicts"));
   EXPECT_THAT([] { read("load_best_model_at_end: true"); }, rejects_with("--eval_steps"));

@@ -5,6 +5,16 @@
 namespace weft {
 namespace {
 
+template <ChoiceNames name>
+concept IsADevice = requires {
+  typename std::bool_constant<decltype(Settings::device)(name.text.data()).name().empty()>;
+};
+
+TEST(Settings, AMisspeltChoiceDoesNotCompile) {
+  EXPECT_TRUE(IsADevice<"cuda">);
+  EXPECT_FALSE(IsADevice<"cdua">);
+}
+
 TEST(Settings, FlagsWinOverTheFileInEverySpelling) {
   const Settings settings =
       read("max_length: 9\nseed: 1\nlearning_rate: 1e-4\nshuffle: no\nmicro_batch_size: 2",
@@ -45,7 +55,7 @@ TEST(Settings, RelatedKeysCombine) {
   EXPECT_EQ(read("per_device_train_batch_size: 3", {"--total_batch_size=5"}).total_batch_size, 5);
   EXPECT_EQ(read("warmup_steps: 0\nwarmup_ratio: 0.1").warmup_steps, 0.1);
   EXPECT_EQ(read("warmup_steps: 10\nwarmup_ratio: 0").warmup_steps, 10);
-  EXPECT_EQ(read("dtype: auto\nbf16: true").dtype, "bfloat16");
+  EXPECT_EQ(read("dtype: auto\nbf16: true").dtype.name(), "bfloat16");
   EXPECT_EQ(read("model_revision: v1").model_revision, "v1");
   EXPECT_EQ(read("model_revision: v1", {"--model=other"}).model_revision, "");
   EXPECT_EQ(read("max_steps: -1").max_steps, std::nullopt);

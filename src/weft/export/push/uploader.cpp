@@ -82,7 +82,7 @@ void Uploader::begin(const ModelInput& model, const Path& start) {
   repository_.learn_owner();
   make_card_ = card_maker(model);
   check_model(model);
-  const std::string& strategy = settings_.hub_strategy;
+  const auto strategy = settings_.hub_strategy;
   if (strategy == "checkpoint" && settings_.resume != "never") check_checkpoint(start);
   check_derived_name();
   summarize("hub", fmt::format("{} ({}) gets {}", repository_.url(),
@@ -146,7 +146,7 @@ void Uploader::offer(int64_t step, int64_t best) {
 void Uploader::finish(bool has_model) {
   const log::Activity activity("pushing to " + repository_.id());
   if (work_.valid()) work_.wait();
-  const std::string& strategy = settings_.hub_strategy;
+  const auto strategy = settings_.hub_strategy;
   const int64_t newest = newest_step_in(settings_.output_dir);
   const bool is_wanted = strategy == "checkpoint" || (strategy == "every_save" && !has_model);
   const std::optional<RunState> run = has_model ? recorded_run(settings_.output_dir) : std::nullopt;

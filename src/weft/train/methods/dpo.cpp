@@ -11,7 +11,7 @@
 namespace weft::methods {
 namespace {
 
-PairLoss dpo_loss(const std::string& type, double beta, const Tensor& margin) {
+PairLoss dpo_loss(decltype(Settings::loss_type) type, double beta, const Tensor& margin) {
   if (type == "ipo") return {margin.sub(0.5 / beta).square(), margin.sub(0.5 / beta).mul(2)};
   if (type == "hinge") {
     const Tensor losses = margin.mul(-beta).add(1).relu();
@@ -36,7 +36,7 @@ class Dpo final : public PairwiseMethod {
     }
     summarize_loss(fmt::format(
         "DPO, {} with beta {:g}, against {}",
-        settings().loss_type == "auto" ? "sigmoid" : settings().loss_type, beta(),
+        settings().loss_type == "auto" ? "sigmoid" : settings().loss_type.name(), beta(),
         settings().ref_model.empty() ? "the model as it starts" : settings().ref_model));
   }
 
@@ -55,8 +55,8 @@ class Dpo final : public PairwiseMethod {
   void check_weights() const override {
     if (!recalled_checksum_ || *recalled_checksum_ == job().reference_checksum) return;
     reject(
-        "the reference {} has other weights than when the model was trained from it.\nPass "
-        "--ref_model with a copy of those.",
+        "the reference {} has changed since the model was trained from it.\nPass --ref_model with "
+        "a copy of its weights from then.",
         settings().ref_model);
   }
 

@@ -20,9 +20,10 @@ class Sft final : public Method {
           "and rejected.",
           key);
     };
-    refuse_if(!is_among(settings().loss_type, "auto nll"), "loss_type");
+    refuse_if(settings().loss_type != "auto" && settings().loss_type != "nll", "loss_type");
     refuse_if(!settings().ref_model.empty(), "ref_model");
-    refuse_if(settings().metric_for_best_model.starts_with("rewards/"), "metric_for_best_model");
+    refuse_if(settings().metric_for_best_model.name().starts_with("rewards/"),
+              "metric_for_best_model");
     if (settings().beta) log::warn("beta has no effect, because the data have no pairs.");
   }
 
