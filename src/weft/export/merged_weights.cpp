@@ -1,7 +1,7 @@
 #include "weft/export/merged_weights.h"
 
 #include "weft/job/weight_storage.h"
-#include "weft/model/packing.h"
+#include "weft/model/weight_format.h"
 
 namespace weft {
 
@@ -15,8 +15,9 @@ MergedWeights::MergedWeights(const ModelInput& model, const Settings& settings)
   const WeightStorage weight_storage =
       weight_storage_of(settings, model.architecture(), Command::export_model);
   for (const WeightSpec& spec : WeightTable(model.architecture()).specs) {
-    if (weight_storage.type_of(spec) != at::kByte) continue;
-    for (const StoredTensor& part : spec) packed_.insert(part.name);
+    const WeightFormat* format = weight_storage.format_of(spec);
+    if (format == nullptr) continue;
+    for (const StoredTensor& part : spec) formats_[part.name] = format;
   }
 }
 
@@ -38,8 +39,8 @@ Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
   if (adapter_weights_ && adapter_weights_->has(tensor.name))
     return adapter_weights_->read(tensor.name, rows).values;
   const ReadRows from_base = [&](Range some) { return base_->read(tensor.name, some).values; };
-  Tensor values = packed_.contains(tensor.name)
-                      ? rows_through_nf4(tensor, rows, cpu_kernels(), from_base)
+  Tensor values = formats_.contains(tensor.name)
+                      ? formats_.at(tensor.name)->round_trip(tensor, rows, cpu_kernels(), from_base)
                       : from_base(rows);
   const auto module = adapter_.modules.find(tensor.module());
   if (module == adapter_.modules.end() || !tensor.is_matrix()) return values;

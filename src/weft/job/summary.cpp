@@ -12,6 +12,7 @@
 #include "weft/job/weight_storage.h"
 #include "weft/model/layers/moe.h"
 #include "weft/model/layers/self_attention.h"
+#include "weft/model/weight_format.h"
 #include "weft/model/weight_table.h"
 #include "weft/report/progress.h"
 #include "weft/weights/file_names.h"
@@ -50,7 +51,7 @@ std::string describe_types(const Job& job, const Architecture& model) {
   if (weight_storage.trains && model.adapter.exists() && weight_storage.matrices == at::kFloat) {
     weights = "the base's own";
   }
-  if (weight_storage.quantizes_fixed) weights = "NF4";
+  if (weight_storage.quantization != nullptr) weights = weight_storage.quantization->name();
   if (weights == compute && (compute == "float32" || !weight_storage.trains))
     return std::string(compute);
   return fmt::format("{} over {} weights", compute, weights);

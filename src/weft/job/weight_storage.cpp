@@ -4,6 +4,7 @@
 #include "weft/job/model_input.h"
 #include "weft/job/optimizer_choice.h"
 #include "weft/model/easydel_names.h"
+#include "weft/model/weight_format.h"
 #include "weft/model/weight_table.h"
 #include "weft/report/progress.h"
 #include "weft/tokenizer/regex.h"
@@ -72,8 +73,9 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
 WeightStorage weight_storage_of(const Settings& settings, const Architecture& model,
                                 Command command) {
   const Adapter& adapter = model.adapter;
-  WeightStorage weight_storage{.trains = command == Command::train,
-                               .quantizes_fixed = settings.load_in_4bit == true};
+  WeightStorage weight_storage{
+      .trains = command == Command::train,
+      .quantization = settings.load_in_4bit == true ? &nf4_format() : nullptr};
   weight_storage.matrices = weight_storage.fixed_matrices =
       weight_storage.trains ? float_type(settings.param_dtype.name()) : compute_type(settings);
   if (weight_storage.trains) weight_storage.frozen = frozen_names(settings.frozen_weights, model);
@@ -117,11 +119,6 @@ void require_trained_embedding(const Settings& settings, const Architecture& mod
         "frozen_weights.",
         tensor.name, excerpt(new_tokens.front()));
   }
-}
-
-double bytes_per_value(DType type) {
-  return type == at::kByte ? 1.0 * nf4::block_bytes / nf4::block_values
-                           : static_cast<double>(c10::elementSize(type));
 }
 
 int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model) {

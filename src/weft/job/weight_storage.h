@@ -20,9 +20,6 @@ void summarize_frozen(const Settings& settings, const Architecture& model);
 void require_trained_embedding(const Settings& settings, const Architecture& model,
                                const Names& new_tokens);
 
-/// kByte stands for NF4.
-double bytes_per_value(DType type);
-
 int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model);
 
 }  // namespace weft

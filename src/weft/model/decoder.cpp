@@ -8,7 +8,7 @@
 #include "weft/base/profile.h"
 #include "weft/kernels/streams.h"
 #include "weft/kernels/tracing.h"
-#include "weft/model/packing.h"
+#include "weft/model/weight_format.h"
 
 namespace weft {
 namespace {
@@ -109,11 +109,11 @@ bool Decoder::is_frozen(const WeightGroup& group) const {
 
 void Decoder::initialize(uint64_t seed) {
   for (const Parameter& parameter : parameters()) {
-    if (!parameter.is_packed()) {
+    if (parameter.format == nullptr) {
       weft::initialize(parameter, seed);
       continue;
     }
-    fill_packed(parameter, kernels_, [&](Range rows) {
+    parameter.format->fill(parameter, kernels_, [&](Range rows) {
       const Box box{rows, {0, parameter.stored.shape.back()}};
       const Parameter drawn{
           .stored = parameter.stored, .box = box, .value = at::empty(shape_of(box), at::kFloat)};

@@ -1,5 +1,7 @@
 #include "weft/model/linear.h"
 
+#include "weft/model/weight_format.h"
+
 namespace weft {
 namespace {
 
@@ -20,7 +22,8 @@ void for_each_panel(const Kernels& kernels, const Weight& weight, const Tensor& 
     for (int64_t index = 0; index < panels; ++index) {
       const Range rows = even_part(box.rows.size(), panels, index);
       const Tensor panel = like.new_empty({rows.size(), box.columns.size()});
-      kernels.unpack_nf4({box.blocks, box.width, rows.shifted(box.rows.begin), box.columns}, panel);
+      weight.format()->dequantize(
+          kernels, {box.blocks, box.width, rows.shifted(box.rows.begin), box.columns}, panel);
       use(rows.shifted(done), panel);
     }
     done += box.rows.size();
@@ -79,8 +82,8 @@ Tensor Linear::outputs_of(const LoraHandles& lora, const Tensor& all) const {
 Tensor Linear::forward(const Tensor& x, bool adds_bias) {
   const Weight& weight = *module_.weight;
   const Tensor bias = adds_bias && module_.bias != nullptr ? module_.bias->value() : Tensor();
-  Tensor output = weight.is_packed() ? packed_linear(*kernels_, x, weight, bias)
-                                     : kernels_->linear(x, weight.value(), bias);
+  Tensor output = weight.format() != nullptr ? packed_linear(*kernels_, x, weight, bias)
+                                             : kernels_->linear(x, weight.value(), bias);
   lora_hidden_.clear();
   for (const LoraHandles& lora : lora_) {
     lora_hidden_.push_back(
@@ -93,8 +96,8 @@ Tensor Linear::backward(const Tensor& gradient, const Input& x, bool is_wanted) 
   const Weight& weight = *module_.weight;
   Tensor result;
   if (is_wanted) {
-    result = weight.is_packed() ? packed_backward_input(*kernels_, gradient, weight)
-                                : kernels_->linear_backward_input(gradient, weight.value());
+    result = weight.format() != nullptr ? packed_backward_input(*kernels_, gradient, weight)
+                                        : kernels_->linear_backward_input(gradient, weight.value());
   }
   if (lora_.empty()) return result;
   const Tensor input = as_token_rows(x());

@@ -9,7 +9,7 @@
 #include "weft/base/error.h"
 #include "weft/base/random.h"
 #include "weft/kernels/streams.h"
-#include "weft/model/packing.h"
+#include "weft/model/weight_format.h"
 
 namespace weft {
 
@@ -61,15 +61,24 @@ void Parameter::edit(const Visit& visit) const {
   });
 }
 
+const WeightFormat* WeightStorage::format_of(const WeightSpec& spec) const {
+  const StoredTensor& first = spec.front();
+  // A router has no tp split, and is not quantized.
+  const bool is_block_linear =
+      first.role == Role::linear && first.split && !first.is_embedding_or_head;
+  return is_block_linear && is_fixed(spec) ? quantization : nullptr;
+}
+
 DType WeightStorage::type_of(const WeightSpec& spec) const {
   const StoredTensor& first = spec.front();
   if (!first.is_matrix() || first.belongs_to_adapter()) return at::kFloat;
-  const auto is_fixed = [&](const StoredTensor& part) { return fixed.contains(part.name); };
-  if (!std::ranges::all_of(spec, is_fixed)) return matrices;
-  // A router has no tp split, and is not quantized.
-  const bool packs =
-      quantizes_fixed && first.role == Role::linear && first.split && !first.is_embedding_or_head;
-  return packs ? at::kByte : fixed_matrices;
+  if (format_of(spec) != nullptr) return at::kByte;
+  return is_fixed(spec) ? fixed_matrices : matrices;
+}
+
+bool WeightStorage::is_fixed(const WeightSpec& spec) const {
+  return std::ranges::all_of(spec,
+                             [&](const StoredTensor& part) { return fixed.contains(part.name); });
 }
 
 bool WeightStorage::updates(const StoredTensor& tensor) const {
@@ -96,17 +105,18 @@ Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const MeshCo
                const WeightStorage& weight_storage, at::Device device, const Pod* pod)
     : fused_layout_{std::move(layouts), spec.front().split ? spec.front().split->dim : 0},
       is_frozen_(!weight_storage.updates_any(spec)) {
-  const DType type = weight_storage.type_of(spec);
+  const WeightFormat* quantized = weight_storage.format_of(spec);
   for (Layout& part : fused_layout_.parts) {
     for (Box& box : used_boxes_.emplace_back(part.used(place))) {
       if (spec.front().transposed) std::ranges::reverse(box);
     }
-    if (type == at::kByte) part = packed_layout(part);
+    if (quantized != nullptr) part = quantized->layout_of(part);
   }
-  if (type == at::kByte) fused_layout_.dim = 0;
+  if (quantized != nullptr) fused_layout_.dim = 0;
   pod != nullptr ? allocate(spec, *pod, weight_storage)
                  : allocate(spec, place, weight_storage, device);
   for (Parameter& parameter : parameters_) {
+    parameter.format = quantized;
     // The fused matmul still adds to the gradient of a frozen part, but nothing ever reads that.
     if (!weight_storage.updates(parameter.stored)) parameter.gradient.reset();
   }
@@ -145,7 +155,7 @@ void Weight::allocate(const WeightSpec& spec, const MeshCoordinate& place,
 Tensor Weight::as_computed(const Tensor& used) const {
   const StoredTensor& first = parameters_.front().stored;
   if (!used.defined()) fail("{} is used outside its block.", first.name);
-  return first.transposed && !is_packed() ? used.t() : used;
+  return first.transposed && format() == nullptr ? used.t() : used;
 }
 
 Tensor Weight::value() const { return as_computed(used_); }

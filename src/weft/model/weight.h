@@ -10,17 +10,18 @@
 
 namespace weft {
 
+class WeightFormat;
+
 /// The part of a stored tensor that this rank owns. Files and optimizers work on these.
 struct Parameter {
   StoredTensor stored;
   const Layout* layout;
   Box box;
-  Tensor value;     ///< float32 or bfloat16; a `fixed` tensor may be float16 or NF4 blocks
+  Tensor value;     ///< float32 or bfloat16; a `fixed` tensor may be float16 or quantized
   Tensor gradient;  ///< float32; undefined unless the tensor trains
   /// On a pod the box is the whole tensor, and `value` is sharded over the devices like this.
   std::optional<Tiling> tiling;
-
-  bool is_packed() const { return value.scalar_type() == at::kByte; }
+  const WeightFormat* format = nullptr;  ///< if it is quantized; `value` then holds its blocks
 
   /// Both let `visit` write to this parameter. On a pod they call it with a host copy of each of
   /// this host's pieces instead; `overwrite` does not download the old values first.
@@ -40,12 +41,15 @@ struct WeightStorage {
   std::set<std::string> frozen;  ///< names of stored tensors
   std::set<std::string> fixed;   ///< tensors that are neither trained nor saved
   DType fixed_matrices = at::kFloat;
-  bool quantizes_fixed = false;  ///< the blocks' fixed linears are quantized to NF4
-  bool on_host = false;          ///< offloaded; the device has only their gradients
+  const WeightFormat* quantization = nullptr;  ///< of the blocks' fixed linears
+  bool on_host = false;                        ///< offloaded; the device has only their gradients
   /// Keeps a bfloat16 copy, made once per optimizer step, instead of converting in every pass.
   bool copies_to_bfloat16 = false;
 
-  /// kByte stands for NF4.
+  bool is_fixed(const WeightSpec& spec) const;
+  /// Null unless the weight is quantized.
+  const WeightFormat* format_of(const WeightSpec& spec) const;
+  /// kByte for a quantized weight.
   DType type_of(const WeightSpec& spec) const;
   bool updates(const StoredTensor& tensor) const;
   /// A fused weight has a gradient for all its parts, or for none.
@@ -70,9 +74,9 @@ class Weight {
 
   /// This rank's part along tp; a matrix is [out, in].
   Tensor value() const;
-  /// `value` for an NF4 weight, in row order.
+  /// `value` for a quantized weight, in row order.
   std::vector<PackedBox> packed_boxes() const;
-  bool is_packed() const { return parameters_.front().is_packed(); }
+  const WeightFormat* format() const { return parameters_.front().format; }
   /// The rows of a linear's `value` that belong to a part, and this rank's columns of the whole
   /// matrix.
   Range outputs_of(size_t part) const;

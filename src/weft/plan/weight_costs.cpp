@@ -68,15 +68,19 @@ KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const 
   const DType kept = kind.kept;
   const bool trains = std::ranges::count(kind.updates, true) > 0;
   const DType used = type_in_use(spec.front(), kept, trains, compute_type(work.settings));
+  const auto bytes_per_value = [&](DType type) {
+    return kind.format != nullptr ? kind.format->bytes_per_value()
+                                  : static_cast<double>(c10::elementSize(type));
+  };
   const double travelling = bytes_per_value(used == at::kFloat ? kept : used);
   const bool is_copied = used == at::kBFloat16 && kind.needs_bfloat16_copy;
   KindCosts costs;
   GroupCosts& group = costs.group;
-  FusedLayout fused_layout{.dim = spec.front().split && kept != at::kByte ? spec.front().split->dim
-                                                                          : 0};
+  FusedLayout fused_layout{
+      .dim = spec.front().split && kind.format == nullptr ? spec.front().split->dim : 0};
   for (size_t part = 0; part < spec.size(); ++part) {
     Layout& layout = fused_layout.parts.emplace_back(layout_of(spec[part], all.storage, work.mesh));
-    if (kept == at::kByte) layout.usage.reset();  // Blocks of NF4 are gathered whole.
+    if (kind.format != nullptr) layout.usage.reset();  // Quantized blocks are gathered whole.
     const Traffic gathered = gathered_elements(layout, place);
     const Traffic replicated = replicated_elements(layout, place);
     const double stored = volume(layout.stored(place));

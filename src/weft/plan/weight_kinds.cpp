@@ -36,7 +36,8 @@ WeightKinds::WeightKinds(const Workload& work)
   std::map<Shape, size_t> known;
   const auto count = [&](size_t place, Counts& counts) {
     const WeightSpec& spec = table.specs[place];
-    Kind kind{place, weight_storage.type_of(spec), weight_storage.needs_bfloat16_copy(spec)};
+    Kind kind{place, weight_storage.type_of(spec), weight_storage.format_of(spec),
+              weight_storage.needs_bfloat16_copy(spec)};
     for (const StoredTensor& part : spec) kind.updates.push_back(weight_storage.updates(part));
     const auto [entry, is_new] = known.emplace(cost_key(spec, kind, storage), kinds.size());
     if (is_new) kinds.push_back(std::move(kind));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/model/sharing.h"
+#include "weft/model/weight_format.h"
 #include "weft/model/weight_table.h"
 #include "weft/plan/workload.h"
 
@@ -14,6 +15,7 @@ struct WeightKinds {
   struct Kind {
     size_t place;  ///< the table index of the first weight of this kind
     DType kept;
+    const WeightFormat* format;  ///< null unless it is quantized
     bool needs_bfloat16_copy;
     std::vector<bool> updates;  ///< for each part
   };

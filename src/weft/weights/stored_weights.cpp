@@ -10,7 +10,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
-#include "weft/model/packing.h"
+#include "weft/model/weight_format.h"
 #include "weft/settings/setting_info.h"
 #include "weft/weights/digest.h"
 #include "weft/weights/easy_weights.h"
@@ -254,9 +254,9 @@ void StoredWeights::load_into(Decoder& decoder, std::optional<uint64_t> rounding
   for (const Parameter& parameter : parameters) {
     const std::string& name = parameter.stored.name;
     if (!has(name)) continue;
-    if (parameter.is_packed()) {
-      fill_packed(parameter, decoder.kernels(),
-                  [&](Range rows) { return read(name, rows).values; });
+    if (parameter.format != nullptr) {
+      parameter.format->fill(parameter, decoder.kernels(),
+                             [&](Range rows) { return read(name, rows).values; });
     } else {
       const auto seed = is_rounded(parameter) ? rounding_seed : std::nullopt;
       parameter.overwrite([&](const Parameter& piece) { load(piece, seed); });

@@ -1,4 +1,4 @@
-#include "weft/model/packing.h"
+#include "weft/model/weight_format.h"
 
 namespace weft {
 namespace {
@@ -17,51 +17,51 @@ int64_t inputs_of_matrix(const StoredTensor& tensor) {
   return tensor.shape[tensor.transposed ? 0 : 1];
 }
 
-Tensor pack_blocks(const StoredTensor& tensor, Range blocks, const Kernels& kernels,
-                   const ReadRows& read) {
+}  // namespace
+
+Tensor WeightFormat::quantize_blocks(const StoredTensor& tensor, Range blocks,
+                                     const Kernels& kernels, const ReadRows& read) const {
   const int64_t width = inputs_of_matrix(tensor);
-  const Range wanted{blocks.begin * nf4::block_values,
-                     std::min(blocks.end * nf4::block_values, tensor.elements())};
+  const Range wanted{blocks.begin * block_values(),
+                     std::min(blocks.end * block_values(), tensor.elements())};
   const Range rows{wanted.begin / width, divide_up(wanted.end, width)};
   Tensor values = rows_of(read(rows).flatten(), wanted.shifted(-rows.begin * width));
-  if (wanted.size() % nf4::block_values != 0) {
-    const Tensor filled = values.new_zeros({blocks.size() * nf4::block_values});
+  if (wanted.size() % block_values() != 0) {
+    const Tensor filled = values.new_zeros({blocks.size() * block_values()});
     rows_of(filled, {0, wanted.size()}).copy_(values);
     values = filled;
   }
-  return kernels.pack_nf4(values.view({blocks.size(), nf4::block_values}).to(kernels.device()));
+  return quantize(kernels, values.view({blocks.size(), block_values()}).to(kernels.device()));
 }
 
-}  // namespace
-
-Layout packed_layout(const Layout& matrix) {
+Layout WeightFormat::layout_of(const Layout& matrix) const {
   Axes axes;
   for (const Axes& split : matrix.splits) axes.insert(axes.end(), split.begin(), split.end());
-  return {{divide_up(c10::multiply_integers(matrix.shape), nf4::block_values), nf4::block_bytes},
-          {axes}};
+  return {{divide_up(c10::multiply_integers(matrix.shape), block_values()), block_bytes()}, {axes}};
 }
 
-void fill_packed(const Parameter& parameter, const Kernels& kernels, const ReadRows& read) {
+void WeightFormat::fill(const Parameter& parameter, const Kernels& kernels,
+                        const ReadRows& read) const {
   const Range owned = parameter.box.front();
   if (owned.empty()) return;
   const ReadRows source = as_out_by_in(parameter.stored, read);
   for (int64_t first = owned.begin; first < owned.end; first += blocks_at_once) {
     const Range blocks = owned.overlap({first, first + blocks_at_once});
     rows_of(parameter.value, blocks.shifted(-owned.begin))
-        .copy_(pack_blocks(parameter.stored, blocks, kernels, source));
+        .copy_(quantize_blocks(parameter.stored, blocks, kernels, source));
   }
 }
 
-Tensor rows_through_nf4(const StoredTensor& tensor, Range rows, const Kernels& kernels,
-                        const ReadRows& read) {
+Tensor WeightFormat::round_trip(const StoredTensor& tensor, Range rows, const Kernels& kernels,
+                                const ReadRows& read) const {
   const int64_t width = inputs_of_matrix(tensor);
-  // Every 64th row starts a block.
-  const int64_t first = tensor.transposed ? 0 : rows.begin - rows.begin % nf4::block_values;
+  // A row whose index is a multiple of the block size starts a block.
+  const int64_t first = tensor.transposed ? 0 : rows.begin - rows.begin % block_values();
   const int64_t end = tensor.transposed ? tensor.shape[1] : rows.end;
-  const Range blocks{first * width / nf4::block_values, divide_up(end * width, nf4::block_values)};
-  const Tensor packed = pack_blocks(tensor, blocks, kernels, as_out_by_in(tensor, read));
+  const Range blocks{first * width / block_values(), divide_up(end * width, block_values())};
+  const Tensor packed = quantize_blocks(tensor, blocks, kernels, as_out_by_in(tensor, read));
   const Tensor values = packed.new_empty({end - first, width}, at::kFloat);
-  kernels.unpack_nf4({packed, width, {0, end - first}, {0, width}}, values);
+  dequantize(kernels, {packed, width, {0, end - first}, {0, width}}, values);
   return rows_of(tensor.transposed ? values.t() : values, rows.shifted(-first)).contiguous();
 }
 
