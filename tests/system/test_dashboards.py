@@ -127,7 +127,7 @@ def test_a_fault_of_wandb_is_a_warning(weft, job, fault):
         "no answer": "stopped waiting",
     }
     assert expected[fault] in log
-    assert log.count("Weights & Biases has") + log.count("without Weights & Biases") == 1
+    assert log.count("Weights & Biases") == 1
     assert 'report_to "mlflow" has no effect' in log
     assert (weft.folder / "out/model.safetensors").exists()
 

@@ -74,9 +74,10 @@ void review_for_tpus(Reading& reading) {
   if (std::exchange(all.nproc, 1) > 1) {
     reading.notes.emplace_back("nproc has no effect: one process drives a host's TPUs.");
   }
-  if (!is_among(std::exchange(all.offload, "none"), "auto none")) {
+  if (all.offload != "auto" && all.offload != "none") {
     reading.notes.emplace_back("offload has no effect on TPUs.");
   }
+  all.offload = "none";
   if (std::exchange(all.profile, false)) {
     reading.notes.emplace_back("profile has no effect: on TPUs, a step is one compiled program.");
   }
@@ -140,7 +141,7 @@ void combine_device_keys(Reading& reading, Command command) {
   if (!reading.has("nproc") || is_among(reading.word("nproc"), "auto none null "))
     all.nproc = usual_nproc(all, command);
   if (is_launched(command) && uses_tpus(all)) review_for_tpus(reading);
-  if (!is_among(all.offload, "auto none") && usable_gpus(all) == 0) {
+  if (all.offload != "auto" && all.offload != "none" && usable_gpus(all) == 0) {
     reading.notes.emplace_back("offload has no effect: on the CPU, everything is in host memory.");
   }
 }

@@ -87,7 +87,7 @@ TEST(OtherTools, UsePeftDecidesInAFileAndGivesWayToAFlag) {
   EXPECT_EQ(read("use_peft: false", {"--lora_r=4"}).lora_rank, 4);
   EXPECT_EQ(read("use_peft: true\nlora_r: 4", {"--use_peft=false"}).lora_rank, 0);
   EXPECT_EQ(read("use_peft: true", {"--lora_rank=0"}).use_peft, std::nullopt);
-  EXPECT_EQ(read("loss_type: [ipo]").loss_type, "ipo");
+  EXPECT_EQ(read("loss_type: [ipo]").loss_type.name(), "ipo");
   EXPECT_THAT([] { read("use_peft: true\nlora_r: 0"); }, rejects_with("line 1", "line 2"));
 }
 
