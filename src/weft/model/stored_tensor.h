@@ -9,8 +9,9 @@
 
 namespace weft {
 
-/// `lora` is LoRA's A or B. `token_rows` replace some rows of the embedding or the head.
-enum class Role { table, linear, norm, bias, vector, lora, token_rows };
+/// `tensor` is any other weight of a sublayer. `lora` is LoRA's A or B. `token_rows` replace some
+/// rows of the embedding or the head.
+enum class Role { table, linear, norm, bias, tensor, lora, token_rows };
 
 /// A range of rows or columns that the tp ranks divide among themselves, such as the query heads.
 /// A rank's part may be empty.
@@ -54,8 +55,9 @@ struct StoredTensor {
 
   int64_t elements() const { return c10::multiply_integers(shape); }
 
-  /// Other tensors are vectors: they stay in float32, and have no weight decay.
   bool is_matrix() const { return shape.size() == 2; }
+  /// Whether a matmul or an embedding lookup reads it. Other tensors stay in float32.
+  bool feeds_matmul() const { return is_matrix() && role != Role::tensor; }
   bool belongs_to_adapter() const { return role == Role::lora || role == Role::token_rows; }
 
   /// Without the ".weight" or ".bias".

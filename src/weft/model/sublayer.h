@@ -27,7 +27,7 @@ struct ForwardContext {
     return ops.row_parallel(input, linear(name), pass);
   }
 
-  /// This rank's shard of a vector or a norm's weight, for plain ATen code that autograd
+  /// This rank's shard of a `tensor` or a norm's weight, for plain ATen code that autograd
   /// differentiates. Use `linear` for a linear, which may have LoRA or be quantized.
   Tensor weight(const std::string& name) const { return ops.leaf(modules.at(name), pass); }
 

@@ -71,7 +71,7 @@ const WeightFormat* WeightStorage::format_of(const WeightSpec& spec) const {
 
 DType WeightStorage::type_of(const WeightSpec& spec) const {
   const StoredTensor& first = spec.front();
-  if (!first.is_matrix() || first.belongs_to_adapter()) return at::kFloat;
+  if (!first.feeds_matmul() || first.belongs_to_adapter()) return at::kFloat;
   if (format_of(spec) != nullptr) return at::kByte;
   return is_fixed(spec) ? fixed_matrices : matrices;
 }
@@ -96,7 +96,7 @@ bool WeightStorage::needs_bfloat16_copy(const WeightSpec& spec) const {
 
 DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType compute) {
   // The embedding and the head are too large to upcast whole, and their kernels don't need it.
-  const bool stays = !tensor.is_matrix() || tensor.belongs_to_adapter() || kept == at::kByte ||
+  const bool stays = !tensor.feeds_matmul() || tensor.belongs_to_adapter() || kept == at::kByte ||
                      (tensor.is_embedding_or_head && !trains && c10::elementSize(kept) == 2);
   return stays ? kept : compute;
 }

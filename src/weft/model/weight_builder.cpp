@@ -31,10 +31,13 @@ void WeightBuilder::norm(const std::string& name, const std::optional<TpSection>
     module.bias = add({{prefix_ + name + ".bias", Role::bias, shape, split}});
 }
 
-void WeightBuilder::vector(const std::string& name, const TpSection& section, float initial_value) {
+void WeightBuilder::tensor(const std::string& name, const TpSection& section, const Shape& rest,
+                           float initial_value) {
+  Shape shape{section.size()};
+  shape.insert(shape.end(), rest.begin(), rest.end());
   result_.modules[name].weight = add({{.name = prefix_ + name,
-                                       .role = Role::vector,
-                                       .shape = {section.size()},
+                                       .role = Role::tensor,
+                                       .shape = shape,
                                        .split = TpSplit{0, {section}},
                                        .initial_mean = initial_value}});
 }

@@ -26,8 +26,10 @@ class WeightBuilder {
   /// From `input` back to the hidden size.
   void row_parallel(const std::string& name, const TpSection& input, bool has_bias);
 
-  /// A vector for `ForwardContext::weight`. Its name is the tensor's whole name within the block.
-  void vector(const std::string& name, const TpSection& section, float initial_value);
+  /// A float32 tensor of any rank for `ForwardContext::weight`, such as a gain or a convolution's
+  /// kernel. Its shape is `section` followed by `rest`, and `name` is its whole name in the block.
+  void tensor(const std::string& name, const TpSection& section, const Shape& rest,
+              float initial_value);
 
   /// A linear from the hidden size to one logit for each expert, replicated on every tp rank.
   void router(const std::string& name, int64_t experts);

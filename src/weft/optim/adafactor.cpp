@@ -5,6 +5,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/stack.h>
 
+#include "weft/base/error.h"
 #include "weft/kernels/tracing.h"
 
 namespace weft {
@@ -34,6 +35,10 @@ Adafactor::Adafactor(std::vector<Parameter> parameters, const Mesh& mesh,
   };
   for (const Parameter& weight : trained()) {
     const Shape& shape = weight.stored.shape;
+    if (shape.size() > 2) {
+      reject("Adafactor cannot train {}, which has {} dimensions. Use --optimizer adamw or lion.",
+             weight.stored.name, shape.size());
+    }
     const Side rows = weight.stored.is_matrix() ? next_side(shape.front(), weight.box.front())
                                                 : next_side(1, {0, 1});
     const Side columns = next_side(shape.back(), weight.box.back());

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include <ATen/ops/stack.h>
 
@@ -128,14 +129,20 @@ void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const S
     const auto [index, rows] = all[turn];
     const Parameter& weight = trained_[index];
     const bool is_matrix = weight.stored.is_matrix();
+    // Tuned kernels take vectors and matrices. XLA takes any rank, and loses a view's sharding.
+    const auto flat = [&](const Tensor& x) {
+      return x.dim() > 2 && !weight.tiling ? x.view({x.numel()}) : x;
+    };
+    Tensors moments;
+    for (const Tensor& moment : here | std::views::drop(1)) moments.push_back(flat(moment));
     update({.index = index,
-            .weight = here.front(),
-            .gradient = rows_of(weight.gradient, rows),
-            .moments = {here.begin() + 1, here.end()},
+            .weight = flat(here.front()),
+            .gradient = flat(rows_of(weight.gradient, rows)),
+            .moments = std::move(moments),
             .learning_rate = weight.stored.role == Role::token_rows
                                  ? scalars.learning_rate.mul(options_.token_rows_rate)
                                  : scalars.learning_rate,
-            .weight_decay = is_matrix ? options_.weight_decay : 0,
+            .weight_decay = weight.stored.shape.size() > 1 ? options_.weight_decay : 0,
             .rounding = {.step = scalars.step,
                          .key = rounding_keys_[index],
                          .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,

@@ -13,18 +13,18 @@
 namespace weft {
 namespace {
 
-/// out(tanh(in(x) × gain))
+/// out(tanh(in(x) × gain)), where the gain is summed from a tensor of three dimensions
 class TanhLayer final : public Sublayer {
  public:
   void declare(WeightBuilder& weights) const override {
     weights.column_parallel({"toy.in"}, {{width}}, /*has_bias=*/false);
-    weights.vector("toy.gain", {width}, 0.7);
+    weights.tensor("toy.gain", {width}, {1, 2}, 0.35);
     weights.row_parallel("toy.out", {width}, /*has_bias=*/false);
   }
 
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override {
     const Tensor x = context.column_parallel(input, "toy.in");
-    const Tensor y = x.mul(context.weight("toy.gain")).tanh().to(x.scalar_type());
+    const Tensor y = x.mul(context.weight("toy.gain").sum({1, 2})).tanh().to(x.scalar_type());
     return context.row_parallel(LinearInput::saved(y), "toy.out");
   }
 
@@ -110,7 +110,7 @@ TEST_F(ToyModel, GeneratesTokenByTokenWhatTrainingScores) {
 TEST(Sublayers, DeclareTheirWeightsLoraAndAxes) {
   Architecture model = model_with_toy_layers();
   EXPECT_EQ(WeightTable(model).parameter_count() - WeightTable(tiny_llama()).parameter_count(),
-            2 * (12 + 5 * 12 + 5 + 12 * 5));
+            2 * (12 + 5 * 12 + 5 * 2 + 12 * 5));
   EXPECT_FALSE(model.supports(Axis::sp));
   EXPECT_TRUE(model.supports(Axis::tp));
   model.adapter.modules["model.layers.1.toy.out"] = {.rank = 2, .scale = 1};

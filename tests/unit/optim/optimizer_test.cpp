@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "mesh/thread_mesh.h"
+#include "weft/base/error.h"
 #include "weft/kernels/device.h"
 
 namespace weft {
@@ -110,6 +111,36 @@ TEST(Optimizer, GivesTheSameWeightsAndStateHoweverTheTensorsAreCut) {
       EXPECT_LE(found[index].ne(expected[index]).sum().item<int64_t>(), 1);
     }
   }
+}
+
+TEST(Optimizer, UpdatesAndDecaysATensorOfThreeDimensionsAsItDoesAMatrix) {
+  Draw draw(3);
+  const Tensor start = draw.normal({5, 3, 4}, at::kFloat, 1);
+  const Tensor gradient = draw.normal({5, 3, 4}, at::kFloat, 1);
+  for (const OptimizerKind kind : {OptimizerKind::adamw, OptimizerKind::lion}) {
+    const auto train = [&](const Mesh& mesh, const Layout& layout) {
+      const Learner learner(mesh, {layout}, at::kFloat, {.kind = kind, .weight_decay = 0.3});
+      learner.set(&Parameter::value, {start.view(layout.shape)});
+      for (int step = 1; step <= 2; ++step)
+        learner.update(step, 0.1, {gradient.view(layout.shape)});
+      return learner.everything(mesh);
+    };
+    Tensors found;
+    on_every_rank(MeshShape({2, 2, 1, 1}), [&](const Mesh& mesh) {
+      const Tensors all = train(mesh, {{5, 3, 4}, {{}, {Axis::fsdp}, {}}});
+      if (mesh.is_first()) found = all;
+    });
+    const Tensors expected = train({}, {{15, 4}});
+    ASSERT_EQ(found.size(), expected.size());
+    for (size_t index = 0; index < found.size(); ++index) {
+      EXPECT_TRUE(agrees(found[index].view({15, 4}), expected[index]));
+    }
+  }
+}
+
+TEST(Optimizer, AdafactorRefusesATensorOfThreeDimensions) {
+  EXPECT_THROW(Learner({}, {{{5, 3, 4}}}, at::kFloat, {.kind = OptimizerKind::adafactor}),
+               InputError);
 }
 
 TEST(Optimizer, ChangesNothingWhereTheLossOrAGradientIsNotFinite) {
