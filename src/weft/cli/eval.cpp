@@ -37,7 +37,7 @@ void prepare_and_evaluate(JobSetup& setup, Settings settings) {
     return;
   }
   const Mesh mesh = setup.make_mesh(settings);
-  const Evaluation result = load_and_evaluate(job, *method, mesh, setup.hardware().threads);
+  const Evaluation result = load_and_evaluate(job, *method, mesh, setup.backend());
   if (!std::isfinite(result.loss)) fail("the loss is {}. Check the model's weights.", result.loss);
   print(method->scores(result).dump() + '\n');
 }

@@ -9,11 +9,9 @@
 #include "weft/data/row_encoder.h"
 #include "weft/generate/generation.h"
 #include "weft/generate/sampler.h"
-#include "weft/job/devices.h"
 #include "weft/job/job.h"
 #include "weft/job/model_record.h"
 #include "weft/job/summary.h"
-#include "weft/kernels/cuda/gpu.h"
 #include "weft/plan/fitting.h"
 
 namespace weft::cli {
@@ -82,15 +80,15 @@ void generate(Settings settings) {
   settings.offload = "none";
   // XLA would compile a new program for each sequence length.
   if (uses_tpus(settings)) log::info("note: weft generate computes on the TPU host's CPU.");
-  const Gpu* gpu = usable_gpus(settings) > 0 ? &claim_gpu(0) : nullptr;
-  if (gpu != nullptr) resolve_dtype(settings, gpu->gpu_spec().has_bfloat16());
+  const auto backend = open_backend(ProcessGroup({.on_gpus = usable_gpus(settings) > 0}));
+  backend->resolve_dtype(settings);
   Job job{Command::generate, std::move(settings), model.files()};
   const RowSizes rows{std::ssize(prompt), static_cast<double>(prompt.size()), 1};
   job.budget = fit_to_memory({job.command, job.settings, model.architecture(), mesh.shape(),
-                              Device::claimed(usable_cores(), 1, 0), rows},
-                             gpu != nullptr ? gpu->room() : memory_room());
+                              Device::claimed(backend->hardware(), 1), rows},
+                             backend->room(job.settings));
   job.model.weights = model.fetch_weights(Command::generate);
-  const auto decoder = load_decoder(job, mesh, usable_cores());
+  const auto decoder = load_decoder(job, mesh, *backend);
   Generation sequence(*decoder, std::ssize(prompt) + limit);
   Tensor logits = [&] {
     const log::Activity activity("reading the prompt");

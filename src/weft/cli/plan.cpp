@@ -40,7 +40,8 @@ Target target_of(const Settings& settings) {
     return {Device::cpu(threads, mesh_to_plan(settings).ranks()), of_host, "this host's "};
   }
   const Gpu& gpu = claim_gpu(0);
-  Device device = Device::claimed(1, 1, of_host);
+  Device device = Device::gpu(model_of(gpu.gpu_spec()));
+  device.host_room = static_cast<double>(of_host);
   device.multiplies_bfloat16 = gpu.gpu_spec().has_bfloat16();
   return {device, gpu.room().free, "the GPU's free "};
 }

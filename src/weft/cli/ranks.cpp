@@ -6,7 +6,6 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/job/data_summary.h"
-#include "weft/job/devices.h"
 #include "weft/job/model_record.h"
 #include "weft/job/sharding.h"
 #include "weft/job/summary.h"
@@ -23,17 +22,6 @@ bool tokenize_alike(const ModelText& first, const ModelText& second) {
   constexpr std::string_view sample = "The quick brown fox, 1234 é 日本語:\n  return x;";
   return first.tokenizer().encode_ids(sample, false) ==
          second.tokenizer().encode_ids(sample, false);
-}
-
-MemoryRoom room_for(const Settings& settings, const ClusterHardware& hardware) {
-  if (hardware.tpus == nullptr || hardware.least_room.most > 0) return hardware.least_room;
-  if (!settings.memory_limit) {
-    reject(
-        "weft does not know the memory of a TPU {}.\nGive the memory of one device, as in "
-        "--memory_limit 32GB.",
-        hardware.tpus->kind);
-  }
-  return {settings.memory_limit->bytes, settings.memory_limit->bytes};
 }
 
 }  // namespace
@@ -74,7 +62,7 @@ ModelInput open_model(const JobSetup& setup, Settings& settings, Command command
   ModelInput model(settings, command);
   resolve_load_in_4bit(settings, model);
   avoid_unsafe_dtype(settings, model);
-  if (settings.load_in_4bit == true && setup.hardware().tpus != nullptr) {
+  if (settings.load_in_4bit == true && !setup.backend().supports_quantized_weights()) {
     reject(
         "{} was trained over NF4 weights, which TPUs do not have.\nMerge it by `weft export "
         "--merge`, or pass --load_in_4bit false for the exact weights.",
@@ -83,7 +71,7 @@ ModelInput open_model(const JobSetup& setup, Settings& settings, Command command
   summarize_model(model);
   setup.compare_config(model.config());
   settings.max_length = resolve_max_length(settings, model);
-  resolve_dtype(settings, setup.hardware().all_multiply_bfloat16);
+  setup.backend().resolve_dtype(settings);
   return model;
 }
 
@@ -113,18 +101,15 @@ void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, bool comp
   if (setup.process_group().is_first() && computes) {
     const MeshShape mesh = mesh_of(job.settings, setup.process_group().size());
     const bool trains = job.command == Command::train;
-    const ClusterHardware& hardware = setup.hardware();
     Workload work{job.command,
                   job.settings,
                   model.architecture(),
                   mesh,
-                  hardware.tpus != nullptr ? Device::tpu(tpu_named(hardware.tpus->kind).model)
-                                           : Device::claimed(hardware.threads, mesh.ranks(),
-                                                             hardware.least_host_room.free),
+                  Device::claimed(setup.hardware(), mesh.ranks()),
                   RowSizes::of(trains ? job.train : job.eval),
                   trains ? RowSizes::of(job.eval) : RowSizes()};
     work.device.add_what_is_allocated();
-    job.budget = fit_to_memory(work, room_for(job.settings, hardware));
+    job.budget = fit_to_memory(work, setup.backend().room(job.settings));
     if (work.device.is_tpu)
       choose_static_shape(work, trains ? job.train : job.eval, job.budget.execution);
   }
@@ -145,11 +130,12 @@ void add_weights(const JobSetup& setup, Job& job, const ModelInput& model) {
 }
 
 ModelInput open_reference(const Settings& settings, const ModelInput& model) {
-  Settings own{.model = settings.ref_model,
-               .add_tokens = settings.add_tokens,
-               .add_special_tokens = settings.add_special_tokens,
-               .max_length = settings.max_length,
-               .seed = settings.seed};
+  Settings own;
+  own.model = settings.ref_model;
+  own.add_tokens = settings.add_tokens;
+  own.add_special_tokens = settings.add_special_tokens;
+  own.max_length = settings.max_length;
+  own.seed = settings.seed;
   // If the reference is the model that the earlier run started from, open it as that run did.
   const auto run = recorded_run(settings.model);
   bool may_be_drawn = false;
@@ -199,7 +185,7 @@ Ending follow(const JobSetup& setup, const Job& job) {
                              : run_training(setup, job, start, nullptr, {}).ending;
   }
   const Mesh mesh = setup.make_mesh(job.settings);
-  load_and_evaluate(job, *make_method(job), mesh, setup.hardware().threads);
+  load_and_evaluate(job, *make_method(job), mesh, setup.backend());
   return Ending::finished;
 }
 

@@ -43,7 +43,7 @@ Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
                       ? formats_.at(tensor.name)->round_trip(tensor, rows, cpu_kernels(), from_base)
                       : from_base(rows);
   const auto module = adapter_.modules.find(tensor.module());
-  if (module == adapter_.modules.end() || !tensor.is_matrix()) return values;
+  if (module == adapter_.modules.end() || !tensor.feeds_matmul()) return values;
   const auto whole = [&](const std::string& name) {
     return adapter_weights_->read(name, {0, adapter_weights_->find(name).shape.front()}).values;
   };

@@ -2,11 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "weft/backend/backend.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
-#include "weft/job/model_input.h"
-#include "weft/kernels/cuda/cudnn_attention.h"
-#include "weft/kernels/xla/hosts.h"
 #include "weft/model/layers/moe.h"
 #include "weft/model/layers/self_attention.h"
 #include "weft/report/progress.h"
@@ -16,13 +14,6 @@ namespace weft {
 namespace {
 
 bool has_experts(const Architecture& model) { return !model.sublayers<Moe>().empty(); }
-
-/// Whether attention uses ALiBi or a soft cap, which the cuDNN and Pallas kernels do not support.
-bool alters_scores(const Architecture& model) {
-  return !model.alibi_slopes.empty() ||
-         std::ranges::any_of(attention_layers(model),
-                             [](const auto& layer) { return layer.soft_cap.has_value(); });
-}
 
 /// The coefficient of the load-balancing loss, or 0 if it is off. Most configs have a coefficient,
 /// so a coefficient alone turns the loss on only if the user gave it.
@@ -40,16 +31,9 @@ double load_balancing_weight(const Settings& settings, const Architecture& model
                                                                                           : 0;
 }
 
-std::string describe_attention(const Settings& settings, const Architecture& model, int sp) {
-  Names parts{settings.attn_mechanism == "vanilla" ? "vanilla attention" : "flash attention"};
-  const bool is_pallas = uses_tpus(settings) && tries_pallas(settings, model, sp);
-  if (uses_tpus(settings)) {
-    parts.back() = is_pallas ? "Pallas' flash attention" : "blockwise attention";
-  }
-  if (tries_cudnn(settings, model)) {
-    parts.back() += fmt::format(", or cuDNN's for rows of equal length divisible by {}",
-                                cudnn_length_multiple * sp);
-  }
+std::string describe_attention(const ComputeSettings& settings, const Architecture& model, int sp,
+                               const Backend& backend) {
+  Names parts{backend.describe_attention(settings, model, sp)};
   if (sp > 1) parts.back() += fmt::format(", in a ring of {} along sp", sp);
   if (sp == 1 && settings.attn_mechanism == "ring") parts.back() += ", as a ring needs sp above 1";
   std::vector<AttentionConfig> sliding = attention_layers(model);
@@ -58,7 +42,6 @@ std::string describe_attention(const Settings& settings, const Architecture& mod
     parts.push_back(fmt::format("a window of {} in {} of {}",
                                 format_count(sliding.front().window.value_or(0)), sliding.size(),
                                 counted(model.layers(), "layer")));
-    if (is_pallas) parts.back() += ", which use blockwise attention if an example is longer";
   }
   if (!model.rotaries.empty() && model.rotaries.front().scaling != "default") {
     const Rotary& rotary = model.rotaries.front();
@@ -89,32 +72,15 @@ PassOptions pass_options(const Settings& settings, const Architecture& model) {
           .load_balancing_weight = has_experts(model) ? load_balancing_weight(settings, model) : 0};
 }
 
-Computation computation_of(const Settings& settings) {
+Computation computation_of(const ComputeSettings& settings) {
   return {.type = compute_type(settings),
           .vanilla_attention = settings.attn_mechanism == "vanilla"};
 }
 
-bool tries_cudnn(const Settings& settings, const Architecture& model) {
-  if (own_gpu() == nullptr ||
-      (settings.attn_mechanism == "flash" || settings.attn_mechanism == "vanilla"))
-    return false;
-  return !alters_scores(model) &&
-         std::ranges::any_of(distinct_head_sizes(model), [&](const HeadSizes& sizes) {
-           return has_cudnn_attention(*own_gpu(), compute_type(settings), sizes);
-         });
-}
-
-bool tries_pallas(const Settings& settings, const Architecture& model, int sp) {
-  if (sp > 1 || alters_scores(model)) return false;
-  if (settings.attn_mechanism == "flash" || settings.attn_mechanism == "vanilla")
-    return settings.attn_mechanism == "flash";
-  return xla::devices().is_real && compute_type(settings) == at::kBFloat16;
-}
-
-void summarize_computing(const Settings& settings, const Architecture& model,
-                         const MeshShape& mesh) {
+void summarize_computing(const Settings& settings, const Architecture& model, const MeshShape& mesh,
+                         const Backend& backend) {
   const PassOptions options = pass_options(settings, model);
-  summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp)));
+  summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp), backend));
   if (const std::string loss = describe_loss(options, model); !loss.empty()) summarize("", loss);
   if (!has_experts(model) &&
       (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {

@@ -26,7 +26,7 @@ std::string list_names(std::span<const Found> sources) {
   return fmt::format("{} and {} more", names.front(), names.size() - 1);
 }
 
-void check_data_settings(const Settings& settings, bool needs_dataset) {
+void check_data_settings(const DataSettings& settings, bool needs_dataset) {
   if (needs_dataset && settings.dataset.empty()) {
     reject("no data is given. Pass --dataset with files, a folder or a Hub id.");
   }
@@ -106,7 +106,7 @@ Names remove_evaluated_files(std::vector<Found>& trained, std::span<const Found>
   return removed;
 }
 
-void check_pairs(const Split& split, const Settings& settings) {
+void check_pairs(const Split& split, const DataSettings& settings) {
   std::set<RowKind> kinds;
   for (const Dataset& data : split.sources)
     kinds.insert(data.report.kinds.begin(), data.report.kinds.end());
@@ -362,7 +362,7 @@ bool Split::has_chats() const {
   return std::ranges::any_of(sources, [](const Dataset& data) { return data.report.has_chats; });
 }
 
-bool has_own_eval(const Settings& settings) {
+bool has_own_eval(const DataSettings& settings) {
   return !settings.eval_dataset.empty() || !settings.dataset_test_split.empty() ||
          settings.eval_split > 0;
 }
@@ -388,7 +388,7 @@ DataInput::DataInput(Settings& settings, const ModelInput& model, Command comman
       any_source(*this, &Dataset::shows_time) ? model.text().source().time : "";
 }
 
-Examples in_rows(const Split& split, const Settings& settings) {
+Examples in_rows(const Split& split, const DataSettings& settings) {
   return settings.packing ? pack(split.examples, *settings.max_length) : split.examples;
 }
 

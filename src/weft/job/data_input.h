@@ -29,9 +29,9 @@ struct DataInput {
 };
 
 /// The split's examples, packed into rows of `max_length` if the settings ask for packing.
-Examples in_rows(const Split& split, const Settings& settings);
+Examples in_rows(const Split& split, const DataSettings& settings);
 
 /// Whether `eval_dataset`, `dataset_test_split` or `eval_split` is set.
-bool has_own_eval(const Settings& settings);
+bool has_own_eval(const DataSettings& settings);
 
 }  // namespace weft

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double tolerable_loss_of_targets = 0.05;
 
-std::string describe_targets(RowKind kind, const Settings& settings) {
+std::string describe_targets(RowKind kind, const DataSettings& settings) {
   const bool is_masked = kind == RowKind::prompt_completion
                              ? settings.completion_only_loss.value_or(true)
                              : settings.assistant_only_loss;
@@ -39,7 +39,7 @@ std::string describe_amount(int64_t tokens, int64_t targets) {
   return fmt::format("{}, {}", counted(tokens, "token"), counted(targets, "target"));
 }
 
-void warn_of_dropped_data(const Dataset& data, const Settings& settings) {
+void warn_of_dropped_data(const Dataset& data, const DataSettings& settings) {
   for (const std::string& remark : data.report.remarks) log::warn("{}", remark);
   const RowCounts& counts = data.report.counts;
   if (counts.bad > 0) {

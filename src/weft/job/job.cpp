@@ -2,7 +2,6 @@
 
 #include "weft/base/log.h"
 #include "weft/job/computing.h"
-#include "weft/job/devices.h"
 #include "weft/job/sharding.h"
 #include "weft/job/weight_storage.h"
 #include "weft/model/config_reader.h"
@@ -12,9 +11,11 @@ namespace weft {
 namespace {
 
 std::unique_ptr<Decoder> make_decoder(const Architecture& model, const Job& job, Command command,
-                                      const Mesh& mesh, int threads) {
+                                      const Mesh& mesh, const Backend& backend) {
   const Settings& settings = job.settings;
-  const Kernels& kernels = prepare_kernels(job, mesh, threads);
+  const Kernels& kernels = backend.prepare_kernels(
+      settings, job.model.architecture(), mesh,
+      {.limit = job.budget.limit - job.budget.program, .state = job.budget.state});
   DecoderOptions options{computation_of(settings), weight_storage_of(settings, model, command),
                          Sharding(settings, model).storage()};
   options.computation.keeps_matmul_inputs = job.budget.execution.keeps_matmul_inputs;
@@ -41,7 +42,7 @@ void start_token_rows(const Parameter& rows, const Adapter& adapter, const Store
 }
 
 std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Command command,
-                                    const Mesh& mesh, int threads) {
+                                    const Mesh& mesh, const Backend& backend) {
   const log::Activity activity(files.weights ? "loading the weights" : "initializing the weights");
   Architecture model = files.architecture();
   std::optional<StoredWeights> source;
@@ -55,7 +56,7 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
   std::optional<uint64_t> rounding_seed;
   if (job.command != Command::train || job.settings.param_dtype == "bfloat16")
     rounding_seed = files.seed;
-  auto decoder = make_decoder(model, job, command, mesh, threads);
+  auto decoder = make_decoder(model, job, command, mesh, backend);
   source ? source->load_into(*decoder, rounding_seed) : decoder->initialize(files.seed);
   std::optional<StoredWeights> adapter;
   if (files.adapter_weights) {
@@ -72,19 +73,21 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
 
 }  // namespace
 
-std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads) {
-  return make_decoder(job.model.architecture(), job, job.command, mesh, threads);
+std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh,
+                                          const Backend& backend) {
+  return make_decoder(job.model.architecture(), job, job.command, mesh, backend);
 }
 
-std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads) {
-  return load_model(job.model, job, job.command, mesh, threads);
+std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, const Backend& backend) {
+  return load_model(job.model, job, job.command, mesh, backend);
 }
 
-std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh, int threads) {
+std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh,
+                                              const Backend& backend) {
   Job own = job;
-  if (job.reference && job.reference->was_trained_over_nf4 && mesh.pod() == nullptr)
+  if (job.reference && job.reference->was_trained_over_nf4 && backend.supports_quantized_weights())
     own.settings.load_in_4bit = job.settings.load_in_4bit.value_or(true);
-  return load_model(job.reference.value_or(job.model), own, Command::eval, mesh, threads);
+  return load_model(job.reference.value_or(job.model), own, Command::eval, mesh, backend);
 }
 
 }  // namespace weft

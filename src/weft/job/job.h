@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/backend/backend.h"
 #include "weft/data/batching.h"
 #include "weft/job/execution_plan.h"
 #include "weft/job/model_files.h"
@@ -27,12 +28,13 @@ struct Job {
 };
 
 /// Sets this process up to compute, and allocates this rank's shards of the model.
-std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, int threads);
+std::unique_ptr<Decoder> allocate_decoder(const Job& job, const Mesh& mesh, const Backend& backend);
 
 /// Like `allocate_decoder`, and also loads or randomly initializes the weights.
-std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, int threads);
+std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, const Backend& backend);
 
 /// Like `load_decoder`, for the job's reference model, which is frozen.
-std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh, int threads);
+std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh,
+                                              const Backend& backend);
 
 }  // namespace weft

@@ -59,7 +59,10 @@ void add_messages(Communicator::Messages& messages, int peer, const Tensors& ten
 }  // namespace
 
 JobSetup::JobSetup(ProcessGroup& process_group, Command command, const Settings* settings)
-    : process_group_(process_group), hardware_(process_group), preparer_of_{0}, preparers_{0} {
+    : process_group_(process_group),
+      backend_(open_backend(process_group)),
+      preparer_of_{0},
+      preparers_{0} {
   if (process_group.size() == 1) return;
   if (settings != nullptr) {
     compare("settings", shared_settings(*settings, command), "",
@@ -197,21 +200,7 @@ Mesh JobSetup::make_side_mesh(const MeshCoordinate& place, const std::string& na
 }
 
 Mesh JobSetup::make_mesh(const Settings& settings) const {
-  const MeshShape shape = mesh_of(settings, process_group_.size());
-  if (hardware_.tpus != nullptr) {
-    return Mesh({MeshShape({1, process_group_.size(), 1, 1}), process_group_.rank()}, communicator_,
-                communicator_)
-        .with(std::make_shared<const Pod>(
-            Pod{shape, hardware_.tpus_of_ranks, process_group_.rank()}));
-  }
-  // NCCL limits every pair in a group to the slowest pair's channel count, so the group for
-  // activations is kept small.
-  const int sharing_rows = shape.size(row_sharing_axes);
-  Communicator* weights = process_group_.gpu_communicator("weights", process_group_.size());
-  return {
-      {shape, process_group_.rank()},
-      weights,
-      sharing_rows > 1 ? process_group_.gpu_communicator("activations", sharing_rows) : weights};
+  return backend_->make_mesh(mesh_of(settings, process_group_.size()), process_group_);
 }
 
 }  // namespace weft

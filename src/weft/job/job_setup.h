@@ -2,7 +2,6 @@
 
 #include "weft/job/job.h"
 #include "weft/job/model_input.h"
-#include "weft/launch/cluster_hardware.h"
 
 namespace weft {
 
@@ -15,7 +14,8 @@ class JobSetup {
   JobSetup(ProcessGroup& process_group, Command command, const Settings* settings);
 
   const ProcessGroup& process_group() const { return process_group_; }
-  const ClusterHardware& hardware() const { return hardware_; }
+  const Backend& backend() const { return *backend_; }
+  const ClusterHardware& hardware() const { return backend_->hardware(); }
   bool prepares() const { return preparer_of_[process_group_.rank()] == process_group_.rank(); }
 
   // Preparers call these in this order. Files are compared by content, not by path.
@@ -44,7 +44,7 @@ class JobSetup {
                                                  const std::string& value) const;
 
   ProcessGroup& process_group_;
-  ClusterHardware hardware_;
+  std::unique_ptr<Backend> backend_;
   std::vector<int> preparer_of_;
   std::vector<int> preparers_;
   Communicator* communicator_ = nullptr;

@@ -6,8 +6,6 @@
 #include "weft/base/log.h"
 #include "weft/job/model_record.h"
 #include "weft/job/peft_config.h"
-#include "weft/kernels/cuda/gpu.h"
-#include "weft/kernels/device.h"
 #include "weft/model/config_edits.h"
 #include "weft/model/config_reader.h"
 #include "weft/model/easydel_names.h"
@@ -175,19 +173,12 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   return path;
 }
 
-void resolve_load_in_4bit(Settings& settings, const ModelInput& model) {
+void resolve_load_in_4bit(LoraSettings& settings, const ModelInput& model) {
   if (!settings.load_in_4bit && model.adapter_base().is_nf4) settings.load_in_4bit = true;
 }
 
-void avoid_unsafe_dtype(Settings& settings, const ModelInput& model) {
+void avoid_unsafe_dtype(ComputeSettings& settings, const ModelInput& model) {
   if (settings.dtype == "auto" && model.architecture().needs_float32) settings.dtype = "float32";
-}
-
-DType compute_type(const Settings& settings) {
-  if (settings.dtype != "auto") return float_type(settings.dtype.name());
-  const bool is_native =
-      own_gpu() != nullptr ? own_gpu()->gpu_spec().has_bfloat16() : cpu_multiplies_bfloat16();
-  return is_native ? at::kBFloat16 : at::kFloat;
 }
 
 DType float_type(std::string_view name) {

@@ -54,7 +54,7 @@ class ModelInput {
  private:
   void read_config(const Settings& settings);
   void check_adapter_base(const StoredWeights& base) const;
-  void read_text(const Settings& settings);
+  void read_text(const ModelSettings& settings);
 
   ModelSource source_;
   bool is_base_given_ = false;
@@ -75,19 +75,16 @@ class ModelInput {
 int64_t resolve_max_length(const Settings& settings, const ModelInput& input);
 
 /// If `load_in_4bit` is unset, turns it on for an adapter that was trained on an NF4 base.
-void resolve_load_in_4bit(Settings& settings, const ModelInput& model);
+void resolve_load_in_4bit(LoraSettings& settings, const ModelInput& model);
 
 /// Resolves `dtype` auto to float32 for a model that needs more precision than bfloat16.
-void avoid_unsafe_dtype(Settings& settings, const ModelInput& model);
+void avoid_unsafe_dtype(ComputeSettings& settings, const ModelInput& model);
 
 /// The source's config.json, with the config changes saved beside the adapter in `folder`.
 Json config_under_adapter(const ModelSource& source, const Path& folder);
 
 /// `chat_template_time`, or else today's date.
-std::string resolve_template_time(const Settings& settings);
-
-/// `dtype`. For auto, bfloat16 if the device supports it natively, and otherwise float32.
-DType compute_type(const Settings& settings);
+std::string resolve_template_time(const ModelSettings& settings);
 
 /// Convert between a dtype and its name in the settings and in config.json.
 DType float_type(std::string_view name);

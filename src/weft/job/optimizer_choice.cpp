@@ -14,7 +14,7 @@ struct KnownOptimizer {
   Names unused_settings;
 };
 
-const KnownOptimizer& chosen_optimizer(const Settings& settings) {
+const KnownOptimizer& chosen_optimizer(const OptimizerSettings& settings) {
   static const std::vector<KnownOptimizer> known{
       {"adamw", "AdamW", OptimizerKind::adamw},
       {"lion", "Lion", OptimizerKind::lion, {"adam_epsilon"}},
@@ -39,7 +39,7 @@ OptimizerOptions optimizer_options(const Settings& settings) {
           .seed = static_cast<uint64_t>(settings.seed)};
 }
 
-std::string_view optimizer_title(const Settings& settings) {
+std::string_view optimizer_title(const OptimizerSettings& settings) {
   return chosen_optimizer(settings).title;
 }
 
@@ -52,7 +52,8 @@ void warn_of_unused_optimizer_settings(const Settings& settings) {
   }
 }
 
-std::optional<std::string> why_optimizer_restarts(const Settings& before, const Settings& now) {
+std::optional<std::string> why_optimizer_restarts(const OptimizerSettings& before,
+                                                  const Settings& now) {
   if (before.optimizer != now.optimizer) {
     return fmt::format("holds the state of {}", optimizer_title(before));
   }

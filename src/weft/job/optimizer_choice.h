@@ -8,7 +8,7 @@ namespace weft {
 OptimizerOptions optimizer_options(const Settings& settings);
 
 /// Such as "AdamW".
-std::string_view optimizer_title(const Settings& settings);
+std::string_view optimizer_title(const OptimizerSettings& settings);
 
 /// Warns only about values that differ from the default, since run.yaml and TRL's configs list all
 /// settings.
@@ -16,6 +16,7 @@ void warn_of_unused_optimizer_settings(const Settings& settings);
 
 /// Why a run with the settings `now` cannot reuse the optimizer state from `before`. Empty if it
 /// can.
-std::optional<std::string> why_optimizer_restarts(const Settings& before, const Settings& now);
+std::optional<std::string> why_optimizer_restarts(const OptimizerSettings& before,
+                                                  const Settings& now);
 
 }  // namespace weft

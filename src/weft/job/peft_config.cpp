@@ -83,7 +83,7 @@ bool is_named_by(const Json& names, const StoredTensor& tensor) {
 }
 
 /// Returns short module names if they match only the chosen modules, and otherwise full names.
-Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>& tensors) {
+Names resolve_targets(const LoraSettings& settings, const std::vector<StoredTensor>& tensors) {
   std::set<std::string> chosen;
   for (const std::string& target :
        settings.lora_targets.empty() ? Names{all_linear} : settings.lora_targets) {
@@ -91,8 +91,8 @@ Names resolve_targets(const Settings& settings, const std::vector<StoredTensor>&
     for (const StoredTensor& tensor : tensors) {
       const bool matches = target == all_linear
                                ? is_block_linear(tensor) && !tensor.is_in_moe
-                               : tensor.is_matrix() && (has_ending(tensor.module(), target) ||
-                                                        matches_whole(target, tensor.module()));
+                               : tensor.feeds_matmul() && (has_ending(tensor.module(), target) ||
+                                                           matches_whole(target, tensor.module()));
       if (!matches) continue;
       if (is_table_or_head(tensor)) {
         refuse_as_target("lora_targets", tensor.module(),
@@ -179,11 +179,11 @@ Json plain_number(double value) {
 
 }  // namespace
 
-bool wants_lora(const Settings& settings) {
+bool wants_lora(const LoraSettings& settings) {
   return settings.lora_rank.value_or(settings.use_peft == true ? 1 : 0) > 0;
 }
 
-Json new_peft_config(const Settings& settings, const Architecture& model) {
+Json new_peft_config(const LoraSettings& settings, const Architecture& model) {
   const std::vector<StoredTensor> tensors = WeightTable(model).stored_tensors();
   for (const std::string& module : settings.lora_modules_to_save) {
     if (std::ranges::any_of(tensors,
@@ -320,7 +320,8 @@ Adapter read_peft_config(const Json& config, const std::string& where, const Arc
     const std::string module = tensor.module();
     if (std::ranges::any_of(whole, [&](const Json& name) { return lies_in(tensor, name); })) {
       adapter.whole.insert(tensor.name);
-    } else if (tensor.is_matrix() && is_named_by(config.value("target_modules", Json()), tensor) &&
+    } else if (tensor.feeds_matmul() &&
+               is_named_by(config.value("target_modules", Json()), tensor) &&
                !is_named_by(config.value("exclude_modules", Json()), tensor) &&
                is_in_layers(config, module)) {
       if (is_table_or_head(tensor))

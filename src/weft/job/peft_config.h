@@ -9,10 +9,10 @@
 namespace weft {
 
 /// Whether the settings ask for LoRA.
-bool wants_lora(const Settings& settings);
+bool wants_lora(const LoraSettings& settings);
 
 /// Targets and modules that the model does not have are an InputError.
-Json new_peft_config(const Settings& settings, const Architecture& model);
+Json new_peft_config(const LoraSettings& settings, const Architecture& model);
 
 /// Applies `lora_dropout` to the config. Throws an InputError if any other LoRA setting differs
 /// from the config.

@@ -45,7 +45,7 @@ Splits read_splits(const PartitionRule& rule, const std::string& quoted) {
   return splits;
 }
 
-std::vector<Rule> read_rules(const Settings& settings) {
+std::vector<Rule> read_rules(const MeshSettings& settings) {
   const bool custom = !settings.custom_rule.empty();
   std::vector<Rule> rules;
   for (const PartitionRule& rule : custom ? settings.custom_rule : settings.partition_rules) {
@@ -101,9 +101,9 @@ std::string describe_splits(const Splits& splits) {
 
 }  // namespace
 
-void check_partition_rules(const Settings& settings) { read_rules(settings); }
+void check_partition_rules(const MeshSettings& settings) { read_rules(settings); }
 
-Sharding::Sharding(const Settings& settings, const Architecture& model) {
+Sharding::Sharding(const MeshSettings& settings, const Architecture& model) {
   std::vector<Rule> rules = read_rules(settings);
   for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
     choices_.push_back({tensor, "built in"});

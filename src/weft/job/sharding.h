@@ -6,13 +6,13 @@
 namespace weft {
 
 /// Throws an InputError that quotes the first rule with a bad regex or a bad axis.
-void check_partition_rules(const Settings& settings);
+void check_partition_rules(const MeshSettings& settings);
 
 /// How the partition rules shard each weight of a model. A weight that no rule matches gets the
 /// built-in sharding.
 class Sharding {
  public:
-  Sharding(const Settings& settings, const Architecture& model);
+  Sharding(const MeshSettings& settings, const Architecture& model);
 
   const SplitsByName& storage() const { return storage_; }
 

@@ -54,7 +54,7 @@ Split read_training_rows(const Settings& settings,
   }
 }
 
-DataIdentity identify_training_data(const Settings& settings, const Examples& examples) {
+DataIdentity identify_training_data(const DataSettings& settings, const Examples& examples) {
   if (!settings.dataset_streaming || examples.is_packed()) return DataIdentity::of(examples);
   Digest digest;
   for (int64_t index = 0; index < examples.size(); ++index) {
@@ -68,7 +68,8 @@ DataIdentity identify_training_data(const Settings& settings, const Examples& ex
   return {examples.rows(), examples.tokens(), digest.text()};
 }
 
-RunState with_longer_stream(RunState saved, const Settings& settings, const Examples& examples) {
+RunState with_longer_stream(RunState saved, const DataSettings& settings,
+                            const Examples& examples) {
   const int64_t had = saved.data.examples;
   Position& position = saved.progress.position;
   const bool has_repeated = position.epoch > 1 || (position.epoch == 1 && position.row > 0);

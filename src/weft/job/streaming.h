@@ -15,10 +15,10 @@ Split read_training_rows(const Settings& settings,
                          const std::function<Split(std::optional<int64_t>)>& read);
 
 /// With streaming, the checksum covers only the examples, not the rest of their token file.
-DataIdentity identify_training_data(const Settings& settings, const Examples& examples);
+DataIdentity identify_training_data(const DataSettings& settings, const Examples& examples);
 
 /// Extending a streamed run gives it more examples. If they begin with the examples of `saved`,
 /// returns the state as if the run had always had them. Otherwise returns `saved` unchanged.
-RunState with_longer_stream(RunState saved, const Settings& settings, const Examples& examples);
+RunState with_longer_stream(RunState saved, const DataSettings& settings, const Examples& examples);
 
 }  // namespace weft

@@ -5,9 +5,9 @@
 
 #include <fmt/ranges.h>
 
+#include "weft/backend/backend.h"
 #include "weft/base/format.h"
 #include "weft/job/computing.h"
-#include "weft/job/devices.h"
 #include "weft/job/peft_config.h"
 #include "weft/job/weight_storage.h"
 #include "weft/model/layers/moe.h"
@@ -23,11 +23,7 @@ namespace {
 constexpr size_t most_tokens_shown = 8;
 
 std::string describe_ranks(const MeshShape& mesh, const JobSetup& setup) {
-  const bool on_tpus = setup.hardware().tpus != nullptr;
-  const std::string threads = setup.hardware().cards.empty() && !on_tpus
-                                  ? " with " + counted(setup.hardware().threads, "thread")
-                                  : "";
-  if (mesh.ranks() == 1) return on_tpus ? "1 device" : "1 process" + threads;
+  if (mesh.ranks() == 1) return setup.backend().describe_ranks(1, "");
   Names axes;
   for (const Axis axis : all_axes) {
     if (mesh.size(axis) == mesh.ranks()) {
@@ -38,10 +34,9 @@ std::string describe_ranks(const MeshShape& mesh, const JobSetup& setup) {
   }
   const std::vector<std::string>& names = setup.process_group().hosts();
   const size_t hosts = std::set(names.begin(), names.end()).size();
-  return fmt::format("{} over {} {}{}{}", fmt::join(axes, " × "), mesh.ranks(),
-                     on_tpus ? "devices" : "processes",
-                     hosts > 1 ? fmt::format(" on {} hosts", hosts) : "",
-                     threads.empty() ? "" : threads + " each");
+  return fmt::format("{} over {}", fmt::join(axes, " × "),
+                     setup.backend().describe_ranks(
+                         mesh.ranks(), hosts > 1 ? fmt::format(" on {} hosts", hosts) : ""));
 }
 
 std::string describe_types(const Job& job, const Architecture& model) {
@@ -84,7 +79,7 @@ void summarize_adapter(const ModelInput& model) {
 
 }  // namespace
 
-void announce(Command command, const Settings& settings) {
+void announce(Command command, const ModelSettings& settings) {
   log::info("weft {}: {} {}", WEFT_VERSION, name_of(command), settings.model);
 }
 
@@ -121,15 +116,15 @@ void summarize_mesh(const Job& job, const Architecture& model, const JobSetup& s
   const Settings& settings = job.settings;
   const MeshShape mesh = mesh_of(settings, setup.process_group().size());
   summarize("mesh", fmt::format("{}, on {}; {}", describe_ranks(mesh, setup),
-                                describe_devices(setup.hardware(), mesh.ranks()),
+                                setup.backend().describe_devices(mesh.ranks()),
                                 describe_types(job, model)));
-  summarize_devices(settings, setup.hardware());
+  for (const std::string& note : setup.backend().notes(settings)) summarize("", note);
   if (const auto heads = most_attention_heads(model); heads && mesh.size(Axis::tp) > *heads) {
     summarize("",
               fmt::format("the model has {}, so {} of the ranks along tp will idle in attention",
                           counted(*heads, "head"), mesh.size(Axis::tp) - *heads));
   }
-  summarize_computing(settings, model, mesh);
+  summarize_computing(settings, model, mesh, setup.backend());
 }
 
 }  // namespace weft

@@ -8,7 +8,7 @@
 namespace weft {
 
 /// The first output of a command, before anything that may take time.
-void announce(Command command, const Settings& settings);
+void announce(Command command, const ModelSettings& settings);
 
 void summarize_model(const ModelInput& model, bool reads_weights = true);
 /// The part of the model's summary that concerns the data.

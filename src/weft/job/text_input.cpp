@@ -44,7 +44,7 @@ std::string suggest_scaling(const Architecture& model, int64_t length) {
 
 }  // namespace
 
-void ModelInput::read_text(const Settings& settings) {
+void ModelInput::read_text(const ModelSettings& settings) {
   const Json& fields = settings.model_config.values;
   const ConfigReader config(config_, source_.config_file().string());
   const Path& adapter = source_.adapter_folder();
@@ -117,7 +117,7 @@ int64_t resolve_max_length(const Settings& settings, const ModelInput& input) {
   return length;
 }
 
-std::string resolve_template_time(const Settings& settings) {
+std::string resolve_template_time(const ModelSettings& settings) {
   const std::string& given = settings.chat_template_time;
   if (given.empty()) {
     const std::time_t now = std::time(nullptr);

@@ -65,7 +65,7 @@ TokenSet control_tokens_in(const Examples& examples, const ModelInput& model) {
 }
 
 /// Adds trainable rows for the `tokens` that the base has not learned, and returns those tokens.
-TokenSet train_if_unknown(TokenSet tokens, const Settings& settings, ModelInput& model) {
+TokenSet train_if_unknown(TokenSet tokens, const ModelSettings& settings, ModelInput& model) {
   if (!settings.eos_token.empty()) {
     if (const auto end = model.text().end_of_text()) tokens.insert(*end);
   }
@@ -126,7 +126,7 @@ void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model,
   job.model.adapter = model.files().adapter;
 }
 
-void assume_turn_tokens(const Settings& settings, ModelInput& model) {
+void assume_turn_tokens(const ModelSettings& settings, ModelInput& model) {
   if (!model.has_adapter() || settings.chat_template.empty() || knows_these_turns(model)) return;
   if (const auto end = model.text().end_of_turn()) train_if_unknown({*end}, settings, model);
 }

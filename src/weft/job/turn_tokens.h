@@ -18,6 +18,6 @@ void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model,
                              bool has_chats, bool resumes);
 
 /// The equivalent for `weft plan`, which has no data: assumes that a given chat template is used.
-void assume_turn_tokens(const Settings& settings, ModelInput& model);
+void assume_turn_tokens(const ModelSettings& settings, ModelInput& model);
 
 }  // namespace weft

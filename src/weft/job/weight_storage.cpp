@@ -1,5 +1,6 @@
 #include "weft/job/weight_storage.h"
 
+#include "weft/backend/backend.h"
 #include "weft/base/format.h"
 #include "weft/job/model_input.h"
 #include "weft/job/optimizer_choice.h"

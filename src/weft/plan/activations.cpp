@@ -2,6 +2,7 @@
 
 #include "weft/plan/activations.h"
 
+#include "weft/backend/backend.h"
 #include "weft/job/model_input.h"
 
 namespace weft {

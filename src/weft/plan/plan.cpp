@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "weft/backend/backend.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/job/model_input.h"

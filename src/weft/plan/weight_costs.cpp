@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "weft/backend/backend.h"
 #include "weft/job/model_input.h"
 #include "weft/job/optimizer_choice.h"
 #include "weft/job/weight_storage.h"

@@ -1,7 +1,7 @@
 #include "weft/plan/workload.h"
 
+#include "weft/backend/backend.h"
 #include "weft/base/host.h"
-#include "weft/job/model_input.h"
 #include "weft/kernels/cpu/matmul_cache.h"
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
@@ -90,10 +90,11 @@ Device Device::tpu(const TpuModel* model) {
           .flops_per_far_byte = 2'000};
 }
 
-Device Device::claimed(int threads, int ranks, int64_t host_room) {
-  if (own_gpu() == nullptr) return cpu(threads, ranks);
+Device Device::claimed(const ClusterHardware& hardware, int ranks) {
+  if (hardware.tpus != nullptr) return tpu(tpu_named(hardware.tpus->kind).model);
+  if (own_gpu() == nullptr) return cpu(hardware.threads, ranks);
   Device device = gpu(model_of(own_gpu()->gpu_spec()));
-  device.host_room = static_cast<double>(host_room);
+  device.host_room = static_cast<double>(hardware.least_host_room.free);
   return device;
 }
 

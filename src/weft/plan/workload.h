@@ -4,6 +4,7 @@
 #include "weft/job/execution_plan.h"
 #include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/xla/chips.h"
+#include "weft/launch/cluster_hardware.h"
 #include "weft/model/architecture.h"
 #include "weft/settings/settings.h"
 
@@ -28,8 +29,8 @@ struct Device {
   static Device gpu(const GpuModel* gpu_spec = nullptr);
   /// A TPU of the given generation, or a generic one.
   static Device tpu(const TpuModel* model);
-  /// The device that this rank has claimed. `host_room` is the rank's share of host memory.
-  static Device claimed(int threads, int ranks, int64_t host_room);
+  /// The device that this rank has claimed, in a job of that many ranks.
+  static Device claimed(const ClusterHardware& hardware, int ranks);
 
   /// Adds the memory that this process still holds from reading its tokenizer and data.
   void add_what_is_allocated();

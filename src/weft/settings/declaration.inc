@@ -1,8 +1,9 @@
 // Every setting, declared once: WEFT_SETTING(type, key, default, fields of SettingInfo…).
-// Parsing, checks, --help, run.yaml and docs/settings.md all come from this list.
+// Parsing, checks, --help, run.yaml and docs/settings.md all come from this list. Each group is a
+// struct, and a base of `Settings`.
 // clang-format off
 
-// Model
+WEFT_GROUP(ModelSettings)
 WEFT_SETTING(std::string, model, "", .commands = everywhere | in_push,
   .common_in = everywhere | in_push, .affects_result = true,
   .is_path = true, .aliases = {"model_name_or_path", "model_huggingface_repo_id"},
@@ -64,8 +65,9 @@ WEFT_SETTING(ByteSize, cache_limit, ByteSize{20'000'000'000}, .commands = with_d
 WEFT_SETTING(bool, clear_cache, false, .commands = in_doctor,
   .help = "Remove cached tokenized data and data sets passed from Python, unless a run is using "
           "them.")
+WEFT_END_GROUP
 
-// Data
+WEFT_GROUP(DataSettings)
 WEFT_SETTING(Names, dataset, {}, .commands = with_data,
   .common_in = with_data, .affects_result = true,
   .is_path = true, .aliases = {"dataset_name"},
@@ -144,8 +146,9 @@ WEFT_SETTING(bool, shuffle, true, .commands = in_train, .affects_result = true,
   .help = "Shuffle the training data each epoch.")
 WEFT_SETTING(int64_t, seed, 42, .commands = with_model, .affects_result = true, .minimum = 0,
   .help = "Random seed for data order, weight initialization and sampling.")
+WEFT_END_GROUP
 
-// Batch size and training length
+WEFT_GROUP(BatchSettings)
 WEFT_SETTING(int64_t, total_batch_size, 8, .commands = in_train,
   .common_in = in_train, .affects_result = true,
   .minimum = 1, .maximum = 1e9,
@@ -171,8 +174,9 @@ WEFT_SETTING(std::optional<int64_t>, max_training_steps, {}, .commands = in_trai
   .help = "EasyDeL's limit, counted in batches. Sets `max_steps` to this ÷ "
           "`gradient_accumulation_steps`. The run ends earlier if `num_train_epochs` is reached "
           "first.")
+WEFT_END_GROUP
 
-// Optimizer
+WEFT_GROUP(OptimizerSettings)
 WEFT_SETTING(Choice<"adamw lion adafactor">, optimizer, "adamw", .commands = in_train,
   .affects_result = true,
   .spellings = {{"adamw", "adamw_torch adamw_torch_fused adamw_torch_xla adamw_torch_npu_fused "
@@ -224,8 +228,9 @@ WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .affects_result =
 WEFT_SETTING(Names, frozen_weights, {}, .commands = in_train, .affects_result = true,
   .is_regex = true,
   .help = "Regexes for the names of weights to freeze.")
+WEFT_END_GROUP
 
-// LoRA
+WEFT_GROUP(LoraSettings)
 WEFT_SETTING(std::optional<int64_t>, lora_rank, {}, .commands = in_train,
   .common_in = in_train, .affects_result = true,
   .minimum = 0, .maximum = 65536, .aliases = {"lora_r"}, .shown_default = "0, or the adapter's",
@@ -254,8 +259,9 @@ WEFT_SETTING(std::optional<bool>, load_in_4bit, {}, .commands = with_model | sav
   .shown_default = "false; true for an adapter that was trained in 4 bits",
   .help = "Quantize the frozen linear layers of the transformer blocks to 4-bit NF4, as in QLoRA. "
           "`export` writes their dequantized values.")
+WEFT_END_GROUP
 
-// Loss
+WEFT_GROUP(LossSettings)
 WEFT_SETTING(Choice<"auto sft dpo simpo">, objective, "auto", .commands = with_data,
   .affects_result = true,
   .help = "The training method. auto: DPO if the rows have `chosen` and `rejected`, otherwise "
@@ -288,8 +294,9 @@ WEFT_SETTING(std::optional<bool>, output_router_logits, {}, .commands = with_los
 WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_loss,
   .affects_result = true, .minimum = 0, .shown_default = "the model's",
   .help = "The coefficient of the MoE load-balancing loss. Setting it turns that loss on.")
+WEFT_END_GROUP
 
-// Computation
+WEFT_GROUP(ComputeSettings)
 WEFT_SETTING(Choice<"auto cpu cuda tpu">, device, "auto", .commands = with_model | launched,
   .spellings = {{"auto", "none"}, {"cuda", "gpu"}},
   .aliases = {"backend"},
@@ -361,8 +368,9 @@ WEFT_SETTING(std::string, tpu, "", .commands = in_plan,
           "speed.")
 WEFT_SETTING(bool, profile, false, .commands = in_train,
   .help = "At the end, print the time per step spent in each kernel and collective.")
+WEFT_END_GROUP
 
-// Mesh
+WEFT_GROUP(MeshSettings)
 WEFT_SETTING(MeshSizes, mesh, all_along_fsdp, .commands = with_loss,
   .aliases = {"sharding_array", "sharding_axis_dims"}, .shown_default = "1,-1,1,1",
   .help = "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp "
@@ -377,8 +385,9 @@ WEFT_SETTING(PartitionRules, custom_rule, {}, .commands = with_loss,
           "tried first.")
 WEFT_SETTING(bool, print_sharding, false, .commands = with_loss,
   .help = "Print each weight with its partition rule and its shard.")
+WEFT_END_GROUP
 
-// Launch
+WEFT_GROUP(ProcessSettings)
 WEFT_SETTING(int64_t, nproc, 1, .commands = launched,
   .common_in = launched, .minimum = 1, .maximum = 1024,
   .shown_default = "one per GPU; 1 without GPUs or if a launcher starts one process per GPU",
@@ -402,8 +411,9 @@ WEFT_SETTING(Mapping, env, {}, .commands = everywhere | in_push | in_doctor,
           "WANDB_MODE=offline.")
 WEFT_SETTING(bool, prepare_only, false, .commands = with_loss,
   .help = "Only download and tokenize into the caches, so that the job can later run offline.")
+WEFT_END_GROUP
 
-// Output
+WEFT_GROUP(OutputSettings)
 WEFT_SETTING(std::string, output_dir, "", .commands = saving,
   .common_in = saving, .is_path = true,
   .aliases = {"save_dir"}, .shown_default = "runs/<run_name>",
@@ -430,8 +440,9 @@ WEFT_SETTING(std::optional<double>, logging_steps, {}, .commands = in_train,
           "metrics.jsonl always has every step.")
 WEFT_SETTING(bool, json, false, .commands = in_data | in_plan,
   .help = "Print JSON. `data`: one line of input_ids and labels per example. `plan`: one object.")
+WEFT_END_GROUP
 
-// Evaluation
+WEFT_GROUP(EvalSettings)
 WEFT_SETTING(std::optional<bool>, do_eval, {}, .commands = in_train,
   .shown_default = "true if there is evaluation data",
   .help = "Evaluate at the end of training. Without other evaluation data, it uses the test split "
@@ -459,8 +470,9 @@ WEFT_SETTING(std::optional<bool>, greater_is_better, {}, .commands = in_train,
 WEFT_SETTING(bool, load_best_model_at_end, false, .commands = in_train,
   .help = "Save the weights from the best evaluation as the final model, instead of the last "
           "weights.")
+WEFT_END_GROUP
 
-// Checkpoints
+WEFT_GROUP(CheckpointSettings)
 WEFT_SETTING(Choice<"steps epoch best no">, save_strategy, "steps", .commands = in_train,
   .spellings = {{"no", "false"}},
   .help = "When to save checkpoints. steps: by `save_steps` or `save_interval`. epoch: also after "
@@ -499,8 +511,9 @@ WEFT_SETTING(std::optional<Duration>, training_time, {}, .commands = in_train,
 WEFT_SETTING(int64_t, max_skipped_updates, 3, .commands = in_train, .minimum = 1, .maximum = 1e9,
   .help = "Stop the run after this many consecutive steps with a NaN or infinite loss or "
           "gradient.")
+WEFT_END_GROUP
 
-// Dashboards
+WEFT_GROUP(DashboardSettings)
 WEFT_SETTING(Names, report_to, {}, .commands = in_train,
   .common_in = in_train, .shown_default = "none",
   .help = "Where to log metrics: tensorboard, wandb, or all for both.")
@@ -515,8 +528,9 @@ WEFT_SETTING(std::string, wandb_project, "", .commands = in_train,
 WEFT_SETTING(std::string, wandb_entity, "", .commands = in_train,
   .shown_default = "WANDB_ENTITY, or the API key's default",
   .help = "The Weights & Biases team.")
+WEFT_END_GROUP
 
-// The Hub
+WEFT_GROUP(PushSettings)
 WEFT_SETTING(bool, push_to_hub, false, .commands = in_train, .spellings = {{"false", "none null"}},
   .help = "Upload the model and its model card to the Hub.")
 WEFT_SETTING(std::string, hub_model_id, "", .commands = pushing,
@@ -535,8 +549,9 @@ WEFT_SETTING(std::string, hub_revision, "", .commands = pushing, .shown_default 
 WEFT_SETTING(std::string, hub_token, "", .commands = pushing,
   .shown_default = "HF_TOKEN, or the token from `hf auth login`",
   .help = "A Hub token with write access. It is never printed or saved.")
+WEFT_END_GROUP
 
-// Generation
+WEFT_GROUP(GenerationSettings)
 WEFT_SETTING(std::string, prompt, "", .commands = in_generate,
   .common_in = in_generate,
   .help = "The user's message, or the text to continue.")
@@ -556,3 +571,4 @@ WEFT_SETTING(std::optional<double>, temperature, {}, .commands = in_generate,
 WEFT_SETTING(double, top_p, 1, .commands = in_generate, .minimum = 0, .maximum = 1,
   .help = "Nucleus sampling: sample from the smallest set of most likely tokens whose "
           "probabilities add up to this.")
+WEFT_END_GROUP

@@ -95,14 +95,14 @@ MeshShape intended_mesh(const Settings& settings) {
   return resolve_mesh(settings.mesh, static_cast<int>(std::min(ranks, most_ranks)));
 }
 
-int usable_gpus(const Settings& settings) {
+int usable_gpus(const ComputeSettings& settings) {
   if (settings.device == "cpu" || settings.device == "tpu") return 0;
   if (settings.device == "cuda" && visible_gpus().empty())
     reject("device cannot be cuda: {}", why_no_gpus());
   return static_cast<int>(visible_gpus().size());
 }
 
-bool uses_tpus(const Settings& settings) {
+bool uses_tpus(const ComputeSettings& settings) {
   if (settings.device == "auto") return is_built_for_tpus() && has_xla_devices();
   if (settings.device != "tpu") return false;
   if (!is_built_for_tpus()) {

@@ -335,8 +335,8 @@ const char* python_type_of() {
   return "Text";
 }
 
-template <typename Value>
-SettingInfo declare(const char* key, Value Settings::* field, SettingInfo info) {
+template <typename Value, typename Group>
+SettingInfo declare(const char* key, Value Group::* field, SettingInfo info) {
   info.key = key;
   if constexpr (requires { Value::choices(); }) info.choices = Value::choices();
   info.python_type = python_type_of<Value>();
@@ -345,7 +345,7 @@ SettingInfo declare(const char* key, Value Settings::* field, SettingInfo info) 
   info.is_list = std::is_same_v<Value, Names> || std::is_same_v<Value, Numbers> ||
                  std::is_same_v<Value, Mapping> || std::is_same_v<Value, ConfigFields>;
   info.assign = [field, limits = info](Settings& settings, const Json& value) {
-    settings.*field = Settings{}.*field;
+    settings.*field = Group{}.*field;
     if (!value.is_null()) parse(value, limits, settings.*field);
   };
   info.get = [field](const Settings& settings) { return as_json(settings.*field); };
@@ -368,8 +368,12 @@ Json SettingInfo::respell(const Json& value) const {
 
 const std::vector<SettingInfo>& all_settings() {
   static const std::vector<SettingInfo> settings{
+#define WEFT_GROUP(name)
+#define WEFT_END_GROUP
 #define WEFT_SETTING(type, key, fallback, ...) declare(#key, &Settings::key, {__VA_ARGS__}),
 #include "weft/settings/declaration.inc"
+#undef WEFT_GROUP
+#undef WEFT_END_GROUP
 #undef WEFT_SETTING
   };
   return settings;

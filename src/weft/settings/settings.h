@@ -54,13 +54,35 @@ inline constexpr std::array all_commands{Command::train, Command::eval,     Comm
                                          Command::plan,  Command::generate, Command::export_model,
                                          Command::push,  Command::doctor};
 
-/// One field for each line of declaration.inc.
-struct Settings {
-  // NOLINTNEXTLINE(bugprone-macro-parentheses)
+// One struct for each group of declaration.inc, with a field for each setting.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define WEFT_GROUP(name) struct name {
 #define WEFT_SETTING(type, key, fallback, ...) type key = fallback;
+#define WEFT_END_GROUP \
+  }                    \
+  ;
+// NOLINTEND(bugprone-macro-parentheses)
 #include "weft/settings/declaration.inc"
+#undef WEFT_GROUP
 #undef WEFT_SETTING
+#undef WEFT_END_GROUP
 
+/// All settings. A function that needs only one group takes that group.
+struct Settings : ModelSettings,
+                  DataSettings,
+                  BatchSettings,
+                  OptimizerSettings,
+                  LoraSettings,
+                  LossSettings,
+                  ComputeSettings,
+                  MeshSettings,
+                  ProcessSettings,
+                  OutputSettings,
+                  EvalSettings,
+                  CheckpointSettings,
+                  DashboardSettings,
+                  PushSettings,
+                  GenerationSettings {
   /// Whether `objective` names a method that trains on preference pairs.
   bool wants_pairs() const { return objective != "auto" && objective != "sft"; }
 
@@ -89,10 +111,10 @@ MeshShape intended_mesh(const Settings& settings);
 
 /// The number of visible GPUs, or 0 for a job on the CPU. Throws an InputError if `device` is cuda
 /// and there is no GPU.
-int usable_gpus(const Settings& settings);
+int usable_gpus(const ComputeSettings& settings);
 
 /// Whether the job computes through XLA. An InputError if `device` is tpu and there is none.
-bool uses_tpus(const Settings& settings);
+bool uses_tpus(const ComputeSettings& settings);
 
 /// The mesh for a job of `ranks` ranks. On TPUs, the mesh of the TPU devices.
 MeshShape mesh_of(const Settings& settings, int ranks);

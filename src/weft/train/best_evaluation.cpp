@@ -6,7 +6,7 @@
 
 namespace weft {
 
-BestEvaluation::BestEvaluation(const Settings& settings)
+BestEvaluation::BestEvaluation(const EvalSettings& settings)
     : field_(fmt::format("eval_{}", settings.metric_for_best_model)),
       greater_is_better_(settings.greater_is_better.value_or(field_ != "eval_loss" &&
                                                              field_ != "eval_perplexity")) {}

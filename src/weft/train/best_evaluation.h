@@ -7,7 +7,7 @@ namespace weft {
 /// Tracks a run's best evaluation by `metric_for_best_model`. The earliest wins a tie.
 class BestEvaluation {
  public:
-  explicit BestEvaluation(const Settings& settings);
+  explicit BestEvaluation(const EvalSettings& settings);
 
   /// Takes a line of metrics.jsonl, and returns whether it is the new best.
   bool offer(const Json& line);

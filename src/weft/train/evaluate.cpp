@@ -14,9 +14,10 @@ Evaluation evaluate(Decoder& decoder, const Job& job, const Method& method) {
   return *evaluate_unless([] { return false; }, decoder, job, method);
 }
 
-Evaluation load_and_evaluate(const Job& job, Method& method, const Mesh& mesh, int threads) {
-  method.prepare({mesh, threads});
-  return evaluate(*load_decoder(job, mesh, threads), job, method);
+Evaluation load_and_evaluate(const Job& job, Method& method, const Mesh& mesh,
+                             const Backend& backend) {
+  method.prepare({mesh, backend});
+  return evaluate(*load_decoder(job, mesh, backend), job, method);
 }
 
 std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stopped, Decoder& decoder,

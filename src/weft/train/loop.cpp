@@ -93,14 +93,14 @@ class Training {
  private:
   /// Returns false if a signal interrupts the method's preparation.
   bool load() {
-    const int threads = setup_.hardware().threads;
+    const Backend& backend = setup_.backend();
     const bool resumes = !start_.checkpoint.empty();
     const auto load_starting_model = [&]() -> Decoder& {
-      decoder_ = load_decoder(job_, mesh_, threads);
+      decoder_ = load_decoder(job_, mesh_, backend);
       return *decoder_;
     };
     if (!method_->prepare({.mesh = mesh_,
-                           .threads = threads,
+                           .backend = backend,
                            .run = &state_,
                            .checkpoint = start_.checkpoint,
                            .has_lost_first_weights = start_.has_lost_first_weights,
@@ -111,9 +111,9 @@ class Training {
     // An adapter's checkpoint lacks the base model's weights.
     const bool needs_source = !resumes || job_.model.adapter.exists();
     if (!decoder_)
-      decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, threads);
+      decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, backend);
     if (folder_ != nullptr) folder_->add_to_checkpoints(method_->checkpoint_files());
-    runner_.emplace(*decoder_, job_, state_, *method_);
+    runner_.emplace(*decoder_, job_, state_, *method_, backend);
     if (resumes) {
       read_checkpoint_tensors(
           start_.checkpoint, mesh_, *decoder_,

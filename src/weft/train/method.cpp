@@ -59,7 +59,7 @@ std::unique_ptr<Method> recall_method(Job& job) {
   return method;
 }
 
-double resolve_learning_rate(const Settings& settings, const ModelInput& model,
+double resolve_learning_rate(const OptimizerSettings& settings, const ModelInput& model,
                              const Method& method) {
   if (settings.learning_rate) return *settings.learning_rate;
   const LearningRates rates = method.default_learning_rates();

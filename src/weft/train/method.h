@@ -11,7 +11,7 @@ namespace weft {
 /// What a method may use before the first step or evaluation.
 struct Preparation {
   const Mesh& mesh;
-  int threads;
+  const Backend& backend;
   const RunState* run = nullptr;        ///< null for `weft eval`
   Path checkpoint;                      ///< the one that the run resumes from, if any
   bool has_lost_first_weights = false;  ///< an in-place run has replaced its starting weights
@@ -81,7 +81,7 @@ std::unique_ptr<Method> make_method(const Job& job);
 std::unique_ptr<Method> recall_method(Job& job);
 
 /// `learning_rate`, or its default for this model and method.
-double resolve_learning_rate(const Settings& settings, const ModelInput& model,
+double resolve_learning_rate(const OptimizerSettings& settings, const ModelInput& model,
                              const Method& method);
 
 ExtraMetrics extra_metrics(const Score& score);

@@ -27,7 +27,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool names_a_path(const Settings& settings) {
+bool names_a_path(const CheckpointSettings& settings) {
   return settings.resume != "auto" && settings.resume != "never";
 }
 
@@ -350,7 +350,7 @@ Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
   return start;
 }
 
-std::string warmup_advice(const Settings& settings, const RunState& state) {
+std::string warmup_advice(const OptimizerSettings& settings, const RunState& state) {
   if (settings.warmup_steps == 0 || settings.warmup_steps >= 1) return {};
   return fmt::format(", with --warmup_steps {} in place of the fraction",
                      state.schedule.warmup_steps);
@@ -366,7 +366,7 @@ std::string plateau_advice(const Settings& settings, const RunState& state) {
 }
 
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,
-                             const Settings& settings) {
+                             const ModelSettings& settings) {
   const Architecture& architecture = model.architecture();
   const log::Activity activity("computing the weights' checksum");
   std::optional<StoredWeights> stored;

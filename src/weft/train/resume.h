@@ -32,7 +32,7 @@ Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
 
 /// The flag that keeps the warm-up's length when a run is extended. Empty unless `warmup_steps` is
 /// a fraction.
-std::string warmup_advice(const Settings& settings, const RunState& state);
+std::string warmup_advice(const OptimizerSettings& settings, const RunState& state);
 
 /// How to extend a wsd run without raising its learning rate again. Empty if there is no checkpoint
 /// from before the decay.
@@ -40,7 +40,7 @@ std::string plateau_advice(const Settings& settings, const RunState& state);
 
 /// Reads all the weights.
 ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>& weights,
-                             const Settings& settings);
+                             const ModelSettings& settings);
 
 /// Whether the run's result replaces the weights that it starts from.
 bool trains_in_place(const ModelInput& model, const Path& output_dir);

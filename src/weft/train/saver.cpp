@@ -48,7 +48,7 @@ void Saver::release_originals(const MemoryBudget& budget) {
   if (bytes == 0) return;
   const int64_t free = available_memory_bytes() / setup_.hardware().neighbours;
   // The copies are in host memory, which a GPU's memory limit does not cover.
-  const int64_t spare = setup_.hardware().cards.empty()
+  const int64_t spare = setup_.backend().limits_host_memory()
                             ? budget.limit - std::max(budget.peak, resident_memory_bytes())
                             : free;
   if (bytes < share_for_copies * std::min(free, spare)) {

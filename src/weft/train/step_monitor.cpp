@@ -9,7 +9,7 @@ namespace weft {
 namespace {
 
 /// A Python caller draws its own progress bar.
-std::optional<int64_t> steps_per_line(const Settings& settings, int64_t total_steps) {
+std::optional<int64_t> steps_per_line(const OutputSettings& settings, int64_t total_steps) {
   return caller::exists() && !settings.logging_steps
              ? total_steps
              : steps_in(settings.logging_steps, total_steps);

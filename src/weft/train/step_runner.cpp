@@ -2,7 +2,6 @@
 
 #include <ATen/ops/full.h>
 
-#include "weft/job/devices.h"
 #include "weft/job/optimizer_choice.h"
 #include "weft/kernels/tracing.h"
 #include "weft/weights/stored_weights.h"
@@ -17,8 +16,8 @@ void note_weights_changed(Decoder& decoder) {
   }
 }
 
-int64_t largest_peak_memory(const Mesh& mesh) {
-  return mesh.stack(at::full({}, peak_device_bytes(), at::kLong)).max().item<int64_t>();
+int64_t largest_peak_memory(const Mesh& mesh, const Backend& backend) {
+  return mesh.stack(at::full({}, backend.peak_bytes(), at::kLong)).max().item<int64_t>();
 }
 
 /// The learning-rate multiplier for trainable token rows. Rows that the base never learned are
@@ -48,16 +47,17 @@ OptimizerOptions options_for_run(const Decoder& decoder, const Job& job, double 
 }  // namespace
 
 StepRunner::StepRunner(Decoder& decoder, const Job& job, const RunState& state,
-                       const Method& method)
+                       const Method& method, const Backend& backend)
     : decoder_(decoder),
       job_(job),
       method_(method),
+      backend_(backend),
       schedule_(state.schedule),
       order_(row_order(job, state)),
       loader_(job, job.train, decoder),
       optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
                                 options_for_run(decoder, job, schedule_.peak))),
-      utilization_(decoder),
+      utilization_(decoder, backend),
       profile_([device = decoder.device()] { wait_for_device(device); }) {}
 
 StepRunner::Ahead StepRunner::look_ahead(const Progress& progress) {
@@ -102,7 +102,7 @@ StepResult StepRunner::next(Progress& progress, const std::function<void()>& bef
   if (progress.step < schedule_.total_steps) ahead_ = look_ahead(progress);
 
   wait_for_device(decoder_.device());
-  const int64_t memory = largest_peak_memory(decoder_.mesh());
+  const int64_t memory = largest_peak_memory(decoder_.mesh(), backend_);
   const double seconds = stopwatch_->lap();
   const auto done = static_cast<double>(order_.steps_before(progress.position));
   const StepMetrics metrics{.step = progress.step,

@@ -22,7 +22,8 @@ struct StepResult {
 /// Runs the optimizer steps. Collective: every rank gets the same metrics.
 class StepRunner {
  public:
-  StepRunner(Decoder& decoder, const Job& job, const RunState& state, const Method& method);
+  StepRunner(Decoder& decoder, const Job& job, const RunState& state, const Method& method,
+             const Backend& backend);
 
   Optimizer& optimizer() { return *optimizer_; }
   /// Empty without the setting `profile`.
@@ -51,6 +52,7 @@ class StepRunner {
   Decoder& decoder_;
   const Job& job_;
   const Method& method_;
+  const Backend& backend_;
   Schedule schedule_;
   RowOrder order_;
   BatchLoader loader_;

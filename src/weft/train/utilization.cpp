@@ -1,51 +1,17 @@
 #include "weft/train/utilization.h"
 
 #include <ATen/ops/full.h>
-#include <ATen/ops/ones.h>
-
-#include "weft/base/stopwatch.h"
-#include "weft/kernels/cuda/gpu.h"
-#include "weft/kernels/xla/chips.h"
 
 namespace weft {
 namespace {
 
-/// After a step of this many seconds, the time of one more matmul is negligible.
+/// After a step of this many seconds, the time to measure the peak again is negligible.
 constexpr double long_step = 2;
-
-double measure_matmul_rate(const Decoder& decoder, int attempts) {
-  // XLA's stand-in for a TPU computes on the host's CPU.
-  const Kernels& kernels = decoder.device().is_xla() ? cpu_kernels() : decoder.kernels();
-  const at::Device device = kernels.device();
-  const int64_t size = device.is_cpu() ? 1024 : 4096;
-  const Tensor matrix = at::ones({size, size}, at::device(device).dtype(decoder.compute_type()));
-  double fastest = INFINITY;
-  for (int attempt = 0; attempt < attempts; ++attempt) {
-    wait_for_device(device);
-    const Stopwatch stopwatch;
-    kernels.linear(matrix, matrix, {});
-    wait_for_device(device);
-    fastest = std::min(fastest, stopwatch.seconds());
-  }
-  return 2.0 * size * size * size / fastest;
-}
-
-double peak_rate(const Decoder& decoder) {
-  if (decoder.device().is_xla()) {
-    if (const TpuModel* chip = tpu_named(xla::devices().kind).model) {
-      return xla::devices().count * chip->rate_in(decoder.compute_type() != at::kFloat);
-    }
-    if (xla::devices().is_real) return NAN;
-  }
-  const GpuModel* gpu_spec = own_gpu() != nullptr ? model_of(own_gpu()->gpu_spec()) : nullptr;
-  const double published =
-      gpu_spec != nullptr ? gpu_spec->rate(decoder.compute_type() != at::kFloat) : 0;
-  return published > 0 ? published : measure_matmul_rate(decoder, 3);
-}
 
 }  // namespace
 
-Utilization::Utilization(Decoder& decoder) : decoder_(decoder), own_peak_(peak_rate(decoder)) {
+Utilization::Utilization(Decoder& decoder, const Backend& backend)
+    : decoder_(decoder), backend_(backend), own_peak_(peak()) {
   const Architecture& model = decoder.architecture();
   const WeightTable& table = decoder.table();
   // A frozen weight saves one of the three matmuls.
@@ -82,8 +48,7 @@ double Utilization::of_step(const Examples& examples, const Rows& rows, double s
     }
   }
   // A shared machine may have been slow during the first measurement.
-  if (seconds > long_step && decoder_.device().is_cpu())
-    own_peak_ = std::max(own_peak_, measure_matmul_rate(decoder_, 1));
+  if (seconds > long_step && backend_.has_varying_peak()) own_peak_ = std::max(own_peak_, peak());
   const Tensor peaks = decoder_.mesh().stack(at::full({}, own_peak_, at::kDouble));
   return flops / seconds / peaks.sum().item<double>();
 }

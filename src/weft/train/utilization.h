@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "weft/backend/backend.h"
 #include "weft/data/batching.h"
 #include "weft/model/decoder.h"
 
@@ -11,14 +12,17 @@ namespace weft {
 /// peak of a CPU or an unknown GPU is measured with a large matmul, in a fraction of a second.
 class Utilization {
  public:
-  explicit Utilization(Decoder& decoder);
+  Utilization(Decoder& decoder, const Backend& backend);
 
   /// Collective. Counts 6 FLOPs per token for each linear-layer weight that it uses, plus the
   /// causal half of attention.
   double of_step(const Examples& examples, const Rows& rows, double seconds);
 
  private:
+  double peak() const { return backend_.peak_flops(decoder_.kernels(), decoder_.compute_type()); }
+
   const Decoder& decoder_;
+  const Backend& backend_;
   double own_peak_;
   double per_token_ = 0;
   double per_target_;

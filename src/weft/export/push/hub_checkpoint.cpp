@@ -23,7 +23,7 @@ RunMark RunMark::of(const Path& folder) {
   return {without_folders(line) + without_folder(state->origin), state->progress.step};
 }
 
-HubCheckpoints::HubCheckpoints(const std::string& repository, const Settings& settings)
+HubCheckpoints::HubCheckpoints(const std::string& repository, const PushSettings& settings)
     : client_(HubSettings::from_environment(), repository, RepoKind::model),
       listing_(client_.list(settings.hub_revision.empty() ? "main" : settings.hub_revision,
                             HubClient::Patience::full)) {}

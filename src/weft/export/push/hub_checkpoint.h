@@ -21,7 +21,7 @@ struct RunMark {
 /// A repository's checkpoints, at one commit.
 class HubCheckpoints {
  public:
-  HubCheckpoints(const std::string& repository, const Settings& settings);
+  HubCheckpoints(const std::string& repository, const PushSettings& settings);
 
   bool has(const char* folder) const;
 

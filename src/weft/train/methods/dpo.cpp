@@ -66,7 +66,7 @@ class Dpo final : public PairwiseMethod {
     if (!context.checkpoint.empty()) reference_->read(context.checkpoint, context.mesh);
     if (!reference_->plan(context.run)) return true;
     if (job().reference) {
-      return reference_->compute(*load_reference_model(job(), context.mesh, context.threads),
+      return reference_->compute(*load_reference_model(job(), context.mesh, context.backend),
                                  context.is_stopped);
     }
     if (context.has_lost_first_weights) {
