@@ -93,13 +93,13 @@ class CudaBackend final : public Backend {
   int64_t peak_bytes() const override { return gpu_.peak_bytes(); }
 
   double peak_flops(const Kernels& kernels, DType compute) const override {
-    const GpuModel* known = model_of(gpu_.gpu_spec());
+    const GpuModel* known = model_of(gpu_.info());
     const double published = known != nullptr ? known->rate(compute != at::kFloat) : 0;
     return published > 0 ? published : measure_matmul_rate(kernels, compute, 4096);
   }
 
   std::string describe_devices(int ranks) const override {
-    return fmt::format("{} ({})", counted(ranks, "GPU"), fmt::join(hardware().cards, ", "));
+    return fmt::format("{} ({})", counted(ranks, "GPU"), fmt::join(hardware().gpu_names, ", "));
   }
 
   std::string describe_attention(const ComputeSettings& settings, const Architecture& model,

@@ -41,10 +41,10 @@ std::string describe_own_device(const ClusterHardware& hardware) {
                        cpu_multiplies_bfloat16() ? ", bfloat16 matmuls" : "",
                        counted(hardware.threads, "thread"), format_bytes(memory_room().most));
   }
-  const GpuInfo& gpu_spec = gpu->gpu_spec();
-  return fmt::format("{} (compute capability {:.1f}{}), with {} of {} free", gpu_spec.name,
-                     gpu_spec.capability / 10.0, gpu_spec.has_bfloat16() ? "" : ", so no bfloat16",
-                     format_bytes(gpu->room().free), format_bytes(gpu_spec.memory));
+  const GpuInfo& gpu_info = gpu->info();
+  return fmt::format("{} (compute capability {:.1f}{}), with {} of {} free", gpu_info.name,
+                     gpu_info.capability / 10.0, gpu_info.has_bfloat16() ? "" : ", so no bfloat16",
+                     format_bytes(gpu->room().free), format_bytes(gpu_info.memory));
 }
 
 void report_devices(const ProcessGroup& process_group, const ClusterHardware& hardware) {

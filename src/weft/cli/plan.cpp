@@ -27,8 +27,8 @@ struct Target {
 Target target_of(const Settings& settings) {
   const int64_t of_host = memory_room().free / settings.nproc;
   if (!settings.gpu.empty()) {
-    const GpuModel& gpu_spec = *std::ranges::find(known_gpus(), settings.gpu, &GpuModel::key);
-    return {Device::gpu(&gpu_spec), std::llround(1e9 * gpu_spec.gigabytes), "the GPU's "};
+    const GpuModel& gpu_model = *std::ranges::find(known_gpus(), settings.gpu, &GpuModel::key);
+    return {Device::gpu(&gpu_model), std::llround(1e9 * gpu_model.gigabytes), "the GPU's "};
   }
   if (const TpuModel* model = tpu_named(settings.tpu).model) {
     return {Device::tpu(model), model->bytes(), "the device's "};
@@ -40,9 +40,9 @@ Target target_of(const Settings& settings) {
     return {Device::cpu(threads, mesh_to_plan(settings).ranks()), of_host, "this host's "};
   }
   const Gpu& gpu = claim_gpu(0);
-  Device device = Device::gpu(model_of(gpu.gpu_spec()));
+  Device device = Device::gpu(model_of(gpu.info()));
   device.host_room = static_cast<double>(of_host);
-  device.multiplies_bfloat16 = gpu.gpu_spec().has_bfloat16();
+  device.multiplies_bfloat16 = gpu.info().has_bfloat16();
   return {device, gpu.room().free, "the GPU's free "};
 }
 

@@ -19,8 +19,8 @@ namespace {
 bool are_gpus_isolated(const std::vector<Json>& views) {
   std::map<Json, Json> gpus_at;
   return std::ranges::any_of(views, [&](const Json& view) {
-    return view["cards"].size() == 1 &&
-           gpus_at.emplace(view["place"], view["cards"]).first->second != view["cards"];
+    return view["gpus"].size() == 1 &&
+           gpus_at.emplace(view["place"], view["gpus"]).first->second != view["gpus"];
   });
 }
 
@@ -107,14 +107,14 @@ void ClusterHardware::claim_gpus(const ProcessGroup& process_group) {
   const std::string nccl_host = variable_or_empty("NCCL_HOSTID");
   Json own = {
       {"place", Json::array({machine_id(), nccl_host, variable_or_empty("CUDA_VISIBLE_DEVICES")})},
-      {"cards", Json::array()}};
-  for (const GpuInfo& gpu_spec : visible_gpus())
-    own["cards"].push_back(gpu_spec.uuid + ' ' + nccl_host);
+      {"gpus", Json::array()}};
+  for (const GpuInfo& gpu_info : visible_gpus())
+    own["gpus"].push_back(gpu_info.uuid + ' ' + nccl_host);
   std::vector<Json> views;
   std::vector<std::vector<std::string>> seen;
   std::set<std::string> in_sight;
-  for (const std::string& bytes : process_group.gather("cards", to_bytes(own))) {
-    seen.push_back(views.emplace_back(from_bytes(bytes))["cards"]);
+  for (const std::string& bytes : process_group.gather("gpus", to_bytes(own))) {
+    seen.push_back(views.emplace_back(from_bytes(bytes))["gpus"]);
     in_sight.insert(seen.back().begin(), seen.back().end());
   }
   const std::vector<int> assigned = assign_gpus(seen);
@@ -132,12 +132,12 @@ void ClusterHardware::claim_gpus(const ProcessGroup& process_group) {
   const Gpu& gpu = claim_gpu(assigned[process_group.rank()]);
   least_room = gpu.room();
   all_multiply_bfloat16 = true;
-  own = {gpu.gpu_spec().name, gpu.gpu_spec().has_bfloat16(), least_room.free, least_room.most,
-         gpu.gpu_spec().uuid};
+  own = {gpu.info().name, gpu.info().has_bfloat16(), least_room.free, least_room.most,
+         gpu.info().uuid};
   std::map<std::string, int> ranks_on;
   for (const std::string& bytes : process_group.gather("gpu", to_bytes(own))) {
     const Json other = from_bytes(bytes);
-    cards.insert(other[0].get<std::string>());
+    gpu_names.insert(other[0].get<std::string>());
     all_multiply_bfloat16 &= other[1].get<bool>();
     const int sharers = ++ranks_on[other[4]];
     least_room = {std::min(least_room.free, other[2].get<int64_t>() / sharers),

@@ -19,8 +19,8 @@ struct ClusterHardware {
   MemoryRoom least_host_room;  ///< the minimum over ranks; those on a machine share its memory
   MemoryRoom least_room;       ///< the same for the memory of the compute device
   bool all_multiply_bfloat16 = true;
-  std::set<std::string> cards;  ///< the names of the ranks' GPUs
-  int idle_gpus = 0;            ///< GPUs that some rank sees and no rank uses
+  std::set<std::string> gpu_names;
+  int idle_gpus = 0;  ///< GPUs that some rank sees and no rank uses
   const xla::Devices* tpus = nullptr;
   std::vector<std::vector<int>> tpus_of_ranks;
 

@@ -91,7 +91,7 @@ Communicator* ProcessGroup::gpu_communicator(const std::string& name, int group)
   const log::Activity activity("connecting the GPUs");
   configure_nccl(/*is_one_host=*/placement_.processes == 1);
   const int first = rank() - rank() % group;
-  const std::string topic = fmt::format("wire/{}/{}", name, first);
+  const std::string topic = fmt::format("communicator/{}/{}", name, first);
   if (rank() == first) post(topic, gpu->new_transport_key());
   const std::string key = await(topic, first);
   wait_for({}, [&] {

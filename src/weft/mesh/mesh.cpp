@@ -14,10 +14,10 @@ constexpr std::string_view passing = "passing keys around the ring";
 /// XLA's partitioner turns this into one send per device.
 Tensor rotate_rows(const Tensor& tensor, int64_t ring) {
   const Tensor rings = tensor.unflatten(0, {-1, ring});
-  const xla::ShardingSpec cuts = "dp+fsdp,sp" + std::string(tensor.dim() - 1, ',');
-  const Tensor pinned = xla::constrain(rings, cuts);
+  const xla::ShardingSpec sharding = "dp+fsdp,sp" + std::string(tensor.dim() - 1, ',');
+  const Tensor pinned = xla::constrain(rings, sharding);
   const Tensor rotated = at::cat({pinned.narrow(1, ring - 1, 1), pinned.narrow(1, 0, ring - 1)}, 1);
-  return xla::constrain(rotated, cuts).flatten(0, 1);
+  return xla::constrain(rotated, sharding).flatten(0, 1);
 }
 
 }  // namespace

@@ -100,9 +100,10 @@ std::vector<std::pair<size_t, Range>> Optimizer::slices(bool has_moments) const 
   std::vector<std::pair<size_t, Range>> all;
   for (size_t index = 0; index < trained_.size(); ++index) {
     const Tensor& value = trained_[index].value;
-    const bool travels = (has_moments && options_.offloads) || value.device() != kernels_.device();
+    const bool is_offloaded =
+        (has_moments && options_.offloads) || value.device() != kernels_.device();
     const int64_t parts =
-        travels && trained_[index].stored.is_matrix()
+        is_offloaded && trained_[index].stored.is_matrix()
             ? std::max<int64_t>(1, divide_up(value.numel(), options_.slice_values))
             : 1;
     for (int64_t part = 0; part < parts; ++part) {
@@ -115,18 +116,18 @@ std::vector<std::pair<size_t, Range>> Optimizer::slices(bool has_moments) const 
 void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const Scalars& scalars,
                                const std::function<void(const Slice&)>& update) const {
   const std::vector<std::pair<size_t, Range>> all = slices(!kinds.empty());
-  const auto host_tensors_of = [&](size_t turn) {
-    const auto [index, rows] = all[turn];
+  const auto host_tensors_of = [&](size_t slice) {
+    const auto [index, rows] = all[slice];
     Tensors host_tensors{rows_of(trained_[index].value, rows)};
     for (const Tensors* kind : kinds) host_tensors.push_back(rows_of((*kind)[index], rows));
     return host_tensors;
   };
   Pending<Tensors> arriving = offloader_.fetch(host_tensors_of(0));
   Pending<void> leaving = [] {};
-  for (size_t turn = 0; turn < all.size(); ++turn) {
+  for (size_t slice = 0; slice < all.size(); ++slice) {
     const Tensors here = arriving();
-    if (turn + 1 < all.size()) arriving = offloader_.fetch(host_tensors_of(turn + 1));
-    const auto [index, rows] = all[turn];
+    if (slice + 1 < all.size()) arriving = offloader_.fetch(host_tensors_of(slice + 1));
+    const auto [index, rows] = all[slice];
     const Parameter& weight = trained_[index];
     const bool is_matrix = weight.stored.is_matrix();
     // Tuned kernels take vectors and matrices. XLA takes any rank, and loses a view's sharding.
@@ -148,7 +149,7 @@ void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const S
                          .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,
                          .first_column = weight.box.back().begin},
             .rows = rows});
-    std::exchange(leaving, offloader_.put_back(here, host_tensors_of(turn)))();
+    std::exchange(leaving, offloader_.put_back(here, host_tensors_of(slice)))();
   }
   leaving();
 }

@@ -77,9 +77,9 @@ int64_t PlanReport::checkpoints_at_once() const {
 std::optional<double> PlanReport::least_seconds() const {
   const Device& device = work.device;
   const bool is_bfloat16 = work.settings.dtype == "bfloat16";
-  const double rate = device.gpu_spec != nullptr ? device.gpu_spec->rate(is_bfloat16)
-                      : device.chip != nullptr   ? device.chip->rate_in(is_bfloat16)
-                                                 : 0;
+  const double rate = device.gpu_model != nullptr ? device.gpu_model->rate(is_bfloat16)
+                      : device.chip != nullptr    ? device.chip->rate_in(is_bfloat16)
+                                                  : 0;
   return rate > 0 ? std::optional(plan.cost / rate) : std::nullopt;
 }
 
@@ -113,7 +113,7 @@ std::string PlanReport::to_text() const {
                                 settings.memory_limit ? "" : owner_of_limit, format_bytes(limit)));
   if (const std::optional<double> seconds = least_seconds()) {
     text += fmt::format("\nAt the peak rate of the {}, a step would take {:.3g} s.\n",
-                        work.device.is_tpu ? work.settings.tpu : work.device.gpu_spec->in_name,
+                        work.device.is_tpu ? work.settings.tpu : work.device.gpu_model->in_name,
                         *seconds);
   }
 

@@ -60,10 +60,10 @@ void Device::add_tokenizer(int64_t vocabulary) {
   if (is_cpu()) program_bytes += tokenizer_bytes_per_token * vocabulary;
 }
 
-Device Device::gpu(const GpuModel* gpu_spec) {
+Device Device::gpu(const GpuModel* gpu_model) {
   return {.is_gpu = true,
-          .gpu_spec = gpu_spec,
-          .multiplies_bfloat16 = gpu_spec == nullptr || gpu_spec->bfloat16_rate > 0,
+          .gpu_model = gpu_model,
+          .multiplies_bfloat16 = gpu_model == nullptr || gpu_model->bfloat16_rate > 0,
           .program_bytes = 1e9,
           .most_tokens = 16384,
           .most_loss_chunk = 4096,
@@ -93,7 +93,7 @@ Device Device::tpu(const TpuModel* model) {
 Device Device::claimed(const ClusterHardware& hardware, int ranks) {
   if (hardware.tpus != nullptr) return tpu(tpu_named(hardware.tpus->kind).model);
   if (own_gpu() == nullptr) return cpu(hardware.threads, ranks);
-  Device device = gpu(model_of(own_gpu()->gpu_spec()));
+  Device device = gpu(model_of(own_gpu()->info()));
   device.host_room = static_cast<double>(hardware.least_host_room.free);
   return device;
 }
@@ -105,7 +105,7 @@ double Workload::program_bytes() const {
   // NCCL opens channels to each peer on the host, and many more if the whole group is on NVLink.
   const auto of_peers = [&](int ranks) {
     const bool is_wide =
-        ranks <= device.per_host && (device.gpu_spec == nullptr || device.gpu_spec->has_nvlink);
+        ranks <= device.per_host && (device.gpu_model == nullptr || device.gpu_model->has_nvlink);
     return (std::min(ranks, device.per_host) - 1) * (is_wide ? 32 : 2) * nccl_channel_bytes;
   };
   const int sharing_rows = mesh.size(row_sharing_axes);

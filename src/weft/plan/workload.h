@@ -26,7 +26,7 @@ struct Device {
   /// One rank's share of this machine's CPU.
   static Device cpu(int threads, int ranks);
   /// A GPU of the given model, or a generic one. Assumes eight per host, with a fast interconnect.
-  static Device gpu(const GpuModel* gpu_spec = nullptr);
+  static Device gpu(const GpuModel* gpu_model = nullptr);
   /// A TPU of the given generation, or a generic one.
   static Device tpu(const TpuModel* model);
   /// The device that this rank has claimed, in a job of that many ranks.
@@ -41,7 +41,7 @@ struct Device {
 
   bool is_gpu = false;
   bool is_tpu = false;
-  const GpuModel* gpu_spec = nullptr;
+  const GpuModel* gpu_model = nullptr;
   const TpuModel* chip = nullptr;
   int threads = 1;
   bool multiplies_bfloat16 = true;

@@ -35,7 +35,7 @@ constexpr unsigned everywhere = with_data | in_generate | saving;
 
 Names gpu_model_keys() {
   Names keys;
-  for (const GpuModel& card : known_gpus()) keys.emplace_back(card.key);
+  for (const GpuModel& gpu : known_gpus()) keys.emplace_back(gpu.key);
   return keys;
 }
 

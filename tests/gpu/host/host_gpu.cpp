@@ -76,8 +76,7 @@ void HostGpu::run(const Launch& launch) {
 }
 
 void HostGpu::multiply(const Gemm& gemm) {
-  if (gemm.factor_type != at::kFloat && !gpu_spec_.has_bfloat16())
-    fail("cuBLAS has no bfloat16 here");
+  if (gemm.factor_type != at::kFloat && !info_.has_bfloat16()) fail("cuBLAS has no bfloat16 here");
   const Tensor matmul = operand(gemm.a, gemm.m, gemm.k, gemm.factor_type)
                             .mm(operand(gemm.b, gemm.k, gemm.n, gemm.factor_type))
                             .mul_(gemm.alpha);

@@ -8,9 +8,9 @@ namespace weft {
 /// attention_stand_ins.cpp does the same for libtorch's attention kernels.
 class HostGpu : public Gpu {
  public:
-  explicit HostGpu(GpuInfo gpu_spec = {"Host", "", 90}) : gpu_spec_(std::move(gpu_spec)) {}
+  explicit HostGpu(GpuInfo gpu_info = {"Host", "", 90}) : info_(std::move(gpu_info)) {}
 
-  const GpuInfo& gpu_spec() const override { return gpu_spec_; }
+  const GpuInfo& info() const override { return info_; }
   at::Device device() const override { return at::kCPU; }
   void* address_of(const Tensor& tensor, Use /*use*/) override { return tensor.data_ptr(); }
 
@@ -18,11 +18,11 @@ class HostGpu : public Gpu {
   void multiply(const Gemm& gemm) override;
 
   bool prefers_cudnn_attention(const Heads& /*heads*/) const override {
-    return gpu_spec_.capability == 90 || gpu_spec_.capability == 100;
+    return info_.capability == 90 || info_.capability == 100;
   }
 
   Tensor pinned_bytes(int64_t bytes) override;
-  MemoryRoom room() const override { return {gpu_spec_.memory, gpu_spec_.memory}; }
+  MemoryRoom room() const override { return {info_.memory, info_.memory}; }
   int64_t peak_bytes() const override { return 0; }
   void reset_peak() override {}
   void limit_tensors(int64_t /*bytes*/) override {}
@@ -33,7 +33,7 @@ class HostGpu : public Gpu {
   }
 
  private:
-  GpuInfo gpu_spec_;
+  GpuInfo info_;
 };
 
 }  // namespace weft

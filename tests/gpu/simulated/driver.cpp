@@ -83,10 +83,10 @@ class FileTransport final : public GpuTransport {
 
 class SimulatedGpu final : public HostGpu {
  public:
-  SimulatedGpu(const GpuInfo& gpu_spec, int index)
-      : HostGpu(gpu_spec), device_(at::kPrivateUse1, static_cast<c10::DeviceIndex>(index)) {
+  SimulatedGpu(const GpuInfo& gpu_info, int index)
+      : HostGpu(gpu_info), device_(at::kPrivateUse1, static_cast<c10::DeviceIndex>(index)) {
     ledger().claimed = index;
-    ledger().limit = gpu_spec.memory;
+    ledger().limit = gpu_info.memory;
     c10::impl::VirtualGuardImpl(device_.type()).setDevice(device_);
   }
 
@@ -141,7 +141,7 @@ class SimulatedGpu final : public HostGpu {
  private:
   at::Device device_;
   int communicators_ = 0;
-  bool is_faulty_ = gpu_spec().uuid == variable_or("WEFT_SIMULATED_FAULT", "");
+  bool is_faulty_ = info().uuid == variable_or("WEFT_SIMULATED_FAULT", "");
 };
 
 class SimulatedDriver final : public GpuDriver {
@@ -152,14 +152,14 @@ class SimulatedDriver final : public GpuDriver {
     std::istringstream words(variable_or("WEFT_SIMULATED_CARDS", "1 90 8e9 Simulated GPU"));
     int count = 0;
     double memory = 0;
-    GpuInfo gpu_spec;
-    std::getline(words >> count >> gpu_spec.capability >> memory >> std::ws, gpu_spec.name);
-    gpu_spec.memory = static_cast<int64_t>(memory);
+    GpuInfo gpu_info;
+    std::getline(words >> count >> gpu_info.capability >> memory >> std::ws, gpu_info.name);
+    gpu_info.memory = static_cast<int64_t>(memory);
     std::istringstream visible(variable_or("WEFT_SIMULATED_FENCE",
                                            variable_or("CUDA_VISIBLE_DEVICES", "0,1,2,3").c_str()));
     Survey found{.trouble = "this weft has CUDA, but finds no GPU.\nPass --device cpu."};
-    while (std::getline(visible, gpu_spec.uuid, ',') && std::stoi(gpu_spec.uuid) < count)
-      found.cards.push_back(gpu_spec);
+    while (std::getline(visible, gpu_info.uuid, ',') && std::stoi(gpu_info.uuid) < count)
+      found.gpus.push_back(gpu_info);
     return found;
   }
 

@@ -88,11 +88,11 @@ std::optional<Sequences> sequences_for_libtorch(const Tensor& q, const Attention
 }
 
 /// The calls of a variable-length kernel, or nullopt where neither kernel applies.
-std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& gpu_spec, const Tensor& q,
+std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& gpu_info, const Tensor& q,
                                                      const std::optional<Sequences>& sequences,
                                                      double scale, bool is_backward) {
   if (!sequences) return std::nullopt;
-  const VarlenKernel kernel = varlen_kernel_for(gpu_spec, q.scalar_type(), q.size(3));
+  const VarlenKernel kernel = varlen_kernel_for(gpu_info, q.scalar_type(), q.size(3));
   std::vector<AttentionPart> parts;
   for (SequenceSpan rest = sequences->list; !rest.empty();) {
     std::vector<Range> queries;
@@ -133,8 +133,7 @@ AttentionResult CudaKernels::attention(const Heads& heads, const AttentionMask& 
     if (const auto call = CudnnAttention::plan(gpu_, heads, *sequences, mask.scale))
       return call->forward();
   }
-  const auto parts =
-      plan_parts(gpu_.gpu_spec(), heads.q, sequences, mask.scale, /*is_backward=*/false);
+  const auto parts = plan_parts(gpu_.info(), heads.q, sequences, mask.scale, /*is_backward=*/false);
   if (!parts || lacks(Operation::attention)) return blockwise_attention(heads, mask);
   const Heads all = with_rows_joined(heads);
   AttentionResult flat;
@@ -165,8 +164,7 @@ void CudaKernels::attention_backward(const Tensor& gradient, const Heads& heads,
       return;
     }
   }
-  const auto parts =
-      plan_parts(gpu_.gpu_spec(), heads.q, sequences, mask.scale, /*is_backward=*/true);
+  const auto parts = plan_parts(gpu_.info(), heads.q, sequences, mask.scale, /*is_backward=*/true);
   if (!parts || lacks(Operation::attention)) {
     blockwise_attention_backward(gradient, heads, mask, attended, heads_gradient);
     return;

@@ -35,7 +35,7 @@ void replace_gpu_driver(const GpuDriver& driver) { replaced_driver = &driver; }
 
 bool is_built_for_gpus() { return gpu_driver() != nullptr; }
 
-const std::vector<GpuInfo>& visible_gpus() { return survey_once().cards; }
+const std::vector<GpuInfo>& visible_gpus() { return survey_once().gpus; }
 
 std::string why_no_gpus() { return survey_once().trouble; }
 

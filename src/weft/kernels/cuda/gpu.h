@@ -65,7 +65,7 @@ class Gpu {
  public:
   virtual ~Gpu() = default;
 
-  virtual const GpuInfo& gpu_spec() const = 0;
+  virtual const GpuInfo& info() const = 0;
   virtual at::Device device() const = 0;
 
   /// The address of the tensor's first element, for the next kernel, matmul or exchange.
@@ -97,7 +97,7 @@ class Gpu {
 class GpuDriver {
  public:
   struct Survey {
-    std::vector<GpuInfo> cards;
+    std::vector<GpuInfo> gpus;
     std::string trouble;              ///< why there are none, and the remedy
     bool is_driver_at_fault = false;  ///< there is a driver, but it is too old or does not start
   };

@@ -20,7 +20,7 @@ bool has_words(std::string_view name, std::string_view words) {
 
 // The order matters: the first match is used.
 const std::vector<GpuModel>& known_gpus() {
-  static const std::vector<GpuModel> cards{
+  static const std::vector<GpuModel> models{
       {"t4", "T4", 15, 0, 8.1e12},
       {"a10", "A10", 23, 125e12, 31.2e12},
       {"a10g", "A10G", 23, 70e12, 31.5e12},
@@ -43,16 +43,16 @@ const std::vector<GpuModel>& known_gpus() {
       {"h200", "H200", 141, 989.4e12, 66.9e12, true},
       {"b200", "B200", 180, 2250e12, 75e12, true},
   };
-  return cards;
+  return models;
 }
 
-const GpuModel* model_of(const GpuInfo& gpu_spec) {
+const GpuModel* model_of(const GpuInfo& gpu_info) {
   // These have a full GPU's name, but only some of its cores.
   for (const char* lesser : {"Laptop", "MIG"}) {
-    if (has_words(gpu_spec.name, lesser)) return nullptr;
+    if (has_words(gpu_info.name, lesser)) return nullptr;
   }
   const auto found = std::ranges::find_if(
-      known_gpus(), [&](const GpuModel& model) { return has_words(gpu_spec.name, model.in_name); });
+      known_gpus(), [&](const GpuModel& model) { return has_words(gpu_info.name, model.in_name); });
   return found != known_gpus().end() ? &*found : nullptr;
 }
 

@@ -44,6 +44,6 @@ struct GpuModel {
 const std::vector<GpuModel>& known_gpus();
 
 /// Null for an unknown GPU.
-const GpuModel* model_of(const GpuInfo& gpu_spec);
+const GpuModel* model_of(const GpuInfo& gpu_info);
 
 }  // namespace weft

@@ -15,7 +15,7 @@ std::vector<KernelCheck> faults_of(const Gpu& gpu, const std::string& what,
                                    const std::function<std::vector<KernelCheck>()>& check) {
   const std::string subject =
       fmt::format("weft {}, libtorch {}, {}, {}, {}\n", full_version(), libtorch_version(),
-                  gpu_driver()->versions(), gpu.gpu_spec().name, what);
+                  gpu_driver()->versions(), gpu.info().name, what);
   const Path record = user_cache_folder() / "weft" / "checked-kernels" /
                       fmt::format("{:016x}", RandomKey(0).fold(subject).bits(0));
   if (std::error_code ignored; std::filesystem::exists(record, ignored)) return {};

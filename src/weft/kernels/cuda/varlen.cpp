@@ -50,14 +50,14 @@ bool is_aligned(const Tensor& x) {
          x.storage_offset() % head_alignment == 0;
 }
 
-VarlenKernel varlen_kernel_for(const GpuInfo& gpu_spec, DType type, int64_t head_dim) {
+VarlenKernel varlen_kernel_for(const GpuInfo& gpu_info, DType type, int64_t head_dim) {
   const int64_t width = round_up(head_dim, head_alignment);
   // PyTorch does not train with these widths where a block has less shared memory.
   const bool has_less_memory =
-      (gpu_spec.capability > 80 && gpu_spec.capability < 90) || gpu_spec.capability >= 120;
+      (gpu_info.capability > 80 && gpu_info.capability < 90) || gpu_info.capability >= 120;
   const bool is_barred = has_less_memory && width > 192 && width <= 224;
   const bool fits = width <= 256 && !is_barred;
-  return type == at::kBFloat16 && gpu_spec.has_bfloat16() && fits ? VarlenKernel::flash
+  return type == at::kBFloat16 && gpu_info.has_bfloat16() && fits ? VarlenKernel::flash
                                                                   : VarlenKernel::memory_efficient;
 }
 

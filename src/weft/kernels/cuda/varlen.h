@@ -17,7 +17,7 @@ bool is_aligned(const Tensor& x);
 
 enum class VarlenKernel { flash, memory_efficient };
 
-VarlenKernel varlen_kernel_for(const GpuInfo& gpu_spec, DType type, int64_t head_dim);
+VarlenKernel varlen_kernel_for(const GpuInfo& gpu_info, DType type, int64_t head_dim);
 
 /// Both kernels launch at least one block per sequence, along a grid dimension with this limit.
 inline constexpr int64_t most_sequences = 65535;

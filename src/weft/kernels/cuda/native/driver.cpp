@@ -36,12 +36,13 @@ int driver_version() {
 }
 
 GpuInfo read_gpu_info(int index) {
-  cudaDeviceProp gpu_spec{};
-  expect_success(cudaGetDeviceProperties(&gpu_spec, index), fmt::format("query GPU {}", index));
-  const std::span uuid(reinterpret_cast<const uint8_t*>(gpu_spec.uuid.bytes),
-                       sizeof(gpu_spec.uuid));
-  return {gpu_spec.name, fmt::format("{:02x}", fmt::join(uuid, "")),
-          10 * gpu_spec.major + gpu_spec.minor, static_cast<int64_t>(gpu_spec.totalGlobalMem)};
+  cudaDeviceProp properties{};
+  expect_success(cudaGetDeviceProperties(&properties, index), fmt::format("query GPU {}", index));
+  const std::span uuid(reinterpret_cast<const uint8_t*>(properties.uuid.bytes),
+                       sizeof(properties.uuid));
+  return {properties.name, fmt::format("{:02x}", fmt::join(uuid, "")),
+          10 * properties.major + properties.minor,
+          static_cast<int64_t>(properties.totalGlobalMem)};
 }
 
 std::string explain_absence(cudaError_t status) {
@@ -72,10 +73,10 @@ cublasOperation_t operation_on(const Gemm::Factor& factor) {
 
 class NativeGpu final : public Gpu {
  public:
-  explicit NativeGpu(int index) : index_(index), gpu_spec_(read_gpu_info(index)) {
-    if (gpu_spec_.capability < least_capability) {
+  explicit NativeGpu(int index) : index_(index), info_(read_gpu_info(index)) {
+    if (info_.capability < least_capability) {
       reject("the {} has compute capability {:.1f}, and weft needs {:.1f}. Pass --device cpu.",
-             gpu_spec_.name, gpu_spec_.capability / 10.0, least_capability / 10.0);
+             info_.name, info_.capability / 10.0, least_capability / 10.0);
     }
     c10::cuda::set_device(index_);
     expect_success(cudaFree(nullptr), fmt::format("open GPU {}", index));
@@ -86,7 +87,7 @@ class NativeGpu final : public Gpu {
     expect_success(cublasSetMathMode(blas_, float32_sums), "select float32 accumulation");
   }
 
-  const GpuInfo& gpu_spec() const override { return gpu_spec_; }
+  const GpuInfo& info() const override { return info_; }
   at::Device device() const override { return {at::kCUDA, index_}; }
 
   void* address_of(const Tensor& tensor, Use /*use*/) override { return tensor.data_ptr(); }
@@ -143,7 +144,7 @@ class NativeGpu final : public Gpu {
   }
 
   void limit_tensors(int64_t bytes) override {
-    allocator::setMemoryFraction(std::clamp(1.0 * bytes / gpu_spec_.memory, 0.0, 1.0), index_);
+    allocator::setMemoryFraction(std::clamp(1.0 * bytes / info_.memory, 0.0, 1.0), index_);
   }
 
   std::string new_transport_key() override { return new_nccl_key(); }
@@ -161,7 +162,7 @@ class NativeGpu final : public Gpu {
   }
 
   c10::DeviceIndex index_;
-  GpuInfo gpu_spec_;
+  GpuInfo info_;
   cublasHandle_t blas_ = nullptr;
 };
 
@@ -177,7 +178,7 @@ class NativeDriver final : public GpuDriver {
               .is_driver_at_fault = is_broken && driver_version() != 0};
     }
     Survey found;
-    for (int index = 0; index < count; ++index) found.cards.push_back(read_gpu_info(index));
+    for (int index = 0; index < count; ++index) found.gpus.push_back(read_gpu_info(index));
     return found;
   }
 
