@@ -32,26 +32,26 @@ class _plan(TypedDict, total=False):
 
 
 class _train_data_plan(TypedDict, total=False):
-    dataset_streaming: Annotated[bool | None, "With max_steps, download and read only the first rows, as many as the run needs. shuffle then defaults to false. (default: false); also streaming"]
+    dataset_streaming: Annotated[bool | None, "With max_steps, download and read only the first rows, as many as the run needs. shuffle then defaults to false. (default: false) Also: streaming"]
 
 
 class _train_eval_data_plan(TypedDict, total=False):
     add_tokens: Annotated[Text | Sequence[Text] | None, "Tokens to add to the tokenizer. The embedding is resized, and the new tokenizer is saved with the output model."]
     add_special_tokens: Annotated[Text | Sequence[Text] | None, "Like add_tokens, for special tokens such as an end-of-turn token."]
     cache_limit: Annotated[str | float | None, "Size limit for cached tokenized data and data sets passed from Python. The least recently used are removed first. (default: 20GB)"]
-    dataset: Annotated[Data | None, "The data: files, globs, folders, save_to_disk folders or Hub ids. Several sources are concatenated.; also dataset_name"]
+    dataset: Annotated[Data | None, "The data: files, globs, folders, save_to_disk folders or Hub ids. Several sources are concatenated. Also: dataset_name"]
     dataset_weights: Annotated[str | Sequence[float] | None, "Mixing weights: each source's share of the examples, such as 3,1. Sources that are too small are repeated. (default: proportional to their sizes)"]
-    dataset_config: Annotated[Text | None, "The config name of a Hub data set. To set it for one source, write that source as ID:CONFIG@REVISION. (default: the data set's default); also dataset_config_name"]
+    dataset_config: Annotated[Text | None, "The config name of a Hub data set. To set it for one source, write that source as ID:CONFIG@REVISION. (default: the data set's default) Also: dataset_config_name"]
     dataset_train_split: Annotated[Text | None, "The split of dataset to train on, if it has splits. (default: train)"]
     eval_dataset: Annotated[Data | None, "The evaluation data. train evaluates on it and never trains on its files. eval reads it instead of dataset."]
-    eval_split: Annotated[float | None, "The number of examples of dataset to hold out for evaluation. A value below 1 is a fraction. (default: 0); also test_split_size"]
+    eval_split: Annotated[float | None, "The number of examples of dataset to hold out for evaluation. A value below 1 is a fraction. (default: 0) Also: test_split_size"]
     columns: Annotated[str | Mapping[str, str] | None, "Maps weft's column names to the data set's, such as prompt=question,completion=answer. (default: detected)"]
     dataset_text_field: Annotated[Text | None, "The column that holds the text. Short for columns text=NAME. As in TRL, it is ignored for chat data."]
     sample_by: Annotated[Literal["document", "paragraph", "line"] | None, "What counts as one example in a plain text file. Choices: document, paragraph, line. (default: document)"]
     on_bad_row: Annotated[Literal["error", "skip"] | None, "What to do with an invalid row. error: stop. skip: leave it out, and report how many were skipped. Choices: error, skip. (default: error)"]
     max_train_samples: Annotated[int | None, "Read at most this many rows of dataset. (default: all)"]
     overwrite_cache: Annotated[bool | None, "Tokenize again even if the tokens are cached. (default: false)"]
-    max_length: Annotated[int | None, "Maximum sequence length in tokens. Longer plain text, and input_ids without labels, are split into chunks. Other examples follow truncation. 0 or null: the model's context length. (default: the model's context length, at most 2048); also max_sequence_length, max_seq_length"]
+    max_length: Annotated[int | None, "Maximum sequence length in tokens. Longer plain text, and input_ids without labels, are split into chunks. Other examples follow truncation. 0 or null: the model's context length. (default: the model's context length, at most 2048) Also: max_sequence_length, max_seq_length"]
     truncation: Annotated[bool | None, "true: truncate chats, completions and preference pairs at max_length. false: keep them whole, up to the model's context length. (default: true if max_length is given)"]
     packing: Annotated[bool | None, "Pack whole examples into rows of up to max_length tokens. Packed examples do not attend to each other. (default: false)"]
     assistant_only_loss: Annotated[bool | None, "true: compute the loss only on the assistant's turns of a chat. false: on all turns. (default: true)"]
@@ -67,12 +67,12 @@ class _train_eval_data_plan_generate(TypedDict, total=False):
 
 class _train_eval_data_plan_generate_export(TypedDict, total=False):
     model_revision: Annotated[Text | None, "The Hub branch, tag or commit of model. For a .easy file, it applies to base_model. (default: main)"]
-    checkpoint_path: Annotated[Text | None, "The weights to start from. Replaces model. If it is a .easy file, the value of model becomes base_model.; also ckpt_path"]
+    checkpoint_path: Annotated[Text | None, "The weights to start from. Replaces model. If it is a .easy file, the value of model becomes base_model. Also: ckpt_path"]
     interleaved_rotary: Annotated[bool | None, "Set to true for a .easy file from before 2023-10-30, whose q and k use the interleaved RoPE layout. (default: auto)"]
     model_config: Annotated[str | Mapping[str, Any] | None, "Overrides for fields of config.json, such as rope_theta=1e6. They are saved with the output model."]
-    tokenizer: Annotated[Text | None, "The tokenizer's Hub id or folder. Not needed for data that already has input_ids. (default: the model's); also tokenizer_name"]
+    tokenizer: Annotated[Text | None, "The tokenizer's Hub id or folder. Not needed for data that already has input_ids. (default: the model's) Also: tokenizer_name"]
     tokenizer_revision: Annotated[Text | None, "The Hub branch, tag or commit of tokenizer. (default: main)"]
-    chat_template: Annotated[Text | None, "The chat template: a Jinja file, Jinja text, or chatml. It is saved with the output model. (default: the tokenizer's); also chat_template_path"]
+    chat_template: Annotated[Text | None, "The chat template: a Jinja file, Jinja text, or chatml. It is saved with the output model. (default: the tokenizer's) Also: chat_template_path"]
 
 
 class _train_eval_data_plan_generate_export_doctor(TypedDict, total=False):
@@ -80,7 +80,7 @@ class _train_eval_data_plan_generate_export_doctor(TypedDict, total=False):
 
 
 class _train_eval_data_plan_generate_export_push(TypedDict, total=False):
-    model: Annotated[Text | None, "The model: a Hub id, folder, checkpoint, LoRA adapter or EasyDeL .easy file. A config.json without weights trains from scratch.; also model_name_or_path, model_huggingface_repo_id"]
+    model: Annotated[Text | None, "The model: a Hub id, folder, checkpoint, LoRA adapter or EasyDeL .easy file. A config.json without weights trains from scratch. Also: model_name_or_path, model_huggingface_repo_id"]
     base_model: Annotated[Text | None, "For an adapter: the base model to use instead of the one in its config. For a .easy file: the Hub id, folder or config.json that supplies the config and tokenizer."]
 
 
@@ -91,10 +91,10 @@ class _train_eval_data_plan_generate_export_push_doctor(TypedDict, total=False):
 class _train_eval_plan(TypedDict, total=False):
     dataset_test_split: Annotated[Text | None, "The split to evaluate on. It is taken from eval_dataset if that is given, otherwise from dataset. (default: for eval_dataset: test, or else validation)"]
     max_eval_samples: Annotated[int | None, "Evaluate on at most this many rows. (default: all)"]
-    beta: Annotated[float | None, "Scales log-probabilities into rewards in DPO and SimPO. In DPO a higher value keeps the model closer to the reference. (default: 0.1); also dpo_beta"]
+    beta: Annotated[float | None, "Scales log-probabilities into rewards in DPO and SimPO. In DPO a higher value keeps the model closer to the reference. (default: 0.1) Also: dpo_beta"]
     simpo_gamma: Annotated[float | None, "SimPO's target margin between the chosen and the rejected answer's rewards. (default: 0.5)"]
-    loss_type: Annotated[Literal["auto", "sigmoid", "hinge", "ipo", "nll"] | None, "The loss function. sigmoid, hinge and ipo: DPO losses. nll: next-token cross-entropy. auto: sigmoid for preference pairs, otherwise nll. Choices: auto, sigmoid, hinge, ipo, nll. (default: auto)"]
-    ref_model: Annotated[Text | None, "DPO's reference model. It must use the same tokenizer as model. (default: the model that the run starts from); also ref_model_name_or_path"]
+    loss_type: Annotated[Literal["auto", "sigmoid", "hinge", "ipo", "nll"] | None, "The loss function. sigmoid, hinge and ipo: DPO losses. nll: next-token cross-entropy. auto: sigmoid for DPO, and nll for SFT. For SimPO, set objective instead. Choices: auto, sigmoid, hinge, ipo, nll. (default: auto)"]
+    ref_model: Annotated[Text | None, "DPO's reference model. It must use the same tokenizer as model. (default: the model that the run starts from) Also: ref_model_name_or_path"]
     label_smoothing_factor: Annotated[float | None, "Label smoothing: the fraction of each target's probability that is spread over the vocabulary. (default: 0)"]
     z_loss: Annotated[float | None, "The z-loss coefficient. Adds this × logsumexp² to each target token's loss, which keeps the logits small. (default: 0)"]
     output_router_logits: Annotated[bool | None, "Add the load-balancing loss of an MoE model. (default: the model's)"]
@@ -103,9 +103,9 @@ class _train_eval_plan(TypedDict, total=False):
     loss_chunk: Annotated[int | None, "The most tokens whose logits are in memory at once. auto: 512 (4096 on a GPU), or fewer to fit memory_limit. (default: auto)"]
     memory_limit: Annotated[str | float | None, "The memory budget per process, such as 3GB. On a GPU, this is GPU memory. Settings left at auto are chosen to fit it. (default: the process's share of free memory)"]
     offload: Annotated[Literal["auto", "none", "optimizer", "all"] | None, "What to move from GPU to CPU memory. none: nothing. optimizer: the optimizer state. all: the optimizer state and the weights. auto: offload only if the job does not fit otherwise. Choices: auto, none, optimizer, all. (default: auto)"]
-    mesh: Annotated[str | Sequence[int] | None, "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp (tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining ranks. sp may be left out. (default: 1,-1,1,1); also sharding_array, sharding_axis_dims"]
+    mesh: Annotated[str | Sequence[int] | None, "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp (tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining ranks. sp may be left out. (default: 1,-1,1,1) Also: sharding_array, sharding_axis_dims"]
     partition_rules: Annotated[str | Sequence[Sequence[Any]] | None, "How weights are sharded: a list of [regex, [axes or null for each dimension]]. (default: built in)"]
-    custom_rule: Annotated[str | Sequence[Sequence[Any]] | None, "Like partition_rules, but EasyDeL's weight names, with its order of dimensions, are tried first."]
+    custom_rule: Annotated[str | Sequence[Sequence[Any]] | None, "EasyDeL's form of partition_rules. A rule may use EasyDeL's weight names, and its axes then follow EasyDeL's order of dimensions."]
     print_sharding: Annotated[bool | None, "Print each weight with its partition rule and its shard. (default: false)"]
     prepare_only: Annotated[bool | None, "Only download and tokenize into the caches, so that the job can later run offline. (default: false)"]
 
@@ -115,19 +115,19 @@ class _train_eval_plan_doctor(TypedDict, total=False):
     coordinator_address: Annotated[Text | None, "For multi-host jobs: the host of process 0 and a free port on it, as HOST:PORT. (default: from srun or torchrun)"]
     num_processes: Annotated[int | None, "For multi-host jobs: how many times the command is started. With nproc, that is once per host. (default: from srun or torchrun)"]
     process_id: Annotated[int | None, "For multi-host jobs: this process's index, from 0 to num_processes - 1. (default: from srun or torchrun)"]
-    timeout: Annotated[str | float | None, "How long to wait for a rank that makes no progress. A number without a unit is seconds. (default: 10min); also ddp_timeout"]
+    timeout: Annotated[str | float | None, "How long to wait for a rank that makes no progress. A number without a unit is seconds. (default: 10min) Also: ddp_timeout"]
 
 
 class _train_eval_plan_generate(TypedDict, total=False):
     seed: Annotated[int | None, "Random seed for data order, weight initialization and sampling. (default: 42)"]
     torch_dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"] | None, "Sets dtype, unless dtype or bf16 is given. Choices: auto, float32, bfloat16, float16."]
-    attn_mechanism: Annotated[Literal["auto", "flash", "ring", "vanilla"] | None, "The attention implementation. flash: blockwise, without storing the score matrix. ring: blockwise, passing keys between the sp ranks. vanilla: stores the full score matrix. Choices: auto, flash, ring, vanilla. (default: auto); also attn_implementation"]
-    use_flash_attention: Annotated[bool | None, "true: sets attn_mechanism to flash. false: no effect.; also use_flash_attention_2"]
+    attn_mechanism: Annotated[Literal["auto", "flash", "ring", "vanilla"] | None, "The attention implementation. flash: blockwise, without storing the score matrix. ring: blockwise, passing keys between the sp ranks. vanilla: stores the full score matrix. Choices: auto, flash, ring, vanilla. (default: auto) Also: attn_implementation"]
+    use_flash_attention: Annotated[bool | None, "true: sets attn_mechanism to flash. false: no effect. Also: use_flash_attention_2"]
 
 
 class _train_eval_plan_generate_doctor(TypedDict, total=False):
-    device: Annotated[Literal["auto", "cpu", "cuda", "tpu"] | None, "The device to compute on. auto: a GPU or TPU if there is one, otherwise the CPU. Choices: auto, cpu, cuda, tpu. (default: auto); also backend"]
-    use_cpu: Annotated[bool | None, "true: sets device to cpu. false: no effect.; also no_cuda"]
+    device: Annotated[Literal["auto", "cpu", "cuda", "tpu"] | None, "The device to compute on. auto: a GPU or TPU if there is one, otherwise the CPU. Choices: auto, cpu, cuda, tpu. (default: auto) Also: backend"]
+    use_cpu: Annotated[bool | None, "true: sets device to cpu. false: no effect. Also: no_cuda"]
 
 
 class _train_eval_plan_generate_export(TypedDict, total=False):
@@ -144,10 +144,10 @@ class _train_plan(TypedDict, total=False):
     num_train_epochs: Annotated[float | None, "The number of passes over the data. May be a fraction. (default: 1)"]
     max_steps: Annotated[int | None, "The number of optimizer steps. Overrides num_train_epochs, and repeats the data if needed. -1: not set."]
     max_training_steps: Annotated[int | None, "EasyDeL's limit, counted in batches. Sets max_steps to this ÷ gradient_accumulation_steps. The run ends earlier if num_train_epochs is reached first."]
-    optimizer: Annotated[Literal["adamw", "lion", "adafactor"] | None, "The optimizer. Names from transformers, such as adamw_torch_fused, work too. Choices: adamw, lion, adafactor. (default: adamw); also optim"]
-    learning_rate: Annotated[float | None, "The peak learning rate. (default: 2e-5; LoRA 2e-4; DPO 1e-6; DPO with LoRA 1e-5; from scratch 6e-4)"]
+    optimizer: Annotated[Literal["adamw", "lion", "adafactor"] | None, "The optimizer. Names from transformers, such as adamw_torch_fused, work too. Choices: adamw, lion, adafactor. (default: adamw) Also: optim"]
+    learning_rate: Annotated[float | None, "The peak learning rate. (default: 2e-5; LoRA 2e-4; DPO and SimPO 1e-6, with LoRA 1e-5; from scratch 6e-4)"]
     learning_rate_end: Annotated[float | None, "The learning rate that the schedule decays to. (default: 0)"]
-    scheduler: Annotated[Literal["linear", "cosine", "constant", "wsd"] | None, "The learning-rate schedule after warm-up; wsd is warmup-stable-decay. Names from transformers and EasyDeL work too. Choices: linear, cosine, constant, wsd. (default: linear); also lr_scheduler_type"]
+    scheduler: Annotated[Literal["linear", "cosine", "constant", "wsd"] | None, "The learning-rate schedule after warm-up; wsd is warmup-stable-decay. Names from transformers and EasyDeL work too. Choices: linear, cosine, constant, wsd. (default: linear) Also: lr_scheduler_type"]
     warmup_steps: Annotated[float | None, "The number of warm-up steps. A value below 1 is a fraction of all steps. (default: 0)"]
     warmup_ratio: Annotated[float | None, "Warm-up as a fraction of all steps. Sets warmup_steps."]
     decay_steps: Annotated[float | None, "For the wsd schedule, the number of final steps over which the learning rate decays. A value below 1 is a fraction of all steps. (default: 0.1)"]
@@ -158,20 +158,20 @@ class _train_plan(TypedDict, total=False):
     adam_beta2: Annotated[float | None, "Adam's beta2: the decay rate of the squared gradient's moving average. (default: 0.999)"]
     adam_epsilon: Annotated[float | None, "Adam's epsilon, which is added to the denominator. (default: 1e-08)"]
     frozen_weights: Annotated[Text | Sequence[Text] | None, "Regexes for the names of weights to freeze."]
-    lora_rank: Annotated[int | None, "The LoRA rank. Above 0: train a LoRA adapter and freeze the model's weights. 0: full fine-tuning. (default: 0, or the adapter's); also lora_r"]
+    lora_rank: Annotated[int | None, "The LoRA rank. Above 0: train a LoRA adapter and freeze the model's weights. 0: full fine-tuning. (default: 0, or the adapter's) Also: lora_r"]
     use_peft: Annotated[bool | None, "true: train with LoRA, at rank 16 unless lora_rank is given. false: no LoRA."]
     lora_alpha: Annotated[float | None, "LoRA's alpha. The adapter's output is scaled by alpha ÷ rank. (default: 2 × rank)"]
     use_rslora: Annotated[bool | None, "Rank-stabilized LoRA: scale by alpha ÷ the square root of the rank. (default: false)"]
     lora_dropout: Annotated[float | None, "Dropout probability for the adapter's inputs. (default: 0, or the adapter's)"]
-    lora_targets: Annotated[Text | Sequence[Text] | None, "The modules that get LoRA: name suffixes such as q_proj,v_proj, or regexes that match whole names. (default: all-linear); also lora_target_modules"]
-    lora_modules_to_save: Annotated[Text | Sequence[Text] | None, "Modules to train in full alongside the adapter, such as embed_tokens,lm_head.; also modules_to_save"]
+    lora_targets: Annotated[Text | Sequence[Text] | None, "The modules that get LoRA: name suffixes such as q_proj,v_proj, or regexes that match whole names. (default: all-linear) Also: lora_target_modules"]
+    lora_modules_to_save: Annotated[Text | Sequence[Text] | None, "Modules to train in full alongside the adapter, such as embed_tokens,lm_head. Also: modules_to_save"]
     param_dtype: Annotated[Literal["float32", "bfloat16"] | None, "The dtype of the master weights. With bfloat16, updates use stochastic rounding. Choices: float32, bfloat16. (default: float32)"]
     gradient_checkpointing: Annotated[bool | str | None, "Recompute activations in the backward pass to save memory. true or nothing_saveable: recompute every transformer block. false or checkpoint_dots: recompute only norms and activation functions, and on a GPU not even those if they fit. everything_saveable: recompute nothing. auto: recompute as few blocks as memory allows, but all of them on a CPU with load_in_4bit and no memory_limit. (default: auto)"]
     profile: Annotated[bool | None, "At the end, print the time per step spent in each kernel and collective. (default: false)"]
-    run_name: Annotated[Text | None, "The name of the run. (default: the model's name and a hash of the settings); also model_name"]
+    run_name: Annotated[Text | None, "The name of the run. (default: the model's name and a hash of the settings) Also: model_name"]
     logging_steps: Annotated[float | None, "Steps between progress lines. A value below 1 is a fraction of all steps. metrics.jsonl always has every step. (default: auto)"]
     do_eval: Annotated[bool | None, "Evaluate at the end of training. Without other evaluation data, it uses the test split of dataset. (default: true if there is evaluation data)"]
-    eval_strategy: Annotated[Literal["auto", "steps", "epoch", "no"] | None, "When to evaluate during training. steps: every eval_steps. epoch: after each epoch. no: never, or only at the end with do_eval. auto: steps if eval_steps is given. Choices: auto, steps, epoch, no. (default: auto); also evaluation_strategy"]
+    eval_strategy: Annotated[Literal["auto", "steps", "epoch", "no"] | None, "When to evaluate during training. steps: every eval_steps. epoch: after each epoch. no: never, or only at the end with do_eval. auto: steps if eval_steps is given. Choices: auto, steps, epoch, no. (default: auto) Also: evaluation_strategy"]
     eval_steps: Annotated[float | None, "Steps between evaluations. A value below 1 is a fraction of all steps. (default: with eval_strategy steps: logging_steps, or else 500)"]
     eval_on_start: Annotated[bool | None, "Also evaluate before training, as step 0. (default: false)"]
     metric_for_best_model: Annotated[Literal["loss", "perplexity", "accuracy", "rewards/accuracies", "rewards/margins"] | None, "The evaluation metric that selects the best checkpoint, which is kept. Choices: loss, perplexity, accuracy, rewards/accuracies, rewards/margins. (default: loss)"]
@@ -184,7 +184,7 @@ class _train_plan(TypedDict, total=False):
     save_optimizer_state: Annotated[bool | None, "Include the optimizer state in checkpoints. false: checkpoints are a third of the size, and a resumed run resets the optimizer. (default: true)"]
     save_only_model: Annotated[bool | None, "The opposite of save_optimizer_state."]
     save_in_background: Annotated[bool | None, "true: write checkpoints while training continues. false: pause training for each checkpoint, which needs no memory for a copy. (default: true)"]
-    resume: Annotated[Text | None, "auto: resume from the latest checkpoint, if there is one. never: start from scratch. A checkpoint's path or a Hub repository: resume from there. (default: auto); also resume_from_checkpoint"]
+    resume: Annotated[Text | None, "auto: resume from the latest checkpoint, if there is one. never: start from scratch. A checkpoint's path or a Hub repository: resume from there. (default: auto) Also: resume_from_checkpoint"]
     resume_with_changes: Annotated[bool | None, "Resume from a checkpoint even if the data, model or hyperparameters have changed. (default: false)"]
     training_time: Annotated[str | float | None, "A time limit for each launch, such as 8h or 90min. The run saves and stops within it. (default: no limit)"]
     max_skipped_updates: Annotated[int | None, "Stop the run after this many consecutive steps with a NaN or infinite loss or gradient. (default: 3)"]
@@ -198,7 +198,7 @@ class _train_plan(TypedDict, total=False):
 
 
 class _train_plan_export(TypedDict, total=False):
-    output_dir: Annotated[Text | None, "The folder for the saved model and its metrics. (default: runs/<run_name>); also save_dir"]
+    output_dir: Annotated[Text | None, "The folder for the saved model and its metrics. (default: runs/<run_name>) Also: save_dir"]
     overwrite_output_dir: Annotated[bool | None, "Replace an existing model in output_dir. If the run there has finished or has different settings, training starts from scratch. (default: false)"]
     save_dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"] | None, "The dtype of the final or exported model. auto: the same as the source model. Choices: auto, float32, bfloat16, float16. (default: auto)"]
     max_shard_size: Annotated[str | float | None, "The maximum size of a weights file. A single larger tensor is not split. (default: 5GB)"]

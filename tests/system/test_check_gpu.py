@@ -58,7 +58,7 @@ def test_each_stage_passes(gpus):
     ratio = ours["figures"]["tokens_per_second"] / eager["tokens_per_second"]
     assert f"weft is {ratio:.2f} ×" in theirs["text"]
     log = (gpus.folder / "results/log.txt").read_text()
-    assert f"qwen2, {eager['trained_weights']:,} weights" in log
+    assert f"qwen2, {eager['trained_weights']:,} parameters" in log
 
 
 def test_a_wrong_kernel_fails_even_where_weft_replaces_it(gpus):

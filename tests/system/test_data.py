@@ -80,7 +80,7 @@ def test_long_rows_are_split_or_cut_and_counted(weft, llama):
     settings = {"model": llama, "dataset": weft.rows(rows), "max_length": 8}
     assert ids_of(weft.examples(**settings)) == [ids[:8], ids[8:16], ids[16:], ids[:8]]
     stderr = weft.run("data", **settings).stderr
-    assert "1 row split, 1 truncated, 16 targets lost" in stderr  # 2 + 13 + 1
+    assert "1 row split, 1 truncated, 16 target tokens lost" in stderr  # 2 + 13 + 1
     assert "dropped 1 row" in stderr
     assert "loses 43% of the targets" in stderr  # 16 of 37
     assert "Raise --max_length" in weft.refusal(

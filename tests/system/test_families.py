@@ -130,7 +130,7 @@ def test_fields_that_are_left_out_have_transformers_defaults(weft, tmp_path):
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family))
         result = weft.run("export", "bare.json", "out", status=2)
-        assert f"{model.num_parameters():,} weights" in result.stderr, family
+        assert f"{model.num_parameters():,} parameters" in result.stderr, family
 
 
 @pytest.mark.parametrize("name", ["gemma3", "mixtral"])

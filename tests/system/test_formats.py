@@ -329,6 +329,10 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(probe):
             "break.json": ('[{\n"a": "b\nc"}]', "line 2: not valid JSON: the line ends inside"),
             "cut.csv": ('a,b\n1,2\n3,"4\n', "line 3: a quote opens a cell"),
             "cut16.txt": ("a\nb😀".encode("utf-16")[:-2], "line 2: the file is UTF-16"),
+            "appended.txt": (
+                b"a" * 9000 + b"\n\n" + "b".encode("utf-16-le"),
+                "on line 3 has a NUL",
+            ),
             "twice.csv": ("text,a,text\n1,2,3\n", 'line 1: the header has the column "text" twice'),
             "twice.parquet": (as_parquet(twice), 'the column "text" twice'),
             "header.csv": ("é,a\n1,2".encode("cp1252"), "Windows-1252"),

@@ -52,7 +52,7 @@ def test_frozen_weights_stay_and_the_rest_train_as_in_transformers(
     files = (run.folder / "checkpoint-3/optimizer").rglob("*.safetensors")
     assert {key for file in files for key in load_file(file)} == trained
     count = sum(weights[key].numel() for key in trained)
-    assert f"{count:,} of {model.num_parameters():,} weights train" in run.stderr
+    assert f"{count:,} of {model.num_parameters():,} parameters are trainable" in run.stderr
 
 
 def test_a_regex_may_hold_a_comma_or_be_for_easydels_names(weft, narrow_llama):

@@ -31,6 +31,9 @@ def first_loss_and_output(weft, folder, **settings):
         ("gpt_neox", "rope_theta=20", {"rotary_emb_base": 20}),
         ("mistral", "sliding_window=null", {"sliding_window": None}),
         ("qwen2", "max_window_layers=0", {"max_window_layers": 0}),
+        ("qwen2", "sliding_window=null", {"sliding_window": None}),
+        ("smollm3", "sliding_window=null", {"sliding_window": None}),
+        ("smollm3", "no_rope_layer_interval=1", {"no_rope_layer_interval": 1}),
         ("qwen3_moe", "num_experts_per_tok=1", {"num_experts_per_tok": 1}),
         ("gemma2", "final_logit_softcapping=1", {"final_logit_softcapping": 1.0}),
         (

@@ -206,7 +206,10 @@ def test_a_run_that_resumes_on_fewer_ranks_is_planned_for_its_own_updates(weft):
     settings = job(weft, [16] * 8, fields, per_device_train_batch_size=2, output_dir="out")
     del settings["total_batch_size"]
     weft.run("train", **settings, nproc=2)
-    assert "at most 64 tokens at once" in weft.run("train", **settings | {"max_steps": 3}).stderr
+    assert (
+        "at most 64 tokens per micro-batch"
+        in weft.run("train", **settings | {"max_steps": 3}).stderr
+    )
 
 
 @pytest.mark.parametrize(

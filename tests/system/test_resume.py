@@ -210,7 +210,7 @@ def test_a_finished_run_is_known_without_its_last_checkpoint(weft, three_epochs)
     assert "has finished" in weft.train(**settings, max_steps=8).stderr
     assert "past the end" in weft.refusal("train", **settings, max_steps=6)
     message = weft.refusal("train", **settings, max_steps=8, seed=1, resume_with_changes=True)
-    assert "That run is over" in message
+    assert "That run has finished" in message
     assert contents(run.folder) == before
 
     weft.train(**settings, max_steps=9)

@@ -82,10 +82,31 @@ def test_training_and_eval_are_trls(weft, llama, fields, layout):
         assert scores[name] == approx(value.item(), rel=1e-3), name
 
 
+@pytest.mark.parametrize(("before", "after"), [("auto", "simpo"), ("simpo", "auto")])
+def test_resuming_with_another_method_is_refused(weft, llama, before, after):
+    job = {"model": llama, "dataset": weft.rows(PAIRS), "total_batch_size": 2}
+    run = weft.train(**job, max_steps=1, objective=before)
+    message = weft.refusal("train", **job, max_steps=2, objective=after, output_dir=run.folder)
+    assert f"objective was {before}, and is {after}".replace("auto", "dpo") in message
+
+
+def test_the_best_checkpoint_is_not_one_that_another_method_scored(weft, llama):
+    rows = weft.rows(PAIRS)
+    job = {"model": llama, "dataset": rows, "eval_dataset": rows, "total_batch_size": 2}
+    job |= {"eval_steps": 1, "load_best_model_at_end": True, "scheduler": "constant"}
+    first = weft.train(**job, max_steps=1)
+    job |= {"objective": "simpo", "resume_with_changes": True, "output_dir": first.folder}
+    result = weft.run("train", **job, max_steps=2)
+    dpo, simpo = first.series("eval_loss")
+    assert dpo < simpo
+    assert f"The best evaluation has eval_loss {simpo:.5g}" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         ({"simpo_gamma": 1}, "pass --objective simpo"),
+        ({"objective": "simpo", "cpo_alpha": 1}, "adds no SFT loss"),
         ({"objective": "simpo", "loss_type": "ipo"}, "loss_type is for DPO"),
         ({"objective": "simpo", "ref_model": "other"}, "ref_model is for DPO"),
     ],

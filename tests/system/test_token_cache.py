@@ -129,7 +129,9 @@ def test_a_text_of_many_megabytes_has_the_tokens_of_the_whole(weft, llama, token
     settings = {"model": llama, "max_length": 199}
     result = weft.run("data", "--json", **settings, dataset="long.txt")
     assert ids_of(read_rows(result.stdout)) == pieces
-    assert f"1 row split, 0 truncated, {(len(ids) - 1) // 199:,} targets lost" in result.stderr
+    assert (
+        f"1 row split, 0 truncated, {(len(ids) - 1) // 199:,} target tokens lost" in result.stderr
+    )
     examples = weft.examples(**settings, dataset="bad.txt,long.txt", on_bad_row="skip")
     assert ids_of(examples) == pieces
 

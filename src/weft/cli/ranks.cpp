@@ -160,8 +160,8 @@ ModelInput open_reference(const Settings& settings, const ModelInput& model) {
     }
     return reference;
   } catch (const InputError& error) {
-    reject("the reference {} cannot be used: {}\n--ref_model names another.", settings.ref_model,
-           error.what());
+    reject("the reference {} cannot be used: {}\nPass --ref_model to use another.",
+           settings.ref_model, error.what());
   }
 }
 

@@ -79,7 +79,8 @@ void say_how_to_try(const Settings& settings, const ModelInput& model) {
 void say_finished(const Settings& settings, const RunState& state) {
   log::info(
       "This run has finished its {}; nothing is changed. The model is in {}\n"
-      "To extend it, pass --output_dir {} and a higher --{}{}. --resume never starts from scratch.",
+      "To extend it, pass --output_dir {} and a higher --{}{}. To start from scratch, pass "
+      "--resume never.",
       counted(state.schedule.total_steps, "step"), settings.output_dir,
       shell_word(settings.output_dir), settings.max_steps ? "max_steps" : "num_train_epochs",
       warmup_advice(settings, state));

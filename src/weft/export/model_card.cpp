@@ -51,6 +51,14 @@ std::string describe_training(const RunState& run) {
       format_count(run.step_of_weights()), counted(run.schedule.total_steps, "step"),
       counted(run.rows_per_step, "row"), fmt::join(files, ", "), counted(run.data.examples, "row"),
       counted(run.data.tokens, "token"));
+  if (run.has_pairs) {
+    text += fmt::format("| objective | {} |\n",
+                        settings_from_json(run.settings).method(*run.has_pairs));
+  }
+  for (const char* key : {"beta", "simpo_gamma"}) {
+    if (const Json value = run.settings.value(key, Json()); !value.is_null())
+      text += fmt::format("| {} | {} |\n", key, as_shown(value));
+  }
   for (const char* key : {"optimizer", "learning_rate", "scheduler", "warmup_steps", "weight_decay",
                           "max_grad_norm", "max_length", "dtype", "seed"}) {
     text += fmt::format("| {} | {} |\n", key, as_shown(run.settings.value(key, Json())));
@@ -75,7 +83,7 @@ std::string model_card(const std::string& title, const std::string& family, int6
   if (!base.empty()) card += fmt::format("base_model: {}\n", Json(base).dump());
   card += fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {}{} model of {}{}.\n",
                       as_markdown_text(title), is_adapter ? "LoRA adapter for a " : "", family,
-                      counted(weights, "weight"), base.empty() ? "" : ", from " + base);
+                      counted(weights, "parameter"), base.empty() ? "" : ", from " + base);
   const bool is_nf4 = run && settings_from_json(run->settings).load_in_4bit == true;
   card += fmt::format("\n```python\n{}```\n", how_to_load(title, is_adapter, is_nf4));
   if (is_adapter) card += "\nIt needs PEFT 0.22 or later.\n";

@@ -43,8 +43,14 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   // Parsing into Settings gives the default value to any setting that is newer than the checkpoint.
   const Settings before = settings_from_json(saved.settings);
   const Settings after = settings_from_json(now.settings);
+  // Two methods can train on the same tokens.
+  const bool has_pairs = now.has_pairs.value_or(false);
+  const auto method = before.method(saved.has_pairs.value_or(has_pairs));
+  if (method != after.method(has_pairs))
+    changes.push_back(change("objective", method.name(), after.method(has_pairs).name()));
   for (const SettingInfo& info : all_settings()) {
-    if (!info.affects_result || is_batch_or_step_setting(info.key)) continue;
+    if (!info.affects_result || is_batch_or_step_setting(info.key) || info.key == "objective")
+      continue;
     if (is_same_value(info, before, after)) continue;
     // Data settings matter only if the tokens differ, so files may be moved or read differently.
     if (info.used_by(Command::data) && !data_differs) continue;

@@ -118,8 +118,8 @@ void check_pairs(const Split& split, const DataSettings& settings) {
   }
   if (settings.packing) {
     reject(
-        "packing is true, and the rows are preference pairs, which weft never pads.\nSet it to "
-        "false.");
+        "packing is true, and the rows are preference pairs, which cannot be packed.\nSet it to "
+        "false. weft runs pairs without padding anyway.");
   }
 }
 

@@ -27,7 +27,7 @@ std::string describe_targets(RowKind kind, const DataSettings& settings) {
     case RowKind::alpaca: return with_loss_on("Alpaca instructions, as chats", "the outputs only");
     case RowKind::prompt_completion:
       return with_loss_on("prompts and completions", "the completions only");
-    case RowKind::pair: return "preference pairs; DPO on their answers";
+    case RowKind::pair: return "preference pairs; loss on their answers";
     case RowKind::chosen:
       return with_loss_on("the chosen sides of preference pairs", "the answers only");
     case RowKind::text: break;
@@ -36,7 +36,7 @@ std::string describe_targets(RowKind kind, const DataSettings& settings) {
 }
 
 std::string describe_amount(int64_t tokens, int64_t targets) {
-  return fmt::format("{}, {}", counted(tokens, "token"), counted(targets, "target"));
+  return fmt::format("{}, {}", counted(tokens, "token"), counted(targets, "target token"));
 }
 
 void warn_of_dropped_data(const Dataset& data, const DataSettings& settings) {
@@ -88,9 +88,10 @@ void summarize_source(std::string_view label, const Dataset& data, const Setting
     summarize("", fmt::format("unused columns: {}", fmt::join(report.unused_columns, ", ")));
   }
   if (counts.split + counts.cut > 0) {
-    summarize("", fmt::format("at max_length {}: {} split, {} truncated, {} lost",
-                              *settings.max_length, counted(counts.split, "row"),
-                              format_count(counts.cut), counted(counts.lost_targets, "target")));
+    summarize("",
+              fmt::format("at max_length {}: {} split, {} truncated, {} lost", *settings.max_length,
+                          counted(counts.split, "row"), format_count(counts.cut),
+                          counted(counts.lost_targets, "target token")));
   }
   warn_of_dropped_data(data, settings);
 }

@@ -117,8 +117,8 @@ void ModelSource::find_base(const std::string& adapter, const std::string& base_
   try {
     find_files(name, text("revision"));
   } catch (const InputError& error) {
-    reject("the base of the adapter {} cannot be opened: {}\n--base_model names another.", adapter,
-           error.what());
+    reject("the base of the adapter {} cannot be opened: {}\nPass --base_model to use another.",
+           adapter, error.what());
   }
 }
 

@@ -72,6 +72,10 @@ void BestCheckpoint::set_eval_data(const Examples& examples, const Settings& set
     const auto& get = find_setting(key)->get;
     if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
   }
+  if (const auto method = settings.method(examples.has_pairs());
+      method != Settings().method(examples.has_pairs())) {
+    now += fmt::format(" objective={}", method);
+  }
   const std::string before = std::exchange(checksum, now);
   // A checkpoint from the Hub stores `ref_model` without its folder.
   if (!before.empty() && before != now && before != without_folders(now)) restarts.push_back(step);

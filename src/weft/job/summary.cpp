@@ -87,7 +87,7 @@ void summarize_model(const ModelInput& model, bool reads_weights) {
   const Architecture& shape = model.architecture();
   const ModelSource& source = model.source();
   std::string text = fmt::format("{}, {}, {}, vocabulary {}", shape.family,
-                                 counted(WeightTable(shape).parameter_count(), "weight"),
+                                 counted(WeightTable(shape).parameter_count(), "parameter"),
                                  counted(shape.layers(), "layer"), format_count(shape.vocabulary));
   if (const std::vector<const Moe*> layers = shape.sublayers<Moe>(); !layers.empty()) {
     const MoeConfig& moe = layers.front()->config();

@@ -102,9 +102,9 @@ void summarize_frozen(const Settings& settings, const Architecture& model) {
     if (weight_storage.updates(tensor)) trained += tensor.elements();
   }
   summarize("frozen",
-            fmt::format("{}; {} of {} train ({:.3g}%)",
+            fmt::format("{}; {} of {} are trainable ({:.3g}%)",
                         counted(std::ssize(weight_storage.frozen), "tensor"), format_count(trained),
-                        counted(all, "weight"), 100.0 * trained / all));
+                        counted(all, "parameter"), 100.0 * trained / all));
 }
 
 void require_trained_embedding(const Settings& settings, const Architecture& model,

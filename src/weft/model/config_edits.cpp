@@ -192,9 +192,19 @@ void update_layer_types(Json& config, const Json& fields) {
   if (layers.is_number_integer() && layers > 0 && layers < types.size()) {
     types.erase(types.begin() + layers.get<int64_t>(), types.end());
   }
-  for (const char* key : {"use_sliding_window", "max_window_layers", "sliding_window_pattern"}) {
+  if (fields.value("sliding_window", Json(0)).is_null()) {
+    for (Json& type : types) type = "full_attention";
+  }
+  for (const char* key : {"use_sliding_window", "max_window_layers", "sliding_window_pattern",
+                          "no_rope_layers", "no_rope_layer_interval"}) {
     if (fields.contains(key)) config.erase("layer_types");
   }
+}
+
+/// Likewise, SmolLM3's saved list hides the interval that it was derived from.
+void update_no_rope_layers(Json& config, const Json& fields) {
+  if (fields.contains("no_rope_layer_interval") && !fields.contains("no_rope_layers"))
+    config.erase("no_rope_layers");
 }
 
 bool edits_rotary(const Json& fields) {
@@ -251,6 +261,7 @@ Json edit_config(Json config, const Json& fields) {
   if (converts) to_version_4(config);
   for (const auto& [key, value] : fields.items()) apply_field(config, usual_key(key), value);
   update_layer_types(config, fields);
+  update_no_rope_layers(config, fields);
   if (converts) finish_rotary_fields(config);
   return config;
 }

@@ -86,7 +86,7 @@ MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room) {
 }
 
 std::string describe_execution(const Workload& work, const Plan& plan) {
-  Names parts{"at most " + counted(plan.held_tokens, "token") + " at once"};
+  Names parts{"at most " + counted(plan.held_tokens, "token") + " per micro-batch"};
   if (const auto rows = work.settings.micro_batch_size)
     parts.back() += ", in at most " + counted(*rows, "row");
   const int64_t blocks = plan.execution.recomputed_blocks;

@@ -187,7 +187,7 @@ WEFT_SETTING(Choice<"adamw lion adafactor">, optimizer, "adamw", .commands = in_
   .help = "The optimizer. Names from transformers, such as adamw_torch_fused, work too.")
 WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train,
   .common_in = in_train, .affects_result = true,
-  .minimum = 0, .shown_default = "2e-5; LoRA 2e-4; DPO 1e-6; DPO with LoRA 1e-5; from scratch 6e-4",
+  .minimum = 0, .shown_default = "2e-5; LoRA 2e-4; DPO and SimPO 1e-6, with LoRA 1e-5; from scratch 6e-4",
   .help = "The peak learning rate.")
 WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .affects_result = true,
   .minimum = 0,
@@ -277,7 +277,7 @@ WEFT_SETTING(std::optional<double>, simpo_gamma, {}, .commands = with_loss, .aff
 WEFT_SETTING(Choice<"auto sigmoid hinge ipo nll">, loss_type, "auto", .commands = with_loss,
   .affects_result = true, .spellings = {{"nll", "chunked_nll"}},
   .help = "The loss function. sigmoid, hinge and ipo: DPO losses. nll: next-token cross-entropy. "
-          "auto: sigmoid for preference pairs, otherwise nll.")
+          "auto: sigmoid for DPO, and nll for SFT. For SimPO, set `objective` instead.")
 WEFT_SETTING(std::string, ref_model, "", .commands = with_loss, .affects_result = true, .is_path = true,
   .aliases = {"ref_model_name_or_path"}, .shown_default = "the model that the run starts from",
   .help = "DPO's reference model. It must use the same tokenizer as `model`.")
@@ -381,8 +381,8 @@ WEFT_SETTING(PartitionRules, partition_rules, {}, .commands = with_loss,
   .help = "How weights are sharded: a list of `[regex, [axes or null for each dimension]]`.")
 WEFT_SETTING(PartitionRules, custom_rule, {}, .commands = with_loss,
   .stands_for = "partition_rules",
-  .help = "Like `partition_rules`, but EasyDeL's weight names, with its order of dimensions, are "
-          "tried first.")
+  .help = "EasyDeL's form of `partition_rules`. A rule may use EasyDeL's weight names, and its "
+          "axes then follow EasyDeL's order of dimensions.")
 WEFT_SETTING(bool, print_sharding, false, .commands = with_loss,
   .help = "Print each weight with its partition rule and its shard.")
 WEFT_END_GROUP

@@ -52,12 +52,14 @@ std::optional<Entry> trained_model(Command command, const Path& path,
   }
   if (!folder) return std::nullopt;
   if (std::error_code absent; !std::filesystem::exists(Path(*folder) / settings_file, absent)) {
-    notes.push_back(
-        fmt::format("{} holds no run, so this is the model that the job starts from.", *folder));
+    notes.push_back(fmt::format(
+        "{} holds no run yet, so the job's untrained starting model is used.", *folder));
     return std::nullopt;
   }
   notes.push_back(
-      fmt::format("this is the job's trained model in {}; --model names another.", *folder));
+      fmt::format("using the job's trained model in {}, with the chat template that it was saved "
+                  "with. Pass --model to use another model.",
+                  *folder));
   return Entry{find_setting("model"), "model", "the job's output_dir", *folder};
 }
 

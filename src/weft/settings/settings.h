@@ -83,6 +83,13 @@ struct Settings : ModelSettings,
                   DashboardSettings,
                   PushSettings,
                   GenerationSettings {
+  /// `objective`, with auto resolved by the kind of rows.
+  decltype(objective) method(bool has_pairs) const {
+    using Name = decltype(objective);
+    if (objective != "auto") return objective;
+    return has_pairs ? Name("dpo") : Name("sft");
+  }
+
   /// Whether `objective` names a method that trains on preference pairs.
   bool wants_pairs() const { return objective != "auto" && objective != "sft"; }
 

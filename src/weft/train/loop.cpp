@@ -212,7 +212,7 @@ class Training {
     const bool is_best = folder_->record(step, result);
     log::info("eval loss {:.4f}{}  perplexity {:.4g}  accuracy {:.3f}  on {} at step {}{}",
               result.loss, describe_extra_metrics(result.extra), result.perplexity, result.accuracy,
-              counted(result.tokens, "target"), step,
+              counted(result.tokens, "target token"), step,
               is_best && had_best ? ", the best so far" : "");
     return is_best;
   }

@@ -11,13 +11,6 @@ namespace {
 
 constexpr double from_scratch_rate = 6e-4;
 
-using MethodName = decltype(Settings::objective);
-
-MethodName method_name(MethodName objective, bool has_pairs) {
-  if (objective != "auto") return objective;
-  return has_pairs ? MethodName("dpo") : MethodName("sft");
-}
-
 }  // namespace
 
 PassOptions Method::pass_options_for(const Decoder& decoder) const {
@@ -36,7 +29,7 @@ std::unique_ptr<Method> make_method(const Job& job) {
   }
   const std::map<std::string_view, std::unique_ptr<Method> (*)(const Job&)> known{
       {"dpo", methods::dpo}, {"sft", methods::sft}, {"simpo", methods::simpo}};
-  const MethodName name = method_name(job.settings.objective, job.has_pairs());
+  const auto name = job.settings.method(job.has_pairs());
   if (job.settings.simpo_gamma && name != "simpo")
     reject("simpo_gamma is set, and the objective is {}.\nLeave it out, or pass --objective simpo.",
            name);
@@ -48,14 +41,12 @@ std::unique_ptr<Method> recall_method(Job& job) {
   const auto run = recorded_run(settings.model);
   if (!run) return make_method(job);
   const bool had_pairs = was_trained_on_pairs(settings.model, *run);
-  const MethodName trained_with =
-      method_name(settings_from_json(run->settings).objective, had_pairs);
+  const auto trained_with = settings_from_json(run->settings).method(had_pairs);
   const bool is_open = settings.ref_model.empty() && settings.loss_type == "auto";
   if (settings.objective == "auto" && is_open && had_pairs == job.has_pairs())
     settings.objective = trained_with;
   std::unique_ptr<Method> method = make_method(job);
-  if (method_name(settings.objective, job.has_pairs()) == trained_with)
-    method->recall(*run, settings);
+  if (settings.method(job.has_pairs()) == trained_with) method->recall(*run, settings);
   return method;
 }
 

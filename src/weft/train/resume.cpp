@@ -277,7 +277,7 @@ class Chooser {
           "this run differs from the one that saved {}:\n  {}\n{} --resume_with_changes to resume "
           "anyway, or --resume never to start from scratch.",
           folder, fmt::join(candidate.changes, "\n  "),
-          is_over ? fmt::format("That run is over. Pass a higher --{} and", length) : "Pass");
+          is_over ? fmt::format("That run has finished. Pass a higher --{} and", length) : "Pass");
     }
     return candidate;
   }

@@ -167,7 +167,8 @@ void RunFolder::begin() {
   status_.emplace(path());
   if (!superseded_.empty()) {
     log::info(
-        "Moved what this run supersedes to {}. Remove that folder when you no longer need it.",
+        "Moved the earlier run's files that this run would replace to {}. Remove that folder when "
+        "you no longer need it.",
         output_->move_aside(superseded_).string());
   }
   if (replaces_records_) output_->keep_old_records();

@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include "weft/base/error.h"
 #include "weft/data/sources/encoding.h"
 #include "weft/data/sources/formats.h"
 #include "weft/data/sources/json_row.h"
@@ -27,8 +28,11 @@ size_t first_part_size(std::string_view text) {
   return size;
 }
 
+bool is_plain_text(std::string_view bytes) { return is_utf8(bytes) && bytes.find('\0') == npos; }
+
 int64_t line_of_fault(int64_t first_line, std::string_view bytes) {
-  return first_line + count_line_ends(bytes.substr(0, find_stray_byte(bytes)));
+  const size_t fault = is_utf8(bytes) ? bytes.find('\0') : find_stray_byte(bytes);
+  return first_line + count_line_ends(bytes.substr(0, fault));
 }
 
 class TextFile final : public RowSource {
@@ -50,7 +54,7 @@ class TextFile final : public RowSource {
     continues_ = size > part_bytes;
     RawRow row{line_, std::string(text.substr(0, continues_ ? first_part_size(text) : size)),
                continues_};
-    if ((continues_ || !is_first_part) && !is_utf8(row.bytes)) {
+    if ((continues_ || !is_first_part) && !is_plain_text(row.bytes)) {
       const std::scoped_lock lock(mutex_);
       bad_lines_.try_emplace(line_, line_of_fault(input_.line(), row.bytes));
     }
@@ -59,7 +63,7 @@ class TextFile final : public RowSource {
   }
 
   Json parse(const RawRow& row) const override {
-    if (is_utf8(row.bytes)) {
+    if (is_plain_text(row.bytes)) {
       Json columns = Json::object();
       columns["text"] = row.bytes;
       return columns;
@@ -68,7 +72,10 @@ class TextFile final : public RowSource {
     const auto noted = bad_lines_.find(row.line);
     const int64_t line =
         noted != bad_lines_.end() ? noted->second : line_of_fault(row.line, row.bytes);
-    not_utf8(line == row.line ? "the text" : fmt::format("the text on line {}", line), row.bytes);
+    const std::string what =
+        line == row.line ? "the text" : fmt::format("the text on line {}", line);
+    if (!is_utf8(row.bytes)) not_utf8(what, row.bytes);
+    reject("{} has a NUL byte, so it is binary, or partly UTF-16.\nSave the file as UTF-8.", what);
   }
 
   bool is_text() const override { return true; }
