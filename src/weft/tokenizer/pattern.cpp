@@ -8,6 +8,7 @@
 
 #include "weft/tokenizer/regex.h"
 #include "weft/tokenizer/regex_outline.h"
+#include "weft/tokenizer/word_patterns.h"
 
 namespace weft::tokenizer {
 namespace {
@@ -42,9 +43,11 @@ class LiteralMatcher final : public Matcher {
 class RegexMatcher final : public Matcher {
  public:
   explicit RegexMatcher(std::string_view expression)
-      : expression_(expression), regex_(expression) {}
+      : expression_(expression), regex_(expression), match_word_(word_matcher_for(expression)) {}
 
   std::optional<Range> find(std::string_view text, int64_t from) const override {
+    if (match_word_ != nullptr && from < std::ssize(text))
+      return Range{from, from + match_word_(text.substr(from))};
     return regex_.find(text, from);
   }
   bool may_cross(Joint joint) const override { return outline().may_cross(joint); }
@@ -59,6 +62,7 @@ class RegexMatcher final : public Matcher {
 
   std::string expression_;
   Regex regex_;
+  WordMatcher match_word_;
   mutable std::once_flag outlined_;
   mutable std::optional<RegexOutline> outline_;
 };

@@ -7,16 +7,13 @@
 #include "weft/tokenizer/byte_alphabet.h"
 #include "weft/tokenizer/metaspace.h"
 #include "weft/tokenizer/split.h"
+#include "weft/tokenizer/word_patterns.h"
 
 namespace weft::tokenizer {
 namespace {
 
 using Step = PreTokenizer::Step;
 using Fate = PreTokenizer::Fate;
-
-/// GPT-2's word pattern, which a ByteLevel step implies.
-constexpr std::string_view gpt2_words =
-    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 /// Each rewriting step may double the size of the text.
 constexpr int most_rewriting_steps = 6;

@@ -6,13 +6,10 @@
 #include "weft/tokenizer/source.h"
 #include "weft/tokenizer/tokenizer_file.h"
 #include "weft/tokenizer/unicode.h"
+#include "weft/tokenizer/word_patterns.h"
 
 namespace weft::tokenizer {
 namespace {
-
-constexpr std::string_view qwen2_words =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
-    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 Json byte_level(bool add_prefix_space, bool use_regex) {
   return {{"type", "ByteLevel"},
