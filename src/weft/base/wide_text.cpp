@@ -1,7 +1,6 @@
 #include "weft/base/wide_text.h"
 
 #include <cstdint>
-
 #include <iconv.h>
 
 #include "weft/base/error.h"

@@ -1,9 +1,8 @@
 #include "weft/tokenizer/regex.h"
 
 #include <array>
-#include <stdexcept>
-
 #include <oniguruma.h>
+#include <stdexcept>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"

@@ -29,7 +29,7 @@ struct ClassAndSize {
 };
 
 inline ClassAndSize class_at(std::string_view text, int64_t at) {
-  static constinit std::array<std::atomic<CharClass>, 0x110000> known{};
+  static std::array<std::atomic<CharClass>, 0x110000> known;
   if (at >= std::ssize(text)) return {CharClass::end, 0};
   const auto [code, size] = character_at(text, at);
   CharClass kind = known[code].load(std::memory_order_relaxed);

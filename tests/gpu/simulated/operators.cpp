@@ -44,8 +44,7 @@ Tensor laid_out_like(const Tensor& model, c10::Storage storage, c10::DispatchKey
 /// A CPU tensor that aliases the same memory.
 Tensor exposed(const Tensor& x) {
   if (x.is_cpu()) return x;
-  c10::Storage storage({}, x.storage().nbytes(),
-                            {Ledger::behind(x.storage().data()), at::kCPU});
+  c10::Storage storage({}, x.storage().nbytes(), {Ledger::behind(x.storage().data()), at::kCPU});
   return laid_out_like(x, std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU));
 }
 
