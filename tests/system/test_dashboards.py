@@ -127,7 +127,9 @@ def test_a_fault_of_wandb_is_a_warning(weft, job, fault):
         "no answer": "stopped waiting",
     }
     assert expected[fault] in log
-    assert log.count("Weights & Biases") == 1
+    # A long wait also prints progress lines that name it.
+    warnings = [line for line in log.splitlines() if line.startswith("warning")]
+    assert sum("Weights & Biases" in line for line in warnings) == 1
     assert 'report_to "mlflow" has no effect' in log
     assert (weft.folder / "out/model.safetensors").exists()
 

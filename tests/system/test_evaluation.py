@@ -66,7 +66,7 @@ def test_no_evaluation_loses_a_batch(weft, job):
     run = weft.train(**job, evaluation_strategy="epoch")
     assert evaluations(run) == dict.fromkeys([3, 6, 9], run.series("eval_loss")[0])
     targets = str(sum(map(oracle.targets, HELD_OUT)))
-    assert re.findall(r"on (\d+) targets at step", run.stderr) == [targets] * 3
+    assert re.findall(r"on (\d+) target tokens at step", run.stderr) == [targets] * 3
     assert best_step(run) == checkpoint_steps(run.folder)[0] == 3
 
 
