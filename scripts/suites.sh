@@ -10,8 +10,8 @@ check_wheel() (
   "$folder/venv/bin/pip" install --quiet --no-compile "$folder"/*.whl
   cd "$folder"
   venv/bin/weft doctor --device cpu
-  venv/bin/weft train --model "$root/examples/tiny-llama" --dataset "$root/examples/chats.jsonl" \
-    --chat_template chatml --device cpu --max_steps 2 --output_dir out
+  venv/bin/weft train --model "$root/examples/tiny-llama/config.json" --chat_template chatml \
+    --dataset "$root/examples/chats.jsonl" --device cpu --max_steps 2 --output_dir out
   venv/bin/weft eval --model out --dataset "$root/examples/chats.jsonl" --device cpu
 )
 
