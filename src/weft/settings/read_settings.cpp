@@ -52,8 +52,8 @@ std::optional<Entry> trained_model(Command command, const Path& path,
   }
   if (!folder) return std::nullopt;
   if (std::error_code absent; !std::filesystem::exists(Path(*folder) / settings_file, absent)) {
-    notes.push_back(fmt::format(
-        "{} holds no run yet, so the job's untrained starting model is used.", *folder));
+    notes.push_back(
+        fmt::format("{} holds no run yet, so the job's starting model is used.", *folder));
     return std::nullopt;
   }
   notes.push_back(

@@ -167,8 +167,8 @@ void RunFolder::begin() {
   status_.emplace(path());
   if (!superseded_.empty()) {
     log::info(
-        "Moved the earlier run's files that this run would replace to {}. Remove that folder when "
-        "you no longer need it.",
+        "The earlier run's files are now in {}, so that this run does not overwrite them. Remove "
+        "that folder when you no longer need it.",
         output_->move_aside(superseded_).string());
   }
   if (replaces_records_) output_->keep_old_records();
