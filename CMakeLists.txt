@@ -77,6 +77,15 @@ foreach(bench experts kernels matmuls rates)
   add_executable(bench_${bench} EXCLUDE_FROM_ALL bench/${bench}.cpp)
   target_link_libraries(bench_${bench} PRIVATE libweft)
 endforeach()
+add_library(bench_threads MODULE EXCLUDE_FROM_ALL bench/threads.cpp)
+target_link_libraries(bench_threads PRIVATE weft_options)
+if(NOT WEFT_MINIMAL)
+  # The baseline for matmuls. libtorch exports some symbols of its own, slower copy, so this one
+  # must be loaded first.
+  weft_import(dnnl oneapi/dnnl/dnnl.h dnnl)
+  target_link_libraries(bench_rates PRIVATE dnnl)
+  target_link_libraries(bench_matmuls PRIVATE dnnl hwy::hwy)
+endif()
 
 if(WEFT_TESTS)
   add_subdirectory(tests)

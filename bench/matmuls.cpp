@@ -1,11 +1,13 @@
-// Times weft's own bfloat16 matmul against oneDNN's, alternately, for a linear layer's three
-// matmuls.
+// Times weft's matmul against oneDNN's, alternately, for a linear layer's three matmuls.
+// Usage: bench_matmuls [float32]
 
 #include <cmath>
 
 #include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
+#include <hwy/targets.h>
+#include <oneapi/dnnl/dnnl.hpp>
 
 #include "weft/base/host.h"
 #include "weft/base/stopwatch.h"
@@ -21,25 +23,53 @@ struct Layer {
   int64_t out;
 };
 
-/// The best rate of each side, in GFLOP/s.
-std::string compare(const Matmul& matmul) {
-  const double flops = 2.0 * matmul.result.numel() * matmul.left.size(1);
-  if (!multiply_pairs(matmul)) return "oneDNN's";
-  double own = INFINITY;
-  double library = INFINITY;
-  for (const Stopwatch all; all.seconds() < 1.5;) {
-    const Stopwatch first;
-    multiply_pairs(matmul);
-    own = std::min(own, first.seconds());
-    const Stopwatch second;
-    multiply_bfloat16(matmul);
-    library = std::min(library, second.seconds());
-  }
-  return fmt::format("{:.0f} and {:.0f}", flops / own / 1e9, flops / library / 1e9);
+std::function<void()> in_onednn(const Tensor& left, const Tensor& right, const Tensor& result,
+                                bool accumulate) {
+  using dnnl::memory;
+  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  const auto memory_of = [&](const Tensor& x) {
+    return memory({x.sizes().vec(),
+                   x.scalar_type() == at::kFloat ? memory::data_type::f32 : memory::data_type::bf16,
+                   x.strides().vec()},
+                  engine, x.data_ptr());
+  };
+  const std::unordered_map<int, memory> all{{DNNL_ARG_SRC, memory_of(left)},
+                                            {DNNL_ARG_WEIGHTS, memory_of(right)},
+                                            {DNNL_ARG_DST, memory_of(result)}};
+  dnnl::post_ops afterwards;
+  if (accumulate) afterwards.append_sum();
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(afterwards);
+  const dnnl::matmul matmul({engine, all.at(DNNL_ARG_SRC).get_desc(),
+                             all.at(DNNL_ARG_WEIGHTS).get_desc(), all.at(DNNL_ARG_DST).get_desc(),
+                             attributes});
+  return [=, stream = dnnl::stream(engine)]() mutable {
+    matmul.execute(stream, all);
+    stream.wait();
+  };
 }
 
-void run() {
+/// The best rate of each side, in GFLOP/s.
+std::string compare(const Tensor& left, const Tensor& right, const Tensor& result,
+                    bool accumulate = false) {
+  const MatmulUnit unit = left.scalar_type() == at::kFloat ? MatmulUnit{} : best_bfloat16_unit();
+  const auto library = in_onednn(left, right, result, accumulate);
+  double ours = INFINITY;
+  double theirs = INFINITY;
+  for (const Stopwatch all; all.seconds() < 0.7;) {
+    Stopwatch one;
+    multiply({unit, Matrix::of(left), Matrix::of(right), Matrix::of(result), accumulate});
+    ours = std::min(ours, one.lap());
+    library();
+    theirs = std::min(theirs, one.lap());
+  }
+  const double billions = 2e-9 * result.numel() * left.size(1);
+  return fmt::format("{:.0f} / {:.0f}", billions / ours, billions / theirs);
+}
+
+void run(DType type) {
   prepare_cpu(usable_cores());
+  if (getenv("AVX2")) hwy::SetSupportedTargetsForTest(HWY_AVX2);
   fmt::print("GFLOP/s of weft and of oneDNN\n\n");
   fmt::print(
       "| tokens | weight | forward | input gradient | weight gradient |\n|---|---|---|---|---|\n");
@@ -48,16 +78,21 @@ void run() {
                                        {1024, 4096, 4096},
                                        {128, 2048, 1536},
                                        {16, 2048, 1536}}) {
-    const Tensor x = at::randn({tokens, in}, at::kBFloat16);
-    const Tensor weight = at::randn({out, in}, at::kBFloat16);
-    const Tensor y = at::randn({tokens, out}, at::kBFloat16);
+    const Tensor x = at::randn({tokens, in}, type);
+    const Tensor weight = at::randn({out, in}, type);
+    const Tensor y = at::randn({tokens, out}, type);
     fmt::print("| {} | {} × {} | {} | {} | {} |\n", tokens, out, in,
-               compare({x, weight.t(), y.clone()}), compare({y, weight, x.clone()}),
-               compare({y.t(), x, at::zeros({out, in}), {}, /*accumulate=*/true}));
+               compare(x, weight.t(), y.clone()), compare(y, weight, x.clone()),
+               compare(y.t(), x, at::zeros({out, in}), /*accumulate=*/true));
   }
 }
 
 }  // namespace
 }  // namespace weft
 
-int main() { weft::run(); }
+int main(int count, char** arguments) try {
+  weft::run(count > 1 && std::string_view(arguments[1]) == "float32" ? at::kFloat : at::kBFloat16);
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}

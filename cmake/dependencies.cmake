@@ -27,13 +27,9 @@ weft_import(zlib zlib.h z)
 weft_import(zstd zstd.h zstd)
 weft_import(arrow arrow/array.h arrow)
 weft_import(parquet parquet/arrow/reader.h parquet)
-weft_import(dnnl oneapi/dnnl/dnnl.h dnnl)
 weft_import(c10 c10/core/Allocator.h c10)
 weft_import(torch_cpu ATen/core/Tensor.h torch_cpu)
 
-# libtorch exports some symbols of its own, slower oneDNN, so libdnnl must come first in every
-# binary, whether that binary calls it or not.
 add_library(weft_tensors INTERFACE)
-target_link_libraries(weft_tensors INTERFACE
-  "-Wl,--push-state,--no-as-needed,${dnnl_LIBRARY},--pop-state" torch_cpu c10)
+target_link_libraries(weft_tensors INTERFACE torch_cpu c10)
 target_link_options(weft_tensors INTERFACE -fopenmp)

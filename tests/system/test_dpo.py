@@ -41,13 +41,13 @@ def make_pairs(form, count=6, seed=0):
     return rows
 
 
-def train_with_trl(model, folder, rows, scratch, **fields):
+def train_with_trl(model, folder, rows, scratch, max_length=40, **fields):
     config = trl.DPOConfig(
         output_dir=scratch,
         per_device_train_batch_size=3,
         max_steps=5,
         learning_rate=1e-4,
-        max_length=40,
+        max_length=max_length,
         train_sampling_strategy="sequential",
         logging_steps=1,
         save_strategy="no",

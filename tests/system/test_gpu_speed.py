@@ -189,3 +189,20 @@ def test_the_kernels_own_launch_code_is_right_and_has_no_race_on_threads_of_the_
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "cross-entropy, BFloat16: ok" in result.stdout
+
+
+def test_the_host_does_not_wait_for_the_routing_where_the_grouped_matmul_runs(
+    weft, gpus, job, examples
+):
+    job["model"] = save_model(weft.folder / "moe", "mixtral", hidden_size=48, intermediate_size=40)
+    expected = oracle.train(oracle.load(job["model"]), examples, 4, 3, 1e-3)
+
+    def waits_in_passes(capability):
+        run = gpus.install(capability=capability).train(**job, learning_rate=1e-3)
+        assert run.series("loss") == approx(expected["loss"], rel=2**-8)
+        assert run.series("grad_norm") == approx(expected["grad_norm"], rel=2**-5)
+        kinds = [line[0] for line in last_step(gpus)]
+        return kinds[kinds.index("attention") : kinds.index("update")].count("wait")
+
+    assert waits_in_passes(90) == 0
+    assert waits_in_passes(80) == LLAMA["num_hidden_layers"]

@@ -283,24 +283,6 @@ def test_the_flags_of_a_plan_do_not_cut_chats_unasked(weft, llama):
     assert "--max_length 256 --truncation false" in flags
 
 
-@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="no bfloat16 matmuls")
-def test_compiled_matmuls_are_kept_only_while_the_memory_limit_has_room(weft, llama):
-    """oneDNN reports each that it compiles. The second epoch has the shapes of the first."""
-    draw = random.Random(0)
-    rows = weft.rows({"input_ids": draw.choices(range(99), k=n)} for n in range(2, 8))
-    job = {"model": llama, "dataset": rows, "dtype": "bfloat16", "total_batch_size": 1}
-    weft.environment |= {"ONEDNN_VERBOSE": "profile_create"}
-
-    def compiled(**more):
-        output = f"out{next(weft.numbers)}"
-        result = weft.run("train", **job, **more, num_train_epochs=2, output_dir=output)
-        return result.stdout.count("create:cache_miss"), result.stderr
-
-    with_room, log = compiled()
-    peak = int(re.search(r"memory +(\d+) MB", log)[1])
-    assert compiled(memory_limit=f"{peak + 8}MB")[0] > 1.5 * with_room > 0
-
-
 def test_an_adapter_whose_bases_config_has_changed_is_refused(weft, llama, tmp_path):
     folder = shutil.copytree(llama, tmp_path / "base")
     run = weft.train(model=folder, dataset=weft.rows(EXAMPLES), lora_rank=2, max_steps=1)

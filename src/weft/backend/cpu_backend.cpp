@@ -1,5 +1,6 @@
 #include "weft/backend/backends.h"
 #include "weft/base/format.h"
+#include "weft/kernels/cpu/threads.h"
 #include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/device.h"
 
@@ -13,6 +14,10 @@ class CpuBackend final : public Backend {
   const Kernels& prepare_kernels(const ComputeSettings& /*settings*/, const Architecture& /*model*/,
                                  const Mesh& /*mesh*/, const TensorBudget& budget) const override {
     prepare_cpu(hardware().threads);
+    // Each thread binds itself, since OpenMP gives a new one the affinity that the process began
+    // with.
+    if (const Cores& cores = hardware().numa_cores; !cores.empty())
+      for_each_part(hardware().threads, [&](int64_t /*thread*/) { bind_this_thread(cores); });
     limit_tensor_memory(budget.limit);
     touch_tensor_memory(budget.state);
     return cpu_kernels();
@@ -40,6 +45,7 @@ class CpuBackend final : public Backend {
     }
     if (compute_type(settings) == at::kBFloat16 && !cpu_multiplies_bfloat16())
       lines.emplace_back("this CPU has no native bfloat16 matmul, so float32 is faster here");
+    if (!hardware().numa_cores.empty()) lines.emplace_back("each process is bound to a NUMA node");
     if (hardware().is_crowded)
       lines.emplace_back("there are more processes than cores, which is slow");
     return lines;

@@ -28,7 +28,7 @@ void prepare_and_evaluate(JobSetup& setup, Settings settings) {
   method->check_settings();
   summarize_mesh(job, model.architecture(), setup);
   check_job(setup, job, model);
-  fit_job(setup, job, model);
+  fit_job(setup, job, model, *method);
   add_weights(setup, job, model);
   if (setup.process_group().is_first()) method->check_weights();
   setup.hand_out(job);

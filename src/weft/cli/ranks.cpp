@@ -97,17 +97,27 @@ void check_job(const JobSetup& setup, const Job& job, const ModelInput& model) {
   if (setup.process_group().is_first()) report_sharding(sharding, mesh, job.settings, job.command);
 }
 
-void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, bool computes) {
+void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Method& method,
+             bool computes) {
   if (setup.process_group().is_first() && computes) {
     const MeshShape mesh = mesh_of(job.settings, setup.process_group().size());
     const bool trains = job.command == Command::train;
+    const Device device = Device::claimed(setup.hardware(), mesh.ranks());
+    // Each example has its own dropout mask, and a compiled step has no room for other shapes.
+    const bool has_dropout =
+        trains && model.architecture().adapter.dropout > 0 && method.uses_lora_dropout();
+    const PrefixSharing sharing =
+        has_dropout || device.is_tpu ? PrefixSharing() : PrefixSharing(model.architecture());
+    const RowSizes eval = RowSizes::of(job.eval, sharing, job.eval.rows(), /*is_shuffled=*/true);
+    const int64_t per_step =
+        job.settings.total_batch_size * job.settings.gradient_accumulation_steps;
     Workload work{job.command,
                   job.settings,
                   model.architecture(),
                   mesh,
-                  Device::claimed(setup.hardware(), mesh.ranks()),
-                  RowSizes::of(trains ? job.train : job.eval),
-                  trains ? RowSizes::of(job.eval) : RowSizes()};
+                  device,
+                  trains ? RowSizes::of(job.train, sharing, per_step, job.settings.shuffle) : eval,
+                  trains ? eval : RowSizes()};
     work.device.add_what_is_allocated();
     job.budget = fit_to_memory(work, setup.backend().room(job.settings));
     if (work.device.is_tpu)

@@ -2,6 +2,7 @@
 
 #include "weft/job/sharding.h"
 #include "weft/train/loop.h"
+#include "weft/train/method.h"
 
 // The setup stages that `train` and `eval` share, on any number of ranks.
 
@@ -23,7 +24,8 @@ void check_job(const JobSetup& setup, const Job& job, const ModelInput& model);
 
 /// Fits the job to the ranks' memory, once its settings are final. `computes` is false for a run
 /// that has already finished.
-void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, bool computes = true);
+void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Method& method,
+             bool computes = true);
 
 /// Fetches the weights of the model and of `ref_model`. A resumed run does not need them, unless it
 /// trains an adapter or on preference pairs.

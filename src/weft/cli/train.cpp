@@ -188,7 +188,7 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   Start start;
   if (output) start = choose_start(job, dtype_is_auto, model, *output);
   settle_trainable_tokens(setup, job, model, own_tokens, has_chats, !start.checkpoint.empty());
-  fit_job(setup, job, model, !start.is_finished);
+  fit_job(setup, job, model, *method, !start.is_finished);
   if (output && !start.is_finished) {
     start.state.best_checkpoint.set_eval_data(job.eval, job.settings, start.state.progress.step);
     summarize_plan(settings, start.state, mesh_of(settings, setup.process_group().size()));

@@ -58,10 +58,19 @@ struct MicroBatchLimit {
 };
 
 /// Distributes the rows over the data axes and into few micro-batches, balanced by token count.
-RankShare distribute_rows(const Examples& examples, Rows rows, const MeshCoordinate& place,
-                          const MicroBatchLimit& limit);
+/// With `sharing`, rows that begin alike stay together where that is faster.
+RankShare distribute_rows(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
+                          const MicroBatchLimit& limit, const PrefixSharing& sharing = {});
 
-Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place);
+std::vector<ExampleView> views_of(const Examples& examples, std::span<const int64_t> rows);
+
+/// The tokens that a micro-batch of these rows computes. With several sequence shards, it is their
+/// number times an upper bound on any one's tokens.
+int64_t computed_tokens(const Examples& examples, std::span<const int64_t> rows,
+                        const PrefixSharing& sharing, int shards = 1);
+
+Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
+                 const PrefixSharing& sharing = {});
 
 /// In a compiled step, a sequence shard's length is a multiple of this, to match a TPU's tiles.
 inline constexpr int64_t static_shape_multiple = 128;

@@ -33,7 +33,7 @@ Tensor Generation::append(std::span<const int32_t> tokens) {
       caches_.push_back(decoder_.make_cache(layer, capacity_));
   }
   const ExampleView example{.ids = tokens};
-  const Batch batch = make_batch({&example, 1}, {}, cached).to(decoder_.device());
+  const Batch batch = make_batch({&example, 1}, {}, {}, cached).to(decoder_.device());
   const PassContext context = decoder_.pass_context(batch);
   Residual residual{decoder_.embed(batch)};
   for (int64_t layer = 0; layer < std::ssize(caches_); ++layer) {

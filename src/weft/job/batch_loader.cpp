@@ -4,18 +4,17 @@ namespace weft {
 
 BatchLoader::BatchLoader(const Job& job, const Examples& examples, const Decoder& decoder)
     : examples_(examples), decoder_(decoder), limit_(job.micro_batch()) {
+  if (job.budget.execution.shares_prefixes) sharing_ = PrefixSharing(decoder.architecture());
   if (const Pod* pod = decoder.mesh().pod()) {
     static_shape_ = static_shape_for(examples, pod->shape, limit_.tokens);
     limit_.tokens = static_shape_->tokens;
   }
 }
 
-RankShare BatchLoader::distribute_rows(Rows rows) const {
+RankShare BatchLoader::distribute_rows(const Rows& rows) const {
   const Mesh& mesh = decoder_.mesh();
-  if (!static_shape_)
-    return weft::distribute_rows(examples_, std::move(rows), mesh.place(), limit_);
-  RankShare share =
-      weft::distribute_rows(examples_, std::move(rows), {mesh.shape_of_devices()}, limit_);
+  if (!static_shape_) return weft::distribute_rows(examples_, rows, mesh.place(), limit_, sharing_);
+  RankShare share = weft::distribute_rows(examples_, rows, {mesh.shape_of_devices()}, limit_);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     Rows& all = share.micro_batches[index];
     all.clear();
@@ -30,7 +29,7 @@ Batch BatchLoader::batch(const RankShare& share, size_t index,
   const Mesh& mesh = decoder_.mesh();
   const Rows& rows = share.micro_batches[index];
   Batch batch = static_shape_ ? make_batch(examples_, share.of_all_ranks[index], *static_shape_)
-                              : make_batch(examples_, rows, mesh.place());
+                              : make_batch(examples_, rows, mesh.place(), sharing_);
   if (dropout) batch.dropout_keys = dropout_keys(batch, examples_.in_rows(rows), *dropout);
   return batch.to(decoder_.device(), mesh.pod());
 }

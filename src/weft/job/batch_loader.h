@@ -10,7 +10,8 @@ class BatchLoader {
  public:
   BatchLoader(const Job& job, const Examples& examples, const Decoder& decoder);
 
-  RankShare distribute_rows(Rows rows) const;
+  RankShare distribute_rows(const Rows& rows) const;
+  const PrefixSharing& sharing() const { return sharing_; }
 
   /// Starts the copy to the device. A `dropout` key turns on LoRA dropout.
   Batch batch(const RankShare& share, size_t index, std::optional<RandomKey> dropout = {}) const;
@@ -19,6 +20,7 @@ class BatchLoader {
   const Examples& examples_;
   const Decoder& decoder_;
   MicroBatchLimit limit_;
+  PrefixSharing sharing_;
   std::optional<StaticShape> static_shape_;
 };
 

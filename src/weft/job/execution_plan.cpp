@@ -9,6 +9,7 @@ Json budget_to_json(const MemoryBudget& budget) {
           budget.execution.offload,
           budget.execution.keeps_matmul_inputs,
           budget.execution.keeps_bfloat16_weights,
+          budget.execution.shares_prefixes,
           budget.limit,
           budget.peak,
           budget.state,
@@ -16,11 +17,11 @@ Json budget_to_json(const MemoryBudget& budget) {
 }
 
 MemoryBudget budget_from_json(const Json& values) {
-  return {{values[0], values[1], values[2], values[3], values[4], values[5]},
-          values[6],
+  return {{values[0], values[1], values[2], values[3], values[4], values[5], values[6]},
           values[7],
           values[8],
-          values[9]};
+          values[9],
+          values[10]};
 }
 
 }  // namespace weft

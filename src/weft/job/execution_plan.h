@@ -19,6 +19,7 @@ struct ExecutionPlan {
   bool keeps_matmul_inputs = false;
   /// Keeps a bfloat16 copy of the weights for the whole optimizer step.
   bool keeps_bfloat16_weights = false;
+  bool shares_prefixes = false;  ///< see model/shared_prefixes.h
 };
 
 /// The part of the memory plan that every rank of a running job needs.

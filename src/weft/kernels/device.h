@@ -19,13 +19,16 @@ void touch_tensor_memory(int64_t bytes);
 /// For background threads, which would otherwise each start a full set of OpenMP threads.
 void use_one_core_in_this_thread();
 
+/// The Highway targets that this processor runs, as a bit mask.
+int64_t cpu_targets();
+
 /// Whether the processor multiplies bfloat16 faster than float32.
 bool cpu_multiplies_bfloat16();
 
 /// The vector instructions that the CPU kernels chose, such as "AVX2" or "AVX-512".
 std::string cpu_instruction_set();
 
-/// Such as "oneDNN 3.13.0, Highway 1.4.0".
+/// Such as "Highway 1.4.0".
 std::string cpu_library_versions();
 
 }  // namespace weft

@@ -15,13 +15,12 @@ std::function<std::string()> memory_advice = [] {
 
 bool is_lack_of_memory(const std::exception& error, const std::string& message) {
   if (dynamic_cast<const InputError*>(&error) != nullptr) return false;
-  // The out-of-memory messages of libtorch, XLA and oneDNN (see `sgemm` in cpu/matmul.cpp).
+  // The out-of-memory messages of libtorch and XLA.
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
          dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
          message.starts_with("CUDA error: out of memory") ||
          message.find("RESOURCE_EXHAUSTED") != std::string::npos ||
-         message.find("Allocator: can't allocate memory") != std::string::npos ||
-         message.ends_with("matmul failed: out_of_memory");
+         message.find("Allocator: can't allocate memory") != std::string::npos;
 }
 
 }  // namespace

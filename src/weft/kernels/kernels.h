@@ -140,9 +140,28 @@ struct HeadGradient {
   Tensor hidden;  ///< shape and dtype of HeadInput::hidden; this vocabulary shard's contribution
 };
 
+/// Consecutive groups of rows, such as each expert's tokens. A group may be empty.
+class RowGroups {
+ public:
+  /// ends: [groups], int32, on the kernels' device; the last is the number of rows.
+  explicit RowGroups(Tensor ends = {}) : ends_(std::move(ends)) {}
+
+  const Tensor& ends() const { return ends_; }
+  /// The first call waits for the device.
+  const std::vector<Range>& ranges() const;
+
+ private:
+  Tensor ends_;
+  mutable std::vector<Range> ranges_;
+};
+
 /// Every tensor operation of the model and the optimizer, forward and backward.
 class Kernels : public AdapterKernels {
  public:
+  /// Whether the linears and the head also take a float32 or bfloat16 weight that is not in the
+  /// compute dtype, and convert it as they read it.
+  virtual bool converts_weights(DType /*compute*/) const { return false; }
+
   /// x · weightᵀ + bias. x: [..., in]. weight: [out, in], or the transposed view of an [in, out]
   /// tensor. bias: [out], or undefined.
   virtual Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const = 0;
@@ -185,6 +204,16 @@ class Kernels : public AdapterKernels {
   virtual Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                                    bool gated) const = 0;
 
+  /// `activate`, with each row multiplied by its scale. x: [rows, width]. scales: [rows], float32.
+  virtual Tensor scaled_activate(const Tensor& x, const Tensor& scales, Activation activation,
+                                 bool gated) const;
+
+  /// Returns the gradients of x and of the scales.
+  virtual std::pair<Tensor, Tensor> scaled_activate_backward(const Tensor& gradient,
+                                                             const Tensor& x, const Tensor& scales,
+                                                             Activation activation,
+                                                             bool gated) const;
+
   /// Causal attention; no token sees outside its own segment. kv_heads divides heads.
   virtual AttentionResult attention(const Heads& heads, const AttentionMask& mask) const = 0;
 
@@ -199,9 +228,22 @@ class Kernels : public AdapterKernels {
   virtual int roundings() const { return 1; }
 
   /// For each expert, the indices of its tokens in increasing order. chosen: [tokens, experts],
-  /// bool. A list may be padded with tokens that did not choose the expert, to make its length
-  /// static or one of a few bucket sizes. An undefined list means all tokens.
-  virtual Tensors tokens_of_experts(const Tensor& chosen, DType compute) const = 0;
+  /// bool. To keep shapes static, a list may be padded with tokens that did not choose the expert.
+  /// An undefined list means all tokens.
+  virtual Tensors tokens_of_experts(const Tensor& chosen) const = 0;
+
+  /// A grouped matmul: `linear` with a weight for each group of rows. x: [rows, in]. weights:
+  /// [groups, out, in], or the transposed view of a [groups, in, out] tensor.
+  virtual Tensor grouped_linear(const Tensor& x, const Tensor& weights,
+                                const RowGroups& groups) const = 0;
+
+  /// Adds the gradient of `grouped_linear`'s weights to `weights_gradient`.
+  virtual void grouped_linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                                              const RowGroups& groups,
+                                              const Tensor& weights_gradient) const = 0;
+
+  /// Row i of the result is the sum of the rows indices[i] of x. indices: [tokens, terms].
+  virtual Tensor sum_rows(const Tensor& x, const Tensor& indices) const = 0;
 
   /// Scores the targets without materializing the full [tokens, vocabulary] logits.
   virtual TokenScores score_targets(const HeadInput& head) const = 0;
@@ -212,11 +254,11 @@ class Kernels : public AdapterKernels {
                                      const Tensor& weight_gradient) const = 0;
 };
 
-/// Plain ATen calls for any device, with no data-dependent shapes and no reads back to the host.
+/// Plain ATen calls for any device. Only the grouped matmul has data-dependent shapes.
 /// The optimized kernels are checked against these.
 const Kernels& reference_kernels();
 
-/// oneDNN and Highway, on all of ATen's threads, with the instruction set chosen at run time.
+/// Highway and AMX, on all of ATen's threads, with the instruction set chosen at run time.
 const Kernels& cpu_kernels();
 
 }  // namespace weft

@@ -12,6 +12,8 @@
 #include <torch/csrc/api/include/torch/version.h>
 #endif
 
+#include <ATen/ops/tensor.h>
+
 #include "weft/kernels/failure.h"
 
 namespace weft {
@@ -156,10 +158,20 @@ class Trial {
   Tensors experts() {
     const Tensor chosen = wide({tokens_, 5}).gt(0.5);
     Tensors results;
-    for (const Tensor& list : kernels_.tokens_of_experts(chosen, compute_)) {
+    for (const Tensor& list : kernels_.tokens_of_experts(chosen)) {
       results.push_back(
           list.masked_select(chosen.select(1, std::ssize(results)).index_select(0, list)));
     }
+    // The second group is empty, and the others have odd sizes.
+    const RowGroups groups(
+        placed(at::tensor(Shape{1, 1, tokens_ / 2 | 1, tokens_}, at::kLong).to(at::kInt)));
+    const Tensor x = narrow({tokens_, width_});
+    const Tensor gradient = narrow({tokens_, outputs_});
+    const Tensor weights = narrow({4, outputs_, width_});
+    const Tensor sum = wide(weights.sizes());
+    kernels_.grouped_linear_backward_weight(gradient, x, groups, sum);
+    results.insert(results.end(), {kernels_.grouped_linear(x, weights, groups),
+                                   kernels_.grouped_linear(gradient, weights.mT(), groups), sum});
     return results;
   }
 
@@ -287,7 +299,7 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
     {Operation::activation, "activation", &Trial::activation},
     {Operation::attention, "attention", &Trial::attention, true},
     {Operation::cudnn_attention, "cuDNN attention", &Trial::equal_sequences, true},
-    {Operation::experts, "experts' tokens", &Trial::experts},
+    {Operation::experts, "experts", &Trial::experts},
     {Operation::cross_entropy, "cross-entropy", &Trial::head, true},
     {Operation::lora, "LoRA", &Trial::lora, true},
     {Operation::nf4, "NF4", &Trial::quantize},

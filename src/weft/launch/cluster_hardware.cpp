@@ -76,6 +76,8 @@ ClusterHardware::ClusterHardware(const ProcessGroup& process_group) {
   threads = std::max(1, usable_cores() / sharers);
   is_crowded =
       ranks_on_same_cores > std::ssize(cores) || (!requested_threads() && sharers > usable_cores());
+  numa_cores = numa_cores_of(numa_nodes(cores), process_group.placement().local_rank,
+                             process_group.placement().nproc);
   if (process_group.placement().on_gpus) claim_gpus(process_group);
   if (process_group.placement().on_tpus) claim_tpus(process_group);
 }

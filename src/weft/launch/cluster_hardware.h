@@ -3,6 +3,7 @@
 #include <set>
 
 #include "weft/base/host.h"
+#include "weft/base/numa.h"
 #include "weft/kernels/xla/hosts.h"
 #include "weft/launch/process_group.h"
 
@@ -16,6 +17,7 @@ struct ClusterHardware {
   int neighbours = 0;          ///< the ranks on this machine, this one included
   int threads;                 ///< this rank's share of the cores
   bool is_crowded;             ///< this rank's share is less than one core
+  Cores numa_cores;            ///< what this rank's CPU kernels are bound to; empty for no binding
   MemoryRoom least_host_room;  ///< the minimum over ranks; those on a machine share its memory
   MemoryRoom least_room;       ///< the same for the memory of the compute device
   bool all_multiply_bfloat16 = true;

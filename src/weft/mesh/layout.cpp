@@ -1,5 +1,7 @@
 #include "weft/mesh/layout.h"
 
+#include <span>
+
 #include <c10/util/accumulate.h>
 
 namespace weft {
@@ -107,9 +109,10 @@ std::vector<Piece> FusedLayout::owned_pieces(const MeshCoordinate& place,
 Shape FusedLayout::used_shape(const MeshCoordinate& place) const {
   Shape shape = shape_of(parts.front().used(place).front());
   shape[dim] = 0;
-  for (const Layout& part : parts) {
+  for (const Layout& part : std::span(parts).first(parts_per_run())) {
     for (const Box& box : part.used(place)) shape[dim] += box[dim].size();
   }
+  if (stack_size > 0) shape.insert(shape.begin(), stack_size);
   return shape;
 }
 
@@ -117,10 +120,15 @@ std::vector<std::vector<Piece>> FusedLayout::used_pieces(const MeshCoordinate& p
                                                          const Tensor& joined) const {
   std::vector<std::vector<Piece>> pieces;
   int64_t offset = 0;
+  Tensor run = joined;
   for (const Layout& part : parts) {
+    if (stack_size > 0 && pieces.size() % parts_per_run() == 0) {
+      run = joined[static_cast<int64_t>(pieces.size() / parts_per_run())];
+      offset = 0;
+    }
     pieces.emplace_back();
     for (const Box& box : part.used(place)) {
-      pieces.back().push_back({box, joined.narrow(dim, offset, box[dim].size())});
+      pieces.back().push_back({box, run.narrow(dim, offset, box[dim].size())});
       offset += box[dim].size();
     }
   }
@@ -133,7 +141,7 @@ bool FusedLayout::is_replicated(const MeshShape& mesh) const {
 }
 
 bool FusedLayout::is_used_as_stored(const MeshCoordinate& place) const {
-  return (dim == 0 || parts.size() == 1) && std::ranges::all_of(parts, [&](const Layout& part) {
+  return (dim == 0 || parts_per_run() == 1) && std::ranges::all_of(parts, [&](const Layout& part) {
            return part.used(place) == std::vector<Box>(1, part.stored(place));
          });
 }

@@ -57,6 +57,11 @@ struct Piece {
 struct FusedLayout {
   std::vector<Layout> parts;
   int64_t dim = 0;
+  /// If above 0, the parts are that many equal runs, one for each expert. Each run is concatenated,
+  /// and the results are stacked along a new first dimension.
+  int64_t stack_size = 0;
+
+  size_t parts_per_run() const { return parts.size() / std::max<int64_t>(stack_size, 1); }
 
   int64_t stored_elements(const MeshCoordinate& place) const;
   /// Views of the flat tensor, one for each part.

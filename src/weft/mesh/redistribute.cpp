@@ -101,6 +101,7 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
     joined.push_back(in_place ? as_used(weight, place)
                               : weight.flat.new_empty(weight.fused_layout->used_shape(place),
                                                       transfer_dtype(weight)));
+    if (in_place && mesh.shape().ranks() == 1) continue;  // Stacked experts have many parts.
     for (const Part& part : parts_of(weight, place, joined.back())) {
       if (!in_place) {
         for_own_share(part.stored, part.used,
@@ -122,7 +123,9 @@ Pending<Tensors> gather(const Mesh& mesh, const std::vector<Stored>& weights) {
     wait();
     Tensors converted;
     for (size_t index = 0; index < joined.size(); ++index) {
-      converted.push_back(joined[index].to(weights[index].type));
+      const Tensor& used = joined[index];
+      converted.push_back(weights[index].is_converted_by_kernels ? used
+                                                                 : used.to(weights[index].type));
     }
     return converted;
   };
@@ -140,6 +143,7 @@ Pending<void> reduce(const Mesh& mesh, const std::vector<Stored>& gradients,
   Transfer transfer(Arrival::adds);
   for (size_t index = 0; index < gradients.size(); ++index) {
     const bool in_place = gradients[index].fused_layout->is_used_as_stored(place);
+    if (in_place && mesh.shape().ranks() == 1) continue;
     for (const Part& part : parts_of(gradients[index], place, accumulators[index])) {
       if (!in_place) {
         for_own_share(part.stored, part.used,
@@ -164,6 +168,7 @@ Pending<void> settle(const Mesh& mesh, const std::vector<Stored>& gradients) {
   Transfer transfer(Arrival::adds);
   Tensors handed_over;
   for (const Stored& gradient : gradients) {
+    if (!gradient.fused_layout->is_replicated(mesh.shape())) continue;
     for (const Part& part : parts_of(gradient, place)) {
       const Tensor owned = part.stored.within(part.layout.owned(place));
       for (const MeshCoordinate& peer : replicas_of(part.layout, place)) {

@@ -15,6 +15,7 @@ struct Stored {
   const FusedLayout* fused_layout;
   Tensor flat;              ///< float32; a weight's may be bfloat16
   DType type = at::kFloat;  ///< the compute dtype; values are sent in the smaller of the two dtypes
+  bool is_converted_by_kernels = false;  ///< so `gather` need not convert it to `type`
 };
 
 /// Copies the updated values from their owners to all ranks that store them.

@@ -1,6 +1,8 @@
 #include "weft/model/batch.h"
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_map>
 
 #include <ATen/ops/full.h>
 #include <ATen/ops/tensor.h>
@@ -9,17 +11,154 @@
 #include "weft/kernels/streams.h"
 
 namespace weft {
+namespace {
 
-int64_t ExampleView::targets() const {
-  if (labels.empty()) return 0;
-  return std::ssize(labels) - 1 - std::ranges::count(labels.subspan(1), no_target);
+Tensor as_tensor(std::span<const int64_t> values) {
+  return at::tensor(at::IntArrayRef(values.data(), values.size()), at::kLong);
 }
 
-std::vector<ExampleView> ExampleView::sides() const {
-  if (rejected == 0) return {*this};
-  return {{ids.first(rejected), labels.first(rejected)},
-          {ids.subspan(rejected), labels.subspan(rejected)}};
+/// Tokens in the making: a value, a segment and a position for each.
+struct TokenList {
+  int64_t size() const { return std::ssize(values); }
+
+  void add(int64_t value, int64_t segment, int64_t position) {
+    values.push_back(value);
+    segments.push_back(segment);
+    positions.push_back(position);
+  }
+
+  /// Segments only increase along the list.
+  Range of_segments(Range wanted) const {
+    return {std::ranges::lower_bound(segments, wanted.begin) - segments.begin(),
+            std::ranges::lower_bound(segments, wanted.end) - segments.begin()};
+  }
+
+  TokenPositions places(Range range) const {
+    const auto row = [&](std::span<const int64_t> all) {
+      return as_tensor(all.subspan(range.begin, range.size())).unsqueeze(0);
+    };
+    return {row(segments), row(positions)};
+  }
+
+  std::vector<int64_t> values;
+  std::vector<int64_t> segments;
+  std::vector<int64_t> positions;
+};
+
+/// Deals the examples' tokens out to the sequence shards.
+class BatchBuilder {
+ public:
+  BatchBuilder(SequenceShard shard, int64_t first_position)
+      : own_(shard.index),
+        first_position_(first_position),
+        added_(shard.count),
+        all_(shard.count) {}
+
+  void add(const ExampleView& example, SharedPrefix prefix) {
+    const int64_t segment = std::ssize(lengths_);
+    const int64_t length = std::ssize(example.ids);
+    const int64_t shards = std::ssize(added_);
+    lengths_.push_back(first_position_ + length);
+    // An example goes on round the shards from where its prefix ends.
+    const int64_t first_shard = prefix.tokens > 0 ? first_shards_[prefix.example] : next_shard_;
+    if (prefix.tokens == 0) next_shard_ = (next_shard_ + length) % shards;
+    first_shards_.push_back(first_shard);
+    tokens_ += length - prefix.tokens;
+    is_shared_ |= prefix.tokens > 0;
+    std::vector<int64_t>& indices = indices_.emplace_back();
+    for (int64_t token = 0; token < length; ++token) {
+      const int64_t shard = (first_shard + token) % shards;
+      const bool is_new = token >= prefix.tokens;
+      indices.push_back(is_new ? added_[shard].size() : indices_[prefix.example][token]);
+      if (is_new) added_[shard].add(example.ids[token], segment, first_position_ + token);
+      all_[shard].add(indices.back(), segment, first_position_ + token);
+      const bool predicts =
+          token + 1 < std::ssize(example.labels) && example.labels[token + 1] != no_target;
+      if (shard == own_ && predicts) add_target(indices.back(), example.labels[token + 1], segment);
+    }
+  }
+
+  Batch finish() const {
+    Batch batch{.tokens = as_tensor(added_[own_].values).unsqueeze(0),
+                .targets = as_tensor(targets_),
+                .target_segments = as_tensor(target_segments_),
+                .predictors = as_tensor(predictors_),
+                .lengths = lengths_};
+    for (const TokenList& shard : added_) batch.shards.push_back(shard.places({0, shard.size()}));
+    batch.places = batch.shards[own_];
+    batch.head_targets = batch.targets;
+    if (predictors_.size() < targets_.size()) {
+      batch.head_targets = as_tensor(head_targets_);
+      batch.head_rows = as_tensor(head_rows_);
+    }
+    if (is_shared_) batch.example_groups = std::make_shared<ExampleGroups>(example_groups());
+    return batch;
+  }
+
+ private:
+  void add_target(int64_t predictor, int64_t label, int64_t segment) {
+    const auto [row, is_new] = head_row_of_.emplace(predictor << 32 | label, predictors_.size());
+    if (is_new) {
+      predictors_.push_back(predictor);
+      head_targets_.push_back(label);
+    }
+    head_rows_.push_back(row->second);
+    targets_.push_back(label);
+    target_segments_.push_back(segment);
+  }
+
+  ExampleGroups example_groups() const {
+    ExampleGroups groups(added_.size());
+    for (int64_t first = 0, end = 0; first < std::ssize(lengths_); first = end) {
+      for (int64_t room = group_size_factor * tokens_; end < std::ssize(lengths_); ++end) {
+        room -= std::ssize(indices_[end]);
+        if (room < 0) break;
+      }
+      for (size_t shard = 0; shard < groups.size(); ++shard) {
+        const Range added = added_[shard].of_segments({first, end});
+        const Range all = all_[shard].of_segments({first, end});
+        groups[shard].push_back(
+            {added, added_[shard].places(added),
+             as_tensor(std::span(all_[shard].values).subspan(all.begin, all.size())),
+             all_[shard].places(all)});
+      }
+    }
+    return groups;
+  }
+
+  int own_;
+  int64_t first_position_;
+  int64_t tokens_ = 0;  ///< over all shards
+  int64_t next_shard_ = 0;
+  bool is_shared_ = false;
+
+  // For each shard.
+  std::vector<TokenList> added_;  ///< the values are token ids
+  std::vector<TokenList> all_;    ///< with shared tokens repeated; the values index `added_`
+
+  // For each example.
+  std::vector<int64_t> lengths_;
+  std::vector<int64_t> first_shards_;
+  std::vector<std::vector<int64_t>> indices_;  ///< of each token, in its shard's `added_`
+
+  // As in `Batch`.
+  std::vector<int64_t> targets_;
+  std::vector<int64_t> target_segments_;
+  std::vector<int64_t> predictors_;
+  std::vector<int64_t> head_targets_;
+  std::vector<int64_t> head_rows_;
+  std::unordered_map<int64_t, int64_t> head_row_of_;  ///< by predictor and label
+};
+
+ExampleGroups uploaded(ExampleGroups groups, at::Device device) {
+  for (ExampleGroup& group : groups | std::views::join) {
+    group = {group.added, group.added_places.to(device), upload(group.tokens, device),
+             group.places.to(device)};
+  }
+  return groups;
 }
+
+}  // namespace
 
 Tensor Batch::where_targets(const Tensor& values) const {
   return predictors.defined() ? values : values.masked_fill(targets.eq(no_target), 0);
@@ -30,9 +169,13 @@ Batch Batch::to(at::Device device, const Pod* pod) const {
     if (tensor.defined()) tensor = pod != nullptr ? pod->feed(tensor) : upload(tensor, device);
   };
   Batch moved = *this;
-  for (Tensor* tensor : {&moved.tokens, &moved.predictors, &moved.targets, &moved.dropout_keys}) {
+  for (Tensor* tensor :
+       {&moved.tokens, &moved.predictors, &moved.targets, &moved.head_rows, &moved.dropout_keys}) {
     move(*tensor);
   }
+  moved.head_targets = head_rows.defined() ? upload(head_targets, device) : moved.targets;
+  if (example_groups)
+    moved.example_groups = std::make_shared<ExampleGroups>(uploaded(*example_groups, device));
   for (TokenPositions& shard : moved.shards) {
     const bool is_own = shard.segments.is_same(places.segments);
     if (pod != nullptr) {
@@ -43,52 +186,18 @@ Batch Batch::to(at::Device device, const Pod* pod) const {
     }
     if (is_own) moved.places = shard;
   }
+  moved.target_segments =
+      predictors.defined() ? upload(target_segments, device) : moved.places.segments.flatten();
   return moved;
 }
 
 Batch make_batch(std::span<const ExampleView> examples, SequenceShard shard,
-                 int64_t first_position) {
-  std::vector<int64_t> tokens;
-  std::vector<int64_t> segments;
-  std::vector<int64_t> positions;
-  std::vector<int64_t> predictors;
-  std::vector<int64_t> targets;
-  std::vector<int64_t> lengths;
-  std::vector<ExampleView> sides;
-  for (const ExampleView& example : examples)
-    std::ranges::copy(example.sides(), std::back_inserter(sides));
-  for (size_t segment = 0; segment < sides.size(); ++segment) {
-    const auto& [ids, labels, none] = sides[segment];
-    lengths.push_back(first_position + std::ssize(ids));
-    for (size_t index = 0; index < ids.size(); ++index) {
-      const bool is_here = std::ssize(tokens) % shard.count == shard.index;
-      if (is_here && index + 1 < labels.size() && labels[index + 1] != no_target) {
-        predictors.push_back(std::ssize(tokens) / shard.count);
-        targets.push_back(labels[index + 1]);
-      }
-      tokens.push_back(ids[index]);
-      segments.push_back(segment);
-      positions.push_back(first_position + index);
-    }
-  }
-  const auto flat = [](const std::vector<int64_t>& values) {
-    return at::tensor(values, at::kLong);
-  };
-  const auto shard_of = [&](const std::vector<int64_t>& values, size_t index) {
-    std::vector<int64_t> taken;
-    for (; index < values.size(); index += shard.count) taken.push_back(values[index]);
-    return flat(taken).unsqueeze(0);
-  };
-  std::vector<TokenPositions> shards(shard.count);
-  for (size_t index = 0; index < shards.size(); ++index) {
-    shards[index] = {shard_of(segments, index), shard_of(positions, index)};
-  }
-  return {.tokens = shard_of(tokens, shard.index),
-          .places = shards[shard.index],
-          .shards = shards,
-          .predictors = flat(predictors),
-          .targets = flat(targets),
-          .lengths = lengths};
+                 const PrefixSharing& sharing, int64_t first_position) {
+  const std::vector<ExampleView> sides = all_sides(examples);
+  const std::vector<SharedPrefix> prefixes = sharing.find(sides);
+  BatchBuilder builder(shard, first_position);
+  for (size_t side = 0; side < sides.size(); ++side) builder.add(sides[side], prefixes[side]);
+  return builder.finish();
 }
 
 Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
@@ -132,7 +241,8 @@ Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
   }
   batch.places = batch.shards.front();
   batch.tokens = sharded(tokens);
-  batch.targets = sharded(targets).flatten();
+  batch.targets = batch.head_targets = sharded(targets).flatten();
+  batch.target_segments = batch.places.segments.flatten();
   return batch;
 }
 

@@ -5,22 +5,9 @@
 #include "weft/base/random.h"
 #include "weft/kernels/kernels.h"
 #include "weft/mesh/pod.h"
+#include "weft/model/shared_prefixes.h"
 
 namespace weft {
-
-/// A tokenized dataset row. Labels are unshifted, with `no_target` where there is no loss.
-struct ExampleView {
-  std::span<const int32_t> ids;
-  std::span<const int32_t> labels;
-  /// Above 0 for a preference pair: where the rejected example starts, after the chosen one.
-  int64_t rejected = 0;
-
-  /// The example itself, or the chosen and rejected examples of a pair.
-  std::vector<ExampleView> sides() const;
-
-  /// The number of tokens with a loss. Labels are shifted, so the first never counts.
-  int64_t targets() const;
-};
 
 /// The sp rank that a batch is for. Tokens are dealt to the ranks round-robin, so each has early
 /// and late tokens of every example, and causal attention costs them all the same.
@@ -29,18 +16,38 @@ struct SequenceShard {
   int count = 1;
 };
 
-/// One sequence shard of a row of examples, concatenated without padding. It may be empty.
+/// Some consecutive examples of a batch with shared prefixes, on one sequence shard.
+struct ExampleGroup {
+  Range added;  ///< the batch's tokens that no earlier example has
+  TokenPositions added_places;
+  Tensor tokens;  ///< [tokens]: the batch's indices of all their tokens, example by example
+  TokenPositions places;
+};
+
+/// [sequence shards][groups]. Written out in full, a group has at most `group_size_factor` times
+/// the batch's tokens, which bounds the memory for attention's keys.
+using ExampleGroups = std::vector<std::vector<ExampleGroup>>;
+inline constexpr int64_t group_size_factor = 2;
+
+/// One sequence shard of a row of examples, concatenated without padding. It may be empty. A shared
+/// prefix is there only once, in the segment of the first example that has it.
 struct Batch {
   Tensor tokens;  ///< [rows, tokens]
   TokenPositions places;
   std::vector<TokenPositions> shards;  ///< the `places` of every shard, this one included
-  Tensor predictors;  ///< [targets]: the flat indices of the tokens that reach the output head
-  Tensor targets;     ///< [targets]: the label of each predictor
+  std::shared_ptr<const ExampleGroups> example_groups;  ///< null if no prefix is shared
+
+  Tensor targets;          ///< [targets]: the labels of all examples
+  Tensor target_segments;  ///< [targets]
+
+  // A target inside a shared prefix goes through the output head only once.
+  Tensor predictors;    ///< [head rows]: the flat indices of the tokens that reach the head
+  Tensor head_targets;  ///< [head rows]
+  Tensor head_rows;     ///< [targets]: the row of each target; undefined if each has its own
+
   std::vector<int64_t> lengths;  ///< of each segment, over all shards, with cached tokens
   Tensor dropout_keys;           ///< [rows × tokens]; undefined without LoRA dropout
 
-  /// The segment of each target.
-  Tensor target_segments() const { return rows_at(places.segments.flatten(), predictors); }
   /// Takes one value per target, and zeroes those whose target is `no_target`.
   Tensor where_targets(const Tensor& values) const;
 
@@ -51,7 +58,7 @@ struct Batch {
 /// Each side of a pair is a segment. `first_position` is for an example that continues from a
 /// key-value cache.
 Batch make_batch(std::span<const ExampleView> examples, SequenceShard shard,
-                 int64_t first_position = 0);
+                 const PrefixSharing& sharing = {}, int64_t first_position = 0);
 
 /// The sizes that all batches of a compiled step have.
 struct StaticShape {

@@ -46,7 +46,10 @@ RopeCosSin rope_cos_sin(const Rotary& rotary, const Batch& batch) {
 Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
                  const DecoderOptions& options)
     : model_(std::move(model)),
-      table_(model_),
+      table_(model_,
+             [&](const WeightSpec& spec) {
+               return mesh.pod() == nullptr && options.weight_storage.can_stack(spec);
+             }),
       mesh_(mesh.for_model()),
       kernels_(kernels),
       computation_(options.computation),
@@ -83,7 +86,13 @@ std::vector<Parameter> Decoder::parameters() const {
   for (const Weight& weight : weights_) {
     all.insert(all.end(), weight.parameters().begin(), weight.parameters().end());
   }
-  return all;
+  // Files and checksums must not depend on whether the experts are stacked.
+  std::unordered_map<std::string, size_t> order;
+  for (const StoredTensor& tensor : WeightTable(model_).all_tensors())
+    order.emplace(tensor.name, order.size());
+  std::vector<Parameter> sorted(all.size());
+  for (Parameter& parameter : all) sorted[order.at(parameter.stored.name)] = std::move(parameter);
+  return sorted;
 }
 
 std::vector<Parameter> Decoder::saved_parameters() const {
@@ -130,8 +139,10 @@ void Decoder::initialize(uint64_t seed) {
 }
 
 PassContext Decoder::pass_context(const Batch& batch) const {
-  PassContext context{
-      .shards = batch.shards, .alibi_slopes = alibi_slopes_, .dropout_keys = batch.dropout_keys};
+  PassContext context{.shards = batch.shards,
+                      .example_groups = batch.example_groups,
+                      .alibi_slopes = alibi_slopes_,
+                      .dropout_keys = batch.dropout_keys};
   for (const Rotary& rotary : model_.rotaries) context.rope.push_back(rope_cos_sin(rotary, batch));
   return context;
 }
@@ -154,7 +165,8 @@ Tensor Decoder::embed(const Batch& batch) const {
   Tensor residual = mesh_.sum(found, Axis::tp)().to(at::kFloat);
   if (model_.embedding_scale != 1) residual.mul_(model_.embedding_scale);
   if (const auto place = table_.position_embedding) {
-    residual.add_(at::embedding(weights_[*place].value(), batch.places.positions));
+    residual.add_(
+        at::embedding(weights_[*place].value(), batch.places.positions).to(computation_.type));
   }
   return residual;
 }

@@ -11,7 +11,8 @@ namespace weft {
 /// layers. So no layer's gradient is known before the forward pass has ended.
 class LoadBalancingLoss {
  public:
-  LoadBalancingLoss(const Architecture& model, const Batch& batch, double weight);
+  /// `shard` is this rank's index along sp.
+  LoadBalancingLoss(const Architecture& model, const Batch& batch, double weight, int shard);
 
   /// Both are [tokens, experts]. Does nothing after `losses`, so recomputed layers don't count
   /// twice.
@@ -24,16 +25,15 @@ class LoadBalancingLoss {
   void weigh(const Mesh& mesh, const Tensor& token_weights);
 
   /// The gradient of the router probabilities, which is the same in every layer.
-  Tensor gradient() const { return slopes_.index_select(0, segments_); }
+  Tensor gradient() const;
 
  private:
   Batch batch_;
   double factor_;
-  Tensor segments_;         ///< [tokens]
-  Tensor target_segments_;  ///< [targets]
-  Tensor routings_;         ///< [examples, 1]: tokens × layers
-  Tensor sums_;             ///< [2, examples, experts]: of the probabilities, and of the choices
-  Tensor slopes_;           ///< [examples, experts]
+  std::span<const ExampleGroup> groups_;  ///< empty if no prefix is shared
+  Tensor routings_;                       ///< [examples, 1]: tokens × layers
+  Tensor sums_;    ///< [2, examples, experts]: of the probabilities, and of the choices
+  Tensor slopes_;  ///< [examples, experts]
 };
 
 }  // namespace weft

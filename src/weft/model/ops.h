@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 
+#include "weft/model/batch.h"
 #include "weft/model/linear.h"
 #include "weft/model/weight_table.h"
 
@@ -33,10 +34,11 @@ struct RopeCosSin {
 
 /// What all blocks share in one pass.
 struct PassContext {
-  std::vector<TokenPositions> shards;  ///< the token positions of each sp rank
-  std::vector<RopeCosSin> rope;        ///< for each of the model's rotaries
-  Tensor alibi_slopes;                 ///< [heads, 1], or undefined
-  Tensor dropout_keys;                 ///< as in `Batch`
+  std::vector<TokenPositions> shards;                   ///< the token positions of each sp rank
+  std::shared_ptr<const ExampleGroups> example_groups;  ///< as in `Batch`
+  std::vector<RopeCosSin> rope;                         ///< for each of the model's rotaries
+  Tensor alibi_slopes;                                  ///< [heads, 1], or undefined
+  Tensor dropout_keys;                                  ///< as in `Batch`
   /// Routers add to it unless it is null. It must outlive the backward pass.
   LoadBalancingLoss* load_balancing = nullptr;
   /// Whether a backward pass follows, though the block's input may need no gradient.
@@ -74,6 +76,7 @@ class Ops {
   const Computation& computation() const { return computation_; }
 
   Linear linear(const Module& module, const PassContext& context) const;
+  const Weight& weight_of(const Module& module) const { return weights_[module.weight]; }
 
   /// From the residual stream to this rank's heads or columns.
   Tensor column_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;

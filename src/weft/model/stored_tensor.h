@@ -52,6 +52,7 @@ struct StoredTensor {
   bool starts_uniform = false;  ///< uniform instead of normal initialization
   bool is_embedding_or_head = false;
   bool is_in_moe = false;  ///< a router's or an expert's weight
+  int64_t stack_size = 0;  ///< the number of experts, if their weights are stacked for computing
 
   int64_t elements() const { return c10::multiply_integers(shape); }
 

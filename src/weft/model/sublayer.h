@@ -48,9 +48,9 @@ struct CostContext {
   at::DeviceType device;
   int threads;
   double value_bytes;  ///< of the compute dtype
-  bool has_bfloat16_matmul;
   bool has_nf4_weights;
   bool vanilla_attention;
+  bool shares_prefixes;
   int64_t longest_row;  ///< in tokens
 };
 
@@ -91,6 +91,10 @@ class Sublayer {
   virtual std::unique_ptr<LayerCache> make_cache(const CacheShape& /*shape*/) const {
     return nullptr;
   }
+
+  /// Whether it is right when a prefix that several examples have is in the batch only once. That
+  /// holds if it computes each token on its own, or reads `PassContext::example_groups`.
+  virtual bool supports_shared_prefixes() const { return false; }
 
   /// A job on a mesh that splits an unsupported axis is refused.
   virtual bool supports(Axis /*axis*/) const { return true; }

@@ -89,6 +89,14 @@ bool WeightStorage::updates_any(const WeightSpec& spec) const {
   return std::ranges::any_of(spec, [&](const StoredTensor& part) { return updates(part); });
 }
 
+bool WeightStorage::can_stack(const WeightSpec& spec) const {
+  return format_of({spec.front()}) == nullptr &&
+         std::ranges::all_of(spec, [&](const StoredTensor& part) {
+           return updates(part) == updates(spec.front()) &&
+                  fixed.contains(part.name) == fixed.contains(spec.front().name);
+         });
+}
+
 bool WeightStorage::needs_bfloat16_copy(const WeightSpec& spec) const {
   const DType kept = type_of(spec);
   return type_in_use(spec.front(), kept, updates_any(spec), at::kBFloat16) != kept;
@@ -103,7 +111,8 @@ DType type_in_use(const StoredTensor& tensor, DType kept, bool trains, DType com
 
 Weight::Weight(const WeightSpec& spec, std::vector<Layout> layouts, const MeshCoordinate& place,
                const WeightStorage& weight_storage, at::Device device, const Pod* pod)
-    : fused_layout_{std::move(layouts), spec.front().split ? spec.front().split->dim : 0},
+    : fused_layout_{std::move(layouts), spec.front().split ? spec.front().split->dim : 0,
+                    spec.front().stack_size},
       is_frozen_(!weight_storage.updates_any(spec)) {
   const WeightFormat* quantized = weight_storage.format_of(spec);
   for (Layout& part : fused_layout_.parts) {
@@ -155,7 +164,7 @@ void Weight::allocate(const WeightSpec& spec, const MeshCoordinate& place,
 Tensor Weight::as_computed(const Tensor& used) const {
   const StoredTensor& first = parameters_.front().stored;
   if (!used.defined()) fail("{} is used outside its block.", first.name);
-  return first.transposed && format() == nullptr ? used.t() : used;
+  return first.transposed && format() == nullptr ? used.mT() : used;
 }
 
 Tensor Weight::value() const { return as_computed(used_); }
@@ -192,8 +201,11 @@ DType Weight::type_used(DType compute) const {
 
 Stored Weight::stored(DType compute) const { return {&fused_layout_, stored_, type_used(compute)}; }
 
-Stored Weight::converted(DType compute) {
-  if (!bfloat16_copy_.defined()) return stored(compute);
+Stored Weight::converted(DType compute, const Kernels& kernels) {
+  if (!bfloat16_copy_.defined()) {
+    return {&fused_layout_, stored_, type_used(compute),
+            kernels.converts_weights(compute) && stored_.scalar_type() != at::kHalf};
+  }
   if (std::exchange(is_copy_stale_, false)) bfloat16_copy_.copy_(stored_);
   return {&fused_layout_, bfloat16_copy_, at::kBFloat16};
 }

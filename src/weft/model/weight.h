@@ -3,7 +3,7 @@
 #include <set>
 #include <span>
 
-#include "weft/kernels/adapter_kernels.h"
+#include "weft/kernels/kernels.h"
 #include "weft/mesh/redistribute.h"
 #include "weft/mesh/tiled_bundle.h"
 #include "weft/model/stored_tensor.h"
@@ -54,6 +54,8 @@ struct WeightStorage {
   bool updates(const StoredTensor& tensor) const;
   /// A fused weight has a gradient for all its parts, or for none.
   bool updates_any(const WeightSpec& spec) const;
+  /// Whether these tensors can be one weight at no cost: not quantized, and stored alike.
+  bool can_stack(const WeightSpec& spec) const;
   /// Whether computing in bfloat16 takes a conversion.
   bool needs_bfloat16_copy(const WeightSpec& spec) const;
 };
@@ -72,7 +74,8 @@ class Weight {
   Weight(const Weight&) = delete;
   Weight& operator=(const Weight&) = delete;
 
-  /// This rank's part along tp; a matrix is [out, in].
+  /// This rank's part along tp; a matrix is [out, in], and stacked experts are [experts, out, in].
+  /// See `Kernels::converts_weights` for its dtype.
   Tensor value() const;
   /// `value` for a quantized weight, in row order.
   std::vector<PackedBox> packed_boxes() const;
@@ -91,7 +94,7 @@ class Weight {
   /// Its `flat` may be on the host.
   Stored stored(DType compute) const;
   /// Like `stored`, but returns the bfloat16 copy if there is one. The pieces must be up to date.
-  Stored converted(DType compute);
+  Stored converted(DType compute, const Kernels& kernels);
   Stored stored_gradient() const { return {&fused_layout_, stored_gradient_}; }
 
   /// On a pod, these replace `converted`, `stored_gradient` and the collectives on them.

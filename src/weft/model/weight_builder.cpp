@@ -1,6 +1,7 @@
 #include "weft/model/weight_builder.h"
 
 #include <cmath>
+#include <span>
 
 namespace weft {
 namespace {
@@ -85,10 +86,30 @@ void WeightBuilder::router(const std::string& name, int64_t experts) {
                           .is_in_moe = true}})});
 }
 
-void WeightBuilder::experts(const std::function<void()>& declare) {
+void WeightBuilder::experts(int64_t count, const std::function<void(int64_t)>& declare) {
+  const size_t first = specs_.size();
   is_in_experts_ = true;
-  declare();
+  for (int64_t expert = 0; expert < count; ++expert) declare(expert);
   is_in_experts_ = false;
+  if (can_stack_) stack_experts(first, count);
+}
+
+void WeightBuilder::stack_experts(size_t first, int64_t count) {
+  const auto all = std::span(specs_).subspan(first);
+  // The grouped matmul has no bias and no LoRA.
+  if (std::ranges::any_of(all, [](const auto& spec) { return spec.front().role != Role::linear; }))
+    return;
+  std::vector<WeightSpec> stacks(all.size() / count);
+  for (size_t index = 0; index < all.size(); ++index) {
+    for (const StoredTensor& part : all[index])
+      stacks[index % stacks.size()].emplace_back(part).stack_size = count;
+  }
+  if (!std::ranges::all_of(stacks, can_stack_)) return;
+  specs_.resize(first);
+  for (WeightSpec& stack : stacks) add(std::move(stack));
+  const auto is_gone = [&](size_t place) { return place >= specs_.size(); };
+  std::erase_if(result_.experts.weights, is_gone);
+  std::erase_if(result_.modules, [&](const auto& entry) { return is_gone(entry.second.weight); });
 }
 
 void WeightBuilder::add_linear(const std::string& name, Module linear) {

@@ -12,8 +12,12 @@ class WeightBuilder {
  public:
   using Sections = std::vector<TpSection>;
 
-  WeightBuilder(const Architecture& model, std::vector<WeightSpec>& specs, std::string prefix)
-      : model_(model), specs_(specs), prefix_(std::move(prefix)) {}
+  WeightBuilder(const Architecture& model, std::vector<WeightSpec>& specs, std::string prefix,
+                WeightTable::CanStack can_stack = nullptr)
+      : model_(model),
+        specs_(specs),
+        prefix_(std::move(prefix)),
+        can_stack_(std::move(can_stack)) {}
 
   /// A norm over `section`, or by default over the hidden size.
   void norm(const std::string& name, const std::optional<TpSection>& section = {});
@@ -34,8 +38,9 @@ class WeightBuilder {
   /// A linear from the hidden size to one logit for each expert, replicated on every tp rank.
   void router(const std::string& name, int64_t experts);
 
-  /// The linears that `declare` adds are experts, which only some tokens go through.
-  void experts(const std::function<void()>& declare);
+  /// `declare` adds one expert's linears, which only some tokens go through. If the experts are
+  /// stacked, the first one's modules hold all of them, and the others have none.
+  void experts(int64_t count, const std::function<void(int64_t expert)>& declare);
 
   BranchWeights finish() { return std::move(result_); }
 
@@ -44,10 +49,12 @@ class WeightBuilder {
   StoredTensor matrix(const std::string& name, TpSplit split, double deviation) const;
   void add_linear(const std::string& name, Module linear);
   void add_lora(Module& linear);
+  void stack_experts(size_t first, int64_t count);
 
   const Architecture& model_;
   std::vector<WeightSpec>& specs_;
   std::string prefix_;
+  WeightTable::CanStack can_stack_;
   BranchWeights result_;
   bool is_in_experts_ = false;
 };

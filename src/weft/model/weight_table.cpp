@@ -28,7 +28,7 @@ BranchWeights declare_branch(const Branch& branch, WeightBuilder builder) {
 
 }  // namespace
 
-WeightTable::WeightTable(const Architecture& model) {
+WeightTable::WeightTable(const Architecture& model, const CanStack& can_stack) {
   const ModuleNames& names = model.names;
   const auto add = [&](const StoredTensor& tensor) {
     specs.push_back({tensor});
@@ -64,7 +64,7 @@ WeightTable::WeightTable(const Architecture& model) {
     const std::string prefix = fmt::format("{}{}.{}.", names.base, names.blocks, blocks.size());
     std::vector<BranchWeights>& own = blocks.emplace_back();
     for (const Branch& branch : block)
-      own.push_back(declare_branch(branch, {model, specs, prefix}));
+      own.push_back(declare_branch(branch, {model, specs, prefix, can_stack}));
     block_groups.push_back(take_group());
   }
 

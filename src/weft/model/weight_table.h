@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "weft/model/architecture.h"
 #include "weft/model/stored_tensor.h"
 
@@ -39,7 +41,10 @@ struct BranchWeights {
 
 /// Every weight of a model and its role. It allocates no tensors.
 struct WeightTable {
-  explicit WeightTable(const Architecture& model);
+  /// The same linear of all a layer's experts becomes one weight, where `can_stack` allows it.
+  using CanStack = std::function<bool(const WeightSpec& of_all_experts)>;
+
+  explicit WeightTable(const Architecture& model, const CanStack& can_stack = nullptr);
 
   std::vector<StoredTensor> all_tensors() const;
   /// These two leave out an adapter's own tensors.

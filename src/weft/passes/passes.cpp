@@ -24,15 +24,28 @@ std::unique_ptr<LoadBalancingLoss> load_balancing_loss_for(const Decoder& decode
                                                            const Batch& batch,
                                                            const PassOptions& options) {
   if (options.load_balancing_weight == 0) return nullptr;
-  return std::make_unique<LoadBalancingLoss>(decoder.architecture(), batch,
-                                             options.load_balancing_weight);
+  return std::make_unique<LoadBalancingLoss>(
+      decoder.architecture(), batch, options.load_balancing_weight, decoder.mesh().index(Axis::sp));
 }
 
 HeadInput head_of(const Decoder& decoder, const Tensor& hidden, const Batch& batch,
                   const PassOptions& options) {
-  HeadInput head = decoder.head_input(hidden.detach(), batch.targets, options.loss_chunk);
+  HeadInput head = decoder.head_input(hidden.detach(), batch.head_targets, options.loss_chunk);
   head.terms = options.terms;
   return head;
+}
+
+/// From the head's rows to the batch's targets.
+TokenScores of_each_target(const Batch& batch, const TokenScores& scores) {
+  const Tensor& rows = batch.head_rows;
+  return {rows_at(scores.log_probs, rows), rows_at(scores.correct, rows),
+          rows_at(scores.losses, rows)};
+}
+
+Tensor of_each_head_row(const Batch& batch, const Tensor& token_weights) {
+  if (!batch.head_rows.defined()) return token_weights;
+  return token_weights.new_zeros(batch.head_targets.sizes())
+      .index_add_(0, batch.head_rows, token_weights);
 }
 
 /// The first blocks need no backward pass if nothing in or before them is trained.
@@ -60,7 +73,8 @@ TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions
   residual = {residual.sum()};
   prefetcher.advance(residual.stream);
   const Tensor hidden = decoder.final_hidden(residual.stream, batch.predictors);
-  TokenScores scores = decoder.kernels().score_targets(head_of(decoder, hidden, batch, options));
+  TokenScores scores = of_each_target(
+      batch, decoder.kernels().score_targets(head_of(decoder, hidden, batch, options)));
   if (balance) scores.losses = scores.losses.add(balance->losses(decoder.mesh()));
   return scores;
 }
@@ -117,8 +131,10 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   prefetcher.open_gradients(table.head_group);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
   const HeadInput scored = head_of(decoder, hidden, batch, options);
-  const TokenWeights weights = weigh([&] { return decoder.kernels().score_targets(scored); });
-  HeadGradient head = decoder.cross_entropy(scored, weights.of_losses);
+  const TokenWeights weights =
+      weigh([&] { return of_each_target(batch, decoder.kernels().score_targets(scored)); });
+  HeadGradient head = decoder.cross_entropy(scored, of_each_head_row(batch, weights.of_losses));
+  head.scores = of_each_target(batch, head.scores);
   run_backward(hidden, decoder.mesh().sum(head.hidden, Axis::tp)());
   if (balance) {
     head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));

@@ -55,7 +55,8 @@ WeightPrefetcher::Ready WeightPrefetcher::make_ready(const WeightGroup& group) {
       wait();
       std::vector<Stored> converted;
       for (const size_t place : group)
-        converted.push_back(decoder_.weight(place).converted(decoder_.compute_type()));
+        converted.push_back(
+            decoder_.weight(place).converted(decoder_.compute_type(), decoder_.kernels()));
       return converted;
     };
   }

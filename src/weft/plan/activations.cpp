@@ -18,9 +18,9 @@ CostContext cost_context(const Workload& work) {
                                     : at::kCPU,
           .threads = device.threads,
           .value_bytes = static_cast<double>(c10::elementSize(compute_type(work.settings))),
-          .has_bfloat16_matmul = device.multiplies_bfloat16,
           .has_nf4_weights = work.settings.load_in_4bit == true,
           .vanilla_attention = work.settings.attn_mechanism == "vanilla",
+          .shares_prefixes = work.shares_prefixes(),
           .longest_row = work.rows.longest};
 }
 

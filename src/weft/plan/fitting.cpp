@@ -44,6 +44,13 @@ std::string advice_after_failure(const Workload& work, double peak) {
                      describe_remedies(find_remedies(work, less)));
 }
 
+double share_of_tokens_saved(const Workload& work, const Plan& plan) {
+  const RowSizes& sizes = work.rows;
+  if (sizes.shared == 0) return 0;
+  const double rows = work.rows_per_rank() / plan.micro_batches;
+  return 1 - sizes.computed(rows, sizes.mean) / (rows * sizes.mean);
+}
+
 }  // namespace
 
 MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room) {
@@ -80,6 +87,11 @@ MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room) {
                                        : (work.mesh.ranks() > 1 ? " for each " + holder(work) : ""),
                     format_bytes(limit), source));
     summarize("", describe_execution(work, plan));
+    if (const double saved = share_of_tokens_saved(work, plan); saved >= 0.005)
+      summarize(
+          "",
+          fmt::format("shared prefixes are computed once, which saves about {:.0f}% of the tokens",
+                      100 * saved));
   }
   return {plan.execution, limit, std::llround(plan.memory.peak()),
           std::llround(plan.memory.state()), std::llround(plan.memory.program)};

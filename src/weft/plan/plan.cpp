@@ -47,10 +47,8 @@ class Planner {
   int64_t layers() const { return work_.model.layers(); }
   int64_t trained_blocks() const { return work_.trains() ? layers() - frozen_ : 0; }
 
-  /// The tokens in one rank's sequence shard of `rows` rows of `length` tokens.
-  int64_t shard(double rows, double length) const {
-    return std::ceil(rows * length / work_.mesh.size(Axis::sp));
-  }
+  /// One rank's sequence shard of that many tokens.
+  int64_t shard(double tokens) const { return std::ceil(tokens / work_.mesh.size(Axis::sp)); }
 
   int64_t most_rows() const {
     return std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), work_.rows_per_rank());
@@ -59,7 +57,7 @@ class Planner {
   /// The smallest token limit that needs no more micro-batches per step than `tokens` does, for
   /// rows of equal length.
   int64_t balanced_token_limit(int64_t tokens) const {
-    const int64_t one = shard(1, work_.rows.longest);
+    const int64_t one = shard(work_.rows.longest);
     const int64_t passes = divide_up(most_rows(), std::max<int64_t>(1, tokens / one));
     return one * divide_up(most_rows(), passes);
   }
@@ -108,11 +106,13 @@ class Planner {
   }
 
   int64_t held_tokens(const ExecutionPlan& execution, const RowSizes& sizes, int64_t rows) const {
-    const int64_t one = shard(1, sizes.longest);
+    const int64_t one = shard(sizes.longest_computed());
     // If all rows have the same length, round down to whole rows.
-    const int64_t most =
-        sizes.are_alike() ? execution.micro_batch_tokens / one * one : execution.micro_batch_tokens;
-    const int64_t held = std::clamp(most, one, std::max(one, shard(rows, sizes.longest)));
+    const int64_t most = sizes.are_alike() && !work_.shares_prefixes()
+                             ? execution.micro_batch_tokens / one * one
+                             : execution.micro_batch_tokens;
+    const int64_t held = std::clamp(
+        most, one, std::max(one, shard(static_cast<double>(rows) * sizes.longest_computed())));
     return work_.device.is_tpu ? round_up(held, static_shape_multiple) : held;
   }
 
@@ -181,7 +181,10 @@ class Planner {
 
   double micro_batches(int64_t held) const {
     const double rows = work_.rows_per_rank();
-    const double by_tokens = std::ceil(rows * work_.rows.mean / work_.mesh.size(Axis::sp) / held);
+    const RowSizes& sizes = work_.rows;
+    const double room =
+        std::max(1.0, static_cast<double>(held) * work_.mesh.size(Axis::sp) - sizes.common);
+    const double by_tokens = std::ceil(rows * std::max(0.0, sizes.mean - sizes.shared) / room);
     return std::clamp(by_tokens, std::ceil(rows / most_rows()), rows);
   }
 
@@ -219,8 +222,9 @@ class Planner {
     const double tp = work_.mesh.size(Axis::tp);
     const double sp = work_.mesh.size(Axis::sp);
     const double size = c10::elementSize(compute_type(work_.settings));
-    const double passes = micro_batches(plan.held_tokens);
-    const double tokens = work_.rows_per_rank() * work_.rows.mean / sp;
+    const double passes = plan.micro_batches = micro_batches(plan.held_tokens);
+    const double tokens =
+        passes * work_.rows.computed(work_.rows_per_rank() / passes, work_.rows.mean) / sp;
     const double forward = layers() + plan.execution.recomputed_blocks;
     const double backward = trained_blocks();
     const Activations::MeanBlock& block = activations_.mean_block();
@@ -276,15 +280,26 @@ std::vector<int64_t> halvings(int64_t most, int64_t least) {
 /// A given `micro_batch_size` is honored for rows of the mean length. Longer rows may be split into
 /// smaller micro-batches.
 std::vector<int64_t> token_choices(const Workload& work, const Planner& planner) {
+  const RowSizes& sizes = work.rows;
   if (!work.settings.micro_batch_size) {
+    // Each micro-batch computes the common prefix again, so that should be a small part of it.
+    constexpr double tokens_per_common_token = 8;
+    const int64_t for_prefix =
+        planner.shard(std::min(tokens_per_common_token * sizes.common,
+                               sizes.computed(planner.most_rows(), sizes.longest)));
     std::vector<int64_t> choices = halvings(work.device.most_tokens, least_tokens);
+    if (for_prefix > choices[0]) {
+      const std::vector<int64_t> larger = halvings(for_prefix, choices[0]);
+      choices.insert(choices.begin(), larger.begin(), larger.end() - 1);
+    }
     if (work.trains() && work.rows.are_alike())
       choices[0] = std::clamp(planner.balanced_token_limit(choices[0]), choices[1], choices[0]);
     return choices;
   }
   const double rows = *work.settings.micro_batch_size;
-  return halvings(planner.shard(rows, std::max(work.rows.longest, work.eval_rows.longest)),
-                  planner.shard(planner.most_rows(), work.rows.mean));
+  return halvings(planner.shard(std::max(sizes.computed(rows, sizes.longest),
+                                         work.eval_rows.computed(rows, work.eval_rows.longest))),
+                  planner.shard(sizes.computed(planner.most_rows(), sizes.mean)));
 }
 
 Range recomputation_choices(const Workload& work, int64_t blocks) {
@@ -354,6 +369,7 @@ Plan best_execution(const Workload& work, const Planner& planner, Offload offloa
     for (const int64_t loss_chunk :
          halvings(chunk.value_or(work.device.most_loss_chunk), chunk.value_or(least_chunk))) {
       ExecutionPlan execution{tokens, recomputed.begin, loss_chunk, offload, keeps_inputs};
+      execution.shares_prefixes = work.shares_prefixes();
       execution.recomputed_blocks = planner.blocks_to_recompute(execution, recomputed, room);
       if (!consider(execution)) continue;
       for (const ExecutionPlan& more : with_more_kept(work, planner, execution)) consider(more);

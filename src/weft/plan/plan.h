@@ -21,7 +21,8 @@ struct MemoryUse {
 struct Plan {
   MeshShape mesh;
   ExecutionPlan execution;
-  int64_t held_tokens;  ///< in a rank's largest micro-batch
+  int64_t held_tokens;       ///< in a rank's largest micro-batch
+  double micro_batches = 1;  ///< of each rank in a step; an estimate
   MemoryUse memory;
   Traffic traffic;  ///< what a device sends per step
   double cost;      ///< the step time, as the FLOPs that a device could do in that time

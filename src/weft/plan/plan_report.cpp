@@ -36,10 +36,10 @@ std::string size_flag(int64_t bytes) {
 
 std::string ranking_table(const std::vector<Plan>& plans) {
   std::string text =
-      fmt::format("\nmeshes, the best first\n  {:15}{:>6}{:>10}{:>10}{:>16}{:>12}\n",
-                  "dp,fsdp,tp,sp", "time", "peak", "traffic", "tokens at once", "recomputed");
+      fmt::format("\nmeshes, the best first\n  {:15}{:>6}{:>10}{:>10}{:>20}{:>12}\n",
+                  "dp,fsdp,tp,sp", "time", "peak", "traffic", "micro-batch tokens", "recomputed");
   for (const Plan& plan : plans | std::views::take(most_meshes_shown)) {
-    text += fmt::format("  {:15}{:>6}{:>10}{:>10}{:>16}{:>12}\n", plan.mesh.to_string(),
+    text += fmt::format("  {:15}{:>6}{:>10}{:>10}{:>20}{:>12}\n", plan.mesh.to_string(),
                         plan.fits ? fmt::format("{:.2f}", plan.cost / plans.front().cost) : "-",
                         format_bytes(plan.memory.peak()), format_bytes(plan.traffic.total()),
                         format_count(plan.held_tokens),

@@ -105,9 +105,12 @@ KindCosts costs_of(const WeightKinds::Kind& kind, const WeightKinds& all, const 
   const bool in_place = fused_layout.is_used_as_stored(place);
   group.trains = trains;
   if (!in_place) group.arriving = travelling * elements;
-  if (!in_place || used != kept) group.gathered = bytes_per_value(used) * elements;
-  if (!in_place || (used != kept && !is_copied))
-    group.gathered_beside_copies = bytes_per_value(used) * elements;
+  if (work.kernels_convert_weights() && kept != at::kHalf) {
+    group.gathered = group.gathered_beside_copies = group.arriving;
+  } else if (!in_place || used != kept) {
+    group.gathered = bytes_per_value(used) * elements;
+    if (!in_place || !is_copied) group.gathered_beside_copies = group.gathered;
+  }
   if (!in_place && trains) group.accumulators = 4 * elements;
   return costs;
 }

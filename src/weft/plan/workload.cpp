@@ -1,8 +1,10 @@
 #include "weft/plan/workload.h"
 
+#include <numeric>
+
 #include "weft/backend/backend.h"
 #include "weft/base/host.h"
-#include "weft/kernels/cpu/matmul_cache.h"
+#include "weft/kernels/cpu/matmul.h"
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
 
@@ -23,14 +25,52 @@ constexpr double nccl_group_bytes = 500e6;
 
 bool loads_cuda() { return native_gpu_driver() != nullptr; }
 
+void estimate_sharing(const Examples& examples, const PrefixSharing& sharing, int64_t rows_per_step,
+                      bool is_shuffled, RowSizes& sizes) {
+  constexpr int64_t most_samples = 16;
+  constexpr int64_t most_rows = 128;
+  const int64_t size = std::min({rows_per_step, most_rows, sizes.count});
+  const int64_t steps = sizes.count / size;
+  const int64_t samples = std::min(steps, most_samples);
+  Rows order(is_shuffled ? sizes.count : 0);
+  std::iota(order.begin(), order.end(), 0);
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    Rows rows(size);
+    std::iota(rows.begin(), rows.end(), sample * steps / samples * size);
+    for (int64_t place = sample * size; is_shuffled && place < (sample + 1) * size; ++place) {
+      std::swap(order[place], order[place + RandomKey(0).bits(place) % (sizes.count - place)]);
+      rows[place % size] = order[place];
+    }
+    double apart = 0;
+    for (const int64_t row : rows) apart += computed_tokens(examples, {&row, 1}, sharing);
+    const double together = computed_tokens(examples, rows, sharing);
+    const double common = size > 1 ? (apart - together) / (size - 1) : 0;
+    sizes.common += common / samples;
+    sizes.shared += (common + (computed_tokens(examples, rows, {}) - apart) / size) / samples;
+  }
+}
+
+int64_t longest_row(const Examples& examples, const PrefixSharing& sharing) {
+  int64_t longest = 0;
+  for (int64_t row = 0; row < examples.rows(); ++row) {
+    if (examples.tokens_in_row(row) > longest)
+      longest = std::max(longest, computed_tokens(examples, {&row, 1}, sharing));
+  }
+  return longest;
+}
+
 }  // namespace
 
-RowSizes RowSizes::of(const Examples& examples) {
+RowSizes RowSizes::of(const Examples& examples, const PrefixSharing& sharing, int64_t rows_per_step,
+                      bool is_shuffled) {
   RowSizes sizes{.count = examples.rows(), .sides = examples.has_pairs() ? 2 : 1};
   for (int64_t row = 0; row < sizes.count; ++row) {
     sizes.longest = std::max(sizes.longest, examples.tokens_in_row(row));
   }
   sizes.mean = static_cast<double>(examples.tokens()) / std::max<int64_t>(sizes.count, 1);
+  if (!sharing.is_on() || sizes.count == 0) return sizes;
+  estimate_sharing(examples, sharing, rows_per_step, is_shuffled, sizes);
+  if (examples.has_pairs() && sizes.shared > 0) sizes.longest_pair = longest_row(examples, sharing);
   return sizes;
 }
 
@@ -38,7 +78,8 @@ RowSizes RowSizes::of(const Examples& examples) {
 Device Device::cpu(int threads, int ranks) {
   return {.threads = threads,
           .multiplies_bfloat16 = cpu_multiplies_bfloat16(),
-          .program_bytes = 180e6 + 2e6 * threads + (loads_cuda() ? cuda_libraries_bytes : 0),
+          .program_bytes = 180e6 + (2e6 + matmul_scratch_bytes) * threads +
+                           (loads_cuda() ? cuda_libraries_bytes : 0),
           // With so few cores, two passes of 1024 tokens are as fast as one of 2048.
           .most_tokens = threads <= 2 && ranks == 1 ? 2047 : 2048,
           .most_loss_chunk = ExecutionPlan().loss_chunk,
@@ -98,9 +139,11 @@ Device Device::claimed(const ClusterHardware& hardware, int ranks) {
   return device;
 }
 
+bool Workload::kernels_convert_weights() const {
+  return device.is_cpu() && (device.multiplies_bfloat16 || compute_type(settings) == at::kFloat);
+}
+
 double Workload::program_bytes() const {
-  if (device.is_cpu() && device.multiplies_bfloat16 && compute_type(settings) == at::kBFloat16)
-    return device.program_bytes + least_cached_matmuls * cached_matmul_bytes;
   if (!device.is_gpu) return device.program_bytes;
   // NCCL opens channels to each peer on the host, and many more if the whole group is on NVLink.
   const auto of_peers = [&](int ranks) {

@@ -12,13 +12,25 @@ namespace weft {
 
 /// The lengths of a job's rows, in tokens.
 struct RowSizes {
-  static RowSizes of(const Examples& examples);
-  bool are_alike() const { return mean == static_cast<double>(longest); }
+  /// Estimates what is shared from a few samples of `rows_per_step` rows.
+  static RowSizes of(const Examples& examples, const PrefixSharing& sharing, int64_t rows_per_step,
+                     bool is_shuffled);
+  bool are_alike() const { return mean == static_cast<double>(longest) && shared == 0; }
+
+  /// The tokens that one micro-batch of such rows computes.
+  double computed(double rows, double length) const {
+    return std::min(common, length) + rows * std::max(0.0, length - shared);
+  }
+  int64_t longest_computed() const { return std::min(longest, longest_pair); }
 
   int64_t longest = 0;
   double mean = 0;
   int64_t count = 0;
   int64_t sides = 1;  ///< 2 for preference pairs
+
+  double shared = 0;  ///< a row's mean number of tokens in shared prefixes, `common` included
+  double common = 0;  ///< the mean prefix that rows share, which each micro-batch computes once
+  int64_t longest_pair = INT64_MAX;  ///< with its prompt counted once
 };
 
 /// What a plan assumes of each device.
@@ -70,6 +82,11 @@ struct Workload {
   RowSizes eval_rows;  ///< for the evaluations during training
 
   bool trains() const { return command == Command::train; }
+
+  bool shares_prefixes() const { return rows.shared > 0 || eval_rows.shared > 0; }
+
+  /// As `Kernels::converts_weights` will say.
+  bool kernels_convert_weights() const;
 
   /// A rank's non-tensor memory on this mesh.
   double program_bytes() const;

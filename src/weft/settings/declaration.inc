@@ -390,7 +390,8 @@ WEFT_END_GROUP
 WEFT_GROUP(ProcessSettings)
 WEFT_SETTING(int64_t, nproc, 1, .commands = launched,
   .common_in = launched, .minimum = 1, .maximum = 1024,
-  .shown_default = "one per GPU; 1 without GPUs or if a launcher starts one process per GPU",
+  .shown_default = "one per GPU, or without GPUs one per NUMA node; 1 if a launcher starts one "
+                   "process per GPU",
   .help = "The number of processes to start on this host.")
 WEFT_SETTING(std::string, coordinator_address, "", .commands = launched, .is_per_host = true,
   .shown_default = "from srun or torchrun",

@@ -6,7 +6,9 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/base/host.h"
 #include "weft/base/log.h"
+#include "weft/base/numa.h"
 #include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/xla/chips.h"
 #include "weft/kernels/xla/hosts.h"
@@ -37,6 +39,28 @@ int64_t usual_nproc(const Settings& settings, Command command) {
   return find_placement({std::nullopt, settings.coordinator_address, settings.num_processes,
                          settings.process_id, static_cast<int>(gpus)})
       .nproc;
+}
+
+/// A process for each NUMA node, where a job on one host's CPU would otherwise span several.
+void spread_over_numa_nodes(Reading& reading, Command command) {
+  Settings& all = reading.settings;
+  if (command == Command::doctor || all.mesh != all_along_fsdp || usable_gpus(all) > 0 ||
+      uses_tpus(all) || placement_of(all, command).processes > 1) {
+    return;
+  }
+  const std::vector<Cores> nodes = numa_nodes(allowed_cores());
+  const auto count = static_cast<int>(nodes.size());
+  const Cores first = numa_cores_of(nodes, 0, count);
+  if (first.empty() || usable_cores() <= std::ssize(first)) return;
+  if (all.per_device_train_batch_size || all.memory_limit) {
+    reading.notes.push_back(fmt::format(
+        "this host has {0} NUMA nodes, and --nproc {0} would be faster. It is not the default "
+        "here, because {1} counts for each process.",
+        count, all.memory_limit ? "memory_limit" : "per_device_train_batch_size"));
+  } else if (command == Command::eval ||
+             all.total_batch_size * all.gradient_accumulation_steps >= count) {
+    all.nproc = count;
+  }
 }
 
 void settle_planned_tpus(Reading& reading) {
@@ -138,8 +162,10 @@ void combine_device_keys(Reading& reading, Command command) {
   if (!is_elsewhere && looks_for_gpus && has_unusable_gpus())
     log::warn("the GPUs stay unused, and the CPU computes: {}", why_no_gpus());
   if (is_elsewhere || !find_setting("nproc")->used_by(command)) return;
-  if (!reading.has("nproc") || is_among(reading.word("nproc"), "auto none null "))
+  if (!reading.has("nproc") || is_among(reading.word("nproc"), "auto none null ")) {
     all.nproc = usual_nproc(all, command);
+    spread_over_numa_nodes(reading, command);
+  }
   if (is_launched(command) && uses_tpus(all)) review_for_tpus(reading);
   if (all.offload != "auto" && all.offload != "none" && usable_gpus(all) == 0) {
     reading.notes.emplace_back("offload has no effect: on the CPU, everything is in host memory.");

@@ -25,7 +25,7 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
   Rows rows(job.eval.rows());
   std::iota(rows.begin(), rows.end(), 0);
   const BatchLoader loader(job, job.eval, decoder);
-  const RankShare share = loader.distribute_rows(std::move(rows));
+  const RankShare share = loader.distribute_rows(rows);
 
   log::Activity activity("evaluating");
   const Stopwatch stopwatch;

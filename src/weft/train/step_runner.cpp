@@ -105,18 +105,19 @@ StepResult StepRunner::next(Progress& progress, const std::function<void()>& bef
   const int64_t memory = largest_peak_memory(decoder_.mesh(), backend_);
   const double seconds = stopwatch_->lap();
   const auto done = static_cast<double>(order_.steps_before(progress.position));
-  const StepMetrics metrics{.step = progress.step,
-                            .epoch = done / order_.steps_per_epoch(),
-                            .loss = number_in(score.loss),
-                            .perplexity = std::exp(number_in(score.cross_entropy)),
-                            .accuracy = number_in(score.accuracy),
-                            .grad_norm = number_in(grad_norm),
-                            .learning_rate = rate,
-                            .tokens = now.share.tokens,
-                            .step_time = seconds,
-                            .mfu = utilization_.of_step(job_.train, now.rows, seconds),
-                            .peak_memory_bytes = memory,
-                            .extra = extra_metrics(score)};
+  const StepMetrics metrics{
+      .step = progress.step,
+      .epoch = done / order_.steps_per_epoch(),
+      .loss = number_in(score.loss),
+      .perplexity = std::exp(number_in(score.cross_entropy)),
+      .accuracy = number_in(score.accuracy),
+      .grad_norm = number_in(grad_norm),
+      .learning_rate = rate,
+      .tokens = now.share.tokens,
+      .step_time = seconds,
+      .mfu = utilization_.of_step(job_.train, now.share, loader_.sharing(), seconds),
+      .peak_memory_bytes = memory,
+      .extra = extra_metrics(score)};
   if (!metrics.was_skipped()) ++progress.optimizer_steps;
   return {metrics, std::move(now.rows)};
 }

@@ -1,5 +1,7 @@
 #include "weft/train/utilization.h"
 
+#include <ranges>
+
 #include <ATen/ops/full.h>
 
 namespace weft {
@@ -20,7 +22,7 @@ Utilization::Utilization(Decoder& decoder, const Backend& backend)
     for (const StoredTensor& part : table.specs[place]) elements += part.elements();
     return elements * (decoder.weight(place).is_frozen() ? 4 : 6);
   };
-  const auto flops_of = [&](const LinearTotals& linears) {
+  const auto flops_in = [&](const LinearTotals& linears) {
     double flops = 0;
     for (const size_t place : linears.weights) flops += flops_at(place);
     return flops;
@@ -29,22 +31,32 @@ Utilization::Utilization(Decoder& decoder, const Backend& backend)
     for (size_t index = 0; index < model.blocks[layer].size(); ++index) {
       const Sublayer* sublayer = model.blocks[layer][index].sublayer.get();
       const BranchWeights& weights = table.blocks[layer][index];
-      per_token_ += flops_of(weights.dense) + sublayer->active_share() * flops_of(weights.experts);
+      per_token_ += flops_in(weights.dense) + sublayer->active_share() * flops_in(weights.experts);
       ++uses_[sublayer];
     }
   }
   per_target_ = flops_at(table.head);
 }
 
-double Utilization::of_step(const Examples& examples, const Rows& rows, double seconds) {
+double Utilization::flops_of(const ExampleView& example) const {
+  const auto length = static_cast<double>(example.ids.size());
+  double flops = per_token_ * length + per_target_ * example.targets();
+  // The backward pass costs twice as much as the forward pass.
+  for (const auto& [sublayer, uses] : uses_)
+    flops += 3 * uses * sublayer->sequence_flops(length, 1);
+  return flops;
+}
+
+double Utilization::of_step(const Examples& examples, const RankShare& share,
+                            const PrefixSharing& sharing, double seconds) {
   double flops = 0;
-  for (const int64_t index : examples.in_rows(rows)) {
-    const TokenEntry& example = examples.entry(index);
-    flops += per_token_ * example.length + per_target_ * example.targets;
-    for (const double length : {example.rejected, example.length - example.rejected}) {
-      // The backward pass costs twice as much as the forward pass.
-      for (const auto& [sublayer, uses] : uses_)
-        flops += 3 * uses * sublayer->sequence_flops(length, 1);
+  for (const Rows& rows : share.of_all_ranks | std::views::join) {
+    const std::vector<ExampleView> sides = all_sides(views_of(examples, rows));
+    const std::vector<SharedPrefix> prefixes = sharing.find(sides);
+    for (size_t index = 0; index < sides.size(); ++index) {
+      const auto& [ids, labels, none] = sides[index];
+      const int64_t shared = prefixes[index].tokens;
+      flops += flops_of(sides[index]) - flops_of({ids.first(shared), labels.first(shared)});
     }
   }
   // A shared machine may have been slow during the first measurement.

@@ -15,10 +15,12 @@ class Utilization {
   Utilization(Decoder& decoder, const Backend& backend);
 
   /// Collective. Counts 6 FLOPs per token for each linear-layer weight that it uses, plus the
-  /// causal half of attention.
-  double of_step(const Examples& examples, const Rows& rows, double seconds);
+  /// causal half of attention. A shared prefix counts once.
+  double of_step(const Examples& examples, const RankShare& share, const PrefixSharing& sharing,
+                 double seconds);
 
  private:
+  double flops_of(const ExampleView& example) const;
   double peak() const { return backend_.peak_flops(decoder_.kernels(), decoder_.compute_type()); }
 
   const Decoder& decoder_;

@@ -199,6 +199,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("empty.memory_format", empty_there);
   library.impl("empty_strided", empty_strided_there);
   library.impl("copy_", copy_there);
+  // One kernel, as on the GPUs where weft calls it. The default would read the offsets on the host.
+  library.impl("_grouped_mm", torch::CppFunction::makeFromBoxedFunction<run_on_host>());
 }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {

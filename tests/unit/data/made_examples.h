@@ -6,15 +6,21 @@
 
 namespace weft {
 
-/// Each example repeats its own index.
-inline Examples examples_of_lengths(const Indices& lengths) {
+using TokenIds = std::vector<int32_t>;
+
+inline Examples examples_of(const std::vector<TokenIds>& rows) {
   const ScratchFolder folder;
   TokenFileWriter writer(folder.path());
-  for (int32_t index = 0; index < std::ssize(lengths); ++index) {
-    const std::vector<int32_t> ids(lengths[index], index);
-    writer.add({ids, ids}, 0, index + 1);
-  }
+  int64_t line = 0;
+  for (const TokenIds& ids : rows) writer.add({ids, ids}, 0, ++line);
   return Examples({{TokenFile::open(writer.finish({})), {"rows"}, {"line"}}});
+}
+
+/// Each example repeats its own index.
+inline Examples examples_of_lengths(const Indices& lengths) {
+  std::vector<TokenIds> rows;
+  for (const int64_t length : lengths) rows.emplace_back(length, rows.size());
+  return examples_of(rows);
 }
 
 }  // namespace weft

@@ -209,8 +209,8 @@ TEST(CpuKernels, EachExpertGetsTheTokensThatChoseItInOrder) {
     const Tensor chosen = draw.normal({tokens, 7}).gt(0.5);
     chosen.select(1, 2).fill_(false);
     chosen.select(1, 6).fill_(true);
-    const Tensors exact = cpu_kernels().tokens_of_experts(chosen, at::kFloat);
-    const Tensors fixed = reference_kernels().tokens_of_experts(chosen, at::kFloat);
+    const Tensors exact = cpu_kernels().tokens_of_experts(chosen);
+    const Tensors fixed = reference_kernels().tokens_of_experts(chosen);
     ASSERT_EQ(exact.size(), 7);
     ASSERT_EQ(fixed.size(), 7);
     for (int64_t expert = 0; expert < 7; ++expert) {
@@ -224,25 +224,6 @@ TEST(CpuKernels, EachExpertGetsTheTokensThatChoseItInOrder) {
       EXPECT_TRUE(fixed[expert].equal(tensor_of(all)));
     }
   }
-}
-
-TEST(CpuKernels, NativeBfloat16GivesExpertsFewLengthsWithLittleFiller) {
-  constexpr int64_t tokens = 1000;
-  // Expert e is chosen by the last e tokens.
-  const Tensor chosen =
-      Draw(0).normal({tokens, tokens}).fill_(1).triu(1).flip(0).gt(0).contiguous();
-  const Tensors lists =
-      CpuKernels(Bfloat16Matmuls::native).tokens_of_experts(chosen, at::kBFloat16);
-  std::set<int64_t> lengths;
-  for (int64_t expert = 0; expert < tokens; ++expert) {
-    const Tensor& list = lists[expert];
-    EXPECT_TRUE(list.diff().gt(0).all().item<bool>());
-    EXPECT_EQ(chosen.select(1, expert).index_select(0, list).sum().item<int64_t>(), expert);
-    EXPECT_LE(list.numel() - expert, std::max<int64_t>(expert / 8, 15));
-    lengths.insert(list.numel());
-  }
-  EXPECT_EQ(lists[0].numel(), 0);
-  EXPECT_EQ(lengths.size(), 1 + 16 + 8 + 8);
 }
 
 TEST(CpuKernels, AnOptionOutOfRangeIsAnError) {
@@ -265,7 +246,7 @@ TEST(CpuKernels, MisuseIsAnError) {
   const Kernels& kernels = cpu_kernels();
   const Tensor x = Draw(1).normal({4, 6});
   EXPECT_THAT([&] { kernels.linear(x, x.t(), {}); }, fails_with("shape [4, 6]; expected [4, 4]"));
-  EXPECT_THAT([&] { kernels.linear(x, x.to(at::kBFloat16), {}); }, fails_with("type Float"));
+  EXPECT_THAT([&] { kernels.linear(x, x.to(at::kHalf), {}); }, fails_with("type Half"));
   EXPECT_THAT([&] { kernels.activate(x.to(at::kHalf), {}, false); }, fails_with("type Half"));
   EXPECT_THAT([&] { kernels.activate(x.t(), {}, false); }, fails_with("a contiguous tensor"));
   EXPECT_THAT([&] { kernels.add_norm(x, {}, {}, at::kFloat); }, fails_with("weight is undefined"));

@@ -2,7 +2,6 @@
 
 #include "kernels/variants.h"
 #include "weft/base/range.h"
-#include "weft/kernels/cpu/matmul.h"
 
 namespace weft {
 namespace {
@@ -48,6 +47,12 @@ void check_linear(Variant& variant, int64_t tokens, int64_t in, int64_t out) {
   EXPECT_TRUE(agrees(kernels.linear_backward_input(upstream, weight),
                      reference.linear_backward_input(upstream, weight), 0, 1));
 
+  if (kernels.converts_weights(type)) {
+    const Tensor stored = matrix(type == at::kFloat ? at::kBFloat16 : at::kFloat);
+    EXPECT_TRUE(
+        agrees(kernels.linear(x, stored, bias), reference.linear(x, stored.to(type), bias), 0, 1));
+  }
+
   const Twin weight_gradient(matrix(at::kFloat));
   const Twin bias_gradient(maybe(draw, {out}));
   kernels.linear_backward_weight(upstream, x, weight_gradient.actual, bias_gradient.actual);
@@ -78,36 +83,31 @@ TEST(TunedKernels, LinearMatchesTheReferenceOverSeveralPanels) {
   });
 }
 
-/// Small whole numbers, whose products are exact, in either order and among NaNs.
-Tensor whole_numbers(Draw& draw, int64_t rows, int64_t columns, DType type) {
-  const Tensor values = draw.normal({rows, columns}).round();
-  const Tensor flat = values.new_full({rows * columns + 64}, NAN, type)
-                          .narrow(0, draw.one_of({0, 0, 1, 32}), rows * columns);
-  return (draw.coin() ? flat.view({rows, columns}) : flat.view({columns, rows}).t()).copy_(values);
-}
+TEST(TunedKernels, GroupedLinearMatchesTheReference) {
+  for_each_variant(2, [](Variant& variant) {
+    auto& [kernels, type, draw] = variant;
+    std::vector<int32_t> ends;
+    for (int64_t groups = draw.between(1, 6); groups > 0; --groups)
+      ends.push_back((ends.empty() ? 0 : ends.back()) + draw.one_of({0, 1, 9, 70}));
+    const RowGroups groups(tensor_of(ends));
+    const Shape shape{std::ssize(ends), draw.one_of({1, 40, 131}), draw.one_of({1, 24, 77})};
+    const Tensor weights = draw.normal(shape, type);
+    const Tensor x = draw.normal({ends.back(), shape[2]}, type);
+    const Tensor upstream = draw.normal({ends.back(), shape[1]}, type);
+    EXPECT_TRUE(agrees(kernels.grouped_linear(x, weights, groups),
+                       reference.grouped_linear(x, weights, groups), 0, 1));
+    EXPECT_TRUE(agrees(kernels.grouped_linear(upstream, weights.mT(), groups),
+                       reference.grouped_linear(upstream, weights.mT(), groups), 0, 1));
+    const Twin sum(draw.normal(shape));
+    kernels.grouped_linear_backward_weight(upstream, x, groups, sum.actual);
+    reference.grouped_linear_backward_weight(upstream, x, groups, sum.expected);
+    EXPECT_TRUE(sum.matches(tolerance_of_chain(kernels, type)));
 
-TEST(CpuKernels, ProductsOfPairsAreExactInEveryLayout) {
-  Draw draw(1);
-  int taken = 0;
-  for (int round = 0; round < 300; ++round) {
-    const bool is_large = round % 25 == 0;
-    const int64_t rows = is_large ? 601 : draw.between(1, 120);
-    const int64_t depth = is_large ? draw.one_of({4095, 4096}) : draw.between(1, 70);
-    const int64_t columns = draw.between(1, 160);
-    Matmul matmul{whole_numbers(draw, rows, depth, at::kBFloat16),
-                  whole_numbers(draw, depth, columns, at::kBFloat16)};
-    Tensor expected = matmul.left.to(at::kFloat).mm(matmul.right.to(at::kFloat));
-    matmul.accumulate = round % 3 == 0;
-    const DType type = matmul.accumulate || draw.coin() ? at::kFloat : at::kBFloat16;
-    matmul.result = draw.normal({rows, columns}).round().to(type);
-    if (round % 3 == 1) expected.add_(matmul.bias = draw.normal({columns}).round());
-    if (matmul.accumulate) expected.add_(matmul.result);
-    if (!multiply_pairs(matmul)) continue;
-    ++taken;
-    EXPECT_TRUE(matmul.result.equal(expected.to(type))) << "round " << round;
-  }
-  if (taken == 0) GTEST_SKIP() << "this processor leaves bfloat16 to oneDNN";
-  EXPECT_GT(taken, 150);
+    const Tensor rows = draw.targets(12, std::max(1, ends.back())).clamp_min(0).view({4, 3});
+    if (ends.back() > 0) {
+      EXPECT_TRUE(agrees(kernels.sum_rows(x, rows), reference.sum_rows(x, rows)));
+    }
+  });
 }
 
 TEST(TunedKernels, NormMatchesTheReference) {
@@ -170,6 +170,18 @@ TEST(TunedKernels, ActivationsMatchTheReference) {
       EXPECT_TRUE(agrees(kernels.activate(x, kind, gated), expected));
       EXPECT_TRUE(agrees(kernels.activate_backward(upstream, x, kind, gated),
                          reference.activate_backward(upstream, x, kind, gated)));
+
+      const Tensor scales = draw.normal({shape[0]});
+      const Tensor exact = x.to(at::kFloat);
+      EXPECT_TRUE(agrees(kernels.scaled_activate(x, scales, kind, gated),
+                         reference.scaled_activate(exact, scales, kind, gated).to(type),
+                         kernels.roundings() * tolerance_for(type)));
+      const auto [of_x, of_scales] =
+          kernels.scaled_activate_backward(upstream, x, scales, kind, gated);
+      const auto wanted =
+          reference.scaled_activate_backward(upstream.to(at::kFloat), exact, scales, kind, gated);
+      EXPECT_TRUE(agrees(of_x, wanted.first.to(type), kernels.roundings() * tolerance_for(type)));
+      EXPECT_TRUE(agrees(of_scales, wanted.second, 2 * tolerance_of_chain(kernels, type)));
     }
   });
 }
@@ -362,7 +374,11 @@ TEST(TunedKernels, CrossEntropyMatchesTheReference) {
           agrees(scores.losses, expected.scores.losses, tolerance_of_chain(kernels, type), 1));
       EXPECT_TRUE(scores.correct.equal(expected.scores.correct));
     }
-    EXPECT_TRUE(agrees(actual.hidden, expected.hidden, 0, 0.1));
+    // The gradient is the mean row of the weight minus the target's, which may cancel.
+    const Tensor terms =
+        head.weight.index_select(0, head.targets.clamp_min(0)).t().mul(token_weights);
+    EXPECT_TRUE(agrees(actual.hidden, expected.hidden, 0,
+                       tokens > 0 ? std::max(0.1, terms.abs().mean().item<double>()) : 0));
     EXPECT_TRUE(kernels.cross_entropy(head, token_weights, {}).hidden.equal(actual.hidden));
     EXPECT_TRUE(weight_gradient.matches(tolerance_of_head(kernels, type)));
   });

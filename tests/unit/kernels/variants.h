@@ -8,7 +8,6 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 #include <hwy/targets.h>
-#include <oneapi/dnnl/dnnl.h>
 
 #include "host/host_gpu.h"
 #include "kernels/tensors.h"
@@ -17,6 +16,47 @@
 #include "weft/kernels/device.h"
 
 namespace weft {
+
+/// Does by plain arithmetic what AMX does, for sizes that it takes.
+inline void multiply_like_amx(const TileMatmul& tile) {
+  ASSERT_TRUE(tile.rows % amx_tile == 0 && tile.depth % amx_tile == 0 &&
+              tile.columns % amx_tile == 0 && tile.rows * tile.depth * tile.columns > 0);
+  const auto half = [](float word, int index) {
+    const auto bits = std::bit_cast<uint32_t>(word);
+    return std::bit_cast<float>(index == 0 ? bits << 16 : bits & 0xffff0000);
+  };
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    float* sums = tile.result + row * tile.result_stride;
+    if (!tile.accumulate) std::fill_n(sums, tile.columns, 0.F);
+    for (int64_t k = 0; k < tile.depth; ++k) {
+      const float left = tile.left[row * tile.left_stride + k];
+      const float* right = tile.right + k * tile.right_stride;
+      for (int64_t column = 0; column < tile.columns; ++column) {
+        sums[column] +=
+            half(left, 0) * half(right[column], 0) + half(left, 1) * half(right[column], 1);
+      }
+    }
+  }
+}
+
+/// The ways to multiply bfloat16: upcast, in vector registers, and as on AMX. The last is oneDNN's
+/// own ukernel wherever that runs.
+inline std::vector<MatmulUnit> bfloat16_units() {
+  return {{}, {true}, {true, cpu_multiplies_bfloat16() ? multiply_with_brgemm : multiply_like_amx}};
+}
+
+/// Calls `check` with each instruction set that this machine has.
+inline void for_each_target(const std::function<void()>& check) {
+  struct Restore {
+    int64_t targets = cpu_targets();
+    ~Restore() { hwy::SetSupportedTargetsForTest(targets); }
+  } const restore;
+  for (int64_t rest = restore.targets & HWY_TARGETS; rest != 0; rest &= rest - 1) {
+    hwy::SetSupportedTargetsForTest(rest & -rest);
+    SCOPED_TRACE(hwy::TargetName(rest & -rest));
+    check();
+  }
+}
 
 /// One way to run the tuned kernels, with its own inputs.
 struct Variant {
@@ -31,37 +71,27 @@ struct Variant {
 inline void for_each_variant(int rounds, const std::function<void(Variant&)>& check) {
   struct Restore {
     int threads = at::get_num_threads();
-    ~Restore() {
-      hwy::SetSupportedTargetsForTest(0);
-      at::set_num_threads(threads);
-    }
+    ~Restore() { at::set_num_threads(threads); }
   } const restore;
 
-  const CpuKernels upcast(Bfloat16Matmuls::upcast);
-  const CpuKernels native(Bfloat16Matmuls::native);
-  std::vector<std::pair<const Kernels*, DType>> routes{{&cpu_kernels(), at::kFloat},
-                                                       {&upcast, at::kBFloat16}};
-  // With plain AVX-512, oneDNN emulates the bfloat16 instructions.
-  constexpr unsigned avx512 = dnnl_cpu_isa_avx512_core;
-  if ((dnnl_get_effective_cpu_isa() & avx512) == avx512)
-    routes.emplace_back(&native, at::kBFloat16);
+  std::vector<std::pair<MatmulUnit, DType>> routes{{{}, at::kFloat}};
+  for (const MatmulUnit unit : bfloat16_units()) routes.emplace_back(unit, at::kBFloat16);
 
   unsigned seed = 0;
   for (const int threads : {1, 2, 5}) {
     at::set_num_threads(threads);
-    hwy::SetSupportedTargetsForTest(0);
-    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      hwy::SetSupportedTargetsForTest(target);
-      for (const auto& [kernels, type] : routes) {
+    for_each_target([&] {
+      for (const auto& [unit, type] : routes) {
+        const CpuKernels kernels(unit);
         for (int round = 0; round < rounds; ++round) {
-          SCOPED_TRACE(fmt::format("{}, {} threads, {}{}, seed {}", cpu_instruction_set(), threads,
-                                   kernels == &native ? "native " : "", c10::toString(type),
-                                   ++seed));
-          Variant variant{*kernels, type, Draw(seed)};
+          SCOPED_TRACE(fmt::format("{} threads, {}{}{}, seed {}", threads, c10::toString(type),
+                                   unit.is_bfloat16 ? " in pairs" : "",
+                                   unit.amx != nullptr ? " on AMX" : "", ++seed));
+          Variant variant{kernels, type, Draw(seed)};
           check(variant);
         }
       }
-    }
+    });
   }
 
   at::set_num_threads(1);

@@ -9,6 +9,26 @@
 #include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/cpu/threads.h"
 
+#ifndef WEFT_ACTIVATION_WORK  // This file is compiled once per instruction set.
+#define WEFT_ACTIVATION_WORK
+namespace weft {
+namespace {
+
+struct ActivationWork {
+  Tensor x;
+  Activation activation;
+  bool gated;
+  int64_t width;        ///< of the activation's output
+  const float* scales;  ///< null for none
+  Tensor gradient;      ///< undefined in the forward pass
+  Tensor result;
+  float* scales_gradient = nullptr;
+};
+
+}  // namespace
+}  // namespace weft
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
@@ -48,47 +68,75 @@ HWY_INLINE Gate normal_distribution_by_tanh(Vector x) {
   return {outer.value, outer.slope * hn::MulAdd(x * x, splat(3 * cubic), splat(linear))};
 }
 
-HWY_INLINE Gate gate_of(Vector x, Activation activation) {
-  switch (activation) {
-    case Activation::silu: return sigmoid(x);
-    case Activation::gelu: return normal_distribution(x);
-    case Activation::gelu_tanh: return normal_distribution_by_tanh(x);
-    case Activation::relu: break;
-  }
+template <Activation activation>
+HWY_INLINE Gate gate_of(Vector x) {
+  if constexpr (activation == Activation::silu) return sigmoid(x);
+  if constexpr (activation == Activation::gelu) return normal_distribution(x);
+  if constexpr (activation == Activation::gelu_tanh) return normal_distribution_by_tanh(x);
   return {hn::IfThenElseZero(x > splat(0), splat(1)), splat(0)};
 }
 
-void apply(Range tokens, const Tensor& x, Activation activation, bool gated, const Tensor& result) {
-  const int64_t width = result.size(-1);
+template <Activation activation>
+void forward(Range tokens, const ActivationWork& work) {
+  const int64_t width = work.width;
+  const bool gated = work.gated;
+  const int64_t stride = gated ? 2 * width : width;
+  const Row inputs(work.x);
+  const Row outputs(work.result);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
-    const Row input = Row(x).part(token * x.size(-1), width);
+    const Row input = inputs.part(token * stride, width);
     const Row up = input.part(width, width);
-    const Row output = Row(result).part(token * width, width);
+    const Row output = outputs.part(token * width, width);
+    const Vector scale = splat(work.scales != nullptr ? work.scales[token] : 1);
     for (int64_t i = 0; i < width; i += lanes) {
       const Vector value = input.load(i);
-      const Vector activated = value * gate_of(value, activation).value;
+      const Vector activated = value * gate_of<activation>(value).value * scale;
       output.store(i, gated ? activated * up.load(i) : activated);
     }
   }
 }
 
-void apply_backward(Range tokens, const Tensor& gradient, const Tensor& x, Activation activation,
-                    bool gated, const Tensor& result) {
-  const int64_t width = gradient.size(-1);
+template <Activation activation>
+void backward(Range tokens, const ActivationWork& work) {
+  const int64_t width = work.width;
+  const bool gated = work.gated;
+  const int64_t stride = gated ? 2 * width : width;
+  const Row upstreams(work.gradient);
+  const Row inputs(work.x);
+  const Row results(work.result);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
-    const Row upstream = Row(gradient).part(token * width, width);
-    const Row input = Row(x).part(token * x.size(-1), width);
+    const Row upstream = upstreams.part(token * width, width);
+    const Row input = inputs.part(token * stride, width);
     const Row up = input.part(width, width);
-    const Row input_gradient = Row(result).part(token * x.size(-1), width);
+    const Row input_gradient = results.part(token * stride, width);
     const Row up_gradient = input_gradient.part(width, width);
+    const Vector scale = splat(work.scales != nullptr ? work.scales[token] : 1);
+    Vector of_scale = splat(0);
     for (int64_t i = 0; i < width; i += lanes) {
       const Vector value = input.load(i);
       const Vector incoming = upstream.load(i);
-      const Gate gate = gate_of(value, activation);
-      const Vector through = incoming * hn::MulAdd(value, gate.slope, gate.value);
-      input_gradient.store(i, gated ? through * up.load(i) : through);
-      if (gated) up_gradient.store(i, incoming * value * gate.value);
+      const Vector of_activated = gated ? incoming * up.load(i) : incoming;
+      const Gate gate = gate_of<activation>(value);
+      const Vector activated = value * gate.value;
+      input_gradient.store(i, of_activated * scale * hn::MulAdd(value, gate.slope, gate.value));
+      if (gated) up_gradient.store(i, incoming * scale * activated);
+      of_scale = hn::MulAdd(of_activated, activated, of_scale);
     }
+    if (work.scales != nullptr) work.scales_gradient[token] = sum_lanes(of_scale);
+  }
+}
+
+template <Activation activation>
+void run_as(Range tokens, const ActivationWork& work) {
+  work.gradient.defined() ? backward<activation>(tokens, work) : forward<activation>(tokens, work);
+}
+
+void run_activation(Range tokens, const ActivationWork& work) {
+  switch (work.activation) {
+    case Activation::silu: run_as<Activation::silu>(tokens, work); break;
+    case Activation::gelu: run_as<Activation::gelu>(tokens, work); break;
+    case Activation::gelu_tanh: run_as<Activation::gelu_tanh>(tokens, work); break;
+    case Activation::relu: run_as<Activation::relu>(tokens, work); break;
   }
 }
 
@@ -100,8 +148,7 @@ HWY_AFTER_NAMESPACE();
 namespace weft {
 namespace {
 
-HWY_EXPORT(apply);
-HWY_EXPORT(apply_backward);
+HWY_EXPORT(run_activation);
 
 Shape activated_shape(const Tensor& x, bool gated) {
   const DType compute = expect_compute_type("the activation's input", x.scalar_type());
@@ -112,26 +159,52 @@ Shape activated_shape(const Tensor& x, bool gated) {
   return with_width(x, x.size(-1) / (gated ? 2 : 1));
 }
 
+const float* scales_of(const Tensor& scales, const Tensor& x) {
+  expect_optional("the activation's scales", scales, {count_tokens(x)}, at::kFloat);
+  return scales.defined() ? scales.const_data_ptr<float>() : nullptr;
+}
+
+Tensor run_in_parallel(const ActivationWork& work) {
+  for_each_range(count_tokens(work.x), work.x.size(-1),
+                 [&](Range tokens) { HWY_DYNAMIC_DISPATCH(run_activation)(tokens, work); });
+  return work.result;
+}
+
 }  // namespace
 
 Tensor CpuKernels::activate(const Tensor& x, Activation activation, bool gated) const {
-  const Profile::Section section("activation");
-  Tensor result = uninitialized(activated_shape(x, gated), x.scalar_type());
-  for_each_range(count_tokens(x), x.size(-1), [&](Range tokens) {
-    HWY_DYNAMIC_DISPATCH(apply)(tokens, x, activation, gated, result);
-  });
-  return result;
+  return scaled_activate(x, {}, activation, gated);
 }
 
 Tensor CpuKernels::activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                                      bool gated) const {
+  return scaled_activate_backward(gradient, x, {}, activation, gated).first;
+}
+
+Tensor CpuKernels::scaled_activate(const Tensor& x, const Tensor& scales, Activation activation,
+                                   bool gated) const {
+  const Profile::Section section("activation");
+  const Shape shape = activated_shape(x, gated);
+  return run_in_parallel({x,
+                          activation,
+                          gated,
+                          shape.back(),
+                          scales_of(scales, x),
+                          {},
+                          uninitialized(shape, x.scalar_type())});
+}
+
+std::pair<Tensor, Tensor> CpuKernels::scaled_activate_backward(const Tensor& gradient,
+                                                               const Tensor& x,
+                                                               const Tensor& scales,
+                                                               Activation activation,
+                                                               bool gated) const {
   const Profile::Section section("activation, backward");
   expect_tensor("the activation's gradient", gradient, activated_shape(x, gated), x.scalar_type());
-  Tensor result = uninitialized(x.sizes(), x.scalar_type());
-  for_each_range(count_tokens(x), x.size(-1), [&](Range tokens) {
-    HWY_DYNAMIC_DISPATCH(apply_backward)(tokens, gradient, x, activation, gated, result);
-  });
-  return result;
+  const Tensor of_scales = uninitialized({scales.defined() ? count_tokens(x) : 0});
+  return {run_in_parallel({x, activation, gated, gradient.size(-1), scales_of(scales, x), gradient,
+                           uninitialized(x.sizes(), x.scalar_type()), of_scales.data_ptr<float>()}),
+          of_scales};
 }
 
 }  // namespace weft

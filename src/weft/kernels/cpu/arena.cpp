@@ -99,11 +99,6 @@ void Arena::limit(size_t bytes, std::function<int64_t()> obtainable) {
   obtainable_ = std::move(obtainable);
 }
 
-size_t Arena::spare_bytes() {
-  const std::scoped_lock lock(mutex_);
-  return limit_ - std::min(limit_, touched_.size() * huge_page);
-}
-
 bool Arena::note_pages(const std::byte* start, size_t bytes) {
   const uintptr_t first = reinterpret_cast<uintptr_t>(start) / huge_page;
   const uintptr_t end = divide_up(reinterpret_cast<uintptr_t>(start + bytes), huge_page);

@@ -37,9 +37,6 @@ class Arena {
   /// system would kill the process rather than fail the allocation.
   void limit(size_t bytes, std::function<int64_t()> obtainable);
 
-  /// The limit minus the resident bytes, or 0.
-  size_t spare_bytes();
-
  private:
   /// Records the pages as touched. Returns false if the system has too little memory for them.
   bool note_pages(const std::byte* start, size_t bytes);

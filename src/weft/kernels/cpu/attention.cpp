@@ -48,7 +48,7 @@ AttentionPlan check_and_plan(const Heads& heads, const AttentionMask& mask) {
 
 AttentionResult CpuKernels::attention(const Heads& heads, const AttentionMask& mask) const {
   const Profile::Section section("attention");
-  AttentionWork work{heads, mask, {}, check_and_plan(heads, mask)};
+  AttentionWork work{unit_for(heads.q.scalar_type()), heads, mask, {}, check_and_plan(heads, mask)};
   work.attended = {uninitialized(heads.q.sizes(), heads.q.scalar_type()),
                    uninitialized(log_sum_exp_shape(heads.q))};
   for_each_part(std::ssize(work.plan.threads), [&](int64_t thread) {
@@ -61,7 +61,8 @@ void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
                                     const AttentionMask& mask, const AttentionResult& attended,
                                     const Heads& heads_gradient) const {
   const Profile::Section section("attention, backward");
-  const AttentionWork work{heads, mask, attended, check_and_plan(heads, mask)};
+  const AttentionWork work{unit_for(heads.q.scalar_type()), heads, mask, attended,
+                           check_and_plan(heads, mask)};
   const auto& [q, k, v] = heads;
   const DType compute = q.scalar_type();
   expect_view("attention's gradient", gradient, q.sizes(), compute);
@@ -73,7 +74,7 @@ void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
 
   // The gradients of k and v. If threads split a segment, the later threads sum into separate
   // buffers.
-  const int64_t padded = padded_head_dim(k.size(3));
+  const int64_t padded = padded_head_dim(k.size(3), work.unit);
   const Tensor totals = uninitialized({2, k.size(0), k.size(2), k.size(1), padded}).zero_();
   const auto totals_of = [&](const AttentionShare& share) {
     return totals.select(1, share.row)

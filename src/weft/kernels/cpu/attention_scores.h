@@ -1,11 +1,11 @@
 // A block of attention scores, [keys, columns], and the operations on it before the softmax.
-// Compiled once per instruction set, like tile_matmul.h, which it includes.
+// Compiled once per instruction set, like matmul_packing.h, which it includes.
 
 #include <array>
 
 #include "weft/kernels/cpu/attention_plan.h"
+#include "weft/kernels/cpu/matmul_packing.h"
 #include "weft/kernels/cpu/operands.h"
-#include "weft/kernels/cpu/tile_matmul.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
@@ -21,6 +21,7 @@ class Buffer {
 
   float* operator[](int64_t row) const { return data_ + row * stride_; }
   int64_t rows() const { return memory_.size(0); }
+  int64_t stride() const { return stride_; }
   void clear() const { std::fill_n(data_, memory_.numel(), 0.F); }
 
  private:
@@ -29,7 +30,7 @@ class Buffer {
   int64_t stride_;
 };
 
-/// A matmul operand, packed so that either dimension can be the depth (see tile_matmul.h). It is
+/// A matmul operand, packed so that either dimension can be the depth (see matmul_unit.h). It is
 /// written two rows at a time, so both dimensions are even.
 template <typename Words>
 struct PackedOperand {

@@ -1,6 +1,6 @@
 // Flash attention with the scores stored as [keys, columns]. Each SIMD lane follows one column, so
-// the softmax needs no cross-lane sums, and keys and values need no transposing. Keys are processed
-// in pairs, as bfloat16 matmuls require; an extra key is masked like any other.
+// the softmax needs no cross-lane sums. Keys are processed in pairs, as bfloat16 matmuls require,
+// or in whole tiles for AMX; an extra key is masked like any other.
 
 #define HWY_TARGET_INCLUDE "weft/kernels/cpu/attention_tiles.cpp"
 
@@ -47,45 +47,50 @@ class ShareWalk {
       : work_(work),
         share_(share),
         head_dim_(work.heads.q.size(3)),
-        padded_(padded_head_dim(head_dim_)),
-        keys_(pack(work.heads.k)),
-        values_(pack(work.heads.v)) {
+        padded_(padded_head_dim(head_dim_, work.unit)),
+        unit_(work.unit.amx != nullptr ? 2 * amx_tile : 2) {
     if (work.mask.key_bias.defined()) bias_.emplace(work.mask.key_bias, share, work.plan.group);
   }
 
   void forward() {
+    const Buffer all_keys = by_key(work_.heads.k);
+    const Buffer all_values = by_dim(work_.heads.v);
     const InputTile<Words> queries(padded_);
     const ResultTile output(padded_);
     const Buffer scores(block_keys, tile_columns);
     const PackedOperand<Words> weights(scores);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
-      gather(work_.heads.q, queries);
+      gather(q_, queries);
       output.by_dim.clear();
       PerColumn<float> maxima;
       PerColumn<float> sums{};
       maxima.fill(std::numeric_limits<float>::lowest());  // -∞ would give NaN for a masked block.
       for (Range keys = first_block(tile); !keys.empty(); keys = block_at(keys.end)) {
-        score(keys_, keys, queries, scores);
+        score(all_keys, keys, queries, scores);
         if (work_.mask.soft_cap) cap_scores(*work_.mask.soft_cap, scores, keys.size(), width_);
         if (bias_) bias_->add_to(scores, keys.overlap(share_.keys), tile.columns);
         hide(scores, keys);
         advance_softmax(scores, keys.size(), maxima, sums, output.by_dim, weights);
-        add_weighted(values_, keys, weights, output);
+        add_weighted(all_values, keys, weights, output);
       }
       PerColumn<float> factors;
       for (int64_t c = 0; c < count_; ++c) {
         factors[c] = ends_[c] == begins_[c] ? 0 : 1 / sums[c];
         *log_sum_exp(c) = maxima[c] + std::log(sums[c]);
       }
-      scatter(output, factors, work_.attended.output);
+      scatter(output, factors, output_);
     }
   }
 
   /// The slopes (gradients of the probabilities) include the softmax scale, so the gradients of q
   /// and k need no further scaling.
   void backward(const ShareGradients& gradients) {
+    const Buffer all_keys = by_key(work_.heads.k);
+    const Buffer all_values = by_key(work_.heads.v);
+    const Buffer keys_by_dim = by_dim(work_.heads.k);
     const InputTile<Words> queries(padded_);
+    const Columns output_gradient(gradients.output);
     const InputTile<Words> upstream(padded_);
     const ResultTile query_gradient(padded_);
     const Buffer scores(block_keys, tile_columns);
@@ -98,20 +103,19 @@ class ShareWalk {
     ones.fill(1);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
-      gather(work_.heads.q, queries);
-      gather(gradients.output, upstream);
+      gather(q_, queries);
+      gather(output_gradient, upstream);
       query_gradient.by_dim.clear();
       PerColumn<float> normalizers;
       PerColumn<float> expected{};
       normalizers.fill(infinity);  // probability 0 for padding and fully masked columns
       for (int64_t c = 0; c < count_; ++c) {
         if (*log_sum_exp(c) != -infinity) normalizers[c] = *log_sum_exp(c);
-        expected[c] =
-            work_.mask.scale * dot(column(work_.attended.output, c), column(gradients.output, c));
+        expected[c] = work_.mask.scale * dot(column(output_, c), column(output_gradient, c));
       }
       for (Range keys = first_block(tile); !keys.empty(); keys = block_at(keys.end)) {
-        score(keys_, keys, queries, scores);
-        score(values_, keys, upstream, slopes);
+        score(all_keys, keys, queries, scores);
+        score(all_values, keys, upstream, slopes);
         if (cap) cap_scores_and_slopes(*cap, scores, slopes, expected, keys.size(), width_);
         if (bias_) bias_->add_to(scores, keys.overlap(share_.keys), tile.columns);
         hide(scores, keys);
@@ -119,32 +123,45 @@ class ShareWalk {
                               {slopes, cap ? zeros : expected, score_gradients}, keys.size());
         add_to_keys(weights, keys, upstream, gradients.v);
         add_to_keys(score_gradients, keys, queries, gradients.k);
-        add_weighted(keys_, keys, score_gradients, query_gradient);
+        add_weighted(keys_by_dim, keys, score_gradients, query_gradient);
       }
-      scatter(query_gradient, ones, gradients.q);
+      scatter(query_gradient, ones, Columns(gradients.q));
     }
   }
 
  private:
   static int64_t words(int64_t numbers) { return divide_up(numbers, Words::per_word); }
 
-  PackedOperand<Words> pack(const Tensor& x) const {
-    const int64_t count = share_.keys.size();
-    PackedOperand<Words> packed(round_up(count, 2), padded_);
-    const int64_t stride = x.stride(1);
-    const Row head = Row(x).part(share_.row * x.stride(0) + share_.kv_head * x.stride(2), 0);
-    const auto row = [&](int64_t i) {
-      return i < count ? head.part((share_.keys.begin + i) * stride, head_dim_) : head;
-    };
-    for (int64_t i = 0; i < count; i += 2) packed.put_rows(i, padded_, row(i), row(i + 1));
+  /// The share's keys or values.
+  Matrix matrix_of(const Tensor& x) const {
+    const Matrix row{x.data_ptr(), 0, 0, 1, false, x.scalar_type() == at::kBFloat16};
+    Matrix head = row.block({share_.row * x.stride(0) + share_.kv_head * x.stride(2), 0}, {});
+    head.stride = x.stride(1);
+    return head.block(share_.keys, {0, head_dim_});
+  }
+
+  /// [keys, head_dim in words]
+  Buffer by_key(const Tensor& x) const {
+    const int64_t width = round_up(words(padded_), lanes);
+    Buffer packed(round_up(share_.keys.size(), 2 * amx_tile), width);
+    pack<Words, true>(matrix_of(x), {packed[0], packed.rows(), width, width});
+    return packed;
+  }
+
+  /// [blocks × head_dim, the block's keys in words]
+  Buffer by_dim(const Tensor& x) const {
+    const Matrix all = matrix_of(x).t();
+    constexpr int64_t width = block_keys / Words::per_word;
+    Buffer packed(divide_up(all.columns, block_keys) * padded_, width);
+    pack<Words, true>(all, {packed[0], padded_, packed.rows() / padded_ * width, width});
     return packed;
   }
 
   void enter(const QueryTile& tile) {
     const int64_t group = work_.plan.group;
     count_ = tile.columns.size();
-    width_ = round_up(count_, lanes);
-    end_of_blocks_ = share_.keys.begin + round_up(tile.keys.end - share_.keys.begin, 2);
+    width_ = round_up(count_, std::max(lanes, unit_));
+    end_of_blocks_ = share_.keys.begin + round_up(tile.keys.end - share_.keys.begin, unit_);
     seen_by_all_ = tile.keys;
     for (int64_t c = 0; c < count_; ++c) {
       queries_[c] = (tile.columns.begin + c) / group;
@@ -156,61 +173,91 @@ class ShareWalk {
     }
   }
 
-  Range block_at(int64_t key) const { return {key, std::min(key + block_keys, end_of_blocks_)}; }
+  Range block_at(int64_t key) const {
+    const int64_t rest = block_keys - (key - share_.keys.begin) % block_keys;
+    return {key, std::min(key + rest, end_of_blocks_)};
+  }
 
   Range first_block(const QueryTile& tile) const {
     if (tile.keys.empty()) return {};
-    return block_at(tile.keys.begin - (tile.keys.begin - share_.keys.begin) % 2);
+    return block_at(tile.keys.begin - (tile.keys.begin - share_.keys.begin) % unit_);
   }
 
-  Row column(const Tensor& x, int64_t c) const {
-    const at::IntArrayRef strides = x.strides();
-    return Row(x).part(share_.row * strides[0] + queries_[c] * strides[1] + heads_[c] * strides[2],
-                       head_dim_);
+  /// A tensor shaped like q.
+  struct Columns {
+    explicit Columns(const Tensor& x) : all(x), strides{x.stride(0), x.stride(1), x.stride(2)} {}
+
+    Row all;
+    std::array<int64_t, 3> strides;
+  };
+
+  HWY_INLINE Row column(const Columns& x, int64_t c) const {
+    const auto [of_row, of_query, of_head] = x.strides;
+    return x.all.part(share_.row * of_row + queries_[c] * of_query + heads_[c] * of_head,
+                      head_dim_);
   }
 
   float* log_sum_exp(int64_t c) const {
-    const Tensor& all = work_.attended.log_sum_exp;
-    return all.data_ptr<float>() + (share_.row * all.size(1) + heads_[c]) * all.size(2) +
-           queries_[c];
+    return log_sum_exps_ + heads_[c] * all_queries_ + queries_[c];
   }
 
   /// Lanes past the tile's columns get zeros.
-  void gather(const Tensor& x, const InputTile<Words>& to) const {
+  void gather(const Columns& x, const InputTile<Words>& to) const {
     const auto row = [&](int64_t c) { return c < count_ ? column(x, c) : Row(nullptr, 0); };
     for (int64_t c = 0; c < width_; c += 2) to.by_column.put_rows(c, padded_, row(c), row(c + 1));
     transpose(to.by_column.across[0], words(padded_), width_, words(padded_), to.by_dim[0],
               tile_columns);
   }
 
-  void scatter(const ResultTile& from, const PerColumn<float>& factors, const Tensor& x) const {
+  void scatter(const ResultTile& from, const PerColumn<float>& factors, const Columns& x) const {
     transpose(from.by_dim[0], tile_columns, padded_, width_, from.by_column[0], padded_);
     for (int64_t c = 0; c < count_; ++c)
       column(x, c).assign({from.by_column[c], head_dim_}, factors[c]);
   }
 
   /// scores[key, column] = scale × packed[key] · tile[column]
-  void score(const PackedOperand<Words>& packed, Range keys, const InputTile<Words>& tile,
+  void score(const Buffer& packed, Range keys, const InputTile<Words>& tile,
              const Buffer& scores) const {
-    multiply_tile<Words>({packed.across[keys.begin - share_.keys.begin], words(padded_), 1,
-                          tile.by_dim[0], scores[0], tile_columns, keys.size(), words(head_dim_),
-                          width_, work_.mask.scale});
+    multiply({packed[keys.begin - share_.keys.begin], packed.stride(), tile.by_dim[0], tile_columns,
+              scores[0], tile_columns, keys.size(), words(round_up(head_dim_, unit_)), width_,
+              /*accumulate=*/false});
   }
 
   /// tile[column] += Σ weights[key, column] × packed[key]
-  void add_weighted(const PackedOperand<Words>& packed, Range keys,
-                    const PackedOperand<Words>& weights, const ResultTile& tile) const {
-    multiply_tile<Words>({packed.down[words(keys.begin - share_.keys.begin)], 1, padded_,
-                          weights.down[0], tile.by_dim[0], tile_columns, head_dim_,
-                          words(keys.size()), width_});
+  void add_weighted(const Buffer& packed, Range keys, const PackedOperand<Words>& weights,
+                    const ResultTile& tile) const {
+    const int64_t first = keys.begin - share_.keys.begin;
+    multiply({packed[first / block_keys * padded_] + words(first % block_keys), packed.stride(),
+              weights.down[0], tile_columns, tile.by_dim[0], tile_columns,
+              round_up(head_dim_, unit_), words(keys.size()), width_, /*accumulate=*/true});
   }
 
   /// totals[key] += Σ weights[key, column] × tile[column]
   void add_to_keys(const PackedOperand<Words>& weights, Range keys, const InputTile<Words>& tile,
                    const Tensor& totals) const {
     float* first = totals.data_ptr<float>() + (keys.begin - share_.keys.begin) * padded_;
-    multiply_tile<Words>({weights.across[0], words(tile_columns), 1, tile.by_column.down[0], first,
-                          padded_, keys.overlap(share_.keys).size(), words(count_), padded_});
+    multiply({weights.across[0], words(tile_columns), tile.by_column.down[0], padded_, first,
+              padded_, keys.overlap(share_.keys).size(), words(round_up(count_, unit_)), padded_,
+              /*accumulate=*/true});
+  }
+
+  /// Without `accumulate`, the result is scaled for the softmax.
+  void multiply(TileMatmul tile) const {
+    const auto scale = static_cast<float>(work_.mask.scale);
+    if (const int64_t rows = tile.rows / amx_tile * amx_tile;
+        work_.unit.amx != nullptr && rows > 0) {
+      TileMatmul whole_tiles = tile;
+      whole_tiles.rows = rows;
+      work_.unit.amx(whole_tiles);
+      for (int64_t row = 0; row < rows && !tile.accumulate; ++row) {
+        const Row scores(tile.result + row * tile.result_stride, tile.columns);
+        scores.assign(scores, scale);
+      }
+      tile.left += rows * tile.left_stride;
+      tile.result += rows * tile.result_stride;
+      tile.rows -= rows;
+    }
+    multiply_tile<Words>(tile, scale);
   }
 
   /// Sets the scores of keys that a column does not see to -∞.
@@ -289,8 +336,12 @@ class ShareWalk {
   const AttentionShare& share_;
   int64_t head_dim_;
   int64_t padded_;
-  PackedOperand<Words> keys_;
-  PackedOperand<Words> values_;
+  int64_t unit_;  ///< the depth of each matmul is padded to a multiple of this
+  Columns q_{work_.heads.q};
+  Columns output_{work_.attended.output};
+  int64_t all_queries_ = work_.heads.q.size(1);
+  float* log_sum_exps_ = work_.attended.log_sum_exp.data_ptr<float>() +
+                         share_.row * work_.heads.q.size(2) * all_queries_;
   std::optional<KeyBias> bias_;
 
   // State of the current tile.
@@ -304,13 +355,11 @@ class ShareWalk {
   PerColumn<int32_t> ends_{};
 };
 
-/// Calls `visit` with a `ShareWalk` that uses the fastest word format for the heads' dtype.
+/// Calls `visit` with a `ShareWalk` in the word format of the matmul unit.
 template <typename Visit>
 void with_walk(const AttentionWork& work, const AttentionShare& share, const Visit& visit) {
-#if HWY_NATIVE_DOT_BF16
-  if (work.heads.q.scalar_type() == at::kBFloat16) return visit(ShareWalk<Pairs>(work, share));
-#endif
-  visit(ShareWalk<Singles>(work, share));
+  work.unit.is_bfloat16 ? visit(ShareWalk<Pairs>(work, share))
+                        : visit(ShareWalk<Singles>(work, share));
 }
 
 void walk_forward(const AttentionWork& work, const AttentionShare& share) {

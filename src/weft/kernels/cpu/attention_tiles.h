@@ -1,12 +1,14 @@
 #pragma once
 
 #include "weft/kernels/cpu/attention_plan.h"
+#include "weft/kernels/cpu/matmul_unit.h"
 #include "weft/kernels/cpu/threads.h"
 
 namespace weft {
 
 /// What the shares of one call have in common.
 struct AttentionWork {
+  MatmulUnit unit;
   Heads heads;
   AttentionMask mask;
   AttentionResult attended;  ///< written by the forward pass, read by the backward pass
@@ -20,8 +22,10 @@ struct ShareGradients {
   Tensor v;       ///< likewise
 };
 
-/// Pads to a whole number of vectors on every instruction set.
-inline int64_t padded_head_dim(int64_t head_dim) { return round_up(head_dim, 16); }
+/// Pads to a whole number of vectors on every instruction set, and to whole tiles for AMX.
+inline int64_t padded_head_dim(int64_t head_dim, const MatmulUnit& unit) {
+  return round_up(head_dim, unit.amx != nullptr ? 2 * amx_tile : 16);
+}
 
 /// Both run on the calling thread.
 void attend_share(const AttentionWork& work, const AttentionShare& share);

@@ -1,19 +1,19 @@
 #pragma once
 
+#include "weft/kernels/cpu/matmul_unit.h"
 #include "weft/kernels/kernels.h"
 
 namespace weft {
 
-/// How matrices of bfloat16 are multiplied.
-enum class Bfloat16Matmuls {
-  upcast,  ///< upcast to float32, which beats emulation on a CPU without bfloat16
-  native,  ///< in bfloat16, by oneDNN; needs at least AVX-512
-};
-
 /// Each group of methods has its own file in this folder.
 class CpuKernels final : public Kernels {
  public:
-  explicit CpuKernels(Bfloat16Matmuls matmuls) : matmuls_(matmuls) {}
+  /// A float32 unit upcasts bfloat16, which beats emulating its instructions.
+  explicit CpuKernels(MatmulUnit for_bfloat16) : for_bfloat16_(for_bfloat16) {}
+
+  bool converts_weights(DType compute) const override {
+    return compute == at::kFloat || for_bfloat16_.is_bfloat16;
+  }
 
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
   Tensor token_logits(const Tensor& x, const Tensor& weight) const override;
@@ -33,13 +33,24 @@ class CpuKernels final : public Kernels {
   Tensor activate(const Tensor& x, Activation activation, bool gated) const override;
   Tensor activate_backward(const Tensor& gradient, const Tensor& x, Activation activation,
                            bool gated) const override;
+  Tensor scaled_activate(const Tensor& x, const Tensor& scales, Activation activation,
+                         bool gated) const override;
+  std::pair<Tensor, Tensor> scaled_activate_backward(const Tensor& gradient, const Tensor& x,
+                                                     const Tensor& scales, Activation activation,
+                                                     bool gated) const override;
 
   AttentionResult attention(const Heads& heads, const AttentionMask& mask) const override;
   void attention_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
                           const AttentionResult& attended,
                           const Heads& heads_gradient) const override;
 
-  Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
+  Tensors tokens_of_experts(const Tensor& chosen) const override;
+  Tensor grouped_linear(const Tensor& x, const Tensor& weights,
+                        const RowGroups& groups) const override;
+  void grouped_linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                                      const RowGroups& groups,
+                                      const Tensor& weights_gradient) const override;
+  Tensor sum_rows(const Tensor& x, const Tensor& indices) const override;
 
   Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
   void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
@@ -60,12 +71,11 @@ class CpuKernels final : public Kernels {
                const FactoredStep& step) const override;
 
  private:
-  /// The dtype that matmul operands are converted to, for a given compute dtype.
-  DType operand_type(DType compute) const {
-    return matmuls_ == Bfloat16Matmuls::native ? compute : at::kFloat;
+  MatmulUnit unit_for(DType compute) const {
+    return compute == at::kBFloat16 ? for_bfloat16_ : MatmulUnit{};
   }
 
-  Bfloat16Matmuls matmuls_;
+  MatmulUnit for_bfloat16_;
 };
 
 }  // namespace weft

@@ -6,7 +6,6 @@
 
 #include <ATen/Parallel.h>
 #include <hwy/targets.h>
-#include <oneapi/dnnl/dnnl.h>
 
 #include "weft/base/ending.h"
 #include "weft/base/error.h"
@@ -18,9 +17,21 @@
 
 namespace weft {
 
+int64_t cpu_targets() {
+  static const int64_t targets = []() -> int64_t {
+    const int64_t found = hwy::SupportedTargets();
+    if ((found & HWY_AVX3_SPR) == 0) return found;
+    // Sapphire Rapids has every instruction of the Zen 4 target, which Highway offers only on AMD.
+    // With it, Intel's CPUs run the very code that is tested on AMD's.
+    hwy::SetSupportedTargetsForTest(found | HWY_AVX3_ZEN4);
+    return found | HWY_AVX3_ZEN4;
+  }();
+  return targets;
+}
+
 void prepare_cpu(int threads) {
   if (threads < 1) fail("the thread count is {}; expected at least 1", threads);
-  at::set_num_threads(threads);  // Also applies to oneDNN, which shares ATen's OpenMP runtime.
+  at::set_num_threads(threads);
   forget_openmp_registration();
   install_arena();
 }
@@ -46,26 +57,26 @@ void use_one_core_in_this_thread() {
   omp_set_num_threads(1);
 }
 
-bool cpu_multiplies_bfloat16() {
-  // A oneDNN instruction set is a bit mask that includes the bits of its subsets.
-  constexpr unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
-  return (dnnl_get_effective_cpu_isa() & needed) == needed;
-}
+bool cpu_multiplies_bfloat16() { return (cpu_targets() & HWY_AVX3_ZEN4) != 0; }
 
 std::string cpu_instruction_set() {
-  const int64_t best = hwy::SupportedAndGeneratedTargets().front();
+  if (best_bfloat16_unit().amx != nullptr) return "AVX-512 and AMX";
+  const int64_t usable = cpu_targets() & HWY_TARGETS;
+  const int64_t best = usable & -usable;  // Highway gives better targets lower bits.
   return best == HWY_AVX3 || best == HWY_AVX3_ZEN4 ? "AVX-512" : hwy::TargetName(best);
 }
 
 std::string cpu_library_versions() {
-  const dnnl_version_t& dnnl = *dnnl_version();
-  return fmt::format("oneDNN {}.{}.{}, Highway {}.{}.{}", dnnl.major, dnnl.minor, dnnl.patch,
-                     HWY_MAJOR, HWY_MINOR, HWY_PATCH);
+  return fmt::format("Highway {}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH);
+}
+
+MatmulUnit best_bfloat16_unit() {
+  if (!cpu_multiplies_bfloat16()) return {};
+  return {true, cpu_has_amx() || getenv("AMX") ? multiply_with_brgemm : nullptr};
 }
 
 const Kernels& cpu_kernels() {
-  static const CpuKernels kernels(cpu_multiplies_bfloat16() ? Bfloat16Matmuls::native
-                                                            : Bfloat16Matmuls::upcast);
+  static const CpuKernels kernels(best_bfloat16_unit());
   return kernels;
 }
 

@@ -20,25 +20,26 @@ namespace {
 /// The softmax over the vocabulary for one chunk of tokens.
 class ChunkSoftmax {
  public:
-  /// `type` is the dtype of the matmul operands. All logits are kept only if `for_backward` is set.
-  ChunkSoftmax(const HeadInput& head, Range tokens, DType type, bool for_backward)
+  /// All logits are kept only if `for_backward` is set.
+  ChunkSoftmax(const HeadInput& head, Range tokens, MatmulUnit unit, bool for_backward)
       : head_(head),
         tokens_(tokens),
-        hidden_(rows_of(head.hidden.detach(), tokens).to(type)),
+        unit_(unit),
+        hidden_(rows_of(head.hidden.detach(), tokens)),
         weight_(head.weight.detach()),
         targets_(head.targets.const_data_ptr<int64_t>() + tokens.begin),
         threads_(threads_for(weight_.size(0), tokens.size())),
-        blocks_(round_up(divide_up(weight_.size(0), block_height(type)), threads_)),
+        blocks_(round_up(divide_up(weight_.size(0), block_rows), threads_)),
         maxima_(blocks_ * tokens.size()),
         sums_(blocks_ * tokens.size()),
         totals_(is_smoothed() ? blocks_ * tokens.size() : 0),
         summaries_(tokens.size()) {
     if (for_backward) kept_ = uninitialized({weight_.size(0), tokens.size()});
-    const Tensor columns = hidden_.t().contiguous();
     for_each_block([&](int64_t /*thread*/, int64_t block, Range vocab_rows) {
       const Tensor logits = for_backward ? rows_of(kept_, vocab_rows)
                                          : uninitialized({vocab_rows.size(), tokens.size()});
-      multiply({rows_of(weight_, vocab_rows).to(type), columns, logits});
+      multiply({unit_, Matrix::of(weight_rows(vocab_rows)), Matrix::of(hidden_).t(),
+                Matrix::of(logits)});
       if (head.soft_cap) cap_logits(logits, *head.soft_cap);
       note_targets(logits, vocab_rows);
       const int64_t start = block * tokens.size();
@@ -69,17 +70,13 @@ class ChunkSoftmax {
     const float* weights = token_weights.const_data_ptr<float>() + tokens_.begin;
     const Tensor partial = uninitialized({threads_, hidden_.size(0), hidden_.size(1)}).zero_();
     for_each_block([&](int64_t thread, int64_t block, Range vocab_rows) {
-      const Tensor gradient = logits_gradient(block, vocab_rows, weights).to(hidden_.scalar_type());
+      const Matrix gradient = Matrix::of(logits_gradient(block, vocab_rows, weights));
       if (weight_gradient.defined()) {
-        multiply({.left = gradient,
-                  .right = hidden_,
-                  .result = rows_of(weight_gradient, vocab_rows),
-                  .accumulate = true});
+        multiply({unit_, gradient, Matrix::of(hidden_),
+                  Matrix::of(weight_gradient).some_rows(vocab_rows), /*accumulate=*/true});
       }
-      multiply({.left = gradient.t(),
-                .right = rows_of(weight_, vocab_rows).to(hidden_.scalar_type()),
-                .result = partial[thread],
-                .accumulate = true});
+      multiply({unit_, gradient.t(), Matrix::of(weight_rows(vocab_rows)),
+                Matrix::of(partial[thread]), /*accumulate=*/true});
     });
     return partial.sum(0);
   }
@@ -95,9 +92,12 @@ class ChunkSoftmax {
     double log_sum_exp() const { return largest + std::log(sum); }
   };
 
-  /// A matmul that packs its operands repacks the hidden states for each block, so use taller
-  /// blocks.
-  static int64_t block_height(DType type) { return packs_operands(type) ? 1024 : 384; }
+  static inline const int64_t block_rows = getenv("HB") ? atoi(getenv("HB")) : 768;
+
+  Tensor weight_rows(Range vocab_rows) const {
+    const Tensor rows = rows_of(weight_, vocab_rows);
+    return rows.scalar_type() == at::kHalf ? rows.to(at::kFloat) : rows;
+  }
 
   bool is_smoothed() const { return head_.terms.label_smoothing != 0; }
 
@@ -201,6 +201,7 @@ class ChunkSoftmax {
 
   const HeadInput& head_;
   Range tokens_;
+  MatmulUnit unit_;
   Tensor hidden_;
   Tensor weight_;
   const int64_t* targets_;
@@ -243,10 +244,10 @@ TokenScores empty_scores(const HeadInput& head) {
 TokenScores CpuKernels::score_targets(const HeadInput& head) const {
   const Profile::Section section("head, scores alone");
   check_head_input(head);
-  const DType type = operand_type(head.hidden.scalar_type());
+  const MatmulUnit unit = unit_for(head.hidden.scalar_type());
   TokenScores scores = empty_scores(head);
   for (const Range tokens : chunks_of(head)) {
-    ChunkSoftmax(head, tokens, type, /*for_backward=*/false).write(scores);
+    ChunkSoftmax(head, tokens, unit, /*for_backward=*/false).write(scores);
   }
   return scores;
 }
@@ -261,7 +262,7 @@ HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& toke
   const DType compute = head.hidden.scalar_type();
   HeadGradient result{empty_scores(head), uninitialized(head.hidden.sizes(), compute)};
   for (const Range tokens : chunks_of(head)) {
-    ChunkSoftmax softmax(head, tokens, operand_type(compute), /*for_backward=*/true);
+    ChunkSoftmax softmax(head, tokens, unit_for(compute), /*for_backward=*/true);
     softmax.write(result.scores);
     rows_of(result.hidden, tokens).copy_(softmax.backward(token_weights, weight_gradient));
   }

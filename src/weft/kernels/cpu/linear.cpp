@@ -99,21 +99,27 @@ Tensor project_one_token(const Tensor& x, const Tensor& weight, const Tensor& bi
 
 /// Checks the operands, and returns the compute dtype.
 DType expect_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  const DType compute = expect_compute_type("a linear layer's weight", weight.scalar_type());
-  expect_tensor("a linear layer's weight", weight, weight.sizes(), compute,
+  const DType compute = expect_compute_type("a linear layer's operand", x.scalar_type());
+  expect_tensor("a linear layer's weight", weight, weight.sizes(),
+                expect_compute_type("a linear layer's weight", weight.scalar_type()),
                 Strides::contiguous_or_transposed);
   expect_tensor("a linear layer's operand", x, with_width(x, weight.size(1)), compute);
   expect_optional("a linear layer's bias", bias, {weight.size(0)}, at::kFloat);
   return compute;
 }
 
-/// x · weightᵀ + bias, with the operands converted to `type`.
-Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias, DType type) {
+/// x · weightᵀ + bias.
+Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias, MatmulUnit unit) {
   const DType compute = expect_linear(x, weight, bias);
-  if (count_tokens(x) == 1) return project_one_token(x, weight, bias).to(compute);
-  const Tensor result = uninitialized(with_width(x, weight.size(0)), type);
-  multiply({as_matrix(x).to(type), weight.to(type).t(), as_matrix(result), bias});
-  return result.to(compute);
+  const bool rounds_weight = weight.element_size() > x.element_size();
+  if (count_tokens(x) == 1 && !rounds_weight) return project_one_token(x, weight, bias).to(compute);
+  Tensor result = uninitialized(with_width(x, weight.size(0)), compute);
+  multiply({.unit = unit,
+            .left = Matrix::of(as_matrix(x)),
+            .right = Matrix::of(weight).t(),
+            .result = Matrix::of(as_matrix(result)),
+            .bias = bias.defined() ? bias.const_data_ptr<float>() : nullptr});
+  return result;
 }
 
 }  // namespace
@@ -122,19 +128,20 @@ Tensor CpuKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& b
   const Profile::Section section("matmul");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
-  return project(x, weight, bias, operand_type(weight.scalar_type()));
+  return project(x, weight, bias, unit_for(x.scalar_type()));
 }
 
 Tensor CpuKernels::token_logits(const Tensor& x, const Tensor& weight) const {
   expect_tensor("the head's input", x, {1, weight.size(1)}, expect_linear(x, weight, {}));
-  return project_one_token(x, weight, {});
+  return project_one_token(
+      x, weight.element_size() > x.element_size() ? weight.to(x.dtype()) : weight, {});
 }
 
 Tensor CpuKernels::linear_backward_input(const Tensor& gradient, const Tensor& weight) const {
   const Profile::Section section("matmul, input gradient");
   const c10::NoGradGuard no_grad;
   expect_dims("a linear layer's weight", weight, 2);
-  return project(gradient, weight.t(), {}, operand_type(weight.scalar_type()));
+  return project(gradient, weight.t(), {}, unit_for(gradient.scalar_type()));
 }
 
 void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
@@ -152,11 +159,8 @@ void CpuKernels::linear_backward_weight(const Tensor& gradient, const Tensor& x,
   if (weight_gradient.defined()) {
     expect_tensor("a linear layer's weight gradient", weight_gradient, {out, x.size(-1)},
                   at::kFloat, Strides::contiguous_or_transposed);
-    const DType type = operand_type(compute);
-    multiply({.left = upstream.to(type).t(),
-              .right = as_matrix(x).to(type),
-              .result = weight_gradient,
-              .accumulate = true});
+    multiply({unit_for(compute), Matrix::of(upstream).t(), Matrix::of(as_matrix(x)),
+              Matrix::of(weight_gradient), /*accumulate=*/true});
   }
   if (bias_gradient.defined()) bias_gradient.add_(upstream.sum(0, /*keepdim=*/false, at::kFloat));
 }

@@ -5,10 +5,12 @@
 
 #include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
-#include "weft/kernels/cpu/matrix.h"
+#include "weft/kernels/cpu/matmul_packing.h"
 #include "weft/kernels/cpu/operands.h"
-#include "weft/kernels/cpu/random_bits.h"
+#include "weft/kernels/cpu/partial_sums.h"
 #include "weft/kernels/cpu/threads.h"
+// The order of these includes matters.
+#include "weft/kernels/cpu/random_bits.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
@@ -38,20 +40,132 @@ class DropoutMask {
   Bits key_ = word(0);
 };
 
-/// Copies the rows `tokens` of x to `buffer`, or with `adds_back` adds `buffer` to them. Dropout is
-/// applied either way.
-void move_rows(const Tensor& x, Range tokens, const Dropout& dropout, float* buffer,
-               bool adds_back) {
-  const int64_t width = x.size(1);
-  for (int64_t token = tokens.begin; token < tokens.end; ++token) {
-    const Row row = Row(x).part(token * x.stride(0), width);
-    const Row copy(buffer + (token - tokens.begin) * width, width);
-    const DropoutMask drop(dropout, token);
-    for (int64_t i = 0; i < width; i += lanes) {
-      adds_back ? row.store(i, row.load(i) + drop(i, copy.load(i)))
-                : copy.store(i, drop(i, row.load(i)));
+constexpr int64_t tokens_at_once = 48;
+
+/// A float32 matrix whose sizes are padded to whole vectors.
+class Padded {
+ public:
+  Padded(int64_t rows, int64_t columns)
+      : rows_(rows),
+        columns_(columns),
+        // An odd number of cache lines spreads the rows over all sets of the cache.
+        stride_((divide_up(columns, 16) | 1) * 16),
+        memory_(uninitialized({round_up(rows, lanes) * stride_})),
+        data_(memory_.data_ptr<float>()) {}
+
+  static Padded of(const Matrix& source) {
+    Padded copy(source.rows, source.columns);
+    copy.assign(source);
+    return copy;
+  }
+
+  /// The source may be smaller.
+  void assign(const Matrix& source) {
+    rows_ = source.rows;
+    columns_ = source.columns;
+    pack<Singles, true>(source,
+                        {data_, round_up(rows_, lanes), round_up(columns_, lanes), stride_});
+  }
+
+  Matrix matrix() const { return {data_, rows_, columns_, stride_}; }
+
+  /// Sets this to scale × left · right, or adds left · right to it.
+  void multiply(const Matrix& left, const Padded& right, float scale, bool accumulate) {
+    rows_ = left.rows;
+    multiply_tile<Singles>(
+        {static_cast<const float*>(left.data), left.stride, right.data_, right.stride_, data_,
+         stride_, rows_, left.columns, round_up(columns_, lanes), accumulate},
+        scale);
+  }
+
+  /// Both apply the dropout to the rows `tokens` of x.
+  void read(const Tensor& x, Range tokens, const Dropout& dropout) {
+    rows_ = tokens.size();
+    for_each_vector(x, tokens, dropout,
+                    [](Row row, int64_t i, float* own, const DropoutMask& drop)
+                        HWY_ATTR { store(own, drop(i, row.load(i))); });
+  }
+  void add_to(const Tensor& x, Range tokens, const Dropout& dropout = {}) const {
+    for_each_vector(x, tokens, dropout,
+                    [](Row row, int64_t i, float* own, const DropoutMask& drop)
+                        HWY_ATTR { row.store(i, row.load(i) + drop(i, load(own))); });
+  }
+
+ private:
+  template <typename Work>
+  HWY_INLINE void for_each_vector(const Tensor& x, Range tokens, const Dropout& dropout,
+                                  const Work& work) const {
+    const Row all(x);
+    const int64_t stride = x.stride(0);
+    const int64_t width = columns_;
+    for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+      const Row row = all.part(token * stride, width);
+      if (token + 2 < tokens.end) row.part(2 * stride, width).prefetch();
+      float* own = data_ + (token - tokens.begin) * stride_;
+      const DropoutMask drop(dropout, token);
+      for (int64_t i = 0; i < width; i += lanes) work(row, i, own + i, drop);
     }
   }
+
+  int64_t rows_;
+  int64_t columns_;
+  int64_t stride_;
+  Tensor memory_;
+  float* data_;
+};
+
+void forward(Range all, const Tensor& x, const Lora& term, const Tensor& lora_hidden,
+             const Tensor& output) {
+  const Padded down = Padded::of(Matrix::of(term.down).t());
+  const Padded up = Padded::of(Matrix::of(term.up).t());
+  Padded inputs(tokens_at_once, x.size(1));
+  Padded hidden(tokens_at_once, lora_hidden.size(1));
+  Padded outputs(tokens_at_once, output.size(1));
+  for (int64_t first = all.begin; first < all.end; first += tokens_at_once) {
+    const Range tokens = all.overlap({first, first + tokens_at_once});
+    inputs.read(x, tokens, term.dropout);
+    hidden.multiply(inputs.matrix(), down, 1, /*accumulate=*/false);
+    std::fill_n(lora_hidden.data_ptr<float>() + first * lora_hidden.size(1),
+                tokens.size() * lora_hidden.size(1), 0.F);
+    hidden.add_to(lora_hidden, tokens);
+    outputs.multiply(hidden.matrix(), up, term.scale, /*accumulate=*/false);
+    outputs.add_to(output, tokens);
+  }
+}
+
+/// `own` has this thread's terms of the gradients of A and B, which are overwritten.
+void backward(Range all, const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
+              const Lora& term, const LoraGradients& own) {
+  const int64_t rank = lora_hidden.size(1);
+  const Padded down = Padded::of(Matrix::of(term.down));
+  const Padded up = Padded::of(Matrix::of(term.up));
+  Padded upstream(tokens_at_once, gradient.size(1));
+  Padded inputs(tokens_at_once, x.size(1));
+  Padded middle(tokens_at_once, rank);
+  Padded transposed(rank, tokens_at_once);
+  Padded of_down(rank, x.size(1));
+  Padded of_up(rank, gradient.size(1));
+  for (int64_t first = all.begin; first < all.end; first += tokens_at_once) {
+    const Range tokens = all.overlap({first, first + tokens_at_once});
+    const bool adds = first != all.begin;
+    upstream.read(gradient, tokens, {});
+    middle.multiply(upstream.matrix(), up, term.scale, /*accumulate=*/false);
+    if (own.up.defined()) {
+      transposed.assign(Matrix::of(lora_hidden).some_rows(tokens).t());
+      of_up.multiply(transposed.matrix(), upstream, 1, adds);
+    }
+    if (own.down.defined()) {
+      inputs.read(x, tokens, term.dropout);
+      transposed.assign(middle.matrix().t());
+      of_down.multiply(transposed.matrix(), inputs, 1, adds);
+    }
+    if (own.x.defined()) {
+      inputs.multiply(middle.matrix(), down, 1, /*accumulate=*/false);
+      inputs.add_to(own.x, tokens, term.dropout);
+    }
+  }
+  if (own.down.defined()) of_down.add_to(own.down.zero_(), {0, rank});
+  if (own.up.defined()) Padded::of(of_up.matrix().t()).add_to(own.up.zero_(), {0, own.up.size(0)});
 }
 
 }  // namespace
@@ -62,46 +176,8 @@ HWY_AFTER_NAMESPACE();
 namespace weft {
 namespace {
 
-HWY_EXPORT(move_rows);
-
-constexpr int64_t tokens_at_once = 48;
-
-/// One thread's view of a matrix of activations as float32, after dropout. It copies only if it
-/// must.
-class TokenRows {
- public:
-  explicit TokenRows(const Tensor& x, Dropout dropout = {}) : x_(x), dropout_(std::move(dropout)) {
-    if (x.defined() && (x.scalar_type() != at::kFloat || dropout_.is_on())) {
-      buffer_ = uninitialized({tokens_at_once, x.size(1)});
-    }
-  }
-
-  Matrix read(Range tokens) const {
-    if (buffer_.defined()) move(tokens, /*adds_back=*/false);
-    return at(tokens);
-  }
-
-  void add_matmul(Range tokens, const Matrix& left, const Matrix& right) const {
-    sgemm(left, right, at(tokens), /*accumulate=*/!buffer_.defined());
-    if (buffer_.defined()) move(tokens, /*adds_back=*/true);
-  }
-
- private:
-  Matrix at(Range tokens) const {
-    const int64_t width = x_.size(1);
-    if (buffer_.defined()) return {buffer_.data_ptr<float>(), tokens.size(), width, width};
-    const int64_t stride = std::max(x_.stride(0), width);
-    return {x_.data_ptr<float>() + tokens.begin * stride, tokens.size(), width, stride};
-  }
-
-  void move(Range tokens, bool adds_back) const {
-    HWY_DYNAMIC_DISPATCH(move_rows)(x_, tokens, dropout_, buffer_.data_ptr<float>(), adds_back);
-  }
-
-  const Tensor& x_;
-  Dropout dropout_;
-  Tensor buffer_;
-};
+HWY_EXPORT(forward);
+HWY_EXPORT(backward);
 
 /// Checks the operands, and returns whether there is anything to compute.
 bool check_low_rank(const Tensor& x, const Lora& term, const Tensor& output) {
@@ -117,34 +193,15 @@ bool check_low_rank(const Tensor& x, const Lora& term, const Tensor& output) {
   return x.numel() > 0 && term.up.numel() > 0;
 }
 
-/// Calls `work` on each block of tokens that belongs to the thread `part`.
-void for_token_blocks(int64_t tokens, int64_t parts, int64_t part,
-                      c10::function_ref<void(Range)> work) {
-  const Range mine = even_part(tokens, parts, part);
-  for (int64_t first = mine.begin; first < mine.end; first += tokens_at_once) {
-    work(mine.overlap({first, first + tokens_at_once}));
-  }
-}
-
 }  // namespace
 
 Tensor CpuKernels::add_lora(const Tensor& x, const Lora& term, const Tensor& output) const {
   const Profile::Section section("LoRA");
   const bool has_work = check_low_rank(x, term, output);
-  const Range rank{0, term.down.size(0)};
-  Tensor lora_hidden = uninitialized({x.size(0), rank.size()});
+  Tensor lora_hidden = uninitialized({x.size(0), term.down.size(0)});
   if (!has_work) return lora_hidden.zero_();
-  const Tensor down = term.down.t().contiguous();
-  const Tensor up = term.up.mul(term.scale).t().contiguous();
-  const int64_t parts = threads_for(x.size(0), x.size(1) + output.size(1));
-  for_each_part(parts, [&](int64_t part) {
-    const TokenRows inputs(x, term.dropout);
-    const TokenRows outputs(output);
-    for_token_blocks(x.size(0), parts, part, [&](Range tokens) {
-      const Matrix middle = Matrix::of(lora_hidden).block(tokens, rank);
-      sgemm(inputs.read(tokens), Matrix::of(down), middle, /*accumulate=*/false);
-      outputs.add_matmul(tokens, middle, Matrix::of(up));
-    });
+  for_each_range(x.size(0), x.size(1) + output.size(1), [&](Range tokens) {
+    HWY_DYNAMIC_DISPATCH(forward)(tokens, x, term, lora_hidden, output);
   });
   return lora_hidden;
 }
@@ -153,34 +210,21 @@ void CpuKernels::lora_backward(const Tensor& gradient, const Tensor& x, const Te
                                const Lora& term, const LoraGradients& gradients) const {
   const Profile::Section section("LoRA, backward");
   if (!check_low_rank(x, term, gradient)) return;
-  const Range rank{0, term.down.size(0)};
-  expect_tensor("the output of LoRA A", lora_hidden, {x.size(0), rank.size()}, at::kFloat);
+  expect_tensor("the output of LoRA A", lora_hidden, {x.size(0), term.down.size(0)}, at::kFloat);
   expect_optional("the gradient of LoRA's input", gradients.x, x.sizes(), x.scalar_type());
-  const Tensor up = term.up.mul(term.scale);
+  expect_optional("the gradient of LoRA A", gradients.down, term.down.sizes(), at::kFloat);
+  expect_optional("the gradient of LoRA B", gradients.up, term.up.sizes(), at::kFloat);
   const int64_t parts = threads_for(x.size(0), x.size(1) + gradient.size(1));
-  const Tensor for_down = up.new_zeros({parts, rank.size(), x.size(1)});
-  const Tensor for_up = up.new_zeros({parts, rank.size(), gradient.size(1)});
+  Tensors of_down(parts);
+  Tensors of_up(parts);
   for_each_part(parts, [&](int64_t part) {
-    const TokenRows upstream(gradient);
-    const TokenRows inputs(x, term.dropout);
-    const TokenRows downstream(gradients.x, term.dropout);
-    const Tensor scratch = uninitialized({tokens_at_once, rank.size()});
-    const Matrix own_down = Matrix::of(for_down[part]);
-    const Matrix own_up = Matrix::of(for_up[part]);
-    for_token_blocks(x.size(0), parts, part, [&](Range tokens) {
-      const Matrix above = upstream.read(tokens);
-      const Matrix middle = Matrix::of(scratch).block({0, tokens.size()}, rank);
-      sgemm(above, Matrix::of(up), middle, /*accumulate=*/false);
-      if (gradients.up.defined()) {
-        sgemm(Matrix::of(lora_hidden).block(tokens, rank).t(), above, own_up, /*accumulate=*/true);
-      }
-      if (gradients.down.defined())
-        sgemm(middle.t(), inputs.read(tokens), own_down, /*accumulate=*/true);
-      if (gradients.x.defined()) downstream.add_matmul(tokens, middle, Matrix::of(term.down));
-    });
+    if (gradients.down.defined()) of_down[part] = uninitialized(term.down.sizes());
+    if (gradients.up.defined()) of_up[part] = uninitialized(term.up.sizes());
+    HWY_DYNAMIC_DISPATCH(backward)(even_part(x.size(0), parts, part), gradient, x, lora_hidden,
+                                   term, {gradients.x, of_down[part], of_up[part]});
   });
-  if (gradients.down.defined()) gradients.down.add_(for_down.sum(0));
-  if (gradients.up.defined()) gradients.up.add_(for_up.sum(0).t(), term.scale);
+  if (gradients.down.defined()) add_all(of_down, gradients.down);
+  if (gradients.up.defined()) add_all(of_up, gradients.up, term.scale);
 }
 
 }  // namespace weft

@@ -1,179 +1,106 @@
-// dnnl_sgemm compiles nothing per shape, and on untransposed operands it beats the matmul
-// primitive. On transposed operands it is up to a third slower unless it packs them, so we first
-// transpose those ourselves, a panel at a time. We also do the threading: each thread takes one
-// rectangle of the result and calls oneDNN single-threaded.
+// Divides matmuls among the threads. Each thread packs its own operands, so there is no barrier
+// inside a matmul.
 
 #include "weft/kernels/cpu/matmul.h"
 
-#include <oneapi/dnnl/dnnl.h>
-#include <oneapi/dnnl/dnnl_debug.h>
-
 #include "weft/base/error.h"
-#include "weft/kernels/cpu/matrix.h"
-#include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/threads.h"
-#include "weft/kernels/cpu/transpose.h"
 
 namespace weft {
 namespace {
 
-/// Side lengths of the square panels that are transposed, tuned by measurement. A left panel shares
-/// the L2 cache with the same number of rows of the right operand.
-constexpr int64_t left_panel_side = 192;
-constexpr int64_t right_panel_side = 384;
-/// Transposing an operand pays off when each of its elements is used at least this often.
-constexpr int64_t least_reuse = 128;
-/// The same threshold for copying an operand whose stride causes cache conflicts.
-constexpr int64_t least_reuse_of_copy = 16;
-/// oneDNN's widest register tile.
-constexpr int64_t tile = 48;
-constexpr int64_t cache_line = 16;
+/// Results are cut at multiples of this, which is a whole vector and a whole AMX tile.
+constexpr int64_t cut_unit = 16;
+/// Packing one value of an operand takes about as long as this many multiplications.
+constexpr int64_t packing_cost = 32;
 
-/// Holds a row-major copy of one panel of an operand.
-class Panel {
- public:
-  Matrix take(const Matrix& source) {
-    // An odd number of cache lines between rows spreads them over all sets of the cache.
-    const int64_t stride = (divide_up(source.columns, cache_line) | 1) * cache_line;
-    if (!memory_.defined() || memory_.numel() < source.rows * stride) {
-      memory_ = uninitialized({source.rows * stride});
-    }
-    float* data = memory_.data_ptr<float>();
-    if (source.transposed) {
-      transpose(source.data, source.stride, source.columns, source.rows, data, stride);
-    } else {
-      for (int64_t row = 0; row < source.rows; ++row) {
-        std::copy_n(source.data + row * source.stride, source.columns, data + row * stride);
-      }
-    }
-    return {data, source.rows, source.columns, stride, false};
-  }
-
- private:
-  Tensor memory_;
-};
-
-/// Splits `size` into the fewest nearly equal ranges of up to `most`, cut at multiples of `unit`.
-std::vector<Range> cut(int64_t size, int64_t most, int64_t unit) {
-  std::vector<Range> ranges(divide_up(size, most));
-  for (int64_t i = 0; i < std::ssize(ranges); ++i) {
-    ranges[i] = aligned_part(size, std::ssize(ranges), i, unit);
-  }
-  return ranges;
+Matmul with_plain_result(const Matmul& matmul) {
+  if (!matmul.result.transposed) return matmul;
+  if (matmul.bias != nullptr) fail("a matmul with a bias cannot have a transposed result");
+  return {matmul.unit, matmul.right.t(), matmul.left.t(), matmul.result.t(), matmul.accumulate};
 }
 
-/// With AVX2, oneDNN packs the operands of a large matmul, which then runs at 90% of the CPU's
-/// peak. Panels would fall below its size threshold for packing, and lose a quarter of the speed.
-bool is_packed_by_onednn(const Matrix& result) {
-  constexpr double threshold = 0.0038;
-  return packs_operands(at::kFloat) && 1.0 / result.rows + 1.0 / result.columns < threshold;
+Matmul part_of(const Matmul& matmul, Range down, Range across) {
+  return {matmul.unit,
+          matmul.left.some_rows(down),
+          matmul.right.block({0, matmul.right.rows}, across),
+          matmul.result.block(down, across),
+          matmul.accumulate,
+          matmul.bias != nullptr ? matmul.bias + across.begin : nullptr};
 }
 
-/// Rows that lie a multiple of 2 KB apart map to a few cache sets, which can halve the speed of a
-/// matmul that walks down the columns.
-bool crowds_the_cache(const Matrix& factor) { return factor.stride % 512 == 0; }
-
-void multiply_by_panels(const Matrix& left, const Matrix& right, const Matrix& result,
-                        bool accumulate) {
-  const bool take_left = left.transposed && result.columns >= least_reuse;
-  const bool take_right = right.transposed
-                              ? result.rows >= least_reuse
-                              : crowds_the_cache(right) && result.rows >= least_reuse_of_copy;
-  if ((!take_left && !take_right) || is_packed_by_onednn(result)) {
-    sgemm(left, right, result, accumulate);
-    return;
-  }
-
-  const auto downs = cut(result.rows, take_left ? left_panel_side : result.rows, tile);
-  const auto acrosses = cut(result.columns, take_right ? right_panel_side : result.columns, tile);
-  const auto deeps = cut(left.columns, take_left ? left_panel_side : right_panel_side, cache_line);
-  Panel left_panel;
-  Panel right_panel;
-  for (const Range across : acrosses) {
-    for (const Range deep : deeps) {
-      Matrix b = right.block(deep, across);
-      if (take_right) b = right_panel.take(b);
-      for (const Range down : downs) {
-        Matrix a = left.block(down, deep);
-        if (take_left) a = left_panel.take(a);
-        sgemm(a, b, result.block(down, across), accumulate || deep.begin > 0);
-      }
-    }
-  }
+/// For each step along the depth.
+int64_t cost_of(const Matmul& matmul, int64_t rows, int64_t columns) {
+  const bool packs_left = matmul.left.transposed || matmul.unit.amx != nullptr;
+  return rows * columns + packing_cost * (rows / (packs_left ? 1 : 4) + columns);
 }
 
-/// The number of strips to split the rows into; the columns are split `threads` / strips ways. It
-/// minimizes a thread's arithmetic plus its memory reads.
-int64_t best_strips(const Tensor& result, int64_t threads, bool reads_left_in_place) {
-  constexpr int64_t read_cost = 32;  // in multiplications
-  const auto cost = [&](int64_t strips) {
-    const int64_t rows = aligned_part(result.size(0), strips, 0, cache_line).size();
-    const int64_t columns = aligned_part(result.size(1), threads / strips, 0, tile).size();
-    return rows * columns + read_cost * (rows / (reads_left_in_place ? 4 : 1) + columns);
+int64_t threads_worth(int64_t cost) { return threads_for(cost / cut_unit, 1); }
+
+/// The number of parts to cut the rows into; the columns get `threads` ÷ that many.
+int64_t best_row_parts(const Matmul& matmul, int64_t threads) {
+  const auto cost = [&](int64_t parts) {
+    return cost_of(matmul, aligned_part(matmul.result.rows, parts, 0, cut_unit).size(),
+                   aligned_part(matmul.result.columns, threads / parts, 0, cut_unit).size());
   };
   int64_t best = 1;
-  for (int64_t strips = 2; strips <= threads; ++strips) {
-    if (cost(strips) < cost(best)) best = strips;
+  for (int64_t parts = 2; parts <= threads; ++parts) {
+    if (cost(parts) < cost(best)) best = parts;
   }
   return best;
 }
 
+int64_t total_cost(const Matmul& matmul) {
+  if (matmul.result.rows == 0 || matmul.result.columns == 0) return 0;
+  // Reading and writing the result costs about as much as a few steps along the depth.
+  return cost_of(matmul, matmul.result.rows, matmul.result.columns) * (matmul.left.columns + 8);
+}
+
+/// The part from `from` to `to` of `whole`, along the result's longer side.
+Matmul fraction_of(const Matmul& matmul, int64_t from, int64_t to, int64_t whole) {
+  const auto [rows, columns] = std::pair(matmul.result.rows, matmul.result.columns);
+  const int64_t size = std::max(rows, columns);
+  const auto cut = [&](int64_t at) {
+    const double fraction = static_cast<double>(at) / static_cast<double>(whole);
+    return std::min(size, round_up(std::llround(fraction * size), cut_unit));
+  };
+  const Range range{cut(from), cut(to)};
+  return rows > columns ? part_of(matmul, range, {0, columns}) : part_of(matmul, {0, rows}, range);
+}
+
 }  // namespace
 
-void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool accumulate) {
-  const dnnl_status_t status =
-      dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', result.rows,
-                 result.columns, left.columns, 1, left.data, left.stride, right.data, right.stride,
-                 accumulate ? 1 : 0, result.data, result.stride);
-  if (status != dnnl_success) fail("oneDNN's matmul failed: {}", dnnl_status2str(status));
-}
-
-bool packs_operands(DType type) {
-  constexpr unsigned avx512 = dnnl_cpu_isa_avx512_core;
-  static const bool has_avx512 = (dnnl_get_effective_cpu_isa() & avx512) == avx512;
-  return type == at::kBFloat16 || !has_avx512;
-}
-
-void for_each_rectangle(const Matmul& matmul, bool reads_left_in_place,
-                        c10::function_ref<void(Range, Range)> work) {
-  const Tensor& result = matmul.result;
-  const int64_t threads = threads_for(result.numel(), divide_up(matmul.left.size(1), cache_line));
-  const int64_t strips = best_strips(result, threads, reads_left_in_place);
-  const int64_t bands = threads / strips;
-  for_each_part(strips * bands, [&](int64_t part) {
-    const Range down = aligned_part(result.size(0), strips, part / bands, cache_line);
-    const Range across = aligned_part(result.size(1), bands, part % bands, tile);
-    if (!down.empty() && !across.empty()) work(down, across);
-  });
-}
-
-void multiply_float32(const Matmul& matmul) {
-  const Matrix left = Matrix::of(matmul.left);
-  const Matrix right = Matrix::of(matmul.right);
-  const Matrix result = Matrix::of(matmul.result);
-  if (matmul.bias.defined()) matmul.result.copy_(matmul.bias);
-  const bool accumulate = matmul.accumulate || matmul.bias.defined();
-
-  const Range deep{0, left.columns};
-  for_each_rectangle(matmul, /*reads_left_in_place=*/false, [&](Range down, Range across) {
-    multiply_by_panels(left.block(down, deep), right.block(deep, across),
-                       result.block(down, across), accumulate);
-  });
-}
-
 void multiply(const Matmul& matmul) {
-  const auto& [left, right, result, bias, accumulate] = matmul;
-  if (result.numel() == 0) return;
-  if (left.size(1) == 0) {
-    if (!accumulate) bias.defined() ? result.copy_(bias) : result.zero_();
-  } else if (!result.is_contiguous()) {
-    if (bias.defined()) fail("a matmul with a bias needs a contiguous result");
-    multiply({right.t(), left.t(), result.t(), {}, accumulate});
-  } else if (left.scalar_type() == at::kBFloat16) {
-    if (!multiply_pairs(matmul)) multiply_bfloat16(matmul);
-  } else {
-    multiply_float32(matmul);
-  }
+  const Matmul whole = with_plain_result(matmul);
+  const int64_t threads = threads_worth(total_cost(whole));
+  const int64_t downs = best_row_parts(whole, threads);
+  const int64_t acrosses = threads / downs;
+  for_each_part(downs * acrosses, [&](int64_t part) {
+    const Matmul own =
+        part_of(whole, aligned_part(whole.result.rows, downs, part / acrosses, cut_unit),
+                aligned_part(whole.result.columns, acrosses, part % acrosses, cut_unit));
+    multiply_on_this_thread({&own, 1});
+  });
+}
+
+// Each thread gets a run of equal cost, which may start and end inside a matmul.
+void multiply(std::span<const Matmul> matmuls) {
+  int64_t total = 0;
+  for (const Matmul& matmul : matmuls) total += total_cost(with_plain_result(matmul));
+  const int64_t threads = threads_worth(total);
+  for_each_part(threads, [&](int64_t thread) {
+    const Range run = even_part(total, threads, thread);
+    std::vector<Matmul> own;
+    int64_t before = 0;
+    for (const Matmul& given : matmuls) {
+      const Matmul matmul = with_plain_result(given);
+      const int64_t cost = total_cost(matmul);
+      const Range shared = run.shifted(-before).overlap({0, cost});
+      if (!shared.empty()) own.push_back(fraction_of(matmul, shared.begin, shared.end, cost));
+      before += cost;
+    }
+    multiply_on_this_thread(own);
+  });
 }
 
 }  // namespace weft

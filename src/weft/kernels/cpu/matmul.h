@@ -1,39 +1,34 @@
 #pragma once
 
-#include <c10/util/FunctionRef.h>
+#include <span>
 
-#include "weft/base/range.h"
-#include "weft/kernels/tensor.h"
+#include "weft/kernels/cpu/matmul_unit.h"
+#include "weft/kernels/cpu/matrix.h"
 
 namespace weft {
 
-/// result = left · right + bias, or result += left · right. Each matrix is contiguous or the
-/// transposed view of a contiguous one.
+/// result = left · right + bias, or result += left · right. Each matrix may have either dtype and
+/// be transposed. An element of the result does not depend on the other rows and columns, or on
+/// the number of threads.
 struct Matmul {
-  Tensor left;    ///< [rows, depth], float32 or bfloat16
-  Tensor right;   ///< [depth, columns], same dtype as `left`
-  Tensor result;  ///< [rows, columns], float32; without `accumulate`, may have the dtype of `left`
-  Tensor bias;    ///< [columns], float32; undefined if `accumulate`
+  MatmulUnit unit;
+  Matrix left;    ///< [rows, depth]
+  Matrix right;   ///< [depth, columns]
+  Matrix result;  ///< [rows, columns]; float32 if `accumulate`, and not transposed with a bias
   bool accumulate = false;
+  const float* bias = nullptr;  ///< [columns]; null if `accumulate`
 };
 
-/// Runs on all free threads, and sums in float32.
+/// Runs on all free threads.
 void multiply(const Matmul& matmul);
 
-/// Whether a large matmul in this dtype repacks its operands into an internal layout.
-bool packs_operands(DType type);
+/// A grouped matmul: runs them all in one parallel region. Their results must not overlap.
+void multiply(std::span<const Matmul> matmuls);
 
-/// The implementations that `multiply` chooses from. They need a contiguous result and nonzero
-/// sizes.
-void multiply_float32(const Matmul& matmul);
-void multiply_bfloat16(const Matmul& matmul);
-/// Returns false, and does nothing, if it does not support the CPU or the shape.
-bool multiply_pairs(const Matmul& matmul);
+/// Runs them in order on the calling thread. No result may be transposed.
+void multiply_on_this_thread(std::span<const Matmul> matmuls);
 
-/// Splits the result into one rectangle per thread, and calls `work` on them in parallel. The split
-/// takes into account that an operand that is not read in place costs more for each thread using
-/// it.
-void for_each_rectangle(const Matmul& matmul, bool reads_left_in_place,
-                        c10::function_ref<void(Range, Range)> work);
+/// The memory that each thread keeps for packing operands.
+inline constexpr int64_t matmul_scratch_bytes = 4 << 20;
 
 }  // namespace weft

@@ -4,31 +4,41 @@
 
 namespace weft {
 
-/// A non-owning view of a float32 matrix.
+/// A non-owning view of a float32 or bfloat16 matrix. In memory it is `lines()` contiguous lines,
+/// `stride` elements apart: its rows, or its columns if it is transposed.
 struct Matrix {
-  /// `x` must be contiguous, or the transposed view of a contiguous tensor.
+  /// One dimension of `x` must be contiguous.
   static Matrix of(const Tensor& x) {
-    const bool transposed = !x.is_contiguous();
-    return {x.data_ptr<float>(), x.size(0), x.size(1), x.size(transposed ? 0 : 1), transposed};
+    const bool transposed = x.size(1) > 1 && x.stride(1) != 1;
+    return {x.data_ptr(), x.size(0),
+            x.size(1),    x.stride(transposed ? 1 : 0),
+            transposed,   x.scalar_type() == at::kBFloat16};
   }
+
+  int64_t element_bytes() const { return is_bfloat16 ? 2 : 4; }
+  int64_t lines() const { return transposed ? columns : rows; }
+  int64_t line_length() const { return transposed ? rows : columns; }
 
   Matrix block(Range down, Range across) const {
     const int64_t offset =
         transposed ? across.begin * stride + down.begin : down.begin * stride + across.begin;
-    return {data + offset, down.size(), across.size(), stride, transposed};
+    return {static_cast<char*>(data) + offset * element_bytes(),
+            down.size(),
+            across.size(),
+            stride,
+            transposed,
+            is_bfloat16};
   }
+  Matrix some_rows(Range down) const { return block(down, {0, columns}); }
 
-  Matrix t() const { return {data, columns, rows, stride, !transposed}; }
+  Matrix t() const { return {data, columns, rows, stride, !transposed, is_bfloat16}; }
 
-  float* data;
-  int64_t rows;
-  int64_t columns;
-  int64_t stride;
+  void* data = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t stride = 0;
   bool transposed = false;
+  bool is_bfloat16 = false;
 };
-
-/// result = left · right, or result += left · right, in one oneDNN call. No size may be zero, and
-/// the result must not be transposed.
-void sgemm(const Matrix& left, const Matrix& right, const Matrix& result, bool accumulate);
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/partial_sums.h"
 #include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/cpu/threads.h"
 
@@ -164,10 +165,8 @@ Residual CpuKernels::add_norm_backward(const NormOutput& gradient, const Tensor&
     HWY_DYNAMIC_DISPATCH(normalize_backward)(mine, gradient, sum, norm, weight_totals[part],
                                              bias_totals[part], result);
   });
-  for (int64_t part = 0; part < parts; ++part) {
-    if (weight_gradient.defined()) weight_gradient.add_(weight_totals[part]);
-    if (bias_gradient.defined()) bias_gradient.add_(bias_totals[part]);
-  }
+  if (weight_gradient.defined()) add_all(weight_totals, weight_gradient);
+  if (bias_gradient.defined()) add_all(bias_totals, bias_gradient);
   if (has_branch && compute == at::kFloat) result.branch = result.stream;
   return result;
 }

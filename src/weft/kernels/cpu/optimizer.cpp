@@ -5,8 +5,10 @@
 #include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/operands.h"
-#include "weft/kernels/cpu/random_bits.h"
+#include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/cpu/threads.h"
+// The order of these includes matters.
+#include "weft/kernels/cpu/random_bits.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {

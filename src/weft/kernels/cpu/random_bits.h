@@ -1,7 +1,6 @@
 // The 32-bit mix() hash of constants.h, for each SIMD lane. Compiled once per instruction set, like
-// simd.h, which it includes.
+// simd.h, which must be included first.
 
-#include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/optimizer_kernels.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -25,6 +25,24 @@ HWY_INLINE Vector load(const float* from) { return hn::LoadU(floats, from); }
 HWY_INLINE void store(float* to, Vector x) { hn::StoreU(x, floats, to); }
 HWY_INLINE float sum_lanes(Vector x) { return hn::ReduceSum(floats, x); }
 
+/// A perfect shuffle rotates the bits of an element's index by one place, so log₂(lanes) shuffles
+/// swap its row and column.
+HWY_INLINE void store_transposed(Vector (&rows)[lanes], float* to, int64_t stride) {
+#pragma GCC unroll 4
+  for (int transposed = 1; transposed < lanes; transposed *= 2) {
+    Vector shuffled[lanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < lanes / 2; ++i) {
+      shuffled[2 * i] = hn::InterleaveWholeLower(floats, rows[i], rows[i + lanes / 2]);
+      shuffled[2 * i + 1] = hn::InterleaveWholeUpper(floats, rows[i], rows[i + lanes / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < lanes; ++i) rows[i] = shuffled[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes; ++i) store(to + i * stride, rows[i]);
+}
+
 /// A span of float32 or bfloat16 elements, read and written as float32 vectors. Lanes past the end
 /// read as zero and are not written. Its callers are memory-bound, so the branches cost nothing.
 class Row {

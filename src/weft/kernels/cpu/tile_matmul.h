@@ -1,11 +1,7 @@
-// The small matmul inside attention. Compiled once per instruction set, like simd.h, which it
-// includes.
-//
-// An operand is made of 32-bit "words". A word holds one float32, or two bfloat16 that are adjacent
-// along the depth (the reduced dimension), which the CPU multiplies and adds in one instruction.
+// The innermost matmul in vector registers. Compiled once per instruction set, like simd.h, which
+// it includes. matmul_unit.h defines a "word".
 
-#include <optional>
-
+#include "weft/kernels/cpu/matmul_unit.h"
 #include "weft/kernels/cpu/simd.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,15 +15,20 @@ struct Singles {
   }
 };
 
-#if HWY_NATIVE_DOT_BF16
+/// Without bfloat16 instructions this is slow, and only the tests use it.
 struct Pairs {
   static constexpr int64_t per_word = 2;
   using Halves = hn::Repartition<hwy::bfloat16_t, Floats>;
 
   static HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector total) {
+    const auto first = hn::BitCast(Halves(), left);
+    const auto second = hn::BitCast(Halves(), right);
+#if HWY_NATIVE_DOT_BF16
     Vector unused = splat(0);
-    return hn::ReorderWidenMulAccumulate(floats, hn::BitCast(Halves(), left),
-                                         hn::BitCast(Halves(), right), total, unused);
+    return hn::ReorderWidenMulAccumulate(floats, first, second, total, unused);
+#else
+    return total + hn::WidenMulPairwiseAdd(floats, first, second);
+#endif
   }
 
   /// Rounds to bfloat16. `first` fills the lower half of the result, and `second` the upper half.
@@ -46,67 +47,68 @@ struct Pairs {
                                                     hn::IndicesFromVec(shorts, source)));
   }
 };
-#endif
 
-/// result = scale × left · right, or without a scale, result += left · right. `left` is read a word
-/// at a time, so it may have any strides and sizes. `right` and `result` are accessed in whole
-/// vectors.
-struct TileMatmul {
-  const float* left;  ///< [rows, depth]
-  int64_t left_row_stride;
-  int64_t left_depth_stride;
-  const float* right;  ///< [depth, columns]
-  float* result;       ///< [rows, columns]
-  int64_t stride;      ///< between the rows of `right`, and of `result`
-  int64_t rows;
-  int64_t depth;    ///< in words
-  int64_t columns;  ///< a multiple of `lanes`
-  std::optional<float> scale;
+struct NoPrefetch {
+  void step() const {}
 };
 
 /// Computes the block of the result at (top, start), which stays in registers over the whole depth.
-template <typename Words, int height, int vectors>
-HWY_INLINE void multiply_in_registers(const TileMatmul& p, int64_t top, int64_t start) {
-  const float* left = p.left + top * p.left_row_stride;
+/// Without `accumulate`, the result is multiplied by `scale`.
+template <typename Words, int height, int vectors, typename Prefetch>
+HWY_INLINE void multiply_in_registers(const TileMatmul& p, int64_t top, int64_t start, float scale,
+                                      Prefetch& prefetch) {
+  const int64_t left_stride = p.left_stride;
+  const int64_t right_stride = p.right_stride;
+  const float* left = p.left + top * left_stride;
+  const float* const end = left + p.depth;
   const float* right = p.right + start;
-  float* result = p.result + top * p.stride + start;
-  const int64_t stride = p.stride;
-  const bool adds = !p.scale.has_value();
 
   Vector totals[height * vectors];
 #pragma GCC unroll 24
   for (Vector& total : totals) total = splat(0);
-  for (int64_t k = 0; k < p.depth; ++k, left += p.left_depth_stride, right += stride) {
+  for (; left != end; ++left, right += right_stride) {
+    prefetch.step();
 #pragma GCC unroll 24
     for (int i = 0; i < height * vectors; ++i) {
-      const Vector factor = splat(left[i / vectors * p.left_row_stride]);
+      const Vector factor = splat(left[i / vectors * left_stride]);
       totals[i] = Words::multiply_add(factor, load(right + i % vectors * lanes), totals[i]);
     }
   }
-  const Vector scale = splat(p.scale.value_or(1));
+  const int64_t stride = p.result_stride;
+  const bool adds = p.accumulate;
+  float* result = p.result + top * stride + start;
 #pragma GCC unroll 24
   for (int i = 0; i < height * vectors; ++i) {
     float* at = result + i / vectors * stride + i % vectors * lanes;
-    store(at, adds ? totals[i] + load(at) : totals[i] * scale);
+    store(at, adds ? totals[i] + load(at) : totals[i] * splat(scale));
   }
 }
 
-template <typename Words, int vectors>
-HWY_NOINLINE void multiply_strip(const TileMatmul& p, int64_t start) {
+/// Computes all rows of `vectors` vectors of columns, `height` rows at a time.
+template <typename Words, int height, int vectors, typename Prefetch>
+HWY_NOINLINE void multiply_strip(const TileMatmul& p, int64_t start, float scale,
+                                 Prefetch& prefetch) {
+  Prefetch local = prefetch;  // A copy can stay in registers.
   int64_t top = 0;
-  for (; top + 6 <= p.rows; top += 6) multiply_in_registers<Words, 6, vectors>(p, top, start);
-  for (; top + 2 <= p.rows; top += 2) multiply_in_registers<Words, 2, vectors>(p, top, start);
-  if (top < p.rows) multiply_in_registers<Words, 1, vectors>(p, top, start);
+  for (; top + height <= p.rows; top += height)
+    multiply_in_registers<Words, height, vectors>(p, top, start, scale, local);
+  for (; top + 4 <= p.rows; top += 4)
+    multiply_in_registers<Words, 4, vectors>(p, top, start, scale, local);
+  for (; top < p.rows; ++top) multiply_in_registers<Words, 1, vectors>(p, top, start, scale, local);
+  prefetch = local;
 }
 
 template <typename Words>
-void multiply_tile(const TileMatmul& p) {
+void multiply_tile(const TileMatmul& p, float scale = 1) {
+  NoPrefetch none;
   int64_t start = 0;
   if constexpr (lanes == 16) {  // AVX-512 has twice the registers.
-    for (; start + 4 * lanes <= p.columns; start += 4 * lanes) multiply_strip<Words, 4>(p, start);
+    for (; start + 4 * lanes <= p.columns; start += 4 * lanes)
+      multiply_strip<Words, 6, 4>(p, start, scale, none);
   }
-  for (; start + 2 * lanes <= p.columns; start += 2 * lanes) multiply_strip<Words, 2>(p, start);
-  if (start < p.columns) multiply_strip<Words, 1>(p, start);
+  for (; start + 2 * lanes <= p.columns; start += 2 * lanes)
+    multiply_strip<Words, 6, 2>(p, start, scale, none);
+  if (start < p.columns) multiply_strip<Words, 8, 1>(p, start, scale, none);
 }
 
 }  // namespace weft::HWY_NAMESPACE

@@ -8,8 +8,9 @@
 
 namespace weft {
 
-/// cuBLAS's matmuls, libtorch's attention and weft's fused kernels. Only `tokens_of_experts`
-/// synchronizes with the host. Each group of methods has its own file in this folder.
+/// cuBLAS's matmuls, libtorch's attention and weft's fused kernels. Only experts
+/// that cannot use libtorch's grouped matmul make the host wait. Each group of methods has its own
+/// file in this folder.
 class CudaKernels final : public ReferenceKernels {
  public:
   /// The `replaced` operations fall back to the reference kernels, or to blockwise attention.
@@ -44,7 +45,12 @@ class CudaKernels final : public ReferenceKernels {
   /// These kernels also round each head's key gradient, x · Aᵀ, and the logits.
   int roundings() const override { return 2; }
 
-  Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
+  Tensors tokens_of_experts(const Tensor& chosen) const override;
+  Tensor grouped_linear(const Tensor& x, const Tensor& weights,
+                        const RowGroups& groups) const override;
+  void grouped_linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                                      const RowGroups& groups,
+                                      const Tensor& weights_gradient) const override;
 
   Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
   void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
@@ -66,6 +72,7 @@ class CudaKernels final : public ReferenceKernels {
                const FactoredStep& step) const override;
 
  private:
+  bool has_grouped_mm(const Tensor& x, const Tensor& weights) const;
   bool lacks(Operation operation) const { return replaced_.contains(operation); }
 
   Gpu& gpu_;

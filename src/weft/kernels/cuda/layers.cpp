@@ -132,16 +132,4 @@ Tensor CudaKernels::activate_backward(const Tensor& gradient, const Tensor& x,
 }
 
 // The host waits once, for the counts. A stable sort then lists each expert's tokens in turn.
-Tensors CudaKernels::tokens_of_experts(const Tensor& chosen, DType compute) const {
-  const Profile::Section section("routing");
-  if (lacks(Operation::experts)) return ReferenceKernels::tokens_of_experts(chosen, compute);
-  const Tensor order = chosen.t().logical_not().to(at::kByte).argsort(/*stable=*/true, 1, false);
-  const Tensor counts = chosen.sum(0).cpu();
-  Tensors lists;
-  for (int64_t expert = 0; expert < chosen.size(1); ++expert) {
-    lists.push_back(order[expert].narrow(0, 0, counts[expert].item<int64_t>()).contiguous());
-  }
-  return lists;
-}
-
 }  // namespace weft

@@ -127,8 +127,38 @@ Tensor ReferenceKernels::activate_backward(const Tensor& gradient, const Tensor&
   return at::cat({through.mul(parts[1]), up_gradient}, -1).to(x.scalar_type());
 }
 
-Tensors ReferenceKernels::tokens_of_experts(const Tensor& chosen, DType /*compute*/) const {
+Tensors ReferenceKernels::tokens_of_experts(const Tensor& chosen) const {
   return Tensors(chosen.size(1), at::arange(chosen.size(0), chosen.options().dtype(at::kLong)));
+}
+
+Tensor ReferenceKernels::grouped_linear(const Tensor& x, const Tensor& weights,
+                                        const RowGroups& groups) const {
+  Tensor result = x.new_empty({x.size(0), weights.size(1)});
+  int64_t group = 0;
+  for (const Range rows : groups.ranges()) {
+    if (!rows.empty()) rows_of(result, rows).copy_(linear(rows_of(x, rows), weights[group], {}));
+    ++group;
+  }
+  return result;
+}
+
+void ReferenceKernels::grouped_linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                                                      const RowGroups& groups,
+                                                      const Tensor& weights_gradient) const {
+  int64_t group = 0;
+  for (const Range rows : groups.ranges()) {
+    if (!rows.empty())
+      linear_backward_weight(rows_of(gradient, rows), rows_of(x, rows), weights_gradient[group],
+                             {});
+    ++group;
+  }
+}
+
+Tensor ReferenceKernels::sum_rows(const Tensor& x, const Tensor& indices) const {
+  return x.index_select(0, indices.flatten())
+      .unflatten(0, indices.sizes())
+      .sum(1, /*keepdim=*/false, at::kFloat)
+      .to(x.scalar_type());
 }
 
 const Kernels& reference_kernels() {

@@ -34,7 +34,13 @@ class ReferenceKernels : public ReferenceOptimizers {
                           const AttentionResult& attended,
                           const Heads& heads_gradient) const override;
 
-  Tensors tokens_of_experts(const Tensor& chosen, DType compute) const override;
+  Tensors tokens_of_experts(const Tensor& chosen) const override;
+  Tensor grouped_linear(const Tensor& x, const Tensor& weights,
+                        const RowGroups& groups) const override;
+  void grouped_linear_backward_weight(const Tensor& gradient, const Tensor& x,
+                                      const RowGroups& groups,
+                                      const Tensor& weights_gradient) const override;
+  Tensor sum_rows(const Tensor& x, const Tensor& indices) const override;
 
   Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
   void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,

@@ -47,9 +47,7 @@ class XlaKernels final : public ReferenceKernels {
                           const AttentionResult& attended,
                           const Heads& heads_gradient) const override;
 
-  Tensors tokens_of_experts(const Tensor& chosen, DType /*compute*/) const override {
-    return Tensors(chosen.size(1));
-  }
+  Tensors tokens_of_experts(const Tensor& chosen) const override { return Tensors(chosen.size(1)); }
 
   TokenScores score_targets(const HeadInput& head) const override;
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,

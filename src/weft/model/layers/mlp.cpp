@@ -25,8 +25,6 @@ double Mlp::scratch_bytes(const CostContext& context, double tokens) const {
   const double width = columns().largest_part(context.tp);
   const double gate_up = width * (config_.gated ? 2 : 1);
   double bytes = size * (gate_up + width + hidden) * tokens;
-  if (size < 4 && !context.has_bfloat16_matmul)
-    bytes += 4 * ((gate_up + hidden) * tokens + gate_up * hidden);
   const double panel = context.is_gpu() ? nf4::values_on_gpu : nf4::values_in_cache;
   if (context.has_nf4_weights)
     bytes += size * std::min(panel, gate_up * hidden) + 4 * hidden * tokens;

@@ -24,6 +24,7 @@ class Mlp final : public Sublayer {
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;
   double scratch_bytes(const CostContext& context, double tokens) const override;
+  bool supports_shared_prefixes() const override { return true; }
 
  private:
   TpSection columns() const { return {config_.width}; }

@@ -25,6 +25,7 @@ class Moe final : public Sublayer {
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;
   double scratch_bytes(const CostContext& context, double tokens) const override;
+  bool supports_shared_prefixes() const override { return true; }
   double active_share() const override {
     return static_cast<double>(config_.active) / config_.experts;
   }

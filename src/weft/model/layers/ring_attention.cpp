@@ -11,11 +11,21 @@ namespace {
 
 Tensor heads_of(const Tensor& x, Range heads) { return x.narrow(2, heads.begin, heads.size()); }
 
+Tensor tokens_in(const Tensor& x, Range tokens) { return x.narrow(1, tokens.begin, tokens.size()); }
+
+Tensor tokens_at(const Tensor& x, const Tensor& tokens) {
+  return x[0].index_select(0, tokens).unsqueeze(0);
+}
+
 }  // namespace
 
 RingAttention::RingAttention(const HeadSizes& sizes, const Mesh& mesh, const Kernels& kernels,
-                             const Tensor& alibi_slopes)
-    : mesh_(mesh), kernels_(kernels), head_dim_(sizes.head_dim) {
+                             const PassContext& pass)
+    : mesh_(mesh),
+      kernels_(kernels),
+      ring_(pass.shards),
+      groups_(pass.example_groups),
+      head_dim_(sizes.head_dim) {
   const int64_t group = sizes.heads / sizes.kv_heads;
   const int ranks = mesh.size(Axis::tp);
   const Range heads = TpSection{sizes.heads}.units_of(ranks, mesh.index(Axis::tp));
@@ -32,7 +42,7 @@ RingAttention::RingAttention(const HeadSizes& sizes, const Mesh& mesh, const Ker
     runs_.back().heads.end = served.end;
     ++runs_.back().kv_heads.end;
   }
-  if (alibi_slopes.defined()) alibi_slopes_ = rows_of(alibi_slopes, heads);
+  if (pass.alibi_slopes.defined()) alibi_slopes_ = rows_of(pass.alibi_slopes, heads);
 }
 
 AttentionMask RingAttention::biased(AttentionMask mask, Range heads) const {
@@ -96,28 +106,75 @@ void RingAttention::attend_backward(const Tensor& gradient, const Heads& heads,
   }
 }
 
+AttentionResult RingAttention::attend_to_block(const Tensor& q, const Tensor& block, int owner,
+                                               AttentionMask mask) const {
+  if (!groups_) {
+    mask.keys = ring_[owner];
+    return attend(with_block(q, block), mask);
+  }
+  Tensors outputs;
+  Tensors sums;
+  for (size_t group = 0; group < groups_->front().size(); ++group) {
+    const ExampleGroup& queries = (*groups_)[mesh_.index(Axis::sp)][group];
+    const ExampleGroup& keys = (*groups_)[owner][group];
+    mask.queries = queries.added_places;
+    mask.keys = keys.places;
+    const AttentionResult part =
+        attend(with_block(tokens_in(q, queries.added), tokens_at(block, keys.tokens)), mask);
+    outputs.push_back(part.output);
+    sums.push_back(part.log_sum_exp);
+  }
+  return {at::cat(outputs, 1), at::cat(sums, 2)};
+}
+
+void RingAttention::attend_to_block_backward(const Tensor& gradient, const Tensor& q,
+                                             const Tensor& block, int owner, AttentionMask mask,
+                                             const AttentionResult& attended,
+                                             const Tensor& q_gradient,
+                                             const Tensor& block_gradient) const {
+  if (!groups_) {
+    mask.keys = ring_[owner];
+    attend_backward(gradient, with_block(q, block), mask, attended,
+                    with_block(q_gradient, block_gradient));
+    return;
+  }
+  const Tensor sum = block.new_zeros(block.sizes(), at::kFloat);
+  for (size_t group = 0; group < groups_->front().size(); ++group) {
+    const ExampleGroup& queries = (*groups_)[mesh_.index(Axis::sp)][group];
+    const ExampleGroup& keys = (*groups_)[owner][group];
+    const Range own = queries.added;
+    mask.queries = queries.added_places;
+    mask.keys = keys.places;
+    const Tensor repeated = tokens_at(block, keys.tokens);
+    const Tensor part = repeated.new_empty(repeated.sizes());
+    attend_backward(
+        tokens_in(gradient, own), with_block(tokens_in(q, own), repeated), mask,
+        {tokens_in(attended.output, own), attended.log_sum_exp.narrow(2, own.begin, own.size())},
+        with_block(tokens_in(q_gradient, own), part));
+    sum[0].index_add_(0, keys.tokens, part[0].to(at::kFloat));
+  }
+  block_gradient.copy_(sum);
+}
+
 int RingAttention::holder(int step) const {
   const int ranks = mesh_.shape_of_devices().size(Axis::sp);
   return (mesh_.index(Axis::sp) + ranks - step) % ranks;
 }
 
-Pending<Tensor> RingAttention::pass_on(const Tensor& block, int step,
-                                       const std::vector<TokenPositions>& ring) const {
+Pending<Tensor> RingAttention::pass_on(const Tensor& block, int step) const {
   Shape arriving = block.sizes().vec();
-  arriving[1] = ring[holder(step + 1)].segments.size(1);
+  arriving[1] = ring_[holder(step + 1)].segments.size(1);
   return mesh_.pass_on(block, arriving, Axis::sp);
 }
 
-AttentionResult RingAttention::forward(const Tensor& fused, AttentionMask mask,
-                                       const std::vector<TokenPositions>& ring) const {
+AttentionResult RingAttention::forward(const Tensor& fused, const AttentionMask& mask) const {
   const int steps = mesh_.shape_of_devices().size(Axis::sp);
   const Tensor q = split(fused).q;
   Tensor block = keys_and_values(fused);
   AttentionResult total;
   for (int step = 0; step < steps; ++step) {
-    const Pending<Tensor> next = step + 1 < steps ? pass_on(block, step, ring) : nullptr;
-    mask.keys = ring[holder(step)];
-    const AttentionResult part = attend(with_block(q, block), mask);
+    const Pending<Tensor> next = step + 1 < steps ? pass_on(block, step) : nullptr;
+    const AttentionResult part = attend_to_block(q, block, holder(step), mask);
     if (step == 0) {
       total = {steps == 1 ? part.output : part.output.to(at::kFloat), part.log_sum_exp};
     } else {
@@ -129,28 +186,26 @@ AttentionResult RingAttention::forward(const Tensor& fused, AttentionMask mask,
 }
 
 // Each block's gradient follows it round the ring, one step behind, and ends at the block's owner.
-Tensor RingAttention::backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
-                               const std::vector<TokenPositions>& ring,
-                               const AttentionResult& attended) const {
+Tensor RingAttention::backward(const Tensor& gradient, const Tensor& fused,
+                               const AttentionMask& mask, const AttentionResult& attended) const {
   const int steps = mesh_.shape_of_devices().size(Axis::sp);
   Tensor result = fused.new_empty(fused.sizes());
-  if (steps == 1) {
-    mask.keys = ring.front();
-    attend_backward(gradient, split(fused), mask, attended, split(result));
-    return result;
-  }
   const Tensor q = split(fused).q;
   const Tensor q_part = split(result).q;
-  const Tensor q_total = q.new_zeros(q.sizes(), at::kFloat);
   Tensor block = keys_and_values(fused);
+  if (steps == 1) {
+    attend_to_block_backward(gradient, q, block, 0, mask, attended, q_part,
+                             keys_and_values(result));
+    return result;
+  }
+  const Tensor q_total = q.new_zeros(q.sizes(), at::kFloat);
   Pending<Tensor> so_far;
   for (int step = 0; step < steps; ++step) {
-    const Pending<Tensor> next = step + 1 < steps ? pass_on(block, step, ring) : nullptr;
-    mask.keys = ring[holder(step)];
+    const Pending<Tensor> next = step + 1 < steps ? pass_on(block, step) : nullptr;
     const Tensor block_part = block.new_empty(block.sizes());
-    attend_backward(gradient, with_block(q, block), mask, attended, with_block(q_part, block_part));
+    attend_to_block_backward(gradient, q, block, holder(step), mask, attended, q_part, block_part);
     q_total.add_(q_part);
-    so_far = pass_on(so_far ? so_far().add_(block_part) : block_part.to(at::kFloat), step, ring);
+    so_far = pass_on(so_far ? so_far().add_(block_part) : block_part.to(at::kFloat), step);
     if (next) block = next();
   }
   q_part.copy_(q_total);

@@ -2,6 +2,7 @@
 
 #include "weft/kernels/kernels.h"
 #include "weft/mesh/mesh.h"
+#include "weft/model/ops.h"
 
 namespace weft {
 
@@ -10,9 +11,8 @@ namespace weft {
 /// backward pass.
 class RingAttention {
  public:
-  /// `alibi_slopes` is [all heads, 1], or undefined.
   RingAttention(const HeadSizes& sizes, const Mesh& mesh, const Kernels& kernels,
-                const Tensor& alibi_slopes);
+                const PassContext& pass);
 
   /// Views the qkv output as [rows, tokens, all heads, head_dim]; q, k and v lie along dimension 2.
   Tensor unfuse(const Tensor& qkv) const;
@@ -22,13 +22,12 @@ class RingAttention {
   /// Attends to the given keys only, without the ring.
   AttentionResult attend(const Heads& heads, const AttentionMask& mask) const;
 
-  /// `ring` has each sp rank's token positions. The mask's keys are taken from there.
-  AttentionResult forward(const Tensor& fused, AttentionMask mask,
-                          const std::vector<TokenPositions>& ring) const;
+  /// The mask's keys are filled in from the pass.
+  AttentionResult forward(const Tensor& fused, const AttentionMask& mask) const;
 
   /// Returns the gradient of `fused`.
-  Tensor backward(const Tensor& gradient, const Tensor& fused, AttentionMask mask,
-                  const std::vector<TokenPositions>& ring, const AttentionResult& attended) const;
+  Tensor backward(const Tensor& gradient, const Tensor& fused, const AttentionMask& mask,
+                  const AttentionResult& attended) const;
 
  private:
   /// A range of heads in which every key-value head serves the same number of query heads, as the
@@ -44,17 +43,27 @@ class RingAttention {
   void attend_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
                        const AttentionResult& attended, const Heads& result) const;
 
+  /// Attends to the keys and values that rank `owner` computed. With shared prefixes, they are
+  /// first written out for each example, one group of examples at a time.
+  AttentionResult attend_to_block(const Tensor& q, const Tensor& block, int owner,
+                                  AttentionMask mask) const;
+  /// Overwrites `q_gradient` and `block_gradient`.
+  void attend_to_block_backward(const Tensor& gradient, const Tensor& q, const Tensor& block,
+                                int owner, AttentionMask mask, const AttentionResult& attended,
+                                const Tensor& q_gradient, const Tensor& block_gradient) const;
+
   Tensor keys_and_values(const Tensor& fused) const;
   Heads with_block(const Tensor& q, const Tensor& block) const;
 
   /// The sp rank whose keys this rank holds at this step of the ring.
   int holder(int step) const;
   /// Sends this step's block, or its gradient, to the next rank, and receives the previous rank's.
-  Pending<Tensor> pass_on(const Tensor& block, int step,
-                          const std::vector<TokenPositions>& ring) const;
+  Pending<Tensor> pass_on(const Tensor& block, int step) const;
 
   const Mesh& mesh_;
   const Kernels& kernels_;
+  std::vector<TokenPositions> ring_;  ///< each sp rank's token positions
+  std::shared_ptr<const ExampleGroups> groups_;
   int64_t head_dim_;
   int64_t heads_;
   int64_t kv_heads_;

@@ -98,8 +98,7 @@ LinearInput attend_to_sequence(const Tensor& qkv, const AttentionConfig& config,
   };
   const Tensor fused = attention.unfuse(qkv.detach());
   rotate(fused, /*inverse=*/false);
-  const std::vector<TokenPositions>& ring = context.pass.shards;
-  AttentionMask mask{.queries = ring[context.ops.mesh().index(Axis::sp)],
+  AttentionMask mask{.queries = context.pass.shards[context.ops.mesh().index(Axis::sp)],
                      .scale = config.scale,
                      .window = config.window,
                      .soft_cap = config.soft_cap};
@@ -108,10 +107,10 @@ LinearInput attend_to_sequence(const Tensor& qkv, const AttentionConfig& config,
     dynamic_cast<KeyValueCache&>(*context.cache).extend(heads, mask);
     return {attention.attend(heads, mask).output.flatten(2)};
   }
-  const AttentionResult result = attention.forward(fused, mask, ring);
+  const AttentionResult result = attention.forward(fused, mask);
   const auto backward = [=](const Tensors& gradients) {
     const Tensor gradient =
-        attention.backward(gradients[0].view(result.output.sizes()), fused, mask, ring, result);
+        attention.backward(gradients[0].view(result.output.sizes()), fused, mask, result);
     rotate(gradient, /*inverse=*/true);
     return Tensors{gradient.flatten(2)};
   };
@@ -159,8 +158,7 @@ Tensor SelfAttention::forward(const LinearInput& input, const ForwardContext& co
   const Ops& ops = context.ops;
   const RingAttention attention(
       config_.sizes(), ops.mesh(),
-      ops.computation().vanilla_attention ? reference_kernels() : ops.kernels(),
-      context.pass.alibi_slopes);
+      ops.computation().vanilla_attention ? reference_kernels() : ops.kernels(), context.pass);
   Tensor qkv = context.column_parallel(input, config_.qkv.front());
   if (!config_.query_norm.empty()) {
     qkv = config_.norms_span_heads ? norm_across_heads(qkv, config_, context)
@@ -186,8 +184,16 @@ double SelfAttention::scratch_bytes(const CostContext& context, double tokens) c
   const double keys = config_.keys().largest_part(context.tp);
   double bytes = context.value_bytes * (2 * queries + 2 * keys) * tokens +
                  attention_kernel_bytes(config_, context, tokens);
+  if (context.shares_prefixes) {
+    // A group's keys and values, their gradients in both dtypes, and the kernel's sums of those.
+    const double repeated = 2 * keys * group_size_factor * tokens;
+    const double per_head = context.is_gpu() ? queries / keys : 1;
+    bytes += (2 * context.value_bytes + 4 * per_head) * repeated + 8 * keys * tokens;
+  }
   if (context.sp > 1) bytes += (4 * queries + 32 * keys) * tokens;
-  if (context.vanilla_attention) bytes += (20 * queries / config_.head_dim + 1) * tokens * tokens;
+  if (context.vanilla_attention)
+    bytes += (20 * queries / config_.head_dim + 1) * tokens * tokens *
+             (context.shares_prefixes ? group_size_factor : 1);
   return bytes;
 }
 

@@ -40,6 +40,7 @@ class SelfAttention final : public Sublayer {
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;
   double scratch_bytes(const CostContext& context, double tokens) const override;
+  bool supports_shared_prefixes() const override { return true; }
   double sequence_flops(double length, int tp) const override;
   std::unique_ptr<LayerCache> make_cache(const CacheShape& shape) const override;
 

@@ -1,0 +1,27 @@
+#include "weft/model/example_view.h"
+
+#include <algorithm>
+
+#include "weft/kernels/constants.h"
+
+namespace weft {
+
+int64_t ExampleView::targets() const {
+  if (labels.empty()) return 0;
+  return std::ssize(labels) - 1 - std::ranges::count(labels.subspan(1), no_target);
+}
+
+std::vector<ExampleView> ExampleView::sides() const {
+  if (rejected == 0) return {*this};
+  return {{ids.first(rejected), labels.first(rejected)},
+          {ids.subspan(rejected), labels.subspan(rejected)}};
+}
+
+std::vector<ExampleView> all_sides(std::span<const ExampleView> examples) {
+  std::vector<ExampleView> sides;
+  for (const ExampleView& example : examples)
+    std::ranges::copy(example.sides(), std::back_inserter(sides));
+  return sides;
+}
+
+}  // namespace weft
