@@ -84,7 +84,7 @@ if(NOT WEFT_MINIMAL)
   # must be loaded first.
   weft_import(dnnl oneapi/dnnl/dnnl.h dnnl)
   target_link_libraries(bench_rates PRIVATE dnnl)
-  target_link_libraries(bench_matmuls PRIVATE dnnl hwy::hwy)
+  target_link_libraries(bench_matmuls PRIVATE dnnl)
 endif()
 
 if(WEFT_TESTS)

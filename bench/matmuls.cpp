@@ -6,7 +6,6 @@
 #include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
-#include <hwy/targets.h>
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "weft/base/host.h"
@@ -69,7 +68,6 @@ std::string compare(const Tensor& left, const Tensor& right, const Tensor& resul
 
 void run(DType type) {
   prepare_cpu(usable_cores());
-  if (getenv("AVX2")) hwy::SetSupportedTargetsForTest(HWY_AVX2);
   fmt::print("GFLOP/s of weft and of oneDNN\n\n");
   fmt::print(
       "| tokens | weight | forward | input gradient | weight gradient |\n|---|---|---|---|---|\n");

@@ -1,4 +1,4 @@
-"""Fine-tune on chats with TRL's SFTTrainer, and print when each update began and ended as JSON."""
+"""Train with TRL, by SFT on chats or by DPO on pairs, and print when each step began and ended."""
 
 import argparse
 import json
@@ -41,13 +41,14 @@ def main() -> None:
         parser.add_argument(flag, required=True)
     parser.add_argument("--setting", choices=SETTINGS, required=True)
     parser.add_argument("--max_steps", type=int, default=-1)
+    parser.add_argument("--pairs", type=int, help="DPO, with this many pairs in a step")
     options = parser.parse_args()
 
     common = {
         "output_dir": options.output_dir,
         "max_steps": options.max_steps,
         "num_train_epochs": 1,
-        "per_device_train_batch_size": 8,
+        "per_device_train_batch_size": options.pairs or 8,
         "model_init_kwargs": {"dtype": "float32", "attn_implementation": "sdpa"},
         "use_cpu": True,
         "bf16": options.dtype == "bfloat16",
@@ -58,9 +59,12 @@ def main() -> None:
         "report_to": "none",
         "disable_tqdm": True,
     }
-    trainer = trl.SFTTrainer(
+    settings = common | SETTINGS[options.setting]
+    if options.pairs:
+        settings.pop("train_sampling_strategy", None)  # All pairs have one length.
+    trainer = (trl.DPOTrainer if options.pairs else trl.SFTTrainer)(
         options.model,
-        args=trl.SFTConfig(**common | SETTINGS[options.setting]),
+        args=(trl.DPOConfig if options.pairs else trl.SFTConfig)(**settings),
         train_dataset=datasets.load_dataset("json", data_files=options.dataset, split="train"),
         callbacks=[Clock()],
     )

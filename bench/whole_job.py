@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from measuring import BENCH, WEFT, measure
 
@@ -27,6 +28,22 @@ class JobTimes:
 
     def __str__(self) -> str:
         return f"{self.saved:.1f} s, the first update after {self.first_update_began:.2f} s"
+
+
+def watch_weft(
+    command: list[str], output: Path, scratch: Path
+) -> tuple[float, float, list[dict[str, Any]]]:
+    """The seconds until the first step has ended and until the command has, and the metrics."""
+    metrics = output / "metrics.jsonl"
+    start = time.time()
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(measure, command, scratch)
+        while not run.done() and not (metrics.exists() and metrics.stat().st_size):
+            time.sleep(0.02)
+        first = time.time() - start
+        run.result()
+    ended = time.time() - start
+    return first, ended, [json.loads(line) for line in metrics.read_text().splitlines()]
 
 
 class Job:
@@ -52,16 +69,7 @@ class Job:
     def in_weft(self) -> JobTimes:
         shutil.rmtree(self.output, ignore_errors=True)
         command = [str(WEFT), "train", *self.flags, "--save_strategy=no"]
-        metrics = self.output / "metrics.jsonl"
-        start = time.time()
-        with ThreadPoolExecutor() as pool:
-            run = pool.submit(measure, command, self.scratch)
-            while not run.done() and not (metrics.exists() and metrics.stat().st_size):
-                time.sleep(0.02)
-            first = time.time() - start
-            run.result()
-        saved = time.time() - start
-        updates = [json.loads(line) for line in metrics.read_text().splitlines()]
+        first, saved, updates = watch_weft(command, self.output, self.scratch)
         tokens = sum(update["tokens"] for update in updates)
         return JobTimes(first - updates[0]["step_time"], first, saved, tokens)
 

@@ -111,7 +111,7 @@ class _train_eval_plan(TypedDict, total=False):
 
 
 class _train_eval_plan_doctor(TypedDict, total=False):
-    nproc: Annotated[int | None, "The number of processes to start on this host. (default: one per GPU; 1 without GPUs or if a launcher starts one process per GPU)"]
+    nproc: Annotated[int | None, "The number of processes to start on this host. (default: one per GPU, or without GPUs one per NUMA node; 1 if a launcher starts one process per GPU)"]
     coordinator_address: Annotated[Text | None, "For multi-host jobs: the host of process 0 and a free port on it, as HOST:PORT. (default: from srun or torchrun)"]
     num_processes: Annotated[int | None, "For multi-host jobs: how many times the command is started. With nproc, that is once per host. (default: from srun or torchrun)"]
     process_id: Annotated[int | None, "For multi-host jobs: this process's index, from 0 to num_processes - 1. (default: from srun or torchrun)"]

@@ -37,7 +37,9 @@ def percent_saved(run):
     return int(found[1]) if found else 0
 
 
-@pytest.mark.parametrize("name", sorted(FAMILIES, key=lambda name: name not in ("llama", "mixtral")))
+@pytest.mark.parametrize(
+    "name", sorted(FAMILIES, key=lambda name: name not in ("llama", "mixtral"))
+)
 @pytest.mark.slow_after(2)
 def test_each_familys_gradients_are_transformers(weft, tmp_path, name):
     model = save_model(tmp_path / name, name)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import random
 import re
 import shutil
 import struct

@@ -83,7 +83,7 @@ double Activations::scratch(double tokens) const {
 }
 
 double Activations::head(double tokens, double chunk, bool for_backward) const {
-  constexpr double block_rows = 1024;
+  constexpr double block_rows = 768;
   const double vocab_rows = divide_up(work_.model.vocabulary, context_.tp);
   const double size = context_.value_bytes;
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));

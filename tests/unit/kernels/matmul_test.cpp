@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels/variants.h"
+#include "weft/kernels/cpu/matmul_team.h"
 
 namespace weft {
 namespace {
@@ -108,6 +109,18 @@ TEST(CpuMatmul, IsExactInGroupsOfAnySize) {
   });
 }
 
+TEST(CpuMatmul, IsExactWhenIdleThreadsTakeOverTiles) {
+  for_each_unit([](Draw& draw, MatmulUnit unit) {
+    at::set_num_threads(3);
+    const Case large(draw, unit, 700, 1700, 420);
+    if (large.matmul.result.transposed) return;
+    for_each_multiplier(unit, 3, [&](int64_t thread, TileQueue& queue) {
+      if (thread == 0) multiply_in_order({&large.matmul, 1}, queue);
+    });
+    EXPECT_TRUE(large.is_exact());
+  });
+}
+
 TEST(CpuMatmul, NeedsFewAmxKernelsWhateverTheNumberOfTokens) {
   static std::set<std::array<int64_t, 7>> kernels;
   const MatmulUnit unit{true, [](const TileMatmul& tile) {
@@ -119,8 +132,9 @@ TEST(CpuMatmul, NeedsFewAmxKernelsWhateverTheNumberOfTokens) {
   for (int64_t tokens = 1; tokens <= 2000; ++tokens) {
     const Matrix x = Matrix::of(all[0]).some_rows({0, tokens});
     const Matrix y = Matrix::of(all[1]).some_rows({0, tokens});
-    multiply_on_this_thread(
-        std::array{Matmul{unit, x, weight.t(), y}, Matmul{unit, y.t(), x, weight, true}});
+    TileQueue queue;
+    multiply_in_order(
+        std::array{Matmul{unit, x, weight.t(), y}, Matmul{unit, y.t(), x, weight, true}}, queue);
   }
   // Two heights of a tile going forward, and up to 18 depths for the weight's gradient.
   EXPECT_LE(kernels.size(), 2 + 18);

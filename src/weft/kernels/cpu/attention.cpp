@@ -72,30 +72,21 @@ void CpuKernels::attention_backward(const Tensor& gradient, const Heads& heads,
   expect_view("the gradient of k", heads_gradient.k, k.sizes(), compute);
   expect_view("the gradient of v", heads_gradient.v, v.sizes(), compute);
 
-  // The gradients of k and v. If threads split a segment, the later threads sum into separate
-  // buffers.
+  // Each share sums the gradients of its keys and values by itself.
   const int64_t padded = padded_head_dim(k.size(3), work.unit);
-  const Tensor totals = uninitialized({2, k.size(0), k.size(2), k.size(1), padded}).zero_();
-  const auto totals_of = [&](const AttentionShare& share) {
-    return totals.select(1, share.row)
-        .select(1, share.kv_head)
-        .slice(1, share.keys.begin, share.keys.end);
-  };
   const auto& threads = work.plan.threads;
-  Tensors apart(threads.size());
+  std::vector<Tensors> sums(threads.size());
   for_each_part(std::ssize(threads), [&](int64_t thread) {
     for (const AttentionShare& share : threads[thread]) {
-      if (share.continues) apart[thread] = uninitialized({2, share.keys.size(), padded}).zero_();
-      const Tensor sums = share.continues ? apart[thread] : totals_of(share);
-      attend_share_backward(work, share, {gradient, heads_gradient.q, sums[0], sums[1]});
+      const Tensor own = sums[thread].emplace_back(uninitialized({2, share.keys.size(), padded}));
+      attend_share_backward(work, share, {gradient, heads_gradient.q, own});
     }
   });
-  for (size_t thread = 0; thread < threads.size(); ++thread) {
-    if (apart[thread].defined()) totals_of(threads[thread].front()).add_(apart[thread]);
-  }
-  const Tensor by_token = totals.narrow(4, 0, k.size(3)).transpose(2, 3);
-  heads_gradient.k.copy_(by_token[0]);
-  heads_gradient.v.copy_(by_token[1]);
+  for_each_range(k.size(1), 2 * k.size(0) * k.size(2) * k.size(3), [&](Range keys) {
+    constexpr int64_t in_cache = 64;
+    for (int64_t first = keys.begin; first < keys.end; first += in_cache)
+      collect_key_gradients(work, sums, keys.overlap({first, first + in_cache}), heads_gradient);
+  });
 }
 
 }  // namespace weft

@@ -93,7 +93,7 @@ std::vector<std::vector<AttentionShare>> deal(const std::vector<AttentionShare>&
       const int64_t thread = (dealt + cost_of(tile) / 2) * std::ssize(threads) / total;
       dealt += cost_of(tile);
       if (thread != owner) {
-        threads[thread].push_back({whole.row, whole.kv_head, {}, tile.keys, owner >= 0});
+        threads[thread].push_back({whole.row, whole.kv_head, {}, tile.keys});
         owner = thread;
       }
       AttentionShare& share = threads[thread].back();

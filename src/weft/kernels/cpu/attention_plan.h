@@ -27,15 +27,13 @@ struct AttentionShare {
   int64_t kv_head = 0;
   std::vector<QueryTile> tiles;
   Range keys;
-  bool continues = false;  ///< an earlier thread has tiles that see the same keys
 };
 
 struct AttentionPlan {
   int64_t group = 1;  ///< query heads per key-value head
   /// [rows][queries]: the keys that each query sees.
   std::vector<std::vector<Range>> visible;
-  /// Each thread's shares; the threads get nearly equal cost. Only a thread's first share may have
-  /// `continues` set.
+  /// Each thread's shares; the threads get nearly equal cost.
   std::vector<std::vector<AttentionShare>> threads;
 };
 

@@ -62,6 +62,8 @@ class ShareWalk {
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
       gather(q_, queries);
+      prefetch_next(q_);
+      prefetch_next(output_);
       output.by_dim.clear();
       PerColumn<float> maxima;
       PerColumn<float> sums{};
@@ -91,6 +93,7 @@ class ShareWalk {
     const Buffer keys_by_dim = by_dim(work_.heads.k);
     const InputTile<Words> queries(padded_);
     const Columns output_gradient(gradients.output);
+    const Columns q_gradient(gradients.q);
     const InputTile<Words> upstream(padded_);
     const ResultTile query_gradient(padded_);
     const Buffer scores(block_keys, tile_columns);
@@ -101,10 +104,14 @@ class ShareWalk {
     const PerColumn<float> zeros{};
     PerColumn<float> ones;
     ones.fill(1);
+    float* const of_keys = gradients.keys_and_values.data_ptr<float>();
+    float* const of_values = of_keys + share_.keys.size() * padded_;
+    std::fill_n(of_keys, gradients.keys_and_values.numel(), 0.F);
     for (const QueryTile& tile : share_.tiles) {
       enter(tile);
       gather(q_, queries);
       gather(output_gradient, upstream);
+      for (const Columns& x : {q_, output_, output_gradient, q_gradient}) prefetch_next(x);
       query_gradient.by_dim.clear();
       PerColumn<float> normalizers;
       PerColumn<float> expected{};
@@ -121,11 +128,11 @@ class ShareWalk {
         hide(scores, keys);
         differentiate_softmax({scores, normalizers, weights},
                               {slopes, cap ? zeros : expected, score_gradients}, keys.size());
-        add_to_keys(weights, keys, upstream, gradients.v);
-        add_to_keys(score_gradients, keys, queries, gradients.k);
+        add_to_keys(weights, keys, upstream, of_values);
+        add_to_keys(score_gradients, keys, queries, of_keys);
         add_weighted(keys_by_dim, keys, score_gradients, query_gradient);
       }
-      scatter(query_gradient, ones, Columns(gradients.q));
+      scatter(query_gradient, ones, q_gradient);
     }
   }
 
@@ -197,6 +204,20 @@ class ShareWalk {
                       head_dim_);
   }
 
+  /// The next tile's queries lie too far apart for the hardware to see them coming.
+  void prefetch_next(const Columns& x) const {
+    const auto [of_row, of_query, of_head] = x.strides;
+    const int64_t group = work_.plan.group;
+    const int64_t last = queries_[count_ - 1];
+    for (int64_t query = last + 1; query < std::min(last + 2 + tile_columns / group, all_queries_);
+         ++query) {
+      x.all
+          .part(share_.row * of_row + query * of_query + share_.kv_head * group * of_head,
+                group * head_dim_)
+          .prefetch();
+    }
+  }
+
   float* log_sum_exp(int64_t c) const {
     return log_sum_exps_ + heads_[c] * all_queries_ + queries_[c];
   }
@@ -234,8 +255,8 @@ class ShareWalk {
 
   /// totals[key] += Σ weights[key, column] × tile[column]
   void add_to_keys(const PackedOperand<Words>& weights, Range keys, const InputTile<Words>& tile,
-                   const Tensor& totals) const {
-    float* first = totals.data_ptr<float>() + (keys.begin - share_.keys.begin) * padded_;
+                   float* totals) const {
+    float* first = totals + (keys.begin - share_.keys.begin) * padded_;
     multiply({weights.across[0], words(tile_columns), tile.by_column.down[0], padded_, first,
               padded_, keys.overlap(share_.keys).size(), words(round_up(count_, unit_)), padded_,
               /*accumulate=*/true});
@@ -371,6 +392,45 @@ void walk_backward(const AttentionWork& work, const AttentionShare& share,
   with_walk(work, share, [&](auto walk) HWY_ATTR { walk.backward(gradients); });
 }
 
+void collect(const AttentionWork& work, const std::vector<Tensors>& of_shares, Range keys,
+             const Heads& gradients) {
+  const int64_t head_dim = gradients.k.size(3);
+  const int64_t padded = padded_head_dim(head_dim, work.unit);
+  const int64_t kv_heads = gradients.k.size(2);
+  // [rows × kv_heads × k and v × keys, padded]
+  const Buffer totals(gradients.k.size(0) * kv_heads * 2 * keys.size(), padded);
+  totals.clear();
+  const auto total_of = [&](int64_t row, int64_t head, int64_t kind, int64_t key) {
+    return totals[((row * kv_heads + head) * 2 + kind) * keys.size() + key - keys.begin];
+  };
+  for (size_t thread = 0; thread < of_shares.size(); ++thread) {
+    for (size_t index = 0; index < of_shares[thread].size(); ++index) {
+      const AttentionShare& share = work.plan.threads[thread][index];
+      const Range both = share.keys.overlap(keys);
+      for (int64_t kind = 0; kind < 2 && !both.empty(); ++kind) {
+        const float* from = of_shares[thread][index].const_data_ptr<float>() +
+                            (kind * share.keys.size() + both.begin - share.keys.begin) * padded;
+        float* to = total_of(share.row, share.kv_head, kind, both.begin);
+        for (int64_t i = 0; i < both.size() * padded; i += lanes)
+          store(to + i, load(to + i) + load(from + i));
+      }
+    }
+  }
+  for (const int64_t kind : {0, 1}) {
+    const Tensor& x = kind == 0 ? gradients.k : gradients.v;
+    const Row all(x);
+    const at::IntArrayRef strides = x.strides();
+    for (int64_t row = 0; row < x.size(0); ++row) {
+      for (int64_t key = keys.begin; key < keys.end; ++key) {
+        for (int64_t head = 0; head < kv_heads; ++head) {
+          all.part(row * strides[0] + key * strides[1] + head * strides[2], head_dim)
+              .assign({total_of(row, head, kind, key), head_dim});
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace weft::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -380,6 +440,7 @@ namespace weft {
 
 HWY_EXPORT(walk_forward);
 HWY_EXPORT(walk_backward);
+HWY_EXPORT(collect);
 
 void attend_share(const AttentionWork& work, const AttentionShare& share) {
   HWY_DYNAMIC_DISPATCH(walk_forward)(work, share);
@@ -388,6 +449,11 @@ void attend_share(const AttentionWork& work, const AttentionShare& share) {
 void attend_share_backward(const AttentionWork& work, const AttentionShare& share,
                            const ShareGradients& gradients) {
   HWY_DYNAMIC_DISPATCH(walk_backward)(work, share, gradients);
+}
+
+void collect_key_gradients(const AttentionWork& work, const std::vector<Tensors>& of_shares,
+                           Range keys, const Heads& gradients) {
+  HWY_DYNAMIC_DISPATCH(collect)(work, of_shares, keys, gradients);
 }
 
 }  // namespace weft

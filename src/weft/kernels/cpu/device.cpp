@@ -72,7 +72,7 @@ std::string cpu_library_versions() {
 
 MatmulUnit best_bfloat16_unit() {
   if (!cpu_multiplies_bfloat16()) return {};
-  return {true, cpu_has_amx() || getenv("AMX") ? multiply_with_brgemm : nullptr};
+  return {true, cpu_has_amx() ? multiply_with_brgemm : nullptr};
 }
 
 const Kernels& cpu_kernels() {

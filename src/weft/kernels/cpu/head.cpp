@@ -9,8 +9,9 @@
 #include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
 #include "weft/kernels/cpu/logit_block.h"
-#include "weft/kernels/cpu/matmul.h"
+#include "weft/kernels/cpu/matmul_team.h"
 #include "weft/kernels/cpu/operands.h"
+#include "weft/kernels/cpu/partial_sums.h"
 #include "weft/kernels/cpu/threads.h"
 #include "weft/kernels/options.h"
 
@@ -35,11 +36,14 @@ class ChunkSoftmax {
         totals_(is_smoothed() ? blocks_ * tokens.size() : 0),
         summaries_(tokens.size()) {
     if (for_backward) kept_ = uninitialized({weight_.size(0), tokens.size()});
-    for_each_block([&](int64_t /*thread*/, int64_t block, Range vocab_rows) {
+    for_each_block([&](int64_t /*thread*/, int64_t block, TileQueue& queue) {
+      const Range vocab_rows = vocab_rows_of(block);
       const Tensor logits = for_backward ? rows_of(kept_, vocab_rows)
                                          : uninitialized({vocab_rows.size(), tokens.size()});
-      multiply({unit_, Matrix::of(weight_rows(vocab_rows)), Matrix::of(hidden_).t(),
-                Matrix::of(logits)});
+      const Tensor weight = weight_rows(vocab_rows);
+      multiply_in_order(std::array{Matmul{unit_, Matrix::of(weight), Matrix::of(hidden_).t(),
+                                          Matrix::of(logits)}},
+                        queue);
       if (head.soft_cap) cap_logits(logits, *head.soft_cap);
       note_targets(logits, vocab_rows);
       const int64_t start = block * tokens.size();
@@ -65,20 +69,27 @@ class ChunkSoftmax {
     }
   }
 
-  /// Returns the float32 gradient of the chunk's hidden states. Overwrites the kept logits.
-  Tensor backward(const Tensor& token_weights, const Tensor& weight_gradient) {
+  /// Adds to the gradients of the chunk's hidden states and of the weight. Overwrites the kept
+  /// logits.
+  void backward(const Tensor& token_weights, const Tensor& hidden_gradient,
+                const Tensor& weight_gradient) {
     const float* weights = token_weights.const_data_ptr<float>() + tokens_.begin;
-    const Tensor partial = uninitialized({threads_, hidden_.size(0), hidden_.size(1)}).zero_();
-    for_each_block([&](int64_t thread, int64_t block, Range vocab_rows) {
+    Tensors partial(blocks_ > 0 ? threads_ : 0);
+    for_each_block([&](int64_t thread, int64_t block, TileQueue& queue) {
+      const Range vocab_rows = vocab_rows_of(block);
       const Matrix gradient = Matrix::of(logits_gradient(block, vocab_rows, weights));
+      const Tensor weight = weight_rows(vocab_rows);
+      const bool is_first = !partial[thread].defined();
+      if (is_first) partial[thread] = uninitialized(hidden_.sizes());
+      std::vector<Matmul> matmuls{
+          {unit_, gradient.t(), Matrix::of(weight), Matrix::of(partial[thread]), !is_first}};
       if (weight_gradient.defined()) {
-        multiply({unit_, gradient, Matrix::of(hidden_),
-                  Matrix::of(weight_gradient).some_rows(vocab_rows), /*accumulate=*/true});
+        matmuls.push_back({unit_, gradient, Matrix::of(hidden_),
+                           Matrix::of(weight_gradient).some_rows(vocab_rows), /*accumulate=*/true});
       }
-      multiply({unit_, gradient.t(), Matrix::of(weight_rows(vocab_rows)),
-                Matrix::of(partial[thread]), /*accumulate=*/true});
+      multiply_in_order(matmuls, queue);
     });
-    return partial.sum(0);
+    add_all(partial, hidden_gradient);
   }
 
  private:
@@ -92,7 +103,8 @@ class ChunkSoftmax {
     double log_sum_exp() const { return largest + std::log(sum); }
   };
 
-  static inline const int64_t block_rows = getenv("HB") ? atoi(getenv("HB")) : 768;
+  /// The hidden states are packed again for each block, so a block is not small.
+  static constexpr int64_t block_rows = 768;
 
   Tensor weight_rows(Range vocab_rows) const {
     const Tensor rows = rows_of(weight_, vocab_rows);
@@ -111,13 +123,10 @@ class ChunkSoftmax {
 
   Range vocab_rows_of(int64_t block) const { return even_part(weight_.size(0), blocks_, block); }
 
-  void for_each_block(
-      c10::function_ref<void(int64_t thread, int64_t block, Range vocab_rows)> work) {
-    for_each_part(threads_, [&](int64_t thread) {
+  void for_each_block(c10::function_ref<void(int64_t thread, int64_t block, TileQueue&)> work) {
+    for_each_multiplier(unit_, threads_, [&](int64_t thread, TileQueue& queue) {
       const Range mine = even_part(blocks_, threads_, thread);
-      for (int64_t block = mine.begin; block < mine.end; ++block) {
-        work(thread, block, vocab_rows_of(block));
-      }
+      for (int64_t block = mine.begin; block < mine.end; ++block) work(thread, block, queue);
     });
   }
 
@@ -260,11 +269,11 @@ HeadGradient CpuKernels::cross_entropy(const HeadInput& head, const Tensor& toke
   expect_optional("the head's weight gradient", weight_gradient, head.weight.sizes(), at::kFloat);
 
   const DType compute = head.hidden.scalar_type();
-  HeadGradient result{empty_scores(head), uninitialized(head.hidden.sizes(), compute)};
+  HeadGradient result{empty_scores(head), uninitialized(head.hidden.sizes(), compute).zero_()};
   for (const Range tokens : chunks_of(head)) {
     ChunkSoftmax softmax(head, tokens, unit_for(compute), /*for_backward=*/true);
     softmax.write(result.scores);
-    rows_of(result.hidden, tokens).copy_(softmax.backward(token_weights, weight_gradient));
+    softmax.backward(token_weights, rows_of(result.hidden, tokens), weight_gradient);
   }
   return result;
 }

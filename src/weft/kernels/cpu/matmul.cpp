@@ -4,6 +4,7 @@
 #include "weft/kernels/cpu/matmul.h"
 
 #include "weft/base/error.h"
+#include "weft/kernels/cpu/matmul_team.h"
 #include "weft/kernels/cpu/threads.h"
 
 namespace weft {
@@ -75,20 +76,21 @@ void multiply(const Matmul& matmul) {
   const int64_t threads = threads_worth(total_cost(whole));
   const int64_t downs = best_row_parts(whole, threads);
   const int64_t acrosses = threads / downs;
-  for_each_part(downs * acrosses, [&](int64_t part) {
+  for_each_multiplier(whole.unit, downs * acrosses, [&](int64_t part, TileQueue& queue) {
     const Matmul own =
         part_of(whole, aligned_part(whole.result.rows, downs, part / acrosses, cut_unit),
                 aligned_part(whole.result.columns, acrosses, part % acrosses, cut_unit));
-    multiply_on_this_thread({&own, 1});
+    multiply_in_order({&own, 1}, queue);
   });
 }
 
 // Each thread gets a run of equal cost, which may start and end inside a matmul.
 void multiply(std::span<const Matmul> matmuls) {
+  if (matmuls.empty()) return;
   int64_t total = 0;
   for (const Matmul& matmul : matmuls) total += total_cost(with_plain_result(matmul));
   const int64_t threads = threads_worth(total);
-  for_each_part(threads, [&](int64_t thread) {
+  for_each_multiplier(matmuls.front().unit, threads, [&](int64_t thread, TileQueue& queue) {
     const Range run = even_part(total, threads, thread);
     std::vector<Matmul> own;
     int64_t before = 0;
@@ -99,7 +101,7 @@ void multiply(std::span<const Matmul> matmuls) {
       if (!shared.empty()) own.push_back(fraction_of(matmul, shared.begin, shared.end, cost));
       before += cost;
     }
-    multiply_on_this_thread(own);
+    multiply_in_order(own, queue);
   });
 }
 

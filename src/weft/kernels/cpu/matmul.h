@@ -22,11 +22,9 @@ struct Matmul {
 /// Runs on all free threads.
 void multiply(const Matmul& matmul);
 
-/// A grouped matmul: runs them all in one parallel region. Their results must not overlap.
+/// A grouped matmul: runs them all in one parallel region. They have one unit, and their results do
+/// not overlap.
 void multiply(std::span<const Matmul> matmuls);
-
-/// Runs them in order on the calling thread. No result may be transposed.
-void multiply_on_this_thread(std::span<const Matmul> matmuls);
 
 /// The memory that each thread keeps for packing operands.
 inline constexpr int64_t matmul_scratch_bytes = 4 << 20;

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "weft/kernels/cpu/matrix.h"
+#include "weft/kernels/cpu/matmul_team.h"
 #include "weft/kernels/cpu/tile_matmul.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -61,17 +61,6 @@ class WordReader {
   int64_t stride_;
   int64_t lines_;
   int64_t length_;
-};
-
-/// A matrix of words, stored as strips of columns: [strips, rows, strip width]. All three sizes are
-/// multiples of `lanes`.
-struct PackedBlock {
-  float* strip_at(int64_t column) const { return data + column * rows; }
-
-  float* data;
-  int64_t rows;
-  int64_t columns;
-  int64_t strip_width;
 };
 
 template <typename Reader>

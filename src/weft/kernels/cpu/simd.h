@@ -78,7 +78,7 @@ class Row {
 
   HWY_INLINE void prefetch() const {
     for (int64_t byte = 0; byte < size_ * (is_bfloat16_ ? 2 : 4); byte += 64)
-      __builtin_prefetch(static_cast<const char*>(data_) + byte);
+      __builtin_prefetch(static_cast<const char*>(data_) + byte, 0, 2);
   }
 
   /// Zeroes the lanes of x that would be past the end in `load(i)`.

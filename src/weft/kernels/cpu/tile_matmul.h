@@ -68,10 +68,18 @@ HWY_INLINE void multiply_in_registers(const TileMatmul& p, int64_t top, int64_t 
   for (Vector& total : totals) total = splat(0);
   for (; left != end; ++left, right += right_stride) {
     prefetch.step();
+    Vector rights[vectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < vectors; ++i) {
+      rights[i] = load(right + i * lanes);
+#if HWY_ARCH_X86
+      asm("" : "+v"(rights[i].raw));  // Otherwise GCC loads it again for each row.
+#endif
+    }
 #pragma GCC unroll 24
     for (int i = 0; i < height * vectors; ++i) {
       const Vector factor = splat(left[i / vectors * left_stride]);
-      totals[i] = Words::multiply_add(factor, load(right + i % vectors * lanes), totals[i]);
+      totals[i] = Words::multiply_add(factor, rights[i % vectors], totals[i]);
     }
   }
   const int64_t stride = p.result_stride;
