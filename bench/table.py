@@ -32,7 +32,8 @@ class Line:
         is_met = self.ratio <= self.goal if self.is_upper_bound else self.ratio >= self.goal
         goal = f"{'≤' if self.is_upper_bound else '≥'} {self.goal:g}"
         verdict = "met" if is_met else "**missed**"
-        return f"| {self.work} | {self.weft} | {self.peer} | {self.ratio:.2f} | {goal} | {verdict} |"
+        cells = [self.work, self.weft, self.peer, f"{self.ratio:.2f}", goal, verdict]
+        return f"| {' | '.join(cells)} |"
 
 
 def changed(options: argparse.Namespace, **changes: object) -> argparse.Namespace:
@@ -216,12 +217,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         for part in options.parts:
             lines += (found := PARTS[part](options, Path(name)))
-            print(*found, sep="
-", file=sys.stderr)
+            print(*found, sep="\n", file=sys.stderr)
 
     title = f"{options.model}, {options.dtype}; {cpu_field('model name')}, {CORES} cores"
     print(f"\n{title}")
-    print(f"The best of {options.rounds} runs each, and of {options.job_rounds} for DPO and the job.\n")
+    print(f"The best of {options.rounds} runs each; of {options.job_rounds} for DPO and the job.\n")
     print("| work | weft | peer | ratio | goal | |\n|---|---|---|---|---|---|")
     print(*lines, sep="
 ")

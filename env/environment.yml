@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - libtorch=2.14.1=cpu_mkl*
-  - onednn=3.13
+  - onednn=3.13  # only the baseline in bench/
   - libhwy=1.4
   - fmt=12
   - nlohmann_json=3.12

@@ -9,7 +9,7 @@ namespace weft {
 /// plan. If the job cannot fit, throws an InputError that lists remedies.
 MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room);
 
-/// Such as "2,048 tokens at once; recomputes 4 of 30 blocks; the loss in chunks of 512 tokens".
+/// Such as "at most 2,048 tokens per micro-batch; recomputes 4 of 30 blocks".
 std::string describe_execution(const Workload& work, const Plan& plan);
 
 }  // namespace weft
