@@ -117,7 +117,7 @@ def compare_dpo(options: argparse.Namespace, scratch: Path) -> dict[str, list[fl
         first, _, metrics = watch_weft([str(WEFT), "train", *flags, *own], output, scratch)
         times: list[float] = [line["step_time"] for line in metrics]
         # weft scores all pairs with the reference first. That time includes its start-up.
-        return statistics.median(times[WARM_UP:]) + (first - times[0]) / steps
+        return float(statistics.median(times[WARM_UP:]) + (first - times[0]) / steps)
 
     def in_trl(setting: str) -> float:
         own = [f"--setting={setting}", f"--pairs={options.rows}"]

@@ -18,7 +18,6 @@ from threads import record_step, serial_share
 from whole_job import CHATS, TRL_SETTINGS, Job
 
 
-
 @dataclass
 class Line:
     work: str
@@ -90,8 +89,15 @@ def step_lines(options: argparse.Namespace, scratch: Path) -> list[Line]:
             speed["weft"] * flops / best_rate,
             (0.45 if has_amx else 0.75) if is_bfloat16 else 0.85,
         ),
-        speed_line(f"{shape}, against torch.compile", speed["weft"], speed["compiled"], 2 if is_bfloat16 else 1.3),
-        speed_line(f"{shape}, against eager", speed["weft"], speed["eager"], 1.7 if is_bfloat16 else 1.3),
+        speed_line(
+            f"{shape}, against torch.compile",
+            speed["weft"],
+            speed["compiled"],
+            2 if is_bfloat16 else 1.3,
+        ),
+        speed_line(
+            f"{shape}, against eager", speed["weft"], speed["eager"], 1.7 if is_bfloat16 else 1.3
+        ),
         Line(
             f"{shape}, memory beyond 16 bytes a weight",
             f"{extra['weft'] / 1e9:.2f} GB",
@@ -117,7 +123,9 @@ def float32_lines(options: argparse.Namespace, scratch: Path) -> list[Line]:
 
 
 def lora_lines(options: argparse.Namespace, scratch: Path) -> list[Line]:
-    weft, peer = best_speeds(compare_steps(changed(options, lora_rank=16), ["compiled"], scratch)).values()
+    weft, peer = best_speeds(
+        compare_steps(changed(options, lora_rank=16), ["compiled"], scratch)
+    ).values()
     return [speed_line("LoRA, against PEFT with torch.compile", weft, peer, 2)]
 
 
@@ -126,7 +134,9 @@ def prefix_lines(options: argparse.Namespace, scratch: Path) -> list[Line]:
     print(f"With a shared prefix in float32, the loss differs from transformers' by {loss:.1e},")
     print(f"and a tensor's gradient by at most {gradient:.1e}, relative.")
     shared, unshared = best_speeds(compare_sharing(options, scratch)).values()
-    return [speed_line("8 rows that share 1,024 tokens, against 8 that do not", shared, unshared, 3.5)]
+    return [
+        speed_line("8 rows that share 1,024 tokens, against 8 that do not", shared, unshared, 3.5)
+    ]
 
 
 def dpo_lines(options: argparse.Namespace, scratch: Path) -> list[Line]:
@@ -223,8 +233,7 @@ def main() -> None:
     print(f"\n{title}")
     print(f"The best of {options.rounds} runs each; of {options.job_rounds} for DPO and the job.\n")
     print("| work | weft | peer | ratio | goal | |\n|---|---|---|---|---|---|")
-    print(*lines, sep="
-")
+    print(*lines, sep="\n")
 
 
 if __name__ == "__main__":

@@ -99,7 +99,8 @@ void barrier_event(ompt_sync_region_t /*kind*/, ompt_scope_endpoint_t end, ompt_
 void region_ends(ompt_data_t* region, ompt_data_t* /*task*/, int /*flags*/, const void* /*code*/) {
   if (region->ptr == nullptr) return;
   // A region of one thread has no barrier.
-  barrier_event({}, ompt_scope_begin, nullptr, nullptr, nullptr);
+  barrier_event(ompt_sync_region_barrier_implicit_parallel, ompt_scope_begin, nullptr, nullptr,
+                nullptr);
   Recorder& all = recorder();
   ++all.current->regions;
   for (const double seconds : all.of_threads) all.current->work += seconds;

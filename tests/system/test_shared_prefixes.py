@@ -109,6 +109,29 @@ def test_a_long_prefix_gets_a_micro_batch_that_holds_all_its_rows(weft, tmp_path
     assert percent_saved(run) == round(100 * (1 - 2800 / (8 * 2100)))
 
 
+@pytest.mark.measures
+def test_thousands_of_rows_under_one_prefix_stay_within_the_plan(weft, tmp_path):
+    model = save_model(tmp_path / "long", "llama", max_position_embeddings=4096)
+    rows = [{"input_ids": random.Random(0).choices(range(VOCABULARY), k=1000)}] * 2000
+    run = weft.train(model=model, dataset=weft.rows(rows), total_batch_size=2000)
+    assert 90 < percent_saved(run) < 100
+    assert run.series("peak_memory_bytes")[0] < 1e6 * int(
+        re.search(r"memory +(\d+) MB", run.stderr)[1]
+    )
+
+
+def test_a_job_that_fits_only_without_sharing_runs_without(weft, tmp_path):
+    model = save_model(tmp_path / "long", "llama", max_position_embeddings=4096)
+    prefix = random.Random(0).choices(range(VOCABULARY), k=1500)
+    rows = weft.rows({"input_ids": [*prefix, row]} for row in range(2))
+    job = {"model": model, "dataset": rows, "attn_mechanism": "vanilla"}
+    alone = weft.train(**job, micro_batch_size=1)
+    needed = int(re.search(r"memory +(\d+) MB", alone.stderr)[1])
+    run = weft.train(**job, memory_limit=f"{needed + 50}MB")
+    assert percent_saved(run) == 0
+    assert_same_run(run, alone)
+
+
 @pytest.mark.parametrize(("name", "mesh"), [("mistral", "1,1,1,2"), ("llama", "2,1,1,1")])
 @pytest.mark.slow_after(1)
 def test_gpus_give_transformers_losses_in_libtorchs_attention(weft, gpus, name, mesh):

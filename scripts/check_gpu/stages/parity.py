@@ -43,6 +43,8 @@ class Recipe:
     has_adapter: bool = False
     settings: Settings = field(default_factory=dict)
     allows_tf32: bool = False
+    # The tokens that all rows begin with.
+    prefix: int = 0
 
 
 # cuDNN's attention needs rows of one length, which is a multiple of 128.
@@ -54,6 +56,8 @@ RECIPES = {
     ),
     "head size 64": EVEN,
     "head size 64, window": Recipe("mistral", ALIGNED, settings={"gradient_checkpointing": True}),
+    "shared prefix": replace(EVEN, prefix=77),
+    "grouped matmul": Recipe("mixtral", ALIGNED),
     "LoRA": LORA,
     "LoRA, odd sizes": Recipe("linear", has_adapter=True),
     "LoRA, dropout": replace(LORA, settings={"lora_dropout": 0.2}),
@@ -85,6 +89,9 @@ def train(recipe: Recipe, dtype: str, case: Case) -> Finding:
         examples = module.even_examples(ROWS, recipe.length, recipe.config["vocab_size"])
     else:
         examples = module.tiny_models.random_examples(ROWS)
+    for example in examples if recipe.prefix else []:
+        for key, values in example.items():
+            values[: recipe.prefix] = examples[0][key][: recipe.prefix]
     settings = recipe.settings | {
         "model": adapter or base,
         "dataset": write_rows(case.folder / "rows.jsonl", examples),

@@ -108,15 +108,20 @@ void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Met
         trains && model.architecture().adapter.dropout > 0 && method.uses_lora_dropout();
     const PrefixSharing sharing =
         has_dropout || device.is_tpu ? PrefixSharing() : PrefixSharing(model.architecture());
-    const RowSizes eval = RowSizes::of(job.eval, sharing, job.eval.rows(), /*is_shuffled=*/true);
-    const int64_t per_step =
-        job.settings.total_batch_size * job.settings.gradient_accumulation_steps;
+    const Settings& settings = job.settings;
+    const auto sizes_of = [&](const Examples& examples, int64_t per_step, bool is_shuffled) {
+      // A row that is alone in its micro-batch shares only within itself.
+      return RowSizes::of(examples, sharing, settings.micro_batch_size == 1 ? 1 : per_step,
+                          is_shuffled);
+    };
+    const RowSizes eval = sizes_of(job.eval, job.eval.rows(), /*is_shuffled=*/true);
+    const int64_t per_step = settings.total_batch_size * settings.gradient_accumulation_steps;
     Workload work{job.command,
-                  job.settings,
+                  settings,
                   model.architecture(),
                   mesh,
                   device,
-                  trains ? RowSizes::of(job.train, sharing, per_step, job.settings.shuffle) : eval,
+                  trains ? sizes_of(job.train, per_step, settings.shuffle) : eval,
                   trains ? eval : RowSizes()};
     work.device.add_what_is_allocated();
     job.budget = fit_to_memory(work, setup.backend().room(job.settings));

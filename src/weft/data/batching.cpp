@@ -36,7 +36,8 @@ struct SizedRow {
 /// the extra tokens of many such examples may fall on the same one.
 int64_t added_tokens(const ExampleView& side, int64_t shared, int shards) {
   const int64_t length = std::ssize(side.ids);
-  return std::min(length, round_up(length - shared, shards));
+  const int64_t own = std::max(length - shared, divide_up(length, most_sharing_factor));
+  return std::min(length, round_up(own, shards));
 }
 
 /// Puts each row, longest first, into the emptiest bin that has room. Returns nullopt if a bin with

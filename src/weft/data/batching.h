@@ -64,8 +64,12 @@ RankShare distribute_rows(const Examples& examples, const Rows& rows, const Mesh
 
 std::vector<ExampleView> views_of(const Examples& examples, std::span<const int64_t> rows);
 
-/// The tokens that a micro-batch of these rows computes. With several sequence shards, it is their
-/// number times an upper bound on any one's tokens.
+/// A batch keeps indices and labels for every token of every row. To bound their memory, its rows
+/// in full have at most this many times the tokens of its limit.
+inline constexpr int64_t most_sharing_factor = 32;
+
+/// The tokens that these rows count for in one micro-batch: those that it computes, or more as
+/// `most_sharing_factor` requires. No sequence shard has more than its even part of them.
 int64_t computed_tokens(const Examples& examples, std::span<const int64_t> rows,
                         const PrefixSharing& sharing, int shards = 1);
 

@@ -73,13 +73,20 @@ double Activations::recomputing_inputs(int64_t layer, double tokens) const {
   return 3 * blocks_[layer].recomputable_bytes * tokens;
 }
 
+double Activations::batch_indices(double tokens) const {
+  // Indices, labels and scores, and on a CPU the lists that they are made from. Measured.
+  const double bytes_per_token = context_.is_gpu() ? 96 : 192;
+  return context_.shares_prefixes ? bytes_per_token * most_sharing_factor * context_.sp * tokens
+                                  : 0;
+}
+
 double Activations::scratch(double tokens) const {
   double most = 0;
   for (const Sublayer* sublayer : sublayers_)
     most = std::max(most, sublayer->scratch_bytes(context_, tokens));
   double rope = 0;
   for (const Rotary& rotary : work_.model.rotaries) rope += 4.0 * rotary.width * tokens;
-  return 3 * residual(tokens) + rope + most;
+  return 3 * residual(tokens) + rope + most + batch_indices(tokens);
 }
 
 double Activations::head(double tokens, double chunk, bool for_backward) const {
@@ -87,7 +94,7 @@ double Activations::head(double tokens, double chunk, bool for_backward) const {
   const double vocab_rows = divide_up(work_.model.vocabulary, context_.tp);
   const double size = context_.value_bytes;
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));
-  const double around = 2 * residual(tokens) + 2 * size * hidden_ * tokens;
+  const double around = 2 * residual(tokens) + 2 * size * hidden_ * tokens + batch_indices(tokens);
   if (work_.device.is_tpu) return around + (for_backward ? 8 : 4) * vocab_rows * chunk;
   if (work_.device.is_gpu) return around + (size * vocab_rows + 4 * hidden_) * chunk;
   const double of_thread =

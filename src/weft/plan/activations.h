@@ -37,6 +37,8 @@ class Activations {
   const MeanBlock& mean_block() const { return mean_block_; }
 
  private:
+  /// What a batch with shared prefixes holds for the tokens that it does not compute.
+  double batch_indices(double tokens) const;
   void add_branch(const Branch& branch, const BranchWeights& weights);
 
   const Workload& work_;

@@ -46,7 +46,7 @@ std::string advice_after_failure(const Workload& work, double peak) {
 
 double share_of_tokens_saved(const Workload& work, const Plan& plan) {
   const RowSizes& sizes = work.rows;
-  if (sizes.shared == 0) return 0;
+  if (!plan.execution.shares_prefixes || sizes.shared == 0) return 0;
   const double rows = work.rows_per_rank() / plan.micro_batches;
   return 1 - sizes.computed(rows, sizes.mean) / (rows * sizes.mean);
 }

@@ -378,17 +378,7 @@ Plan best_execution(const Workload& work, const Planner& planner, Offload offloa
   return planner.plan(best->execution, limit);
 }
 
-}  // namespace
-
-Plan make_plan(const Workload& work, double limit) {
-  if (const auto axis = unsupported_axis(work)) {
-    reject("{0} models cannot be split along {1}.\nPass a --mesh whose {1} is 1.",
-           work.model.family, name_of(*axis));
-  }
-  return make_plan(work, WeightKinds(work), limit);
-}
-
-Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit) {
+Plan best_offload(const Workload& work, const WeightKinds& kinds, double limit) {
   const Planner planner(work, kinds);
   const auto asked = work.settings.offload;
   if (work.device.is_gpu && (asked == "optimizer" || asked == "all"))
@@ -400,6 +390,26 @@ Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit) {
     if (plan.fits && plan.memory.offloaded <= work.device.host_room) return plan;
   }
   return plain;
+}
+
+}  // namespace
+
+Plan make_plan(const Workload& work, double limit) {
+  if (const auto axis = unsupported_axis(work)) {
+    reject("{0} models cannot be split along {1}.\nPass a --mesh whose {1} is 1.",
+           work.model.family, name_of(*axis));
+  }
+  return make_plan(work, WeightKinds(work), limit);
+}
+
+Plan make_plan(const Workload& work, const WeightKinds& kinds, double limit) {
+  const Plan plan = best_offload(work, kinds, limit);
+  if (plan.fits || !work.shares_prefixes()) return plan;
+  // Sharing takes memory too: for the keys that attention repeats.
+  Workload unshared = work;
+  for (RowSizes* rows : {&unshared.rows, &unshared.eval_rows})
+    *rows = {rows->longest, rows->mean, rows->count, rows->sides};
+  return std::min(plan, best_offload(unshared, kinds, limit), is_better);
 }
 
 std::vector<Plan> rank_meshes(Workload work, double limit) {

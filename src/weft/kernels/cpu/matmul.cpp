@@ -30,8 +30,7 @@ Matmul part_of(const Matmul& matmul, Range down, Range across) {
           matmul.bias != nullptr ? matmul.bias + across.begin : nullptr};
 }
 
-/// For each step along the depth.
-int64_t cost_of(const Matmul& matmul, int64_t rows, int64_t columns) {
+int64_t cost_per_depth(const Matmul& matmul, int64_t rows, int64_t columns) {
   const bool packs_left = matmul.left.transposed || matmul.unit.amx != nullptr;
   return rows * columns + packing_cost * (rows / (packs_left ? 1 : 4) + columns);
 }
@@ -41,8 +40,8 @@ int64_t threads_worth(int64_t cost) { return threads_for(cost / cut_unit, 1); }
 /// The number of parts to cut the rows into; the columns get `threads` ÷ that many.
 int64_t best_row_parts(const Matmul& matmul, int64_t threads) {
   const auto cost = [&](int64_t parts) {
-    return cost_of(matmul, aligned_part(matmul.result.rows, parts, 0, cut_unit).size(),
-                   aligned_part(matmul.result.columns, threads / parts, 0, cut_unit).size());
+    return cost_per_depth(matmul, aligned_part(matmul.result.rows, parts, 0, cut_unit).size(),
+                          aligned_part(matmul.result.columns, threads / parts, 0, cut_unit).size());
   };
   int64_t best = 1;
   for (int64_t parts = 2; parts <= threads; ++parts) {
@@ -54,7 +53,8 @@ int64_t best_row_parts(const Matmul& matmul, int64_t threads) {
 int64_t total_cost(const Matmul& matmul) {
   if (matmul.result.rows == 0 || matmul.result.columns == 0) return 0;
   // Reading and writing the result costs about as much as a few steps along the depth.
-  return cost_of(matmul, matmul.result.rows, matmul.result.columns) * (matmul.left.columns + 8);
+  return cost_per_depth(matmul, matmul.result.rows, matmul.result.columns) *
+         (matmul.left.columns + 8);
 }
 
 /// The part from `from` to `to` of `whole`, along the result's longer side.

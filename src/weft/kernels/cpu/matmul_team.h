@@ -54,13 +54,13 @@ class alignas(64) TileQueue {
 
  private:
   struct alignas(8) Tiles {
-    int32_t begin = 0;
-    int32_t end = 0;
+    int32_t begin;
+    int32_t end;
   };
 
   std::optional<int64_t> take_last();
 
-  std::atomic<Tiles> unclaimed_;
+  std::atomic<Tiles> unclaimed_{Tiles{0, 0}};
   std::atomic<int> helpers_ = 0;
   std::atomic<bool> is_closed_ = false;
   PackedMatmul block_{};
