@@ -111,10 +111,10 @@ TEST(CpuMatmul, IsExactInGroupsOfAnySize) {
 
 TEST(CpuMatmul, IsExactWhenIdleThreadsTakeOverTiles) {
   for_each_unit([](Draw& draw, MatmulUnit unit) {
-    at::set_num_threads(3);
+    at::set_num_threads(2);
     const Case large(draw, unit, 700, 1700, 420);
     if (large.matmul.result.transposed) return;
-    for_each_multiplier(unit, 3, [&](int64_t thread, TileQueue& queue) {
+    for_each_multiplier(unit, 2, [&](int64_t thread, TileQueue& queue) {
       if (thread == 0) multiply_in_order({&large.matmul, 1}, queue);
     });
     EXPECT_TRUE(large.is_exact());

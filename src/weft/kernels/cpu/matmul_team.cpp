@@ -4,6 +4,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "weft/base/host.h"
 #include "weft/base/stopwatch.h"
 #include "weft/kernels/cpu/threads.h"
 
@@ -63,11 +64,13 @@ bool TileQueue::help(c10::function_ref<void(const PackedMatmul&, int64_t)> compu
 
 void for_each_multiplier(const MatmulUnit& unit, int64_t threads,
                          c10::function_ref<void(int64_t, TileQueue&)> work) {
+  // With more threads than cores, an owner would wait for helpers that are not running.
+  static const int64_t cores = std::ssize(allowed_cores());
   std::vector<TileQueue> queues(threads);
   for_each_part(threads, [&](int64_t thread) {
     work(thread, queues[thread]);
     queues[thread].close();
-    help_others(unit, queues, thread);
+    if (threads <= cores) help_others(unit, queues, thread);
   });
 }
 
