@@ -158,7 +158,7 @@ def wide_job(weft):
     config = LLAMA | {"hidden_size": 256, "intermediate_size": 768, "num_hidden_layers": 10}
     config |= {"num_attention_heads": 4, "vocab_size": 2500}
     (weft.folder / "config.json").write_text(json.dumps(config))
-    dataset = weft.rows([{"input_ids": list(range(128))}] * 4)
+    dataset = weft.rows({"input_ids": list(range(row, row + 128))} for row in range(4))
     return {"model": weft.folder / "config.json", "dataset": dataset, "total_batch_size": 4}
 
 

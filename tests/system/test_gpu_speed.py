@@ -151,7 +151,8 @@ def plan_and_train(weft, gpus, memory, **settings):
     """Returns the plan, which the allocator's peak must bear out."""
     settings |= STEP | {"max_length": 256, "micro_batch_size": 4}
     plan = json.loads(gpus.install(memory=memory).run("plan", **settings, json=True).stdout)
-    run = gpus.train(**settings, dataset=weft.rows([{"input_ids": list(range(256))}] * 8))
+    rows = weft.rows({"input_ids": list(range(row, row + 256))} for row in range(8))
+    run = gpus.train(**settings, dataset=rows)
     planned = plan["peak_memory_bytes"] - plan["memory_bytes"]["program"]
     assert 0.8 <= run.series("peak_memory_bytes")[-1] / planned <= 1.02
     return plan

@@ -145,7 +145,7 @@ def test_attention_gets_the_shapes_that_pytorchs_meta_kernels_give(weft, gpus, j
     model = save_model(weft.folder / "model", "mistral")
     if kernel == "cudnn":
         model = save_model(weft.folder / "model", "llama_untied")
-        job["dataset"] = weft.rows([{"input_ids": list(range(128))}] * 4)
+        job["dataset"] = weft.rows({"input_ids": list(range(row, row + 128))} for row in range(4))
     gpus.train(**job | {"model": model, "max_steps": 1}, dtype=dtype)
     calls = [literal_eval(" ".join(line[1:])) for line in gpus.trace() if line[0] == "attention"]
     calls = [call for call in calls if kernel in call[0]]
