@@ -187,7 +187,7 @@ Batch Batch::to(at::Device device, const Pod* pod) const {
     if (is_own) moved.places = shard;
   }
   moved.target_segments =
-      predictors.defined() ? upload(target_segments, device) : moved.places.segments.flatten();
+      predictors.defined() ? upload(target_segments, device) : moved.places.segments;
   return moved;
 }
 
@@ -242,7 +242,8 @@ Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
   batch.places = batch.shards.front();
   batch.tokens = sharded(tokens);
   batch.targets = batch.head_targets = sharded(targets).flatten();
-  batch.target_segments = batch.places.segments.flatten();
+  // Not flattened: on XLA, a view that the batch holds would be an output of the step.
+  batch.target_segments = batch.places.segments;
   return batch;
 }
 

@@ -49,13 +49,14 @@ Tensor LoadBalancingLoss::gradient() const {
 Tensor LoadBalancingLoss::losses(const Mesh& mesh) {
   const Tensor sums = mesh.sum(sums_, Axis::sp)();
   slopes_ = sums[1].mul(factor_).div(routings_.square());
-  return batch_.where_targets(slopes_.mul(sums[0]).sum(1).index_select(0, batch_.target_segments));
+  return batch_.where_targets(
+      slopes_.mul(sums[0]).sum(1).index_select(0, batch_.target_segments.flatten()));
 }
 
 void LoadBalancingLoss::weigh(const Mesh& mesh, const Tensor& token_weights) {
-  const Tensor weights =
-      routings_.new_zeros(routings_.sizes())
-          .index_add_(0, batch_.target_segments, batch_.where_targets(token_weights).unsqueeze(1));
+  const Tensor weights = routings_.new_zeros(routings_.sizes())
+                             .index_add_(0, batch_.target_segments.flatten(),
+                                         batch_.where_targets(token_weights).unsqueeze(1));
   slopes_.mul_(mesh.sum(weights, Axis::sp)());
 }
 

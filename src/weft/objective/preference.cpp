@@ -31,7 +31,7 @@ Tensor pair_sums(const Batch& batch, const Tensor& values, const Mesh& mesh) {
   const DType type = sum_type(values.device());
   const Tensor own =
       values.new_zeros({sides}, type)
-          .index_add_(0, batch.target_segments, batch.where_targets(values).to(type));
+          .index_add_(0, batch.target_segments.flatten(), batch.where_targets(values).to(type));
   return mesh.sum(own.to(at::kFloat), Axis::sp)().view({sides / 2, 2});
 }
 
@@ -96,7 +96,10 @@ void PreferenceLoss::differentiate(const Batch& batch, std::span<const int64_t> 
   const Weigh weigh = [&](const std::function<TokenScores()>& score) {
     pairs = score_pairs(batch, examples, score());
     const auto of_each_target = [&](const Tensor& of_sides) {
-      return per_pair(of_sides).to(at::kFloat).flatten().index_select(0, batch.target_segments);
+      return per_pair(of_sides)
+          .to(at::kFloat)
+          .flatten()
+          .index_select(0, batch.target_segments.flatten());
     };
     // A target's loss is its log-probability, negated.
     return TokenWeights{of_each_target(pairs.slopes.neg()),
