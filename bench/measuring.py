@@ -34,7 +34,8 @@ class Run:
     @staticmethod
     def from_lines(lines: str, peak_bytes: int) -> "Run":
         updates = [json.loads(line) for line in lines.splitlines()]
-        rate = statistics.median(update["tokens_per_second"] for update in updates[WARM_UP:])
+        timed = updates[WARM_UP:] or updates[-1:]
+        rate = statistics.median(update["tokens_per_second"] for update in timed)
         return Run([update["loss"] for update in updates], rate, peak_bytes)
 
 

@@ -33,11 +33,12 @@ def main() -> None:
     parser.add_argument("--keep_weights", action="store_true", help="for the backward pass")
     parser.add_argument("--lora_rank", type=int, default=0, help="for PEFT; 0 trains all weights")
     parser.add_argument("--mode", choices=["eager", "compiled"], default="eager")
+    parser.add_argument("--param_dtype", choices=["float32", "bfloat16"], default="float32")
     options = parser.parse_args()
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     # Frozen weights need no float32 copy, which autocast would only narrow again.
-    stored = getattr(torch, options.dtype) if options.lora_rank else torch.float32
+    stored = getattr(torch, options.dtype if options.lora_rank else options.param_dtype)
     model = AutoModelForCausalLM.from_pretrained(
         options.model, dtype=stored, attn_implementation="sdpa"
     )

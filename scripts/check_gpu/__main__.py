@@ -16,12 +16,13 @@ from pathlib import Path
 from findings import Report
 from machine import ROOT, Machine, find_machine
 from schedule import run_stages
-from stages import doctor, memory, nccl, offload, parity, resume, speed
+from stages import doctor, memory, nccl, offload, parity, recurrent, resume, speed
 
 # The most valuable come first.
 STAGES = [
     doctor.STAGE,
     parity.STAGE,
+    recurrent.STAGE,
     resume.STAGE,
     offload.STAGE,
     memory.STAGE,

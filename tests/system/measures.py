@@ -1,6 +1,7 @@
 """What the tests compare between runs, and with transformers."""
 
 import oracle
+import torch
 from pytest import approx
 
 
@@ -24,7 +25,10 @@ def first_gradients(weft, model, examples, **settings):
 def their_gradients(folder, examples):
     model = oracle.load(folder)
     oracle.backward(model, examples)
-    return {name: weight.grad for name, weight in model.named_parameters()}
+    return {  # A tower gets none.
+        name: torch.zeros_like(weight) if weight.grad is None else weight.grad
+        for name, weight in model.named_parameters()
+    }
 
 
 def assert_gradients_agree(found, expected):

@@ -1,7 +1,14 @@
 """Training as transformers does it, one example at a time."""
 
+import copy
+
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, get_scheduler
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    get_scheduler,
+)
 
 torch.set_num_threads(1)
 
@@ -12,11 +19,35 @@ def forget_earlier_lengths(rotary, _):
     rotary.max_seq_len_cached = rotary.original_max_seq_len
 
 
+def model_class(config):
+    is_wrapped = hasattr(config, "vision_config")
+    return AutoModelForImageTextToText if is_wrapped else AutoModelForCausalLM
+
+
+def unscale_sliding_layers(model):
+    """OLMo 3 was trained with plain RoPE in the layers that have a window."""
+    config = copy.deepcopy(model.config)
+    theta = config.rope_parameters["rope_theta"]
+    config.rope_parameters = {"rope_type": "default", "rope_theta": theta}
+    rotary = type(model.model.rotary_emb)(config)
+
+    def replace(_, inputs, named):
+        angles = rotary(inputs[0], named["position_ids"])
+        return inputs, named | {"position_embeddings": angles}
+
+    for layer, kind in zip(model.model.layers, config.layer_types, strict=True):
+        if kind == "sliding_attention":
+            layer.register_forward_pre_hook(replace, with_kwargs=True)
+
+
 def load(folder, strict=False, **changes):
     config = AutoConfig.from_pretrained(folder, **changes)
     # SDPA leaves out Gemma 2's soft cap, and the eager code adds Falcon's ALiBi twice.
-    attention = "eager" if config.model_type == "gemma2" else "sdpa"
-    model, report = AutoModelForCausalLM.from_pretrained(
+    attention = "eager" if config.model_type in ("gemma2", "gpt_oss", "nemotron_h") else "sdpa"
+    if config.model_type == "nemotron_h":
+        # Its CPU code is wrong from the second chunk on, and has a floor that its kernels lack.
+        config.chunk_size, config.time_step_min = 256, 1e-30
+    model, report = model_class(config).from_pretrained(
         folder,
         config=config,
         dtype=torch.float32,
@@ -24,6 +55,8 @@ def load(folder, strict=False, **changes):
         experts_implementation="eager",  # the others take no odd sizes
         output_loading_info=True,
     )
+    if config.model_type == "olmo3":
+        unscale_sliding_layers(model)
     for module in model.modules():
         if getattr(module, "rope_type", None) == "dynamic":
             module.register_forward_pre_hook(forget_earlier_lengths)
@@ -58,13 +91,24 @@ def backward(model, examples):
     return total
 
 
-def train(model, examples, rows, updates, rate, *, schedule="linear", warmup=0, decay=0, clip=1):
+def train(
+    model,
+    examples,
+    rows,
+    updates,
+    rate,
+    *,
+    schedule="linear",
+    warmup=0,
+    decay=0,
+    clip=1,
+    epsilon=1e-8,
+):
     """Returns each update's figures, under their names in metrics.jsonl."""
-    groups = [
-        {"params": [p for p in model.parameters() if p.dim() > 1], "weight_decay": decay},
-        {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0},
-    ]
-    optimizer = torch.optim.AdamW(groups, lr=rate)
+    groups = [{"params": [], "weight_decay": decay}, {"params": [], "weight_decay": 0}]
+    for name, weight in model.named_parameters():
+        groups[weight.dim() < 2 or name.endswith("bias")]["params"].append(weight)
+    optimizer = torch.optim.AdamW(groups, lr=rate, eps=epsilon)
     scheduler = get_scheduler(schedule, optimizer, warmup, updates)
     batches = [examples[start : start + rows] for start in range(0, len(examples), rows)]
     history = {"loss": [], "grad_norm": [], "learning_rate": []}

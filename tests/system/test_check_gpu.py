@@ -10,6 +10,7 @@ from pathlib import Path
 import oracle
 import pytest
 import torch
+from current_families import CURRENT_FAMILIES, RECURRENT
 from pytest import approx
 from test_dpo import make_pairs, train_with_trl
 from test_qlora import save_rounded
@@ -50,9 +51,12 @@ def statuses(stages):
 
 def test_each_stage_passes(gpus):
     cases = "kernels|^QLoRA, float32|^DPO, float32|^offloaded|offload all, bfloat16|tight|^fsdp"
+    cases += "|long rows|^lfm2, bfloat16"
     stages = check(gpus, "--cases", cases + "|^(weft|PyTorch|profile), bfloat16", status=0)
     counts = {"doctor": 1, "parity": 2, "resume": 1, "offload": 1, "memory": 1, "nccl": 1}
-    assert statuses(stages) == {k: ["ok"] * count for k, count in (counts | {"speed": 3}).items()}
+    assert statuses(stages) == {
+        k: ["ok"] * count for k, count in (counts | {"recurrent": 3, "speed": 3}).items()
+    }
     ours, theirs = (stages["speed"][f"{side}, bfloat16 weights"] for side in ("weft", "PyTorch"))
     (eager,) = theirs["figures"]["runs"]
     ratio = ours["figures"]["tokens_per_second"] / eager["tokens_per_second"]
@@ -106,7 +110,10 @@ def test_a_loss_that_is_off_missing_or_not_finite_fails(module, losses, status):
 
 
 def test_every_family_is_checked(module):
-    assert set(module("stages.parity").FAMILIES) == set(FAMILIES)
+    parity = module("stages.parity")
+    assert set(parity.FAMILIES) == set(FAMILIES)
+    assert set(module("stages.recurrent").FAMILIES) == set(RECURRENT)
+    assert set(parity.CURRENT_FAMILIES) == set(CURRENT_FAMILIES) - set(RECURRENT)
 
 
 def test_the_nf4_reference_is_bitsandbytes(module, tmp_path):

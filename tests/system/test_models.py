@@ -170,7 +170,7 @@ def test_a_hub_model_trains_on_two_ranks_and_its_commit_is_pinned(weft, llama, t
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "mamba"}, '"mamba"; expected one that weft knows: falcon, gemma, gemma2'),
+        ({"model_type": "mamba"}, '"mamba"; expected one that weft knows: deepseek_v3, falcon'),
         ({"hidden_act": "tanh"}, '"hidden_act" is "tanh"'),
         ({"rope_parameters": {"rope_type": "spiral"}}, '"rope_type" is "spiral"'),
         ({"quantization_config": {"bits": 4}}, '"quantization_config"'),

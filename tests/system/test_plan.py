@@ -21,6 +21,9 @@ SMALL = {
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
 }
+DELTA_NET = {"linear_num_value_heads": 4}
+SHARED_KEYS = {"layer_types": ["full_attention"] * 6, "num_kv_shared_layers": 3}
+LATENT = {"q_lora_rank": 96, "n_routed_experts": 16, "moe_intermediate_size": 64}
 LLAMA_8B = {
     "model_type": "llama",
     "vocab_size": 128256,
@@ -101,6 +104,12 @@ def test_a_plan_counts_bytes_by_category(weft, settings, weights, gradients, opt
         ({}, {"nproc": 4, "mesh": "1,1,2,2"}),
         ({"model_type": "mixtral", "num_local_experts": 4, "intermediate_size": 512}, {}),
         ({"model_type": "olmo2"}, {}),
+        ({"model_type": "qwen3_5_text", "head_dim": 32, "linear_num_key_heads": 2} | DELTA_NET, {}),
+        ({"model_type": "falcon_h1", "mamba_n_heads": 16, "mamba_rms_norm": True}, {}),
+        ({"model_type": "lfm2", "full_attn_idxs": [2], "hidden_size": 512}, {}),
+        ({"model_type": "gemma4_text", "vocab_size_per_layer_input": 8192} | SHARED_KEYS, {}),
+        ({"model_type": "gpt_oss", "num_local_experts": 8, "intermediate_size": 256}, {}),
+        ({"model_type": "deepseek_v3", "num_key_value_heads": 4} | LATENT, {}),
     ],
 )
 @pytest.mark.measures

@@ -38,6 +38,12 @@ def test_sft_has_transformers_tokens_losses_and_weights(weft):
     assert saved == approx(oracle.mean_loss(model, examples), rel=1e-3)
 
 
+def test_granite_4_has_transformers_loss(weft):
+    data = {"model": "ibm-granite/granite-4.0-350m", "dataset": weft.rows(CHATS)}
+    expected = oracle.mean_loss(oracle.load(data["model"]), weft.examples(**data))
+    assert weft.eval(**data)["loss"] == approx(expected, rel=1e-4)
+
+
 def test_greedy_text_is_transformers(weft):
     prompt, tokenizer = "Name three colours.", AutoTokenizer.from_pretrained(MODEL)
     chat = [{"role": "user", "content": prompt}]

@@ -19,6 +19,11 @@ GEMMA_2B = {
 WEIGHTS = 2_506_172_416  # as transformers counts them
 
 
+def test_a_plan_refuses_recurrent_layers(weft):
+    (weft.folder / "config.json").write_text('{"model_type": "qwen3_next"}')
+    assert "does not run on TPUs" in weft.refusal("plan", model="config.json", tpu="v4-8")
+
+
 @pytest.fixture
 def gemma(weft):
     path = weft.folder / "config.json"

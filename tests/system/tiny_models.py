@@ -5,8 +5,10 @@ import json
 import random
 
 import torch
+from current_families import CURRENT_FAMILIES
+from oracle import model_class
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, PreTrainedTokenizerFast
 
 VOCABULARY = 331
 LLAMA = {
@@ -148,13 +150,36 @@ CORPUS = ["Colour: red", "the cat sat on the mat", "what is the colour of the sk
 def make_model(name, **changes):
     """Weights large enough, biases and norms too, that a missing term shows."""
     torch.manual_seed(0)
-    fields = copy.deepcopy((CONFIGS | FAMILIES)[name] | changes)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**fields))
+    fields = copy.deepcopy((CONFIGS | FAMILIES | CURRENT_FAMILIES)[name] | changes)
+    config = AutoConfig.for_model(**fields)
+    model = model_class(config).from_config(config)
     with torch.no_grad():
         for key, weight in model.named_parameters():
             is_norm = weight.dim() == 1 and key.endswith("weight")
             weight.normal_(1 if is_norm else 0, 0.15)
+        if name in CURRENT_FAMILIES:
+            for key, tensor in model.state_dict().items():
+                bring_out(key, tensor, config.model_type)
     return model
+
+
+def bring_out(key, tensor, family):
+    """Values with which a part matters, that would otherwise hardly change the loss."""
+    if key.endswith("A_log"):  # From forgetting within a few tokens to remembering an example.
+        tensor.copy_(torch.linspace(-5, 0, len(tensor)))
+    elif key.endswith(("conv1d.weight", "conv.conv.weight", "sinks")):
+        tensor.mul_(4)
+    elif key.endswith(("layer_scalar", "router.scale", "per_expert_scale")):
+        tensor.normal_(1, 0.15)
+    elif key.endswith("e_score_correction_bias"):
+        tensor.normal_(0, 0.1)
+    elif key.endswith("gate_up_proj_bias"):  # Some values reach gpt-oss's clamp.
+        tensor.mul_(25)
+    elif family == "gpt_oss" and key.endswith("experts.down_proj"):
+        tensor.mul_(0.1)
+    elif key.endswith("q_norm.weight") and family.startswith(("gemma4", "qwen3_5", "qwen3_next")):
+        # Sharp attention would magnify rounding. Qwen's norms add 1 to their weight.
+        tensor.mul_(0.25) if family.startswith("gemma4") else tensor.sub_(1)
 
 
 def save_model(folder, name, **changes):

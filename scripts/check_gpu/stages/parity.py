@@ -25,6 +25,11 @@ FAMILIES = [
     *("falcon_alibi", "gpt_neox", "gpt_neox_sequential", "mixtral", "qwen3_moe"),
     *("smollm3", "granite", "olmo2"),
 ]
+# Those of current_families.py that have no recurrent layers.
+CURRENT_FAMILIES = [
+    *("gemma4", "gemma4_moe", "gpt_oss", "deepseek_v3", "deepseek_v3_direct", "glm4_moe", "olmo3"),
+    *("gemma3_wrapped", "mistral3", "qwen3_vl", "qwen2_5_vl"),
+]
 ALIGNED = {"vocab_size": 336, "hidden_size": 64, "intermediate_size": 136, "head_dim": 64}
 ALIGNED |= {"num_attention_heads": 4}
 ROWS = 9
@@ -45,6 +50,8 @@ class Recipe:
     allows_tf32: bool = False
     # The tokens that all rows begin with.
     prefix: int = 0
+    # AdamW's. A larger one keeps the rounding of a gradient near 0 from becoming a whole step.
+    epsilon: float = 1e-8
 
 
 # cuDNN's attention needs rows of one length, which is a multiple of 128.
@@ -100,6 +107,7 @@ def train(recipe: Recipe, dtype: str, case: Case) -> Finding:
         "max_steps": recipe.steps,
         "learning_rate": rate,
         "weight_decay": WEIGHT_DECAY,
+        "adam_epsilon": recipe.epsilon,
     }
     # As NVIDIA's containers set it. A cache of its own has the self-check run under it too.
     tf32 = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1", "XDG_CACHE_HOME": str(case.folder / "cache")}
@@ -110,7 +118,13 @@ def train(recipe: Recipe, dtype: str, case: Case) -> Finding:
         with REFERENCE_LOCK:
             model = module.load(base, adapter, "load_in_4bit" in settings)
             expected = module.oracle.train(
-                model, examples, ROWS, recipe.steps, rate, decay=WEIGHT_DECAY
+                model,
+                examples,
+                ROWS,
+                recipe.steps,
+                rate,
+                decay=WEIGHT_DECAY,
+                epsilon=recipe.epsilon,
             )
     finding = compare(case.finish_training(run), expected, dtype)
     if recipe.length and dtype == "bfloat16" and "or cuDNN's" in run.stderr:
@@ -135,26 +149,28 @@ def train_on_pairs(dtype: str, case: Case) -> Finding:
     return compare(case.finish_training(run), expected, dtype)
 
 
-def cases(_: Machine) -> Cases:
-    def in_both_dtypes(recipes: dict[str, Recipe]) -> Cases:
-        return {
-            f"{name}, {dtype}": partial(train, recipe, dtype)
-            for name, recipe in recipes.items()
-            for dtype in DTYPES
-        }
+def in_both_dtypes(recipes: dict[str, Recipe]) -> Cases:
+    return {
+        f"{name}, {dtype}": partial(train, recipe, dtype)
+        for name, recipe in recipes.items()
+        for dtype in DTYPES
+    }
 
+
+def cases(_: Machine) -> Cases:
     return {
         **in_both_dtypes(RECIPES),
         **{f"DPO, {dtype}": partial(train_on_pairs, dtype) for dtype in DTYPES},
         "TF32 override, float32": partial(train, replace(LORA, allows_tf32=True), "float32"),
         **in_both_dtypes({name: Recipe(name) for name in FAMILIES}),
+        **in_both_dtypes({name: Recipe(name, epsilon=1e-4) for name in CURRENT_FAMILIES}),
     }
 
 
 STAGE = Stage(
     "parity",
     "the largest relative difference from transformers and PEFT",
-    seconds=70,
+    seconds=85,
     cases=cases,
     prepare=import_early,
 )

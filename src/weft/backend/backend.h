@@ -40,6 +40,9 @@ class Backend {
   /// that XLA shards over a pod.
   virtual Mesh make_mesh(const MeshShape& shape, ProcessGroup& process_group) const;
 
+  /// Throws an InputError for a model that these devices cannot run.
+  virtual void check_model(const Architecture& /*model*/) const {}
+
   /// Collective. Sets this process up to compute. The first call runs an accelerator's kernel
   /// self-checks.
   virtual const Kernels& prepare_kernels(const ComputeSettings& settings, const Architecture& model,
@@ -69,6 +72,9 @@ class Backend {
 
 /// Collective. Each rank claims its device.
 std::unique_ptr<Backend> open_backend(const ProcessGroup& process_group);
+
+/// A TPU's `Backend::check_model`, which a plan needs without one.
+void check_model_for_tpus(const Architecture& model);
 
 /// A `dtype` that no backend has resolved is the one that this CPU multiplies fastest.
 DType compute_type(const ComputeSettings& settings);

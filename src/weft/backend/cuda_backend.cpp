@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/backend/backends.h"
+#include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/kernels/cuda/cuda_kernels.h"
@@ -53,6 +54,16 @@ std::set<Operation> operations_to_replace(Gpu& gpu, const ComputeSettings& setti
     const auto operation = static_cast<Operation>(index);
     const auto rank = ranks[index].item<int64_t>();
     const std::string failure = text_of_rank(failures[index], rank, mesh);
+    // The GPU runs the reference code for these, so nothing could replace it.
+    if (operation == Operation::recurrence) {
+      if (!model.has_recurrent_layers()) continue;
+      fail(
+          "on the GPU of rank {}, the kernels for recurrent layers {}\nReport this with the output "
+          "of `weft doctor`.",
+          rank,
+          failure.empty() ? fmt::format("differ from the CPU's by {:.0e}.", error)
+                          : "fail: " + failure);
+    }
     log::warn(
         "on the GPU of rank {}, the kernel for {} {}\nIt is replaced by {}. Report this "
         "with the output of `weft doctor`.",

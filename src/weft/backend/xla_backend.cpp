@@ -64,6 +64,8 @@ class XlaBackend final : public Backend {
     return {settings.memory_limit->bytes, settings.memory_limit->bytes};
   }
 
+  void check_model(const Architecture& model) const override { check_model_for_tpus(model); }
+
   bool supports_quantized_weights() const override { return false; }
 
   /// A rank is a host. The hosts only exchange files' bytes and scalars, along fsdp.
@@ -122,6 +124,14 @@ class XlaBackend final : public Backend {
 };
 
 }  // namespace
+
+// The compiler would get a loop over every chunk of tokens, unrolled.
+void check_model_for_tpus(const Architecture& model) {
+  if (!model.has_recurrent_layers()) return;
+  reject(
+      "{} has recurrent or convolution layers, which weft does not run on TPUs.\nUse GPUs or CPUs.",
+      model.family);
+}
 
 std::unique_ptr<Backend> make_xla_backend(ClusterHardware hardware) {
   return std::make_unique<XlaBackend>(std::move(hardware));

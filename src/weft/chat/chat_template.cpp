@@ -52,16 +52,21 @@ struct TemplateSource {
 };
 
 /// Finds the model's template called `name`. Template files take precedence over
-/// tokenizer_config.json.
+/// tokenizer_config.json, and that over a processor's chat_template.json.
 std::optional<TemplateSource> find_source(const Path& folder, const std::string& name) {
   const Path main = folder / "chat_template.jinja";
   const Path file =
       name == "default" ? main : folder / "additional_chat_templates" / (name + ".jinja");
   if (exists(file)) return TemplateSource{read_file(file), file.string()};
-  const Path path = folder / "tokenizer_config.json";
-  if (exists(main) || !exists(path)) return {};
+  if (exists(main)) return {};
 
-  const Json templates = read_json_object(path).value("chat_template", Json());
+  Path path;
+  Json templates;
+  for (const char* config : {"tokenizer_config.json", "chat_template.json"}) {
+    if (!templates.is_null() || !exists(folder / config)) continue;
+    path = folder / config;
+    templates = read_json_object(path).value("chat_template", Json());
+  }
   const std::string where = fmt::format("the chat template in {}", path.string());
   if (templates.is_null() || (templates.is_string() && name != "default")) return {};
   if (templates.is_string()) return TemplateSource{templates.get<std::string>(), where};

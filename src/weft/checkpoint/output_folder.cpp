@@ -62,7 +62,8 @@ bool is_part_of_a_model(const std::string& name) {
          name == template_folder || name == config_changes_file || name == adapter_weights_file ||
          name == "model.safetensors" || name == "model.safetensors.index.json" ||
          (name.starts_with("model-") && name.ends_with(".safetensors")) ||
-         std::ranges::count(tokenizer_files, name) > 0;
+         std::ranges::count(tokenizer_files, name) > 0 ||
+         std::ranges::count(processor_files, name) > 0;
 }
 
 OutputFolder::OutputFolder(Path path) : path_(std::move(path)) {

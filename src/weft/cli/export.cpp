@@ -34,14 +34,12 @@ SmallFiles small_files(const Settings& settings, const ModelInput& model, DType 
   }
   const Architecture& architecture = model.architecture();
   const Path own_card = Path(settings.model) / card_file;
-  files[card_file] =
-      fs::is_regular_file(own_card) && !settings.merge
-          ? read_file(own_card)
-          : model_card(fs::weakly_canonical(fs::absolute(settings.output_dir) / "x")
-                           .parent_path()
-                           .filename(),
-                       architecture.family, WeightTable(architecture).parameter_count(),
-                       hub_id_of(model), run, is_adapter);
+  files[card_file] = fs::is_regular_file(own_card) && !settings.merge
+                         ? read_file(own_card)
+                         : model_card(fs::weakly_canonical(fs::absolute(settings.output_dir) / "x")
+                                          .parent_path()
+                                          .filename(),
+                                      architecture, hub_id_of(model), run, is_adapter);
   return files;
 }
 

@@ -1,3 +1,4 @@
+#include "weft/backend/backend.h"
 #include "weft/base/host.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
@@ -88,6 +89,7 @@ void plan(Settings settings) {
   summarize_frozen(settings, model.architecture());
 
   const Target target = target_of(settings);
+  if (target.device.is_tpu) check_model_for_tpus(model.architecture());
   const int64_t limit = settings.memory_limit ? settings.memory_limit->bytes : target.memory;
   PlanReport plan_report{workload_of(settings, model, target.device), limit, target.owner};
   Workload& work = plan_report.work;

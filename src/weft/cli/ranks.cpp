@@ -68,6 +68,7 @@ ModelInput open_model(const JobSetup& setup, Settings& settings, Command command
         "--merge`, or pass --load_in_4bit false for the exact weights.",
         settings.model);
   }
+  setup.backend().check_model(model.architecture());
   summarize_model(model);
   setup.compare_config(model.config());
   settings.max_length = resolve_max_length(settings, model);

@@ -207,9 +207,9 @@ RankShare distribute_rows(const Examples& examples, const Rows& rows, const Mesh
 }
 
 Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
-                 const PrefixSharing& sharing) {
-  return make_batch(views_of(examples, rows), {place.index(Axis::sp), place.shape.size(Axis::sp)},
-                    sharing);
+                 const PrefixSharing& sharing, bool in_runs) {
+  return make_batch(views_of(examples, rows),
+                    {place.index(Axis::sp), place.shape.size(Axis::sp), in_runs}, sharing);
 }
 
 StaticShape static_shape_for(const Examples& examples, const MeshShape& mesh, int64_t tokens) {

@@ -73,8 +73,9 @@ inline constexpr int64_t most_sharing_factor = 32;
 int64_t computed_tokens(const Examples& examples, std::span<const int64_t> rows,
                         const PrefixSharing& sharing, int shards = 1);
 
+/// `in_runs` is `SequenceShard::is_run`.
 Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
-                 const PrefixSharing& sharing = {});
+                 const PrefixSharing& sharing = {}, bool in_runs = false);
 
 /// In a compiled step, a sequence shard's length is a multiple of this, to match a TPU's tiles.
 inline constexpr int64_t static_shape_multiple = 128;

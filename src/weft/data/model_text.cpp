@@ -96,6 +96,7 @@ std::map<Path, std::string> ModelText::files() const {
 std::string ModelText::fingerprint() const {
   Json facts = {source_.end_tokens,         source_.stop_tokens, source_.new_tokens,
                 source_.new_special_tokens, source_.eos_token,   source_.template_variables};
+  if (source_.has_towers) facts.push_back("has towers");
   for (const auto& [name, bytes] : original_files()) {
     facts.push_back({name.string(), FileSum::of(bytes).checksum});
   }

@@ -8,6 +8,7 @@
 #include "weft/data/marks.h"
 #include "weft/data/messages.h"
 #include "weft/data/token_rows.h"
+#include "weft/settings/setting_info.h"
 
 namespace weft {
 namespace {
@@ -29,6 +30,20 @@ Json turns_in(const Json& row, const RowShape& shape, const char* column, const 
   return read_turns(shape.get(row, column), shape.columns.at(column), role);
 }
 
+/// Without its image, a row would teach the model to describe what it cannot see.
+void refuse_media(const Json& row, const RowShape& shape) {
+  for (const std::string& column : shape.unused_columns(row)) {
+    const Json& value = row[column];
+    if (!is_among(lower_case(column), "image images pixel_values video videos audio audios") ||
+        value.empty() || (value.is_string() && value.get_ref<const std::string&>().empty()))
+      continue;
+    reject(
+        "the row has \"{}\", and weft trains only this model's text side.\nUse rows without images "
+        "or audio, or remove that column if the text stands on its own.",
+        column);
+  }
+}
+
 EncodedRow row_of(EncodedExample example) {
   EncodedRow row;
   row.examples.push_back(std::move(example));
@@ -48,6 +63,7 @@ Encoding encode_plain_text(const Tokenizer& tokenizer, std::string_view text) {
 }
 
 EncodedRow RowEncoder::encode(const Json& row, const RowShape& shape) const {
+  if (text_.source().has_towers) refuse_media(row, shape);
   if (shape.kind == RowKind::tokens) return read_token_row(row, shape, vocabulary_, scope_);
   refuse_bad_answer(row, shape);
   EncodedRow encoded = from_untokenized(row, shape);

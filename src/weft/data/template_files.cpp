@@ -9,12 +9,14 @@ namespace {
 
 void edit_config_template(std::map<Path, std::string>& files,
                           const std::function<void(Json&)>& edit) {
-  const auto file = files.find("tokenizer_config.json");
-  if (file == files.end()) return;
-  Json config = parse_json(file->second, file->first.string());
-  if (!config.contains("chat_template")) return;
-  edit(config["chat_template"]);
-  file->second = config.dump(2) + '\n';
+  for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
+    const auto file = files.find(name);
+    if (file == files.end()) continue;
+    Json config = parse_json(file->second, name);
+    if (!config.contains("chat_template")) continue;
+    edit(config["chat_template"]);
+    file->second = config.dump(2) + '\n';
+  }
 }
 
 std::string jinja_literal(const Json& value) {

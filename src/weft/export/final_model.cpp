@@ -3,6 +3,8 @@
 #include <c10/util/accumulate.h>
 
 #include "weft/base/log.h"
+#include "weft/model/weight_format.h"
+#include "weft/model/wrapped_config.h"
 #include "weft/settings/setting_info.h"
 #include "weft/weights/file_names.h"
 #include "weft/weights/rounding.h"
@@ -14,10 +16,36 @@ namespace {
 /// An extra key in the result of `types_to_save`. It cannot collide with a tensor's name.
 constexpr const char* fine_tuned_from_key = "fine-tuned from";
 
+/// Likewise, it precedes the name of a tensor that was FP8 or NF4. Its values lie between those of
+/// 16 bits from the start.
+constexpr const char* dequantized_prefix = "dequantized ";
+
 /// 8-bit floats would round away all training, and trained weights have at most float32 precision.
 DType type_to_save(DType source) {
   if (c10::elementSize(source) == 1) return at::kBFloat16;
   return source == at::kDouble ? at::kFloat : source;
+}
+
+/// Experts are saved as they came, or from scratch as transformers would save them.
+std::optional<TensorInfo> stack_to_save(const StoredTensor& tensor, const StoredWeights* source) {
+  const std::optional<ExpertStack>& stack = tensor.stack_in_file;
+  if (source == nullptr)
+    return stack && stack->is_usual ? std::optional(TensorInfo{stack->name, {}, stack->shape})
+                                    : std::nullopt;
+  const TensorInfo* own = source->stack_of(tensor.name);
+  return own != nullptr ? std::optional(*own) : std::nullopt;
+}
+
+/// A layer for multi-token prediction may have its own embedding and head, which must fit the
+/// config too.
+CopiedTensors with_vocabulary(CopiedTensors copied, int64_t vocabulary) {
+  for (auto& [name, dtype, shape] : copied.tensors) {
+    const bool has_token_rows =
+        name.ends_with(".embed_tokens.weight") || name.ends_with(".shared_head.head.weight");
+    if (has_token_rows && shape.size() == 2 && shape[0] < vocabulary)
+      copied.stored_rows[name] = std::exchange(shape[0], vocabulary);
+  }
+  return copied;
 }
 
 /// Checking the sum is faster, but finite values can overflow it too.
@@ -31,7 +59,11 @@ Json with_dtype(Json config, DType dtype) {
   if (config.contains("torch_dtype") || !config.contains("dtype")) {
     config["torch_dtype"] = float_type_name(dtype);
   }
-  return config;
+  Json text = text_part(config);
+  for (const char* key : {"dtype", "torch_dtype"}) {
+    if (text.contains(key)) text[key] = float_type_name(dtype);
+  }
+  return with_text_part(std::move(config), std::move(text));
 }
 
 /// Adds the end-of-turn tokens as stop tokens. Otherwise transformers would generate past the
@@ -84,6 +116,9 @@ Mapping types_to_save(const Architecture& model, const StoredWeights* source) {
     types[stored.name] = float_type_name(type_to_save(type));
   }
   if (source == nullptr || model.adapter.exists()) return types;
+  for (const auto& [name, format] : source->formats()) {
+    if (format != &mxfp4_format()) types[dequantized_prefix + name] = "float32";
+  }
   if (const auto type = source->fine_tuned_from())
     types[fine_tuned_from_key] = float_type_name(*type);
   return types;
@@ -106,19 +141,31 @@ FinalWeights::FinalWeights(const Architecture& model, const StoredWeights* sourc
       source != nullptr ? source->names() : std::set<std::string>();
   for (const StoredTensor& stored : saved_tensors(model)) {
     const DType usual = float_type(types.at(stored.name));
-    came_in_16_bits_.push_back(usual != at::kFloat || types.contains(fine_tuned_from_key));
+    came_in_16_bits_.push_back((usual != at::kFloat || types.contains(fine_tuned_from_key)) &&
+                               !types.contains(dequantized_prefix + stored.name));
     std::string name = is_adapter_ ? adapter_prefix + stored.name : stored.name;
     if (source != nullptr && !is_adapter_ && own_names.contains(stored.name))
       name = source->find(stored.name).name;
+    // A router's bias must stay as exact as it came.
+    const bool keeps_dtype = settings.save_dtype == "auto" || stored.role == Role::buffer;
     tensors_.push_back(
-        {name, settings.save_dtype == "auto" ? usual : float_type(settings.save_dtype.name()),
-         stored.shape});
+        {name, keeps_dtype ? usual : float_type(settings.save_dtype.name()), stored.shape});
+    if (const auto stack = is_adapter_ ? std::nullopt : stack_to_save(stored, source))
+      stacks_.emplace(name, *stack);
   }
+  if (source != nullptr && !is_adapter_)
+    copied_ = with_vocabulary(source->copied(), model.vocabulary);
 }
 
 WeightWriter FinalWeights::writer(const Path& folder, std::vector<TensorInfo> tensors) const {
   if (is_adapter_) return WeightWriter::of_adapter(folder, std::move(tensors), base_.to_metadata());
-  return {folder, std::move(tensors), max_shard_bytes_};
+  std::vector<TensorInfo> listed;
+  for (TensorInfo& tensor : tensors) {
+    if (const auto stack = stacks_.find(tensor.name); stack != stacks_.end())
+      tensor = {stack->second.name, tensor.dtype, stack->second.shape};
+    if (listed.empty() || listed.back().name != tensor.name) listed.push_back(std::move(tensor));
+  }
+  return {folder, std::move(listed), max_shard_bytes_, copied_};
 }
 
 DType FinalWeights::dtype() const {
@@ -127,8 +174,14 @@ DType FinalWeights::dtype() const {
   return std::ranges::max_element(counts, {}, &decltype(counts)::value_type::second)->first;
 }
 
-int64_t FinalWeights::bytes() const {
+int64_t FinalWeights::copied_bytes() const {
   int64_t total = 0;
+  for (const TensorInfo& info : copied_.tensors) total += safetensors::byte_count(info);
+  return total;
+}
+
+int64_t FinalWeights::bytes() const {
+  int64_t total = copied_bytes();
   for (const TensorInfo& info : tensors_) total += safetensors::byte_count(info);
   return total;
 }
@@ -172,7 +225,14 @@ SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_
   SmallFiles files = model.text().files();
   make_portable(files);
   if (merged || !model.has_adapter()) {
-    files["config.json"] = with_dtype(model.config(), dtype).dump(2) + '\n';
+    Json config = with_dtype(model.config(), dtype);
+    config.erase("quantization_config");
+    files["config.json"] = config.dump(2) + '\n';
+    for (const char* name : processor_files) {
+      const Path path = model.source().folder() / name;
+      if (model.architecture().is_wrapped && std::filesystem::exists(path))
+        files[name] = read_file(path);
+    }
   } else {
     // With a config.json, transformers would look for a whole model here.
     files[adapter_config_file] =
@@ -182,7 +242,7 @@ SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_
   }
   Json generation =
       stopping_at(trained_on_chats ? model.text().end_tokens() : std::vector<TokenId>(), model);
-  if (generation.empty()) generation = plain_generation_config(model.config());
+  if (generation.empty()) generation = plain_generation_config(text_fields(model.config()));
   files["generation_config.json"] = generation.dump(2) + '\n';
   return files;
 }

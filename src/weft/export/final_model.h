@@ -11,7 +11,7 @@ namespace weft {
 
 /// The default dtype to save each of the `saved_tensors` in: float32 for an adapter, or if there is
 /// no source. The result also has an entry that notes if a float32 source was fine-tuned from 16
-/// bits.
+/// bits, and one for each tensor that was dequantized.
 Mapping types_to_save(const Architecture& model, const StoredWeights* source);
 
 /// Adds the fine-tuned-from entry to `types` if any of the `earlier` dtypes is not float32.
@@ -34,12 +34,16 @@ class FinalWeights {
   /// The dtype that covers the most parameters.
   DType dtype() const;
   int64_t bytes() const;
+  /// The part of `bytes` that is copied from the source, such as a vision tower.
+  int64_t copied_bytes() const;
 
   /// Rounds part of a tensor, in place, to the values that will be saved. Throws on overflow.
   void round(size_t index, const Parameter& part) const;
 
  private:
   std::vector<TensorInfo> tensors_;
+  std::map<std::string, TensorInfo> stacks_;  ///< by the names of their parts
+  CopiedTensors copied_;
   std::vector<bool> came_in_16_bits_;
   uint64_t seed_;
   bool is_adapter_;

@@ -8,16 +8,20 @@ namespace weft {
 MergedWeights::MergedWeights(const ModelInput& model, const Settings& settings)
     : adapter_(model.architecture().adapter) {
   if (model.has_adapter())
-    adapter_weights_ = StoredWeights::of_adapter(model.source().adapter_folder());
+    adapter_weights_ =
+        StoredWeights::of_adapter(model.source().adapter_folder(), model.architecture());
   if (model.has_adapter() && !settings.merge) return;
   base_.emplace(*model.fetch_weights(Command::export_model), model.source_architecture(),
                 settings.interleaved_rotary);
-  const WeightStorage weight_storage =
-      weight_storage_of(settings, model.architecture(), Command::export_model);
+  Architecture loaded = model.architecture();
+  loaded.quantization.found = base_->formats();
+  const WeightStorage weight_storage = weight_storage_of(settings, loaded, Command::export_model);
   for (const WeightSpec& spec : WeightTable(model.architecture()).specs) {
     const WeightFormat* format = weight_storage.format_of(spec);
     if (format == nullptr) continue;
-    for (const StoredTensor& part : spec) formats_[part.name] = format;
+    for (const StoredTensor& part : spec) {
+      if (loaded.quantization.format_of(part) != format) formats_[part.name] = format;
+    }
   }
 }
 

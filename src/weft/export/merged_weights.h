@@ -24,7 +24,7 @@ class MergedWeights {
   Adapter adapter_;
   std::optional<StoredWeights> base_;
   std::optional<StoredWeights> adapter_weights_;
-  std::map<std::string, const WeightFormat*> formats_;  ///< of the quantized tensors, by name
+  std::map<std::string, const WeightFormat*> formats_;  ///< of tensors that loading quantizes
 };
 
 }  // namespace weft

@@ -4,6 +4,8 @@
 
 #include "weft/base/format.h"
 #include "weft/job/model_input.h"
+#include "weft/model/layers/moe.h"
+#include "weft/model/weight_table.h"
 
 namespace weft {
 namespace {
@@ -23,6 +25,9 @@ std::string as_markdown_text(std::string_view text) {
   return escaped;
 }
 
+constexpr const char* nf4_config =
+    "nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type=\"nf4\")\n";
+
 std::string how_to_load(const std::string& title, bool is_adapter, bool is_nf4) {
   if (!is_adapter) {
     return fmt::format(
@@ -36,8 +41,26 @@ std::string how_to_load(const std::string& title, bool is_adapter, bool is_nf4) 
       "model = AutoPeftModelForCausalLM.from_pretrained({0:?}{3})\n"
       "# PEFT would keep the stop tokens of the base model.\n"
       "model.get_base_model().generation_config = GenerationConfig.from_pretrained({0:?})\n",
-      title, is_nf4 ? "BitsAndBytesConfig, " : "",
-      is_nf4 ? "nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type=\"nf4\")\n" : "",
+      title, is_nf4 ? "BitsAndBytesConfig, " : "", is_nf4 ? nf4_config : "",
+      is_nf4 ? ", quantization_config=nf4" : "");
+}
+
+/// AutoModelForCausalLM would take the text model out of some wrappers, and rename its modules.
+std::string how_to_load_wrapped(const std::string& title, bool is_adapter, bool is_nf4) {
+  if (!is_adapter) {
+    return fmt::format(
+        "from transformers import AutoModelForImageTextToText\n\n"
+        "model = AutoModelForImageTextToText.from_pretrained({:?})\n",
+        title);
+  }
+  return fmt::format(
+      "from peft import PeftConfig, PeftModel\n"
+      "from transformers import AutoModelForImageTextToText, {1}GenerationConfig\n\n{2}"
+      "name = PeftConfig.from_pretrained({0:?}).base_model_name_or_path\n"
+      "base = AutoModelForImageTextToText.from_pretrained(name{3})\n"
+      "base.generation_config = GenerationConfig.from_pretrained({0:?})\n"
+      "model = PeftModel.from_pretrained(base, {0:?})\n",
+      title, is_nf4 ? "BitsAndBytesConfig, " : "", is_nf4 ? nf4_config : "",
       is_nf4 ? ", quantization_config=nf4" : "");
 }
 
@@ -73,7 +96,7 @@ std::string hub_id_of(const ModelInput& model) {
   return source.commit().empty() || source.is_easy() ? "" : source.base_name();
 }
 
-std::string model_card(const std::string& title, const std::string& family, int64_t weights,
+std::string model_card(const std::string& title, const Architecture& model,
                        const std::string& hub_id, const std::optional<RunState>& run,
                        bool is_adapter) {
   std::string base = hub_id;
@@ -82,10 +105,25 @@ std::string model_card(const std::string& title, const std::string& family, int6
   std::string card = fmt::format("---\nlibrary_name: {}\npipeline_tag: text-generation\n", library);
   if (!base.empty()) card += fmt::format("base_model: {}\n", Json(base).dump());
   card += fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {}{} model of {}{}.\n",
-                      as_markdown_text(title), is_adapter ? "LoRA adapter for a " : "", family,
-                      counted(weights, "parameter"), base.empty() ? "" : ", from " + base);
+                      as_markdown_text(title), is_adapter ? "LoRA adapter for a " : "",
+                      model.family, counted(WeightTable(model).parameter_count(), "parameter"),
+                      base.empty() ? "" : ", from " + base);
   const bool is_nf4 = run && settings_from_json(run->settings).load_in_4bit == true;
-  card += fmt::format("\n```python\n{}```\n", how_to_load(title, is_adapter, is_nf4));
+  // transformers quantizes other tensors of an MoE than weft, and no model a second time.
+  const bool has_own_nf4 = model.quantization.method == Quantization::Method::nf4;
+  const bool needs_nf4 = is_nf4 && !has_own_nf4;
+  if (is_adapter && needs_nf4 &&
+      (!model.sublayers<Moe>().empty() ||
+       model.quantization.method != Quantization::Method::none)) {
+    card += fmt::format(
+        "\nIt was trained over NF4 weights that transformers cannot reproduce. Merge it, and load "
+        "the result:\n\n```sh\nweft export {} merged --merge\n```\n",
+        shell_word(title));
+    return run ? card + describe_training(*run) : card;
+  }
+  card += fmt::format(
+      "\n```python\n{}```\n",
+      (model.is_wrapped ? how_to_load_wrapped : how_to_load)(title, is_adapter, needs_nf4));
   if (is_adapter) card += "\nIt needs PEFT 0.22 or later.\n";
   return run ? card + describe_training(*run) : card;
 }

@@ -13,6 +13,7 @@ namespace {
 
 std::vector<const char*> small_files() {
   std::vector<const char*> files(tokenizer_files.begin(), tokenizer_files.end());
+  files.insert(files.end(), processor_files.begin(), processor_files.end());
   // The config comes last, so that a killed run never leaves a snapshot that looks usable.
   files.insert(files.end(), {"generation_config.json", "config.json"});
   return files;

@@ -5,6 +5,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/job/peft_config.h"
+#include "weft/model/layers/per_layer_inputs.h"
 #include "weft/model/weight_table.h"
 #include "weft/settings/setting_info.h"
 #include "weft/weights/file_names.h"
@@ -56,6 +57,22 @@ void check_adapter_tensors(const Architecture& model, const StoredWeights& file,
   if (!spare.empty()) refuse(fmt::format("has {}, which its config does not use", *spare.begin()));
 }
 
+/// An adapter may have been made on a text model that was taken out of its wrapper.
+void undo_aliases(Json& config, const ModuleNames& names) {
+  for (const char* key : {"target_modules", "exclude_modules", "modules_to_save"}) {
+    if (!config.value(key, Json()).is_array()) continue;
+    for (Json& module : config[key]) {
+      if (module.is_string()) module = names.own_name(module);
+    }
+  }
+  for (const char* key : {"rank_pattern", "alpha_pattern"}) {
+    if (!config.value(key, Json()).is_object()) continue;
+    Json renamed = Json::object();
+    for (const auto& [module, value] : config[key].items()) renamed[names.own_name(module)] = value;
+    config[key] = std::move(renamed);
+  }
+}
+
 bool saves_embedding_or_head(const Architecture& model) {
   return std::ranges::any_of(saved_tensors(model), &StoredTensor::is_embedding_or_head);
 }
@@ -85,8 +102,16 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
   if (source.has_adapter()) {
     where = source.adapter_folder() / adapter_config_file;
     config = read_config_file(where);
+    undo_aliases(config, model.names);
     model.adapter = read_peft_config(config, where, model);
-    const StoredWeights file = StoredWeights::of_adapter(source.adapter_folder());
+    const StoredWeights file = StoredWeights::of_adapter(source.adapter_folder(), model);
+    if (const auto name = file.trained_tower_tensor();
+        name && (trains || command == Command::export_model)) {
+      reject(
+          "the adapter in {} also changes a tower, as with {}, and weft would lose that.\nMerge it "
+          "with PEFT's merge_and_unload, and name the saved folder.",
+          source.adapter_folder().string(), *name);
+    }
     note_saved_embeddings(model, file);
     read_trainable_tokens(config, where, model, base.tied_head);
     check_adapter_tensors(model, file, source.adapter_folder());
@@ -101,6 +126,11 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
           "new tokens train the whole embedding, and the adapter {} has only some of its "
           "rows.\nMerge it first with `weft export --merge`.",
           settings.model);
+    }
+    if (needed_rows > base.vocabulary && !base.sublayers<PerLayerEmbedding>().empty()) {
+      reject(
+          "new tokens would grow this model's per-layer embeddings, which an adapter does not "
+          "hold.\nTrain without LoRA, or use tokens that the tokenizer has.");
     }
     add_vocabulary_modules(config, model);
   }
@@ -122,6 +152,11 @@ AdapterInput AdapterInput::open(const Settings& settings, Command command,
   }
   if (const int64_t rows = std::max(model.vocabulary, needed_rows); rows != base.vocabulary) {
     input.model_fields["vocab_size"] = rows;
+  }
+  // PEFT's own targets may name the towers too, whose tensors are not saved again.
+  if (model.is_wrapped && source.has_adapter() && !config["target_modules"].is_string()) {
+    const auto modules = std::views::keys(model.adapter.modules);
+    config["target_modules"] = Names(modules.begin(), modules.end());
   }
   config["base_model_name_or_path"] = source.base_name();
   config["revision"] = source.commit().empty() ? Json() : Json(source.commit());

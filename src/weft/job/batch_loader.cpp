@@ -29,7 +29,8 @@ Batch BatchLoader::batch(const RankShare& share, size_t index,
   const Mesh& mesh = decoder_.mesh();
   const Rows& rows = share.micro_batches[index];
   Batch batch = static_shape_ ? make_batch(examples_, share.of_all_ranks[index], *static_shape_)
-                              : make_batch(examples_, rows, mesh.place(), sharing_);
+                              : make_batch(examples_, rows, mesh.place(), sharing_,
+                                           decoder_.architecture().has_recurrent_layers());
   if (dropout) batch.dropout_keys = dropout_keys(batch, examples_.in_rows(rows), *dropout);
   return batch.to(decoder_.device(), mesh.pod());
 }

@@ -13,7 +13,10 @@
 namespace weft {
 namespace {
 
-bool has_experts(const Architecture& model) { return !model.sublayers<Moe>().empty(); }
+bool has_load_balancing_loss(const Architecture& model) {
+  const std::vector<const Moe*> layers = model.sublayers<Moe>();
+  return !layers.empty() && layers.front()->router().has_load_balancing_loss;
+}
 
 /// The coefficient of the load-balancing loss, or 0 if it is off. Most configs have a coefficient,
 /// so a coefficient alone turns the loss on only if the user gave it.
@@ -43,10 +46,16 @@ std::string describe_attention(const ComputeSettings& settings, const Architectu
                                 format_count(sliding.front().window.value_or(0)), sliding.size(),
                                 counted(model.layers(), "layer")));
   }
-  if (!model.rotaries.empty() && model.rotaries.front().scaling != "default") {
+  if (!model.rotaries.empty() && model.rotaries.front().scaling != "default" &&
+      model.rotaries.front().factor != 1) {
     const Rotary& rotary = model.rotaries.front();
     parts.push_back(fmt::format("RoPE scaling {} × {:g}", rotary.scaling, rotary.factor));
   }
+  const auto recurrent =
+      std::ranges::count_if(model.sublayers<Sublayer>(), &Sublayer::is_recurrent);
+  if (recurrent > 0)
+    parts.push_back(fmt::format("a recurrence or convolution in {} of {}", recurrent,
+                                counted(model.layers(), "layer")));
   if (!model.alibi_slopes.empty()) parts.emplace_back("ALiBi");
   return fmt::format("{}", fmt::join(parts, "; "));
 }
@@ -59,7 +68,7 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
   add("label smoothing", options.terms.label_smoothing);
   add("z-loss", options.terms.z_loss);
   add("load-balancing loss", options.load_balancing_weight);
-  if (has_experts(model) && options.load_balancing_weight == 0) {
+  if (has_load_balancing_loss(model) && options.load_balancing_weight == 0) {
     parts.emplace_back("no load-balancing loss, unless --output_router_logits");
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -69,7 +78,8 @@ std::string describe_loss(const PassOptions& options, const Architecture& model)
 
 PassOptions pass_options(const Settings& settings, const Architecture& model) {
   return {.terms = {settings.label_smoothing_factor, settings.z_loss},
-          .load_balancing_weight = has_experts(model) ? load_balancing_weight(settings, model) : 0};
+          .load_balancing_weight =
+              has_load_balancing_loss(model) ? load_balancing_weight(settings, model) : 0};
 }
 
 Computation computation_of(const ComputeSettings& settings) {
@@ -82,9 +92,11 @@ void summarize_computing(const Settings& settings, const Architecture& model, co
   const PassOptions options = pass_options(settings, model);
   summarize("compute", describe_attention(settings, model, mesh.size(Axis::sp), backend));
   if (const std::string loss = describe_loss(options, model); !loss.empty()) summarize("", loss);
-  if (!has_experts(model) &&
+  if (!has_load_balancing_loss(model) &&
       (settings.output_router_logits == true || settings.router_aux_loss_coef > 0)) {
-    log::warn("{} has no experts, so there is no load-balancing loss to add.", settings.model);
+    log::warn(
+        "{} has {}, so there is no load-balancing loss to add.", settings.model,
+        model.sublayers<Moe>().empty() ? "no experts" : "a router that was trained without one");
   }
 }
 

@@ -45,12 +45,15 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
                                     const Mesh& mesh, const Backend& backend) {
   const log::Activity activity(files.weights ? "loading the weights" : "initializing the weights");
   Architecture model = files.architecture();
+  backend.check_model(model);  // A reference model has not been checked before.
   std::optional<StoredWeights> source;
   if (files.weights) {
     source.emplace(*files.weights, read_architecture({files.source_config, "config.json"}),
                    files.interleaved_rotary);
     model.adapter.base_type = source->type_of_matrices();
   }
+  model.quantization.found =
+      source && backend.supports_quantized_weights() ? source->formats() : WeightFormats();
   // Mixed-precision training rounds to nearest in each pass. DPO's reference must equal the model,
   // so such a job loads without stochastic rounding.
   std::optional<uint64_t> rounding_seed;
@@ -60,7 +63,7 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
   source ? source->load_into(*decoder, rounding_seed) : decoder->initialize(files.seed);
   std::optional<StoredWeights> adapter;
   if (files.adapter_weights) {
-    adapter = StoredWeights::of_adapter(*files.adapter_weights);
+    adapter = StoredWeights::of_adapter(*files.adapter_weights, model);
     adapter->load_into(*decoder, rounding_seed);
   }
   for (const Parameter& parameter : decoder->parameters()) {

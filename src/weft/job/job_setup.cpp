@@ -132,9 +132,10 @@ void JobSetup::compare_weights(const ModelFiles& files, const ModelInput& model,
   const std::vector<std::string> commits = gather_from_preparers(topic + " commit", commit);
   if (commit.empty() || std::ranges::count(commits, commit) < std::ssize(commits)) {
     const log::Activity activity("comparing the hosts' weights");
-    Mapping digests = files.adapter_weights
-                          ? StoredWeights::of_adapter(*files.adapter_weights).digests()
-                          : Mapping();
+    Mapping digests =
+        files.adapter_weights
+            ? StoredWeights::of_adapter(*files.adapter_weights, model.architecture()).digests()
+            : Mapping();
     if (files.weights)
       digests.merge(StoredWeights(*files.weights, model.source_architecture()).digests());
     if (files.adapter_weights)

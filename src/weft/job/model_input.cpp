@@ -9,6 +9,7 @@
 #include "weft/model/config_edits.h"
 #include "weft/model/config_reader.h"
 #include "weft/model/easydel_names.h"
+#include "weft/model/wrapped_config.h"
 #include "weft/weights/easy_weights.h"
 #include "weft/weights/file_names.h"
 #include "weft/weights/stored_weights.h"
@@ -22,6 +23,19 @@ constexpr std::array float_types{std::pair{"float32", at::kFloat}, std::pair{"fl
 Json changes_under_adapter(const Path& folder) {
   const Path file = folder / config_changes_file;
   return std::filesystem::exists(file) ? read_config_file(file) : Json::object();
+}
+
+/// Mistral 3 ties its head by default, yet Mistral Small stores one of its own, which then counts.
+Json read_model_config(const ModelSource& source) {
+  Json config = read_config_file(source.config_file());
+  if (config.value("model_type", Json()) != "mistral3" ||
+      config.value("tie_word_embeddings", Json()) == false)
+    return config;
+  const Names names = source.known_tensor_names();
+  if (std::ranges::any_of(names,
+                          [](const std::string& name) { return name.ends_with("lm_head.weight"); }))
+    config["tie_word_embeddings"] = false;
+  return config;
 }
 
 /// Training or scoring such a model as a language model would drop its head.
@@ -68,12 +82,14 @@ ModelInput::ModelInput(const Settings& settings, Command command)
         "Restore it, or pass --base_model with the model that you mean to apply the adapter to.",
         source_.base_name(), trained, describe_config(source_architecture_));
   }
-  if (rows > source_architecture_.vocabulary) config_["vocab_size"] = rows;
-  config_.update(adapter_.model_fields);
+  if (rows > source_architecture_.vocabulary)
+    config_ = with_text_fields(config_, {{"vocab_size", rows}});
+  config_ = with_text_fields(config_, adapter_.model_fields);
   files_.config = config_;
   files_.adapter = adapter_.adapter;
   // The stored weights decide the dtype, but memory is planned before they are downloaded.
-  const Json type = config_.value("dtype", config_.value("torch_dtype", Json()));
+  const Json fields = text_fields(config_);
+  const Json type = fields.value("dtype", fields.value("torch_dtype", Json()));
   if (type == "bfloat16" || type == "float16") files_.adapter.base_type = at::kBFloat16;
   files_.seed = settings.seed;
   if (source_.has_adapter()) files_.adapter_weights = source_.adapter_folder();
@@ -115,7 +131,7 @@ void ModelInput::check_adapter_base(const StoredWeights& base) const {
 
 void ModelInput::read_config(const Settings& settings) {
   const Json& fields = settings.model_config.values;
-  const Json original = read_config_file(source_.config_file());
+  const Json original = read_model_config(source_);
   config_ =
       source_.has_adapter() ? config_under_adapter(source_, source_.adapter_folder()) : original;
   if (!fields.empty()) check_config_fields(config_, fields);
@@ -144,7 +160,7 @@ void ModelInput::read_config(const Settings& settings) {
 }
 
 Json config_under_adapter(const ModelSource& source, const Path& folder) {
-  Json config = edit_config(read_config_file(source.config_file()));
+  Json config = edit_config(read_model_config(source));
   config.update(changes_under_adapter(folder));
   return config;
 }

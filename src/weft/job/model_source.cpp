@@ -10,8 +10,10 @@
 #include "weft/checkpoint/search.h"
 #include "weft/hub/model.h"
 #include "weft/hub/names.h"
+#include "weft/model/config_reader.h"
 #include "weft/weights/easy_file.h"
 #include "weft/weights/weight_formats.h"
+#include "weft/weights/weight_reader.h"
 
 namespace weft {
 namespace {
@@ -72,7 +74,15 @@ Json read_config_file(const Path& path) {
     reject("{} is too large for a config, which has at most {} and {}.\nCheck the file.",
            path.string(), format_bytes(largest_config), counted(most_fields, "field"));
   }
-  return read_json_object(path);
+  // Python writes Mamba-2's time_step_limit with a bare Infinity, which is not JSON.
+  const std::string text = read_file(path);
+  const auto key = text.find("\"time_step_limit\"");
+  const auto infinity = text.find("Infinity", key);
+  if (infinity == std::string::npos || text[infinity - 1] == '"' || infinity > text.find(']', key))
+    return read_json_object(path);
+  return parse_json(std::string(text).replace(infinity, std::string_view("Infinity").size(),
+                                              json_infinity().dump()),
+                    path.string());
 }
 
 ModelSource ModelSource::open(const std::string& model, const std::string& revision,
@@ -183,6 +193,18 @@ void ModelSource::find_files(const std::string& name, const std::string& revisio
     no_such_model(name, path);
   }
   if (repo_.empty()) warn_of_revision(name, revision);
+}
+
+std::vector<std::string> ModelSource::known_tensor_names() const {
+  std::vector<std::string> names;
+  if (!has_weights_ || is_easy()) return names;
+  if (repo_.empty()) {
+    for (const TensorInfo& tensor : WeightReader(folder_).list()) names.push_back(tensor.name);
+  } else if (has_entry(folder_ / safetensors::index_file)) {
+    for (const auto& [name, shard] : safetensors::read_index(folder_ / safetensors::index_file))
+      names.push_back(name);
+  }
+  return names;
 }
 
 void ModelSource::refuse_missing_weights() const {

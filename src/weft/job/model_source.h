@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "weft/base/json.h"
 
@@ -42,6 +43,9 @@ class ModelSource {
   /// False for a bare config.json, or a local folder without weights in any format. Weights in a
   /// format that weft cannot read are an error in `open`, never a start from scratch.
   bool has_weights() const { return has_weights_; }
+
+  /// The tensors' names, as far as they are known before the weights are downloaded.
+  std::vector<std::string> known_tensor_names() const;
 
   /// Rejects a folder whose weights are missing. A folder with only a config.json is accepted.
   void refuse_missing_weights() const;

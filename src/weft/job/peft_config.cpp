@@ -50,8 +50,8 @@ bool lies_in(const StoredTensor& tensor, const std::string& module) {
   return ('.' + tensor.name).find('.' + module + '.') != std::string::npos;
 }
 
-bool is_block_linear(const StoredTensor& tensor) {
-  return tensor.role == Role::linear && !tensor.is_embedding_or_head;
+bool can_take_lora(const StoredTensor& tensor) {
+  return tensor.is_block_linear() && tensor.takes_lora;
 }
 
 Names last_parts(const std::vector<StoredTensor>& tensors,
@@ -76,23 +76,24 @@ bool is_table_or_head(const StoredTensor& tensor) {
 
 /// Matches as PEFT does for `target_modules`: `names` is a list of suffixes, or one regex.
 bool is_named_by(const Json& names, const StoredTensor& tensor) {
-  if (names == all_linear) return is_block_linear(tensor);
+  if (names == all_linear) return can_take_lora(tensor);
   if (names.is_string()) return matches_whole(names, tensor.module());
   return std::ranges::any_of(names,
                              [&](const Json& name) { return has_ending(tensor.module(), name); });
 }
 
 /// Returns short module names if they match only the chosen modules, and otherwise full names.
-Names resolve_targets(const LoraSettings& settings, const std::vector<StoredTensor>& tensors) {
+Json resolve_targets(const LoraSettings& settings, const Architecture& model,
+                     const std::vector<StoredTensor>& tensors) {
   std::set<std::string> chosen;
   for (const std::string& target :
        settings.lora_targets.empty() ? Names{all_linear} : settings.lora_targets) {
     bool has_matched = false;
     for (const StoredTensor& tensor : tensors) {
-      const bool matches = target == all_linear
-                               ? is_block_linear(tensor) && !tensor.is_in_moe
-                               : tensor.feeds_matmul() && (has_ending(tensor.module(), target) ||
-                                                           matches_whole(target, tensor.module()));
+      const bool matches = target == all_linear ? can_take_lora(tensor) && !tensor.is_in_moe
+                                                : tensor.feeds_matmul() && tensor.takes_lora &&
+                                                      (has_ending(tensor.module(), target) ||
+                                                       matches_whole(target, tensor.module()));
       if (!matches) continue;
       if (is_table_or_head(tensor)) {
         refuse_as_target("lora_targets", tensor.module(),
@@ -103,17 +104,41 @@ Names resolve_targets(const LoraSettings& settings, const std::vector<StoredTens
       has_matched = true;
     }
     if (has_matched) continue;
-    reject("'{}' in lora_targets matches no linear module.\nThis model has {}.", target,
-           fmt::join(last_parts(tensors, is_block_linear), ", "));
+    reject("'{}' in lora_targets matches no linear module that can have LoRA.\nThis model has {}.",
+           target, fmt::join(last_parts(tensors, can_take_lora), ", "));
   }
   const auto is_chosen = [&](const StoredTensor& tensor) {
     return chosen.contains(tensor.module());
   };
-  const Names brief = last_parts(tensors, is_chosen);
+  Names brief = last_parts(tensors, is_chosen);
   const bool is_exact = std::ranges::all_of(tensors, [&](const StoredTensor& tensor) {
     return is_chosen(tensor) || std::ranges::count(brief, last_part(tensor.module())) == 0;
   });
-  return is_exact ? brief : Names(chosen.begin(), chosen.end());
+  if (!is_exact) return chosen;
+  if (!model.is_wrapped) return brief;
+  // The towers have modules of the same names.
+  return fmt::format(R"(model\.language_model\.(.*\.)?({}))", fmt::join(brief, "|"));
+}
+
+/// PEFT would also match a short name in a tower, or inside a module of the same name.
+Json resolve_modules_to_save(const Names& modules, const Architecture& model,
+                             const std::vector<StoredTensor>& tensors) {
+  Json resolved;
+  for (const std::string& module : modules) {
+    const std::string part = '.' + module + '.';
+    std::set<std::string> whole_names;
+    bool is_ambiguous = model.is_wrapped && module != model.names.token_embedding;
+    for (const StoredTensor& tensor : tensors) {
+      const std::string path = '.' + tensor.name;
+      const size_t first = path.find(part);
+      if (first == std::string::npos) continue;
+      whole_names.insert(tensor.name.substr(0, first + module.size()));
+      is_ambiguous |= path.rfind(part) != first;
+    }
+    for (const std::string& name : is_ambiguous ? whole_names : std::set{module})
+      resolved.push_back(name);
+  }
+  return resolved;
 }
 
 void check_peft_fields(const Json& config, const ConfigReader& reader, const std::string& where) {
@@ -193,21 +218,21 @@ Json new_peft_config(const LoraSettings& settings, const Architecture& model) {
            fmt::join(last_parts(tensors, [](const StoredTensor&) { return true; }), ", "));
   }
   const int64_t rank = settings.lora_rank.value_or(rank_of_trl);
-  return {{"peft_type", "LORA"},
-          {"task_type", "CAUSAL_LM"},
-          {"base_model_name_or_path", nullptr},
-          {"revision", nullptr},
-          {"r", rank},
-          {"lora_alpha", plain_number(settings.lora_alpha.value_or(2.0 * rank))},
-          {"lora_dropout", settings.lora_dropout.value_or(0)},
-          {"use_rslora", settings.use_rslora.value_or(false)},
-          {"target_modules", resolve_targets(settings, tensors)},
-          {"modules_to_save",
-           settings.lora_modules_to_save.empty() ? Json() : Json(settings.lora_modules_to_save)},
-          {"bias", "none"},
-          {"fan_in_fan_out", model.transposed_linears},
-          {"init_lora_weights", true},
-          {"inference_mode", true}};
+  return {
+      {"peft_type", "LORA"},
+      {"task_type", "CAUSAL_LM"},
+      {"base_model_name_or_path", nullptr},
+      {"revision", nullptr},
+      {"r", rank},
+      {"lora_alpha", plain_number(settings.lora_alpha.value_or(2.0 * rank))},
+      {"lora_dropout", settings.lora_dropout.value_or(0)},
+      {"use_rslora", settings.use_rslora.value_or(false)},
+      {"target_modules", resolve_targets(settings, model, tensors)},
+      {"modules_to_save", resolve_modules_to_save(settings.lora_modules_to_save, model, tensors)},
+      {"bias", "none"},
+      {"fan_in_fan_out", model.transposed_linears},
+      {"init_lora_weights", true},
+      {"inference_mode", true}};
 }
 
 void check_against_settings(Json& config, const Settings& settings, const Architecture& model) {
@@ -320,7 +345,7 @@ Adapter read_peft_config(const Json& config, const std::string& where, const Arc
     const std::string module = tensor.module();
     if (std::ranges::any_of(whole, [&](const Json& name) { return lies_in(tensor, name); })) {
       adapter.whole.insert(tensor.name);
-    } else if (tensor.feeds_matmul() &&
+    } else if (tensor.feeds_matmul() && tensor.takes_lora &&
                is_named_by(config.value("target_modules", Json()), tensor) &&
                !is_named_by(config.value("exclude_modules", Json()), tensor) &&
                is_in_layers(config, module)) {

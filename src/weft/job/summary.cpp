@@ -39,7 +39,7 @@ std::string describe_ranks(const MeshShape& mesh, const JobSetup& setup) {
                          mesh.ranks(), hosts > 1 ? fmt::format(" on {} hosts", hosts) : ""));
 }
 
-std::string describe_types(const Job& job, const Architecture& model) {
+std::string describe_types(const Job& job, const Architecture& model, bool keeps_quantized) {
   const WeightStorage weight_storage = weight_storage_of(job.settings, model, job.command);
   const std::string_view compute = float_type_name(compute_type(job.settings));
   std::string_view weights = float_type_name(weight_storage.matrices);
@@ -47,6 +47,8 @@ std::string describe_types(const Job& job, const Architecture& model) {
     weights = "the base's own";
   }
   if (weight_storage.quantization != nullptr) weights = weight_storage.quantization->name();
+  if (!weight_storage.formats_in_files.empty() && keeps_quantized)
+    weights = weight_storage.formats_in_files.begin()->second->name();
   if (weights == compute && (compute == "float32" || !weight_storage.trains))
     return std::string(compute);
   return fmt::format("{} over {} weights", compute, weights);
@@ -60,9 +62,12 @@ void summarize_adapter(const ModelInput& model) {
   if (config.value("use_rslora", Json()) == true) text += ", rank-stabilized";
   if (adapter.dropout > 0) text += fmt::format(", dropout {:g}", adapter.dropout);
   text += fmt::format(", on {}", fmt::join(short_names(adapter, model.architecture()), ", "));
-  if (!adapter.whole.empty())
-    text +=
-        fmt::format("; {} fully trained", fmt::join(config["modules_to_save"].get<Names>(), ", "));
+  Names whole;
+  for (const std::string module : config.value("modules_to_save", Json())) {
+    const std::string name = module.substr(module.rfind('.') + 1);
+    if (std::ranges::count(whole, name) == 0) whole.push_back(name);
+  }
+  if (!adapter.whole.empty()) text += fmt::format("; {} fully trained", fmt::join(whole, ", "));
   summarize("adapter", text);
   if (model.source().has_adapter()) summarize("", "its base is " + model.source().base_name());
   if (model.adapter_base().is_nf4)
@@ -90,12 +95,18 @@ void summarize_model(const ModelInput& model, bool reads_weights) {
                                  counted(WeightTable(shape).parameter_count(), "parameter"),
                                  counted(shape.layers(), "layer"), format_count(shape.vocabulary));
   if (const std::vector<const Moe*> layers = shape.sublayers<Moe>(); !layers.empty()) {
-    const MoeConfig& moe = layers.front()->config();
+    const RouterConfig& moe = layers.front()->router();
     text += fmt::format(", {} of {} for each token", moe.active, counted(moe.experts, "expert"));
   }
   if (!source.commit().empty()) text += fmt::format(", commit {:.7}", source.commit());
   if (reads_weights && !source.has_weights()) text += "; from scratch, with random weights";
   summarize("model", text);
+  if (shape.is_wrapped) {
+    summarize("",
+              source.has_weights() || !reads_weights
+                  ? "that is its text model; the towers for images and audio stay as they are"
+                  : "that is its text model; the output will have no towers for images or audio");
+  }
   if (model.has_adapter()) summarize_adapter(model);
   summarize_new_tokens(model);
 }
@@ -115,9 +126,10 @@ void summarize_new_tokens(const ModelInput& model) {
 void summarize_mesh(const Job& job, const Architecture& model, const JobSetup& setup) {
   const Settings& settings = job.settings;
   const MeshShape mesh = mesh_of(settings, setup.process_group().size());
-  summarize("mesh", fmt::format("{}, on {}; {}", describe_ranks(mesh, setup),
-                                setup.backend().describe_devices(mesh.ranks()),
-                                describe_types(job, model)));
+  summarize("mesh",
+            fmt::format("{}, on {}; {}", describe_ranks(mesh, setup),
+                        setup.backend().describe_devices(mesh.ranks()),
+                        describe_types(job, model, setup.backend().supports_quantized_weights())));
   for (const std::string& note : setup.backend().notes(settings)) summarize("", note);
   if (const auto heads = most_attention_heads(model); heads && mesh.size(Axis::tp) > *heads) {
     summarize("",

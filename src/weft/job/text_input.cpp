@@ -6,6 +6,7 @@
 #include "weft/base/log.h"
 #include "weft/job/model_input.h"
 #include "weft/model/config_reader.h"
+#include "weft/model/wrapped_config.h"
 
 namespace weft {
 namespace {
@@ -46,7 +47,7 @@ std::string suggest_scaling(const Architecture& model, int64_t length) {
 
 void ModelInput::read_text(const ModelSettings& settings) {
   const Json& fields = settings.model_config.values;
-  const ConfigReader config(config_, source_.config_file().string());
+  const ConfigReader config(text_fields(config_), source_.config_file().string());
   const Path& adapter = source_.adapter_folder();
   const bool adapter_has_own = source_.has_adapter() && Tokenizer::exists_in(adapter);
   ModelText::Source text{.name = source_.is_easy() ? settings.base_model : settings.model,
@@ -56,7 +57,8 @@ void ModelInput::read_text(const ModelSettings& settings) {
                          .new_special_tokens = settings.add_special_tokens,
                          .eos_token = settings.eos_token,
                          .template_variables = settings.chat_template_kwargs.values,
-                         .time = resolve_template_time(settings)};
+                         .time = resolve_template_time(settings),
+                         .has_towers = source_architecture_.is_wrapped};
   if (!settings.chat_template.empty()) add_template(text, settings.chat_template);
   Path generation_file = adapter / "generation_config.json";
   if (!source_.has_adapter() || !std::filesystem::exists(generation_file)) {

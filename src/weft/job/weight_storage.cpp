@@ -63,7 +63,10 @@ std::set<std::string> frozen_names(const Names& patterns, const Architecture& mo
         "frozen_weights, --print_sharding lists them.",
         pattern, tensors[tensors.size() / 2].name);
   }
-  if (frozen.size() == tensors.size()) {
+  const auto is_idle = [&](const StoredTensor& tensor) {
+    return tensor.role == Role::buffer || frozen.contains(tensor.name);
+  };
+  if (std::ranges::all_of(tensors, is_idle)) {
     reject("frozen_weights matches every weight, so nothing would train. Narrow its regexes.");
   }
   return frozen;
@@ -76,7 +79,11 @@ WeightStorage weight_storage_of(const Settings& settings, const Architecture& mo
   const Adapter& adapter = model.adapter;
   WeightStorage weight_storage{
       .trains = command == Command::train,
-      .quantization = settings.load_in_4bit == true ? &nf4_format() : nullptr};
+      // The publisher of an NF4 model has chosen which matrices stay plain.
+      .quantization =
+          settings.load_in_4bit == true && model.quantization.method != Quantization::Method::nf4
+              ? &nf4_format()
+              : nullptr};
   weight_storage.matrices = weight_storage.fixed_matrices =
       weight_storage.trains ? float_type(settings.param_dtype.name()) : compute_type(settings);
   if (weight_storage.trains) weight_storage.frozen = frozen_names(settings.frozen_weights, model);
@@ -86,8 +93,13 @@ WeightStorage weight_storage_of(const Settings& settings, const Architecture& mo
     // Trainable token rows are written into the embedding or head, which must therefore be at least
     // as precise as `dtype`.
     if (adapter.tokens.contains(tensor.module()) && compute_type(settings) == at::kFloat) continue;
-    if (adapter.exists() ? !adapter.saves(tensor) : !weight_storage.trains)
-      weight_storage.fixed.insert(tensor.name);
+    if (adapter.exists() ? adapter.saves(tensor) : weight_storage.trains) continue;
+    weight_storage.fixed.insert(tensor.name);
+    // load_in_4bit makes FP8 smaller, and would only make a 4-bit format less exact.
+    const WeightFormat* format = model.quantization.format_of(tensor);
+    if (format != nullptr &&
+        (weight_storage.quantization == nullptr || format->bytes_per_value() < 1))
+      weight_storage.formats_in_files[tensor.name] = format;
   }
   return weight_storage;
 }
@@ -98,7 +110,7 @@ void summarize_frozen(const Settings& settings, const Architecture& model) {
   int64_t trained = 0;
   int64_t all = 0;
   for (const StoredTensor& tensor : WeightTable(model).all_tensors()) {
-    all += tensor.elements();
+    if (tensor.role != Role::buffer) all += tensor.elements();
     if (weight_storage.updates(tensor)) trained += tensor.elements();
   }
   summarize("frozen",

@@ -34,12 +34,24 @@ struct LoraGradients {
   Tensor up;
 };
 
-/// A rectangular slice of an NF4-quantized matrix.
+/// A rectangular slice of a quantized matrix.
 struct PackedBox {
-  Tensor blocks;  ///< [blocks, nf4::block_bytes], for the full matrix
+  Tensor blocks;  ///< [blocks, bytes of a block], for the full matrix
   int64_t width;  ///< number of columns in the full matrix
   Range rows;
   Range columns;
+};
+
+/// A block of small floats, followed by their scale. A matrix's width is a multiple of
+/// `block_values`.
+struct PackedFloats {
+  int64_t value_bytes() const { return is_mxfp4 ? block_values / 2 : block_values; }
+  int64_t block_bytes() const { return value_bytes() + (is_mxfp4 ? 1 : 4); }
+
+  /// MXFP4 has two values in a byte, the first in the low nibble, and one byte s for a scale of
+  /// 2^(s - 127). Otherwise the values are FP8 (e4m3), and the scale is a float32.
+  bool is_mxfp4;
+  int64_t block_values;
 };
 
 /// The operations of LoRA and QLoRA.
@@ -60,7 +72,11 @@ class AdapterKernels : public OptimizerKernels {
   /// Dequantizes into `values`, which has the shape of `box` and a compute dtype.
   virtual void unpack_nf4(const PackedBox& box, const Tensor& values) const = 0;
 
-  /// How many elements of an NF4 weight to dequantize for one matmul.
+  /// The same for MXFP4 and FP8.
+  virtual void unpack_floats(const PackedFloats& code, const PackedBox& box,
+                             const Tensor& values) const = 0;
+
+  /// How many elements of a quantized weight to dequantize for one matmul.
   virtual int64_t panel_values() const { return nf4::values_in_cache; }
 };
 

@@ -60,6 +60,21 @@ void run_backward(const Tensor& output, const Tensor& gradient) {
   torch::autograd::backward({output}, {gradient});
 }
 
+Tensors gradients_of(const std::function<Tensors(const Tensors&)>& function, Tensors inputs,
+                     const Tensors& output_gradients) {
+  const c10::AutoGradMode records(true);
+  for (Tensor& input : inputs) {
+    if (input.defined()) input = input.detach().requires_grad_();
+  }
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  torch::autograd::backward(function(inputs), output_gradients);
+  for (Tensor& input : inputs) {
+    if (input.defined())
+      input = input.grad().defined() ? input.grad() : input.detach().new_zeros(input.sizes());
+  }
+  return inputs;
+}
+
 // The graph's leaf and its root are empty tensors. The nodes beside them pass the real gradients
 // in and out through `gradients_`.
 Tensors Subgraph::begin(const Tensors& inputs) {

@@ -18,6 +18,11 @@ Tensors with_backward(const Tensors& inputs, Tensors outputs, Backward backward)
 /// Backpropagates from `output`, accumulating into the gradients of its leaves.
 void run_backward(const Tensor& output, const Tensor& gradient);
 
+/// Runs `function` on `inputs`, and returns the gradient of each input that is defined, given that
+/// of each output. It may be called during a backward pass.
+Tensors gradients_of(const std::function<Tensors(const Tensors&)>& function, Tensors inputs,
+                     const Tensors& output_gradients);
+
 /// The autograd graph of one part of a model. Unlike ordinary leaves and outputs, it does not keep
 /// the input and output values alive until the backward pass.
 class Subgraph {

@@ -7,7 +7,15 @@
 
 namespace weft {
 
-enum class Activation { silu, gelu, gelu_tanh, relu };
+/// `relu2` is ReLU squared. `clamped_swiglu` is gpt-oss's, and is always gated. Its input has gate
+/// and up in alternate columns, which it clamps. The result is gate × sigmoid(alpha × gate) × (up +
+/// 1).
+enum class Activation { silu, gelu, gelu_tanh, relu, relu2, clamped_swiglu };
+inline constexpr float swiglu_limit = 7;  ///< of gate from above, and of up on both sides
+inline constexpr float swiglu_alpha = 1.702F;
+
+inline constexpr std::array<float, 16> mxfp4_levels{
+    0.F, 0.5F, 1.F, 1.5F, 2.F, 3.F, 4.F, 6.F, -0.F, -0.5F, -1.F, -1.5F, -2.F, -3.F, -4.F, -6.F};
 
 inline constexpr int64_t no_target = -100;
 

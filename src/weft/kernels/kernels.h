@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "weft/kernels/adapter_kernels.h"
+#include "weft/kernels/recurrent_kernels.h"
 
 // Dtypes. The "compute dtype" is float32 or bfloat16, and is the same for all such tensors of a
 // call. Sums, softmax and statistics are float32 throughout. The residual stream, vectors (norm
@@ -156,7 +156,7 @@ class RowGroups {
 };
 
 /// Every tensor operation of the model and the optimizer, forward and backward.
-class Kernels : public AdapterKernels {
+class Kernels : public RecurrentKernels {
  public:
   /// Whether the linears and the head also take a float32 or bfloat16 weight that is not in the
   /// compute dtype, and convert it as they read it.

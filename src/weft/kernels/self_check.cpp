@@ -78,7 +78,7 @@ class Trial {
   Tensors activation() {
     using enum Activation;
     Tensors results;
-    for (const Activation kind : {silu, gelu, gelu_tanh, relu}) {
+    for (const Activation kind : {silu, gelu, gelu_tanh, relu, relu2}) {
       for (const bool gated : {false, true}) {
         const Tensor x = narrow({tokens_, gated ? 2 * width_ : width_});
         results.push_back(kernels_.activate(x, kind, gated));
@@ -106,11 +106,15 @@ class Trial {
           AttentionMask{places, places, scale, {}, 1.5, wide({1, heads_.heads, tokens_})}}) {
       std::ranges::move(attend(mask), std::back_inserter(results));
     }
-    // As in generation: only the last token's query, against all keys.
+    // As where sp ranks hold runs of tokens: every query sees every key.
     const Tensor all = at::arange(tokens_, at::kLong).unsqueeze(0);
     const auto in_one_example = [&](const Tensor& positions) {
       return TokenPositions{positions.mul(0), positions}.to(kernels_.device());
     };
+    std::ranges::move(attend({in_one_example(all.add(tokens_)), in_one_example(all), scale}),
+                      std::back_inserter(results));
+
+    // As in generation: only the last token's query, against all keys.
     const auto [q, k, v] = draw_heads(tokens_);
     const AttentionMask last{in_one_example(all.slice(1, -1)), in_one_example(all), scale};
     results.push_back(kernels_.attention({q.slice(1, -1), k, v}, last).output);
@@ -172,6 +176,44 @@ class Trial {
     kernels_.grouped_linear_backward_weight(gradient, x, groups, sum);
     results.insert(results.end(), {kernels_.grouped_linear(x, weights, groups),
                                    kernels_.grouped_linear(gradient, weights.mT(), groups), sum});
+    return results;
+  }
+
+  /// The first example continues from a state, and the second starts inside a chunk.
+  Tensors recurrence() {
+    const auto [heads, key_heads, key_dim] = heads_;
+    const Tensor positions = placed(at::arange(3, tokens_ + 3, at::kLong).remainder(tokens_ - 1));
+    const Convolution convolution{narrow({tokens_, width_}), wide({width_, 4}), wide({width_}),
+                                  positions, true};
+    const auto [of_x, of_taps, of_bias] =
+        kernels_.convolve_backward(narrow({tokens_, width_}), convolution);
+    const GatedNorm norm{narrow({tokens_, width_}),
+                         narrow({tokens_, width_}),
+                         wide({width_}),
+                         width_ / 2,
+                         1e-5,
+                         true};
+    const auto [of_input, of_gate, of_weight] =
+        kernels_.gated_norm_backward(narrow({tokens_, width_}), norm);
+    Tensors results{kernels_.convolve(convolution), of_x,     of_taps, of_bias,
+                    kernels_.gated_norm(norm),      of_input, of_gate, of_weight};
+    for (const bool is_delta_rule : {false, true}) {
+      const Shape values{tokens_, heads, 20};
+      const Shape state{heads, key_dim, values.back()};
+      const Recurrence input{narrow({tokens_, key_heads, key_dim}),
+                             narrow({tokens_, key_heads, key_dim}),
+                             narrow(values),
+                             wide({tokens_, heads}).abs().div(-32),
+                             wide({tokens_, heads}).sigmoid(),
+                             wide(state),
+                             positions,
+                             is_delta_rule,
+                             heads / key_heads};
+      const RecurrenceResult result = kernels_.scan(input);
+      const RecurrenceGradients back = kernels_.scan_backward({narrow(values), wide(state)}, input);
+      results.insert(results.end(), {result.output, result.state, back.q, back.k, back.v,
+                                     back.log_decay, back.beta, back.state});
+    }
     return results;
   }
 
@@ -299,6 +341,7 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
     {Operation::activation, "activation", &Trial::activation},
     {Operation::attention, "attention", &Trial::attention, true},
     {Operation::cudnn_attention, "cuDNN attention", &Trial::equal_sequences, true},
+    {Operation::recurrence, "recurrent layers", &Trial::recurrence},
     {Operation::experts, "experts", &Trial::experts},
     {Operation::cross_entropy, "cross-entropy", &Trial::head, true},
     {Operation::lora, "LoRA", &Trial::lora, true},

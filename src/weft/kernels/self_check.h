@@ -16,6 +16,7 @@ enum class Operation {
   activation,
   attention,
   cudnn_attention,
+  recurrence,
   experts,
   cross_entropy,
   lora,

@@ -18,4 +18,19 @@ bool Architecture::supports(Axis axis) const {
                              [&](const Sublayer* sublayer) { return sublayer->supports(axis); });
 }
 
+bool Architecture::has_recurrent_layers() const {
+  return std::ranges::any_of(sublayers<Sublayer>(), &Sublayer::is_recurrent);
+}
+
+std::string ModuleNames::own_name(const std::string& stored) const {
+  std::string name = stored;
+  size_t longest = stored.starts_with(base) ? base.size() : 0;
+  for (const auto& [own, other] : aliases) {
+    if (other.size() <= longest || !stored.starts_with(other)) continue;
+    name = own + stored.substr(other.size());
+    longest = other.size();
+  }
+  return name;
+}
+
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include "weft/kernels/kernels.h"
 #include "weft/mesh/axes.h"
 #include "weft/model/adapter.h"
+#include "weft/model/quantization.h"
 #include "weft/model/rotary.h"
 
 namespace weft {
@@ -25,6 +26,13 @@ struct ModuleNames {
   std::string final_norm;
   std::string head = "lm_head";
   std::vector<std::string> buffers;  ///< suffixes of stored tensors that are not weights
+  /// The starts of names that files may have in place of these: weft's, then the file's.
+  std::vector<std::pair<std::string, std::string>> aliases;
+  /// The starts of the names of tensors that are copied to the output, such as a vision tower.
+  std::vector<std::string> copied;
+
+  /// A file's name for a tensor, with any alias undone.
+  std::string own_name(const std::string& stored) const;
 };
 
 /// One residual branch: residual += scale × output_norm(sublayer(input_norm(residual))).
@@ -37,6 +45,8 @@ struct Branch {
   /// Reads the residual stream without the previous branch's output, as GPT-NeoX's MLP does. With
   /// no `input_norm` it reuses the previous branch's input.
   bool is_parallel = false;
+  double input_scale = 1;    ///< multiplies the sublayer's input
+  std::string stream_scale;  ///< a buffer that then multiplies the whole residual stream
 };
 
 /// One decoder layer, usually attention and then an MLP.
@@ -77,6 +87,10 @@ struct Architecture {
   ModuleNames names;
   bool transposed_linears = false;  ///< a block's matrices are stored as [in, out]
 
+  bool is_wrapped =
+      false;  ///< the text model of a checkpoint that also has towers for images or audio
+  Quantization quantization;
+
   Adapter adapter;  ///< not from config.json
 
   int64_t layers() const { return std::ssize(blocks); }
@@ -87,6 +101,7 @@ struct Architecture {
 
   /// Whether all its sublayers can be split along that axis.
   bool supports(Axis axis) const;
+  bool has_recurrent_layers() const;
 
   /// The sublayers of one class in the model's order. Identical layers share one object.
   template <typename Kind>

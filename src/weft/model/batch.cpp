@@ -48,8 +48,10 @@ struct TokenList {
 /// Deals the examples' tokens out to the sequence shards.
 class BatchBuilder {
  public:
-  BatchBuilder(SequenceShard shard, int64_t first_position)
+  BatchBuilder(SequenceShard shard, int64_t first_position, int64_t all_tokens)
       : own_(shard.index),
+        is_run_(shard.is_run),
+        all_tokens_(all_tokens),
         first_position_(first_position),
         added_(shard.count),
         all_(shard.count) {}
@@ -67,7 +69,7 @@ class BatchBuilder {
     is_shared_ |= prefix.tokens > 0;
     std::vector<int64_t>& indices = indices_.emplace_back();
     for (int64_t token = 0; token < length; ++token) {
-      const int64_t shard = (first_shard + token) % shards;
+      const int64_t shard = is_run_ ? unfilled_run() : (first_shard + token) % shards;
       const bool is_new = token >= prefix.tokens;
       indices.push_back(is_new ? added_[shard].size() : indices_[prefix.example][token]);
       if (is_new) added_[shard].add(example.ids[token], segment, first_position_ + token);
@@ -96,6 +98,11 @@ class BatchBuilder {
   }
 
  private:
+  int64_t unfilled_run() {
+    while (added_[run_].size() == even_part(all_tokens_, std::ssize(added_), run_).size()) ++run_;
+    return run_;
+  }
+
   void add_target(int64_t predictor, int64_t label, int64_t segment) {
     const auto [row, is_new] = head_row_of_.emplace(predictor << 32 | label, predictors_.size());
     if (is_new) {
@@ -127,6 +134,9 @@ class BatchBuilder {
   }
 
   int own_;
+  bool is_run_;
+  int64_t all_tokens_;
+  int64_t run_ = 0;
   int64_t first_position_;
   int64_t tokens_ = 0;  ///< over all shards
   int64_t next_shard_ = 0;
@@ -195,7 +205,9 @@ Batch make_batch(std::span<const ExampleView> examples, SequenceShard shard,
                  const PrefixSharing& sharing, int64_t first_position) {
   const std::vector<ExampleView> sides = all_sides(examples);
   const std::vector<SharedPrefix> prefixes = sharing.find(sides);
-  BatchBuilder builder(shard, first_position);
+  int64_t tokens = 0;
+  for (const ExampleView& side : sides) tokens += std::ssize(side.ids);
+  BatchBuilder builder(shard, first_position, tokens);
   for (size_t side = 0; side < sides.size(); ++side) builder.add(sides[side], prefixes[side]);
   return builder.finish();
 }

@@ -14,6 +14,9 @@ namespace weft {
 struct SequenceShard {
   int index = 0;
   int count = 1;
+  /// Each rank gets one run of consecutive tokens instead, for recurrent layers. No prefix may be
+  /// shared.
+  bool is_run = false;
 };
 
 /// Some consecutive examples of a batch with shared prefixes, on one sequence shard.

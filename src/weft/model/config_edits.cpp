@@ -9,11 +9,16 @@
 #include "weft/model/architecture.h"
 #include "weft/model/config_reader.h"
 #include "weft/model/layers/self_attention.h"
+#include "weft/model/wrapped_config.h"
 
 namespace weft {
 namespace {
 
 constexpr const char* original_positions = "original_max_position_embeddings";
+
+/// These lie among the fields of RoPE's scaling, and transformers needs them under any scaling.
+constexpr std::array fields_beside_scaling{"mrope_section", "mrope_interleaved",
+                                           "llama_4_scaling_beta"};
 
 /// Two names of one field.
 struct Synonym {
@@ -29,6 +34,7 @@ constexpr std::array synonyms{
     Synonym{"gpt2", "num_hidden_layers", "n_layer"},
     Synonym{"gpt_neox", "partial_rotary_factor", "rotary_pct"},
     Synonym{"gpt_neox", "rope_theta", "rotary_emb_base"},
+    Synonym{"gpt_oss", "num_experts", "num_local_experts"},
     Synonym{"mixtral", "num_experts", "num_local_experts"},
     Synonym{"qwen3_moe", "num_local_experts", "num_experts"},
 };
@@ -136,7 +142,9 @@ void finish_rotary_fields(Json& config) {
   if (is_family(config, "phi3")) {  // version 4 counts its keys
     for (const char* key : {"rope_type", original_positions}) scaling.erase(key);
   }
-  config["rope_scaling"] = rope["rope_type"] == "default" ? Json() : scaling;
+  const bool has_more = std::ranges::any_of(fields_beside_scaling,
+                                            [&](const char* key) { return rope.contains(key); });
+  config["rope_scaling"] = rope["rope_type"] == "default" && !has_more ? Json() : scaling;
   if (!config.contains("rope_parameters")) return;
 
   for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
@@ -154,6 +162,8 @@ void finish_rotary_fields(Json& config) {
 
 /// The name that a `model_config` key has in transformers 4.
 std::string usual_key(std::string key) {
+  constexpr std::string_view wrapper = "text_config.";
+  if (key.starts_with(wrapper)) key.erase(0, wrapper.size());
   for (const std::string_view newer : {"rope_parameters.full_attention", "rope_parameters"}) {
     if (key.starts_with(newer)) key.replace(0, newer.size(), "rope_scaling");
   }
@@ -167,7 +177,12 @@ void apply_field(Json& config, const std::string& key, const Json& value) {
       reject("model_config: rope_scaling is {}; expected an object such as {}, or null.",
              describe(value), R"({"rope_type": "yarn", "factor": 4})");
     }
-    set_scaling(config, value.is_null() ? Json::object() : value);
+    Json rope = value.is_null() ? Json::object() : value;
+    const Json before = object_at(config, "rope_scaling");
+    for (const char* kept : fields_beside_scaling) {
+      if (before.contains(kept)) rope.emplace(kept, Json(before[kept]));
+    }
+    set_scaling(config, rope);
   } else if (key.starts_with(inside)) {
     Json rope = config["rope_scaling"];
     rope[key.substr(inside.size())] = value;
@@ -195,8 +210,9 @@ void update_layer_types(Json& config, const Json& fields) {
   if (fields.value("sliding_window", Json(0)).is_null()) {
     for (Json& type : types) type = "full_attention";
   }
-  for (const char* key : {"use_sliding_window", "max_window_layers", "sliding_window_pattern",
-                          "no_rope_layers", "no_rope_layer_interval"}) {
+  for (const char* key :
+       {"use_sliding_window", "max_window_layers", "sliding_window_pattern", "no_rope_layers",
+        "no_rope_layer_interval", "full_attention_interval", "full_attn_idxs"}) {
     if (fields.contains(key)) config.erase("layer_types");
   }
 }
@@ -240,37 +256,99 @@ void check_outcome(const Json& config, const Json& fields, const Architecture& m
         rotary.scaling);
   }
   if (rotary.scaling == "yarn" && rotary.factor == 1 &&
-      !config["rope_scaling"].contains("factor")) {
+      !object_at(config, "rope_scaling").contains("factor")) {
     reject("model_config asks for yarn scaling without a factor.\nAdd rope_scaling.factor.");
   }
 }
 
-}  // namespace
+/// For families that have no form in transformers 4, and a RoPE for each type of layer. A scaling
+/// is that of the layers without a window.
+bool has_only_rope_by_layer(const Json& config) {
+  return is_family(config, "gemma4_text") ||
+         (!is_family(config, "gemma3_text") &&
+          object_at(config, "rope_parameters").contains("full_attention"));
+}
 
-Json edit_config(Json config, const Json& fields) {
+void apply_field_by_layer(Json& config, const std::string& key, const Json& value) {
+  if (!key.starts_with("rope_")) {
+    set_field(config, key, value);
+    return;
+  }
+  const Json all = object_at(config, "rope_parameters");
+  if (!all.contains("full_attention") || (key == "rope_scaling" && !value.is_object()))
+    reject(
+        "model_config sets {}, but this model's RoPE differs by layer.\nEdit rope_parameters in "
+        "its config.json.",
+        key);
+  const Json fields = key == "rope_scaling" ? value : Json{{key.substr(key.rfind('.') + 1), value}};
+  for (const auto& [name, item] : fields.items())
+    config["rope_parameters"]["full_attention"][name] = as_declared(name, item);
+}
+
+Json edit_text_part(Json config, const Json& fields) {
   const auto is_sound = [&](const char* key) {
     return config.value(key, Json()).is_null() || config[key].is_object();
   };
-  // Saved models have no remote code, since transformers implements every family. "_name_or_path"
-  // may be a local path.
-  for (const char* key : {"auto_map", "custom_pipelines", "_name_or_path"}) config.erase(key);
+  config.erase("_name_or_path");  // It may be a local path.
+  // transformers 4 and 5 write this default in ways that the other cannot read.
+  if (config.value("time_step_limit", Json()) == Json::array({0, json_infinity()}))
+    config.erase("time_step_limit");
+  const bool is_by_layer = has_only_rope_by_layer(config);
   const bool is_version_5 = !object_at(config, "rope_parameters").empty();
   // A field of the wrong type is left for ConfigReader to report.
-  const bool converts = edits_rotary(fields) ||
-                        (is_version_5 && is_sound("rope_scaling") && is_sound("rope_parameters"));
+  const bool converts =
+      !is_by_layer && (edits_rotary(fields) ||
+                       (is_version_5 && is_sound("rope_scaling") && is_sound("rope_parameters")));
   if (converts) to_version_4(config);
-  for (const auto& [key, value] : fields.items()) apply_field(config, usual_key(key), value);
+  // The layer for multi-token prediction is copied only from right after the last one.
+  if (config.contains("num_nextn_predict_layers") && fields.contains("num_hidden_layers") &&
+      fields["num_hidden_layers"] != config.value("num_hidden_layers", Json()))
+    config["num_nextn_predict_layers"] = 0;
+  for (const auto& [key, value] : fields.items())
+    (is_by_layer ? apply_field_by_layer : apply_field)(config, usual_key(key), value);
   update_layer_types(config, fields);
   update_no_rope_layers(config, fields);
   if (converts) finish_rotary_fields(config);
   return config;
 }
 
-void check_config_fields(const Json& source, const Json& fields) {
-  const Json edited = edit_config(source, fields);
+/// `model_config` names a wrapped model's fields with or without "text_config.".
+Json without_wrapper(const Json& fields) {
+  Json plain = Json::object();
+  for (const auto& [key, value] : fields.items()) {
+    if (key == "text_config" && value.is_object()) {
+      plain.update(value);
+    } else {
+      plain[key.starts_with("text_config.") ? key.substr(key.find('.') + 1) : key] = value;
+    }
+  }
+  return plain;
+}
+
+}  // namespace
+
+Json edit_config(Json config, const Json& fields) {
+  // Saved models have no remote code, since transformers implements every family.
+  for (const char* key : {"auto_map", "custom_pipelines", "_name_or_path"}) config.erase(key);
+  const Json plain = without_wrapper(fields);
+  Json text = edit_text_part(text_part(config), plain);
+  for (const char* key : {"tie_word_embeddings", "bos_token_id", "eos_token_id", "pad_token_id"}) {
+    if (plain.contains(key)) config[key] = plain[key];
+  }
+  return with_text_part(std::move(config), std::move(text));
+}
+
+void check_config_fields(const Json& whole, const Json& given) {
+  const Json source = text_part(whole);
+  const Json fields = without_wrapper(given);
+  const Json edited = edit_config(whole, fields);
   const ConfigReader reader(edited, "config.json with model_config");
   const Architecture model = read_architecture(reader);
   std::vector<std::string> known(reader.asked().begin(), reader.asked().end());
+  for (const std::string& key : reader.asked()) {
+    if (key.starts_with("text_config.") || has_only_rope_by_layer(source))
+      known.push_back(usual_key(key));
+  }
   known.insert(known.end(), {"bos_token_id", "eos_token_id", "pad_token_id", "use_cache",
                              "rope_scaling.rope_type", "rope_scaling.rope_theta"});
   const auto check = [&](const std::string& key, const Json& value) {
@@ -282,7 +360,8 @@ void check_config_fields(const Json& source, const Json& fields) {
     }
     if (source.contains(key)) {
       log::warn("model_config's {} has no effect on this run, but is saved in config.json.", key);
-    } else if (key.starts_with("rope_scaling.") && !reader.has("rope_scaling")) {
+    } else if (key.starts_with("rope_scaling.") &&
+               text_part(edited).value("rope_scaling", Json()).is_null()) {
       reject(
           "model_config sets {}, but the model has no RoPE scaling.\nAdd rope_scaling.rope_type.",
           key);
@@ -297,7 +376,7 @@ void check_config_fields(const Json& source, const Json& fields) {
     if (key != "rope_scaling") continue;
     for (const auto& [inner, item] : value.items()) check(usual_key("rope_scaling." + inner), item);
   }
-  check_outcome(edited, fields, model);
+  check_outcome(text_part(edited), fields, model);
 }
 
 Json with_positions(Json config, int64_t positions) {

@@ -12,8 +12,8 @@ namespace weft {
 Json edit_config(Json config, const Json& fields = Json::object());
 
 /// Throws an InputError for a field of `model_config` that would have no effect, or is unsupported.
-/// `source` is the config before the overrides.
-void check_config_fields(const Json& source, const Json& fields);
+/// `whole` is the config before the overrides.
+void check_config_fields(const Json& whole, const Json& given);
 
 /// Raises the config's maximum position to `positions`, unless that would change the model's
 /// outputs.

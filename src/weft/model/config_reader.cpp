@@ -24,6 +24,11 @@ int64_t ConfigReader::size(const std::string& key, std::optional<int64_t> fallba
   return config_[key];
 }
 
+int64_t ConfigReader::count(const std::string& key, int64_t fallback) const {
+  if (!has(key)) return fallback;
+  return config_[key] == 0 ? 0 : size(key);
+}
+
 double ConfigReader::number(const std::string& key, std::optional<double> fallback) const {
   if (!has(key) && fallback) return *fallback;
   if (!has(key) || !config_[key].is_number() || config_[key] < 0) {
@@ -97,5 +102,7 @@ void ConfigReader::refuse(const std::string& key, std::string_view expected) con
   reject("{}: \"{}\" is {}; expected {}.", where_, key,
          has(key) ? describe(config_[key]) : "missing", expected);
 }
+
+void ConfigReader::reject_model(const std::string& cause) const { reject("{}: {}", where_, cause); }
 
 }  // namespace weft

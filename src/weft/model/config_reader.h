@@ -13,6 +13,9 @@
 
 namespace weft {
 
+/// How transformers 5 writes infinity, which JSON lacks.
+inline Json json_infinity() { return {{"__float__", "Infinity"}}; }
+
 /// Typed fields of a config.json. A null field counts as absent, and an invalid one is an
 /// InputError that names the file and the field.
 class ConfigReader {
@@ -20,6 +23,9 @@ class ConfigReader {
   ConfigReader(Json config, std::string where);
 
   bool has(const std::string& key) const;
+  bool is(const std::string& key, const Json& value) const {
+    return has(key) && config_[key] == value;
+  }
 
   /// A positive whole number.
   int64_t size(const std::string& key, std::optional<int64_t> fallback = {}) const;
@@ -39,10 +45,16 @@ class ConfigReader {
   /// A reader with these defaults for missing fields. An explicit null stays null.
   ConfigReader with_defaults(Json defaults) const;
 
+  /// A whole number that may be 0.
+  int64_t count(const std::string& key, int64_t fallback) const;
+
   /// For an unsupported option: throws unless the field is absent or has this value.
   void require(const std::string& key, const Json& value) const;
 
   [[noreturn]] void refuse(const std::string& key, std::string_view expected) const;
+
+  /// Throws an InputError that starts with the file's name.
+  [[noreturn]] void reject_model(const std::string& cause) const;
 
   /// Every key that this reader, or one made from it, was asked for, as in "rope_scaling.factor".
   const std::set<std::string>& asked() const { return *asked_; }

@@ -41,6 +41,11 @@ RopeCosSin rope_cos_sin(const Rotary& rotary, const Batch& batch) {
   return {angles.cos().mul_(rotary.amplitude), angles.sin().mul_(rotary.amplitude)};
 }
 
+LinearInput scaled(const LinearInput& input, double scale) {
+  if (scale == 1) return input;
+  return {input.value.mul(scale), [again = input.again, scale] { return again().mul(scale); }};
+}
+
 }  // namespace
 
 Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
@@ -142,7 +147,8 @@ PassContext Decoder::pass_context(const Batch& batch) const {
   PassContext context{.shards = batch.shards,
                       .example_groups = batch.example_groups,
                       .alibi_slopes = alibi_slopes_,
-                      .dropout_keys = batch.dropout_keys};
+                      .dropout_keys = batch.dropout_keys,
+                      .tokens = batch.tokens};
   for (const Rotary& rotary : model_.rotaries) context.rope.push_back(rope_cos_sin(rotary, batch));
   return context;
 }
@@ -209,11 +215,14 @@ Residual Decoder::run_block(int64_t layer, const Residual& input, const PassCont
       residual = {residual.sum()};
       normed = LinearInput::saved(residual.stream.to(computation_.type));
     }
-    Tensor output = branch.sublayer->forward(
-        normed, {ops_, context, modules, cache != nullptr ? (*cache)[index].get() : nullptr});
-    if (!branch.output_norm.empty()) output = ops_.norm(output, modules.at(branch.output_norm));
+    const ForwardContext own{ops_, context, modules,
+                             cache != nullptr ? (*cache)[index].get() : nullptr};
+    Tensor output = branch.sublayer->forward(scaled(normed, branch.input_scale), own);
+    if (!branch.output_norm.empty()) output = own.norm(output, branch.output_norm);
     residual.branch = branch.scale == 1 ? output : output.mul(branch.scale);
     if (branch.is_parallel) residual = {residual.sum(), beside};
+    if (!branch.stream_scale.empty())
+      residual = {residual.sum().mul(own.weight(branch.stream_scale))};
   }
   return residual;
 }

@@ -14,7 +14,7 @@ LoadBalancingLoss::LoadBalancingLoss(const Architecture& model, const Batch& bat
     : batch_(batch) {
   if (batch.example_groups) groups_ = (*batch.example_groups)[shard];
   const std::vector<const Moe*> layers = model.sublayers<Moe>();
-  const int64_t experts = layers.front()->config().experts;
+  const int64_t experts = layers.front()->router().experts;
   factor_ = weight * experts;
   routings_ = upload(at::tensor(batch.lengths, at::kFloat), batch.tokens.device())
                   .mul(std::ssize(layers))

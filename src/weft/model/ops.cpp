@@ -2,6 +2,8 @@
 
 #include "weft/model/ops.h"
 
+#include <ATen/ops/embedding.h>
+
 #include "weft/base/random.h"
 #include "weft/kernels/autograd.h"
 
@@ -9,6 +11,15 @@ namespace weft {
 namespace {
 
 Tensor as_residual(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
+
+/// For a linear whose input gradient needs no all-reduce.
+Backward local_backward(const LinearInput& input, const Linear& linear) {
+  return [linear, again = input.again,
+          is_wanted = input.value.requires_grad()](const Tensors& gradients) {
+    linear.add_gradients(gradients[0], again);
+    return Tensors{linear.backward(gradients[0], again, is_wanted)};
+  };
+}
 
 }  // namespace
 
@@ -51,19 +62,34 @@ Tensor Ops::row_parallel(const LinearInput& input, Linear linear,
                          const PassContext& context) const {
   const Tensor share =
       linear.forward(input.value.detach(), /*adds_bias=*/mesh_.index(Axis::tp) == 0);
-  const auto backward = [linear, again = input.again,
-                         is_wanted = input.value.requires_grad()](const Tensors& gradients) {
-    linear.add_gradients(gradients[0], again);
-    return Tensors{linear.backward(gradients[0], again, is_wanted)};
-  };
   return with_backward({autograd_input(input.value, !linear.is_frozen(), context)},
-                       {mesh_.sum(share, Axis::tp)()}, backward)[0];
+                       {mesh_.sum(share, Axis::tp)()}, local_backward(input, linear))[0];
+}
+
+Tensor Ops::replicated(const LinearInput& input, Linear linear, const PassContext& context) const {
+  const Tensor output = linear.forward(input.value.detach());
+  return with_backward({autograd_input(input.value, !linear.is_frozen(), context)}, {output},
+                       local_backward(input, linear))[0];
+}
+
+Tensor Ops::embedding(const Module& module, const PassContext& context) const {
+  const Weight* weight = &weights_[module.weight];
+  Tensor rows = at::embedding(weight->value(), context.tokens).to(computation_.type);
+  if (!context.differentiates || weight->is_frozen()) return rows;
+  const auto backward = [weight, tokens = context.tokens,
+                         padding = model_.padding_token](const Tensors& gradients) {
+    Tensor shares = gradients[0].flatten(0, 1).to(at::kFloat);
+    if (padding) shares = shares.masked_fill(tokens.flatten().eq(*padding).unsqueeze(1), 0);
+    weight->gradient().index_add_(0, tokens.flatten(), shares);
+    return Tensors(1);
+  };
+  return with_backward({rows.new_empty({0}).requires_grad_()}, {rows}, backward)[0];
 }
 
 Norm Ops::norm_of(const Module& module) const {
   Tensor weight = weights_[module.weight].value();
   if (model_.norm_offset != 0) weight = weight.add(model_.norm_offset);
-  return {model_.norm, model_.norm_epsilon, weight,
+  return {model_.norm, module.epsilon.value_or(model_.norm_epsilon), weight,
           module.bias ? weights_[*module.bias].value() : Tensor()};
 }
 
@@ -71,16 +97,8 @@ Tensor Ops::bias_gradient(const Module& module) const {
   return module.bias ? weights_[*module.bias].gradient() : Tensor();
 }
 
-Tensor Ops::norm_forward(const Tensor& x, const Module& module) const {
-  return kernels_.add_norm(as_residual(x), {}, norm_of(module), computation_.type).output;
-}
-
-Tensor Ops::norm_backward(const Tensor& gradient, const Tensor& x, const Module& module) const {
-  return kernels_
-      .add_norm_backward({.output = gradient.contiguous()}, as_residual(x), norm_of(module),
-                         weights_[module.weight].gradient(), bias_gradient(module),
-                         /*has_branch=*/false)
-      .stream;
+Tensor Ops::norm_forward(const Tensor& x, const Norm& norm) const {
+  return kernels_.add_norm(as_residual(x), {}, norm, computation_.type).output;
 }
 
 LinearInput Ops::linear_input(const Tensor& value, std::function<Tensor()> again) const {
@@ -100,16 +118,33 @@ NormResult Ops::add_norm(const Residual& input, const Module& module) const {
                            weights_[module.weight].gradient(), bias_gradient(module), has_branch)
         .tensors();
   };
-  const auto again = [this, module, sum = normed.sum] { return norm_forward(sum, module); };
+  const auto again = [this, module, sum = normed.sum] {
+    return norm_forward(sum, norm_of(module));
+  };
   const Tensors outputs = with_backward(input.tensors(), {normed.sum, normed.output}, backward);
   return {outputs[0], linear_input(outputs[1], again)};
 }
 
 Tensor Ops::norm(const Tensor& x, const Module& module) const {
   const auto backward = [this, module, input = x.detach()](const Tensors& gradients) {
-    return Tensors{norm_backward(gradients[0], input, module)};
+    return kernels_
+        .add_norm_backward({.output = gradients[0]}, as_residual(input), norm_of(module),
+                           weights_[module.weight].gradient(), bias_gradient(module),
+                           /*has_branch=*/false)
+        .tensors();
   };
-  return with_backward({x}, {norm_forward(x.detach(), module)}, backward)[0];
+  return with_backward({x}, {norm_forward(x.detach(), norm_of(module))}, backward)[0];
+}
+
+Tensor Ops::norm(const Tensor& x) const {
+  const Norm plain{model_.norm, model_.norm_epsilon, x.new_ones({x.size(-1)}, at::kFloat)};
+  const auto backward = [this, plain, input = x.detach()](const Tensors& gradients) {
+    return kernels_
+        .add_norm_backward({.output = gradients[0]}, as_residual(input), plain, {}, {},
+                           /*has_branch=*/false)
+        .tensors();
+  };
+  return with_backward({x}, {norm_forward(x.detach(), plain)}, backward)[0];
 }
 
 LinearInput Ops::activate(const Tensor& x, Activation activation, bool gated) const {
@@ -139,6 +174,14 @@ Tensor Ops::sum_along_tp(const Tensor& x) const {
     return Tensors{mesh_.sum(own[0].clone(at::MemoryFormat::Contiguous), Axis::tp)()};
   };
   return with_backward({x}, all_reduce({x.detach()}), all_reduce)[0];
+}
+
+Tensor Ops::copy_to_tp(const Tensor& x) const {
+  if (mesh_.size(Axis::tp) == 1) return x;
+  const auto backward = [this](const Tensors& gradients) {
+    return Tensors{sum_along_tp(gradients[0])};
+  };
+  return with_backward({x}, {x.detach()}, backward)[0];
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 
 #include "weft/model/batch.h"
 #include "weft/model/linear.h"
+#include "weft/model/shared_tensors.h"
 #include "weft/model/weight_table.h"
 
 namespace weft {
@@ -39,6 +40,8 @@ struct PassContext {
   std::vector<RopeCosSin> rope;                         ///< for each of the model's rotaries
   Tensor alibi_slopes;                                  ///< [heads, 1], or undefined
   Tensor dropout_keys;                                  ///< as in `Batch`
+  Tensor tokens;                                        ///< as in `Batch`
+  std::shared_ptr<SharedTensors> shared = std::make_shared<SharedTensors>();
   /// Routers add to it unless it is null. It must outlive the backward pass.
   LoadBalancingLoss* load_balancing = nullptr;
   /// Whether a backward pass follows, though the block's input may need no gradient.
@@ -84,15 +87,19 @@ class Ops {
   /// From this rank's heads or columns back to the residual stream, summed along tp.
   Tensor row_parallel(const LinearInput& input, Linear linear, const PassContext& context) const;
 
+  /// A linear that every tp rank computes whole, on the same input.
+  Tensor replicated(const LinearInput& input, Linear linear, const PassContext& context) const;
+
+  /// The rows of a table for the pass's tokens, in the compute dtype.
+  Tensor embedding(const Module& module, const PassContext& context) const;
+
   /// Adds the branch, if there is one, to the residual stream and normalizes the sum.
   NormResult add_norm(const Residual& input, const Module& module) const;
 
   /// Normalizes the last dimension of x.
   Tensor norm(const Tensor& x, const Module& module) const;
-
-  /// The forward and backward passes of `norm`, without autograd. The gradient is float32.
-  Tensor norm_forward(const Tensor& x, const Module& module) const;
-  Tensor norm_backward(const Tensor& gradient, const Tensor& x, const Module& module) const;
+  /// The same without a weight.
+  Tensor norm(const Tensor& x) const;
 
   LinearInput activate(const Tensor& x, Activation activation, bool gated) const;
 
@@ -102,10 +109,16 @@ class Ops {
   /// All-reduce along tp, of a value that each rank then applies to its own heads or columns.
   Tensor sum_along_tp(const Tensor& x) const;
 
+  /// For a value that all tp ranks have and each uses a part of. Its gradient is all-reduced.
+  Tensor copy_to_tp(const Tensor& x) const;
+
+  /// `again` computes the value a second time, unless memory allows keeping it.
+  LinearInput linear_input(const Tensor& value, std::function<Tensor()> again) const;
+
  private:
   Norm norm_of(const Module& module) const;
   Tensor bias_gradient(const Module& module) const;
-  LinearInput linear_input(const Tensor& value, std::function<Tensor()> again) const;
+  Tensor norm_forward(const Tensor& x, const Norm& norm) const;
 
   const Architecture& model_;
   const std::deque<Weight>& weights_;

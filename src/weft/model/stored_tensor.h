@@ -10,8 +10,8 @@
 namespace weft {
 
 /// `tensor` is any other weight of a sublayer. `lora` is LoRA's A or B. `token_rows` replace some
-/// rows of the embedding or the head.
-enum class Role { table, linear, norm, bias, tensor, lora, token_rows };
+/// rows of the embedding or the head. A `buffer` is loaded and saved, but never trained.
+enum class Role { table, linear, norm, bias, tensor, lora, token_rows, buffer };
 
 /// A range of rows or columns that the tp ranks divide among themselves, such as the query heads.
 /// A rank's part may be empty.
@@ -40,6 +40,15 @@ struct TpSplit {
   int64_t groups = 1;  ///< the sections are interleaved: each group has an equal part of each
 };
 
+/// A three-dimensional tensor in which a file may hold one linear of all a layer's experts.
+struct ExpertStack {
+  std::string name;
+  Shape shape;
+  int64_t expert;
+  int64_t first_row;  ///< within that expert's matrix
+  bool is_usual;      ///< whether transformers saves this family's experts so
+};
+
 /// A tensor as Hugging Face stores it.
 struct StoredTensor {
   std::string name;
@@ -53,12 +62,16 @@ struct StoredTensor {
   bool is_embedding_or_head = false;
   bool is_in_moe = false;  ///< a router's or an expert's weight
   int64_t stack_size = 0;  ///< the number of experts, if their weights are stacked for computing
+  std::optional<ExpertStack> stack_in_file;
+  bool takes_lora = true;  ///< false where PEFT could not load such an adapter
 
   int64_t elements() const { return c10::multiply_integers(shape); }
 
   bool is_matrix() const { return shape.size() == 2; }
   /// Whether a matmul or an embedding lookup reads it. Other tensors stay in float32.
-  bool feeds_matmul() const { return is_matrix() && role != Role::tensor; }
+  bool feeds_matmul() const { return is_matrix() && role != Role::tensor && role != Role::bias; }
+  bool is_router() const { return is_in_moe && !split; }
+  bool is_block_linear() const { return role == Role::linear && !is_embedding_or_head; }
   bool belongs_to_adapter() const { return role == Role::lora || role == Role::token_rows; }
 
   /// Without the ".weight" or ".bias".

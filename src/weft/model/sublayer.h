@@ -27,6 +27,19 @@ struct ForwardContext {
     return ops.row_parallel(input, linear(name), pass);
   }
 
+  Tensor replicated(const LinearInput& input, const std::string& name) const {
+    return ops.replicated(input, linear(name), pass);
+  }
+  Tensor norm(const Tensor& x, const std::string& name) const {
+    return ops.norm(x, modules.at(name));
+  }
+  /// This tp rank's heads or columns.
+  Range units_of(const TpSection& section) const {
+    return section.units_of(ops.mesh().size(Axis::tp), ops.mesh().index(Axis::tp));
+  }
+  /// The segments and positions of this sp rank's tokens.
+  const TokenPositions& places() const { return pass.shards[ops.mesh().index(Axis::sp)]; }
+
   /// This rank's shard of a `tensor` or a norm's weight, for plain ATen code that autograd
   /// differentiates. Use `linear` for a linear, which may have LoRA or be quantized.
   Tensor weight(const std::string& name) const { return ops.leaf(modules.at(name), pass); }
@@ -48,7 +61,7 @@ struct CostContext {
   at::DeviceType device;
   int threads;
   double value_bytes;  ///< of the compute dtype
-  bool has_nf4_weights;
+  bool has_quantized_weights;
   bool vanilla_attention;
   bool shares_prefixes;
   int64_t longest_row;  ///< in tokens
@@ -60,6 +73,7 @@ struct SublayerCost {
   double kept_bytes = 0;          ///< saved for the backward pass
   double recomputable_bytes = 0;  ///< linears' inputs that are saved only if memory allows
   double ring_values = 0;         ///< sent to the next rank along sp
+  double shared_bytes = 0;  ///< of `SharedTensors` and their gradients, which last the whole pass
 };
 
 /// A mixer or a feed-forward layer: attention, an MLP, a mixture of experts. It holds only sizes
@@ -95,6 +109,9 @@ class Sublayer {
   /// Whether it is right when a prefix that several examples have is in the batch only once. That
   /// holds if it computes each token on its own, or reads `PassContext::example_groups`.
   virtual bool supports_shared_prefixes() const { return false; }
+
+  /// Whether it carries a state from token to token. Each sp rank then gets consecutive tokens.
+  virtual bool is_recurrent() const { return false; }
 
   /// A job on a mesh that splits an unsupported axis is refused.
   virtual bool supports(Axis /*axis*/) const { return true; }

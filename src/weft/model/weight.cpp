@@ -63,10 +63,14 @@ void Parameter::edit(const Visit& visit) const {
 
 const WeightFormat* WeightStorage::format_of(const WeightSpec& spec) const {
   const StoredTensor& first = spec.front();
-  // A router has no tp split, and is not quantized.
-  const bool is_block_linear =
-      first.role == Role::linear && first.split && !first.is_embedding_or_head;
-  return is_block_linear && is_fixed(spec) ? quantization : nullptr;
+  if (!first.is_block_linear() || !is_fixed(spec)) return nullptr;
+  const auto in_file = [&](const StoredTensor& part) {
+    const auto found = formats_in_files.find(part.name);
+    return found != formats_in_files.end() ? found->second : nullptr;
+  };
+  const WeightFormat* own = in_file(first);
+  if (own != nullptr && std::ranges::count(spec, own, in_file) == std::ssize(spec)) return own;
+  return first.is_router() ? nullptr : quantization;
 }
 
 DType WeightStorage::type_of(const WeightSpec& spec) const {
@@ -82,7 +86,7 @@ bool WeightStorage::is_fixed(const WeightSpec& spec) const {
 }
 
 bool WeightStorage::updates(const StoredTensor& tensor) const {
-  return trains && !frozen.contains(tensor.name);
+  return trains && tensor.role != Role::buffer && !frozen.contains(tensor.name);
 }
 
 bool WeightStorage::updates_any(const WeightSpec& spec) const {

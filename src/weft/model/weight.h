@@ -6,11 +6,10 @@
 #include "weft/kernels/kernels.h"
 #include "weft/mesh/redistribute.h"
 #include "weft/mesh/tiled_bundle.h"
+#include "weft/model/quantization.h"
 #include "weft/model/stored_tensor.h"
 
 namespace weft {
-
-class WeightFormat;
 
 /// The part of a stored tensor that this rank owns. Files and optimizers work on these.
 struct Parameter {
@@ -42,7 +41,8 @@ struct WeightStorage {
   std::set<std::string> fixed;   ///< tensors that are neither trained nor saved
   DType fixed_matrices = at::kFloat;
   const WeightFormat* quantization = nullptr;  ///< of the blocks' fixed linears
-  bool on_host = false;                        ///< offloaded; the device has only their gradients
+  WeightFormats formats_in_files;  ///< of fixed linears that stay as they were published
+  bool on_host = false;            ///< offloaded; the device has only their gradients
   /// Keeps a bfloat16 copy, made once per optimizer step, instead of converting in every pass.
   bool copies_to_bfloat16 = false;
 

@@ -1,5 +1,7 @@
 #include "weft/model/weight_format.h"
 
+#include "weft/base/error.h"
+
 namespace weft {
 namespace {
 
@@ -18,6 +20,10 @@ int64_t inputs_of_matrix(const StoredTensor& tensor) {
 }
 
 }  // namespace
+
+Tensor WeightFormat::quantize(const Kernels& /*kernels*/, const Tensor& /*values*/) const {
+  fail("weft cannot quantize to {}.", name());
+}
 
 Tensor WeightFormat::quantize_blocks(const StoredTensor& tensor, Range blocks,
                                      const Kernels& kernels, const ReadRows& read) const {

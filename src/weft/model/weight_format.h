@@ -20,7 +20,8 @@ class WeightFormat {
   virtual int64_t block_bytes() const = 0;
 
   /// [blocks, block_values] in float32 to [blocks, block_bytes].
-  virtual Tensor quantize(const Kernels& kernels, const Tensor& values) const = 0;
+  /// Formats that are only read from files lack it.
+  virtual Tensor quantize(const Kernels& kernels, const Tensor& values) const;
 
   /// Overwrites `values`, which has the box's shape and a compute dtype.
   virtual void dequantize(const Kernels& kernels, const PackedBox& box,
@@ -45,5 +46,9 @@ class WeightFormat {
 
 /// bitsandbytes' 4-bit NormalFloat.
 const WeightFormat& nf4_format();
+/// 4-bit floats with a power of two for each 32, as in gpt-oss.
+const WeightFormat& mxfp4_format();
+/// 8-bit floats, for a matrix in which each run of `same_scale` values has one scale.
+const WeightFormat& fp8_format(int64_t same_scale);
 
 }  // namespace weft

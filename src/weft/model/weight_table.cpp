@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <numeric>
+#include <ranges>
+#include <unordered_map>
 
 #include <fmt/format.h>
 
@@ -23,6 +25,9 @@ BranchWeights declare_branch(const Branch& branch, WeightBuilder builder) {
   if (!branch.input_norm.empty()) builder.norm(branch.input_norm);
   branch.sublayer->declare(builder);
   if (!branch.output_norm.empty()) builder.norm(branch.output_norm);
+  if (!branch.stream_scale.empty())
+    builder.tensor(
+        {.name = branch.stream_scale, .role = Role::buffer, .shape = {1}, .initial_mean = 1});
   return builder.finish();
 }
 
@@ -79,10 +84,18 @@ WeightTable::WeightTable(const Architecture& model, const CanStack& can_stack) {
 }
 
 std::vector<StoredTensor> WeightTable::all_tensors() const {
-  std::vector<StoredTensor> tensors;
-  for (const WeightSpec& spec : specs) {
-    tensors.insert(tensors.end(), spec.begin(), spec.end());
+  std::vector<std::pair<size_t, const StoredTensor*>> order;
+  std::unordered_map<std::string_view, size_t> place_of_stack;
+  for (const StoredTensor& tensor : specs | std::views::join) {
+    const std::optional<ExpertStack>& stack = tensor.stack_in_file;
+    order.emplace_back(
+        stack ? place_of_stack.try_emplace(stack->name, order.size()).first->second : order.size(),
+        &tensor);
   }
+  std::ranges::stable_sort(order, {}, &decltype(order)::value_type::first);
+  std::vector<StoredTensor> tensors;
+  tensors.reserve(order.size());
+  for (const auto& [place, tensor] : order) tensors.push_back(*tensor);
   return tensors;
 }
 
@@ -100,7 +113,8 @@ std::vector<StoredTensor> saved_tensors(const Architecture& model) {
 
 int64_t WeightTable::parameter_count() const {
   int64_t count = 0;
-  for (const StoredTensor& tensor : stored_tensors()) count += tensor.elements();
+  for (const StoredTensor& tensor : stored_tensors())
+    count += tensor.role == Role::buffer ? 0 : tensor.elements();
   return count;
 }
 

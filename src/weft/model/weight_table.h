@@ -20,6 +20,7 @@ struct Module {
   size_t weight;
   std::optional<size_t> bias;
   std::vector<LoraModule> lora;
+  std::optional<double> epsilon;  ///< of a norm that does not use the model's
 };
 
 /// The table indices of weights that are gathered together.
@@ -46,6 +47,7 @@ struct WeightTable {
 
   explicit WeightTable(const Architecture& model, const CanStack& can_stack = nullptr);
 
+  /// The parts of an `ExpertStack` follow each other.
   std::vector<StoredTensor> all_tensors() const;
   /// These two leave out an adapter's own tensors.
   std::vector<StoredTensor> stored_tensors() const;

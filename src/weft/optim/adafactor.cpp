@@ -16,7 +16,7 @@ constexpr double least_square = 1e-30;
 constexpr double decay_exponent = -0.8;
 constexpr double largest_root_mean_square = 1;
 
-Tensor as_rows(const Tensor& x) { return x.dim() == 2 ? x : x.unsqueeze(0); }
+Tensor as_rows(const Tensor& x) { return x.dim() == 2 ? x : x.flatten().unsqueeze(0); }
 
 /// Pads or truncates. On a pod, weights are padded with zeros that have no entries in the state.
 Tensor with_size(const Tensor& vector, int64_t size) {
@@ -35,13 +35,20 @@ Adafactor::Adafactor(std::vector<Parameter> parameters, const Mesh& mesh,
   };
   for (const Parameter& weight : trained()) {
     const Shape& shape = weight.stored.shape;
-    if (shape.size() > 2) {
+    // A convolution's kernel is [channels, 1, taps]. transformers factors its last two dimensions,
+    // which is the rule for a vector.
+    const bool is_kernel = shape.size() == 3 && shape[1] == 1 &&
+                           shape_of(weight.box).back() == shape[2] && weight.box[1].size() == 1;
+    if (shape.size() > 2 && !is_kernel) {
       reject("Adafactor cannot train {}, which has {} dimensions. Use --optimizer adamw or lion.",
              weight.stored.name, shape.size());
     }
     const Side rows = weight.stored.is_matrix() ? next_side(shape.front(), weight.box.front())
                                                 : next_side(1, {0, 1});
-    const Side columns = next_side(shape.back(), weight.box.back());
+    const Range channels = weight.box.front();
+    const Side columns = is_kernel ? next_side(weight.stored.elements(),
+                                               {channels.begin * shape[2], channels.end * shape[2]})
+                                   : next_side(shape.back(), weight.box.back());
     slots_.push_back({rows, columns, weight.gradient});
   }
   moments_ = zero_accumulators(kernels.device(), size, at::kFloat);

@@ -143,7 +143,9 @@ void Optimizer::for_each_slice(const std::vector<const Tensors*>& kinds, const S
             .learning_rate = weight.stored.role == Role::token_rows
                                  ? scalars.learning_rate.mul(options_.token_rows_rate)
                                  : scalars.learning_rate,
-            .weight_decay = weight.stored.shape.size() > 1 ? options_.weight_decay : 0,
+            .weight_decay = weight.stored.shape.size() > 1 && weight.stored.role != Role::bias
+                                ? options_.weight_decay
+                                : 0,
             .rounding = {.step = scalars.step,
                          .key = rounding_keys_[index],
                          .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,
@@ -193,7 +195,8 @@ std::unique_ptr<Optimizer> make_optimizer(std::vector<Parameter> parameters, con
 
 StateBytes state_bytes(OptimizerKind kind, const StoredTensor& weight, DType type) {
   if (kind == OptimizerKind::adafactor) {
-    return {.on_every_rank = 4 * std::reduce(weight.shape.begin(), weight.shape.end())};
+    return {.on_every_rank =
+                4 * (weight.is_matrix() ? weight.shape[0] + weight.shape[1] : weight.elements())};
   }
   const int64_t moments = kind == OptimizerKind::adamw ? 2 : 1;
   return {.per_element = moments * static_cast<int64_t>(c10::elementSize(type))};

@@ -159,6 +159,8 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
     // After the head or a recomputed block there is only the float32 gradient, which autograd
     // converts.
     if (!gradient.branch.defined()) gradient.branch = gradient.stream;
+    // Such a block returns its stream with the last branch already added.
+    if (!decoder.architecture().blocks[layer].back().stream_scale.empty()) gradient.branch.reset();
     gradient = Residual::of(graphs[layer].backward(std::exchange(gradient, {}).tensors()));
     prefetcher.reduce_gradients(table.block_groups[layer], is_last);
   }

@@ -18,7 +18,7 @@ CostContext cost_context(const Workload& work) {
                                     : at::kCPU,
           .threads = device.threads,
           .value_bytes = static_cast<double>(c10::elementSize(compute_type(work.settings))),
-          .has_nf4_weights = work.settings.load_in_4bit == true,
+          .has_quantized_weights = work.has_quantized_weights(),
           .vanilla_attention = work.settings.attn_mechanism == "vanilla",
           .shares_prefixes = work.shares_prefixes(),
           .longest_row = work.rows.longest};
@@ -45,6 +45,7 @@ void Activations::add_branch(const Branch& branch, const BranchWeights& weights)
   const double hidden_bytes = context_.value_bytes * hidden_;
   const bool has_input_norm = !branch.input_norm.empty();
 
+  shared_bytes_ += cost.shared_bytes;
   SublayerCost& block = blocks_.back();
   block.kept_bytes += cost.kept_bytes;
   if (!branch.is_parallel) block.kept_bytes += has_input_norm ? residual(1) : hidden_bytes;
@@ -74,7 +75,7 @@ double Activations::recomputing_inputs(int64_t layer, double tokens) const {
 }
 
 double Activations::batch_indices(double tokens) const {
-  // Indices, labels and scores, and on a CPU the lists that they are made from. Measured.
+  // Indices, labels and scores, and on a CPU the lists that they are made from.
   const double bytes_per_token = context_.is_gpu() ? 96 : 192;
   return context_.shares_prefixes ? bytes_per_token * most_sharing_factor * context_.sp * tokens
                                   : 0;
@@ -86,7 +87,7 @@ double Activations::scratch(double tokens) const {
     most = std::max(most, sublayer->scratch_bytes(context_, tokens));
   double rope = 0;
   for (const Rotary& rotary : work_.model.rotaries) rope += 4.0 * rotary.width * tokens;
-  return 3 * residual(tokens) + rope + most + batch_indices(tokens);
+  return 3 * residual(tokens) + rope + most + batch_indices(tokens) + shared_bytes_ * tokens;
 }
 
 double Activations::head(double tokens, double chunk, bool for_backward) const {
@@ -94,7 +95,8 @@ double Activations::head(double tokens, double chunk, bool for_backward) const {
   const double vocab_rows = divide_up(work_.model.vocabulary, context_.tp);
   const double size = context_.value_bytes;
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));
-  const double around = 2 * residual(tokens) + 2 * size * hidden_ * tokens + batch_indices(tokens);
+  const double around =
+      2 * residual(tokens) + (2 * size * hidden_ + shared_bytes_) * tokens + batch_indices(tokens);
   if (work_.device.is_tpu) return around + (for_backward ? 8 : 4) * vocab_rows * chunk;
   if (work_.device.is_gpu) return around + (size * vocab_rows + 4 * hidden_) * chunk;
   const double of_thread =

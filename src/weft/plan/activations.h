@@ -44,6 +44,7 @@ class Activations {
   const Workload& work_;
   CostContext context_;
   double hidden_;
+  double shared_bytes_ = 0;  ///< for each token
   std::set<const Sublayer*> sublayers_;
   std::vector<SublayerCost> blocks_;
   MeanBlock mean_block_;

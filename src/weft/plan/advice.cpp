@@ -52,7 +52,7 @@ std::string adapt(Workload& work) {
   if (!work.trains() || work.model.adapter.exists() || !work.settings.frozen_weights.empty())
     return "";
   for (const StoredTensor& tensor : WeightTable(work.model).stored_tensors()) {
-    if (tensor.role == Role::linear && !tensor.is_embedding_or_head && !tensor.is_in_moe) {
+    if (tensor.is_block_linear() && !tensor.is_in_moe && tensor.takes_lora) {
       work.model.adapter.modules[tensor.module()] = {advised_rank, 1};
     }
   }

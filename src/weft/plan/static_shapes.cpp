@@ -42,7 +42,7 @@ void summarize_static_shape(const Workload& work, const ShapeTrial& shape_trial)
                                              : ", less with a larger batch size"));
   const std::vector<const Moe*> layers = work.model.sublayers<Moe>();
   if (!layers.empty() && layers.front()->active_share() < 1) {
-    const MoeConfig& moe = layers.front()->config();
+    const RouterConfig& moe = layers.front()->router();
     summarize("", fmt::format("each of the {} experts works on every token, so none is dropped; "
                               "that is {:.3g} times the experts' FLOPs",
                               moe.experts, static_cast<double>(moe.experts) / moe.active));

@@ -2,13 +2,15 @@
 
 #include "weft/job/sharding.h"
 #include "weft/job/weight_storage.h"
+#include "weft/model/weight_format.h"
 
 namespace weft {
 namespace {
 
 /// All that a weight's costs depend on, as one list of numbers.
 Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const SplitsByName& storage) {
-  Shape key{static_cast<int64_t>(kind.kept)};
+  Shape key{static_cast<int64_t>(kind.kept),
+            kind.format != nullptr ? kind.format->block_bytes() : 0};
   const auto add_all = [&](const auto& values) {
     key.push_back(std::ssize(values));
     for (const auto value : values) key.push_back(static_cast<int64_t>(value));
@@ -32,7 +34,8 @@ Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const Spli
 
 WeightKinds::WeightKinds(const Workload& work)
     : table(work.model), storage(Sharding(work.settings, work.model).storage()) {
-  const WeightStorage weight_storage = weight_storage_of(work.settings, work.model, work.command);
+  WeightStorage weight_storage = weight_storage_of(work.settings, work.model, work.command);
+  if (!work.has_quantized_weights()) weight_storage.formats_in_files.clear();
   std::map<Shape, size_t> known;
   const auto count = [&](size_t place, Counts& counts) {
     const WeightSpec& spec = table.specs[place];

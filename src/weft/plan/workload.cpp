@@ -139,6 +139,12 @@ Device Device::claimed(const ClusterHardware& hardware, int ranks) {
   return device;
 }
 
+bool Workload::has_quantized_weights() const {
+  const bool stay_as_published = !device.is_tpu && (model.adapter.exists() || !trains());
+  return settings.load_in_4bit == true ||
+         (stay_as_published && model.quantization.method != Quantization::Method::none);
+}
+
 bool Workload::kernels_convert_weights() const {
   return device.is_cpu() && (device.multiplies_bfloat16 || compute_type(settings) == at::kFloat);
 }

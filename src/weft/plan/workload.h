@@ -85,6 +85,7 @@ struct Workload {
 
   bool shares_prefixes() const { return rows.shared > 0 || eval_rows.shared > 0; }
 
+  bool has_quantized_weights() const;
   /// As `Kernels::converts_weights` will say.
   bool kernels_convert_weights() const;
 

@@ -12,6 +12,7 @@
 #include "weft/job/recall.h"
 #include "weft/job/streaming.h"
 #include "weft/model/config_edits.h"
+#include "weft/model/wrapped_config.h"
 #include "weft/report/progress.h"
 #include "weft/report/run_status.h"
 #include "weft/settings/schedule_plan.h"
@@ -207,9 +208,15 @@ class Chooser {
     const bool was_adapter = fs::exists(folder / adapter_config_file);
     Json config = was_adapter ? config_under_adapter(model_.source(), folder)
                               : read_json_object(folder / "config.json");
-    for (const char* key :
-         {"vocab_size", "tie_word_embeddings"}) {  // an adapter's tensors determine these
-      if (was_adapter && model_.config().contains(key)) config[key] = model_.config()[key];
+    if (was_adapter) {  // An adapter's tensors determine these.
+      for (const char* key : {"vocab_size", "tie_word_embeddings"}) {
+        const Json value = text_fields(model_.config()).value(key, Json());
+        if (!value.is_null() && value != text_fields(config).value(key, Json()))
+          config = with_text_fields(config, {{key, value}});
+      }
+    } else if (model_.config().contains("quantization_config")) {
+      config["quantization_config"] =
+          model_.config()["quantization_config"];  // A checkpoint is plain.
     }
     std::ranges::copy(changes_of_config(with_positions(edit_config(config), length),
                                         with_positions(model_.config(), length)),
@@ -225,7 +232,7 @@ class Chooser {
   }
 
   bool holds_this_adapter(const Path& folder) const {
-    const StoredWeights file = StoredWeights::of_adapter(folder);
+    const StoredWeights file = StoredWeights::of_adapter(folder, model_.architecture());
     const std::vector<StoredTensor> tensors = saved_tensors(model_.architecture());
     return file.names().size() == tensors.size() &&
            std::ranges::all_of(tensors, [&](const StoredTensor& tensor) {
@@ -373,7 +380,7 @@ ModelIdentity identify_model(const ModelInput& model, const std::optional<Path>&
   if (weights) stored.emplace(*weights, model.source_architecture(), settings.interleaved_rotary);
   std::string checksum = stored ? stored->checksum() : "";
   if (model.source().has_adapter())
-    checksum += StoredWeights::of_adapter(model.source().adapter_folder()).checksum();
+    checksum += StoredWeights::of_adapter(model.source().adapter_folder(), architecture).checksum();
   return {model.source().commit_of_weights(), checksum,
           types_to_save(architecture, stored ? &*stored : nullptr)};
 }

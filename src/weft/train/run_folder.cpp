@@ -65,7 +65,8 @@ RunFolder::RunFolder(RunOutputs& outputs, const Job& job, const ModelInput& mode
       model_files_(final_small_files(model, weights_.dtype(), has_chats)),
       checkpoint_files_(
           final_small_files(model, float_type(settings_.param_dtype.name()), has_chats)),
-      checkpoint_bytes_(bytes_in_checkpoint(settings_, model.architecture())),
+      checkpoint_bytes_(bytes_in_checkpoint(settings_, model.architecture()) +
+                        weights_.copied_bytes()),
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
       retention_{settings_.checkpoints_to_keep(), inputs_of(settings_), start.state.finished_steps},
       best_(settings_) {

@@ -31,7 +31,7 @@ double token_rows_rate(const Decoder& decoder, const Job& job, double peak_rate)
   if (!place || peak_rate == 0) return 1;
   if (const auto& folder = job.model.adapter_weights) {
     const StoredTensor& rows = decoder.table().specs[*place].front();
-    const StoredWeights own = StoredWeights::of_adapter(*folder);
+    const StoredWeights own = StoredWeights::of_adapter(*folder, decoder.architecture());
     if (own.has(rows.name) && own.find(rows.name).shape == rows.shape) return 1;
   }
   return std::clamp(logit_step / decoder.architecture().hidden / peak_rate, 1.0, highest_multiple);

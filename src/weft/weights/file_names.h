@@ -12,7 +12,12 @@ inline constexpr std::array tokenizer_files{"tokenizer.json",
                                             "vocab.json",
                                             "merges.txt",
                                             "tokenizer.model",
-                                            "chat_template.jinja"};
+                                            "chat_template.jinja",
+                                            "chat_template.json"};
+
+/// The files with which a model that has towers prepares images and audio.
+inline constexpr std::array processor_files{"preprocessor_config.json", "processor_config.json",
+                                            "video_preprocessor_config.json"};
 
 /// Holds the chat templates other than the default one, such as tool_use.jinja.
 inline constexpr const char* template_folder = "additional_chat_templates";

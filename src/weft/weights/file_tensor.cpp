@@ -110,6 +110,19 @@ void FileTensor::read_rows(Range rows, const Tensor& destination) const {
   }
 }
 
+FileTensor FileTensor::part(int64_t matrix, Range rows, const std::string& name) const {
+  const Shape all = strides.empty() ? contiguous_strides(info.shape) : strides;
+  FileTensor result{{name, info.dtype, {rows.size(), info.shape[2]}}, file};
+  if (!strides.empty()) result.strides = {all[1], all[2]};
+  auto skipped =
+      static_cast<int64_t>((matrix * all[0] + rows.begin * all[1]) * c10::elementSize(info.dtype));
+  for (const Range extent : extents) {
+    if (skipped < extent.size()) result.extents.push_back({extent.begin + skipped, extent.end});
+    skipped = std::max<int64_t>(0, skipped - extent.size());
+  }
+  return result;
+}
+
 Shape contiguous_strides(const Shape& shape) {
   const auto strides = c10::contiguous_strides(shape);
   return {strides.begin(), strides.end()};

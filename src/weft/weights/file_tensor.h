@@ -27,6 +27,9 @@ struct FileTensor {
   /// elements, but may have another dtype. Reads no other rows, except to complete an interleaved
   /// head.
   void read_rows(Range rows, const Tensor& destination) const;
+
+  /// Some rows of one matrix of a three-dimensional tensor, as a tensor of their own.
+  FileTensor part(int64_t matrix, Range rows, const std::string& name) const;
 };
 
 /// No model needs more dimensions, and reading recurses once per dimension.

@@ -1,21 +1,16 @@
 #include "weft/weights/stored_weights.h"
 
-#include <cmath>
 #include <ranges>
 
 #include <ATen/ops/empty.h>
-#include <ATen/ops/zeros.h>
 #include <fmt/ranges.h>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
-#include "weft/model/weight_format.h"
 #include "weft/settings/setting_info.h"
-#include "weft/weights/digest.h"
 #include "weft/weights/easy_weights.h"
 #include "weft/weights/file_names.h"
-#include "weft/weights/rounding.h"
 
 namespace weft {
 namespace {
@@ -29,8 +24,11 @@ std::vector<std::string> possible_names(const std::string& name, const Architect
   const ModuleNames& names = model.names;
   std::vector<std::string> possible{name, adapter_prefix + name};
   if (name.starts_with(names.base)) possible.push_back(name.substr(names.base.size()));
+  for (const auto& [own, other] : names.aliases) {
+    if (name.starts_with(own)) possible.push_back(other + name.substr(own.size()));
+  }
   if (model.tied_head && name == names.base + names.token_embedding + ".weight") {
-    possible.push_back(names.head + ".weight");
+    std::ranges::move(possible_names(names.head + ".weight", model), std::back_inserter(possible));
   }
   return possible;
 }
@@ -54,6 +52,19 @@ bool is_inside_decoder(std::string name, const ModuleNames& names) {
          module == names.head;
 }
 
+bool is_listed_to_copy(const std::string& stored, const ModuleNames& names) {
+  const std::string own = names.own_name(stored);
+  return std::ranges::any_of(names.copied, [&](const std::string& start) {
+    return stored.starts_with(start) || own.starts_with(start);
+  });
+}
+
+/// The scales of a quantized tensor, without which its bytes mean nothing.
+bool is_scale(const std::string& name) {
+  return std::ranges::any_of(std::array{"_scale_inv", "weight_scale", "_scales", ".absmax"},
+                             [&](const char* end) { return name.ends_with(end); });
+}
+
 std::string_view config_name(bool is_easy) {
   return is_easy ? "the config of base_model" : "config.json";
 }
@@ -65,16 +76,54 @@ StoredWeights::StoredWeights(const Path& path, const Architecture& model,
     : StoredWeights(path, model, WeightTable(model).stored_tensors(), interleaved_rotary) {
   if (model.tied_head) tied_head_ = model.names.head + ".weight";
   embedding_ = model.names.base + model.names.token_embedding + ".weight";
+
+  // DeepSeek and GLM keep their layer for multi-token prediction after the last one.
+  ModuleNames names = model.names;
+  const std::string next = fmt::format("{}{}.{}.", names.base, names.blocks, model.layers());
+  if (spare_.contains(next + "eh_proj.weight")) names.copied.push_back(next);
+  std::erase_if(spare_, [&](const auto& entry) {
+    if (!is_listed_to_copy(entry.first, names)) return false;
+    copied_.push_back(entry.second);
+    return true;
+  });
 }
 
-StoredWeights StoredWeights::of_adapter(const Path& folder) {
+StoredWeights StoredWeights::of_adapter(const Path& folder, const Architecture& model) {
   StoredWeights weights(folder, {}, std::vector<StoredTensor>());
-  for (const auto& [name, info] : std::exchange(weights.spare_, {})) {
-    const bool has_prefix = name.starts_with(adapter_prefix);
-    weights.matched_.emplace(name.substr(has_prefix ? std::string_view(adapter_prefix).size() : 0),
-                             info);
+  for (const auto& [stored, info] : std::exchange(weights.spare_, {})) {
+    const std::string name = stored.substr(
+        stored.starts_with(adapter_prefix) ? std::string_view(adapter_prefix).size() : 0);
+    if (is_listed_to_copy(name, model.names)) {
+      weights.copied_.push_back(info);
+    } else {
+      weights.matched_.emplace(model.names.own_name(name), info);
+    }
   }
   return weights;
+}
+
+// Training on text leaves a tower's B at 0.
+std::optional<std::string> StoredWeights::trained_tower_tensor() const {
+  for (const TensorInfo& info : copied_) {
+    if (info.name.ends_with(lora_a_suffix)) continue;
+    if (!info.name.ends_with(lora_b_suffix) || info.shape.size() != 2) return info.name;
+    const Tensor values = at::empty(info.shape, at::kFloat);
+    reader_->read_rows(info.name, {0, info.shape.front()}, values);
+    if (values.any().item<bool>()) return info.name;
+  }
+  return std::nullopt;
+}
+
+const TensorInfo* StoredWeights::stack_of(const std::string& name) const {
+  return stacks_.contains(name) ? &stacks_.at(name) : nullptr;
+}
+
+WeightFormats StoredWeights::formats() const {
+  WeightFormats all;
+  for (const auto& [name, info] : matched_) {
+    if (const QuantizedTensor* packed = reader_->quantized(info.name)) all[name] = packed->format;
+  }
+  return all;
 }
 
 const TensorInfo& StoredWeights::find(const std::string& name) const {
@@ -86,66 +135,59 @@ std::set<std::string> StoredWeights::names() const {
   return {keys.begin(), keys.end()};
 }
 
-DType StoredWeights::type_of_matrices() const {
-  std::set<DType> types;
-  for (const auto& [name, info] : matched_) {
-    if (info.shape.size() == 2)
-      types.insert(c10::elementSize(info.dtype) == 1 ? at::kBFloat16 : info.dtype);
-  }
-  return types.size() == 1 && !types.contains(at::kDouble) ? *types.begin() : at::kFloat;
-}
-
-std::optional<DType> StoredWeights::fine_tuned_from() const {
-  constexpr int64_t sample_values = 4096;
-  constexpr int64_t most_samples = 512;
-  RoundingEvidence of_bfloat16(at::kBFloat16);
-  RoundingEvidence of_float16(at::kHalf);
-  const int64_t stride = divide_up(std::ssize(matched_), most_samples) | 1;
-  for (int64_t index = 0; const auto& [name, info] : matched_) {
-    if (index++ % stride != 0 || info.dtype != at::kFloat || info.shape.size() != 2) continue;
-    const int64_t rows = std::min(info.shape[0], divide_up(sample_values, info.shape[1]));
-    const Tensor sample = read(name, {0, rows}).values;
-    const std::span values(sample.const_data_ptr<float>(), sample.numel());
-    of_bfloat16.add(values);
-    of_float16.add(values);
-  }
-  if (of_bfloat16.shows_fine_tuning()) return at::kBFloat16;
-  return of_float16.shows_fine_tuning() ? std::optional(at::kHalf) : std::nullopt;
-}
-
 StoredWeights::StoredWeights(const Path& path, const Architecture& model,
                              const std::vector<StoredTensor>& wanted,
                              std::optional<bool> interleaved_rotary)
     : path_(path),
       is_easy_(is_easy_file(path)),
-      reader_(is_easy_ ? WeightReader(
+      reader_(is_easy_ ? std::make_shared<WeightReader>(
                              path, as_hugging_face(read_easy_file(path), model, interleaved_rotary))
-                       : WeightReader(path)) {
-  for (const TensorInfo& info : reader_.list()) spare_.emplace(info.name, info);
-  for (const StoredTensor& needed : wanted) {
-    const std::vector<std::string> names = possible_names(needed.name, model);
-    const auto name =
-        std::ranges::find_if(names, [&](const std::string& each) { return spare_.contains(each); });
-    if (name == names.end()) {
-      refuse_fused_experts(path, spare_);
-      reject(
-          "{} has no tensor {}, which {} calls for.\n"
-          "Check that the config and the weights are those of one causal language model.",
-          path.string(), needed.name, config_name(is_easy_));
-    }
-    const TensorInfo info = spare_.extract(*name).mapped();
-    const std::string file = reader_.file_of(info.name).string();
-    if (info.shape != needed.shape) {
-      reject(
-          "{}: {} has the shape {}, but {} calls for {}.\n"
-          "Check that the config and the weights are those of one model.",
-          file, info.name, info.shape, config_name(is_easy_), needed.shape);
-    }
-    if (!c10::isFloatingType(info.dtype)) {
-      reject("{}: {} holds integers. Use a model that is not quantized.", file, info.name);
-    }
-    matched_.emplace(needed.name, info);
+                       : std::make_shared<WeightReader>(path)) {
+  reader_->join_quantized(model.quantization, model.transposed_linears);
+  for (const TensorInfo& info : reader_->list()) spare_.emplace(info.name, info);
+  for (const StoredTensor& needed : wanted) match(needed, model);
+  for (const auto& [part, stack] : stacks_) spare_.erase(stack.name);
+}
+
+void StoredWeights::expect_shape(const TensorInfo& info, const Shape& shape) const {
+  const std::string file = reader_->file_of(info.name).string();
+  if (info.shape != shape) {
+    reject(
+        "{}: {} has the shape {}, but {} calls for {}.\n"
+        "Check that the config and the weights are those of one model.",
+        file, info.name, info.shape, config_name(is_easy_), shape);
   }
+  if (!c10::isFloatingType(info.dtype)) {
+    reject("{}: {} holds integers. Use a model that is not quantized.", file, info.name);
+  }
+}
+
+void StoredWeights::match(const StoredTensor& needed, const Architecture& model) {
+  if (!needed.feeds_matmul()) in_float32_.insert(needed.name);
+  const auto find_spare = [&](const std::string& own) -> const TensorInfo* {
+    for (const std::string& name : possible_names(own, model)) {
+      if (spare_.contains(name)) return &spare_.at(name);
+    }
+    return nullptr;
+  };
+  if (const TensorInfo* info = find_spare(needed.name)) {
+    expect_shape(*info, needed.shape);
+    spare_.erase(matched_.emplace(needed.name, *info).first->second.name);
+    return;
+  }
+  const std::optional<ExpertStack>& stack = needed.stack_in_file;
+  if (const TensorInfo* whole = stack ? find_spare(stack->name) : nullptr) {
+    expect_shape(*whole, stack->shape);
+    const Range rows{stack->first_row, stack->first_row + needed.shape.front()};
+    matched_.emplace(needed.name, reader_->add_part(needed.name, whole->name, stack->expert, rows));
+    stacks_.emplace(needed.name, *whole);
+    return;
+  }
+  if (needed.is_in_moe && model.family == "mixtral") refuse_fused_experts(path_, spare_);
+  reject(
+      "{} has no tensor {}, which {} calls for.\n"
+      "Check that the config and the weights are those of one causal language model.",
+      path_.string(), stack && stack->is_usual ? stack->name : needed.name, config_name(is_easy_));
 }
 
 bool StoredWeights::same_values(const TensorInfo& first, const TensorInfo& second) const {
@@ -154,8 +196,8 @@ bool StoredWeights::same_values(const TensorInfo& first, const TensorInfo& secon
   for (int64_t row = 0; row < first.shape[0]; row += block) {
     const Range rows{row, std::min(row + block, first.shape[0])};
     const Tensor both = at::empty({2, rows.size(), first.shape[1]}, at::kFloat);
-    reader_.read_rows(first.name, rows, both[0]);
-    reader_.read_rows(second.name, rows, both[1]);
+    reader_->read_rows(first.name, rows, both[0]);
+    reader_->read_rows(second.name, rows, both[1]);
     if (!both[0].equal(both[1])) return false;
   }
   return true;
@@ -166,7 +208,8 @@ void StoredWeights::check_unused_tensors(const Architecture& model, bool is_conf
   std::vector<std::string> unused;
   for (const auto& [name, info] : spare_) {
     const auto is_buffer = [&](const std::string& ending) { return name.ends_with(ending); };
-    if (name == names.head + ".weight") {
+    const std::string own = names.own_name(name);
+    if (own == names.head + ".weight") {
       if (same_values(find(names.base + names.token_embedding + ".weight"), info)) continue;
       if (is_easy_) {
         // EasyDeL stores a tied head among the parameters, but neither uses nor trains it.
@@ -179,8 +222,8 @@ void StoredWeights::check_unused_tensors(const Architecture& model, bool is_conf
       }
       reject(
           "{}: config.json ties {} to the embedding, but the two differ.\n"
-          "Set \"tie_word_embeddings\" to false there.",
-          path_.string(), name);
+          "Set \"tie_word_embeddings\" to false there{}.",
+          path_.string(), name, is_config_edited ? ", and leave it out of model_config" : "");
     }
     if (is_among(name.substr(0, name.find('.')), other_heads)) {
       reject(
@@ -189,7 +232,14 @@ void StoredWeights::check_unused_tensors(const Architecture& model, bool is_conf
           path_.string(), name);
     }
     if (std::ranges::any_of(names.buffers, is_buffer)) continue;
-    if (!is_config_edited && is_inside_decoder(name, names)) {
+    if (is_scale(name) && is_inside_decoder(own, names) &&
+        (!is_config_edited || has(own.substr(0, own.rfind(".weight")) + ".weight"))) {
+      reject(
+          "{} has {}, a scale of quantized weights that {} does not describe.\nCheck its "
+          "\"quantization_config\", or use the unquantized model.",
+          path_.string(), name, config_name(is_easy_));
+    }
+    if (!is_config_edited && is_inside_decoder(own, names)) {
       reject(
           "{} has {}, which {} has no use for, so the model would not be the one that was "
           "trained.\nCheck that the config and the weights are those of one model. To leave layers "
@@ -201,114 +251,6 @@ void StoredWeights::check_unused_tensors(const Architecture& model, bool is_conf
   if (unused.empty()) return;
   log::warn("{} holds {} that {} has no use for, such as {}; left out.", path_.string(),
             counted(std::ssize(unused), "tensor"), config_name(is_easy_), unused.front());
-}
-
-Tensor StoredWeights::mean_row(const TensorInfo& info) const {
-  const Tensor sum = at::zeros({info.shape.back()}, at::kDouble);
-  for_each_block(info, {0, info.shape.front()}, [&](const Piece& block) {
-    sum.add_(block.values.nan_to_num(0, 0, 0).sum(0, false, at::kDouble));
-  });
-  return sum.div_(info.shape.front());
-}
-
-void StoredWeights::read_rows(const TensorInfo& info, Range rows, const Tensor& destination) const {
-  if (rows.end <= info.shape.front()) {
-    reader_.read_rows(info.name, rows, destination);
-    return;
-  }
-  const int64_t stored = std::max<int64_t>(info.shape.front() - rows.begin, 0);
-  if (stored > 0) {
-    reader_.read_rows(info.name, {rows.begin, rows.begin + stored},
-                      destination.slice(0, 0, stored));
-  }
-  destination.slice(0, stored).copy_(mean_row(info));
-}
-
-void StoredWeights::load(const Parameter& parameter, std::optional<uint64_t> rounding_seed) const {
-  const TensorInfo& info = find(parameter.stored.name);
-  const Range rows = parameter.box.front();
-  Box whole_rows = whole_box(info.shape);
-  whole_rows.front() = rows;
-  if (parameter.box == whole_rows && parameter.value.is_cpu() && !rounding_seed) {
-    read_rows(info, rows, parameter.value);
-  } else if (parameter.value.numel() > 0) {
-    const Piece own{parameter.box, parameter.value};
-    for_each_block(info, rows, [&](const Piece& block) {
-      if (rounding_seed) {
-        round_stochastically({.stored = parameter.stored, .box = block.box, .value = block.values},
-                             at::kBFloat16, *rounding_seed);
-      }
-      own.within(block.box).copy_(block.within(own.box));
-    });
-  }
-}
-
-void StoredWeights::load_into(Decoder& decoder, std::optional<uint64_t> rounding_seed) const {
-  const std::vector<Parameter> parameters = decoder.parameters();
-  const auto is_rounded = [&](const Parameter& each) {
-    return has(each.stored.name) && find(each.stored.name).dtype == at::kFloat &&
-           each.value.scalar_type() == at::kBFloat16;
-  };
-  if (rounding_seed && !(std::ranges::any_of(parameters, is_rounded) && fine_tuned_from()))
-    rounding_seed.reset();
-  for (const Parameter& parameter : parameters) {
-    const std::string& name = parameter.stored.name;
-    if (!has(name)) continue;
-    if (parameter.format != nullptr) {
-      parameter.format->fill(parameter, decoder.kernels(),
-                             [&](Range rows) { return read(name, rows).values; });
-    } else {
-      const auto seed = is_rounded(parameter) ? rounding_seed : std::nullopt;
-      parameter.overwrite([&](const Parameter& piece) { load(piece, seed); });
-    }
-  }
-  decoder.note_change();
-}
-
-void StoredWeights::for_each_block(const TensorInfo& info, Range rows,
-                                   const std::function<void(const Piece&)>& visit) const {
-  constexpr int64_t block_elements = 1 << 20;
-  Box box = whole_box(info.shape);
-  const int64_t fewest_rows = reader_.is_strided(info.name) ? 1024 : 1;
-  const int64_t height = std::max(fewest_rows, divide_up(block_elements * info.shape.front(),
-                                                         c10::multiply_integers(info.shape)));
-  for (int64_t row = rows.begin; row < rows.end; row += height) {
-    box.front() = rows.overlap({row, row + height});
-    const Piece block{box, at::empty(shape_of(box), at::kFloat)};
-    read_rows(info, box.front(), block.values);
-    visit(block);
-  }
-}
-
-Piece StoredWeights::read(const std::string& name, Range rows) const {
-  const TensorInfo& info = find(name);
-  Box box = whole_box(info.shape);
-  box.front() = rows;
-  const Piece block{box, at::empty(shape_of(box), at::kFloat)};
-  read_rows(info, rows, block.values);
-  return block;
-}
-
-std::string StoredWeights::checksum() const {
-  Digest digest;
-  for (const auto& [name, info] : matched_) {
-    for_each_block(info, {0, info.shape.front()}, [&](const Piece& block) {
-      digest.add(std::span(block.values.const_data_ptr<float>(), block.values.numel()));
-    });
-  }
-  return digest.text();
-}
-
-Mapping StoredWeights::digests() const {
-  Mapping all;
-  for (const auto& [name, info] : matched_) {
-    Digest digest;
-    for_each_block(info, {0, info.shape.front()}, [&](const Piece& block) {
-      digest.add(std::span(block.values.const_data_ptr<float>(), block.values.numel()));
-    });
-    all[name] = fmt::format("{} {}", c10::toString(info.dtype), digest.text());
-  }
-  return all;
 }
 
 }  // namespace weft

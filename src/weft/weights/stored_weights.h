@@ -5,6 +5,7 @@
 #include "weft/model/decoder.h"
 #include "weft/settings/settings.h"
 #include "weft/weights/weight_reader.h"
+#include "weft/weights/weight_writer.h"
 
 namespace weft {
 
@@ -24,8 +25,12 @@ class StoredWeights {
                 const std::vector<StoredTensor>& wanted,
                 std::optional<bool> interleaved_rotary = {});
 
-  /// All of an adapter's tensors, by their names without PEFT's prefix.
-  static StoredWeights of_adapter(const Path& folder);
+  /// All of an adapter's tensors, by their names without PEFT's prefix. Those of the towers
+  /// are left out.
+  static StoredWeights of_adapter(const Path& folder, const Architecture& model);
+
+  /// The name of a tensor that `of_adapter` left out and that changes its tower, if there is one.
+  std::optional<std::string> trained_tower_tensor() const;
 
   /// Rejects leftover tensors that show that the config belongs to another model: a head for
   /// another task, a tied LM head that differs from the embedding, or (unless the user has edited
@@ -38,6 +43,15 @@ class StoredWeights {
   const TensorInfo& find(const std::string& name) const;
   bool has(const std::string& name) const { return matched_.contains(name) || name == tied_head_; }
   std::set<std::string> names() const;
+
+  /// The tensor that holds this expert's matrix with those of the others, or null.
+  const TensorInfo* stack_of(const std::string& name) const;
+
+  /// What the model does not use, but its output must still have.
+  CopiedTensors copied() const { return {reader_, copied_}; }
+
+  /// The format of each matrix that is quantized in the files.
+  WeightFormats formats() const;
 
   /// A dtype that can represent the values of all the matrices.
   DType type_of_matrices() const;
@@ -64,6 +78,9 @@ class StoredWeights {
   Mapping digests() const;
 
  private:
+  void match(const StoredTensor& needed, const Architecture& model);
+  void expect_shape(const TensorInfo& info, const Shape& shape) const;
+  void load_blocks(const Parameter& parameter, const Kernels& kernels) const;
   void load(const Parameter& parameter, std::optional<uint64_t> rounding_seed) const;
   void read_rows(const TensorInfo& info, Range rows, const Tensor& destination) const;
   Tensor mean_row(const TensorInfo& info) const;
@@ -71,9 +88,12 @@ class StoredWeights {
 
   Path path_;
   bool is_easy_;
-  WeightReader reader_;
+  std::shared_ptr<WeightReader> reader_;
   std::map<std::string, TensorInfo> matched_;
   std::map<std::string, TensorInfo> spare_;
+  std::map<std::string, TensorInfo> stacks_;  ///< by the names of their parts
+  std::vector<TensorInfo> copied_;
+  std::set<std::string> in_float32_;  ///< whatever the dtype of the matrices
   std::string tied_head_;
   std::string embedding_;
 };

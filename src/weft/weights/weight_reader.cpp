@@ -98,25 +98,47 @@ const FileTensor& WeightReader::entry(const std::string& name) const {
   return found->second;
 }
 
+void WeightReader::join_quantized(const Quantization& quantization, bool transposed_linears) {
+  quantized_ = take_quantized(entries_, quantization, transposed_linears);
+}
+
+const QuantizedTensor* WeightReader::quantized(const std::string& name) const {
+  const auto found = quantized_.find(name);
+  return found != quantized_.end() ? &found->second : nullptr;
+}
+
+TensorInfo WeightReader::add_part(const std::string& name, const std::string& stack, int64_t expert,
+                                  Range rows) {
+  const QuantizedTensor* packed = quantized(stack);
+  if (packed == nullptr)
+    return entries_.emplace(name, entry(stack).part(expert, rows, name)).first->second.info;
+  if (rows.size() != packed->info.shape[1])
+    reject("{}: {} is quantized in a layout that weft cannot read.\nUse the unquantized model.",
+           path_.string(), stack);
+  return quantized_.emplace(name, packed->expert(expert, name)).first->second.info;
+}
+
 std::vector<TensorInfo> WeightReader::list() const {
   std::vector<TensorInfo> tensors;
   tensors.reserve(entries_.size());
   for (const auto& [name, stored] : entries_) tensors.push_back(stored.info);
+  for (const auto& [name, stored] : quantized_) tensors.push_back(stored.info);
+  std::ranges::sort(tensors, {}, &TensorInfo::name);
   return tensors;
 }
 
 const Path& WeightReader::file_of(const std::string& name) const {
-  return entry(name).file->path();
+  return (quantized_.contains(name) ? quantized_.at(name).file : entry(name).file)->path();
 }
 
 void WeightReader::read_rows(const std::string& name, Range rows, const Tensor& destination) const {
-  const FileTensor& tensor = entry(name);
-  const TensorInfo& info = tensor.info;
-  if (!c10::isFloatingType(info.dtype)) {
+  const QuantizedTensor* packed = quantized(name);
+  const TensorInfo& info = packed != nullptr ? packed->info : entry(name).info;
+  if (!c10::isFloatingType(info.dtype) && destination.scalar_type() != info.dtype) {
     reject(
         "{}: tensor {:?} has type {}, and a weight must have a float type.\n"
         "Use an unquantized model.",
-        tensor.file->path().string(), name, safetensors::type_name(info.dtype));
+        file_of(name).string(), name, safetensors::type_name(info.dtype));
   }
   const bool scalar = info.shape.empty();
   const int64_t row_count = scalar ? 1 : info.shape.front();
@@ -127,7 +149,8 @@ void WeightReader::read_rows(const std::string& name, Range rows, const Tensor& 
     fail("cannot read rows {} to {} of {} [{}] into {} values, which must be contiguous.",
          rows.begin, rows.end, name, fmt::join(info.shape, ", "), destination.numel());
   }
-  tensor.read_rows(rows, destination);
+  packed != nullptr ? packed->read_rows(rows, destination)
+                    : entry(name).read_rows(rows, destination);
 }
 
 }  // namespace weft

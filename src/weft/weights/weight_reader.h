@@ -7,6 +7,7 @@
 #include "weft/base/files.h"
 #include "weft/base/range.h"
 #include "weft/weights/file_tensor.h"
+#include "weft/weights/quantized_tensor.h"
 
 namespace weft {
 
@@ -22,6 +23,15 @@ class WeightReader {
 
   WeightReader(Path path, const std::vector<FileTensor>& tensors);
 
+  /// From now on, the parts of each quantized tensor read as one tensor with its values.
+  void join_quantized(const Quantization& quantization, bool transposed_linears);
+  /// Null for a plain tensor.
+  const QuantizedTensor* quantized(const std::string& name) const;
+
+  /// Makes one expert's matrix in a stack readable under `name`.
+  TensorInfo add_part(const std::string& name, const std::string& stack, int64_t expert,
+                      Range rows);
+
   /// Every tensor, sorted by name.
   std::vector<TensorInfo> list() const;
 
@@ -29,11 +39,13 @@ class WeightReader {
   const Path& file_of(const std::string& name) const;
 
   /// Whether the tensor is stored with strides, so that reading a few rows takes many short reads.
-  bool is_strided(const std::string& name) const { return !entry(name).strides.empty(); }
+  bool is_strided(const std::string& name) const {
+    return !quantized_.contains(name) && !entry(name).strides.empty();
+  }
 
   /// Reads `rows` of a tensor into `destination`, which must be contiguous and have the same number
-  /// of elements, but may have another float dtype. Needs a few megabytes of extra memory, or at
-  /// most one copy of the heads that interleaved rows belong to.
+  /// of elements, but may have another dtype if both are floats. Needs a few megabytes of extra
+  /// memory, or at most one copy of the heads that interleaved rows belong to.
   void read_rows(const std::string& name, Range rows, const Tensor& destination) const;
 
  private:
@@ -43,6 +55,7 @@ class WeightReader {
 
   Path path_;
   std::map<std::string, FileTensor> entries_;
+  std::map<std::string, QuantizedTensor> quantized_;
 };
 
 }  // namespace weft

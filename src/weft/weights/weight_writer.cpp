@@ -2,17 +2,20 @@
 
 #include <set>
 
+#include <ATen/ops/zeros.h>
 #include <c10/util/accumulate.h>
 #include <fmt/ranges.h>
 
 #include "weft/base/error.h"
+#include "weft/mesh/layout.h"
 #include "weft/weights/file_names.h"
 
 namespace weft {
 
 WeightWriter::WeightWriter(const Path& folder, std::vector<TensorInfo> tensors,
-                           int64_t max_shard_bytes)
-    : folder_(folder), tensors_(std::move(tensors)) {
+                           int64_t max_shard_bytes, CopiedTensors copied)
+    : folder_(folder), tensors_(std::move(tensors)), copied_(std::move(copied)) {
+  tensors_.insert(tensors_.end(), copied_.tensors.begin(), copied_.tensors.end());
   if (tensors_.empty()) fail("there are no weights to write to {}.", folder.string());
   std::set<std::string_view> names;
   int64_t shard_bytes = 0;
@@ -60,7 +63,9 @@ void WeightWriter::write(const Tensor& rows) {
   const TensorInfo& info = tensors_[tensors_written_];
   const int64_t values = c10::multiply_integers(info.shape);
   values_written_ += rows.numel();
-  if (rows.dim() != std::ssize(info.shape) || values_written_ > values) {
+  const bool is_of_stack =
+      info.shape.size() == 3 && rows.dim() == 2 && rows.size(1) == info.shape[2];
+  if ((rows.dim() != std::ssize(info.shape) && !is_of_stack) || values_written_ > values) {
     fail("tensor {} was listed as [{}], and written as [{}].", info.name,
          fmt::join(info.shape, ", "), fmt::join(rows.sizes(), ", "));
   }
@@ -77,7 +82,24 @@ void WeightWriter::write(const Tensor& rows) {
   }
 }
 
+void WeightWriter::write_copies() {
+  for (const auto& [name, dtype, shape] : copied_.tensors) {
+    const bool is_tiny = c10::multiply_integers(shape) <= 1;
+    for (const Box& box : is_tiny ? std::vector<Box>(1, whole_box(shape)) : row_blocks(shape)) {
+      const Tensor rows = at::zeros(shape_of(box), dtype);
+      if (const auto stored = copied_.stored_rows.find(name); stored != copied_.stored_rows.end()) {
+        const Range part = box.front().overlap({0, stored->second});
+        if (!part.empty()) copied_.reader->read_rows(name, part, rows_of(rows, {0, part.size()}));
+      } else {
+        copied_.reader->read_rows(name, box.empty() ? Range{0, 1} : box.front(), rows);
+      }
+      write(rows);
+    }
+  }
+}
+
 FileSums WeightWriter::finish() {
+  if (tensors_written_ + copied_.tensors.size() == tensors_.size()) write_copies();
   if (tensors_written_ < std::ssize(tensors_)) {
     fail("tensor {} was listed, and never written.", tensors_[tensors_written_].name);
   }

@@ -59,7 +59,8 @@ class Arguments {
   std::map<std::string, c10::IValue> values_;
 };
 
-/// Causal from the bottom right. Results are float32, with a key-value head for each head.
+/// Causal from the bottom right, or without a mask. Results are float32, with a key-value head for
+/// each head.
 struct Problem {
   /// [heads, tokens, head_dim] of one sequence.
   Tensor part(const Tensor& x, Range tokens) const {
@@ -73,14 +74,16 @@ struct Problem {
 
   Tensor scores(size_t index) const {
     const int64_t count = keys[index].size();
+    Tensor all = part(q, queries[index]).bmm(part(k, keys[index]).mT()).mul(scale);
+    if (!is_causal) {
+      require(window == INT32_MAX, "no window without a causal mask");
+      return all;
+    }
     require(count >= queries[index].size(), "a key for each query");
     const Tensor behind = at::arange(count - queries[index].size(), count, at::kLong)
                               .unsqueeze(1)
                               .sub(at::arange(count, at::kLong));
-    return part(q, queries[index])
-        .bmm(part(k, keys[index]).mT())
-        .mul(scale)
-        .masked_fill(behind.lt(0).logical_or(behind.ge(window)), -INFINITY);
+    return all.masked_fill(behind.lt(0).logical_or(behind.ge(window)), -INFINITY);
   }
 
   /// `sums_of` gives a sequence's log-sum-exp as [heads, queries].
@@ -122,13 +125,14 @@ struct Problem {
   std::vector<Range> queries, keys;
   double scale;
   int64_t window;
+  bool is_causal = true;
 };
 
 Problem flash_problem(const Arguments& all) {
   const Tensor q = all.heads("query", false);
   const Tensor k = all.heads("key", false);
   require(q.scalar_type() == at::kBFloat16 && q.size(2) <= 256, "bfloat16 heads up to 256");
-  require(all["is_causal"].toBool() && all["dropout_p"].toDouble() == 0, "a causal mask");
+  require(all["dropout_p"].toDouble() == 0, "no dropout");
   const c10::IValue& left = all["window_size_left"];
   return {q,
           k,
@@ -136,7 +140,8 @@ Problem flash_problem(const Arguments& all) {
           all.sequences("cum_seq_q", "max_q", q.size(0)),
           all.sequences("cum_seq_k", "max_k", k.size(0)),
           all["scale"].toDouble(),
-          left.isNone() ? INT32_MAX : left.toInt() + 1};
+          left.isNone() ? INT32_MAX : left.toInt() + 1,
+          all["is_causal"].toBool()};
 }
 
 void flash_forward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -166,7 +171,8 @@ Problem efficient_problem(const Arguments& all) {
   const Tensor q = all.heads("query", true);
   const Tensor k = all.heads("key", true);
   require(q.size(1) == k.size(1), "as many heads of keys as of queries");
-  require(all["custom_mask_type"].toInt() == 2 && all["bias"].isNone(), "a causal mask");
+  const int64_t mask = all["custom_mask_type"].toInt();
+  require((mask == 0 || mask == 2) && all["bias"].isNone(), "no mask, or a causal one");
   const c10::IValue& window = all["window_size"];
   return {q,
           k,
@@ -174,7 +180,8 @@ Problem efficient_problem(const Arguments& all) {
           all.sequences("cu_seqlens_q", "max_seqlen_q", q.size(0)),
           all.sequences("cu_seqlens_k", "max_seqlen_k", k.size(0)),
           all["scale"].toDouble(),
-          window.isNone() ? INT32_MAX : window.toInt()};
+          window.isNone() ? INT32_MAX : window.toInt(),
+          mask == 2};
 }
 
 Shape padded_shape(const Problem& problem, const Arguments& all) {

@@ -46,6 +46,17 @@ def test_a_family_gives_the_cpus_losses(weft, family, mesh):
     assert ("2.5 times the experts' FLOPs" in run.stderr) == (family == "mixtral")
 
 
+@pytest.mark.parametrize("family", ["gemma4", "gpt_oss", "deepseek_v3"])
+def test_the_newer_layers_give_the_cpus_losses(weft, family):
+    compare(weft, family, "1,2,2,2", rows=random_examples(9), max_steps=2)
+
+
+def test_recurrent_layers_are_refused(weft):
+    model = save_model(weft.folder / "model", "lfm2")
+    message = StandIn(weft).refusal("train", model=model, dataset=weft.rows(random_examples(2)))
+    assert "does not run on TPUs" in message
+
+
 @pytest.mark.parametrize("mesh", MESHES)
 def test_lora_gives_the_cpus_losses(weft, mesh):
     compare(weft, "llama", mesh, **LORA)

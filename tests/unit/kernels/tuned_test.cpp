@@ -161,8 +161,9 @@ TEST(TunedKernels, ActivationsMatchTheReference) {
   for_each_variant(1, [](Variant& variant) {
     auto& [kernels, type, draw] = variant;
     for (const Activation kind :
-         {Activation::silu, Activation::gelu, Activation::gelu_tanh, Activation::relu}) {
-      const bool gated = draw.coin();
+         {Activation::silu, Activation::gelu, Activation::gelu_tanh, Activation::relu,
+          Activation::relu2, Activation::clamped_swiglu}) {
+      const bool gated = draw.coin() || kind == Activation::clamped_swiglu;
       const Shape shape{draw.one_of({0, 3, 130}), 2 * draw.one_of({3, 16, 131})};
       const Tensor x = draw.normal(shape, type, draw.one_of({1, 3, 100}));
       const Tensor expected = reference.activate(x, kind, gated);

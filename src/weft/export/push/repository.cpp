@@ -51,10 +51,9 @@ std::string repository_of(const Settings& settings) {
 }
 
 CardMaker card_maker(const ModelInput& model) {
-  return [family = model.architecture().family, is_adapter = model.has_adapter(),
-          weights = WeightTable(model.architecture()).parameter_count(),
+  return [architecture = model.architecture(), is_adapter = model.has_adapter(),
           base = hub_id_of(model)](const Path& folder, const std::string& title) {
-    return model_card(title, family, weights, base, recorded_run(folder), is_adapter);
+    return model_card(title, architecture, base, recorded_run(folder), is_adapter);
   };
 }
 

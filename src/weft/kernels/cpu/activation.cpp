@@ -35,19 +35,6 @@ namespace {
 
 using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
 
-/// Every activation is x times a gate between 0 and 1.
-struct Gate {
-  Vector value;
-  Vector slope;
-};
-
-HWY_INLINE Gate sigmoid(Vector x) {
-  const Vector decay = exponential(hn::Neg(hn::Abs(x)));
-  const Vector upper = splat(1) / (splat(1) + decay);
-  const Vector lower = decay * upper;
-  return {hn::IfThenElse(x < splat(0), lower, upper), lower * upper};
-}
-
 /// The normal CDF, by formula 7.1.26 of Abramowitz and Stegun; its error is under 1e-7.
 HWY_INLINE Gate normal_distribution(Vector x) {
   const Vector bell = exponential(x * x * splat(-0.5));
@@ -73,7 +60,9 @@ HWY_INLINE Gate gate_of(Vector x) {
   if constexpr (activation == Activation::silu) return sigmoid(x);
   if constexpr (activation == Activation::gelu) return normal_distribution(x);
   if constexpr (activation == Activation::gelu_tanh) return normal_distribution_by_tanh(x);
-  return {hn::IfThenElseZero(x > splat(0), splat(1)), splat(0)};
+  const Vector step = hn::IfThenElseZero(x > splat(0), splat(1));
+  if constexpr (activation == Activation::relu2) return {x * step, step};
+  return {step, splat(0)};
 }
 
 template <Activation activation>
@@ -126,6 +115,46 @@ void backward(Range tokens, const ActivationWork& work) {
   }
 }
 
+/// Both passes of `Activation::clamped_swiglu`.
+void run_clamped_swiglu(Range tokens, const ActivationWork& work) {
+  const int64_t width = work.width;
+  const Vector limit = splat(swiglu_limit);
+  for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+    const Row input = Row(work.x).part(2 * token * width, 2 * width);
+    const Row upstream = Row(work.gradient).part(token * width, width);
+    const int64_t result_width = upstream.present() ? 2 * width : width;
+    const Row result = Row(work.result).part(token * result_width, result_width);
+    const Vector scale = splat(work.scales != nullptr ? work.scales[token] : 1);
+    Vector of_scale = splat(0);
+    for (int64_t i = 0; i < width; i += lanes) {
+      const bool has_second = 2 * i + lanes < 2 * width;
+      const Vector first = input.load(2 * i);
+      const Vector second = has_second ? input.load(2 * i + lanes) : splat(0);
+      const Vector even = hn::ConcatEven(floats, second, first);
+      const Vector odd = hn::ConcatOdd(floats, second, first);
+      const auto cuts_gate = even > limit;
+      const auto cuts_up = hn::Abs(odd) > limit;
+      const Vector value = hn::IfThenElse(cuts_gate, limit, even);
+      const Vector up = hn::IfThenElse(cuts_up, hn::CopySign(limit, odd), odd) + splat(1);
+      const Gate gate = sigmoid(value * splat(swiglu_alpha));
+      const Vector activated = value * gate.value;
+      if (!upstream.present()) {
+        result.store(i, activated * up * scale);
+        continue;
+      }
+      const Vector incoming = upstream.load(i);
+      const Vector slope = hn::MulAdd(value * splat(swiglu_alpha), gate.slope, gate.value);
+      const Vector of_gate = hn::IfThenZeroElse(cuts_gate, incoming * scale * up * slope);
+      const Vector of_up = hn::IfThenZeroElse(cuts_up, incoming * scale * activated);
+      result.store(2 * i, hn::InterleaveWholeLower(floats, of_gate, of_up));
+      if (has_second) result.store(2 * i + lanes, hn::InterleaveWholeUpper(floats, of_gate, of_up));
+      of_scale = hn::MulAdd(incoming * up, activated, of_scale);
+    }
+    if (upstream.present() && work.scales != nullptr)
+      work.scales_gradient[token] = sum_lanes(of_scale);
+  }
+}
+
 template <Activation activation>
 void run_as(Range tokens, const ActivationWork& work) {
   work.gradient.defined() ? backward<activation>(tokens, work) : forward<activation>(tokens, work);
@@ -137,6 +166,8 @@ void run_activation(Range tokens, const ActivationWork& work) {
     case Activation::gelu: run_as<Activation::gelu>(tokens, work); break;
     case Activation::gelu_tanh: run_as<Activation::gelu_tanh>(tokens, work); break;
     case Activation::relu: run_as<Activation::relu>(tokens, work); break;
+    case Activation::relu2: run_as<Activation::relu2>(tokens, work); break;
+    case Activation::clamped_swiglu: run_clamped_swiglu(tokens, work); break;
   }
 }
 
@@ -184,6 +215,7 @@ Tensor CpuKernels::activate_backward(const Tensor& gradient, const Tensor& x, Ac
 Tensor CpuKernels::scaled_activate(const Tensor& x, const Tensor& scales, Activation activation,
                                    bool gated) const {
   const Profile::Section section("activation");
+  if (activation == Activation::clamped_swiglu && !gated) fail("a clamped SwiGLU needs a gate");
   const Shape shape = activated_shape(x, gated);
   return run_in_parallel({x,
                           activation,

@@ -161,6 +161,19 @@ HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   return hn::CopySign(less_one / (less_one + splat(2)), x);
 }
 
+/// Every activation is x times a gate.
+struct Gate {
+  Vector value;
+  Vector slope;
+};
+
+HWY_INLINE Gate sigmoid(Vector x) {
+  const Vector decay = exponential(hn::Neg(hn::Abs(x)));
+  const Vector upper = splat(1) / (splat(1) + decay);
+  const Vector lower = decay * upper;
+  return {hn::IfThenElse(x < splat(0), lower, upper), lower * upper};
+}
+
 /// x becomes cap × tanh(x / cap).
 class SoftCap {
  public:

@@ -108,9 +108,10 @@ std::optional<std::vector<AttentionPart>> plan_parts(const GpuInfo& gpu_info, co
                                 sequences->window && lengths.queries != lengths.keys;
     if (is_unsupported) return std::nullopt;
     rest = rest.subspan(queries.size());
-    parts.push_back({{queries, q.device()},
-                     {keys, q.device()},
-                     {kernel, std::move(lengths), sequences->window, scale, q.device()}});
+    parts.push_back(
+        {{queries, q.device()},
+         {keys, q.device()},
+         {kernel, std::move(lengths), sequences->window, sequences->is_causal, scale, q.device()}});
   }
   return parts;
 }

@@ -18,7 +18,7 @@ bool suits_cudnn(const Tensor& x) {
 
 std::optional<CudnnAttention> CudnnAttention::plan(const Gpu& gpu, const Heads& heads,
                                                    const Sequences& sequences, double scale) {
-  if (sequences.window || sequences.list.empty()) return std::nullopt;
+  if (sequences.window || !sequences.is_causal || sequences.list.empty()) return std::nullopt;
   const int64_t length = sequences.list.front().queries.size();
   if (length % cudnn_length_multiple != 0) return std::nullopt;
   Range next{0, length};

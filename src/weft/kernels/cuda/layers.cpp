@@ -108,7 +108,8 @@ void CudaKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& sin,
 
 Tensor CudaKernels::activate(const Tensor& x, Activation activation, bool gated) const {
   const Profile::Section section("activation");
-  if (lacks(Operation::activation)) return ReferenceKernels::activate(x, activation, gated);
+  if (lacks(Operation::activation) || activation == Activation::clamped_swiglu)
+    return ReferenceKernels::activate(x, activation, gated);
   Launcher launch(gpu_, x.scalar_type());
   const fused::ActivationInput input = activation_input(launch, x, activation, gated);
   Tensor output = x.new_empty(x.narrow(-1, 0, input.width).sizes());
@@ -119,7 +120,7 @@ Tensor CudaKernels::activate(const Tensor& x, Activation activation, bool gated)
 Tensor CudaKernels::activate_backward(const Tensor& gradient, const Tensor& x,
                                       Activation activation, bool gated) const {
   const Profile::Section section("activation, backward");
-  if (lacks(Operation::activation))
+  if (lacks(Operation::activation) || activation == Activation::clamped_swiglu)
     return ReferenceKernels::activate_backward(gradient, x, activation, gated);
   const int64_t values = x.numel() / (gated ? 2 : 1);
   Tensor result = x.new_empty(x.sizes());

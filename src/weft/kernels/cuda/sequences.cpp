@@ -57,6 +57,7 @@ std::optional<Sequences> as_sequences(const AttentionMask& mask) {
   const int64_t step = rise.value_or(INT32_MAX);
 
   Sequences sequences;
+  std::vector<Sequences::Sequence> unmasked;
   int64_t most_unhidden = 0;  // the most keys in a sequence that fits in the window
   for (const auto& [segment, own] : *all_queries) {
     const auto other = all_keys->find(segment);
@@ -67,7 +68,11 @@ std::optional<Sequences> as_sequences(const AttentionMask& mask) {
     const int64_t seen =
         mask.window ? divide_down(*mask.window - 1 - (distance - lead * step), step) + 1 : keys;
     if (keys <= 0 || seen <= 0) continue;
-    if (keys > other->second.tokens.size()) return std::nullopt;
+    if (keys > other->second.tokens.size()) {
+      if (seen < keys || lead + 1 < other->second.tokens.size()) return std::nullopt;
+      unmasked.push_back({own.tokens, other->second.tokens});
+      continue;
+    }
     if (seen >= keys) {
       most_unhidden = std::max(most_unhidden, keys);
     } else if (std::exchange(sequences.window, seen).value_or(seen) != seen) {
@@ -78,6 +83,10 @@ std::optional<Sequences> as_sequences(const AttentionMask& mask) {
                               {first_key, first_key + keys}});
   }
   if (sequences.window.value_or(most_unhidden) < most_unhidden) return std::nullopt;
+  if (!unmasked.empty()) {
+    if (!sequences.list.empty()) return std::nullopt;
+    sequences = {.list = unmasked, .is_causal = false};
+  }
   std::ranges::sort(sequences.list, {}, [](const auto& each) { return each.queries.begin; });
   return sequences;
 }

@@ -16,6 +16,9 @@ struct Sequences {
   std::vector<Sequence> list;
   /// The most keys that a query sees, where the window hides any.
   std::optional<int64_t> window;
+  /// False if every query sees all its sequence's keys, which may then be fewer than the queries.
+  /// Ring attention has such blocks where the ranks hold runs of tokens.
+  bool is_causal = true;
 };
 
 /// Runs on the host, and looks only at the positions and the window. Returns nullopt for a mask

@@ -15,7 +15,9 @@
 namespace weft {
 namespace {
 
-constexpr int64_t causal_from_bottom_right = 2;
+/// The memory-efficient kernel's number for a mask that is causal from the bottom right, or none.
+int64_t mask_type(bool is_causal) { return is_causal ? 2 : 0; }
+
 /// The memory-efficient kernel's log-sum-exp has rows padded to a multiple of this.
 constexpr int64_t sum_alignment = 32;
 
@@ -62,10 +64,11 @@ VarlenKernel varlen_kernel_for(const GpuInfo& gpu_info, DType type, int64_t head
 }
 
 VarlenCall::VarlenCall(VarlenKernel kernel, Lengths lengths, std::optional<int64_t> window,
-                       double scale, at::Device device)
+                       bool is_causal, double scale, at::Device device)
     : kernel_(kernel),
       lengths_(std::move(lengths)),
       window_(window),
+      is_causal_(is_causal),
       scale_(scale),
       query_starts_(starts_of(lengths_.queries, device)),
       key_starts_(lengths_.keys == lengths_.queries ? query_starts_
@@ -84,8 +87,8 @@ AttentionResult VarlenCall::forward(const Heads& heads) const {
   if (kernel_ == VarlenKernel::flash) {
     const auto results = at::_flash_attention_forward(
         own.q, own.k, own.v, query_starts_, key_starts_, most_queries_, most_keys_,
-        /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false,
-        std::optional<double>(scale_), keys_behind());
+        /*dropout_p=*/0, is_causal_, /*return_debug_mask=*/false, std::optional<double>(scale_),
+        keys_behind());
     attended = {std::get<0>(results), std::get<1>(results)};
   } else {
     attended = forward_efficiently(own);
@@ -104,7 +107,7 @@ Heads VarlenCall::backward(const Tensor& gradient, const Heads& heads,
   if (kernel_ == VarlenKernel::flash) {
     std::tie(result.q, result.k, result.v) = at::_flash_attention_backward(
         upstream, own.q, own.k, own.v, dense.output, dense.log_sum_exp, query_starts_, key_starts_,
-        most_queries_, most_keys_, /*dropout_p=*/0, /*is_causal=*/true,
+        most_queries_, most_keys_, /*dropout_p=*/0, is_causal_,
         /*rng_state=*/own.q.new_empty({2}, at::kUInt64),
         /*unused=*/own.q.new_empty({}, at::kUInt64), std::optional<double>(scale_), keys_behind());
   } else {
@@ -131,7 +134,7 @@ AttentionResult VarlenCall::forward_efficiently(const Heads& heads) const {
   const auto [q, k, v] = ungrouped(heads);
   const auto results = at::_efficient_attention_forward(
       q, k, v, /*bias=*/std::nullopt, query_starts_, key_starts_, most_queries_, most_keys_,
-      /*dropout_p=*/0, causal_from_bottom_right, /*compute_log_sumexp=*/true, scale_,
+      /*dropout_p=*/0, mask_type(is_causal_), /*compute_log_sumexp=*/true, scale_,
       /*seqlen_k=*/std::nullopt, window_);
   return {std::get<0>(results).squeeze(0),
           std::get<1>(results).transpose(0, 1).flatten(1).index_select(1, padded_places())};
@@ -151,7 +154,7 @@ Heads VarlenCall::backward_efficiently(const Tensor& gradient, const Heads& head
   const auto results = at::_efficient_attention_backward(
       gradient.unsqueeze(0), q, k, v, /*bias=*/std::nullopt, attended.output.unsqueeze(0),
       query_starts_, key_starts_, most_queries_, most_keys_, sums, /*dropout_p=*/0,
-      /*philox_seed=*/unread, /*philox_offset=*/unread, causal_from_bottom_right,
+      /*philox_seed=*/unread, /*philox_offset=*/unread, mask_type(is_causal_),
       /*bias_requires_grad=*/false, scale_, /*num_splits_key=*/std::nullopt, window_);
   const auto regrouped = [&](const Tensor& x) {
     const int64_t kv_heads = heads.k.size(1);

@@ -34,8 +34,8 @@ class VarlenCall {
     std::vector<int64_t> keys;
   };
 
-  VarlenCall(VarlenKernel kernel, Lengths lengths, std::optional<int64_t> window, double scale,
-             at::Device device);
+  VarlenCall(VarlenKernel kernel, Lengths lengths, std::optional<int64_t> window, bool is_causal,
+             double scale, at::Device device);
 
   AttentionResult forward(const Heads& heads) const;
   Heads backward(const Tensor& gradient, const Heads& heads, const AttentionResult& attended) const;
@@ -51,6 +51,7 @@ class VarlenCall {
   VarlenKernel kernel_;
   Lengths lengths_;
   std::optional<int64_t> window_;
+  bool is_causal_;
   double scale_;
   Tensor query_starts_;  ///< [sequences + 1], int32
   Tensor key_starts_;

@@ -65,4 +65,25 @@ void ReferenceKernels::unpack_nf4(const PackedBox& box, const Tensor& values) co
                    .narrow(1, box.columns.begin, box.columns.size()));
 }
 
+void ReferenceKernels::unpack_floats(const PackedFloats& code, const PackedBox& box,
+                                     const Tensor& values) const {
+  const int64_t per_row = box.width / code.block_values;
+  const Tensor blocks = rows_of(box.blocks, {box.rows.begin * per_row, box.rows.end * per_row});
+  const Tensor bytes = blocks.slice(1, 0, code.value_bytes());
+  const Tensor scales = blocks.slice(1, code.value_bytes()).clone(at::MemoryFormat::Contiguous);
+  Tensor all;
+  if (code.is_mxfp4) {
+    const Tensor levels =
+        upload(at::tensor(at::ArrayRef<float>(mxfp4_levels), at::kFloat), blocks.device());
+    const Tensor codes = at::stack({bytes.bitwise_and(15), bytes.bitwise_right_shift(4)}, 2);
+    all = levels.index_select(0, codes.flatten().to(at::kInt))
+              .view({blocks.size(0), code.block_values})
+              .mul_(scales.to(at::kFloat).sub_(127).exp2_());
+  } else {
+    all = bytes.view(at::kFloat8_e4m3fn).to(at::kFloat).mul_(scales.view(at::kFloat));
+  }
+  values.copy_(
+      all.view({box.rows.size(), box.width}).narrow(1, box.columns.begin, box.columns.size()));
+}
+
 }  // namespace weft

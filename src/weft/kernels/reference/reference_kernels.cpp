@@ -4,6 +4,7 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
 
 #include "weft/base/error.h"
@@ -24,7 +25,7 @@ Standardized standardize(const Tensor& x, const Norm& norm) {
   return {centred.mul(inverse_deviation), inverse_deviation};
 }
 
-/// Every activation is x times a gate between 0 and 1.
+/// Every activation is x times a gate.
 struct Gate {
   Tensor value;
   Tensor slope;
@@ -44,8 +45,24 @@ Gate gate_of(const Tensor& x, Activation activation) {
       return {inner.sigmoid(), inner.sigmoid().mul(inner.neg().sigmoid()).mul(inner_slope)};
     }
     case Activation::relu: return {as_float32(x.gt(0)), x.new_zeros({})};
+    case Activation::relu2: return {x.relu(), as_float32(x.gt(0))};
+    case Activation::clamped_swiglu: {
+      const Gate gate = gate_of(x.mul(swiglu_alpha), Activation::silu);
+      return {gate.value, gate.slope.mul(swiglu_alpha)};
+    }
   }
   fail("unknown activation {}", static_cast<int>(activation));
+}
+
+/// The input of `Activation::clamped_swiglu`, as gate and up + 1.
+Tensors clamped_halves(const Tensor& x) {
+  const Tensors parts = as_float32(x).unflatten(-1, {x.size(-1) / 2, 2}).unbind(-1);
+  return {parts[0].clamp_max(swiglu_limit), parts[1].clamp(-swiglu_limit, swiglu_limit).add(1)};
+}
+
+Tensors halves_for(const Tensor& x, Activation activation, bool gated) {
+  return activation == Activation::clamped_swiglu ? clamped_halves(x)
+                                                  : as_float32(x).chunk(gated ? 2 : 1, -1);
 }
 
 }  // namespace
@@ -111,7 +128,7 @@ void ReferenceKernels::rotate(const Tensor& x, const Tensor& cos, const Tensor& 
 
 Tensor ReferenceKernels::activate(const Tensor& x, Activation activation, bool gated) const {
   const c10::NoGradGuard no_grad;
-  const Tensors parts = as_float32(x).chunk(gated ? 2 : 1, -1);
+  const Tensors parts = halves_for(x, activation, gated);
   const Tensor value = parts[0].mul(gate_of(parts[0], activation).value);
   return (gated ? value.mul(parts[1]) : value).to(x.scalar_type());
 }
@@ -119,11 +136,19 @@ Tensor ReferenceKernels::activate(const Tensor& x, Activation activation, bool g
 Tensor ReferenceKernels::activate_backward(const Tensor& gradient, const Tensor& x,
                                            Activation activation, bool gated) const {
   const c10::NoGradGuard no_grad;
-  const Tensors parts = as_float32(x).chunk(gated ? 2 : 1, -1);
+  const Tensors parts = halves_for(x, activation, gated);
   const Gate gate = gate_of(parts[0], activation);
   const Tensor through = gate.value.add(parts[0].mul(gate.slope)).mul(gradient);
   if (!gated) return through.to(x.scalar_type());
   const Tensor up_gradient = parts[0].mul(gate.value).mul(gradient);
+  if (activation == Activation::clamped_swiglu) {
+    const Tensors given = x.unflatten(-1, {x.size(-1) / 2, 2}).unbind(-1);
+    return at::stack({through.mul(parts[1]).masked_fill(given[0].gt(swiglu_limit), 0),
+                      up_gradient.masked_fill(given[1].abs().gt(swiglu_limit), 0)},
+                     -1)
+        .flatten(-2)
+        .to(x.scalar_type());
+  }
   return at::cat({through.mul(parts[1]), up_gradient}, -1).to(x.scalar_type());
 }
 

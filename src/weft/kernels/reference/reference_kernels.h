@@ -7,7 +7,8 @@
 namespace weft {
 
 /// Each kernel upcasts its inputs to float32, applies the plain formula, and rounds once at the
-/// end. Attention, the head and the adapters have their own files in this folder.
+/// end. Attention, the recurrent layers, the head and the adapters have their own files in this
+/// folder.
 class ReferenceKernels : public ReferenceOptimizers {
  public:
   Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const override;
@@ -42,11 +43,23 @@ class ReferenceKernels : public ReferenceOptimizers {
                                       const Tensor& weights_gradient) const override;
   Tensor sum_rows(const Tensor& x, const Tensor& indices) const override;
 
+  Tensor convolve(const Convolution& input) const override;
+  ConvolutionGradients convolve_backward(const Tensor& gradient,
+                                         const Convolution& input) const override;
+  Tensor gated_norm(const GatedNorm& input) const override;
+  GatedNormGradients gated_norm_backward(const Tensor& gradient,
+                                         const GatedNorm& input) const override;
+  RecurrenceResult scan(const Recurrence& input) const override;
+  RecurrenceGradients scan_backward(const RecurrenceResult& gradient,
+                                    const Recurrence& input) const override;
+
   Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
   void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
                      const Lora& term, const LoraGradients& gradients) const override;
   Tensor pack_nf4(const Tensor& values) const override;
   void unpack_nf4(const PackedBox& box, const Tensor& values) const override;
+  void unpack_floats(const PackedFloats& code, const PackedBox& box,
+                     const Tensor& values) const override;
 
   TokenScores score_targets(const HeadInput& head) const override;
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights,

@@ -25,7 +25,8 @@ std::optional<double> read_soft_cap(const ConfigReader& config, const std::strin
   return filled.positive(key);
 }
 
-/// From the second generation on, each branch has a norm at both ends.
+}  // namespace
+
 Transformer later_gemma(const ConfigReader& config) {
   Transformer model = gemma_base(config.with_defaults({{"hidden_size", 2304},
                                                        {"intermediate_size", 9216},
@@ -39,8 +40,6 @@ Transformer later_gemma(const ConfigReader& config) {
   model.norms.after_mlp = "post_feedforward_layernorm";
   return model;
 }
-
-}  // namespace
 
 Architecture gemma(const ConfigReader& config) {
   Transformer model = gemma_base(config.with_defaults({{"hidden_size", 3072},
@@ -63,7 +62,7 @@ Architecture gemma2(const ConfigReader& config) {
   return model.build();
 }
 
-Architecture gemma3(const ConfigReader& config) {
+Architecture gemma3_text(const ConfigReader& config) {
   Transformer model = later_gemma(
       config.with_defaults({{"vocab_size", 262208}, {"max_position_embeddings", 131072}}));
   model.logit_soft_cap = read_soft_cap(config, "final_logit_softcapping", nullptr);

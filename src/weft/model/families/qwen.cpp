@@ -29,6 +29,20 @@ Transformer with_head_norms(Transformer model) {
 
 }  // namespace
 
+void read_qwen_experts(Transformer& model, const ConfigReader& config) {
+  read_experts(model, config, config.has("num_local_experts") ? "num_local_experts" : "num_experts",
+               config.size("moe_intermediate_size"));
+  read_load_balancing(model, config);
+  model.moe.router.normalizes_top_k = config.flag("norm_topk_prob", false);
+  const int64_t step = config.size("decoder_sparse_step", 1);
+  const Json dense = config.list(
+      "mlp_only_layers", [](const Json& layer) { return layer.is_number_integer(); },
+      "layer numbers");
+  for (int64_t layer = 0; layer < std::ssize(model.layer_kinds); ++layer)
+    model.layer_kinds[layer].has_experts =
+        (layer + 1) % step == 0 && std::ranges::count(dense, Json(layer)) == 0;
+}
+
 Architecture qwen2(const ConfigReader& config) {
   Transformer model = qwen(config);
   model.attention.qkv_bias = true;
@@ -45,26 +59,30 @@ Architecture qwen3_moe(const ConfigReader& config) {
                                                                  {"intermediate_size", 6144},
                                                                  {"num_hidden_layers", 24},
                                                                  {"num_key_value_heads", 4}})));
-  model.moe.experts = config.size("num_local_experts", config.size("num_experts", 128));
-  model.moe.expert = model.mlp;
-  model.moe.expert.width = config.size("moe_intermediate_size", 768);
-  model.moe.normalizes_top_k = config.flag("norm_topk_prob", false);
-  read_routing(model, config, 8);
-
-  const int64_t step = config.size("decoder_sparse_step", 1);
-  const Json dense = config.list(
-      "mlp_only_layers", [](const Json& layer) { return layer.is_number_integer(); },
-      "layer numbers");
-  for (int64_t layer = 0; layer < std::ssize(model.layer_kinds); ++layer) {
-    model.layer_kinds[layer] = {
-        .window = read_qwen_window(config),
-        .has_experts = (layer + 1) % step == 0 && std::ranges::count(dense, Json(layer)) == 0};
-  }
-  model.moe.router = "mlp.gate";
-  model.moe.prefix = "mlp.experts";
-  model.moe.expert.input = {"gate_proj", "up_proj"};
-  model.moe.expert.output = "down_proj";
+  for (LayerKind& kind : model.layer_kinds) kind.window = read_qwen_window(config);
+  read_qwen_experts(model, config.with_defaults({{"num_experts", 128},
+                                                 {"moe_intermediate_size", 768},
+                                                 {"num_experts_per_tok", 8},
+                                                 {"norm_topk_prob", false}}));
+  model.moe.storage.takes_lora = true;
   return model.build();
+}
+
+Architecture qwen2_5_vl_text(const ConfigReader& config) {
+  return qwen2(config.with_defaults({{"vocab_size", 152064},
+                                     {"hidden_size", 8192},
+                                     {"intermediate_size", 29568},
+                                     {"num_hidden_layers", 80},
+                                     {"num_attention_heads", 64},
+                                     {"num_key_value_heads", 8},
+                                     {"rms_norm_eps", 1e-5},
+                                     {"max_window_layers", 80},
+                                     {"rope_theta", 1e6}}));
+}
+
+Architecture qwen3_vl_text(const ConfigReader& config) {
+  config.require("use_sliding_window", false);
+  return qwen3(config.with_defaults({{"max_position_embeddings", 128000}, {"rope_theta", 5e5}}));
 }
 
 }  // namespace weft::families

@@ -72,11 +72,13 @@ void scale_as_longrope(Rotary& rotary, const ConfigReader& rope) {
   rotary.amplitude = rope.positive("attention_factor", std::sqrt(1 + growth));
 }
 
-ConfigReader rotary_section(const ConfigReader& config, const RotaryFields& fields) {
-  if (fields.takes_rope_scaling && config.has("rope_scaling"))
-    return config.section("rope_scaling");
-  const ConfigReader all = config.section("rope_parameters");
-  return fields.layer_type.empty() ? all : all.section(fields.layer_type);
+/// Gemma 4's. The frequencies are those of the whole head, but only the first few turn.
+void scale_as_proportional(Rotary& rotary, const ConfigReader& rope) {
+  const auto turning = static_cast<size_t>(std::min(rope.number("partial_rotary_factor", 1), 1.0) *
+                                           rotary.width / 2);
+  rotary.factor = rope.positive("factor", 1);
+  for (size_t index = 0; float& frequency : rotary.frequencies)
+    frequency = index++ < turning ? frequency / static_cast<float>(rotary.factor) : 0;
 }
 
 int64_t rotary_width(const ConfigReader& config, const ConfigReader& rope,
@@ -99,15 +101,31 @@ int64_t rotary_width(const ConfigReader& config, const ConfigReader& rope,
 
 }  // namespace
 
+ConfigReader rotary_section(const ConfigReader& config, const RotaryFields& fields) {
+  if (fields.takes_rope_scaling && config.has("rope_scaling"))
+    return config.section("rope_scaling");
+  const ConfigReader all = config.section("rope_parameters");
+  return fields.layer_type.empty() ? all : all.section(fields.layer_type);
+}
+
+ConfigReader with_default_rotary(const ConfigReader& config, const Json& rope) {
+  const bool has_own = config.has("rope_scaling") || config.has("rope_parameters");
+  return has_own ? config : config.with_defaults({{"rope_parameters", rope}});
+}
+
 Rotary read_rotary(const ConfigReader& config, const Transformer& model,
                    const RotaryFields& fields) {
   const ConfigReader rope = rotary_section(config, fields);
   config.require("rope_interleaved", false);
   const std::string key = rope.has("rope_type") ? "rope_type" : "type";
+  std::string type = fields.is_scaled ? rope.text(key, "default") : "default";
+  if (type == "mrope") type = "default";  // Text has one position for all three sections.
   Rotary rotary{
-      .scaling = rope.text(key, "default"),
+      .scaling = type,
       .theta = rope.positive("rope_theta", config.positive(fields.theta_key, fields.theta)),
-      .width = rotary_width(config, rope, fields, model.attention.head_dim),
+      .width = type == "proportional"
+                   ? model.attention.head_dim
+                   : rotary_width(config, rope, fields, model.attention.head_dim),
       .unscaled_positions = model.positions};
   rotary.frequencies = floats_of(rotary_periods(rotary.theta, rotary.width).reciprocal());
   std::string& scaling = rotary.scaling;
@@ -116,6 +134,8 @@ Rotary read_rotary(const ConfigReader& config, const Transformer& model,
   if (scaling == "linear") {
     rotary.factor = rope.positive("factor");
     for (float& frequency : rotary.frequencies) frequency /= static_cast<float>(rotary.factor);
+  } else if (scaling == "proportional") {
+    scale_as_proportional(rotary, rope);
   } else if (scaling == "dynamic") {
     rotary.factor = rope.positive("factor");
     rotary.short_length = model.positions;
@@ -129,7 +149,8 @@ Rotary read_rotary(const ConfigReader& config, const Transformer& model,
     if (scaling == "yarn") scale_as_yarn(rotary, rope);
     if (scaling == "longrope") scale_as_longrope(rotary, rope);
   } else if (scaling != "default") {
-    rope.refuse(key, "one that weft knows: default, dynamic, linear, llama3, longrope, yarn");
+    rope.refuse(
+        key, "one that weft knows: default, dynamic, linear, llama3, longrope, proportional, yarn");
   }
   return rotary;
 }

@@ -17,7 +17,7 @@ class StackedExperts final : public Experts {
 
   bool is_frozen() const override { return input_.is_frozen() && output_.is_frozen(); }
 
-  Tensor forward(const Tensor& x, const Routing& routing) override {
+  Tensor forward(const Tensor& x, const Routing& routing, const Tensor& bias) override {
     const Tensor order = routing.choices.flatten().argsort(/*stable=*/true, 0, false);
     tokens_ = order.div(routing.choices.size(1), "floor");
     rows_ = order.new_empty(order.sizes())
@@ -26,6 +26,10 @@ class StackedExperts final : public Experts {
     scales_ = routing.weights.gather(1, routing.choices).flatten().index_select(0, order);
     groups_ = RowGroups(routing.chosen.sum(0).cumsum(0, at::kInt));
     gate_up_ = kernels_.grouped_linear(x.index_select(0, tokens_), input_.value(), groups_);
+    if (bias.defined()) {
+      experts_ = routing.choices.flatten().index_select(0, order);
+      gate_up_.add_(bias.to(x.scalar_type()).index_select(0, experts_));
+    }
     return kernels_.sum_rows(kernels_.grouped_linear(activated(), output_.value(), groups_), rows_);
   }
 
@@ -36,9 +40,15 @@ class StackedExperts final : public Experts {
       kernels_.grouped_linear_backward_weight(inner, x.index_select(0, tokens_), groups_,
                                               input_.gradient());
     }
+    Tensor of_bias;
+    if (experts_.defined()) {
+      of_bias = inner.new_zeros({routing.weights.size(1), inner.size(1)}, at::kFloat)
+                    .index_add_(0, experts_, inner.to(at::kFloat));
+    }
     const Tensor of_choices = of_scales.index_select(0, rows_.flatten()).view(rows_.sizes());
     return {kernels_.sum_rows(kernels_.grouped_linear(inner, input_.value().mT(), groups_), rows_),
-            of_scales.new_zeros(routing.weights.sizes()).scatter_(1, routing.choices, of_choices)};
+            of_scales.new_zeros(routing.weights.sizes()).scatter_(1, routing.choices, of_choices),
+            of_bias};
   }
 
  private:
@@ -59,9 +69,10 @@ class StackedExperts final : public Experts {
   const Weight& input_;
   const Weight& output_;
   RowGroups groups_;
-  Tensor tokens_;  ///< [rows]: each row's token
-  Tensor scales_;  ///< [rows]: each row's routing weight
-  Tensor rows_;    ///< [tokens, active]: each choice's row
+  Tensor tokens_;   ///< [rows]: each row's token
+  Tensor experts_;  ///< [rows]: each row's expert; only with a bias
+  Tensor scales_;   ///< [rows]: each row's routing weight
+  Tensor rows_;     ///< [tokens, active]: each choice's row
   Tensor gate_up_;
 };
 
@@ -82,7 +93,8 @@ class SeparateExperts final : public Experts {
     });
   }
 
-  Tensor forward(const Tensor& x, const Routing& routing) override {
+  Tensor forward(const Tensor& x, const Routing& routing, const Tensor& bias) override {
+    if (bias.defined()) bias_shape_ = bias.sizes().vec();
     const Tensors tokens_of = kernels_.tokens_of_experts(routing.chosen);
     const Tensor sum = x.new_zeros(x.sizes(), at::kFloat);
     for (size_t index = 0; index < experts_.size(); ++index) {
@@ -92,6 +104,7 @@ class SeparateExperts final : public Experts {
       input = input.for_tokens(tokens);
       output = output.for_tokens(tokens);
       gate_up = input.forward(rows_at(x, tokens));
+      if (bias.defined()) gate_up.add_(bias[static_cast<int64_t>(index)]);
       add_at(sum, tokens, output.forward(activated(index, routing)).to(at::kFloat));
     }
     return sum.to(x.scalar_type());
@@ -101,6 +114,7 @@ class SeparateExperts final : public Experts {
                      const Routing& routing) const override {
     const Tensor of_x = x.new_zeros(x.sizes(), at::kFloat);
     const Tensor of_weights = x.new_zeros(routing.weights.sizes(), at::kFloat);
+    const Tensor of_bias = bias_shape_.empty() ? Tensor() : x.new_zeros(bias_shape_, at::kFloat);
     for (size_t index = 0; index < experts_.size(); ++index) {
       const Expert& expert = experts_[index];
       if (is_idle(expert.tokens)) continue;
@@ -111,11 +125,13 @@ class SeparateExperts final : public Experts {
           expert.output.backward(upstream, active), expert.gate_up, scales_of(index, routing),
           config_.activation, config_.gated);
       add_at(of_weights.select(1, index), expert.tokens, of_scales);
+      if (of_bias.defined())
+        of_bias[static_cast<int64_t>(index)].copy_(inner.sum(0, /*keepdim=*/false, at::kFloat));
       const auto own_rows = [&] { return rows_at(x, expert.tokens); };
       expert.input.add_gradients(inner, own_rows);
       add_at(of_x, expert.tokens, expert.input.backward(inner, own_rows).to(at::kFloat));
     }
-    return {of_x.to(x.scalar_type()), of_weights};
+    return {of_x.to(x.scalar_type()), of_weights, of_bias};
   }
 
  private:
@@ -144,6 +160,7 @@ class SeparateExperts final : public Experts {
   const MlpConfig& config_;
   const Kernels& kernels_;
   std::vector<Expert> experts_;
+  Shape bias_shape_;  ///< empty without a bias
 };
 
 }  // namespace

@@ -19,12 +19,14 @@ class Experts {
 
   virtual bool is_frozen() const = 0;
 
-  /// The weighted sum of each token's experts.
-  virtual Tensor forward(const Tensor& x, const Routing& routing) = 0;
+  /// The weighted sum of each token's experts. `bias` is that of their first linears, as [experts,
+  /// width], or undefined.
+  virtual Tensor forward(const Tensor& x, const Routing& routing, const Tensor& bias) = 0;
 
   struct Gradients {
     Tensor x;
     Tensor routing_weights;
+    Tensor bias;
   };
 
   /// Also adds to the gradients of the experts' weights.

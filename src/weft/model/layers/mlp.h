@@ -11,6 +11,8 @@ struct MlpConfig {
   bool has_bias = false;
   std::vector<std::string> input;  ///< the name of one module, or of gate and up
   std::string output;
+  double gate_scale = 1;    ///< multiplies the activation's input
+  std::string output_gate;  ///< a linear to one logit, whose sigmoid multiplies the output
 };
 
 /// output(activation(gate(x)) × up(x)), or output(activation(input(x))) without a gate.

@@ -1,25 +1,29 @@
 #pragma once
 
 #include "weft/model/layers/mlp.h"
+#include "weft/model/layers/router.h"
 
 namespace weft {
 
 struct MoeConfig {
-  int64_t experts = 0;
-  int64_t active = 0;            ///< top-k
-  bool normalizes_top_k = true;  ///< the chosen experts' weights sum to one
-  std::string router;
+  RouterConfig router;
   std::string prefix;  ///< of the experts' names; followed by an expert's number
   MlpConfig expert;
+  ExpertStorage storage;
+  /// Each of the `storage.stacks` has a bias, as [experts, width], with "_bias" after its name.
+  bool has_biases = false;
+  /// If `storage.hidden` is set: the linears to that width, and back from it.
+  std::string to_latent;
+  std::string from_latent;
 };
 
-/// A mixture of experts with softmax routing. No token is dropped. Each tp rank has some columns of
-/// every expert, so the work is even however the tokens are routed.
-class Moe final : public Sublayer {
+/// A mixture of experts. No token is dropped. Each tp rank has some columns of every expert, so the
+/// work is even however the tokens are routed.
+class Moe : public Sublayer {
  public:
   explicit Moe(MoeConfig config);
 
-  const MoeConfig& config() const { return config_; }
+  const RouterConfig& router() const { return config_.router; }
 
   void declare(WeightBuilder& weights) const override;
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
@@ -27,10 +31,17 @@ class Moe final : public Sublayer {
   double scratch_bytes(const CostContext& context, double tokens) const override;
   bool supports_shared_prefixes() const override { return true; }
   double active_share() const override {
-    return static_cast<double>(config_.active) / config_.experts;
+    return static_cast<double>(router().active) / router().experts;
   }
 
+ protected:
+  /// The weighted sum of each token's experts.
+  Tensor run_experts(const LinearInput& input, const Routing& routing,
+                     const ForwardContext& context) const;
+
  private:
+  std::string bias_name(size_t linear) const { return config_.storage.stacks[linear] + "_bias"; }
+
   MoeConfig config_;
   std::vector<Mlp> experts_;
 };

@@ -18,6 +18,9 @@ class RingAttention {
   Tensor unfuse(const Tensor& qkv) const;
   Heads split(const Tensor& fused) const;
   Tensor queries_and_keys(const Tensor& fused) const;
+  /// A block: k and v side by side.
+  Tensor keys_and_values(const Tensor& fused) const;
+  Heads with_block(const Tensor& q, const Tensor& block) const;
 
   /// Attends to the given keys only, without the ring.
   AttentionResult attend(const Heads& heads, const AttentionMask& mask) const;
@@ -51,9 +54,6 @@ class RingAttention {
   void attend_to_block_backward(const Tensor& gradient, const Tensor& q, const Tensor& block,
                                 int owner, AttentionMask mask, const AttentionResult& attended,
                                 const Tensor& q_gradient, const Tensor& block_gradient) const;
-
-  Tensor keys_and_values(const Tensor& fused) const;
-  Heads with_block(const Tensor& q, const Tensor& block) const;
 
   /// The sp rank whose keys this rank holds at this step of the ring.
   int holder(int step) const;

@@ -1,12 +1,11 @@
 #include "weft/model/layers/self_attention.h"
 
 #include <ATen/ops/arange.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 
-#include "weft/base/error.h"
 #include "weft/kernels/autograd.h"
 #include "weft/kernels/reference/blockwise.h"
+#include "weft/model/layers/attention_heads.h"
 #include "weft/model/layers/ring_attention.h"
 
 namespace weft {
@@ -14,107 +13,45 @@ namespace {
 
 class KeyValueCache final : public LayerCache {
  public:
-  /// [1, capacity, kv_heads, head_dim]
+  /// [1, capacity, 2 × kv_heads, head_dim]
   KeyValueCache(const Shape& shape, const at::TensorOptions& options)
-      : keys_(at::empty(shape, options)), values_(at::empty(shape, options)) {}
+      : all_(at::empty(shape, options)) {}
 
-  /// Appends the new keys and values, and points `heads` and `mask` at all of them.
-  void extend(Heads& heads, AttentionMask& mask) {
-    const int64_t added = heads.k.size(1);
-    keys_.narrow(1, length_, added).copy_(heads.k);
-    values_.narrow(1, length_, added).copy_(heads.v);
-    length_ += added;
-    heads.k = keys_.narrow(1, 0, length_);
-    heads.v = values_.narrow(1, 0, length_);
-    const Tensor positions = at::arange(length_, at::kLong).unsqueeze(0);
-    mask.keys =
-        TokenPositions{positions.new_zeros(positions.sizes()), positions}.to(keys_.device());
+  /// Appends the new keys and values, and returns all of them.
+  Tensor extend(const Tensor& added) {
+    all_.narrow(1, length_, added.size(1)).copy_(added);
+    length_ += added.size(1);
+    return all_.narrow(1, 0, length_);
   }
 
  private:
-  Tensor keys_;
-  Tensor values_;
+  Tensor all_;
   int64_t length_ = 0;
 };
 
-Tensor norm_each_head(const Tensor& qkv, const AttentionConfig& config,
-                      const RingAttention& attention, const ForwardContext& context) {
-  const Ops* ops = &context.ops;
-  const Module* query_norm = &context.modules.at(config.query_norm);
-  const Module* key_norm = &context.modules.at(config.key_norm);
-  const Heads input = attention.split(attention.unfuse(qkv.detach()));
-  const auto fuse = [attention, shape = qkv.sizes().vec()](const Heads& heads) {
-    Tensor fused = heads.v.new_empty(shape);
-    const Heads parts = attention.split(attention.unfuse(fused));
-    parts.q.copy_(heads.q);
-    parts.k.copy_(heads.k);
-    parts.v.copy_(heads.v);
-    return fused;
-  };
-  const auto backward = [=](const Tensors& gradients) {
-    const auto [q, k, v] = attention.split(attention.unfuse(gradients[0]));
-    return Tensors{fuse({ops->norm_backward(q, input.q, *query_norm),
-                         ops->norm_backward(k, input.k, *key_norm), v})};
-  };
-  const Tensor output = fuse(
-      {ops->norm_forward(input.q, *query_norm), ops->norm_forward(input.k, *key_norm), input.v});
-  return with_backward({qkv}, {output}, backward)[0];
+/// The keys and values of the whole text. A layer that shares them reads the other layer's cache.
+Tensor cached_keys(const Tensor& added, const AttentionConfig& config,
+                   const ForwardContext& context) {
+  const std::string name = "cached " + config.shared_keys;
+  if (config.reads_shared_keys) return context.pass.shared->read(name, /*differentiates=*/false);
+  Tensor all = dynamic_cast<KeyValueCache&>(*context.cache).extend(added);
+  return config.shared_keys.empty() ? all : context.pass.shared->publish(name, all, all);
 }
 
-/// Plain ATen, which autograd differentiates. The mean square spans the heads of all tp ranks.
-Tensor norm_across_heads(const Tensor& qkv, const AttentionConfig& config,
-                         const ForwardContext& context) {
-  const Architecture& model = context.ops.model();
-  if (model.norm != NormKind::rms || model.norm_offset != 0)
-    fail("a norm across heads is implemented for plain RMSNorm only");
-  const Mesh& mesh = context.ops.mesh();
-  const Range heads = config.queries().units_of(mesh.size(Axis::tp), mesh.index(Axis::tp));
-  const int64_t queries = heads.size() * config.head_dim;
-  const int64_t keys = (qkv.size(2) - queries) / 2;
-  const auto normalized = [&](const Tensor& part, const std::string& norm, const TpSection& whole) {
-    // A key head that two ranks share is counted by the one with its first query head.
-    const int64_t first_counted = heads.begin % whole.group == 0 ? 0 : config.head_dim;
-    const Tensor x = part.to(at::kFloat);
-    const Tensor squares =
-        context.ops.sum_along_tp(x.slice(2, first_counted).square().sum(2, /*keepdim=*/true));
-    const Tensor factor = squares.div(whole.size()).add(model.norm_epsilon).rsqrt();
-    return x.mul(factor).mul(context.weight(norm)).to(part.scalar_type());
-  };
-  const Tensors parts = qkv.split_with_sizes({queries, keys, keys}, 2);
-  return at::cat({normalized(parts[0], config.query_norm, config.queries()),
-                  normalized(parts[1], config.key_norm, config.keys()), parts[2]},
-                 2);
+/// A sink is one more block of keys, so it is merged once, after the ring.
+AttentionResult with_sinks(const AttentionResult& attended, const Tensor& sinks) {
+  const Tensor& sums = attended.log_sum_exp;
+  const Tensor lead = sums.sub(sinks.unsqueeze(1));
+  const Tensor kept = lead.sigmoid().transpose(1, 2).unsqueeze(3);
+  return {attended.output.mul(kept).to(attended.output.scalar_type()).contiguous(),
+          sums.maximum(sinks.unsqueeze(1)).add(lead.abs().neg().exp().log1p())};
 }
 
-/// Applies RoPE to qkv in place. With a cache there is no backward pass.
-LinearInput attend_to_sequence(const Tensor& qkv, const AttentionConfig& config,
-                               const RingAttention& attention, const ForwardContext& context) {
-  const RopeCosSin rope = config.rope ? context.pass.rope[*config.rope] : RopeCosSin();
-  const auto rotate = [attention, rope, kernels = &context.ops.kernels()](const Tensor& fused,
-                                                                          bool inverse) {
-    if (!rope.cos.defined()) return;
-    kernels->rotate(attention.queries_and_keys(fused).narrow(3, 0, 2 * rope.cos.size(2)), rope.cos,
-                    rope.sin, inverse);
-  };
-  const Tensor fused = attention.unfuse(qkv.detach());
-  rotate(fused, /*inverse=*/false);
-  AttentionMask mask{.queries = context.pass.shards[context.ops.mesh().index(Axis::sp)],
-                     .scale = config.scale,
-                     .window = config.window,
-                     .soft_cap = config.soft_cap};
-  if (context.cache != nullptr) {
-    Heads heads = attention.split(fused);
-    dynamic_cast<KeyValueCache&>(*context.cache).extend(heads, mask);
-    return {attention.attend(heads, mask).output.flatten(2)};
-  }
-  const AttentionResult result = attention.forward(fused, mask);
-  const auto backward = [=](const Tensors& gradients) {
-    const Tensor gradient =
-        attention.backward(gradients[0].view(result.output.sizes()), fused, mask, result);
-    rotate(gradient, /*inverse=*/true);
-    return Tensors{gradient.flatten(2)};
-  };
-  return LinearInput::saved(with_backward({qkv}, {result.output.flatten(2)}, backward)[0]);
+Tensor sinks_gradient(const Tensor& upstream, const AttentionResult& attended,
+                      const Tensor& sinks) {
+  const Tensor probabilities = sinks.unsqueeze(1).sub(attended.log_sum_exp).exp();
+  const Tensor expected = upstream.to(at::kFloat).mul(attended.output).sum(3).transpose(1, 2);
+  return probabilities.mul(expected).sum(at::IntArrayRef{0, 2}).neg();
 }
 
 double attention_kernel_bytes(const AttentionConfig& config, const CostContext& context,
@@ -144,27 +81,72 @@ double attention_kernel_bytes(const AttentionConfig& config, const CostContext& 
 }  // namespace
 
 void SelfAttention::declare(WeightBuilder& weights) const {
-  weights.column_parallel(config_.qkv, {config_.queries(), config_.keys(), config_.keys()},
+  const TpSection queries{config_.heads, config_.head_dim * (config_.has_output_gate ? 2 : 1)};
+  weights.column_parallel(config_.qkv,
+                          config_.reads_shared_keys
+                              ? WeightBuilder::Sections{queries}
+                              : WeightBuilder::Sections{queries, config_.keys(), config_.keys()},
                           config_.qkv_bias, config_.qkv_groups);
-  if (!config_.query_norm.empty()) {
-    const TpSection one_head = TpSection::replicated(config_.head_dim);
+  const TpSection one_head = TpSection::replicated(config_.head_dim);
+  if (!config_.query_norm.empty())
     weights.norm(config_.query_norm, config_.norms_span_heads ? config_.queries() : one_head);
+  if (!config_.key_norm.empty())
     weights.norm(config_.key_norm, config_.norms_span_heads ? config_.keys() : one_head);
-  }
+  if (!config_.sinks.empty()) weights.tensor(config_.sinks, {config_.heads}, {}, 0);
   weights.row_parallel(config_.output, config_.queries(), config_.output_bias);
 }
 
-Tensor SelfAttention::forward(const LinearInput& input, const ForwardContext& context) const {
+Tensor SelfAttention::attend(const Tensor& qkv, const ForwardContext& context) const {
   const Ops& ops = context.ops;
   const RingAttention attention(
       config_.sizes(), ops.mesh(),
       ops.computation().vanilla_attention ? reference_kernels() : ops.kernels(), context.pass);
-  Tensor qkv = context.column_parallel(input, config_.qkv.front());
-  if (!config_.query_norm.empty()) {
-    qkv = config_.norms_span_heads ? norm_across_heads(qkv, config_, context)
-                                   : norm_each_head(qkv, config_, attention, context);
+  const RopeCosSin rope = config_.rope ? context.pass.rope[*config_.rope] : RopeCosSin();
+  const auto rotate = [attention, rope, kernels = &ops.kernels()](const Tensor& fused,
+                                                                  bool inverse) {
+    if (!rope.cos.defined()) return;
+    kernels->rotate(attention.queries_and_keys(fused).narrow(3, 0, 2 * rope.cos.size(2)), rope.cos,
+                    rope.sin, inverse);
+  };
+  const Tensor fused = attention.unfuse(qkv.detach());
+  rotate(fused, /*inverse=*/false);
+
+  AttentionMask mask{.queries = context.places(),
+                     .scale = config_.scale,
+                     .window = config_.window,
+                     .soft_cap = config_.soft_cap};
+  AttentionResult result;
+  if (context.cache != nullptr) {
+    const Tensor all = cached_keys(attention.keys_and_values(fused), config_, context);
+    const Tensor positions = at::arange(all.size(1), at::kLong).unsqueeze(0);
+    mask.keys = TokenPositions{positions.new_zeros(positions.sizes()), positions}.to(all.device());
+    result = attention.attend(attention.with_block(attention.split(fused).q, all), mask);
+  } else {
+    result = attention.forward(fused, mask);
   }
-  return context.row_parallel(attend_to_sequence(qkv, config_, attention, context), config_.output);
+  Tensors inputs{qkv};
+  Tensor sinks;
+  if (!config_.sinks.empty()) {
+    sinks = inputs.emplace_back(context.weight(config_.sinks)).detach();
+    result = with_sinks(result, sinks);
+  }
+  const auto backward = [=](const Tensors& gradients) {
+    const Tensor upstream = gradients[0].view(result.output.sizes());
+    const Tensor gradient = attention.backward(upstream, fused, mask, result);
+    rotate(gradient, /*inverse=*/true);
+    Tensors all{gradient.flatten(2)};
+    if (sinks.defined()) all.push_back(sinks_gradient(upstream, result, sinks));
+    return all;
+  };
+  return with_backward(inputs, {result.output.flatten(2)}, backward)[0];
+}
+
+Tensor SelfAttention::forward(const LinearInput& input, const ForwardContext& context) const {
+  const auto [qkv, gate] =
+      prepare_heads(context.column_parallel(input, config_.qkv.front()), config_, context);
+  Tensor output = attend(qkv, context);
+  if (gate.defined()) output = output.mul(gate.sigmoid().flatten(2));
+  return context.row_parallel(LinearInput::saved(output), config_.output);
 }
 
 SublayerCost SelfAttention::cost(const CostContext& context) const {
@@ -175,8 +157,12 @@ SublayerCost SelfAttention::cost(const CostContext& context) const {
                             : config_.norms_span_heads ? 8 * (queries + keys)
                                                        : qkv_bytes;
   const double log_sum_exp_bytes = 4 * queries / config_.head_dim;
-  return {.kept_bytes = qkv_bytes + norm_bytes + context.value_bytes * queries + log_sum_exp_bytes,
-          .ring_values = 2 * keys};
+  // A gate adds its logits, its sigmoids and the product.
+  const double output_bytes = context.value_bytes * queries * (config_.has_output_gate ? 4 : 1);
+  const bool publishes = !config_.shared_keys.empty() && !config_.reads_shared_keys;
+  return {.kept_bytes = qkv_bytes + norm_bytes + output_bytes + log_sum_exp_bytes,
+          .ring_values = 2 * keys,
+          .shared_bytes = publishes ? (context.value_bytes + 4) * 2 * keys : 0};
 }
 
 double SelfAttention::scratch_bytes(const CostContext& context, double tokens) const {
@@ -204,8 +190,9 @@ double SelfAttention::sequence_flops(double length, int tp) const {
 }
 
 std::unique_ptr<LayerCache> SelfAttention::make_cache(const CacheShape& shape) const {
-  return std::make_unique<KeyValueCache>(
-      Shape{1, shape.capacity, config_.kv_heads, config_.head_dim}, shape.options);
+  const int64_t capacity = config_.reads_shared_keys ? 0 : shape.capacity;
+  return std::make_unique<KeyValueCache>(Shape{1, capacity, 2 * config_.kv_heads, config_.head_dim},
+                                         shape.options);
 }
 
 std::vector<AttentionConfig> attention_layers(const Architecture& model) {

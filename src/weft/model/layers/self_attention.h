@@ -19,10 +19,23 @@ struct AttentionConfig {
   std::string output;
   bool output_bias = false;
 
-  /// Both or neither. They come before RoPE.
+  /// They come before RoPE.
   std::string query_norm;
   std::string key_norm;
   bool norms_span_heads = false;  ///< one RMSNorm over all heads, as in OLMo 2
+  bool norms_values = false;      ///< an RMSNorm without a weight on each head of v
+  bool values_are_keys = false;   ///< v is k before its norm, and has no module
+
+  /// q's module gives each head its query and then a gate, whose sigmoid multiplies its output.
+  bool has_output_gate = false;
+  std::string sinks;  ///< a score for each head that joins every softmax, and has no value
+  /// q is multiplied by 1 + query_growth × ln(1 + ⌊position / query_growth_period⌋).
+  double query_growth = 0;
+  int64_t query_growth_period = 1;
+
+  /// The name in `SharedTensors` of k and v before RoPE, which this layer publishes or reads.
+  std::string shared_keys;
+  bool reads_shared_keys = false;  ///< it then has only q's module and norm
 
   HeadSizes sizes() const { return {heads, kv_heads, head_dim}; }
   TpSection queries() const { return {heads, head_dim}; }
@@ -30,7 +43,7 @@ struct AttentionConfig {
 };
 
 /// Causal self-attention with grouped queries.
-class SelfAttention final : public Sublayer {
+class SelfAttention : public Sublayer {
  public:
   explicit SelfAttention(AttentionConfig config) : config_(std::move(config)) {}
 
@@ -43,6 +56,11 @@ class SelfAttention final : public Sublayer {
   bool supports_shared_prefixes() const override { return true; }
   double sequence_flops(double length, int tp) const override;
   std::unique_ptr<LayerCache> make_cache(const CacheShape& shape) const override;
+
+ protected:
+  /// Applies RoPE in place to this rank's q, k and v, which lie side by side, and attends. With a
+  /// cache there is no backward pass.
+  Tensor attend(const Tensor& qkv, const ForwardContext& context) const;
 
  private:
   AttentionConfig config_;

@@ -5,7 +5,7 @@
 
 namespace weft::fused {
 
-/// Every activation is x times a gate between 0 and 1.
+/// Every activation is x times a gate.
 struct Gate {
   float value;
   float slope;
@@ -26,6 +26,8 @@ WEFT_DEVICE Gate gate_of(float x, Activation activation) {
     case Activation::gelu_tanh:
       return logistic_gate(4 * normal_peak * x * (1 + cubic * x * x),
                            4 * normal_peak * (1 + 3 * cubic * x * x));
+    case Activation::relu2: return {x > 0 ? x : 0.F, x > 0 ? 1.F : 0.F};
+    case Activation::clamped_swiglu:  // runs the reference kernel
     case Activation::relu: break;
   }
   return {x > 0 ? 1.F : 0.F, 0};
