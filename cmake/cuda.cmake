@@ -27,6 +27,6 @@ weft_batch(weft_native)
 target_link_libraries(weft_native PRIVATE weft_options c10_cuda nccl CUDA::cudart CUDA::cublas)
 target_precompile_headers(weft_native REUSE_FROM weft_tensor_headers)
 
-# libtorch_cuda registers its operators as it loads, and weft names none of its symbols.
+# libtorch_cuda registers its operators as it loads.
 target_link_libraries(libweft PRIVATE weft_programs weft_native
   "-Wl,--push-state,--no-as-needed,${torch_cuda_LIBRARY},--pop-state")

@@ -19,8 +19,10 @@ from typing import IO, Any
 
 from weft._errors import Error, InputError, Interrupt, StoppedError
 from weft._program import find_program, program_environment
-from weft._rows import as_sources, is_text, write_rows
+from weft._rows import NamedRows, as_sources, is_text, write_rows
 from weft._types import Text
+from weft.clients.functions import CALLABLE_PREFIX, Function, FunctionError
+from weft.clients.user_code import REQUESTS, UserCode
 
 DATA_KEYS = ("dataset", "dataset_name", "eval_dataset")
 WRONG_INPUT, STOPPED = 2, 75
@@ -62,6 +64,25 @@ def spelt(key: str, value: Any) -> Any:
     )
 
 
+def name_functions(funcs: Any, given: dict[str, Function]) -> Any:
+    """Replaces each callable by a name, under which `given` gets it."""
+    if funcs is None or is_text(funcs):
+        return funcs
+    specs = []
+    for function in funcs if isinstance(funcs, (list, tuple)) else [funcs]:
+        if not callable(function):
+            specs.append(function)
+            continue
+        inner = getattr(function, "func", function)  # of a functools.partial
+        name = re.sub(r"\W", "", getattr(inner, "__name__", type(inner).__name__))
+        spec = CALLABLE_PREFIX + name
+        while spec in given:
+            spec += "_"
+        given[spec] = function
+        specs.append(spec)
+    return specs
+
+
 def rows_folder(file: Text | None, settings: Mapping[str, Any]) -> Path:
     """As the program's LocalCache has it."""
     cache_dir = settings.get("cache_dir")
@@ -83,12 +104,19 @@ class Call:
         self.error: list[str] = []
         self.last_line = ""
         self.was_interrupted = False
+        self.functions: dict[str, Function] = {}
+        self.user_code = UserCode(self.functions)
+        self.function_failure: BaseException | None = None
 
     def run(self, command: str, file: Text | None, settings: Mapping[str, Any]) -> None:
         folder = functools.cache(lambda: rows_folder(file, settings))
+        for key in settings.keys() & {"reward_funcs", "tools"}:
+            settings = {**settings, key: name_functions(settings[key], self.functions)}
         with contextlib.ExitStack() as held:
+            held.callback(self.user_code.functions.close)
 
             def store(label: str, rows: Iterable[Any]) -> Path:
+                label = rows.label if isinstance(rows, NamedRows) else label
                 path = write_rows(label, rows, folder(), held)
                 self.labels[str(path)] = label
                 return path
@@ -166,11 +194,30 @@ class Call:
                         for line in lines:
                             self.note(line) if number == log.fileno() else self.answer(line, events)
 
-    def answer(self, event: bytes, events: socket.socket) -> None:
-        goes_on = self.listener.hear(json.loads(event))
+    def answer(self, line: bytes, events: socket.socket) -> None:
+        event = json.loads(line)
+        if event.keys() & REQUESTS:
+            reply = self.call_user_code(event)
+        else:
+            reply = {"stop": not self.listener.hear(event)}
+            if self.listener.failure is not None:
+                reply["error"] = "a callback has failed."
         with contextlib.suppress(ConnectionError):
-            stop = b"-" if self.listener.failure is None else b"!"
-            events.send(b"+" if goes_on else stop, socket.MSG_NOSIGNAL)
+            events.sendall(json.dumps(reply).encode() + b"\n", socket.MSG_NOSIGNAL)
+
+    def call_user_code(self, request: dict[str, Any]) -> dict[str, Any]:
+        """A function's exception is raised again once the run has been saved."""
+        try:
+            try:
+                self.listener.is_in_callback = True
+                return self.user_code.answer(request)
+            finally:
+                self.listener.is_in_callback = False
+        except FunctionError as error:
+            return {"error": str(error)}
+        except BaseException as error:
+            self.function_failure = error
+            return {"error": f"{self.user_code.functions.current} failed."}
 
     def note(self, printed: bytes) -> None:
         line = printed.decode(errors="replace")
@@ -187,6 +234,9 @@ class Call:
         # A failure to save matters more than the interrupt that asked for it.
         if self.was_interrupted and status not in (1, WRONG_INPUT):
             raise Interrupt(message or (self.last_line if status == STOPPED else ""))
+        if self.function_failure is not None:
+            self.listener.show(message)
+            raise self.function_failure
         if status == STOPPED:
             raise StoppedError(self.last_line)
         if status == WRONG_INPUT:

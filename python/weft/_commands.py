@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from weft._call import call
+from weft._call import Listener, call
 from weft._errors import InputError, Interrupt, StoppedError
 from weft._help import takes
+from weft._rows import NamedRows
 from weft._run import Run
 from weft._settings import (
     DataSettings,
@@ -58,7 +60,10 @@ def train(
 
 @takes(EvalSettings)
 def eval(file: Text | None = None, /, **settings: Unpack[EvalSettings]) -> dict[str, float]:
-    """A model's `loss`, `perplexity`, `accuracy` and `tokens` on a dataset."""
+    """A model's `loss`, `perplexity`, `accuracy` and `tokens` on a dataset.
+
+    With `reward_funcs`, which may be functions, also the `reward` of the answers it generates.
+    """
     return dict(json.loads(call("eval", file, settings) or "{}"))
 
 
@@ -78,9 +83,36 @@ def plan(file: Text | None = None, /, **settings: Unpack[PlanSettings]) -> dict[
 
 
 @takes(GenerateSettings)
-def generate(file: Text | None = None, /, **settings: Unpack[GenerateSettings]) -> str:
-    """The model's answer to `prompt`, or its continuation."""
-    return call("generate", file, settings).removesuffix("\n")
+def generate(file: Text | None = None, /, **settings: Unpack[GenerateSettings]) -> Any:
+    """The model's answer to `prompt`, or its continuation.
+
+    A prompt is a text, or a chat as a list of messages. A list of prompts gives a list of answers,
+    and with `num_generations` each answer is a list. `dataset` gives a dict for each sample.
+    """
+    prompt = settings.get("prompt")
+    if prompt is None or isinstance(prompt, str):
+        listener = _SamplesListener()
+        printed = call("generate", file, settings, listener)
+        if listener.samples is None:
+            return _lines(printed)
+        return listener.samples[0] if len(listener.samples) == 1 else listener.samples
+    prompts, is_single = _listed(prompt)
+    if not prompts:
+        return []
+    # Unlike a `prompt` column, an instruction goes into the chat template if there is one.
+    rows = NamedRows(
+        {"instruction" if isinstance(each, str) else "prompt": each} for each in prompts
+    )
+    if "dataset" in settings:
+        raise InputError("prompt and dataset both give prompts. Give one of the two.")
+    own = {"prompt": None, "dataset": rows, "columns": None, "on_bad_row": "error"}
+    own |= dict.fromkeys(["eval_dataset", "max_eval_samples"])
+    texts = [line["completion"] for line in _lines(call("generate", file, {**settings, **own}))]
+    count = len(texts) // len(prompts)
+    answers = (
+        texts if count == 1 else [texts[at : at + count] for at in range(0, len(texts), count)]
+    )
+    return answers[0] if is_single else answers
 
 
 @takes(ExportSettings)
@@ -100,6 +132,42 @@ def push(folder: Text, repo: str, /, **settings: Unpack[PushSettings]) -> str:
 def doctor(file: Text | None = None, /, **settings: Unpack[DoctorSettings]) -> None:
     """Prints the versions and devices, and checks the kernels and the links between ranks."""
     call("doctor", file, settings, prints=True)
+
+
+class _SamplesListener(Listener):
+    """Hears the samples of a single prompt. There are none for a data set."""
+
+    samples: list[str] | None = None
+
+    def hear(self, event: dict[str, Any]) -> bool:
+        self.samples = event.get("samples", self.samples)
+        return True
+
+
+def _lines(printed: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in printed.split("\n") if line]
+
+
+def _listed(prompt: Any) -> tuple[list[Any], bool]:
+    """The prompts, and whether there was only one, and no list of them."""
+    if isinstance(prompt, (Mapping, bytes)) or not isinstance(prompt, Iterable):
+        raise InputError(
+            f"prompt is a {type(prompt).__name__}; expected text, a chat, or a list of either."
+        )
+    items = list(prompt)
+    is_chat = bool(items) and isinstance(items[0], Mapping)
+    prompts = [items] if is_chat else items
+    for each in prompts:
+        if isinstance(each, str):
+            continue
+        if not isinstance(each, (list, tuple)) or not all(isinstance(m, Mapping) for m in each):
+            raise InputError(f"prompt has {each!r:.60}; expected text or a list of messages.")
+        if each and each[-1].get("role") == "assistant":
+            raise InputError(
+                "a chat in prompt ends with an assistant's turn, which weft cannot continue.\n"
+                "End it with a user's turn."
+            )
+    return prompts, is_chat
 
 
 def _joined(settings: Any, **positional: Any) -> dict[str, Any]:

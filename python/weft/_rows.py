@@ -18,6 +18,12 @@ from weft._errors import InputError
 ROWS_AT_ONCE = 1000
 
 
+class NamedRows(list[dict[str, Any]]):
+    """Rows that messages call by the keyword that they came from."""
+
+    label = "prompt"
+
+
 def is_text(value: Any) -> bool:
     return isinstance(value, (str, os.PathLike))
 

@@ -30,7 +30,7 @@ class Run(os.PathLike[str]):
     @property
     def evaluations(self) -> list[Metrics]:
         """The evaluations' lines, with `step`, `eval_loss` and so on."""
-        return [line for line in self._lines() if "eval_loss" in line]
+        return [line for line in self._lines() if line.keys() & {"eval_loss", "eval_reward"}]
 
     @property
     def status(self) -> str:

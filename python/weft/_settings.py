@@ -5,7 +5,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict
 
-from weft._types import Data, Text
+from weft._types import Data, Functions, Prompts, Text
 
 
 class _doctor(TypedDict, total=False):
@@ -17,12 +17,7 @@ class _export(TypedDict, total=False):
 
 
 class _generate(TypedDict, total=False):
-    prompt: Annotated[Text | None, "The user's message, or the text to continue."]
-    system_prompt: Annotated[Text | None, "A system message to put before the prompt."]
-    apply_chat_template: Annotated[bool | None, "true: format the prompt as a chat. false: continue it as plain text. auto: true if the model has a chat template. (default: auto)"]
-    max_new_tokens: Annotated[int | None, "The maximum number of tokens to generate. (default: 256)"]
-    temperature: Annotated[float | None, "The sampling temperature. 0: greedy decoding. (default: 0, or 1 if top_p is below 1)"]
-    top_p: Annotated[float | None, "Nucleus sampling: sample from the smallest set of most likely tokens whose probabilities add up to this. (default: 1)"]
+    prompt: Annotated[Prompts | None, "The user's message, or the text to continue. Without it, generate reads dataset."]
 
 
 class _plan(TypedDict, total=False):
@@ -39,16 +34,8 @@ class _train_eval_data_plan(TypedDict, total=False):
     add_tokens: Annotated[Text | Sequence[Text] | None, "Tokens to add to the tokenizer. The embedding is resized, and the new tokenizer is saved with the output model."]
     add_special_tokens: Annotated[Text | Sequence[Text] | None, "Like add_tokens, for special tokens such as an end-of-turn token."]
     cache_limit: Annotated[str | float | None, "Size limit for cached tokenized data and data sets passed from Python. The least recently used are removed first. (default: 20GB)"]
-    dataset: Annotated[Data | None, "The data: files, globs, folders, save_to_disk folders or Hub ids. Several sources are concatenated. Also: dataset_name"]
     dataset_weights: Annotated[str | Sequence[float] | None, "Mixing weights: each source's share of the examples, such as 3,1. Sources that are too small are repeated. (default: proportional to their sizes)"]
-    dataset_config: Annotated[Text | None, "The config name of a Hub data set. To set it for one source, write that source as ID:CONFIG@REVISION. (default: the data set's default) Also: dataset_config_name"]
-    dataset_train_split: Annotated[Text | None, "The split of dataset to train on, if it has splits. (default: train)"]
-    eval_dataset: Annotated[Data | None, "The evaluation data. train evaluates on it and never trains on its files. eval reads it instead of dataset."]
-    eval_split: Annotated[float | None, "The number of examples of dataset to hold out for evaluation. A value below 1 is a fraction. (default: 0) Also: test_split_size"]
-    columns: Annotated[str | Mapping[str, str] | None, "Maps weft's column names to the data set's, such as prompt=question,completion=answer. (default: detected)"]
     dataset_text_field: Annotated[Text | None, "The column that holds the text. Short for columns text=NAME. As in TRL, it is ignored for chat data."]
-    sample_by: Annotated[Literal["document", "paragraph", "line"] | None, "What counts as one example in a plain text file. Choices: document, paragraph, line. (default: document)"]
-    on_bad_row: Annotated[Literal["error", "skip"] | None, "What to do with an invalid row. error: stop. skip: leave it out, and report how many were skipped. Choices: error, skip. (default: error)"]
     max_train_samples: Annotated[int | None, "Read at most this many rows of dataset. (default: all)"]
     overwrite_cache: Annotated[bool | None, "Tokenize again even if the tokens are cached. (default: false)"]
     max_length: Annotated[int | None, "Maximum sequence length in tokens. Longer plain text, and input_ids without labels, are split into chunks. Other examples follow truncation. 0 or null: the model's context length. (default: the model's context length, at most 2048) Also: max_sequence_length, max_seq_length"]
@@ -56,13 +43,25 @@ class _train_eval_data_plan(TypedDict, total=False):
     packing: Annotated[bool | None, "Pack whole examples into rows of up to max_length tokens. Packed examples do not attend to each other. (default: false)"]
     assistant_only_loss: Annotated[bool | None, "true: compute the loss only on the assistant's turns of a chat. false: on all turns. (default: true)"]
     completion_only_loss: Annotated[bool | None, "true: compute the loss only on the completion. false: on the prompt too. It also sets assistant_only_loss; if both are given and either is true, both are true. (default: true)"]
-    objective: Annotated[Literal["auto", "sft", "dpo", "simpo"] | None, "The training method. auto: DPO if the rows have chosen and rejected, otherwise SFT. sft: supervised fine-tuning, on the chosen answers if the rows are pairs. dpo: direct preference optimization. simpo: SimPO, which needs no reference model. Choices: auto, sft, dpo, simpo. (default: auto)"]
+    objective: Annotated[Literal["auto", "sft", "dpo", "simpo", "orpo", "kto", "grpo", "distill", "reward", "classify"] | None, "The training method. auto: distill with a teacher_model, grpo with reward_funcs and rows without answers, dpo for rows with chosen and rejected, kto for rows with a label of true or false, and otherwise sft. sft on pairs learns the chosen answers. reward trains a reward model on pairs, and classify a classifier on text and label. Choices: auto, sft, dpo, simpo, orpo, kto, grpo, distill, reward, classify. (default: auto)"]
+    reward_funcs: Annotated[Functions | None, "What scores generated answers, in GRPO and in evaluations: exact_match, last_number, valid_json, regex:PATTERN, FILE.py:function, a dotted import path, or a reward model's folder or Hub id."]
 
 
 class _train_eval_data_plan_generate(TypedDict, total=False):
     chat_template_kwargs: Annotated[str | Mapping[str, Any] | None, "Variables for the chat template, such as enable_thinking=false. A row's own chat_template_kwargs column takes precedence."]
     chat_template_time: Annotated[Text | None, "The date and time that a chat template's strftime_now sees, such as 2025-07-26 or 2025-07-26T09:30:00. (default: the day that the run started)"]
     eos_token: Annotated[Text | None, "The end-of-sequence token, at which the trained model stops generating. It is saved in the output's tokenizer. (default: the tokenizer's)"]
+    dataset: Annotated[Data | None, "The data: files, globs, folders, save_to_disk folders or Hub ids. Several sources are concatenated. Also: dataset_name"]
+    dataset_config: Annotated[Text | None, "The config name of a Hub data set. To set it for one source, write that source as ID:CONFIG@REVISION. (default: the data set's default) Also: dataset_config_name"]
+    dataset_train_split: Annotated[Text | None, "The split of dataset to train on, if it has splits. (default: train)"]
+    eval_dataset: Annotated[Data | None, "The evaluation data. train evaluates on it and never trains on its files. eval and generate read it instead of dataset."]
+    eval_split: Annotated[float | None, "The number of examples of dataset to hold out for evaluation. A value below 1 is a fraction. (default: 0) Also: test_split_size"]
+    columns: Annotated[str | Mapping[str, str] | None, "Maps weft's column names to the data set's, such as prompt=question,completion=answer. (default: detected)"]
+    sample_by: Annotated[Literal["document", "paragraph", "line"] | None, "What counts as one example in a plain text file. Choices: document, paragraph, line. (default: document)"]
+    on_bad_row: Annotated[Literal["error", "skip"] | None, "What to do with an invalid row. error: stop. skip: leave it out, and report how many were skipped. Choices: error, skip. (default: error)"]
+    system_prompt: Annotated[Text | None, "A system message to put before each prompt to generate for, unless it has one. Rows that are scored with their own answers do not get it."]
+    apply_chat_template: Annotated[bool | None, "true: format a text prompt as a chat. false: continue it as plain text. auto: true if the model has a chat template, but false for a prompt column, as in training. (default: auto)"]
+    tools: Annotated[Functions | None, "Python functions that the model may call while it generates, each as FILE.py:function or a dotted import path."]
 
 
 class _train_eval_data_plan_generate_export(TypedDict, total=False):
@@ -89,45 +88,63 @@ class _train_eval_data_plan_generate_export_push_doctor(TypedDict, total=False):
 
 
 class _train_eval_plan(TypedDict, total=False):
-    dataset_test_split: Annotated[Text | None, "The split to evaluate on. It is taken from eval_dataset if that is given, otherwise from dataset. (default: for eval_dataset: test, or else validation)"]
-    max_eval_samples: Annotated[int | None, "Evaluate on at most this many rows. (default: all)"]
-    beta: Annotated[float | None, "Scales log-probabilities into rewards in DPO and SimPO. In DPO a higher value keeps the model closer to the reference. (default: 0.1) Also: dpo_beta"]
+    beta: Annotated[float | None, "DPO, KTO and SimPO: scales log-probabilities into rewards. ORPO: the weight of the odds ratio. GRPO: the weight of the KL penalty. Distillation: 0 is forward KL, 1 is reverse KL, and values between are the generalized Jensen-Shannon divergence. (default: 0.1; GRPO 0; distillation 0.5, or 1 on rows without answers) Also: dpo_beta"]
     simpo_gamma: Annotated[float | None, "SimPO's target margin between the chosen and the rejected answer's rewards. (default: 0.5)"]
-    loss_type: Annotated[Literal["auto", "sigmoid", "hinge", "ipo", "nll"] | None, "The loss function. sigmoid, hinge and ipo: DPO losses. nll: next-token cross-entropy. auto: sigmoid for DPO, and nll for SFT. For SimPO, set objective instead. Choices: auto, sigmoid, hinge, ipo, nll. (default: auto)"]
-    ref_model: Annotated[Text | None, "DPO's reference model. It must use the same tokenizer as model. (default: the model that the run starts from) Also: ref_model_name_or_path"]
+    loss_type: Annotated[Literal["auto", "nll", "sigmoid", "hinge", "ipo", "robust", "sigmoid_norm", "apo_zero", "apo_down", "nca_pair", "bco_pair", "sppo_hard", "sft", "kto", "apo_zero_unpaired", "dapo", "grpo", "dr_grpo", "bnpo", "cispo"] | Sequence[str] | None, "The loss function, by TRL's name. auto: nll for SFT, sigmoid for DPO, kto for KTO and dapo for GRPO. DPO takes a list, and adds the losses up. For SimPO and ORPO, set objective instead. Choices: auto, nll, sigmoid, hinge, ipo, robust, sigmoid_norm, apo_zero, apo_down, nca_pair, bco_pair, sppo_hard, sft, kto, apo_zero_unpaired, dapo, grpo, dr_grpo, bnpo, cispo. (default: auto)"]
+    loss_weights: Annotated[str | Sequence[float] | None, "DPO: the weight of each loss in loss_type. (default: 1 each)"]
+    label_smoothing: Annotated[float | None, "For DPO's robust loss: the probability that a pair is the wrong way round. (default: 0)"]
+    desirable_weight: Annotated[float | None, "KTO: the weight of the good answers' losses. (default: 1)"]
+    undesirable_weight: Annotated[float | None, "KTO: the weight of the bad answers' losses. (default: 1)"]
+    center_rewards_coefficient: Annotated[float | None, "Reward models: adds this × (chosen reward + rejected reward)² to a pair's loss, which keeps the rewards near 0. (default: 0)"]
+    ref_model: Annotated[Text | None, "The reference model of DPO, KTO and GRPO. It must use the same tokenizer as model. (default: the model that the run starts from) Also: ref_model_name_or_path"]
     label_smoothing_factor: Annotated[float | None, "Label smoothing: the fraction of each target's probability that is spread over the vocabulary. (default: 0)"]
     z_loss: Annotated[float | None, "The z-loss coefficient. Adds this × logsumexp² to each target token's loss, which keeps the logits small. (default: 0)"]
     output_router_logits: Annotated[bool | None, "Add the load-balancing loss of an MoE model. (default: the model's)"]
     router_aux_loss_coef: Annotated[float | None, "The coefficient of the MoE load-balancing loss. Setting it turns that loss on. (default: the model's)"]
+    teacher_model: Annotated[Text | None, "The model to distill from. It must use the same tokenizer as model. Also: teacher_model_name_or_path"]
+    teacher_model_revision: Annotated[Text | None, "The Hub branch, tag or commit of teacher_model. (default: main)"]
+    lmbda: Annotated[float | None, "Distillation: the share of rows whose answer is replaced by the student's own sample. (default: 0.5; 1 on rows without answers; 0 on plain text)"]
     micro_batch_size: Annotated[int | None, "The most rows that one process computes at once. auto: up to 2048 tokens (16384 on a GPU), or fewer to fit memory_limit. (default: auto)"]
     loss_chunk: Annotated[int | None, "The most tokens whose logits are in memory at once. auto: 512 (4096 on a GPU), or fewer to fit memory_limit. (default: auto)"]
-    memory_limit: Annotated[str | float | None, "The memory budget per process, such as 3GB. On a GPU, this is GPU memory. Settings left at auto are chosen to fit it. (default: the process's share of free memory)"]
     offload: Annotated[Literal["auto", "none", "optimizer", "all"] | None, "What to move from GPU to CPU memory. none: nothing. optimizer: the optimizer state. all: the optimizer state and the weights. auto: offload only if the job does not fit otherwise. Choices: auto, none, optimizer, all. (default: auto)"]
-    mesh: Annotated[str | Sequence[int] | None, "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp (tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining ranks. sp may be left out. (default: 1,-1,1,1) Also: sharding_array, sharding_axis_dims"]
     partition_rules: Annotated[str | Sequence[Sequence[Any]] | None, "How weights are sharded: a list of [regex, [axes or null for each dimension]]. (default: built in)"]
     custom_rule: Annotated[str | Sequence[Sequence[Any]] | None, "EasyDeL's form of partition_rules. A rule may use EasyDeL's weight names, and its axes then follow EasyDeL's order of dimensions."]
     print_sharding: Annotated[bool | None, "Print each weight with its partition rule and its shard. (default: false)"]
     prepare_only: Annotated[bool | None, "Only download and tokenize into the caches, so that the job can later run offline. (default: false)"]
-
-
-class _train_eval_plan_doctor(TypedDict, total=False):
-    nproc: Annotated[int | None, "The number of processes to start on this host. (default: one per GPU, or without GPUs one per NUMA node; 1 if a launcher starts one process per GPU)"]
-    coordinator_address: Annotated[Text | None, "For multi-host jobs: the host of process 0 and a free port on it, as HOST:PORT. (default: from srun or torchrun)"]
-    num_processes: Annotated[int | None, "For multi-host jobs: how many times the command is started. With nproc, that is once per host. (default: from srun or torchrun)"]
-    process_id: Annotated[int | None, "For multi-host jobs: this process's index, from 0 to num_processes - 1. (default: from srun or torchrun)"]
-    timeout: Annotated[str | float | None, "How long to wait for a rank that makes no progress. A number without a unit is seconds. (default: 10min) Also: ddp_timeout"]
+    num_generations_eval: Annotated[int | None, "The number of samples for each prompt of an evaluation. (default: num_generations)"]
+    reward_weights: Annotated[str | Sequence[float] | None, "The weight of each of reward_funcs in reward, which is their weighted sum. (default: 1 each)"]
 
 
 class _train_eval_plan_generate(TypedDict, total=False):
+    dataset_test_split: Annotated[Text | None, "The split to evaluate on. It is taken from eval_dataset if that is given, otherwise from dataset. (default: for eval_dataset: test, or else validation)"]
+    max_eval_samples: Annotated[int | None, "Evaluate on, or generate for, at most this many rows. (default: all)"]
     seed: Annotated[int | None, "Random seed for data order, weight initialization and sampling. (default: 42)"]
     torch_dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"] | None, "Sets dtype, unless dtype or bf16 is given. Choices: auto, float32, bfloat16, float16."]
     attn_mechanism: Annotated[Literal["auto", "flash", "ring", "vanilla"] | None, "The attention implementation. flash: blockwise, without storing the score matrix. ring: blockwise, passing keys between the sp ranks. vanilla: stores the full score matrix. Choices: auto, flash, ring, vanilla. (default: auto) Also: attn_implementation"]
     use_flash_attention: Annotated[bool | None, "true: sets attn_mechanism to flash. false: no effect. Also: use_flash_attention_2"]
+    memory_limit: Annotated[str | float | None, "The memory budget per process, such as 3GB. On a GPU, this is GPU memory. Settings left at auto are chosen to fit it. (default: the process's share of free memory)"]
+    mesh: Annotated[str | Sequence[int] | None, "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp (tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining ranks. sp may be left out. (default: 1,-1,1,1) Also: sharding_array, sharding_axis_dims"]
+    max_new_tokens: Annotated[int | None, "The maximum number of tokens to generate for each sample. (default: 256; in GRPO and distillation 512) Also: max_completion_length"]
+    num_generations: Annotated[int | None, "The number of samples for each prompt. (default: 1; in GRPO 8) Also: num_return_sequences"]
+    temperature: Annotated[float | None, "The sampling temperature. 0: greedy decoding. (default: 0; 1 with top_p, top_k, min_p or several samples, and in GRPO and distillation)"]
+    top_k: Annotated[int | None, "Sample from this many of the most likely tokens. 0: from all. (default: 0)"]
+    top_p: Annotated[float | None, "Nucleus sampling: sample from the smallest set of most likely tokens whose probabilities add up to this. (default: 1)"]
+    min_p: Annotated[float | None, "Sample from the tokens whose probability is at least this × the most likely token's. (default: 0)"]
+    repetition_penalty: Annotated[float | None, "Above 1, makes the tokens of the prompt and of the text so far less likely, as in transformers. (default: 1)"]
+    stop: Annotated[Text | Sequence[Text] | None, "Stop strings: a sample's text ends before the first that appears. On the command line, \\n is a newline."]
+    max_num_seqs: Annotated[int | None, "The most sequences that one process generates at once. auto: 64 (256 on a GPU), or fewer to fit memory_limit. (default: auto)"]
+    max_tool_calling_iterations: Annotated[int | None, "The most turns of a sample whose tool calls are run. (default: no limit)"]
+    tool_timeout: Annotated[str | float | None, "A tool call that takes longer gives the model an error as its result. (default: 5min)"]
 
 
 class _train_eval_plan_generate_doctor(TypedDict, total=False):
     device: Annotated[Literal["auto", "cpu", "cuda", "tpu"] | None, "The device to compute on. auto: a GPU or TPU if there is one, otherwise the CPU. Choices: auto, cpu, cuda, tpu. (default: auto) Also: backend"]
     use_cpu: Annotated[bool | None, "true: sets device to cpu. false: no effect. Also: no_cuda"]
+    nproc: Annotated[int | None, "The number of processes to start on this host. (default: one per GPU, or without GPUs one per NUMA node; 1 if a launcher starts one process per GPU)"]
+    coordinator_address: Annotated[Text | None, "For multi-host jobs: the host of process 0 and a free port on it, as HOST:PORT. (default: from srun or torchrun)"]
+    num_processes: Annotated[int | None, "For multi-host jobs: how many times the command is started. With nproc, that is once per host. (default: from srun or torchrun)"]
+    process_id: Annotated[int | None, "For multi-host jobs: this process's index, from 0 to num_processes - 1. (default: from srun or torchrun)"]
+    timeout: Annotated[str | float | None, "How long to wait for a rank that makes no progress. A number without a unit is seconds. (default: 10min) Also: ddp_timeout"]
 
 
 class _train_eval_plan_generate_export(TypedDict, total=False):
@@ -138,14 +155,14 @@ class _train_eval_plan_generate_export(TypedDict, total=False):
 
 class _train_plan(TypedDict, total=False):
     shuffle: Annotated[bool | None, "Shuffle the training data each epoch. (default: true)"]
-    total_batch_size: Annotated[int | None, "Batch size summed over all devices, before gradient accumulation. (default: 8)"]
+    total_batch_size: Annotated[int | None, "Batch size summed over all devices, before gradient accumulation. In GRPO it counts completions, as in TRL. (default: 8)"]
     per_device_train_batch_size: Annotated[int | None, "Batch size per data-parallel device. Sets total_batch_size to this × dp × fsdp."]
     gradient_accumulation_steps: Annotated[int | None, "Each optimizer step uses this × total_batch_size rows. Only that global batch size matters: micro_batch_size decides how it is split to fit in memory. (default: 1)"]
     num_train_epochs: Annotated[float | None, "The number of passes over the data. May be a fraction. (default: 1)"]
     max_steps: Annotated[int | None, "The number of optimizer steps. Overrides num_train_epochs, and repeats the data if needed. -1: not set."]
     max_training_steps: Annotated[int | None, "EasyDeL's limit, counted in batches. Sets max_steps to this ÷ gradient_accumulation_steps. The run ends earlier if num_train_epochs is reached first."]
     optimizer: Annotated[Literal["adamw", "lion", "adafactor"] | None, "The optimizer. Names from transformers, such as adamw_torch_fused, work too. Choices: adamw, lion, adafactor. (default: adamw) Also: optim"]
-    learning_rate: Annotated[float | None, "The peak learning rate. (default: 2e-5; LoRA 2e-4; DPO and SimPO 1e-6, with LoRA 1e-5; from scratch 6e-4)"]
+    learning_rate: Annotated[float | None, "The peak learning rate. (default: 2e-5, with LoRA 2e-4; preference tuning and GRPO 1e-6, with LoRA 1e-5; from scratch 6e-4)"]
     learning_rate_end: Annotated[float | None, "The learning rate that the schedule decays to. (default: 0)"]
     scheduler: Annotated[Literal["linear", "cosine", "constant", "wsd"] | None, "The learning-rate schedule after warm-up; wsd is warmup-stable-decay. Names from transformers and EasyDeL work too. Choices: linear, cosine, constant, wsd. (default: linear) Also: lr_scheduler_type"]
     warmup_steps: Annotated[float | None, "The number of warm-up steps. A value below 1 is a fraction of all steps. (default: 0)"]
@@ -165,6 +182,14 @@ class _train_plan(TypedDict, total=False):
     lora_dropout: Annotated[float | None, "Dropout probability for the adapter's inputs. (default: 0, or the adapter's)"]
     lora_targets: Annotated[Text | Sequence[Text] | None, "The modules that get LoRA: name suffixes such as q_proj,v_proj, or regexes that match whole names. (default: all-linear) Also: lora_target_modules"]
     lora_modules_to_save: Annotated[Text | Sequence[Text] | None, "Modules to train in full alongside the adapter, such as embed_tokens,lm_head. Also: modules_to_save"]
+    epsilon: Annotated[float | None, "GRPO: clips the probability ratio at 1 - this. (default: 0.2)"]
+    epsilon_high: Annotated[float | None, "GRPO: clips the probability ratio at 1 + this, or for cispo at this. (default: epsilon; 5 for cispo)"]
+    scale_rewards: Annotated[Literal["group", "batch", "none"] | None, "GRPO: divides advantages by the standard deviation of the group's rewards, by that of the batch's, or by nothing. Choices: group, batch, none. (default: group)"]
+    importance_sampling_level: Annotated[Literal["token", "sequence"] | None, "GRPO: a probability ratio for each token, or one for each completion, as in GSPO. Choices: token, sequence. (default: token)"]
+    num_iterations: Annotated[int | None, "GRPO: the number of optimizer steps on each batch of samples. (default: 1)"]
+    mask_truncated_completions: Annotated[bool | None, "GRPO: leave completions that reach the token limit out of the loss. (default: false)"]
+    use_bias_correction_kl: Annotated[bool | None, "GRPO: multiply the KL penalty by the probability ratio, which makes its gradient unbiased. (default: true)"]
+    log_completions: Annotated[bool | None, "Write every sample that is trained on to completions.jsonl. (default: false)"]
     param_dtype: Annotated[Literal["float32", "bfloat16"] | None, "The dtype of the master weights. With bfloat16, updates use stochastic rounding. Choices: float32, bfloat16. (default: float32)"]
     gradient_checkpointing: Annotated[bool | str | None, "Recompute activations in the backward pass to save memory. true or nothing_saveable: recompute every transformer block. false or checkpoint_dots: recompute only norms and activation functions, and on a GPU not even those if they fit. everything_saveable: recompute nothing. auto: recompute as few blocks as memory allows, but all of them on a CPU with load_in_4bit and no memory_limit. (default: auto)"]
     profile: Annotated[bool | None, "At the end, print the time per step spent in each kernel and collective. (default: false)"]
@@ -174,7 +199,7 @@ class _train_plan(TypedDict, total=False):
     eval_strategy: Annotated[Literal["auto", "steps", "epoch", "no"] | None, "When to evaluate during training. steps: every eval_steps. epoch: after each epoch. no: never, or only at the end with do_eval. auto: steps if eval_steps is given. Choices: auto, steps, epoch, no. (default: auto) Also: evaluation_strategy"]
     eval_steps: Annotated[float | None, "Steps between evaluations. A value below 1 is a fraction of all steps. (default: with eval_strategy steps: logging_steps, or else 500)"]
     eval_on_start: Annotated[bool | None, "Also evaluate before training, as step 0. (default: false)"]
-    metric_for_best_model: Annotated[Literal["loss", "perplexity", "accuracy", "rewards/accuracies", "rewards/margins"] | None, "The evaluation metric that selects the best checkpoint, which is kept. Choices: loss, perplexity, accuracy, rewards/accuracies, rewards/margins. (default: loss)"]
+    metric_for_best_model: Annotated[Literal["loss", "perplexity", "accuracy", "reward", "rewards/accuracies", "rewards/margins"] | None, "The evaluation metric that selects the best checkpoint, which is kept. Choices: loss, perplexity, accuracy, reward, rewards/accuracies, rewards/margins. (default: loss)"]
     greater_is_better: Annotated[bool | None, "Whether a higher metric_for_best_model is better. (default: false for loss and perplexity, otherwise true)"]
     load_best_model_at_end: Annotated[bool | None, "Save the weights from the best evaluation as the final model, instead of the last weights. (default: false)"]
     save_strategy: Annotated[Literal["steps", "epoch", "best", "no"] | None, "When to save checkpoints. steps: by save_steps or save_interval. epoch: also after each epoch. best: only at a new best evaluation and at the end. no: only when the run is stopped early. Choices: steps, epoch, best, no. (default: steps)"]
@@ -211,11 +236,11 @@ class _train_plan_push(TypedDict, total=False):
     hub_token: Annotated[Text | None, "A Hub token with write access. It is never printed or saved. (default: HF_TOKEN, or the token from hf auth login)"]
 
 
-class TrainSettings(_train_data_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
+class TrainSettings(_train_data_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
     pass
 
 
-class EvalSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
+class EvalSettings(_train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export):
     pass
 
 
@@ -223,7 +248,7 @@ class DataSettings(_train_data_plan, _train_eval_data_plan, _train_eval_data_pla
     pass
 
 
-class PlanSettings(_plan, _train_data_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_doctor, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
+class PlanSettings(_plan, _train_data_plan, _train_eval_data_plan, _train_eval_data_plan_generate, _train_eval_data_plan_generate_export, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan, _train_eval_plan_generate, _train_eval_plan_generate_doctor, _train_eval_plan_generate_export, _train_plan, _train_plan_export, _train_plan_push):
     pass
 
 
@@ -239,5 +264,5 @@ class PushSettings(_train_eval_data_plan_generate_export_push, _train_eval_data_
     pass
 
 
-class DoctorSettings(_doctor, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan_doctor, _train_eval_plan_generate_doctor):
+class DoctorSettings(_doctor, _train_eval_data_plan_generate_export_doctor, _train_eval_data_plan_generate_export_push_doctor, _train_eval_plan_generate_doctor):
     pass

@@ -43,8 +43,11 @@ class TrainingListener(Listener):
     def draw(self, line: Metrics) -> None:
         if self.bar is None or "loss" not in line:
             return
-        loss = "not finite" if line["loss"] is None else f"{line['loss']:.4f}"
-        self.bar.set_postfix_str(f"loss {loss}, {line['tokens_per_second']:,.0f} tokens/s", False)
+        name = "reward" if "reward" in line else "loss"
+        value = "not finite" if line[name] is None else f"{line[name]:.4f}"
+        self.bar.set_postfix_str(
+            f"{name} {value}, {line['tokens_per_second']:,.0f} tokens/s", False
+        )
         self.bar.update(line["step"] - self.bar.n)
         if line["step"] == self.bar.total:
             self.close()

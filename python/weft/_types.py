@@ -1,7 +1,7 @@
 """What the settings' types are made of."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 Text = str | os.PathLike[str]
@@ -15,3 +15,7 @@ class Table(Protocol):
 
 Rows = Table | Iterable[Mapping[str, Any]]
 Data = Text | Rows | Sequence[Text | Rows]
+
+Chat = Sequence[Mapping[str, Any]]
+Prompts = str | Chat | Iterable[str | Chat]
+Functions = Text | Callable[..., Any] | Sequence[Text | Callable[..., Any]]

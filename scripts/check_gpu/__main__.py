@@ -16,18 +16,20 @@ from pathlib import Path
 from findings import Report
 from machine import ROOT, Machine, find_machine
 from schedule import run_stages
-from stages import doctor, memory, nccl, offload, parity, recurrent, resume, speed
+from stages import doctor, generation, memory, nccl, offload, parity, recurrent, resume, speed
 
 # The most valuable come first.
 STAGES = [
     doctor.STAGE,
     parity.STAGE,
     recurrent.STAGE,
+    generation.STAGE,
     resume.STAGE,
     offload.STAGE,
     memory.STAGE,
     nccl.STAGE,
     speed.STAGE,
+    generation.SPEED_STAGE,
 ]
 
 

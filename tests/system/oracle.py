@@ -121,3 +121,34 @@ def train(
         scheduler.step()
         optimizer.zero_grad()
     return history
+
+
+@torch.no_grad()
+def log_probs_before(model, prompt, completion):
+    """[tokens of the completion, vocabulary]: the distribution that each of them comes from."""
+    ids = torch.tensor([prompt + completion[:-1]])
+    rope = getattr(model.config, "rope_parameters", None) or {}
+    lengths = range(len(prompt), ids.size(1) + 1)
+    if rope.get("rope_type") == "longrope":  # Phi-3 reads its text again when that grows long.
+        logits = [model(ids[:, :length], use_cache=False).logits[0, -1] for length in lengths]
+    elif rope.get("rope_type") == "dynamic":  # A cached key keeps the frequencies that it had.
+        logits, cache = [], None
+        for part in [ids[:, : len(prompt)], *ids[:, len(prompt) :].split(1, 1)][: len(lengths)]:
+            output = model(part, past_key_values=cache, use_cache=True)
+            logits, cache = [*logits, output.logits[0, -1]], output.past_key_values
+    else:
+        logits = list(model(ids, use_cache=False).logits[0, len(prompt) - 1 :])
+    return torch.stack(logits).log_softmax(1)
+
+
+def generation_errors(model, lines):
+    """The largest error of `weft generate`'s log-probabilities, and how many of its tokens are not
+    the likeliest."""
+    error, others = 0, 0
+    for line in lines:
+        tokens = torch.tensor(line["completion_ids"])
+        expected = log_probs_before(model, line["input_ids"], line["completion_ids"])
+        own = expected.gather(1, tokens[:, None])[:, 0]
+        error = max(error, (own - torch.tensor(line["logprobs"])).abs().max().item())
+        others += (expected.argmax(1) != tokens).sum().item()
+    return error, others

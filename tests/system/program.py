@@ -95,6 +95,12 @@ class Weft:
     def eval(self, **settings):
         return json.loads(self.run("eval", **{"dtype": "float32"} | settings).stdout)
 
+    def samples(self, rows, **settings):
+        """The lines of `weft generate` for those rows, in float32."""
+        settings = {"dataset": self.rows(rows), "dtype": "float32"} | settings
+        lines = self.run("generate", **settings).stdout.split("\n")[:-1]
+        return [json.loads(line) for line in lines]
+
     def examples(self, **settings):
         return read_rows(self.run("data", "--json", **settings).stdout)
 

@@ -51,12 +51,11 @@ def statuses(stages):
 
 def test_each_stage_passes(gpus):
     cases = "kernels|^QLoRA, float32|^DPO, float32|^offloaded|offload all, bfloat16|tight|^fsdp"
-    cases += "|long rows|^lfm2, bfloat16"
+    cases += "|long rows|^lfm2, bfloat16|^samples|^batch size 1$"
     stages = check(gpus, "--cases", cases + "|^(weft|PyTorch|profile), bfloat16", status=0)
     counts = {"doctor": 1, "parity": 2, "resume": 1, "offload": 1, "memory": 1, "nccl": 1}
-    assert statuses(stages) == {
-        k: ["ok"] * count for k, count in (counts | {"recurrent": 3, "speed": 3}).items()
-    }
+    counts |= {"recurrent": 3, "generation": 3, "speed": 3, "decoding": 1}
+    assert statuses(stages) == {stage: ["ok"] * count for stage, count in counts.items()}
     ours, theirs = (stages["speed"][f"{side}, bfloat16 weights"] for side in ("weft", "PyTorch"))
     (eager,) = theirs["figures"]["runs"]
     ratio = ours["figures"]["tokens_per_second"] / eager["tokens_per_second"]

@@ -13,9 +13,7 @@ from safetensors.torch import load_file
 from tiny_models import (
     chat,
     edit_config,
-    letters,
     random_examples,
-    save_letters,
     save_model,
     save_tokenizer,
 )
@@ -103,23 +101,6 @@ def test_bfloat16_stays_near_float32(weft, tmp_path, name):
     )
     assert run.series("loss") == approx(expected["loss"], rel=2**-8)
     assert run.series("grad_norm") == approx(expected["grad_norm"], rel=2**-5)
-
-
-@pytest.mark.parametrize("name", CURRENT_FAMILIES)
-@pytest.mark.slow_after(5)
-def test_greedy_tokens_are_transformers(weft, tmp_path, name):
-    """The oracle reads the whole text for each token, so it depends on no cache."""
-    folder = save_letters(save_model(tmp_path / name, name, tie_word_embeddings=False))
-    (folder / "generation_config.json").unlink()
-    edit_config(folder, eos_token_id=330)
-    model, ids = oracle.load(folder), list(range(20, 33))
-    with torch.no_grad():
-        while len(ids) < 43 and ids[-1] != 330:
-            ids.append(model(torch.tensor([ids]), use_cache=False).logits[0, -1].argmax().item())
-    assert len(set(ids[13:])) > 5
-    settings = {"prompt": letters(ids[:13]), "max_new_tokens": 30, "dtype": "float32"}
-    answer = weft.run("generate", model=folder, **settings).stdout
-    assert answer == letters(token for token in ids[13:] if token != 330) + "\n"
 
 
 @pytest.mark.parametrize("name", CURRENT_FAMILIES)

@@ -154,6 +154,10 @@ def write_inputs(code, shell):
     for name in ("part1", "part2"):
         write_rows(Path(f"{name}.jsonl"), [{"question": name, "answer": "it is blue"}])
     Path("alpaca.csv").write_text("instruction,output\nthe cat,it is blue\n")
+    Path("reviews.csv").write_text("text,label\nfine,good\ndull,bad\n")
+    write_rows(Path("prompts.jsonl"), [{"instruction": "the cat"}])
+    rated = [{"prompt": "it", "completion": text, "label": text == " is"} for text in (" is", "s")]
+    write_rows(Path("rated.jsonl"), rated)
     job = {
         "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "dataset": "chats.jsonl",
@@ -166,6 +170,13 @@ def write_inputs(code, shell):
     for name in ("chat", "lora"):
         if f"runs/{name}" in code and f"train examples/{name}.yaml" not in code:
             shell(f"weft train examples/{name}.yaml")
+    heads = {
+        "runs/judge": "examples/pairs.jsonl --objective reward",
+        "runs/reviews": "reviews.csv --objective classify",
+    }
+    for folder, data in heads.items():
+        if folder in code and f"--output_dir {folder}" not in code:
+            shell(f"weft train --model {job['model']} --dataset {data} --output_dir {folder}")
 
 
 @pytest.mark.slow

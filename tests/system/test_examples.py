@@ -8,7 +8,7 @@ from pathlib import Path
 import oracle
 import pytest
 from program import status_of
-from tiny_models import random_examples
+from tiny_models import random_examples, save_model, save_tokenizer
 from transformers import AutoTokenizer
 
 ROOT = Path(__file__).parents[2]
@@ -19,10 +19,16 @@ LARGE = {
     "gemma-2b-chat.yaml": {"dataset": EXAMPLES / "chats.jsonl", "dataset_train_split": "train"},
     "mistral-7b.yaml": {"nproc": 4},
 }
+SAMPLING = ["grpo.yaml", "distill.yaml", "tools.yaml"]
 
 
 def test_every_example_is_tested_here():
-    assert {path.name for path in EXAMPLES.glob("*.yaml")} == {*LARGE, *SMALL, "pretrain.yaml"}
+    assert {path.name for path in EXAMPLES.glob("*.yaml")} == {
+        *LARGE,
+        *SMALL,
+        *SAMPLING,
+        "pretrain.yaml",
+    }
 
 
 @pytest.mark.parametrize(("name", "rows"), SMALL.items())
@@ -44,6 +50,20 @@ def test_a_large_example_runs_on_a_tiny_model(weft, llama, name):
     assert len(run.series("loss")) == 2
     assert all(map(math.isfinite, run.series("loss") + run.series("eval_loss")))
     oracle.load(run.folder, strict=True)
+
+
+@pytest.mark.parametrize("name", SAMPLING)
+def test_an_example_that_samples_runs_on_a_tiny_model(weft, tmp_path, name):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    model = save_tokenizer(
+        save_model(tmp_path / "model", "llama_tied", max_position_embeddings=2048)
+    )
+    small = {"model": model, "max_steps": 2, "max_eval_samples": 2, "max_new_tokens": 4}
+    own = {"distill.yaml": {"teacher_model": model}, "tools.yaml": {"chat_template": "chatml"}}
+    run = weft.train(f"examples/{name}", **small, **own.get(name, {}))
+    assert "note:" not in run.stderr
+    assert run.series("completions/mean_length") == [pytest.approx(4, abs=0.3)] * 2
+    assert len(run.series("eval_reward")) == 2
 
 
 def test_the_pretraining_example_starts_from_the_checkout_alone(weft, tmp_path):

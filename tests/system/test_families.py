@@ -11,10 +11,8 @@ from safetensors.torch import load_file
 from tiny_models import (
     FAMILIES,
     edit_config,
-    letters,
     make_model,
     random_examples,
-    save_letters,
     save_model,
 )
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -78,23 +76,6 @@ def test_bfloat16_stays_near_float32(weft, tmp_path, name):
     )
     assert run.series("loss") == approx(expected["loss"], rel=2**-8)
     assert run.series("grad_norm") == approx(expected["grad_norm"], rel=2**-5)
-
-
-@pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.slow_after(3)
-def test_greedy_tokens_are_transformers(weft, tmp_path, name):
-    # With a tied head, a random Gemma would only repeat its last token.
-    folder = save_letters(save_model(tmp_path / name, name, tie_word_embeddings=False))
-    (folder / "generation_config.json").unlink()
-    edit_config(folder, eos_token_id=None)
-    prompt = list(range(20, 33))
-    # Phi-3 reads its text again when that grows long; 5.9 does so only without a cache.
-    expected = oracle.load(folder, output_router_logits=False).generate(
-        torch.tensor([prompt]), max_new_tokens=30, do_sample=False, use_cache=name != "longrope"
-    )[0, len(prompt) :]
-    assert len(set(expected.tolist())) > 5
-    settings = {"prompt": letters(prompt), "max_new_tokens": 30, "dtype": "float32"}
-    assert weft.run("generate", model=folder, **settings).stdout == letters(expected) + "\n"
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,9 @@ def test_greedy_text_is_transformers(weft, tmp_path, name, as_chat):
     ids = tokenizer(prompt).input_ids
     if as_chat:
         ids = tokenizer.apply_chat_template(chat(prompt), add_generation_prompt=True)["input_ids"]
-    output = oracle.load(folder).generate(
-        torch.tensor([ids]), max_new_tokens=40, do_sample=False, eos_token_id=[2, 3], pad_token_id=0
-    )[0, len(ids) :]
+    options = {"max_new_tokens": 40, "eos_token_id": [2, 3], "pad_token_id": 0}
+    options["suppress_tokens"] = list(range(len(tokenizer), VOCABULARY))  # no token has those rows
+    output = oracle.load(folder).generate(torch.tensor([ids]), **options)[0, len(ids) :]
     assert len(output) == 40
     assert len(set(output.tolist())) > 5
     text = generate(

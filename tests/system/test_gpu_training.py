@@ -7,7 +7,7 @@ import pytest
 import torch
 from measures import assert_identical_runs, assert_same_run
 from pytest import approx
-from tiny_models import random_examples, save_model
+from tiny_models import random_examples, save_model, save_tokenizer
 
 TRAINING = {"total_batch_size": 4, "micro_batch_size": 2, "max_steps": 3, "learning_rate": 3e-3}
 TYPES = {"Float": torch.float32, "BFloat16": torch.bfloat16, "Int": torch.int32}
@@ -159,3 +159,24 @@ def test_attention_gets_the_shapes_that_pytorchs_meta_kernels_give(weft, gpus, j
         count = 3 if name.endswith("backward") else 2
         for theirs, ours in zip(operator(**given)[:count], results[:count], strict=True):
             assert (theirs.dtype, list(theirs.shape)) == (TYPES[ours[0]], ours[1]), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("objective", ["grpo", "distill", "kto", "reward"])
+def test_the_other_methods_give_the_cpus_steps(gpus, weft, llama, objective):
+    rows = [
+        {"prompt": "the" + " cat" * count, "chosen": " sat", "rejected": " is blue" * count}
+        for count in range(1, 5)
+    ]
+    own = {
+        "grpo": {"reward_funcs": "regex:[a-m]", "beta": 0.1, "lora_rank": 2, "max_new_tokens": 4},
+        "distill": {"max_new_tokens": 4},
+    }
+    job = {"model": llama, "dataset": weft.rows(rows), "objective": objective, "max_steps": 2}
+    job |= own.get(objective, {})
+    if objective == "distill":
+        job["teacher_model"] = save_tokenizer(save_model(weft.folder / "teacher", "gemma2"))
+    run, single = gpus.train(**job), weft.train(**job)
+    for metric in ("loss", "grad_norm"):
+        assert run.series(metric) == approx(single.series(metric), rel=1e-3, abs=1e-6), metric
+    assert min(run.series("grad_norm")) > 0

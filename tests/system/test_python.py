@@ -39,7 +39,7 @@ def test_the_types_are_those_of_the_declaration(weft):
     declared = weft.run("--help-python").stdout
     assert declared == (ROOT / "python/weft/_settings.py").read_text(), "see docs/development.md"
     assert "top_p" in inspect.signature(package.generate).parameters
-    assert "top_p" not in inspect.signature(package.train).parameters
+    assert "prompt" not in inspect.signature(package.train).parameters
     assert "max_steps: " in package.train.__doc__
 
 
@@ -170,3 +170,46 @@ def test_the_example_notebook_runs(weft, llama):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 1
     assert any("20/20" in output.get("text", "") for output in outputs)
+
+
+def test_a_list_of_prompts_or_chats_gives_a_list(llama):
+    settings = {"model": llama, "max_new_tokens": 6}
+    cat, sky = (package.generate(**settings, prompt=text) for text in ("the cat", "the sky"))
+    assert cat != sky
+    assert package.generate(**settings, prompt=["the cat", chat("the sky")]) == [cat, sky]
+    assert package.generate(**settings, prompt=chat("the sky")) == sky
+    assert package.generate(**settings, prompt=[]) == []
+    several = {"num_generations": 2, "temperature": 0}
+    assert package.generate(**settings, **several, prompt=["the cat"]) == [[cat, cat]]
+    assert package.generate(**settings, **several, prompt="the cat") == [cat, cat]
+    with pytest.raises(package.InputError, match="ends with an assistant's turn"):
+        package.generate(**settings, prompt=chat("the cat", "sat"))
+    with pytest.raises(package.InputError, match="expected text or a list of messages"):
+        package.generate(**settings, prompt=[1, 2])
+    (line,) = package.generate(**settings, dataset=[{"messages": chat("the cat", "sat")}])
+    assert (line["completion"], line["reference"]) == (cat, "sat")
+    with pytest.raises(package.InputError, match="prompt, row 2: the prompt has"):
+        package.generate(**settings, prompt=["the cat", "x" * 300])
+
+
+def test_reward_functions_run_in_the_callers_process(llama):
+    seen = []
+
+    async def noted(completions, reference, **_):
+        seen.extend(reference)
+        return [0.25] * len(completions)
+
+    funcs = [noted, lambda prompts: [1] * len(prompts), "valid_json", lambda prompts: [2] * 8]
+    scores = package.eval(model=llama, dataset=CHATS, reward_funcs=funcs, max_new_tokens=3)
+    assert (scores["reward"], scores["rewards/noted/mean"]) == (3.25, 0.25)
+    assert seen == ["it is blue"] * 8
+
+
+def test_a_reward_functions_exception_is_raised_after_a_checkpoint(llama):
+    settings = {"model": llama, "dataset": CHATS, "eval_split": 2, "max_new_tokens": 3}
+    settings |= {"max_steps": 3, "eval_steps": 2, "output_dir": "out"}
+    with pytest.raises(ZeroDivisionError):
+        package.train(**settings, reward_funcs=lambda prompts: [1 / 0])
+    assert checkpoint_steps(Path("out")) == [2]
+    run = package.train(**settings, reward_funcs=lambda prompts: [0.5] * len(prompts))
+    assert [(line["step"], line["eval_reward"]) for line in run.evaluations] == [(2, 0.5), (3, 0.5)]

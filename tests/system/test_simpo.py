@@ -107,8 +107,8 @@ def test_the_best_checkpoint_is_not_one_that_another_method_scored(weft, llama):
     [
         ({"simpo_gamma": 1}, "pass --objective simpo"),
         ({"objective": "simpo", "cpo_alpha": 1}, "adds no SFT loss"),
-        ({"objective": "simpo", "loss_type": "ipo"}, "loss_type is for DPO"),
-        ({"objective": "simpo", "ref_model": "other"}, "ref_model is for DPO"),
+        ({"objective": "simpo", "loss_type": "ipo"}, "loss_type is ipo"),
+        ({"objective": "simpo", "ref_model": "other"}, "ref_model is set"),
     ],
 )
 def test_another_methods_settings_are_refused(weft, llama, settings, cause):

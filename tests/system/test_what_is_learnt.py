@@ -269,12 +269,13 @@ def test_a_packed_token_row_becomes_its_sequences(weft, model, refused):
     assert "adds up to 4" in refused({"input_ids": ids, "seq_lengths": [2, 2]})
 
 
-def test_an_answer_that_is_labelled_bad_is_never_a_target(shown, refused):
+def test_an_answer_that_is_labelled_bad_is_never_a_target_of_sft(shown, refused):
     rows = [{"prompt": "a", "completion": text, "label": text == "b"} for text in "bc"]
-    assert "line 2" in refused(*rows)
-    assert shown(*rows, on_bad_row="skip") == ["<s>a⟦b</s>⟧"]
+    assert "line 2" in refused(*rows, objective="sft")
+    assert shown(*rows, objective="sft", on_bad_row="skip") == ["<s>a⟦b</s>⟧"]
     assert len(shown(*rows, columns="label=")) == 2
-    assert "marks the answer as bad" in refused({"messages": chat("a", "b"), "kto_tag": "False"})
+    tagged = {"messages": chat("a", "b"), "kto_tag": "False"}
+    assert "marks the answer as bad" in refused(tagged, objective="sft")
     assert "marks the answer" in refused({"instruction": "a", "output": "b", "label": 0})
     assert len(shown(*({"messages": chat("a", "b"), "label": kind} for kind in (3, 0)))) == 2
 

@@ -236,7 +236,8 @@ def test_a_folder_that_lost_its_weights_is_refused(weft, llama, tmp_path):
 def test_a_model_with_another_tasks_head_is_refused(weft, llama, tmp_path):
     folder, rows = tmp_path / "classifier", weft.rows(EXAMPLES)
     AutoModelForSequenceClassification.from_pretrained(llama).save_pretrained(folder)
-    assert "LlamaForSequenceClassification" in weft.refusal("train", model=folder, dataset=rows)
+    message = weft.refusal("train", model=folder, dataset=rows, objective="sft")
+    assert "LlamaForSequenceClassification" in message
     edit_config(folder, architectures=None)
     assert "score.weight" in weft.refusal("export", folder, "out")
 

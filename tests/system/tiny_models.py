@@ -237,6 +237,24 @@ def random_examples(count, seed=0, longest=70, vocabulary=VOCABULARY):
     return examples
 
 
+def random_prompts(lengths, seed=0):
+    """All start with the same 40 tokens, as far as they are that long."""
+    draw = random.Random(seed)
+    start = draw.choices(range(VOCABULARY), k=40)
+    return [{"input_ids": (start + draw.choices(range(VOCABULARY), k=n))[:n]} for n in lengths]
+
+
+def save_endless(folder, name, **changes):
+    """A model without stop tokens. With a tied head, a random Gemma would only repeat itself."""
+    save_model(folder, name, **{"tie_word_embeddings": False} | changes)
+    (folder / "generation_config.json").unlink()
+    config = json.loads((folder / "config.json").read_text())
+    if "text_config" in config:
+        config["text_config"]["eos_token_id"] = None
+    (folder / "config.json").write_text(json.dumps(config | {"eos_token_id": None}))
+    return folder
+
+
 def chat(*turns):
     roles = ["user", "assistant"] * len(turns)
     return [{"role": role, "content": text} for role, text in zip(roles, turns, strict=False)]

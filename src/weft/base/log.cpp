@@ -57,6 +57,17 @@ class Console {
       warnings_.emplace_back(message);
   }
 
+  void above_activity(const std::function<void()>& write) {
+    // A slow reader of the results must not hold up the messages, unless both go to a terminal.
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (isatty(fileno(results())) != 0) {
+      lock.lock();
+      erase_status();
+      flush_standard_error();
+    }
+    write();
+  }
+
   std::vector<std::string> first_warnings() {
     const std::scoped_lock lock(mutex_);
     return warnings_;
@@ -154,6 +165,8 @@ void write(Level level, std::string_view message) {
 }
 
 std::vector<std::string> first_warnings() { return console().first_warnings(); }
+
+void above_activity(const std::function<void()>& write) { console().above_activity(write); }
 
 void silence() { console().silence(); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -36,6 +37,9 @@ void silence();
 void reserve_standard_output();
 /// Where results go: the program's original standard output.
 std::FILE* results();
+
+/// Runs `write`, which prints whole lines, without the terminal's status line in its way.
+void above_activity(const std::function<void()>& write);
 
 /// The text of the newest Activity; empty if there is none.
 std::string current_activity();

@@ -26,12 +26,14 @@ Path find_client_script(const std::string& name) {
 }
 
 /// The socket becomes the script's standard input. Returns an errno value, or 0.
-int start_detached(pid_t& process, std::string python, std::string script, int socket) {
+int start_detached(pid_t& process, std::string python, std::string script, int socket,
+                   PythonClient::Output output) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  if (output == PythonClient::Output::dropped)
+    posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
   posix_spawnattr_t options;
   posix_spawnattr_init(&options);
   posix_spawnattr_setflags(&options, POSIX_SPAWN_SETSID);
@@ -52,7 +54,7 @@ bool is_ready(int socket, short event, double seconds) {
 
 }  // namespace
 
-PythonClient::PythonClient(const std::string& script) {
+PythonClient::PythonClient(const std::string& script, Output output) {
   const char* chosen = std::getenv("WEFT_PYTHON");
   python_ = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
   const Path path = find_client_script(script);
@@ -60,7 +62,7 @@ PythonClient::PythonClient(const std::string& script) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail("cannot make a socket for {}: {}.", python_, system_error_text());
   }
-  const int error = start_detached(process_, python_, path, ends[1]);
+  const int error = start_detached(process_, python_, path, ends[1], output);
   close(ends[1]);
   socket_ = ends[0];
   if (error == 0) return;

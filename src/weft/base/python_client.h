@@ -8,11 +8,15 @@
 namespace weft {
 
 /// Runs a script from python/weft/clients, which talks to a service through the service's own
-/// library. The script has its own session, so Ctrl-C reaches only weft. Messages are JSON lines.
+/// library, or runs the user's code. The script has its own session, so Ctrl-C reaches only weft.
+/// Messages are JSON lines.
 class PythonClient {
  public:
+  /// What the script prints is dropped, or goes to this program's standard error.
+  enum class Output { dropped, shown };
+
   /// With $WEFT_PYTHON, or else python3. Throws an InputError if that cannot be started.
-  explicit PythonClient(const std::string& script);
+  explicit PythonClient(const std::string& script, Output output = Output::dropped);
 
   ~PythonClient();
   PythonClient(const PythonClient&) = delete;

@@ -27,13 +27,14 @@ struct CommandInfo {
   std::string_view job;
 };
 
-constexpr std::array<CommandInfo, 8> commands{{
+constexpr std::array<CommandInfo, 9> commands{{
     {Command::train, cli::train, "train or fine-tune a model, and save it for transformers"},
-    {Command::eval, cli::eval, "print a model's loss, perplexity and accuracy on a data set"},
+    {Command::eval, cli::eval, "print a model's loss on a data set, and the scores of its answers"},
     {Command::data, cli::data,
      "show the tokenized examples, with the trained-on tokens highlighted"},
     {Command::plan, cli::plan, "show the memory and communication of a job, and whether it fits"},
-    {Command::generate, cli::generate, "answer or continue a prompt"},
+    {Command::generate, cli::generate, "answer or continue a prompt, or each row of a data set"},
+    {Command::chat, cli::chat, "talk to a model in the terminal"},
     {Command::export_model, cli::export_model,
      "write a Hugging Face folder from a checkpoint or another model"},
     {Command::push, cli::push, "upload a model and its card to the Hub"},

@@ -19,6 +19,7 @@ void eval(Settings settings);
 void data(Settings settings);
 void plan(Settings settings);
 void generate(Settings settings);
+void chat(Settings settings);
 void export_model(Settings settings);
 void push(Settings settings);
 void doctor(Settings settings);

@@ -8,6 +8,7 @@
 #include "weft/base/redaction.h"
 #include "weft/cli/commands.h"
 #include "weft/job/data_summary.h"
+#include "weft/job/objective_choice.h"
 #include "weft/job/summary.h"
 
 namespace weft::cli {
@@ -66,9 +67,12 @@ void print_examples(const Examples& examples, const ModelText& text) {
       const char* which = sides.size() == 1       ? ""
                           : &side == sides.data() ? ", chosen"
                                                   : ", rejected";
-      print(fmt::format("\n── {}{}: {}, {}\n{}\n", printable(examples.origin(index).describe()),
+      const Json fields = examples.fields(index);
+      const std::string label =
+          fields.contains("label") ? ", label " + printable(as_shown(fields["label"])) : "";
+      print(fmt::format("\n── {}{}: {}, {}{}\n{}\n", printable(examples.origin(index).describe()),
                         which, counted(std::ssize(side.ids), "token"),
-                        counted(side.targets(), "target"),
+                        counted(side.targets(), "target"), label,
                         highlighted(side, tokenizer, highlight)));
     }
   }
@@ -121,6 +125,7 @@ void data(Settings settings) {
   const ModelInput model(settings, Command::data);
   summarize_new_tokens(model);
   settings.max_length = resolve_max_length(settings, model);
+  choose_objective(settings, model, Command::data);
   const Split split = DataInput(settings, model, Command::data).train;
   summarize_data("data", split, in_rows(split, settings), settings);
   check_template(split, model.text());

@@ -21,25 +21,33 @@ Json recall_max_length(const Settings& settings) {
 
 void prepare_and_evaluate(JobSetup& setup, Settings settings) {
   apply_recalled(setup.from_first("recalled", recall_max_length(settings)), settings);
-  const ModelInput model = open_model(setup, settings, Command::eval);
+  ModelInput model = open_model(setup, settings, Command::eval);
   Job job{Command::eval, settings, model.files()};
   add_data(job, model);
   const std::unique_ptr<Method> method = recall_method(job);
-  method->check_settings();
+  if (job.eval.size() > 0) method->check_settings();
+  std::optional<TaskEnvironment> task;
+  if (setup.process_group().is_first() && job.generates())
+    task.emplace(job, model, setup.backend());
   summarize_mesh(job, model.architecture(), setup);
   check_job(setup, job, model);
   fit_job(setup, job, model, *method);
   add_weights(setup, job, model);
-  if (setup.process_group().is_first()) method->check_weights();
+  if (setup.process_group().is_first() && job.eval.size() > 0) method->check_weights();
   setup.hand_out(job);
   if (!setup.process_group().is_first()) {
     follow(setup, job);
     return;
   }
   const Mesh mesh = setup.make_mesh(settings);
-  const Evaluation result = load_and_evaluate(job, *method, mesh, setup.backend());
-  if (!std::isfinite(result.loss)) fail("the loss is {}. Check the model's weights.", result.loss);
-  print(method->scores(result).dump() + '\n');
+  const Evaluation result =
+      load_and_evaluate(job, *method, task ? &*task : nullptr, mesh, setup.backend());
+  if (result.has_loss() && !std::isfinite(result.loss))
+    fail("the loss is {}. Check the model's weights.", result.loss);
+  if (job.evaluates_rewards()) log::info("{}", describe_reward(result.rewards));
+  Json scores = result.has_loss() ? method->scores(result) : Json::object();
+  scores.update(result.rewards);
+  print(scores.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 }  // namespace

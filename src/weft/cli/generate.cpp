@@ -1,119 +1,90 @@
-#include <set>
-
 #include "weft/base/format.h"
-#include "weft/base/host.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
 #include "weft/cli/commands.h"
-#include "weft/data/chat_encoding.h"
-#include "weft/data/row_encoder.h"
-#include "weft/generate/generation.h"
-#include "weft/generate/sampler.h"
-#include "weft/job/job.h"
-#include "weft/job/model_record.h"
-#include "weft/job/summary.h"
-#include "weft/plan/fitting.h"
+#include "weft/cli/generating.h"
+#include "weft/cli/ranks.h"
+#include "weft/job/prompt_input.h"
+#include "weft/report/caller.h"
 
 namespace weft::cli {
 namespace {
 
-std::vector<TokenId> encode_prompt(const Settings& settings, const ModelInput& model,
-                                   bool as_chat) {
-  const Tokenizer& tokenizer = model.text().tokenizer();
-  std::vector<TokenId> ids;
-  if (as_chat) {
-    Json messages = Json::array();
-    if (!settings.system_prompt.empty())
-      messages.push_back(message("system", settings.system_prompt));
-    messages.push_back(message("user", settings.prompt));
-    ids = encode_chat_prompt(tokenizer, model.text().chat_template().render_prompt({messages}));
-  } else if (settings.system_prompt.empty()) {
-    ids = encode_plain_text(tokenizer, settings.prompt).ids;
-  } else {
-    reject("system_prompt needs a chat template. Put its text into --prompt instead.");
-  }
-  const Architecture& shape = model.architecture();
-  if (ids.empty()) reject("the prompt has no tokens. Give --prompt some text.");
-  if (std::ssize(ids) >= shape.context_length()) {
-    reject("the prompt has {} tokens, and the context length of {} is {}.\nShorten the prompt.",
-           ids.size(), settings.model, shape.context_length());
-  }
-  check_vocabulary(ids, tokenizer, shape.vocabulary);
-  return ids;
+void answer_prompt(const Settings& settings) {
+  Prompt prompt;
+  const auto prepare = [&](Job& job, const ModelInput& model) {
+    const Architecture& shape = model.architecture();
+    const PromptEncoder encoder(model.text(), job.settings, shape);
+    prompt = encoder.from_text(settings.prompt, model.text().has_chat_template());
+    encoder.check_length(prompt, "Shorten the prompt.");
+    return GenerationSizes::of(1, std::ssize(prompt.ids), settings, shape);
+  };
+  const auto run = [&](Completer& completer, const Job& job, const ModelInput& /*model*/) {
+    const Stopwatch stopwatch;
+    const std::vector<Completion> samples = completer.complete(prompt, print).samples;
+    print("\n");
+    Names texts;
+    std::ranges::transform(samples, std::back_inserter(texts), &Completion::text);
+    caller::tell({{"samples", texts}});
+    for (size_t index = 1; index < samples.size(); ++index)
+      print(fmt::format("\n--- sample {} ---\n{}\n", index + 1, samples[index].text));
+    const auto cut = std::ranges::find(samples, Finish::length, &Completion::finish);
+    log::info("{} in {}{}", counted(completer.tokens(), "token"),
+              format_duration(stopwatch.seconds()),
+              cut != samples.end() ? "; " + describe_limit(*cut, job) : "");
+  };
+  run_generation(Command::generate, settings, {prepare, run});
 }
 
-std::set<int64_t> stop_tokens(const ModelInput& model, bool as_chat) {
-  const std::vector<int64_t>& listed = model.stop_tokens();
-  std::set<int64_t> tokens(listed.begin(), listed.end());
-  if (const auto token = model.text().end_of_text()) tokens.insert(*token);
-  if (as_chat) std::ranges::copy(model.text().end_tokens(), std::inserter(tokens, tokens.end()));
-  return tokens;
+std::string line_for(const Completion& sample, const Json& columns, bool has_tokenizer) {
+  Json own = {{"completion", has_tokenizer ? Json(sample.text) : Json()}};
+  own.update(sample.fields());
+  Json line = Json::object();
+  for (const auto& [name, value] : columns.items()) {
+    std::string free = name;
+    while (own.contains(free) || (free != name && columns.contains(free)))
+      free.insert(0, "original_");
+    line[free] = value;
+  }
+  line.update(own);
+  return line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-Sampler make_sampler(const Settings& settings) {
-  const double temperature = settings.temperature.value_or(settings.top_p < 1 ? 1 : 0);
-  if (temperature == 0 && settings.top_p < 1) {
-    log::warn("top_p has no effect at temperature 0, which takes the likeliest token.");
-  }
-  return {temperature, settings.top_p, RandomKey(settings.seed).fold("sample")};
+void answer_rows(const Settings& settings) {
+  const auto prepare = [](Job& job, ModelInput& model) {
+    add_data(job, model);
+    return GenerationSizes::of(job.prompts->prompts, job.settings, model.architecture());
+  };
+  const auto run = [](Completer& completer, const Job& job, const ModelInput& model) {
+    const Stopwatch stopwatch;
+    const bool has_tokenizer = model.text().has_tokenizer();
+    int64_t count = 0;
+    int64_t cut = 0;
+    completer.complete_all(job.prompts->prompts, [&](const Completed& completed) {
+      std::string lines;
+      for (const Completion& sample : completed.samples) {
+        lines += line_for(sample, completed.prompt.columns, has_tokenizer);
+        ++count;
+        cut += sample.finish == Finish::length ? 1 : 0;
+      }
+      log::above_activity([&] { print(lines); });
+    });
+    const double seconds = stopwatch.seconds();
+    log::info("{} with {} in {} ({} tokens/s){}", counted(count, "sample"),
+              counted(completer.tokens(), "token"), format_duration(seconds),
+              format_count(std::llround(completer.tokens() / seconds)),
+              cut > 0 ? fmt::format("; {} reached the token limit", format_count(cut)) : "");
+  };
+  run_generation(Command::generate, settings, {prepare, run});
 }
 
 }  // namespace
 
-void generate(Settings settings) {
-  if (settings.prompt.empty()) reject("no prompt is given. Pass --prompt with some text.");
-  settings.model = checked_newest_weights_in(settings.model);
-  announce(Command::generate, settings);
-  const ModelInput model(settings, Command::generate);
-  resolve_load_in_4bit(settings, model);
-  avoid_unsafe_dtype(settings, model);
-  const bool as_chat = settings.apply_chat_template ? *settings.apply_chat_template
-                                                    : model.text().has_chat_template();
-  const std::vector<TokenId> prompt = encode_prompt(settings, model, as_chat);
-  const std::set<int64_t> stops = stop_tokens(model, as_chat);
-  const Sampler sampler = make_sampler(settings);
-  const int64_t positions = model.architecture().context_length();
-  const int64_t limit = std::min(settings.max_new_tokens, positions - std::ssize(prompt));
-
-  const Mesh mesh;
-  settings.memory_limit.reset();  // In a training file, the limit is for one of many ranks.
-  settings.offload = "none";
-  // XLA would compile a new program for each sequence length.
-  if (uses_tpus(settings)) log::info("note: weft generate computes on the TPU host's CPU.");
-  const auto backend = open_backend(ProcessGroup({.on_gpus = usable_gpus(settings) > 0}));
-  backend->resolve_dtype(settings);
-  Job job{Command::generate, std::move(settings), model.files()};
-  const RowSizes rows{std::ssize(prompt), static_cast<double>(prompt.size()), 1};
-  job.budget = fit_to_memory({job.command, job.settings, model.architecture(), mesh.shape(),
-                              Device::claimed(backend->hardware(), 1), rows},
-                             backend->room(job.settings));
-  job.model.weights = model.fetch_weights(Command::generate);
-  const auto decoder = load_decoder(job, mesh, *backend);
-  Generation sequence(*decoder, std::ssize(prompt) + limit);
-  Tensor logits = [&] {
-    const log::Activity activity("reading the prompt");
-    return sequence.append(prompt);
-  }();
-
-  const Stopwatch stopwatch;
-  StreamDecoder text(model.text().tokenizer(), prompt);
-  int64_t count = 0;
-  while (count < limit) {
-    const TokenId token =
-        sampler.pick({logits.data_ptr<float>(), logits.size(0) * size_t{1}}, count);
-    if (stops.contains(token)) break;
-    print(text.push(token));
-    if (++count < limit) logits = sequence.append({&token, 1});
-  }
-  print(text.finish() + '\n');
-  std::string ending =
-      fmt::format("{} in {}", counted(count, "token"), format_duration(stopwatch.seconds()));
-  if (count == job.settings.max_new_tokens) {
-    ending += "; stopped by --max_new_tokens";
-  } else if (count == limit) {
-    ending += fmt::format("; stopped at the model's context length of {}", positions);
-  }
-  log::info("{}", ending);
+void generate(Settings settings) {  // NOLINT(performance-unnecessary-value-param): as every command
+  if (settings.prompt.empty() && settings.dataset.empty() && settings.eval_dataset.empty())
+    reject(
+        "no prompt is given. Pass --prompt with some text, or --dataset with a file of prompts.");
+  settings.prompt.empty() ? answer_rows(settings) : answer_prompt(settings);
 }
 
 }  // namespace weft::cli

@@ -2,12 +2,14 @@
 #include "weft/base/host.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
+#include "weft/job/data_input.h"
 #include "weft/job/sharding.h"
 #include "weft/job/summary.h"
 #include "weft/job/turn_tokens.h"
 #include "weft/job/weight_storage.h"
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/plan/plan_report.h"
+#include "weft/settings/method_keys.h"
 
 namespace weft::cli {
 namespace {
@@ -56,15 +58,26 @@ Workload workload_of(Settings settings, const ModelInput& model, Device device) 
   if (const auto rows = settings.per_device_train_batch_size)
     settings.total_batch_size = *rows * mesh.size(data_axes);
   settings.max_length = resolve_max_length(settings, model);
+  // Rewards without anything to evaluate on can only be for training.
+  if (settings.objective == "auto" && !settings.reward_funcs.empty() && !has_own_eval(settings))
+    settings.objective = "grpo";
+  if (settings.trains_on_samples()) settle_sampling(settings);
   const int64_t sides = settings.wants_pairs() ? 2 : 1;
   const int64_t length = *settings.max_length * sides;
-  return {
+  Workload work{
       Command::train,
       settings,
       model.architecture(),
       mesh,
       device,
-      {.longest = length, .mean = static_cast<double>(length), .count = INT64_MAX, .sides = sides}};
+      {.longest = length, .mean = static_cast<double>(length), .count = INT64_MAX, .sides = sides},
+      {},
+      settings.reward_funcs.empty() || (settings.objective == "grpo" && !has_own_eval(settings))
+          ? GenerationSizes()
+          : GenerationSizes::of(INT32_MAX, *settings.max_length, settings, model.architecture()),
+      frozen_models(settings, model)};
+  work.add_method(PrefixSharing(work.model).is_on() && settings.micro_batch_size != 1);
+  return work;
 }
 
 int64_t bytes_in_final_model(const Settings& settings, const Architecture& model) {

@@ -1,27 +1,39 @@
 #include "weft/cli/ranks.h"
 
+#include <csignal>
 #include <unistd.h>
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/job/data_summary.h"
+#include "weft/job/frozen_models.h"
 #include "weft/job/model_record.h"
+#include "weft/job/objective_choice.h"
+#include "weft/job/prompt_input.h"
 #include "weft/job/sharding.h"
 #include "weft/job/summary.h"
 #include "weft/plan/fitting.h"
 #include "weft/plan/static_shapes.h"
+#include "weft/report/progress.h"
 #include "weft/train/evaluate.h"
 
 namespace weft::cli {
 namespace {
 
-/// Compares the tokens of a sample text, since different tokenizer files may give the same tokens.
-bool tokenize_alike(const ModelText& first, const ModelText& second) {
-  if (!first.has_tokenizer() || !second.has_tokenizer()) return true;
-  constexpr std::string_view sample = "The quick brown fox, 1234 é 日本語:\n  return x;";
-  return first.tokenizer().encode_ids(sample, false) ==
-         second.tokenizer().encode_ids(sample, false);
+/// For the plan of a job that computes no loss.
+constexpr RowSizes no_rows{.longest = 1, .mean = 1};
+
+void choose_best_by_reward(EvalSettings& settings) {
+  if (settings.metric_for_best_model == "reward") return;
+  if (settings.metric_for_best_model != "loss" || settings.greater_is_better == false) {
+    reject(
+        "the best checkpoint is to have the best {}, and the evaluation has only "
+        "rewards.\nPass --metric_for_best_model reward.",
+        settings.metric_for_best_model);
+  }
+  settings.metric_for_best_model = "reward";
+  summarize("", "the best checkpoint is the one with the highest reward");
 }
 
 }  // namespace
@@ -69,25 +81,49 @@ ModelInput open_model(const JobSetup& setup, Settings& settings, Command command
         settings.model);
   }
   setup.backend().check_model(model.architecture());
-  summarize_model(model);
+  if (!settings.answers_one_user(command)) summarize_model(model);
   setup.compare_config(model.config());
-  settings.max_length = resolve_max_length(settings, model);
+  if (!settings.answers_one_user(command))
+    settings.max_length = resolve_max_length(settings, model);
   setup.backend().resolve_dtype(settings);
+  choose_objective(settings, model, command);
   return model;
 }
 
-bool add_data(Job& job, const ModelInput& model) {
-  const DataInput data(job.settings, model, job.command);
+bool add_data(Job& job, ModelInput& model) {
+  Settings& settings = job.settings;
   const bool trains = job.command == Command::train;
-  const Examples train = trains ? in_rows(data.train, job.settings) : data.train.examples;
-  summarize_data("data", data.train, train, job.settings);
+  const bool only_prompts = job.command == Command::generate;
+  const bool has_prompts = only_prompts || job.evaluates_rewards();
+  // Which rows are held out is known only from their tokens.
+  const bool holds_out = settings.eval_split > 0;
+  if (has_prompts && !holds_out)
+    job.prompts = std::make_shared<PromptInput>(settings, model, job.command);
+  const bool may_have_loss = !only_prompts && settings.objective != "grpo";
+  const bool has_loss = may_have_loss && (!job.prompts || job.prompts->have_answers ||
+                                          settings.objective == "distill");
+  if (may_have_loss && !has_loss)
+    summarize("", "they have no answers, so there is no loss to evaluate");
+  if (!has_loss && !trains) settings.ref_model.clear();
+  if (!has_loss && !trains && !holds_out) return false;
+
+  const DataInput data(settings, model, job.command, has_loss);
+  if (has_prompts && holds_out)
+    job.prompts = std::make_shared<PromptInput>(settings, model, job.command, &data.eval.examples);
+  if (!has_loss && !trains) return false;
+  if (!has_loss && has_prompts) choose_best_by_reward(settings);
+  settle_objective(settings, model, data, job.command);
+  job.model = model.files();
+  const Examples train = trains ? in_rows(data.train, settings) : data.train.examples;
+  summarize_data("data", data.train, train, settings);
   if (trains) {
     job.train = train;
     job.kept_from_training = data.train.kept_from_training;
     check_template(data.train, model.text());
   }
-  job.eval = in_rows(data.eval, job.settings);
-  summarize_data(train.size() > 0 ? "eval" : "data", data.eval, job.eval, job.settings);
+  if (!has_loss) return data.train.has_chats();
+  job.eval = in_rows(data.eval, settings);
+  summarize_data(train.size() > 0 ? "eval" : "data", data.eval, job.eval, settings);
   return data.train.has_chats();
 }
 
@@ -107,23 +143,33 @@ void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Met
     // Each example has its own dropout mask, and a compiled step has no room for other shapes.
     const bool has_dropout =
         trains && model.architecture().adapter.dropout > 0 && method.uses_lora_dropout();
-    const PrefixSharing sharing =
+    PrefixSharing sharing =
         has_dropout || device.is_tpu ? PrefixSharing() : PrefixSharing(model.architecture());
     const Settings& settings = job.settings;
+    const std::vector<FrozenModel> frozen = frozen_models(settings, model);
+    for (const FrozenModel& other : frozen) {
+      if (other.use == FrozenModel::Use::teacher)
+        sharing = sharing.limited_by(PrefixSharing(other.model));
+    }
     const auto sizes_of = [&](const Examples& examples, int64_t per_step, bool is_shuffled) {
       // A row that is alone in its micro-batch shares only within itself.
       return RowSizes::of(examples, sharing, settings.micro_batch_size == 1 ? 1 : per_step,
                           is_shuffled);
     };
     const RowSizes eval = sizes_of(job.eval, job.eval.rows(), /*is_shuffled=*/true);
-    const int64_t per_step = settings.total_batch_size * settings.gradient_accumulation_steps;
     Workload work{job.command,
                   settings,
                   model.architecture(),
                   mesh,
                   device,
-                  trains ? sizes_of(job.train, per_step, settings.shuffle) : eval,
+                  trains ? sizes_of(job.train, settings.rows_per_step(), settings.shuffle) : eval,
                   trains ? eval : RowSizes()};
+    work.frozen = frozen;
+    if (job.prompts)
+      work.generated =
+          GenerationSizes::of(job.prompts->prompts, for_evaluation(settings), work.model);
+    work.add_method(sharing.is_on() && settings.micro_batch_size != 1);
+    if (work.rows.count == 0) work.rows = no_rows;
     work.device.add_what_is_allocated();
     job.budget = fit_to_memory(work, setup.backend().room(job.settings));
     if (work.device.is_tpu)
@@ -132,53 +178,36 @@ void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Met
   job.budget = budget_from_json(setup.from_first("fit", budget_to_json(job.budget)));
 }
 
+void fit_generation(const JobSetup& setup, Job& job, const ModelInput& model,
+                    const GenerationSizes& sizes) {
+  if (setup.process_group().is_first()) {
+    const MeshShape mesh = mesh_of(job.settings, setup.process_group().size());
+    Workload work{job.command,
+                  job.settings,
+                  model.architecture(),
+                  mesh,
+                  Device::claimed(setup.hardware(), mesh.ranks()),
+                  no_rows,
+                  {},
+                  sizes};
+    work.device.add_what_is_allocated();
+    job.budget = fit_to_memory(work, setup.backend().room(job.settings));
+  }
+  job.budget = budget_from_json(setup.from_first("fit", budget_to_json(job.budget)));
+}
+
 void add_weights(const JobSetup& setup, Job& job, const ModelInput& model) {
   job.model.weights = model.fetch_weights(job.command);
   setup.compare_weights(job.model, model, "model");
-  if (job.settings.ref_model.empty()) return;
-  const ModelInput reference = open_reference(job.settings, model);
-  ModelFiles files = reference.files();
+  const std::optional<ModelInput> other = open_reference(job.settings, model);
+  if (!other) return;
+  const ModelInput& reference = *other;
+  ModelFiles files = reference_files(reference, job.settings, model);
   files.weights = reference.fetch_weights(Command::train);
   setup.compare_weights(files, reference, "reference");
   if (setup.process_group().is_first())
     job.reference_checksum = identify_model(reference, files.weights, {}).checksum;
   job.reference = std::move(files);
-}
-
-ModelInput open_reference(const Settings& settings, const ModelInput& model) {
-  Settings own;
-  own.model = settings.ref_model;
-  own.add_tokens = settings.add_tokens;
-  own.add_special_tokens = settings.add_special_tokens;
-  own.max_length = settings.max_length;
-  own.seed = settings.seed;
-  // If the reference is the model that the earlier run started from, open it as that run did.
-  const auto run = recorded_run(settings.model);
-  bool may_be_drawn = false;
-  if (const Settings earlier = run ? recorded_settings(settings.model, *run) : Settings();
-      earlier.model == own.model) {
-    own = earlier;
-    may_be_drawn = true;
-    if (!run->model.commit.empty()) own.model_revision = run->model.commit;
-  }
-  try {
-    ModelInput reference(own, Command::eval);
-    const Architecture& shape = reference.architecture();
-    if (!reference.source().has_weights() && !may_be_drawn) reject("it has no weights.");
-    if (!tokenize_alike(reference.text(), model.text()))
-      reject("its tokenizer is not the model's.");
-    if (shape.vocabulary < model.architecture().vocabulary) {
-      reject("it has {}, and the model {}.", counted(shape.vocabulary, "token"),
-             format_count(model.architecture().vocabulary));
-    }
-    if (shape.has_learned_positions() && shape.positions < settings.max_length) {
-      reject("it has learned only {}. Lower --max_length.", counted(shape.positions, "position"));
-    }
-    return reference;
-  } catch (const InputError& error) {
-    reject("the reference {} cannot be used: {}\nPass --ref_model to use another.",
-           settings.ref_model, error.what());
-  }
 }
 
 void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Settings& settings,
@@ -198,10 +227,18 @@ Ending follow(const JobSetup& setup, const Job& job) {
   if (job.command == Command::train) {
     const Start start = Start::from_json(setup.from_first("start", {}));
     return start.is_finished ? Ending::finished
-                             : run_training(setup, job, start, nullptr, {}).ending;
+                             : run_training(setup, job, start, nullptr, nullptr, {}).ending;
   }
   const Mesh mesh = setup.make_mesh(job.settings);
-  load_and_evaluate(job, *make_method(job), mesh, setup.backend());
+  if (job.command == Command::chat) std::signal(SIGINT, SIG_IGN);  // Ctrl-C ends only an answer.
+  try {
+    if (only_generates(job.command)) {
+      follow_engine(*load_decoder(job, mesh, setup.backend()));
+    } else {
+      load_and_evaluate(job, *make_method(job), nullptr, mesh, setup.backend());
+    }
+  } catch (const UserCodeError&) {  // NOLINT(bugprone-empty-catch): rank 0 reports it
+  }
   return Ending::finished;
 }
 

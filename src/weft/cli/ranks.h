@@ -1,10 +1,11 @@
 #pragma once
 
 #include "weft/job/sharding.h"
+#include "weft/plan/workload.h"
 #include "weft/train/loop.h"
 #include "weft/train/method.h"
 
-// The setup stages that `train` and `eval` share, on any number of ranks.
+// The setup stages that `train`, `eval`, `generate` and `chat` share, on any number of ranks.
 
 namespace weft::cli {
 
@@ -16,8 +17,9 @@ Ending run_job(Command command, const Settings& settings,
 /// Opens the model, and resolves the settings that depend on it or on the cluster's hardware.
 ModelInput open_model(const JobSetup& setup, Settings& settings, Command command);
 
-/// Loads the data and prints its summary. Returns whether the training rows include chats.
-bool add_data(Job& job, const ModelInput& model);
+/// Loads the data, with its prompts if the job generates, and prints its summary. Returns whether
+/// the training rows include chats.
+bool add_data(Job& job, ModelInput& model);
 
 /// Checks that all hosts have the same data, and reports the sharding. Call it after `add_data`.
 void check_job(const JobSetup& setup, const Job& job, const ModelInput& model);
@@ -27,12 +29,13 @@ void check_job(const JobSetup& setup, const Job& job, const ModelInput& model);
 void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Method& method,
              bool computes = true);
 
-/// Fetches the weights of the model and of `ref_model`. A resumed run does not need them, unless it
-/// trains an adapter or on preference pairs.
-void add_weights(const JobSetup& setup, Job& job, const ModelInput& model);
+/// `fit_job` for `generate` and `chat`.
+void fit_generation(const JobSetup& setup, Job& job, const ModelInput& model,
+                    const GenerationSizes& sizes);
 
-/// Opens `ref_model`, which must accept the token ids of `model`.
-ModelInput open_reference(const Settings& settings, const ModelInput& model);
+/// Fetches the weights of the model and of its reference or teacher. A resumed run needs them only
+/// for an adapter, or if its method says so.
+void add_weights(const JobSetup& setup, Job& job, const ModelInput& model);
 
 /// Warns about unused partition rules, and prints the table for `print_sharding`.
 void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Settings& settings,

@@ -6,6 +6,7 @@
 #include "weft/data/local_cache.h"
 #include "weft/job/model_record.h"
 #include "weft/job/optimizer_choice.h"
+#include "weft/job/prompt_input.h"
 #include "weft/job/recall.h"
 #include "weft/job/summary.h"
 #include "weft/job/turn_tokens.h"
@@ -40,17 +41,23 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
   const int64_t examples = plan.data.examples;
   const Schedule& schedule = plan.schedule;
   const double epochs =
-      std::ceil(100.0 * schedule.total_steps / divide_up(examples, plan.rows_per_step)) / 100;
-  summarize("steps", fmt::format("{}, with a batch size of {} ({} epoch{})",
-                                 format_count(schedule.total_steps),
-                                 counted(std::min(plan.rows_per_step, examples), "row"), epochs,
-                                 epochs == 1 ? "" : "s"));
+      std::ceil(100.0 * schedule.total_steps / divide_up(examples, plan.rows_per_step) /
+                settings.num_iterations) /
+      100;
+  const int64_t rows = std::min(plan.rows_per_step, examples);
+  const std::string batch = settings.objective == "grpo"
+                                ? fmt::format("{} × {}", counted(rows, "prompt"),
+                                              counted(settings.group_size(), "sample"))
+                                : counted(rows, "row");
+  summarize("steps",
+            fmt::format("{}, with a batch size of {} ({} epoch{})",
+                        format_count(schedule.total_steps), batch, epochs, epochs == 1 ? "" : "s"));
   summarize("", describe_rate(settings, schedule));
   if (const std::string times = SaveEvalSchedule(settings, plan).describe_evaluations();
       !times.empty()) {
     summarize("", "an evaluation " + times);
   }
-  if (const int ranks = mesh.size(data_axes); plan.rows_per_step < ranks) {
+  if (const int ranks = mesh.size(data_axes); plan.rows_per_step * settings.group_size() < ranks) {
     summarize("", fmt::format("dp × fsdp is {}, so some ranks have no row to work on", ranks));
   }
   if (schedule.warmup_steps >= schedule.total_steps) {
@@ -68,7 +75,12 @@ void say_how_to_try(const Settings& settings, const ModelInput& model) {
   const char* launcher = std::getenv("WEFT_LAUNCHER");
   const std::string program = shell_word(launcher != nullptr ? launcher : "weft");
   const std::string folder = shell_word(settings.output_dir);
-  if (model.text().has_tokenizer()) {
+  if (model.architecture().is_classifier() && model.has_adapter())
+    log::info(
+        "transformers does not load an adapter's head. Merge it first:  {} export {} FOLDER "
+        "--merge",
+        program, folder);
+  if (model.text().has_tokenizer() && !model.architecture().is_classifier()) {
     log::info("Try it:  {} generate --model {} --prompt \"Hello\"", program, folder);
   } else {
     log::info("Try it:  {} eval --model {} --dataset {}", program, folder,
@@ -84,6 +96,9 @@ void say_finished(const Settings& settings, const RunState& state) {
       counted(state.schedule.total_steps, "step"), settings.output_dir,
       shell_word(settings.output_dir), settings.max_steps ? "max_steps" : "num_train_epochs",
       warmup_advice(settings, state));
+  if (settings.objective == "grpo")
+    log::info(
+        "weft compares only the names of rewards and tools, and does not notice edits to them.");
   if (const std::string advice = plateau_advice(settings, state); !advice.empty()) {
     log::info("{}.", advice);
   }
@@ -129,6 +144,20 @@ void refuse_outdated_model(const std::string& model) {
       "the model in {} is older than its checkpoint {}.\nFinish that run, or make a model of the "
       "checkpoint with `weft export {} FOLDER`.",
       model, newest.filename().string(), shell_word(model));
+}
+
+/// DPO is not checked, since it scores its pairs again for other weights.
+void record_reference(const Job& job, Start& start) {
+  const Settings& settings = job.settings;
+  const bool has_teacher = !settings.teacher_model.empty();
+  if (!job.reference || !(has_teacher || settings.keeps_reference())) return;
+  const std::string before = std::exchange(start.state.reference_checksum, job.reference_checksum);
+  if (before.empty() || before == job.reference_checksum || settings.resume_with_changes) return;
+  reject(
+      "the {} has other weights than when {} was saved.\nRestore them, pass --resume_with_changes "
+      "to resume anyway, or --resume never to start from scratch.",
+      has_teacher ? "teacher " + settings.teacher_model : "reference " + settings.ref_model,
+      start.checkpoint);
 }
 
 void open_run_outputs(Settings& settings, RunOutputs& outputs, const Stopwatch& stopwatch) {
@@ -181,6 +210,8 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   const std::unique_ptr<Method> method = make_method(job);
   job.settings.learning_rate = resolve_learning_rate(settings, model, *method);
   method->check_settings();
+  std::optional<TaskEnvironment> task;
+  if (output && job.generates()) task.emplace(job, model, setup.backend());
   summarize_mesh(job, model.architecture(), setup);
   check_job(setup, job, model);
 
@@ -190,7 +221,9 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   settle_trainable_tokens(setup, job, model, own_tokens, has_chats, !start.checkpoint.empty());
   fit_job(setup, job, model, *method, !start.is_finished);
   if (output && !start.is_finished) {
-    start.state.best_checkpoint.set_eval_data(job.eval, job.settings, start.state.progress.step);
+    start.state.best_checkpoint.set_eval_data(job.eval,
+                                              job.prompts ? job.prompts->prompts.digest() : "",
+                                              job.settings, start.state.progress.step);
     summarize_plan(settings, start.state, mesh_of(settings, setup.process_group().size()));
   }
   const bool is_from_scratch = start.checkpoint.empty();
@@ -203,6 +236,7 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   if (setup.from_first("needs source", needs_source) == true) add_weights(setup, job, model);
   if (output && is_from_scratch)
     start.state.model = identify_model(model, job.model.weights, settings);
+  if (output) record_reference(job, start);
   if (!job.reference) job.reference_checksum = start.state.model.checksum;
   setup.hand_out(job);
   if (!output) return follow(setup, job);
@@ -214,7 +248,8 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   }
   RunFolder folder(outputs, job, model, start, has_chats);
   if (outputs.uploader) outputs.uploader->repository().create();
-  const Outcome outcome = run_training(setup, job, start, &folder, stopwatch);
+  const Outcome outcome =
+      run_training(setup, job, start, &folder, task ? &*task : nullptr, stopwatch);
   print(outcome.profile);
   say_how_it_ended(outcome, settings, model, start.state.schedule.total_steps, stopwatch.seconds());
   return outcome.ending;

@@ -144,6 +144,12 @@ Bins best_bins(const Packing& packing, const Rows& rows) {
 
 }  // namespace
 
+Rows all_rows(const Examples& examples) {
+  Rows rows(examples.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
 std::vector<ExampleView> views_of(const Examples& examples, std::span<const int64_t> rows) {
   std::vector<ExampleView> views;
   for (const int64_t index : examples.in_rows(rows)) views.push_back(examples[index]);
@@ -165,7 +171,8 @@ int64_t computed_tokens(const Examples& examples, std::span<const int64_t> rows,
 }
 
 int64_t RowOrder::steps_before(Position position) const {
-  return (position.epoch + 1) * steps_per_epoch() - divide_up(rows_ - position.row, rows_per_step_);
+  return (position.epoch + 1) * steps_per_epoch() -
+         divide_up(rows_ - position.row, rows_per_step_) * iterations_ + position.iteration;
 }
 
 Rows RowOrder::take(Position& position) {
@@ -182,13 +189,14 @@ Rows RowOrder::take(Position& position) {
   }
   const int64_t begin = position.row;
   const int64_t end = std::min(begin + rows_per_step_, rows_);
-  position = end < rows_ ? Position{epoch_, end} : Position{epoch_ + 1, 0};
+  if (++position.iteration >= iterations_)
+    position = end < rows_ ? Position{epoch_, end} : Position{epoch_ + 1, 0};
   return {order_.begin() + begin, order_.begin() + end};
 }
 
 RankShare distribute_rows(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
                           const MicroBatchLimit& limit, const PrefixSharing& sharing) {
-  RankShare share;
+  RankShare share{.rows = rows};
   for (const int64_t index : examples.in_rows(rows)) {
     ++share.examples;
     share.tokens += examples.entry(index).length;
@@ -204,12 +212,6 @@ RankShare distribute_rows(const Examples& examples, const Rows& rows, const Mesh
     share.of_all_ranks.emplace_back(first, first + ranks);
   }
   return share;
-}
-
-Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
-                 const PrefixSharing& sharing, bool in_runs) {
-  return make_batch(views_of(examples, rows),
-                    {place.index(Axis::sp), place.shape.size(Axis::sp), in_runs}, sharing);
 }
 
 StaticShape static_shape_for(const Examples& examples, const MeshShape& mesh, int64_t tokens) {

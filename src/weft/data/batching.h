@@ -14,6 +14,7 @@ using Rows = Indices;
 struct Position {
   int64_t epoch = 0;
   int64_t row = 0;
+  int64_t iteration = 0;  ///< the steps already made on the next rows, with `num_iterations`
 };
 
 /// Chooses each step's rows: every row once per epoch, with a smaller last batch for the remainder.
@@ -21,11 +22,12 @@ struct Position {
 /// Checkpoints rely on the order, which must never change.
 class RowOrder {
  public:
-  /// Without a seed the rows come in file order.
-  RowOrder(int64_t rows, int64_t rows_per_step, std::optional<uint64_t> seed)
-      : rows_(rows), rows_per_step_(rows_per_step), seed_(seed) {}
+  /// Without a seed the rows come in file order. Each batch is used for `iterations` steps.
+  RowOrder(int64_t rows, int64_t rows_per_step, std::optional<uint64_t> seed,
+           int64_t iterations = 1)
+      : rows_(rows), rows_per_step_(rows_per_step), seed_(seed), iterations_(iterations) {}
 
-  int64_t steps_per_epoch() const { return divide_up(rows_, rows_per_step_); }
+  int64_t steps_per_epoch() const { return divide_up(rows_, rows_per_step_) * iterations_; }
 
   /// Counts back from the end of the epoch, since earlier steps may have had another batch size.
   int64_t steps_before(Position position) const;
@@ -37,6 +39,7 @@ class RowOrder {
   int64_t rows_;
   int64_t rows_per_step_;
   std::optional<uint64_t> seed_;
+  int64_t iterations_;
   int64_t epoch_ = -1;
   Rows order_;
 };
@@ -49,6 +52,7 @@ struct RankShare {
   int64_t targets = 0;              ///< summed over all ranks
   /// For each micro-batch, the rows of each rank along the data axes.
   std::vector<std::vector<Rows>> of_all_ranks;
+  Rows rows;  ///< of all ranks, in the step's order
 };
 
 /// The size limits of one rank's micro-batch.
@@ -62,6 +66,8 @@ struct MicroBatchLimit {
 RankShare distribute_rows(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
                           const MicroBatchLimit& limit, const PrefixSharing& sharing = {});
 
+Rows all_rows(const Examples& examples);
+
 std::vector<ExampleView> views_of(const Examples& examples, std::span<const int64_t> rows);
 
 /// A batch keeps indices and labels for every token of every row. To bound their memory, its rows
@@ -72,10 +78,6 @@ inline constexpr int64_t most_sharing_factor = 32;
 /// `most_sharing_factor` requires. No sequence shard has more than its even part of them.
 int64_t computed_tokens(const Examples& examples, std::span<const int64_t> rows,
                         const PrefixSharing& sharing, int shards = 1);
-
-/// `in_runs` is `SequenceShard::is_run`.
-Batch make_batch(const Examples& examples, const Rows& rows, const MeshCoordinate& place,
-                 const PrefixSharing& sharing = {}, bool in_runs = false);
 
 /// In a compiled step, a sequence shard's length is a multiple of this, to match a TPU's tiles.
 inline constexpr int64_t static_shape_multiple = 128;

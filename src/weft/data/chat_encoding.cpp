@@ -51,6 +51,14 @@ std::vector<TokenId> encode_chat_prompt(const Tokenizer& tokenizer, const ChatTe
   return encode_with_breaks(tokenizer, prompt, std::ssize(prompt.text), {}).ids;
 }
 
+std::vector<TokenId> encode_rest_of_prompt(const Tokenizer& tokenizer, const ChatText& prompt,
+                                           int64_t from) {
+  const auto [ids, offsets] =
+      encode_with_breaks(tokenizer, prompt, std::ssize(prompt.text), {from});
+  const auto first = std::ranges::lower_bound(offsets, from, {}, &Range::begin);
+  return {ids.begin() + (first - offsets.begin()), ids.end()};
+}
+
 std::vector<EncodedExample> encode_chat(const Tokenizer& tokenizer, const ChatText& chat) {
   const int64_t size = std::ssize(chat.text);
   Encoding whole = encode_with_breaks(tokenizer, chat, size, {});

@@ -66,13 +66,17 @@ Json history_messages(const Json& row, const RowShape& shape) {
   return messages;
 }
 
-Json alpaca_messages(const Json& row, const RowShape& shape) {
-  Json messages = history_messages(row, shape);
+std::string alpaca_request(const Json& row, const RowShape& shape) {
   std::string request = shape.text(row, "instruction");
   if (shape.find_filled(row, "input") != nullptr) {
     request += (request.empty() ? "" : "\n\n") + shape.text(row, "input");
   }
-  messages.push_back(message("user", request));
+  return request;
+}
+
+Json alpaca_messages(const Json& row, const RowShape& shape) {
+  Json messages = history_messages(row, shape);
+  messages.push_back(message("user", alpaca_request(row, shape)));
   messages.push_back(message("assistant", shape.text(row, "output")));
   return messages;
 }

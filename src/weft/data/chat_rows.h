@@ -13,6 +13,9 @@ Chat chat_of(Json messages, const Json& row, const RowShape& shape);
 /// The turns in an Alpaca row's `history`.
 Json history_messages(const Json& row, const RowShape& shape);
 
+/// An Alpaca row's instruction and input.
+std::string alpaca_request(const Json& row, const RowShape& shape);
+
 /// An Alpaca row's history, instruction, input and output.
 Json alpaca_messages(const Json& row, const RowShape& shape);
 

@@ -2,6 +2,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/version.h"
+#include "weft/data/prompt_encoder.h"
 
 namespace weft {
 namespace {
@@ -29,7 +30,8 @@ Json key_of(std::span<const DataFile> files, const DatasetOptions& options, cons
               reading.max_rows.value_or(0),
               reading.objective,
               reading.implied_objective,
-              reading.is_text_field};
+              reading.is_text_field,
+              options.prompts != nullptr ? options.prompts->fingerprint() : Json()};
   for (const DataFile& file : files) {
     const auto content = cache.fingerprint(file, /*may_read=*/!reading.max_rows);
     if (!content) return nullptr;
@@ -84,7 +86,7 @@ Dataset read_dataset(std::string name, std::span<const DataFile> files,
   data.was_cached = tokens != nullptr;
   if (!tokens) {
     TokenFileWriter writer(cache.writable_folder());
-    const RowEncoder encoder(text, options.vocabulary, options.scope);
+    const RowEncoder encoder(text, options.vocabulary, options.scope, options.prompts);
     data.report = tokenize(files, options.tokenizing, encoder, writer);
     if (writer.is_empty()) refuse_as_empty(data, options.tokenizing.max_length);
     const bool shows_time = data.report.has_chats && text.chat_template().uses_clock();

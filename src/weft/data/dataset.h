@@ -11,6 +11,7 @@ struct DatasetOptions {
   int64_t vocabulary;
   LossScope scope;
   bool overwrite_cache = false;
+  const PromptEncoder* prompts = nullptr;  ///< for a method that may use rows as prompts
 };
 
 /// The tokenized examples of some data files.

@@ -59,6 +59,15 @@ ExampleView Examples::operator[](int64_t index) const {
   return part->tokens->view(*entry);
 }
 
+Examples Examples::in_memory(std::span<const ExampleView> examples) {
+  return Examples({{TokenFile::in_memory(examples)}});
+}
+
+Json Examples::fields(int64_t index) const {
+  const auto [part, entry] = find(index);
+  return part->tokens->fields(*entry);
+}
+
 Origin Examples::origin(int64_t index) const {
   const auto [part, entry] = find(index);
   return {part->files.at(entry->file), part->units.at(entry->file), entry->line};

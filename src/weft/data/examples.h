@@ -32,6 +32,9 @@ class Examples {
   /// All examples of the parts, in order.
   explicit Examples(std::vector<Part> parts);
 
+  /// Copies of examples that come from no file, such as samples.
+  static Examples in_memory(std::span<const ExampleView> examples);
+
   /// The `chosen` examples, in that order. With `row_ends` they are packed: each value is the index
   /// at which a row ends.
   Examples select(Indices chosen, Indices row_ends = {}) const;
@@ -39,6 +42,8 @@ class Examples {
   int64_t size() const { return size_; }
   ExampleView operator[](int64_t index) const;
   Origin origin(int64_t index) const;
+  /// See `TokenFile::fields`.
+  Json fields(int64_t index) const;
   /// An example's length and number of targets, without reading its tokens.
   const TokenEntry& entry(int64_t index) const { return *find(index).second; }
 

@@ -1,8 +1,10 @@
 #include "weft/data/marks.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/data/fields.h"
 
 namespace weft {
@@ -28,12 +30,6 @@ std::optional<bool> as_flag(const Json& value) {
   return std::nullopt;
 }
 
-bool is_true_or_false(const Json& value) {
-  return value.is_boolean() ||
-         (value.is_string() && as_flag(value) &&
-          value.get_ref<const std::string&>().find_first_of("01") == std::string::npos);
-}
-
 bool read_flag(const Json& value, std::string_view key) {
   const std::optional<bool> flag = as_flag(value);
   if (!flag) reject("\"{}\" is {}; expected 0 or 1.", key, describe(value));
@@ -41,6 +37,36 @@ bool read_flag(const Json& value, std::string_view key) {
 }
 
 }  // namespace
+
+bool is_true_or_false(const Json& value) {
+  return value.is_boolean() ||
+         (value.is_string() && as_flag(value) &&
+          value.get_ref<const std::string&>().find_first_of("01") == std::string::npos);
+}
+
+bool read_rating(const Json& row, const RowShape& shape) {
+  const Json& label = shape.get(row, "label");
+  if (const std::optional<bool> flag = as_flag(label)) return *flag;
+  reject("\"{}\" is {}; expected true for a good answer, or false for a bad one.",
+         shape.columns.at("label"), describe(label));
+}
+
+Json read_class(const Json& row, const RowShape& shape) {
+  Json label = shape.get(row, "label");
+  if (label.is_boolean()) return label.get<bool>() ? 1 : 0;
+  if (label.is_string()) {
+    const std::string text(trimmed(label.get_ref<const std::string&>()));
+    const bool may_be_number = text.find_first_not_of("0123456789+-.eE") == std::string::npos;
+    label = may_be_number && Json::accept(text) ? Json::parse(text) : Json(text);
+  }
+  if (label.is_structured() || is_blank_text(label)) {
+    reject("\"{}\" is {}; expected one class's name or number, or a number to predict.",
+           shape.columns.at("label"), describe(label));
+  }
+  const double number = label.is_number_float() ? label.get<double>() : 0.5;
+  return number == std::trunc(number) && std::abs(number) < 0x1p53 ? Json(std::llround(number))
+                                                                   : label;
+}
 
 void read_loss_marks(Json& message) {
   bool is_learnt = true;
@@ -79,7 +105,8 @@ void refuse_bad_answer(const Json& row, const RowShape& shape) {
   if (label == nullptr || as_flag(*label) != false) return;
   reject(
       "\"{}\" is {}, which marks the answer as bad, and SFT would learn it as a good one.\nPass "
-      "--on_bad_row skip to learn only the good answers, or add label= to --columns if the column "
+      "--objective kto to learn from both kinds, or --on_bad_row skip to learn only the good "
+      "answers, or add label= to --columns if the column "
       "means something else.",
       shape.columns.at("label"), describe(*label));
 }

@@ -17,6 +17,15 @@ void refuse_marked_part(const Json& part);
 /// Whether a row's `label` could be a good-or-bad rating, as for KTO, rather than a class label.
 bool may_be_rating(const Json& label);
 
+/// A boolean, or a table's word for one.
+bool is_true_or_false(const Json& value);
+
+/// Whether the row's `label` rates its answer as good.
+bool read_rating(const Json& row, const RowShape& shape);
+
+/// The row's `label`, as a name, an integer, or a number that is not whole.
+Json read_class(const Json& row, const RowShape& shape);
+
 /// An InputError if the row's `label` rates its answer as bad.
 void refuse_bad_answer(const Json& row, const RowShape& shape);
 

@@ -33,6 +33,7 @@ class ModelText {
     std::string eos_token;    ///< overrides the tokenizer's, unless empty
     Json template_variables;  ///< `chat_template_kwargs`
     std::string time;         ///< for the template, in ISO 8601; empty for the current time
+    Json tools;               ///< the schemas of the `tools` setting, for prompts; null without it
     bool has_towers = false;  ///< for images or audio, which its users' rows may then refer to
   };
 

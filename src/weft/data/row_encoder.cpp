@@ -5,8 +5,10 @@
 #include "weft/base/format.h"
 #include "weft/data/chat_encoding.h"
 #include "weft/data/chat_rows.h"
+#include "weft/data/fields.h"
 #include "weft/data/marks.h"
 #include "weft/data/messages.h"
+#include "weft/data/prompt_encoder.h"
 #include "weft/data/token_rows.h"
 #include "weft/settings/setting_info.h"
 
@@ -30,7 +32,47 @@ Json turns_in(const Json& row, const RowShape& shape, const char* column, const 
   return read_turns(shape.get(row, column), shape.columns.at(column), role);
 }
 
-/// Without its image, a row would teach the model to describe what it cannot see.
+/// The prompt of a row whose prompt and completion are plain text; otherwise nothing.
+std::optional<std::string> plain_prompt_in(const Json& row, const RowShape& shape) {
+  if (shape.kind != RowKind::prompt_completion) return std::nullopt;
+  const Json& prompt = shape.get(row, "prompt");
+  if (prompt.is_array() || shape.get(row, "completion").is_array() || is_cell_of_messages(prompt))
+    return std::nullopt;
+  std::string text = shape.text(row, "prompt");
+  require_no_chat_columns(row, shape, text,
+                          fmt::format("instruction={},output={}", shape.columns.at("prompt"),
+                                      shape.columns.at("completion")));
+  return text;
+}
+
+/// With the number of messages in its `prompt` column, or 0 if it has none.
+std::pair<Chat, size_t> chat_in(const Json& row, const RowShape& shape) {
+  if (shape.kind == RowKind::alpaca) return {chat_of(alpaca_messages(row, shape), row, shape), 0};
+  if (shape.kind != RowKind::prompt_completion) {
+    const char* column = shape.kind == RowKind::messages ? "messages" : "conversations";
+    return {chat_of(messages_in(row, shape, column), row, shape), 0};
+  }
+  Json messages = turns_in(row, shape, "prompt", "user");
+  const Json completion = turns_in(row, shape, "completion", "assistant");
+  messages.insert(messages.end(), completion.begin(), completion.end());
+  const Chat chat = chat_of(std::move(messages), row, shape);
+  return {chat, chat.messages.size() - completion.size()};
+}
+
+EncodedExample without_targets(const std::vector<TokenId>& ids, Json fields) {
+  return {.ids = ids,
+          .labels = std::vector(ids.size(), TokenId{no_target}),
+          .fields = std::move(fields)};
+}
+
+EncodedRow row_of(EncodedExample example) {
+  EncodedRow row;
+  row.examples.push_back(std::move(example));
+  return row;
+}
+
+}  // namespace
+
 void refuse_media(const Json& row, const RowShape& shape) {
   for (const std::string& column : shape.unused_columns(row)) {
     const Json& value = row[column];
@@ -44,14 +86,6 @@ void refuse_media(const Json& row, const RowShape& shape) {
   }
 }
 
-EncodedRow row_of(EncodedExample example) {
-  EncodedRow row;
-  row.examples.push_back(std::move(example));
-  return row;
-}
-
-}  // namespace
-
 Encoding encode_plain_text(const Tokenizer& tokenizer, std::string_view text) {
   Encoding encoding = tokenizer.encode(text, true);
   auto& [ids, offsets] = encoding;
@@ -63,9 +97,12 @@ Encoding encode_plain_text(const Tokenizer& tokenizer, std::string_view text) {
 }
 
 EncodedRow RowEncoder::encode(const Json& row, const RowShape& shape) const {
+  if (shape.use == RowUse::prompt) {
+    const Prompt prompt = prompts_->from_row(row, shape.is_table);
+    return {{without_targets(prompt.ids, prompt.fields())}, prompt.is_chat};
+  }
   if (text_.source().has_towers) refuse_media(row, shape);
   if (shape.kind == RowKind::tokens) return read_token_row(row, shape, vocabulary_, scope_);
-  refuse_bad_answer(row, shape);
   EncodedRow encoded = from_untokenized(row, shape);
   for (const EncodedExample& example : encoded.examples) {
     check_vocabulary(example.ids, tokenizer(), vocabulary_);
@@ -74,19 +111,21 @@ EncodedRow RowEncoder::encode(const Json& row, const RowShape& shape) const {
 }
 
 EncodedRow RowEncoder::from_untokenized(const Json& row, const RowShape& shape) const {
-  switch (shape.kind) {
-    case RowKind::messages:
-      return from_chat(chat_of(messages_in(row, shape, "messages"), row, shape));
-    case RowKind::sharegpt:
-      return from_chat(chat_of(messages_in(row, shape, "conversations"), row, shape));
-    case RowKind::alpaca:
-      if (are_empty(row, shape, "instruction", "output")) return {};
-      return from_chat(chat_of(alpaca_messages(row, shape), row, shape));
-    case RowKind::prompt_completion: return from_prompt(row, shape);
-    case RowKind::pair: return from_pair(row, shape);
-    case RowKind::chosen: return from_chosen(row, shape);
-    default: return from_text(shape.text(row, "text"));
+  if (shape.kind == RowKind::classified) return from_classified(row, shape);
+  if (shape.use == RowUse::usual) refuse_bad_answer(row, shape);
+  if (shape.kind == RowKind::pair) return from_pair(row, shape);
+  if (shape.kind == RowKind::chosen) return from_chosen(row, shape);
+  if (shape.kind == RowKind::text) return from_text(shape.text(row, "text"));
+  if (are_empty(row, shape, "instruction", "output") ||
+      are_empty(row, shape, "prompt", "completion"))
+    return {};
+  if (shape.use == RowUse::rated) return from_rated(row, shape);
+  if (const std::optional<std::string> prompt = plain_prompt_in(row, shape)) {
+    return row_of(from_completed_text(*prompt + shape.text(row, "completion"),
+                                      scope_.completions_only ? std::ssize(*prompt) : 0));
   }
+  const auto [chat, prompt_messages] = chat_in(row, shape);
+  return from_chat(chat, prompt_messages);
 }
 
 void RowEncoder::open_text(std::vector<TokenId>& ids) const {
@@ -112,23 +151,31 @@ EncodedRow RowEncoder::from_text(const std::string& text) const {
   return row_of(std::move(encoded));
 }
 
-EncodedRow RowEncoder::from_prompt(const Json& row, const RowShape& shape) const {
-  if (are_empty(row, shape, "prompt", "completion")) return {};
-  const Json& prompt = shape.get(row, "prompt");
-  if (!prompt.is_array() && !shape.get(row, "completion").is_array() &&
-      !is_cell_of_messages(prompt)) {
-    const std::string start = shape.text(row, "prompt");
-    require_no_chat_columns(row, shape, start,
-                            fmt::format("instruction={},output={}", shape.columns.at("prompt"),
-                                        shape.columns.at("completion")));
-    return row_of(from_completed_text(start + shape.text(row, "completion"),
-                                      scope_.completions_only ? std::ssize(start) : 0));
+/// The rating is for the completion, or else for the chat's last turn.
+EncodedRow RowEncoder::from_rated(const Json& row, const RowShape& shape) const {
+  const std::optional<std::string> prompt = plain_prompt_in(row, shape);
+  EncodedRow encoded{.is_chat = !prompt};
+  if (prompt) {
+    encoded.examples = {with_answer(*prompt, shape.text(row, "completion"))};
+  } else {
+    const auto [chat, prompt_messages] = chat_in(row, shape);
+    encoded.examples = {
+        with_answer(chat, prompt_messages > 0 ? prompt_messages : chat.messages.size() - 1)};
   }
-  Json messages = turns_in(row, shape, "prompt", "user");
-  const Json completion = turns_in(row, shape, "completion", "assistant");
-  messages.insert(messages.end(), completion.begin(), completion.end());
-  const Chat chat = chat_of(std::move(messages), row, shape);
-  return from_chat(chat, chat.messages.size() - completion.size());
+  encoded.examples.front().fields = {{"label", read_rating(row, shape)}};
+  return encoded;
+}
+
+/// With no EOS but the tokenizer's own, as transformers' pipelines will give it.
+EncodedRow RowEncoder::from_classified(const Json& row, const RowShape& shape) const {
+  const std::string text = shape.text(row, "text");
+  if (text.empty()) return {};
+  return row_of(without_targets(encode_plain_text(tokenizer(), text).ids,
+                                {{"label", read_class(row, shape)}}));
+}
+
+EncodedExample RowEncoder::with_answer(const std::string& prompt, const std::string& answer) const {
+  return sides_of(TextPair{prompt, {prompt + answer, prompt + answer}}).front();
 }
 
 /// Each side is encoded in full. Both answers start at the first position where either side differs
@@ -146,31 +193,45 @@ std::array<EncodedExample, 2> RowEncoder::sides_of(const TextPair& pair) const {
   return sides;
 }
 
+EncodedExample RowEncoder::with_answer(const Chat& chat, size_t prompt_messages) const {
+  std::vector<ChatText> texts = text_.chat_template().render_examples(chat, {prompt_messages});
+  if (texts.empty()) return {};
+  // As in TRL, the last answer includes everything that the template writes after it.
+  ChatText& text = texts.back();
+  if (!text.targets.empty() && !chat.messages.back().contains("weight"))
+    text.targets.back().end = std::ssize(text.text);
+  std::vector<EncodedExample> examples = encode_chat(tokenizer(), text);
+  if (texts.size() > 1 || examples.size() > 1) {
+    reject(
+        "a side of the pair has several answers, and the chat template rewrites the earlier "
+        "ones, so no single text holds them as they would be generated. Keep one answer on each "
+        "side.");
+  }
+  return examples.empty() ? EncodedExample() : std::move(examples.front());
+}
+
 std::array<EncodedExample, 2> RowEncoder::sides_of(const ChatPair& pair) const {
-  const auto encode_side = [&](const Chat& side) {
-    std::vector<ChatText> texts =
-        text_.chat_template().render_examples(side, {pair.prompt_messages});
-    // As in TRL, the last answer includes everything that the template writes after it.
-    ChatText& text = texts.back();
-    if (!text.targets.empty() && !side.messages.back().contains("weight"))
-      text.targets.back().end = std::ssize(text.text);
-    std::vector<EncodedExample> examples = encode_chat(tokenizer(), text);
-    if (texts.size() > 1 || examples.size() > 1) {
-      reject(
-          "a side of the pair has several answers, and the chat template rewrites the earlier "
-          "ones, so no single text holds them as they would be generated. Keep one answer on each "
-          "side.");
-    }
-    return examples.empty() ? EncodedExample() : std::move(examples.front());
-  };
-  return {encode_side(pair.sides[0]), encode_side(pair.sides[1])};
+  return {with_answer(pair.sides[0], pair.prompt_messages),
+          with_answer(pair.sides[1], pair.prompt_messages)};
 }
 
 EncodedRow RowEncoder::from_pair(const Json& row, const RowShape& shape) const {
   if (are_empty(row, shape, "chosen", "rejected")) return {};
   const auto pair = read_pair(row, shape);
   auto sides = std::visit([&](const auto& each) { return sides_of(each); }, pair);
+  if (shape.use == RowUse::rated) {
+    sides[0].fields = {{"label", true}};
+    sides[1].fields = {{"label", false}};
+    return {{sides.begin(), sides.end()}, std::holds_alternative<ChatPair>(pair)};
+  }
   EncodedExample both{.rejected = std::ssize(sides[0].ids)};
+  if (const Json* margin = shape.find_filled(row, "margin")) {
+    const Json number =
+        Json::parse(text_of(*margin).value_or(""), nullptr, /*allow_exceptions=*/false);
+    if (!number.is_number())
+      reject("\"{}\" is {}; expected a number.", shape.columns.at("margin"), describe(*margin));
+    both.fields = {{"margin", number}};
+  }
   for (EncodedExample& side : sides) {
     if (side.ids.empty()) return {};
     side.labels.front() = no_target;

@@ -3,7 +3,9 @@
 #include <ranges>
 
 #include "weft/data/fields.h"
+#include "weft/data/marks.h"
 #include "weft/data/messages.h"
+#include "weft/data/prompt_encoder.h"
 
 namespace weft {
 namespace {
@@ -32,6 +34,8 @@ std::vector<FedRow> RowFeed::next_round() {
 /// A row may have both `messages` and a preference pair. `trl sft` and `trl dpo` would each train
 /// on their own columns of it.
 std::string RowFeed::objective_for(const Json& row, const std::string& file) const {
+  if (options_.objective == "kto") return "auto";
+  if (options_.objective == "distill") return "sft";
   if (options_.objective != "auto" || (!options_.columns.empty() && !options_.is_text_field))
     return options_.objective;
   const Json* messages = find_field(row, "messages");
@@ -67,6 +71,25 @@ bool RowFeed::do_columns_apply(const Json& row) const {
 }
 
 RowShape RowFeed::shape_of(const Json& row, const std::string& file) const {
+  const std::string& objective = options_.objective;
+  const bool is_table = file_->source->is_table();
+  if (objective == "grpo" ||
+      (objective == "distill" && encoder_.prompts().has_answer(row, is_table) == false)) {
+    return {RowKind::prompt_completion, {}, !options_.columns.empty(), is_table, RowUse::prompt};
+  }
+  RowShape shape = shape_with_answers(row, file);
+  const Json* label = shape.kind == RowKind::classified ? nullptr : shape.find(row, "label");
+  if (objective == "kto" && label == nullptr && shape.kind != RowKind::pair) {
+    reject(
+        "KTO needs an answer with a \"label\" of true or false, or a pair of chosen and "
+        "rejected.\nName your columns with --columns, such as --columns label=is_good.");
+  }
+  if (objective == "kto" || (objective == "auto" && label != nullptr && is_true_or_false(*label)))
+    shape.use = RowUse::rated;
+  return shape;
+}
+
+RowShape RowFeed::shape_with_answers(const Json& row, const std::string& file) const {
   RowShape shape = detect_shape(row, do_columns_apply(row) ? options_.columns : Mapping(),
                                 objective_for(row, file));
   shape.is_table = file_->source->is_table();
@@ -96,8 +119,10 @@ std::optional<FedRow> RowFeed::next_row() {
                                        open_rows(file.fetch(), file.name, options_.sample_by));
   }
   const bool continues = raw->continues;
-  FedRow row{file_, *std::move(raw), std::exchange(is_inside_text_, continues) || continues};
+  FedRow row{file_, *std::move(raw), file_->rows,
+             std::exchange(is_inside_text_, continues) || continues};
   if (!continues) ++rows_;
+  if (!continues) ++file_->rows;
   if (!file_->shape) {
     row.fault = attempt(
         [&] { file_->shape = shape_of(file_->source->parse(row.raw), files_[file_->index].name); });

@@ -22,12 +22,14 @@ struct ReadOptions {
 struct OpenFile {
   int32_t index;
   std::unique_ptr<RowSource> source;
+  int64_t rows = 0;
   std::optional<RowShape> shape;  ///< detected from the file's first good row
 };
 
 struct FedRow {
   std::shared_ptr<const OpenFile> file;
   RawRow raw;
+  int64_t number;            ///< in its file, from 0
   bool is_part;              ///< the row is one part of a long text
   std::exception_ptr fault;  ///< why detecting the file's shape from this row failed
 };
@@ -47,6 +49,7 @@ class RowFeed {
  private:
   std::optional<FedRow> next_row();
   RowShape shape_of(const Json& row, const std::string& file) const;
+  RowShape shape_with_answers(const Json& row, const std::string& file) const;
   std::string objective_for(const Json& row, const std::string& file) const;
   bool do_columns_apply(const Json& row) const;
 

@@ -20,6 +20,7 @@ struct RowCounts {
 struct RowReport {
   RowCounts counts;
   std::set<RowKind> kinds;
+  std::set<RowUse> uses;
   bool has_chats = false;
   bool has_text_files = false;
   bool has_renamed_columns = false;

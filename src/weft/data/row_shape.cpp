@@ -32,10 +32,10 @@ Names with_chat_columns(Names names) {
 }
 
 /// In order of precedence.
-const std::array<Candidate, 8> candidates{{
+const std::array<Candidate, 9> candidates{{
     {RowKind::pair,
      {"chosen", "rejected"},
-     with_chat_columns({"prompt", "instruction", "input", "history"})},
+     with_chat_columns({"prompt", "instruction", "input", "history", "margin"})},
     {RowKind::tokens,
      {"input_ids"},
      {"attention_mask", "labels", "completion_mask", "assistant_masks", "loss_mask", "seq_lengths",
@@ -45,6 +45,7 @@ const std::array<Candidate, 8> candidates{{
     {RowKind::prompt_completion, {"prompt", "completion"}, with_chat_columns({"label"})},
     {RowKind::alpaca, {"instruction", "output"}, with_chat_columns({"input", "history", "label"})},
     {RowKind::text, {"text"}, {}},
+    {RowKind::classified, {"text", "label"}, {}},
     {RowKind::chosen,
      {"chosen", "rejected"},
      with_chat_columns({"prompt", "instruction", "input", "history"})},
@@ -233,7 +234,9 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
       !names_sides && ((!renamed.empty() && (has("completion") || has("output"))) ||
                        (chosen != nullptr && chosen->is_boolean()));
   const auto serves = [&](RowKind kind) {
-    if (objective == "dpo") return kind == RowKind::pair;
+    if (kind == RowKind::classified) return objective == "classify" || objective == "reward";
+    if (objective == "classify") return false;
+    if (objective == "dpo" || objective == "reward") return kind == RowKind::pair;
     if (objective == "auto") return kind != RowKind::chosen && (kind != RowKind::pair || !is_other);
     // In a row that also has a preference pair, ShareGPT's turns are only the prompt.
     return kind != RowKind::pair &&
@@ -247,8 +250,9 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
     for (const auto& column : renamed) {
       if (!is_left_out(column) && !has(column.second)) shape.get(row, column.first);
     }
-    adapt_optional_columns(shape, row, renamed);
+    if (candidate.kind != RowKind::classified) adapt_optional_columns(shape, row, renamed);
     if (candidate.has("chosen")) adapt_to_pairs(shape, row);
+    if (objective != "reward") shape.columns.erase("margin");
     const auto present = [&](const std::string& name) { return shape.find(row, name) != nullptr; };
     if (std::ranges::all_of(candidate.required, present)) return shape;
     const auto named = [&](const std::string& name) { return has(shape.columns[name]); };
@@ -257,7 +261,13 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
   }
   if (with_nulls) return *with_nulls;
   if (first && !renamed.empty()) return *first;
-  if (objective == "dpo") {
+  if (objective == "classify") {
+    reject(
+        "a classifier needs text and label, and the row's columns are {}.\nName yours with "
+        "--columns, such as --columns text=review,label=stars.",
+        list_columns(row));
+  }
+  if (objective == "dpo" || objective == "reward") {
     reject(
         "the objective needs preference pairs, and the row's columns are {}; expected chosen and "
         "rejected.\nName yours "
@@ -268,6 +278,43 @@ RowShape detect_shape(const Json& row, const Mapping& renamed, std::string_view 
   reject("the row's columns are {}; expected {}.\n{}.", list_columns(row), known_columns,
          columns.empty() ? "Convert the rows to one of those, or name yours with --columns"
                          : "Name yours with --columns, such as --columns " + columns);
+}
+
+RowShape detect_prompt_shape(const Json& row, const Mapping& renamed) {
+  for (const bool needs_answer : {true, false}) {
+    for (const Candidate& candidate : candidates) {
+      if (candidate.has("text") || candidate.kind == RowKind::chosen || !covers(candidate, renamed))
+        continue;
+      RowShape shape = shape_of(candidate, renamed);
+      for (const auto& column : renamed) {
+        if (!is_left_out(column) && find_field(row, column.second) == nullptr)
+          shape.get(row, column.first);
+      }
+      adapt_optional_columns(shape, row, renamed);
+      if (candidate.has("chosen")) adapt_to_pairs(shape, row);
+      const auto is_there = [&](const std::string& name) {
+        const Json* value = shape.find(row, name);
+        return (value != nullptr && !value->is_boolean()) ||
+               (!needs_answer && is_among(name, "completion output"));
+      };
+      if (std::ranges::all_of(candidate.required, is_there)) return shape;
+    }
+  }
+  for (const char* column : {"messages", "prompt", "instruction", "input_ids"}) {
+    const std::string name = renamed.contains(column) ? renamed.at(column) : column;
+    if (find_field(row, name) != nullptr)
+      reject("\"{}\" is {}.", name, describe(*find_field(row, name)));
+  }
+  const std::string prompt = first_named(row, {"question", "query", "problem", "input", "text"});
+  const std::string answer = first_named(row, {"answer", "response", "solution", "target"});
+  const std::string own = prompt.empty() ? "question" : prompt;
+  reject(
+      "the row's columns are {}; expected prompt, messages, instruction or input_ids.\nName yours "
+      "with --columns, such as --columns {}.",
+      list_columns(row),
+      answer.empty() ? fmt::format("{}, or to put it in the chat template --columns {}",
+                                   shell_word("prompt=" + own), shell_word("instruction=" + own))
+                     : suggest_pair(own, answer));
 }
 
 }  // namespace weft

@@ -61,6 +61,25 @@ std::shared_ptr<const TokenFile> TokenFile::open(const Path& path) {
   return file->summary_["bytes"].get<std::string>() == file->checksum_of_bytes() ? file : nullptr;
 }
 
+std::shared_ptr<const TokenFile> TokenFile::in_memory(std::span<const ExampleView> examples) {
+  const std::shared_ptr<TokenFile> file(new TokenFile());
+  std::vector<int32_t>& words = file->own_words_;
+  int64_t targets = 0;
+  for (const ExampleView& example : examples) {
+    file->own_entries_.push_back({.begin = std::ssize(words),
+                                  .length = static_cast<int32_t>(example.ids.size()),
+                                  .targets = static_cast<int32_t>(example.targets()),
+                                  .has_own_labels = 1});
+    words.insert(words.end(), example.ids.begin(), example.ids.end());
+    words.insert(words.end(), example.labels.begin(), example.labels.end());
+    targets += example.targets();
+  }
+  file->words_ = words;
+  file->entries_ = file->own_entries_;
+  file->summary_ = {{"tokens", words.size() / 2}, {"targets", targets}};
+  return file;
+}
+
 void TokenFile::locate(int64_t words, int64_t entries) {
   words_ = {reinterpret_cast<const int32_t*>(bytes_.data()), static_cast<size_t>(words)};
   entries_ = {reinterpret_cast<const TokenEntry*>(words_.data() + words),
@@ -76,11 +95,21 @@ Path TokenFile::shared_path() const {
 ExampleView TokenFile::view(const TokenEntry& entry) const {
   const int64_t labels = entry.begin + (entry.has_own_labels != 0 ? entry.length : 0);
   if (entry.begin < 0 || entry.rejected < 0 || entry.rejected > entry.length ||
-      labels > std::ssize(words_) - entry.length) {
+      entry.field_bytes < 0 ||
+      labels > std::ssize(words_) - entry.length - divide_up(entry.field_bytes, sizeof(int32_t))) {
     fail("{} is damaged. Pass --overwrite_cache to tokenize again.", path_.string());
   }
   return {words_.subspan(entry.begin, entry.length), words_.subspan(labels, entry.length),
           entry.rejected};
+}
+
+std::string_view TokenFile::field_bytes(const TokenEntry& entry) const {
+  return {reinterpret_cast<const char*>(std::to_address(view(entry).labels.end())),
+          static_cast<size_t>(entry.field_bytes)};
+}
+
+Json TokenFile::fields(const TokenEntry& entry) const {
+  return entry.field_bytes > 0 ? from_bytes(field_bytes(entry)) : Json();
 }
 
 void TokenFile::release_pages() const {
@@ -118,6 +147,7 @@ Json TokenFile::summarize() const {
     const int64_t length = entry.length;
     digest.add(std::span(&length, 1));
     if (entry.rejected > 0) digest.add(std::span(&entry.rejected, 1));
+    if (entry.field_bytes > 0) digest.add(std::span(field_bytes(entry)));
     tokens += length;
     targets += entry.targets;
   });

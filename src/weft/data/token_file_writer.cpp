@@ -55,22 +55,27 @@ void TokenFileWriter::Appender::sync() {
 TokenFileWriter::TokenFileWriter(const Path& folder)
     : words_(temporary_beside(folder / "tokens")), entries_(temporary_beside(folder / "entries")) {}
 
-void TokenFileWriter::add(ExampleView example, int32_t file, int64_t line,
-                          std::span<const int32_t> hashed) {
+void TokenFileWriter::add(ExampleView example, RowLocation from, std::span<const int32_t> hashed,
+                          const Json& fields) {
+  std::string field_bytes = fields.is_null() ? "" : to_bytes(fields);
   if (hashed.empty()) hashed = example.ids;
   const bool has_own_labels = !std::ranges::equal(example.ids, example.labels);
   const TokenEntry entry{
       .begin = words_.size() / int64_t{sizeof(int32_t)},
-      .line = line,
-      .file = file,
+      .line = from.line,
+      .row = from.row,
+      .file = from.file,
       .length = static_cast<int32_t>(example.ids.size()),
       .targets = static_cast<int32_t>(example.targets()),
       .has_own_labels = has_own_labels ? 1U : 0U,
       .hash = static_cast<uint32_t>(XXH3_64bits(hashed.data(), hashed.size_bytes()) >> 33),
-      .rejected = example.rejected};
+      .rejected = example.rejected,
+      .field_bytes = std::ssize(field_bytes)};
   entries_.append(std::as_bytes(std::span(&entry, 1)));
   words_.append(std::as_bytes(example.ids));
   if (has_own_labels) words_.append(std::as_bytes(example.labels));
+  field_bytes.resize(round_up(entry.field_bytes, sizeof(int32_t)));
+  words_.append(std::as_bytes(std::span(field_bytes)));
 }
 
 void TokenFileWriter::rewind(Mark mark) {

@@ -4,6 +4,13 @@
 
 namespace weft {
 
+/// As in `TokenEntry`.
+struct RowLocation {
+  int32_t file;
+  int64_t line;
+  int64_t row;
+};
+
 /// Writes a token file under a temporary name, in little memory.
 class TokenFileWriter {
  public:
@@ -11,7 +18,8 @@ class TokenFileWriter {
 
   /// `eval_split` picks examples by a hash of their ids. If `hashed` is not empty, it is hashed
   /// instead.
-  void add(ExampleView example, int32_t file, int64_t line, std::span<const int32_t> hashed = {});
+  void add(ExampleView example, RowLocation from, std::span<const int32_t> hashed = {},
+           const Json& fields = {});
   bool is_empty() const { return entries_.size() == 0; }
 
   struct Mark {

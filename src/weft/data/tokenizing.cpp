@@ -38,6 +38,8 @@ struct LongText {
   std::exception_ptr fault;
 };
 
+RowLocation location_of(const FedRow& row) { return {row.file->index, row.raw.line, row.number}; }
+
 class Tokenizing {
  public:
   Tokenizing(std::span<const DataFile> files, const TokenizeOptions& options,
@@ -82,13 +84,20 @@ class Tokenizing {
   Outcome encode(const FedRow& row) const {
     const Json columns = row.file->source->parse(row.raw);
     const RowShape& shape = *row.file->shape;
-    Outcome outcome{encoder_.encode(columns, shape), shape.unused_columns(columns)};
-    for (const EncodedExample& example : outcome.row.examples) check_length(example);
+    Outcome outcome{encoder_.encode(columns, shape)};
+    if (shape.use != RowUse::prompt) outcome.unused_columns = shape.unused_columns(columns);
+    for (const EncodedExample& example : outcome.row.examples) check_length(example, shape);
     return outcome;
   }
 
-  void check_length(const EncodedExample& example) const {
+  void check_length(const EncodedExample& example, const RowShape& shape) const {
     const int64_t length = std::max(example.rejected, std::ssize(example.ids) - example.rejected);
+    if (shape.use == RowUse::prompt && length > limit_for(/*may_split=*/false)) {
+      reject(
+          "the prompt has {}, and max_length is {}.\nRaise it, or pass --on_bad_row skip to leave "
+          "such rows out.",
+          counted(length, "token"), options_.max_length);
+    }
     const int64_t context = options_.context_length.value_or(INT64_MAX);
     if (example.may_split || length <= context) return;
     reject(
@@ -106,6 +115,7 @@ class Tokenizing {
     const OpenFile& file = *row.file;
     if (!row.fault) {
       report_.kinds.insert(file.shape->kind);
+      report_.uses.insert(file.shape->use);
       report_.has_renamed_columns |= file.shape->is_renamed;
     }
     if (file.index < std::ssize(report_.units)) return;
@@ -128,17 +138,20 @@ class Tokenizing {
     const std::vector<EncodedExample>& examples = outcome.row.examples;
     // One chat's examples share text, so `eval_split` must put them all in the same split.
     std::span<const int32_t> hashed;
-    if (outcome.row.is_chat && examples.size() > 1) {
-      ++report_.counts.chats_in_parts;
+    const bool is_rated = row.file->shape->use == RowUse::rated;
+    if ((outcome.row.is_chat || is_rated) && examples.size() > 1) {
+      report_.counts.chats_in_parts += is_rated ? 0 : 1;
       hashed = examples.back().ids;
     }
     Tally total;
     for (const EncodedExample& example : examples) {
       Tally tally;
       if (example.rejected > 0) {
-        write_pair(row, example.view(), tally);
+        write_pair(row, example.view(), example.fields, tally);
+      } else if (!is_rated && !example.fields.is_null()) {
+        write_input(row, example, tally);
       } else {
-        write(row, example.view(), example.may_split, tally, hashed);
+        write(row, example.view(), example.may_split, tally, hashed, example.fields);
       }
       total = {std::max(total.tokens, tally.tokens), total.targets + tally.targets,
                total.kept_targets + tally.kept_targets};
@@ -160,6 +173,8 @@ class Tokenizing {
   }
 
   void extend(LongText& text, const FedRow& row) {
+    if (row.file->shape->use != RowUse::usual || row.file->shape->kind != RowKind::text)
+      reject("the row is a text of megabytes, which this objective cannot use.");
     const bool is_last = !row.raw.continues;
     const auto append = [&](const std::vector<TokenId>& ids) {
       text.ids.insert(text.ids.end(), ids.begin(), ids.end());
@@ -182,7 +197,7 @@ class Tokenizing {
 
   /// Splits or truncates at `max_length`, and keeps the pieces that have a target.
   void write(const FedRow& row, ExampleView whole, bool may_split, Tally& tally,
-             std::span<const int32_t> hashed = {}) {
+             std::span<const int32_t> hashed = {}, const Json& fields = {}) {
     const auto limit = static_cast<size_t>(limit_for(may_split));
     const size_t end = may_split ? whole.ids.size() : std::min(limit, whole.ids.size());
     for (size_t begin = 0; begin < end; begin += limit) {
@@ -190,7 +205,7 @@ class Tokenizing {
       const ExampleView piece{whole.ids.subspan(begin, length),
                               whole.labels.subspan(begin, length)};
       const int64_t targets = piece.targets();
-      if (targets > 0) writer_.add(piece, row.file->index, row.raw.line, hashed);
+      if (targets > 0) writer_.add(piece, location_of(row), hashed, fields);
       tally.kept_targets += targets;
     }
     const bool goes_on = tally.tokens > 0 && !whole.ids.empty();
@@ -199,14 +214,26 @@ class Tokenizing {
     tokens_ += static_cast<int64_t>(end);
   }
 
+  /// A prompt or a text to classify has no targets, and counts as one.
+  void write_input(const FedRow& row, const EncodedExample& example, Tally& tally) {
+    const size_t length = std::min<size_t>(limit_for(false), example.ids.size());
+    if (length == 0) return;
+    writer_.add({std::span(example.ids).first(length), std::span(example.labels).first(length)},
+                location_of(row), {}, example.fields);
+    tally = {std::ssize(example.ids), 1, 1};
+    tokens_ += static_cast<int64_t>(length);
+  }
+
   /// Truncates each side at `max_length`, and keeps the pair if both sides still have a target.
-  void write_pair(const FedRow& row, ExampleView pair, Tally& tally) {
+  void write_pair(const FedRow& row, ExampleView pair, const Json& fields, Tally& tally) {
     EncodedExample cut;
     bool has_targets = true;
     for (const ExampleView& side : pair.sides()) {
       const size_t length = std::min<size_t>(limit_for(false), side.ids.size());
       const ExampleView kept{side.ids.first(length), side.labels.first(length)};
       has_targets &= kept.targets() > 0;
+      // A reward model must see an answer's end.
+      if (options_.reading.objective == "reward") has_targets &= length == side.ids.size();
       cut.rejected = std::ssize(cut.ids);
       cut.ids.insert(cut.ids.end(), kept.ids.begin(), kept.ids.end());
       cut.labels.insert(cut.labels.end(), kept.labels.begin(), kept.labels.end());
@@ -215,7 +242,7 @@ class Tokenizing {
     // A pair with an empty answer is dropped anyway, so it loses no targets to truncation.
     if (std::ranges::all_of(pair.sides(), &ExampleView::targets)) tally.targets = pair.targets();
     if (!has_targets) return;
-    writer_.add(cut.view(), row.file->index, row.raw.line);
+    writer_.add(cut.view(), location_of(row), {}, fields);
     tally.kept_targets = cut.view().targets();
     tokens_ += std::ssize(cut.ids);
   }

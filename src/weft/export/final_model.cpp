@@ -111,8 +111,11 @@ void make_portable(SmallFiles& files) {
 Mapping types_to_save(const Architecture& model, const StoredWeights* source) {
   Mapping types;
   for (const StoredTensor& stored : saved_tensors(model)) {
-    const DType type =
-        source != nullptr && !model.adapter.exists() ? source->find(stored.name).dtype : at::kFloat;
+    DType type = at::kFloat;
+    // A classifier's new head is saved like the other matrices.
+    if (source != nullptr && !model.adapter.exists())
+      type =
+          source->has(stored.name) ? source->find(stored.name).dtype : source->type_of_matrices();
     types[stored.name] = float_type_name(type_to_save(type));
   }
   if (source == nullptr || model.adapter.exists()) return types;
@@ -240,6 +243,7 @@ SmallFiles final_small_files(const ModelInput& model, DType dtype, bool trained_
     if (!model.config_changes().empty())
       files[config_changes_file] = model.config_changes().dump(2) + '\n';
   }
+  if (model.architecture().is_classifier()) return files;
   Json generation =
       stopping_at(trained_on_chats ? model.text().end_tokens() : std::vector<TokenId>(), model);
   if (generation.empty()) generation = plain_generation_config(text_fields(model.config()));

@@ -45,6 +45,24 @@ std::string how_to_load(const std::string& title, bool is_adapter, bool is_nf4) 
       is_nf4 ? ", quantization_config=nf4" : "");
 }
 
+std::string how_to_load_classifier(const std::string& title, const Architecture& model,
+                                   bool is_adapter, bool is_nf4) {
+  if (!is_adapter) {
+    return fmt::format(
+        "from transformers import AutoModelForSequenceClassification\n\n"
+        "model = AutoModelForSequenceClassification.from_pretrained({:?})\n",
+        title);
+  }
+  const std::optional<int64_t> pad = model.classifier_pad_token;
+  return fmt::format(
+      "from peft import AutoPeftModelForSequenceClassification\n{}\n{}"
+      "model = AutoPeftModelForSequenceClassification.from_pretrained({:?}, num_labels={}, "
+      "pad_token_id={}{})\n",
+      is_nf4 ? "from transformers import BitsAndBytesConfig\n" : "", is_nf4 ? nf4_config : "",
+      title, model.classes, pad ? std::to_string(*pad) : "None",
+      is_nf4 ? ", quantization_config=nf4" : "");
+}
+
 /// AutoModelForCausalLM would take the text model out of some wrappers, and rename its modules.
 std::string how_to_load_wrapped(const std::string& title, bool is_adapter, bool is_nf4) {
   if (!is_adapter) {
@@ -78,7 +96,7 @@ std::string describe_training(const RunState& run) {
     text += fmt::format("| objective | {} |\n",
                         settings_from_json(run.settings).method(*run.has_pairs));
   }
-  for (const char* key : {"beta", "simpo_gamma"}) {
+  for (const char* key : {"beta", "simpo_gamma", "lmbda", "num_generations", "temperature"}) {
     if (const Json value = run.settings.value(key, Json()); !value.is_null())
       text += fmt::format("| {} | {} |\n", key, as_shown(value));
   }
@@ -102,7 +120,8 @@ std::string model_card(const std::string& title, const Architecture& model,
   std::string base = hub_id;
   if (run && !run->model.commit.empty()) base = settings_from_json(run->settings).model;
   const char* library = is_adapter ? "peft" : "transformers";
-  std::string card = fmt::format("---\nlibrary_name: {}\npipeline_tag: text-generation\n", library);
+  std::string card = fmt::format("---\nlibrary_name: {}\npipeline_tag: {}\n", library,
+                                 model.is_classifier() ? "text-classification" : "text-generation");
   if (!base.empty()) card += fmt::format("base_model: {}\n", Json(base).dump());
   card += fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {}{} model of {}{}.\n",
                       as_markdown_text(title), is_adapter ? "LoRA adapter for a " : "",
@@ -123,7 +142,9 @@ std::string model_card(const std::string& title, const Architecture& model,
   }
   card += fmt::format(
       "\n```python\n{}```\n",
-      (model.is_wrapped ? how_to_load_wrapped : how_to_load)(title, is_adapter, needs_nf4));
+      model.is_classifier()
+          ? how_to_load_classifier(title, model, is_adapter, needs_nf4)
+          : (model.is_wrapped ? how_to_load_wrapped : how_to_load)(title, is_adapter, needs_nf4));
   if (is_adapter) card += "\nIt needs PEFT 0.22 or later.\n";
   return run ? card + describe_training(*run) : card;
 }

@@ -1,38 +1,52 @@
 #include "weft/generate/sampler.h"
 
-#include <algorithm>
-#include <cmath>
-#include <numeric>
-#include <vector>
-
-#include "weft/base/error.h"
+#include <ATen/ops/tensor.h>
+#include <ATen/ops/where.h>
 
 namespace weft {
+namespace {
 
-int32_t Sampler::pick(std::span<const float> logits, int64_t position) const {
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
-    fail("the model's output is not finite, so its weights are damaged.");
+/// As in transformers, each token of the text so far is penalized once, the prompt's too.
+Tensor with_repetition_penalty(const Tensor& logits, std::span<const Draw> draws) {
+  if (std::ranges::all_of(draws,
+                          [](const Draw& draw) { return draw.request->repetition_penalty == 1; }))
+    return logits;
+  size_t longest = 0;
+  for (const Draw& draw : draws) longest = std::max(longest, draw.text.size());
+  std::vector<int64_t> tokens;
+  std::vector<float> penalties;
+  for (const Draw& draw : draws) {
+    tokens.insert(tokens.end(), draw.text.begin(), draw.text.end());
+    tokens.insert(tokens.end(), longest - draw.text.size(), draw.text.back());
+    penalties.push_back(draw.request->repetition_penalty);
   }
-  const auto largest = std::ranges::max_element(logits);
-  if (temperature == 0) return static_cast<int32_t>(largest - logits.begin());
+  const Tensor seen = upload(at::tensor(tokens).view({std::ssize(draws), -1}), logits.device());
+  const Tensor penalty = upload(at::tensor(penalties).unsqueeze(1), logits.device());
+  const Tensor own = logits.gather(1, seen);
+  return logits.scatter(1, seen, at::where(own.lt(0), own.mul(penalty), own.div(penalty)));
+}
 
-  std::vector<double> weights;
-  weights.reserve(logits.size());
-  for (const float logit : logits) weights.push_back(std::exp((logit - *largest) / temperature));
-  std::vector<int32_t> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (top_p < 1) {
-    std::ranges::stable_sort(order, std::greater{}, [&](int32_t token) { return weights[token]; });
-  }
+}  // namespace
 
-  const double wanted = top_p * std::accumulate(weights.begin(), weights.end(), 0.0);
-  std::vector<double> cumulative{weights[order.front()]};
-  while (cumulative.size() < order.size() && cumulative.back() < wanted) {
-    cumulative.push_back(cumulative.back() + weights[order[cumulative.size()]]);
+SampledTokens draw_tokens(const Decoder& decoder, const Tensor& logits, std::span<const Draw> draws,
+                          int64_t usable) {
+  std::vector<float> options;
+  std::vector<int64_t> keys;
+  for (const auto& [request, sample, text] : draws) {
+    const auto& [temperature, top_k, top_p, min_p] = request->cuts;
+    options.insert(options.end(), {temperature, top_k, top_p, min_p});
+    keys.push_back(static_cast<int64_t>(
+        RandomKey(request->random_key).fold(sample).bits(text.size() - request->prompt.size())));
   }
-  const double drawn = key.uniform(position) * cumulative.back();
-  return order[std::upper_bound(cumulative.begin(), cumulative.end() - 1, drawn) -
-               cumulative.begin()];
+  const at::Device device = logits.device();
+  const auto [tokens, log_probs, entropies] = decoder.kernels().sample(
+      {logits, with_repetition_penalty(logits, draws), usable,
+       upload(at::tensor(options).view({-1, 4}), device), upload(at::tensor(keys), device)});
+  // tp ranks on different hardware may round differently, and must still take the same token.
+  const Mesh& mesh = decoder.mesh();
+  const Tensor agreed = mesh.size(Axis::tp) > 1 ? mesh.stack(tokens, {Axis::tp})[0] : tokens;
+  wait_for_device(device);
+  return {agreed.cpu(), log_probs.cpu(), entropies.cpu()};
 }
 
 }  // namespace weft

@@ -2,17 +2,21 @@
 
 #include <span>
 
-#include "weft/base/random.h"
+#include "weft/generate/request.h"
+#include "weft/model/decoder.h"
 
 namespace weft {
 
-struct Sampler {
-  double temperature;  ///< 0 is greedy decoding
-  double top_p;
-  RandomKey key;
-
-  /// The same position and logits give the same token.
-  int32_t pick(std::span<const float> logits, int64_t position) const;
+/// The sample that a row of logits belongs to.
+struct Draw {
+  const Request* request;
+  int64_t sample;
+  std::span<const int32_t> text;  ///< the prompt and the tokens so far
 };
+
+/// Collective along tp. Draws a token below `usable` for each row, on the device. The result is on
+/// the host.
+SampledTokens draw_tokens(const Decoder& decoder, const Tensor& logits, std::span<const Draw> draws,
+                          int64_t usable);
 
 }  // namespace weft

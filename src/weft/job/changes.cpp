@@ -49,11 +49,12 @@ Names changes_of_run(const RunState& saved, const RunState& now, bool dtype_is_a
   if (method != after.method(has_pairs))
     changes.push_back(change("objective", method.name(), after.method(has_pairs).name()));
   for (const SettingInfo& info : all_settings()) {
-    if (!info.affects_result || is_batch_or_step_setting(info.key) || info.key == "objective")
+    if (!info.affects_result_of(after) || is_batch_or_step_setting(info.key) ||
+        info.key == "objective")
       continue;
     if (is_same_value(info, before, after)) continue;
     // Data settings matter only if the tokens differ, so files may be moved or read differently.
-    if (info.used_by(Command::data) && !data_differs) continue;
+    if (info.affects_result && info.used_by(Command::data) && !data_differs) continue;
     if (info.key == "dtype" && dtype_is_auto) continue;
     if (info.key == "load_in_4bit" && before.load_in_4bit != true && after.load_in_4bit != true)
       continue;

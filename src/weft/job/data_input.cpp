@@ -8,6 +8,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/data/prompt_encoder.h"
 #include "weft/data/selection.h"
 #include "weft/job/streaming.h"
 
@@ -57,11 +58,13 @@ void warn_of_unused_data_settings(const DataInput& data, const Settings& setting
     log::warn("dataset_config has no effect, because no source has configs.");
   }
   const auto is_renamed = [](const Dataset& each) { return each.report.has_renamed_columns; };
-  if (!settings.columns.empty() && settings.dataset_text_field.empty() &&
+  if (settings.columns.size() > settings.columns.count("reference") &&
+      settings.dataset_text_field.empty() && settings.reward_funcs.empty() &&
       !any_source(data, is_renamed)) {
     log::warn("columns has no effect, because no file has a column that it names.");
   }
-  if (settings.max_eval_samples && command == Command::train && data.eval.examples.size() == 0) {
+  if (settings.max_eval_samples && command == Command::train && data.eval.examples.size() == 0 &&
+      (settings.reward_funcs.empty() || settings.do_eval == false)) {
     log::warn("max_eval_samples has no effect, because the run does not evaluate.");
   }
   const std::string& time = settings.chat_template_time;
@@ -106,11 +109,20 @@ Names remove_evaluated_files(std::vector<Found>& trained, std::span<const Found>
   return removed;
 }
 
-void check_pairs(const Split& split, const DataSettings& settings) {
+void check_kinds_agree(const Split& split, const DataSettings& settings) {
   std::set<RowKind> kinds;
-  for (const Dataset& data : split.sources)
+  std::set<RowUse> uses;
+  for (const Dataset& data : split.sources) {
     kinds.insert(data.report.kinds.begin(), data.report.kinds.end());
-  if (!kinds.contains(RowKind::pair)) return;
+    uses.insert(data.report.uses.begin(), data.report.uses.end());
+  }
+  if (uses.contains(RowUse::rated) && uses.size() > 1) {
+    reject(
+        "some files rate their answers with a label, and others do not.\nTrain on them separately, "
+        "or "
+        "pass --objective sft --on_bad_row skip to learn all but the bad answers.");
+  }
+  if (!kinds.contains(RowKind::pair) || uses.contains(RowUse::rated)) return;
   if (kinds.size() > 1) {
     reject(
         "some files have preference pairs, and others do not.\nTrain on them separately, or pass "
@@ -128,6 +140,13 @@ std::string implied_objective(const Settings& settings) {
   if (settings.loss_type == "nll" || settings.packing) return "sft";
   const bool is_dpo = settings.beta || !settings.ref_model.empty() || settings.loss_type != "auto";
   return is_dpo ? "dpo" : "";
+}
+
+/// All methods on pairs but the reward model's read them as DPO does, and so share their cache.
+std::string objective_for_reading(const Settings& settings) {
+  return settings.wants_pairs() && !settings.wants_classifier()
+             ? "dpo"
+             : std::string(settings.objective.name());
 }
 
 class Loader {
@@ -155,9 +174,16 @@ class Loader {
     return split;
   }
 
+  /// Sources to evaluate on.
+  struct EvalSources {
+    std::vector<Found> found;
+    std::optional<int64_t> max_rows;
+    bool is_mixed = false;  ///< by `dataset_weights`
+  };
+
   /// The default data of `weft eval`: each source's test or validation split, or else its training
   /// data.
-  Split read_unnamed_eval() {
+  EvalSources find_unnamed_eval() {
     Names splits = test_splits();
     splits.push_back(train_split().front());
     const std::vector<Found> found = find(settings_.dataset, splits);
@@ -165,13 +191,13 @@ class Loader {
       return each.source.split.empty() || each.source.split == splits.back();
     };
     const bool are_trained_on = std::ranges::all_of(found, is_trained_on);
-    Split none;
-    return read_mixed(
-        found, are_trained_on ? training_rows_to_evaluate() : settings_.max_eval_samples, none);
+    return {found, are_trained_on ? training_rows_to_evaluate() : settings_.max_eval_samples, true};
   }
 
   /// `eval_dataset`, or the test split of `dataset`.
-  Split read_eval(bool only_evaluates) {
+  EvalSources find_eval(bool only_evaluates) {
+    if (only_evaluates && !has_own_eval(settings_)) return find_unnamed_eval();
+    if (settings_.eval_split > 0) return {find(settings_.dataset, train_split())};
     const std::string& name = settings_.dataset_test_split;
     const bool is_apart = !settings_.eval_dataset.empty();
     const std::vector<Found> found =
@@ -179,8 +205,7 @@ class Loader {
     if (only_evaluates && !is_apart && !name.empty() && name == settings_.dataset_train_split) {
       // A source without splits is all training data.
       if (name != "train") require_splits(found, "dataset_train_split");
-      Split none;
-      return read_mixed(found, training_rows_to_evaluate(), none);
+      return {found, training_rows_to_evaluate(), true};
     }
     for (const Found& each : found) {
       // Otherwise the run would be evaluated on its training data.
@@ -191,7 +216,13 @@ class Loader {
     const auto has_it = [&](const Found& each) { return each.source.split == split; };
     // So that `weft eval` on the run's settings scores the same rows.
     if (!is_apart && std::ranges::all_of(found, has_it)) settings_.dataset_test_split = split;
-    return read_together(found, settings_.max_eval_samples);
+    return {found, settings_.max_eval_samples};
+  }
+
+  Split read_eval(bool only_evaluates) {
+    const auto [found, max_rows, is_mixed] = find_eval(only_evaluates);
+    Split none;
+    return is_mixed ? read_mixed(found, max_rows, none) : read_together(found, max_rows);
   }
 
   /// Fails early, before the slow work of reading the training data.
@@ -208,8 +239,15 @@ class Loader {
     if (fault.empty()) return;
     reject(
         "the settings ask for evaluation, and there is no data for it: {}\nPass --eval_dataset or "
-        "--eval_split, or turn it off with --do_eval false.",
-        fault);
+        "--eval_split, or turn it off with --do_eval false.{}",
+        fault,
+        settings_.reward_funcs.empty() || settings_.objective != "auto"
+            ? ""
+            : "\nTo train on the rewards, and not on the rows' answers, pass --objective grpo.");
+  }
+
+  DataFile first_training_file() {
+    return find(settings_.dataset, train_split()).front().source.files.at(0);
   }
 
   bool has_configs() const { return has_configs_; }
@@ -269,19 +307,24 @@ class Loader {
     for (const Found& each : found) {
       files.insert(files.end(), each.source.files.begin(), each.source.files.end());
     }
+    Mapping columns = settings_.columns;
+    columns.erase("reference");  // Only reward functions read it.
+    std::optional<PromptEncoder> prompts;
+    if (settings_.objective == "grpo" || settings_.objective == "distill")
+      prompts.emplace(model_.text(), settings_, model_.architecture());
     const DatasetOptions options{
-        .tokenizing =
-            {.reading = {settings_.columns,
-                         settings_.dataset.size() + settings_.eval_dataset.size() > 1,
-                         std::string(settings_.sample_by.name()), max_rows,
-                         settings_.wants_pairs() ? "dpo" : std::string(settings_.objective.name()),
-                         implied_objective(settings_), !settings_.dataset_text_field.empty()},
-             .max_length = *settings_.max_length,
-             .context_length = context_length(),
-             .skip_bad_rows = settings_.on_bad_row == "skip"},
+        .tokenizing = {.reading = {columns,
+                                   settings_.dataset.size() + settings_.eval_dataset.size() > 1,
+                                   std::string(settings_.sample_by.name()), max_rows,
+                                   objective_for_reading(settings_), implied_objective(settings_),
+                                   !settings_.dataset_text_field.empty()},
+                       .max_length = *settings_.max_length,
+                       .context_length = context_length(),
+                       .skip_bad_rows = settings_.on_bad_row == "skip"},
         .vocabulary = model_.architecture().vocabulary,
         .scope = {settings_.assistant_only_loss, settings_.completion_only_loss.value_or(true)},
-        .overwrite_cache = settings_.overwrite_cache};
+        .overwrite_cache = settings_.overwrite_cache,
+        .prompts = prompts ? &*prompts : nullptr};
     return read_dataset(list_names(found), files, options, model_.text(), cache_);
   }
 
@@ -362,27 +405,47 @@ bool Split::has_chats() const {
   return std::ranges::any_of(sources, [](const Dataset& data) { return data.report.has_chats; });
 }
 
+bool Split::has_rows_for(RowUse use) const {
+  return std::ranges::any_of(sources,
+                             [&](const Dataset& data) { return data.report.uses.contains(use); });
+}
+
 bool has_own_eval(const DataSettings& settings) {
   return !settings.eval_dataset.empty() || !settings.dataset_test_split.empty() ||
          settings.eval_split > 0;
 }
 
-DataInput::DataInput(Settings& settings, const ModelInput& model, Command command) {
-  const bool only_evaluates = command == Command::eval;
+EvalFiles::EvalFiles(Settings& settings, const ModelInput& model, Command command) {
+  const bool only_evaluates = command != Command::train;
+  check_data_settings(settings, !only_evaluates || settings.eval_dataset.empty());
+  Loader loader(settings, model);
+  if (!only_evaluates && !has_own_eval(settings)) loader.require_test_split();
+  const Loader::EvalSources sources = loader.find_eval(only_evaluates);
+  name = list_names(sources.found);
+  max_rows = sources.max_rows;
+  for (const Found& each : sources.found)
+    std::ranges::copy(each.source.files, std::back_inserter(files));
+}
+
+DataFile first_training_file(Settings settings, const ModelInput& model) {
+  check_data_settings(settings, /*needs_dataset=*/true);
+  return Loader(settings, model).first_training_file();
+}
+
+DataInput::DataInput(Settings& settings, const ModelInput& model, Command command,
+                     bool reads_eval) {
+  const bool only_evaluates = command == Command::eval || command == Command::generate;
   check_data_settings(settings, !only_evaluates || settings.eval_dataset.empty());
   Loader loader(settings, model);
   const bool evaluates = command == Command::train
                              ? settings.do_eval.value_or(has_own_eval(settings))
                              : only_evaluates && has_own_eval(settings);
   if (evaluates && !has_own_eval(settings)) loader.require_test_split();
-  if (only_evaluates && !has_own_eval(settings)) {
-    eval = loader.read_unnamed_eval();
-  } else if (!only_evaluates || settings.eval_split > 0) {
-    train = loader.read_train(eval);
-  }
-  if (evaluates && settings.eval_split == 0) eval = loader.read_eval(only_evaluates);
+  if (!only_evaluates || settings.eval_split > 0) train = loader.read_train(eval);
+  if ((evaluates || only_evaluates) && settings.eval_split == 0 && reads_eval)
+    eval = loader.read_eval(only_evaluates);
   if (command == Command::train && !evaluates) eval = {};
-  for (const Split* split : {&train, &eval}) check_pairs(*split, settings);
+  for (const Split* split : {&train, &eval}) check_kinds_agree(*split, settings);
   warn_of_unused_data_settings(*this, settings, command, loader.has_configs());
   settings.chat_template_time =
       any_source(*this, &Dataset::shows_time) ? model.text().source().time : "";

@@ -11,7 +11,9 @@ namespace {
 
 constexpr double tolerable_loss_of_targets = 0.05;
 
-std::string describe_targets(RowKind kind, const DataSettings& settings) {
+std::string describe_targets(RowKind kind, const Settings& settings) {
+  if (kind == RowKind::pair && settings.objective == "reward")
+    return "preference pairs; a score for each side";
   const bool is_masked = kind == RowKind::prompt_completion
                              ? settings.completion_only_loss.value_or(true)
                              : settings.assistant_only_loss;
@@ -30,16 +32,18 @@ std::string describe_targets(RowKind kind, const DataSettings& settings) {
     case RowKind::pair: return "preference pairs; loss on their answers";
     case RowKind::chosen:
       return with_loss_on("the chosen sides of preference pairs", "the answers only");
+    case RowKind::classified: return "texts with labels";
     case RowKind::text: break;
   }
   return "text; loss on every token";
 }
 
 std::string describe_amount(int64_t tokens, int64_t targets) {
+  if (targets == 0) return counted(tokens, "token");
   return fmt::format("{}, {}", counted(tokens, "token"), counted(targets, "target token"));
 }
 
-void warn_of_dropped_data(const Dataset& data, const DataSettings& settings) {
+void warn_of_dropped_data(const Dataset& data, const Settings& settings) {
   for (const std::string& remark : data.report.remarks) log::warn("{}", remark);
   const RowCounts& counts = data.report.counts;
   if (counts.bad > 0) {
@@ -50,7 +54,9 @@ void warn_of_dropped_data(const Dataset& data, const DataSettings& settings) {
               counted(counts.without_targets, "row"),
               settings.truncation == false
                   ? ""
-                  : fmt::format(", or truncated before the answer at max_length {}",
+                  : fmt::format(", or {} max_length {}",
+                                settings.objective == "reward" ? "longer than"
+                                                               : "truncated before the answer at",
                                 *settings.max_length));
   }
   const double lost = static_cast<double>(counts.lost_targets) /
@@ -73,8 +79,15 @@ void summarize_source(std::string_view label, const Dataset& data, const Setting
   summarize(label, fmt::format("{}: {}, {}{}", data.name, rows,
                                describe_amount(tokens.tokens(), tokens.targets()),
                                data.was_cached ? " (cached)" : ""));
+  if (report.uses.contains(RowUse::rated)) summarize("", "answers that are rated good or bad");
+  if (report.uses.contains(RowUse::prompt)) {
+    const bool could_be_chats = !report.has_chats && !settings.apply_chat_template;
+    summarize("", could_be_chats ? "prompts to continue as plain text; --apply_chat_template puts "
+                                   "them in the chat template"
+                                 : "prompts to sample for");
+  }
   for (const RowKind kind : report.kinds) {
-    summarize("", describe_targets(kind, settings));
+    if (report.uses.contains(RowUse::usual)) summarize("", describe_targets(kind, settings));
   }
   if (counts.chats_in_parts > 0) {
     summarize("", fmt::format("{} became several examples each, since later prompts do not hold "

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "weft/base/json.h"
+#include "weft/generate/request.h"
 
 namespace weft {
 
@@ -20,6 +21,7 @@ struct ExecutionPlan {
   /// Keeps a bfloat16 copy of the weights for the whole optimizer step.
   bool keeps_bfloat16_weights = false;
   bool shares_prefixes = false;  ///< see model/shared_prefixes.h
+  EngineLimits engine;           ///< for a job that generates
 };
 
 /// The part of the memory plan that every rank of a running job needs.

@@ -2,6 +2,7 @@
 
 #include "weft/base/log.h"
 #include "weft/job/computing.h"
+#include "weft/job/frozen_models.h"
 #include "weft/job/sharding.h"
 #include "weft/job/weight_storage.h"
 #include "weft/model/config_reader.h"
@@ -67,7 +68,11 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
     adapter->load_into(*decoder, rounding_seed);
   }
   for (const Parameter& parameter : decoder->parameters()) {
-    if (parameter.stored.role == Role::lora && !adapter) initialize(parameter, job.settings.seed);
+    const std::string& name = parameter.stored.name;
+    const bool is_new_head = model.is_classifier() && name == model.names.head + ".weight" &&
+                             source && !source->has(name);
+    if ((parameter.stored.role == Role::lora || is_new_head) && !adapter)
+      initialize(parameter, job.settings.seed);
     if (parameter.stored.role == Role::token_rows && source)
       start_token_rows(parameter, model.adapter, *source, adapter);
   }
@@ -87,10 +92,19 @@ std::unique_ptr<Decoder> load_decoder(const Job& job, const Mesh& mesh, const Ba
 
 std::unique_ptr<Decoder> load_reference_model(const Job& job, const Mesh& mesh,
                                               const Backend& backend) {
+  const ModelFiles& files = job.reference ? *job.reference : job.model;
   Job own = job;
-  if (job.reference && job.reference->was_trained_over_nf4 && backend.supports_quantized_weights())
-    own.settings.load_in_4bit = job.settings.load_in_4bit.value_or(true);
-  return load_model(job.reference.value_or(job.model), own, Command::eval, mesh, backend);
+  own.settings =
+      frozen_settings(job.settings, files, /*is_reference=*/job.settings.teacher_model.empty());
+  if (!backend.supports_quantized_weights()) own.settings.load_in_4bit = false;
+  return load_model(files, own, Command::eval, mesh, backend);
+}
+
+std::unique_ptr<Decoder> load_reward_model(const ModelFiles& files, const Job& job,
+                                           const Backend& backend) {
+  Job own = job;
+  own.settings = frozen_settings(job.settings, files, /*is_reference=*/false);
+  return load_model(files, own, Command::eval, Mesh(), backend);
 }
 
 }  // namespace weft

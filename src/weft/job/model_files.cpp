@@ -12,6 +12,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, modules, carried, whole, tokens, dro
 Architecture ModelFiles::architecture() const {
   Architecture model = read_architecture({config, "config.json"});
   model.adapter = adapter;
+  // The pad token that a new head brings is only for pooling, as in TRL.
+  if (model.is_classifier())
+    model.padding_token = read_architecture({source_config, "config.json"}).padding_token;
   return model;
 }
 
@@ -20,7 +23,8 @@ Json ModelFiles::to_json() const {
                 {"source_config", source_config},
                 {"adapter", adapter},
                 {"seed", seed},
-                {"nf4", was_trained_over_nf4}};
+                {"nf4", was_trained_over_nf4},
+                {"trained_vocabulary", trained_vocabulary}};
   if (weights) files["weights"] = weights->string();
   if (adapter_weights) files["adapter_weights"] = adapter_weights->string();
   if (interleaved_rotary) files["interleaved_rotary"] = *interleaved_rotary;
@@ -36,6 +40,7 @@ ModelFiles ModelFiles::from_json(const Json& files) {
     result.interleaved_rotary = files["interleaved_rotary"].get<bool>();
   result.seed = files["seed"];
   result.was_trained_over_nf4 = files["nf4"];
+  result.trained_vocabulary = files["trained_vocabulary"];
   return result;
 }
 

@@ -17,6 +17,8 @@ struct ModelFiles {
   std::optional<bool> interleaved_rotary;
   int64_t seed = 0;  ///< for random initialization and stochastic rounding
   bool was_trained_over_nf4 = false;
+  int64_t trained_vocabulary =
+      0;  ///< a teacher's vocab rows, before `config` gave it the student's
 
   Architecture architecture() const;
 

@@ -6,6 +6,7 @@
 #include "weft/base/log.h"
 #include "weft/job/model_record.h"
 #include "weft/job/peft_config.h"
+#include "weft/model/classifier.h"
 #include "weft/model/config_edits.h"
 #include "weft/model/config_reader.h"
 #include "weft/model/easydel_names.h"
@@ -25,6 +26,21 @@ Json changes_under_adapter(const Path& folder) {
   return std::filesystem::exists(file) ? read_config_file(file) : Json::object();
 }
 
+Json head_fields_in(const Json& config) {
+  Json fields;
+  for (const char* key : classifier_fields) fields[key] = config.value(key, Json());
+  return fields;
+}
+
+/// As TRL chooses it. transformers cannot classify a batch without one.
+std::optional<int64_t> pad_token_of(const ModelText& text, const Json& config) {
+  if (const Json own = config.value("pad_token_id", Json()); !text.has_tokenizer())
+    return own.is_number_unsigned() ? std::optional(own.get<int64_t>()) : std::nullopt;
+  const Mapping& named = text.tokenizer().named_tokens();
+  return named.contains("pad_token") ? text.tokenizer().id_of(named.at("pad_token"))
+                                     : text.end_of_text();
+}
+
 /// Mistral 3 ties its head by default, yet Mistral Small stores one of its own, which then counts.
 Json read_model_config(const ModelSource& source) {
   Json config = read_config_file(source.config_file());
@@ -39,14 +55,16 @@ Json read_model_config(const ModelSource& source) {
 }
 
 /// Training or scoring such a model as a language model would drop its head.
-void refuse_other_task(const Json& config, const Path& file) {
+void refuse_other_task(const Json& config, const Path& file, bool takes_classifier) {
+  if (takes_classifier && names_classifier({config, file.string()})) return;
   for (const Json& entry : config.value("architectures", Json())) {
     const std::string name = entry.is_string() ? entry.get<std::string>() : "";
     for (const char* task : {"Classification", "QuestionAnswering", "MultipleChoice", "DoubleHeads",
                              "RewardModel", "ValueHead", "MaskedLM"}) {
       if (name.find(task) == std::string::npos) continue;
       reject(
-          "{} describes a {}, and weft takes only causal language models.\nUse the language model "
+          "{} describes a {}, and this job takes only causal language models.\nUse the language "
+          "model "
           "that it was made from, or correct \"architectures\" if these weights are a causal "
           "language model's.",
           file.string(), excerpt(name));
@@ -68,11 +86,18 @@ ModelInput::ModelInput(const Settings& settings, Command command)
     : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)),
       is_base_given_(!settings.base_model.empty()) {
   read_config(settings);
-  if (command != Command::data) refuse_other_task(config_, source_.config_file());
-  read_text(settings);
+  read_text(settings, command);
+  add_classifier_head(settings, command);
+  const bool takes_classifier =
+      command == Command::export_model || command == Command::push ||
+      (!only_generates(command) && (settings.objective == "auto" || settings.wants_classifier()));
+  if (command != Command::data) refuse_other_task(config_, source_.config_file(), takes_classifier);
   // Many embeddings have more rows than the tokenizer has tokens. The extra rows are kept.
   const int64_t rows = text_->added_tokens().empty() ? 0 : text_->tokenizer().size();
-  adapter_ = AdapterInput::open(settings, command, source_, source_architecture_, rows);
+  Architecture base = source_architecture_;
+  if (const ConfigReader own(config_, source_.config_file()); names_classifier(own))
+    read_classifier_head(own, base);
+  adapter_ = AdapterInput::open(settings, command, source_, base, rows);
   if (const std::string& trained = adapter_.base.config;
       !trained.empty() && !is_base_given_ && settings.model_config.values.empty() &&
       trained != describe_config(source_architecture_)) {
@@ -98,6 +123,46 @@ ModelInput::ModelInput(const Settings& settings, Command command)
       files_.seed = settings_from_json(run->settings).seed;
   }
   files_.was_trained_over_nf4 = adapter_.base.is_nf4;
+  architecture_ = files_.architecture();
+}
+
+/// A language model gets a head for training, or from an adapter that has one.
+void ModelInput::add_classifier_head(const Settings& settings, Command command) {
+  if (source_architecture_.is_classifier()) return;
+  Names classes;
+  if (source_.has_adapter()) {
+    const Path& folder = source_.adapter_folder();
+    if (const Json changes = changes_under_adapter(folder); changes.contains("architectures")) {
+      set_head_fields(head_fields_in(changes));
+      return;
+    }
+    const StoredWeights file = StoredWeights::of_adapter(folder, source_architecture_);
+    if (const std::string name = fmt::format("{}.weight", classifier_head); file.has(name))
+      classes = unnamed_classes(file.find(name).shape.at(0));
+  }
+  if (classes.empty()) {
+    if (!settings.wants_classifier() || command == Command::data) return;
+    if (command != Command::train || source_.has_adapter()) {
+      reject("the objective is {}, and {} is a language model{}.\n{}", settings.objective,
+             settings.model, source_.has_adapter() ? "'s adapter" : "",
+             command == Command::train ? "Merge it first with `weft export --merge`."
+                                       : "Name a model that was trained with that objective.");
+    }
+    has_new_head_ = true;
+    classes = unnamed_classes(1);
+  }
+  set_head_fields(
+      describe_classifier(source_architecture_, classes, pad_token_of(*text_, config_)));
+}
+
+void ModelInput::set_head_fields(const Json& fields) {
+  config_.update(fields);
+  config_changes_.update(fields);
+}
+
+void ModelInput::set_classes(const Names& classes) {
+  set_head_fields(describe_classifier(architecture_, classes, architecture_.classifier_pad_token));
+  files_.config = config_;
   architecture_ = files_.architecture();
 }
 
@@ -136,6 +201,13 @@ void ModelInput::read_config(const Settings& settings) {
       source_.has_adapter() ? config_under_adapter(source_, source_.adapter_folder()) : original;
   if (!fields.empty()) check_config_fields(config_, fields);
   if (source_.has_adapter()) edited_fields_ = changes_under_adapter(source_.adapter_folder());
+  if (edited_fields_.contains("architectures")) {  // The base's weights lack the adapter's head.
+    for (const char* key : classifier_fields) {
+      edited_fields_.erase(key);
+      config_.erase(key);
+      if (original.contains(key)) config_[key] = original[key];
+    }
+  }
   edited_fields_.erase("max_position_embeddings");  // `max_length` raises it automatically
   if (!fields.empty()) edited_fields_.update(fields);
   files_.source_config = edit_config(config_, fields);

@@ -31,6 +31,9 @@ class ModelInput {
   const AdapterBase& adapter_base() const { return adapter_.base; }
   /// Sets the adapter's "trainable_token_indices", which depend on the data. Null clears them.
   void set_trainable_tokens(const Json& field);
+  /// Whether the classifier's head is new, so that its classes are the data's.
+  bool has_new_head() const { return has_new_head_; }
+  void set_classes(const Names& classes);
   /// The fields of `config` that differ from the source's file, except those that an adapter
   /// implies.
   const Json& config_changes() const { return config_changes_; }
@@ -54,10 +57,13 @@ class ModelInput {
  private:
   void read_config(const Settings& settings);
   void check_adapter_base(const StoredWeights& base) const;
-  void read_text(const ModelSettings& settings);
+  void read_text(const Settings& settings, Command command);
+  void add_classifier_head(const Settings& settings, Command command);
+  void set_head_fields(const Json& fields);
 
   ModelSource source_;
   bool is_base_given_ = false;
+  bool has_new_head_ = false;
   Json config_;
   Json generation_config_ = Json::object();
   std::vector<int64_t> stop_tokens_;

@@ -29,6 +29,10 @@ constexpr std::string_view understood_fields =
     "peft_version qalora_group_size r rank_pattern revision target_modules task_type "
     "trainable_token_indices use_rslora";
 
+const char* task_type_of(const Architecture& model) {
+  return model.is_classifier() ? "SEQ_CLS" : "CAUSAL_LM";
+}
+
 bool has_ending(const std::string& module, const std::string& ending) {
   return module == ending || module.ends_with('.' + ending);
 }
@@ -141,13 +145,14 @@ Json resolve_modules_to_save(const Names& modules, const Architecture& model,
   return resolved;
 }
 
-void check_peft_fields(const Json& config, const ConfigReader& reader, const std::string& where) {
+void check_peft_fields(const Json& config, const ConfigReader& reader, const std::string& where,
+                       const Architecture& model) {
   const auto refuse = [&](const std::string& key) {
     reject("{}: \"{}\" is {}, which weft does not implement.\n{}", where, key,
            describe(config[key]), merge_with_peft);
   };
   for (const auto& [key, usual] :
-       {std::pair{"peft_type", "LORA"}, {"task_type", "CAUSAL_LM"}, {"bias", "none"}}) {
+       {std::pair{"peft_type", "LORA"}, {"task_type", task_type_of(model)}, {"bias", "none"}}) {
     if (reader.text(key, usual) != usual) refuse(key);
   }
   // Other initializations, such as PiSSA, also change the base model.
@@ -218,21 +223,23 @@ Json new_peft_config(const LoraSettings& settings, const Architecture& model) {
            fmt::join(last_parts(tensors, [](const StoredTensor&) { return true; }), ", "));
   }
   const int64_t rank = settings.lora_rank.value_or(rank_of_trl);
-  return {
-      {"peft_type", "LORA"},
-      {"task_type", "CAUSAL_LM"},
-      {"base_model_name_or_path", nullptr},
-      {"revision", nullptr},
-      {"r", rank},
-      {"lora_alpha", plain_number(settings.lora_alpha.value_or(2.0 * rank))},
-      {"lora_dropout", settings.lora_dropout.value_or(0)},
-      {"use_rslora", settings.use_rslora.value_or(false)},
-      {"target_modules", resolve_targets(settings, model, tensors)},
-      {"modules_to_save", resolve_modules_to_save(settings.lora_modules_to_save, model, tensors)},
-      {"bias", "none"},
-      {"fan_in_fan_out", model.transposed_linears},
-      {"init_lora_weights", true},
-      {"inference_mode", true}};
+  Names whole = settings.lora_modules_to_save;
+  if (model.is_classifier() && std::ranges::count(whole, model.names.head) == 0)
+    whole.push_back(model.names.head);
+  return {{"peft_type", "LORA"},
+          {"task_type", task_type_of(model)},
+          {"base_model_name_or_path", nullptr},
+          {"revision", nullptr},
+          {"r", rank},
+          {"lora_alpha", plain_number(settings.lora_alpha.value_or(2.0 * rank))},
+          {"lora_dropout", settings.lora_dropout.value_or(0)},
+          {"use_rslora", settings.use_rslora.value_or(false)},
+          {"target_modules", resolve_targets(settings, model, tensors)},
+          {"modules_to_save", resolve_modules_to_save(whole, model, tensors)},
+          {"bias", "none"},
+          {"fan_in_fan_out", model.transposed_linears},
+          {"init_lora_weights", true},
+          {"inference_mode", true}};
 }
 
 void check_against_settings(Json& config, const Settings& settings, const Architecture& model) {
@@ -336,7 +343,7 @@ void read_trainable_tokens(const Json& config, const std::string& where, Archite
 
 Adapter read_peft_config(const Json& config, const std::string& where, const Architecture& model) {
   const ConfigReader reader(config, where);
-  check_peft_fields(config, reader, where);
+  check_peft_fields(config, reader, where, model);
   Adapter adapter{.dropout = reader.number("lora_dropout", 0)};
   if (adapter.dropout >= 1) reader.refuse("lora_dropout", "a number below 1");
   const Json whole = reader.list(

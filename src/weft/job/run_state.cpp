@@ -19,7 +19,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Decay, {{Decay::linear, "linear"},
                                      {Decay::cosine, "cosine"},
                                      {Decay::constant, "constant"},
                                      {Decay::one_minus_sqrt, "1-sqrt"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, epoch, row)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Position, epoch, row, iteration)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, optimizer_steps, position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataIdentity, examples, tokens, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelIdentity, commit, checksum, types)
@@ -44,7 +44,8 @@ void for_each_schedule_key(auto& schedule, auto visit) {
 Json result_settings(const Settings& settings) {
   Json values = Json::object();
   for (const SettingInfo& info : all_settings()) {
-    if (!info.affects_result && !is_among(info.key, "per_device_train_batch_size truncation"))
+    if (!info.affects_result_of(settings) &&
+        !is_among(info.key, "per_device_train_batch_size truncation"))
       continue;
     if (const Json value = info.get(settings); !value.is_null()) values[info.key] = value;
   }
@@ -62,13 +63,39 @@ std::string DataIdentity::describe() const {
                      counted(tokens, "token"), checksum);
 }
 
-void BestCheckpoint::set_eval_data(const Examples& examples, const Settings& settings,
-                                   int64_t step) {
-  if (examples.size() == 0) return;
-  std::string now = examples.digest();
-  for (const char* key :
-       {"label_smoothing_factor", "z_loss", "output_router_logits", "router_aux_loss_coef", "beta",
-        "simpo_gamma", "loss_type", "ref_model"}) {
+void BestCheckpoint::set_eval_data(const Examples& examples, const std::string& prompts,
+                                   const Settings& settings, int64_t step) {
+  const bool by_reward = settings.metric_for_best_model == "reward";
+  if (examples.size() == 0 && !by_reward) return;
+  std::string now = by_reward ? prompts : examples.digest();
+  const Names of_reward{"reward_funcs",
+                        "reward_weights",
+                        "max_new_tokens",
+                        "num_generations",
+                        "temperature",
+                        "top_k",
+                        "top_p",
+                        "min_p",
+                        "repetition_penalty",
+                        "stop",
+                        "num_generations_eval",
+                        "tools",
+                        "max_tool_calling_iterations"};
+  const Names of_loss{"label_smoothing_factor",
+                      "z_loss",
+                      "output_router_logits",
+                      "router_aux_loss_coef",
+                      "beta",
+                      "simpo_gamma",
+                      "loss_type",
+                      "ref_model",
+                      "loss_weights",
+                      "label_smoothing",
+                      "desirable_weight",
+                      "undesirable_weight",
+                      "center_rewards_coefficient",
+                      "teacher_model"};
+  for (const std::string& key : by_reward ? of_reward : of_loss) {
     const auto& get = find_setting(key)->get;
     if (get(settings) != get({})) now += fmt::format(" {}={}", key, get(settings).dump());
   }
@@ -95,6 +122,7 @@ Json RunState::to_json() const {
   state["contest"] = {{"checksum", best_checkpoint.checksum},
                       {"restarts", best_checkpoint.restarts},
                       {"winner", best_checkpoint.best_step}};
+  if (!reference_checksum.empty()) state["reference_checksum"] = reference_checksum;
   if (has_pairs) state["has_pairs"] = *has_pairs;
   if (!working_folder.empty()) state["working_folder"] = working_folder;
   if (cuts_by_default) state["cuts_by_default"] = true;
@@ -119,6 +147,7 @@ RunState RunState::from_json(const Json& state) {
     result.best_checkpoint = {best.at("checksum"), best.at("restarts"), best.at("winner")};
   }
   if (state.contains("has_pairs")) result.has_pairs = state["has_pairs"];
+  result.reference_checksum = state.value("reference_checksum", "");
   result.working_folder = state.value("working_folder", "");
   result.cuts_by_default = state.value("cuts_by_default", !result.settings.contains("truncation"));
   result.finished_steps = state.value("finished_steps", Indices{});
@@ -130,12 +159,13 @@ RunState RunState::from_json(const Json& state) {
 RowOrder row_order(const Job& job, const RunState& state) {
   const Settings& settings = job.settings;
   return {job.train.rows(), state.rows_per_step,
-          settings.shuffle ? std::optional<uint64_t>(settings.seed) : std::nullopt};
+          settings.shuffle ? std::optional<uint64_t>(settings.seed) : std::nullopt,
+          settings.num_iterations};
 }
 
 RunState plan_run(const Settings& settings, const Examples& examples, const Progress& progress) {
-  const int64_t rows = settings.total_batch_size * settings.gradient_accumulation_steps;
-  const RowOrder order(examples.rows(), rows, std::nullopt);
+  const int64_t rows = settings.rows_per_step();
+  const RowOrder order(examples.rows(), rows, std::nullopt, settings.num_iterations);
   const int64_t in_epochs =
       std::llround(std::ceil(settings.num_train_epochs * order.steps_per_epoch()));
   if (settings.max_steps.value_or(in_epochs) == 0 ||

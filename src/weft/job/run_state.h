@@ -38,8 +38,9 @@ struct BestCheckpoint {
   int64_t best_step = 0;  ///< the step of the final model's weights, if it took the best
 
   /// Records the evaluation data of a launch that starts after `step`. Tracking resets if it
-  /// changed.
-  void set_eval_data(const Examples& examples, const Settings& settings, int64_t step);
+  /// changed. `prompts` is their checksum, if the run has any.
+  void set_eval_data(const Examples& examples, const std::string& prompts, const Settings& settings,
+                     int64_t step);
 };
 
 /// Everything that a checkpoint stores about a run, except tensors. It is the manifest's "state".
@@ -50,6 +51,8 @@ struct RunState {
   Json settings;  ///< only those that affect the result
   DataIdentity data;
   ModelIdentity model;
+  /// Of a reference or teacher that every step asks; otherwise empty.
+  std::string reference_checksum;
   std::string origin;  ///< the last path that `resume` named
   BestCheckpoint best_checkpoint;
   std::optional<bool> has_pairs;  ///< missing from old checkpoints

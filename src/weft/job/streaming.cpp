@@ -22,8 +22,9 @@ int64_t rows_of_the_run(const Settings& settings) {
   if (const auto rows = settings.per_device_train_batch_size; rows && settings.prepare_only) {
     batch = *rows * intended_mesh(settings).size(data_axes);
   }
-  return as_row_count(static_cast<double>(*settings.max_steps) * batch *
-                      settings.gradient_accumulation_steps);
+  const double batches = divide_up(*settings.max_steps, settings.num_iterations);
+  return as_row_count(batches * batch * settings.gradient_accumulation_steps /
+                      settings.group_size());
 }
 
 }  // namespace
@@ -64,6 +65,8 @@ DataIdentity identify_training_data(const DataSettings& settings, const Examples
       digest.add(side.ids);
       digest.add(side.labels);
     }
+    if (const Json fields = examples.fields(index); !fields.is_null())
+      digest.add(std::span<const char>(to_bytes(fields)));
   }
   return {examples.rows(), examples.tokens(), digest.text()};
 }

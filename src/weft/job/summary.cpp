@@ -72,7 +72,8 @@ void summarize_adapter(const ModelInput& model) {
   if (model.source().has_adapter()) summarize("", "its base is " + model.source().base_name());
   if (model.adapter_base().is_nf4)
     summarize("", "it was trained with that base in NF4, so load_in_4bit defaults to true");
-  if (model.source_architecture().tied_head && !model.architecture().tied_head) {
+  if (model.source_architecture().tied_head && !model.architecture().tied_head &&
+      !model.architecture().is_classifier()) {
     summarize("", "the head is untied from the embedding, as in PEFT");
   }
   if (!model.config_changes().empty()) {

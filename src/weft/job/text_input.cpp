@@ -5,8 +5,10 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/job/model_input.h"
+#include "weft/job/user_code.h"
 #include "weft/model/config_reader.h"
 #include "weft/model/wrapped_config.h"
+#include "weft/settings/setting_info.h"
 
 namespace weft {
 namespace {
@@ -45,7 +47,7 @@ std::string suggest_scaling(const Architecture& model, int64_t length) {
 
 }  // namespace
 
-void ModelInput::read_text(const ModelSettings& settings) {
+void ModelInput::read_text(const Settings& settings, Command command) {
   const Json& fields = settings.model_config.values;
   const ConfigReader config(text_fields(config_), source_.config_file().string());
   const Path& adapter = source_.adapter_folder();
@@ -59,6 +61,8 @@ void ModelInput::read_text(const ModelSettings& settings) {
                          .template_variables = settings.chat_template_kwargs.values,
                          .time = resolve_template_time(settings),
                          .has_towers = source_architecture_.is_wrapped};
+  if (!settings.tools.empty() && find_setting("tools")->used_by(command))
+    text.tools = load_user_code({{"load_tools", settings.tools}}).at("schemas");
   if (!settings.chat_template.empty()) add_template(text, settings.chat_template);
   Path generation_file = adapter / "generation_config.json";
   if (!source_.has_adapter() || !std::filesystem::exists(generation_file)) {

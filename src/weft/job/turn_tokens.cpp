@@ -114,7 +114,7 @@ Json assume_saved_tokens(const Settings& settings, ModelInput& model) {
 
 void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model, const Json& own,
                              bool has_chats, bool resumes) {
-  if (!model.has_adapter()) return;
+  if (!model.has_adapter() || model.architecture().is_classifier()) return;
   if (setup.process_group().is_first() && !resumes) {
     model.set_trainable_tokens(own);
     const bool learns_turns = has_chats && !knows_these_turns(model);
@@ -127,6 +127,7 @@ void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model,
 }
 
 void assume_turn_tokens(const ModelSettings& settings, ModelInput& model) {
+  if (model.architecture().is_classifier()) return;
   if (!model.has_adapter() || settings.chat_template.empty() || knows_these_turns(model)) return;
   if (const auto end = model.text().end_of_turn()) train_if_unknown({*end}, settings, model);
 }

@@ -19,6 +19,19 @@ inline constexpr std::array<float, 16> mxfp4_levels{
 
 inline constexpr int64_t no_target = -100;
 
+/// The tokens in one page of a key-value cache.
+inline constexpr int64_t page_tokens = 16;
+
+/// How one token is drawn. A temperature of 0 takes the first of the likeliest tokens.
+struct SamplingCuts {
+  float temperature = 0;
+  float top_k = 0;  ///< 0 keeps all
+  float top_p = 1;
+  float min_p = 0;
+};
+/// Keeps a uniform random number below 1 in float32.
+inline constexpr float most_uniform = 1 - 0x1p-24F;
+
 /// The hash mix(x) is x ^= x >> 16, x *= first_mix_factor, x ^= x >> 15, x *= second_mix_factor, x
 /// ^= x >> 15. The multipliers are from Wellons's hash-prospector. They are below 2³¹, so the
 /// result cannot overflow an int64.

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "weft/kernels/recurrent_kernels.h"
+#include "weft/kernels/generation_kernels.h"
 
 // Dtypes. The "compute dtype" is float32 or bfloat16, and is the same for all such tensors of a
 // call. Sums, softmax and statistics are float32 throughout. The residual stream, vectors (norm
@@ -156,8 +156,12 @@ class RowGroups {
 };
 
 /// Every tensor operation of the model and the optimizer, forward and backward.
-class Kernels : public RecurrentKernels {
+class Kernels : public GenerationKernels {
  public:
+  /// The kernels for a pass with one token for each sequence. The kind of pass picks them, and not
+  /// its size, so that a sequence's rounding errors do not depend on the rest of the batch.
+  virtual const Kernels& for_decoding() const { return *this; }
+
   /// Whether the linears and the head also take a float32 or bfloat16 weight that is not in the
   /// compute dtype, and convert it as they read it.
   virtual bool converts_weights(DType /*compute*/) const { return false; }
@@ -166,8 +170,8 @@ class Kernels : public RecurrentKernels {
   /// tensor. bias: [out], or undefined.
   virtual Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) const = 0;
 
-  /// `linear` for one token and no bias, with a float32 result, because bfloat16 cannot tell large
-  /// logits apart. x: [1, in].
+  /// `linear` without a bias and with a float32 result, because bfloat16 cannot tell large logits
+  /// apart. x: [tokens, in].
   virtual Tensor token_logits(const Tensor& x, const Tensor& weight) const = 0;
 
   /// The gradient of `linear` with respect to x.

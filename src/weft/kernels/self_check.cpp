@@ -35,8 +35,9 @@ class Trial {
     const Tensor x = narrow({1, tokens_, width_});
     const Tensor weight = narrow({outputs_, width_});
     const Tensor bias = wide({outputs_});
-    return {kernels_.linear(x, weight, bias), kernels_.linear(x.narrow(1, 0, 1), weight, bias),
-            kernels_.token_logits(x.select(1, 0), weight)};
+    const Kernels& decoding = kernels_.for_decoding();
+    return {kernels_.linear(x, weight, bias), decoding.linear(x, weight, bias),
+            decoding.linear(x.narrow(1, 0, 1), weight, bias), decoding.token_logits(x[0], weight)};
   }
 
   Tensors linear_backward() {
@@ -114,7 +115,7 @@ class Trial {
     std::ranges::move(attend({in_one_example(all.add(tokens_)), in_one_example(all), scale}),
                       std::back_inserter(results));
 
-    // As in generation: only the last token's query, against all keys.
+    // As in a prompt's last chunk: only the last token's query, against all keys.
     const auto [q, k, v] = draw_heads(tokens_);
     const AttentionMask last{in_one_example(all.slice(1, -1)), in_one_example(all), scale};
     results.push_back(kernels_.attention({q.slice(1, -1), k, v}, last).output);
@@ -128,6 +129,47 @@ class Trial {
     const TokenPositions places =
         TokenPositions{index.div(length, "floor"), index.remainder(length)}.to(kernels_.device());
     return attend({places, places, attention_scale()});
+  }
+
+  Tensors paged_attention() {
+    const auto [heads, kv_heads, head_dim] = heads_;
+    const std::vector<int64_t> positions{0, 37, 150};
+    const int64_t sequences = std::ssize(positions);
+    const int64_t pages = divide_up(positions.back() + 1, page_tokens);
+    const Tensor table = at::arange(sequences * pages, at::kLong).flip(0).view({sequences, pages});
+    const Tensor newest = at::tensor(positions).unsqueeze(1);
+    const Tensor slots = table.gather(1, newest.div(page_tokens, "floor"))
+                             .mul(page_tokens)
+                             .add(newest.remainder(page_tokens));
+    const Shape cache{table.numel() * page_tokens, kv_heads, head_dim};
+    PagedAttention input{narrow({1, sequences, heads + 2 * kv_heads, head_dim}),
+                         narrow(cache),
+                         narrow(cache),
+                         placed(slots.flatten()),
+                         placed(table),
+                         placed(newest.view({1, sequences})),
+                         heads / kv_heads};
+    input.scale = attention_scale();
+    const AttentionResult plain = kernels_.paged_attention(input);
+    input.window = 29;
+    input.soft_cap = 1.5;
+    input.key_bias = wide({1, heads, input.most_keys()});
+    const AttentionResult full = kernels_.paged_attention(input);
+    return {plain.output,     plain.log_sum_exp, full.output,
+            full.log_sum_exp, input.keys,        input.values};
+  }
+
+  Tensors sampling() {
+    const Tensor options = at::tensor({0.F, 0.F, 1.F, 0.F, 0.7F, 0.F, 1.F, 0.F, 1.3F, 5.F,
+                                       1.F, 0.F, 1.F, 0.F, 0.4F, 0.F, 2.F, 7.F, 0.9F, 0.2F})
+                               .view({-1, 4})
+                               .repeat({3, 1});
+    const int64_t rows = options.size(0);
+    const Tensor logits = wide({rows, outputs_}).mul(4);
+    const Tensor keys = at::arange(-7, rows - 7, at::kLong).mul(0x123456789abcdef);
+    const auto [tokens, log_probs, entropies] = kernels_.sample(
+        {logits, logits.add(wide({outputs_})), outputs_ - 2, placed(options), placed(keys)});
+    return {tokens, log_probs, entropies};
   }
 
   Tensors head() {
@@ -213,6 +255,9 @@ class Trial {
       const RecurrenceGradients back = kernels_.scan_backward({narrow(values), wide(state)}, input);
       results.insert(results.end(), {result.output, result.state, back.q, back.k, back.v,
                                      back.log_decay, back.beta, back.state});
+      const Recurrence step = input.part({0, 2}, wide({3, heads, key_dim, values.back()}));
+      results.push_back(kernels_.scan_step(step, placed(at::tensor({2, 0}, at::kLong))));
+      results.push_back(step.state);
     }
     return results;
   }
@@ -341,6 +386,8 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
     {Operation::activation, "activation", &Trial::activation},
     {Operation::attention, "attention", &Trial::attention, true},
     {Operation::cudnn_attention, "cuDNN attention", &Trial::equal_sequences, true},
+    {Operation::paged_attention, "paged attention", &Trial::paged_attention},
+    {Operation::sampling, "sampling", &Trial::sampling},
     {Operation::recurrence, "recurrent layers", &Trial::recurrence},
     {Operation::experts, "experts", &Trial::experts},
     {Operation::cross_entropy, "cross-entropy", &Trial::head, true},

@@ -16,6 +16,8 @@ enum class Operation {
   activation,
   attention,
   cudnn_attention,
+  paged_attention,
+  sampling,
   recurrence,
   experts,
   cross_entropy,

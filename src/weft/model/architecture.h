@@ -78,6 +78,11 @@ struct Architecture {
   /// This token's embedding gets no gradient, as with torch's padding_idx.
   std::optional<int64_t> padding_token;
 
+  /// Above 0 for a classifier or a reward model, whose head gives that many scores for a text.
+  int64_t classes = 0;
+  /// A classifier reads a text's last token that is not this one, as in transformers.
+  std::optional<int64_t> classifier_pad_token;
+
   double router_aux_loss_coef = 0;
   bool output_router_logits = false;  ///< whether the config turns the load-balancing loss on
 
@@ -94,6 +99,7 @@ struct Architecture {
   Adapter adapter;  ///< not from config.json
 
   int64_t layers() const { return std::ssize(blocks); }
+  bool is_classifier() const { return classes > 0; }
   bool has_learned_positions() const { return !names.position_embedding.empty(); }
 
   /// The longest text that the model is meant for: `positions`, or more with RoPE scaling.

@@ -1,5 +1,6 @@
 #include "weft/model/decoder.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/embedding.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
@@ -60,6 +61,7 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
       computation_(options.computation),
       vocab_rows_(even_part(model_.vocabulary, mesh_.size(Axis::tp), mesh_.index(Axis::tp))),
       ops_(model_, weights_, mesh_, kernels, options.computation),
+      decoding_ops_(model_, weights_, mesh_, kernels.for_decoding(), options.computation),
       offloader_(kernels.device()) {
   for (const WeightSpec& spec : table_.specs) {
     std::vector<Layout> layouts;
@@ -84,6 +86,12 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
 
 void Decoder::note_change() {
   for (Weight& weight : weights_) weight.note_change();
+}
+
+void Decoder::note_change_of_trainable() {
+  for (Weight& weight : weights_) {
+    if (!weight.is_frozen()) weight.note_change();
+  }
 }
 
 std::vector<Parameter> Decoder::parameters() const {
@@ -143,14 +151,20 @@ void Decoder::initialize(uint64_t seed) {
   });
 }
 
-PassContext Decoder::pass_context(const Batch& batch) const {
-  PassContext context{.shards = batch.shards,
-                      .example_groups = batch.example_groups,
-                      .alibi_slopes = alibi_slopes_,
-                      .dropout_keys = batch.dropout_keys,
-                      .tokens = batch.tokens};
-  for (const Rotary& rotary : model_.rotaries) context.rope.push_back(rope_cos_sin(rotary, batch));
-  return context;
+std::vector<RopeCosSin> Decoder::rope_for(const Batch& batch) const {
+  std::vector<RopeCosSin> rope;
+  rope.reserve(model_.rotaries.size());
+  for (const Rotary& rotary : model_.rotaries) rope.push_back(rope_cos_sin(rotary, batch));
+  return rope;
+}
+
+PassContext Decoder::pass_context(const Batch& batch, std::vector<RopeCosSin> rope) const {
+  return {.shards = batch.shards,
+          .example_groups = batch.example_groups,
+          .rope = std::move(rope),
+          .alibi_slopes = alibi_slopes_,
+          .dropout_keys = batch.dropout_keys,
+          .tokens = batch.tokens};
 }
 
 Decoder::Lookup Decoder::look_up(const Tensor& tokens) const {
@@ -201,6 +215,7 @@ void Decoder::embed_backward(const Batch& batch, const Tensor& gradient) const {
 Residual Decoder::run_block(int64_t layer, const Residual& input, const PassContext& context,
                             const BlockCache* cache) const {
   const Block& block = model_.blocks[layer];
+  const Ops& ops = cache != nullptr && context.slots->is_decoding() ? decoding_ops_ : ops_;
   Residual residual = input;
   LinearInput normed;
   for (size_t index = 0; index < block.size(); ++index) {
@@ -208,15 +223,14 @@ Residual Decoder::run_block(int64_t layer, const Residual& input, const PassCont
     const auto& modules = table_.blocks[layer][index].modules;
     const Tensor beside = branch.is_parallel ? std::exchange(residual.branch, {}) : Tensor();
     if (!branch.input_norm.empty()) {
-      NormResult result = ops_.add_norm(residual, modules.at(branch.input_norm));
+      NormResult result = ops.add_norm(residual, modules.at(branch.input_norm));
       residual = {result.stream};
       normed = std::move(result.output);
     } else if (!branch.is_parallel) {
       residual = {residual.sum()};
       normed = LinearInput::saved(residual.stream.to(computation_.type));
     }
-    const ForwardContext own{ops_, context, modules,
-                             cache != nullptr ? (*cache)[index].get() : nullptr};
+    const ForwardContext own{ops, context, modules, cache != nullptr ? &(*cache)[index] : nullptr};
     Tensor output = branch.sublayer->forward(scaled(normed, branch.input_scale), own);
     if (!branch.output_norm.empty()) output = own.norm(output, branch.output_norm);
     residual.branch = branch.scale == 1 ? output : output.mul(branch.scale);
@@ -225,14 +239,6 @@ Residual Decoder::run_block(int64_t layer, const Residual& input, const PassCont
       residual = {residual.sum().mul(own.weight(branch.stream_scale))};
   }
   return residual;
-}
-
-BlockCache Decoder::make_cache(int64_t layer, int64_t capacity) const {
-  BlockCache cache;
-  for (const Branch& branch : model_.blocks[layer])
-    cache.push_back(
-        branch.sublayer->make_cache({capacity, at::device(device()).dtype(compute_type())}));
-  return cache;
 }
 
 Tensor Decoder::final_hidden(const Tensor& residual, const Tensor& predictors) const {
@@ -244,6 +250,19 @@ Tensor Decoder::final_hidden(const Tensor& residual, const Tensor& predictors) c
 Tensor Decoder::head_weight() const {
   const Tensor table = weights_[table_.head].value();
   return head_tokens_ ? head_tokens_->written_into(table) : table;
+}
+
+Tensor Decoder::head_for_matmuls() const {
+  const Tensor head = head_weight();
+  const bool is_readable =
+      head.scalar_type() != at::kHalf && kernels_.converts_weights(computation_.type);
+  return is_readable ? head : head.to(computation_.type);
+}
+
+void Decoder::add_head_gradient(const Tensor& gradient, const Tensor& hidden) const {
+  if (const Tensor all = head_gradient(); all.defined())
+    kernels_.linear_backward_weight(gradient, hidden, rows_of(all, {0, gradient.size(1)}), {});
+  if (head_tokens_) head_tokens_->add_gradient_of_logits(gradient, hidden);
 }
 
 HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64_t chunk) const {
@@ -259,14 +278,21 @@ HeadInput Decoder::head_input(const Tensor& hidden, const Tensor& targets, int64
 }
 
 HeadGradient Decoder::cross_entropy(const HeadInput& head, const Tensor& token_weights) const {
-  HeadGradient result =
-      kernels_.cross_entropy(head, token_weights, weights_[table_.head].gradient());
+  HeadGradient result = kernels_.cross_entropy(head, token_weights, head_gradient());
   if (head_tokens_) head_tokens_->head_backward(head, result.scores.log_probs, token_weights);
   return result;
 }
 
-Tensor Decoder::logits(const Tensor& hidden) const {
-  const Tensor plain = kernels_.token_logits(hidden, head_weight());
+Tensor Decoder::logits(const Tensor& hidden, const Tensor& head) const {
+  Tensor plain = kernels_.for_decoding().token_logits(hidden, head);
+  if (const int tp = mesh_.size(Axis::tp); tp > 1) {
+    const Tensor padded = plain.new_zeros({plain.size(0), divide_up(model_.vocabulary, tp)});
+    padded.narrow(1, 0, plain.size(1)).copy_(plain);
+    Tensors parts = mesh_.stack(padded, {Axis::tp}).unbind();
+    for (int rank = 0; rank < tp; ++rank)
+      parts[rank] = parts[rank].narrow(1, 0, even_part(model_.vocabulary, tp, rank).size());
+    plain = at::cat(parts, 1);
+  }
   const std::optional<double> cap = model_.logit_soft_cap;
   return cap ? plain.div(*cap).tanh().mul(*cap) : plain;
 }

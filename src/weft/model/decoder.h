@@ -11,9 +11,6 @@
 
 namespace weft {
 
-/// One for each branch of a block.
-using BlockCache = std::vector<std::unique_ptr<LayerCache>>;
-
 struct DecoderOptions {
   Computation computation;
   WeightStorage weight_storage;
@@ -50,11 +47,17 @@ class Decoder {
 
   /// Call after writing to the parameters, so that their replicas are refreshed.
   void note_change();
+  /// The same for the trainable ones alone, so that frozen ones are not sent again.
+  void note_change_of_trainable();
 
   /// Initializes every weight randomly, as the family does in transformers.
   void initialize(uint64_t seed);
 
-  PassContext pass_context(const Batch& batch) const;
+  std::vector<RopeCosSin> rope_for(const Batch& batch) const;
+  PassContext pass_context(const Batch& batch) const {
+    return pass_context(batch, rope_for(batch));
+  }
+  PassContext pass_context(const Batch& batch, std::vector<RopeCosSin> rope) const;
 
   Tensor embed(const Batch& batch) const;
   /// Needs the embeddings' gradients, but not their values.
@@ -63,9 +66,6 @@ class Decoder {
   /// A cache is for generation, which has no backward pass.
   Residual run_block(int64_t layer, const Residual& input, const PassContext& context,
                      const BlockCache* cache = nullptr) const;
-
-  /// For a sequence of at most `capacity` tokens, on a mesh without tp.
-  BlockCache make_cache(int64_t layer, int64_t capacity) const;
 
   /// The output head's input, [predictors, hidden], for the tokens at those flat indices, or for
   /// all tokens if `predictors` is undefined.
@@ -78,8 +78,20 @@ class Decoder {
   /// tokens.
   HeadGradient cross_entropy(const HeadInput& head, const Tensor& token_weights) const;
 
-  /// The float32 logits for one token's `final_hidden`, on a mesh without tp.
-  Tensor logits(const Tensor& hidden) const;
+  /// This rank's vocab rows of the head, or all of a classifier's.
+  Tensor head_weight() const;
+  /// The same, in a dtype that the kernels' matmuls take.
+  Tensor head_for_matmuls() const;
+  /// Undefined if the head is frozen.
+  Tensor head_gradient() const { return weights_[table_.head].gradient(); }
+  Range vocab_rows() const { return vocab_rows_; }
+
+  /// Adds to the gradient of the head or of its trainable tokens. `gradient` is that of the logits
+  /// of this rank's first vocab rows, in the compute dtype.
+  void add_head_gradient(const Tensor& gradient, const Tensor& hidden) const;
+
+  /// Collective along tp. The float32 logits of the whole vocabulary for `final_hidden`.
+  Tensor logits(const Tensor& hidden, const Tensor& head) const;
 
  private:
   /// The token embedding's rows for some tokens, and a mask of those on other tp ranks.
@@ -88,7 +100,6 @@ class Decoder {
     Tensor elsewhere;
   };
 
-  Tensor head_weight() const;
   Lookup look_up(const Tensor& tokens) const;
 
   Architecture model_;
@@ -99,6 +110,7 @@ class Decoder {
   Range vocab_rows_;  ///< this rank's part of the vocabulary
   std::deque<Weight> weights_;
   Ops ops_;
+  Ops decoding_ops_;
   HostOffloader offloader_;
   Tensor alibi_slopes_;
   std::optional<TrainableTokens> embedding_tokens_;

@@ -18,6 +18,12 @@ struct ExampleView {
 
   /// The number of tokens with a loss. Labels are shifted, so the first never counts.
   int64_t targets() const;
+
+  /// Where the last run of targets starts; 1 for a text that is all targets, and the length if
+  /// there is no target.
+  int64_t answer_start() const;
+  /// Where the first target is, or the length if there is none.
+  int64_t first_target() const;
 };
 
 /// The `sides` of all these examples.

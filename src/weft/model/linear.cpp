@@ -30,10 +30,25 @@ void for_each_panel(const Kernels& kernels, const Weight& weight, const Tensor& 
   }
 }
 
+/// False if the kernels cannot read the weight as it is.
+bool multiply_without_dequantizing(const Kernels& kernels, const Tensor& x, const Weight& weight,
+                                   const Tensor& bias, const Tensor& output) {
+  const Tensor all = as_token_rows(output);
+  Range outputs;
+  for (const PackedBox& box : weight.packed_boxes()) {
+    outputs = {outputs.end, outputs.end + box.rows.size()};
+    if (!weight.format()->linear(kernels, x, box, bias.defined() ? rows_of(bias, outputs) : bias,
+                                 all.narrow(1, outputs.begin, outputs.size())))
+      return false;
+  }
+  return true;
+}
+
 Tensor packed_linear(const Kernels& kernels, const Tensor& x, const Weight& weight,
                      const Tensor& bias) {
   Tensor output = x.new_empty(with_last(x, weight.outputs_of(weight.parameters().size() - 1).end));
-  if (x.size(-1) == 0) bias.defined() ? output.copy_(bias) : output.zero_();
+  if (x.size(-1) == 0) return bias.defined() ? output.copy_(bias) : output.zero_();
+  if (multiply_without_dequantizing(kernels, x, weight, bias, output)) return output;
   for_each_panel(kernels, weight, x, [&](Range outputs, const Tensor& panel) {
     output.narrow(-1, outputs.begin, outputs.size())
         .copy_(kernels.linear(x, panel, bias.defined() ? rows_of(bias, outputs) : bias));

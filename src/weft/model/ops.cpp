@@ -3,12 +3,16 @@
 #include "weft/model/ops.h"
 
 #include <ATen/ops/embedding.h>
+#include <c10/core/InferenceMode.h>
 
 #include "weft/base/random.h"
 #include "weft/kernels/autograd.h"
 
 namespace weft {
 namespace {
+
+/// In decoding, preparing a backward pass would take as long as a small layer.
+bool is_forward_only() { return c10::InferenceMode::is_enabled(); }
 
 Tensor as_residual(const Tensor& x) { return x.to(at::kFloat).contiguous(); }
 
@@ -24,6 +28,7 @@ Backward local_backward(const LinearInput& input, const Linear& linear) {
 }  // namespace
 
 LinearInput LinearInput::saved(const Tensor& value) {
+  if (is_forward_only()) return {value};
   return {value, [kept = value.detach()] { return kept; }};
 }
 
@@ -46,6 +51,7 @@ Tensor autograd_input(const Tensor& x, bool trains, const PassContext& context) 
 
 Tensor Ops::column_parallel(const LinearInput& input, Linear linear,
                             const PassContext& context) const {
+  if (is_forward_only()) return linear.forward(input.value);
   const Tensor output = linear.forward(input.value.detach());
   const auto backward = [this, linear, again = input.again,
                          is_wanted = input.value.requires_grad()](const Tensors& gradients) {
@@ -60,8 +66,9 @@ Tensor Ops::column_parallel(const LinearInput& input, Linear linear,
 
 Tensor Ops::row_parallel(const LinearInput& input, Linear linear,
                          const PassContext& context) const {
-  const Tensor share =
-      linear.forward(input.value.detach(), /*adds_bias=*/mesh_.index(Axis::tp) == 0);
+  const bool adds_bias = mesh_.index(Axis::tp) == 0;
+  if (is_forward_only()) return mesh_.sum(linear.forward(input.value, adds_bias), Axis::tp)();
+  const Tensor share = linear.forward(input.value.detach(), adds_bias);
   return with_backward({autograd_input(input.value, !linear.is_frozen(), context)},
                        {mesh_.sum(share, Axis::tp)()}, local_backward(input, linear))[0];
 }
@@ -108,6 +115,10 @@ LinearInput Ops::linear_input(const Tensor& value, std::function<Tensor()> again
 
 NormResult Ops::add_norm(const Residual& input, const Module& module) const {
   const auto& [stream, branch] = input;
+  if (is_forward_only()) {
+    auto [sum, output] = kernels_.add_norm(stream, branch, norm_of(module), computation_.type);
+    return {std::move(sum), {std::move(output)}};
+  }
   const NormOutput normed =
       kernels_.add_norm(stream.detach(), branch.defined() ? branch.detach() : branch,
                         norm_of(module), computation_.type);
@@ -126,6 +137,7 @@ NormResult Ops::add_norm(const Residual& input, const Module& module) const {
 }
 
 Tensor Ops::norm(const Tensor& x, const Module& module) const {
+  if (is_forward_only()) return norm_forward(x, norm_of(module));
   const auto backward = [this, module, input = x.detach()](const Tensors& gradients) {
     return kernels_
         .add_norm_backward({.output = gradients[0]}, as_residual(input), norm_of(module),
@@ -148,6 +160,7 @@ Tensor Ops::norm(const Tensor& x) const {
 }
 
 LinearInput Ops::activate(const Tensor& x, Activation activation, bool gated) const {
+  if (is_forward_only()) return {kernels_.activate(x, activation, gated)};
   const auto forward = [=, this, input = x.detach()] {
     return kernels_.activate(input, activation, gated);
   };

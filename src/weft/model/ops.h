@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "weft/model/batch.h"
+#include "weft/model/cache.h"
 #include "weft/model/linear.h"
 #include "weft/model/shared_tensors.h"
 #include "weft/model/weight_table.h"
@@ -46,6 +47,7 @@ struct PassContext {
   LoadBalancingLoss* load_balancing = nullptr;
   /// Whether a backward pass follows, though the block's input may need no gradient.
   bool differentiates = false;
+  const CacheSlots* slots = nullptr;  ///< only in generation
 };
 
 /// The input to give autograd for an operation. If x needs no gradient but the operation `trains`

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "weft/model/example_view.h"
 
 // A token's activations depend only on the tokens before it. So examples that begin alike compute
@@ -23,6 +25,11 @@ class PrefixSharing {
   explicit PrefixSharing(const Architecture& model);
 
   static PrefixSharing for_lengths_up_to(int64_t longest);
+
+  /// For batches that two models read.
+  PrefixSharing limited_by(const PrefixSharing& other) const {
+    return for_lengths_up_to(std::min(longest_, other.longest_));
+  }
 
   bool is_on() const { return longest_ > 0; }
 

@@ -5,17 +5,6 @@
 
 namespace weft {
 
-/// A sublayer's state during generation, such as a key-value cache.
-class LayerCache {
- public:
-  virtual ~LayerCache() = default;
-};
-
-struct CacheShape {
-  int64_t capacity;  ///< in tokens
-  at::TensorOptions options;
-};
-
 /// The context of one `Sublayer::forward` call. Modules are looked up by their declared names.
 struct ForwardContext {
   Linear linear(const std::string& name) const { return ops.linear(modules.at(name), pass); }
@@ -47,7 +36,7 @@ struct ForwardContext {
   const Ops& ops;
   const PassContext& pass;
   const std::map<std::string, Module>& modules;
-  LayerCache* cache;  ///< from `make_cache` when generating, and otherwise null
+  const LayerCache* cache;  ///< as `cache_spec` declares when generating, and otherwise null
 };
 
 /// What the planner knows of a job when it asks for a sublayer's costs.
@@ -101,10 +90,11 @@ class Sublayer {
   /// The fraction of its experts that each token goes through.
   virtual double active_share() const { return 1; }
 
-  /// Null if each token is computed on its own.
-  virtual std::unique_ptr<LayerCache> make_cache(const CacheShape& /*shape*/) const {
-    return nullptr;
-  }
+  /// Empty if each token is computed on its own.
+  virtual CacheSpec cache_spec(const CacheContext& /*context*/) const { return {}; }
+
+  /// Whether its forward pass may wait for the GPU, which rules out CUDA graphs.
+  virtual bool may_wait_for_device() const { return false; }
 
   /// Whether it is right when a prefix that several examples have is in the batch only once. That
   /// holds if it computes each token on its own, or reads `PassContext::example_groups`.

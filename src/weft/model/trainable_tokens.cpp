@@ -65,6 +65,12 @@ void TrainableTokens::embedding_backward(const Tensor& tokens, const Tensor& gra
   rows_.gradient().index_add_(0, in_rows_, matches.to(at::kFloat).mm(gradient).mul(scale));
 }
 
+void TrainableTokens::add_gradient_of_logits(const Tensor& gradient, const Tensor& hidden) const {
+  if (!ids_.defined() || rows_.is_frozen()) return;
+  const Tensor own = gradient.index_select(1, in_table_).to(at::kFloat);
+  rows_.gradient().index_add_(0, in_rows_, own.t().mm(hidden.to(at::kFloat)));
+}
+
 void TrainableTokens::head_backward(const HeadInput& head, const Tensor& log_probs,
                                     const Tensor& token_weights) const {
   if (rows_.is_frozen()) return;

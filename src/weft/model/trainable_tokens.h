@@ -27,6 +27,9 @@ class TrainableTokens {
   void head_backward(const HeadInput& head, const Tensor& log_probs,
                      const Tensor& token_weights) const;
 
+  /// The same, from the gradient of this rank's logits, [tokens, vocab rows].
+  void add_gradient_of_logits(const Tensor& gradient, const Tensor& hidden) const;
+
  private:
   const Weight& rows_;
   /// For the tokens in this rank's part: their ids, and their rows in `rows_` and in the table.

@@ -27,6 +27,12 @@ class WeightFormat {
   virtual void dequantize(const Kernels& kernels, const PackedBox& box,
                           const Tensor& values) const = 0;
 
+  /// The format's `Kernels::quantized_linear`, if it has one.
+  virtual bool linear(const Kernels& /*kernels*/, const Tensor& /*x*/, const PackedBox& /*box*/,
+                      const Tensor& /*bias*/, const Tensor& /*output*/) const {
+    return false;
+  }
+
   double bytes_per_value() const { return static_cast<double>(block_bytes()) / block_values(); }
 
   /// Shards the blocks over all the axes that would split the matrix. Each rank gathers all blocks.

@@ -21,6 +21,14 @@ StoredTensor vocab_matrix(const Architecture& model, const std::string& module, 
           .is_embedding_or_head = true};
 }
 
+StoredTensor own_head(const Architecture& model) {
+  if (!model.is_classifier()) return vocab_matrix(model, model.names.head, Role::linear);
+  return {.name = model.names.head + ".weight",
+          .role = Role::tensor,
+          .shape = {model.classes, model.hidden},
+          .initial_deviation = model.initial_deviation};
+}
+
 BranchWeights declare_branch(const Branch& branch, WeightBuilder builder) {
   if (!branch.input_norm.empty()) builder.norm(branch.input_norm);
   branch.sublayer->declare(builder);
@@ -76,7 +84,7 @@ WeightTable::WeightTable(const Architecture& model, const CanStack& can_stack) {
   WeightBuilder after_blocks(model, specs, names.base);
   after_blocks.norm(names.final_norm);
   final_norm = after_blocks.finish().modules.at(names.final_norm);
-  head = model.tied_head ? token_embedding : add(vocab_matrix(model, names.head, Role::linear));
+  head = model.tied_head ? token_embedding : add(own_head(model));
   head_token_rows = model.tied_head ? embedding_token_rows : add_token_rows(names.head);
   head_group = take_group();
   if (model.tied_head) head_group.push_back(head);

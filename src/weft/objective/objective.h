@@ -9,7 +9,8 @@ namespace weft {
 /// Means over a step or an evaluation, as scalar tensors.
 struct Score {
   Tensor loss;
-  Tensor cross_entropy;  ///< without other loss terms; of a pair, the chosen answer's only
+  /// Without other loss terms; of a pair, the chosen answer's only. A loss may lack these two.
+  Tensor cross_entropy;
   Tensor accuracy;
   std::vector<std::pair<const char*, Tensor>> extra;  ///< further metrics, by name
 };

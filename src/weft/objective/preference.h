@@ -4,19 +4,30 @@
 
 namespace weft {
 
-/// [pairs] each.
-struct PairLoss {
-  Tensor losses;
-  Tensor slopes;  ///< d loss / d margin
+/// [pairs, 2] each: of the chosen and the rejected answer.
+struct PairScores {
+  /// The chosen answer's log-ratio minus the rejected one's.
+  Tensor margins() const { return chosen_less_rejected(log_ratios); }
+  /// The same with each log-ratio divided by its answer's length.
+  Tensor mean_margins() const { return chosen_less_rejected(log_ratios.div(counts)); }
+
+  static Tensor chosen_less_rejected(const Tensor& sides) {
+    return sides.select(1, 0).sub(sides.select(1, 1));
+  }
+
+  Tensor log_ratios;  ///< the log-probability, less the reference model's if there is one
+  Tensor counts;      ///< of tokens
 };
 
 struct PreferenceOptions {
-  /// A pair's margin is the chosen answer's log-probability minus the rejected one's, each relative
-  /// to the reference model's.
-  std::function<PairLoss(const Tensor& margins)> loss;
-  double beta;                   ///< scales the rewards in the metrics
-  bool averages_margin = false;  ///< mean over each answer's tokens, instead of the sum
-  bool averages_metrics = false;
+  /// Gives [pairs], in operations that autograd can differentiate.
+  std::function<Tensor(const PairScores&)> loss;
+  double beta;                    ///< scales the rewards in the metrics
+  bool averages_metrics = false;  ///< over each answer's tokens, instead of the sum
+  /// Multiplies the summed cross-entropy of the chosen sides' targets, which is added to the loss.
+  double nll_scale = 0;
+  /// If prompts have targets too: where an example's answers start.
+  std::function<float(int64_t example)> answer_start;
   /// [examples, 2] on the host: `pair_sums` of the reference model's log-probabilities. Undefined
   /// for a loss without a reference.
   Tensor reference;
@@ -33,17 +44,20 @@ class PreferenceLoss final : public Objective {
   Score total() const override;
 
  private:
-  /// The tensors are [pairs, 2], chosen and rejected, except the losses.
+  /// The tensors are [pairs, 2], chosen and rejected, unless they say otherwise.
   struct ScoredPairs {
-    Tensor counts;  ///< of targets
+    Tensor in_answers;  ///< [targets]: 1 or 0
+    Tensor counts;      ///< of the answers' targets
     Tensor log_probs;
     Tensor log_ratios;
-    Tensor losses;
-    Tensor slopes;  ///< d loss / d log-probability
+    Tensor losses;  ///< [pairs]
   };
 
   ScoredPairs score_pairs(const Batch& batch, std::span<const int64_t> examples,
                           const TokenScores& scores) const;
+  /// d loss / d log-probability.
+  Tensor slopes_of(const ScoredPairs& pairs) const;
+  Tensor nll_scale() const;
   Tensor per_pair(const Tensor& sums) const;
   void add(const Batch& batch, const ScoredPairs& pairs, const TokenScores& scores);
 

@@ -28,10 +28,21 @@ std::unique_ptr<LoadBalancingLoss> load_balancing_loss_for(const Decoder& decode
       decoder.architecture(), batch, options.load_balancing_weight, decoder.mesh().index(Axis::sp));
 }
 
+Tensor over_temperature(const Tensor& x, const PassOptions& options) {
+  return options.temperature == 1 ? x : x.div(options.temperature);
+}
+
+TokenScores with_load_balancing(TokenScores scores, const Tensor& balance) {
+  if (balance.defined()) scores.losses = scores.losses.add(balance);
+  return scores;
+}
+
 HeadInput head_of(const Decoder& decoder, const Tensor& hidden, const Batch& batch,
                   const PassOptions& options) {
-  HeadInput head = decoder.head_input(hidden.detach(), batch.head_targets, options.loss_chunk);
+  HeadInput head =
+      decoder.head_input(over_temperature(hidden, options), batch.head_targets, options.loss_chunk);
   head.terms = options.terms;
+  if (head.soft_cap) *head.soft_cap /= options.temperature;
   return head;
 }
 
@@ -40,12 +51,6 @@ TokenScores of_each_target(const Batch& batch, const TokenScores& scores) {
   const Tensor& rows = batch.head_rows;
   return {rows_at(scores.log_probs, rows), rows_at(scores.correct, rows),
           rows_at(scores.losses, rows)};
-}
-
-Tensor of_each_head_row(const Batch& batch, const Tensor& token_weights) {
-  if (!batch.head_rows.defined()) return token_weights;
-  return token_weights.new_zeros(batch.head_targets.sizes())
-      .index_add_(0, batch.head_rows, token_weights);
 }
 
 /// The first blocks need no backward pass if nothing in or before them is trained.
@@ -58,7 +63,24 @@ int64_t frozen_blocks(const Decoder& decoder) {
 
 }  // namespace
 
+Tensor of_each_head_row(const Batch& batch, const Tensor& values) {
+  if (!batch.head_rows.defined()) return values;
+  Shape shape = values.sizes().vec();
+  shape.front() = batch.head_targets.size(0);
+  return values.new_zeros(shape).index_add_(0, batch.head_rows, values);
+}
+
 TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions& options) {
+  TokenScores scores;
+  const Tensor balance = forward_with_head(decoder, batch, options, [&](const Tensor& hidden) {
+    scores = of_each_target(
+        batch, decoder.kernels().score_targets(head_of(decoder, hidden, batch, options)));
+  });
+  return with_load_balancing(scores, balance);
+}
+
+Tensor forward_with_head(Decoder& decoder, const Batch& batch, const PassOptions& options,
+                         const std::function<void(const Tensor& hidden)>& head) {
   WeightPrefetcher prefetcher(decoder, forward_order(decoder.table()));
   PassContext context = decoder.pass_context(batch);
   const std::unique_ptr<LoadBalancingLoss> balance =
@@ -72,11 +94,8 @@ TokenScores forward_pass(Decoder& decoder, const Batch& batch, const PassOptions
   }
   residual = {residual.sum()};
   prefetcher.advance(residual.stream);
-  const Tensor hidden = decoder.final_hidden(residual.stream, batch.predictors);
-  TokenScores scores = of_each_target(
-      batch, decoder.kernels().score_targets(head_of(decoder, hidden, batch, options)));
-  if (balance) scores.losses = scores.losses.add(balance->losses(decoder.mesh()));
-  return scores;
+  head(decoder.final_hidden(std::exchange(residual, {}).stream, batch.predictors).detach());
+  return balance ? balance->losses(decoder.mesh()) : Tensor();
 }
 
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Tensor& token_weights,
@@ -89,6 +108,24 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Te
 
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Weigh& weigh,
                                   const PassOptions& options, bool is_last) {
+  TokenScores scores;
+  const auto head = [&](const Tensor& hidden) {
+    const HeadInput input = head_of(decoder, hidden, batch, options);
+    const TokenWeights weights =
+        weigh([&] { return of_each_target(batch, decoder.kernels().score_targets(input)); });
+    const HeadGradient result =
+        decoder.cross_entropy(input, of_each_head_row(batch, weights.of_losses));
+    scores = of_each_target(batch, result.scores);
+    return HeadBackward{over_temperature(decoder.mesh().sum(result.hidden, Axis::tp)(), options),
+                        weights.of_load_balancing};
+  };
+  const Tensor balance = forward_backward_with_head(decoder, batch, options, is_last, head);
+  return with_load_balancing(scores, balance);
+}
+
+Tensor forward_backward_with_head(Decoder& decoder, const Batch& batch, const PassOptions& options,
+                                  bool is_last,
+                                  const std::function<HeadBackward(const Tensor& hidden)>& head) {
   const WeightTable& table = decoder.table();
   const int64_t layers = decoder.architecture().layers();
   const int64_t frozen = frozen_blocks(decoder);
@@ -130,16 +167,10 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   prefetcher.advance(stream);
   prefetcher.open_gradients(table.head_group);
   const Tensor hidden = decoder.final_hidden(stream, batch.predictors);
-  const HeadInput scored = head_of(decoder, hidden, batch, options);
-  const TokenWeights weights =
-      weigh([&] { return of_each_target(batch, decoder.kernels().score_targets(scored)); });
-  HeadGradient head = decoder.cross_entropy(scored, of_each_head_row(batch, weights.of_losses));
-  head.scores = of_each_target(batch, head.scores);
-  run_backward(hidden, decoder.mesh().sum(head.hidden, Axis::tp)());
-  if (balance) {
-    head.scores.losses = head.scores.losses.add(balance->losses(decoder.mesh()));
-    balance->weigh(decoder.mesh(), weights.of_load_balancing);
-  }
+  const HeadBackward from_head = head(hidden.detach());
+  run_backward(hidden, from_head.hidden_gradient);
+  Tensor balance_losses = balance ? balance->losses(decoder.mesh()) : Tensor();
+  if (balance) balance->weigh(decoder.mesh(), from_head.load_balancing_weights);
   // A tied head's gradient stays open until the embedding has added to it.
   WeightGroup finished = table.head_group;
   for (const size_t place : table.embedding_group) std::erase(finished, place);
@@ -169,7 +200,7 @@ TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const We
   if (!decoder.is_frozen(table.embedding_group)) decoder.embed_backward(batch, gradient.stream);
   prefetcher.reduce_gradients(table.embedding_group, is_last);
   prefetcher.finish();
-  return head.scores;
+  return balance_losses;
 }
 
 }  // namespace weft

@@ -11,8 +11,8 @@ struct PassOptions {
   int64_t loss_chunk = 512;       ///< changes speed and memory, never the result
   int64_t recomputed_blocks = 0;  ///< likewise; recomputes the first n blocks that train
   LossTerms terms;
-  double load_balancing_weight =
-      0;  ///< of the load-balancing loss, which is added to each target's loss
+  double load_balancing_weight = 0;  ///< that loss is added to each target's
+  double temperature = 1;            ///< divides the logits
 };
 
 /// Scores the batch's targets.
@@ -35,5 +35,24 @@ using Weigh = std::function<TokenWeights(const std::function<TokenScores()>& sco
 /// The same for weights that may depend on the scores.
 TokenScores forward_backward_pass(Decoder& decoder, const Batch& batch, const Weigh& weigh,
                                   const PassOptions& options, bool is_last);
+
+// The same passes with any head. It gets the final hidden states, [head rows, hidden], while the
+// head's weights are gathered. Both return each target's load-balancing loss, or nothing if it is
+// off.
+
+Tensor forward_with_head(Decoder& decoder, const Batch& batch, const PassOptions& options,
+                         const std::function<void(const Tensor& hidden)>& head);
+
+struct HeadBackward {
+  Tensor hidden_gradient;         ///< summed along tp
+  Tensor load_balancing_weights;  ///< [targets]
+};
+
+Tensor forward_backward_with_head(Decoder& decoder, const Batch& batch, const PassOptions& options,
+                                  bool is_last,
+                                  const std::function<HeadBackward(const Tensor& hidden)>& head);
+
+/// Sums values for each target, [targets, ...], into the rows that went through the head.
+Tensor of_each_head_row(const Batch& batch, const Tensor& values);
 
 }  // namespace weft

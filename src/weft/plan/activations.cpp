@@ -4,6 +4,7 @@
 
 #include "weft/backend/backend.h"
 #include "weft/job/model_input.h"
+#include "weft/objective/distillation.h"
 
 namespace weft {
 namespace {
@@ -92,11 +93,19 @@ double Activations::scratch(double tokens) const {
 
 double Activations::head(double tokens, double chunk, bool for_backward) const {
   constexpr double block_rows = 768;
-  const double vocab_rows = divide_up(work_.model.vocabulary, context_.tp);
+  const double vocab_rows = work_.model.is_classifier()
+                                ? work_.model.classes
+                                : divide_up(work_.model.vocabulary, context_.tp);
   const double size = context_.value_bytes;
   chunk = std::ceil(tokens / std::ceil(tokens / chunk));
   const double around =
       2 * residual(tokens) + (2 * size * hidden_ + shared_bytes_) * tokens + batch_indices(tokens);
+  if (work_.settings.objective == "distill") {
+    // Both models' logits, and the temporaries of one block of them.
+    const double block =
+        std::min<double>(chunk, divergence_block(work_.device.is_cpu(), context_.tp));
+    return around + vocab_rows * (8 * chunk + 20 * block);
+  }
   if (work_.device.is_tpu) return around + (for_backward ? 8 : 4) * vocab_rows * chunk;
   if (work_.device.is_gpu) return around + (size * vocab_rows + 4 * hidden_) * chunk;
   const double of_thread =

@@ -29,7 +29,7 @@ std::string leave_to_auto(Workload& work) {
 using OffloadChoice = decltype(Settings::offload);
 
 std::string offload_to(OffloadChoice level, Workload& work) {
-  if (!work.device.is_gpu || work.command == Command::generate) return "";
+  if (!work.device.is_gpu || only_generates(work.command)) return "";
   return std::exchange(work.settings.offload, level) == level ? ""
                                                               : fmt::format("--offload {}", level);
 }
@@ -127,6 +127,22 @@ class Adviser {
     }
   }
 
+  void consider_fewer_new_tokens() {
+    const int64_t asked = std::min(new_token_limit(work_.settings), work_.generated.longest);
+    for (int64_t tokens = asked / 2; tokens >= shortest_advised; tokens /= 2) {
+      const auto cut = [&](Workload& work) {
+        work.generated.longest =
+            std::min(work.generated.longest, work.generated.longest_prompt + tokens);
+        if (work.settings.trains_on_samples()) {
+          work.rows.longest = std::min(work.rows.longest, work.generated.longest);
+          work.rows.mean = std::min<double>(work.rows.mean, work.rows.longest);
+        }
+        return fmt::format("--max_new_tokens {}", tokens);
+      };
+      if (consider({cut}, /*keeps_result=*/false)) return;
+    }
+  }
+
   std::vector<Remedy> remedies;
 
  private:
@@ -154,8 +170,10 @@ std::vector<Remedy> find_remedies(const Workload& work, double limit) {
   for (const OffloadChoice level : {OffloadChoice("optimizer"), OffloadChoice("all")}) {
     if (adviser.consider({std::bind_front(offload_to, level)}, /*keeps_result=*/true)) break;
   }
-  if (work.command != Command::generate) adviser.consider_more_devices();
-  adviser.consider_shorter_rows();
+  adviser.consider_more_devices();
+  if (!only_generates(work.command) && work.settings.objective != "grpo")
+    adviser.consider_shorter_rows();
+  adviser.consider_fewer_new_tokens();
   adviser.consider({bfloat16_weights, use_adafactor, leave_to_auto}, /*keeps_result=*/false);
   adviser.consider({use_adafactor, bfloat16_weights, leave_to_auto}, /*keeps_result=*/false);
   adviser.consider({adapt, quantize, leave_to_auto}, /*keeps_result=*/false);

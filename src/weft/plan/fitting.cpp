@@ -35,13 +35,19 @@ std::string advice_after_failure(const Workload& work, double peak) {
   const std::string cause =
       fmt::format("The job was planned for {}; another program may have taken some of that memory.",
                   format_bytes(peak));
-  if (work.command != Command::generate && make_plan(work, less).fits) {
+  if (make_plan(work, less).fits) {
     std::string size = format_bytes(less);
     std::erase(size, ' ');
     return fmt::format("{}\nPass --memory_limit {}, which gives the same results.", cause, size);
   }
   return fmt::format("{}\nIn {}, it does not fit as it is. {}", cause, format_bytes(less),
                      describe_remedies(find_remedies(work, less)));
+}
+
+std::string describe_engine(const EngineLimits& engine) {
+  return fmt::format("generates at most {} at once, with a cache of {}",
+                     counted(engine.sequences, "sequence"),
+                     counted(engine.pages * page_tokens, "token"));
 }
 
 double share_of_tokens_saved(const Workload& work, const Plan& plan) {
@@ -79,14 +85,15 @@ MemoryBudget fit_to_memory(const Workload& work, const MemoryRoom& room) {
         format_bytes(plan.memory.offloaded), format_bytes(work.device.host_room));
   }
   advise_on_memory([work, peak = plan.memory.peak()] { return advice_after_failure(work, peak); });
-  if (work.command != Command::generate) {
+  if (!work.settings.answers_one_user(work.command)) {
     summarize(
         "memory",
         fmt::format("{}{}, within the {} {}", format_bytes(plan.memory.peak()),
                     work.device.is_gpu ? (work.mesh.ranks() > 1 ? " of each GPU" : " of the GPU")
                                        : (work.mesh.ranks() > 1 ? " for each " + holder(work) : ""),
                     format_bytes(limit), source));
-    summarize("", describe_execution(work, plan));
+    if (work.rows.count > 0) summarize("", describe_execution(work, plan));
+    if (work.generated.count > 0) summarize("", describe_engine(plan.execution.engine));
     if (const double saved = share_of_tokens_saved(work, plan); saved >= 0.005)
       summarize(
           "",

@@ -8,7 +8,7 @@
 #include "weft/job/model_input.h"
 #include "weft/model/layers/self_attention.h"
 #include "weft/optim/optimizer.h"
-#include "weft/plan/activations.h"
+#include "weft/plan/generation_costs.h"
 
 namespace weft {
 namespace {
@@ -32,7 +32,10 @@ struct Moment {
 class Planner {
  public:
   Planner(const Workload& work, const WeightKinds& kinds)
-      : work_(work), weights_(work, kinds), activations_(work, kinds.table) {
+      : work_(work),
+        weights_(work, kinds),
+        activations_(work, kinds.table),
+        generation_(work, activations_) {
     const auto& blocks = weights_.blocks;
     if (!weights_.embedding.trains)
       frozen_ = std::ranges::find_if(blocks, &GroupCosts::trains) - blocks.begin();
@@ -41,6 +44,12 @@ class Planner {
         largest_.*field = std::max(largest_.*field, block.*field);
       }
     }
+    for (const FrozenModel& model : work.frozen) add_helper(model);
+    if (!work.trains() || !work.settings.keeps_reference() || !work.settings.ref_model.empty())
+      return;
+    // An adapter's reference is a copy of its starting values.
+    if (work.model.adapter.exists()) helper_weights_ += weights_.gradients;
+    if (!work.model.adapter.exists()) add_helper({FrozenModel::Use::ref_model, work.model});
   }
 
   bool converts_weights() const { return weights_.bfloat16_copies > 0; }
@@ -69,6 +78,13 @@ class Planner {
     return plan;
   }
 
+  /// Plans assume the smallest engine until this gives it the memory that is left.
+  EngineLimits engine_within(const Plan& plan, double limit) const {
+    if (work_.generated.count == 0) return {};
+    return generation_.within(limit - plan.memory.state() - plan.memory.program -
+                              beside_engine(plan.execution));
+  }
+
   /// The fewest blocks to recompute so that the plan fits or, failing that, uses the least memory.
   int64_t blocks_to_recompute(ExecutionPlan execution, Range choices, double limit) const {
     const auto peak = [&](int64_t blocks) {
@@ -87,19 +103,70 @@ class Planner {
   }
 
  private:
+  /// A frozen model, planned as an evaluation of its own.
+  struct Helper {
+    FrozenModel::Use use;
+    std::unique_ptr<const Workload> work;
+    std::unique_ptr<const Planner> planner;
+  };
+
+  void add_helper(const FrozenModel& frozen) {
+    Workload own{Command::eval, work_.settings, frozen.model, work_.mesh, work_.device, work_.rows};
+    own.settings.objective = "sft";
+    own.settings.load_in_4bit = frozen.load_in_4bit;
+    if (frozen.use == FrozenModel::Use::reward) own.mesh = MeshShape();
+    auto work = std::make_unique<const Workload>(std::move(own));
+    auto planner = std::make_unique<const Planner>(*work, WeightKinds(*work));
+    helper_weights_ += planner->weights_.weights;
+    helpers_.push_back({frozen.use, std::move(work), std::move(planner)});
+  }
+
+  /// `most` is the peak of the model's own passes. A teacher's head stays gathered during them.
+  Moment with_helpers(Moment most, const ExecutionPlan& execution, double tokens) const {
+    for (const auto& [use, work, planner] : helpers_) {
+      if (use == FrozenModel::Use::teacher)
+        most.buffers += planner->weights_.head.gathered + planner->activations_.residual(tokens);
+      most = std::max(most, planner->scoring_peak(execution, tokens));
+    }
+    return most;
+  }
+
+  /// A reward model scores while the engine exists.
+  double beside_engine(const ExecutionPlan& execution) const {
+    Moment most{};
+    for (const auto& [use, work, planner] : helpers_) {
+      const double tokens = std::max(execution.micro_batch_tokens, work_.generated.longest);
+      if (use == FrozenModel::Use::reward)
+        most = std::max(most, planner->scoring_peak(execution, tokens));
+    }
+    return all_gathered(execution) + most.activations + most.buffers;
+  }
+
   Plan plan_memory(const ExecutionPlan& execution) const {
     Plan plan{work_.mesh, execution, held_tokens(execution, work_.rows, most_rows())};
     // A compiled step has a static shape, so it allocates for all its tokens, including padding.
     if (work_.device.is_tpu) plan.execution.micro_batch_tokens = plan.held_tokens;
     Moment most = work_.trains() ? training_peak(execution, plan.held_tokens)
                                  : scoring_peak(execution, plan.held_tokens);
+    most = with_helpers(most, execution, plan.held_tokens);
     if (const RowSizes& eval = work_.eval_rows; eval.count > 0) {
       const int64_t rows =
           std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), eval.count);
-      most = std::max(most, scoring_peak(execution, held_tokens(execution, eval, rows)));
+      const int64_t tokens = held_tokens(execution, eval, rows);
+      most = std::max(most, with_helpers(scoring_peak(execution, tokens), execution, tokens));
     }
-    plan.memory = {weights_.weights, weights_.gradients, weights_.optimizer,
-                   most.activations, most.buffers,       work_.program_bytes()};
+    if (work_.generated.count > 0) {
+      const EngineLimits engine =
+          execution.engine.pages > 0 ? execution.engine : generation_.smallest();
+      most = std::max(most, {generation_.cache_bytes(engine),
+                             generation_.buffer_bytes(engine) + beside_engine(execution)});
+    }
+    plan.memory = {weights_.weights + helper_weights_,
+                   weights_.gradients,
+                   weights_.optimizer,
+                   most.activations,
+                   most.buffers,
+                   work_.program_bytes()};
     if (execution.keeps_bfloat16_weights) plan.memory.buffers += weights_.bfloat16_copies;
     offload(execution.offload, plan.memory);
     return plan;
@@ -147,6 +214,16 @@ class Planner {
 
   static double gathered(const GroupCosts& group, const ExecutionPlan& execution) {
     return execution.keeps_bfloat16_weights ? group.gathered_beside_copies : group.gathered;
+  }
+
+  /// Generation holds all weights at once.
+  double all_gathered(const ExecutionPlan& execution) const {
+    const auto held = [&](const GroupCosts& group) {
+      return gathered(group, execution) + converted(group);
+    };
+    double bytes = held(weights_.head) + (work_.model.tied_head ? 0 : held(weights_.embedding));
+    for (const GroupCosts& block : weights_.blocks) bytes += held(block);
+    return execution.offload == Offload::all ? bytes + weights_.weights : bytes;
   }
 
   /// Weights that arrive in a smaller dtype stay in memory until they have been upcast.
@@ -266,6 +343,9 @@ class Planner {
   const Workload& work_;
   WeightCosts weights_;
   Activations activations_;
+  GenerationCosts generation_;
+  std::vector<Helper> helpers_;
+  double helper_weights_ = 0;
   GroupCosts largest_;  ///< the maximum of each field over the blocks
   int64_t frozen_ = 0;  ///< the first blocks, which need no backward pass
 };
@@ -375,6 +455,7 @@ Plan best_execution(const Workload& work, const Planner& planner, Offload offloa
       for (const ExecutionPlan& more : with_more_kept(work, planner, execution)) consider(more);
     }
   }
+  best->execution.engine = planner.engine_within(*best, room);
   return planner.plan(best->execution, limit);
 }
 

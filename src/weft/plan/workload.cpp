@@ -4,6 +4,7 @@
 
 #include "weft/backend/backend.h"
 #include "weft/base/host.h"
+#include "weft/data/prompt_file.h"
 #include "weft/kernels/cpu/matmul.h"
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/device.h"
@@ -75,6 +76,19 @@ RowSizes RowSizes::of(const Examples& examples, const PrefixSharing& sharing, in
 }
 
 // docs/memory.md explains these figures.
+GenerationSizes GenerationSizes::of(int64_t prompts, int64_t length,
+                                    const GenerationSettings& settings, const Architecture& model) {
+  const int64_t longest = std::min(model.context_length(), length + new_token_limit(settings));
+  return {prompts * samples_per_prompt(settings), longest, static_cast<double>(longest), length};
+}
+
+GenerationSizes GenerationSizes::of(const PromptFile& prompts, const GenerationSettings& settings,
+                                    const Architecture& model) {
+  GenerationSizes sizes = of(prompts.size(), prompts.longest(), settings, model);
+  sizes.mean = of(1, divide_up(prompts.tokens(), prompts.size()), settings, model).mean;
+  return sizes;
+}
+
 Device Device::cpu(int threads, int ranks) {
   return {.threads = threads,
           .multiplies_bfloat16 = cpu_multiplies_bfloat16(),
@@ -137,6 +151,33 @@ Device Device::claimed(const ClusterHardware& hardware, int ranks) {
   Device device = gpu(model_of(own_gpu()->info()));
   device.host_room = static_cast<double>(hardware.least_host_room.free);
   return device;
+}
+
+void Workload::add_method(bool shares) {
+  if (settings.objective == "kto") {
+    // Its KL estimate scores one row's prompt with another row's answer.
+    const int64_t longest = std::max(rows.longest, eval_rows.longest);
+    const int64_t limit =
+        settings.truncation == true ? *settings.max_length : model.context_length();
+    eval_rows.longest = std::max(longest, std::min(2 * longest, limit));
+    eval_rows.count = std::max(eval_rows.count, std::min(rows.count, settings.rows_per_step()));
+  }
+  if (!settings.trains_on_samples() || rows.count == 0) return;
+  const int64_t group = settings.group_size();
+  const int64_t prompts = trains() ? std::min(rows.count, settings.rows_per_step()) : rows.count;
+  const int64_t longest_prompt = std::max(rows.longest, eval_rows.longest);
+  const GenerationSizes own = GenerationSizes::of(prompts, longest_prompt, settings, model);
+  generated = {
+      std::max(generated.count, own.count), std::max(generated.longest, own.longest),
+      std::max(generated.mean, GenerationSizes::of(1, std::ceil(rows.mean), settings, model).mean),
+      std::max(generated.longest_prompt, longest_prompt)};
+  if (shares) rows.shared += (rows.mean - rows.shared) * (group - 1) / group;
+  rows.count = std::min<int64_t>(rows.count, INT32_MAX) * group;
+  for (RowSizes* sizes : {&rows, &eval_rows}) {
+    if (sizes->count == 0) continue;
+    sizes->longest = std::max(sizes->longest, own.longest);
+    sizes->mean = std::min<double>(sizes->longest, sizes->mean + new_token_limit(settings));
+  }
 }
 
 bool Workload::has_quantized_weights() const {

@@ -2,6 +2,7 @@
 
 #include "weft/data/batching.h"
 #include "weft/job/execution_plan.h"
+#include "weft/job/frozen_models.h"
 #include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/xla/chips.h"
 #include "weft/launch/cluster_hardware.h"
@@ -9,6 +10,8 @@
 #include "weft/settings/settings.h"
 
 namespace weft {
+
+class PromptFile;
 
 /// The lengths of a job's rows, in tokens.
 struct RowSizes {
@@ -31,6 +34,21 @@ struct RowSizes {
   double shared = 0;  ///< a row's mean number of tokens in shared prefixes, `common` included
   double common = 0;  ///< the mean prefix that rows share, which each micro-batch computes once
   int64_t longest_pair = INT64_MAX;  ///< with its prompt counted once
+};
+
+/// The sequences that a job generates. Lengths are in tokens, and include the prompt.
+struct GenerationSizes {
+  static GenerationSizes of(const PromptFile& prompts, const GenerationSettings& settings,
+                            const Architecture& model);
+  /// For that many prompts of one length.
+  static GenerationSizes of(int64_t prompts, int64_t length, const GenerationSettings& settings,
+                            const Architecture& model);
+
+  int64_t count = 0;
+  int64_t longest = 0;
+  double mean = 0;
+  int64_t longest_prompt = 0;
+  int64_t longest_wanted = 0;  ///< a chat may grow this long, as far as memory allows
 };
 
 /// What a plan assumes of each device.
@@ -80,6 +98,12 @@ struct Workload {
   Device device;
   RowSizes rows;
   RowSizes eval_rows;  ///< for the evaluations during training
+  GenerationSizes generated;
+  std::vector<FrozenModel> frozen;
+
+  /// Turns the sizes of the data's rows into those of what the method computes on. `shares` is
+  /// whether a prompt is computed once for its samples.
+  void add_method(bool shares);
 
   bool trains() const { return command == Command::train; }
 

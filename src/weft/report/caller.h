@@ -3,12 +3,15 @@
 #include "weft/base/json.h"
 
 /// Whether the Python API started this program. It passes a socket in $WEFT_CALLER, and answers
-/// each JSON line with one byte: "+" to continue, "-" to stop, and "!" if its callback failed.
+/// each JSON line with another.
 namespace weft::caller {
 
 bool exists();
 
-/// Sends an event and waits for the answer, so that a callback stops the run at the step it saw.
+/// Waits for the reply, which has an "error" if the caller is gone.
+Json ask(const Json& request);
+
+/// Sends an event and waits for the reply, so that a callback stops the run at the step it saw.
 void tell(const Json& event);
 
 /// Whether the caller's callback has raised an exception, or the caller is gone.

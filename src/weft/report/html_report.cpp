@@ -6,9 +6,12 @@
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
+#include "weft/base/range.h"
 #include "weft/base/redaction.h"
 #include "weft/report/chart.h"
+#include "weft/report/completions.h"
 #include "weft/report/progress.h"
+#include "weft/report/samples.h"
 #include "weft/weights/file_names.h"
 
 namespace weft {
@@ -40,14 +43,28 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.5; stroke-linejoin:
 polygon { fill: currentColor; opacity: .2 } circle { fill: currentColor }
 table { border-collapse: collapse }
 th { text-align: left; font-weight: normal; padding-right: 1.5em; vertical-align: top }
+summary { cursor: pointer }
+details table { width: 100%; table-layout: fixed; margin-bottom: 1em }
+details td { vertical-align: top; padding: .4em 1em .4em 0; border-top: 1px solid var(--faint) }
+details th:last-child { width: 4em }
 td, li { white-space: pre-wrap; overflow-wrap: anywhere }
 </style>
 )";
 
 /// Each is drawn together with its evaluation metric, if there is one.
-constexpr std::array charted_metrics{
-    "loss",          "accuracy",  "rewards/margins",   "rewards/accuracies",
-    "learning_rate", "grad_norm", "tokens_per_second", "peak_memory_bytes"};
+constexpr std::array charted_metrics{"loss",
+                                     "reward",
+                                     "completions/mean_length",
+                                     "entropy",
+                                     "kl",
+                                     "frac_reward_zero_std",
+                                     "accuracy",
+                                     "rewards/margins",
+                                     "rewards/accuracies",
+                                     "learning_rate",
+                                     "grad_norm",
+                                     "tokens_per_second",
+                                     "peak_memory_bytes"};
 
 std::string as_html(std::string_view text) {
   std::string html;
@@ -60,6 +77,50 @@ std::string as_html(std::string_view text) {
 
 std::string table_row(std::string_view label, std::string_view text) {
   return fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", as_html(label), as_html(text));
+}
+
+/// A long text loses its middle, since questions and final answers come last.
+std::string shortened(std::string text) {
+  constexpr size_t kept = 400;
+  if (text.size() <= 3 * kept) return text;
+  const auto character_at = [&](size_t at) {
+    while ((text[at] & 0xc0) == 0x80) --at;
+    return at;
+  };
+  const size_t from = character_at(kept);
+  return text.replace(from, character_at(text.size() - kept) - from, " […] ");
+}
+
+std::string samples_table(const Json& samples) {
+  std::string html =
+      "<table><tr><th>prompt</th><th>answer</th><th>reference</th><th>reward</th></tr>\n";
+  for (const Json& sample : samples) {
+    html += "<tr>";
+    for (const char* key : {"prompt", "completion", "reference", "reward"}) {
+      const Json value = sample.value(key, Json());
+      const std::string text = value.is_null()           ? ""
+                               : value.is_number_float() ? short_number(value)
+                                                         : as_shown(value);
+      html += fmt::format("<td>{}</td>", as_html(shortened(without_secrets(text))));
+    }
+    html += "</tr>\n";
+  }
+  return html + "</table>";
+}
+
+/// The newest evaluation first, and open.
+std::string answers_section(const std::string& title, const std::map<int64_t, Json>& by_step) {
+  constexpr int64_t most_shown = 20;
+  const int64_t every = divide_up(std::ssize(by_step), most_shown);
+  std::string html;
+  int64_t age = std::ssize(by_step);
+  for (const auto& [step, samples] : by_step) {
+    if (--age % every != 0 && step != by_step.begin()->first) continue;
+    html.insert(0,
+                fmt::format("<details{}><summary>step {}</summary>{}</details>\n",
+                            age == 0 ? " open" : "", format_count(step), samples_table(samples)));
+  }
+  return html.empty() ? html : fmt::format("<h2>{}</h2>\n{}", title, html);
 }
 
 bool is_our_report(const Path& path) { return read_file(path).starts_with(report_opening); }
@@ -92,8 +153,12 @@ class HtmlReport final : public Tracker {
         since_writing_->seconds() < seconds_between_reports)
       return;
     since_writing_.emplace();
-    write_file(path_, fmt::format("{}{}{}<main>\n{}</main>\n{}", report_opening, report_style,
-                                  header(status), charts(), tables()));
+    write_file(path_, fmt::format("{}{}{}<main>\n{}</main>\n{}{}", report_opening, report_style,
+                                  header(status), charts(),
+                                  answers_section("The best and the worst sample of recent groups",
+                                                  recent_groups()) +
+                                      answers_section("Answers", read_samples(run_.folder)),
+                                  tables()));
   }
 
  private:

@@ -7,8 +7,10 @@
 namespace weft {
 
 Json Evaluation::to_json() const {
-  Json all = {
-      {"loss", loss}, {"perplexity", perplexity}, {"accuracy", accuracy}, {"tokens", tokens}};
+  Json all = {{"loss", loss}};
+  if (perplexity) all["perplexity"] = *perplexity;
+  if (accuracy) all["accuracy"] = *accuracy;
+  all[perplexity ? "tokens" : "examples"] = perplexity ? tokens : examples;
   all.update(extra);
   return all;
 }
@@ -30,8 +32,8 @@ void MetricsFile::add(const StepMetrics& update, const Json& remarks) {
   Json line = {{"step", update.step},
                {"epoch", update.epoch},
                {"loss", update.loss},
-               {"accuracy", update.accuracy},
-               {"perplexity", update.perplexity},
+               {"accuracy", update.accuracy.value_or(0)},
+               {"perplexity", update.perplexity.value_or(0)},
                {"grad_norm", update.grad_norm},
                {"learning_rate", update.learning_rate},
                {"tokens", update.tokens},
@@ -40,18 +42,24 @@ void MetricsFile::add(const StepMetrics& update, const Json& remarks) {
                {"mfu", update.mfu},
                {"peak_memory_bytes", update.peak_memory_bytes},
                {"mean_loss", mean(loss_sum_, update.loss)},
-               {"mean_accuracy", mean(accuracy_sum_, update.accuracy)}};
+               {"mean_accuracy", mean(accuracy_sum_, update.accuracy.value_or(0))}};
+  if (!update.perplexity) line.erase("perplexity");
+  if (!update.accuracy) {
+    line.erase("accuracy");
+    line.erase("mean_accuracy");
+  }
   line.update(update.extra);
   line.update(remarks);
   write(line);
 }
 
 void MetricsFile::add(int64_t step, const Evaluation& evaluation) {
-  Json line = {{"step", step},
-               {"eval_loss", evaluation.loss},
-               {"eval_perplexity", evaluation.perplexity},
-               {"eval_accuracy", evaluation.accuracy}};
-  for (const auto& [name, value] : evaluation.extra.items()) line["eval_" + name] = value;
+  Json scores = evaluation.has_loss() ? evaluation.to_json() : Json::object();
+  scores.erase("tokens");
+  scores.erase("examples");
+  scores.update(evaluation.rewards);
+  Json line = {{"step", step}};
+  for (const auto& [name, value] : scores.items()) line["eval_" + name] = value;
   write(line);
 }
 
@@ -62,7 +70,7 @@ void MetricsFile::remember(const Json& line, const std::string& text) {
     loss_sum_ += losses_.emplace_back(line["loss"].get<double>());
     accuracy_sum_ += line.value("accuracy", 0.0);
   }
-  if (line.contains("eval_loss")) evaluations_[line["step"]] = line;
+  if (is_evaluation(line)) evaluations_[line["step"]] = line;
 }
 
 void MetricsFile::write(const Json& line) {
@@ -85,7 +93,7 @@ std::string metrics_to_keep(const std::string& copy, const std::string& live, in
   for (std::string text; std::getline(lines, text);) {
     const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
     if (!line.is_object() || !line.contains("step") || line["step"] > step) break;
-    if (line["step"] == step && line.contains("eval_loss") && !keeps_evaluation) break;
+    if (line["step"] == step && is_evaluation(line) && !keeps_evaluation) break;
     kept += text + '\n';
   }
   return kept;

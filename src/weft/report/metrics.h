@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <fstream>
 #include <functional>
+#include <optional>
 
 #include "weft/base/json.h"
 
@@ -16,8 +17,8 @@ struct StepMetrics {
   int64_t step;
   double epoch;
   double loss;
-  double perplexity;  ///< of the cross-entropy alone
-  double accuracy;
+  std::optional<double> perplexity;  ///< of the cross-entropy alone
+  std::optional<double> accuracy;
   double grad_norm;
   double learning_rate;
   int64_t tokens;
@@ -29,16 +30,26 @@ struct StepMetrics {
   bool was_skipped() const { return !std::isfinite(loss) || !std::isfinite(grad_norm); }
 };
 
+/// Prompts without answers have rewards and no loss.
 struct Evaluation {
-  double loss;
-  double perplexity;  ///< of the cross-entropy alone
-  double accuracy;
-  int64_t tokens;  ///< the targets that were scored
+  bool has_loss() const { return examples > 0; }
+
+  double loss = NAN;
+  std::optional<double> perplexity;  ///< of the cross-entropy alone
+  std::optional<double> accuracy;
+  int64_t tokens = 0;  ///< the targets that were scored
+  int64_t examples = 0;
   ExtraMetrics extra = Json::object();
+  Json rewards = Json::object();  ///< the metrics of `reward_funcs`
+  Json samples = Json::array();   ///< a few generated answers
 
   /// What `weft eval` prints.
   Json to_json() const;
 };
+
+inline bool is_evaluation(const Json& line) {
+  return line.contains("eval_loss") || line.contains("eval_reward");
+}
 
 /// Writes metrics.jsonl. Each line is flushed at once, so that other programs can tail the file.
 class MetricsFile {

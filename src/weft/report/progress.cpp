@@ -14,6 +14,30 @@ constexpr int bar_width = 20;
 std::mutex summary_mutex;
 std::vector<std::pair<std::string, std::string>> summary_lines;
 
+/// In GRPO the reward shows the progress, and the loss does not.
+std::string headline(double loss, const ExtraMetrics& extra) {
+  return extra.contains("reward") ? fmt::format("reward {:.3f}", extra["reward"].get<double>())
+                                  : fmt::format("loss {:.4f}", loss);
+}
+
+/// `accuracy` is a classifier's.
+std::string describe_scores(double loss, std::optional<double> accuracy,
+                            const ExtraMetrics& extra) {
+  std::string text = headline(loss, extra);
+  const auto add = [&](const char* key, std::string_view form, double factor = 1) {
+    if (extra.contains(key))
+      text += fmt::format(fmt::runtime(form), factor * extra[key].get<double>());
+  };
+  if (accuracy) text += fmt::format("  accuracy {:.3f}", *accuracy);
+  add("margin", "  margin {:+.3f}");
+  add("rewards/margins", "  margin {:+.3f}");
+  add("rewards/accuracies", "  prefers chosen {:3.0f}%", 100);
+  add("completions/mean_length", "  length {:.0f}");
+  if (extra.contains("reward")) add("entropy", "  entropy {:.2f}");
+  add("kl", "  kl {:.3g}");
+  return text;
+}
+
 }  // namespace
 
 TrainingProgress::TrainingProgress(int64_t first_step, int64_t total_steps,
@@ -46,9 +70,10 @@ void TrainingProgress::add(const StepMetrics& update) {
   if (update.step < total_steps_) speed += fmt::format("  {} left", format_duration(seconds_left));
 
   if (gets_line(update.step)) {
-    log::info("step {}  loss {:.4f}{}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
-              update.loss, describe_extra_metrics(update.extra), update.grad_norm,
-              update.learning_rate, speed);
+    log::info("step {}  {}  grad_norm {:<6.3g}  lr {:.2e}  {}", position(update.step),
+              describe_scores(update.loss, update.perplexity ? std::nullopt : update.accuracy,
+                              update.extra),
+              update.grad_norm, update.learning_rate, speed);
     since_line_.lap();
   }
   if (!activity_) return;
@@ -57,16 +82,21 @@ void TrainingProgress::add(const StepMetrics& update) {
     return;
   }
   const std::string text =
-      fmt::format("{}  loss {:.4f}  {}", position(update.step), update.loss, speed);
+      fmt::format("{}  {}  {}", position(update.step), headline(update.loss, update.extra), speed);
   const int width = std::clamp<int>(log::terminal_width() - 2 - std::ssize(text), 0, bar_width);
   activity_->update(log::bar(static_cast<double>(update.step) / total_steps_, width) + ' ' + text);
 }
 
-std::string describe_extra_metrics(const ExtraMetrics& metrics) {
-  if (!metrics.contains("rewards/margins")) return "";
-  return fmt::format("  margin {:+.3f}  prefers chosen {:3.0f}%",
-                     metrics["rewards/margins"].get<double>(),
-                     100 * metrics["rewards/accuracies"].get<double>());
+std::string describe_loss(const Evaluation& result) {
+  return fmt::format(
+      "{}  {}on {}",
+      describe_scores(result.loss, result.perplexity ? std::nullopt : result.accuracy,
+                      result.extra),
+      result.perplexity ? fmt::format("perplexity {:.4g}  token accuracy {:.3f}  ",
+                                      *result.perplexity, *result.accuracy)
+                        : "",
+      result.perplexity ? counted(result.tokens, "target token")
+                        : counted(result.examples, "example"));
 }
 
 void summarize(std::string_view label, std::string_view text) {

@@ -39,7 +39,7 @@ void summarize(std::string_view label, std::string_view text);
 /// The summary's lines, each with its label. Thread-safe.
 std::vector<std::pair<std::string, std::string>> summary_so_far();
 
-/// The objective's metrics for a progress line, each preceded by two spaces.
-std::string describe_extra_metrics(const ExtraMetrics& metrics);
+/// An evaluation's loss with its other scores, in one line.
+std::string describe_loss(const Evaluation& result);
 
 }  // namespace weft

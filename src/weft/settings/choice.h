@@ -56,6 +56,27 @@ class Choice {
   std::string_view name_;
 };
 
+/// A setting that is one of the `names`, or a list of them.
+template <ChoiceNames names>
+struct Choices {
+  Choices(Choice<names> one) : items{one} {}  // NOLINT(*-explicit-*)
+
+  static std::vector<std::string> choices() { return Choice<names>::choices(); }
+
+  bool operator==(Choice<names> one) const { return items == std::vector{one}; }
+  bool contains(Choice<names> one) const { return std::ranges::count(items, one) > 0; }
+
+  std::vector<Choice<names>> items;
+};
+
+template <ChoiceNames names>
+std::string format_as(const Choices<names>& choices) {
+  std::string text;
+  for (const Choice<names>& item : choices.items)
+    text.append(text.empty() ? "" : ",").append(item.name());
+  return text;
+}
+
 template <ChoiceNames names>
 std::string_view format_as(const Choice<names>& choice) {
   return choice.name();

@@ -38,11 +38,11 @@ WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .affects_re
   .is_path = true, .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
   .help = "The chat template: a Jinja file, Jinja text, or chatml. It is saved with the output "
           "model.")
-WEFT_SETTING(ConfigFields, chat_template_kwargs, {}, .commands = with_data | in_generate,
+WEFT_SETTING(ConfigFields, chat_template_kwargs, {}, .commands = with_data | generating,
   .affects_result = true,
   .help = "Variables for the chat template, such as enable_thinking=false. A row's own "
           "`chat_template_kwargs` column takes precedence.")
-WEFT_SETTING(std::string, chat_template_time, "", .commands = with_data | in_generate,
+WEFT_SETTING(std::string, chat_template_time, "", .commands = with_data | generating,
   .affects_result = true, .shown_default = "the day that the run started",
   .help = "The date and time that a chat template's `strftime_now` sees, such as 2025-07-26 or "
           "2025-07-26T09:30:00.")
@@ -51,7 +51,7 @@ WEFT_SETTING(Names, add_tokens, {}, .commands = with_data, .affects_result = tru
           "saved with the output model.")
 WEFT_SETTING(Names, add_special_tokens, {}, .commands = with_data, .affects_result = true,
   .help = "Like `add_tokens`, for special tokens such as an end-of-turn token.")
-WEFT_SETTING(std::string, eos_token, "", .commands = with_data | in_generate, .affects_result = true,
+WEFT_SETTING(std::string, eos_token, "", .commands = with_data | generating, .affects_result = true,
   .shown_default = "the tokenizer's",
   .help = "The end-of-sequence token, at which the trained model stops generating. It is saved in "
           "the output's tokenizer.")
@@ -68,8 +68,8 @@ WEFT_SETTING(bool, clear_cache, false, .commands = in_doctor,
 WEFT_END_GROUP
 
 WEFT_GROUP(DataSettings)
-WEFT_SETTING(Names, dataset, {}, .commands = with_data,
-  .common_in = with_data, .affects_result = true,
+WEFT_SETTING(Names, dataset, {}, .commands = with_rows,
+  .common_in = with_rows, .affects_result = true,
   .is_path = true, .aliases = {"dataset_name"},
   .help = "The data: files, globs, folders, `save_to_disk` folders or Hub ids. Several sources "
           "are concatenated.")
@@ -78,35 +78,35 @@ WEFT_SETTING(Numbers, dataset_weights, {}, .commands = with_data, .affects_resul
   .shown_default = "proportional to their sizes",
   .help = "Mixing weights: each source's share of the examples, such as 3,1. Sources that are too "
           "small are repeated.")
-WEFT_SETTING(std::string, dataset_config, "", .commands = with_data, .affects_result = true,
+WEFT_SETTING(std::string, dataset_config, "", .commands = with_rows, .affects_result = true,
   .aliases = {"dataset_config_name"}, .shown_default = "the data set's default",
   .help = "The config name of a Hub data set. To set it for one source, write that source as "
           "`ID:CONFIG@REVISION`.")
-WEFT_SETTING(std::string, dataset_train_split, "", .commands = with_data, .affects_result = true,
+WEFT_SETTING(std::string, dataset_train_split, "", .commands = with_rows, .affects_result = true,
   .shown_default = "train",
   .help = "The split of `dataset` to train on, if it has splits.")
-WEFT_SETTING(std::string, dataset_test_split, "", .commands = with_loss,
+WEFT_SETTING(std::string, dataset_test_split, "", .commands = with_loss | in_generate,
   .shown_default = "for `eval_dataset`: test, or else validation",
   .help = "The split to evaluate on. It is taken from `eval_dataset` if that is given, otherwise "
           "from `dataset`.")
-WEFT_SETTING(Names, eval_dataset, {}, .commands = with_data,
+WEFT_SETTING(Names, eval_dataset, {}, .commands = with_rows,
   .common_in = in_train, .is_path = true,
-  .help = "The evaluation data. `train` evaluates on it and never trains on its files. `eval` "
-          "reads it instead of `dataset`.")
-WEFT_SETTING(double, eval_split, 0, .commands = with_data, .affects_result = true, .minimum = 0,
+  .help = "The evaluation data. `train` evaluates on it and never trains on its files. `eval` and "
+          "`generate` read it instead of `dataset`.")
+WEFT_SETTING(double, eval_split, 0, .commands = with_rows, .affects_result = true, .minimum = 0,
   .maximum = 1e15, .aliases = {"test_split_size"},
   .help = "The number of examples of `dataset` to hold out for evaluation. A value below 1 is a "
           "fraction.")
-WEFT_SETTING(Mapping, columns, {}, .commands = with_data, .affects_result = true,
+WEFT_SETTING(Mapping, columns, {}, .commands = with_rows, .affects_result = true,
   .shown_default = "detected",
   .help = "Maps weft's column names to the data set's, such as prompt=question,completion=answer.")
 WEFT_SETTING(std::string, dataset_text_field, "", .commands = with_data, .stands_for = "columns",
   .help = "The column that holds the text. Short for `columns` text=NAME. As in TRL, it is "
           "ignored for chat data.")
-WEFT_SETTING(Choice<"document paragraph line">, sample_by, "document", .commands = with_data,
+WEFT_SETTING(Choice<"document paragraph line">, sample_by, "document", .commands = with_rows,
   .affects_result = true,
   .help = "What counts as one example in a plain text file.")
-WEFT_SETTING(Choice<"error skip">, on_bad_row, "error", .commands = with_data,
+WEFT_SETTING(Choice<"error skip">, on_bad_row, "error", .commands = with_rows,
   .help = "What to do with an invalid row. error: stop. skip: leave it out, and report how many "
           "were skipped.")
 WEFT_SETTING(std::optional<int64_t>, max_train_samples, {}, .commands = with_data,
@@ -115,9 +115,9 @@ WEFT_SETTING(std::optional<int64_t>, max_train_samples, {}, .commands = with_dat
 WEFT_SETTING(bool, dataset_streaming, false, .commands = in_train | in_data, .aliases = {"streaming"},
   .help = "With `max_steps`, download and read only the first rows, as many as the run needs. "
           "`shuffle` then defaults to false.")
-WEFT_SETTING(std::optional<int64_t>, max_eval_samples, {}, .commands = with_loss,
+WEFT_SETTING(std::optional<int64_t>, max_eval_samples, {}, .commands = with_loss | in_generate,
   .minimum = 1, .shown_default = "all",
-  .help = "Evaluate on at most this many rows.")
+  .help = "Evaluate on, or generate for, at most this many rows.")
 WEFT_SETTING(bool, overwrite_cache, false, .commands = with_data,
   .help = "Tokenize again even if the tokens are cached.")
 WEFT_SETTING(std::optional<int64_t>, max_length, {}, .commands = with_data,
@@ -152,7 +152,8 @@ WEFT_GROUP(BatchSettings)
 WEFT_SETTING(int64_t, total_batch_size, 8, .commands = in_train,
   .common_in = in_train, .affects_result = true,
   .minimum = 1, .maximum = 1e9,
-  .help = "Batch size summed over all devices, before gradient accumulation.")
+  .help = "Batch size summed over all devices, before gradient accumulation. In GRPO it counts "
+          "completions, as in TRL.")
 WEFT_SETTING(std::optional<int64_t>, per_device_train_batch_size, {}, .commands = in_train,
   .minimum = 1, .maximum = 1e5, .stands_for = "total_batch_size",
   .help = "Batch size per data-parallel device. Sets `total_batch_size` to this × dp × fsdp.")
@@ -187,7 +188,8 @@ WEFT_SETTING(Choice<"adamw lion adafactor">, optimizer, "adamw", .commands = in_
   .help = "The optimizer. Names from transformers, such as adamw_torch_fused, work too.")
 WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train,
   .common_in = in_train, .affects_result = true,
-  .minimum = 0, .shown_default = "2e-5; LoRA 2e-4; DPO and SimPO 1e-6, with LoRA 1e-5; from scratch 6e-4",
+  .minimum = 0,
+  .shown_default = "2e-5, with LoRA 2e-4; preference tuning and GRPO 1e-6, with LoRA 1e-5; from scratch 6e-4",
   .help = "The peak learning rate.")
 WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .affects_result = true,
   .minimum = 0,
@@ -262,25 +264,48 @@ WEFT_SETTING(std::optional<bool>, load_in_4bit, {}, .commands = with_model | sav
 WEFT_END_GROUP
 
 WEFT_GROUP(LossSettings)
-WEFT_SETTING(Choice<"auto sft dpo simpo">, objective, "auto", .commands = with_data,
-  .affects_result = true,
-  .help = "The training method. auto: DPO if the rows have `chosen` and `rejected`, otherwise "
-          "SFT. sft: supervised fine-tuning, on the chosen answers if the rows are pairs. dpo: "
-          "direct preference optimization. simpo: SimPO, which needs no reference model.")
+WEFT_SETTING(Choice<"auto sft dpo simpo orpo kto grpo distill reward classify">, objective, "auto",
+  .commands = with_data, .affects_result = true,
+  .spellings = {{"distill", "distillation gkd"}, {"classify", "classification"}},
+  .help = "The training method. auto: distill with a `teacher_model`, grpo with `reward_funcs` and "
+          "rows without answers, dpo for rows with `chosen` and `rejected`, kto for rows with a "
+          "`label` of true or false, and otherwise sft. sft on pairs learns the chosen answers. "
+          "reward trains a reward model on pairs, and classify a classifier on `text` and `label`.")
 WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .affects_result = true,
-  .minimum = 1e-9, .maximum = 1e9, .aliases = {"dpo_beta"}, .shown_default = "0.1",
-  .help = "Scales log-probabilities into rewards in DPO and SimPO. In DPO a higher value keeps the "
-          "model closer to the reference.")
+  .minimum = 0, .maximum = 1e9, .aliases = {"dpo_beta"},
+  .shown_default = "0.1; GRPO 0; distillation 0.5, or 1 on rows without answers",
+  .help = "DPO, KTO and SimPO: scales log-probabilities into rewards. ORPO: the weight of the odds "
+          "ratio. GRPO: the weight of the KL penalty. Distillation: 0 is forward KL, 1 is reverse "
+          "KL, and values between are the generalized Jensen-Shannon divergence.")
 WEFT_SETTING(std::optional<double>, simpo_gamma, {}, .commands = with_loss, .affects_result = true,
   .minimum = 0, .maximum = 1e9, .shown_default = "0.5",
   .help = "SimPO's target margin between the chosen and the rejected answer's rewards.")
-WEFT_SETTING(Choice<"auto sigmoid hinge ipo nll">, loss_type, "auto", .commands = with_loss,
+WEFT_SETTING(Choices<"auto nll sigmoid hinge ipo robust sigmoid_norm apo_zero apo_down nca_pair "
+                     "bco_pair sppo_hard sft kto apo_zero_unpaired dapo grpo dr_grpo bnpo cispo">,
+  loss_type, {"auto"}, .commands = with_loss,
   .affects_result = true, .spellings = {{"nll", "chunked_nll"}},
-  .help = "The loss function. sigmoid, hinge and ipo: DPO losses. nll: next-token cross-entropy. "
-          "auto: sigmoid for DPO, and nll for SFT. For SimPO, set `objective` instead.")
+  .help = "The loss function, by TRL's name. auto: nll for SFT, sigmoid for DPO, kto for KTO and "
+          "dapo for GRPO. DPO takes a list, and adds the losses up. For SimPO and ORPO, set "
+          "`objective` instead.")
+WEFT_SETTING(Numbers, loss_weights, {}, .commands = with_loss, .affects_result = true,
+  .minimum = 0, .maximum = 1e9, .belongs_to = "loss_type", .shown_default = "1 each",
+  .help = "DPO: the weight of each loss in `loss_type`.")
+WEFT_SETTING(double, label_smoothing, 0, .commands = with_loss, .affects_result = true,
+  .minimum = 0, .below = 0.5, .spellings = {{"0", "false none"}},
+  .help = "For DPO's robust loss: the probability that a pair is the wrong way round.")
+WEFT_SETTING(double, desirable_weight, 1, .commands = with_loss, .affects_result = true,
+  .minimum = 0, .maximum = 1e9,
+  .help = "KTO: the weight of the good answers' losses.")
+WEFT_SETTING(double, undesirable_weight, 1, .commands = with_loss, .affects_result = true,
+  .minimum = 0, .maximum = 1e9,
+  .help = "KTO: the weight of the bad answers' losses.")
+WEFT_SETTING(double, center_rewards_coefficient, 0, .commands = with_loss, .affects_result = true,
+  .minimum = 0, .maximum = 1e9, .spellings = {{"0", "none"}},
+  .help = "Reward models: adds this × (chosen reward + rejected reward)² to a pair's loss, which "
+          "keeps the rewards near 0.")
 WEFT_SETTING(std::string, ref_model, "", .commands = with_loss, .affects_result = true, .is_path = true,
   .aliases = {"ref_model_name_or_path"}, .shown_default = "the model that the run starts from",
-  .help = "DPO's reference model. It must use the same tokenizer as `model`.")
+  .help = "The reference model of DPO, KTO and GRPO. It must use the same tokenizer as `model`.")
 WEFT_SETTING(double, label_smoothing_factor, 0, .commands = with_loss, .affects_result = true,
   .minimum = 0, .below = 1,
   .help = "Label smoothing: the fraction of each target's probability that is spread over the "
@@ -294,6 +319,44 @@ WEFT_SETTING(std::optional<bool>, output_router_logits, {}, .commands = with_los
 WEFT_SETTING(std::optional<double>, router_aux_loss_coef, {}, .commands = with_loss,
   .affects_result = true, .minimum = 0, .shown_default = "the model's",
   .help = "The coefficient of the MoE load-balancing loss. Setting it turns that loss on.")
+WEFT_END_GROUP
+
+WEFT_GROUP(GrpoSettings)
+WEFT_SETTING(double, epsilon, 0.2, .commands = in_train, .affects_result = true,
+  .minimum = 0, .maximum = 1,
+  .help = "GRPO: clips the probability ratio at 1 - this.")
+WEFT_SETTING(std::optional<double>, epsilon_high, {}, .commands = in_train, .affects_result = true,
+  .minimum = 0, .maximum = 1e9, .shown_default = "`epsilon`; 5 for cispo",
+  .help = "GRPO: clips the probability ratio at 1 + this, or for cispo at this.")
+WEFT_SETTING(Choice<"group batch none">, scale_rewards, "group", .commands = in_train,
+  .affects_result = true, .spellings = {{"group", "true"}, {"none", "false"}},
+  .help = "GRPO: divides advantages by the standard deviation of the group's rewards, by that of "
+          "the batch's, or by nothing.")
+WEFT_SETTING(Choice<"token sequence">, importance_sampling_level, "token", .commands = in_train,
+  .affects_result = true,
+  .help = "GRPO: a probability ratio for each token, or one for each completion, as in GSPO.")
+WEFT_SETTING(int64_t, num_iterations, 1, .commands = in_train, .affects_result = true,
+  .minimum = 1, .maximum = 1e3,
+  .help = "GRPO: the number of optimizer steps on each batch of samples.")
+WEFT_SETTING(bool, mask_truncated_completions, false, .commands = in_train, .affects_result = true,
+  .help = "GRPO: leave completions that reach the token limit out of the loss.")
+WEFT_SETTING(bool, use_bias_correction_kl, true, .commands = in_train, .affects_result = true,
+  .help = "GRPO: multiply the KL penalty by the probability ratio, which makes its gradient "
+          "unbiased.")
+WEFT_SETTING(bool, log_completions, false, .commands = in_train,
+  .help = "Write every sample that is trained on to completions.jsonl.")
+WEFT_END_GROUP
+
+WEFT_GROUP(DistillationSettings)
+WEFT_SETTING(std::string, teacher_model, "", .commands = with_loss, .affects_result = true,
+  .is_path = true, .aliases = {"teacher_model_name_or_path"},
+  .help = "The model to distill from. It must use the same tokenizer as `model`.")
+WEFT_SETTING(std::string, teacher_model_revision, "", .commands = with_loss, .affects_result = true,
+  .belongs_to = "teacher_model", .shown_default = "main",
+  .help = "The Hub branch, tag or commit of `teacher_model`.")
+WEFT_SETTING(std::optional<double>, lmbda, {}, .commands = with_loss, .affects_result = true,
+  .minimum = 0, .maximum = 1, .shown_default = "0.5; 1 on rows without answers; 0 on plain text",
+  .help = "Distillation: the share of rows whose answer is replaced by the student's own sample.")
 WEFT_END_GROUP
 
 WEFT_GROUP(ComputeSettings)
@@ -346,7 +409,7 @@ WEFT_SETTING(std::optional<int64_t>, loss_chunk, {}, .commands = with_loss,
   .minimum = 1, .maximum = 1e9, .shown_default = "auto",
   .help = "The most tokens whose logits are in memory at once. auto: 512 (4096 on a GPU), or "
           "fewer to fit `memory_limit`.")
-WEFT_SETTING(std::optional<ByteSize>, memory_limit, {}, .commands = with_loss,
+WEFT_SETTING(std::optional<ByteSize>, memory_limit, {}, .commands = with_model,
   .spellings = {{"auto", "false no off 0 0.0 -1 true yes on"}},
   .shown_default = "the process's share of free memory",
   .help = "The memory budget per process, such as 3GB. On a GPU, this is GPU memory. Settings "
@@ -371,7 +434,7 @@ WEFT_SETTING(bool, profile, false, .commands = in_train,
 WEFT_END_GROUP
 
 WEFT_GROUP(MeshSettings)
-WEFT_SETTING(MeshSizes, mesh, all_along_fsdp, .commands = with_loss,
+WEFT_SETTING(MeshSizes, mesh, all_along_fsdp, .commands = with_model,
   .aliases = {"sharding_array", "sharding_axis_dims"}, .shown_default = "1,-1,1,1",
   .help = "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp "
           "(tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining "
@@ -389,7 +452,7 @@ WEFT_END_GROUP
 
 WEFT_GROUP(ProcessSettings)
 WEFT_SETTING(int64_t, nproc, 1, .commands = launched,
-  .common_in = launched, .minimum = 1, .maximum = 1024,
+  .common_in = launched & ~generating, .minimum = 1, .maximum = 1024,
   .shown_default = "one per GPU, or without GPUs one per NUMA node; 1 if a launcher starts one "
                    "process per GPU",
   .help = "The number of processes to start on this host.")
@@ -459,10 +522,10 @@ WEFT_SETTING(std::optional<double>, eval_steps, {}, .commands = in_train,
   .help = "Steps between evaluations. A value below 1 is a fraction of all steps.")
 WEFT_SETTING(bool, eval_on_start, false, .commands = in_train,
   .help = "Also evaluate before training, as step 0.")
-WEFT_SETTING(Choice<"loss perplexity accuracy rewards/accuracies rewards/margins">, metric_for_best_model, "loss",
+WEFT_SETTING(Choice<"loss perplexity accuracy reward rewards/accuracies rewards/margins">, metric_for_best_model, "loss",
   .commands = in_train,
   .spellings = {{"rewards/accuracies", "eval_rewards/accuracies"}, {"rewards/margins", "eval_rewards/margins"},
-                {"loss", "eval_loss none"}, {"perplexity", "eval_perplexity"},
+                {"reward", "eval_reward"}, {"loss", "eval_loss none"}, {"perplexity", "eval_perplexity"},
                 {"accuracy", "eval_accuracy mean_token_accuracy eval_mean_token_accuracy"}},
   .help = "The evaluation metric that selects the best checkpoint, which is kept.")
 WEFT_SETTING(std::optional<bool>, greater_is_better, {}, .commands = in_train,
@@ -555,21 +618,76 @@ WEFT_END_GROUP
 WEFT_GROUP(GenerationSettings)
 WEFT_SETTING(std::string, prompt, "", .commands = in_generate,
   .common_in = in_generate,
-  .help = "The user's message, or the text to continue.")
-WEFT_SETTING(std::string, system_prompt, "", .commands = in_generate,
-  .help = "A system message to put before the prompt.")
-WEFT_SETTING(std::optional<bool>, apply_chat_template, {}, .commands = in_generate,
-  .shown_default = "auto",
-  .help = "true: format the prompt as a chat. false: continue it as plain text. auto: true if the "
-          "model has a chat template.")
-WEFT_SETTING(int64_t, max_new_tokens, 256, .commands = in_generate,
-  .common_in = in_generate, .minimum = 1, .maximum = 1e9,
-  .help = "The maximum number of tokens to generate.")
-WEFT_SETTING(std::optional<double>, temperature, {}, .commands = in_generate,
-  .common_in = in_generate, .minimum = 0,
-  .shown_default = "0, or 1 if `top_p` is below 1",
+  .help = "The user's message, or the text to continue. Without it, `generate` reads `dataset`.")
+WEFT_SETTING(std::string, system_prompt, "", .commands = generating | with_data,
+  .common_in = in_chat, .affects_samples = true,
+  .help = "A system message to put before each prompt to generate for, unless it has one. Rows "
+          "that are scored with their own answers do not get it.")
+WEFT_SETTING(std::optional<bool>, apply_chat_template, {}, .commands = with_rows,
+  .affects_samples = true, .shown_default = "auto",
+  .help = "true: format a text prompt as a chat. false: continue it as plain text. auto: true if "
+          "the model has a chat template, but false for a `prompt` column, as in training.")
+WEFT_SETTING(std::optional<int64_t>, max_new_tokens, {}, .commands = with_model,
+  .common_in = generating, .affects_samples = true, .minimum = 1, .maximum = 1e9,
+  .aliases = {"max_completion_length"}, .shown_default = "256; in GRPO and distillation 512",
+  .help = "The maximum number of tokens to generate for each sample.")
+WEFT_SETTING(std::optional<int64_t>, num_generations, {}, .commands = with_loss | in_generate,
+  .common_in = in_generate, .affects_samples = true, .minimum = 1, .maximum = 1e5,
+  .aliases = {"num_return_sequences"}, .shown_default = "1; in GRPO 8",
+  .help = "The number of samples for each prompt.")
+WEFT_SETTING(std::optional<int64_t>, num_generations_eval, {}, .commands = with_loss,
+  .minimum = 1, .maximum = 1e5, .belongs_to = "num_generations",
+  .shown_default = "`num_generations`",
+  .help = "The number of samples for each prompt of an evaluation.")
+WEFT_SETTING(std::optional<double>, temperature, {}, .commands = with_model,
+  .common_in = generating, .affects_samples = true, .minimum = 0, .maximum = 1e6,
+  .shown_default = "0; 1 with `top_p`, `top_k`, `min_p` or several samples, and in GRPO and "
+                   "distillation",
   .help = "The sampling temperature. 0: greedy decoding.")
-WEFT_SETTING(double, top_p, 1, .commands = in_generate, .minimum = 0, .maximum = 1,
+WEFT_SETTING(int64_t, top_k, 0, .commands = with_model, .affects_samples = true,
+  .minimum = 0, .maximum = 1e9,
+  .spellings = {{"0", "-1 none null"}},
+  .help = "Sample from this many of the most likely tokens. 0: from all.")
+WEFT_SETTING(double, top_p, 1, .commands = with_model, .affects_samples = true,
+  .minimum = 0, .maximum = 1,
   .help = "Nucleus sampling: sample from the smallest set of most likely tokens whose "
           "probabilities add up to this.")
+WEFT_SETTING(double, min_p, 0, .commands = with_model, .affects_samples = true,
+  .minimum = 0, .maximum = 1,
+  .spellings = {{"0", "none null"}},
+  .help = "Sample from the tokens whose probability is at least this × the most likely token's.")
+WEFT_SETTING(double, repetition_penalty, 1, .commands = with_model, .affects_samples = true,
+  .minimum = 1e-3, .maximum = 1e3,
+  .help = "Above 1, makes the tokens of the prompt and of the text so far less likely, as in "
+          "transformers.")
+WEFT_SETTING(Names, stop, {}, .commands = with_model, .affects_samples = true,
+  .is_literal = true,
+  .help = "Stop strings: a sample's text ends before the first that appears. On the command line, "
+          "`\\n` is a newline.")
+WEFT_SETTING(std::optional<int64_t>, max_num_seqs, {}, .commands = with_loss | in_generate,
+  .minimum = 1, .maximum = 1e5, .shown_default = "auto",
+  .help = "The most sequences that one process generates at once. auto: 64 (256 on a GPU), or "
+          "fewer to fit `memory_limit`.")
+WEFT_SETTING(Names, tools, {}, .commands = with_rows, .affects_samples = true,
+  .help = "Python functions that the model may call while it generates, each as `FILE.py:function` "
+          "or a dotted import path.")
+WEFT_SETTING(std::optional<int64_t>, max_tool_calling_iterations, {},
+  .commands = with_loss | in_generate, .affects_samples = true, .minimum = 0, .maximum = 1e9,
+  .shown_default = "no limit",
+  .help = "The most turns of a sample whose tool calls are run.")
+WEFT_SETTING(Duration, tool_timeout, Duration{300}, .commands = with_loss | in_generate,
+  .minimum = 0.01, .maximum = 1e7, .shown_default = "5min",
+  .help = "A tool call that takes longer gives the model an error as its result.")
+WEFT_END_GROUP
+
+WEFT_GROUP(RewardSettings)
+WEFT_SETTING(Names, reward_funcs, {}, .commands = with_data,
+  .common_in = in_eval, .affects_samples = true, .is_regex = true,
+  .help = "What scores generated answers, in GRPO and in evaluations: exact_match, last_number, "
+          "valid_json, `regex:PATTERN`, `FILE.py:function`, a dotted import path, or a reward "
+          "model's folder or Hub id.")
+WEFT_SETTING(Numbers, reward_weights, {}, .commands = with_loss, .affects_samples = true,
+  .minimum = -1e9, .maximum = 1e9,
+  .belongs_to = "reward_funcs", .shown_default = "1 each",
+  .help = "The weight of each of `reward_funcs` in `reward`, which is their weighted sum.")
 WEFT_END_GROUP

@@ -57,7 +57,7 @@ void spread_over_numa_nodes(Reading& reading, Command command) {
         "this host has {0} NUMA nodes, and --nproc {0} would be faster. It is not the default "
         "here, because {1} counts for each process.",
         count, all.memory_limit ? "memory_limit" : "per_device_train_batch_size"));
-  } else if (command == Command::eval ||
+  } else if (command == Command::eval || command == Command::generate ||
              all.total_batch_size * all.gradient_accumulation_steps >= count) {
     all.nproc = count;
   }
@@ -162,6 +162,7 @@ void combine_device_keys(Reading& reading, Command command) {
   if (!is_elsewhere && looks_for_gpus && has_unusable_gpus())
     log::warn("the GPUs stay unused, and the CPU computes: {}", why_no_gpus());
   if (is_elsewhere || !find_setting("nproc")->used_by(command)) return;
+  if (all.answers_one_user(command) && all.mesh == all_along_fsdp) return;
   if (!reading.has("nproc") || is_among(reading.word("nproc"), "auto none null ")) {
     all.nproc = usual_nproc(all, command);
     spread_over_numa_nodes(reading, command);

@@ -50,7 +50,7 @@ std::span<const ForeignKeys> foreign_table() {
     {lacking, "use_dora", "weft has no DoRA.\nSet it to false", "false"},
     {lacking, "lora_target_parameters",
      "weft adapts modules.\nName the experts' modules in lora_targets, such as w1,w2,w3", "none"},
-    {lacking, "lora_task_type", "weft trains language models.\nSet it to CAUSAL_LM", "causal_lm"},
+    {lacking, "lora_task_type", "weft trains language models and classifiers.\nLeave it out; objective decides it", "causal_lm seq_cls"},
     {lacking, "load_in_8bit", "weft has no 8-bit weights.\nSet it to false, and use --load_in_4bit", "false"},
     {lacking_for_all, "bnb_4bit_quant_type", "weft quantizes to NF4 only.\nSet it to nf4", "nf4"},
     {needless, "bnb_4bit_quant_storage bnb_4bit_compute_dtype", "NF4 weights shard on any mesh as they are, and are dequantized to dtype"},
@@ -59,11 +59,12 @@ std::span<const ForeignKeys> foreign_table() {
     // DPO
     {needless, "precompute_ref_log_probs precompute_ref_batch_size force_use_ref_model use_logits_to_keep",
      "the reference scores the pairs once, before training"},
-    {needless, "disable_dropout", "DPO has no dropout"},
-    {idle, "max_prompt_length max_completion_length max_target_length",
-     "only max_length truncates a pair, as in TRL 1.0 and later", "none"},
-    {lacking, "label_smoothing loss_weights rpo_alpha use_weighting sync_ref_model reference_free",
-     "weft's DPO has only beta and loss_type.\nLeave it out", "false"},
+    {needless, "disable_dropout", "only SFT and classifiers use LoRA's dropout"},
+    {idle, "max_prompt_length max_target_length",
+     "only max_length limits a row, as in TRL 1.0 and later", "none"},
+    {lacking, "rpo_alpha", "weft adds the SFT loss as TRL 1.0 does.\nPass --loss_type sigmoid,sft, and this as the second of --loss_weights", "false"},
+    {lacking, "use_weighting sync_ref_model reference_free",
+     "weft compares with a fixed reference, and weighs all rows alike.\nLeave it out", "false"},
     {lacking, "cpo_alpha", "weft's SimPO adds no SFT loss.\nSet it to 0", "false"},
     {lacking, "ld_alpha", "weft's DPO weighs all of an answer's tokens alike.\nLeave it out", "true 1.0"},
     {lacking, "ref_model_init_kwargs model_adapter_name ref_adapter_name",
@@ -71,6 +72,39 @@ std::span<const ForeignKeys> foreign_table() {
     {lacking, "f_divergence_type", "weft's DPO has the usual divergence.\nSet it to reverse_kl", "reverse_kl"},
     {idle, "f_alpha_divergence_coef discopop_tau ref_model_mixup_alpha ref_model_sync_steps generate_during_eval",
      "weft's DPO has no such variant"},
+
+    // GRPO and distillation
+    {needless, "use_vllm vllm_mode vllm_model_impl vllm_enable_sleep_mode vllm_server_base_url "
+               "vllm_server_host vllm_server_port vllm_server_timeout vllm_group_port vllm_device "
+               "vllm_gpu_memory_utilization vllm_max_model_length vllm_tensor_parallel_size "
+               "vllm_importance_sampling_correction vllm_importance_sampling_mode "
+               "vllm_importance_sampling_clip_max vllm_importance_sampling_clip_min "
+               "vllm_importance_sampling_cap ds3_gather_for_generation cache_implementation "
+               "use_transformers_paged use_transformers_continuous_batching "
+               "transformers_continuous_batching_config cast_lm_head_to_fp32",
+     "weft samples with its own engine, from the weights that it trains"},
+    {lacking, "generation_batch_size steps_per_generation",
+     "weft samples one optimizer step's batch at a time.\nLeave it out, and use "
+     "gradient_accumulation_steps or num_iterations", "none"},
+    {lacking, "generation_kwargs vllm_structured_outputs_regex",
+     "weft's sampler has no further options.\nUse temperature, top_p, top_k, min_p, "
+     "repetition_penalty and stop", "none"},
+    {lacking, "delta off_policy_mask_threshold entropy_coef use_adaptive_entropy",
+     "weft's GRPO has no such term.\nLeave it out", "false"},
+    {lacking, "top_entropy_quantile", "weft's GRPO trains on every sampled token.\nSet it to 1", "true 1.0"},
+    {lacking, "multi_objective_aggregation",
+     "weft adds the rewards up before it normalizes them.\nSet it to sum_then_normalize", "sum_then_normalize"},
+    {idle, "sapo_temperature_neg sapo_temperature_pos vespo_k_pos vespo_lambda_pos vespo_k_neg "
+           "vespo_lambda_neg entropy_coef_min entropy_coef_max entropy_coef_delta entropy_target",
+     "weft's GRPO has no such variant"},
+    {idle, "num_completions_to_print log_unique_prompts wandb_log_unique_prompts log_multimodal "
+           "log_completions_hub_repo",
+     "log_completions writes completions.jsonl, and report.html shows recent samples", "false"},
+    {lacking, "seq_kd",
+     "weft samples from the student only.\nSet it to false, and train on answers that `weft "
+     "generate` got from the teacher", "false"},
+    {lacking, "teacher_model_init_kwargs",
+     "weft takes no arguments for a Python class.\nUse teacher_model and teacher_model_revision", "none"},
 
     // The data
     {needless, "dataset_num_proc preprocessing_num_workers dataset_batch_size "

@@ -13,14 +13,14 @@ constexpr std::string_view python_preamble =
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict
 
-from weft._types import Data, Text
+from weft._types import Data, Functions, Prompts, Text
 )";
 
 /// Such as "eval_train" for a setting of those two commands.
 std::string users_of(const SettingInfo& info) {
   std::vector<std::string_view> users;
   for (const Command command : all_commands) {
-    if (info.used_by(command)) users.push_back(name_of(command));
+    if (info.used_by(command) && command != Command::chat) users.push_back(name_of(command));
   }
   return fmt::format("{}", fmt::join(users, "_"));
 }
@@ -28,7 +28,10 @@ std::string users_of(const SettingInfo& info) {
 std::string python_field(const SettingInfo& info) {
   std::string type = info.python_type;
   if (info.key == "dataset" || info.key == "eval_dataset") type = "Data";
+  if (info.key == "prompt") type = "Prompts";
+  if (info.key == "reward_funcs" || info.key == "tools") type = "Functions";
   if (!info.choices.empty()) type = fmt::format("Literal[{:?}]", fmt::join(info.choices, ", "));
+  if (info.key == "loss_type") type += " | Sequence[str]";
   return fmt::format("    {}: Annotated[{} | None, {}]\n", info.key, type,
                      Json(explanation_of(info, "")).dump());
 }
@@ -46,6 +49,7 @@ std::string settings_python() {
     text += fmt::format("\n\nclass _{}(TypedDict, total=False):\n{}", users, fields);
   }
   for (const Command command : all_commands) {
+    if (command == Command::chat) continue;  // It needs a terminal.
     std::string name(name_of(command));
     Names bases;
     for (const auto& [users, fields] : groups) {

@@ -31,9 +31,8 @@ std::string meaning_of(const SettingInfo& info) {
 }  // namespace
 
 std::string_view name_of(Command command) {
-  return std::array{
-      "train", "eval", "data", "generate", "doctor", "export", "plan", "push"}[static_cast<int>(
-      command)];
+  return std::array{"train", "eval", "data", "generate", "doctor", "export", "plan", "push", "chat"}
+      [static_cast<int>(command)];
 }
 
 bool is_launched(Command command) {
@@ -76,7 +75,10 @@ std::string result_hash(const Settings& settings) {
   for (const SettingInfo& info : all_settings()) {
     // Defaults are left out, so that a new setting does not rename old runs.
     const Json value = info.get(same_result);
-    if (info.affects_result && value != info.get(Settings{})) {
+    // Whether the run trains on samples may depend on the data, which has not been read.
+    const bool may_sample = !settings.reward_funcs.empty() || !settings.teacher_model.empty();
+    if ((info.affects_result || (info.affects_samples && may_sample)) &&
+        value != info.get(Settings{})) {
       hash = hash.fold(info.key).fold(yaml_value(value));
     }
   }

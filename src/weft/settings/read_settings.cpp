@@ -4,6 +4,7 @@
 #include "weft/base/log.h"
 #include "weft/settings/environment.h"
 #include "weft/settings/foreign_keys.h"
+#include "weft/settings/generation_keys.h"
 #include "weft/settings/related_keys.h"
 #include "weft/settings/run_folder_name.h"
 #include "weft/settings/settings_file.h"
@@ -30,15 +31,15 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
     log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
 }
 
-/// Given a training file, `eval` and `generate` use the model that the job trained. Returns a
-/// `model` flag for it, if it exists and the user has not named another model.
+/// Given a training file, `eval`, `generate` and `chat` use the model that the job trained. Returns
+/// a `model` flag for it, if it exists and the user has not named another model.
 std::optional<Entry> trained_model(Command command, const Path& path,
                                    const std::vector<Entry>& file, const std::vector<Entry>& flags,
                                    Names& notes) {
   const auto names_a_model = [](const Entry& flag) {
     return flag.info != nullptr && (flag.info->key == "model" || flag.info->stands_for == "model");
   };
-  if (command != Command::eval && command != Command::generate) return std::nullopt;
+  if (command != Command::eval && !only_generates(command)) return std::nullopt;
   if (file.empty() || std::ranges::any_of(flags, names_a_model)) return std::nullopt;
   std::optional<std::string> folder = output_dir_of_job(file, flags);
   // A run's run.yaml is next to its model, even if the folder has been moved.
@@ -82,7 +83,13 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
     flags.insert(flags.begin(), *model);
     reading.forget("chat_template");  // The saved model has the template that it was trained with.
   }
+  const DataSettings in_file = reading.settings;
   reading.apply(flags, /*is_flags=*/true);
+  forget_split_of_other_data(reading, command, in_file.dataset);
+  // Naming the column for the rewards does not unname the others.
+  if (Mapping& columns = reading.settings.columns;
+      columns.size() == 1 && columns.contains("reference"))
+    columns.insert(in_file.columns.begin(), in_file.columns.end());
   reading.settings.env = recorded_variables;
   Names notes = review_foreign_keys(reading.foreign(), command);
   combine_related_keys(reading, command);
@@ -131,6 +138,10 @@ LaunchSettings salvage_launch_settings(std::span<const std::string> arguments) {
 
 Placement placement_of(const Settings& settings, Command command) {
   if (!is_launched(command) || settings.prepare_only) return {};
+  // One answer needs no more than one device, whatever a launcher has set.
+  if (settings.answers_one_user(command) && settings.nproc == 1 && !settings.num_processes &&
+      settings.mesh == all_along_fsdp)
+    return {.on_gpus = usable_gpus(settings) > 0};
   const LaunchSettings launch{settings.nproc, settings.coordinator_address, settings.num_processes,
                               settings.process_id, usable_gpus(settings)};
   return uses_tpus(settings) ? find_placement_in_pod(launch) : find_placement(launch);

@@ -28,7 +28,8 @@ void Reading::apply(const std::vector<Entry>& layer, bool is_flags) {
     const bool overrides =
         is_flags && (!info.is_list || info.key == "env") && first->second == entry.where;
     if (!is_new && !overrides && before != info.get(settings)) {
-      reject("{} contradicts {}. Give it once.", entry.where, first->second);
+      reject("{} contradicts {}. Give it once{}.", entry.where, first->second,
+             info.is_list ? ", with a list" : "");
     }
     given_[info.key] = {entry, is_flags};
   }

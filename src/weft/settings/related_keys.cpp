@@ -6,6 +6,8 @@
 #include "weft/base/format.h"
 #include "weft/mesh/axes.h"
 #include "weft/settings/device_keys.h"
+#include "weft/settings/generation_keys.h"
+#include "weft/settings/method_keys.h"
 #include "weft/settings/sharing_keys.h"
 
 namespace weft {
@@ -68,7 +70,8 @@ void combine_data_keys(Reading& reading, Command command) {
   if (!all.dataset_text_field.empty()) {
     fold(reading, "dataset_text_field", all.columns, Mapping{{"text", all.dataset_text_field}});
   }
-  if (command == Command::eval && reading.wins("dataset", "eval_dataset"))
+  if ((command == Command::eval || command == Command::generate) &&
+      reading.wins("dataset", "eval_dataset"))
     reading.forget("eval_dataset");
   if (all.max_length == 1) {
     reject("{} is 1; expected at least 2, or 0 for no limit.", reading.where("max_length"));
@@ -269,6 +272,7 @@ void combine_evaluation_keys(Reading& reading) {
 
 void combine_related_keys(Reading& reading, Command command) {
   combine_model_keys(reading);
+  forget_training_keys(reading, command);
   combine_device_keys(reading, command);
   combine_data_keys(reading, command);
   combine_length_keys(reading);
@@ -285,13 +289,17 @@ void combine_related_keys(Reading& reading, Command command) {
   }
   // In a training file this is the split that was trained on, but as a flag it is meant for `eval`.
   if (Settings& all = reading.settings;
-      command == Command::eval && reading.is_flag("dataset_train_split") &&
-      all.dataset_test_split.empty() && all.eval_dataset.empty() && all.eval_split == 0) {
+      (command == Command::eval || command == Command::generate) &&
+      reading.is_flag("dataset_train_split") && all.dataset_test_split.empty() &&
+      all.eval_dataset.empty() && all.eval_split == 0) {
     all.dataset_test_split = all.dataset_train_split;
   }
-  if (command != Command::train && command != Command::plan) return;
-  combine_lora_keys(reading);
-  combine_evaluation_keys(reading);
+  if (command == Command::train || command == Command::plan) {
+    combine_lora_keys(reading);
+    combine_evaluation_keys(reading);
+  }
+  combine_method_keys(reading, command);
+  combine_generation_keys(reading, command);
 }
 
 }  // namespace weft

@@ -22,16 +22,20 @@ constexpr unsigned in_plan = bit(Command::plan);
 constexpr unsigned in_train = bit(Command::train) | in_plan;
 constexpr unsigned in_data = bit(Command::data);
 constexpr unsigned in_generate = bit(Command::generate);
+constexpr unsigned in_chat = bit(Command::chat);
+constexpr unsigned generating = in_generate | in_chat;
+constexpr unsigned in_eval = bit(Command::eval);
 constexpr unsigned in_export = bit(Command::export_model);
 constexpr unsigned in_push = bit(Command::push);
 constexpr unsigned pushing = in_train | in_push;
-constexpr unsigned with_loss = in_train | bit(Command::eval);
+constexpr unsigned with_loss = in_train | in_eval;
 constexpr unsigned in_doctor = bit(Command::doctor);
-constexpr unsigned launched = with_loss | in_doctor;
+constexpr unsigned launched = with_loss | generating | in_doctor;
 constexpr unsigned with_data = with_loss | in_data;
-constexpr unsigned with_model = with_loss | in_generate;
+constexpr unsigned with_rows = with_data | in_generate;
+constexpr unsigned with_model = with_loss | generating;
 constexpr unsigned saving = in_train | in_export;
-constexpr unsigned everywhere = with_data | in_generate | saving;
+constexpr unsigned everywhere = with_data | generating | saving;
 
 Names gpu_model_keys() {
   Names keys;
@@ -161,7 +165,6 @@ void parse(const Json& value, const SettingInfo& info, std::string& field) {
     field = info.is_path ? expand_home(value) : value.get<std::string>();
     return;
   }
-  // TRL's loss_type is a list.
   field = as_word(value.is_array() && value.size() == 1 ? value.front() : value);
   if (std::ranges::count(info.choices, field) == 0) {
     reject("one of {}", fmt::join(info.choices, ", "));
@@ -175,10 +178,20 @@ void parse(const Json& value, const SettingInfo& info, Choice<names>& field) {
   field = Choice<names>::parse(name).value();
 }
 
+template <ChoiceNames names>
+void parse(const Json& value, const SettingInfo& info, Choices<names>& field) {
+  if (value.is_object() || value.empty()) reject("one of {}", fmt::join(info.choices, ", "));
+  Choice<names> item = std::exchange(field.items, {}).front();
+  for (const Json& name : value.is_string() ? Json(split_at_commas(value)) : value) {
+    parse(name, info, item);
+    field.items.push_back(item);
+  }
+}
+
 void parse(const Json& value, const SettingInfo& info, Names& field) {
   if (value.is_object() || !std::ranges::all_of(value, &Json::is_string)) reject("a list of names");
   const auto split = info.is_regex ? split_regexes : info.is_path ? split_paths : split_at_commas;
-  field = value.is_string() ? split(value) : value.get<Names>();
+  field = !value.is_string() ? value.get<Names>() : info.is_literal ? Names{value} : split(value);
   if (std::ranges::count(field, "") > 0) reject("a list of names, none of them empty");
   if (info.is_path) std::ranges::transform(field, field.begin(), expand_home);
 }
@@ -289,6 +302,11 @@ Json as_json(const Duration& value) { return fmt::format("{}s", value.seconds); 
 template <ChoiceNames names>
 Json as_json(const Choice<names>& value) {
   return value.name();
+}
+
+template <ChoiceNames names>
+Json as_json(const Choices<names>& value) {
+  return format_as(value);
 }
 
 Json as_json(const ByteSize& value) { return value.bytes; }

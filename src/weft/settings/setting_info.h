@@ -12,9 +12,11 @@ struct SettingInfo {
   unsigned commands;       ///< a bit for each command that uses it
   unsigned common_in = 0;  ///< a bit for each command whose --help lists it first
   bool affects_result = false;
-  bool is_path = false;      ///< a leading ~ is expanded
-  bool is_per_host = false;  ///< differs between hosts, so run.yaml leaves it out
-  bool is_regex = false;     ///< a comma inside brackets does not end a list item
+  bool affects_samples = false;  ///< it affects the result of a method that trains on samples
+  bool is_path = false;          ///< a leading ~ is expanded
+  bool is_per_host = false;      ///< differs between hosts, so run.yaml leaves it out
+  bool is_regex = false;         ///< a comma inside brackets does not end a list item
+  bool is_literal = false;       ///< no comma ends a list item
   double minimum = -std::numeric_limits<double>::infinity();
   double maximum = std::numeric_limits<double>::infinity();
   double below = std::numeric_limits<double>::infinity();
@@ -39,6 +41,10 @@ struct SettingInfo {
 
   /// Translates one of the `spellings` to weft's value. Any other value is unchanged.
   Json respell(const Json& value) const;
+
+  bool affects_result_of(const Settings& settings) const {
+    return affects_result || (affects_samples && settings.trains_on_samples());
+  }
 
   bool used_by(Command command) const { return (commands >> static_cast<int>(command) & 1U) != 0; }
 };

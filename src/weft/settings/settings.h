@@ -49,10 +49,14 @@ struct ConfigFields {
   Json values = Json::object();
 };
 
-enum class Command { train, eval, data, generate, doctor, export_model, plan, push };
-inline constexpr std::array all_commands{Command::train, Command::eval,     Command::data,
-                                         Command::plan,  Command::generate, Command::export_model,
-                                         Command::push,  Command::doctor};
+enum class Command { train, eval, data, generate, doctor, export_model, plan, push, chat };
+inline constexpr std::array all_commands{Command::train,        Command::eval,     Command::data,
+                                         Command::plan,         Command::generate, Command::chat,
+                                         Command::export_model, Command::push,     Command::doctor};
+
+constexpr bool only_generates(Command command) {
+  return command == Command::generate || command == Command::chat;
+}
 
 // One struct for each group of declaration.inc, with a field for each setting.
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -74,6 +78,8 @@ struct Settings : ModelSettings,
                   OptimizerSettings,
                   LoraSettings,
                   LossSettings,
+                  GrpoSettings,
+                  DistillationSettings,
                   ComputeSettings,
                   MeshSettings,
                   ProcessSettings,
@@ -82,8 +88,9 @@ struct Settings : ModelSettings,
                   CheckpointSettings,
                   DashboardSettings,
                   PushSettings,
-                  GenerationSettings {
-  /// `objective`, with auto resolved by the kind of rows.
+                  GenerationSettings,
+                  RewardSettings {
+  /// `objective`, which stays auto only for SFT and DPO once the data is read.
   decltype(objective) method(bool has_pairs) const {
     using Name = decltype(objective);
     if (objective != "auto") return objective;
@@ -91,11 +98,49 @@ struct Settings : ModelSettings,
   }
 
   /// Whether `objective` names a method that trains on preference pairs.
-  bool wants_pairs() const { return objective != "auto" && objective != "sft"; }
+  bool wants_pairs() const {
+    return objective == "dpo" || objective == "simpo" || objective == "orpo" ||
+           objective == "reward";
+  }
+
+  bool wants_classifier() const { return objective == "reward" || objective == "classify"; }
+
+  bool trains_on_samples() const {
+    return objective == "grpo" || (objective == "distill" && lmbda != 0);
+  }
+
+  /// Whether the reference model is needed at every step, and not only before the first.
+  bool keeps_reference() const { return objective == "kto" || (objective == "grpo" && beta > 0); }
+
+  /// How many samples each of the data's rows gives a training step.
+  int64_t group_size() const { return objective == "grpo" ? num_generations.value_or(8) : 1; }
+
+  int64_t rows_per_step() const {
+    return total_batch_size * gradient_accumulation_steps / group_size();
+  }
+
+  /// Whether the command answers `prompt` or a chat, and not a data set.
+  bool answers_one_user(Command command) const {
+    return command == Command::chat || (command == Command::generate && !prompt.empty());
+  }
 
   /// `save_total_limit`, or its default.
   int64_t checkpoints_to_keep() const { return save_total_limit.value_or(2); }
 };
+
+inline int64_t samples_per_prompt(const GenerationSettings& settings) {
+  return settings.num_generations.value_or(1);
+}
+
+inline int64_t new_token_limit(const GenerationSettings& settings) {
+  return settings.max_new_tokens.value_or(256);
+}
+
+/// With `num_generations_eval` applied.
+inline GenerationSettings for_evaluation(GenerationSettings settings) {
+  if (settings.num_generations_eval) settings.num_generations = settings.num_generations_eval;
+  return settings;
+}
 
 using DtypeChoice = decltype(Settings::dtype);
 

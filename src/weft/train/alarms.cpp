@@ -61,7 +61,9 @@ Json warn_of_bad_step(const StepResult& step_result, std::span<const double> ear
                       const Job& job) {
   const StepMetrics& metrics = step_result.metrics;
   const bool skipped = metrics.was_skipped();
-  if (!skipped && !is_spike(metrics.loss, earlier_losses)) return Json::object();
+  // A policy gradient's loss says nothing about the data.
+  if (!skipped && (job.settings.objective == "grpo" || !is_spike(metrics.loss, earlier_losses)))
+    return Json::object();
   LinesByFile files;
   Mapping units;
   for (const int64_t index : job.train.in_rows(step_result.rows)) {

@@ -14,9 +14,10 @@ BestEvaluation::BestEvaluation(const EvalSettings& settings)
 bool BestEvaluation::offer(const Json& line) {
   // In the file, a number that is not finite is null.
   const auto is_finite = [&](const std::string& field) {
-    return line.at(field).is_number() && std::isfinite(line[field].get<double>());
+    return line.value(field, Json()).is_number() && std::isfinite(line[field].get<double>());
   };
-  if (line.at("step") == 0 || !is_finite("eval_loss") || !is_finite(field_)) return false;
+  const bool is_broken = line.contains("eval_loss") && !is_finite("eval_loss");
+  if (line.at("step") == 0 || is_broken || !is_finite(field_)) return false;
   const double value = line[field_];
   if (step_ > 0 && (greater_is_better_ ? value <= value_ : value >= value_)) return false;
   step_ = line["step"];

@@ -1,7 +1,5 @@
 #include "weft/train/evaluate.h"
 
-#include <numeric>
-
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
@@ -9,30 +7,23 @@
 #include "weft/kernels/tracing.h"
 
 namespace weft {
+namespace {
 
-Evaluation evaluate(Decoder& decoder, const Job& job, const Method& method) {
-  return *evaluate_unless([] { return false; }, decoder, job, method);
-}
-
-Evaluation load_and_evaluate(const Job& job, Method& method, const Mesh& mesh,
-                             const Backend& backend) {
-  method.prepare({mesh, backend});
-  return evaluate(*load_decoder(job, mesh, backend), job, method);
-}
-
-std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stopped, Decoder& decoder,
-                                          const Job& job, const Method& method) {
-  Rows rows(job.eval.rows());
-  std::iota(rows.begin(), rows.end(), 0);
-  const BatchLoader loader(job, job.eval, decoder);
-  const RankShare share = loader.distribute_rows(rows);
+std::optional<Evaluation> evaluate_loss(Decoder& decoder, const Job& job, Method& method,
+                                        const std::function<bool()>& is_stopped) {
+  const std::optional<StepExamples> taken =
+      method.examples_for(decoder, job.eval, all_rows(job.eval), nullptr);
+  if (!taken) return std::nullopt;
+  const Examples& examples = *taken->examples;
+  const BatchLoader loader(job, examples, decoder, method.batch_options(decoder));
+  const RankShare share = loader.distribute_rows(taken->rows);
 
   log::Activity activity("evaluating");
   const Stopwatch stopwatch;
-  const auto objective = method.objective(decoder, job.eval, share);
+  const auto objective = method.objective(decoder, examples, share);
   for (size_t index = 0; index < share.micro_batches.size(); ++index) {
     if (index > 0 && is_stopped()) return std::nullopt;
-    objective->evaluate(loader.batch(share, index), job.eval.in_rows(share.micro_batches[index]));
+    objective->evaluate(loader.batch(share, index), examples.in_rows(share.micro_batches[index]));
     run_traced(decoder.device());
     const double done = static_cast<double>(index + 1) / share.micro_batches.size();
     activity.update(fmt::format("evaluating {}{:.0f}%  {} left",
@@ -42,10 +33,34 @@ std::optional<Evaluation> evaluate_unless(const std::function<bool()>& is_stoppe
   const Score score = objective->total();
   run_traced(decoder.device());
   return Evaluation{.loss = number_in(score.loss),
-                    .perplexity = std::exp(number_in(score.cross_entropy)),
-                    .accuracy = number_in(score.accuracy),
+                    .perplexity = perplexity_in(score),
+                    .accuracy = accuracy_in(score),
                     .tokens = share.targets,
+                    .examples = share.examples,
                     .extra = extra_metrics(score)};
+}
+
+}  // namespace
+
+std::optional<Evaluation> evaluate(Decoder& decoder, const Job& job, Method& method,
+                                   const TaskEnvironment* task,
+                                   const std::function<bool()>& is_stopped) {
+  std::optional<Evaluation> result =
+      job.eval.size() > 0 ? evaluate_loss(decoder, job, method, is_stopped) : Evaluation();
+  // Broken weights cannot generate, and the caller reports them by their loss.
+  if (!result || !job.evaluates_rewards() || (result->has_loss() && !std::isfinite(result->loss)))
+    return result;
+  std::optional<TaskScores> scores = TaskEnvironment::evaluate(task, decoder);
+  if (!scores) return std::nullopt;
+  result->rewards = std::move(scores->metrics);
+  result->samples = std::move(scores->samples);
+  return result;
+}
+
+Evaluation load_and_evaluate(const Job& job, Method& method, const TaskEnvironment* task,
+                             const Mesh& mesh, const Backend& backend) {
+  if (job.eval.size() > 0) method.prepare({.mesh = mesh, .backend = backend, .task = task});
+  return *evaluate(*load_decoder(job, mesh, backend), job, method, task);
 }
 
 }  // namespace weft

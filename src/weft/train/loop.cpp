@@ -38,11 +38,13 @@ int64_t of_rank_zero(int64_t value, const Mesh& mesh) {
 
 class Training {
  public:
-  Training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder)
+  Training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder,
+           const TaskEnvironment* task)
       : setup_(setup),
         job_(job),
         start_(start),
         folder_(folder),
+        task_(task),
         state_(start.state),
         last_good_(state_.progress),
         save_eval_(job.settings, state_),
@@ -53,6 +55,16 @@ class Training {
   }
 
   Outcome run(const Stopwatch& since_launch) {
+    try {
+      return train(since_launch);
+    } catch (const UserCodeError& error) {
+      save_and_fail(error);
+      return {};
+    }
+  }
+
+ private:
+  Outcome train(const Stopwatch& since_launch) {
     if (!load()) {
       if (folder_ != nullptr) folder_->end(/*is_finished=*/false);
       return {Ending::signalled, state_.progress.step};
@@ -60,7 +72,7 @@ class Training {
     if (folder_ != nullptr && !has_made_all_steps()) {
       monitor_.emplace(*folder_, job_, state_, setup_.process_group(), since_launch);
     }
-    const std::optional<Ending> ending = run_steps();
+    std::optional<Ending> ending = run_steps();
     monitor_.reset();
     if (!ending) return {};
     // The last steps were skipped, and no later step shows that the weights are still good.
@@ -77,9 +89,8 @@ class Training {
                 counted(skipped, "step"));
     }
     saver_.wait();
-    if (ending == Ending::finished) {
-      finish();
-    } else {
+    if (ending == Ending::finished && !finish()) ending = Ending::signalled;
+    if (ending != Ending::finished) {
       if (ending == Ending::out_of_time) {
         load_best_weights();
         save_model();
@@ -90,7 +101,6 @@ class Training {
     return {*ending, state_.progress.step, runner_->profile().table()};
   }
 
- private:
   /// Returns false if a signal interrupts the method's preparation.
   bool load() {
     const Backend& backend = setup_.backend();
@@ -105,14 +115,15 @@ class Training {
                            .checkpoint = start_.checkpoint,
                            .has_lost_first_weights = start_.has_lost_first_weights,
                            .is_stopped = [&] { return is_signalled(); },
-                           .load_starting_model = load_starting_model})) {
+                           .load_starting_model = load_starting_model,
+                           .release_weights = [this] { saver_.release_originals(job_.budget); },
+                           .task = task_})) {
       return false;
     }
     // An adapter's checkpoint lacks the base model's weights.
     const bool needs_source = !resumes || job_.model.adapter.exists();
     if (!decoder_)
       decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, backend);
-    if (folder_ != nullptr) folder_->add_to_checkpoints(method_->checkpoint_files());
     runner_.emplace(*decoder_, job_, state_, *method_, backend);
     if (resumes) {
       read_checkpoint_tensors(
@@ -140,11 +151,12 @@ class Training {
     if (has_made_all_steps()) return Ending::finished;
     since_save_.lap();
     while (true) {
-      const StepResult step_result =
+      const std::optional<StepResult> step_result =
           runner_->next(progress, [&] { saver_.release_originals(job_.budget); });
-      if (monitor_) monitor_->report(step_result);
+      if (!step_result) return Ending::signalled;
+      if (monitor_) monitor_->report(*step_result);
       const bool is_last = has_made_all_steps();
-      if (!step_result.metrics.was_skipped()) {
+      if (!step_result->metrics.was_skipped()) {
         last_good_ = progress;
       } else if (progress.step - last_good_.step >= job_.settings.max_skipped_updates ||
                  (is_last && last_good_.step == 0)) {
@@ -152,7 +164,7 @@ class Training {
         return std::nullopt;
       }
       const bool evaluates = save_eval_.evaluates_at(progress);
-      if (evaluates || (is_last && job_.eval.size() > 0)) {
+      if (evaluates || (is_last && job_.evaluates())) {
         if (const auto stop = stop_before(Task::evaluation)) return stop;
       }
       if (evaluates && !evaluate_now()) return Ending::signalled;
@@ -192,7 +204,7 @@ class Training {
   /// false if a signal interrupts it.
   bool evaluate_now() {
     const Stopwatch stopwatch;
-    const auto result = evaluate_unless([&] { return is_signalled(); }, *decoder_, job_, *method_);
+    const auto result = evaluate(*decoder_, job_, *method_, task_, [&] { return is_signalled(); });
     if (!result) return false;
     if (monitor_) monitor_->note_evaluation(stopwatch.seconds());
     runner_->restart_clock();
@@ -210,10 +222,12 @@ class Training {
     const int64_t step = state_.progress.step;
     const bool had_best = folder_->best().step() > 0;
     const bool is_best = folder_->record(step, result);
-    log::info("eval loss {:.4f}{}  perplexity {:.4g}  accuracy {:.3f}  on {} at step {}{}",
-              result.loss, describe_extra_metrics(result.extra), result.perplexity, result.accuracy,
-              counted(result.tokens, "target token"), step,
-              is_best && had_best ? ", the best so far" : "");
+    const std::string of_loss = describe_loss(result);
+    const std::string of_reward = describe_reward(result.rewards);
+    const std::string when =
+        fmt::format(" at step {}{}", step, is_best && had_best ? ", the best so far" : "");
+    if (result.has_loss()) log::info("eval {}{}", of_loss, of_reward.empty() ? when : "");
+    if (!of_reward.empty()) log::info("eval {} {}", of_reward, when);
     return is_best;
   }
 
@@ -242,7 +256,10 @@ class Training {
     // While steps are being skipped, an older checkpoint may be the only good one.
     const bool may_prune = last_good_.step == state_.progress.step;
     saver_.begin(std::make_shared<Snapshot>(sets),
-                 folder_ != nullptr ? folder_->checkpoint_writer(saved, moments, may_prune) : send);
+                 folder_ != nullptr
+                     ? folder_->checkpoint_writer(saved, moments,
+                                                  method_->checkpoint_files(progress), may_prune)
+                     : send);
     if (!job_.settings.save_in_background) saver_.wait();
   }
 
@@ -260,6 +277,19 @@ class Training {
         "checkpoint with a lower --learning_rate and --resume_with_changes. If the weights are "
         "sound, `weft export` makes a model of them.",
         cause, (folder_->path() / checkpoint_name(last_good_.step)).string());
+  }
+
+  /// As in `give_up`, only rank 0 throws.
+  void save_and_fail(const UserCodeError& error) {
+    monitor_.reset();
+    const int64_t step = state_.progress.step;
+    if (!has_saved_model_) save_checkpoint(state_.progress);
+    saver_.wait();
+    if (folder_ == nullptr) return;
+    if (step == 0) fail("{}", error.what());
+    fail("{}\nThe {} is saved in {}. Fix the function, and give the same command again.",
+         error.what(), has_saved_model_ ? "model" : "run",
+         (has_saved_model_ ? folder_->path() : folder_->path() / checkpoint_name(step)).string());
   }
 
   void refuse_broken_weights() const {
@@ -283,22 +313,25 @@ class Training {
       parameters[index].edit([&](const Parameter& piece) { weights.round(index, piece); });
     }
     decoder_->note_change();
+    has_saved_model_ = true;
     Snapshot snapshot({parameters});
     folder_ != nullptr ? folder_->write_model(snapshot, mesh_, state_)
                        : snapshot.stream(mesh_, 0, {});
   }
 
-  void finish() {
+  /// Returns false if a signal interrupts the last evaluation's generation.
+  bool finish() {
     const bool takes_best = job_.settings.load_best_model_at_end;
     load_best_weights();
     if (takes_best && state_.best_checkpoint.best_step == 0) accept_last_weights();
     save_model();
-    if (!takes_best && job_.eval.size() > 0) evaluate_saved_model();
-    if (folder_ == nullptr) return;
+    if (!takes_best && job_.evaluates() && !evaluate_saved_model()) return false;
+    if (folder_ == nullptr) return true;
     // The last evaluation may have beaten a checkpoint that was kept as the best.
-    if (last_good_.step == state_.progress.step && job_.eval.size() > 0) folder_->prune();
+    if (last_good_.step == state_.progress.step && job_.evaluates()) folder_->prune();
     say_which_is_best();
     folder_->end(/*is_finished=*/true);
+    return true;
   }
 
   void say_which_is_best() const {
@@ -316,7 +349,7 @@ class Training {
     if (folder_ == nullptr) return;
     const auto& evaluations = folder_->metrics().evaluations();
     if (!evaluations.empty()) {
-      const Json& loss = evaluations.rbegin()->second.at("eval_loss");
+      const Json loss = evaluations.rbegin()->second.value("eval_loss", Json(0));
       if (!loss.is_number() || !std::isfinite(loss.get<double>()))
         fail(
             "the last evaluation's loss is not finite and none counts as the best, so no model was "
@@ -339,20 +372,22 @@ class Training {
                             nullptr);
   }
 
-  void evaluate_saved_model() {
+  bool evaluate_saved_model() {
     log::info("Saved the model; evaluating it.");
-    const Evaluation result = evaluate(*decoder_, job_, *method_);
-    if (folder_ == nullptr) return;
-    report(result);
-    if (!std::isfinite(result.loss)) {
-      fail("the saved model's loss is {}. Try a lower --learning_rate.", result.loss);
+    const std::optional<Evaluation> result = evaluate(*decoder_, job_, *method_, task_);
+    if (!result || folder_ == nullptr) return result.has_value();
+    report(*result);
+    if (result->has_loss() && !std::isfinite(result->loss)) {
+      fail("the saved model's loss is {}. Try a lower --learning_rate.", result->loss);
     }
+    return true;
   }
 
   const JobSetup& setup_;
   const Job& job_;
   const Start& start_;
   RunFolder* folder_;
+  const TaskEnvironment* task_;
   RunState state_;
   Progress last_good_;  ///< after the last step that was not skipped
   SaveEvalSchedule save_eval_;
@@ -361,6 +396,7 @@ class Training {
   std::unique_ptr<Method> method_ = make_method(job_);
   int64_t saved_step_;
   bool owes_checkpoint_ = false;
+  bool has_saved_model_ = false;
   Stopwatch since_save_;
   std::optional<StepMonitor> monitor_;
   std::unique_ptr<Decoder> decoder_;
@@ -370,11 +406,11 @@ class Training {
 }  // namespace
 
 Outcome run_training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder,
-                     const Stopwatch& since_launch) {
+                     const TaskEnvironment* task, const Stopwatch& since_launch) {
   // Before the communicators are created, so that every rank handles signals by the time
   // status.json says running.
   note_stop_signals(setup.process_group().is_first() ? Reply::printed : Reply::none);
-  return Training(setup, job, start, folder).run(since_launch);
+  return Training(setup, job, start, folder, task).run(since_launch);
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/base/stopwatch.h"
+#include "weft/reward/task_environment.h"
 #include "weft/train/run_folder.h"
 
 namespace weft {
@@ -15,8 +16,8 @@ struct Outcome {
 };
 
 /// Collective. Trains from `start` until the run finishes or is stopped, and saves accordingly.
-/// `folder` is null on all ranks except rank 0.
+/// `folder` and `task` are null on all ranks except rank 0.
 Outcome run_training(const JobSetup& setup, const Job& job, const Start& start, RunFolder* folder,
-                     const Stopwatch& since_launch);
+                     const TaskEnvironment* task, const Stopwatch& since_launch);
 
 }  // namespace weft

@@ -183,6 +183,7 @@ class Chooser {
     RunState state = plan_run(settings, job_.train, saved.progress);
     if (why_optimizer_restarts(before, settings)) state.progress.optimizer_steps = 0;
     state.origin = saved.origin;
+    state.reference_checksum = saved.reference_checksum;
     state.model = identity_of_model(saved.model);
     state.best_checkpoint = {saved.best_checkpoint.checksum, saved.best_checkpoint.restarts};
     state.cuts_by_default = saved.cuts_by_default && settings.truncation == true &&

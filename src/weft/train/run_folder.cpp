@@ -8,8 +8,10 @@
 #include "weft/base/stopwatch.h"
 #include "weft/job/model_record.h"
 #include "weft/job/weight_storage.h"
+#include "weft/report/completions.h"
 #include "weft/report/html_report.h"
 #include "weft/report/progress.h"
+#include "weft/report/samples.h"
 #include "weft/train/checkpoint_tensors.h"
 #include "weft/train/save_eval_schedule.h"
 #include "weft/weights/file_names.h"
@@ -76,6 +78,10 @@ RunFolder::RunFolder(RunOutputs& outputs, const Job& job, const ModelInput& mode
                                   format_bytes(model_bytes()), float_type_name(weights_.dtype())));
   summarize("", fmt::format("a checkpoint of {} {}", format_bytes(checkpoint_bytes()),
                             SaveEvalSchedule(settings_, start.state).describe()));
+  if (settings_.log_completions && fs::exists(path() / completions_file) &&
+      !has_completions_log(path()))
+    reject("{} was not written by weft.\nMove it, or choose another --output_dir.",
+           (path() / completions_file).string());
   output_->claim();
   find_superseded();
   check_room();
@@ -106,9 +112,10 @@ void RunFolder::find_superseded() {
       names.clear();
     }
     const bool keeps_records = replaces_records_ && (!names.empty() || !superseded_.empty());
-    for (const char* name : {settings_file, metrics_file}) {
+    for (const char* name : {settings_file, metrics_file, samples_file}) {
       if (keeps_records && fs::exists(path() / name)) names.emplace_back(name);
     }
+    if (keeps_records && has_completions_log(path())) names.emplace_back(completions_file);
     if (keeps_records && has_html_report(path())) names.emplace_back(report_file);
     // Move the checkpoints last, so that a run that is killed here repeats this cleanup.
     superseded_.insert(superseded_.begin(), names.begin(), names.end());
@@ -175,6 +182,9 @@ void RunFolder::begin() {
   if (replaces_records_) output_->keep_old_records();
   may_replace_model_ = settings_.overwrite_output_dir || !output_->model_files().empty();
   write_file(path() / settings_file, repeatable_settings_);
+  const int64_t kept_step = start_.is_own && !metrics.empty() ? start_.state.progress.step : -1;
+  keep_samples_until(path(), kept_step);
+  keep_completions_until(path(), kept_step);
   metrics_.emplace(path(), metrics, [this](const Json& line) { outputs_.dashboards->add(line); });
   find_earlier_best();
   const RunState& state = start_.state;
@@ -200,7 +210,8 @@ void RunFolder::find_earlier_best() {
       if (best_.step() > 0) {
         retention_.steps.push_back(best_.step());
         log::warn(
-            "evaluations after step {} have other data or another loss, so {} no longer counts as "
+            "evaluations after step {} have other data, another loss or other rewards, so {} no "
+            "longer counts as "
             "the best. It is kept.",
             *restart, checkpoint_name(best_.step()));
       }
@@ -221,8 +232,15 @@ void RunFolder::find_earlier_best() {
   }
 }
 
+void RunFolder::record_samples(int64_t step, const Json& samples) const {
+  if (samples.empty()) return;
+  if (settings_.log_completions) append_completions(path(), step, samples);
+  if (settings_.objective == "grpo") note_groups(step, samples, settings_.group_size());
+}
+
 bool RunFolder::record(int64_t step, const Evaluation& evaluation) {
   check_claim();
+  if (!evaluation.samples.empty()) append_samples(path(), step, evaluation.samples);
   metrics_->add(step, evaluation);
   const Indices& restarts = start_.state.best_checkpoint.restarts;
   return (restarts.empty() || step > restarts.back()) &&
@@ -250,8 +268,8 @@ Retention RunFolder::retention() const {
 }
 
 Saver::Work RunFolder::checkpoint_writer(const RunState& state, const Names& moments,
-                                         bool may_prune) const {
-  SmallFiles files = checkpoint_files_;
+                                         SmallFiles files, bool may_prune) const {
+  files.insert(checkpoint_files_.begin(), checkpoint_files_.end());
   files[metrics_file] = metrics_->text_until(state.progress.step);
   const Retention retention = this->retention();
   if (outputs_.uploader)

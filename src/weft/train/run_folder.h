@@ -39,12 +39,13 @@ class RunFolder {
   /// Moves aside what the run supersedes, and starts its records.
   void begin();
 
-  void add_to_checkpoints(SmallFiles files) { checkpoint_files_.merge(files); }
-
   void end(bool is_finished);
 
   MetricsFile& metrics() { return *metrics_; }
   void check_claim() const { output_->check_claim(); }
+
+  /// `samples` are those that the step has drawn, if any.
+  void record_samples(int64_t step, const Json& samples) const;
 
   /// Adds the evaluation to the metrics. Returns whether it is the best so far.
   bool record(int64_t step, const Evaluation& evaluation);
@@ -56,9 +57,10 @@ class RunFolder {
   /// Removes the checkpoints that need not be kept. No save may be in progress.
   void prune() const;
 
-  /// Returns work that writes a snapshot of the weights and the optimizer's `moments`, and then
-  /// removes older checkpoints if `may_prune`.
-  Saver::Work checkpoint_writer(const RunState& state, const Names& moments, bool may_prune) const;
+  /// Returns work that writes a snapshot of the weights and the optimizer's `moments`, with further
+  /// `files`, and then removes older checkpoints if `may_prune`.
+  Saver::Work checkpoint_writer(const RunState& state, const Names& moments, SmallFiles files,
+                                bool may_prune) const;
 
   /// The snapshot's weights must already be rounded.
   void write_model(Snapshot& snapshot, const Mesh& mesh, const RunState& state) const;

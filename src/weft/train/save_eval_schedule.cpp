@@ -18,7 +18,8 @@ std::optional<int64_t> steps_in(std::optional<double> steps, int64_t total_steps
 }
 
 bool SaveEvalSchedule::Interval::falls_on(const Progress& progress) const {
-  return (steps && progress.step % *steps == 0) || (by_epoch && progress.position.row == 0);
+  return (steps && progress.step % *steps == 0) ||
+         (by_epoch && progress.position.row == 0 && progress.position.iteration == 0);
 }
 
 Names SaveEvalSchedule::Interval::describe() const {
@@ -47,7 +48,8 @@ SaveEvalSchedule::SaveEvalSchedule(const Settings& settings, const RunState& sta
   const int64_t done = state.progress.step;
   if (done == total_steps_) return;
   const auto [steps, by_epoch] = saving_;
-  const int64_t epoch = divide_up(state.data.examples, state.rows_per_step);
+  const int64_t epoch =
+      divide_up(state.data.examples, state.rows_per_step) * settings.num_iterations;
   certain_count_ = std::max(steps ? divide_up(total_steps_, *steps) - done / *steps : 1,
                             by_epoch ? divide_up(total_steps_ - done, epoch) : 1);
 }

@@ -35,6 +35,7 @@ StepMonitor::StepMonitor(RunFolder& folder, const Job& job, const RunState& stat
 
 void StepMonitor::report(const StepResult& step_result) {
   folder_.check_claim();
+  folder_.record_samples(step_result.metrics.step, step_result.samples);
   MetricsFile& metrics = folder_.metrics();
   metrics.add(step_result.metrics, warn_of_bad_step(step_result, metrics.losses(), job_));
   progress_.add(step_result.metrics);

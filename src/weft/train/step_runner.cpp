@@ -9,13 +9,6 @@
 namespace weft {
 namespace {
 
-/// Marks only trainable weights as changed, so that frozen ones are not sent to replicas again.
-void note_weights_changed(Decoder& decoder) {
-  for (size_t place = 0; place < decoder.table().specs.size(); ++place) {
-    if (!decoder.weight(place).is_frozen()) decoder.weight(place).note_change();
-  }
-}
-
 int64_t largest_peak_memory(const Mesh& mesh, const Backend& backend) {
   return mesh.stack(at::full({}, backend.peak_bytes(), at::kLong)).max().item<int64_t>();
 }
@@ -46,51 +39,63 @@ OptimizerOptions options_for_run(const Decoder& decoder, const Job& job, double 
 
 }  // namespace
 
-StepRunner::StepRunner(Decoder& decoder, const Job& job, const RunState& state,
-                       const Method& method, const Backend& backend)
+StepRunner::StepRunner(Decoder& decoder, const Job& job, const RunState& state, Method& method,
+                       const Backend& backend)
     : decoder_(decoder),
       job_(job),
       method_(method),
       backend_(backend),
       schedule_(state.schedule),
       order_(row_order(job, state)),
-      loader_(job, job.train, decoder),
       optimizer_(make_optimizer(decoder.parameters(), decoder.mesh(), decoder.kernels(),
                                 options_for_run(decoder, job, schedule_.peak))),
       utilization_(decoder, backend),
       profile_([device = decoder.device()] { wait_for_device(device); }) {}
 
-StepRunner::Ahead StepRunner::look_ahead(const Progress& progress) {
+std::optional<StepRunner::Ahead> StepRunner::look_ahead(const Progress& progress) {
   Ahead ahead{.after = progress.position};
   ahead.rows = order_.take(ahead.after);
-  ahead.share = loader_.distribute_rows(ahead.rows);
-  ahead.first = fetch(ahead.share, 0, progress.step);
+  std::optional<StepExamples> taken =
+      method_.examples_for(decoder_, job_.train, ahead.rows, &progress);
+  if (!taken) return std::nullopt;
+  ahead.taken = *std::move(taken);
+  ahead.loader = std::make_unique<BatchLoader>(job_, *ahead.taken.examples, decoder_,
+                                               method_.batch_options(decoder_));
+  ahead.share = ahead.loader->distribute_rows(ahead.taken.rows);
+  // Even a step without rows needs a pass, to give every weight its gradient of 0.
+  if (ahead.share.micro_batches.empty()) ahead.share.micro_batches.emplace_back();
+  ahead.first = fetch(ahead, 0, progress.step);
   return ahead;
 }
 
-Batch StepRunner::fetch(const RankShare& share, size_t index, int64_t step) const {
+Batch StepRunner::fetch(const Ahead& ahead, size_t index, int64_t step) const {
   if (decoder_.architecture().adapter.dropout == 0 || !method_.uses_lora_dropout()) {
-    return loader_.batch(share, index);
+    return ahead.loader->batch(ahead.share, index);
   }
-  return loader_.batch(share, index, RandomKey(job_.settings.seed).fold("dropout").fold(step));
+  return ahead.loader->batch(ahead.share, index,
+                             RandomKey(job_.settings.seed).fold("dropout").fold(step));
 }
 
 // Nothing here waits for the GPU, so each micro-batch is built while the previous one is computed.
 Score StepRunner::differentiate(Ahead& ahead, int64_t step) {
   const std::vector<Rows>& all = ahead.share.micro_batches;
-  const auto objective = method_.objective(decoder_, job_.train, ahead.share);
+  const Examples& examples = *ahead.taken.examples;
+  const auto objective = method_.objective(decoder_, examples, ahead.share);
   for (size_t index = 0; index < all.size(); ++index) {
-    const Batch batch = index == 0 ? std::move(ahead.first) : fetch(ahead.share, index, step);
-    objective->differentiate(batch, job_.train.in_rows(all[index]), index + 1 == all.size());
+    const Batch batch = index == 0 ? std::move(ahead.first) : fetch(ahead, index, step);
+    objective->differentiate(batch, examples.in_rows(all[index]), index + 1 == all.size());
     run_traced(decoder_.device());
   }
   return objective->total();
 }
 
-StepResult StepRunner::next(Progress& progress, const std::function<void()>& before_change) {
+std::optional<StepResult> StepRunner::next(Progress& progress,
+                                           const std::function<void()>& before_change) {
   if (!stopwatch_) stopwatch_.emplace();
   const Profile::Recording recording(job_.settings.profile ? &profile_ : nullptr);
-  Ahead now = ahead_ ? *std::exchange(ahead_, std::nullopt) : look_ahead(progress);
+  if (!ahead_) ahead_ = look_ahead(progress);
+  if (!ahead_) return std::nullopt;
+  Ahead now = *std::exchange(ahead_, std::nullopt);
   progress.position = now.after;
   const Score score = differentiate(now, progress.step);
   const double rate = schedule_.rate(++progress.step);
@@ -98,28 +103,32 @@ StepResult StepRunner::next(Progress& progress, const std::function<void()>& bef
   const Tensor grad_norm =
       optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
   run_traced(decoder_.device());
-  note_weights_changed(decoder_);
-  if (progress.step < schedule_.total_steps) ahead_ = look_ahead(progress);
+  decoder_.note_change_of_trainable();
+  // Samples must come from the weights as the next step finds them.
+  if (progress.step < schedule_.total_steps && !job_.settings.trains_on_samples())
+    ahead_ = look_ahead(progress);
 
   wait_for_device(decoder_.device());
   const int64_t memory = largest_peak_memory(decoder_.mesh(), backend_);
   const double seconds = stopwatch_->lap();
   const auto done = static_cast<double>(order_.steps_before(progress.position));
+  const Examples& examples = *now.taken.examples;
+  now.taken.metrics.update(extra_metrics(score));
   const StepMetrics metrics{
       .step = progress.step,
       .epoch = done / order_.steps_per_epoch(),
       .loss = number_in(score.loss),
-      .perplexity = std::exp(number_in(score.cross_entropy)),
-      .accuracy = number_in(score.accuracy),
+      .perplexity = perplexity_in(score),
+      .accuracy = accuracy_in(score),
       .grad_norm = number_in(grad_norm),
       .learning_rate = rate,
-      .tokens = now.share.tokens,
+      .tokens = &examples == &job_.train ? now.share.tokens : examples.tokens(),
       .step_time = seconds,
-      .mfu = utilization_.of_step(job_.train, now.share, loader_.sharing(), seconds),
+      .mfu = utilization_.of_step(examples, now.share, now.loader->sharing(), seconds),
       .peak_memory_bytes = memory,
-      .extra = extra_metrics(score)};
+      .extra = std::move(now.taken.metrics)};
   if (!metrics.was_skipped()) ++progress.optimizer_steps;
-  return {metrics, std::move(now.rows)};
+  return StepResult{metrics, std::move(now.rows), std::move(now.taken.samples)};
 }
 
 }  // namespace weft

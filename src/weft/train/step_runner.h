@@ -16,13 +16,14 @@ namespace weft {
 
 struct StepResult {
   StepMetrics metrics;
-  Rows rows;
+  Rows rows;     ///< of the job's `train`
+  Json samples;  ///< see `StepExamples`
 };
 
 /// Runs the optimizer steps. Collective: every rank gets the same metrics.
 class StepRunner {
  public:
-  StepRunner(Decoder& decoder, const Job& job, const RunState& state, const Method& method,
+  StepRunner(Decoder& decoder, const Job& job, const RunState& state, Method& method,
              const Backend& backend);
 
   Optimizer& optimizer() { return *optimizer_; }
@@ -30,8 +31,9 @@ class StepRunner {
   const Profile& profile() const { return profile_; }
 
   /// Runs the next step and advances `progress`. The weights and the optimizer state do not change
-  /// until `before_change` has returned.
-  StepResult next(Progress& progress, const std::function<void()>& before_change);
+  /// until `before_change` has returned. Returns nothing, and changes nothing, if a signal stops
+  /// the sampling.
+  std::optional<StepResult> next(Progress& progress, const std::function<void()>& before_change);
 
   /// Excludes the time since the last step from the next step's time.
   void restart_clock() { stopwatch_.reset(); }
@@ -41,21 +43,22 @@ class StepRunner {
   struct Ahead {
     Rows rows;
     Position after;
+    StepExamples taken;
+    std::unique_ptr<BatchLoader> loader;
     RankShare share;
     Batch first;
   };
 
-  Ahead look_ahead(const Progress& progress);
-  Batch fetch(const RankShare& share, size_t index, int64_t step) const;
+  std::optional<Ahead> look_ahead(const Progress& progress);
+  Batch fetch(const Ahead& ahead, size_t index, int64_t step) const;
   Score differentiate(Ahead& ahead, int64_t step);
 
   Decoder& decoder_;
   const Job& job_;
-  const Method& method_;
+  Method& method_;
   const Backend& backend_;
   Schedule schedule_;
   RowOrder order_;
-  BatchLoader loader_;
   std::unique_ptr<Optimizer> optimizer_;
   Utilization utilization_;
   std::optional<Stopwatch> stopwatch_;

@@ -39,6 +39,8 @@ inline constexpr const char* model_record_file = "training_state.json";
 inline constexpr const char* settings_file = "run.yaml";
 inline constexpr const char* metrics_file = "metrics.jsonl";
 inline constexpr const char* status_file = "status.json";
+inline constexpr const char* samples_file = "eval_samples.jsonl";
+inline constexpr const char* completions_file = "completions.jsonl";
 inline constexpr const char* report_file = "report.html";
 
 }  // namespace weft

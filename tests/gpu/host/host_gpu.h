@@ -17,6 +17,10 @@ class HostGpu : public Gpu {
   void run(const fused::Launch& launch) override;
   void multiply(const Gemm& gemm) override;
 
+  std::function<void()> capture_graph(const std::function<void()>& /*work*/) override {
+    return nullptr;
+  }
+
   bool prefers_cudnn_attention(const Heads& /*heads*/) const override {
     return info_.capability == 90 || info_.capability == 100;
   }

@@ -3,6 +3,7 @@
 //   CUDA_VISIBLE_DEVICES   as in CUDA
 //   WEFT_SIMULATED_FAULT   the index of a GPU that applies RoPE the wrong way
 //   WEFT_SIMULATED_CUDNN_FAULT   a head size at which cuDNN's attention throws
+//   WEFT_SIMULATED_GRAPH_FAULT   set to make a CUDA graph do nothing
 //   WEFT_SIMULATED_HANG    the number of an exchange that never ends; 0 for connecting
 //   WEFT_SIMULATED_FENCE   the only GPU that the system lets this process use
 //   WEFT_SIMULATED_DRIVER  "old" for one that this build cannot use
@@ -105,12 +106,28 @@ class SimulatedGpu final : public HostGpu {
     auto* rotate = std::get_if<fused::Rotate>(&own.op);
     if (rotate != nullptr && is_faulty_) rotate->sign *= -1;
     HostGpu::run(own);
+    ledger().record([this, own] { HostGpu::run(own); });
   }
 
   void multiply(const Gemm& gemm) override {
     ledger().trace(fmt::format("matmul {} {} {} {} {}", c10::toString(gemm.factor_type),
                                c10::toString(gemm.result_type), gemm.m, gemm.n, gemm.k));
     HostGpu::multiply(gemm);
+    ledger().record([this, gemm] { HostGpu::multiply(gemm); });
+  }
+
+  /// Unlike CUDA, it also runs the work. A replay repeats each call on the same addresses.
+  std::function<void()> capture_graph(const std::function<void()>& work) override {
+    const auto graph = std::make_shared<Graph>();
+    ledger().trace("capture");
+    ledger().capturing = graph.get();
+    work();
+    ledger().capturing = nullptr;
+    if (std::getenv("WEFT_SIMULATED_GRAPH_FAULT") != nullptr) graph->calls.clear();
+    return [graph] {
+      ledger().trace("replay");
+      for (const auto& call : graph->calls) call();
+    };
   }
 
   Tensor pinned_bytes(int64_t bytes) override { return at::empty({bytes}, at::kByte).pin_memory(); }

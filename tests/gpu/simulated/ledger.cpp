@@ -88,6 +88,7 @@ bool Ledger::has_seen(int64_t stream, const Access& access) {
 }
 
 void Ledger::use(const Tensor& tensor, Use use) {
+  if (capturing != nullptr) capturing->memory.push_back(tensor);
   if (tensor.numel() == 0) return;
   const std::scoped_lock lock(mutex_);
   const int64_t stream = current_stream();
@@ -118,6 +119,7 @@ void Ledger::wait(int64_t stream, const Clock& mark) {
 }
 
 void Ledger::host_waits(int64_t stream, std::string_view why) {
+  if (capturing != nullptr) violation(fmt::format("the host waits during a capture: {}", why));
   while (is_stuck) continue;  // A thread that waits for CUDA spins.
   const std::scoped_lock lock(mutex_);
   join(finished_, clocks_[stream]);

@@ -20,6 +20,12 @@ int64_t& current_stream();
 /// Prints the message, and aborts: the code under test could catch an exception.
 [[noreturn]] void violation(const std::string& message);
 
+/// What a CUDA graph holds: calls with their addresses, and the memory behind those.
+struct Graph {
+  std::vector<std::function<void()>> calls;
+  Tensors memory;
+};
+
 class Ledger {
  public:
   /// The host address behind a device address. Reading the device address itself crashes.
@@ -41,6 +47,12 @@ class Ledger {
   /// Adds a line to the file that WEFT_SIMULATED_TRACE names.
   void trace(std::string_view line);
 
+  /// Adds the call to the graph that is being captured, if there is one.
+  void record(std::function<void()> call) const {
+    if (capturing != nullptr) capturing->calls.push_back(std::move(call));
+  }
+
+  Graph* capturing = nullptr;
   int64_t held = 0;
   int64_t peak = 0;
   int64_t limit = INT64_MAX;

@@ -8,6 +8,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/core/InferenceMode.h>
 #include <fmt/ranges.h>
 #include <torch/library.h>
 
@@ -72,7 +73,10 @@ Tensor& copy_there(Tensor& target, const Tensor& source, bool non_blocking) {
   const bool is_pinned = on_host.is_cpu() && ledger().is_pinned(on_host.storage().data());
   if (!source.is_cpu() || is_pinned) ledger().use(source, Use::reads);
   if (!target.is_cpu() || is_pinned) ledger().use(target, Use::writes);
+  if (on_host.is_cpu() && ledger().capturing != nullptr)
+    violation("a graph copies to or from the host");
   exposed(target).copy_(exposed(source));
+  ledger().record([to = exposed(target), from = exposed(source)] { to.copy_(from); });
   if (!on_host.is_cpu()) {
     if (target.dtype() != source.dtype()) ledger().trace(fmt::format("convert {}", target.numel()));
     return target;
@@ -147,7 +151,10 @@ class Call {
         if (there.sizes() != x.sizes()) violation(name_ + " resizes a tensor that has values");
         return there;
       }
-      if (!is_written && x.is_alias_of(here)) return laid_out_like(x, there.storage(), own_keys);
+      if (!is_written && x.is_alias_of(here)) {
+        const c10::InferenceMode as_its_base(there.is_inference());
+        return laid_out_like(x, there.storage(), own_keys);
+      }
     }
     return brought_over(x);
   }
@@ -164,6 +171,25 @@ class Call {
   std::vector<std::pair<Tensor, Tensor>> pairs_;
 };
 
+/// A replay computes the operator again, and writes to the tensors that it returned the first time.
+void record_call(const c10::OperatorHandle& op, const torch::jit::Stack& operands,
+                 at::ArrayRef<c10::IValue> results) {
+  const auto is_view = [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
+  };
+  if (std::ranges::any_of(op.schema().returns(), is_view)) return;
+  Tensors targets;
+  for (const c10::IValue& result : results) targets.push_back(exposed(result.toTensor()));
+  ledger().record([op, operands, targets] {
+    torch::jit::Stack stack = operands;
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+    for (size_t index = 0; index < targets.size(); ++index) {
+      if (targets[index].data_ptr() != stack[index].toTensor().data_ptr())
+        targets[index].copy_(stack[index].toTensor());
+    }
+  });
+}
+
 void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   if (schema.name().ends_with("mm") && at::globalContext().allowTF32CuBLAS())
@@ -179,6 +205,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     (*stack)[place] = call.operand((*stack)[place], argument.alias_info());
     ++place;
   }
+  const torch::jit::Stack given(stack->end() - std::ssize(schema.arguments()), stack->end());
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
   place = stack->size() - schema.returns().size();
   if (is_attention) {
@@ -190,6 +217,8 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     (*stack)[place] = call.result((*stack)[place], alias != nullptr && alias->isWrite());
     ++place;
   }
+  if (ledger().capturing != nullptr)
+    record_call(op, given, at::ArrayRef(*stack).slice(place - schema.returns().size()));
   if (makes_host_wait(schema.name())) ledger().host_waits(current_stream(), schema.name());
 }
 

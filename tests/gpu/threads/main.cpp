@@ -29,7 +29,7 @@ int check_on_threads() {
   std::set<Operation> operations = common_operations();
   operations.erase(Operation::attention);  // It has no fused kernel.
   // Rows of three warps: one value at a time, and eight.
-  const std::vector<TrialSizes> trials{{3, 70, 75, {}}, {2, 520, 520, {}}};
+  const std::vector<TrialSizes> trials{{3, 70, 75, {2, 1, 8}}, {2, 520, 520, {2, 1, 8}}};
   bool all_pass = true;
   for (const DType type : {at::kFloat, at::kBFloat16}) {
     for (const KernelCheck& check :

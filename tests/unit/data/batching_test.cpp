@@ -93,7 +93,7 @@ TEST(ShareOut, GivesEveryRowToOneRankAndBalancesTokens) {
       for (const Rows& batch : share.micro_batches) {
         ASSERT_LE(std::ssize(batch), most_rows.value_or(30));
         seen.insert(seen.end(), batch.begin(), batch.end());
-        loads.push_back(make_batch(examples, batch, {}).tokens.numel());
+        loads.push_back(make_batch(views_of(examples, batch), {}).tokens.numel());
         ASSERT_TRUE(batch.size() == 1 || loads.back() <= limit.tokens);
       }
     }

@@ -12,7 +12,7 @@ inline Examples examples_of(const std::vector<TokenIds>& rows) {
   const ScratchFolder folder;
   TokenFileWriter writer(folder.path());
   int64_t line = 0;
-  for (const TokenIds& ids : rows) writer.add({ids, ids}, 0, ++line);
+  for (const TokenIds& ids : rows) writer.add({ids, ids}, {.line = ++line});
   return Examples({{TokenFile::open(writer.finish({})), {"rows"}, {"line"}}});
 }
 

@@ -29,12 +29,6 @@ std::vector<TokenIds> branching_rows(std::mt19937& random) {
   return rows;
 }
 
-Rows all_rows(const Examples& examples) {
-  Rows rows(examples.rows());
-  std::iota(rows.begin(), rows.end(), 0);
-  return rows;
-}
-
 TEST(SharedPrefixes, ABatchHasOneTokenForEachDistinctPrefixAndCanWriteOutEveryExample) {
   std::mt19937 random(0);
   for (int trial = 0; trial < 100; ++trial) {
@@ -51,7 +45,9 @@ TEST(SharedPrefixes, ABatchHasOneTokenForEachDistinctPrefixAndCanWriteOutEveryEx
     int64_t tokens = 0;
     int64_t targets = 0;
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
-      const Batch batch = make_batch(examples, all_rows(examples), {mesh, rank}, sharing);
+      const Batch batch =
+          make_batch(views_of(examples, all_rows(examples)),
+                     {MeshCoordinate{mesh, rank}.index(Axis::sp), mesh.size(Axis::sp)}, sharing);
       tokens += batch.tokens.numel();
       targets += batch.targets.numel();
       EXPECT_TRUE(rows_at(batch.head_targets, batch.head_rows).equal(batch.targets));
@@ -85,7 +81,9 @@ TEST(SharedPrefixes, EveryRowIsInOneMicroBatchThatKeepsToTheLimitOnEveryShard) {
            distribute_rows(examples, all_rows(examples), place, limit, sharing).micro_batches) {
         ASSERT_LE(std::ssize(rows), limit.rows.value_or(30));
         ASSERT_TRUE(rows.size() == 1 ||
-                    make_batch(examples, rows, place, sharing).tokens.numel() <= limit.tokens);
+                    make_batch(views_of(examples, rows),
+                               {place.index(Axis::sp), place.shape.size(Axis::sp)}, sharing)
+                            .tokens.numel() <= limit.tokens);
         if (place.index(Axis::sp) == 0) seen.insert(seen.end(), rows.begin(), rows.end());
       }
     }

@@ -5,7 +5,7 @@
 
 #include <gmock/gmock.h>
 
-#include "weft/generate/generation.h"
+#include "weft/generate/model_runner.h"
 #include "weft/model/config_reader.h"
 #include "weft/model/layers/self_attention.h"
 #include "weft/passes/passes.h"
@@ -100,9 +100,13 @@ TEST_F(ToyModel, RecomputationAddsEachGradientOnce) {
 
 TEST_F(ToyModel, GeneratesTokenByTokenWhatTrainingScores) {
   const Tensor expected = forward_pass(decoder, batch(), {}).log_probs;
-  Generation generation(decoder, std::ssize(ids));
-  for (size_t index = 0; index + 1 < ids.size(); ++index) {
-    const Tensor log_probs = generation.append({&ids[index], 1}).log_softmax(0);
+  PagedCache cache(decoder, /*pages=*/1, /*states=*/1);
+  ModelRunner runner(decoder, cache);
+  CacheEntry entry;
+  cache.reserve(entry, std::ssize(ids));
+  for (int64_t index = 0; index + 1 < std::ssize(ids); ++index) {
+    const Chunk token{{&ids[index], 1}, index, index + 1, &entry};
+    const Tensor log_probs = runner.decode({&token, 1})[0].log_softmax(0);
     EXPECT_NEAR(log_probs[ids[index + 1]].item<double>(), expected[index].item<double>(), 1e-4);
   }
 }

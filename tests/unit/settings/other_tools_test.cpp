@@ -65,7 +65,7 @@ TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
       {"neftune_noise_alpha", "5", "null", "no noise"},
       {"dataloader_drop_last", "true", "false", "drops no row"},
       {"packing_strategy", "wrapped", "bfd", "best fit"},
-      {"rpo_alpha", "1", "null", "only beta"},
+      {"rpo_alpha", "1", "null", "--loss_type sigmoid,sft"},
       {"extra_optimizer_kwargs", "{b1: 0.5}", "{}", "adam_beta1"},
       {"torch_dtype", "float16", "auto", "--dtype"},
   };
@@ -87,7 +87,7 @@ TEST(OtherTools, UsePeftDecidesInAFileAndGivesWayToAFlag) {
   EXPECT_EQ(read("use_peft: false", {"--lora_r=4"}).lora_rank, 4);
   EXPECT_EQ(read("use_peft: true\nlora_r: 4", {"--use_peft=false"}).lora_rank, 0);
   EXPECT_EQ(read("use_peft: true", {"--lora_rank=0"}).use_peft, std::nullopt);
-  EXPECT_EQ(read("loss_type: [ipo]").loss_type.name(), "ipo");
+  EXPECT_EQ(read("loss_type: [ipo]").loss_type.items.front().name(), "ipo");
   EXPECT_THAT([] { read("use_peft: true\nlora_r: 0"); }, rejects_with("line 1", "line 2"));
 }
 

@@ -15,7 +15,8 @@ bool is_file_of_a_run(std::string name) {
   constexpr std::string_view earlier = "previous.";
   if (name.starts_with(earlier)) name.erase(0, earlier.size());
   return name == settings_file || name == metrics_file || name == status_file ||
-         name == report_file || name == model_record_file || name == "tensorboard";
+         name == report_file || name == samples_file || name == model_record_file ||
+         name == "tensorboard";
 }
 
 /// Includes the files that transformers' Trainer saves with a model.
@@ -59,8 +60,9 @@ void remove_own_files(const Path& folder, std::vector<std::string>& names) {
   }
   // A run writes its status first, and a superseded run has only its settings.
   const bool has_run = has(status_file) || has(settings_file);
+  const bool has_started_run = has(status_file);
   std::erase_if(names, [&](const std::string& name) {
-    return (has_run && is_file_of_a_run(name)) ||
+    return (has_run && is_file_of_a_run(name)) || (has_started_run && name == completions_file) ||
            ((has_model || has_run) && is_file_of_a_model(name)) || is_cache_or_log(folder, name);
   });
 }

@@ -9,7 +9,11 @@ namespace weft {
 class CpuKernels final : public Kernels {
  public:
   /// A float32 unit upcasts bfloat16, which beats emulating its instructions.
-  explicit CpuKernels(MatmulUnit for_bfloat16) : for_bfloat16_(for_bfloat16) {}
+  explicit CpuKernels(MatmulUnit for_bfloat16, bool decodes = false)
+      : for_bfloat16_(for_bfloat16),
+        for_decoding_(decodes ? nullptr : std::make_shared<CpuKernels>(for_bfloat16, true)) {}
+
+  const Kernels& for_decoding() const override { return decodes() ? *this : *for_decoding_; }
 
   bool converts_weights(DType compute) const override {
     return compute == at::kFloat || for_bfloat16_.is_bfloat16;
@@ -62,6 +66,13 @@ class CpuKernels final : public Kernels {
   RecurrenceGradients scan_backward(const RecurrenceResult& gradient,
                                     const Recurrence& input) const override;
 
+  AttentionResult paged_attention(const PagedAttention& input) const override;
+  Tensor scan_step(const Recurrence& input, const Tensor& slots) const override;
+  SampledTokens sample(const Sampling& input) const override;
+  bool quantized_linear(const Tensor& x, const std::optional<PackedFloats>& code,
+                        const PackedBox& box, const Tensor& bias,
+                        const Tensor& output) const override;
+
   Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
   void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
                      const Lora& term, const LoraGradients& gradients) const override;
@@ -87,7 +98,11 @@ class CpuKernels final : public Kernels {
     return compute == at::kBFloat16 ? for_bfloat16_ : MatmulUnit{};
   }
 
+  /// Whether the linears use the thin matmul.
+  bool decodes() const { return for_decoding_ == nullptr; }
+
   MatmulUnit for_bfloat16_;
+  std::shared_ptr<const CpuKernels> for_decoding_;
 };
 
 }  // namespace weft

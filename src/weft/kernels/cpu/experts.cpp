@@ -3,9 +3,9 @@
 #include "weft/base/error.h"
 #include "weft/base/profile.h"
 #include "weft/kernels/cpu/cpu_kernels.h"
-#include "weft/kernels/cpu/matmul.h"
 #include "weft/kernels/cpu/operands.h"
 #include "weft/kernels/cpu/simd.h"
+#include "weft/kernels/cpu/thin_matmul.h"
 #include "weft/kernels/cpu/threads.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -67,12 +67,14 @@ Tensor CpuKernels::grouped_linear(const Tensor& x, const Tensor& weights,
   const DType compute = expect_groups(x, weights, groups);
   Tensor result = uninitialized({x.size(0), weights.size(1)}, compute);
   std::vector<Matmul> matmuls;
+  int64_t group = -1;
   for (const Range rows : groups.ranges()) {
+    ++group;
+    if (rows.empty()) continue;
     matmuls.push_back({unit_for(compute), Matrix::of(x).some_rows(rows),
-                       Matrix::of(weights[std::ssize(matmuls)]).t(),
-                       Matrix::of(result).some_rows(rows)});
+                       Matrix::of(weights[group]).t(), Matrix::of(result).some_rows(rows)});
   }
-  multiply(matmuls);
+  decodes() ? multiply_thin(matmuls) : multiply(matmuls);
   return result;
 }
 

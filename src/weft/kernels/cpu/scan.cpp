@@ -12,26 +12,6 @@
 namespace weft {
 namespace {
 
-void expect_recurrence(const Recurrence& input) {
-  const auto& [q, k, v, log_decay, beta, state, positions, is_delta_rule, group, first_head] =
-      input;
-  expect_dims("the recurrence's q", q, 3);
-  expect_dims("the recurrence's v", v, 3);
-  const DType compute = expect_compute_type("the recurrence's v", v.scalar_type());
-  const int64_t tokens = v.size(0);
-  const int64_t heads = v.size(1);
-  if (group < 1 || first_head < 0 || first_head >= group)
-    fail("the recurrence starts at head {} of a group of {}", first_head, group);
-  const Shape keys{tokens, heads > 0 ? input.key_head_of(heads - 1) + 1 : 0, q.size(2)};
-  expect_tensor("the recurrence's q", q, keys, compute, Strides::last_contiguous);
-  expect_tensor("the recurrence's k", k, keys, compute, Strides::last_contiguous);
-  expect_tensor("the recurrence's v", v, v.sizes(), compute, Strides::last_contiguous);
-  expect_tensor("the recurrence's decay", log_decay, {tokens, heads}, at::kFloat);
-  expect_tensor("the recurrence's beta", beta, {tokens, heads}, at::kFloat);
-  expect_tensor("the recurrence's state", state, {heads, q.size(2), v.size(2)}, at::kFloat);
-  expect_tensor("the recurrence's positions", positions, {tokens}, at::kLong);
-}
-
 /// Each thread's tasks, with about the same number of tokens × heads.
 std::vector<std::vector<ScanTask>> plan_scan(const Recurrence& input) {
   const int64_t tokens = input.v.size(0);
@@ -63,6 +43,26 @@ bool has_whole_group(const Recurrence& input, Range heads) {
 }
 
 }  // namespace
+
+void expect_recurrence(const Recurrence& input) {
+  const auto& [q, k, v, log_decay, beta, state, positions, is_delta_rule, group, first_head] =
+      input;
+  expect_dims("the recurrence's q", q, 3);
+  expect_dims("the recurrence's v", v, 3);
+  const DType compute = expect_compute_type("the recurrence's v", v.scalar_type());
+  const int64_t tokens = v.size(0);
+  const int64_t heads = v.size(1);
+  if (group < 1 || first_head < 0 || first_head >= group)
+    fail("the recurrence starts at head {} of a group of {}", first_head, group);
+  const Shape keys{tokens, heads > 0 ? input.key_head_of(heads - 1) + 1 : 0, q.size(2)};
+  expect_tensor("the recurrence's q", q, keys, compute, Strides::last_contiguous);
+  expect_tensor("the recurrence's k", k, keys, compute, Strides::last_contiguous);
+  expect_tensor("the recurrence's v", v, v.sizes(), compute, Strides::last_contiguous);
+  expect_tensor("the recurrence's decay", log_decay, {tokens, heads}, at::kFloat);
+  expect_tensor("the recurrence's beta", beta, {tokens, heads}, at::kFloat);
+  expect_tensor("the recurrence's state", state, {heads, q.size(2), v.size(2)}, at::kFloat);
+  expect_tensor("the recurrence's positions", positions, {tokens}, at::kLong);
+}
 
 RecurrenceResult CpuKernels::scan(const Recurrence& input) const {
   const Profile::Section section("recurrence");

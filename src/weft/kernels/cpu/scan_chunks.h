@@ -22,4 +22,7 @@ void scan_tasks(const Recurrence& input, std::span<const ScanTask> tasks,
 void scan_tasks_backward(const Recurrence& input, std::span<const ScanTask> tasks,
                          const RecurrenceResult& gradient, const RecurrenceGradients& result);
 
+/// Checks the shapes and dtypes.
+void expect_recurrence(const Recurrence& input);
+
 }  // namespace weft

@@ -7,7 +7,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "weft/kernels/tensor.h"
+#include "weft/kernels/cpu/matrix.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
@@ -48,6 +48,9 @@ HWY_INLINE void store_transposed(Vector (&rows)[lanes], float* to, int64_t strid
 class Row {
  public:
   Row(float* data, int64_t size) : data_(data), size_(size) {}
+
+  /// Only as the base for `part`.
+  explicit Row(const Matrix& x) : data_(x.data), is_bfloat16_(x.is_bfloat16) {}
 
   /// Spans all of a contiguous tensor. For a strided tensor, use it only as the base for `part`.
   explicit Row(const Tensor& x) {

@@ -52,6 +52,13 @@ class CudaKernels final : public ReferenceKernels {
                                       const RowGroups& groups,
                                       const Tensor& weights_gradient) const override;
 
+  AttentionResult paged_attention(const PagedAttention& input) const override;
+  SampledTokens sample(const Sampling& input) const override;
+  bool has_graphs() const override { return true; }
+  std::function<void()> capture_graph(const std::function<void()>& work) const override {
+    return gpu_.capture_graph(work);
+  }
+
   Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
   void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
                      const Lora& term, const LoraGradients& gradients) const override;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -73,6 +74,9 @@ class Gpu {
 
   virtual void run(const fused::Launch& launch) = 0;
   virtual void multiply(const Gemm& gemm) = 0;
+
+  /// See `Kernels::capture_graph`. Graphs that exist at the same time share their temporary memory.
+  virtual std::function<void()> capture_graph(const std::function<void()>& work) = 0;
 
   /// Whether PyTorch would train causal attention on [sequences, heads, length, head_dim] with
   /// cuDNN. It knows on which GPUs that is faster, and which releases of cuDNN are faulty.

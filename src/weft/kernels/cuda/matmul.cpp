@@ -85,7 +85,7 @@ Tensor CudaKernels::linear(const Tensor& x, const Tensor& weight, const Tensor& 
 
 Tensor CudaKernels::token_logits(const Tensor& x, const Tensor& weight) const {
   if (lacks(Operation::matmul)) return ReferenceKernels::token_logits(x, weight);
-  Tensor logits = x.new_empty({1, weight.size(0)}, at::kFloat);
+  Tensor logits = x.new_empty({x.size(0), weight.size(0)}, at::kFloat);
   multiply_on(gpu_, x, weight.to(x.scalar_type()).t(), logits, Result::replaces);
   return logits;
 }

@@ -53,6 +53,10 @@ class ReferenceKernels : public ReferenceOptimizers {
   RecurrenceGradients scan_backward(const RecurrenceResult& gradient,
                                     const Recurrence& input) const override;
 
+  AttentionResult paged_attention(const PagedAttention& input) const override;
+  Tensor scan_step(const Recurrence& input, const Tensor& slots) const override;
+  SampledTokens sample(const Sampling& input) const override;
+
   Tensor add_lora(const Tensor& x, const Lora& term, const Tensor& output) const override;
   void lora_backward(const Tensor& gradient, const Tensor& x, const Tensor& lora_hidden,
                      const Lora& term, const LoraGradients& gradients) const override;

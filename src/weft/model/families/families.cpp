@@ -1,5 +1,7 @@
 #include "weft/model/families/families.h"
 
+#include "weft/model/classifier.h"
+
 namespace weft {
 
 void families::require_causal(const ConfigReader& config) {
@@ -54,6 +56,7 @@ Architecture read_architecture(const ConfigReader& config) {
   Architecture model = family(config);
   model.family = name;
   model.quantization = Quantization::of(config);
+  if (names_classifier(config)) read_classifier_head(config, model);
   return model;
 }
 

@@ -17,6 +17,11 @@ class Nf4 final : public WeightFormat {
                   const Tensor& values) const override {
     kernels.unpack_nf4(box, values);
   }
+
+  bool linear(const Kernels& kernels, const Tensor& x, const PackedBox& box, const Tensor& bias,
+              const Tensor& output) const override {
+    return kernels.quantized_linear(x, std::nullopt, box, bias, output);
+  }
 };
 
 }  // namespace

@@ -18,6 +18,11 @@ class SmallFloats final : public WeightFormat {
     kernels.unpack_floats(code_, box, values);
   }
 
+  bool linear(const Kernels& kernels, const Tensor& x, const PackedBox& box, const Tensor& bias,
+              const Tensor& output) const override {
+    return kernels.quantized_linear(x, code_, box, bias, output);
+  }
+
  private:
   PackedFloats code_;
 };

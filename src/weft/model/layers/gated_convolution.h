@@ -15,6 +15,9 @@ class GatedConvolution final : public RecurrentLayer {
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;
   double scratch_bytes(const CostContext& context, double tokens) const override;
+  CacheSpec cache_spec(const CacheContext& context) const override {
+    return convolution_cache(convolution_, context);
+  }
 
  private:
   TpSection channels_;

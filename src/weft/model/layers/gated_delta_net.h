@@ -24,6 +24,9 @@ class GatedDeltaNet final : public RecurrentLayer {
   SublayerCost cost(const CostContext& context) const override;
   double scratch_bytes(const CostContext& context, double tokens) const override;
   double sequence_flops(double length, int tp) const override;
+  CacheSpec cache_spec(const CacheContext& context) const override {
+    return recurrence_cache(convolution(), values(), config_.key_dim, context);
+  }
 
  private:
   TpSection keys() const {

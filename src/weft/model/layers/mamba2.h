@@ -32,6 +32,9 @@ class Mamba2 final : public RecurrentLayer {
   SublayerCost cost(const CostContext& context) const override;
   double scratch_bytes(const CostContext& context, double tokens) const override;
   double sequence_flops(double length, int tp) const override;
+  CacheSpec cache_spec(const CacheContext& context) const override {
+    return recurrence_cache(convolution(), inner(), config_.state_dim, context);
+  }
 
  private:
   TpSection inner() const { return {config_.heads, config_.head_dim}; }

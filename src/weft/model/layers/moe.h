@@ -29,6 +29,7 @@ class Moe : public Sublayer {
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;
   double scratch_bytes(const CostContext& context, double tokens) const override;
+  bool may_wait_for_device() const override { return true; }
   bool supports_shared_prefixes() const override { return true; }
   double active_share() const override {
     return static_cast<double>(router().active) / router().experts;

@@ -16,6 +16,7 @@ class MoeBesideMlp final : public Moe {
   double scratch_bytes(const CostContext& context, double tokens) const override {
     return std::max(Moe::scratch_bytes(context, tokens), mlp_.scratch_bytes(context, tokens));
   }
+  bool may_wait_for_device() const override { return true; }
 
  private:
   Mlp mlp_;

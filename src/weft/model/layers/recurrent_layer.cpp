@@ -11,14 +11,43 @@
 namespace weft {
 namespace {
 
-/// Its size does not grow with the text. Both are undefined before the first token.
-struct RecurrentCache final : LayerCache {
-  Tensor inputs;  ///< the convolution's last taps - 1
-  Tensor state;
-};
+Tensor convolve_with_cache(const Convolution& input, const ForwardContext& context) {
+  const Tensor& histories = context.cache->per_sequence[0];
+  const int64_t history = histories.size(1);
+  // x: [sequences, tokens, channels]. The zeros before a text's start stand in for its mask.
+  const auto continued = [&](const Tensor& slots, const Tensor& x) {
+    const Tensor rows = at::cat({histories.index_select(0, slots), x}, 1);
+    histories.index_copy_(0, slots, rows.narrow(1, x.size(1), history));
+    Convolution all = input;
+    all.x = rows.flatten(0, 1);
+    all.positions = slots.new_full({all.x.size(0)}, history);
+    const Tensor output = context.ops.kernels().convolve(all).view(rows.sizes());
+    return output.narrow(1, history, x.size(1)).flatten(0, 1);
+  };
+  const CacheSlots& slots = *context.pass.slots;
+  if (slots.is_decoding()) return continued(slots.sequences, input.x.unsqueeze(1));
+  Tensors outputs;
+  for (const Range chunk : slots.chunks) {
+    outputs.push_back(continued(slots.sequences.narrow(0, std::ssize(outputs), 1),
+                                rows_of(input.x, chunk).unsqueeze(0)));
+  }
+  return at::cat(outputs);
+}
 
-RecurrentCache* cache_of(const ForwardContext& context) {
-  return dynamic_cast<RecurrentCache*>(context.cache);
+Tensor scan_with_cache(Recurrence input, const ForwardContext& context) {
+  const Kernels& kernels = context.ops.kernels();
+  const CacheSlots& slots = *context.pass.slots;
+  input.state = context.cache->per_sequence[1];
+  if (slots.is_decoding()) return kernels.scan_step(input, slots.sequences);
+  Tensors outputs;
+  for (const Range chunk : slots.chunks) {
+    const Tensor slot = slots.sequences.narrow(0, std::ssize(outputs), 1);
+    const RecurrenceResult result =
+        kernels.scan(input.part(chunk, input.state.index_select(0, slot)[0]));
+    input.state.index_copy_(0, slot, result.state.unsqueeze(0));
+    outputs.push_back(result.output);
+  }
+  return at::cat(outputs);
 }
 
 StoredTensor uniform_tensor(const std::string& name, Shape shape, TpSplit split, double low,
@@ -34,8 +63,20 @@ StoredTensor uniform_tensor(const std::string& name, Shape shape, TpSplit split,
 
 }  // namespace
 
-std::unique_ptr<LayerCache> RecurrentLayer::make_cache(const CacheShape& /*shape*/) const {
-  return std::make_unique<RecurrentCache>();
+CacheSpec RecurrentLayer::convolution_cache(const ConvolutionConfig& config,
+                                            const CacheContext& context) {
+  int64_t channels = 0;
+  for (const TpSection& section : config.channels)
+    channels += section.part_of(context.tp, context.tp_index).size();
+  return {.per_sequence = {{{config.taps - 1, channels}, context.compute}}};
+}
+
+CacheSpec RecurrentLayer::recurrence_cache(const ConvolutionConfig& config, const TpSection& values,
+                                           int64_t key_dim, const CacheContext& context) {
+  CacheSpec spec = convolution_cache(config, context);
+  const int64_t heads = values.units_of(context.tp, context.tp_index).size();
+  spec.per_sequence.push_back({{heads, key_dim, values.unit_size}, at::kFloat});
+  return spec;
 }
 
 void RecurrentLayer::declare_convolution(const ConvolutionConfig& config, WeightBuilder& weights) {
@@ -59,26 +100,22 @@ void RecurrentLayer::declare_decay(const std::string& prefix, int64_t heads,
 Tensor RecurrentLayer::convolve(const Tensor& x, const ConvolutionConfig& config,
                                 const ForwardContext& context) {
   const int64_t history = config.taps - 1;
-  RecurrentCache* cache = cache_of(context);
   Tensor earlier;
-  if (cache != nullptr) {
-    earlier = cache->inputs.defined() ? cache->inputs : x.new_zeros({history, x.size(1)});
-  } else if (context.ops.mesh().size(Axis::sp) > 1) {
+  if (context.cache == nullptr && context.ops.mesh().size(Axis::sp) > 1)
     earlier = rows_of_earlier_ranks(x, history, context);
-  }
   Tensors inputs{x, context.weight(config.name + ".weight").squeeze(1)};
   if (config.has_bias) inputs.push_back(context.weight(config.name + ".bias"));
   Tensor positions = context.places().positions.squeeze(0);
   if (earlier.defined()) {
     inputs[0] = at::cat({earlier, x});
     positions = at::constant_pad_nd(positions, {history, 0});
-    if (cache != nullptr) cache->inputs = inputs[0].narrow(0, x.size(0), history).clone();
   }
 
   const Kernels* kernels = &context.ops.kernels();
   const Convolution input{inputs[0].detach(), inputs[1].detach(),
                           config.has_bias ? inputs[2].detach() : Tensor(), positions,
                           config.applies_silu};
+  if (context.cache != nullptr) return convolve_with_cache(input, context);
   const auto backward = [kernels, input](const Tensors& gradients) {
     const auto [of_x, of_weight, of_bias] = kernels->convolve_backward(gradients[0], input);
     return of_bias.defined() ? Tensors{of_x, of_weight, of_bias} : Tensors{of_x, of_weight};
@@ -92,14 +129,12 @@ Tensor RecurrentLayer::scan(Recurrence input, const ForwardContext& context) {
   for (Tensor* x : {&input.q, &input.k, &input.v}) *x = x->detach();
   for (Tensor* x : {&input.log_decay, &input.beta}) *x = x->detach().contiguous();
   input.positions = context.places().positions.squeeze(0);
+  if (context.cache != nullptr) return scan_with_cache(input, context);
 
   const Kernels* kernels = &context.ops.kernels();
-  RecurrentCache* cache = cache_of(context);
   StatePassing passing(context);
-  input.state =
-      cache != nullptr && cache->state.defined() ? cache->state : passing.first_state(input);
+  input.state = passing.first_state(input);
   const RecurrenceResult result = kernels->scan(input);
-  if (cache != nullptr) cache->state = result.state;
 
   const auto backward = [kernels, input, passing](const Tensors& gradients) {
     const RecurrenceGradients own = kernels->scan_backward(

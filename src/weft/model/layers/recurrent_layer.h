@@ -10,7 +10,6 @@ namespace weft {
 class RecurrentLayer : public Sublayer {
  public:
   bool is_recurrent() const override { return true; }
-  std::unique_ptr<LayerCache> make_cache(const CacheShape& shape) const override;
 
  protected:
   struct ConvolutionConfig {
@@ -24,6 +23,12 @@ class RecurrentLayer : public Sublayer {
   static void declare_convolution(const ConvolutionConfig& config, WeightBuilder& weights);
   /// A_log and dt_bias, which start so that the heads remember from a few to a thousand tokens.
   static void declare_decay(const std::string& prefix, int64_t heads, WeightBuilder& weights);
+
+  /// The convolution's last inputs.
+  static CacheSpec convolution_cache(const ConvolutionConfig& config, const CacheContext& context);
+  /// Those, and the state for this rank's part of `values`.
+  static CacheSpec recurrence_cache(const ConvolutionConfig& config, const TpSection& values,
+                                    int64_t key_dim, const CacheContext& context);
 
   static Tensor convolve(const Tensor& x, const ConvolutionConfig& config,
                          const ForwardContext& context);

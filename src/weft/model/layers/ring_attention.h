@@ -22,6 +22,9 @@ class RingAttention {
   Tensor keys_and_values(const Tensor& fused) const;
   Heads with_block(const Tensor& q, const Tensor& block) const;
 
+  /// The mask with ALiBi's bias for those heads, if the model has it.
+  AttentionMask biased(AttentionMask mask, Range heads) const;
+
   /// Attends to the given keys only, without the ring.
   AttentionResult attend(const Heads& heads, const AttentionMask& mask) const;
 
@@ -39,9 +42,6 @@ class RingAttention {
     Range heads;
     Range kv_heads;
   };
-
-  /// The mask with ALiBi's bias for those heads, if the model has it.
-  AttentionMask biased(AttentionMask mask, Range heads) const;
 
   void attend_backward(const Tensor& gradient, const Heads& heads, const AttentionMask& mask,
                        const AttentionResult& attended, const Heads& result) const;

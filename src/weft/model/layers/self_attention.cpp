@@ -1,42 +1,13 @@
 #include "weft/model/layers/self_attention.h"
 
-#include <ATen/ops/arange.h>
-#include <ATen/ops/empty.h>
-
 #include "weft/kernels/autograd.h"
 #include "weft/kernels/reference/blockwise.h"
 #include "weft/model/layers/attention_heads.h"
+#include "weft/model/layers/cached_attention.h"
 #include "weft/model/layers/ring_attention.h"
 
 namespace weft {
 namespace {
-
-class KeyValueCache final : public LayerCache {
- public:
-  /// [1, capacity, 2 × kv_heads, head_dim]
-  KeyValueCache(const Shape& shape, const at::TensorOptions& options)
-      : all_(at::empty(shape, options)) {}
-
-  /// Appends the new keys and values, and returns all of them.
-  Tensor extend(const Tensor& added) {
-    all_.narrow(1, length_, added.size(1)).copy_(added);
-    length_ += added.size(1);
-    return all_.narrow(1, 0, length_);
-  }
-
- private:
-  Tensor all_;
-  int64_t length_ = 0;
-};
-
-/// The keys and values of the whole text. A layer that shares them reads the other layer's cache.
-Tensor cached_keys(const Tensor& added, const AttentionConfig& config,
-                   const ForwardContext& context) {
-  const std::string name = "cached " + config.shared_keys;
-  if (config.reads_shared_keys) return context.pass.shared->read(name, /*differentiates=*/false);
-  Tensor all = dynamic_cast<KeyValueCache&>(*context.cache).extend(added);
-  return config.shared_keys.empty() ? all : context.pass.shared->publish(name, all, all);
-}
 
 /// A sink is one more block of keys, so it is merged once, after the ring.
 AttentionResult with_sinks(const AttentionResult& attended, const Tensor& sinks) {
@@ -111,25 +82,20 @@ Tensor SelfAttention::attend(const Tensor& qkv, const ForwardContext& context) c
   const Tensor fused = attention.unfuse(qkv.detach());
   rotate(fused, /*inverse=*/false);
 
-  AttentionMask mask{.queries = context.places(),
-                     .scale = config_.scale,
-                     .window = config_.window,
-                     .soft_cap = config_.soft_cap};
-  AttentionResult result;
-  if (context.cache != nullptr) {
-    const Tensor all = cached_keys(attention.keys_and_values(fused), config_, context);
-    const Tensor positions = at::arange(all.size(1), at::kLong).unsqueeze(0);
-    mask.keys = TokenPositions{positions.new_zeros(positions.sizes()), positions}.to(all.device());
-    result = attention.attend(attention.with_block(attention.split(fused).q, all), mask);
-  } else {
-    result = attention.forward(fused, mask);
-  }
+  const AttentionMask mask{.queries = context.places(),
+                           .scale = config_.scale,
+                           .window = config_.window,
+                           .soft_cap = config_.soft_cap};
+  AttentionResult result = context.cache != nullptr
+                               ? attend_with_cache(attention, fused, mask, config_, context)
+                               : attention.forward(fused, mask);
   Tensors inputs{qkv};
   Tensor sinks;
   if (!config_.sinks.empty()) {
     sinks = inputs.emplace_back(context.weight(config_.sinks)).detach();
     result = with_sinks(result, sinks);
   }
+  if (context.cache != nullptr) return result.output.flatten(2);
   const auto backward = [=](const Tensors& gradients) {
     const Tensor upstream = gradients[0].view(result.output.sizes());
     const Tensor gradient = attention.backward(upstream, fused, mask, result);
@@ -189,10 +155,11 @@ double SelfAttention::sequence_flops(double length, int tp) const {
   return 2.0 * config_.queries().largest_part(tp) * (length * length - hidden * hidden);
 }
 
-std::unique_ptr<LayerCache> SelfAttention::make_cache(const CacheShape& shape) const {
-  const int64_t capacity = config_.reads_shared_keys ? 0 : shape.capacity;
-  return std::make_unique<KeyValueCache>(Shape{1, capacity, 2 * config_.kv_heads, config_.head_dim},
-                                         shape.options);
+CacheSpec SelfAttention::cache_spec(const CacheContext& context) const {
+  if (config_.reads_shared_keys) return {};
+  const int64_t heads = config_.keys().units_of(context.tp, context.tp_index).size();
+  const CacheTensor each{{heads, config_.head_dim}, context.compute};
+  return {.per_token = {each, each}};
 }
 
 std::vector<AttentionConfig> attention_layers(const Architecture& model) {

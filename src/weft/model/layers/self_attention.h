@@ -55,7 +55,7 @@ class SelfAttention : public Sublayer {
   double scratch_bytes(const CostContext& context, double tokens) const override;
   bool supports_shared_prefixes() const override { return true; }
   double sequence_flops(double length, int tp) const override;
-  std::unique_ptr<LayerCache> make_cache(const CacheShape& shape) const override;
+  CacheSpec cache_spec(const CacheContext& context) const override;
 
  protected:
   /// Applies RoPE in place to this rank's q, k and v, which lie side by side, and attends. With a

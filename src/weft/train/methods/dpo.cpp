@@ -1,64 +1,65 @@
 #include <ATen/ops/softplus.h>
 
 #include "weft/base/error.h"
-#include "weft/base/log.h"
-#include "weft/job/model_record.h"
-#include "weft/report/progress.h"
 #include "weft/train/methods/methods.h"
-#include "weft/train/methods/pairwise.h"
+#include "weft/train/methods/preference_method.h"
 #include "weft/train/methods/reference_log_probs.h"
 
 namespace weft::methods {
 namespace {
 
-PairLoss dpo_loss(decltype(Settings::loss_type) type, double beta, const Tensor& margin) {
-  if (type == "ipo") return {margin.sub(0.5 / beta).square(), margin.sub(0.5 / beta).mul(2)};
-  if (type == "hinge") {
-    const Tensor losses = margin.mul(-beta).add(1).relu();
-    return {losses, losses.sign().mul(-beta)};
-  }
-  return {at::softplus(margin.mul(-beta)), margin.mul(-beta).sigmoid().mul(-beta)};
+Tensor minus_log_sigmoid(const Tensor& values) { return at::softplus(values.neg()); }
+
+/// `flips` is `label_smoothing`.
+Tensor dpo_loss(std::string_view type, double beta, double flips, const PairScores& pairs) {
+  if (type == "ipo") return pairs.mean_margins().sub(0.5 / beta).square();
+  if (type == "sigmoid_norm") return minus_log_sigmoid(pairs.mean_margins().mul(beta));
+  const Tensor margins = pairs.margins().mul(beta);
+  if (type == "auto" || type == "sigmoid") return minus_log_sigmoid(margins);
+  if (type == "hinge") return margins.neg().add(1).relu();
+  if (type == "robust")
+    return minus_log_sigmoid(margins)
+        .mul(1 - flips)
+        .sub(at::softplus(margins), flips)
+        .div(1 - 2 * flips);
+  const Tensor chosen = pairs.log_ratios.select(1, 0).mul(beta);
+  const Tensor rejected = pairs.log_ratios.select(1, 1).mul(beta);
+  if (type == "apo_zero") return chosen.neg().sigmoid().add(rejected.sigmoid());
+  if (type == "apo_down") return chosen.sigmoid().add(margins.neg().sigmoid());
+  if (type == "bco_pair") return minus_log_sigmoid(chosen).add(at::softplus(rejected));
+  if (type == "nca_pair")
+    return minus_log_sigmoid(chosen).add(at::softplus(chosen).add(at::softplus(rejected)), 0.5);
+  if (type == "sppo_hard")
+    return chosen.sub(0.5).square().add(rejected.add(0.5).square()).div(beta * beta);
+  return margins.mul(0);  // sft is a mean over tokens, which `nll_scale` adds.
 }
 
 /// Direct preference optimization, as in TRL's DPOTrainer. The reference scores every pair before
 /// training starts, so it is never in memory beside the model.
-class Dpo final : public PairwiseMethod {
+class Dpo final : public PreferenceMethod {
  public:
-  using PairwiseMethod::PairwiseMethod;
+  using PreferenceMethod::PreferenceMethod;
 
   void check_settings() const override {
-    refuse_sft_settings();
-    if (!has_reference()) {
-      log::info(
-          "There is no reference, so there are no rewards and no DPO loss. For those, pass "
-          "--ref_model with the model that this one was trained from.");
-      return;
+    if (settings().loss_type == "nll") {
+      reject(
+          "loss_type is nll, and the data are preference pairs.\nPass --objective sft to learn "
+          "their "
+          "chosen answers.");
     }
-    summarize_loss(fmt::format(
-        "DPO, {} with beta {:g}, against {}",
-        settings().loss_type == "auto" ? "sigmoid" : settings().loss_type.name(), beta(),
-        settings().ref_model.empty() ? "the model as it starts" : settings().ref_model));
+    require_loss_among(
+        "sigmoid hinge ipo robust sigmoid_norm apo_zero apo_down nca_pair bco_pair sppo_hard sft");
+    if (settings().label_smoothing > 0 && !settings().loss_type.contains("robust"))
+      reject(
+          "label_smoothing is set, and only the robust loss uses it.\nPass --loss_type robust, or "
+          "set it to 0.");
+    summarize_with_reference(
+        fmt::format("DPO, {} with beta {:g}",
+                    settings().loss_type == "auto" ? "sigmoid" : format_as(settings().loss_type),
+                    positive_beta()));
   }
 
   bool needs_starting_weights() const override { return true; }
-
-  void recall(const RunState& run, Settings& settings) override {
-    const Settings earlier = recorded_settings(settings.model, run);
-    if (settings.ref_model.empty()) {
-      settings.ref_model = earlier.ref_model.empty() ? earlier.model : earlier.ref_model;
-      if (earlier.ref_model.empty()) recalled_checksum_ = run.model.checksum;
-    }
-    if (!settings.beta) settings.beta = earlier.beta;
-    if (settings.loss_type == "auto") settings.loss_type = earlier.loss_type;
-  }
-
-  void check_weights() const override {
-    if (!recalled_checksum_ || *recalled_checksum_ == job().reference_checksum) return;
-    reject(
-        "the reference {} has changed since the model was trained from it.\nPass --ref_model with "
-        "a copy of its weights from then.",
-        settings().ref_model);
-  }
 
   bool prepare(const Preparation& context) override {
     if (!has_reference()) return true;
@@ -77,39 +78,41 @@ class Dpo final : public PairwiseMethod {
     return reference_->compute(context.load_starting_model(), context.is_stopped);
   }
 
-  std::map<Path, std::string> checkpoint_files() const override {
+  std::map<Path, std::string> checkpoint_files(const Progress& /*progress*/) const override {
     return reference_.value().files();
   }
 
   std::unique_ptr<Objective> objective(Decoder& decoder, const Examples& examples,
-                                       const RankShare& share) const override {
-    const PreferenceOptions options{
-        .loss = std::bind_front(dpo_loss, settings().loss_type, beta()),
-        .beta = beta(),
-        .averages_margin = settings().loss_type == "ipo",
-        .reference = reference_ ? reference_->table_of(examples) : Tensor()};
+                                       const RankShare& share) override {
+    const auto loss = [this](const PairScores& pairs) {
+      Tensor sum;
+      for (size_t index = 0; const auto& type : settings().loss_type.items) {
+        const Tensor term =
+            dpo_loss(type.name(), positive_beta(), settings().label_smoothing, pairs)
+                .mul(weight(index++));
+        sum = sum.defined() ? sum.add(term) : term;
+      }
+      return sum;
+    };
+    PreferenceOptions options{.loss = loss,
+                              .beta = positive_beta(),
+                              .reference = reference_ ? reference_->table_of(examples) : Tensor()};
+    for (size_t index = 0; index < settings().loss_type.items.size(); ++index) {
+      if (settings().loss_type.items[index] == "sft")
+        options.nll_scale +=
+            weight(index) / chosen_targets(examples, share, /*with_prompts=*/false);
+    }
     return std::make_unique<PreferenceLoss>(decoder, pass_options_for(decoder), options,
                                             share.examples);
   }
 
-  Json scores(const Evaluation& evaluation) const override {
-    Json all = evaluation.to_json();
-    if (has_reference()) return all;
-    for (const char* key :
-         {"loss", "rewards/chosen", "rewards/rejected", "rewards/accuracies", "rewards/margins"}) {
-      all.erase(key);
-    }
-    return all;
-  }
-
  private:
-  /// In training the reference defaults to the model's starting weights.
-  bool has_reference() const {
-    return job().command == Command::train || !settings().ref_model.empty();
+  bool compares_with_reference() const override { return true; }
+  double weight(size_t loss) const {
+    return settings().loss_weights.empty() ? 1 : settings().loss_weights[loss];
   }
 
   std::optional<ReferenceLogProbs> reference_;
-  std::optional<std::string> recalled_checksum_;
 };
 
 }  // namespace

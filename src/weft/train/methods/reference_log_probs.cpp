@@ -4,7 +4,6 @@
 #include "weft/train/methods/reference_log_probs.h"
 
 #include <cmath>
-#include <numeric>
 
 #include <ATen/ops/full.h>
 #include <ATen/ops/tensor.h>
@@ -69,11 +68,7 @@ std::map<Path, std::string> ReferenceLogProbs::files() const {
 }
 
 bool ReferenceLogProbs::plan(const RunState* run) {
-  if (eval_.isnan().any().item<bool>()) {
-    Rows all(job_.eval.rows());
-    std::iota(all.begin(), all.end(), 0);
-    tasks_.push_back({&job_.eval, eval_, std::move(all)});
-  }
+  if (eval_.isnan().any().item<bool>()) tasks_.push_back({&job_.eval, eval_, all_rows(job_.eval)});
   if (run == nullptr) return !tasks_.empty();
   RowOrder order = row_order(job_, *run);
   Position position = run->progress.position;

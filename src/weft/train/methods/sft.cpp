@@ -1,7 +1,6 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/objective/next_token.h"
-#include "weft/settings/setting_info.h"
 #include "weft/train/methods/methods.h"
 
 namespace weft::methods {
@@ -13,24 +12,20 @@ class Sft final : public Method {
   using Method::Method;
 
   void check_settings() const override {
-    const auto refuse_if = [](bool is_set, std::string_view key) {
-      if (!is_set) return;
+    if (settings().loss_type != "auto" && settings().loss_type != "nll") {
       reject(
-          "{} is set for DPO, and the data have no pairs.\nLeave it out, or give rows with chosen "
+          "loss_type is {}, and the data have no pairs.\nLeave it out, or give rows with chosen "
           "and rejected.",
-          key);
-    };
-    refuse_if(settings().loss_type != "auto" && settings().loss_type != "nll", "loss_type");
-    refuse_if(!settings().ref_model.empty(), "ref_model");
-    refuse_if(settings().metric_for_best_model.name().starts_with("rewards/"),
-              "metric_for_best_model");
+          settings().loss_type);
+    }
     if (settings().beta) log::warn("beta has no effect, because the data have no pairs.");
   }
 
   LearningRates default_learning_rates() const override { return {.full = 2e-5, .lora = 2e-4}; }
+  bool uses_lora_dropout() const override { return true; }
 
   std::unique_ptr<Objective> objective(Decoder& decoder, const Examples& /*examples*/,
-                                       const RankShare& share) const override {
+                                       const RankShare& share) override {
     return std::make_unique<NextTokenLoss>(decoder, pass_options_for(decoder), share.targets);
   }
 };

@@ -1,9 +1,7 @@
 #include <ATen/ops/softplus.h>
 
-#include "weft/base/error.h"
-#include "weft/job/model_record.h"
 #include "weft/train/methods/methods.h"
-#include "weft/train/methods/pairwise.h"
+#include "weft/train/methods/preference_method.h"
 
 namespace weft::methods {
 namespace {
@@ -11,33 +9,22 @@ namespace {
 /// SimPO, as in TRL's CPOTrainer with loss_type="simpo" and cpo_alpha=0. An answer's reward is beta
 /// × its mean log-probability, and the chosen one should lead by gamma. There is no reference
 /// model.
-class Simpo final : public PairwiseMethod {
+class Simpo final : public PreferenceMethod {
  public:
-  using PairwiseMethod::PairwiseMethod;
+  using PreferenceMethod::PreferenceMethod;
 
   void check_settings() const override {
-    refuse_sft_settings();
-    if (!settings().ref_model.empty() || settings().loss_type != "auto") {
-      reject("{} is for DPO, and the objective is simpo.\nLeave it out, or pass --objective dpo.",
-             settings().ref_model.empty() ? "loss_type" : "ref_model");
-    }
-    summarize_loss(fmt::format("SimPO, with beta {:g} and gamma {:g}", beta(), gamma()));
-  }
-
-  void recall(const RunState& run, Settings& settings) override {
-    const Settings earlier = recorded_settings(settings.model, run);
-    if (!settings.beta) settings.beta = earlier.beta;
-    if (!settings.simpo_gamma) settings.simpo_gamma = earlier.simpo_gamma;
+    require_loss_among("");
+    summarize_loss(fmt::format("SimPO, with beta {:g} and gamma {:g}", positive_beta(), gamma()));
   }
 
   std::unique_ptr<Objective> objective(Decoder& decoder, const Examples& /*examples*/,
-                                       const RankShare& share) const override {
-    const auto loss = [beta = beta(), gamma = gamma()](const Tensor& margin) {
-      const Tensor shortfall = margin.mul(-beta).add(gamma);
-      return PairLoss{at::softplus(shortfall), shortfall.sigmoid().mul(-beta)};
+                                       const RankShare& share) override {
+    const auto loss = [this](const PairScores& pairs) {
+      return at::softplus(pairs.mean_margins().mul(-positive_beta()).add(gamma()));
     };
     const PreferenceOptions options{
-        .loss = loss, .beta = beta(), .averages_margin = true, .averages_metrics = true};
+        .loss = loss, .beta = positive_beta(), .averages_metrics = true};
     return std::make_unique<PreferenceLoss>(decoder, pass_options_for(decoder), options,
                                             share.examples);
   }

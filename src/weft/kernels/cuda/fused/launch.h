@@ -9,14 +9,16 @@
 #include "weft/kernels/cuda/fused/nf4.h"
 #include "weft/kernels/cuda/fused/norm.h"
 #include "weft/kernels/cuda/fused/optimizer.h"
+#include "weft/kernels/cuda/fused/paged_attention.h"
 #include "weft/kernels/cuda/fused/rotary.h"
+#include "weft/kernels/cuda/fused/sampling.h"
 
 namespace weft::fused {
 
-using FusedKernel =
-    std::variant<AddNorm, NormBackward, NormWeightGradient, Rotate, Activate, ActivateBackward,
-                 ApplyDropout, SubtractOffsets, SummarizeLogits, ScoreLogits, SumSquares, AdamW,
-                 Lion, FactoredDescent, PackNf4, UnpackNf4>;
+using FusedKernel = std::variant<AddNorm, NormBackward, NormWeightGradient, Rotate, Activate,
+                                 ActivateBackward, ApplyDropout, SubtractOffsets, SummarizeLogits,
+                                 ScoreLogits, SumSquares, AdamW, Lion, FactoredDescent, PackNf4,
+                                 UnpackNf4, PagedScores, PagedLogSumExp, PagedValues, Sample>;
 
 inline constexpr int warp_threads = 32;
 inline constexpr int most_threads = 512;

@@ -2,11 +2,13 @@
 
 #include <ATen/Context.h>
 #include <ATen/SDPBackend.h>
+#include <ATen/cuda/CUDAGraph.h>
 #include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/core/GradMode.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 #include <fmt/ranges.h>
 
@@ -107,6 +109,27 @@ class NativeGpu final : public Gpu {
         "multiply");
   }
 
+  std::function<void()> capture_graph(const std::function<void()>& work) override {
+    c10::cuda::device_synchronize();
+    // The default stream cannot be captured. The allocator reuses memory only within one stream.
+    if (!capture_stream_) capture_stream_ = c10::cuda::getStreamFromPool(false, index_);
+    const c10::cuda::CUDAStreamGuard guard(*capture_stream_);
+    const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+    const auto earlier = last_graph_.lock();
+    // A checkpoint's thread may be copying meanwhile.
+    graph->capture_begin(earlier ? earlier->pool() : at::cuda::MempoolId_t{0, 0},
+                         cudaStreamCaptureModeThreadLocal);
+    try {
+      work();
+    } catch (...) {
+      graph->capture_end();
+      throw;
+    }
+    graph->capture_end();
+    last_graph_ = graph;
+    return [graph] { graph->replay(); };
+  }
+
   bool prefers_cudnn_attention(const Heads& heads) const override {
     // Some of its rules hold only for inputs that need a gradient.
     const c10::AutoGradMode grad_mode(true);
@@ -164,6 +187,8 @@ class NativeGpu final : public Gpu {
   c10::DeviceIndex index_;
   GpuInfo info_;
   cublasHandle_t blas_ = nullptr;
+  std::optional<c10::cuda::CUDAStream> capture_stream_;
+  std::weak_ptr<at::cuda::CUDAGraph> last_graph_;
 };
 
 class NativeDriver final : public GpuDriver {
