@@ -19,6 +19,21 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
+def shared_settings(dtype: str) -> dict[str, Any]:
+    """What every TRL trainer in the benchmarks gets."""
+    return {
+        "model_init_kwargs": {"dtype": "float32", "attn_implementation": "sdpa"},
+        "use_cpu": True,
+        "bf16": dtype == "bfloat16",
+        "gradient_checkpointing": False,
+        "optim": "adamw_torch_fused",
+        "logging_steps": 1,
+        "save_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+
+
 class Clock(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(self) -> None:
         self.began = self.ended = 0.0
@@ -44,20 +59,11 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, help="DPO, with this many pairs in a step")
     options = parser.parse_args()
 
-    common = {
+    common = shared_settings(options.dtype) | {
         "output_dir": options.output_dir,
         "max_steps": options.max_steps,
         "num_train_epochs": 1,
         "per_device_train_batch_size": options.pairs or 8,
-        "model_init_kwargs": {"dtype": "float32", "attn_implementation": "sdpa"},
-        "use_cpu": True,
-        "bf16": options.dtype == "bfloat16",
-        "gradient_checkpointing": False,
-        "optim": "adamw_torch_fused",
-        "logging_steps": 1,
-        "save_strategy": "no",
-        "report_to": "none",
-        "disable_tqdm": True,
     }
     settings = common | SETTINGS[options.setting]
     if options.pairs:

@@ -9,6 +9,7 @@ import datasets
 import transformers
 import trl
 from reinforcement import GROUP, NEW_TOKENS, varied
+from trl_peer import shared_settings
 
 MICRO_BATCH = 8
 
@@ -35,7 +36,7 @@ def main() -> None:
         parser.add_argument(flag, type=int)
     options = parser.parse_args()
 
-    settings = {
+    settings = shared_settings(options.dtype) | {
         "output_dir": options.output_dir,
         "max_steps": options.max_steps,
         "per_device_train_batch_size": MICRO_BATCH,
@@ -43,15 +44,6 @@ def main() -> None:
         "max_completion_length": NEW_TOKENS,
         "learning_rate": 1e-6,
         "shuffle_dataset": False,
-        "model_init_kwargs": {"dtype": "float32", "attn_implementation": "sdpa"},
-        "use_cpu": True,
-        "bf16": options.dtype == "bfloat16",
-        "gradient_checkpointing": False,
-        "optim": "adamw_torch_fused",
-        "logging_steps": 1,
-        "save_strategy": "no",
-        "report_to": "none",
-        "disable_tqdm": True,
     }
     data = datasets.load_dataset("json", data_files=options.dataset, split="train")
     common = {"model": options.model, "train_dataset": data, "callbacks": [Clock()]}

@@ -28,8 +28,8 @@ void choose_best_by_reward(EvalSettings& settings) {
   if (settings.metric_for_best_model == "reward") return;
   if (settings.metric_for_best_model != "loss" || settings.greater_is_better == false) {
     reject(
-        "the best checkpoint is to have the best {}, and the evaluation has only "
-        "rewards.\nPass --metric_for_best_model reward.",
+        "the best checkpoint would be chosen by {}, and the evaluation has only rewards.\nPass "
+        "--metric_for_best_model reward.",
         settings.metric_for_best_model);
   }
   settings.metric_for_best_model = "reward";

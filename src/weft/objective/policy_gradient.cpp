@@ -28,7 +28,7 @@ PolicyGradientLoss::PolicyGradientLoss(Decoder& decoder, const PassOptions& pass
       pass_(pass),
       options_(options),
       samples_(samples),
-      is_on_policy_(!samples.has_first_policy),
+      is_on_policy_(!samples.has_old_policy),
       sums_(zero_accumulators(decoder.device(), policy_sum_count)),
       largest_difference_(zero_accumulators(decoder.device(), 1, at::kFloat)) {}
 
@@ -52,7 +52,7 @@ PolicyGradientLoss::Terms PolicyGradientLoss::terms(const Batch& batch,
   const Tensor advantages = of_targets(batch, examples, samples_.advantages);
   const Tensor log_ratios = is_on_policy_
                                 ? log_probs.new_zeros(log_probs.sizes())
-                                : log_probs.sub(samples_.of_first_policy.get(batch, examples));
+                                : log_probs.sub(samples_.of_old_policy.get(batch, examples));
   // A sequence's ratio has a slope of ratio / n along each of its n tokens, and counts n times.
   const Tensor ratios = options_.has_sequence_ratios
                             ? at_targets(batch, segment_sums(batch, log_ratios, decoder_.mesh()))
@@ -97,7 +97,7 @@ void PolicyGradientLoss::add(const Batch& batch, std::span<const int64_t> exampl
                         shares.mul(own.is_clipped_high), differences, ones})
                  .sum(1, /*keepdim=*/false, sums_.scalar_type()));
   largest_difference_ = at::cat({largest_difference_, differences}).amax(0, /*keepdim=*/true);
-  if (is_on_policy_) samples_.of_first_policy.set(batch, examples, scores.log_probs);
+  if (is_on_policy_) samples_.of_old_policy.set(batch, examples, scores.log_probs);
 }
 
 void PolicyGradientLoss::evaluate(const Batch& batch, std::span<const int64_t> examples) {
@@ -136,8 +136,8 @@ Score PolicyGradientLoss::total() const {
          {"clip_ratio/region_mean", clipped[of_clipped_low].add(clipped[of_clipped_high])}});
   }
   if (!is_on_policy_) return score;
-  samples_.of_first_policy.gather(mesh);
-  samples_.has_first_policy = true;
+  samples_.of_old_policy.gather(mesh);
+  samples_.has_old_policy = true;
   score.extra.insert(
       score.extra.end(),
       {{"sampling/sampling_logp_difference/mean",

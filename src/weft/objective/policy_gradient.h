@@ -23,13 +23,13 @@ struct PolicySamples {
 
   // Log-probabilities.
   TokenTable of_sampler;
-  TokenTable of_reference;     ///< only with a KL penalty
-  TokenTable of_first_policy;  ///< the trainer's, with the weights that sampled
-  bool has_first_policy = false;
+  TokenTable of_reference;   ///< only with a KL penalty
+  TokenTable of_old_policy;  ///< the trainer's, with the weights that sampled
+  bool has_old_policy = false;
 };
 
 /// GRPO's clipped policy-gradient loss, with TRL's metrics. The first step on some samples fills in
-/// `of_first_policy` for the later ones.
+/// `of_old_policy` for the later ones.
 class PolicyGradientLoss final : public Objective {
  public:
   PolicyGradientLoss(Decoder& decoder, const PassOptions& pass, const PolicyOptions& options,

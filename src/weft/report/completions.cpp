@@ -17,10 +17,11 @@ bool has_completions_log(const Path& folder) {
   std::ifstream file(folder / completions_file);
   std::string text;
   std::getline(file, text);
+  if (!file.is_open()) return false;
+  const bool starts_with_step = text.starts_with(R"({"step":)");
   // A killed run may have left half a line.
-  return file.is_open() && (file.eof() ? text.empty() || text.starts_with(R"({"step":)")
-                                       : text.starts_with(R"({"step":)") &&
-                                             text.find(R"("prompt_ids":)") != std::string::npos);
+  if (file.eof()) return text.empty() || starts_with_step;
+  return starts_with_step && text.find(R"("prompt_ids":)") != std::string::npos;
 }
 
 void append_completions(const Path& folder, int64_t step, const Json& samples) {

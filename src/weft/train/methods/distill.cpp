@@ -6,6 +6,12 @@
 namespace weft::methods {
 namespace {
 
+std::string divergence_name(double beta) {
+  if (beta == 0) return "forward KL";
+  if (beta == 1) return "reverse KL";
+  return fmt::format("Jensen-Shannon divergence with beta {:g}", beta);
+}
+
 /// Distillation, as in TRL's GKDTrainer and DistillationTrainer: the divergence from a teacher, on
 /// the data's answers or on the student's own samples.
 class Distill final : public Method {
@@ -26,17 +32,8 @@ class Distill final : public Method {
       reject(
           "tools is set, and rows with answers keep the prompts that they have.\nGive prompts "
           "alone, or leave tools out.");
-    const double own = *settings().lmbda;
-    summarize_loss(
-        fmt::format("{} from {}, on {}",
-                    beta == 0   ? "forward KL"
-                    : beta == 1 ? "reverse KL"
-                                : fmt::format("Jensen-Shannon divergence with beta {:g}", beta),
-                    settings().teacher_model,
-                    own == 1 ? "the student's samples"
-                    : own == 0 || job().command != Command::train
-                        ? "the data's answers"
-                        : fmt::format("the student's samples for {:g}% of the rows", 100 * own)));
+    summarize_loss(fmt::format("{} from {}, on {}", divergence_name(beta), settings().teacher_model,
+                               describe_answers()));
   }
 
   LearningRates default_learning_rates() const override { return {.full = 2e-5, .lora = 2e-4}; }
@@ -89,6 +86,13 @@ class Distill final : public Method {
   }
 
  private:
+  std::string describe_answers() const {
+    const double lmbda = *settings().lmbda;
+    if (lmbda == 1) return "the student's samples";
+    if (lmbda == 0 || job().command != Command::train) return "the data's answers";
+    return fmt::format("the student's samples for {:g}% of the rows", 100 * lmbda);
+  }
+
   std::unique_ptr<Decoder> teacher_;
   const TaskEnvironment* task_ = nullptr;
   Examples examples_;

@@ -54,13 +54,13 @@ class Grpo final : public Method {
   }
 
   std::map<Path, std::string> checkpoint_files(const Progress& progress) const override {
-    if (progress.position.iteration == 0 || !samples_.has_first_policy) return {};
-    const Tensor values = samples_.of_first_policy.values().cpu();
-    const std::span first_policy(values.const_data_ptr<float>(), values.numel());
+    if (progress.position.iteration == 0 || !samples_.has_old_policy) return {};
+    const Tensor values = samples_.of_old_policy.values().cpu();
+    const std::span old_policy(values.const_data_ptr<float>(), values.numel());
     return {{rollouts_file,
              to_bytes({{"batch", batch_},
                        {"rollouts", rollouts_.to_json()},
-                       {"first_policy", std::vector(first_policy.begin(), first_policy.end())}})}};
+                       {"old_policy", std::vector(old_policy.begin(), old_policy.end())}})}};
   }
 
   std::optional<StepExamples> examples_for(Decoder& decoder, const Examples& data, const Rows& rows,
@@ -70,15 +70,15 @@ class Grpo final : public Method {
                   settings().group_size()};
     const Json stored = std::exchange(stored_, Json());
     if (stored.is_object() && stored["batch"] == batch) {
-      take(Rollouts::from_json(stored["rollouts"]), decoder, data, rows);
-      samples_.of_first_policy.values().copy_(
-          at::tensor(stored["first_policy"].get<std::vector<float>>()));
-      samples_.has_first_policy = true;
+      use_rollouts(Rollouts::from_json(stored["rollouts"]), decoder, data, rows);
+      samples_.of_old_policy.values().copy_(
+          at::tensor(stored["old_policy"].get<std::vector<float>>()));
+      samples_.has_old_policy = true;
     } else if (batch != batch_) {
       std::optional<Rollouts> sampled =
           TaskEnvironment::roll_out(task_, decoder, data, rows, before->step + 1);
       if (!sampled) return std::nullopt;
-      take(*std::move(sampled), decoder, data, rows);
+      use_rollouts(*std::move(sampled), decoder, data, rows);
       warn_if_nothing_is_learnt();
     }
     batch_ = std::move(batch);
@@ -108,7 +108,8 @@ class Grpo final : public Method {
  private:
   double beta() const { return settings().beta.value_or(0); }
 
-  void take(Rollouts rollouts, const Decoder& decoder, const Examples& data, const Rows& rows) {
+  void use_rollouts(Rollouts rollouts, const Decoder& decoder, const Examples& data,
+                    const Rows& rows) {
     rollouts_ = std::move(rollouts);
     const int64_t group = settings().group_size();
     Advantages advantages(rollouts_.samples, group, settings());
@@ -133,7 +134,7 @@ class Grpo final : public Method {
     };
     samples_ = {.advantages = std::move(advantages.values),
                 .of_sampler = table(),
-                .of_first_policy = table()};
+                .of_old_policy = table()};
     samples_.of_sampler.values().copy_(at::tensor(log_probs));
     weigh_tokens();
   }
@@ -155,7 +156,7 @@ class Grpo final : public Method {
     }
   }
 
-  bool teaches(int64_t sample) const {
+  bool has_advantage(int64_t sample) const {
     return samples_.targets[sample] > 0 && samples_.advantages[sample] != 0;
   }
 
@@ -164,19 +165,19 @@ class Grpo final : public Method {
     const bool has_penalty = beta() > 0 || pass_options_for(decoder).load_balancing_weight != 0;
     Rows rows = all_rows(examples_);
     std::erase_if(rows, [&](int64_t row) {
-      return has_penalty ? samples_.targets[row] == 0 : !teaches(row);
+      return has_penalty ? samples_.targets[row] == 0 : !has_advantage(row);
     });
     return rows;
   }
 
   void warn_if_nothing_is_learnt() {
     constexpr int64_t later_patience = 10;
-    if (std::ranges::any_of(all_rows(examples_), [&](int64_t row) { return teaches(row); })) {
-      idle_batches_ = 0;
+    if (std::ranges::any_of(all_rows(examples_), [&](int64_t row) { return has_advantage(row); })) {
+      batches_without_advantage_ = 0;
       patience_ = std::max(patience_, later_patience);
-    } else if (++idle_batches_ == patience_) {
-      log::warn("the run cannot learn, and has had no advantage to learn from for {}: {}",
-                counted(idle_batches_ * settings().num_iterations, "step"),
+    } else if (++batches_without_advantage_ == patience_) {
+      log::warn("the run cannot learn. No sample had a nonzero advantage in the last {}: {}",
+                counted(batches_without_advantage_ * settings().num_iterations, "step"),
                 why_nothing_is_learnt(rollouts_.samples, settings().group_size(), settings()));
       patience_ = INT64_MAX;
     }
@@ -190,8 +191,8 @@ class Grpo final : public Method {
   Examples examples_;
   PolicySamples samples_;
   Json metrics_;
-  int64_t idle_batches_ = 0;  ///< in a row, without any advantage
-  int64_t patience_ = 3;      ///< that many give a warning
+  int64_t batches_without_advantage_ = 0;  ///< in a row
+  int64_t patience_ = 3;                   ///< that many give a warning
 };
 
 }  // namespace

@@ -87,6 +87,7 @@ class Kto final : public PreferenceMethod {
   }
 
   /// The KTO paper recommends that the good answers weigh 1 to 4/3 times as much as the bad ones.
+  /// The warning leaves some room around that.
   void summarize_balance() const {
     int64_t good = 0;
     for (int64_t index = 0; index < job().train.size(); ++index)
