@@ -16,6 +16,14 @@ function(weft_import target header library)
                                              INTERFACE_INCLUDE_DIRECTORIES ${${target}_INCLUDE_DIR})
 endfunction()
 
+function(weft_import_headers target header)
+  find_path(${target}_INCLUDE_DIR ${header} REQUIRED)
+  add_library(${target} INTERFACE IMPORTED)
+  set_target_properties(${target} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES ${${target}_INCLUDE_DIR})
+endfunction()
+
+weft_import_headers(ggml_headers gguf.h)  # an export loads the library itself
+weft_import_headers(httplib_headers httplib.h)
 weft_import(yaml yaml.h yaml)
 weft_import(oniguruma oniguruma.h onig)
 weft_import(iconv iconv.h iconv)

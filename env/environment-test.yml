@@ -18,6 +18,7 @@ dependencies:
   - nbclient
   - ipykernel
   - pydantic=2
+  - openai=2
   - absl-py
   - distro
   - pytest=9

@@ -6,6 +6,7 @@ channels:
 dependencies:
   - libtorch=2.9.1=cpu_mkl*
   - libparquet=24
+  - llama.cpp=8646=cpu*  # the last with this libtorch's MKL
   - python=3.12
   - pytorch=2.9.1=cpu_mkl*
   - numpy=2

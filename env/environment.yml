@@ -21,6 +21,8 @@ dependencies:
   - libcurl=8
   - openssl=3
   - xxhash=0.8
+  - llama.cpp=9222=cpu*  # for its libggml-base; its programs are oracles in the tests
+  - cpp-httplib=0.43
   - gxx_linux-64=15
   - cmake=4
   - ninja=1

@@ -117,14 +117,17 @@ def generate(file: Text | None = None, /, **settings: Unpack[GenerateSettings]) 
 
 @takes(ExportSettings)
 def export(source: Text, folder: Text, /, **settings: Unpack[ExportSettings]) -> Path:
-    """Writes a Hugging Face folder from a run, a checkpoint, an adapter or another model."""
+    """Writes a Hugging Face folder from a run, a checkpoint, an adapter or another model.
+
+    A name that ends in .gguf gives that file instead, and a Modelfile for Ollama beside it.
+    """
     call("export", None, _joined(settings, model=source, output_dir=folder))
     return Path(folder).expanduser()
 
 
 @takes(PushSettings)
 def push(folder: Text, repo: str, /, **settings: Unpack[PushSettings]) -> str:
-    """Uploads a model and its card to the Hub, and returns its address."""
+    """Uploads a model's folder or GGUF file, with its card, to the Hub, and returns its address."""
     return call("push", None, _joined(settings, model=folder, hub_model_id=repo)).strip()
 
 

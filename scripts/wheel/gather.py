@@ -15,12 +15,13 @@ OF_GLIBC = re.compile(r"ld-linux|lib(c|dl|m|pthread|resolv|rt|util)\.so")
 # Not libgomp.so.1: the environment's, which is LLVM's runtime, loads first and serves torch too.
 # torch's own spins as it waits, and is under half as fast where other programs want the cores.
 OF_TORCH = re.compile(r"lib(c10|torch|cudart|cublas|nccl)")
+LOADED_ON_DEMAND = ["libggml-base.so.0"]
 
 
 def main(prefix: Path, build: Path, native: Path) -> None:
     native.mkdir()
     own = ["weft", *(library.name for library in build.glob("libweft*.so"))]
-    wanted = list(own)
+    wanted = [*own, *LOADED_ON_DEMAND]
     while wanted:
         name = wanted.pop()
         if (native / name).exists() or OF_GLIBC.match(name) or OF_TORCH.match(name):

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-HEADER_ONLY = {"nlohmann_json"}
+HEADER_ONLY = {"cpp-httplib", "nlohmann_json"}
 
 Package = dict[str, Any]
 

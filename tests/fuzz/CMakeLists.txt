@@ -34,6 +34,8 @@ fuzz_library(fuzz_rows USES simdjson::simdjson utf8proc zlib zstd SOURCES
   data/sources/compression data/sources/csv_* data/sources/encoding data/sources/file_kind
   data/sources/input data/sources/json_* data/sources/other_formats data/sources/row_source
   data/sources/text_file tokenizer/unicode*)
+fuzz_library(fuzz_requests USES utf8proc SOURCES
+  chat/jinja/* chat/* data/fields data/marks data/messages data/tools serve/api_request)
 
 function(fuzz_target name library)
   add_executable(fuzz_${name} ${name}.cpp)
@@ -49,3 +51,4 @@ fuzz_target(easy fuzz_weights)
 fuzz_target(template fuzz_jinja)
 fuzz_target(tokenizer fuzz_tokens)
 fuzz_target(csv fuzz_rows)
+fuzz_target(request fuzz_requests)

@@ -130,14 +130,36 @@ def csv_seeds():
     yield from (bytes([choice]) + b"one\r\ntwo\n\n \nthree" for choice in [3, 8, 13, 4])
 
 
+def request_seeds():
+    sampling = {"temperature": 0.5, "n": 2, "seed": 1, "stop": ["a"], "logit_bias": {"5": -1}}
+    sampling |= {"stream": True, "stream_options": {"include_usage": True}, "max_tokens": 3}
+    for prompt in ["a", ["a", "b"], [1, 2], [[1], [2]]]:
+        yield json.dumps({"prompt": prompt, "echo": True, "logprobs": 1} | sampling).encode()
+    function = {"name": "f", "arguments": '{"a": 1}'}
+    schema = {"name": "f", "parameters": {"properties": {"a": {"type": "string"}}}}
+    messages = [
+        {"role": "developer", "content": [{"type": "text", "text": "né"}]},
+        {"role": "assistant", "content": None, "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": "2"},
+    ]
+    chat = {"messages": messages, "tools": [{"type": "function", "function": schema}]}
+    chat |= {"logprobs": True, "top_logprobs": 2, "chat_template_kwargs": {"a": False}}
+    answers = [
+        '<think>\na </think>\n b <tool_call>{"name": "f", "arguments": {"a": [1]}}</tool_call>',
+        "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b",
+    ]
+    yield from (f"{json.dumps(chat | sampling)}\0{answer}".encode() for answer in answers)
+
+
 # For each target, its seeds and the sources whose short strings make its dictionary.
 TARGETS = {
     "safetensors": (safetensors_seeds, "weights/safetensors.cpp"),
     "pickle": (pickle_seeds, "weights/state_dict.cpp"),
     "easy": (easy_seeds, "weights/easy_file.cpp"),
-    "template": (template_seeds, "text/jinja/*.cpp"),
-    "tokenizer": (tokenizer_seeds, "text/tokenizer/*.cpp"),
+    "template": (template_seeds, "chat/jinja/*.cpp"),
+    "tokenizer": (tokenizer_seeds, "tokenizer/*.cpp"),
     "csv": (csv_seeds, "data/sources/csv_*.cpp"),
+    "request": (request_seeds, "serve/api_request.cpp"),
 }
 NUMBERS = ["-1", "2147483648", "9223372036854775807", "18446744073709551615", "1e308"]
 

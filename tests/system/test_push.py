@@ -53,6 +53,21 @@ def test_push_sends_the_model_and_its_card_and_weft_loads_them(weft, hub, job):
     assert hub.token not in repr(to_storage)
 
 
+def test_push_sends_a_gguf_with_its_modelfile_and_keeps_the_rest(weft, hub, llama):
+    weft.run("export", llama, "out/first.gguf")
+    weft.run("push", "out/first.gguf", "tiny")
+    assert ModelCard(hub.files("me/tiny")["README.md"].decode()).data.library_name == "gguf"
+    hub.publish("me/both", {"README.md": b"mine", "model.safetensors": b"old"}, access="private")
+    weft.run("export", llama, "out/second.gguf", quantization="q8_0")
+    weft.run("push", "out", "both")
+    local = contents(weft.folder / "out")
+    assert set(local) == {"first.gguf", "Modelfile", "second.gguf", "second.Modelfile"}
+    assert set(hub.files("me/tiny")) == {"first.gguf", "Modelfile", "README.md"}
+    assert hub.files("me/both") == local | {"README.md": b"mine", "model.safetensors": b"old"}
+    (weft.folder / "cut.gguf").write_bytes(local["first.gguf"][:-100])
+    assert "cut short" in weft.refusal("push", "cut.gguf", "tiny")
+
+
 def test_push_sends_the_shards_that_the_index_names_and_the_folders_own_card(weft, hub, llama):
     folder = shutil.copytree(llama, weft.folder / "odd")
     shard, card = "weights.1.safetensors", "mine " * 100_000

@@ -7,6 +7,7 @@ import pytest
 from huggingface_hub import constants
 from program import read_rows
 from pytest import approx
+from servers import llama_server
 from transformers import AutoTokenizer
 
 pytestmark = pytest.mark.real_model
@@ -52,3 +53,14 @@ def test_greedy_text_is_transformers(weft):
     expected = tokenizer.decode(ids[0, inputs["input_ids"].size(1) :], skip_special_tokens=True)
     settings = {"prompt": prompt, "max_new_tokens": 20, "temperature": 0, "dtype": "float32"}
     assert weft.run("generate", model=MODEL, **settings).stdout == expected + "\n"
+
+
+def test_llama_cpp_gives_a_fine_tunes_taught_answer_and_stops(weft):
+    settings = {"max_steps": 14, "learning_rate": 3e-4, "warmup_steps": 2, "save_strategy": "no"}
+    run = weft.train(model=MODEL, dataset=weft.rows(CHATS[:2]), **settings)
+    *prompt, taught = CHATS[0]["messages"]
+    for quantization in ("q8_0", "q4_k_m"):
+        weft.run("export", run.folder, f"{quantization}.gguf", quantization=quantization)
+        with llama_server(weft.folder / f"{quantization}.gguf", "-c", "256") as server:
+            (choice,) = server.post("/v1/chat/completions", messages=prompt, temperature=0)["choices"]
+        assert (choice["message"]["content"], choice["finish_reason"]) == (taught["content"], "stop")

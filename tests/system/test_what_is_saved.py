@@ -264,9 +264,9 @@ def test_an_adapter_beside_whole_weights_is_refused(weft, llama, tmp_path):
     assert "folder of their own" in weft.refusal("eval", model=folder, dataset=weft.rows(EXAMPLES))
 
 
-def test_an_export_to_a_gguf_file_is_refused(weft, llama):
-    assert "convert_hf_to_gguf.py" in weft.refusal("export", llama, "m.gguf")
-    assert not (weft.folder / "m.gguf").exists()
+def test_an_export_to_an_onnx_file_is_refused(weft, llama):
+    assert "FILE.gguf" in weft.refusal("export", llama, "m.onnx")
+    assert not (weft.folder / "m.onnx").exists()
 
 
 def test_an_oversized_config_or_header_is_refused(weft, llama, tmp_path):

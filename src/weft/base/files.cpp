@@ -210,6 +210,13 @@ void StagedFolder::commit(const Path& name) const {
   sync_folder(name.parent_path());
 }
 
+int64_t free_bytes_in(const Path& folder) {
+  std::error_code unknown;
+  const std::filesystem::space_info space = std::filesystem::space(folder, unknown);
+  // Some file systems that lie over object stores have no size.
+  return unknown || space.capacity == 0 ? INT64_MAX : static_cast<int64_t>(space.available);
+}
+
 void sync_folder(const Path& folder) {
   const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return;

@@ -107,6 +107,9 @@ Path user_cache_folder();
 /// A hidden name beside `path` that no other process, on any host, will choose.
 Path temporary_beside(const Path& path);
 
+/// The room left on the folder's disk; very large if that is not known.
+int64_t free_bytes_in(const Path& folder);
+
 /// Makes the folder's entries survive a power cut.
 void sync_folder(const Path& folder);
 

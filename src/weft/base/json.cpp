@@ -9,7 +9,8 @@ namespace {
 constexpr int deepest_nesting = 128;
 
 /// Copying and printing a value are recursive, so deep values are refused before parsing.
-bool nests_too_deeply(std::string_view text) {
+void check_json_size(std::string_view text, const std::string& start, int64_t most_keys) {
+  int64_t keys = 0;
   int depth = 0;
   bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -19,12 +20,14 @@ bool nests_too_deeply(std::string_view text) {
     } else if (in_string) {
       if (character == '\\') ++at;
     } else if (character == '[' || character == '{') {
-      if (++depth > deepest_nesting) return true;
+      if (++depth > deepest_nesting)
+        reject("{}the JSON nests more than {} levels deep.", start, deepest_nesting);
     } else if (character == ']' || character == '}') {
       --depth;
+    } else if (character == ':' && ++keys > most_keys) {
+      reject("{}the JSON has more than {} keys.", start, format_count(most_keys));
     }
   }
-  return false;
 }
 
 /// The JSON library's message, without its error code, position and quoted input.
@@ -46,11 +49,9 @@ std::string place(std::string_view text, size_t byte) {
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view where) {
+Json parse_json(std::string_view text, std::string_view where, int64_t most_keys) {
   const std::string start = where.empty() ? "" : fmt::format("{}: ", where);
-  if (nests_too_deeply(text)) {
-    reject("{}the JSON nests more than {} levels deep.", start, deepest_nesting);
-  }
+  check_json_size(text, start, most_keys);
   // The parser takes a NUL byte for the end of its input, and would drop what follows.
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
     reject("{}not valid JSON at {}: a NUL byte.", start, place(text, nul + 1));

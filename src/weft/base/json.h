@@ -13,8 +13,8 @@ namespace weft {
 using Json = nlohmann::ordered_json;
 
 /// Throws an InputError that starts with `where`, if that is given. Refuses nesting past 128
-/// levels.
-Json parse_json(std::string_view text, std::string_view where);
+/// levels, and more than `most_keys` keys in all, since their time is quadratic.
+Json parse_json(std::string_view text, std::string_view where, int64_t most_keys = INT64_MAX);
 
 /// Reads a file that holds one JSON object.
 Json read_json_object(const Path& path);

@@ -90,8 +90,9 @@ std::optional<TemplateSource> find_source(const Path& folder, const std::string&
 }  // namespace
 
 struct ChatTemplate::Parts {
-  Parts(std::string_view text, std::string name, const TemplateContext& context)
-      : source(text, std::move(name)),
+  Parts(std::string_view jinja, std::string name, const TemplateContext& context)
+      : text(jinja),
+        source(jinja, std::move(name)),
         variables(default_variables(context)),
         style(learn_style(source, variables, context)) {}
 
@@ -111,6 +112,7 @@ struct ChatTemplate::Parts {
     return {source, variables, style.format, chat};
   }
 
+  std::string text;
   jinja::Template source;
   jinja::Entries variables;
   TemplateStyle style;
@@ -138,6 +140,12 @@ const ChatTemplate::Parts& ChatTemplate::parts_for(const Chat& chat) const {
   if (chat.tools.is_null()) return *parts_;
   if (tool_error_) std::rethrow_exception(tool_error_);
   return tool_parts_ ? *tool_parts_ : *parts_;
+}
+
+const std::string& ChatTemplate::text() const { return parts_->text; }
+
+std::optional<std::string> ChatTemplate::tool_use_text() const {
+  return tool_parts_ ? std::optional(tool_parts_->text) : std::nullopt;
 }
 
 bool ChatTemplate::mentions(std::string_view name) const {

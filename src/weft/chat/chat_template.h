@@ -81,6 +81,10 @@ class ChatTemplate {
   /// equals `name`.
   bool mentions(std::string_view name) const;
 
+  /// The Jinja text. The second is that of the tool-use template, if there is one.
+  const std::string& text() const;
+  std::optional<std::string> tool_use_text() const;
+
   /// Whether the text may depend on TemplateContext::now.
   bool uses_clock() const { return mentions("strftime_now"); }
 

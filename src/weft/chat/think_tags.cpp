@@ -28,6 +28,13 @@ size_t leading_think_tags_size(std::string_view text) {
   }
 }
 
+size_t size_before_tag(std::string_view text, std::string_view tag) {
+  if (const size_t at = text.find(tag); at != std::string_view::npos) return at;
+  size_t at = text.size() - std::min(text.size(), tag.size());
+  while (!tag.starts_with(text.substr(at))) ++at;
+  return at;
+}
+
 bool ends_with_tag(std::string_view text, std::string_view tag) {
   // Only the end is read, since a prompt may be long.
   constexpr std::string_view spaces = " \t\r\n";

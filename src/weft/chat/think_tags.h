@@ -23,6 +23,9 @@ inline bool has_only_think_tags(std::string_view text) {
   return leading_think_tags_size(text) == text.size();
 }
 
+/// The size of a growing text up to the tag, or up to an end that may turn out to start the tag.
+size_t size_before_tag(std::string_view text, std::string_view tag);
+
 /// Ignores white space after the tag.
 bool ends_with_tag(std::string_view text, std::string_view tag);
 

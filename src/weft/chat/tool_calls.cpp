@@ -192,6 +192,14 @@ Json ToolCallParser::parse(std::string_view answer) const {
   return parse_answer(answer, *format_, tools_);
 }
 
+size_t ToolCallParser::size_before_calls(std::string_view answer) const {
+  if (format_->opening.empty())
+    return trimmed(answer).find_first_of("{[<") == 0 || trimmed(answer).empty() ? 0 : answer.size();
+  return std::min(
+      size_before_tag(answer, format_->opening),
+      format_->section.empty() ? answer.size() : size_before_tag(answer, format_->section));
+}
+
 // The chat so far is never rendered again: its tokens must stay as they were sampled.
 std::pair<ChatText, int64_t> ToolCallParser::render_results(const Json& results,
                                                             const Json& variables) const {

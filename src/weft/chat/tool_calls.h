@@ -17,6 +17,10 @@ class ToolCallParser {
   /// stop token.
   Json parse(std::string_view answer) const;
 
+  /// How much of an answer that is still being written is text, whatever follows. The answer is
+  /// without its reasoning.
+  size_t size_before_calls(std::string_view answer) const;
+
   /// What follows the stop token of a turn that calls tools: the `results`, which are messages, and
   /// the next generation prompt. That is the returned text from the returned byte on.
   std::pair<ChatText, int64_t> render_results(const Json& results, const Json& variables) const;

@@ -134,12 +134,7 @@ void OutputFolder::check_claim() const {
   if (lock_) lock_->check();
 }
 
-int64_t OutputFolder::free_bytes() const {
-  std::error_code unknown;
-  const fs::space_info space = fs::space(path_, unknown);
-  // Some file systems that lie over object stores have no size.
-  return unknown || space.capacity == 0 ? INT64_MAX : static_cast<int64_t>(space.available);
-}
+int64_t OutputFolder::free_bytes() const { return free_bytes_in(path_); }
 
 Path OutputFolder::move_aside(const std::vector<std::string>& names) const {
   Path aside;

@@ -147,7 +147,7 @@ void chat(Settings settings) {
     sizes.longest_wanted = model.architecture().context_length();
     return sizes;
   };
-  run_generation(Command::chat, std::move(settings), {prepare, converse});
+  run_generation(Command::chat, std::move(settings), {prepare, with_completer(converse)});
 }
 
 }  // namespace weft::cli

@@ -27,7 +27,7 @@ struct CommandInfo {
   std::string_view job;
 };
 
-constexpr std::array<CommandInfo, 9> commands{{
+constexpr std::array<CommandInfo, 10> commands{{
     {Command::train, cli::train, "train or fine-tune a model, and save it for transformers"},
     {Command::eval, cli::eval, "print a model's loss on a data set, and the scores of its answers"},
     {Command::data, cli::data,
@@ -35,8 +35,9 @@ constexpr std::array<CommandInfo, 9> commands{{
     {Command::plan, cli::plan, "show the memory and communication of a job, and whether it fits"},
     {Command::generate, cli::generate, "answer or continue a prompt, or each row of a data set"},
     {Command::chat, cli::chat, "talk to a model in the terminal"},
+    {Command::serve, cli::serve, "serve a model through the OpenAI API"},
     {Command::export_model, cli::export_model,
-     "write a Hugging Face folder from a checkpoint or another model"},
+     "write a Hugging Face folder or a GGUF file from a run or a model"},
     {Command::push, cli::push, "upload a model and its card to the Hub"},
     {Command::doctor, cli::doctor, "check the kernels, and the connections between ranks"},
 }};
@@ -123,8 +124,8 @@ void run_command(const CommandInfo& info, std::span<const std::string> arguments
       fmt::format("weft {0}: {1}\n\nusage: weft {0} {3}[FILE.yaml] [--key value]…\n"
                   "Every flag is also a key of the YAML file. Flags override the file.\n\n{2}",
                   name_of(info.command), info.job, settings_help(info.command),
-                  info.command == Command::export_model ? "SOURCE FOLDER "
-                  : info.command == Command::push       ? "FOLDER REPO "
+                  info.command == Command::export_model ? "SOURCE FOLDER|FILE.gguf "
+                  : info.command == Command::push       ? "FOLDER|FILE.gguf REPO "
                                                         : ""));
 }
 

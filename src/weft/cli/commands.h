@@ -20,9 +20,13 @@ void data(Settings settings);
 void plan(Settings settings);
 void generate(Settings settings);
 void chat(Settings settings);
+void serve(Settings settings);
 void export_model(Settings settings);
 void push(Settings settings);
 void doctor(Settings settings);
+
+/// `export` to a FILE.gguf.
+void export_gguf(Settings settings);
 
 /// `train` or `eval` with `prepare_only`.
 void prepare(Command command, Settings settings);

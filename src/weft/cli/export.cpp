@@ -1,8 +1,7 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
-#include "weft/export/final_model.h"
-#include "weft/export/merged_weights.h"
+#include "weft/export/export_source.h"
 #include "weft/export/model_card.h"
 #include "weft/job/model_record.h"
 #include "weft/job/summary.h"
@@ -16,13 +15,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A user who gives a name such as model.gguf expects that format, not a folder.
+/// A user who gives a name such as model.onnx expects that format, not a folder.
 void refuse_file_as_folder(const Path& output) {
   const std::string ending = lower_case((output / "x").parent_path().extension().string());
   if (!is_among(ending, ".gguf .ggml .onnx .safetensors .bin .pt .pth .zip .tar .gz")) return;
-  reject("weft exports a folder of safetensors, and {} names a {} file.\nName a folder{}.",
-         output.string(), ending,
-         ending == ".gguf" ? ", and convert that with llama.cpp's convert_hf_to_gguf.py" : "");
+  reject(
+      "weft exports a folder of safetensors or a GGUF file, and {} names {}.\nName a folder, or "
+      "FILE.gguf.",
+      output.string(), ending == ".gguf" ? "a folder" : "a " + ending + " file");
 }
 
 SmallFiles small_files(const Settings& settings, const ModelInput& model, DType dtype,
@@ -39,7 +39,8 @@ SmallFiles small_files(const Settings& settings, const ModelInput& model, DType 
                          : model_card(fs::weakly_canonical(fs::absolute(settings.output_dir) / "x")
                                           .parent_path()
                                           .filename(),
-                                      architecture, hub_id_of(model), run, is_adapter);
+                                      architecture, hub_id_of(model),
+                                      TrainingRecord::of(settings.model, run), is_adapter);
   return files;
 }
 
@@ -51,30 +52,18 @@ void check_export_settings(const Settings& settings, const ModelInput& model) {
     reject("the merged model would replace the adapter in {}. Choose another folder.",
            settings.output_dir);
   }
-  if (model.has_adapter() && !settings.merge) {
-    if (settings.load_in_4bit == true)
-      reject(
-          "load_in_4bit is for a model's weights, and an adapter is exported alone. Add --merge.");
-  } else if (!model.source().has_weights()) {
-    reject("{} has no weights to export. Name a model or a checkpoint.",
-           model.has_adapter() ? model.source().base_name() : settings.model);
-  }
+  if (model.has_adapter() && !settings.merge && settings.load_in_4bit == true)
+    reject("load_in_4bit is for a model's weights, and an adapter is exported alone. Add --merge.");
 }
 
-void write_weights(const MergedWeights& source, const Architecture& model,
-                   const FinalWeights& weights, WeightWriter& writer) {
+void write_weights(ExportSource& source, const Path& folder) {
   log::Activity activity("exporting");
-  FiniteCheck check;
-  const std::vector<StoredTensor> tensors = saved_tensors(model);
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    const StoredTensor& tensor = tensors[index];
-    activity.update(fmt::format("exporting tensor {}/{}", index + 1, tensors.size()));
-    for (const Box& box : row_blocks(tensor.shape)) {
-      const Tensor rows = source.read(tensor, box.front());
-      weights.round(index, {.stored = tensor, .box = box, .value = rows});
-      check(tensor, rows);
-      writer.write(rows);
-    }
+  WeightWriter writer = source.final_weights().writer(folder, source.final_weights().tensors());
+  const std::vector<StoredTensor> tensors = saved_tensors(source.architecture());
+  for (size_t number = 1; const StoredTensor& tensor : tensors) {
+    activity.update(fmt::format("exporting tensor {}/{}", number++, tensors.size()));
+    for (const Box& box : row_blocks(tensor.shape))
+      writer.write(source.read_rounded(tensor, box.front()));
   }
   writer.finish();
 }
@@ -82,6 +71,7 @@ void write_weights(const MergedWeights& source, const Architecture& model,
 }  // namespace
 
 void export_model(Settings settings) {
+  if (is_gguf_name(settings.output_dir)) return export_gguf(std::move(settings));
   refuse_file_as_folder(settings.output_dir);
   settings.model = newest_weights_in(settings.model);
   announce(Command::export_model, settings);
@@ -98,36 +88,18 @@ void export_model(Settings settings) {
   const ModelInput model(settings, Command::export_model);
   summarize_model(model);
   check_export_settings(settings, model);
-  if (!settings.merge)
-    settings.load_in_4bit = settings.load_in_4bit == true || model.adapter_base().is_nf4;
-  resolve_load_in_4bit(settings, model);
-  const MergedWeights source(model, settings);
-  Architecture architecture = model.architecture();
-  if (settings.merge) architecture.adapter = {};
-  if (run) {
-    settings.seed = settings_from_json(run->settings).seed;
-    summarize("", fmt::format("after step {} of {}", format_count(run->step_of_weights()),
-                              format_count(run->schedule.total_steps)));
-  }
-  const bool is_checkpoint = CheckpointEntry{settings.model}.is_ours() && !model.has_adapter();
-  Mapping types = is_checkpoint ? run->model.types : types_to_save(architecture, source.base());
-  if (run && !is_checkpoint) note_fine_tuning(types, run->model.types);
-  const FinalWeights weights(architecture, source.base(), types, settings,
-                             model.adapter_base().checksum);
+  ExportSource source(model, settings, run);
+  const FinalWeights& weights = source.final_weights();
   const SmallFiles files = small_files(settings, model, weights.dtype(), run);
   summarize("output", fmt::format("{}, {} in {}", settings.output_dir,
                                   format_bytes(weights.bytes()), float_type_name(weights.dtype())));
   output.claim();
-  if (output.free_bytes() < weights.bytes()) {
-    reject("the export will take {}, and {} has {} free. Make room, or choose another folder.",
-           format_bytes(weights.bytes()), settings.output_dir, format_bytes(output.free_bytes()));
-  }
+  check_room_for_export(weights.bytes(), output.path());
   const StagedFolder staged(output.path() / "model");
-  WeightWriter writer = weights.writer(staged.path(), weights.tensors());
-  write_weights(source, architecture, weights, writer);
+  write_weights(source, staged.path());
   write_small_files(files, staged.path());
   output.publish(staged, settings.overwrite_output_dir);
-  log::info("Done. The {} is in {}", architecture.adapter.exists() ? "adapter" : "model",
+  log::info("Done. The {} is in {}", source.architecture().adapter.exists() ? "adapter" : "model",
             settings.output_dir);
 }
 

@@ -33,7 +33,7 @@ void answer_prompt(const Settings& settings) {
               format_duration(stopwatch.seconds()),
               cut != samples.end() ? "; " + describe_limit(*cut, job) : "");
   };
-  run_generation(Command::generate, settings, {prepare, run});
+  run_generation(Command::generate, settings, {prepare, with_completer(run)});
 }
 
 std::string line_for(const Completion& sample, const Json& columns, bool has_tokenizer) {
@@ -75,7 +75,7 @@ void answer_rows(const Settings& settings) {
               format_count(std::llround(completer.tokens() / seconds)),
               cut > 0 ? fmt::format("; {} reached the token limit", format_count(cut)) : "");
   };
-  run_generation(Command::generate, settings, {prepare, run});
+  run_generation(Command::generate, settings, {prepare, with_completer(run)});
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ void run_generation(Command command, Settings settings, const Generating& genera
     Job job{command, settings, model.files()};
     const GenerationSizes sizes = generating.prepare(job, model);
     if (!settings.answers_one_user(command)) {
-      summarize("sampling", describe_sampling(settings));
+      if (command != Command::serve) summarize("sampling", describe_sampling(settings));
       summarize_mesh(job, model.architecture(), setup);
     }
     fit_generation(setup, job, model, sizes);
@@ -24,12 +24,19 @@ void run_generation(Command command, Settings settings, const Generating& genera
     if (!setup.process_group().is_first()) return follow(setup, job);
 
     const auto decoder = load_decoder(job, setup.make_mesh(settings), setup.backend());
-    Completer completer(*decoder, job.budget.execution.engine, job.settings, model,
-                        sampling_key(settings));
-    generating.run(completer, job, model);
-    completer.finish();
+    generating.run(*decoder, job, model);
     return Ending::finished;
   });
+}
+
+decltype(Generating::run) with_completer(
+    std::function<void(Completer&, const Job&, const ModelInput&)> run) {
+  return [run = std::move(run)](Decoder& decoder, const Job& job, const ModelInput& model) {
+    Completer completer(decoder, job.budget.execution.engine, job.settings, model,
+                        sampling_key(job.settings.seed));
+    run(completer, job, model);
+    completer.finish();
+  };
 }
 
 std::string describe_limit(const Completion& sample, const Job& job) {

@@ -5,6 +5,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/base/signals.h"
 #include "weft/cli/commands.h"
 #include "weft/job/data_summary.h"
 #include "weft/job/frozen_models.h"
@@ -70,7 +71,9 @@ void worker() {
 }
 
 ModelInput open_model(const JobSetup& setup, Settings& settings, Command command) {
-  settings.chat_template_time = setup.from_first("time", resolve_template_time(settings));
+  // A server outlives the day, and only rank 0 renders its chats.
+  if (command != Command::serve)
+    settings.chat_template_time = setup.from_first("time", resolve_template_time(settings));
   ModelInput model(settings, command);
   resolve_load_in_4bit(settings, model);
   avoid_unsafe_dtype(settings, model);
@@ -230,7 +233,8 @@ Ending follow(const JobSetup& setup, const Job& job) {
                              : run_training(setup, job, start, nullptr, nullptr, {}).ending;
   }
   const Mesh mesh = setup.make_mesh(job.settings);
-  if (job.command == Command::chat) std::signal(SIGINT, SIG_IGN);  // Ctrl-C ends only an answer.
+  if (job.command == Command::chat) std::signal(SIGINT, SIG_IGN);     // Ctrl-C ends only an answer.
+  if (job.command == Command::serve) note_stop_signals(Reply::none);  // Rank 0 ends the job.
   try {
     if (only_generates(job.command)) {
       follow_engine(*load_decoder(job, mesh, setup.backend()));

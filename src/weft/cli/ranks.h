@@ -5,7 +5,8 @@
 #include "weft/train/loop.h"
 #include "weft/train/method.h"
 
-// The setup stages that `train`, `eval`, `generate` and `chat` share, on any number of ranks.
+// The setup stages that `train`, `eval`, `generate`, `chat` and `serve` share, on any number of
+// ranks.
 
 namespace weft::cli {
 
@@ -29,7 +30,7 @@ void check_job(const JobSetup& setup, const Job& job, const ModelInput& model);
 void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Method& method,
              bool computes = true);
 
-/// `fit_job` for `generate` and `chat`.
+/// `fit_job` for the commands that only generate.
 void fit_generation(const JobSetup& setup, Job& job, const ModelInput& model,
                     const GenerationSizes& sizes);
 

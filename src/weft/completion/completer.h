@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/completion/completion_text.h"
+#include "weft/completion/sampling.h"
 #include "weft/completion/tool_runner.h"
 #include "weft/data/prompt_file.h"
 #include "weft/generate/mesh_engine.h"
@@ -103,16 +104,5 @@ class Completer {
   int64_t tokens_ = 0;
   std::string unshown_;  ///< the new text of the first open prompt's first sample
 };
-
-/// The random numbers of `weft generate` and of evaluations.
-inline RandomKey sampling_key(const Settings& settings) {
-  return RandomKey(settings.seed).fold("sample");
-}
-
-/// Throws an InputError for sampling settings that the model cannot follow.
-void check_sampling(const GenerationSettings& settings, const ModelInput& model);
-
-/// Such as "8 samples each at temperature 1, top_p 0.9; at most 256 new tokens".
-std::string describe_sampling(const GenerationSettings& settings);
 
 }  // namespace weft

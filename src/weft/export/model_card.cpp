@@ -1,11 +1,14 @@
 #include "weft/export/model_card.h"
 
+#include <fstream>
+
 #include <fmt/ranges.h>
 
 #include "weft/base/format.h"
 #include "weft/job/model_input.h"
 #include "weft/model/layers/moe.h"
 #include "weft/model/weight_table.h"
+#include "weft/weights/file_names.h"
 
 namespace weft {
 namespace {
@@ -82,7 +85,23 @@ std::string how_to_load_wrapped(const std::string& title, bool is_adapter, bool 
       is_nf4 ? ", quantization_config=nf4" : "");
 }
 
-std::string describe_training(const RunState& run) {
+std::string describe_scores(const Json& scores) {
+  if (scores.empty()) return "";
+  std::string text =
+      "\n## Scores\n\nAt the step of these weights. Those that start with eval_ are on the "
+      "evaluation data, "
+      "and the others on that step's batch.\n\n| metric | value |\n|---|---|\n";
+  for (const auto& [name, value] : scores.items()) {
+    text += fmt::format(
+        "| {} | {} |\n", as_markdown_text(name),
+        value.is_number_float() ? fmt::format("{:.4g}", value.get<double>()) : value.dump());
+  }
+  return text;
+}
+
+std::string describe_training(const std::optional<TrainingRecord>& training) {
+  if (!training) return "";
+  const RunState& run = training->run;
   Names files;
   for (const Path file : settings_from_json(run.settings).dataset)
     files.push_back(as_markdown_text((file / "x").parent_path().filename().string()));
@@ -96,7 +115,8 @@ std::string describe_training(const RunState& run) {
     text += fmt::format("| objective | {} |\n",
                         settings_from_json(run.settings).method(*run.has_pairs));
   }
-  for (const char* key : {"beta", "simpo_gamma", "lmbda", "num_generations", "temperature"}) {
+  for (const char* key : {"beta", "simpo_gamma", "lmbda", "num_generations", "temperature",
+                          "lora_rank", "lora_alpha", "load_in_4bit"}) {
     if (const Json value = run.settings.value(key, Json()); !value.is_null())
       text += fmt::format("| {} | {} |\n", key, as_shown(value));
   }
@@ -104,7 +124,22 @@ std::string describe_training(const RunState& run) {
                           "max_grad_norm", "max_length", "dtype", "seed"}) {
     text += fmt::format("| {} | {} |\n", key, as_shown(run.settings.value(key, Json())));
   }
-  return text;
+  return text + describe_scores(training->scores);
+}
+
+/// The front matter, the title and the first sentence.
+std::string start_of_card(const std::string& title, const char* library, std::string_view what,
+                          const Architecture& model, std::string base,
+                          const std::optional<TrainingRecord>& training) {
+  if (training && !training->run.model.commit.empty())
+    base = settings_from_json(training->run.settings).model;
+  std::string card = fmt::format("---\nlibrary_name: {}\npipeline_tag: {}\n", library,
+                                 model.is_classifier() ? "text-classification" : "text-generation");
+  if (!base.empty()) card += fmt::format("base_model: {}\n", Json(base).dump());
+  return card + fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {}{} model of {}{}.\n",
+                            as_markdown_text(title), what, model.family,
+                            counted(WeightTable(model).parameter_count(), "parameter"),
+                            base.empty() ? "" : ", from " + base);
 }
 
 }  // namespace
@@ -114,20 +149,39 @@ std::string hub_id_of(const ModelInput& model) {
   return source.commit().empty() || source.is_easy() ? "" : source.base_name();
 }
 
+std::optional<TrainingRecord> TrainingRecord::of(const Path& folder,
+                                                 const std::optional<RunState>& run) {
+  if (!run) return std::nullopt;
+  TrainingRecord record{*run};
+  std::ifstream lines(folder / metrics_file);
+  for (std::string text; std::getline(lines, text);) {
+    const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!line.is_object() || line.value("step", Json()) != run->step_of_weights()) continue;
+    for (const auto& [name, value] : line.items()) {
+      if (value.is_number() && (name.starts_with("eval_") || name == "loss" || name == "reward"))
+        record.scores[name] = value;
+    }
+  }
+  return record;
+}
+
+std::string gguf_card(const std::string& file_name, std::string_view quantization,
+                      const Architecture& model, const std::string& hub_id,
+                      const std::optional<TrainingRecord>& training) {
+  return start_of_card(Path(file_name).stem(), "gguf",
+                       fmt::format("GGUF file, in {}, of a ", quantization), model, hub_id,
+                       training) +
+         fmt::format("\n```sh\nllama-server -m {}\n```\n", shell_word(file_name)) +
+         describe_training(training);
+}
+
 std::string model_card(const std::string& title, const Architecture& model,
-                       const std::string& hub_id, const std::optional<RunState>& run,
+                       const std::string& hub_id, const std::optional<TrainingRecord>& training,
                        bool is_adapter) {
-  std::string base = hub_id;
-  if (run && !run->model.commit.empty()) base = settings_from_json(run->settings).model;
-  const char* library = is_adapter ? "peft" : "transformers";
-  std::string card = fmt::format("---\nlibrary_name: {}\npipeline_tag: {}\n", library,
-                                 model.is_classifier() ? "text-classification" : "text-generation");
-  if (!base.empty()) card += fmt::format("base_model: {}\n", Json(base).dump());
-  card += fmt::format("tags:\n- weft\n---\n\n# {}\n\nA {}{} model of {}{}.\n",
-                      as_markdown_text(title), is_adapter ? "LoRA adapter for a " : "",
-                      model.family, counted(WeightTable(model).parameter_count(), "parameter"),
-                      base.empty() ? "" : ", from " + base);
-  const bool is_nf4 = run && settings_from_json(run->settings).load_in_4bit == true;
+  std::string card =
+      start_of_card(title, is_adapter ? "peft" : "transformers",
+                    is_adapter ? "LoRA adapter for a " : "", model, hub_id, training);
+  const bool is_nf4 = training && settings_from_json(training->run.settings).load_in_4bit == true;
   // transformers quantizes other tensors of an MoE than weft, and no model a second time.
   const bool has_own_nf4 = model.quantization.method == Quantization::Method::nf4;
   const bool needs_nf4 = is_nf4 && !has_own_nf4;
@@ -138,7 +192,7 @@ std::string model_card(const std::string& title, const Architecture& model,
         "\nIt was trained over NF4 weights that transformers cannot reproduce. Merge it, and load "
         "the result:\n\n```sh\nweft export {} merged --merge\n```\n",
         shell_word(title));
-    return run ? card + describe_training(*run) : card;
+    return card + describe_training(training);
   }
   card += fmt::format(
       "\n```python\n{}```\n",
@@ -146,7 +200,7 @@ std::string model_card(const std::string& title, const Architecture& model,
           ? how_to_load_classifier(title, model, is_adapter, needs_nf4)
           : (model.is_wrapped ? how_to_load_wrapped : how_to_load)(title, is_adapter, needs_nf4));
   if (is_adapter) card += "\nIt needs PEFT 0.22 or later.\n";
-  return run ? card + describe_training(*run) : card;
+  return card + describe_training(training);
 }
 
 }  // namespace weft

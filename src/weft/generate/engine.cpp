@@ -63,12 +63,15 @@ void Engine::add(Request request) {
 
 void Engine::cancel(int64_t request, int64_t sample) {
   const auto remove_from = [&](auto& sequences) {
-    const auto found = std::ranges::find_if(sequences, [&](const Sequence& each) {
-      return each.request->id == request && each.sample == sample && each.copies == 1;
-    });
-    if (found == sequences.end()) return;
-    retire(*found);
-    sequences.erase(found);
+    for (auto each = sequences.begin(); each != sequences.end();) {
+      const bool is_meant = sample == all_samples || (each->sample == sample && each->copies == 1);
+      if (each->request->id != request || !is_meant) {
+        ++each;
+        continue;
+      }
+      if (each->is_admitted()) retire(*each);
+      each = sequences.erase(each);
+    }
   };
   remove_from(running_);
   remove_from(waiting_);
@@ -76,10 +79,11 @@ void Engine::cancel(int64_t request, int64_t sample) {
 
 std::vector<NewToken> Engine::step() {
   const c10::InferenceMode without_autograd;
-  prefill();
+  std::vector<NewToken> news = prefill();
   start_samples();
   reserve_next_tokens();
-  return running_.empty() ? std::vector<NewToken>() : decode();
+  if (!running_.empty()) decode(news);
+  return news;
 }
 
 int64_t Engine::growth(const Sequence& sequence) {
@@ -108,7 +112,7 @@ CacheEntry Engine::longest_cached_prefix(const Sequence& sequence) {
   const auto consider = [&](const Sequence& other) {
     const int64_t usable =
         std::min({other.cache.length, other.prefill_length - 1, sequence.prefill_length - 1});
-    if (!shares_prefixes_ || usable <= most) return;
+    if (!shares_prefixes_ || sequence.has_prompt_to_score() || usable <= most) return;
     const std::span own = std::span(sequence.tokens).first(usable);
     const int64_t same = std::ranges::mismatch(own, other.tokens).in1 - own.begin();
     if (same / cut_tokens_ * cut_tokens_ <= most) return;
@@ -135,8 +139,9 @@ bool Engine::admit(Sequence& sequence, int64_t promised_pages) {
 
 // A pass writes all its keys before it reads any, so a prompt may share a prefix with one before it
 // in the same pass.
-void Engine::prefill() {
+std::vector<NewToken> Engine::prefill() {
   std::vector<Chunk> chunks;
+  std::vector<Sequence*> owners;
   int64_t places = limits_.sequences - std::ssize(running_);
   int64_t promised_pages = 0;
   int64_t tokens_left = limits_.prefill_tokens;
@@ -151,6 +156,7 @@ void Engine::prefill() {
       if (keys_left < 0 && !chunks.empty()) break;
       chunks.push_back({std::span(sequence.tokens).subspan(first, taken), first,
                         sequence.prefill_length, &sequence.cache});
+      owners.push_back(&sequence);
       sequence.cache.length += taken;
       tokens_left -= taken;
     }
@@ -158,7 +164,35 @@ void Engine::prefill() {
     promised_pages += std::min(sequence.copies, places) * (growth(sequence) + 1);
     places -= sequence.copies;
   }
-  if (!chunks.empty()) runner_.prefill(chunks);
+  std::vector<NewToken> news;
+  if (chunks.empty()) return news;
+  const Tensor residual = runner_.prefill(chunks);
+  for (int64_t index = 0, start = 0; index < std::ssize(chunks); ++index) {
+    const int64_t length = std::ssize(chunks[index].tokens);
+    if (owners[index]->has_prompt_to_score())
+      score_prompt(*owners[index], residual.narrow(1, start, length), news);
+    start += length;
+  }
+  return news;
+}
+
+// The memory plan has room for the logits of `limits_.sequences` tokens.
+void Engine::score_prompt(Sequence& sequence, const Tensor& residual,
+                          std::vector<NewToken>& news) const {
+  const Request& request = *sequence.request;
+  const int64_t first_predicted = sequence.cache.length - residual.size(1) + 1;
+  while (sequence.scored <= sequence.cache.length) {
+    const Range own{sequence.scored,
+                    std::min(sequence.scored + limits_.sequences, sequence.cache.length + 1)};
+    const std::span tokens = std::span(request.prompt).subspan(own.begin, own.size());
+    for (ModelLogProbs& scores :
+         score_tokens(runner_.logits(residual, own.shifted(-first_predicted)), tokens,
+                      request.top_log_probs, usable_tokens_))
+      news.push_back({.request = request.id,
+                      .sample = in_prompt,
+                      .token = request.prompt[sequence.scored++],
+                      .scores = std::move(scores)});
+  }
 }
 
 void Engine::start_samples() {
@@ -173,7 +207,7 @@ void Engine::start_samples() {
     }
     while (cache_.free_pages() == 0 && evict_waiting(1)) continue;
     running_.push_back({first.request, first.sample++, 1, first.tokens, first.prefill_length,
-                        cache_.fork(first.cache)});
+                        cache_.fork(first.cache), first.scored});
     --first.copies;
   }
 }
@@ -211,7 +245,7 @@ void Engine::retire(Sequence& sequence) {
   cache_.release(sequence.cache);
 }
 
-std::vector<NewToken> Engine::decode() {
+void Engine::decode(std::vector<NewToken>& news) {
   std::vector<Chunk> chunks;
   std::vector<Draw> draws;
   for (const Sequence& sequence : running_) {
@@ -220,7 +254,9 @@ std::vector<NewToken> Engine::decode() {
         {std::span(sequence.tokens).subspan(position, 1), position, position + 1, &sequence.cache});
     draws.push_back({sequence.request.get(), sequence.sample, sequence.tokens});
   }
-  const SampledTokens drawn = draw_tokens(decoder_, runner_.decode(chunks), draws, usable_tokens_);
+  const Tensor logits = runner_.decode(chunks);
+  const SampledTokens drawn = draw_tokens(decoder_, logits, draws, usable_tokens_);
+  std::vector<ModelLogProbs> scores = score_draws(logits, draws, drawn.tokens, usable_tokens_);
 
   const Architecture& model = decoder_.architecture();
   const int64_t reread_after =
@@ -228,8 +264,8 @@ std::vector<NewToken> Engine::decode() {
   const auto* tokens = drawn.tokens.const_data_ptr<int64_t>();
   const auto* log_probs = drawn.log_probs.const_data_ptr<float>();
   const auto* entropies = drawn.entropies.const_data_ptr<float>();
-  std::vector<NewToken> news;
-  for (Sequence& sequence : std::exchange(running_, {})) {
+  for (auto next_scores = scores.begin(); Sequence& sequence : std::exchange(running_, {})) {
+    ModelLogProbs& own_scores = *next_scores++;
     const auto token = static_cast<int32_t>(*tokens++);
     const float log_prob = *log_probs++;
     const float entropy = *entropies++;
@@ -238,7 +274,8 @@ std::vector<NewToken> Engine::decode() {
         fail("the model's output is not finite, so its weights are damaged.");
       sequence.tokens.push_back(token);
       const Finish finish = finish_of(*sequence.request, sequence.tokens);
-      news.push_back({sequence.request->id, sequence.sample, token, log_prob, finish, entropy});
+      news.push_back({sequence.request->id, sequence.sample, token, log_prob, finish, entropy,
+                      std::move(own_scores)});
       if (finish != Finish::none) {
         retire(sequence);
         continue;
@@ -251,7 +288,6 @@ std::vector<NewToken> Engine::decode() {
       running_.push_back(std::move(sequence));
     }
   }
-  return news;
 }
 
 }  // namespace weft

@@ -18,7 +18,7 @@ class Engine {
   /// The prompt must be shorter than `EngineLimits::longest`.
   void add(Request request);
 
-  /// Ends a sample that has started, or else is the only one left of its request.
+  /// Ends `all_samples`, or one that has started or else is the only one left of its request.
   void cancel(int64_t request, int64_t sample);
 
   bool is_idle() const { return waiting_.empty() && running_.empty(); }
@@ -36,17 +36,23 @@ class Engine {
     /// are known, so a sequence that lost its cache is computed again exactly as before.
     int64_t prefill_length = 0;
     CacheEntry cache;
+    int64_t scored = 1;  ///< with `scores_prompt`: the next token of the prompt to report
 
+    bool has_prompt_to_score() const {
+      return request->scores_prompt && scored < std::ssize(request->prompt);
+    }
     bool is_admitted() const { return cache.state > 0; }
     int64_t left_to_prefill() const { return prefill_length - 1 - cache.length; }
   };
 
-  void prefill();
+  std::vector<NewToken> prefill();
+  /// `residual` is that of the chunk's tokens.
+  void score_prompt(Sequence& sequence, const Tensor& residual, std::vector<NewToken>& news) const;
   bool admit(Sequence& sequence, int64_t promised_pages);
   CacheEntry longest_cached_prefix(const Sequence& sequence);
   void start_samples();
   void reserve_next_tokens();
-  std::vector<NewToken> decode();
+  void decode(std::vector<NewToken>& news);
   void retire(Sequence& sequence);
   void requeue(Sequence sequence);
 

@@ -9,8 +9,11 @@ namespace weft {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SamplingCuts, temperature, top_k, top_p, min_p)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, id, prompt, samples, max_new_tokens, stop_tokens, cuts,
-                                   repetition_penalty, random_key)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NewToken, request, sample, token, log_prob, finish, entropy)
+                                   repetition_penalty, presence_penalty, frequency_penalty,
+                                   logit_bias, top_log_probs, scores_prompt, random_key)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelLogProbs, log_prob, likeliest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NewToken, request, sample, token, log_prob, finish, entropy,
+                                   scores)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EngineLimits, sequences, prefill_tokens, longest, pages)
 
 namespace {
@@ -58,6 +61,15 @@ void MeshEngine::cancel(int64_t request, int64_t sample) {
   if (const auto found = open_.find({request, sample}); found != open_.end())
     orders_[found->second]["cancel"].push_back({request, sample});
   close(request, sample);
+}
+
+void MeshEngine::cancel(int64_t request) {
+  const auto first = open_.lower_bound({request, 0});
+  const auto end = open_.lower_bound({request + 1, 0});
+  if (first == end) return;
+  orders_[first->second]["cancel"].push_back({request, all_samples});
+  load_[first->second] -= std::distance(first, end);
+  open_.erase(first, end);
 }
 
 void MeshEngine::close(int64_t request, int64_t sample) {

@@ -13,6 +13,9 @@ class MeshEngine {
 
   const EngineLimits& limits() const { return limits_; }
 
+  /// The samples that all copies of the model can decode at once.
+  int64_t places() const { return limits_.sequences * std::ssize(load_); }
+
   /// Whether another request would start soon. Adding only then bounds the memory for waiting ones.
   bool has_room() const;
   bool is_idle() const { return open_.empty(); }
@@ -20,6 +23,8 @@ class MeshEngine {
   void add(const Request& request);
   /// As in `Engine`. The last `step` may have given more of the sample's tokens already.
   void cancel(int64_t request, int64_t sample);
+  /// Ends all its samples.
+  void cancel(int64_t request);
 
   /// The tokens of the next few decoding passes; each sample's are in order.
   std::vector<NewToken> step();

@@ -83,7 +83,7 @@ Tensor ModelRunner::run_blocks(Batch batch, std::vector<RopeCosSin> rope,
   return residual.sum();
 }
 
-void ModelRunner::prefill(std::span<const Chunk> chunks) const {
+Tensor ModelRunner::prefill(std::span<const Chunk> chunks) const {
   const at::Device device = decoder_.device();
   const auto uploaded = [&](const std::vector<int64_t>& values) {
     return upload(at::tensor(values), device);
@@ -109,7 +109,12 @@ void ModelRunner::prefill(std::span<const Chunk> chunks) const {
   slots.sequences = uploaded(states);
   slots.all_tokens = uploaded(all.slots);
   slots.all_places = all.places(device);
-  run_blocks(batch, decoder_.rope_for(batch), slots);
+  return run_blocks(batch, decoder_.rope_for(batch), slots);
+}
+
+Tensor ModelRunner::logits(const Tensor& residual, Range tokens) const {
+  return decoder_.logits(decoder_.final_hidden(residual.narrow(1, tokens.begin, tokens.size()), {}),
+                         head_);
 }
 
 Tensors ModelRunner::decode_inputs(std::span<const Chunk> chunks, DecodeShape shape) const {

@@ -19,8 +19,11 @@ class ModelRunner {
  public:
   ModelRunner(Decoder& decoder, const PagedCache& cache);
 
-  /// Adds the chunks to the cache.
-  void prefill(std::span<const Chunk> chunks) const;
+  /// Adds the chunks to the cache, and returns the residual stream of all their tokens.
+  Tensor prefill(std::span<const Chunk> chunks) const;
+
+  /// The float32 logits that follow some tokens of that residual stream.
+  Tensor logits(const Tensor& residual, Range tokens) const;
 
   /// Adds one token of each sequence, and returns the float32 logits of the tokens that follow.
   Tensor decode(std::span<const Chunk> chunks);

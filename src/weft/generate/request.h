@@ -18,11 +18,29 @@ struct Request {
   std::vector<int32_t> stop_tokens;
   SamplingCuts cuts;
   float repetition_penalty = 1;
+  /// Subtracted from the logit of each token that the sample has: once, and once for each time.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::vector<std::pair<int32_t, float>> logit_bias;
+  /// Unless it is negative, each `NewToken` has `scores`, with this many of the likeliest tokens.
+  int64_t top_log_probs = -1;
+  /// Whether the prompt's tokens after its first are reported too, with their `scores`.
+  bool scores_prompt = false;
   /// A token's random numbers depend on this, the sample's number and the token's place.
   uint64_t random_key = 0;
 };
 
 enum class Finish { none, stop, length };
+
+/// The model's own log-probabilities: at temperature 1, and before any penalty or cut.
+struct ModelLogProbs {
+  float log_prob = 0;
+  std::vector<std::pair<int32_t, float>> likeliest;
+};
+
+/// In place of a sample's number: a token of the prompt, and all samples of a request.
+inline constexpr int64_t in_prompt = -1;
+inline constexpr int64_t all_samples = -2;
 
 /// The next token of one sample.
 struct NewToken {
@@ -32,6 +50,7 @@ struct NewToken {
   float log_prob;  ///< see `SampledTokens`
   Finish finish;
   float entropy;
+  ModelLogProbs scores;
 };
 
 /// The sizes that the memory plan allows one rank's engine. They change speed, never the result.

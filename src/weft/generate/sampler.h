@@ -19,4 +19,12 @@ struct Draw {
 SampledTokens draw_tokens(const Decoder& decoder, const Tensor& logits, std::span<const Draw> draws,
                           int64_t usable);
 
+/// The scores of one token for each row of `logits`, with `top` of the likeliest below `usable`.
+std::vector<ModelLogProbs> score_tokens(const Tensor& logits, std::span<const int32_t> tokens,
+                                        int64_t top, int64_t usable);
+
+/// The same for the tokens that were drawn. Those of a request that does not ask stay empty.
+std::vector<ModelLogProbs> score_draws(const Tensor& logits, std::span<const Draw> draws,
+                                       const Tensor& tokens, int64_t usable);
+
 }  // namespace weft

@@ -61,7 +61,7 @@ void settle_distillation(Settings& settings, const Examples& rows) {
 }  // namespace
 
 void choose_objective(Settings& settings, const ModelInput& model, Command command) {
-  if (settings.answers_one_user(command)) return;
+  if (settings.answers_one_user(command) || command == Command::serve) return;
   const Architecture& shape = model.architecture();
   if (settings.objective == "auto" && shape.is_classifier()) {
     settings.objective = "reward";

@@ -17,6 +17,8 @@ struct Rotary {
   int64_t unscaled_positions = 0;  ///< the context length before scaling
   std::vector<float> frequencies;
   double amplitude = 1;  ///< multiplies cos and sin
+  /// For YaRN: the indices of the frequencies at which scaling starts, and at which it is complete.
+  std::pair<double, double> yarn_ramp;
 
   /// An example longer than this uses `long_frequencies` or, if that is empty, a theta that grows
   /// with its length.

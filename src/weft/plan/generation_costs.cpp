@@ -67,8 +67,9 @@ double GenerationCosts::buffer_bytes(const EngineLimits& limits) const {
   }
   const double decoding =
       of_pass(sequences) + attention + (is_gpu ? 3 * layer_sequence_bytes_ * sequences : 0);
-  const bool copies_logits =
-      tp > 1 || work_.model.logit_soft_cap || work_.settings.repetition_penalty != 1;
+  const bool copies_logits = tp > 1 || work_.model.logit_soft_cap ||
+                             work_.settings.repetition_penalty != 1 ||
+                             work_.command == Command::serve;
   const double logits =
       4.0 * work_.model.vocabulary * (sequences * (copies_logits ? 3 : 1) + work_.device.threads);
   // CUDA graphs keep their memory apart from the other passes'.

@@ -83,7 +83,7 @@ std::optional<TaskScores> TaskEnvironment::evaluate(const TaskEnvironment* task,
     return follow_task(decoder).is_null() ? std::nullopt : std::optional(TaskScores());
   const Settings& settings = task->job_.settings;
   std::optional<TaskScores> scores;
-  task->generate(decoder, for_evaluation(settings), sampling_key(settings),
+  task->generate(decoder, for_evaluation(settings), sampling_key(settings.seed),
                  [&](Completer& completer) {
                    scores = task->score(completer);
                    return scores ? Json(true) : Json();

@@ -495,6 +495,10 @@ WEFT_SETTING(Choice<"auto float32 bfloat16 float16">, save_dtype, "auto", .comma
 WEFT_SETTING(bool, merge, false, .commands = in_export,
   .common_in = in_export,
   .help = "Merge a LoRA adapter into its base model, and export the full model.")
+WEFT_SETTING(Choice<"f32 f16 bf16 q8_0 q6_k q5_k_m q4_k_m q4_0">, quantization, "bf16",
+  .commands = in_export, .common_in = in_export,
+  .spellings = {{"f32", "float32 fp32"}, {"f16", "float16 fp16"}, {"bf16", "bfloat16"}},
+  .help = "For an export to FILE.gguf: the format of its weights, as in llama-quantize.")
 WEFT_SETTING(ByteSize, max_shard_size, ByteSize{5'000'000'000}, .commands = saving,
   .shown_default = "5GB",
   .help = "The maximum size of a weights file. A single larger tensor is not split.")
@@ -629,7 +633,8 @@ WEFT_SETTING(std::optional<bool>, apply_chat_template, {}, .commands = with_rows
           "the model has a chat template, but false for a `prompt` column, as in training.")
 WEFT_SETTING(std::optional<int64_t>, max_new_tokens, {}, .commands = with_model,
   .common_in = generating, .affects_samples = true, .minimum = 1, .maximum = 1e9,
-  .aliases = {"max_completion_length"}, .shown_default = "256; in GRPO and distillation 512",
+  .aliases = {"max_completion_length"}, .shown_default = "256; in GRPO and distillation 512; "
+    "in `serve` no limit for a chat, and 16 for a completion",
   .help = "The maximum number of tokens to generate for each sample.")
 WEFT_SETTING(std::optional<int64_t>, num_generations, {}, .commands = with_loss | in_generate,
   .common_in = in_generate, .affects_samples = true, .minimum = 1, .maximum = 1e5,
@@ -641,8 +646,8 @@ WEFT_SETTING(std::optional<int64_t>, num_generations_eval, {}, .commands = with_
   .help = "The number of samples for each prompt of an evaluation.")
 WEFT_SETTING(std::optional<double>, temperature, {}, .commands = with_model,
   .common_in = generating, .affects_samples = true, .minimum = 0, .maximum = 1e6,
-  .shown_default = "0; 1 with `top_p`, `top_k`, `min_p` or several samples, and in GRPO and "
-                   "distillation",
+  .shown_default = "0; 1 with `top_p`, `top_k`, `min_p` or several samples, and in GRPO, "
+                   "distillation and `serve`",
   .help = "The sampling temperature. 0: greedy decoding.")
 WEFT_SETTING(int64_t, top_k, 0, .commands = with_model, .affects_samples = true,
   .minimum = 0, .maximum = 1e9,
@@ -664,7 +669,8 @@ WEFT_SETTING(Names, stop, {}, .commands = with_model, .affects_samples = true,
   .is_literal = true,
   .help = "Stop strings: a sample's text ends before the first that appears. On the command line, "
           "`\\n` is a newline.")
-WEFT_SETTING(std::optional<int64_t>, max_num_seqs, {}, .commands = with_loss | in_generate,
+WEFT_SETTING(std::optional<int64_t>, max_num_seqs, {},
+  .commands = with_loss | in_generate | in_serve,
   .minimum = 1, .maximum = 1e5, .shown_default = "auto",
   .help = "The most sequences that one process generates at once. auto: 64 (256 on a GPU), or "
           "fewer to fit `memory_limit`.")
@@ -678,6 +684,27 @@ WEFT_SETTING(std::optional<int64_t>, max_tool_calling_iterations, {},
 WEFT_SETTING(Duration, tool_timeout, Duration{300}, .commands = with_loss | in_generate,
   .minimum = 0.01, .maximum = 1e7, .shown_default = "5min",
   .help = "A tool call that takes longer gives the model an error as its result.")
+WEFT_END_GROUP
+
+WEFT_GROUP(ServerSettings)
+WEFT_SETTING(std::string, host, "127.0.0.1", .commands = in_serve, .common_in = in_serve,
+  .is_per_host = true,
+  .help = "The address to listen on. Any but a loopback address needs `api_key`.")
+WEFT_SETTING(int64_t, port, 8000, .commands = in_serve, .common_in = in_serve,
+  .is_per_host = true, .minimum = 0, .maximum = 65535,
+  .help = "The port to listen on. 0: any free port.")
+WEFT_SETTING(std::string, api_key, "", .commands = in_serve, .common_in = in_serve,
+  .is_per_host = true, .shown_default = "$WEFT_API_KEY",
+  .help = "The key that clients must send. Prefer the variable: other users can see a flag.")
+WEFT_SETTING(std::string, served_model_name, "", .commands = in_serve, .common_in = in_serve,
+  .shown_default = "`model`",
+  .help = "The name by which requests ask for the model.")
+WEFT_SETTING(std::optional<int64_t>, max_model_len, {}, .commands = in_serve,
+  .minimum = 2, .maximum = 1e9, .shown_default = "the model's context length, or what fits",
+  .help = "The most tokens of a prompt and its answer together.")
+WEFT_SETTING(int64_t, max_queued_requests, 256, .commands = in_serve,
+  .minimum = 0, .maximum = 1e4,
+  .help = "The most requests that may wait for a place in the batch. Others get status 429.")
 WEFT_END_GROUP
 
 WEFT_GROUP(RewardSettings)

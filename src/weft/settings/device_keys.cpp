@@ -57,7 +57,7 @@ void spread_over_numa_nodes(Reading& reading, Command command) {
         "this host has {0} NUMA nodes, and --nproc {0} would be faster. It is not the default "
         "here, because {1} counts for each process.",
         count, all.memory_limit ? "memory_limit" : "per_device_train_batch_size"));
-  } else if (command == Command::eval || command == Command::generate ||
+  } else if (command == Command::eval || only_generates(command) ||
              all.total_batch_size * all.gradient_accumulation_steps >= count) {
     all.nproc = count;
   }

@@ -99,8 +99,10 @@ void forget_training_keys(Reading& reading, Command command) {
     forget_unless_flags(reading, {"mesh", "nproc", "memory_limit", "coordinator_address",
                                   "num_processes", "process_id", "partition_rules", "custom_rule"});
   }
-  if (command == Command::chat) reading.forget("num_generations");
-  if (command == Command::chat) reading.forget("tools");
+  if (command != Command::generate) {
+    reading.forget("num_generations");
+    reading.forget("tools");
+  }
   all.ref_model.clear();
   all.teacher_model.clear();
   if (command != Command::generate || !reading.is_flag("dataset")) return;

@@ -16,11 +16,16 @@ from typing import Annotated, Any, Literal, TypedDict
 from weft._types import Data, Functions, Prompts, Text
 )";
 
+/// The other two need a terminal, or never return.
+bool has_python_function(Command command) {
+  return command != Command::chat && command != Command::serve;
+}
+
 /// Such as "eval_train" for a setting of those two commands.
 std::string users_of(const SettingInfo& info) {
   std::vector<std::string_view> users;
   for (const Command command : all_commands) {
-    if (info.used_by(command) && command != Command::chat) users.push_back(name_of(command));
+    if (info.used_by(command) && has_python_function(command)) users.push_back(name_of(command));
   }
   return fmt::format("{}", fmt::join(users, "_"));
 }
@@ -42,14 +47,14 @@ std::string settings_python() {
   Mapping groups;
   for (const SettingInfo& info : all_settings()) {
     // The functions always return values.
-    if (info.key != "json") groups[users_of(info)] += python_field(info);
+    if (info.key != "json" && !users_of(info).empty()) groups[users_of(info)] += python_field(info);
   }
   std::string text(python_preamble);
   for (const auto& [users, fields] : groups) {
     text += fmt::format("\n\nclass _{}(TypedDict, total=False):\n{}", users, fields);
   }
   for (const Command command : all_commands) {
-    if (command == Command::chat) continue;  // It needs a terminal.
+    if (!has_python_function(command)) continue;
     std::string name(name_of(command));
     Names bases;
     for (const auto& [users, fields] : groups) {

@@ -31,8 +31,8 @@ std::string meaning_of(const SettingInfo& info) {
 }  // namespace
 
 std::string_view name_of(Command command) {
-  return std::array{"train", "eval", "data", "generate", "doctor", "export", "plan", "push", "chat"}
-      [static_cast<int>(command)];
+  return std::array{"train",  "eval", "data", "generate", "doctor",
+                    "export", "plan", "push", "chat",     "serve"}[static_cast<int>(command)];
 }
 
 bool is_launched(Command command) {

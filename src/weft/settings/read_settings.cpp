@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/settings/environment.h"
 #include "weft/settings/foreign_keys.h"
@@ -31,8 +32,8 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
     log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
 }
 
-/// Given a training file, `eval`, `generate` and `chat` use the model that the job trained. Returns
-/// a `model` flag for it, if it exists and the user has not named another model.
+/// Given a training file, `eval` and the commands that generate use the model that the job trained.
+/// Returns a `model` flag for it, if it exists and the user has not named another model.
 std::optional<Entry> trained_model(Command command, const Path& path,
                                    const std::vector<Entry>& file, const std::vector<Entry>& flags,
                                    Names& notes) {
@@ -96,7 +97,9 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   notes.insert(notes.end(), reading.notes.begin(), reading.notes.end());
   const Settings& settings = reading.settings;
   if (is_export && (settings.model.empty() || settings.output_dir.empty())) {
-    reject("export needs a source and a folder, as in: weft export runs/chat/checkpoint-20 model");
+    reject(
+        "export needs a source, and a folder or FILE.gguf, as in: weft export "
+        "runs/chat/checkpoint-20 model");
   }
   if (command == Command::push && (settings.model.empty() || settings.hub_model_id.empty())) {
     reject("push needs a folder and a repository, as in: weft push runs/chat you/your-model");
@@ -150,6 +153,8 @@ Placement placement_of(const Settings& settings, Command command) {
 bool is_template_text(std::string_view value) {
   return value.find("{{") != std::string::npos || value.find("{%") != std::string::npos;
 }
+
+bool is_gguf_name(std::string_view path) { return lower_case(path).ends_with(".gguf"); }
 
 Settings settings_from_json(const Json& values) {
   Settings settings;

@@ -162,6 +162,25 @@ void combine_lora_keys(Reading& reading) {
   if (all.lora_rank) all.use_peft.reset();
 }
 
+void check_export_format(Reading& reading) {
+  const Settings& all = reading.settings;
+  if (!is_gguf_name(all.output_dir)) {
+    if (reading.is_flag("quantization"))
+      reject("quantization is for GGUF, and {} is a folder.\nName a file such as model.gguf.",
+             all.output_dir);
+    return;
+  }
+  for (const char* key : {"save_dtype", "dtype", "max_shard_size"}) {
+    if (reading.is_flag(key))
+      reject(
+          "{} is for a folder of safetensors, and a GGUF is one file in the format of "
+          "--quantization.\nLeave it out.",
+          reading.where(key));
+  }
+  if (reading.is_flag("merge") && !all.merge)
+    reject("a GGUF always has the adapter merged in. Leave out {}.", reading.where("merge"));
+}
+
 void combine_computing_keys(Reading& reading, Command command) {
   Settings& all = reading.settings;
   if (!all.custom_rule.empty() && !all.partition_rules.empty()) {
@@ -195,6 +214,7 @@ void combine_computing_keys(Reading& reading, Command command) {
   }
   if (command == Command::export_model && all.save_dtype == "auto")
     all.save_dtype = decltype(all.save_dtype)::parse(all.dtype.name()).value();
+  if (command == Command::export_model) check_export_format(reading);
   if (all.attn_mechanism == "auto") reading.forget("attn_mechanism");
   // Ring attention is blockwise too, so it already counts as flash.
   if (std::exchange(all.use_flash_attention, {}) == true && all.attn_mechanism != "ring") {

@@ -49,13 +49,13 @@ struct ConfigFields {
   Json values = Json::object();
 };
 
-enum class Command { train, eval, data, generate, doctor, export_model, plan, push, chat };
-inline constexpr std::array all_commands{Command::train,        Command::eval,     Command::data,
-                                         Command::plan,         Command::generate, Command::chat,
-                                         Command::export_model, Command::push,     Command::doctor};
+enum class Command { train, eval, data, generate, doctor, export_model, plan, push, chat, serve };
+inline constexpr std::array all_commands{
+    Command::train, Command::eval,  Command::data,         Command::plan, Command::generate,
+    Command::chat,  Command::serve, Command::export_model, Command::push, Command::doctor};
 
 constexpr bool only_generates(Command command) {
-  return command == Command::generate || command == Command::chat;
+  return command == Command::generate || command == Command::chat || command == Command::serve;
 }
 
 // One struct for each group of declaration.inc, with a field for each setting.
@@ -89,6 +89,7 @@ struct Settings : ModelSettings,
                   DashboardSettings,
                   PushSettings,
                   GenerationSettings,
+                  ServerSettings,
                   RewardSettings {
   /// `objective`, which stays auto only for SFT and DPO once the data is read.
   decltype(objective) method(bool has_pairs) const {
@@ -141,6 +142,9 @@ inline GenerationSettings for_evaluation(GenerationSettings settings) {
   if (settings.num_generations_eval) settings.num_generations = settings.num_generations_eval;
   return settings;
 }
+
+/// Holds `api_key`, so that the key is in no settings that are printed or sent.
+inline constexpr const char* api_key_variable = "WEFT_API_KEY";
 
 using DtypeChoice = decltype(Settings::dtype);
 
@@ -195,6 +199,8 @@ std::string settings_python();
 
 /// Whether a `chat_template` value is Jinja text rather than a file name.
 bool is_template_text(std::string_view value);
+
+bool is_gguf_name(std::string_view path);
 
 std::string_view name_of(Command command);
 

@@ -75,6 +75,9 @@ void combine_sharing_keys(Reading& reading, Command command) {
           "repository's history.");
   }
   all.hub_token.clear();
+  if (command == Command::serve && !all.api_key.empty())
+    setenv(api_key_variable, all.api_key.c_str(), 1);
+  all.api_key.clear();
 }
 
 }  // namespace weft

@@ -4,8 +4,8 @@
 
 namespace weft {
 
-/// Resolves the settings for dashboards and the Hub. `hub_token` is moved to $HF_TOKEN, so that no
-/// copy of the settings contains it.
+/// Resolves the settings for dashboards and the Hub. `hub_token` and `api_key` move to the
+/// environment, so that no copy of the settings contains it.
 void combine_sharing_keys(Reading& reading, Command command);
 
 }  // namespace weft

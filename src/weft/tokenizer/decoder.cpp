@@ -180,7 +180,19 @@ Decoder::Step read_decoder_step(const Field& field) {
 
 Decoder::Decoder(const Field& field) {
   if (!field) steps_.emplace_back(separate_with_spaces);
-  for (const Field& step : field.steps("decoders")) steps_.push_back(read_decoder_step(step));
+  for (const Field& step : field.steps("decoders")) {
+    steps_.push_back(read_decoder_step(step));
+    is_byte_level_ |= step["type"].text() == "ByteLevel";
+    has_byte_fallback_ |= step["type"].text() == "ByteFallback";
+  }
+}
+
+std::string Decoder::bytes_of(const std::string& token) const {
+  if (is_byte_level_) return spelt_bytes(token);
+  if (const auto byte = has_byte_fallback_ ? fallback_byte(token) : std::nullopt) return {*byte};
+  // A text's first token would lose its space.
+  const std::string text = decode({"a", token});
+  return text.substr(std::min(text.size(), decode({"a"}).size()));
 }
 
 std::string Decoder::decode(Pieces tokens) const {

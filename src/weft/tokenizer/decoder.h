@@ -19,8 +19,13 @@ class Decoder {
 
   std::string decode(Pieces tokens) const;
 
+  /// See `Tokenizer::bytes_of`.
+  std::string bytes_of(const std::string& token) const;
+
  private:
   std::vector<Step> steps_;
+  bool is_byte_level_ = false;
+  bool has_byte_fallback_ = false;
 };
 
 }  // namespace weft::tokenizer

@@ -6,6 +6,9 @@
 
 namespace weft::tokenizer {
 
+/// What SentencePiece writes for a space.
+inline constexpr std::string_view space_mark = "▁";
+
 /// Options for SentencePiece-style space replacement, shared by a pre-tokenizer and a decoder.
 struct Metaspace {
   /// Which pieces of text get a space in front.

@@ -7,6 +7,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/tokenizer/base64.h"
+#include "weft/tokenizer/metaspace.h"
 #include "weft/tokenizer/source.h"
 #include "weft/tokenizer/token_config.h"
 #include "weft/tokenizer/unicode.h"
@@ -17,7 +18,6 @@ namespace {
 using Proto = sentencepiece::ModelProto;
 using Piece = Proto::SentencePiece;
 
-constexpr std::string_view space_mark = "▁";
 /// In bytes. SentencePiece's trainer allows 512 characters.
 constexpr size_t longest_piece = 2048;
 

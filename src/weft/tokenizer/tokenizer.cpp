@@ -57,6 +57,19 @@ std::optional<TokenId> Tokenizer::id_of(std::string_view token) const {
   return parts_->tokens.id_of(token);
 }
 
+const std::string* Tokenizer::token_of(TokenId id) const { return parts_->tokens.token_of(id); }
+
+std::string Tokenizer::bytes_of(TokenId id) const {
+  const std::string* token = token_of(id);
+  return token != nullptr ? parts_->decoder.bytes_of(*token) : "";
+}
+
+std::string_view Tokenizer::file_text() const { return parts_->source->json; }
+
+std::vector<AddedToken> Tokenizer::added_tokens() const {
+  return {parts_->tokens.all().begin(), parts_->tokens.all().end()};
+}
+
 int64_t Tokenizer::size() const { return parts_->tokens.id_limit(); }
 
 const std::map<std::string, std::string>& Tokenizer::named_tokens() const {

@@ -15,6 +15,10 @@
 
 namespace weft {
 
+namespace tokenizer {
+struct AddedToken;
+}
+
 using TokenId = int32_t;
 
 struct Encoding {
@@ -58,6 +62,16 @@ class Tokenizer {
   std::string decode(std::span<const TokenId> ids, bool skip_special_tokens = false) const;
 
   std::optional<TokenId> id_of(std::string_view token) const;
+
+  /// Null for an id without a token.
+  const std::string* token_of(TokenId id) const;
+
+  /// What the token stands for inside a text. It may be only a part of a character.
+  std::string bytes_of(TokenId id) const;
+
+  /// Its tokenizer.json, which may lack some of `added_tokens`.
+  std::string_view file_text() const;
+  std::vector<tokenizer::AddedToken> added_tokens() const;
 
   /// One more than the largest id.
   int64_t size() const;

@@ -20,7 +20,7 @@
 namespace weft {
 namespace {
 
-void add_files(UploadCopies& copies, const Repository::Upload& upload) {
+void add_to_copies(UploadCopies& copies, const Repository::Upload& upload) {
   copies.add_model(upload.folder);
   for (const auto& [there, here] : upload.checkpoints) copies.add_checkpoint(there, here);
 }
@@ -35,7 +35,7 @@ int64_t Repository::Upload::bytes() const {
   // A checkpoint's model is uploaded under two names, but counts once.
   std::set<std::string> files;
   UploadCopies copies;
-  add_files(copies, *this);
+  add_to_copies(copies, *this);
   for (const auto& [name, file] : copies.files()) files.insert(file);
   int64_t sum = 0;
   for (const Path file : files) sum += static_cast<int64_t>(std::filesystem::file_size(file));
@@ -53,7 +53,8 @@ std::string repository_of(const Settings& settings) {
 CardMaker card_maker(const ModelInput& model) {
   return [architecture = model.architecture(), is_adapter = model.has_adapter(),
           base = hub_id_of(model)](const Path& folder, const std::string& title) {
-    return model_card(title, architecture, base, recorded_run(folder), is_adapter);
+    return model_card(title, architecture, base, TrainingRecord::of(folder, recorded_run(folder)),
+                      is_adapter);
   };
 }
 
@@ -139,7 +140,7 @@ void Repository::check_base(const std::string& base) const {
 
 void Repository::upload(const Upload& upload) {
   UploadCopies copies;
-  add_files(copies, upload);
+  add_to_copies(copies, upload);
   create();
   Names stale = files();
   std::erase_if(stale, [&](const Path& name) {
@@ -151,6 +152,18 @@ void Repository::upload(const Upload& upload) {
        {"add", copies.files()},
        {"card", upload.card},
        {"remove", stale}});
+}
+
+void Repository::add_files(const std::vector<Path>& local_files, const std::string& card) {
+  create();
+  Json added;
+  for (const Path& file : local_files)
+    added[file.filename().string()] = std::filesystem::absolute(file);
+  const bool has_card = std::ranges::count(files(), card_file) > 0;
+  ask({{"commit", "Upload " + local_files.front().filename().string()},
+       {"add", added},
+       {"card", has_card ? "" : card},
+       {"remove", Names()}});
 }
 
 /// Waits indefinitely, since the client's requests have their own timeouts.

@@ -53,6 +53,9 @@ class Repository {
   /// Uploads in one commit, which also removes files left over from an earlier model.
   void upload(const Upload& upload);
 
+  /// Adds the files under their own names in one commit. The card goes only where there is none.
+  void add_files(const std::vector<Path>& local_files, const std::string& card);
+
   /// Makes an upload on another thread fail at once.
   void abort_upload() const { client_.stop(); }
 

@@ -37,6 +37,7 @@ void scale_as_yarn(Rotary& rotary, const ConfigReader& rope) {
     first = std::floor(first);
     last = std::ceil(last);
   }
+  rotary.yarn_ramp = {first, last};
   if (first == last) last += 0.001;
   const Tensor periods = rotary_periods(rotary.theta, rotary.width);
   const Tensor kept =

@@ -19,6 +19,8 @@ class GatedDeltaNet final : public RecurrentLayer {
  public:
   explicit GatedDeltaNet(DeltaNetConfig config) : config_(config) {}
 
+  const DeltaNetConfig& config() const { return config_; }
+
   void declare(WeightBuilder& weights) const override;
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;

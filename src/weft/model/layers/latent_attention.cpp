@@ -6,7 +6,6 @@
 namespace weft {
 namespace {
 
-constexpr double latent_norm_epsilon = 1e-6;
 constexpr const char* query_direct = "self_attn.q_proj";
 constexpr const char* query_down = "self_attn.q_a_proj";
 constexpr const char* query_latent_norm = "self_attn.q_a_layernorm";

@@ -4,6 +4,9 @@
 
 namespace weft {
 
+/// Of the norms on the latents, whatever the config says.
+inline constexpr double latent_norm_epsilon = 1e-6;
+
 struct LatentConfig {
   int64_t query_rank;  ///< 0 if q comes straight from the input
   int64_t key_value_rank;
@@ -20,6 +23,8 @@ class LatentAttention final : public SelfAttention {
  public:
   /// Takes the heads, the scale and RoPE from `attention`.
   LatentAttention(AttentionConfig attention, const LatentConfig& latent);
+
+  const LatentConfig& latent() const { return latent_; }
 
   void declare(WeightBuilder& weights) const override;
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;

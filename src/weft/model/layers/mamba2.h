@@ -27,6 +27,8 @@ class Mamba2 final : public RecurrentLayer {
  public:
   explicit Mamba2(Mamba2Config config) : config_(std::move(config)) {}
 
+  const Mamba2Config& config() const { return config_; }
+
   void declare(WeightBuilder& weights) const override;
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;

@@ -23,6 +23,7 @@ class Moe : public Sublayer {
  public:
   explicit Moe(MoeConfig config);
 
+  const MoeConfig& config() const { return config_; }
   const RouterConfig& router() const { return config_.router; }
 
   void declare(WeightBuilder& weights) const override;

@@ -10,6 +10,8 @@ class MoeBesideMlp final : public Moe {
  public:
   MoeBesideMlp(MoeConfig moe, MlpConfig mlp) : Moe(std::move(moe)), mlp_(std::move(mlp)) {}
 
+  const MlpConfig& mlp() const { return mlp_.config(); }
+
   void declare(WeightBuilder& weights) const override;
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;

@@ -19,6 +19,8 @@ class PerLayerEmbedding final : public Sublayer {
  public:
   explicit PerLayerEmbedding(PerLayerConfig config) : config_(config) {}
 
+  const PerLayerConfig& config() const { return config_; }
+
   void declare(WeightBuilder& weights) const override;
   Tensor forward(const LinearInput& input, const ForwardContext& context) const override;
   SublayerCost cost(const CostContext& context) const override;
