@@ -13,6 +13,7 @@ check_wheel() (
   venv/bin/weft train --model "$root/examples/tiny-llama/config.json" --chat_template chatml \
     --dataset "$root/examples/chats.jsonl" --device cpu --max_steps 2 --output_dir out
   venv/bin/weft eval --model out --dataset "$root/examples/chats.jsonl" --device cpu
+  venv/bin/weft export out out.gguf --quantization q8_0
 )
 
 # run_suite NAME [ARGS…]

@@ -14,6 +14,7 @@ class _doctor(TypedDict, total=False):
 
 class _export(TypedDict, total=False):
     merge: Annotated[bool | None, "Merge a LoRA adapter into its base model, and export the full model. (default: false)"]
+    quantization: Annotated[Literal["f32", "f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"] | None, "For an export to FILE.gguf: the format of its weights, as in llama-quantize. Choices: f32, f16, bf16, q8_0, q6_k, q5_k_m, q4_k_m, q4_0. (default: bf16)"]
 
 
 class _generate(TypedDict, total=False):
@@ -124,9 +125,9 @@ class _train_eval_plan_generate(TypedDict, total=False):
     use_flash_attention: Annotated[bool | None, "true: sets attn_mechanism to flash. false: no effect. Also: use_flash_attention_2"]
     memory_limit: Annotated[str | float | None, "The memory budget per process, such as 3GB. On a GPU, this is GPU memory. Settings left at auto are chosen to fit it. (default: the process's share of free memory)"]
     mesh: Annotated[str | Sequence[int] | None, "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp (tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining ranks. sp may be left out. (default: 1,-1,1,1) Also: sharding_array, sharding_axis_dims"]
-    max_new_tokens: Annotated[int | None, "The maximum number of tokens to generate for each sample. (default: 256; in GRPO and distillation 512) Also: max_completion_length"]
+    max_new_tokens: Annotated[int | None, "The maximum number of tokens to generate for each sample. (default: 256; in GRPO and distillation 512; in serve no limit for a chat, and 16 for a completion) Also: max_completion_length"]
     num_generations: Annotated[int | None, "The number of samples for each prompt. (default: 1; in GRPO 8) Also: num_return_sequences"]
-    temperature: Annotated[float | None, "The sampling temperature. 0: greedy decoding. (default: 0; 1 with top_p, top_k, min_p or several samples, and in GRPO and distillation)"]
+    temperature: Annotated[float | None, "The sampling temperature. 0: greedy decoding. (default: 0; 1 with top_p, top_k, min_p or several samples, and in GRPO, distillation and serve)"]
     top_k: Annotated[int | None, "Sample from this many of the most likely tokens. 0: from all. (default: 0)"]
     top_p: Annotated[float | None, "Nucleus sampling: sample from the smallest set of most likely tokens whose probabilities add up to this. (default: 1)"]
     min_p: Annotated[float | None, "Sample from the tokens whose probability is at least this × the most likely token's. (default: 0)"]

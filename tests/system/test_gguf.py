@@ -205,6 +205,18 @@ def test_a_fine_tune_with_new_tokens_and_a_new_template_answers_and_stops(weft, 
     assert 'PARAMETER stop "<|stop|>"' in lines
 
 
+@pytest.mark.slow
+def test_llama_cpp_does_not_think_where_the_model_was_trained_not_to(weft, llama):
+    off = "{% if enable_thinking is false %}<think></think>{% endif %}"
+    template = TEMPLATE.removesuffix("{% endif %}") + off + "{% endif %}"
+    template = template.replace("{{ m.content }}", "{% if m.role == 'assistant' %}" + off + "{% endif %}{{ m.content }}")
+    settings = {"chat_template": template, "chat_template_kwargs": "enable_thinking=false"}
+    run = weft.train(model=llama, dataset=weft.rows([{"messages": CHAT[:2]}]), **settings)
+    with llama_server(export(weft, run.folder), "--reasoning", "on") as server:
+        assert server.post("/apply-template", messages=CHAT)["prompt"].endswith("<think></think>")
+        assert chat_ids(server, CHAT) == prompt_ids(run.folder, CHAT)
+
+
 def test_the_cards_tell_how_a_merged_model_was_trained_and_what_it_scored(weft, taught):
     weft.run("export", taught, "merged", merge=True)
     score = read_rows((taught / "metrics.jsonl").read_text())[-1]["eval_loss"]

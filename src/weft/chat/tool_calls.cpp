@@ -182,7 +182,6 @@ ToolCallParser::ToolCallParser(const ChatTemplate& chat_template, Json tools)
     if (!are_equal_in_any_order(calls, Json::array({tool_call(name, sample_arguments())})))
       continue;
     format_ = &format;
-    render_results(Json::array({{{"role", "tool"}, {"name", name}, {"content", "3"}}}), {});
     return;
   }
   reject("it writes a tool call as {}, which weft cannot parse.", excerpt(call));

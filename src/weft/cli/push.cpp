@@ -44,8 +44,11 @@ void push_gguf(const Settings& settings, const std::vector<Path>& models,
     const std::string own = gguf::read_text_field(model, gguf::card_key);
     if (!card) card = own;
     files.push_back(model);
-    if (const Path modelfile = gguf::modelfile_path(model); std::filesystem::exists(modelfile))
+    if (const Path modelfile = gguf::modelfile_path(model); std::filesystem::exists(modelfile)) {
       files.push_back(modelfile);
+    } else {
+      log::info("note: no Modelfile beside {} names it, so it goes without one.", model.string());
+    }
   }
   Repository repository(settings);
   {

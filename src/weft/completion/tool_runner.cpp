@@ -8,7 +8,10 @@ namespace weft {
 ToolCallParser make_tool_call_parser(const ModelText& text) {
   const ChatTemplate& chat_template = text.chat_template();
   try {
-    return {chat_template, text.source().tools};
+    ToolCallParser parser(chat_template, text.source().tools);
+    const Json name = text.source().tools[0]["function"]["name"];
+    parser.render_results(Json::array({{{"role", "tool"}, {"name", name}, {"content", "3"}}}), {});
+    return parser;
   } catch (const InputError& error) {
     reject(
         "tools cannot be used with this chat template: {}\nTake a model that was trained to call "

@@ -37,14 +37,16 @@ void replace_template(std::map<Path, std::string>& files, const std::string& sou
   edit_config_template(files, [&](Json& old) { old = source; });
 }
 
+std::string template_default(const std::string& name, const Json& value) {
+  // transformers passes `documents` as none. trim_blocks removes the trailing newline.
+  return fmt::format(
+      "{{% if {0} is not defined or {0} is none %}}{{% set {0} = {1} %}}{{% endif %}}\n", name,
+      jinja_literal(value));
+}
+
 void set_template_defaults(std::map<Path, std::string>& files, const Json& variables) {
   std::string defaults;
-  for (const auto& [name, value] : variables.items()) {
-    // transformers passes `documents` as none. trim_blocks removes the trailing newline.
-    defaults += fmt::format(
-        "{{% if {0} is not defined or {0} is none %}}{{% set {0} = {1} %}}{{% endif %}}\n", name,
-        jinja_literal(value));
-  }
+  for (const auto& [name, value] : variables.items()) defaults += template_default(name, value);
   for (auto& [path, text] : files) {
     if (path.extension() == ".jinja") text.insert(0, defaults);
   }

@@ -15,4 +15,7 @@ void replace_template(std::map<Path, std::string>& files, const std::string& sou
 /// Makes `variables` the defaults in each template, for variables that its caller does not set.
 void set_template_defaults(std::map<Path, std::string>& files, const Json& variables);
 
+/// The line with which it does so for one variable.
+std::string template_default(const std::string& name, const Json& value);
+
 }  // namespace weft

@@ -1,5 +1,6 @@
 #include "weft/base/format.h"
 #include "weft/completion/sampling.h"
+#include "weft/data/template_files.h"
 #include "weft/export/gguf/tokenizer_conversion.h"
 #include "weft/settings/setting_info.h"
 
@@ -25,6 +26,29 @@ std::string with_token_variables(const std::string& source, const ModelText& tex
   }
   // trim_blocks removes this newline, and so not the template's own first one.
   return prefix.empty() ? source : prefix + '\n' + source;
+}
+
+Json sample_messages() {
+  return Json::array({message("user", "a"), message("assistant", "b"), message("user", "c")});
+}
+
+/// llama-server sets enable_thinking unless it is told otherwise. Returns Jinja that undoes this
+/// for a model that was trained without.
+std::string thinking_default(const ModelText& text, Names& notes) {
+  const ChatTemplate& chat_template = text.chat_template();
+  if (chat_template.render_prompt({sample_messages(), {}, {{"enable_thinking", true}}}).text ==
+      sample_prompt(text))
+    return "";
+  if (chat_template.text().find(template_default("enable_thinking", false)) == std::string::npos) {
+    notes.emplace_back(
+        "this chat template has thinking off by default, and llama-server turns it on unless it "
+        "gets --reasoning off.");
+    return "";
+  }
+  notes.emplace_back(
+      "the model was trained with enable_thinking false, so the GGUF's chat template keeps "
+      "thinking off.");
+  return "{% set enable_thinking = false %}";
 }
 
 std::optional<TokenId> id_for_role(const ModelInput& model, const std::string& role) {
@@ -96,10 +120,7 @@ void add_bos_token(const ModelInput& model, TokenId eos, ConvertedTokenizer& con
 
 std::string sample_prompt(const ModelText& text) {
   if (!text.has_chat_template()) return "";
-  return text.chat_template()
-      .render_prompt(
-          {Json::array({message("user", "a"), message("assistant", "b"), message("user", "c")})})
-      .text;
+  return text.chat_template().render_prompt({sample_messages()}).text;
 }
 
 void add_chat_fields(const ModelInput& model, ConvertedTokenizer& converted) {
@@ -110,10 +131,12 @@ void add_chat_fields(const ModelInput& model, ConvertedTokenizer& converted) {
     converted.metadata["tokenizer.ggml.padding_token_id"] = *id;
   const ModelText& text = model.text();
   if (!text.has_chat_template()) return;
+  const std::string thinking = thinking_default(text, converted.notes);
   converted.metadata["tokenizer.chat_template"] =
-      with_token_variables(text.chat_template().text(), text);
+      thinking + with_token_variables(text.chat_template().text(), text);
   if (const auto tool_use = text.chat_template().tool_use_text())
-    converted.metadata["tokenizer.chat_template.tool_use"] = with_token_variables(*tool_use, text);
+    converted.metadata["tokenizer.chat_template.tool_use"] =
+        thinking + with_token_variables(*tool_use, text);
 }
 
 }  // namespace weft::gguf

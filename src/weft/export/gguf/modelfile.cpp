@@ -95,15 +95,13 @@ std::string go_template(const ChatFormat& format, const std::string& added_bos) 
          go_text(format.generation_prompt) + "{{ end }}";
 }
 
-std::string first_line_for(const std::string& file_name) {
-  return fmt::format("FROM ./{}\n", file_name);
-}
+std::string first_line_for(const std::string& file_name) { return "FROM ./" + file_name; }
 
 }  // namespace
 
 std::string modelfile_text(const std::string& file_name, const ModelText& text,
                            const Json& parameters, ConvertedTokenizer& tokenizer) {
-  std::string lines = first_line_for(file_name);
+  std::string lines = first_line_for(file_name) + '\n';
   if (!text.has_chat_template()) {
     lines += "TEMPLATE {{ .Prompt }}\n";
   } else if (const auto format = learn_chat_format(text.chat_template(), tokenizer.notes)) {
