@@ -19,7 +19,9 @@ def perplexity(file: Path, options: argparse.Namespace) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
     parser.add_argument("text", help="a text file")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="any source")
     parser.add_argument("--chunks", type=int, default=4, help="of 256 tokens")
@@ -30,14 +32,23 @@ def main() -> None:
 
         def export(quantization: str) -> tuple[Path, int]:
             file = scratch / f"{quantization}.gguf"
-            command = [str(WEFT), "export", options.model, str(file), "--quantization", quantization]
+            command = [
+                str(WEFT),
+                "export",
+                options.model,
+                str(file),
+                "--quantization",
+                quantization,
+            ]
             return file, measure(command, scratch)[1]
 
         exact, theirs = export("f32")[0], scratch / "theirs.gguf"
         print(f"f32     {perplexity(exact, options):.4f}", flush=True)
         for quantization in options.formats:
             ours, peak = export(quantization)
-            subprocess.run(["llama-quantize", exact, theirs, quantization], capture_output=True, check=True)
+            subprocess.run(
+                ["llama-quantize", exact, theirs, quantization], capture_output=True, check=True
+            )
             print(
                 f"{quantization:8}{perplexity(ours, options):.4f}, and {perplexity(theirs, options):.4f} by"
                 f" llama-quantize; {ours.stat().st_size / 1e6:.0f} MB, written in {peak / 1e6:.0f} MB of memory",

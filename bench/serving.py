@@ -45,7 +45,9 @@ async def be_client(port: int, prompts: Iterator[list[int]], draw: random.Random
         body = json.dumps(request | {"ignore_eos": True}).encode()
         if draw.random() < 0.1:
             await send(port, body[: draw.randrange(len(body))], 1)
-        tokens += await send(port, body, draw.randrange(1, NEW_TOKENS) if draw.random() < 0.1 else NEW_TOKENS + 1)
+        tokens += await send(
+            port, body, draw.randrange(1, NEW_TOKENS) if draw.random() < 0.1 else NEW_TOKENS + 1
+        )
     return tokens
 
 
@@ -56,7 +58,9 @@ async def served_rate(port: int, prompts: list[list[int]], seed: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Hub id")
     parser.add_argument("--prompts", type=int, default=256, help="of 20 to 100 random tokens")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each side")
@@ -66,19 +70,27 @@ def main() -> None:
     draw, ratios = random.Random(0), []
     with (
         tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as server,
     ):
         try:
             assert server.stdout
             port = urlsplit(server.stdout.readline()).port or 0
             model = without_stop_tokens(source, Path(scratch))
             for seed in range(options.rounds):
-                prompts = [draw.choices(range(100, 30000), k=draw.randint(20, 100)) for _ in range(options.prompts)]
+                prompts = [
+                    draw.choices(range(100, 30000), k=draw.randint(20, 100))
+                    for _ in range(options.prompts)
+                ]
                 offline = run_weft(Work(model, prompts)).tokens_per_second
                 served = asyncio.run(served_rate(port, prompts, seed))
                 ratios.append(served / offline)
                 memory = psutil.Process(server.pid).memory_info().rss
-                print(f"generate {offline:.0f}, serve {served:.0f} tokens/s in {memory / 1e6:.0f} MB", flush=True)
+                print(
+                    f"generate {offline:.0f}, serve {served:.0f} tokens/s in {memory / 1e6:.0f} MB",
+                    flush=True,
+                )
         finally:
             server.terminate()
     print(f"serve is {statistics.median(ratios):.2f} × generate")

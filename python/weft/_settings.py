@@ -49,9 +49,6 @@ class _train_eval_data_plan(TypedDict, total=False):
 
 
 class _train_eval_data_plan_generate(TypedDict, total=False):
-    chat_template_kwargs: Annotated[str | Mapping[str, Any] | None, "Variables for the chat template, such as enable_thinking=false. A row's own chat_template_kwargs column takes precedence."]
-    chat_template_time: Annotated[Text | None, "The date and time that a chat template's strftime_now sees, such as 2025-07-26 or 2025-07-26T09:30:00. (default: the day that the run started)"]
-    eos_token: Annotated[Text | None, "The end-of-sequence token, at which the trained model stops generating. It is saved in the output's tokenizer. (default: the tokenizer's)"]
     dataset: Annotated[Data | None, "The data: files, globs, folders, save_to_disk folders or Hub ids. Several sources are concatenated. Also: dataset_name"]
     dataset_config: Annotated[Text | None, "The config name of a Hub data set. To set it for one source, write that source as ID:CONFIG@REVISION. (default: the data set's default) Also: dataset_config_name"]
     dataset_train_split: Annotated[Text | None, "The split of dataset to train on, if it has splits. (default: train)"]
@@ -73,6 +70,9 @@ class _train_eval_data_plan_generate_export(TypedDict, total=False):
     tokenizer: Annotated[Text | None, "The tokenizer's Hub id or folder. Not needed for data that already has input_ids. (default: the model's) Also: tokenizer_name"]
     tokenizer_revision: Annotated[Text | None, "The Hub branch, tag or commit of tokenizer. (default: main)"]
     chat_template: Annotated[Text | None, "The chat template: a Jinja file, Jinja text, or chatml. It is saved with the output model. (default: the tokenizer's) Also: chat_template_path"]
+    chat_template_kwargs: Annotated[str | Mapping[str, Any] | None, "Variables for the chat template, such as enable_thinking=false. A row's own chat_template_kwargs column takes precedence."]
+    chat_template_time: Annotated[Text | None, "The date and time that a chat template's strftime_now sees, such as 2025-07-26 or 2025-07-26T09:30:00. (default: the day that the run started)"]
+    eos_token: Annotated[Text | None, "The end-of-sequence token, at which the trained model stops generating. It is saved in the output's tokenizer. (default: the tokenizer's)"]
 
 
 class _train_eval_data_plan_generate_export_doctor(TypedDict, total=False):

@@ -21,7 +21,8 @@ function(fuzz_library name)
 endfunction()
 
 fuzz_library(fuzz_base USES iconv SOURCES
-  base/error base/files base/format base/json base/log base/redaction base/wide_text)
+  base/error base/files base/format base/json base/log base/redaction base/signals
+  base/standard_streams base/wide_text)
 target_sources(fuzz_base PRIVATE entry.cpp)
 fuzz_library(fuzz_weights USES weft_tensors SOURCES
   weights/easy_file weights/file_tensor weights/msgpack weights/pickle weights/safetensors weights/state_dict
@@ -35,7 +36,8 @@ fuzz_library(fuzz_rows USES simdjson::simdjson utf8proc zlib zstd SOURCES
   data/sources/input data/sources/json_* data/sources/other_formats data/sources/row_source
   data/sources/text_file tokenizer/unicode*)
 fuzz_library(fuzz_requests USES utf8proc SOURCES
-  chat/jinja/* chat/* data/fields data/marks data/messages data/tools serve/api_request)
+  chat/jinja/* chat/* data/fields data/marks data/messages data/row_shape data/tools
+  serve/api_request)
 
 function(fuzz_target name library)
   add_executable(fuzz_${name} ${name}.cpp)

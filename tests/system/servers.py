@@ -71,7 +71,9 @@ def weft_server(weft, **settings):
 
 def client_of(server, api_key="none"):
     direct = openai.DefaultHttpxClient(trust_env=False)
-    return openai.OpenAI(base_url=server.url + "/v1", api_key=api_key, max_retries=0, http_client=direct)
+    return openai.OpenAI(
+        base_url=server.url + "/v1", api_key=api_key, max_retries=0, http_client=direct
+    )
 
 
 @contextmanager
@@ -82,7 +84,9 @@ def llama_server(file, *options):
     command = ["llama-server", "-m", file, "--host", "127.0.0.1", "--port", str(port), "--offline"]
     command += ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-np", "1", "-t", "1", "--no-warmup"]
     with log.open("w") as stream:
-        process = subprocess.Popen([*command, "-fit", "off", *options], stdout=stream, stderr=stream)
+        process = subprocess.Popen(
+            [*command, "-fit", "off", *options], stdout=stream, stderr=stream
+        )
     server = Server(process, f"http://127.0.0.1:{port}")
     with ending(process):
         while True:

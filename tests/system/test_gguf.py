@@ -47,7 +47,11 @@ CHANGES = {
     "qwen3_5_moe": in_text_config("qwen3_5_moe", SQUARE_STATE),
     "qwen3_5_moe_text": SQUARE_STATE,
     "qwen3_next": SQUARE_STATE | {"mlp_only_layers": [], "norm_topk_prob": True},
-    "nemotron_h": {"layers_block_type": ["mamba", "moe", "attention"], "use_bias": False, "ssm_state_size": 7},
+    "nemotron_h": {
+        "layers_block_type": ["mamba", "moe", "attention"],
+        "use_bias": False,
+        "ssm_state_size": 7,
+    },
     "gpt_oss": {"rope_parameters": USUAL_YARN | {"truncate": True}},
     "deepseek_v3": {"attention_bias": False, "rope_parameters": DEEPSEEK_YARN},
     "olmo3": {"rope_parameters": USUAL_YARN, "tie_word_embeddings": True},
@@ -63,11 +67,19 @@ REFUSED = {
     "falcon_alibi": "its MLP after attention",
     "falcon_h1_late_gate": "gated norm",
 }
-CASES = {name: (name, CHANGES.get(name, {})) for name in FAMILIES | CURRENT_FAMILIES if name not in REFUSED}
+CASES = {
+    name: (name, CHANGES.get(name, {}))
+    for name in FAMILIES | CURRENT_FAMILIES
+    if name not in REFUSED
+}
 CASES |= {
+    "qwen3_yarn": ("qwen3", CHANGES["qwen3"] | {"rope_parameters": USUAL_YARN}),
     "llama_usual_yarn": ("llama", {"rope_parameters": USUAL_YARN}),
     "llama_other_yarn": ("llama", {"rope_parameters": USUAL_YARN | {"beta_fast": 2.0}}),
-    "nemotron_dense": ("nemotron_h", CHANGES["nemotron_h"] | {"layers_block_type": ["mamba", "mlp", "attention"]}),
+    "nemotron_dense": (
+        "nemotron_h",
+        CHANGES["nemotron_h"] | {"layers_block_type": ["mamba", "mlp", "attention"]},
+    ),
     "granite4_attention": ("granite4_dense", {"layer_types": ["attention"] * 2}),
     "granite4_attention_moe": ("granite4", {"layer_types": ["attention"] * 2}),
 }
@@ -80,7 +92,9 @@ CHAT = chat("what is the colour of the sky", "it is blue", "the cat\n sat ☕")
 def family(weft, llama):
     def save(name, **changes):
         ignore = shutil.ignore_patterns("model*")
-        return save_model(shutil.copytree(llama, weft.folder / "model", ignore=ignore), name, **changes)
+        return save_model(
+            shutil.copytree(llama, weft.folder / "model", ignore=ignore), name, **changes
+        )
 
     return save
 
@@ -110,7 +124,14 @@ def largest_error(server, model, length=45):
     prompt = random.Random(0).choices(range(7, 270), k=length)
     errors = []
     for _ in range(6):
-        answer = server.post("/completion", prompt=prompt, n_predict=1, temperature=0, n_probs=10, grammar='root ::= "a"')
+        answer = server.post(
+            "/completion",
+            prompt=prompt,
+            n_predict=1,
+            temperature=0,
+            n_probs=10,
+            grammar='root ::= "a"',
+        )
         with torch.no_grad():
             expected = model(input_ids=torch.tensor([prompt])).logits[0, -1].log_softmax(0)
         likeliest = answer["completion_probabilities"][0]["top_logprobs"]
@@ -126,7 +147,10 @@ def test_llama_cpp_gives_each_familys_tokens_and_log_probabilities(weft, family,
     folder = family(name, **changes)
     with llama_server(export(weft, folder), "-c", "256") as server:
         assert largest_error(server, load(folder)) < 1e-2
-        assert chat_ids(server, CHAT) == tokenizer.apply_chat_template(CHAT, add_generation_prompt=True).input_ids
+        assert (
+            chat_ids(server, CHAT)
+            == tokenizer.apply_chat_template(CHAT, add_generation_prompt=True).input_ids
+        )
 
 
 @pytest.mark.slow_after(2)
@@ -146,7 +170,9 @@ def test_llama_cpp_gives_each_familys_tokens_and_log_probabilities(weft, family,
         "deepseek_v3": "biases in its attention",
     }.items(),
 )
-def test_a_model_that_llama_cpp_would_compute_differently_is_refused_by_name(weft, family, name, cause):
+def test_a_model_that_llama_cpp_would_compute_differently_is_refused_by_name(
+    weft, family, name, cause
+):
     folder = family(name)
     (folder / "model.safetensors").unlink()  # The refusal needs no download.
     message = weft.refusal("export", folder, "model.gguf")
@@ -170,7 +196,12 @@ def test_the_context_ends_where_llama_cpp_would_go_wrong(weft, family, name, len
     + [(each, "q4_k_m") for each in ("llama3", "mixtral", "falcon", "granite4_dense", "gemma2")],
 )
 def test_each_tensor_has_the_bytes_that_llama_quantize_gives_it(weft, family, name, quantization):
-    sizes = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 288, "num_hidden_layers": 9}
+    sizes = {
+        "hidden_size": 256,
+        "num_attention_heads": 4,
+        "intermediate_size": 288,
+        "num_hidden_layers": 9,
+    }
     own = {
         "mixtral": {"num_local_experts": 8, "intermediate_size": 256, "num_hidden_layers": 3},
         "falcon": {"ffn_hidden_size": 256},
@@ -192,7 +223,9 @@ def test_a_fine_tune_with_new_tokens_and_a_new_template_answers_and_stops(weft, 
     assert expected["completion"] == "it is <hue>"
     file = export(weft, taught)
     with llama_server(file) as server:
-        answer = server.post("/v1/chat/completions", messages=CHAT[:1], temperature=0, logprobs=True)
+        answer = server.post(
+            "/v1/chat/completions", messages=CHAT[:1], temperature=0, logprobs=True
+        )
         (choice,) = answer["choices"]
         assert choice["message"]["content"] == "it is <hue>"
         assert choice["finish_reason"] == "stop"
@@ -209,7 +242,9 @@ def test_a_fine_tune_with_new_tokens_and_a_new_template_answers_and_stops(weft, 
 def test_llama_cpp_does_not_think_where_the_model_was_trained_not_to(weft, llama):
     off = "{% if enable_thinking is false %}<think></think>{% endif %}"
     template = TEMPLATE.removesuffix("{% endif %}") + off + "{% endif %}"
-    template = template.replace("{{ m.content }}", "{% if m.role == 'assistant' %}" + off + "{% endif %}{{ m.content }}")
+    template = template.replace(
+        "{{ m.content }}", "{% if m.role == 'assistant' %}" + off + "{% endif %}{{ m.content }}"
+    )
     settings = {"chat_template": template, "chat_template_kwargs": "enable_thinking=false"}
     run = weft.train(model=llama, dataset=weft.rows([{"messages": CHAT[:2]}]), **settings)
     with llama_server(export(weft, run.folder), "--reasoning", "on") as server:
@@ -258,6 +293,10 @@ def test_settings_for_the_other_format_are_refused(weft, llama):
     assert "--quantization" in weft.refusal("export", llama, "m.gguf", save_dtype="float32")
     assert "q4_k_m" in weft.refusal("export", llama, "m.gguf", quantization="q3_k_s")
     assert not list(weft.folder.iterdir())
+
+
+def test_a_tokenizer_with_more_tokens_than_the_model_is_refused(weft, family):
+    assert "vocabulary has 270" in weft.refusal("export", family("llama", vocab_size=270), "m.gguf")
 
 
 def test_values_that_a_format_cannot_hold_leave_no_file(weft, family):

@@ -8,13 +8,26 @@ import pytest
 from gguf_files import read_gguf
 from servers import chat_ids, llama_server, text_ids
 from tiny_models import TEMPLATE, chat, save_model
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    processors,
+    trainers,
+)
 from tokenizers import pre_tokenizers as splits
 from transformers import PreTrainedTokenizerFast
 
 ROWS = 1200
 SPECIAL = ["<unk>", "<s>", "</s>", "<|end|>", "<|system|>", "<|user|>", "<|assistant|>"]
-WORDS = "the The cat CAT's it'll don't  sat 1 12 12345 3.5 (x) a/b ... $5 né 世界 ☕ camelCase".split(" ")
+WORDS = (
+    "the The cat CAT's it'll don't  sat 1 12 12345 3.5 (x) a/b ... $5 né 世界 ☕ camelCase".split(
+        " "
+    )
+)
 GAPS = [" ", " ", "  ", "\n", "\n\n", " \n", "\t", "", "\r\n"]
 CHAT = chat("the cat's 12345", "né 世界", "a  b\n")
 
@@ -36,7 +49,9 @@ def by_case(ending, digits):
 
 def texts(count, seed):
     draw = random.Random(seed)
-    return ["".join(draw.choice(WORDS) + draw.choice(GAPS) for _ in range(12)) for _ in range(count)]
+    return [
+        "".join(draw.choice(WORDS) + draw.choice(GAPS) for _ in range(12)) for _ in range(count)
+    ]
 
 
 def by_patterns(*patterns):
@@ -49,7 +64,9 @@ def byte_level(steps, **options):
     tokenizer.pre_tokenizer = splits.Sequence(steps)
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = splits.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=600, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=600, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False
+    )
     tokenizer.train_from_iterator(texts(300, seed=1), trainer)
     return tokenizer
 
@@ -71,7 +88,9 @@ def like_sentencepiece(normalizer=None, scheme=None, all_merges=True):
         tokenizer.normalizer = normalizers.Sequence(normalizer)
     if scheme:
         tokenizer.pre_tokenizer = splits.Metaspace(prepend_scheme=scheme, split=False)
-    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
     return tokenizer
 
 
@@ -84,7 +103,12 @@ def changed(tokenizer, normalizer=None, added=()):
 
 GPT2 = splits.ByteLevel(add_prefix_space=False)
 MARK_SPACES = normalizers.Replace(" ", "▁")
-FALCON = [splits.Punctuation("contiguous"), GPT2, splits.Digits(), splits.Split(Regex("[0-9][0-9][0-9]"), "isolated")]
+FALCON = [
+    splits.Punctuation("contiguous"),
+    GPT2,
+    splits.Digits(),
+    splits.Split(Regex("[0-9][0-9][0-9]"), "isolated"),
+]
 KNOWN = {
     "smollm": lambda: changed(byte_level([splits.Digits(True), GPT2]), added=["camel", "  "]),
     "llama": lambda: like_sentencepiece([normalizers.Prepend("▁"), MARK_SPACES]),
@@ -96,7 +120,9 @@ KNOWN = {
     "qwen2": lambda: changed(byte_level(by_patterns(QWEN2)), normalizers.NFC()),
     "qwen35": lambda: byte_level(by_patterns(QWEN35)),
     "tekken": lambda: byte_level(by_patterns(by_case("", r"\p{N}")), ignore_merges=True),
-    "gpt-4o": lambda: byte_level(by_patterns(by_case(ENDINGS + "?", r"\p{N}{1,3}")), ignore_merges=True),
+    "gpt-4o": lambda: byte_level(
+        by_patterns(by_case(ENDINGS + "?", r"\p{N}{1,3}")), ignore_merges=True
+    ),
     "deepseek-v3": lambda: byte_level(by_patterns(r"\p{N}{1,3}", "[一-龥぀-ゟ゠-ヿ]+", DEEPSEEK)),
 }
 
@@ -109,9 +135,13 @@ def weights(tmp_path_factory):
 @pytest.fixture
 def save(weft, weights):
     def with_tokenizer(tokenizer, template=TEMPLATE):
-        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+        tokenizer.post_processor = processors.TemplateProcessing(
+            "<s> $A", special_tokens=[("<s>", 1)]
+        )
         roles = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
-        wrapped = PreTrainedTokenizerFast(tokenizer_object=tokenizer, chat_template=template, **roles)
+        wrapped = PreTrainedTokenizerFast(
+            tokenizer_object=tokenizer, chat_template=template, **roles
+        )
         wrapped.save_pretrained(shutil.copytree(weights, weft.folder / "model"))
         return wrapped
 
@@ -180,8 +210,14 @@ def with_unreachable_word():
         (lambda: byte_level(by_patterns(r"\p{N}{1,2}|\D+")), "pre-tokenizer"),
         (lambda: byte_level([splits.ByteLevel(add_prefix_space=True)]), "pre-tokenizer"),
         (lambda: changed(byte_level([GPT2]), normalizers.Lowercase()), "Lowercase"),
-        (lambda: changed(byte_level([GPT2]), added=[AddedToken("<m>", lstrip=True)]), "white space"),
-        (lambda: changed(byte_level([GPT2]), added=[AddedToken("at", single_word=True)]), "whole word"),
+        (
+            lambda: changed(byte_level([GPT2]), added=[AddedToken("<m>", lstrip=True)]),
+            "white space",
+        ),
+        (
+            lambda: changed(byte_level([GPT2]), added=[AddedToken("at", single_word=True)]),
+            "whole word",
+        ),
         (with_unreachable_word, "ignore_merges"),
         (lambda: changed(KNOWN["llama"](), added=["<hue>"]), "only after a space"),
         (lambda: like_sentencepiece([MARK_SPACES], all_merges=False), "does not merge"),

@@ -62,5 +62,10 @@ def test_llama_cpp_gives_a_fine_tunes_taught_answer_and_stops(weft):
     for quantization in ("q8_0", "q4_k_m"):
         weft.run("export", run.folder, f"{quantization}.gguf", quantization=quantization)
         with llama_server(weft.folder / f"{quantization}.gguf", "-c", "256") as server:
-            (choice,) = server.post("/v1/chat/completions", messages=prompt, temperature=0)["choices"]
-        assert (choice["message"]["content"], choice["finish_reason"]) == (taught["content"], "stop")
+            (choice,) = server.post("/v1/chat/completions", messages=prompt, temperature=0)[
+                "choices"
+            ]
+        assert (choice["message"]["content"], choice["finish_reason"]) == (
+            taught["content"],
+            "stop",
+        )

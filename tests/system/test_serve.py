@@ -28,7 +28,10 @@ WITH_TOOLS = [
     {"role": "tool", "content": "blue"},
     {"role": "assistant", "content": "it is blue"},
 ]
-ROWS = [{"messages": WITH_TOOLS, "tools": TOOLS}, {"messages": chat("cat", "<think>\nsat\n</think>\n\nred ☕ mat")}]
+ROWS = [
+    {"messages": WITH_TOOLS, "tools": TOOLS},
+    {"messages": chat("cat", "<think>\nsat\n</think>\n\nred ☕ mat")},
+]
 
 
 @pytest.fixture(scope="module")
@@ -36,13 +39,17 @@ def taught(build, tmp_path_factory):
     weft = Weft(build / "weft", tmp_path_factory.mktemp("taught"))
     base = save_tokenizer(save_model(weft.folder / "base", "llama_tied"), TEMPLATE)
     settings = {"max_steps": 200, "learning_rate": 1e-2, "cache_dir": weft.folder / "cache"}
-    with weft_server(weft, model=weft.train(model=base, dataset=weft.rows(ROWS), **settings).folder) as server:
+    with weft_server(
+        weft, model=weft.train(model=base, dataset=weft.rows(ROWS), **settings).folder
+    ) as server:
         yield client_of(server)
 
 
 @pytest.fixture(scope="module")
 def server(build, llama, tmp_path_factory):
-    with weft_server(Weft(build / "weft", tmp_path_factory.mktemp("served")), model=llama, max_num_seqs=5) as running:
+    with weft_server(
+        Weft(build / "weft", tmp_path_factory.mktemp("served")), model=llama, max_num_seqs=5
+    ) as running:
         yield running
 
 
@@ -57,7 +64,9 @@ def model(llama):
 
 
 def ask(client, messages, **options):
-    return client.chat.completions.create(model="m", messages=messages, **{"temperature": 0} | options)
+    return client.chat.completions.create(
+        model="m", messages=messages, **{"temperature": 0} | options
+    )
 
 
 def complete(client, prompt, **options):
@@ -66,7 +75,9 @@ def complete(client, prompt, **options):
 
 def streamed(client, messages, **options):
     """As the client puts the chunks together."""
-    with client.chat.completions.stream(model="m", messages=messages, **{"temperature": 0} | options) as stream:
+    with client.chat.completions.stream(
+        model="m", messages=messages, **{"temperature": 0} | options
+    ) as stream:
         stream.until_done()
         return stream.current_completion_snapshot
 
@@ -79,7 +90,9 @@ def all_log_probs(model, ids):
 def greedy(model, tokenizer, ids, count, adjust=lambda scores, new: scores):
     new = []
     for _ in range(count):
-        new.append(adjust(all_log_probs(model, ids + new)[-1, : len(tokenizer)], new).argmax().item())
+        new.append(
+            adjust(all_log_probs(model, ids + new)[-1, : len(tokenizer)], new).argmax().item()
+        )
     return new
 
 
@@ -102,21 +115,38 @@ def test_a_chat_has_transformers_text_log_probabilities_and_usage(client, model,
     assert (choice.message.content, choice.finish_reason) == (tokenizer.decode(ids), "length")
     assert (answer.usage.prompt_tokens, answer.usage.completion_tokens) == (len(prompt), 12)
     tokens = choice.logprobs.content
-    assert b"".join(bytes(each.bytes) for each in tokens).decode(errors="replace") == choice.message.content
-    expected = all_log_probs(model, prompt + ids)[len(prompt) - 1 : -1, : len(tokenizer)].topk(3).values
+    assert (
+        b"".join(bytes(each.bytes) for each in tokens).decode(errors="replace")
+        == choice.message.content
+    )
+    expected = (
+        all_log_probs(model, prompt + ids)[len(prompt) - 1 : -1, : len(tokenizer)].topk(3).values
+    )
     assert [each.logprob for each in tokens] == approx(expected[:, 0].tolist(), abs=1e-4)
-    assert [top.logprob for each in tokens for top in each.top_logprobs] == approx(expected.flatten().tolist(), abs=1e-4)
+    assert [top.logprob for each in tokens for top in each.top_logprobs] == approx(
+        expected.flatten().tolist(), abs=1e-4
+    )
 
 
 def test_several_choices_with_a_seed_are_those_of_generate(weft, llama, client):
     sampling = {"seed": 7, "temperature": 0.8, "top_p": 0.9}
-    lines = weft.samples([{"prompt": chat("a")}], model=llama, num_generations=7, max_new_tokens=9, top_k=40, **sampling)
+    lines = weft.samples(
+        [{"prompt": chat("a")}],
+        model=llama,
+        num_generations=7,
+        max_new_tokens=9,
+        top_k=40,
+        **sampling,
+    )
     expected = [line["completion"] for line in lines]
     assert len(set(expected)) == 7
     for get in (ask, streamed):
         answer = get(client, chat("a"), n=7, max_tokens=9, extra_body={"top_k": 40}, **sampling)
         assert [choice.message.content for choice in answer.choices] == expected
-    unseeded = {ask(client, chat("a"), temperature=openai.omit, max_tokens=9).choices[0].message.content for _ in range(3)}
+    unseeded = {
+        ask(client, chat("a"), temperature=openai.omit, max_tokens=9).choices[0].message.content
+        for _ in range(3)
+    }
     assert len(unseeded) == 3
 
 
@@ -175,8 +205,15 @@ def test_penalties_and_biases_follow_openais_formula(client, model, tokenizer):
 
 def test_concurrent_requests_get_what_each_gets_alone(client):
     def answer(index):
-        options = {"seed": index, "temperature": index % 3 / 2, "max_tokens": 5 + index, "n": 1 + index % 2}
-        return [choice.text for choice in complete(client, "the cat " * (1 + index), **options).choices]
+        options = {
+            "seed": index,
+            "temperature": index % 3 / 2,
+            "max_tokens": 5 + index,
+            "n": 1 + index % 2,
+        }
+        return [
+            choice.text for choice in complete(client, "the cat " * (1 + index), **options).choices
+        ]
 
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(answer, range(16))) == [answer(index) for index in range(16)]
@@ -195,9 +232,26 @@ def test_tool_calls_come_back_and_their_results_go_in(taught, get):
     (choice,) = get(taught, chat("sky"), tools=TOOLS).choices
     calls = choice.message.tool_calls
     assert (choice.finish_reason, choice.message.content) == ("tool_calls", "the mat")
-    assert [(call.function.name, json.loads(call.function.arguments)) for call in calls] == [("f", {"of": "a"}), ("f", {"of": "b"})]
-    results = [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in zip(calls, ["red", "blue"], strict=True)]
-    turn = {"role": "assistant", "content": "the mat", "tool_calls": [{"id": call.id, "type": "function", "function": {"name": "f", "arguments": call.function.arguments}} for call in calls]}
+    assert [(call.function.name, json.loads(call.function.arguments)) for call in calls] == [
+        ("f", {"of": "a"}),
+        ("f", {"of": "b"}),
+    ]
+    results = [
+        {"role": "tool", "tool_call_id": call.id, "content": text}
+        for call, text in zip(calls, ["red", "blue"], strict=True)
+    ]
+    turn = {
+        "role": "assistant",
+        "content": "the mat",
+        "tool_calls": [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": "f", "arguments": call.function.arguments},
+            }
+            for call in calls
+        ],
+    }
     (last,) = get(taught, [*chat("sky"), turn, *results], tools=TOOLS).choices
     assert (last.message.content, last.message.tool_calls) == ("it is blue", None)
     one = get(taught, chat("sky"), tools=TOOLS, parallel_tool_calls=False)
@@ -231,6 +285,8 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
         ("logit_bias", {"331": 1}),
         ("stream_options", {"include_usage": True}),
         ("guided_json", {}),
+        ("reasoning_effort", "low"),
+        ("chat_template_kwargs", {"enable_thinkin": False}),
     ],
 )
 def test_a_parameter_that_cannot_be_honoured_is_named_in_an_error(client, name, value):
@@ -246,7 +302,9 @@ def test_a_bad_prompt_is_refused(server, prompt):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name, mesh", [("llama", "2,1,2,1"), ("qwen3_5", "1,1,1,1"), ("gemma2", "1,1,2,1")])
+@pytest.mark.parametrize(
+    "name, mesh", [("llama", "2,1,2,1"), ("qwen3_5", "1,1,1,1"), ("gemma2", "1,1,2,1")]
+)
 def test_meshes_and_families_score_prompts_alike(weft, name, mesh):
     folder = save_tokenizer(save_model(weft.folder / "model", name))
     prompts = [row["input_ids"] for row in random_prompts([150, 3, 70, 90])]

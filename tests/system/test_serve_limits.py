@@ -26,7 +26,9 @@ def endless(tmp_path_factory):
 def send(server, body, headers=""):
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    head = f"POST {PATH} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {len(data)}\r\n\r\n"
+    head = (
+        f"POST {PATH} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {len(data)}\r\n\r\n"
+    )
     connection.sendall(head.encode() + data)
     return connection
 
@@ -65,7 +67,10 @@ def test_another_address_needs_a_key_which_is_never_shown(weft, llama):
     weft.environment["WEFT_API_KEY"] = "overridden"
     with weft_server(weft, model=llama, api_key="s3cret") as server:
         assert client_of(server, "s3cret").models.list().data
-        for wrong in ({}, *({"Authorization": f"Bearer {key}"} for key in ("s3cre", "s3creT", "overridden"))):
+        for wrong in (
+            {},
+            *({"Authorization": f"Bearer {key}"} for key in ("s3cre", "s3creT", "overridden")),
+        ):
             assert status_of(server, **wrong) == 401
             assert server.ask("/v1/models", **wrong)[0] == 401
         assert server.ask("/health")[0] == 200
@@ -90,7 +95,11 @@ def is_full(server):
 
 def test_sigterm_lets_running_requests_end_and_takes_no_more(weft, endless):
     with weft_server(weft, model=endless) as server:
-        options = {"max_tokens": 3000, "stream_options": {"include_usage": True}, "extra_body": {"ignore_eos": True}}
+        options = {
+            "max_tokens": 3000,
+            "stream_options": {"include_usage": True},
+            "extra_body": {"ignore_eos": True},
+        }
         stream = client_of(server).completions.create(model="m", prompt="a", stream=True, **options)
         with send(server, ENDLESS | {"stream": True}) as other:
             assert other.recv(12) == b"HTTP/1.1 200"
@@ -103,7 +112,9 @@ def test_sigterm_lets_running_requests_end_and_takes_no_more(weft, endless):
 def misbehave(server, seed):
     """Returns the text of a request that it waited for."""
     draw = random.Random(seed)
-    body = json.dumps(ENDLESS | {"stream": draw.random() < 0.5, "n": draw.randint(1, 3), "logprobs": 2}).encode()
+    body = json.dumps(
+        ENDLESS | {"stream": draw.random() < 0.5, "n": draw.randint(1, 3), "logprobs": 2}
+    ).encode()
     kind = draw.randrange(4)
     if kind == 0:
         return server.post(PATH, **SHORT)["choices"][0]["text"]
@@ -123,7 +134,10 @@ def misbehave(server, seed):
 @pytest.mark.slow
 @pytest.mark.measures
 def test_64_unruly_clients_leave_it_answering_in_level_memory(weft, endless):
-    with weft_server(weft, model=endless, max_model_len=512) as server, ThreadPoolExecutor(64) as pool:
+    with (
+        weft_server(weft, model=endless, max_model_len=512) as server,
+        ThreadPoolExecutor(64) as pool,
+    ):
         expected = server.post(PATH, **SHORT)["choices"][0]["text"]
         sizes = []
         for start in range(0, 4000, 1000):

@@ -59,6 +59,11 @@ std::string shell_word(const std::string& text) {
   return quoted + "'";
 }
 
+bool is_among(std::string_view word, std::string_view words) {
+  return std::ranges::any_of(std::views::split(words, ' '),
+                             [&](const auto& each) { return std::ranges::equal(each, word); });
+}
+
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));

@@ -26,6 +26,9 @@ std::string shell_word(const std::string& text);
 /// Changes ASCII letters only.
 std::string lower_case(std::string_view text);
 
+/// Whether `word` is one of the space-separated `words`.
+bool is_among(std::string_view word, std::string_view words);
+
 /// Without the spaces, tabs and line ends around it.
 std::string_view trimmed(std::string_view text);
 

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cctype>
+
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/signals.h"
@@ -26,6 +29,16 @@ decltype(Settings::save_dtype) dtype_before_quantizing(const Settings& settings)
   if (settings.quantization == "bf16") return "bfloat16";
   if (settings.quantization == "f16") return "float16";
   return "float32";
+}
+
+/// The file's name, in the characters that Ollama allows.
+std::string ollama_name(const Path& file) {
+  std::string name = lower_case(file.stem().string());
+  std::ranges::replace_if(
+      name,
+      [](unsigned char each) { return std::isalnum(each) == 0 && each != '-' && each != '.'; },
+      '_');
+  return name.starts_with('-') || name.starts_with('.') ? '_' + name : name;
 }
 
 }  // namespace
@@ -74,7 +87,7 @@ void export_gguf(Settings settings) {
   output.commit();
   write_file(modelfile, modelfile_text);
   log::info("Done. Run it with either of:\n  llama-server -m {}\n  ollama create {} -f {}",
-            shell_word(file), shell_word(lower_case(file.stem().string())), shell_word(modelfile));
+            shell_word(file), ollama_name(file), shell_word(modelfile));
 }
 
 }  // namespace weft::cli

@@ -10,7 +10,6 @@
 #include "weft/data/messages.h"
 #include "weft/data/prompt_encoder.h"
 #include "weft/data/token_rows.h"
-#include "weft/settings/setting_info.h"
 
 namespace weft {
 namespace {

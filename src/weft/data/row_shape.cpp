@@ -10,7 +10,6 @@
 #include "weft/data/fields.h"
 #include "weft/data/marks.h"
 #include "weft/data/messages.h"
-#include "weft/settings/setting_info.h"
 
 namespace weft {
 namespace {

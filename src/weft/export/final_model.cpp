@@ -2,6 +2,7 @@
 
 #include <c10/util/accumulate.h>
 
+#include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/model/weight_format.h"
 #include "weft/model/wrapped_config.h"
@@ -202,7 +203,7 @@ void FinalWeights::round(size_t index, const Parameter& part) const {
   if (was_finite && !is_finite(part.value)) {
     fail(
         "{} is not finite in the dtype to save, {}, so no model was saved.\nTry --save_dtype "
-        "float32, or train at a lower --learning_rate.",
+        "float32 (for GGUF, --quantization bf16), or train at a lower --learning_rate.",
         part.stored.name, float_type_name(type));
   }
 }

@@ -47,6 +47,17 @@ struct Api::Parts {
                      parameter);
   }
 
+  void check_template_variables(const Json& variables) const {
+    if (!model.text().has_chat_template()) return;
+    for (const auto& [name, value] : variables.items()) {
+      // Clients send this to any model, and one that never thinks honours it.
+      if (is_among(name, "enable_thinking thinking") && value == false) continue;
+      if (model.text().chat_template().mentions(name)) continue;
+      throw ApiError(400, fmt::format("this model's chat template never reads {}.", excerpt(name)),
+                     name == "reasoning_effort" ? name : "chat_template_kwargs");
+    }
+  }
+
   std::vector<std::vector<TokenId>> encode(const ApiRequest& request) const {
     std::vector<std::vector<TokenId>> prompts;
     if (request.is_chat() && !model.text().has_chat_template())
@@ -113,6 +124,7 @@ class Api::Response final : public ApiResponse {
  public:
   Response(Parts& server, ApiRequest request) : server_(server), request_(std::move(request)) {
     if (request_.model) server.check_name(*request_.model);
+    server.check_template_variables(request_.chat.variables);
     make_tool_call_parser();
     prompts_ = blaming(request_.is_chat() ? "messages" : "prompt",
                        [&] { return server.encode(request_); });

@@ -38,11 +38,11 @@ WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .affects_re
   .is_path = true, .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
   .help = "The chat template: a Jinja file, Jinja text, or chatml. It is saved with the output "
           "model.")
-WEFT_SETTING(ConfigFields, chat_template_kwargs, {}, .commands = with_data | generating,
+WEFT_SETTING(ConfigFields, chat_template_kwargs, {}, .commands = everywhere,
   .affects_result = true,
   .help = "Variables for the chat template, such as enable_thinking=false. A row's own "
           "`chat_template_kwargs` column takes precedence.")
-WEFT_SETTING(std::string, chat_template_time, "", .commands = with_data | generating,
+WEFT_SETTING(std::string, chat_template_time, "", .commands = everywhere,
   .affects_result = true, .shown_default = "the day that the run started",
   .help = "The date and time that a chat template's `strftime_now` sees, such as 2025-07-26 or "
           "2025-07-26T09:30:00.")
@@ -51,7 +51,7 @@ WEFT_SETTING(Names, add_tokens, {}, .commands = with_data, .affects_result = tru
           "saved with the output model.")
 WEFT_SETTING(Names, add_special_tokens, {}, .commands = with_data, .affects_result = true,
   .help = "Like `add_tokens`, for special tokens such as an end-of-turn token.")
-WEFT_SETTING(std::string, eos_token, "", .commands = with_data | generating, .affects_result = true,
+WEFT_SETTING(std::string, eos_token, "", .commands = everywhere, .affects_result = true,
   .shown_default = "the tokenizer's",
   .help = "The end-of-sequence token, at which the trained model stops generating. It is saved in "
           "the output's tokenizer.")

@@ -373,11 +373,6 @@ SettingInfo declare(const char* key, Value Group::* field, SettingInfo info) {
 
 }  // namespace
 
-bool is_among(std::string_view word, std::string_view words) {
-  return std::ranges::any_of(std::views::split(words, ' '),
-                             [&](const auto& each) { return std::ranges::equal(each, word); });
-}
-
 Json SettingInfo::respell(const Json& value) const {
   for (const auto& [meant, words] : spellings) {
     if (is_among(value.is_null() ? "null" : as_word(value), words)) return meant;

@@ -57,7 +57,4 @@ std::string explanation_of(const SettingInfo& info, std::string_view dashes);
 /// By key or alias; null if there is none.
 const SettingInfo* find_setting(std::string_view name);
 
-/// Whether `word` is in the space-separated list `words`.
-bool is_among(std::string_view word, std::string_view words);
-
 }  // namespace weft

@@ -1,6 +1,7 @@
 #include "weft/train/method.h"
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/job/computing.h"
 #include "weft/job/model_record.h"
 #include "weft/kernels/tracing.h"

@@ -8,7 +8,6 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
-#include "weft/settings/setting_info.h"
 #include "weft/weights/easy_weights.h"
 #include "weft/weights/file_names.h"
 

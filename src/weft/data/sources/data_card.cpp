@@ -4,7 +4,6 @@
 
 #include "weft/base/format.h"
 #include "weft/data/sources/encoding.h"
-#include "weft/settings/setting_info.h"
 #include "weft/settings/settings_text.h"
 #include "weft/settings/yaml.h"
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "weft/base/format.h"
 #include "weft/base/paths.h"
 #include "weft/checkpoint/checkpoint.h"
 #include "weft/checkpoint/output_folder.h"
-#include "weft/settings/setting_info.h"
 #include "weft/weights/file_names.h"
 
 namespace weft::sources {

@@ -49,7 +49,8 @@ void convert_self_attention(Converter& out, const AttentionConfig& config, const
     parts[0] = parts[0].rows(neighbour_order(config.heads, config.head_dim, config.head_dim));
     parts[1] = parts[1].rows(neighbour_order(config.kv_heads, config.head_dim, config.head_dim));
   }
-  const double query_scale = config.scale / built_in_scale(out, config);
+  const double query_scale =
+      config.scale / built_in_scale(out, config) * std::pow(rope_amplitude_to_fold(out), 2);
   if (config.query_norm.empty()) {
     parts[0] = parts[0].scaled(query_scale);
   } else {

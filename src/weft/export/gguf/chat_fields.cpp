@@ -2,7 +2,6 @@
 #include "weft/completion/sampling.h"
 #include "weft/data/template_files.h"
 #include "weft/export/gguf/tokenizer_conversion.h"
-#include "weft/settings/setting_info.h"
 
 namespace weft::gguf {
 namespace {

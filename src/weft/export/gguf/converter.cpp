@@ -1,9 +1,9 @@
 #include "weft/export/gguf/converter.h"
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/mesh/layout.h"
 #include "weft/model/weight_table.h"
-#include "weft/settings/setting_info.h"
 
 namespace weft::gguf {
 

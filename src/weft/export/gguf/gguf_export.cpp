@@ -49,6 +49,11 @@ Export plan_export(const ModelInput& model, const Architecture& merged, const Re
   add_chat_fields(model, tokenizer);
 
   Export result{.notes = converter.notes};
+  if (converter.is("gemma4 nemotron_h nemotron_h_moe") && model.text().has_chat_template()) {
+    result.notes.emplace_back(
+        "Ollama ignores the chat template of this family, and uses the published model's with "
+        "thinking on. If you trained with another, run the file with llama-server.");
+  }
   result.contents = std::move(converter).finish();
   Json& metadata = result.contents.metadata;
   metadata["general.type"] = "model";

@@ -23,6 +23,9 @@ void convert_rope(Converter& out);
 /// The factor for a branch's output that llama.cpp does not apply by itself.
 double output_scale_to_fold(const Converter& out, const Branch& branch);
 
+/// The factor on RoPE's cos and sin that goes into the queries' weights instead.
+double rope_amplitude_to_fold(const Converter& out);
+
 /// The block's first sublayer of that kind, or null.
 template <typename Kind>
 const Kind* sublayer_in(const Block& block) {

@@ -91,6 +91,11 @@ double set_scaling(Converter& out, const Rotary& rotary) {
 
 }  // namespace
 
+double rope_amplitude_to_fold(const Converter& out) {
+  // Ollama drops YaRN's attention factor in these families. In the weights it holds for both.
+  return out.is("qwen3 qwen3moe") ? out.model.rotaries.front().amplitude : 1;
+}
+
 void convert_rope(Converter& out) {
   const std::vector<Rotary>& rotaries = out.model.rotaries;
   if (out.is("granite granitemoe granitehybrid"))
@@ -105,8 +110,14 @@ void convert_rope(Converter& out) {
         divide_up(rotary.width / 2, 3);  // Text has one position for all sections.
     out.set("rope.dimension_sections", Indices{third, third, third, 0});
   }
-  const auto amplitude = static_cast<float>(rotary.amplitude / set_scaling(out, rotary));
+  const double wanted = rotary.amplitude / rope_amplitude_to_fold(out);
+  const auto amplitude = static_cast<float>(wanted / set_scaling(out, rotary));
   if (amplitude != 1) out.set("rope.scaling.attn_factor", amplitude);
+  // Ollama reads these in place of attn_factor, and then has no factor.
+  if (out.is("mistral3") && rotary.scaling == "yarn" && wanted == 1) {
+    out.set("rope.scaling.mscale", 1.0);
+    out.set("rope.scaling.mscale_all_dim", 1.0);
+  }
   if (rotaries.size() == 1) return;
 
   const Rotary& sliding = rotaries.back();

@@ -3,9 +3,9 @@
 #include "weft/export/gguf/targets.h"
 
 #include "weft/base/error.h"
+#include "weft/base/format.h"
 #include "weft/model/layers/moe.h"
 #include "weft/model/layers/self_attention.h"
-#include "weft/settings/setting_info.h"
 
 namespace weft::gguf {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "weft/base/format.h"
 #include "weft/export/gguf/pre_tokenizers.h"
-#include "weft/settings/setting_info.h"
 #include "weft/tokenizer/added_tokens.h"
 #include "weft/tokenizer/metaspace.h"
 #include "weft/tokenizer/tokenizer_file.h"
@@ -266,10 +265,21 @@ class TokenizerConverter {
   void list_tokens() {
     std::map<TokenId, const AddedToken*> added;
     for (const AddedToken& token : added_) added[token.id] = &token;
+    // Gemma 3's text models lack a row for their image token.
+    const int64_t rows = model_.architecture().vocabulary;
+    for (auto id = static_cast<TokenId>(rows); id < tokenizer_.size(); ++id) {
+      if (added.contains(id) && added[id]->special &&
+          sample_.find(added[id]->content) == std::string::npos)
+        continue;
+      reject(
+          "the tokenizer of {} has {}, and the model's vocabulary has {}.\nCheck that the "
+          "tokenizer is this model's.",
+          model_.text().source().name, counted(tokenizer_.size(), "token"), format_count(rows));
+    }
     Json tokens;
     Json types;
     std::unordered_set<std::string> seen;
-    for (TokenId id = 0; id < model_.architecture().vocabulary; ++id) {
+    for (TokenId id = 0; id < rows; ++id) {
       const std::string* own = tokenizer_.token_of(id);
       auto [text, type] = added.contains(id) ? entry_for(*added[id])
                                              : std::pair(own != nullptr ? *own : "", normal_token);
