@@ -37,7 +37,7 @@ weft_folder(settings USES yaml utf8proc)
 weft_folder(backend TENSORS)
 weft_folder(weights TENSORS USES xxhash)
 weft_folder(hub TENSORS USES CURL::libcurl OpenSSL::Crypto)
-weft_folder(checkpoint TENSORS)
+weft_folder(checkpoint TENSORS USES zlib)
 weft_folder(tokenizer USES simdjson::simdjson oniguruma utf8proc sentencepiece OpenSSL::Crypto)
 weft_folder(chat USES utf8proc)
 weft_folder(data TENSORS EXCEPT sources/arrow

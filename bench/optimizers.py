@@ -9,6 +9,8 @@ from measuring import common_flags, make_parser, print_heading, run_weft
 
 RECIPES = {
     "AdamW": "--optimizer=adamw",
+    "8-bit AdamW": "--optimizer=adamw_8bit",
+    "Muon": "--optimizer=muon",
     "Lion": "--optimizer=lion",
     "Adafactor": "--optimizer=adafactor",
     "AdamW, `proj` frozen": "--frozen_weights=proj",

@@ -25,6 +25,7 @@ class _plan(TypedDict, total=False):
     devices: Annotated[int | None, "Plan for this many accelerators, and list their possible meshes, best first. (default: the processes of nproc or mesh, on this machine)"]
     gpu: Annotated[Literal["t4", "a10", "a10g", "a30", "a40", "a100", "a100-40gb", "l4", "l40", "l40s", "rtx-a6000", "rtx-6000-ada", "rtx-3090", "rtx-4090", "rtx-5090", "h100-pcie", "h100-nvl", "h100", "h200-nvl", "h200", "b200"] | None, "Plan for this GPU model, using its memory and speed. Choices: t4, a10, a10g, a30, a40, a100, a100-40gb, l4, l40, l40s, rtx-a6000, rtx-6000-ada, rtx-3090, rtx-4090, rtx-5090, h100-pcie, h100-nvl, h100, h200-nvl, h200, b200."]
     tpu: Annotated[Text | None, "Plan for this TPU slice, such as v3-8 or v5e-16, using its device count, memory and speed."]
+    network_bandwidth: Annotated[str | float | None, "Plan for a network on which each device sends this much per second to other hosts. On CPUs, each rank then counts as a host like this one. (default: 25GB for a GPU)"]
 
 
 class _train_data_plan(TypedDict, total=False):
@@ -124,7 +125,7 @@ class _train_eval_plan_generate(TypedDict, total=False):
     attn_mechanism: Annotated[Literal["auto", "flash", "ring", "vanilla"] | None, "The attention implementation. flash: blockwise, without storing the score matrix. ring: blockwise, passing keys between the sp ranks. vanilla: stores the full score matrix. Choices: auto, flash, ring, vanilla. (default: auto) Also: attn_implementation"]
     use_flash_attention: Annotated[bool | None, "true: sets attn_mechanism to flash. false: no effect. Also: use_flash_attention_2"]
     memory_limit: Annotated[str | float | None, "The memory budget per process, such as 3GB. On a GPU, this is GPU memory. Settings left at auto are chosen to fit it. (default: the process's share of free memory)"]
-    mesh: Annotated[str | Sequence[int] | None, "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp (tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining ranks. sp may be left out. (default: 1,-1,1,1) Also: sharding_array, sharding_axis_dims"]
+    mesh: Annotated[str | Sequence[int] | Mapping[str, int] | None, "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp (tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining ranks. sp may be left out. Sizes can also go by name, which ep (expert parallel) needs: dp=2,fsdp=-1,ep=4. (default: 1,-1,1,1) Also: sharding_array, sharding_axis_dims"]
     max_new_tokens: Annotated[int | None, "The maximum number of tokens to generate for each sample. (default: 256; in GRPO and distillation 512; in serve no limit for a chat, and 16 for a completion) Also: max_completion_length"]
     num_generations: Annotated[int | None, "The number of samples for each prompt. (default: 1; in GRPO 8) Also: num_return_sequences"]
     temperature: Annotated[float | None, "The sampling temperature. 0: greedy decoding. (default: 0; 1 with top_p, top_k, min_p or several samples, and in GRPO, distillation and serve)"]
@@ -157,12 +158,14 @@ class _train_eval_plan_generate_export(TypedDict, total=False):
 class _train_plan(TypedDict, total=False):
     shuffle: Annotated[bool | None, "Shuffle the training data each epoch. (default: true)"]
     total_batch_size: Annotated[int | None, "Batch size summed over all devices, before gradient accumulation. In GRPO it counts completions, as in TRL. (default: 8)"]
-    per_device_train_batch_size: Annotated[int | None, "Batch size per data-parallel device. Sets total_batch_size to this × dp × fsdp."]
+    per_device_train_batch_size: Annotated[int | None, "Batch size per data-parallel device. Sets total_batch_size to this × dp × fsdp × ep."]
     gradient_accumulation_steps: Annotated[int | None, "Each optimizer step uses this × total_batch_size rows. Only that global batch size matters: micro_batch_size decides how it is split to fit in memory. (default: 1)"]
     num_train_epochs: Annotated[float | None, "The number of passes over the data. May be a fraction. (default: 1)"]
     max_steps: Annotated[int | None, "The number of optimizer steps. Overrides num_train_epochs, and repeats the data if needed. -1: not set."]
     max_training_steps: Annotated[int | None, "EasyDeL's limit, counted in batches. Sets max_steps to this ÷ gradient_accumulation_steps. The run ends earlier if num_train_epochs is reached first."]
-    optimizer: Annotated[Literal["adamw", "lion", "adafactor"] | None, "The optimizer. Names from transformers, such as adamw_torch_fused, work too. Choices: adamw, lion, adafactor. (default: adamw) Also: optim"]
+    optimizer: Annotated[Literal["adamw", "adamw_8bit", "muon", "lion", "adafactor"] | None, "The optimizer. Names from transformers, such as adamw_torch_fused, work too. Choices: adamw, adamw_8bit, muon, lion, adafactor. (default: adamw) Also: optim"]
+    muon_momentum: Annotated[float | None, "Muon's momentum. (default: 0.95)"]
+    muon_adjust_lr: Annotated[Literal["original", "match_rms_adamw"] | None, "How Muon scales the learning rate for a matrix's shape, as in PyTorch. With match_rms_adamw, a learning rate that was tuned for AdamW suits Muon too. Choices: original, match_rms_adamw. (default: original) Also: adjust_lr_fn"]
     learning_rate: Annotated[float | None, "The peak learning rate. (default: 2e-5, with LoRA 2e-4; preference tuning and GRPO 1e-6, with LoRA 1e-5; from scratch 6e-4)"]
     learning_rate_end: Annotated[float | None, "The learning rate that the schedule decays to. (default: 0)"]
     scheduler: Annotated[Literal["linear", "cosine", "constant", "wsd"] | None, "The learning-rate schedule after warm-up; wsd is warmup-stable-decay. Names from transformers and EasyDeL work too. Choices: linear, cosine, constant, wsd. (default: linear) Also: lr_scheduler_type"]
@@ -193,6 +196,7 @@ class _train_plan(TypedDict, total=False):
     log_completions: Annotated[bool | None, "Write every sample that is trained on to completions.jsonl. (default: false)"]
     param_dtype: Annotated[Literal["float32", "bfloat16"] | None, "The dtype of the master weights. With bfloat16, updates use stochastic rounding. Choices: float32, bfloat16. (default: float32)"]
     gradient_checkpointing: Annotated[bool | str | None, "Recompute activations in the backward pass to save memory. true or nothing_saveable: recompute every transformer block. false or checkpoint_dots: recompute only norms and activation functions, and on a GPU not even those if they fit. everything_saveable: recompute nothing. auto: recompute as few blocks as memory allows, but all of them on a CPU with load_in_4bit and no memory_limit. (default: auto)"]
+    reduce_dtype: Annotated[Literal["float32", "bfloat16"] | None, "The dtype in which gradients travel between ranks. bfloat16 halves that traffic, and rounds each rank's gradient. Choices: float32, bfloat16. (default: float32)"]
     profile: Annotated[bool | None, "At the end, print the time per step spent in each kernel and collective. (default: false)"]
     run_name: Annotated[Text | None, "The name of the run. (default: the model's name and a hash of the settings) Also: model_name"]
     logging_steps: Annotated[float | None, "Steps between progress lines. A value below 1 is a fraction of all steps. metrics.jsonl always has every step. (default: auto)"]

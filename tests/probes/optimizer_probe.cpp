@@ -37,7 +37,8 @@ Json weights_after(const Json& request) {
       fill_from(parameters[index].gradient, update["gradients"][index]);
     }
     ++step;
-    optimizer->update({step, step, update["rate"]}, parameters.front().value.new_zeros({}));
+    optimizer->update({step, step, update["rate"]}, optimizer->sum_of_squares().sqrt(),
+                      parameters.front().value.new_zeros({}));
   }
   Json results = Json::array();
   for (const Parameter& parameter : parameters) {

@@ -4,6 +4,7 @@ import re
 
 import oracle
 import torch
+from bitsandbytes.optim import AdamW8bit
 from transformers import get_scheduler
 from transformers.optimization import Adafactor
 
@@ -26,6 +27,16 @@ class Lion(torch.optim.Optimizer):
                 self.state[weight]["exp_avg"] = beta2 * mean + (1 - beta2) * weight.grad
 
 
+def make_muon(weights, settings):
+    return torch.optim.Muon(
+        weights,
+        settings["learning_rate"],
+        settings["weight_decay"],
+        settings.get("muon_momentum", 0.95),
+        adjust_lr_fn=settings.get("muon_adjust_lr"),
+    )
+
+
 def make_optimizer(weights, settings):
     groups = [
         {"params": [w for w in weights if w.dim() > 1], "weight_decay": settings["weight_decay"]},
@@ -35,7 +46,8 @@ def make_optimizer(weights, settings):
     betas = settings.get("adam_beta1", 0.9), settings.get("adam_beta2", 0.999)
     if settings["optimizer"] == "adafactor":
         return Adafactor(groups, lr=rate, scale_parameter=False, relative_step=False)
-    return {"adamw": torch.optim.AdamW, "lion": Lion}[settings["optimizer"]](groups, rate, betas)
+    kinds = {"adamw": torch.optim.AdamW, "adamw_8bit": AdamW8bit, "lion": Lion}
+    return kinds[settings["optimizer"]](groups, rate, betas)
 
 
 def train(model, examples, settings, frozen=()):
@@ -43,13 +55,19 @@ def train(model, examples, settings, frozen=()):
     for name, weight in model.named_parameters():
         weight.requires_grad = not any(re.search(regex, name) for regex in frozen)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = make_optimizer(weights, settings)
-    scheduler = get_scheduler("linear", optimizer, 0, settings["max_steps"])
+    if settings["optimizer"] == "muon":
+        linears = {w for name, w in model.named_parameters() if name.endswith("_proj.weight")}
+        others = [weight for weight in weights if weight not in linears]
+        adamw = make_optimizer(others, settings | {"optimizer": "adamw"})
+        optimizers = [make_muon(list(linears), settings), adamw]
+    else:
+        optimizers = [make_optimizer(weights, settings)]
+    schedulers = [get_scheduler("linear", each, 0, settings["max_steps"]) for each in optimizers]
     history = {"loss": [], "grad_norm": []}
     for _ in range(settings["max_steps"]):
         history["loss"].append(oracle.backward(model, examples))
         history["grad_norm"].append(torch.nn.utils.clip_grad_norm_(weights, 1).item())
-        optimizer.step()
-        scheduler.step()
-        optimizer.zero_grad()
-    return history, optimizer
+        for each in optimizers + schedulers:
+            each.step()
+        model.zero_grad()
+    return history, optimizers[0]

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import math
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,11 @@ def read_rows(text):
 
 def flags(settings):
     return [f"--{key}={value}" for key, value in settings.items()]
+
+
+def on_mesh(mesh):
+    """The settings for a mesh such as "1,2,2,1" or "fsdp=2,ep=2"."""
+    return {"mesh": mesh, "nproc": math.prod(map(int, re.findall(r"\d+", mesh)))}
 
 
 def contents(folder):

@@ -114,6 +114,30 @@ def test_the_host_waits_only_once_a_step_is_queued_with_the_next_batch(gpus, job
     assert all(line[1] != "0" for line in trace if line[0] == "exchange")
 
 
+@pytest.mark.parametrize("optimizer", ["adamw_8bit", "muon"])
+@pytest.mark.slow
+def test_lighter_optimizers_give_the_cpus_run(weft, gpus, job, optimizer):
+    settings = job | {"optimizer": optimizer}
+    run = gpus.install(4).train(**settings, mesh="2,1,2,1", offload="optimizer")
+    assert run.series("loss") == approx(weft.train(**settings).series("loss"), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_micro_batchs_nccl_calls_do_not_grow_with_the_ranks(gpus, tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": 32, "num_attention_heads": 4}
+    model = save_model(tmp_path / "model", "llama_tied", **sizes, num_hidden_layers=3)
+    settings = {"model": model, "dataset": gpus.rows(random_examples(64)), "max_steps": 1}
+    settings |= {"micro_batch_size": 1, "save_strategy": "no", "dtype": "bfloat16"}
+
+    def calls(ranks, micro_batches):
+        gpus.install(ranks, CUDA_VISIBLE_DEVICES=",".join(map(str, range(ranks))))
+        gpus.train(**settings, per_device_train_batch_size=micro_batches)
+        return sum(int(line[2]) for line in gpus.trace() if line[0] == "exchange")
+
+    # Two all-gathers and a reduce-scatter for each block, and one of each for embedding and head.
+    assert [calls(ranks, 2) - calls(ranks, 1) for ranks in (2, 16)] == [3 * 3 + 2 * 2] * 2
+
+
 def test_a_checkpoint_goes_from_gpus_to_the_cpu_and_back(weft, gpus, job):
     whole = weft.train(**job)
     first = gpus.install(2).train(**job, save_steps=1, save_total_limit=0, offload="optimizer")

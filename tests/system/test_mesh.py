@@ -8,7 +8,7 @@ import random
 import oracle
 import pytest
 from measures import assert_gradients_agree, assert_same_run, first_gradients, their_gradients
-from program import Weft
+from program import Weft, on_mesh
 from pytest import approx
 from safetensors.torch import load_file
 from tiny_models import random_examples, save_model
@@ -22,11 +22,11 @@ TRAINING = {
     "learning_rate": 3e-3,
     "weight_decay": 0.1,
 }
-AXES = ["dp", "fsdp", "tp", "sp"]
+AXES = ["dp", "fsdp", "tp", "sp", "ep"]
 
 
 def on(mesh, rules=None):
-    settings = {"mesh": mesh, "nproc": math.prod(map(int, mesh.split(",")))}
+    settings = on_mesh(mesh)
     return settings | ({"partition_rules": json.dumps(rules)} if rules else {})
 
 
@@ -67,10 +67,10 @@ def test_a_mesh_gives_one_processs_losses_and_gradients(weft, awkward, mesh, rul
     assert_gradients_agree(found, gradients)
 
 
-def draw_model(draw):
+def draw_model(draw, has_experts):
     """A name in tiny_models.CONFIGS, and changes to it."""
     vocabulary = draw.choice([3, 5, 101])
-    if draw.random() < 0.25:
+    if draw.random() < 0.25 and not has_experts:
         heads = draw.randint(1, 5)
         sizes = {
             "n_head": heads,
@@ -84,13 +84,16 @@ def draw_model(draw):
     name = draw.choice(
         ["llama_tied", "llama_biased", "mistral", "falcon_new", "gemma3", "mixtral", "qwen3"]
     )
+    if has_experts:
+        name, experts = "mixtral", draw.randint(2, 7)
+        sizes |= {"num_local_experts": experts, "num_experts_per_tok": draw.randint(2, min(3, experts))}
     if name == "falcon_new":
         return name, sizes | {"num_kv_heads": kv_heads, "hidden_size": heads * draw.choice([4, 6])}
     return name, sizes | {
         "num_key_value_heads": kv_heads,
         "hidden_size": heads * draw.randint(3, 5),
         "head_dim": draw.choice([6] if name in ("gemma3", "qwen3") else [2, 6]),
-        "intermediate_size": draw.choice([1, 2, 7, 30]),
+        "intermediate_size": draw.choice([2 if name == "mixtral" else 1, 2, 7, 30]),
     } | ({"sliding_window": draw.randint(2, 9)} if name == "mistral" else {})
 
 
@@ -100,11 +103,11 @@ def with_a_choice(example):
     return {key: [*values[:-2], 0, 1, values[-1]] for key, values in example.items()}
 
 
-def draw_mesh(draw):
+def draw_mesh(draw, has_ep):
     while True:
-        sizes = [draw.choice([1, 1, 2, 2, 3, 4, 5]) for _ in AXES]
-        if 2 <= math.prod(sizes) <= 6:
-            return ",".join(map(str, sizes))
+        sizes = {axis: draw.choice([1, 1, 2, 2, 3, 4, 5]) for axis in AXES}
+        if 2 <= math.prod(sizes.values()) <= 6 and (sizes["ep"] > 1) == has_ep:
+            return ",".join(f"{axis}={size}" for axis, size in sizes.items())
 
 
 def draw_rules(draw):
@@ -122,11 +125,14 @@ def draw_rules(draw):
 @pytest.mark.slow_after(1)
 def test_random_shapes_meshes_and_rules_are_transformers(weft, tmp_path, seed):
     draw = random.Random(seed)
-    name, sizes = draw_model(draw)
+    has_ep, optimizer = seed % 2 == 0, ["muon", "adamw_8bit", "adamw"][seed % 3]
+    name, sizes = draw_model(draw, has_ep)
+    if optimizer == "adamw_8bit":  # Small matrices would keep 32 bits.
+        sizes["n_inner" if "n_inner" in sizes else "intermediate_size"] = 1400
     model = save_model(tmp_path / "model", name, **sizes)
     examples = random_examples(draw.randint(1, 6), seed, draw.choice([4, 40]), sizes["vocab_size"])
     examples = list(map(with_a_choice, examples))
-    layout = on(draw_mesh(draw), draw_rules(draw)) | {
+    layout = on(draw_mesh(draw, has_ep), draw_rules(draw)) | {
         "micro_batch_size": draw.choice(["auto", 1, 2]),
         "gradient_checkpointing": draw.random() < 0.3,
         "loss_chunk": draw.choice([3, 512]),
@@ -135,14 +141,12 @@ def test_random_shapes_meshes_and_rules_are_transformers(weft, tmp_path, seed):
     assert_gradients_agree(found, their_gradients(model, examples))
 
     rows = draw.randint(1, 4)
-    run = weft.train(
-        model=model,
-        dataset=weft.rows(examples),
-        total_batch_size=rows,
-        max_steps=3,
-        learning_rate=1e-3,
-        **layout,
-    )
+    settings = {"model": model, "dataset": weft.rows(examples), "total_batch_size": rows}
+    settings |= {"max_steps": 3, "learning_rate": 1e-3, "optimizer": optimizer}
+    run = weft.train(**settings, **layout)
+    if optimizer != "adamw":  # test_optimizers.py compares one process with PyTorch.
+        assert_same_run(run, weft.train(**settings))
+        return
     for metric, values in oracle.train(oracle.load(model), examples, rows, 3, 1e-3).items():
         assert run.series(metric) == approx(values, rel=1e-4), metric
 
@@ -185,6 +189,15 @@ def test_bfloat16_trains_alike_on_all_axes(weft, awkward):
     for mesh in ("2,1,2,1", "1,2,1,2"):
         run = weft.train(**settings, **on(mesh), dtype="bfloat16")
         assert run.series("loss") == approx(single.series("loss"), rel=2**-7)
+
+
+@pytest.mark.slow
+def test_gradients_in_bfloat16_are_rounded_and_no_more(weft, awkward):
+    settings, _, exact = awkward
+    layout = on("2,2,1,1") | {"reduce_dtype": "bfloat16"}
+    found = first_gradients(weft, settings["model"], EXAMPLES, **layout)
+    errors = [(found[name] - exact[name]).norm() / exact[name].norm() for name in exact]
+    assert 1e-4 < max(errors) < 2**-7
 
 
 def test_evaluation_counts_each_target_once(weft, awkward):

@@ -1,4 +1,4 @@
-"""Lion and Adafactor, and what any optimizer's state is in a checkpoint."""
+"""The optimizers besides plain AdamW, and what any optimizer's state is in a checkpoint."""
 
 import json
 import subprocess
@@ -84,7 +84,47 @@ def test_a_run_and_its_saved_state_are_transformers(weft, tmp_path, optimizer, n
         assert (saved[key] - tensor).norm() < 1e-3 * tensor.norm(), key
 
 
-@pytest.mark.parametrize("optimizer", ["lion", "adafactor"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"muon_adjust_lr": "match_rms_adamw", "muon_momentum": 0.8} | CUT_BOTH_WAYS]
+)
+@pytest.mark.slow_after(1)
+def test_muon_is_pytorchs(weft, tmp_path, settings):
+    folder = save_model(tmp_path / "model", "llama_untied")
+    settings = RECIPE | {"optimizer": "muon"} | settings
+    run = weft.train(model=folder, dataset=weft.rows(EXAMPLES), **settings)
+    model, start = oracle.load(folder), load_file(folder / "model.safetensors")
+    expected, _ = optimizer_oracle.train(model, EXAMPLES, settings)
+    assert run.series("loss") == approx(expected["loss"], rel=1e-3)
+    found = load_file(run.folder / "model.safetensors")
+    for name, weight in model.named_parameters():
+        error = (found[name] - weight).norm()
+        assert error < 1e-3 * weight.norm(), name
+        # PyTorch orthogonalizes in bfloat16.
+        assert error < 0.05 * (weight - start[name]).norm(), name
+
+
+def test_8_bit_adamw_and_its_state_are_bitsandbytes(weft, tmp_path):
+    sizes = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4}
+    folder = save_model(tmp_path / "model", "llama_untied", **sizes, num_hidden_layers=1)
+    settings = RECIPE | {"optimizer": "adamw_8bit", "learning_rate": 2e-4}
+    run = weft.train(model=folder, dataset=weft.rows(EXAMPLES), **settings)
+    model = oracle.load(folder)
+    expected, theirs = optimizer_oracle.train(model, EXAMPLES, settings)
+    assert run.series("loss") == approx(expected["loss"], rel=1e-3)
+    name = "model.layers.0.mlp.down_proj.weight"
+    state = theirs.state[model.get_parameter(name)]
+    for kind in "12":
+        codes, absmax = (
+            load_file(run.folder / f"checkpoint-4/optimizer/{part}{kind}/model.safetensors")[name]
+            for part in ("state", "absmax")
+        )
+        levels = state[f"qmap{kind}"]
+        ours = levels[codes.long()].view(-1, 256) * absmax.view(-1, 1)
+        exact = levels[state[f"state{kind}"].long()].view(-1, 256) * state[f"absmax{kind}"][:, None]
+        assert (ours - exact).norm() < 0.02 * exact.norm()
+
+
+@pytest.mark.parametrize("optimizer", ["lion", "adafactor", "adamw_8bit", "muon"])
 @pytest.mark.slow
 def test_the_state_resumes_exactly_and_on_another_mesh(weft, three_epochs, optimizer):
     settings = three_epochs | {"optimizer": optimizer}

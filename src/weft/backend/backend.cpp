@@ -17,11 +17,16 @@ void Backend::resolve_dtype(ComputeSettings& settings) const {
 Mesh Backend::make_mesh(const MeshShape& shape, ProcessGroup& process_group) const {
   // NCCL limits every pair in a group to the slowest pair's channel count, so the group for
   // activations is kept small.
-  const int sharing_rows = shape.size(row_sharing_axes);
-  Communicator* weights = process_group.gpu_communicator("weights", process_group.size());
-  return {{shape, process_group.rank()},
-          weights,
-          sharing_rows > 1 ? process_group.gpu_communicator("activations", sharing_rows) : weights};
+  const int neighbours = shape.size(activation_axes);
+  const MeshCoordinate place{shape, process_group.rank()};
+  std::vector<Communicator::Group> groups;
+  groups.reserve(weight_group_axes.size());
+  for (const Axes& axes : weight_group_axes) groups.push_back(place.ranks_along(axes));
+  Communicator* weights = process_group.gpu_communicator("weights", process_group.size(), groups);
+  if (neighbours == 1) return {place, weights, weights};
+  return {
+      place, weights,
+      process_group.gpu_communicator("activations", neighbours, {place.ranks_along({Axis::tp})})};
 }
 
 std::string Backend::describe_ranks(int ranks, const std::string& hosts) const {

@@ -5,13 +5,15 @@
 #include "weft/base/format.h"
 #include "weft/base/log.h"
 #include "weft/base/paths.h"
+#include "weft/checkpoint/partial_crc.h"
 
 namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int format_version = 1;
+/// Version 2 differs only by its CRC-32s, so a checkpoint without any has version 1.
+constexpr int format_version = 2;
 constexpr std::string_view name_prefix = "checkpoint-";
 constexpr int64_t checksum_block_bytes = 1 << 20;
 
@@ -39,6 +41,17 @@ std::string checksum_of(const InputFile& file, const std::function<void(int64_t)
   return digest.text();
 }
 
+/// Empty if the header's length is damaged.
+std::string checksum_of_header(const InputFile& file) {
+  constexpr uint64_t most_header_bytes = 100'000'000;
+  uint64_t length = 0;
+  file.read(0, {reinterpret_cast<char*>(&length), sizeof(length)});
+  if (length > std::min<uint64_t>(most_header_bytes, file.size() - sizeof(length))) return {};
+  std::string header(sizeof(length) + length, '\0');
+  file.read(0, header);
+  return FileSum::of(header).checksum;
+}
+
 }  // namespace
 
 Checkpoint Checkpoint::open(const Path& folder) {
@@ -60,15 +73,21 @@ Checkpoint Checkpoint::open(const Path& folder) {
   for (const auto& [name, sum] : files.items()) {
     if (!stays_inside(name))
       damaged_checkpoint(folder, "it lists {}, which lies outside it", excerpt(name));
-    checkpoint.files[name] = {sum.at("bytes"), sum.at("xxh3")};
+    FileSum& own = checkpoint.files[name];
+    own = {sum.at("bytes"), sum.at(sum.contains("crc32") ? "header_xxh3" : "xxh3")};
+    if (sum.contains("crc32")) own.crc32 = std::stoul(sum["crc32"].get<std::string>(), nullptr, 16);
   }
   return checkpoint;
 }
 
-void Checkpoint::verify(bool with_optimizer) const {
+bool Checkpoint::was_saved_in_parallel() const {
+  return std::ranges::any_of(files, [](const auto& file) { return file.second.crc32.has_value(); });
+}
+
+void Checkpoint::verify(Verify extent) const {
   FileSums wanted = files;
   std::erase_if(wanted, [&](const auto& file) {
-    return !with_optimizer && file.first.starts_with(optimizer_folder);
+    return extent == Verify::without_optimizer && file.first.starts_with(optimizer_folder);
   });
   int64_t total = 0;
   for (const auto& [name, sum] : wanted) {
@@ -86,16 +105,23 @@ void Checkpoint::verify(bool with_optimizer) const {
         fmt::format("checking {}: {}%", folder.string(), 100 * (done += bytes) / total));
   };
   for (const auto& [name, sum] : wanted) {
-    if (checksum_of(InputFile(folder / name), show) != sum.checksum) {
-      damaged_checkpoint(folder, "{} does not match its checksum", name);
-    }
+    const InputFile file(folder / name);
+    const bool matches = !sum.crc32 ? checksum_of(file, show) == sum.checksum
+                         : extent == Verify::before_loading
+                             ? checksum_of_header(file) == sum.checksum
+                             : crc_term(file, {0, sum.bytes}, show) == sum.crc32;
+    if (!matches) damaged_checkpoint(folder, "{} does not match its checksum", name);
   }
 }
 
 void Checkpoint::write_manifest() const {
-  Json manifest = {{"format", "weft checkpoint"}, {"version", format_version}, {"state", state}};
+  Json manifest = {{"format", "weft checkpoint"},
+                   {"version", was_saved_in_parallel() ? format_version : 1},
+                   {"state", state}};
   for (const auto& [name, sum] : files) {
-    manifest["files"][name] = {{"bytes", sum.bytes}, {"xxh3", sum.checksum}};
+    Json& entry = manifest["files"][name];
+    entry = {{"bytes", sum.bytes}, {sum.crc32 ? "header_xxh3" : "xxh3", sum.checksum}};
+    if (sum.crc32) entry["crc32"] = fmt::format("{:08x}", *sum.crc32);
   }
   const auto text = [&] { return manifest.dump(2, ' ', false, Json::error_handler_t::replace); };
   manifest["checksum"] = "";

@@ -19,6 +19,15 @@ class DamagedCheckpoint : public InputError {
   using InputError::InputError;
 };
 
+/// How much of a checkpoint to read, in order to check it.
+enum class Verify {
+  all,
+  without_optimizer,
+  /// Of a file with a CRC-32, only the size and the header. The ranks check the rest as they load
+  /// it.
+  before_loading
+};
+
 /// A Hugging Face folder with a manifest, which holds the run's state and each file's checksum.
 struct Checkpoint {
   Path folder;
@@ -29,8 +38,11 @@ struct Checkpoint {
   /// DamagedCheckpoint for any other problem.
   static Checkpoint open(const Path& folder);
 
-  /// Reads every file, and throws a DamagedCheckpoint if any differs from the manifest.
-  void verify(bool with_optimizer) const;
+  /// Throws a DamagedCheckpoint if a file differs from the manifest.
+  void verify(Verify extent) const;
+
+  /// Whether any file has a CRC-32.
+  bool was_saved_in_parallel() const;
 
   void write_manifest() const;
 };

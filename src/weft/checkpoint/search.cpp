@@ -5,19 +5,19 @@
 namespace weft {
 namespace {
 
-Checkpoint open_verified(const Path& folder) {
+Checkpoint open_verified(const Path& folder, Verify extent) {
   Checkpoint checkpoint = Checkpoint::open(folder);
-  checkpoint.verify(/*with_optimizer=*/true);
+  checkpoint.verify(extent);
   return checkpoint;
 }
 
 }  // namespace
 
-std::optional<Checkpoint> newest_intact_in(const Path& folder) {
+std::optional<Checkpoint> newest_intact_in(const Path& folder, Verify extent) {
   bool any_is_damaged = false;
   for (const CheckpointEntry& entry : checkpoints_in(folder)) {
     try {
-      return open_verified(entry.folder);
+      return open_verified(entry.folder, extent);
     } catch (const DamagedCheckpoint& fault) {
       any_is_damaged |= entry.is_ours();
       log::warn("{}", entry.is_ours()
@@ -33,16 +33,16 @@ std::optional<Checkpoint> newest_intact_in(const Path& folder) {
       folder.string());
 }
 
-Checkpoint named_checkpoint(const Path& path) {
+Checkpoint named_checkpoint(const Path& path, Verify extent) {
   if (!CheckpointEntry{path}.is_ours()) {
-    if (auto newest = newest_intact_in(path)) return *std::move(newest);
+    if (auto newest = newest_intact_in(path, extent)) return *std::move(newest);
     reject(
         "resume is {}, which is not a weft checkpoint and holds none.\nGive auto, never or a "
         "checkpoint's path. To start a new run from a model's weights, pass it as --model.",
         path.string());
   }
   try {
-    return open_verified(path);
+    return open_verified(path, extent);
   } catch (const DamagedCheckpoint& fault) {
     reject("{}\nName another checkpoint, or its run's folder for the newest intact one.",
            fault.what());
@@ -52,7 +52,7 @@ Checkpoint named_checkpoint(const Path& path) {
 void warn_of_damage(const Path& folder) {
   const int64_t step = newest_step_in(folder);
   try {
-    if (step > 0) open_verified(folder / checkpoint_name(step));
+    if (step > 0) open_verified(folder / checkpoint_name(step), Verify::all);
   } catch (const DamagedCheckpoint& fault) {
     log::warn("{}", fault.what());
   }

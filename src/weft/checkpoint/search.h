@@ -9,10 +9,10 @@ int64_t newest_step_in(const Path& folder);
 
 /// The newest intact checkpoint. Warns about each newer, damaged one. Throws an InputError if all
 /// are damaged.
-std::optional<Checkpoint> newest_intact_in(const Path& folder);
+std::optional<Checkpoint> newest_intact_in(const Path& folder, Verify extent);
 
 /// The checkpoint at `path`, or the newest intact one inside it. Otherwise throws an InputError.
-Checkpoint named_checkpoint(const Path& path);
+Checkpoint named_checkpoint(const Path& path, Verify extent);
 
 /// Verifies the folder's newest checkpoint and only warns, for a run that does not need it yet.
 void warn_of_damage(const Path& folder);

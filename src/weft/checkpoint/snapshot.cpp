@@ -6,6 +6,7 @@
 
 #include "weft/kernels/cuda/gpu.h"
 #include "weft/kernels/streams.h"
+#include "weft/mesh/whole_rows.h"
 
 namespace weft {
 namespace {
@@ -62,13 +63,41 @@ void Snapshot::stream(const Mesh& mesh, size_t set, const Write& write) {
     for (const Box& block : row_blocks(part.stored.shape)) {
       const Tensor rows = collect_block(mesh, part, block);
       if (mesh.is_first()) write(part.stored, rows);
-      ++progress_;
-      progress_.notify_all();
+      count_block();
     }
-    part.pieces.clear();
-    const std::scoped_lock lock(mutex_);
-    values_[part.index].reset();
+    release(part);
   }
+}
+
+FileSums Snapshot::write_in_parallel(const Mesh& mesh, size_t set, ParallelWriter& writer) {
+  int64_t offset = 0;
+  for (Part& part : sets_[set]) {
+    const int64_t height = part.stored.shape.front();
+    const auto row_bytes =
+        static_cast<int64_t>(part.stored.elements() / height * c10::elementSize(part.type));
+    const auto owned = [&](Range rows) {
+      count_block();
+      const std::scoped_lock lock(mutex_);
+      return copy_to_host(rows_of(values_[part.index], rows.shifted(-part.box.front().begin)));
+    };
+    collect_in_parallel(mesh, part.layout, owned, [&](Range rows, const Tensor& values) {
+      writer.write(offset + rows.begin * row_bytes, values);
+    });
+    offset += height * row_bytes;
+    release(part);
+  }
+  return writer.finish(offset);
+}
+
+void Snapshot::count_block() {
+  ++progress_;
+  progress_.notify_all();
+}
+
+void Snapshot::release(Part& part) {
+  part.pieces.clear();
+  const std::scoped_lock lock(mutex_);
+  values_[part.index].reset();
 }
 
 int64_t Snapshot::attached_bytes() const {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "weft/checkpoint/parallel_writer.h"
 #include "weft/model/weight.h"
 #include "weft/weights/tensor_info.h"
 
@@ -27,6 +28,11 @@ class Snapshot {
   /// releases them.
   void stream(const Mesh& mesh, size_t set, const Write& write);
 
+  /// Collective. In place of `stream`, where all ranks see the files. Returns their sums on rank 0.
+  FileSums write_in_parallel(const Mesh& mesh, size_t set, ParallelWriter& writer);
+  /// If so, it can only be streamed.
+  bool is_of_pod() const { return !sets_.front().front().boxes_by_host.empty(); }
+
   /// The number of bytes that `detach` would have to copy.
   int64_t attached_bytes() const;
 
@@ -48,6 +54,8 @@ class Snapshot {
     std::vector<Piece> pieces;
   };
 
+  void count_block();
+  void release(Part& part);
   Tensor collect_block(const Mesh& mesh, const Part& part, const Box& block) const;
 
   std::vector<std::vector<Part>> sets_;

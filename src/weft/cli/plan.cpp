@@ -1,4 +1,7 @@
+#include <ATen/Parallel.h>
+
 #include "weft/backend/backend.h"
+#include "weft/backend/backends.h"
 #include "weft/base/host.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/ranks.h"
@@ -49,12 +52,34 @@ Target target_of(const Settings& settings) {
   return {device, gpu.room().free, "the GPU's free "};
 }
 
+/// Gives the device a speed, so that the plan has times. A CPU's is measured, if they are asked
+/// for.
+void add_speeds(Device& device, const Settings& settings) {
+  // The shares of a matmul's peak rate that whole steps reach.
+  constexpr double sustained_on_gpu = 0.4;
+  constexpr double sustained_on_cpu = 0.8;
+  constexpr double usual_bandwidth = 25e9;
+  const std::optional<ByteSize> given = settings.network_bandwidth;
+  const DType type = compute_type(settings);
+  if (device.gpu_model != nullptr) {
+    device.flops_per_second = sustained_on_gpu * device.gpu_model->rate(type == at::kBFloat16);
+  } else if (given && device.is_cpu()) {
+    at::set_num_threads(device.threads);
+    device.flops_per_second = sustained_on_cpu * measure_matmul_rate(cpu_kernels(), type, 1024);
+  } else if (given) {
+    device.flops_per_far_byte *= usual_bandwidth / given->bytes;
+  }
+  if (device.flops_per_second > 0)
+    device.flops_per_far_byte = device.flops_per_second / (given ? given->bytes : usual_bandwidth);
+}
+
 /// A plan reads no data, so it assumes that every row has the maximum length.
 Workload workload_of(Settings settings, const ModelInput& model, Device device) {
   const MeshShape mesh = mesh_to_plan(settings);
   if (model.text().has_tokenizer()) device.add_tokenizer(model.architecture().vocabulary);
   if (settings.dtype == "auto" || (device.is_gpu && !device.multiplies_bfloat16))
     settings.dtype = dtype_choice(device.multiplies_bfloat16);
+  add_speeds(device, settings);
   if (const auto rows = settings.per_device_train_batch_size)
     settings.total_batch_size = *rows * mesh.size(data_axes);
   settings.max_length = resolve_max_length(settings, model);

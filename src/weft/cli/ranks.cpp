@@ -228,9 +228,13 @@ void report_sharding(const Sharding& sharding, const MeshShape& mesh, const Sett
 
 Ending follow(const JobSetup& setup, const Job& job) {
   if (job.command == Command::train) {
-    const Start start = Start::from_json(setup.from_first("start", {}));
-    return start.is_finished ? Ending::finished
-                             : run_training(setup, job, start, nullptr, nullptr, {}).ending;
+    for (const char* key : {"start", "start again"}) {
+      const Start start = Start::from_json(setup.from_first(key, {}));
+      if (start.is_finished) break;
+      const Outcome outcome = run_training(setup, job, start, nullptr, nullptr, {});
+      if (!outcome.has_damaged_checkpoint) return outcome.ending;
+    }
+    return Ending::finished;
   }
   const Mesh mesh = setup.make_mesh(job.settings);
   if (job.command == Command::chat) std::signal(SIGINT, SIG_IGN);     // Ctrl-C ends only an answer.

@@ -58,7 +58,8 @@ void summarize_plan(const Settings& settings, const RunState& plan, const MeshSh
     summarize("", "an evaluation " + times);
   }
   if (const int ranks = mesh.size(data_axes); plan.rows_per_step * settings.group_size() < ranks) {
-    summarize("", fmt::format("dp × fsdp is {}, so some ranks have no row to work on", ranks));
+    summarize("", fmt::format("dp × fsdp{} is {}, so some ranks have no row to work on",
+                              mesh.size(Axis::ep) > 1 ? " × ep" : "", ranks));
   }
   if (schedule.warmup_steps >= schedule.total_steps) {
     log::warn("the run ends before its warm-up does. Lower --warmup_steps.");
@@ -146,6 +147,12 @@ void refuse_outdated_model(const std::string& model) {
       model, newest.filename().string(), shell_word(model));
 }
 
+void record_eval_data(const Job& job, Start& start) {
+  start.state.best_checkpoint.set_eval_data(job.eval,
+                                            job.prompts ? job.prompts->prompts.digest() : "",
+                                            job.settings, start.state.progress.step);
+}
+
 /// DPO is not checked, since it scores its pairs again for other weights.
 void record_reference(const Job& job, Start& start) {
   const Settings& settings = job.settings;
@@ -217,13 +224,11 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
 
   const Json own_tokens = output ? assume_saved_tokens(job.settings, model) : Json();
   Start start;
-  if (output) start = choose_start(job, dtype_is_auto, model, *output);
+  if (output) start = choose_start(job, dtype_is_auto, model, *output, Verify::before_loading);
   settle_trainable_tokens(setup, job, model, own_tokens, has_chats, !start.checkpoint.empty());
   fit_job(setup, job, model, *method, !start.is_finished);
   if (output && !start.is_finished) {
-    start.state.best_checkpoint.set_eval_data(job.eval,
-                                              job.prompts ? job.prompts->prompts.digest() : "",
-                                              job.settings, start.state.progress.step);
+    record_eval_data(job, start);
     summarize_plan(settings, start.state, mesh_of(settings, setup.process_group().size()));
   }
   const bool is_from_scratch = start.checkpoint.empty();
@@ -241,15 +246,24 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   setup.hand_out(job);
   if (!output) return follow(setup, job);
 
-  setup.from_first("start", start.to_json());
+  const auto train_from_start = [&](const char* key) -> Outcome {
+    setup.from_first(key, start.to_json());
+    if (start.is_finished) return {Ending::finished};
+    RunFolder folder(outputs, job, model, start, has_chats);
+    if (outputs.uploader) outputs.uploader->repository().create();
+    return run_training(setup, job, start, &folder, task ? &*task : nullptr, stopwatch);
+  };
+  Outcome outcome = train_from_start("start");
+  if (outcome.has_damaged_checkpoint) {
+    start = choose_start(job, dtype_is_auto, model, *output, Verify::all);
+    record_eval_data(job, start);
+    record_reference(job, start);
+    outcome = train_from_start("start again");
+  }
   if (start.is_finished) {
     say_finished(settings, start.state);
     return Ending::finished;
   }
-  RunFolder folder(outputs, job, model, start, has_chats);
-  if (outputs.uploader) outputs.uploader->repository().create();
-  const Outcome outcome =
-      run_training(setup, job, start, &folder, task ? &*task : nullptr, stopwatch);
   print(outcome.profile);
   say_how_it_ended(outcome, settings, model, start.state.schedule.total_steps, stopwatch.seconds());
   return outcome.ending;

@@ -86,6 +86,11 @@ std::vector<NewToken> Engine::step() {
   return news;
 }
 
+void Engine::serve_experts() const {
+  const c10::InferenceMode without_autograd;
+  runner_.serve_experts();
+}
+
 int64_t Engine::growth(const Sequence& sequence) {
   const Request& request = *sequence.request;
   const int64_t length = std::min(std::ssize(request.prompt) + request.max_new_tokens,

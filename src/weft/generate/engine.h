@@ -26,6 +26,10 @@ class Engine {
   /// Runs at most one prefill pass, and then one decoding pass.
   std::vector<NewToken> step();
 
+  /// Collective along ep. Call it after a run of steps, since other ranks may still need this one's
+  /// experts.
+  void serve_experts() const;
+
  private:
   struct Sequence {
     std::shared_ptr<const Request> request;

@@ -30,6 +30,7 @@ std::vector<NewToken> run_round(Engine& engine, const Json& orders, int steps) {
   std::vector<NewToken> tokens;
   for (int step = 0; step < steps && !engine.is_idle(); ++step)
     std::ranges::copy(engine.step(), std::back_inserter(tokens));
+  engine.serve_experts();
   return tokens;
 }
 

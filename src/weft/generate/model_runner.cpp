@@ -1,6 +1,5 @@
 #include "weft/generate/model_runner.h"
 
-#include <numeric>
 #include <ranges>
 
 #include <ATen/ops/tensor.h>
@@ -14,10 +13,13 @@
 namespace weft {
 namespace {
 
-WeightGroup all_weights(const WeightTable& table) {
-  WeightGroup all(table.specs.size());
-  std::iota(all.begin(), all.end(), 0);
-  return all;
+/// A block at a time, so that the buffers of a gather stay small.
+std::vector<WeightGroup> all_weights(const WeightTable& table) {
+  std::vector<WeightGroup> groups = table.block_groups;
+  groups.push_back(table.embedding_group);
+  groups.push_back(table.head_group);
+  for (const size_t place : table.embedding_group) std::erase(groups.back(), place);
+  return groups;
 }
 
 bool can_use_graphs(const Decoder& decoder) {
@@ -65,9 +67,9 @@ struct TokenSlots {
 ModelRunner::ModelRunner(Decoder& decoder, const PagedCache& cache)
     : decoder_(decoder),
       cache_(cache),
-      prefetcher_(decoder, {all_weights(decoder.table())}),
+      prefetcher_(decoder, all_weights(decoder.table())),
       uses_graphs_(can_use_graphs(decoder)) {
-  prefetcher_.advance();
+  prefetcher_.hold_all();
   head_ = decoder.head_for_matmuls();
 }
 
@@ -83,7 +85,27 @@ Tensor ModelRunner::run_blocks(Batch batch, std::vector<RopeCosSin> rope,
   return residual.sum();
 }
 
+// A pass has one kind on all ranks, since the kind picks the experts' kernels.
+void ModelRunner::join_ep_ranks(Pass wanted) const {
+  const Mesh& mesh = decoder_.mesh();
+  while (mesh.size(Axis::ep) > 1) {
+    const Tensor all = mesh.stack(at::tensor(static_cast<int64_t>(wanted)), {Axis::ep});
+    const auto next = static_cast<Pass>(all.max().item<int64_t>());
+    if (next == wanted) return;
+    const CacheEntry nowhere;
+    const int32_t token = 0;
+    const std::array padding{Chunk{{&token, 1}, 0, 1, &nowhere}};
+    next == Pass::prefill ? run_prefill(padding)
+                          : decode_hidden(decode_inputs(padding, {1, 1}), {1, 1});
+  }
+}
+
 Tensor ModelRunner::prefill(std::span<const Chunk> chunks) const {
+  join_ep_ranks(Pass::prefill);
+  return run_prefill(chunks);
+}
+
+Tensor ModelRunner::run_prefill(std::span<const Chunk> chunks) const {
   const at::Device device = decoder_.device();
   const auto uploaded = [&](const std::vector<int64_t>& values) {
     return upload(at::tensor(values), device);
@@ -154,6 +176,7 @@ Tensor ModelRunner::decode_hidden(const Tensors& inputs, DecodeShape shape) cons
 }
 
 Tensor ModelRunner::decode(std::span<const Chunk> chunks) {
+  join_ep_ranks(Pass::decode);
   DecodeShape shape{std::ssize(chunks), 1};
   for (const Chunk& chunk : chunks)
     shape.pages = std::max(shape.pages, std::ssize(chunk.entry->pages));

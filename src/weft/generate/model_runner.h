@@ -14,7 +14,8 @@ struct Chunk {
 };
 
 /// Runs the decoder on a cache. It uses the weights that training uses, and keeps all of them
-/// gathered while it exists. Constructing it is collective, and its passes are collective along tp.
+/// gathered while it exists. Constructing it is collective, and its passes are collective along tp
+/// and ep.
 class ModelRunner {
  public:
   ModelRunner(Decoder& decoder, const PagedCache& cache);
@@ -28,7 +29,12 @@ class ModelRunner {
   /// Adds one token of each sequence, and returns the float32 logits of the tokens that follow.
   Tensor decode(std::span<const Chunk> chunks);
 
+  /// Serves this rank's experts to the other ep ranks, until they have all called this too.
+  void serve_experts() const { join_ep_ranks(Pass::none); }
+
  private:
+  enum class Pass { none, decode, prefill };
+
   /// The sizes of a decoding pass. A CUDA graph's are rounded up, so that few graphs serve all.
   struct DecodeShape {
     auto operator<=>(const DecodeShape&) const = default;
@@ -45,6 +51,9 @@ class ModelRunner {
     std::function<void()> replay;
   };
 
+  /// Takes part in the other ep ranks' passes, with padding, until it is time for the wanted one.
+  void join_ep_ranks(Pass wanted) const;
+  Tensor run_prefill(std::span<const Chunk> chunks) const;
   Tensor run_blocks(Batch batch, std::vector<RopeCosSin> rope, const CacheSlots& slots) const;
 
   /// All that varies between decoding passes of one shape, on the device.

@@ -84,7 +84,8 @@ PassOptions pass_options(const Settings& settings, const Architecture& model) {
 
 Computation computation_of(const ComputeSettings& settings) {
   return {.type = compute_type(settings),
-          .vanilla_attention = settings.attn_mechanism == "vanilla"};
+          .vanilla_attention = settings.attn_mechanism == "vanilla",
+          .reduce_type = settings.reduce_dtype == "bfloat16" ? at::kBFloat16 : at::kFloat};
 }
 
 void summarize_computing(const Settings& settings, const Architecture& model, const MeshShape& mesh,

@@ -48,7 +48,7 @@ std::optional<RunState> checked_run(const Path& folder) {
   if (!CheckpointEntry{folder}.is_ours()) return std::nullopt;
   try {
     const Checkpoint checkpoint = Checkpoint::open(folder);
-    checkpoint.verify(/*with_optimizer=*/false);
+    checkpoint.verify(Verify::without_optimizer);
     return RunState::from_json(checkpoint.state);
   } catch (const DamagedCheckpoint& fault) {
     reject("{}\nName another checkpoint.", fault.what());

@@ -1,5 +1,6 @@
 #include "weft/job/optimizer_choice.h"
 
+#include "weft/backend/backend.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/settings/setting_info.h"
@@ -17,6 +18,8 @@ struct KnownOptimizer {
 const KnownOptimizer& chosen_optimizer(const OptimizerSettings& settings) {
   static const std::vector<KnownOptimizer> known{
       {"adamw", "AdamW", OptimizerKind::adamw},
+      {"adamw_8bit", "8-bit AdamW", OptimizerKind::adamw_8bit},
+      {"muon", "Muon", OptimizerKind::muon},
       {"lion", "Lion", OptimizerKind::lion, {"adam_epsilon"}},
       {"adafactor",
        "Adafactor",
@@ -36,7 +39,10 @@ OptimizerOptions optimizer_options(const Settings& settings) {
           .epsilon = settings.adam_epsilon,
           .weight_decay = settings.weight_decay,
           .max_grad_norm = settings.max_grad_norm,
-          .seed = static_cast<uint64_t>(settings.seed)};
+          .seed = static_cast<uint64_t>(settings.seed),
+          .muon_momentum = settings.muon_momentum,
+          .muon_matches_adamw = settings.muon_adjust_lr == "match_rms_adamw",
+          .compute_type = compute_type(settings)};
 }
 
 std::string_view optimizer_title(const OptimizerSettings& settings) {
@@ -44,7 +50,10 @@ std::string_view optimizer_title(const OptimizerSettings& settings) {
 }
 
 void warn_of_unused_optimizer_settings(const Settings& settings) {
-  for (const std::string& key : chosen_optimizer(settings).unused_settings) {
+  Names unused = chosen_optimizer(settings).unused_settings;
+  if (settings.optimizer != "muon")
+    unused.insert(unused.end(), {"muon_momentum", "muon_adjust_lr"});
+  for (const std::string& key : unused) {
     const SettingInfo& info = *find_setting(key);
     if (info.get(settings) == info.get({})) continue;
     log::warn("{} does not use {}, which is {}. Leave it out.", optimizer_title(settings), key,

@@ -32,7 +32,8 @@ Splits read_splits(const PartitionRule& rule, const std::string& quoted) {
     for (const std::string& name : names) {
       const std::optional<Axis> axis = axis_named(name);
       if (!axis) {
-        reject("{} has the unknown axis {}. Use dp, fsdp, tp, sp or null.", quoted, excerpt(name));
+        reject("{} has the unknown axis {}. Use dp, fsdp, ep, tp, sp or null.", quoted,
+               excerpt(name));
       }
       if (std::ranges::count(seen, *axis) > 0) {
         reject("{} uses the axis {} twice. An axis can shard a weight only once.", quoted,
@@ -146,10 +147,10 @@ std::string Sharding::table(const MeshShape& mesh) const {
   using Row = std::array<std::string, 5>;
   std::vector<Row> rows{{"weight", "shape", "sharded by", "rank 0's shard", "rule"}};
   for (const auto& [tensor, rule] : choices_) {
-    const auto ruled = storage_.find(tensor.name);
-    const Layout layout{tensor.shape,
-                        ruled != storage_.end() ? ruled->second : built_in_splits(tensor)};
-    rows.push_back({tensor.name, fmt::format("{}", tensor.shape), describe_splits(layout.splits),
+    const Layout layout = layout_of(tensor, storage_, mesh);
+    std::string sharded = describe_splits(layout.splits);
+    if (layout.ep_index) sharded += fmt::format(" on ep {}", *layout.ep_index);
+    rows.push_back({tensor.name, fmt::format("{}", tensor.shape), sharded,
                     fmt::format("{}", shape_of(layout.stored({mesh}))), rule});
   }
   std::array<size_t, 4> widths{};

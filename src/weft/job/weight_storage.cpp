@@ -142,7 +142,8 @@ int64_t bytes_in_checkpoint(const Settings& settings, const Architecture& model)
     const StateBytes state = settings.save_optimizer_state && weight_storage.updates(tensor)
                                  ? state_bytes(optimizer_options(settings).kind, tensor, type)
                                  : StateBytes{};
-    bytes += (c10::elementSize(type) + state.per_element) * tensor.elements() + state.on_every_rank;
+    bytes += (c10::elementSize(type) + state.per_element) * tensor.elements() +
+             state.per_row * tensor.shape.front() + state.on_every_rank;
   }
   return bytes;
 }

@@ -74,4 +74,49 @@ inline constexpr int64_t values_on_gpu = 128 << 20;
 
 }  // namespace nf4
 
+/// bitsandbytes' 8-bit optimizer state. A value is a level times its block's absmax. The levels are
+/// 0, 1, and between them seven decades, each with twice as many evenly spaced levels as the one
+/// below. A variance's byte is its level's number. A mean has half as many levels and a sign, and
+/// its byte is `zero_mean` plus or minus that number; -1 has no byte.
+namespace adam8 {
+
+inline constexpr int64_t block_values = 256;
+inline constexpr int zero_mean = 127;
+/// Keeps a block of zeros from being divided by zero.
+inline constexpr float least_absmax = 1e-37F;
+
+struct Levels {
+  /// Level j of a decade is unit × (0.1 + 0.9 × (j + 0.5) / count).
+  struct Decade {
+    float start;  ///< values above this are nearer to its levels than to those below
+    float unit;
+    float inverse_unit;
+    float count;
+  };
+
+  static constexpr int size = 8;  ///< the last holds only the level 1
+  Decade decades[size];           // Device code cannot index a std::array.
+};
+
+constexpr Levels levels_with(double count_in_lowest) {
+  Levels levels{};
+  double below = 0;
+  double unit = 1e-6;
+  double count = count_in_lowest;
+  for (Levels::Decade& decade : levels.decades) {
+    const double lowest = unit * (0.1 + 0.45 / count);
+    decade = {static_cast<float>((below + (lowest < 1 ? lowest : 1)) / 2), static_cast<float>(unit),
+              static_cast<float>(1 / unit), static_cast<float>(count)};
+    below = unit * (1 - 0.45 / count);
+    unit *= 10;
+    count *= 2;
+  }
+  return levels;
+}
+
+inline constexpr Levels mean_levels = levels_with(1);
+inline constexpr Levels variance_levels = levels_with(2);
+
+}  // namespace adam8
+
 }  // namespace weft

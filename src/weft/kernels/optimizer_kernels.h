@@ -39,6 +39,27 @@ struct AdamStep {
   StochasticRounding rounding;
 };
 
+/// AdamW's state for a shard of a matrix, with the moments in the bytes of `adam8`. Blocks lie
+/// within a row, counted from the whole matrix's first column, so a shard may hold only a part of
+/// one.
+struct Adam8BitState {
+  Tensor weight;
+  Tensor gradient;
+  Tensor mean;
+  Tensor variance;
+  Tensor absmax;  ///< [rows, blocks in a whole row, 2], float32: the mean's and the variance's
+  /// Optional, and shaped like `absmax`: its values after the update, where blocks span shards.
+  Tensor next_absmax;
+  /// Changes nothing but `next_absmax`, into which it writes the largest of this shard's values.
+  bool only_measures = false;
+};
+
+struct MomentumStep {
+  Tensor gradient_scale;  ///< from clipping; NaN skips the update
+  double momentum;
+  StochasticRounding rounding;
+};
+
 struct LionState {
   Tensor weight;
   Tensor gradient;
@@ -80,6 +101,15 @@ class OptimizerKernels {
 
   /// One update of torch.optim.AdamW on the scaled gradient.
   virtual void adamw(const AdamState& state, const AdamStep& step) const = 0;
+
+  /// `adamw`, after which each moment is rounded to its nearest level. A variance above 0 stays so,
+  /// or the next update could be huge.
+  virtual void adamw_8bit(const Adam8BitState& state, const AdamStep& step) const = 0;
+
+  /// Muon's first part, on the scaled gradient g. mean = momentum × mean + (1 - momentum) × g. The
+  /// gradient is not zeroed, but becomes momentum × mean + (1 - momentum) × g.
+  virtual void nesterov(const Tensor& gradient, const Tensor& mean,
+                        const MomentumStep& step) const = 0;
 
   /// One update of Lion on the scaled gradient g. Applies weight decay, and subtracts learning_rate
   /// × sign(beta1 × mean + (1 - beta1) × g). Then mean = beta2 × mean + (1 - beta2) × g.

@@ -296,6 +296,25 @@ class Trial {
     return {squares, state.weight, state.gradient, state.mean, state.variance};
   }
 
+  /// A value between two levels may round either way, so the bytes are compared by their means.
+  Tensors adamw_8bit() {
+    const Shape shape{tokens_, outputs_};
+    const auto bytes = [&] { return placed(at::empty(shape, at::kByte).random_(random_)); };
+    const Adam8BitState state{narrow(shape), wide(shape), bytes(), bytes(),
+                              wide({tokens_, divide_up(outputs_, adam8::block_values), 2}).abs()};
+    kernels_.adamw_8bit(state,
+                        {number(3), number(0.1), number(0.5), 0.9, 0.99, 0.1, 0.1, rounding()});
+    return {state.weight, state.gradient, state.absmax, state.mean.mean(at::kDouble),
+            state.variance.mean(at::kDouble)};
+  }
+
+  Tensors muon() {
+    const Tensor gradient = wide({tokens_, width_});
+    const Tensor mean = narrow({tokens_, width_});
+    kernels_.nesterov(gradient, mean, {number(0.5), 0.9, rounding()});
+    return {gradient, mean};
+  }
+
   Tensors lion() {
     const LionState state{narrow({tokens_, width_}), wide({tokens_, width_}),
                           narrow({tokens_, width_})};
@@ -394,6 +413,8 @@ constexpr std::array<TrialOf, operation_count> all_operations{{
     {Operation::lora, "LoRA", &Trial::lora, true},
     {Operation::nf4, "NF4", &Trial::quantize},
     {Operation::adamw, "AdamW", &Trial::optimizer},
+    {Operation::adamw_8bit, "8-bit AdamW", &Trial::adamw_8bit},
+    {Operation::muon, "Muon", &Trial::muon},
     {Operation::lion, "Lion", &Trial::lion},
     {Operation::adafactor, "Adafactor", &Trial::adafactor},
 }};

@@ -24,6 +24,8 @@ enum class Operation {
   lora,
   nf4,
   adamw,
+  adamw_8bit,
+  muon,
   lion,
   adafactor
 };

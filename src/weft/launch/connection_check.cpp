@@ -59,10 +59,30 @@ class NoCommunicator final : public Communicator {
 
 }  // namespace
 
+void check_collectives(Communicator& communicator, const Communicator::Group& group, int own) {
+  const int64_t ranks = std::ssize(group);
+  // Small whole numbers, so that sums in any order are exact.
+  const Tensor rows = pattern(ranks * greeting_elements, 0, 0)
+                          .remainder(1009)
+                          .to(at::kFloat)
+                          .view({ranks, greeting_elements});
+  const Tensor gathered = rows.new_zeros(rows.sizes());
+  gathered[own].copy_(rows[own]);
+  const Tensor scattered = rows.clone();
+  const Tensor reduced = rows.clone();
+  communicator.run(Collective::all_gather, group, gathered)();
+  communicator.run(Collective::reduce_scatter, group, scattered)();
+  communicator.run(Collective::all_reduce, group, reduced)();
+  const Tensor sums = rows.mul(ranks);
+  if (!gathered.equal(rows) || !scattered[own].equal(sums[own]) || !reduced.equal(sums))
+    fail("NCCL's collectives give wrong results here.\nNCCL_DEBUG=INFO shows more.");
+}
+
 void check_nccl_to_self(Gpu& gpu) {
   configure_nccl(/*is_one_host=*/true);
   NoCommunicator for_hosts;
-  GpuCommunicator communicator(gpu, gpu.connect(gpu.new_transport_key(), 0, 1), 0, for_hosts);
+  GpuCommunicator communicator(gpu, {0}, gpu.connect(gpu.new_transport_key(), 0, 1), for_hosts);
+  check_collectives(communicator, {0}, 0);
   for (const int64_t elements : {int64_t{1}, greeting_elements + 1, bulk_elements}) {
     const Tensor arrived = pattern(elements, 1, 1);
     const Pending<void> wait =

@@ -20,4 +20,7 @@ void check_nccl_to_self(Gpu& gpu);
 /// Exchanges a small tensor with each of `ranks`, which must call this too, and checks the result.
 void greet(const ProcessGroup& process_group, Communicator& communicator, Range ranks);
 
+/// Runs each of the group's collectives, and checks its result. `own` is this rank's index in it.
+void check_collectives(Communicator& communicator, const Communicator::Group& group, int own);
+
 }  // namespace weft

@@ -1,5 +1,9 @@
 #include "weft/launch/process_group.h"
 
+#include <numeric>
+
+#include <fmt/ranges.h>
+
 #include "weft/base/error.h"
 #include "weft/base/host.h"
 #include "weft/base/log.h"
@@ -82,29 +86,43 @@ Communicator* ProcessGroup::communicator(const std::string& name) {
   return communicator.get();
 }
 
-Communicator* ProcessGroup::gpu_communicator(const std::string& name, int group) {
-  Communicator* for_hosts = communicator(name);
-  Gpu* gpu = own_gpu();
-  if (for_hosts == nullptr || gpu == nullptr) return for_hosts;
-  std::unique_ptr<Communicator>& known = gpu_communicators_[name];
-  if (known) return known.get();
+void ProcessGroup::connect_gpus(const std::string& name, const Communicator::Group& group) {
+  Gpu& gpu = *own_gpu();
+  std::shared_ptr<GpuCommunicator>& known = gpu_communicators_[name];
+  if (known && known->has_group(group, gpu.device())) return;
   const log::Activity activity("connecting the GPUs");
-  configure_nccl(/*is_one_host=*/placement_.processes == 1);
-  const int first = rank() - rank() % group;
-  const std::string topic = fmt::format("communicator/{}/{}", name, first);
-  if (rank() == first) post(topic, gpu->new_transport_key());
-  const std::string key = await(topic, first);
+  const std::string topic = fmt::format("communicator/{}/{}", name, fmt::join(group, ","));
+  if (rank() == group.front()) post(topic, gpu.new_transport_key());
+  const std::string key = await(topic, group.front());
+  const auto own = static_cast<int>(std::ranges::find(group, rank()) - group.begin());
   wait_for({}, [&] {
     const BusyWait wait;
-    auto made = std::make_unique<GpuCommunicator>(*gpu, gpu->connect(key, rank() - first, group),
-                                                  first, *for_hosts);
-    watchdog_->watch(made->watch());
-    known = std::move(made);
-    // NCCL allocates a peer's buffers on first contact, which must happen before tensors take the
-    // memory.
-    greet(*this, *known, {first, first + group});
+    std::unique_ptr<GpuTransport> transport = gpu.connect(key, own, static_cast<int>(group.size()));
+    // NCCL allocates its buffers on first use, which must happen before tensors take the memory.
+    if (known) {
+      known->add_group(group, std::move(transport));
+    } else {
+      known =
+          std::make_shared<GpuCommunicator>(gpu, group, std::move(transport), *communicator(name));
+      watchdog_->watch(known->watch());
+      greet(*this, *known, {group.front(), group.back() + 1});
+    }
+    check_collectives(*known, group, own);
   });
-  return known.get();
+}
+
+Communicator* ProcessGroup::gpu_communicator(const std::string& name, int ranks,
+                                             const std::vector<Communicator::Group>& groups) {
+  Communicator* for_hosts = communicator(name);
+  if (for_hosts == nullptr || own_gpu() == nullptr) return for_hosts;
+  configure_nccl(/*is_one_host=*/placement_.processes == 1);
+  Communicator::Group all(ranks);
+  std::iota(all.begin(), all.end(), rank() - rank() % ranks);
+  connect_gpus(name, all);
+  for (const Communicator::Group& group : groups) {
+    if (group.size() > 1) connect_gpus(name, group);
+  }
+  return gpu_communicators_.at(name).get();
 }
 
 void ProcessGroup::wait_for(std::optional<int> rank, const std::function<void()>& wait) const {

@@ -9,6 +9,7 @@
 
 namespace weft {
 
+class GpuCommunicator;
 class Watchdog;
 
 /// The ranks of a job after the rendezvous: their hosts, a key-value store for small values, and
@@ -44,20 +45,25 @@ class ProcessGroup {
   /// collective.
   Communicator* communicator(const std::string& name);
 
-  /// Collective. Like `communicator`, but it also carries GPU tensors within each set of `group`
-  /// consecutive ranks. Only the main thread may send GPU tensors.
-  Communicator* gpu_communicator(const std::string& name, int group);
+  /// Collective. Like `communicator`, but it also carries GPU tensors within each set of `ranks`
+  /// consecutive ranks. It has NCCL's collectives for that set, and for each of `groups`. Only the
+  /// main thread may send GPU tensors.
+  Communicator* gpu_communicator(const std::string& name, int ranks,
+                                 const std::vector<Communicator::Group>& groups = {});
 
   /// Runs `wait`, which blocks on other ranks, so that the watchdog does not count it as a stall of
   /// this rank.
   void wait_for(std::optional<int> rank, const std::function<void()>& wait) const;
 
  private:
+  /// Collective among the group. Connects it, as a part of the GPU communicator `name`.
+  void connect_gpus(const std::string& name, const Communicator::Group& group);
+
   Placement placement_;
   Watchdog* watchdog_ = nullptr;
   std::vector<std::string> hosts_;
   std::map<std::string, std::unique_ptr<Communicator>> communicators_;
-  std::map<std::string, std::unique_ptr<Communicator>> gpu_communicators_;
+  std::map<std::string, std::shared_ptr<GpuCommunicator>> gpu_communicators_;
 };
 
 /// Connects all ranks through Gloo. `name` distinguishes a job's communicators.

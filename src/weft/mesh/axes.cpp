@@ -1,6 +1,7 @@
 #include "weft/mesh/axes.h"
 
 #include <numeric>
+#include <ranges>
 
 #include <fmt/ranges.h>
 
@@ -10,21 +11,20 @@
 namespace weft {
 namespace {
 
-constexpr std::array innermost_first{Axis::tp, Axis::sp, Axis::fsdp, Axis::dp};
-
-/// Keeps as much of tp and sp as divides the ranks, and gives the rest to fsdp.
+/// Keeps as much of tp, sp and ep as divides the ranks, and gives the rest to fsdp.
 std::string nearest_mesh(std::span<const int64_t> sizes, int ranks) {
   const auto kept = [&](Axis axis, int64_t room) {
     return std::gcd(std::max<int64_t>(sizes[static_cast<int>(axis)], 1), room);
   };
   const int64_t tp = kept(Axis::tp, ranks);
-  return fmt::format("1,-1,{},{}", tp, kept(Axis::sp, ranks / tp));
+  const int64_t sp = kept(Axis::sp, ranks / tp);
+  return mesh_text(std::array<int64_t, 5>{1, -1, tp, sp, kept(Axis::ep, ranks / tp / sp)});
 }
 
 }  // namespace
 
 std::string_view name_of(Axis axis) {
-  return std::array{"dp", "fsdp", "tp", "sp"}[static_cast<int>(axis)];
+  return std::array{"dp", "fsdp", "tp", "sp", "ep"}[static_cast<int>(axis)];
 }
 
 std::optional<Axis> axis_named(std::string_view name) {
@@ -45,37 +45,64 @@ int MeshShape::ranks() const { return size({all_axes.begin(), all_axes.end()}); 
 
 int MeshShape::stride(Axis axis) const {
   int stride = 1;
-  for (const Axis inner : innermost_first) {
+  for (const Axis inner : outermost_first | std::views::reverse) {
     if (inner == axis) break;
     stride *= size(inner);
   }
   return stride;
 }
 
-std::string MeshShape::to_string() const { return fmt::format("{}", fmt::join(sizes_, ",")); }
+MeshShape MeshShape::with(Axis axis, int size) const {
+  MeshShape shape = *this;
+  shape.sizes_[static_cast<int>(axis)] = size;
+  return shape;
+}
+
+Axes MeshShape::in_use(const Axes& axes) const {
+  Axes used;
+  for (const Axis axis : outermost_first) {
+    if (size(axis) > 1 && std::ranges::count(axes, axis) > 0) used.push_back(axis);
+  }
+  return used;
+}
+
+std::string MeshShape::to_string() const {
+  return mesh_text(std::vector<int64_t>(sizes_.begin(), sizes_.end()));
+}
+
+std::string mesh_text(std::span<const int64_t> sizes) {
+  if (sizes.back() == 1) return fmt::format("{}", fmt::join(sizes.first(4), ","));
+  std::vector<std::string> named;
+  for (const Axis axis : outermost_first) {
+    if (const int64_t size = sizes[static_cast<int>(axis)]; size != 1)
+      named.push_back(fmt::format("{}={}", name_of(axis), size));
+  }
+  return fmt::format("{}", fmt::join(named, ","));
+}
 
 MeshShape resolve_mesh(std::span<const int64_t> sizes, int ranks) {
-  double fixed = 1;  // four large sizes would overflow an integer
+  double fixed = 1;  // large sizes would overflow an integer
   for (const int64_t size : sizes) fixed *= static_cast<double>(std::abs(size));
   const bool open = std::ranges::count(sizes, -1) > 0;
   if (fixed > ranks || (open ? ranks % static_cast<int>(fixed) != 0 : fixed != ranks)) {
     reject("mesh {} needs {}{:.0f} process{}, and {} {} started. Try --mesh {}{}.",
-           fmt::join(sizes, ","), open ? "a multiple of " : "", fixed, fixed == 1 ? "" : "es",
-           ranks, ranks == 1 ? "was" : "were", nearest_mesh(sizes, ranks),
+           mesh_text(sizes), open ? "a multiple of " : "", fixed, fixed == 1 ? "" : "es", ranks,
+           ranks == 1 ? "was" : "were", nearest_mesh(sizes, ranks),
            ranks == 1 ? fmt::format(" or --nproc {:.0f}", fixed) : "");
   }
-  std::array<int, 4> resolved{};
-  std::ranges::transform(sizes, resolved.begin(), [&](int64_t size) {
-    return size == -1 ? ranks / static_cast<int>(fixed) : static_cast<int>(size);
-  });
-  return MeshShape(resolved);
+  MeshShape shape;
+  for (const Axis axis : all_axes) {
+    const auto size = static_cast<int>(sizes[static_cast<int>(axis)]);
+    shape = shape.with(axis, size == -1 ? ranks / static_cast<int>(fixed) : size);
+  }
+  return shape;
 }
 
 MeshShape resolve_device_mesh(std::span<const int64_t> sizes, int devices) {
   try {
     return resolve_mesh(sizes, devices);
   } catch (const InputError&) {
-    reject("mesh {} does not fit the {} that XLA has. Try --mesh {}.", fmt::join(sizes, ","),
+    reject("mesh {} does not fit the {} that XLA has. Try --mesh {}.", mesh_text(sizes),
            counted(devices, "device"), nearest_mesh(sizes, devices));
   }
 }
@@ -98,6 +125,12 @@ std::vector<MeshCoordinate> MeshCoordinate::along(const Axes& axes) const {
     places = std::move(finer);
   }
   return places;
+}
+
+std::vector<int> MeshCoordinate::ranks_along(const Axes& axes) const {
+  std::vector<int> ranks;
+  for (const MeshCoordinate& place : along(shape.in_use(axes))) ranks.push_back(place.rank);
+  return ranks;
 }
 
 Range MeshCoordinate::share_of(Range whole, const Axes& axes) const {

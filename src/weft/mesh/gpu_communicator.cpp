@@ -46,15 +46,21 @@ struct GpuCommunicator::Traffic {
   std::atomic<bool> has_failed = false;
 };
 
-GpuCommunicator::GpuCommunicator(Gpu& gpu, std::unique_ptr<GpuTransport> transport, int first_rank,
+GpuCommunicator::GpuCommunicator(Gpu& gpu, Group ranks, std::unique_ptr<GpuTransport> transport,
                                  Communicator& for_hosts)
     : gpu_(gpu),
-      transport_(std::move(transport)),
-      first_rank_(first_rank),
+      ranks_(std::move(ranks)),
       for_hosts_(for_hosts),
       stream_(gpu.device()),
       traffic_(std::make_shared<Traffic>()),
-      follower_([this](const std::stop_token& stop) { follow(stop); }) {}
+      follower_([this](const std::stop_token& stop) { follow(stop); }) {
+  add_group(ranks_, std::move(transport));
+}
+
+void GpuCommunicator::add_group(const Group& group, std::unique_ptr<GpuTransport> transport) {
+  const std::scoped_lock lock(mutex_);
+  transports_.emplace(group, std::move(transport));
+}
 
 void GpuCommunicator::follow(const std::stop_token& stop) const {
   constexpr std::chrono::milliseconds interval(50);
@@ -63,8 +69,11 @@ void GpuCommunicator::follow(const std::stop_token& stop) const {
     c10::impl::VirtualGuardImpl(gpu_.device().type()).setDevice(gpu_.device());
     for (; !stop.stop_requested(); std::this_thread::sleep_for(interval)) {
       if (!traffic_->count_finished()) continue;
-      if (const std::string fault = transport_->fault(); !fault.empty())
-        fail("the connection between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
+      const std::scoped_lock lock(mutex_);
+      for (const auto& [group, transport] : transports_) {
+        if (const std::string fault = transport->fault(); !fault.empty())
+          fail("the connection between the GPUs failed: {}.\nNCCL_DEBUG=INFO shows more.", fault);
+      }
     }
   } catch (const std::exception&) {
     traffic_->failure = std::current_exception();
@@ -84,13 +93,27 @@ Pending<void> GpuCommunicator::exchange(const Messages& outgoing, const Messages
   const auto buffers_of = [&](const Messages& messages, Use use) {
     std::vector<GpuTransport::Buffer> buffers;
     for (const auto& [peer, tensor] : messages) {
-      buffers.push_back({peer - first_rank_, gpu_.address_of(tensor, use),
+      buffers.push_back({peer - ranks_.front(), gpu_.address_of(tensor, use),
                          static_cast<int64_t>(tensor.nbytes())});
     }
     return buffers;
   };
   return stream_.start(std::move(tensors), [&] {
-    transport_->exchange(buffers_of(outgoing, Use::reads), buffers_of(incoming, Use::writes));
+    transports_.at(ranks_)->exchange(buffers_of(outgoing, Use::reads),
+                                     buffers_of(incoming, Use::writes));
+    traffic_->note_exchange(gpu_.device());
+  });
+}
+
+bool GpuCommunicator::has_group(const Group& group, at::Device device) const {
+  return !device.is_cpu() && transports_.contains(group);
+}
+
+Pending<void> GpuCommunicator::run(Collective collective, const Group& group,
+                                   const Tensor& tensor) {
+  return stream_.start({tensor}, [&] {
+    transports_.at(group)->run(collective, gpu_.address_of(tensor, Use::writes),
+                               static_cast<int64_t>(tensor.nbytes()), tensor.scalar_type());
     traffic_->note_exchange(gpu_.device());
   });
 }

@@ -1,6 +1,7 @@
 #include "weft/mesh/json_messages.h"
 
 #include <cstring>
+#include <numeric>
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
@@ -42,6 +43,19 @@ Json from_rank_zero(const Mesh& mesh, const Json& value) {
   if (!mesh.is_first()) return hear_rank_zero(mesh);
   tell_other_ranks(mesh, [&](int /*rank*/) { return value; });
   return value;
+}
+
+std::vector<Json> to_rank_zero(const Mesh& mesh, const Json& value) {
+  if (!mesh.is_first()) return exchange_values(mesh, {{0, value}}, {});
+  std::vector<int> others(mesh.shape().ranks() - 1);
+  std::iota(others.begin(), others.end(), 1);
+  std::vector<Json> values = exchange_values(mesh, {}, others);
+  values.insert(values.begin(), value);
+  return values;
+}
+
+bool holds_on_all_ranks(const Mesh& mesh, bool holds) {
+  return mesh.stack(at::tensor(holds ? 1 : 0, at::kLong)).all().item<bool>();
 }
 
 }  // namespace weft

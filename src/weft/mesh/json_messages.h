@@ -18,4 +18,10 @@ Json hear_rank_zero(const Mesh& mesh);
 /// Collective. Returns rank 0's value.
 Json from_rank_zero(const Mesh& mesh, const Json& value);
 
+/// Collective. Returns every rank's value on rank 0, and none on the others.
+std::vector<Json> to_rank_zero(const Mesh& mesh, const Json& value);
+
+/// Collective.
+bool holds_on_all_ranks(const Mesh& mesh, bool holds);
+
 }  // namespace weft

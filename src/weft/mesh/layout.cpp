@@ -5,11 +5,13 @@
 #include <c10/util/accumulate.h>
 
 namespace weft {
-namespace {
 
 int64_t elements_of(const Box& box) { return c10::multiply_integers(shape_of(box)); }
 
-}  // namespace
+Box overlap(Box box, const Box& other) {
+  for (size_t dim = 0; dim < box.size(); ++dim) box[dim] = box[dim].overlap(other[dim]);
+  return box;
+}
 
 Box whole_box(const Shape& shape) {
   Box box;
@@ -37,14 +39,21 @@ std::vector<Box> row_blocks(const Shape& shape) {
 Box Layout::stored(const MeshCoordinate& place) const {
   Box box = whole_box(shape);
   for (size_t dim = 0; dim < splits.size(); ++dim) box[dim] = place.share_of(box[dim], splits[dim]);
+  if (!is_on(place)) box.front() = {};
   return box;
+}
+
+Axes Layout::sharding_axes(size_t first_dim) const {
+  Axes axes;
+  for (size_t dim = first_dim; dim < splits.size(); ++dim)
+    axes.insert(axes.end(), splits[dim].begin(), splits[dim].end());
+  return axes;
 }
 
 Axes Layout::replicating_axes() const {
   Axes axes(all_axes.begin(), all_axes.end());
-  for (const Axes& split : splits) {
-    for (const Axis axis : split) std::erase(axes, axis);
-  }
+  for (const Axis axis : sharding_axes()) std::erase(axes, axis);
+  if (ep_index) std::erase(axes, Axis::ep);
   return axes;
 }
 
@@ -112,7 +121,11 @@ Shape FusedLayout::used_shape(const MeshCoordinate& place) const {
   for (const Layout& part : std::span(parts).first(parts_per_run())) {
     for (const Box& box : part.used(place)) shape[dim] += box[dim].size();
   }
-  if (stack_size > 0) shape.insert(shape.begin(), stack_size);
+  const int64_t runs =
+      std::ranges::count_if(parts, [&](const Layout& part) { return part.is_on(place); }) /
+      static_cast<int64_t>(parts_per_run());
+  if (stack_size > 0) shape.insert(shape.begin(), runs);
+  if (runs == 0) shape.front() = 0;
   return shape;
 }
 
@@ -120,13 +133,16 @@ std::vector<std::vector<Piece>> FusedLayout::used_pieces(const MeshCoordinate& p
                                                          const Tensor& joined) const {
   std::vector<std::vector<Piece>> pieces;
   int64_t offset = 0;
+  int64_t runs = 0;
   Tensor run = joined;
   for (const Layout& part : parts) {
-    if (stack_size > 0 && pieces.size() % parts_per_run() == 0) {
-      run = joined[static_cast<int64_t>(pieces.size() / parts_per_run())];
+    const bool starts_run = stack_size > 0 && pieces.size() % parts_per_run() == 0;
+    pieces.emplace_back();
+    if (!part.is_on(place)) continue;
+    if (starts_run) {
+      run = joined[runs++];
       offset = 0;
     }
-    pieces.emplace_back();
     for (const Box& box : part.used(place)) {
       pieces.back().push_back({box, run.narrow(dim, offset, box[dim].size())});
       offset += box[dim].size();
@@ -142,7 +158,7 @@ bool FusedLayout::is_replicated(const MeshShape& mesh) const {
 
 bool FusedLayout::is_used_as_stored(const MeshCoordinate& place) const {
   return (dim == 0 || parts_per_run() == 1) && std::ranges::all_of(parts, [&](const Layout& part) {
-           return part.used(place) == std::vector<Box>(1, part.stored(place));
+           return !part.is_on(place) || part.used(place) == std::vector<Box>(1, part.stored(place));
          });
 }
 

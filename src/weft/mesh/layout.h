@@ -10,6 +10,8 @@ using Box = std::vector<Range>;
 
 Box whole_box(const Shape& shape);
 Shape shape_of(const Box& box);
+int64_t elements_of(const Box& box);
+Box overlap(Box box, const Box& other);
 
 /// Splits a tensor into blocks of whole rows, each a few megabytes.
 std::vector<Box> row_blocks(const Shape& shape);
@@ -31,8 +33,17 @@ struct Layout {
   Splits splits;
   /// If unset, all tp ranks do the same computation with the whole tensor.
   std::optional<Usage> usage;
+  /// An expert's weight exists only on the ranks with this index along ep.
+  std::optional<int> ep_index;
+
+  bool is_on(const MeshCoordinate& place) const {
+    return !ep_index || *ep_index == place.index(Axis::ep);
+  }
 
   Box stored(const MeshCoordinate& place) const;
+
+  /// The axes that shard the dimensions from `first_dim` on.
+  Axes sharding_axes(size_t first_dim = 0) const;
 
   /// The axes that shard no dimension. Ranks that differ only along them store the same piece.
   Axes replicating_axes() const;
@@ -58,7 +69,7 @@ struct FusedLayout {
   std::vector<Layout> parts;
   int64_t dim = 0;
   /// If above 0, the parts are that many equal runs, one for each expert. Each run is concatenated,
-  /// and the results are stacked along a new first dimension.
+  /// and the results of this rank's experts are stacked along a new first dimension.
   int64_t stack_size = 0;
 
   size_t parts_per_run() const { return parts.size() / std::max<int64_t>(stack_size, 1); }

@@ -14,7 +14,7 @@ class Mesh {
   Mesh() = default;
 
   /// Two communicators keep the activations that a block waits for from queueing behind weights.
-  /// `activations` only has to connect the ranks along tp and sp.
+  /// `activations` only has to connect the ranks along `activation_axes`.
   Mesh(const MeshCoordinate& place, Communicator* weights, Communicator* activations)
       : place_(place), weights_(weights), activations_(activations) {}
 
@@ -38,12 +38,23 @@ class Mesh {
   /// For the collectives of redistribute.h; null in a single process.
   Communicator* weight_communicator() const { return weights_; }
 
-  /// All-gather: the tensors of the ranks along `axes`, stacked along a new first dimension.
+  /// All-gather: the tensors of the ranks along `axes`, stacked in the order of the ranks.
   Tensor stack(const Tensor& tensor, const Axes& axes = {all_axes.begin(), all_axes.end()}) const;
 
-  /// In-place all-reduce of a contiguous tensor along the axis. The sum is computed in float32, and
-  /// is bitwise identical on all ranks.
+  /// `stack` over all ranks for several small tensors, in one all-gather.
+  Tensors stack_each(const Tensors& tensors) const;
+
+  /// Of a `stack` over all ranks, the rows of those along `axes`.
+  Tensor along(const Tensor& stacked, const Axes& axes) const;
+
+  /// In-place all-reduce of a contiguous tensor along the axis. The sum is bitwise identical on all
+  /// ranks. NCCL computes it in the tensor's dtype, and otherwise it is computed in float32.
   Pending<Tensor> sum(const Tensor& tensor, Axis axis) const;
+
+  /// The ith rank along the axis gets the next `sent[i]` rows of each tensor, and `received[i]`
+  /// rows of each result come from it.
+  Tensors all_to_all(const Tensors& tensors, const Shape& sent, const Shape& received,
+                     Axis axis) const;
 
   /// Ring exchange: sends a tensor to the next rank along the axis, and receives one of shape
   /// `arriving` from the previous rank. On a pod the axis is sp, which holds adjacent batch rows.

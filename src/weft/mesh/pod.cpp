@@ -52,6 +52,7 @@ Tiling Tiling::owned(const Pod& pod, const Layout& layout) {
   Splits splits = layout.splits;
   splits.resize(layout.shape.size());
   std::ranges::copy(layout.replicating_axes(), std::back_inserter(splits.front()));
+  std::erase(splits.front(), Axis::ep);  // XLA's mesh lacks it.
   return {pod, layout.shape, splits};
 }
 

@@ -6,15 +6,18 @@
 // The collectives on weights. Values go from their owners to the ranks that store them (`refresh`),
 // and from there to the ranks that use them (`gather`). Gradients take the reverse path (`reduce`,
 // then `settle`). Only `gather` and `reduce` run for each micro-batch, so the axes that replicate a
-// weight carry it once per step. Each call is one collective, however many tensors it has.
+// weight carry it once per step. However many tensors a call has, it is one all-gather or
+// reduce-scatter for each group of ranks, and one batch of sends and receives for the rest.
 
 namespace weft {
 
 /// This rank's stored pieces of a fused weight, or of its gradient.
 struct Stored {
   const FusedLayout* fused_layout;
-  Tensor flat;              ///< float32; a weight's may be bfloat16
-  DType type = at::kFloat;  ///< the compute dtype; values are sent in the smaller of the two dtypes
+  Tensor flat;  ///< float32; a weight's may be bfloat16
+  /// For a weight the compute dtype, and its values are sent in the smaller of the two dtypes. For
+  /// a gradient, the dtype that it is sent in.
+  DType type = at::kFloat;
   bool is_converted_by_kernels = false;  ///< so `gather` need not convert it to `type`
 };
 
@@ -33,15 +36,5 @@ Pending<void> reduce(const Mesh& mesh, const std::vector<Stored>& gradients,
 
 /// Sums the stored pieces of the gradients into their owners, and zeroes the parts not owned.
 Pending<void> settle(const Mesh& mesh, const std::vector<Stored>& gradients);
-
-/// Assembles one box of a tensor on rank 0. `owned` is what this rank owns of the box, or undefined
-/// if it owns none. The result is undefined on the other ranks. `type` is the tensor's dtype. All
-/// tensors are on the host.
-Tensor collect(const Mesh& mesh, const Layout& layout, const Box& box, const Tensor& owned,
-               DType type = at::kFloat);
-
-/// The reverse of `collect`: rank 0 has the box's values on the host, and each rank receives the
-/// part that it owns, on whichever device holds `owned`.
-void scatter(const Mesh& mesh, const Layout& layout, const Piece& block, const Piece& owned);
 
 }  // namespace weft

@@ -36,6 +36,7 @@ class Decoder {
   /// For weights that are kept on the host.
   const HostOffloader& offloader() const { return offloader_; }
   DType compute_type() const { return computation_.type; }
+  DType reduce_type() const { return computation_.reduce_type; }
 
   Weight& weight(size_t place) { return weights_[place]; }
   std::vector<Parameter> parameters() const;

@@ -59,6 +59,7 @@ struct Computation {
   DType type = at::kFloat;
   bool keeps_matmul_inputs = false;  ///< instead of recomputing norms and activations
   bool vanilla_attention = false;    ///< the reference kernel, which holds all scores at once
+  DType reduce_type = at::kFloat;    ///< in which gradients travel between ranks
 };
 
 /// The operations that sublayers are made of, each a kernel paired with its backward pass. Autograd

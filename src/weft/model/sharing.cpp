@@ -55,6 +55,17 @@ Layout layout_of(const StoredTensor& tensor, const SplitsByName& storage, const 
   const auto ruled = storage.find(tensor.name);
   Layout layout{tensor.shape, ruled != storage.end() ? ruled->second : built_in_splits(tensor)};
   if (tensor.split) layout.usage = usage_of(*tensor.split, mesh.size(Axis::tp));
+  const int ep = mesh.size(Axis::ep);
+  const bool names_ep = std::ranges::count(layout.sharding_axes(), Axis::ep) > 0;
+  for (Axes& axes : layout.splits) {
+    const auto fsdp = std::ranges::find(axes, Axis::fsdp);
+    if (!names_ep && fsdp != axes.end()) axes.insert(fsdp + 1, Axis::ep);
+    if (ep == 1 || tensor.expert) std::erase(axes, Axis::ep);
+  }
+  for (int index = 0; ep > 1 && tensor.expert && !layout.ep_index; ++index) {
+    if (tensor.expert->index < experts_on(tensor.expert->count, ep, index).end)
+      layout.ep_index = index;
+  }
   return layout;
 }
 

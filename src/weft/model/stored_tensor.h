@@ -49,6 +49,12 @@ struct ExpertStack {
   bool is_usual;      ///< whether transformers saves this family's experts so
 };
 
+/// One of a layer's experts.
+struct ExpertNumber {
+  int64_t index;
+  int64_t count;
+};
+
 /// A tensor as Hugging Face stores it.
 struct StoredTensor {
   std::string name;
@@ -63,7 +69,8 @@ struct StoredTensor {
   bool is_in_moe = false;  ///< a router's or an expert's weight
   int64_t stack_size = 0;  ///< the number of experts, if their weights are stacked for computing
   std::optional<ExpertStack> stack_in_file;
-  bool takes_lora = true;  ///< false where PEFT could not load such an adapter
+  bool takes_lora = true;              ///< false where PEFT could not load such an adapter
+  std::optional<ExpertNumber> expert;  ///< that it belongs to, as a weight or as LoRA's A or B
 
   int64_t elements() const { return c10::multiply_integers(shape); }
 

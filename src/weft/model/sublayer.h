@@ -47,6 +47,7 @@ struct CostContext {
   const Architecture& model;
   int tp;
   int sp;
+  int ep = 1;
   at::DeviceType device;
   int threads;
   double value_bytes;  ///< of the compute dtype
@@ -63,6 +64,7 @@ struct SublayerCost {
   double recomputable_bytes = 0;  ///< linears' inputs that are saved only if memory allows
   double ring_values = 0;         ///< sent to the next rank along sp
   double shared_bytes = 0;  ///< of `SharedTensors` and their gradients, which last the whole pass
+  double dispatched_values = 0;  ///< sent to experts along ep
 };
 
 /// A mixer or a feed-forward layer: attention, an MLP, a mixture of experts. It holds only sizes

@@ -95,7 +95,9 @@ class Weight {
   Stored stored(DType compute) const;
   /// Like `stored`, but returns the bfloat16 copy if there is one. The pieces must be up to date.
   Stored converted(DType compute, const Kernels& kernels);
-  Stored stored_gradient() const { return {&fused_layout_, stored_gradient_}; }
+  Stored stored_gradient(DType sent_as = at::kFloat) const {
+    return {&fused_layout_, stored_gradient_, sent_as};
+  }
 
   /// On a pod, these replace `converted`, `stored_gradient` and the collectives on them.
   void hold_gathered(DType compute, const Tensor& after);

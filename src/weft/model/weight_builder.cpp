@@ -1,6 +1,7 @@
 #include "weft/model/weight_builder.h"
 
 #include <cmath>
+#include <ranges>
 #include <span>
 
 namespace weft {
@@ -144,6 +145,8 @@ void WeightBuilder::experts(int64_t count, const ExpertStorage& storage,
            for (int64_t expert = 0; expert < count; ++expert) {
              const size_t own = specs_.size();
              declare(expert);
+             for (StoredTensor& tensor : std::span(specs_).subspan(own) | std::views::join)
+               tensor.expert = {expert, count};
              if (!storage.stacks.empty()) note_stacks(own, expert, count, storage);
            }
          });

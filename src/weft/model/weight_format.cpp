@@ -41,9 +41,9 @@ Tensor WeightFormat::quantize_blocks(const StoredTensor& tensor, Range blocks,
 }
 
 Layout WeightFormat::layout_of(const Layout& matrix) const {
-  Axes axes;
-  for (const Axes& split : matrix.splits) axes.insert(axes.end(), split.begin(), split.end());
-  return {{divide_up(c10::multiply_integers(matrix.shape), block_values()), block_bytes()}, {axes}};
+  return {.shape = {divide_up(c10::multiply_integers(matrix.shape), block_values()), block_bytes()},
+          .splits = {matrix.sharding_axes()},
+          .ep_index = matrix.ep_index};
 }
 
 void WeightFormat::fill(const Parameter& parameter, const Kernels& kernels,

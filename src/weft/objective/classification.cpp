@@ -62,9 +62,9 @@ void ClassifierLoss::differentiate(const Batch& batch, std::span<const int64_t> 
   });
 }
 
-Score ClassifierLoss::total() const {
+Score ClassifierLoss::total(const Tensor& of_all_ranks) const {
   // The ranks along tp and sp have all scored the same examples.
-  const Tensor means = decoder_.mesh().stack(sums_, data_axes).sum(0).div(examples_);
+  const Tensor means = decoder_.mesh().along(of_all_ranks, data_axes).sum(0).div(examples_);
   Score score{.loss = means[0]};
   for (int64_t index = 1; const char* name : metrics_) {
     const Tensor mean = means[index++];

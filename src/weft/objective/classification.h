@@ -20,7 +20,8 @@ class ClassifierLoss final : public Objective {
 
   void evaluate(const Batch& batch, std::span<const int64_t> examples) override;
   void differentiate(const Batch& batch, std::span<const int64_t> examples, bool is_last) override;
-  Score total() const override;
+  Tensor sums() const override { return sums_; }
+  Score total(const Tensor& of_all_ranks) const override;
 
  private:
   void add(const Tensor& outputs, std::span<const int64_t> examples);

@@ -121,10 +121,9 @@ void DistillationLoss::differentiate(const Batch& batch, std::span<const int64_t
   });
 }
 
-Score DistillationLoss::total() const {
+Score DistillationLoss::total(const Tensor& of_all_ranks) const {
   // The ranks along tp have all scored the same targets.
-  const Tensor means =
-      student_.mesh().stack(sums_, {Axis::dp, Axis::fsdp, Axis::sp}).sum(0).div(options_.targets);
+  const Tensor means = student_.mesh().along(of_all_ranks, token_axes).sum(0).div(options_.targets);
   return {means[0], means[1], means[2], {{"entropy", means[3]}}};
 }
 

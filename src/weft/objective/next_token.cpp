@@ -29,9 +29,9 @@ void NextTokenLoss::differentiate(const Batch& batch, std::span<const int64_t> /
   add(forward_backward_pass(decoder_, batch, weights, options_, is_last));
 }
 
-Score NextTokenLoss::total() const {
+Score NextTokenLoss::total(const Tensor& of_all_ranks) const {
   // The ranks along tp have all scored the same targets.
-  const Tensor all = decoder_.mesh().stack(sums_, {Axis::dp, Axis::fsdp, Axis::sp});
+  const Tensor all = decoder_.mesh().along(of_all_ranks, token_axes);
   const Tensor means = all.sum(0).div(number_on(decoder_.device(), targets_, all.scalar_type()));
   return {.loss = means[0], .cross_entropy = means[1], .accuracy = means[2]};
 }

@@ -32,8 +32,11 @@ class Objective {
   virtual void differentiate(const Batch& batch, std::span<const int64_t> examples,
                              bool is_last) = 0;
 
-  /// Collective.
-  virtual Score total() const = 0;
+  /// This rank's sums so far, as a vector.
+  virtual Tensor sums() const = 0;
+
+  /// `of_all_ranks` is the `Mesh::stack` of `sums`. It may be collective.
+  virtual Score total(const Tensor& of_all_ranks) const = 0;
 };
 
 }  // namespace weft

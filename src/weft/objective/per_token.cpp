@@ -61,7 +61,7 @@ void TokenTable::set(const Batch& batch, std::span<const int64_t> examples,
 // The ranks along tp have all set the same values.
 void TokenTable::gather(const Mesh& mesh) const {
   if (values_.numel() == 0) return;
-  for (const Axis axis : {Axis::dp, Axis::fsdp, Axis::sp}) mesh.sum(values_, axis)();
+  for (const Axis axis : token_axes) mesh.sum(values_, axis)();
 }
 
 }  // namespace weft

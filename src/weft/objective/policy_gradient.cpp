@@ -117,10 +117,9 @@ void PolicyGradientLoss::differentiate(const Batch& batch, std::span<const int64
   add(batch, examples, forward_backward_pass(decoder_, batch, weigh, pass_, is_last));
 }
 
-Score PolicyGradientLoss::total() const {
+Score PolicyGradientLoss::total(const Tensor& of_all_ranks) const {
   const Mesh& mesh = decoder_.mesh();
-  const Axes apart{Axis::dp, Axis::fsdp, Axis::sp};
-  const Tensor sums = mesh.stack(sums_, apart).sum(0);
+  const Tensor sums = mesh.along(of_all_ranks, token_axes).sum(0);
   const double targets =
       std::max(1.0, std::reduce(samples_.targets.begin(), samples_.targets.end(), 0.0));
   const Tensor clipped = sums.div(options_.has_sequence_ratios ? samples_.targets.size() : targets);
@@ -138,11 +137,11 @@ Score PolicyGradientLoss::total() const {
   if (!is_on_policy_) return score;
   samples_.of_old_policy.gather(mesh);
   samples_.has_old_policy = true;
-  score.extra.insert(
-      score.extra.end(),
-      {{"sampling/sampling_logp_difference/mean",
-        sums[of_differences].div(sums[of_computed_targets].clamp_min(1))},
-       {"sampling/sampling_logp_difference/max", mesh.stack(largest_difference_, apart).max()}});
+  score.extra.insert(score.extra.end(),
+                     {{"sampling/sampling_logp_difference/mean",
+                       sums[of_differences].div(sums[of_computed_targets].clamp_min(1))},
+                      {"sampling/sampling_logp_difference/max",
+                       mesh.stack(largest_difference_, token_axes).max()}});
   return score;
 }
 

@@ -125,9 +125,9 @@ void PreferenceLoss::differentiate(const Batch& batch, std::span<const int64_t> 
   add(batch, pairs, scores);
 }
 
-Score PreferenceLoss::total() const {
+Score PreferenceLoss::total(const Tensor& of_all_ranks) const {
   // The ranks along tp and sp have all scored the same pairs.
-  const Tensor sums = decoder_.mesh().stack(sums_, data_axes).sum(0);
+  const Tensor sums = decoder_.mesh().along(of_all_ranks, data_axes).sum(0);
   const Tensor means = per_pair(sums);
   return {.loss = options_.nll_scale == 0 ? means[of_losses]
                                           : means[of_losses].add(sums[of_nll].mul(nll_scale())),

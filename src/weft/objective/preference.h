@@ -41,7 +41,8 @@ class PreferenceLoss final : public Objective {
 
   void evaluate(const Batch& batch, std::span<const int64_t> examples) override;
   void differentiate(const Batch& batch, std::span<const int64_t> examples, bool is_last) override;
-  Score total() const override;
+  Tensor sums() const override { return sums_; }
+  Score total(const Tensor& of_all_ranks) const override;
 
  private:
   /// The tensors are [pairs, 2], chosen and rejected, unless they say otherwise.

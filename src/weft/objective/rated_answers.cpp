@@ -74,9 +74,9 @@ void RatedAnswersLoss::differentiate(const Batch& batch, std::span<const int64_t
   add(batch, answers, scores);
 }
 
-Score RatedAnswersLoss::total() const {
+Score RatedAnswersLoss::total(const Tensor& of_all_ranks) const {
   // The ranks along tp and sp have all scored the same answers.
-  const Tensor sums = decoder_.mesh().stack(sums_, data_axes).sum(0);
+  const Tensor sums = decoder_.mesh().along(of_all_ranks, data_axes).sum(0);
   const int64_t good = options_.good;
   const int64_t bad = options_.bad;
   const Tensor of_good = sums[of_good_ratios].mul(options_.beta).div(good);

@@ -125,7 +125,7 @@ void Adafactor::apply(const Scalars& scalars) {
   const Tensor excess = mean_squares.sqrt().div(largest_root_mean_square).clamp_min(1);
   const Tensors scales =
       excess.reciprocal().masked_fill(scalars.gradient_scale.isnan(), NAN).unbind();
-  for_each_slice({}, scalars, [&](const Slice& slice) {
+  for_each_slice(all(), {}, scalars, [&](const Slice& slice) {
     const auto& [of_rows, of_columns] = factors[slice.index];
     const bool is_matrix = slice.weight.dim() == 2;
     // XLA loses a tensor's sharding if it is written through a view.

@@ -9,7 +9,7 @@
 
 namespace weft {
 
-enum class OptimizerKind { adamw, lion, adafactor };
+enum class OptimizerKind { adamw, adamw_8bit, muon, lion, adafactor };
 
 struct OptimizerOptions {
   OptimizerKind kind = OptimizerKind::adamw;
@@ -20,6 +20,9 @@ struct OptimizerOptions {
   double max_grad_norm = 1;    ///< 0 turns clipping off
   double token_rows_rate = 1;  ///< learning-rate multiplier for trainable token embeddings
   uint64_t seed = 0;           ///< for stochastic rounding to bfloat16
+  double muon_momentum = 0.95;
+  bool muon_matches_adamw = false;  ///< PyTorch's `match_rms_adamw`
+  DType compute_type = at::kFloat;  ///< of Muon's matmuls
   /// Keeps the moments on the host, and brings them to the device a slice at a time.
   bool offloads = false;
   int64_t slice_values = 16 << 20;
@@ -46,9 +49,12 @@ class Optimizer {
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
 
-  /// Takes one optimizer step and zeroes the gradients. Returns the global gradient norm before
-  /// clipping. If the norm or the loss is not finite, the weights and the state do not change.
-  Tensor update(const StepNumbers& numbers, const Tensor& loss);
+  /// Of this rank's shards of the gradients. The gradient norm is the root of all ranks' sum.
+  Tensor sum_of_squares() const;
+
+  /// Takes one optimizer step and zeroes the gradients. If the norm or the loss is not finite, the
+  /// weights and the state do not change.
+  void update(const StepNumbers& numbers, const Tensor& gradient_norm, const Tensor& loss);
 
   const State& state() const { return state_; }
 
@@ -67,6 +73,11 @@ class Optimizer {
   virtual void apply(const Scalars& scalars) = 0;
 
   const std::vector<Parameter>& trained() const { return trained_; }
+  /// Some indices into `trained()`.
+  using Subset = std::vector<size_t>;
+  Subset where(const std::function<bool(const StoredTensor&)>& is_wanted) const;
+  const Subset& all() const { return all_; }
+
   const Mesh& mesh() const { return mesh_; }
   const OptimizerKernels& kernels() const { return kernels_; }
   const OptimizerOptions& options() const { return options_; }
@@ -83,22 +94,25 @@ class Optimizer {
     Range rows;  ///< within the shard
   };
 
-  /// Calls `update` on every slice of every weight, with the matching slice of each moment in
+  /// Calls `update` on every slice of those weights, with the matching slice of each moment in
   /// `kinds`. Offloaded tensors are fetched one slice ahead, and copied back while the next slice
   /// is updated.
-  void for_each_slice(const std::vector<const Tensors*>& kinds, const Scalars& scalars,
+  void for_each_slice(const Subset& weights, const std::vector<const Tensors*>& kinds,
+                      const Scalars& scalars,
                       const std::function<void(const Slice&)>& update) const;
 
   void add_state(const std::string& kind, Parameter piece);
-  /// Adds a zeroed moment for each weight, with the weight's shape, dtype and sharding.
-  Tensors add_moments(const std::string& kind);
+  /// Adds a zeroed moment for those weights, with each one's shape and sharding, and by default its
+  /// dtype. The result is indexed like `trained()`.
+  Tensors add_moments(const std::string& kind, const Subset& weights,
+                      std::optional<DType> type = {});
 
  private:
-  Tensor gradient_norm() const;
   /// Lists the slices as (weight index, rows). A weight with nothing offloaded is a single slice.
-  std::vector<std::pair<size_t, Range>> slices(bool has_moments) const;
+  std::vector<std::pair<size_t, Range>> slices(const Subset& weights, bool has_moments) const;
 
   std::vector<Parameter> trained_;
+  Subset all_;
   const Mesh& mesh_;
   const OptimizerKernels& kernels_;
   OptimizerOptions options_;
@@ -114,7 +128,9 @@ std::unique_ptr<Optimizer> make_optimizer(std::vector<Parameter> parameters, con
 /// The size of an optimizer's state for one weight.
 struct StateBytes {
   int64_t per_element = 0;  ///< on the rank that owns the element
+  int64_t per_row = 0;      ///< on each rank that owns a part of the row
   int64_t on_every_rank = 0;
+  int64_t scratch_values = 0;  ///< in the compute dtype, while one rank updates the whole weight
 };
 
 StateBytes state_bytes(OptimizerKind kind, const StoredTensor& weight, DType type);

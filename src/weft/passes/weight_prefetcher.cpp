@@ -78,8 +78,9 @@ void WeightPrefetcher::prefetch() {
 }
 
 void WeightPrefetcher::release() {
-  if (next_ == 0) return;
-  for (const size_t place : order_[next_ - 1]) decoder_.weight(place).release();
+  for (; first_held_ < next_; ++first_held_) {
+    for (const size_t place : order_[first_held_]) decoder_.weight(place).release();
+  }
 }
 
 // The compiler may start gathering a group once the previous one is in use, and no earlier.
@@ -98,6 +99,15 @@ void WeightPrefetcher::advance(const Tensor& input) {
   }
   const auto section = gathering(decoder_.mesh(), Profile::Kind::collective);
   release();
+  hold_next();
+}
+
+void WeightPrefetcher::hold_all() {
+  const auto section = gathering(decoder_.mesh(), Profile::Kind::collective);
+  while (next_ < order_.size()) hold_next();
+}
+
+void WeightPrefetcher::hold_next() {
   const Tensors used = std::exchange(gathering_, nullptr)();
   const WeightGroup& group = order_[next_++];
   for (size_t index = 0; index < group.size(); ++index) {
@@ -128,7 +138,7 @@ void WeightPrefetcher::reduce_gradients(const WeightGroup& group, bool complete)
       decoder_.weight(place).reduce_gradient();
       continue;
     }
-    gradients.push_back(decoder_.weight(place).stored_gradient());
+    gradients.push_back(decoder_.weight(place).stored_gradient(decoder_.reduce_type()));
     accumulators.push_back(decoder_.weight(place).close_gradient());
   }
   reducing_ = reduce(decoder_.mesh(), gradients, accumulators);

@@ -17,6 +17,9 @@ class WeightPrefetcher {
   /// Frees the current group and waits for the next. `input` is the next group's input.
   void advance(const Tensor& input = {});
 
+  /// In place of `advance`: gathers one group after the other, and keeps them all.
+  void hold_all();
+
   void open_gradients(const WeightGroup& group);
 
   /// Starts adding the group's gradients to the ranks that store them. If they are `complete`, they
@@ -32,12 +35,14 @@ class WeightPrefetcher {
 
   Ready make_ready(const WeightGroup& group);
   void prefetch();
+  void hold_next();
   void advance_on_pod(const Tensor& input);
   void release();
   void advance_gradients();
 
   Decoder& decoder_;
   std::vector<WeightGroup> order_;
+  size_t first_held_ = 0;
   size_t next_ = 0;
   Ready readying_;
   Pending<Tensors> gathering_;

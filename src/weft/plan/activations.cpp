@@ -14,6 +14,7 @@ CostContext cost_context(const Workload& work) {
   return {.model = work.model,
           .tp = work.mesh.size(Axis::tp),
           .sp = work.mesh.size(Axis::sp),
+          .ep = work.mesh.size(Axis::ep),
           .device = device.is_gpu   ? at::kCUDA
                     : device.is_tpu ? at::kXLA
                                     : at::kCPU,
@@ -61,6 +62,7 @@ void Activations::add_branch(const Branch& branch, const BranchWeights& weights)
       2 * (weights.dense.elements + active * weights.experts.elements) / context_.tp / layers;
   mean_block_.sequence_flops += sublayer.sequence_flops(length, context_.tp) / length / layers;
   mean_block_.branches += 1 / layers;
+  mean_block_.dispatched_values += cost.dispatched_values / layers;
   mean_block_.ring_values += cost.ring_values / layers;
 }
 

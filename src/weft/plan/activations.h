@@ -33,6 +33,7 @@ class Activations {
     double sequence_flops = 0;
     double branches = 0;  ///< each ends in an all-reduce along tp
     double ring_values = 0;
+    double dispatched_values = 0;
   };
   const MeanBlock& mean_block() const { return mean_block_; }
 

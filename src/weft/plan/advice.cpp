@@ -89,10 +89,7 @@ class Adviser {
     for (int times = 2; times <= most_times_the_devices; times *= 2) {
       for (const Axis axis : {Axis::fsdp, Axis::sp, Axis::tp}) {
         const auto add_devices = [&](Workload& work) {
-          std::array<int, 4> sizes{};
-          for (const Axis each : all_axes)
-            sizes[static_cast<int>(each)] = work.mesh.size(each) * (each == axis ? times : 1);
-          work.mesh = MeshShape(sizes);
+          work.mesh = work.mesh.with(axis, times * work.mesh.size(axis));
           const std::string mesh = "--mesh " + work.mesh.to_string();
           return work.settings.devices ? fmt::format("--devices {} {}", work.mesh.ranks(), mesh)
                                        : mesh;

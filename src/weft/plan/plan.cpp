@@ -1,22 +1,23 @@
 #include "weft/plan/plan.h"
 
+#include <numeric>
 #include <ranges>
 
 #include "weft/backend/backend.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/job/model_input.h"
+#include "weft/model/layers/moe.h"
 #include "weft/model/layers/self_attention.h"
 #include "weft/optim/optimizer.h"
 #include "weft/plan/generation_costs.h"
+#include "weft/plan/step_time.h"
 
 namespace weft {
 namespace {
 
 constexpr int64_t least_tokens = 128;
 constexpr int64_t least_chunk = 32;
-/// The fraction of overlapped communication or compute that still adds to the step time.
-constexpr double cost_of_overlap = 0.1;
 
 /// The memory at one point of a pass, excluding weights, gradients and optimizer state.
 struct Moment {
@@ -59,9 +60,7 @@ class Planner {
   /// One rank's sequence shard of that many tokens.
   int64_t shard(double tokens) const { return std::ceil(tokens / work_.mesh.size(Axis::sp)); }
 
-  int64_t most_rows() const {
-    return std::min(work_.settings.micro_batch_size.value_or(INT64_MAX), work_.rows_per_rank());
-  }
+  int64_t most_rows() const { return work_.most_rows_at_once(); }
 
   /// The smallest token limit that needs no more micro-batches per step than `tokens` does, for
   /// rows of equal length.
@@ -74,7 +73,7 @@ class Planner {
   Plan plan(const ExecutionPlan& execution, double limit) const {
     Plan plan = plan_memory(execution);
     plan.fits = plan.memory.peak() <= limit;
-    add_time(plan);
+    add_step_time(plan, work_, weights_, activations_, trained_blocks());
     return plan;
   }
 
@@ -218,17 +217,16 @@ class Planner {
 
   /// Generation holds all weights at once.
   double all_gathered(const ExecutionPlan& execution) const {
-    const auto held = [&](const GroupCosts& group) {
-      return gathered(group, execution) + converted(group);
-    };
-    double bytes = held(weights_.head) + (work_.model.tied_head ? 0 : held(weights_.embedding));
-    for (const GroupCosts& block : weights_.blocks) bytes += held(block);
+    double bytes = gathered(weights_.head, execution) +
+                   std::max(converted(weights_.head), converted(largest_));
+    if (!work_.model.tied_head) bytes += gathered(weights_.embedding, execution);
+    for (const GroupCosts& block : weights_.blocks) bytes += gathered(block, execution);
     return execution.offload == Offload::all ? bytes + weights_.weights : bytes;
   }
 
-  /// Weights that arrive in a smaller dtype stay in memory until they have been upcast.
+  /// Weights that arrive in a flat buffer, or in a smaller dtype, stay until they have been copied.
   static double converted(const GroupCosts& group) {
-    return group.arriving < group.gathered ? group.arriving : 0;
+    return group.flat_buffer + (group.arriving < group.gathered ? group.arriving : 0);
   }
 
   Moment training_peak(const ExecutionPlan& execution, double tokens) const {
@@ -248,96 +246,13 @@ class Planner {
                                  : std::max(head.accumulators + head.reducing,
                                             of_block + std::max(head.settling, largest_.settling));
     return std::max({scoring_peak(execution, tokens),
+                     {0, weights_.optimizer_scratch},
                      {kept, gathered(head, execution) + largest_.arriving + head.accumulators +
                                 activations_.head(tokens, execution.loss_chunk, true)},
                      {kept + rerun, activations_.scratch(tokens) + gathered(largest_, execution) +
                                         largest_.arriving + largest_.accumulators + under_way},
                      {2 * activations_.residual(tokens),
                       embedding.accumulators + std::max(embedding.reducing, embedding.settling)}});
-  }
-
-  double micro_batches(int64_t held) const {
-    const double rows = work_.rows_per_rank();
-    const RowSizes& sizes = work_.rows;
-    const double room =
-        std::max(1.0, static_cast<double>(held) * work_.mesh.size(Axis::sp) - sizes.common);
-    const double by_tokens = std::ceil(rows * std::max(0.0, sizes.mean - sizes.shared) / room);
-    return std::clamp(by_tokens, std::ceil(rows / most_rows()), rows);
-  }
-
-  Traffic traffic_of_weights(double passes) const {
-    Traffic traffic{};
-    // A TPU fully reduces the gradients to their owners after every micro-batch.
-    traffic.add(weights_.per_step, work_.device.is_tpu ? (passes + 1) / 2 : 1);
-    traffic.add(weights_.embedding.gather, passes);
-    traffic.add(weights_.embedding.reduce, passes);
-    traffic.add(weights_.head.gather, passes);
-    if (!work_.model.tied_head) traffic.add(weights_.head.reduce, passes);
-    for (int64_t layer = 0; layer < layers(); ++layer) {
-      traffic.add(weights_.blocks[layer].gather,
-                  passes * (work_.trains() && layer >= frozen_ ? 2 : 1));
-      traffic.add(weights_.blocks[layer].reduce, passes);
-    }
-    return traffic;
-  }
-
-  /// The bytes that a step reads and writes to convert weights and to recompute matmul inputs.
-  double repeated_bytes(const ExecutionPlan& execution, double passes, double tokens) const {
-    // A conversion reads twice what it writes, and a block's weights are used in both directions.
-    double bytes =
-        3 * weights_.bfloat16_copies * (execution.keeps_bfloat16_weights ? 1 : 2 * passes);
-    if (execution.keeps_matmul_inputs) return bytes;
-    for (int64_t layer = layers() - trained_blocks(); layer < layers(); ++layer)
-      bytes += activations_.recomputing_inputs(layer, tokens);
-    return bytes;
-  }
-
-  /// Tensor-parallel all-reduces block compute. All other communication overlaps with it.
-  void add_time(Plan& plan) const {
-    const Architecture& model = work_.model;
-    const Device& device = work_.device;
-    const double tp = work_.mesh.size(Axis::tp);
-    const double sp = work_.mesh.size(Axis::sp);
-    const double size = c10::elementSize(compute_type(work_.settings));
-    const double passes = plan.micro_batches = micro_batches(plan.held_tokens);
-    const double tokens =
-        passes * work_.rows.computed(work_.rows_per_rank() / passes, work_.rows.mean) / sp;
-    const double forward = layers() + plan.execution.recomputed_blocks;
-    const double backward = trained_blocks();
-    const Activations::MeanBlock& block = activations_.mean_block();
-
-    plan.traffic = traffic_of_weights(passes);
-    plan.traffic.along(Axis::tp) += 2 * (tp - 1) / tp * size * model.hidden * tokens *
-                                    (block.branches * (forward + backward) + 2);
-    if (sp > 1) {
-      plan.traffic.along(Axis::sp) +=
-          block.ring_values * tokens * ((sp - 1) * size * (forward + backward) + 4 * sp * backward);
-    }
-
-    const double chunk = std::min(plan.execution.loss_chunk, plan.held_tokens);
-    // In the backward pass, a frozen weight needs one matmul instead of two.
-    const double matmuls_back = model.adapter.exists() ? 1 : 2;
-    const double computing =
-        (forward + matmuls_back * backward) * block.linear_flops *
-            (tokens + passes * device.pass_tokens) +
-        (forward + 2 * backward) * block.sequence_flops * tokens +
-        2 * (1 + matmuls_back) * model.hidden * model.vocabulary / tp * tokens *
-            (1 + device.pass_tokens / chunk) +
-        device.flops_per_memory_byte * repeated_bytes(plan.execution, passes, tokens);
-    const auto cost_along = [&](Axis axis) {
-      const int span = work_.mesh.stride(axis) * work_.mesh.size(axis);
-      const bool is_near = device.per_host % span == 0 || work_.mesh.ranks() <= device.per_host;
-      return plan.traffic.along(axis) *
-             (is_near ? device.flops_per_near_byte : device.flops_per_far_byte);
-    };
-    // Fetching offloaded weights overlaps with each pass. The optimizer update waits for its
-    // transfers, which run in both directions at once.
-    const double fetched =
-        plan.execution.offload == Offload::all ? 2 * passes * weights_.weights : 0;
-    const double beside = cost_along(Axis::dp) + cost_along(Axis::fsdp) + cost_along(Axis::sp) +
-                          fetched * device.flops_per_offloaded_byte;
-    plan.cost = std::max(computing, beside) + cost_of_overlap * std::min(computing, beside) +
-                cost_along(Axis::tp) + plan.memory.offloaded * device.flops_per_offloaded_byte;
   }
 
   const Workload& work_;
@@ -402,6 +317,14 @@ std::optional<Axis> unsupported_axis(const Workload& work) {
     if (work.mesh.size(axis) > 1 && !work.model.supports(axis)) return axis;
   }
   return std::nullopt;
+}
+
+/// The fewest in any layer; 1 for a dense model.
+int fewest_experts(const Architecture& model) {
+  const std::vector<const Moe*> layers = model.sublayers<Moe>();
+  int64_t fewest = layers.empty() ? 1 : INT32_MAX;
+  for (const Moe* layer : layers) fewest = std::min<int64_t>(fewest, layer->router().experts);
+  return static_cast<int>(fewest);
 }
 
 std::vector<int> divisors_of(int number) {
@@ -480,6 +403,9 @@ Plan make_plan(const Workload& work, double limit) {
     reject("{0} models cannot be split along {1}.\nPass a --mesh whose {1} is 1.",
            work.model.family, name_of(*axis));
   }
+  if (work.mesh.size(Axis::ep) > 1 && work.model.sublayers<Moe>().empty())
+    reject("{} has no experts for ep to share out.\nGive those ranks to fsdp.",
+           work.settings.model);
   return make_plan(work, WeightKinds(work), limit);
 }
 
@@ -497,13 +423,17 @@ std::vector<Plan> rank_meshes(Workload work, double limit) {
   const log::Activity activity("ranking the meshes");
   const int devices = work.mesh.ranks();
   const WeightKinds kinds(work);
+  const int experts = work.device.is_tpu ? 1 : fewest_experts(work.model);
   std::vector<Plan> plans;
   for (const int tp : divisors_of(devices)) {
     if (tp > most_attention_heads(work.model).value_or(devices)) break;
     for (const int sp : divisors_of(devices / tp)) {
-      for (const int dp : divisors_of(devices / tp / sp)) {
-        work.mesh = MeshShape({dp, devices / tp / sp / dp, tp, sp});
-        if (!unsupported_axis(work)) plans.push_back(make_plan(work, kinds, limit));
+      for (const int ep : divisors_of(std::gcd(devices / tp / sp, experts))) {
+        const int rest = devices / tp / sp / ep;
+        for (const int dp : divisors_of(rest)) {
+          work.mesh = MeshShape({dp, rest / dp, tp, sp}).with(Axis::ep, ep);
+          if (!unsupported_axis(work)) plans.push_back(make_plan(work, kinds, limit));
+        }
       }
     }
   }

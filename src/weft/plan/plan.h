@@ -24,8 +24,10 @@ struct Plan {
   int64_t held_tokens;       ///< in a rank's largest micro-batch
   double micro_batches = 1;  ///< of each rank in a step; an estimate
   MemoryUse memory;
-  Traffic traffic;  ///< what a device sends per step
-  double cost;      ///< the step time, as the FLOPs that a device could do in that time
+  Traffic traffic;   ///< what a device sends per step
+  double cost;       ///< the step time, as the FLOPs that a device could do in that time
+  double computing;  ///< the same for the computation alone
+  Traffic sending;   ///< the same for each axis's traffic alone
   bool fits;
 };
 

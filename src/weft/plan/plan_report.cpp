@@ -4,6 +4,7 @@
 
 #include "weft/base/format.h"
 #include "weft/plan/fitting.h"
+#include "weft/settings/mesh_values.h"
 
 namespace weft {
 namespace {
@@ -35,11 +36,14 @@ std::string size_flag(int64_t bytes) {
 }
 
 std::string ranking_table(const std::vector<Plan>& plans) {
-  std::string text =
-      fmt::format("\nmeshes, the best first\n  {:15}{:>6}{:>10}{:>10}{:>20}{:>12}\n",
-                  "dp,fsdp,tp,sp", "time", "peak", "traffic", "micro-batch tokens", "recomputed");
-  for (const Plan& plan : plans | std::views::take(most_meshes_shown)) {
-    text += fmt::format("  {:15}{:>6}{:>10}{:>10}{:>20}{:>12}\n", plan.mesh.to_string(),
+  const auto shown = plans | std::views::take(most_meshes_shown);
+  size_t width = 15;
+  for (const Plan& plan : shown) width = std::max(width, plan.mesh.to_string().size());
+  std::string text = fmt::format("\nmeshes, the best first\n  {:{}}{:>6}{:>10}{:>10}{:>20}{:>12}\n",
+                                 "dp,fsdp,tp,sp", width, "time", "peak", "traffic",
+                                 "micro-batch tokens", "recomputed");
+  for (const Plan& plan : shown) {
+    text += fmt::format("  {:{}}{:>6}{:>10}{:>10}{:>20}{:>12}\n", plan.mesh.to_string(), width,
                         plan.fits ? fmt::format("{:.2f}", plan.cost / plans.front().cost) : "-",
                         format_bytes(plan.memory.peak()), format_bytes(plan.traffic.total()),
                         format_count(plan.held_tokens),
@@ -52,7 +56,7 @@ std::string ranking_table(const std::vector<Plan>& plans) {
 Json plan_to_json(const Plan& plan) {
   Json values = {{"fits", plan.fits},
                  {"peak_memory_bytes", std::llround(plan.memory.peak())},
-                 {"mesh", Json::array()},
+                 {"mesh", mesh_to_json(sizes_of(plan.mesh))},
                  {"micro_batch_tokens", plan.held_tokens},
                  {"recomputed_blocks", plan.execution.recomputed_blocks},
                  {"keeps_matmul_inputs", plan.execution.keeps_matmul_inputs},
@@ -62,7 +66,6 @@ Json plan_to_json(const Plan& plan) {
   for (const auto& [name, field] : categories)
     values["memory_bytes"][name] = std::llround(plan.memory.*field);
   for (const Axis axis : all_axes) {
-    values["mesh"].push_back(plan.mesh.size(axis));
     values["traffic_bytes"][std::string(name_of(axis))] = std::llround(plan.traffic.along(axis));
   }
   return values;
@@ -117,9 +120,19 @@ std::string PlanReport::to_text() const {
                         *seconds);
   }
 
+  const double rate = work.device.flops_per_second;
+  if (rate > 0) {
+    text += fmt::format(
+        "\nAt a sustained {:.3g} TFLOP/s, a step would take {:.3g} s, and compute for {:.3g} s of "
+        "that.\n",
+        rate / 1e12, plan.cost / rate, plan.computing / rate);
+  }
+
   if (plan.mesh.ranks() > 1) text += "\nsent by each device per step\n";
   for (const Axis axis : all_axes) {
-    if (plan.mesh.size(axis) > 1) text += size_line(name_of(axis), plan.traffic.along(axis));
+    if (plan.mesh.size(axis) == 1) continue;
+    text += size_line(name_of(axis), plan.traffic.along(axis),
+                      rate > 0 ? fmt::format("in {:.3g} s", plan.sending.along(axis) / rate) : "");
   }
 
   text += "\ndisk\n" + size_line("checkpoint", checkpoint_bytes,
@@ -141,6 +154,11 @@ Json PlanReport::to_json() const {
   values["disk_bytes"] = {{"checkpoint", checkpoint_bytes}, {"model", model_bytes}};
   if (const std::optional<double> seconds = least_seconds())
     values["seconds_at_peak_rate"] = *seconds;
+  if (const double rate = work.device.flops_per_second; rate > 0) {
+    values["seconds"] = {{"step", plan.cost / rate}, {"computing", plan.computing / rate}};
+    for (const Axis axis : all_axes)
+      values["seconds"][std::string(name_of(axis))] = plan.sending.along(axis) / rate;
+  }
   values["flags"] = flags();
   values["meshes"] = values["remedies"] = Json::array();
   for (const Plan& other : ranking) {

@@ -16,6 +16,7 @@ struct Traffic : std::array<double, all_axes.size()> {
 struct GroupCosts {
   double stored = 0;
   double arriving = 0;                ///< the buffer of a gather in flight
+  double flat_buffer = 0;             ///< the part of `arriving` that is then copied out
   double gathered = 0;                ///< copies of the weights in the form used for compute
   double gathered_beside_copies = 0;  ///< `gathered`, if `bfloat16_copies` are kept
   double accumulators = 0;            ///< for their gradients
@@ -23,6 +24,7 @@ struct GroupCosts {
   double settling = 0;                ///< incoming gradients from replicas of the same shards
   Traffic gather{};
   Traffic reduce{};
+  Traffic replicas{};  ///< once per step
   bool trains = false;
 
   void add(const GroupCosts& other, double times);
@@ -32,7 +34,7 @@ inline constexpr std::array group_byte_fields{
     &GroupCosts::stored,       &GroupCosts::arriving,
     &GroupCosts::gathered,     &GroupCosts::gathered_beside_copies,
     &GroupCosts::accumulators, &GroupCosts::reducing,
-    &GroupCosts::settling};
+    &GroupCosts::settling,     &GroupCosts::flat_buffer};
 
 /// A rank's memory and communication for the weights. It does not depend on the micro-batches.
 struct WeightCosts {
@@ -44,11 +46,14 @@ struct WeightCosts {
   double moments = 0;          ///< the part of `optimizer` that can be offloaded
   double bfloat16_copies = 0;  ///< of the stored shards that need converting
   double most_updated = 0;     ///< the most elements updated in one tensor
+  double optimizer_scratch = 0;
+  double optimizer_flops = 0;
 
   GroupCosts embedding;
   std::vector<GroupCosts> blocks;
   GroupCosts head;
   Traffic per_step{};  ///< between replicas of the same shards
+  Traffic in_optimizer{};
 };
 
 }  // namespace weft

@@ -18,8 +18,9 @@ Shape cost_key(const WeightSpec& spec, const WeightKinds::Kind& kind, const Spli
   add_all(kind.updates);
   for (const StoredTensor& part : spec) {
     const TpSplit split = part.split.value_or(TpSplit{-1});
-    key.insert(key.end(), {static_cast<int64_t>(part.role), part.is_embedding_or_head ? 1 : 0,
-                           split.dim, split.groups, std::ssize(split.sections)});
+    key.insert(key.end(),
+               {static_cast<int64_t>(part.role), part.is_embedding_or_head ? 1 : 0, split.dim,
+                split.groups, std::ssize(split.sections), part.expert ? part.expert->count : 0});
     add_all(part.shape);
     for (const auto& [units, unit_size, group, is_replicated] : split.sections)
       key.insert(key.end(), {units, unit_size, group, is_replicated ? 1 : 0});

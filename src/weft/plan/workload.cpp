@@ -198,9 +198,15 @@ double Workload::program_bytes() const {
         ranks <= device.per_host && (device.gpu_model == nullptr || device.gpu_model->has_nvlink);
     return (std::min(ranks, device.per_host) - 1) * (is_wide ? 32 : 2) * nccl_channel_bytes;
   };
-  const int sharing_rows = mesh.size(row_sharing_axes);
-  return device.program_bytes + of_peers(mesh.ranks()) +
-         (sharing_rows > 1 ? nccl_group_bytes + of_peers(sharing_rows) : 0);
+  const int neighbours = mesh.size(activation_axes);
+  // Each further group of ranks has a communicator of its own.
+  std::set<Axes> of_weights{mesh.in_use({all_axes.begin(), all_axes.end()}), {}};
+  for (const Axes& axes : weight_group_axes) of_weights.insert(mesh.in_use(axes));
+  const int tp = mesh.size(Axis::tp);
+  const int64_t groups = std::max<int64_t>(std::ssize(of_weights) - 2, 0) +
+                         (neighbours > 1 ? 1 : 0) + (tp > 1 && tp < neighbours ? 1 : 0);
+  return device.program_bytes + of_peers(mesh.ranks()) + of_peers(neighbours) +
+         groups * nccl_group_bytes;
 }
 
 int64_t Workload::rows_per_rank() const {

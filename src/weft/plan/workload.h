@@ -86,7 +86,8 @@ struct Device {
   double flops_per_offloaded_byte = 0;
   /// FLOPs in the time to read one byte of device memory. If 0, `auto` keeps nothing extra.
   double flops_per_memory_byte = 0;
-  double host_room = 0;  ///< what `auto` may offload
+  double flops_per_second = 0;  ///< in a step's computation; 0 if unknown
+  double host_room = 0;         ///< what `auto` may offload
 };
 
 /// Everything that a job's memory and communication depend on. It needs no weights or tokens.
@@ -118,6 +119,10 @@ struct Workload {
 
   /// The rows that the busiest rank gets in one step, or in a whole evaluation.
   int64_t rows_per_rank() const;
+  /// The most rows in one of its micro-batches.
+  int64_t most_rows_at_once() const {
+    return std::min(settings.micro_batch_size.value_or(INT64_MAX), rows_per_rank());
+  }
 };
 
 }  // namespace weft

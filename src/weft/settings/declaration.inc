@@ -156,7 +156,7 @@ WEFT_SETTING(int64_t, total_batch_size, 8, .commands = in_train,
           "completions, as in TRL.")
 WEFT_SETTING(std::optional<int64_t>, per_device_train_batch_size, {}, .commands = in_train,
   .minimum = 1, .maximum = 1e5, .stands_for = "total_batch_size",
-  .help = "Batch size per data-parallel device. Sets `total_batch_size` to this × dp × fsdp.")
+  .help = "Batch size per data-parallel device. Sets `total_batch_size` to this × dp × fsdp × ep.")
 WEFT_SETTING(int64_t, gradient_accumulation_steps, 1, .commands = in_train, .affects_result = true,
   .minimum = 1, .maximum = 1e9,
   .help = "Each optimizer step uses this × `total_batch_size` rows. Only that global batch size "
@@ -178,14 +178,21 @@ WEFT_SETTING(std::optional<int64_t>, max_training_steps, {}, .commands = in_trai
 WEFT_END_GROUP
 
 WEFT_GROUP(OptimizerSettings)
-WEFT_SETTING(Choice<"adamw lion adafactor">, optimizer, "adamw", .commands = in_train,
+WEFT_SETTING(Choice<"adamw adamw_8bit muon lion adafactor">, optimizer, "adamw", .commands = in_train,
   .affects_result = true,
   .spellings = {{"adamw", "adamw_torch adamw_torch_fused adamw_torch_xla adamw_torch_npu_fused "
-                          "adamw_apex_fused adamw_hf paged_adamw_32bit adamw_8bit adamw_bnb_8bit "
-                          "paged_adamw_8bit adamw_torch_8bit adamw_torch_4bit"},
+                          "adamw_apex_fused adamw_hf paged_adamw_32bit"},
+                {"adamw_8bit", "adamw_bnb_8bit paged_adamw_8bit adamw_torch_8bit adamw_torch_4bit"},
                 {"lion", "lion_32bit paged_lion_32bit lion_8bit paged_lion_8bit"}},
   .aliases = {"optim"},
   .help = "The optimizer. Names from transformers, such as adamw_torch_fused, work too.")
+WEFT_SETTING(double, muon_momentum, 0.95, .commands = in_train, .affects_result = true,
+  .minimum = 0, .below = 1,
+  .help = "Muon's momentum.")
+WEFT_SETTING(Choice<"original match_rms_adamw">, muon_adjust_lr, "original", .commands = in_train,
+  .affects_result = true, .aliases = {"adjust_lr_fn"},
+  .help = "How Muon scales the learning rate for a matrix's shape, as in PyTorch. With "
+          "match_rms_adamw, a learning rate that was tuned for AdamW suits Muon too.")
 WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train,
   .common_in = in_train, .affects_result = true,
   .minimum = 0,
@@ -429,6 +436,14 @@ WEFT_SETTING(std::string, gpu, "", .commands = in_plan,
 WEFT_SETTING(std::string, tpu, "", .commands = in_plan,
   .help = "Plan for this TPU slice, such as v3-8 or v5e-16, using its device count, memory and "
           "speed.")
+WEFT_SETTING(std::optional<ByteSize>, network_bandwidth, {}, .commands = in_plan,
+  .shown_default = "25GB for a GPU",
+  .help = "Plan for a network on which each device sends this much per second to other hosts. On "
+          "CPUs, each rank then counts as a host like this one.")
+WEFT_SETTING(Choice<"float32 bfloat16">, reduce_dtype, "float32", .commands = in_train,
+  .spellings = {{"float32", "fp32"}, {"bfloat16", "bf16"}},
+  .help = "The dtype in which gradients travel between ranks. bfloat16 halves that traffic, and "
+          "rounds each rank's gradient.")
 WEFT_SETTING(bool, profile, false, .commands = in_train,
   .help = "At the end, print the time per step spent in each kernel and collective.")
 WEFT_END_GROUP
@@ -438,7 +453,8 @@ WEFT_SETTING(MeshSizes, mesh, all_along_fsdp, .commands = with_model,
   .aliases = {"sharding_array", "sharding_axis_dims"}, .shown_default = "1,-1,1,1",
   .help = "The number of ranks along dp (data parallel), fsdp (fully sharded data parallel), tp "
           "(tensor parallel) and sp (sequence parallel). One size may be -1 to use the remaining "
-          "ranks. sp may be left out.")
+          "ranks. sp may be left out. Sizes can also go by name, which ep (expert parallel) needs: "
+          "dp=2,fsdp=-1,ep=4.")
 WEFT_SETTING(PartitionRules, partition_rules, {}, .commands = with_loss,
   .shown_default = "built in",
   .help = "How weights are sharded: a list of `[regex, [axes or null for each dimension]]`.")

@@ -95,6 +95,17 @@ void review_for_tpus(Reading& reading) {
   if (all.load_in_4bit == true) {
     reject("load_in_4bit does not work on TPUs. Leave it out: fsdp spreads the frozen weights.");
   }
+  if (all.mesh[static_cast<int>(Axis::ep)] != 1)
+    reject("ep does not work on TPUs. Give its ranks to fsdp.");
+  if (all.optimizer == "muon") reject("muon does not work on TPUs. Pass --optimizer adamw.");
+  if (all.optimizer == "adamw_8bit") {
+    all.optimizer = "adamw";
+    reading.notes.emplace_back("on TPUs adamw_8bit runs as adamw, in more memory.");
+  }
+  if (all.reduce_dtype == "bfloat16") {
+    all.reduce_dtype = "float32";
+    reading.notes.emplace_back("reduce_dtype has no effect on TPUs.");
+  }
   if (std::exchange(all.nproc, 1) > 1) {
     reading.notes.emplace_back("nproc has no effect: one process drives a host's TPUs.");
   }

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <ranges>
+#include <set>
 
 #include <fmt/ranges.h>
 
@@ -19,6 +20,12 @@ std::string text_of(const Json& value) {
 /// Rules that were copied from Python say None.
 bool is_none(const Json& value) {
   return value.is_null() || (value.is_string() && lower_case(value.get<std::string>()) == "none");
+}
+
+[[noreturn]] void refuse_mesh() {
+  reject(
+      "the sizes of dp, fsdp, tp and sp, such as 1,-1,2,1, or sizes by name, such as fsdp=-1,ep=4, "
+      "with one -1 at most");
 }
 
 PartitionRule parse_rule(const Json& rule) {
@@ -62,20 +69,41 @@ std::string PartitionRule::to_string() const {
 
 MeshSizes parse_mesh_sizes(const Json& value) {
   std::string text = value.is_string() ? value.get<std::string>() : text_of(value);
-  std::erase_if(
-      text, [](char sign) { return std::string_view("[]()\" ").find(sign) != std::string::npos; });
-  std::vector<int64_t> sizes;
+  std::erase_if(text, [](char sign) {
+    return std::string_view("[](){}\"' ").find(sign) != std::string::npos;
+  });
+  std::ranges::replace(text, ':', '=');
+  const bool has_names = text.find('=') != std::string::npos;
+  MeshSizes sizes{1, 1, 1, 1, 1};
+  std::set<Axis> given;
   for (const auto part : std::views::split(text, ',')) {
-    int64_t size = 0;
-    const char* end = part.data() + part.size();
-    const bool valid = std::from_chars(part.data(), end, size).ptr == end && size >= -1;
-    sizes.push_back(valid ? size : 0);
+    std::string_view size(part.begin(), part.end());
+    // ep has no position, since other tools disagree on it.
+    std::optional<Axis> axis =
+        given.size() < 4 ? std::optional(all_axes[given.size()]) : std::nullopt;
+    if (has_names) {
+      axis = axis_named(size.substr(0, size.find('=')));
+      size.remove_prefix(size.find('=') + 1);
+    }
+    int64_t number = 0;
+    if (std::from_chars(size.begin(), size.end(), number).ptr != size.end() || number < -1 ||
+        number == 0 || !axis || !given.insert(*axis).second)
+      refuse_mesh();
+    sizes[static_cast<int>(*axis)] = number;
   }
-  if (sizes.size() == 3) sizes.push_back(1);
-  if (sizes.size() != 4 || std::ranges::count(sizes, 0) > 0 || std::ranges::count(sizes, -1) > 1) {
-    reject("the sizes of dp, fsdp, tp and sp, such as 1,-1,2,1, with one -1 at most");
-  }
-  return {sizes[0], sizes[1], sizes[2], sizes[3]};
+  if ((!has_names && given.size() < 3) || std::ranges::count(sizes, -1) > 1) refuse_mesh();
+  return sizes;
+}
+
+MeshSizes sizes_of(const MeshShape& mesh) {
+  MeshSizes sizes{};
+  std::ranges::transform(all_axes, sizes.begin(), [&](Axis axis) { return mesh.size(axis); });
+  return sizes;
+}
+
+Json mesh_to_json(const MeshSizes& sizes) {
+  return sizes.back() == 1 ? Json(std::vector(sizes.begin(), sizes.end() - 1))
+                           : Json(mesh_text(sizes));
 }
 
 PartitionRules parse_partition_rules(const Json& value) {

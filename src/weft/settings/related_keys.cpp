@@ -7,6 +7,7 @@
 #include "weft/mesh/axes.h"
 #include "weft/settings/device_keys.h"
 #include "weft/settings/generation_keys.h"
+#include "weft/settings/mesh_values.h"
 #include "weft/settings/method_keys.h"
 #include "weft/settings/sharing_keys.h"
 
@@ -139,12 +140,9 @@ void combine_optimizer_keys(Reading& reading) {
   if (reading.word("scheduler") == "none" && std::exchange(all.learning_rate_end, 0) != 0) {
     reading.notes.emplace_back("learning_rate_end has no effect: scheduler is none.");
   }
-  if (const std::string name = reading.word("optimizer");
-      name.ends_with("_8bit") || name.ends_with("_4bit")) {
-    reading.notes.push_back(
-        fmt::format("{} runs as plain {}, in more memory: weft does not quantize its state.", name,
-                    all.optimizer));
-  }
+  const std::string name = reading.word("optimizer");
+  if (name.ends_with("_4bit") || (name.ends_with("_8bit") && all.optimizer == "lion"))
+    reading.notes.push_back(fmt::format("{} runs as {}, in more memory.", name, all.optimizer));
 }
 
 /// Keeps `use_peft` only if it is true and `lora_rank` is not given.
@@ -304,8 +302,7 @@ void combine_related_keys(Reading& reading, Command command) {
   // `weft plan` picks the best mesh only if the user gave none.
   if (Settings& all = reading.settings;
       command == Command::plan && all.devices && reading.has("mesh")) {
-    const MeshShape mesh = resolve_mesh(all.mesh, static_cast<int>(*all.devices));
-    std::ranges::transform(all_axes, all.mesh.begin(), [&](Axis axis) { return mesh.size(axis); });
+    all.mesh = sizes_of(resolve_mesh(all.mesh, static_cast<int>(*all.devices)));
   }
   // In a training file this is the split that was trained on, but as a flag it is meant for `eval`.
   if (Settings& all = reading.settings;

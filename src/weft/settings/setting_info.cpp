@@ -310,6 +310,8 @@ Json as_json(const Choices<names>& value) {
   return format_as(value);
 }
 
+Json as_json(const MeshSizes& sizes) { return mesh_to_json(sizes); }
+
 Json as_json(const ByteSize& value) { return value.bytes; }
 
 Json as_json(const ConfigFields& fields) { return fields.values.empty() ? Json() : fields.values; }
@@ -347,7 +349,7 @@ const char* python_type_of() {
   if (std::is_same_v<Value, Duration> || std::is_same_v<Value, ByteSize>) return "str | float";
   if (std::is_same_v<Value, Names>) return "Text | Sequence[Text]";
   if (std::is_same_v<Value, Numbers>) return "str | Sequence[float]";
-  if (std::is_same_v<Value, MeshSizes>) return "str | Sequence[int]";
+  if (std::is_same_v<Value, MeshSizes>) return "str | Sequence[int] | Mapping[str, int]";
   if (std::is_same_v<Value, Mapping>) return "str | Mapping[str, str]";
   if (std::is_same_v<Value, ConfigFields>) return "str | Mapping[str, Any]";
   if (std::is_same_v<Value, PartitionRules>) return "str | Sequence[Sequence[Any]]";

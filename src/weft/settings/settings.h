@@ -28,9 +28,9 @@ struct ByteSize {
   int64_t bytes;
 };
 
-/// dp, fsdp, tp and sp; one of them may be -1.
-using MeshSizes = std::array<int64_t, 4>;
-inline constexpr MeshSizes all_along_fsdp{1, -1, 1, 1};
+/// dp, fsdp, tp, sp and ep; one of them may be -1.
+using MeshSizes = std::array<int64_t, 5>;
+inline constexpr MeshSizes all_along_fsdp{1, -1, 1, 1, 1};
 
 /// A rule as the user wrote it: its pattern and axes are not validated yet.
 struct PartitionRule {

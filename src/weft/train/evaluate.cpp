@@ -30,7 +30,7 @@ std::optional<Evaluation> evaluate_loss(Decoder& decoder, const Job& job, Method
                                 log::is_terminal() ? log::bar(done, 20) + ' ' : "", 100 * done,
                                 format_duration(stopwatch.seconds() * (1 - done) / done)));
   }
-  const Score score = objective->total();
+  const Score score = objective->total(decoder.mesh().stack(objective->sums()));
   run_traced(decoder.device());
   return Evaluation{.loss = number_in(score.loss),
                     .perplexity = perplexity_in(score),

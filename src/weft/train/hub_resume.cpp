@@ -28,7 +28,7 @@ std::optional<RunMark> mark_of_newest_intact(const Path& folder) {
   for (const CheckpointEntry& entry : checkpoints_in(folder)) {
     try {
       if (!entry.is_ours()) continue;
-      Checkpoint::open(entry.folder).verify(/*with_optimizer=*/true);
+      Checkpoint::open(entry.folder).verify(Verify::all);
       return RunMark::of(entry.folder);
     } catch (const DamagedCheckpoint&) {
       continue;  // `choose_start` reports it, unless it is replaced.

@@ -10,6 +10,7 @@
 #include "weft/base/signals.h"
 #include "weft/report/caller.h"
 #include "weft/report/progress.h"
+#include "weft/train/checkpoint_loader.h"
 #include "weft/train/checkpoint_tensors.h"
 #include "weft/train/evaluate.h"
 #include "weft/train/finite_weights.h"
@@ -51,7 +52,8 @@ class Training {
         mesh_(setup.make_mesh(job.settings)),
         saver_(setup, mesh_.place()),
         saved_step_(start.is_own ? state_.progress.step : 0) {
-    if (folder_ != nullptr) folder_->begin();
+    // Nothing in the folder may change until the checkpoint is known to be intact.
+    if (folder_ != nullptr && !start.checks_while_loading) folder_->begin();
   }
 
   Outcome run(const Stopwatch& since_launch) {
@@ -65,10 +67,14 @@ class Training {
 
  private:
   Outcome train(const Stopwatch& since_launch) {
-    if (!load()) {
+    if (!prepare()) {
       if (folder_ != nullptr) folder_->end(/*is_finished=*/false);
       return {Ending::signalled, state_.progress.step};
     }
+    if (!start_.checkpoint.empty() && !resume()) return {.has_damaged_checkpoint = true};
+    // A model may ship with non-finite values, in the rows of tokens that it never sees.
+    if (!state_.non_finite_at_start)
+      state_.non_finite_at_start = non_finite_tensors(*decoder_, mesh_);
     if (folder_ != nullptr && !has_made_all_steps()) {
       monitor_.emplace(*folder_, job_, state_, setup_.process_group(), since_launch);
     }
@@ -102,7 +108,7 @@ class Training {
   }
 
   /// Returns false if a signal interrupts the method's preparation.
-  bool load() {
+  bool prepare() {
     const Backend& backend = setup_.backend();
     const bool resumes = !start_.checkpoint.empty();
     const auto load_starting_model = [&]() -> Decoder& {
@@ -125,14 +131,18 @@ class Training {
     if (!decoder_)
       decoder_ = (needs_source ? load_decoder : allocate_decoder)(job_, mesh_, backend);
     runner_.emplace(*decoder_, job_, state_, *method_, backend);
-    if (resumes) {
-      read_checkpoint_tensors(
-          start_.checkpoint, mesh_, *decoder_,
-          state_.progress.optimizer_steps > 0 ? &runner_->optimizer() : nullptr);
+    return true;
+  }
+
+  /// Returns false if the checkpoint turns out to be damaged.
+  bool resume() {
+    Optimizer* optimizer = state_.progress.optimizer_steps > 0 ? &runner_->optimizer() : nullptr;
+    if (!start_.checks_while_loading) {
+      load_checkpoint(start_.checkpoint, mesh_, *decoder_, optimizer);
+      return true;
     }
-    // A model may ship with non-finite values, in the rows of tokens that it never sees.
-    if (!state_.non_finite_at_start)
-      state_.non_finite_at_start = non_finite_tensors(*decoder_, mesh_);
+    if (!load_and_check_checkpoint(start_.checkpoint, mesh_, *decoder_, optimizer)) return false;
+    if (folder_ != nullptr) folder_->begin();
     return true;
   }
 
@@ -251,7 +261,7 @@ class Training {
       sets.push_back(tensors);
     }
     const Saver::Work send = [count = sets.size()](Snapshot& snapshot, const Mesh& mesh) {
-      for (size_t set = 0; set < count; ++set) snapshot.stream(mesh, set, {});
+      help_write_checkpoint(snapshot, mesh, count);
     };
     // While steps are being skipped, an older checkpoint may be the only good one.
     const bool may_prune = last_good_.step == state_.progress.step;
@@ -368,8 +378,8 @@ class Training {
     const int64_t best = best_step_to_load();
     state_.best_checkpoint.best_step = best;
     if (best == 0 || best == state_.progress.step) return;
-    read_checkpoint_tensors(folder_ != nullptr ? folder_->checked_best() : Path(), mesh_, *decoder_,
-                            nullptr);
+    load_checkpoint(folder_ != nullptr ? folder_->checked_best() : Path(), mesh_, *decoder_,
+                    nullptr);
   }
 
   bool evaluate_saved_model() {

@@ -13,6 +13,8 @@ struct Outcome {
   Ending ending;
   int64_t step;
   std::string profile;  ///< a table, if the settings ask for it
+  /// The run has not begun, and needs another `Start`, chosen with `Verify::all`.
+  bool has_damaged_checkpoint = false;
 };
 
 /// Collective. Trains from `start` until the run finishes or is stopped, and saves accordingly.

@@ -22,7 +22,8 @@
 namespace weft {
 
 // NOLINTNEXTLINE
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, checkpoint, is_own, is_finished, has_lost_first_weights)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, checkpoint, is_own, is_finished, has_lost_first_weights,
+                                   checks_while_loading)
 
 namespace {
 
@@ -105,12 +106,14 @@ void refuse_other_output(const Settings& settings, const Path& folder) {
 
 class Chooser {
  public:
-  Chooser(const Job& job, bool dtype_is_auto, const ModelInput& model, const OutputFolder& output)
+  Chooser(const Job& job, bool dtype_is_auto, const ModelInput& model, const OutputFolder& output,
+          Verify extent)
       : job_(job),
         settings_(job.settings),
         dtype_is_auto_(dtype_is_auto),
         model_(model),
-        output_(output.path()) {}
+        output_(output.path()),
+        extent_(extent) {}
 
   /// Returns nothing to start from scratch.
   std::optional<Candidate> choose() {
@@ -126,7 +129,7 @@ class Chooser {
       const std::optional<Candidate> own = own_run();
       if (own && own->changes.empty() && !is_overwritten(*own)) return accepted(*own);
     }
-    Candidate named = of_checkpoint(named_checkpoint(settings_.resume));
+    Candidate named = of_checkpoint(named_checkpoint(settings_.resume, extent_));
     named.start.state.origin = origin;
     return accepted(std::move(named));
   }
@@ -163,12 +166,14 @@ class Chooser {
             output_.string());
       }
     }
-    const std::optional<Checkpoint> checkpoint = newest_intact_in(output_);
+    const std::optional<Checkpoint> checkpoint = newest_intact_in(output_, extent_);
     return checkpoint ? std::optional(of_checkpoint(*checkpoint)) : std::nullopt;
   }
 
   Candidate of_checkpoint(const Checkpoint& checkpoint) {
     Candidate candidate = compare(checkpoint.folder, RunState::from_json(checkpoint.state));
+    candidate.start.checks_while_loading =
+        extent_ == Verify::before_loading && checkpoint.was_saved_in_parallel();
     std::error_code absent;
     candidate.start.is_own = fs::equivalent(
         checkpoint.folder, output_ / checkpoint_name(candidate.saved.progress.step), absent);
@@ -295,6 +300,7 @@ class Chooser {
   bool dtype_is_auto_;
   const ModelInput& model_;
   Path output_;
+  Verify extent_;
   std::optional<ModelIdentity> identity_;
 };
 
@@ -336,8 +342,8 @@ void check_output(const Settings& settings, const OutputFolder& output) {
 }
 
 Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
-                   const OutputFolder& output) {
-  const auto chosen = Chooser(job, dtype_is_auto, model, output).choose();
+                   const OutputFolder& output, Verify extent) {
+  const auto chosen = Chooser(job, dtype_is_auto, model, output, extent).choose();
   Settings& settings = job.settings;
   if (!chosen) {
     if (settings.resume == "auto" && !settings.overwrite_output_dir) output.refuse_to_overwrite();

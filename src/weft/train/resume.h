@@ -17,6 +17,7 @@ struct Start {
   bool is_own = false;                  ///< the checkpoint is in `output_dir`
   bool is_finished = false;             ///< there is nothing left to do
   bool has_lost_first_weights = false;  ///< `model` now names the run's own result
+  bool checks_while_loading = false;    ///< the checkpoint's tensors have not been verified yet
 
   Json to_json() const;
   static Start from_json(const Json& start);
@@ -28,7 +29,7 @@ void check_output(const Settings& settings, const OutputFolder& output);
 /// Finds the checkpoint to resume from, and checks the run against it. May set `total_batch_size`,
 /// to keep the global batch size. When starting from scratch, the model's identity is left unset.
 Start choose_start(Job& job, bool dtype_is_auto, const ModelInput& model,
-                   const OutputFolder& output);
+                   const OutputFolder& output, Verify extent);
 
 /// The flag that keeps the warm-up's length when a run is extended. Empty unless `warmup_steps` is
 /// a fraction.

@@ -87,7 +87,9 @@ RunFolder::RunFolder(RunOutputs& outputs, const Job& job, const ModelInput& mode
   check_room();
 }
 
-RunFolder::~RunFolder() { outputs_.dashboards->end("failed"); }
+RunFolder::~RunFolder() {
+  if (status_) outputs_.dashboards->end("failed");
+}
 
 void RunFolder::find_superseded() {
   const int64_t kept_step = start_.is_own ? start_.state.progress.step : -1;
@@ -194,6 +196,7 @@ void RunFolder::begin() {
 }
 
 void RunFolder::end(bool is_finished) {
+  if (!status_) status_.emplace(path());
   is_finished ? status_->finish() : status_->stop();
   outputs_.dashboards->end(is_finished ? "finished" : "stopped");
 }
@@ -251,7 +254,7 @@ Path RunFolder::checked_best() const {
   Path folder = path() / checkpoint_name(best_.step());
   const log::Activity activity("checking " + folder.string());
   try {
-    Checkpoint::open(folder).verify(/*with_optimizer=*/false);
+    Checkpoint::open(folder).verify(Verify::without_optimizer);
   } catch (const DamagedCheckpoint& fault) {
     fail("{}\nIt has the best weights. Restore it, or remove it, and give the same command again.",
          fault.what());

@@ -1,6 +1,6 @@
 #include "weft/train/step_runner.h"
 
-#include <ATen/ops/full.h>
+#include <ATen/ops/tensor.h>
 
 #include "weft/job/optimizer_choice.h"
 #include "weft/kernels/tracing.h"
@@ -9,8 +9,11 @@
 namespace weft {
 namespace {
 
-int64_t largest_peak_memory(const Mesh& mesh, const Backend& backend) {
-  return mesh.stack(at::full({}, backend.peak_bytes(), at::kLong)).max().item<int64_t>();
+/// A rank's peak memory so far and its device's peak FLOP/s, to share with the other ranks.
+Tensor device_figures(const Decoder& decoder, const Backend& backend, double peak_flops) {
+  const Tensor own =
+      at::tensor({static_cast<double>(backend.peak_bytes()), peak_flops}, at::kDouble);
+  return decoder.mesh().shape().ranks() > 1 ? upload(own, decoder.device()) : own;
 }
 
 /// The learning-rate multiplier for trainable token rows. Rows that the base never learned are
@@ -77,16 +80,16 @@ Batch StepRunner::fetch(const Ahead& ahead, size_t index, int64_t step) const {
 }
 
 // Nothing here waits for the GPU, so each micro-batch is built while the previous one is computed.
-Score StepRunner::differentiate(Ahead& ahead, int64_t step) {
+std::unique_ptr<Objective> StepRunner::differentiate(Ahead& ahead, int64_t step) {
   const std::vector<Rows>& all = ahead.share.micro_batches;
   const Examples& examples = *ahead.taken.examples;
-  const auto objective = method_.objective(decoder_, examples, ahead.share);
+  std::unique_ptr<Objective> objective = method_.objective(decoder_, examples, ahead.share);
   for (size_t index = 0; index < all.size(); ++index) {
     const Batch batch = index == 0 ? std::move(ahead.first) : fetch(ahead, index, step);
     objective->differentiate(batch, examples.in_rows(all[index]), index + 1 == all.size());
     run_traced(decoder_.device());
   }
-  return objective->total();
+  return objective;
 }
 
 std::optional<StepResult> StepRunner::next(Progress& progress,
@@ -97,11 +100,15 @@ std::optional<StepResult> StepRunner::next(Progress& progress,
   if (!ahead_) return std::nullopt;
   Ahead now = *std::exchange(ahead_, std::nullopt);
   progress.position = now.after;
-  const Score score = differentiate(now, progress.step);
+  std::unique_ptr<Objective> objective = differentiate(now, progress.step);
+  const Tensors of_all_ranks =
+      decoder_.mesh().stack_each({objective->sums(), optimizer_->sum_of_squares(),
+                                  device_figures(decoder_, backend_, utilization_.own_peak())});
+  const Score score = std::exchange(objective, nullptr)->total(of_all_ranks[0]);
+  const Tensor grad_norm = of_all_ranks[1].sum().sqrt();
   const double rate = schedule_.rate(++progress.step);
   before_change();
-  const Tensor grad_norm =
-      optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, score.loss);
+  optimizer_->update({progress.step, progress.optimizer_steps + 1, rate}, grad_norm, score.loss);
   run_traced(decoder_.device());
   decoder_.note_change_of_trainable();
   // Samples must come from the weights as the next step finds them.
@@ -109,7 +116,11 @@ std::optional<StepResult> StepRunner::next(Progress& progress,
     ahead_ = look_ahead(progress);
 
   wait_for_device(decoder_.device());
-  const int64_t memory = largest_peak_memory(decoder_.mesh(), backend_);
+  const Tensor figures = of_all_ranks[2].cpu();
+  // This rank's peak may have risen in the optimizer step.
+  const int64_t memory =
+      std::max(figures.select(1, 0).max().item<int64_t>(), backend_.peak_bytes());
+  const double peak_of_others = figures.select(1, 1).sum().item<double>() - utilization_.own_peak();
   const double seconds = stopwatch_->lap();
   const auto done = static_cast<double>(order_.steps_before(progress.position));
   const Examples& examples = *now.taken.examples;
@@ -124,7 +135,8 @@ std::optional<StepResult> StepRunner::next(Progress& progress,
       .learning_rate = rate,
       .tokens = &examples == &job_.train ? now.share.tokens : examples.tokens(),
       .step_time = seconds,
-      .mfu = utilization_.of_step(examples, now.share, now.loader->sharing(), seconds),
+      .mfu =
+          utilization_.of_step(examples, now.share, now.loader->sharing(), seconds, peak_of_others),
       .peak_memory_bytes = memory,
       .extra = std::move(now.taken.metrics)};
   if (!metrics.was_skipped()) ++progress.optimizer_steps;

@@ -20,7 +20,7 @@ struct StepResult {
   Json samples;  ///< see `StepExamples`
 };
 
-/// Runs the optimizer steps. Collective: every rank gets the same metrics.
+/// Runs the optimizer steps. Collective: every rank gets the same losses.
 class StepRunner {
  public:
   StepRunner(Decoder& decoder, const Job& job, const RunState& state, Method& method,
@@ -51,7 +51,7 @@ class StepRunner {
 
   std::optional<Ahead> look_ahead(const Progress& progress);
   Batch fetch(const Ahead& ahead, size_t index, int64_t step) const;
-  Score differentiate(Ahead& ahead, int64_t step);
+  std::unique_ptr<Objective> differentiate(Ahead& ahead, int64_t step);
 
   Decoder& decoder_;
   const Job& job_;

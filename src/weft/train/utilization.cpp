@@ -2,8 +2,6 @@
 
 #include <ranges>
 
-#include <ATen/ops/full.h>
-
 namespace weft {
 namespace {
 
@@ -48,7 +46,7 @@ double Utilization::flops_of(const ExampleView& example) const {
 }
 
 double Utilization::of_step(const Examples& examples, const RankShare& share,
-                            const PrefixSharing& sharing, double seconds) {
+                            const PrefixSharing& sharing, double seconds, double peak_of_others) {
   double flops = 0;
   for (const Rows& rows : share.of_all_ranks | std::views::join) {
     const std::vector<ExampleView> sides = all_sides(views_of(examples, rows));
@@ -61,8 +59,7 @@ double Utilization::of_step(const Examples& examples, const RankShare& share,
   }
   // A shared machine may have been slow during the first measurement.
   if (seconds > long_step && backend_.has_varying_peak()) own_peak_ = std::max(own_peak_, peak());
-  const Tensor peaks = decoder_.mesh().stack(at::full({}, own_peak_, at::kDouble));
-  return flops / seconds / peaks.sum().item<double>();
+  return flops / seconds / (own_peak_ + peak_of_others);
 }
 
 }  // namespace weft

@@ -14,10 +14,12 @@ class Utilization {
  public:
   Utilization(Decoder& decoder, const Backend& backend);
 
-  /// Collective. Counts 6 FLOPs per token for each linear-layer weight that it uses, plus the
+  double own_peak() const { return own_peak_; }
+
+  /// Counts 6 FLOPs per token for each linear-layer weight that it uses, plus the
   /// causal half of attention. A shared prefix counts once.
   double of_step(const Examples& examples, const RankShare& share, const PrefixSharing& sharing,
-                 double seconds);
+                 double seconds, double peak_of_others);
 
  private:
   double flops_of(const ExampleView& example) const;

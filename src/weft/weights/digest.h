@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -30,7 +31,9 @@ class Digest {
 
 struct FileSum {
   int64_t bytes = 0;
-  std::string checksum;
+  std::string checksum;  ///< a `Digest` of the file; with a `crc32`, only of its header
+  /// For a safetensors file that several ranks wrote. Unlike XXH3, it can be computed in parts.
+  std::optional<uint32_t> crc32;
 
   static FileSum of(std::string_view content);
   bool operator==(const FileSum&) const = default;

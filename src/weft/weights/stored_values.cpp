@@ -5,6 +5,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 
+#include "weft/mesh/whole_rows.h"
 #include "weft/model/weight_format.h"
 #include "weft/weights/digest.h"
 #include "weft/weights/rounding.h"
@@ -61,21 +62,30 @@ void StoredWeights::read_rows(const TensorInfo& info, Range rows, const Tensor& 
   destination.slice(0, stored).copy_(mean_row(info));
 }
 
-void StoredWeights::load(const Parameter& parameter, std::optional<uint64_t> rounding_seed) const {
+void StoredWeights::load(const Parameter& parameter, const Mesh& mesh,
+                         std::optional<uint64_t> rounding_seed) const {
   const TensorInfo& info = find(parameter.stored.name);
   const Range rows = parameter.box.front();
+  const Piece own{parameter.box, parameter.value};
+  const auto rounded = [&](const Piece& block) {
+    if (rounding_seed) {
+      round_stochastically({.stored = parameter.stored, .box = block.box, .value = block.values},
+                           at::kBFloat16, *rounding_seed);
+    }
+    return block;
+  };
   Box whole_rows = whole_box(info.shape);
   whole_rows.front() = rows;
-  if (parameter.box == whole_rows && parameter.value.is_cpu() && !rounding_seed) {
+  if (mesh.shape().size(parameter.layout->sharding_axes(1)) > 1) {
+    // Each rank would otherwise read the other ranks' columns too.
+    scatter_in_parallel(mesh, *parameter.layout, own, at::kFloat, [&](Range some) {
+      return rounded(read(parameter.stored.name, some)).values;
+    });
+  } else if (parameter.box == whole_rows && parameter.value.is_cpu() && !rounding_seed) {
     read_rows(info, rows, parameter.value);
   } else if (parameter.value.numel() > 0) {
-    const Piece own{parameter.box, parameter.value};
     for_each_block(info, rows, [&](const Piece& block) {
-      if (rounding_seed) {
-        round_stochastically({.stored = parameter.stored, .box = block.box, .value = block.values},
-                             at::kBFloat16, *rounding_seed);
-      }
-      own.within(block.box).copy_(block.within(own.box));
+      own.within(block.box).copy_(rounded(block).within(own.box));
     });
   }
 }
@@ -110,7 +120,7 @@ void StoredWeights::load_into(Decoder& decoder, std::optional<uint64_t> rounding
       load_blocks(parameter, decoder.kernels());
     } else {
       const auto seed = is_rounded(parameter) ? rounding_seed : std::nullopt;
-      parameter.overwrite([&](const Parameter& piece) { load(piece, seed); });
+      parameter.overwrite([&](const Parameter& piece) { load(piece, decoder.mesh(), seed); });
     }
   }
   decoder.note_change();

@@ -87,6 +87,14 @@ StoredWeights::StoredWeights(const Path& path, const Architecture& model,
   });
 }
 
+StoredWeights StoredWeights::of_checkpoint(const Path& folder, const Architecture& model,
+                                           const std::vector<StoredTensor>& wanted) {
+  StoredWeights weights(folder, model, std::vector<StoredTensor>());
+  weights.accepts_bytes_ = true;
+  for (const StoredTensor& needed : wanted) weights.match(needed, model);
+  return weights;
+}
+
 StoredWeights StoredWeights::of_adapter(const Path& folder, const Architecture& model) {
   StoredWeights weights(folder, {}, std::vector<StoredTensor>());
   for (const auto& [stored, info] : std::exchange(weights.spare_, {})) {
@@ -156,7 +164,7 @@ void StoredWeights::expect_shape(const TensorInfo& info, const Shape& shape) con
         "Check that the config and the weights are those of one model.",
         file, info.name, info.shape, config_name(is_easy_), shape);
   }
-  if (!c10::isFloatingType(info.dtype)) {
+  if (!c10::isFloatingType(info.dtype) && !(accepts_bytes_ && info.dtype == at::kByte)) {
     reject("{}: {} holds integers. Use a model that is not quantized.", file, info.name);
   }
 }

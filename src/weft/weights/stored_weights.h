@@ -25,6 +25,10 @@ class StoredWeights {
                 const std::vector<StoredTensor>& wanted,
                 std::optional<bool> interleaved_rotary = {});
 
+  /// The same for a checkpoint, in which optimizer state may also be bytes.
+  static StoredWeights of_checkpoint(const Path& folder, const Architecture& model,
+                                     const std::vector<StoredTensor>& wanted);
+
   /// All of an adapter's tensors, by their names without PEFT's prefix. Those of the towers
   /// are left out.
   static StoredWeights of_adapter(const Path& folder, const Architecture& model);
@@ -59,10 +63,15 @@ class StoredWeights {
   /// The 16-bit dtype that the float32 matrices were fine-tuned from, if any, judging by samples.
   std::optional<DType> fine_tuned_from() const;
 
-  /// Loads this rank's shards of the decoder's tensors, and skips tensors that are not stored here.
-  /// With a `rounding_seed`, float32 matrices that were fine-tuned from 16 bits are rounded
-  /// stochastically where the decoder stores bfloat16.
+  /// Collective. Loads this rank's shards of the decoder's tensors, and skips tensors that are not
+  /// stored here. With a `rounding_seed`, float32 matrices that were fine-tuned from 16 bits are
+  /// rounded stochastically where the decoder stores bfloat16.
   void load_into(Decoder& decoder, std::optional<uint64_t> rounding_seed = {}) const;
+
+  /// Where the values of one of the model's tensors are, unless it is quantized.
+  const FileTensor& in_file(const std::string& name) const {
+    return reader_->entry(find(name).name);
+  }
 
   /// Some rows of one of the model's tensors, as float32.
   Piece read(const std::string& name, Range rows) const;
@@ -81,13 +90,15 @@ class StoredWeights {
   void match(const StoredTensor& needed, const Architecture& model);
   void expect_shape(const TensorInfo& info, const Shape& shape) const;
   void load_blocks(const Parameter& parameter, const Kernels& kernels) const;
-  void load(const Parameter& parameter, std::optional<uint64_t> rounding_seed) const;
+  void load(const Parameter& parameter, const Mesh& mesh,
+            std::optional<uint64_t> rounding_seed) const;
   void read_rows(const TensorInfo& info, Range rows, const Tensor& destination) const;
   Tensor mean_row(const TensorInfo& info) const;
   bool same_values(const TensorInfo& first, const TensorInfo& second) const;
 
   Path path_;
   bool is_easy_;
+  bool accepts_bytes_ = false;
   std::shared_ptr<WeightReader> reader_;
   std::map<std::string, TensorInfo> matched_;
   std::map<std::string, TensorInfo> spare_;

@@ -35,6 +35,9 @@ class WeightReader {
   /// Every tensor, sorted by name.
   std::vector<TensorInfo> list() const;
 
+  /// Where a plain tensor's values are.
+  const FileTensor& entry(const std::string& name) const;
+
   /// The file that holds the tensor, for error messages.
   const Path& file_of(const std::string& name) const;
 
@@ -51,7 +54,6 @@ class WeightReader {
  private:
   void add_folder();
   void add_shards(const WeightsEntry& index_entry);
-  const FileTensor& entry(const std::string& name) const;
 
   Path path_;
   std::map<std::string, FileTensor> entries_;

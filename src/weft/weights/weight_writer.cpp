@@ -82,7 +82,18 @@ void WeightWriter::write(const Tensor& rows) {
   }
 }
 
-void WeightWriter::write_copies() {
+std::vector<WeightWriter::File> WeightWriter::files() const {
+  std::vector<File> all;
+  for (const auto& [name, range] : shards_) {
+    const auto tensors = std::span(tensors_).subspan(range.begin, range.size());
+    all.push_back({name, safetensors::header(tensors, metadata_), 0});
+    for (const TensorInfo& tensor : tensors)
+      all.back().data_bytes += safetensors::byte_count(tensor);
+  }
+  return all;
+}
+
+void WeightWriter::read_copies(const std::function<void(const Tensor&)>& visit) const {
   for (const auto& [name, dtype, shape] : copied_.tensors) {
     const bool is_tiny = c10::multiply_integers(shape) <= 1;
     for (const Box& box : is_tiny ? std::vector<Box>(1, whole_box(shape)) : row_blocks(shape)) {
@@ -93,28 +104,33 @@ void WeightWriter::write_copies() {
       } else {
         copied_.reader->read_rows(name, box.empty() ? Range{0, 1} : box.front(), rows);
       }
-      write(rows);
+      visit(rows);
     }
   }
 }
 
+FileSums WeightWriter::write_index() const {
+  if (shards_.size() == 1) return {};
+  safetensors::Index index;
+  int64_t total_bytes = 0;
+  for (const auto& [name, range] : shards_) {
+    for (const TensorInfo& tensor : std::span(tensors_).subspan(range.begin, range.size())) {
+      index[tensor.name] = name;
+      total_bytes += safetensors::byte_count(tensor);
+    }
+  }
+  const Path path = folder_ / safetensors::index_file;
+  safetensors::write_index(path, index, total_bytes);
+  return {{safetensors::index_file, FileSum::of(read_file(path))}};
+}
+
 FileSums WeightWriter::finish() {
-  if (tensors_written_ + copied_.tensors.size() == tensors_.size()) write_copies();
+  if (tensors_written_ + copied_.tensors.size() == tensors_.size())
+    read_copies([this](const Tensor& rows) { write(rows); });
   if (tensors_written_ < std::ssize(tensors_)) {
     fail("tensor {} was listed, and never written.", tensors_[tensors_written_].name);
   }
-  if (shards_.size() > 1) {
-    safetensors::Index index;
-    int64_t total_bytes = 0;
-    for (const auto& [name, range] : shards_) {
-      for (const TensorInfo& tensor : std::span(tensors_).subspan(range.begin, range.size())) {
-        index[tensor.name] = name;
-        total_bytes += safetensors::byte_count(tensor);
-      }
-    }
-    safetensors::write_index(folder_ / safetensors::index_file, index, total_bytes);
-    sums_[safetensors::index_file] = FileSum::of(read_file(folder_ / safetensors::index_file));
-  }
+  sums_.merge(write_index());
   return sums_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -39,13 +40,24 @@ class WeightWriter {
   /// Call after the last tensor. It writes the copied ones.
   FileSums finish();
 
+  // For a caller that writes the files itself, in place of `write` and `finish`. Their data are the
+  // listed tensors and then the copied ones, back to back.
+  struct File {
+    std::string name;
+    std::string header;
+    int64_t data_bytes;
+  };
+  std::vector<File> files() const;
+  void read_copies(const std::function<void(const Tensor& rows)>& visit) const;
+  /// Does nothing for a single file.
+  FileSums write_index() const;
+
  private:
   struct Shard {
     std::string name;
     Range tensors;
   };
 
-  void write_copies();
   void start_shard();
   void append(std::string_view bytes);
 

@@ -9,7 +9,7 @@ namespace weft::simulated {
 namespace {
 
 constexpr at::DeviceType own_type = at::kPrivateUse1;
-constexpr c10::DeviceIndex most_devices = 4;
+constexpr c10::DeviceIndex most_devices = 16;
 constexpr int64_t streams_in_pool = 32;
 
 /// As in CUDA, each thread starts on device 0.

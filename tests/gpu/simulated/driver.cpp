@@ -15,6 +15,7 @@
 #include <thread>
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <fmt/format.h>
 
@@ -38,9 +39,47 @@ class FileTransport final : public GpuTransport {
       : stem_(std::move(stem)), rank_(rank), ranks_(ranks) {}
 
   void exchange(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) override {
-    ledger().trace(fmt::format("exchange {}", current_stream()));
+    if (begin(outgoing.size() + incoming.size())) deliver(outgoing, incoming);
+  }
+
+  /// Every rank gets all ranks' tensors, and takes from them what it needs. Sums round after each
+  /// rank, as in a ring.
+  void run(Collective collective, void* address, int64_t bytes, DType type) override {
+    if (!begin(1)) return;
+    const Tensor own = at::from_blob(address, {bytes}, at::kByte);
+    const Tensor all = own.repeat({ranks_, 1});
+    std::vector<Buffer> outgoing;
+    std::vector<Buffer> incoming;
+    for (int peer = 0; peer < ranks_; ++peer) {
+      if (peer == rank_) continue;
+      outgoing.push_back({peer, address, bytes});
+      incoming.push_back({peer, all[peer].data_ptr(), bytes});
+    }
+    deliver(outgoing, incoming);
+    if (collective == Collective::all_gather) {
+      own.view({ranks_, -1}).copy_(all.view({ranks_, ranks_, -1}).diagonal().t());
+      return;
+    }
+    const Tensor sum = all[0].view(type);
+    for (int peer = 1; peer < ranks_; ++peer) sum.add_(all[peer].view(type));
+    if (collective == Collective::all_reduce) {
+      own.view(type).copy_(sum);
+    } else {
+      own.view(type).view({ranks_, -1})[rank_].copy_(sum.view({ranks_, -1})[rank_]);
+    }
+  }
+
+  std::string fault() const override { return {}; }
+
+ private:
+  /// Traces that many calls to NCCL. Returns false if they are never to end.
+  bool begin(size_t calls) {
+    ledger().trace(fmt::format("exchange {} {}", current_stream(), calls));
     if (std::to_string(++exchanges_) == hanging_) ledger().is_stuck = true;
-    if (ledger().is_stuck) return;
+    return !ledger().is_stuck;
+  }
+
+  void deliver(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) {
     std::vector<Path> sent;
     for (const auto& [peer, address, bytes] : outgoing) {
       const Path draft =
@@ -59,9 +98,6 @@ class FileTransport final : public GpuTransport {
     for (const Path& file : sent) wait_until(file, false);
   }
 
-  std::string fault() const override { return {}; }
-
- private:
   static void wait_until(const Path& file, bool exists) {
     while (std::filesystem::exists(file) != exists)
       std::this_thread::sleep_for(std::chrono::microseconds(100));

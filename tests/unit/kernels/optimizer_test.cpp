@@ -46,6 +46,49 @@ TEST(OptimizerKernels, AdamWRoundsAsTheReferenceDoes) {
   });
 }
 
+TEST(OptimizerKernels, AdamW8BitRoundsToTheReferencesLevels) {
+  for_each_variant(4, [](Variant& variant) {
+    Draw& draw = variant.draw;
+    const Shape shape{draw.one_of({1, 40}), draw.one_of({1, 256, 700})};
+    const StochasticRounding rounding{tensor_of<int64_t>({7}).squeeze(), 1, 2,
+                                      draw.one_of({0, 200, 251})};
+    const auto bytes = [&] {
+      return draw.normal(shape, at::kFloat, 1e3).remainder(256).to(at::kByte);
+    };
+    // Gradients of all sizes, so that every decade is used.
+    const Tensor gradient =
+        draw.normal(shape).mul(draw.normal(shape, at::kFloat, 4).exp()).clamp(-9, 9);
+    const Adam8BitState tuned{draw.normal(shape, variant.type), gradient, bytes(), bytes(),
+                              draw.normal({shape[0], 4, 2}).abs()};
+    const Adam8BitState plain{tuned.weight.clone(), gradient.clone(), tuned.mean.clone(),
+                              tuned.variance.clone(), tuned.absmax.clone()};
+    const Tensor scale = float_scalar(draw.between(0, 4) == 0 ? NAN : 0.7);
+    const AdamStep step{float_scalar(4), float_scalar(0.1), scale, 0.9, 0.99, 0.01, 0.3, rounding};
+    variant.kernels.adamw_8bit(tuned, step);
+    reference_kernels().adamw_8bit(plain, step);
+    EXPECT_TRUE(agrees(tuned.weight, plain.weight));
+    EXPECT_TRUE(agrees(tuned.absmax, plain.absmax));
+    EXPECT_FALSE(gradient.any().item<bool>());
+    for (const auto field : {&Adam8BitState::mean, &Adam8BitState::variance}) {
+      // Only float32's last place can tip a value to the next level.
+      const Tensor gaps = (tuned.*field).to(at::kLong).sub(plain.*field).abs();
+      EXPECT_LE(gaps.max().item<int64_t>(), 1);
+      EXPECT_LE(gaps.sum().item<int64_t>(), 1 + gaps.numel() / 1000);
+    }
+  });
+}
+
+TEST(OptimizerKernels, NesterovIsTheReference) {
+  for_each_variant(3, [](Variant& variant) {
+    const Operands all(variant);
+    variant.kernels.nesterov(all.tuned.gradient, all.tuned.mean, {all.scale, 0.9, all.rounding});
+    reference_kernels().nesterov(all.plain.gradient, all.plain.mean,
+                                 {all.scale, 0.9, all.rounding});
+    EXPECT_TRUE(agrees(all.tuned.gradient, all.plain.gradient));
+    EXPECT_TRUE(agrees(all.tuned.mean, all.plain.mean));
+  });
+}
+
 TEST(OptimizerKernels, LionIsTheReference) {
   for_each_variant(3, [](Variant& variant) {
     const Operands all(variant);

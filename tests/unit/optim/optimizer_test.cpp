@@ -5,17 +5,20 @@
 #include "mesh/thread_mesh.h"
 #include "weft/base/error.h"
 #include "weft/kernels/device.h"
+#include "weft/mesh/whole_rows.h"
 
 namespace weft {
 namespace {
 
-constexpr std::array all_optimizers{OptimizerKind::adamw, OptimizerKind::lion,
+constexpr std::array all_optimizers{OptimizerKind::adamw, OptimizerKind::adamw_8bit,
+                                    OptimizerKind::muon, OptimizerKind::lion,
                                     OptimizerKind::adafactor};
 
 /// One rank's pieces of some tensors, and their optimizer.
 struct Learner {
-  Learner(const Mesh& mesh, const std::vector<Layout>& layouts, DType type,
-          const OptimizerOptions& options) {
+  Learner(const Mesh& own_mesh, const std::vector<Layout>& layouts, DType type,
+          const OptimizerOptions& options)
+      : mesh(own_mesh) {
     for (const Layout& layout : layouts) {
       const StoredTensor tensor{std::to_string(weights.size()), Role::linear, layout.shape};
       weights.emplace_back(WeightSpec{tensor}, std::vector{layout}, mesh.place(),
@@ -35,11 +38,12 @@ struct Learner {
 
   void update(int64_t step, double rate, const Tensors& gradients, float loss = 0) const {
     set(&Parameter::gradient, gradients);
-    optimizer->update({step, step, rate}, float_scalar(loss));
+    const Tensor norm = mesh.stack(optimizer->sum_of_squares()).sum().sqrt();
+    optimizer->update({step, step, rate}, norm, float_scalar(loss));
   }
 
   /// Copies of the whole weights and the whole state, on the first rank.
-  Tensors everything(const Mesh& mesh) const {
+  Tensors everything() const {
     std::vector<Parameter> all = parameters;
     for (const auto& [kind, pieces] : optimizer->state()) {
       all.insert(all.end(), pieces.begin(), pieces.end());
@@ -53,6 +57,7 @@ struct Learner {
     return wholes;
   }
 
+  Mesh mesh;
   std::deque<Weight> weights;
   std::vector<Parameter> parameters;
   std::unique_ptr<Optimizer> optimizer;
@@ -64,6 +69,8 @@ std::vector<Layout> draw_layouts(Draw& draw) {
   for (const size_t dims : {2, 1, 2}) {
     Layout& layout = layouts.emplace_back(Layout{Shape(dims), Splits(dims)});
     for (int64_t& size : layout.shape) size = draw.one_of({1, 2, 7, 50});
+    // Large enough for 8 bits, with blocks that shards divide or do not.
+    if (layouts.size() == 3) layout.shape = {draw.one_of({9, 20}), draw.one_of({512, 700})};
     for (const Axis axis : all_axes) {
       if (draw.between(0, 2) > 0) layout.splits[draw.between(0, dims - 1)].push_back(axis);
     }
@@ -80,13 +87,13 @@ Tensors draw_wholes(Draw& draw, const std::vector<Layout>& layouts, double devia
 }
 
 TEST(Optimizer, GivesTheSameWeightsAndStateHoweverTheTensorsAreCut) {
-  for (unsigned seed = 0; seed < 24; ++seed) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);
     Draw draw(seed);
     const MeshShape shape = draw_mesh(draw);
     const std::vector<Layout> layouts = draw_layouts(draw);
     const DType type = seed % 2 == 0 ? at::kFloat : at::kBFloat16;
-    const OptimizerOptions options{.kind = all_optimizers[seed % 3], .weight_decay = 0.3};
+    const OptimizerOptions options{.kind = all_optimizers[seed % 5], .weight_decay = 0.3};
     const Tensors start = draw_wholes(draw, layouts, 1);
     // The last is clipped, and still so much larger that Adafactor cuts its own update.
     const std::vector<Tensors> gradients{draw_wholes(draw, layouts, 1e-3),
@@ -96,7 +103,7 @@ TEST(Optimizer, GivesTheSameWeightsAndStateHoweverTheTensorsAreCut) {
       const Learner learner(mesh, layouts, type, options);
       learner.set(&Parameter::value, start);
       for (int step = 1; step <= 3; ++step) learner.update(step, 0.1, gradients[step - 1]);
-      return learner.everything(mesh);
+      return learner.everything();
     };
     Tensors found;
     on_every_rank(shape, [&](const Mesh& mesh) {
@@ -106,7 +113,7 @@ TEST(Optimizer, GivesTheSameWeightsAndStateHoweverTheTensorsAreCut) {
     const Tensors expected = train({});
     ASSERT_EQ(found.size(), expected.size());
     for (size_t index = 0; index < found.size(); ++index) {
-      EXPECT_TRUE(agrees(found[index], expected[index]));
+      EXPECT_TRUE(found[index].scalar_type() == at::kByte || agrees(found[index], expected[index]));
       if (found[index].scalar_type() == at::kFloat) continue;
       EXPECT_LE(found[index].ne(expected[index]).sum().item<int64_t>(), 1);
     }
@@ -123,7 +130,7 @@ TEST(Optimizer, UpdatesAndDecaysATensorOfThreeDimensionsAsItDoesAMatrix) {
       learner.set(&Parameter::value, {start.view(layout.shape)});
       for (int step = 1; step <= 2; ++step)
         learner.update(step, 0.1, {gradient.view(layout.shape)});
-      return learner.everything(mesh);
+      return learner.everything();
     };
     Tensors found;
     on_every_rank(MeshShape({2, 2, 1, 1}), [&](const Mesh& mesh) {
@@ -148,16 +155,16 @@ TEST(Optimizer, ChangesNothingWhereTheLossOrAGradientIsNotFinite) {
   for (const OptimizerKind kind : all_optimizers) {
     for (const DType type : {at::kFloat, at::kBFloat16}) {
       Draw draw(1);
-      const std::vector<Layout> layouts{{{5, 19}}, {{19}}};
+      const std::vector<Layout> layouts{{{15, 300}}, {{19}}};
       const Learner learner(alone, layouts, type, {.kind = kind, .weight_decay = 0.3});
       learner.set(&Parameter::value, draw_wholes(draw, layouts, 1));
       learner.update(1, 0.1, draw_wholes(draw, layouts, 1));
-      const Tensors before = learner.everything({});
+      const Tensors before = learner.everything();
       const Tensors gradients = draw_wholes(draw, layouts, 1);
       learner.update(2, 0.1, gradients, NAN);
       gradients[0][2][3].fill_(INFINITY);
       learner.update(2, 0.1, gradients);
-      const Tensors after = learner.everything({});
+      const Tensors after = learner.everything();
       for (size_t index = 0; index < before.size(); ++index) {
         EXPECT_TRUE(after[index].equal(before[index]));
       }
@@ -171,6 +178,7 @@ TEST(Optimizer, ChangesNothingWhereTheLossOrAGradientIsNotFinite) {
 TEST(Optimizer, Bfloat16SwallowsNoUpdate) {
   const Mesh alone;
   for (const OptimizerKind kind : all_optimizers) {
+    if (kind == OptimizerKind::muon) continue;  // Its rule moves by less.
     const Tensor ones = float_scalar(1).new_ones({100, 100});
     const Learner learner(alone, {{{100, 100}}}, at::kBFloat16, {.kind = kind, .max_grad_norm = 0});
     learner.set(&Parameter::value, {ones});

@@ -10,7 +10,7 @@ namespace {
 TEST(OtherTools, TheirValuesBecomeWefts) {
   const std::vector<std::tuple<std::string, std::string, Json>> cases{
       {"optim: adamw_torch_fused", "optimizer", "adamw"},
-      {"optim: paged_adamw_8bit", "optimizer", "adamw"},
+      {"optim: paged_adamw_8bit", "optimizer", "adamw_8bit"},
       {"optim: paged_lion_32bit", "optimizer", "lion"},
       {"optimizer: adafactor", "optimizer", "adafactor"},
       {"scheduler: None", "scheduler", "constant"},

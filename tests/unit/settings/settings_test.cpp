@@ -80,12 +80,14 @@ TEST(Settings, AFaultIsNamedWithItsPlace) {
 }
 
 TEST(Settings, AMeshComesInEverySpelling) {
-  const MeshSizes expected{1, -1, 2, 1};
+  const MeshSizes expected{1, -1, 2, 1, 1};
   EXPECT_EQ(read("sharding_array: (1, -1, 2, 1)").mesh, expected);
   EXPECT_EQ(read("sharding_axis_dims: [1, -1, 2]").mesh, expected);
-  EXPECT_EQ(read("", {"--mesh", "-1,1,1,1"}).mesh, (MeshSizes{-1, 1, 1, 1}));
-  for (const char* wrong :
-       {"1,1", "1,0,1,1", "-1,-1,1,1", "1,2.5,1,1", "1,1,1,1,1", "1,-2,1", ""}) {
+  EXPECT_EQ(read("", {"--mesh", "-1,1,1,1"}).mesh, (MeshSizes{-1, 1, 1, 1, 1}));
+  EXPECT_EQ(read("mesh: {tp: 2, fsdp: -1}").mesh, expected);
+  EXPECT_EQ(read("", {"--mesh", "dp=2, fsdp=-1, ep=4"}).mesh, (MeshSizes{2, -1, 1, 1, 4}));
+  for (const char* wrong : {"1,1", "1,0,1,1", "-1,-1,1,1", "1,2.5,1,1", "1,1,1,1,1", "1,-2,1", "",
+                            "dp=2,dp=2", "pp=2", "dp=2,2", "ep=", "ep"}) {
     EXPECT_THAT([&] { read("", {"--mesh", wrong}); }, rejects_with("dp, fsdp, tp and sp"));
   }
 }

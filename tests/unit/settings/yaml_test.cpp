@@ -44,7 +44,7 @@ TEST(Yaml, WhatPeopleTypeIsRead) {
   EXPECT_EQ(settings.seed, 1);
   EXPECT_EQ(settings.dataset, (Names{"owner/rows:en@main", "a?.csv"}));
   EXPECT_EQ(settings.run_name, "null");
-  EXPECT_EQ(settings.mesh, (MeshSizes{1, 1, -1, 1}));
+  EXPECT_EQ(settings.mesh, (MeshSizes{1, 1, -1, 1, 1}));
 }
 
 TEST(Yaml, PastALimitIsRefused) {

@@ -8,6 +8,7 @@
 #include "weft/kernels/cpu/simd.h"
 #include "weft/kernels/cpu/threads.h"
 // The order of these includes matters.
+#include "weft/kernels/cpu/moment_bytes.h"
 #include "weft/kernels/cpu/random_bits.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -65,19 +66,49 @@ double add_squares(Range range, const Tensor& x) {
   return hn::ReduceSum(doubles, lower_total + upper_total);
 }
 
-void adamw_rows(Range rows, const AdamState& state, const AdamStep& step) {
-  const double count = number(step.step);
-  const double rate = number(step.learning_rate);
-  const Vector scale = splat(number(step.gradient_scale));
-  const Vector beta1 = splat(step.beta1);
-  const Vector beta2 = splat(step.beta2);
-  const Vector rest1 = splat(1 - step.beta1);
-  const Vector rest2 = splat(1 - step.beta2);
-  const Vector epsilon = splat(step.epsilon);
-  const Vector kept = splat(1 - rate * step.weight_decay);
-  const Vector step_size = splat(rate / (1 - std::pow(step.beta1, count)));
-  const Vector correction = splat(1 / std::sqrt(1 - std::pow(step.beta2, count)));
+/// One step's arithmetic.
+class AdamRule {
+ public:
+  HWY_INLINE explicit AdamRule(const AdamStep& step)
+      : scale_(splat(number(step.gradient_scale))),
+        beta1_(splat(step.beta1)),
+        beta2_(splat(step.beta2)),
+        rest1_(splat(1 - step.beta1)),
+        rest2_(splat(1 - step.beta2)),
+        epsilon_(splat(step.epsilon)),
+        kept_(splat(1 - number(step.learning_rate) * step.weight_decay)),
+        step_size_(
+            splat(number(step.learning_rate) / (1 - std::pow(step.beta1, number(step.step))))),
+        correction_(splat(1 / std::sqrt(1 - std::pow(step.beta2, number(step.step))))) {}
 
+  HWY_INLINE Vector mean(Vector before, Vector gradient) const {
+    return hn::MulAdd(gradient * scale_, rest1_, before * beta1_);
+  }
+
+  HWY_INLINE Vector variance(Vector before, Vector gradient) const {
+    const Vector scaled = gradient * scale_;
+    return hn::MulAdd(scaled * rest2_, scaled, before * beta2_);
+  }
+
+  HWY_INLINE Vector weight(Vector before, Vector mean, Vector variance) const {
+    const Vector deviation = hn::MulAdd(hn::Sqrt(variance), correction_, epsilon_);
+    return hn::NegMulAdd(step_size_, mean / deviation, before * kept_);
+  }
+
+ private:
+  Vector scale_;
+  Vector beta1_;
+  Vector beta2_;
+  Vector rest1_;
+  Vector rest2_;
+  Vector epsilon_;
+  Vector kept_;
+  Vector step_size_;
+  Vector correction_;
+};
+
+void adamw_rows(Range rows, const AdamState& state, const AdamStep& step) {
+  const AdamRule rule(step);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Row weights = row_at(state.weight, row);
     const Row gradients = row_at(state.gradient, row);
@@ -85,15 +116,85 @@ void adamw_rows(Range rows, const AdamState& state, const AdamStep& step) {
     const Row variances = row_at(state.variance, row);
     const Rounding round(state.weight, step.rounding, row);
     for (int64_t i = 0; i < weights.size(); i += lanes) {
-      const Vector gradient = gradients.load(i) * scale;
-      const Vector mean = hn::MulAdd(gradient, rest1, means.load(i) * beta1);
-      const Vector variance = hn::MulAdd(gradient * rest2, gradient, variances.load(i) * beta2);
-      const Vector deviation = hn::MulAdd(hn::Sqrt(variance), correction, epsilon);
-      const Vector weight = hn::NegMulAdd(step_size, mean / deviation, weights.load(i) * kept);
-      weights.store(i, round.weight(i, weight));
+      const Vector gradient = gradients.load(i);
+      const Vector mean = rule.mean(means.load(i), gradient);
+      const Vector variance = rule.variance(variances.load(i), gradient);
+      weights.store(i, round.weight(i, rule.weight(weights.load(i), mean, variance)));
       means.store(i, round.mean(i, mean));
       variances.store(i, round.variance(i, variance));
       gradients.store(i, splat(0));
+    }
+  }
+}
+
+void adamw_8bit_rows(Range rows, const Adam8BitState& state, const AdamStep& step) {
+  using adam8::block_values;
+  const AdamRule rule(step);
+  const int64_t width = state.weight.size(1);
+  const Range columns = Range{0, width}.shifted(step.rounding.first_column);
+  std::array<float, block_values> new_means{};
+  std::array<float, block_values> new_variances{};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Rounding round(state.weight, step.rounding, row);
+    for (int64_t block = columns.begin / block_values; block * block_values < columns.end;
+         ++block) {
+      const Range own = columns.overlap(Range{0, block_values}.shifted(block * block_values))
+                            .shifted(-columns.begin);
+      const int64_t start = row * width + own.begin;
+      const Row weights = Row(state.weight).part(start, own.size());
+      const Row gradients = Row(state.gradient).part(start, own.size());
+      const ByteRow means{state.mean.data_ptr<uint8_t>() + start, own.size()};
+      const ByteRow variances{state.variance.data_ptr<uint8_t>() + start, own.size()};
+      const int64_t place = 2 * (row * state.absmax.size(1) + block);
+      float* absmax = state.absmax.data_ptr<float>() + place;
+      float* next =
+          state.next_absmax.defined() ? state.next_absmax.data_ptr<float>() + place : absmax;
+
+      Vector largest_mean = splat(0);
+      Vector largest_variance = splat(0);
+      for (int64_t i = 0; i < own.size(); i += lanes) {
+        const Vector gradient = gradients.load(i);
+        const Vector mean = rule.mean(mean_level(means.load(i)) * splat(absmax[0]), gradient);
+        const Vector variance =
+            rule.variance(variance_level(variances.load(i)) * splat(absmax[1]), gradient);
+        store(&new_means[i], mean);
+        store(&new_variances[i], variance);
+        largest_mean = hn::Max(largest_mean, gradients.trim(i, hn::Abs(mean)));
+        largest_variance = hn::Max(largest_variance, gradients.trim(i, variance));
+      }
+      if (state.only_measures || next == absmax) {
+        next[0] = hn::ReduceMax(floats, largest_mean);
+        next[1] = hn::ReduceMax(floats, largest_variance);
+      }
+      if (state.only_measures) continue;
+
+      const Vector over_mean = splat(1 / std::max(absmax[0] = next[0], adam8::least_absmax));
+      const Vector over_variance = splat(1 / std::max(absmax[1] = next[1], adam8::least_absmax));
+      for (int64_t i = 0; i < own.size(); i += lanes) {
+        const Vector mean = load(&new_means[i]);
+        const Vector variance = load(&new_variances[i]);
+        weights.store(i, round.weight(own.begin + i, rule.weight(weights.load(i), mean, variance)));
+        means.store(i, mean_byte(mean * over_mean));
+        variances.store(i, variance_byte(variance * over_variance));
+        gradients.store(i, splat(0));
+      }
+    }
+  }
+}
+
+void nesterov_rows(Range rows, const Tensor& gradient, const Tensor& mean,
+                   const MomentumStep& step) {
+  const Vector momentum = splat(step.momentum);
+  const Vector rest = splat((1 - step.momentum) * number(step.gradient_scale));
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Row gradients = row_at(gradient, row);
+    const Row means = row_at(mean, row);
+    const Rounding round(mean, step.rounding, row);
+    for (int64_t i = 0; i < means.size(); i += lanes) {
+      const Vector share = gradients.load(i) * rest;
+      const Vector next = hn::MulAdd(means.load(i), momentum, share);
+      means.store(i, round.mean(i, next));
+      gradients.store(i, hn::MulAdd(next, momentum, share));
     }
   }
 }
@@ -201,6 +302,8 @@ namespace {
 
 HWY_EXPORT(add_squares);
 HWY_EXPORT(adamw_rows);
+HWY_EXPORT(adamw_8bit_rows);
+HWY_EXPORT(nesterov_rows);
 HWY_EXPORT(lion_rows);
 HWY_EXPORT(add_row_and_column_squares);
 HWY_EXPORT(add_direction_squares);
@@ -269,6 +372,29 @@ void CpuKernels::adamw(const AdamState& state, const AdamStep& step) const {
       [&](Range rows) { HWY_DYNAMIC_DISPATCH(adamw_rows)(rows, state, step); });
 }
 
+void CpuKernels::adamw_8bit(const Adam8BitState& state, const AdamStep& step) const {
+  const Profile::Section section("AdamW");
+  expect_dims("the weight of 8-bit AdamW", state.weight, 2);
+  expect_tensor("AdamW's mean", state.mean, state.weight.sizes(), at::kByte);
+  expect_tensor("AdamW's variance", state.variance, state.weight.sizes(), at::kByte);
+  expect_tensor("AdamW's step", step.step, {}, at::kFloat);
+  const int64_t blocks =
+      divide_up(step.rounding.first_column + state.weight.size(1), adam8::block_values);
+  const Shape of_absmax{state.weight.size(0), std::max(blocks, state.absmax.size(1)), 2};
+  expect_tensor("the moments' absmax", state.absmax, of_absmax, at::kFloat);
+  expect_optional("the moments' next absmax", state.next_absmax, of_absmax, at::kFloat);
+  if (state.weight.numel() == 0) return;
+  Descent{state.weight, state.gradient, step.learning_rate, step.gradient_scale, step.rounding}.run(
+      [&](Range rows) { HWY_DYNAMIC_DISPATCH(adamw_8bit_rows)(rows, state, step); });
+}
+
+void CpuKernels::nesterov(const Tensor& gradient, const Tensor& mean,
+                          const MomentumStep& step) const {
+  const Profile::Section section("Muon");
+  Descent{mean, gradient, step.gradient_scale, step.gradient_scale, step.rounding}.run(
+      [&](Range rows) { HWY_DYNAMIC_DISPATCH(nesterov_rows)(rows, gradient, mean, step); });
+}
+
 void CpuKernels::lion(const LionState& state, const LionStep& step) const {
   const Profile::Section section("Lion");
   expect_moment("Lion's mean", state.mean, state.weight);
@@ -305,7 +431,7 @@ Tensor CpuKernels::squares_of_direction(const Tensor& gradient,
 
 void CpuKernels::descend(const Tensor& weight, const Tensor& gradient,
                          const RowsAndColumns& factors, const FactoredStep& step) const {
-  const Profile::Section section("Adafactor");
+  const Profile::Section section("updating weights");
   expect_factors(gradient, factors);
   Descent{weight, gradient, step.learning_rate, step.direction_scale, step.rounding}.run(
       [&](Range rows) {

@@ -72,6 +72,9 @@ class CudaKernels final : public ReferenceKernels {
 
   Tensor sum_of_squares(const Tensor& x) const override;
   void adamw(const AdamState& state, const AdamStep& step) const override;
+  void adamw_8bit(const Adam8BitState& state, const AdamStep& step) const override;
+  void nesterov(const Tensor& gradient, const Tensor& mean,
+                const MomentumStep& step) const override;
   void lion(const LionState& state, const LionStep& step) const override;
   RowsAndColumns row_and_column_squares(const Tensor& gradient, const Tensor& scale) const override;
   Tensor squares_of_direction(const Tensor& gradient, const RowsAndColumns& factors) const override;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "weft/base/host.h"
+#include "weft/kernels/collective.h"
 #include "weft/kernels/cuda/gpu_info.h"
 #include "weft/kernels/tensor.h"
 
@@ -54,6 +55,9 @@ class GpuTransport {
 
   /// Buffers sent from one rank to another are matched in the order in which the two list them.
   virtual void exchange(std::span<const Buffer> outgoing, std::span<const Buffer> incoming) = 0;
+
+  /// Among all the transport's ranks, on `bytes` in all. `type` matters only to sums.
+  virtual void run(Collective collective, void* address, int64_t bytes, DType type) = 0;
 
   /// The asynchronous error of the exchanges in flight, or empty if there is none.
   virtual std::string fault() const = 0;

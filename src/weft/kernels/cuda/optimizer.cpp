@@ -36,6 +36,11 @@ fused::WeightUpdate weight_update(Launcher& launch, const Tensor& weight, const 
           .first_column = step.rounding.first_column};
 }
 
+fused::AdamRule adam_rule(Launcher& launch, const AdamStep& step) {
+  return {launch.unaligned<const float>(step.step, 1), decay_of(step.beta1), decay_of(step.beta2),
+          static_cast<float>(step.epsilon)};
+}
+
 }  // namespace
 
 Tensor CudaKernels::sum_of_squares(const Tensor& x) const {
@@ -62,11 +67,52 @@ void CudaKernels::adamw(const AdamState& state, const AdamStep& step) const {
                                                           step.gradient_scale, step),
                                   .means = launch.writes(state.mean, values),
                                   .variances = launch.writes(state.variance, values),
-                                  .step = launch.unaligned<const float>(step.step, 1),
-                                  .of_mean = decay_of(step.beta1),
-                                  .of_variance = decay_of(step.beta2),
-                                  .epsilon = static_cast<float>(step.epsilon)},
+                                  .rule = adam_rule(launch, step)},
                      values);
+}
+
+void CudaKernels::adamw_8bit(const Adam8BitState& state, const AdamStep& step) const {
+  const Profile::Section section("AdamW");
+  const int64_t values = state.weight.numel();
+  if (lacks(Operation::adamw_8bit) || values == 0) {
+    ReferenceKernels::adamw_8bit(state, step);
+    return;
+  }
+  Launcher launch(gpu_, state.weight.scalar_type());
+  const auto pairs_in = [&](const Tensor& absmax) {
+    return reinterpret_cast<fused::AdamW8Bit::Absmax*>(
+        launch.unaligned<float>(absmax, 2 * state.weight.size(0) * state.absmax.size(1)));
+  };
+  const int64_t offset = launch.size(step.rounding.first_column) % adam8::block_values;
+  const int64_t own_blocks = divide_up(offset + state.weight.size(1), adam8::block_values);
+  launch.over_rows(fused::AdamW8Bit{.update = weight_update(launch, state.weight, state.gradient,
+                                                            step.gradient_scale, step),
+                                    .means = launch.unaligned<uint8_t>(state.mean, values),
+                                    .variances = launch.unaligned<uint8_t>(state.variance, values),
+                                    .absmax = pairs_in(state.absmax),
+                                    .next_absmax = pairs_in(state.next_absmax),
+                                    .only_measures = state.only_measures,
+                                    .own_blocks = own_blocks,
+                                    .all_blocks = state.absmax.size(1),
+                                    .rule = adam_rule(launch, step),
+                                    .mean_levels = adam8::mean_levels,
+                                    .variance_levels = adam8::variance_levels},
+                   state.weight.size(0) * own_blocks, adam8::block_values);
+}
+
+void CudaKernels::nesterov(const Tensor& gradient, const Tensor& mean,
+                           const MomentumStep& step) const {
+  const Profile::Section section("Muon");
+  if (lacks(Operation::muon)) {
+    ReferenceKernels::nesterov(gradient, mean, step);
+    return;
+  }
+  Launcher launch(gpu_, mean.scalar_type());
+  const FactoredStep without_descent{.rounding = step.rounding};
+  launch.over_values(
+      fused::Nesterov{weight_update(launch, mean, gradient, step.gradient_scale, without_descent),
+                      decay_of(step.momentum)},
+      mean.numel());
 }
 
 void CudaKernels::lion(const LionState& state, const LionStep& step) const {
@@ -110,7 +156,7 @@ Tensor CudaKernels::squares_of_direction(const Tensor& gradient,
 
 void CudaKernels::descend(const Tensor& weight, const Tensor& gradient,
                           const RowsAndColumns& factors, const FactoredStep& step) const {
-  const Profile::Section section("Adafactor");
+  const Profile::Section section("updating weights");
   if (lacks(Operation::adafactor)) {
     ReferenceKernels::descend(weight, gradient, factors, step);
     return;

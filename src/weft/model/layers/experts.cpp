@@ -18,26 +18,22 @@ class StackedExperts final : public Experts {
   bool is_frozen() const override { return input_.is_frozen() && output_.is_frozen(); }
 
   Tensor forward(const Tensor& x, const Routing& routing, const Tensor& bias) override {
-    const Tensor order = routing.choices.flatten().argsort(/*stable=*/true, 0, false);
-    tokens_ = order.div(routing.choices.size(1), "floor");
-    rows_ = order.new_empty(order.sizes())
-                .scatter_(0, order, at::arange(order.size(0), order.options()))
-                .view(routing.choices.sizes());
-    scales_ = routing.weights.gather(1, routing.choices).flatten().index_select(0, order);
+    sorted_ = SortedChoices(routing);
     groups_ = RowGroups(routing.chosen.sum(0).cumsum(0, at::kInt));
-    gate_up_ = kernels_.grouped_linear(x.index_select(0, tokens_), input_.value(), groups_);
+    gate_up_ = kernels_.grouped_linear(x.index_select(0, sorted_.tokens), input_.value(), groups_);
     if (bias.defined()) {
-      experts_ = routing.choices.flatten().index_select(0, order);
+      experts_ = routing.choices.flatten().index_select(0, sorted_.order);
       gate_up_.add_(bias.to(x.scalar_type()).index_select(0, experts_));
     }
-    return kernels_.sum_rows(kernels_.grouped_linear(activated(), output_.value(), groups_), rows_);
+    return kernels_.sum_rows(kernels_.grouped_linear(activated(), output_.value(), groups_),
+                             sorted_.rows);
   }
 
   Gradients backward(const Tensor& gradient, const Tensor& x,
                      const Routing& routing) const override {
-    const auto [inner, of_scales] = backward_to_gate_up(gradient.index_select(0, tokens_));
+    const auto [inner, of_scales] = backward_to_gate_up(gradient.index_select(0, sorted_.tokens));
     if (!input_.is_frozen()) {
-      kernels_.grouped_linear_backward_weight(inner, x.index_select(0, tokens_), groups_,
+      kernels_.grouped_linear_backward_weight(inner, x.index_select(0, sorted_.tokens), groups_,
                                               input_.gradient());
     }
     Tensor of_bias;
@@ -45,22 +41,21 @@ class StackedExperts final : public Experts {
       of_bias = inner.new_zeros({routing.weights.size(1), inner.size(1)}, at::kFloat)
                     .index_add_(0, experts_, inner.to(at::kFloat));
     }
-    const Tensor of_choices = of_scales.index_select(0, rows_.flatten()).view(rows_.sizes());
-    return {kernels_.sum_rows(kernels_.grouped_linear(inner, input_.value().mT(), groups_), rows_),
-            of_scales.new_zeros(routing.weights.sizes()).scatter_(1, routing.choices, of_choices),
-            of_bias};
+    return {kernels_.sum_rows(kernels_.grouped_linear(inner, input_.value().mT(), groups_),
+                              sorted_.rows),
+            sorted_.by_token_and_expert(of_scales, routing), of_bias};
   }
 
  private:
   Tensor activated() const {
-    return kernels_.scaled_activate(gate_up_, scales_, config_.activation, config_.gated);
+    return kernels_.scaled_activate(gate_up_, sorted_.scales, config_.activation, config_.gated);
   }
 
   std::pair<Tensor, Tensor> backward_to_gate_up(const Tensor& upstream) const {
     if (!output_.is_frozen())
       kernels_.grouped_linear_backward_weight(upstream, activated(), groups_, output_.gradient());
     return kernels_.scaled_activate_backward(
-        kernels_.grouped_linear(upstream, output_.value().mT(), groups_), gate_up_, scales_,
+        kernels_.grouped_linear(upstream, output_.value().mT(), groups_), gate_up_, sorted_.scales,
         config_.activation, config_.gated);
   }
 
@@ -69,19 +64,17 @@ class StackedExperts final : public Experts {
   const Weight& input_;
   const Weight& output_;
   RowGroups groups_;
-  Tensor tokens_;   ///< [rows]: each row's token
+  SortedChoices sorted_;
   Tensor experts_;  ///< [rows]: each row's expert; only with a bias
-  Tensor scales_;   ///< [rows]: each row's routing weight
-  Tensor rows_;     ///< [tokens, active]: each choice's row
   Tensor gate_up_;
 };
 
 /// For experts with LoRA or quantized weights, and for XLA.
 class SeparateExperts final : public Experts {
  public:
-  SeparateExperts(const std::vector<Mlp>& experts, const ForwardContext& context)
+  SeparateExperts(const std::vector<Mlp>& experts, Range own, const ForwardContext& context)
       : config_(experts.front().config()), kernels_(context.ops.kernels()) {
-    for (const Mlp& mlp : experts) {
+    for (const Mlp& mlp : std::span(experts).subspan(own.begin, own.size())) {
       experts_.push_back(
           {context.linear(mlp.config().input.front()), context.linear(mlp.config().output)});
     }
@@ -165,13 +158,26 @@ class SeparateExperts final : public Experts {
 
 }  // namespace
 
-std::unique_ptr<Experts> make_experts(const std::vector<Mlp>& experts,
+SortedChoices::SortedChoices(const Routing& routing)
+    : order(routing.choices.flatten().argsort(/*stable=*/true, 0, false)),
+      tokens(order.div(routing.choices.size(1), "floor")),
+      scales(routing.weights.gather(1, routing.choices).flatten().index_select(0, order)),
+      rows(order.new_empty(order.sizes())
+               .scatter_(0, order, at::arange(order.size(0), order.options()))
+               .view(routing.choices.sizes())) {}
+
+Tensor SortedChoices::by_token_and_expert(const Tensor& values, const Routing& routing) const {
+  const Tensor of_choices = values.index_select(0, rows.flatten()).view(rows.sizes());
+  return values.new_zeros(routing.weights.sizes()).scatter_(1, routing.choices, of_choices);
+}
+
+std::unique_ptr<Experts> make_experts(const std::vector<Mlp>& experts, Range own,
                                       const ForwardContext& context) {
   const MlpConfig& first = experts.front().config();
   const Weight& weight = context.ops.weight_of(context.modules.at(first.output));
   if (weight.parameters().front().stored.stack_size > 0)
     return std::make_unique<StackedExperts>(first, context);
-  return std::make_unique<SeparateExperts>(experts, context);
+  return std::make_unique<SeparateExperts>(experts, own, context);
 }
 
 }  // namespace weft

@@ -34,9 +34,23 @@ class Experts {
                              const Routing& routing) const = 0;
 };
 
-/// One grouped matmul for each linear if the weights are stacked, and otherwise a loop over the
-/// experts. See `WeightTable::CanStack`.
-std::unique_ptr<Experts> make_experts(const std::vector<Mlp>& experts,
+/// A `Routing`'s choices as one row each, sorted by expert.
+struct SortedChoices {
+  SortedChoices() = default;
+  explicit SortedChoices(const Routing& routing);
+
+  /// From a value for each row to the shape of `routing.weights`.
+  Tensor by_token_and_expert(const Tensor& values, const Routing& routing) const;
+
+  Tensor order;   ///< [rows]: each row's flat index in `choices`
+  Tensor tokens;  ///< [rows]: each row's token
+  Tensor scales;  ///< [rows]: each row's routing weight
+  Tensor rows;    ///< [tokens, active]: each choice's row
+};
+
+/// The experts `own` of a layer, numbered from 0 in the routing. It is one grouped matmul for each
+/// linear if the weights are stacked, and otherwise a loop. See `WeightTable::CanStack`.
+std::unique_ptr<Experts> make_experts(const std::vector<Mlp>& experts, Range own,
                                       const ForwardContext& context);
 
 }  // namespace weft

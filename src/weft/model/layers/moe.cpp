@@ -1,6 +1,7 @@
 #include "weft/model/layers/moe.h"
 
 #include "weft/kernels/autograd.h"
+#include "weft/model/layers/expert_parallel.h"
 
 namespace weft {
 
@@ -33,8 +34,10 @@ void Moe::declare(WeightBuilder& weights) const {
 
 Tensor Moe::run_experts(const LinearInput& input, const Routing& routing,
                         const ForwardContext& context) const {
-  const std::shared_ptr<Experts> experts = make_experts(experts_, context);
   const Mesh* mesh = &context.ops.mesh();
+  const std::shared_ptr<Experts> experts =
+      mesh->size(Axis::ep) > 1 ? make_parallel_experts(experts_, context)
+                               : make_experts(experts_, {0, router().experts}, context);
   const Routing fixed{routing.choices, routing.chosen, routing.weights.detach()};
   Tensors inputs{autograd_input(input.value, !experts->is_frozen(), context.pass), routing.weights};
   if (config_.has_biases) inputs.push_back(context.weight(bias_name(0)));
@@ -64,29 +67,47 @@ Tensor Moe::forward(const LinearInput& input, const ForwardContext& context) con
                             config_.from_latent);
 }
 
+double Moe::rows_per_token(const CostContext& context) const {
+  // How far above its even share a rank's load is assumed to go.
+  constexpr double imbalance = 1.5;
+  const int64_t own = divide_up(router().experts, context.ep);
+  const double even = static_cast<double>(router().active * own) / router().experts;
+  return context.ep * std::min<double>(imbalance * even, std::min<int64_t>(router().active, own));
+}
+
 SublayerCost Moe::cost(const CostContext& context) const {
   // With XLA's static shapes, every expert computes every token.
-  const double active = context.is_tpu() ? router().experts : router().active;
+  const double active = context.is_tpu() ? router().experts : rows_per_token(context);
   const double routing_bytes =
       (router().normalizes_top_k ? 13.0 : 9.0) * router().experts + 28 * active +
       (router().is_sigmoid && context.value_bytes < 4 ? 4 * context.model.hidden : 0);
-  return {.kept_bytes = active * experts_.front().cost(context).kept_bytes + routing_bytes +
-                        2 * context.value_bytes * config_.storage.hidden};
+  SublayerCost cost{.kept_bytes = active * experts_.front().cost(context).kept_bytes +
+                                  routing_bytes + 2 * context.value_bytes * config_.storage.hidden};
+  if (context.ep == 1) return cost;
+  // The rows that arrived, and their routing.
+  cost.kept_bytes += active * (context.value_bytes * width(context) +
+                               5.0 * divide_up(router().experts, context.ep) + 36);
+  cost.dispatched_values = router().active * width(context);
+  return cost;
 }
 
 double Moe::scratch_bytes(const CostContext& context, double tokens) const {
   const Mlp& expert = experts_.front();
+  const double rows = rows_per_token(context);
+  const double in_transit =
+      context.ep > 1 ? context.value_bytes * width(context) * tokens * (router().active + 2 * rows)
+                     : 0;
   // Without stacking, one expert may get every token.
   if (context.is_tpu() || context.has_quantized_weights)
-    return expert.scratch_bytes(context, tokens);
+    return expert.scratch_bytes(context, context.ep * tokens) + 2 * in_transit;
   // On a GPU, the weights' gradient is first computed in the compute dtype.
-  const double of_weights =
-      context.is_gpu() && !context.model.adapter.exists()
-          ? expert.cost(context).kept_bytes * context.model.hidden * router().experts
-          : 0;
+  const double of_weights = context.is_gpu() && !context.model.adapter.exists()
+                                ? expert.cost(context).kept_bytes * context.model.hidden *
+                                      divide_up(router().experts, context.ep)
+                                : 0;
   const double gathered_rows =
       context.is_gpu() ? context.value_bytes * context.model.hidden * tokens : 0;
-  return router().active * (expert.scratch_bytes(context, tokens) + gathered_rows) + of_weights;
+  return rows * (expert.scratch_bytes(context, tokens) + gathered_rows) + of_weights + in_transit;
 }
 
 }  // namespace weft

@@ -18,7 +18,7 @@ struct MoeConfig {
 };
 
 /// A mixture of experts. No token is dropped. Each tp rank has some columns of every expert, so the
-/// work is even however the tokens are routed.
+/// work is even however the tokens are routed. Each ep rank has some of the experts.
 class Moe : public Sublayer {
  public:
   explicit Moe(MoeConfig config);
@@ -43,6 +43,13 @@ class Moe : public Sublayer {
 
  private:
   std::string bias_name(size_t linear) const { return config_.storage.stacks[linear] + "_bias"; }
+
+  /// The rows that the fullest ep rank is assumed to get, for each token of its own.
+  double rows_per_token(const CostContext& context) const;
+  /// Of the experts' input and output.
+  double width(const CostContext& context) const {
+    return config_.storage.hidden > 0 ? config_.storage.hidden : context.model.hidden;
+  }
 
   MoeConfig config_;
   std::vector<Mlp> experts_;

@@ -42,8 +42,10 @@ Tensor MoeBesideMlp::forward(const LinearInput& input, const ForwardContext& con
 
 SublayerCost MoeBesideMlp::cost(const CostContext& context) const {
   SublayerCost cost = mlp_.cost(context);
-  cost.kept_bytes += Moe::cost(context).kept_bytes +
-                     6 * context.value_bytes * context.model.hidden + 4.0 * router().experts;
+  const SublayerCost of_experts = Moe::cost(context);
+  cost.dispatched_values = of_experts.dispatched_values;
+  cost.kept_bytes += of_experts.kept_bytes + 6 * context.value_bytes * context.model.hidden +
+                     4.0 * router().experts;
   return cost;
 }
 

@@ -81,9 +81,7 @@ class Kto final : public PreferenceMethod {
     const Tensor own = target_log_probs(decoder, loader, mismatched, share, pass).values();
     const Tensor sum =
         own.sub(reference_->log_probs(decoder, mismatched, share, pass).values()).sum(at::kDouble);
-    return std::max(
-        0.0, decoder.mesh().stack(sum, {Axis::dp, Axis::fsdp, Axis::sp}).sum().item<double>() /
-                 rows.size());
+    return std::max(0.0, decoder.mesh().stack(sum, token_axes).sum().item<double>() / rows.size());
   }
 
   /// The KTO paper recommends that the good answers weigh 1 to 4/3 times as much as the bad ones.

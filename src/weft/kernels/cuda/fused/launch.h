@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "weft/kernels/cuda/fused/activation.h"
+#include "weft/kernels/cuda/fused/adamw_8bit.h"
 #include "weft/kernels/cuda/fused/dropout.h"
 #include "weft/kernels/cuda/fused/loss.h"
 #include "weft/kernels/cuda/fused/nf4.h"
@@ -15,10 +16,11 @@
 
 namespace weft::fused {
 
-using FusedKernel = std::variant<AddNorm, NormBackward, NormWeightGradient, Rotate, Activate,
-                                 ActivateBackward, ApplyDropout, SubtractOffsets, SummarizeLogits,
-                                 ScoreLogits, SumSquares, AdamW, Lion, FactoredDescent, PackNf4,
-                                 UnpackNf4, PagedScores, PagedLogSumExp, PagedValues, Sample>;
+using FusedKernel =
+    std::variant<AddNorm, NormBackward, NormWeightGradient, Rotate, Activate, ActivateBackward,
+                 ApplyDropout, SubtractOffsets, SummarizeLogits, ScoreLogits, SumSquares, AdamW,
+                 AdamW8Bit, Nesterov, Lion, FactoredDescent, PackNf4, UnpackNf4, PagedScores,
+                 PagedLogSumExp, PagedValues, Sample>;
 
 inline constexpr int warp_threads = 32;
 inline constexpr int most_threads = 512;

@@ -12,12 +12,18 @@ struct WeightUpdate {
   /// Selects which of an element's random bits are used for stochastic rounding.
   enum Shift : int { of_weight = 16, of_mean = 0, of_variance = 8 };
 
+  template <int n>
+  WEFT_DEVICE Lanes<n> scaled_gradient(int64_t first) const {
+    Lanes<n> lanes = load<float, n>(gradient, first);
+    for_lanes<n>([&, factor = *scale](int lane) { lanes[lane] *= factor; });
+    return lanes;
+  }
+
   /// Returns the scaled gradient, and clears it.
   template <int n>
   WEFT_DEVICE Lanes<n> take_gradient(int64_t first) const {
-    Lanes<n> lanes = load<float, n>(gradient, first);
+    const Lanes<n> lanes = scaled_gradient<n>(first);
     store<float, n>(gradient, first, [](int /*lane*/) { return 0.F; });
-    for_lanes<n>([&, factor = *scale](int lane) { lanes[lane] *= factor; });
     return lanes;
   }
 
@@ -73,6 +79,32 @@ struct Decay {
   float logarithm;
 };
 
+/// One step's arithmetic.
+struct AdamRule {
+  template <int n>
+  WEFT_DEVICE void follow(Lanes<n>& mean, Lanes<n>& variance, const Lanes<n>& gradient) const {
+    for_lanes<n>([&](int lane) {
+      mean[lane] = of_mean.follow(mean[lane], gradient[lane]);
+      variance[lane] = of_variance.follow(variance[lane], gradient[lane] * gradient[lane]);
+    });
+  }
+
+  template <typename T, int n>
+  WEFT_DEVICE void descend(const WeightUpdate& update, int64_t first, const Lanes<n>& mean,
+                           const Lanes<n>& variance) const {
+    const float mean_factor = 1 / of_mean.correction(*step);
+    const float variance_factor = 1 / of_variance.correction(*step);
+    update.descend<T, n>(first, [&](int lane) {
+      return mean[lane] * mean_factor / (sqrtf(variance[lane] * variance_factor) + epsilon);
+    });
+  }
+
+  const float* step;
+  Decay of_mean;
+  Decay of_variance;
+  float epsilon;
+};
+
 struct AdamW {
   template <typename T, int n>
   WEFT_DEVICE void at(int64_t first) const {
@@ -80,15 +112,8 @@ struct AdamW {
     Lanes<n> variance = load<T, n>(variances, first);
     const Lanes<n> gradient = update.take_gradient<n>(first);
     if (update.is_skipped()) return;
-    for_lanes<n>([&](int lane) {
-      mean[lane] = of_mean.follow(mean[lane], gradient[lane]);
-      variance[lane] = of_variance.follow(variance[lane], gradient[lane] * gradient[lane]);
-    });
-    const float mean_factor = 1 / of_mean.correction(*step);
-    const float variance_factor = 1 / of_variance.correction(*step);
-    update.descend<T, n>(first, [&](int lane) {
-      return mean[lane] * mean_factor / (sqrtf(variance[lane] * variance_factor) + epsilon);
-    });
+    rule.follow(mean, variance, gradient);
+    rule.descend<T, n>(update, first, mean, variance);
     update.write<T, n>(means, first, mean, WeightUpdate::of_mean);
     update.write<T, n>(variances, first, variance, WeightUpdate::of_variance);
   }
@@ -96,10 +121,24 @@ struct AdamW {
   WeightUpdate update;
   void* means;
   void* variances;
-  const float* step;
-  Decay of_mean;
-  Decay of_variance;
-  float epsilon;
+  AdamRule rule;
+};
+
+/// The update's `weight` is the mean.
+struct Nesterov {
+  template <typename T, int n>
+  WEFT_DEVICE void at(int64_t first) const {
+    Lanes<n> mean = load<T, n>(update.weight, first);
+    const Lanes<n> gradient = update.take_gradient<n>(first);
+    if (update.is_skipped()) return;
+    for_lanes<n>([&](int lane) { mean[lane] = momentum.follow(mean[lane], gradient[lane]); });
+    update.write<T, n>(update.weight, first, mean, WeightUpdate::of_mean);
+    store<float, n>(update.gradient, first,
+                    [&](int lane) { return momentum.follow(mean[lane], gradient[lane]); });
+  }
+
+  WeightUpdate update;
+  Decay momentum;
 };
 
 struct Lion {

@@ -13,7 +13,7 @@ namespace {
 /// ncclCommAbort can wait for ever, at a time when the watchdog has stopped.
 class NcclTransport final : public GpuTransport {
  public:
-  NcclTransport(const std::string& key, int rank, int ranks) {
+  NcclTransport(const std::string& key, int rank, int ranks) : rank_(rank), ranks_(ranks) {
     ncclUniqueId id;
     if (key.size() != sizeof(id)) fail("NCCL's key has {} bytes, not {}.", key.size(), sizeof(id));
     std::memcpy(&id, key.data(), sizeof(id));
@@ -32,6 +32,29 @@ class NcclTransport final : public GpuTransport {
     expect_success(ncclGroupEnd(), "reach another GPU");
   }
 
+  void run(Collective collective, void* address, int64_t bytes, DType type) override {
+    cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
+    const size_t row = bytes / ranks_;
+    void* own = static_cast<char*>(address) + rank_ * row;
+    if (collective == Collective::all_gather) {
+      expect_success(ncclAllGather(own, address, row, ncclUint8, communicator_, stream),
+                     "all-gather");
+      return;
+    }
+    if (type != at::kFloat && type != at::kBFloat16) fail("cannot sum {}.", c10::toString(type));
+    const ncclDataType_t summed = type == at::kFloat ? ncclFloat32 : ncclBfloat16;
+    const size_t size = c10::elementSize(type);
+    if (collective == Collective::reduce_scatter) {
+      expect_success(
+          ncclReduceScatter(address, own, row / size, summed, ncclSum, communicator_, stream),
+          "reduce-scatter");
+    } else {
+      expect_success(
+          ncclAllReduce(address, address, bytes / size, summed, ncclSum, communicator_, stream),
+          "all-reduce");
+    }
+  }
+
   std::string fault() const override {
     ncclResult_t status = ncclSuccess;
     ncclCommGetAsyncError(communicator_, &status);
@@ -39,6 +62,8 @@ class NcclTransport final : public GpuTransport {
   }
 
  private:
+  int rank_;
+  int ranks_;
   ncclComm_t communicator_ = nullptr;
 };
 
