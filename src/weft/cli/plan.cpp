@@ -64,8 +64,12 @@ void add_speeds(Device& device, const Settings& settings) {
   if (device.gpu_model != nullptr) {
     device.flops_per_second = sustained_on_gpu * device.gpu_model->rate(type == at::kBFloat16);
   } else if (given && device.is_cpu()) {
-    at::set_num_threads(device.threads);
-    device.flops_per_second = sustained_on_cpu * measure_matmul_rate(cpu_kernels(), type, 1024);
+    // On all cores, since busy neighbours slow a core down.
+    at::set_num_threads(static_cast<int>(usable_cores()));
+    double rate = 0;
+    for (int round = 0; round < 20; ++round)
+      rate = std::max(rate, measure_matmul_rate(cpu_kernels(), type, 1024));
+    device.flops_per_second = sustained_on_cpu * rate / settings.nproc;
   } else if (given) {
     device.flops_per_far_byte *= usual_bandwidth / given->bytes;
   }

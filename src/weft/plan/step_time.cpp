@@ -26,7 +26,8 @@ struct StepTraffic {
   Traffic with_all_passes{};
   Traffic with_one_pass{};  ///< between replicas: in the first forward and the last backward pass
   Traffic with_nothing{};
-  double to_experts = 0;  ///< overlaps with nothing either
+  double around_ring = 0;  ///< overlaps only with attention
+  double to_experts = 0;   ///< overlaps with nothing either
 };
 
 class StepTime {
@@ -45,18 +46,20 @@ class StepTime {
         backward_(trained_blocks),
         chunk_(std::min(execution_.loss_chunk, plan.held_tokens)) {}
 
-  double computing() const {
-    const Architecture& model = work_.model;
+  double attending() const {
+    return (forward_ + 2 * backward_) * activations_.mean_block().sequence_flops * tokens_;
+  }
+
+  double in_blocks() const {
     const Device& device = work_.device;
-    const Activations::MeanBlock& block = activations_.mean_block();
-    // In the backward pass, a frozen weight needs one matmul instead of two.
-    const double matmuls_back = model.adapter.exists() ? 1 : 2;
-    return (forward_ + matmuls_back * backward_) * block.linear_flops *
+    return (forward_ + matmuls_back() * backward_) * activations_.mean_block().linear_flops *
                (tokens_ + passes_ * device.pass_tokens) +
-           (forward_ + 2 * backward_) * block.sequence_flops * tokens_ +
-           2 * (1 + matmuls_back) * model.hidden * model.vocabulary / work_.mesh.size(Axis::tp) *
-               tokens_ * (1 + device.pass_tokens / chunk_) +
-           device.flops_per_memory_byte * repeated_bytes();
+           attending() + device.flops_per_memory_byte * repeated_bytes();
+  }
+
+  double in_head() const {
+    return 2 * (1 + matmuls_back()) * work_.model.hidden * work_.model.vocabulary /
+           work_.mesh.size(Axis::tp) * tokens_ * (1 + work_.device.pass_tokens / chunk_);
   }
 
   StepTraffic traffic() const {
@@ -70,9 +73,8 @@ class StepTime {
     traffic.with_nothing.along(Axis::tp) += 2 * (tp - 1) / tp * size * work_.model.hidden *
                                             tokens_ * (block.branches * (forward_ + backward_) + 2);
     if (sp > 1) {
-      traffic.with_all_passes.along(Axis::sp) +=
-          block.ring_values * tokens_ *
-          ((sp - 1) * size * (forward_ + backward_) + 4 * sp * backward_);
+      traffic.around_ring = block.ring_values * tokens_ *
+                            ((sp - 1) * size * (forward_ + backward_) + 4 * sp * backward_);
     }
     traffic.to_experts =
         2 * (ep - 1) / ep * size * block.dispatched_values * tokens_ * (forward_ + backward_);
@@ -104,6 +106,9 @@ class StepTime {
   }
 
  private:
+  /// In the backward pass, a frozen weight needs one matmul instead of two.
+  double matmuls_back() const { return work_.model.adapter.exists() ? 1 : 2; }
+
   bool is_within_host(Axis axis) const {
     const MeshShape& mesh = work_.mesh;
     const int per_host = work_.device.per_host;
@@ -171,6 +176,9 @@ void add_step_time(Plan& plan, const Workload& work, const WeightCosts& weights,
   plan.traffic.add(traffic.with_nothing);
   for (const Axis axis : all_axes)
     plan.sending.along(axis) = plan.traffic.along(axis) * step.per_byte(axis);
+  const double around_ring = traffic.around_ring * step.per_byte(Axis::sp);
+  plan.traffic.along(Axis::sp) += traffic.around_ring;
+  plan.sending.along(Axis::sp) += around_ring;
   const double to_experts = traffic.to_experts * step.per_byte_to_experts();
   plan.traffic.along(Axis::ep) += traffic.to_experts;
   plan.sending.along(Axis::ep) += to_experts;
@@ -180,12 +188,15 @@ void add_step_time(Plan& plan, const Workload& work, const WeightCosts& weights,
   const double per_offloaded_byte = work.device.flops_per_offloaded_byte;
   const double fetching =
       plan.execution.offload == Offload::all ? 2 * weights.weights * per_offloaded_byte : 0;
-  const double computing = step.computing() / passes;
+  const double for_ring = overlapped(step.attending(), around_ring) - step.attending();
+  // Only one block is gathered ahead, so the head hides next to nothing.
+  const double alone = step.in_head() + weights.optimizer_flops;
+  const double computing = step.in_blocks() / passes;
   const double beside = step.sending(traffic.with_all_passes) / passes + fetching;
-  plan.computing = passes * computing + weights.optimizer_flops;
+  plan.computing = passes * computing + alone;
   plan.cost = (passes - 1) * overlapped(computing, beside) +
               overlapped(computing, beside + step.sending(traffic.with_one_pass)) +
-              step.sending(traffic.with_nothing) + to_experts + weights.optimizer_flops +
+              step.sending(traffic.with_nothing) + for_ring + to_experts + alone +
               plan.memory.offloaded * per_offloaded_byte;
 }
 
