@@ -49,9 +49,10 @@ def main() -> None:
             subprocess.run(
                 ["llama-quantize", exact, theirs, quantization], capture_output=True, check=True
             )
+            own, reference = perplexity(ours, options), perplexity(theirs, options)
             print(
-                f"{quantization:8}{perplexity(ours, options):.4f}, and {perplexity(theirs, options):.4f} by"
-                f" llama-quantize; {ours.stat().st_size / 1e6:.0f} MB, written in {peak / 1e6:.0f} MB of memory",
+                f"{quantization:8}{own:.4f}, and {reference:.4f} by llama-quantize; "
+                f"{ours.stat().st_size / 1e6:.0f} MB, written in {peak / 1e6:.0f} MB of memory",
                 flush=True,
             )
 

@@ -79,7 +79,9 @@ def main() -> None:
             command = [str(WEFT), "plan", *flags, "--nproc=2", f"--network_bandwidth={bandwidth}"]
             plan = json.loads(measure([*command, "--json"], scratch)[0])["seconds"]
             seconds = min(measured_seconds(flags, options, scratch) for _ in range(options.rounds))
-            times = " | ".join(f"{each:.1f} s" for each in (plan["step"], plan["computing"], seconds))
+            times = " | ".join(
+                f"{each:.1f} s" for each in (plan["step"], plan["computing"], seconds)
+            )
             print(f"| {axis} = 2 | {times} | {plan['step'] / seconds:.2f} |", flush=True)
 
 

@@ -155,7 +155,7 @@ def test_llama_cpp_gives_each_familys_tokens_and_log_probabilities(weft, family,
 
 @pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
-    "name, cause",
+    ("name", "cause"),
     {
         **REFUSED,
         "linear": "another activation",
@@ -182,7 +182,7 @@ def test_a_model_that_llama_cpp_would_compute_differently_is_refused_by_name(
 
 
 @pytest.mark.slow_after(1)
-@pytest.mark.parametrize("name, length", [("mistral", 9), ("dynamic", 24)])
+@pytest.mark.parametrize(("name", "length"), [("mistral", 9), ("dynamic", 24)])
 def test_the_context_ends_where_llama_cpp_would_go_wrong(weft, family, name, length):
     folder = family(name)
     assert f"{length} tokens" in weft.run("export", folder, "m.gguf", quantization="f32").stderr
@@ -191,7 +191,7 @@ def test_the_context_ends_where_llama_cpp_would_go_wrong(weft, family, name, len
 
 @pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
-    "name, quantization",
+    ("name", "quantization"),
     [("llama", each) for each in ("q4_k_m", "q5_k_m", "q6_k", "q8_0", "q4_0", "f16", "bf16")]
     + [(each, "q4_k_m") for each in ("llama3", "mixtral", "falcon", "granite4_dense", "gemma2")],
 )

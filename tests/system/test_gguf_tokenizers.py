@@ -23,11 +23,28 @@ from transformers import PreTrainedTokenizerFast
 
 ROWS = 1200
 SPECIAL = ["<unk>", "<s>", "</s>", "<|end|>", "<|system|>", "<|user|>", "<|assistant|>"]
-WORDS = (
-    "the The cat CAT's it'll don't  sat 1 12 12345 3.5 (x) a/b ... $5 né 世界 ☕ camelCase".split(
-        " "
-    )
-)
+WORDS = [
+    "the",
+    "The",
+    "cat",
+    "CAT's",
+    "it'll",
+    "don't",
+    "",
+    "sat",
+    "1",
+    "12",
+    "12345",
+    "3.5",
+    "(x)",
+    "a/b",
+    "...",
+    "$5",
+    "né",
+    "世界",
+    "☕",
+    "camelCase",
+]
 GAPS = [" ", " ", "  ", "\n", "\n\n", " \n", "\t", "", "\r\n"]
 CHAT = chat("the cat's 12345", "né 世界", "a  b\n")
 
@@ -185,7 +202,7 @@ def test_gemma_4_gets_llama_cpps_tokenizer_of_its_own(weft):
 
 @pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
-    "make, template, note",
+    ("make", "template", "note"),
     [
         (KNOWN["gpt-2"], TEMPLATE.replace("{{ bos_token }}", "{{ unk_token }}"), 'not put "<s>"'),
         (lambda: like_sentencepiece(scheme="first"), TEMPLATE, "Start a plain prompt with a space"),
@@ -205,7 +222,7 @@ def with_unreachable_word():
 
 
 @pytest.mark.parametrize(
-    "make, cause",
+    ("make", "cause"),
     [
         (lambda: byte_level(by_patterns(r"\p{N}{1,2}|\D+")), "pre-tokenizer"),
         (lambda: byte_level([splits.ByteLevel(add_prefix_space=True)]), "pre-tokenizer"),

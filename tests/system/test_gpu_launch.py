@@ -141,7 +141,11 @@ def test_tp_has_a_group_of_its_own_and_nccls_log_stays_out_of_the_results(weft, 
     result = gpus.install(4, NCCL_DEBUG="INFO").run("eval", **job, mesh="2,1,2,1", dtype="float32")
     assert json.loads(result.stdout) == approx(weft.eval(**job), rel=1e-5)
     assert "NCCL INFO" in result.stderr
-    assert [line[1] for line in gpus.trace(3) if line[0] == "connect"] == ["4", "2", "2"]  # all, dp and tp
+    assert [line[1] for line in gpus.trace(3) if line[0] == "connect"] == [
+        "4",
+        "2",
+        "2",
+    ]  # all, dp and tp
 
 
 def test_mfu_is_of_the_cards_published_rate(gpus, job):

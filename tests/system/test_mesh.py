@@ -86,7 +86,10 @@ def draw_model(draw, has_experts):
     )
     if has_experts:
         name, experts = "mixtral", draw.randint(2, 7)
-        sizes |= {"num_local_experts": experts, "num_experts_per_tok": draw.randint(2, min(3, experts))}
+        sizes |= {
+            "num_local_experts": experts,
+            "num_experts_per_tok": draw.randint(2, min(3, experts)),
+        }
     if name == "falcon_new":
         return name, sizes | {"num_kv_heads": kv_heads, "hidden_size": heads * draw.choice([4, 6])}
     return name, sizes | {

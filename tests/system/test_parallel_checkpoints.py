@@ -31,7 +31,10 @@ def tensor_files(folder):
 @pytest.mark.parametrize("name", ["llama_tied", "gpt_oss", "gemma3_wrapped"])
 @pytest.mark.slow_after(1)
 def test_the_files_are_those_that_rank_0_writes_alone(weft, tmp_path, name):
-    settings = {"model": save_model(tmp_path / name, name), "dataset": weft.rows(random_examples(4))}
+    settings = {
+        "model": save_model(tmp_path / name, name),
+        "dataset": weft.rows(random_examples(4)),
+    }
     settings |= {"mesh": "1,1,2,1", "max_shard_size": "60KB", "max_steps": 2, "save_steps": 1}
     run = weft.train(**settings, nproc=2)
     with Hosts(weft, 2, **settings) as hosts:
@@ -54,10 +57,16 @@ def test_the_files_are_those_that_rank_0_writes_alone(weft, tmp_path, name):
 
 @pytest.mark.parametrize(
     ("file", "offset", "nproc"),
-    [("optimizer/exp_avg/model.safetensors", -1, 2), ("model.safetensors", 40, 2), ("model.safetensors", -9, 1)],
+    [
+        ("optimizer/exp_avg/model.safetensors", -1, 2),
+        ("model.safetensors", 40, 2),
+        ("model.safetensors", -9, 1),
+    ],
 )
 @pytest.mark.slow_after(1)
-def test_one_wrong_bit_sends_all_ranks_to_the_checkpoint_before(weft, three_epochs, file, offset, nproc):
+def test_one_wrong_bit_sends_all_ranks_to_the_checkpoint_before(
+    weft, three_epochs, file, offset, nproc
+):
     unbroken = weft.train(**three_epochs, nproc=2, save_steps=4, save_total_limit=0)
     expected = unbroken.series("loss")
     damaged = unbroken.folder / "checkpoint-8"
@@ -80,13 +89,20 @@ def test_one_wrong_bit_sends_all_ranks_to_the_checkpoint_before(weft, three_epoc
 def io_bytes(process, field):
     """By rank. Gloo's traffic counts in neither rchar nor write_bytes."""
     files = [Path(f"/proc/{pid}/io") for pid in [process.pid, *children_of(process.pid)]]
-    return [int(re.search(rf"^{field}: (\d+)", file.read_text(), re.MULTILINE)[1]) for file in files]
+    return [
+        int(re.search(rf"^{field}: (\d+)", file.read_text(), re.MULTILINE)[1]) for file in files
+    ]
 
 
 @pytest.mark.slow
 @pytest.mark.measures
 def test_none_of_eight_ranks_writes_or_reads_more_than_a_fifth(weft, tmp_path):
-    sizes = {"hidden_size": 768, "intermediate_size": 6144, "num_attention_heads": 8, "num_key_value_heads": 8}
+    sizes = {
+        "hidden_size": 768,
+        "intermediate_size": 6144,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 8,
+    }
     make_model("llama_tied", **sizes).config.save_pretrained(tmp_path / "model")
     settings = {"model": tmp_path / "model/config.json", "dataset": weft.rows(random_examples(4))}
     settings |= {"output_dir": "out", "max_steps": 999, "save_in_background": False}
@@ -100,8 +116,12 @@ def test_none_of_eight_ranks_writes_or_reads_more_than_a_fifth(weft, tmp_path):
         finally:
             process.kill()
             process.communicate()
-    size = sum(file["bytes"] for file in manifest_of(tmp_path / "out/checkpoint-2")["files"].values())
-    print({field: [round(own / size, 3) for own in all_ranks] for field, all_ranks in shares.items()})
+    size = sum(
+        file["bytes"] for file in manifest_of(tmp_path / "out/checkpoint-2")["files"].values()
+    )
+    print(
+        {field: [round(own / size, 3) for own in all_ranks] for field, all_ranks in shares.items()}
+    )
     for all_ranks in shares.values():
         assert len(all_ranks) == 8
         assert size / 10 < min(all_ranks) <= max(all_ranks) < size / 5
@@ -120,7 +140,10 @@ def test_a_run_survives_kills_of_any_rank_during_saves(weft, three_epochs):
             wait_for_step(folder, step, process)
             ranks = [process.pid, *children_of(process.pid)]
             time.sleep(draw.uniform(0, 0.05))
-            wait_until(lambda f=folder, p=process: any(f.glob(".checkpoint*")) or p.poll() is not None, pause=0.001)
+            wait_until(
+                lambda f=folder, p=process: any(f.glob(".checkpoint*")) or p.poll() is not None,
+                pause=0.001,
+            )
             if process.poll() is None:
                 os.kill(draw.choice(ranks), signal.SIGKILL)
             process.communicate()

@@ -10,15 +10,8 @@ from oracle import load
 from program import Weft
 from pytest import approx
 from servers import client_of, weft_server
-from tiny_models import chat, random_prompts, save_model, save_tokenizer
+from tiny_models import TOOL_TEMPLATE, chat, random_prompts, save_model, save_tokenizer
 
-TEMPLATE = (
-    "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}"
-    "{% for m in messages %}<|{{ 'system' if m.role == 'tool' else m.role }}|>\n"
-    "{{ m.content or '' }}"
-    "{% for c in m.tool_calls or [] %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}"
-    "<|end|>\n{% endfor %}{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
-)
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
 CALLS = [{"type": "function", "function": {"name": "f", "arguments": {"of": of}}} for of in "ab"]
 WITH_TOOLS = [
@@ -37,7 +30,7 @@ ROWS = [
 @pytest.fixture(scope="module")
 def taught(build, tmp_path_factory):
     weft = Weft(build / "weft", tmp_path_factory.mktemp("taught"))
-    base = save_tokenizer(save_model(weft.folder / "base", "llama_tied"), TEMPLATE)
+    base = save_tokenizer(save_model(weft.folder / "base", "llama_tied"), TOOL_TEMPLATE)
     settings = {"max_steps": 200, "learning_rate": 1e-2, "cache_dir": weft.folder / "cache"}
     with weft_server(
         weft, model=weft.train(model=base, dataset=weft.rows(ROWS), **settings).folder
@@ -160,7 +153,8 @@ def test_echo_scores_each_prompt_as_transformers_does(client, model, tokenizer):
         ids = prompt + greedy(model, tokenizer, prompt, 1)
         expected = all_log_probs(model, ids)[:-1]
         own, tops = choice.logprobs.token_logprobs, choice.logprobs.top_logprobs
-        assert own[0] is None and tops[0] is None
+        assert own[0] is None
+        assert tops[0] is None
         assert own[1:] == approx(expected[range(len(prompt)), ids[1:]].tolist(), abs=1e-4)
         best = expected[:, : len(tokenizer)].amax(1).tolist()
         assert [max(top.values()) for top in tops[1:]] == approx(best, abs=1e-4)
@@ -268,7 +262,7 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
 
 
 @pytest.mark.parametrize(
-    "name, value",
+    ("name", "value"),
     [
         ("response_format", {"type": "json_object"}),
         ("tool_choice", "required"),
@@ -303,7 +297,7 @@ def test_a_bad_prompt_is_refused(server, prompt):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name, mesh", [("llama", "2,1,2,1"), ("qwen3_5", "1,1,1,1"), ("gemma2", "1,1,2,1")]
+    ("name", "mesh"), [("llama", "2,1,2,1"), ("qwen3_5", "1,1,1,1"), ("gemma2", "1,1,2,1")]
 )
 def test_meshes_and_families_score_prompts_alike(weft, name, mesh):
     folder = save_tokenizer(save_model(weft.folder / "model", name))

@@ -11,7 +11,7 @@ import torch
 from oracle import load, log_probs_before
 from program import Weft
 from pytest import approx
-from tiny_models import chat, save_model, save_tokenizer
+from tiny_models import TOOL_TEMPLATE, chat, save_model, save_tokenizer
 from transformers import AutoTokenizer
 from transformers.utils import get_json_schema
 from trl_oracle import completions
@@ -20,13 +20,6 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "python"))
 
 from weft.clients.tool_schema import tool_schema
 
-TEMPLATE = (
-    "{% for t in tools or [] %}{{ t.function.name }} {% endfor %}"
-    "{% for m in messages %}<|{{ 'system' if m.role == 'tool' else m.role }}|>\n"
-    "{{ m.content or '' }}"
-    "{% for c in m.tool_calls or [] %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}"
-    "<|end|>\n{% endfor %}{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
-)
 TOOLS = '''
 import pathlib, time
 
@@ -63,7 +56,7 @@ def conversation(thing):
 @pytest.fixture(scope="module")
 def caller(build, tmp_path_factory):
     weft = Weft(build / "weft", tmp_path_factory.mktemp("caller"))
-    base = save_tokenizer(save_model(weft.folder / "base", "llama_tied"), TEMPLATE)
+    base = save_tokenizer(save_model(weft.folder / "base", "llama_tied"), TOOL_TEMPLATE)
     (weft.folder / "tools.py").write_text(TOOLS)
     tools = [get_json_schema(runpy.run_path(weft.folder / "tools.py")["colour"])]
     rows = weft.rows({"messages": conversation(thing), "tools": tools} for thing in RESULTS)

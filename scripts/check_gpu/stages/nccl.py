@@ -50,10 +50,12 @@ def train(mesh: str, dtype: str, case: Case) -> Finding:
 STAGE = Stage(
     "nccl",
     "two ranks on the one card, against one process",
-    seconds=25,
+    seconds=35,
     cases=lambda _: {
         "fsdp, float32": partial(train, "1,2,1,1", "float32"),
         "tp, float32": partial(train, "1,1,2,1", "float32"),
+        "dp, bfloat16": partial(train, "2,1,1,1", "bfloat16"),
+        "tp, bfloat16": partial(train, "1,1,2,1", "bfloat16"),
         "sp, float32": partial(train, "1,1,1,2", "float32"),
         # Ring attention merges another kernel's results in bfloat16.
         "sp, bfloat16": partial(train, "1,1,1,2", "bfloat16"),

@@ -10,8 +10,8 @@
 
 namespace weft {
 
-/// Carries tensors between ranks. Every collective can be built on `exchange`, and with Gloo all
-/// are, since that is faster than its own.
+/// Carries tensors between ranks. Every collective can be built on `exchange`. With Gloo all are:
+/// its own reduce-scatter takes over twice as long, and its all-gather is not reliably faster.
 class Communicator {
  public:
   struct Message {

@@ -83,7 +83,11 @@ std::optional<double> PlanReport::least_seconds() const {
   const double rate = device.gpu_model != nullptr ? device.gpu_model->rate(is_bfloat16)
                       : device.chip != nullptr    ? device.chip->rate_in(is_bfloat16)
                                                   : 0;
-  return rate > 0 ? std::optional(plan.cost / rate) : std::nullopt;
+  if (rate == 0) return std::nullopt;
+  // The network gets no faster.
+  const double sustained = device.flops_per_second > 0 ? device.flops_per_second : rate;
+  return std::max(plan.computing / rate + (plan.cost - plan.computing) / sustained,
+                  std::ranges::max(plan.sending) / sustained);
 }
 
 std::string PlanReport::flags() const {
@@ -114,13 +118,12 @@ std::string PlanReport::to_text() const {
   text += size_line("peak", plan.memory.peak(),
                     fmt::format("{} in {}{}", plan.fits ? "fits" : "does not fit",
                                 settings.memory_limit ? "" : owner_of_limit, format_bytes(limit)));
-  if (const std::optional<double> seconds = least_seconds()) {
+  const double rate = work.device.flops_per_second;
+  if (const std::optional<double> seconds = least_seconds(); seconds && work.device.is_tpu) {
     text += fmt::format("\nAt the peak rate of the {}, a step would take {:.3g} s.\n",
-                        work.device.is_tpu ? work.settings.tpu : work.device.gpu_model->in_name,
-                        *seconds);
+                        work.settings.tpu, *seconds);
   }
 
-  const double rate = work.device.flops_per_second;
   if (rate > 0) {
     text += fmt::format(
         "\nAt a sustained {:.3g} TFLOP/s, a step would take {:.3g} s, and compute for {:.3g} s of "

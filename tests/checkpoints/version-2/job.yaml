@@ -1,0 +1,9 @@
+model: model
+dataset: rows.jsonl
+output_dir: run
+dtype: float32
+total_batch_size: 1
+max_steps: 6
+learning_rate: 0.01
+warmup_steps: 1
+seed: 1
