@@ -76,7 +76,7 @@ def main() -> None:
         measure([str(WEFT), "train", *common, "--prepare_only"], scratch)
         for axis in options.axes:
             flags = [*common, f"--mesh={axis}=2"]
-            command = [str(WEFT), "plan", *flags, "--nproc=2", f"--network_bandwidth={bandwidth}"]
+            command = [str(WEFT), "plan", *flags, "--nproc=2", f"--network_gbps={8e-9 * bandwidth}"]
             plan = json.loads(measure([*command, "--json"], scratch)[0])["seconds"]
             seconds = min(measured_seconds(flags, options, scratch) for _ in range(options.rounds))
             times = " | ".join(

@@ -79,6 +79,15 @@ def test_grpo_samples_and_trains_along_ep(weft, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_dense_student_learns_from_a_teacher_along_ep(weft, tmp_path, llama):
+    teacher = save_tokenizer(save_model(tmp_path / "teacher", "mixtral"))
+    rows = [{"prompt": "the cat", "completion": " sat" * count} for count in (1, 2, 3)]
+    settings = RECIPE | {"model": llama, "teacher_model": teacher, "dataset": weft.rows(rows)}
+    settings |= {"max_new_tokens": 4}
+    assert_same_run(weft.train(**settings, **on_mesh("ep=2")), weft.train(**settings))
+
+
+@pytest.mark.slow
 def test_simulated_gpus_give_the_cpus_run(weft, gpus, tmp_path):
     settings = RECIPE | {"dataset": weft.rows(EXAMPLES)}
     settings["model"] = save_model(tmp_path / "model", "qwen3_moe")
@@ -100,6 +109,9 @@ def test_a_rank_holds_only_its_experts_and_the_plan_ranks_such_meshes(weft, tmp_
     # in bfloat16, and their gradients go in float32.
     tokens = 7 / 8 * 2048 * 2 * 4096 * 2 * 2 * 3 * 32
     assert plan["traffic_bytes"]["ep"] == approx(tokens + 7 / 16 * 1.6e9 * 8, rel=0.03)
+    # Only fsdp crosses hosts, and it has one GPU of each.
+    faster = weft.run("plan", "--json", **settings, mesh="fsdp=2,ep=8", network_gbps=400).stdout
+    assert json.loads(faster)["seconds"]["fsdp"] == approx(plan["traffic_bytes"]["fsdp"] / 50e9)
 
 
 def test_ep_needs_experts_and_a_name(weft, llama):

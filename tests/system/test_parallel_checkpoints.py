@@ -76,6 +76,8 @@ def test_one_wrong_bit_sends_all_ranks_to_the_checkpoint_before(
     before = contents(unbroken.folder)
     settings = three_epochs | {"nproc": nproc, "output_dir": unbroken.folder}
     assert f"{file} does not match" in weft.refusal("train", **settings, resume=damaged)
+    if not file.startswith("optimizer"):
+        assert "does not match" in weft.refusal("eval", model=damaged, dataset=settings["dataset"])
     assert before.items() <= contents(unbroken.folder).items()
 
     (unbroken.folder / "training_state.json").unlink()

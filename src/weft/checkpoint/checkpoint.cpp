@@ -115,7 +115,7 @@ void Checkpoint::verify(Verify extent) const {
 }
 
 void Checkpoint::write_manifest() const {
-  Json manifest = {{"format", "weft checkpoint"},
+  Json manifest = {{"format", format_name},
                    {"version", was_saved_in_parallel() ? format_version : 1},
                    {"state", state}};
   for (const auto& [name, sum] : files) {

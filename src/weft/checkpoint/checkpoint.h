@@ -11,6 +11,7 @@
 namespace weft {
 
 inline constexpr const char* manifest_file = "checkpoint.json";
+inline constexpr const char* format_name = "weft checkpoint";
 inline constexpr const char* optimizer_folder = "optimizer";
 
 /// The message names the folder and what is wrong with it. The caller adds the remedy.

@@ -49,6 +49,22 @@ Checkpoint named_checkpoint(const Path& path, Verify extent) {
   }
 }
 
+void refuse_damaged_weights(const Path& folder) {
+  const Path manifest = folder / manifest_file;
+  if (std::error_code absent; !std::filesystem::is_regular_file(manifest, absent) ||
+                              read_file(manifest).find(format_name) == std::string::npos)
+    return;
+  try {
+    Checkpoint checkpoint = Checkpoint::open(folder);
+    std::erase_if(checkpoint.files,
+                  [](const auto& file) { return !file.first.ends_with(".safetensors"); });
+    checkpoint.verify(Verify::without_optimizer);
+  } catch (const DamagedCheckpoint& fault) {
+    reject("{}\nName another checkpoint. If you changed it on purpose, remove its {}.", fault.what(),
+           manifest_file);
+  }
+}
+
 void warn_of_damage(const Path& folder) {
   const int64_t step = newest_step_in(folder);
   try {

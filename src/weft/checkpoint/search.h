@@ -14,6 +14,10 @@ std::optional<Checkpoint> newest_intact_in(const Path& folder, Verify extent);
 /// The checkpoint at `path`, or the newest intact one inside it. Otherwise throws an InputError.
 Checkpoint named_checkpoint(const Path& path, Verify extent);
 
+/// For a folder that is used as a model. If it is a checkpoint, throws an InputError unless its
+/// weights are those that were saved.
+void refuse_damaged_weights(const Path& folder);
+
 /// Verifies the folder's newest checkpoint and only warns, for a run that does not need it yet.
 void warn_of_damage(const Path& folder);
 

@@ -58,8 +58,8 @@ void add_speeds(Device& device, const Settings& settings) {
   // The shares of a matmul's peak rate that whole steps reach.
   constexpr double sustained_on_gpu = 0.4;
   constexpr double sustained_on_cpu = 0.8;
-  constexpr double usual_bandwidth = 25e9;
-  const std::optional<ByteSize> given = settings.network_bandwidth;
+  constexpr double usual_gbps = 200;
+  const std::optional<double> given = settings.network_gbps;
   const DType type = compute_type(settings);
   if (device.gpu_model != nullptr) {
     device.flops_per_second = sustained_on_gpu * device.gpu_model->rate(type == at::kBFloat16);
@@ -71,10 +71,10 @@ void add_speeds(Device& device, const Settings& settings) {
       rate = std::max(rate, measure_matmul_rate(cpu_kernels(), type, 1024));
     device.flops_per_second = sustained_on_cpu * rate / settings.nproc;
   } else if (given) {
-    device.flops_per_far_byte *= usual_bandwidth / given->bytes;
+    device.flops_per_far_byte *= usual_gbps / *given;
   }
   if (device.flops_per_second > 0)
-    device.flops_per_far_byte = device.flops_per_second / (given ? given->bytes : usual_bandwidth);
+    device.flops_per_far_byte = device.flops_per_second / (given.value_or(usual_gbps) * 1e9 / 8);
 }
 
 /// A plan reads no data, so it assumes that every row has the maximum length.

@@ -14,6 +14,7 @@
 #include "weft/weights/easy_weights.h"
 #include "weft/weights/file_names.h"
 #include "weft/weights/stored_weights.h"
+#include "weft/checkpoint/search.h"
 
 namespace weft {
 namespace {
@@ -248,6 +249,10 @@ std::optional<Path> ModelInput::fetch_weights(Command command) const {
   source_.fetch_weights();
   const log::Activity activity("checking the weights");
   const Path& path = source_.weights_path();
+  // An export has checked all of the folder that it was given.
+  const bool is_export = command == Command::export_model;
+  if (!is_export || source_.has_adapter()) refuse_damaged_weights(path);
+  if (!is_export && source_.has_adapter()) refuse_damaged_weights(source_.adapter_folder());
   const Architecture& stored = source_architecture_;
   const StoredWeights weights(path, stored, files_.interleaved_rotary);
   weights.check_unused_tensors(stored, !edited_fields_.empty());

@@ -403,7 +403,11 @@ Plan make_plan(const Workload& work, double limit) {
     reject("{0} models cannot be split along {1}.\nPass a --mesh whose {1} is 1.",
            work.model.family, name_of(*axis));
   }
-  if (work.mesh.size(Axis::ep) > 1 && work.model.sublayers<Moe>().empty())
+  const auto teaches_with_experts = [](const FrozenModel& other) {
+    return other.use == FrozenModel::Use::teacher && fewest_experts(other.model) > 1;
+  };
+  if (work.mesh.size(Axis::ep) > 1 && work.model.sublayers<Moe>().empty() &&
+      std::ranges::none_of(work.frozen, teaches_with_experts))
     reject("{} has no experts for ep to share out.\nGive those ranks to fsdp.",
            work.settings.model);
   return make_plan(work, WeightKinds(work), limit);

@@ -40,7 +40,7 @@ class Parameters {
     if (value.is_null()) return std::nullopt;
     if (!value.is_number() || value.get<double>() < least || value.get<double>() > most)
       refuse(name, value, fmt::format("a number from {} to {}", least, most));
-    return value;
+    return value.get<double>();
   }
 
   std::optional<int64_t> count(const std::string& name, int64_t least, int64_t most) {

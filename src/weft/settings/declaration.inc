@@ -436,10 +436,10 @@ WEFT_SETTING(std::string, gpu, "", .commands = in_plan,
 WEFT_SETTING(std::string, tpu, "", .commands = in_plan,
   .help = "Plan for this TPU slice, such as v3-8 or v5e-16, using its device count, memory and "
           "speed.")
-WEFT_SETTING(std::optional<ByteSize>, network_bandwidth, {}, .commands = in_plan,
-  .shown_default = "25GB for a GPU",
-  .help = "Plan for a network on which each device sends this much per second to other hosts. On "
-          "CPUs, each rank then counts as a host like this one.")
+WEFT_SETTING(std::optional<double>, network_gbps, {}, .commands = in_plan,
+  .minimum = 1e-3, .maximum = 1e5, .shown_default = "200 for a GPU",
+  .help = "Plan for a network on which each device sends this many gigabits per second to other "
+          "hosts. On CPUs, all ranks then count as being on different hosts.")
 WEFT_SETTING(Choice<"float32 bfloat16">, reduce_dtype, "float32", .commands = in_train,
   .spellings = {{"float32", "fp32"}, {"bfloat16", "bf16"}},
   .help = "The dtype in which gradients travel between ranks. bfloat16 halves that traffic, and "

@@ -164,7 +164,7 @@ void StoredWeights::expect_shape(const TensorInfo& info, const Shape& shape) con
         "Check that the config and the weights are those of one model.",
         file, info.name, info.shape, config_name(is_easy_), shape);
   }
-  if (!c10::isFloatingType(info.dtype) && !(accepts_bytes_ && info.dtype == at::kByte)) {
+  if (!c10::isFloatingType(info.dtype) && (!accepts_bytes_ || info.dtype != at::kByte)) {
     reject("{}: {} holds integers. Use a model that is not quantized.", file, info.name);
   }
 }

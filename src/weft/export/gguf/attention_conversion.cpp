@@ -31,6 +31,7 @@ double built_in_scale(const Converter& out, const AttentionConfig& config) {
 /// q, k and v, or as many of them as the layer has.
 std::vector<LazyLinear> take_projections(Converter& out, const AttentionConfig& config) {
   std::vector<LazyLinear> parts;
+  parts.reserve(config.qkv.size());
   for (const std::string& module : config.qkv) parts.push_back(out.take_linear(module));
   if (parts.size() > 1 || config.reads_shared_keys) return parts;
   const int64_t groups = config.qkv_groups;

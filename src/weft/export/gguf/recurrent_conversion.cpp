@@ -42,6 +42,7 @@ void convert_mamba2(Converter& out, const Mamba2Config& config, const Branch& br
 
   LazyLinear input = out.take_linear(prefix + "in_proj").with_input_scaled(branch.input_scale);
   std::vector<LazyLinear> sections;
+  sections.reserve(config.multipliers.size());
   for (size_t index = 0; index < config.multipliers.size(); ++index)
     sections.push_back(
         input.rows(section_indices(1, {inner, inner, states, states, config.heads}, index))

@@ -78,9 +78,11 @@ double set_scaling(Converter& out, const Rotary& rotary) {
   // Gemma 4 needs the divisors in any case.
   if (out.is("gemma4")) {
     set_frequency_divisors(out, rotary);
-  } else if (rotary.scaling == "yarn" && (has_built_in_ramp || !out.target.has_rope_factors)) {
+    return 1;
+  }
+  if (rotary.scaling == "yarn" && (has_built_in_ramp || !out.target.has_rope_factors))
     return set_yarn(out, rotary);
-  } else if (rotary.scaling == "linear") {
+  if (rotary.scaling == "linear") {
     out.set("rope.scaling.type", "linear");
     out.set("rope.scaling.factor", rotary.factor);
   } else if (rotary.scaling != "default" && rotary.scaling != "dynamic") {
