@@ -25,7 +25,7 @@ class _plan(TypedDict, total=False):
     devices: Annotated[int | None, "Plan for this many accelerators, and list their possible meshes, best first. (default: the processes of nproc or mesh, on this machine)"]
     gpu: Annotated[Literal["t4", "a10", "a10g", "a30", "a40", "a100", "a100-40gb", "l4", "l40", "l40s", "rtx-a6000", "rtx-6000-ada", "rtx-3090", "rtx-4090", "rtx-5090", "h100-pcie", "h100-nvl", "h100", "h200-nvl", "h200", "b200"] | None, "Plan for this GPU model, using its memory and speed. Choices: t4, a10, a10g, a30, a40, a100, a100-40gb, l4, l40, l40s, rtx-a6000, rtx-6000-ada, rtx-3090, rtx-4090, rtx-5090, h100-pcie, h100-nvl, h100, h200-nvl, h200, b200."]
     tpu: Annotated[Text | None, "Plan for this TPU slice, such as v3-8 or v5e-16, using its device count, memory and speed."]
-    network_bandwidth: Annotated[str | float | None, "Plan for a network on which each device sends this much per second to other hosts. On CPUs, each rank then counts as a host like this one. (default: 25GB for a GPU)"]
+    network_gbps: Annotated[float | None, "Plan for a network on which each device sends this many gigabits per second to other hosts. On CPUs, all ranks then count as being on different hosts. (default: 200 for a GPU)"]
 
 
 class _train_data_plan(TypedDict, total=False):
@@ -167,6 +167,7 @@ class _train_plan(TypedDict, total=False):
     muon_momentum: Annotated[float | None, "Muon's momentum. (default: 0.95)"]
     muon_adjust_lr: Annotated[Literal["original", "match_rms_adamw"] | None, "How Muon scales the learning rate for a matrix's shape, as in PyTorch. With match_rms_adamw, a learning rate that was tuned for AdamW suits Muon too. Choices: original, match_rms_adamw. (default: original) Also: adjust_lr_fn"]
     learning_rate: Annotated[float | None, "The peak learning rate. (default: 2e-5, with LoRA 2e-4; preference tuning and GRPO 1e-6, with LoRA 1e-5; from scratch 6e-4)"]
+    embedding_learning_rate: Annotated[float | None, "The peak learning rate of the token embedding and the LM head. It follows the same schedule. (default: learning_rate) Also: embedding_lr"]
     learning_rate_end: Annotated[float | None, "The learning rate that the schedule decays to. (default: 0)"]
     scheduler: Annotated[Literal["linear", "cosine", "constant", "wsd"] | None, "The learning-rate schedule after warm-up; wsd is warmup-stable-decay. Names from transformers and EasyDeL work too. Choices: linear, cosine, constant, wsd. (default: linear) Also: lr_scheduler_type"]
     warmup_steps: Annotated[float | None, "The number of warm-up steps. A value below 1 is a fraction of all steps. (default: 0)"]
@@ -206,6 +207,8 @@ class _train_plan(TypedDict, total=False):
     eval_on_start: Annotated[bool | None, "Also evaluate before training, as step 0. (default: false)"]
     metric_for_best_model: Annotated[Literal["loss", "perplexity", "accuracy", "reward", "rewards/accuracies", "rewards/margins"] | None, "The evaluation metric that selects the best checkpoint, which is kept. Choices: loss, perplexity, accuracy, reward, rewards/accuracies, rewards/margins. (default: loss)"]
     greater_is_better: Annotated[bool | None, "Whether a higher metric_for_best_model is better. (default: false for loss and perplexity, otherwise true)"]
+    early_stopping_patience: Annotated[int | None, "Finish the run after this many evaluations in a row without a new best."]
+    early_stopping_threshold: Annotated[float | None, "For early stopping, an evaluation must beat the best one by more than this. (default: 0)"]
     load_best_model_at_end: Annotated[bool | None, "Save the weights from the best evaluation as the final model, instead of the last weights. (default: false)"]
     save_strategy: Annotated[Literal["steps", "epoch", "best", "no"] | None, "When to save checkpoints. steps: by save_steps or save_interval. epoch: also after each epoch. best: only at a new best evaluation and at the end. no: only when the run is stopped early. Choices: steps, epoch, best, no. (default: steps)"]
     save_steps: Annotated[float | None, "Steps between checkpoints. A value below 1 is a fraction of all steps. (default: none; see save_interval)"]

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+from types import SimpleNamespace
 
 import oracle
 import pytest
@@ -12,6 +13,7 @@ from processes import wait_for_step
 from program import Trained, checkpoint_steps, status_of, write_rows
 from pytest import approx
 from tiny_models import random_examples
+from transformers import EarlyStoppingCallback
 
 HELD_OUT = random_examples(5, seed=1)
 
@@ -94,6 +96,38 @@ def test_the_best_checkpoint_is_saved_and_outlasts_the_limit(weft, overfitting):
     for settings, choose in [({}, max), ({"greater_is_better": False}, min)]:
         other = weft.train(**overfitting, **settings, metric_for_best_model="eval_accuracy")
         assert set(checkpoint_steps(other.folder)) == {choose(accuracies, key=accuracies.get), 8}
+
+
+def stop_of_transformers(losses, patience, threshold):
+    """The number of evaluations after which its callback ends the run."""
+    callback = EarlyStoppingCallback(patience, threshold)
+    state = SimpleNamespace(best_metric=None)
+    for count, loss in enumerate(losses, 1):
+        callback.check_metric_value(SimpleNamespace(greater_is_better=False), state, None, loss)
+        if callback.early_stopping_patience_counter >= patience:
+            return count
+        state.best_metric = min(loss, state.best_metric or loss)
+    return len(losses)
+
+
+@pytest.mark.parametrize(("threshold", "layout"), [(0, {}), (0.5, {"nproc": 2})])
+@pytest.mark.slow_after(1)
+def test_early_stopping_finishes_the_run_where_transformers_would(
+    weft, overfitting, threshold, layout
+):
+    settings = overfitting | layout | {"eval_steps": 1, "early_stopping_threshold": threshold}
+    whole = weft.train(**settings)
+    losses = whole.series("eval_loss")
+    settings["output_dir"] = "early"
+    for patience in (1, 2):
+        run = weft.train(**settings, early_stopping_patience=patience)
+        count = stop_of_transformers(losses, patience, threshold)
+        assert run.series("eval_loss") == losses[:count] != losses
+        assert run.series("loss") == whole.series("loss")[:count]
+        assert status_of(run.folder) == "finished"
+    again = weft.train(**settings, early_stopping_patience=2)
+    assert f"stopped early, after step {count}; nothing is changed" in again.stderr
+    assert_identical_runs(weft.train(**settings), whole)
 
 
 def test_the_final_model_can_be_the_best_one(weft, overfitting):

@@ -135,6 +135,17 @@ def test_the_state_resumes_exactly_and_on_another_mesh(weft, three_epochs, optim
     assert_same_run(weft.train(**settings, resume=checkpoint), unbroken)
 
 
+def test_the_embeddings_can_have_their_own_rate(weft, tmp_path):
+    folder = save_model(tmp_path / "model", "llama_untied")
+    settings = {"learning_rate": 1e-3, "embedding_learning_rate": 1e-4, "adam_epsilon": 1e-30}
+    run = weft.train(model=folder, dataset=weft.rows(EXAMPLES), **settings)
+    before, after = (load_file(each / "model.safetensors") for each in (folder, run.folder))
+    # AdamW's first step moves each weight that has a gradient by the rate.
+    for name, weight in before.items():
+        rate = 1e-4 if "embed" in name or "lm_head" in name else 1e-3
+        assert (after[name] - weight).abs().max().item() == approx(rate, rel=1e-2), name
+
+
 def test_another_optimizer_starts_afresh_and_says_so(weft, three_epochs):
     settings = three_epochs | {"save_steps": 5}
     whole = weft.train(**settings).folder / "checkpoint-5"

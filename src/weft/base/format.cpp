@@ -106,4 +106,15 @@ std::optional<std::string> nearest(std::string_view word, std::span<const std::s
   });
 }
 
+std::optional<std::string> misspelt(std::string_view word,
+                                    std::span<const std::string> candidates) {
+  const size_t most_edits = std::min<size_t>(word.size() / 4, 2);
+  for (size_t edits = 0; edits <= most_edits; ++edits) {
+    for (const std::string& candidate : candidates) {
+      if (edit_distance(word, candidate, /*anywhere=*/false) == edits) return candidate;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace weft

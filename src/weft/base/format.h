@@ -42,4 +42,7 @@ std::string excerpt(std::string_view text);
 /// counts too. Returns nullopt if there are no candidates.
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);
 
+/// The candidate that `word` is likely a misspelling of, if there is one.
+std::optional<std::string> misspelt(std::string_view word, std::span<const std::string> candidates);
+
 }  // namespace weft

@@ -90,6 +90,13 @@ void say_how_to_try(const Settings& settings, const ModelInput& model) {
 }
 
 void say_finished(const Settings& settings, const RunState& state) {
+  if (state.stopped_early > 0) {
+    log::info(
+        "This run stopped early, after step {}; nothing is changed. The model is in {}\nTo go on, "
+        "pass a higher --early_stopping_patience. To start from scratch, pass --resume never.",
+        format_count(state.progress.step), settings.output_dir);
+    return;
+  }
   log::info(
       "This run has finished its {}; nothing is changed. The model is in {}\n"
       "To extend it, pass --output_dir {} and a higher --{}{}. To start from scratch, pass "

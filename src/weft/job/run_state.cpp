@@ -128,6 +128,7 @@ Json RunState::to_json() const {
   if (cuts_by_default) state["cuts_by_default"] = true;
   if (!finished_steps.empty()) state["finished_steps"] = finished_steps;
   if (non_finite_at_start) state["non_finite_at_start"] = *non_finite_at_start;
+  if (stopped_early > 0) state["stopped_early"] = stopped_early;
   if (only_as_best) state[only_as_best_field] = true;
   return state;
 }
@@ -150,6 +151,7 @@ RunState RunState::from_json(const Json& state) {
   result.reference_checksum = state.value("reference_checksum", "");
   result.working_folder = state.value("working_folder", "");
   result.cuts_by_default = state.value("cuts_by_default", !result.settings.contains("truncation"));
+  result.stopped_early = state.value("stopped_early", int64_t{0});
   result.finished_steps = state.value("finished_steps", Indices{});
   if (state.contains("non_finite_at_start"))
     result.non_finite_at_start = state["non_finite_at_start"].get<Names>();

@@ -65,6 +65,8 @@ struct RunState {
   Indices finished_steps;  ///< steps at which the run had finished before it was extended
   std::optional<Names> non_finite_at_start;  ///< tensor names; unset until the weights load
   bool only_as_best = false;  ///< saved only as the best checkpoint, not by the save schedule
+  /// In a final model: the `early_stopping_patience` that ended its run, or 0.
+  int64_t stopped_early = 0;
 
   /// The step that the weights come from.
   int64_t step_of_weights() const {

@@ -132,15 +132,16 @@ void Optimizer::for_each_slice(const Subset& weights, const std::vector<const Te
     const auto flat = [&](const Tensor& x) {
       return x.dim() > 2 && !weight.tiling ? x.view({x.numel()}) : x;
     };
+    const double rate = weight.stored.role == Role::token_rows ? options_.token_rows_rate
+                        : weight.stored.is_embedding_or_head   ? options_.embedding_rate
+                                                               : 1;
     Tensors moments;
     for (const Tensor& moment : here | std::views::drop(1)) moments.push_back(flat(moment));
     update({.index = index,
             .weight = flat(here.front()),
             .gradient = flat(rows_of(weight.gradient, rows)),
             .moments = std::move(moments),
-            .learning_rate = weight.stored.role == Role::token_rows
-                                 ? scalars.learning_rate.mul(options_.token_rows_rate)
-                                 : scalars.learning_rate,
+            .learning_rate = rate == 1 ? scalars.learning_rate : scalars.learning_rate.mul(rate),
             .weight_decay = weight.stored.shape.size() > 1 && weight.stored.role != Role::bias
                                 ? options_.weight_decay
                                 : 0,

@@ -19,6 +19,7 @@ struct OptimizerOptions {
   double weight_decay = 0;
   double max_grad_norm = 1;    ///< 0 turns clipping off
   double token_rows_rate = 1;  ///< learning-rate multiplier for trainable token embeddings
+  double embedding_rate = 1;   ///< the same for the whole embedding and the head
   uint64_t seed = 0;           ///< for stochastic rounding to bfloat16
   double muon_momentum = 0.95;
   bool muon_matches_adamw = false;  ///< PyTorch's `match_rms_adamw`

@@ -198,6 +198,11 @@ WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train,
   .minimum = 0,
   .shown_default = "2e-5, with LoRA 2e-4; preference tuning and GRPO 1e-6, with LoRA 1e-5; from scratch 6e-4",
   .help = "The peak learning rate.")
+WEFT_SETTING(std::optional<double>, embedding_learning_rate, {}, .commands = in_train,
+  .affects_result = true, .minimum = 0, .aliases = {"embedding_lr"},
+  .shown_default = "`learning_rate`",
+  .help = "The peak learning rate of the token embedding and the LM head. It follows the same "
+          "schedule.")
 WEFT_SETTING(double, learning_rate_end, 0, .commands = in_train, .affects_result = true,
   .minimum = 0,
   .help = "The learning rate that the schedule decays to.")
@@ -551,6 +556,11 @@ WEFT_SETTING(Choice<"loss perplexity accuracy reward rewards/accuracies rewards/
 WEFT_SETTING(std::optional<bool>, greater_is_better, {}, .commands = in_train,
   .shown_default = "false for loss and perplexity, otherwise true",
   .help = "Whether a higher `metric_for_best_model` is better.")
+WEFT_SETTING(std::optional<int64_t>, early_stopping_patience, {}, .commands = in_train,
+  .minimum = 1, .maximum = 1e9,
+  .help = "Finish the run after this many evaluations in a row without a new best.")
+WEFT_SETTING(double, early_stopping_threshold, 0, .commands = in_train, .minimum = 0,
+  .help = "For early stopping, an evaluation must beat the best one by more than this.")
 WEFT_SETTING(bool, load_best_model_at_end, false, .commands = in_train,
   .help = "Save the weights from the best evaluation as the final model, instead of the last "
           "weights.")

@@ -1,6 +1,7 @@
 #include "weft/settings/entries.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
@@ -13,6 +14,35 @@ namespace {
 
 constexpr std::string_view keywords_flag = "--python-keywords=";
 
+/// Each setting with the words that people try for it. They are no aliases, since their units or
+/// meanings may differ.
+constexpr auto synonyms = std::to_array<std::pair<const char*, std::string_view>>({
+    {"dataset", "data train_data train_file data_path"},
+    {"learning_rate", "lr"},
+    {"lora_alpha", "alpha"},
+    {"lora_rank", "r rank"},
+    {"lora_targets", "target_modules lora_target"},
+    {"max_length", "sequence_len cutoff_len seq_len max_len context_length"},
+    {"max_steps", "steps"},
+    {"num_train_epochs", "epochs num_epochs"},
+    {"output_dir", "output out_dir"},
+    {"packing", "sample_packing"},
+    {"scheduler", "lr_scheduler"},
+    {"total_batch_size", "batch_size train_batch_size global_batch_size"},
+});
+
+/// A key that merely looks similar would be harmful advice.
+std::optional<std::string> meant_by(const std::string& name, Names known) {
+  for (const auto& [key, words] : synonyms) {
+    if (is_among(name, words)) return key;
+  }
+  for (const SettingInfo& info : all_settings() | std::views::reverse) {
+    known.insert(known.begin(), info.aliases.begin(), info.aliases.end());
+    known.insert(known.begin(), info.key);
+  }
+  return misspelt(lower_case(name.substr(0, 100)), known);
+}
+
 /// An entry whose value is not filled in yet.
 Entry entry_named(std::string name, const std::string& where, std::string_view dashes) {
   std::ranges::replace(name, '-', '_');
@@ -20,14 +50,12 @@ Entry entry_named(std::string name, const std::string& where, std::string_view d
   if (setting != nullptr) return {setting, name, where};
   const Names foreign = foreign_keys();
   if (std::ranges::count(foreign, name) > 0) return {nullptr, name, where};
-  Names known;
-  for (const SettingInfo& info : all_settings()) {
-    known.push_back(info.key);
-    known.insert(known.end(), info.aliases.begin(), info.aliases.end());
-  }
-  known.insert(known.end(), foreign.begin(), foreign.end());
-  reject("{} is not a setting. The nearest is {}{}; --help lists them all.", where, dashes,
-         *nearest(name, known));
+  const std::optional<std::string> meant = meant_by(name, foreign);
+  return {
+      .key = name,
+      .where = where,
+      .unknown = fmt::format("{} is not a setting{}; --help lists them all.", where,
+                             meant ? fmt::format(". The nearest is {}{}", dashes, *meant) : "")};
 }
 
 bool is_flag(std::string_view argument) {

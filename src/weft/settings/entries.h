@@ -10,6 +10,7 @@ struct Entry {
   std::string key;          ///< with underscores for dashes
   std::string where;        ///< such as `chat.yaml, line 3: "seed"` or `--seed`
   Json value;               ///< a string, lists or objects of strings, or null
+  std::string unknown;      ///< for a key that no tool has: the message about it
 };
 
 struct CommandLine {

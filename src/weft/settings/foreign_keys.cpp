@@ -4,7 +4,6 @@
 
 #include <fmt/ranges.h>
 
-#include "weft/base/error.h"
 #include "weft/base/format.h"
 
 namespace weft {
@@ -222,13 +221,14 @@ bool is_neutral(const Entry& entry, const ForeignKeys& row) {
 }
 
 /// With split_batches, transformers divides `per_device_train_batch_size` among the devices.
-void refuse_split_batches(const Entry& entry) {
-  if (entry.key != "accelerator_config" || !entry.value.is_object()) return;
-  if (plain_word(entry.value.value("split_batches", Json())) != "true") return;
-  reject(
-      "{} has split_batches, which weft does not read.\nLeave it out, and give "
-      "per_device_train_batch_size's value as total_batch_size.",
-      entry.where);
+bool splits_batches(const Entry& entry) {
+  return entry.key == "accelerator_config" && entry.value.is_object() &&
+         plain_word(entry.value.value("split_batches", Json())) == "true";
+}
+
+bool is_refused(Verdict verdict, Command command) {
+  return verdict == Verdict::lacking_for_all ||
+         (verdict == Verdict::lacking && (command == Command::train || command == Command::plan));
 }
 
 }  // namespace
@@ -242,35 +242,44 @@ Names foreign_keys() {
   return keys;
 }
 
-Names review_foreign_keys(const std::vector<Entry>& entries, Command command) {
-  Names lines;
+Names refusals_of_foreign_keys(const std::vector<Entry>& entries, Command command) {
   Names refusals;
-  if (command == Command::train) std::ranges::for_each(entries, refuse_split_batches);
+  for (const Entry& entry : entries) {
+    if (command == Command::train && splits_batches(entry)) {
+      refusals.push_back(
+          fmt::format("{} has split_batches, which weft does not read.\nLeave it out, and give "
+                      "per_device_train_batch_size's value as total_batch_size.",
+                      entry.where));
+    }
+    for (const ForeignKeys& row : foreign_table()) {
+      if (is_refused(row.verdict, command) && is_among(entry.key, row.keys) &&
+          !is_neutral(entry, row))
+        refusals.push_back(
+            fmt::format("{} is {}, but {}.", entry.where, describe(entry.value), row.reason));
+    }
+  }
+  return refusals;
+}
+
+Names notes_on_foreign_keys(const std::vector<Entry>& entries, Command command) {
+  Names lines;
   for (const ForeignKeys& row : foreign_table()) {
     Names keys;
-    const Entry* first = nullptr;
     for (const Entry& entry : entries) {
-      if (!is_among(entry.key, row.keys) || is_neutral(entry, row)) continue;
-      keys.push_back(entry.key);
-      if (first == nullptr) first = &entry;
+      if (is_among(entry.key, row.keys) && !is_neutral(entry, row)) keys.push_back(entry.key);
     }
-    if (first == nullptr) continue;
+    if (keys.empty()) continue;
     const bool is_one = keys.size() == 1;
     if (row.verdict == Verdict::needless || row.verdict == Verdict::idle) {
       const char* verb = row.verdict == Verdict::idle
                              ? (is_one ? "has no effect" : "have no effect")
                              : (is_one ? "is not needed" : "are not needed");
       lines.push_back(fmt::format("{} {}: {}.", fmt::join(keys, ", "), verb, row.reason));
-    } else if (command == Command::train || command == Command::plan ||
-               row.verdict == Verdict::lacking_for_all) {
-      refusals.push_back(
-          fmt::format("{} is {}, but {}.", first->where, describe(first->value), row.reason));
     } else {
       lines.push_back(
           fmt::format("weft {} does not use {}.", name_of(command), fmt::join(keys, ", ")));
     }
   }
-  if (!refusals.empty()) reject("{}", fmt::join(refusals, "\n"));
   return lines;
 }
 

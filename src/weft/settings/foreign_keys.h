@@ -8,8 +8,10 @@ namespace weft {
 
 Names foreign_keys();
 
-/// Returns notes that explain why these entries have no effect; keys with the same reason share a
-/// note. Throws one InputError that names all entries that need a feature that weft lacks.
-Names review_foreign_keys(const std::vector<Entry>& entries, Command command);
+/// A message for each entry that the command cannot honour, and that would change its result.
+Names refusals_of_foreign_keys(const std::vector<Entry>& entries, Command command);
+
+/// Says why the other entries are not used.
+Names notes_on_foreign_keys(const std::vector<Entry>& entries, Command command);
 
 }  // namespace weft

@@ -32,6 +32,17 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
     log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
 }
 
+/// Lists all that is wrong at once, so that one launch is enough to mend a file.
+void refuse_wrong_entries(Command command, const std::vector<Entry>& file,
+                          const std::vector<Entry>& flags) {
+  Reading trial;
+  Names problems = trial.try_apply(file, /*is_flags=*/false);
+  std::ranges::move(trial.try_apply(flags, /*is_flags=*/true), std::back_inserter(problems));
+  std::ranges::move(refusals_of_foreign_keys(trial.foreign(), command),
+                    std::back_inserter(problems));
+  refuse_settings(problems);
+}
+
 /// Given a training file, `eval` and the commands that generate use the model that the job trained.
 /// Returns a `model` flag for it, if it exists and the user has not named another model.
 std::optional<Entry> trained_model(Command command, const Path& path,
@@ -74,7 +85,9 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   if (command == Command::push) positional = {"model", "hub_model_id"};
   const CommandLine line = parse_command_line(arguments, positional);
   const std::vector<Entry> file = line.file ? parse_yaml_file(*line.file) : std::vector<Entry>();
+  // First, since its errors leave out the values, which may be secrets.
   const Mapping recorded_variables = apply_environment(file, line.flags);
+  refuse_wrong_entries(command, file, line.flags);
   Reading reading;
   reading.apply(file, /*is_flags=*/false);
   std::vector<Entry> flags = line.flags;
@@ -92,7 +105,7 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
       columns.size() == 1 && columns.contains("reference"))
     columns.insert(in_file.columns.begin(), in_file.columns.end());
   reading.settings.env = recorded_variables;
-  Names notes = review_foreign_keys(reading.foreign(), command);
+  Names notes = notes_on_foreign_keys(reading.foreign(), command);
   combine_related_keys(reading, command);
   notes.insert(notes.end(), reading.notes.begin(), reading.notes.end());
   const Settings& settings = reading.settings;

@@ -12,6 +12,8 @@ class Reading {
 
   /// A later layer overrides an earlier one, even if they give a setting under different keys.
   void apply(const std::vector<Entry>& layer, bool is_flags);
+  /// Like `apply`, but returns a message for each entry that is wrong, and does not throw.
+  Names try_apply(const std::vector<Entry>& layer, bool is_flags);
 
   /// The entries for other tools' keys. Only the last entry of each key is kept.
   const std::vector<Entry>& foreign() const { return foreign_; }
@@ -40,5 +42,8 @@ class Reading {
   std::map<std::string, Given> given_;
   std::vector<Entry> foreign_;
 };
+
+/// Throws an InputError that lists the problems, if there are any.
+void refuse_settings(const Names& problems);
 
 }  // namespace weft

@@ -123,6 +123,10 @@ void combine_streaming_keys(Reading& reading, Command command) {
 
 void combine_optimizer_keys(Reading& reading) {
   Settings& all = reading.settings;
+  if (all.embedding_learning_rate && all.learning_rate == 0) {
+    reject("{} needs a learning_rate above 0.\nTo train only the embeddings, use frozen_weights.",
+           reading.where("embedding_learning_rate"));
+  }
   if (all.warmup_steps == 0) reading.forget("warmup_steps");
   if (const auto ratio = std::exchange(all.warmup_ratio, {}); ratio > 0) {
     fold(reading, "warmup_ratio", all.warmup_steps, *ratio);
@@ -258,7 +262,8 @@ void combine_evaluation_keys(Reading& reading) {
   const auto asks = [&](const std::string& key) {
     return find_setting(key)->get(all) != find_setting(key)->get(Settings{});
   };
-  for (const std::string key : {"eval_steps", "eval_on_start", "load_best_model_at_end"}) {
+  for (const std::string key :
+       {"eval_steps", "eval_on_start", "load_best_model_at_end", "early_stopping_patience"}) {
     if (asks(key) && all.do_eval == false) settle(reading, key, "do_eval");
     if (asks(key) && !all.do_eval && all.eval_strategy == "no" && key != "eval_on_start") {
       settle(reading, key, "eval_strategy");
@@ -279,6 +284,13 @@ void combine_evaluation_keys(Reading& reading) {
         "epoch.",
         reading.where(all.load_best_model_at_end ? "load_best_model_at_end" : "save_strategy"));
   }
+  if (all.early_stopping_patience && !has_intervals() && !all.eval_steps) {
+    reject("{} needs evaluations during the run.\nAdd --eval_steps, or --eval_strategy epoch.",
+           reading.where("early_stopping_patience"));
+  }
+  if (all.early_stopping_threshold > 0 && !all.early_stopping_patience)
+    reading.notes.emplace_back(
+        "early_stopping_threshold has no effect without early_stopping_patience.");
   if (all.do_eval == false && (!all.eval_dataset.empty() || !all.dataset_test_split.empty())) {
     reading.notes.push_back(
         fmt::format("{} has no effect: evaluation is turned off. --do_eval turns it on.",

@@ -15,12 +15,17 @@ class BestEvaluation {
   /// 0 while there is none.
   int64_t step() const { return step_; }
 
+  /// The latest evaluations in a row that did not beat the best by `early_stopping_threshold`.
+  int64_t without_gain() const { return without_gain_; }
+
   /// Such as "eval_loss 1.234".
   std::string describe() const;
 
  private:
   std::string field_;
   bool greater_is_better_;
+  double threshold_;
+  int64_t without_gain_ = 0;
   int64_t step_ = 0;
   double value_ = 0;
 };

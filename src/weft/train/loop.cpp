@@ -153,12 +153,25 @@ class Training {
 
   bool has_made_all_steps() const { return state_.progress.step == state_.schedule.total_steps; }
 
+  /// Collective.
+  bool stops_early() {
+    const std::optional<int64_t> patience = job_.settings.early_stopping_patience;
+    if (!patience || of_rank_zero(folder_ != nullptr && folder_->should_stop_early(), mesh_) == 0)
+      return false;
+    if (folder_ != nullptr) {
+      log::info("Stopping early, after step {}: {} without a new best.",
+                format_count(state_.progress.step), counted(*patience, "evaluation"));
+    }
+    state_.stopped_early = *patience;
+    return true;
+  }
+
   /// Runs the steps, with their evaluations and checkpoints. Returns nothing if rank 0 is about to
   /// fail the job.
   std::optional<Ending> run_steps() {
     Progress& progress = state_.progress;
     if (!run_pending_evaluation()) return Ending::signalled;
-    if (has_made_all_steps()) return Ending::finished;
+    if (has_made_all_steps() || stops_early()) return Ending::finished;
     since_save_.lap();
     while (true) {
       const std::optional<StepResult> step_result =
@@ -178,7 +191,7 @@ class Training {
         if (const auto stop = stop_before(Task::evaluation)) return stop;
       }
       if (evaluates && !evaluate_now()) return Ending::signalled;
-      if (is_last) return Ending::finished;
+      if (is_last || (evaluates && stops_early())) return Ending::finished;
       if (const auto stop = stop_before(Task::step)) return stop;
       owes_checkpoint_ |= save_eval_.saves_at(progress);
       // A skipped step changed nothing, so postpone the checkpoint.
@@ -254,6 +267,7 @@ class Training {
     RunState saved = state_;
     saved.progress = progress;
     saved.only_as_best = only_as_best;
+    saved.stopped_early = 0;
     if (!job_.settings.save_optimizer_state) saved.progress.optimizer_steps = 0;
     for (const auto& [name, tensors] : runner_->optimizer().state()) {
       if (saved.progress.optimizer_steps == 0) break;
@@ -335,7 +349,8 @@ class Training {
     load_best_weights();
     if (takes_best && state_.best_checkpoint.best_step == 0) accept_last_weights();
     save_model();
-    if (!takes_best && job_.evaluates() && !evaluate_saved_model()) return false;
+    const bool is_evaluated = takes_best || state_.stopped_early > 0;
+    if (!is_evaluated && job_.evaluates() && !evaluate_saved_model()) return false;
     if (folder_ == nullptr) return true;
     // The last evaluation may have beaten a checkpoint that was kept as the best.
     if (last_good_.step == state_.progress.step && job_.evaluates()) folder_->prune();

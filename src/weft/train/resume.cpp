@@ -166,6 +166,14 @@ class Chooser {
             output_.string());
       }
     }
+    if (record && record->state.progress.step >= newest_step_in(output_) &&
+        record->state.stopped_early >= settings_.early_stopping_patience.value_or(INT64_MAX) &&
+        RunStatus::has_finished(output_)) {
+      Candidate stopped = compare(output_, record->state);
+      stopped.start.is_own = stopped.start.is_finished = true;
+      stopped.start.state.stopped_early = record->state.stopped_early;
+      if (stopped.changes.empty() || is_overwritten(stopped)) return stopped;
+    }
     const std::optional<Checkpoint> checkpoint = newest_intact_in(output_, extent_);
     return checkpoint ? std::optional(of_checkpoint(*checkpoint)) : std::nullopt;
   }

@@ -71,7 +71,8 @@ RunFolder::RunFolder(RunOutputs& outputs, const Job& job, const ModelInput& mode
                         weights_.copied_bytes()),
       repeatable_settings_(repeatable_settings(settings_, model, start.state)),
       retention_{settings_.checkpoints_to_keep(), inputs_of(settings_), start.state.finished_steps},
-      best_(settings_) {
+      best_(settings_),
+      best_of_all_(settings_) {
   if (model.has_adapter()) retention_.inputs.push_back(model.source().folder());
   summarize("output", fmt::format("{}, {}{} in {}", settings_.output_dir,
                                   model.has_adapter() ? "an adapter of " : "",
@@ -205,7 +206,6 @@ void RunFolder::prune() const { prune_beside_upload(retention(), path(), uploade
 
 /// An earlier checkpoint may have been deleted, or be in the folder that this run was forked from.
 void RunFolder::find_earlier_best() {
-  BestEvaluation of_all = best_;
   const Indices& restarts = start_.state.best_checkpoint.restarts;
   auto restart = restarts.begin();
   const auto restart_before = [&](int64_t step) {
@@ -218,20 +218,21 @@ void RunFolder::find_earlier_best() {
             "the best. It is kept.",
             *restart, checkpoint_name(best_.step()));
       }
-      best_ = of_all = BestEvaluation(settings_);
+      best_ = best_of_all_ = BestEvaluation(settings_);
     }
   };
   for (const auto& [step, line] : metrics_->evaluations()) {
     restart_before(step);
-    of_all.offer(line);
+    best_of_all_.offer(line);
     if (CheckpointEntry{path() / checkpoint_name(step)}.is_ours()) best_.offer(line);
   }
   restart_before(INT64_MAX);
-  if (SaveEvalSchedule(settings_, start_.state).keeps_best() && of_all.step() != best_.step()) {
+  if (SaveEvalSchedule(settings_, start_.state).keeps_best() &&
+      best_of_all_.step() != best_.step()) {
     log::warn(
         "the best evaluation so far, of step {}, has no checkpoint in {}, so it does not count as "
         "the best.",
-        of_all.step(), path().string());
+        best_of_all_.step(), path().string());
   }
 }
 
@@ -246,8 +247,13 @@ bool RunFolder::record(int64_t step, const Evaluation& evaluation) {
   if (!evaluation.samples.empty()) append_samples(path(), step, evaluation.samples);
   metrics_->add(step, evaluation);
   const Indices& restarts = start_.state.best_checkpoint.restarts;
-  return (restarts.empty() || step > restarts.back()) &&
-         best_.offer(metrics_->evaluations().at(step));
+  if (!restarts.empty() && step <= restarts.back()) return false;
+  best_of_all_.offer(metrics_->evaluations().at(step));
+  return best_.offer(metrics_->evaluations().at(step));
+}
+
+bool RunFolder::should_stop_early() const {
+  return best_of_all_.without_gain() >= settings_.early_stopping_patience.value_or(INT64_MAX);
 }
 
 Path RunFolder::checked_best() const {

@@ -50,6 +50,8 @@ class RunFolder {
   /// Adds the evaluation to the metrics. Returns whether it is the best so far.
   bool record(int64_t step, const Evaluation& evaluation);
   const BestEvaluation& best() const { return best_; }
+  /// Whether `early_stopping_patience` has run out.
+  bool should_stop_early() const;
 
   /// The best evaluation's checkpoint, after verifying its weights against their checksums.
   Path checked_best() const;
@@ -83,6 +85,7 @@ class RunFolder {
   std::string repeatable_settings_;
   Retention retention_;
   BestEvaluation best_;
+  BestEvaluation best_of_all_;  ///< with the evaluations whose checkpoints are gone
   Names superseded_;
   bool replaces_records_ = false;
   bool may_replace_model_ = false;

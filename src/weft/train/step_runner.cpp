@@ -2,6 +2,7 @@
 
 #include <ATen/ops/tensor.h>
 
+#include "weft/base/log.h"
 #include "weft/job/optimizer_choice.h"
 #include "weft/kernels/tracing.h"
 #include "weft/weights/stored_weights.h"
@@ -37,6 +38,15 @@ OptimizerOptions options_for_run(const Decoder& decoder, const Job& job, double 
   OptimizerOptions options = optimizer_options(job.settings);
   options.offloads = job.budget.execution.offload != Offload::none;
   options.token_rows_rate = token_rows_rate(decoder, job, peak_rate);
+  const std::optional<double> own = job.settings.embedding_learning_rate;
+  if (!own) return options;
+  options.embedding_rate = options.token_rows_rate = *own / peak_rate;
+  const auto takes_own_rate = [](const Parameter& each) {
+    return each.gradient.defined() &&
+           (each.stored.is_embedding_or_head || each.stored.role == Role::token_rows);
+  };
+  if (std::ranges::none_of(decoder.parameters(), takes_own_rate))
+    log::warn("embedding_learning_rate has no effect: the embedding and the head are frozen.");
   return options;
 }
 

@@ -67,6 +67,19 @@ TEST(Settings, AContradictionNamesBothSides) {
   EXPECT_THAT([] { read("", {"--dataset=a", "--dataset=b"}); }, rejects_with("Give it once"));
 }
 
+TEST(Settings, AllFaultsAreListedAtOnce) {
+  EXPECT_THAT([] { read("sed: 1\nfp16: true\ndtype: half\nuse_dora: true", {"--wibble", "2"}); },
+              rejects_with("5 problems", "line 1", "line 2", "line 3", "line 4", "--wibble"));
+}
+
+TEST(Settings, OnlyAMisspellingOrASynonymGetsASuggestion) {
+  EXPECT_THAT([] { read("r: 8"); }, rejects_with("nearest is lora_rank"));
+  EXPECT_THAT([] { read("sample_packing: true"); }, rejects_with("nearest is packing"));
+  EXPECT_THAT([] { read("Learning_Rate: 1"); }, rejects_with("nearest is learning_rate"));
+  for (const char* key : {"n", "adapter", "pad_to_sequence_len"})
+    EXPECT_THAT([&] { read(key + std::string(": 1")); }, rejects_with("is not a setting; --help"));
+}
+
 TEST(Settings, AFaultIsNamedWithItsPlace) {
   EXPECT_THAT([] { read("seed: 1\nmax_lenght: 8"); },
               rejects_with("job.yaml, line 2", "max_lenght", "nearest is max_length"));
