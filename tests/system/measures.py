@@ -1,7 +1,10 @@
 """What the tests compare between runs, and with transformers."""
 
+import zlib
+
 import oracle
 import torch
+import xxhash
 from pytest import approx
 
 
@@ -47,6 +50,15 @@ def assert_identical_runs(run, unbroken):
 def assert_same_run(run, single):
     for metric in ("loss", "accuracy", "grad_norm", "tokens", "eval_loss"):
         assert run.series(metric) == approx(single.series(metric), rel=1e-4), metric
+
+
+def manifest_entry(data, in_parallel):
+    """What a checkpoint's manifest should say of a file."""
+    if not in_parallel:
+        return {"bytes": len(data), "xxh3": xxhash.xxh3_64_hexdigest(data)}
+    header = data[: 8 + int.from_bytes(data[:8], "little")]
+    sums = {"header_xxh3": xxhash.xxh3_64_hexdigest(header), "crc32": f"{zlib.crc32(data):08x}"}
+    return {"bytes": len(data)} | sums
 
 
 def target_text(tokenizer, example):

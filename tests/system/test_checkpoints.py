@@ -10,7 +10,7 @@ import oracle
 import pytest
 import torch
 import xxhash
-from measures import assert_identical_runs
+from measures import assert_identical_runs, manifest_entry
 from program import checkpoint_steps, contents, read_rows, status_of
 from pytest import approx
 from safetensors.torch import load_file
@@ -61,7 +61,7 @@ def test_a_checkpoint_is_a_model_with_pytorchs_optimizer_state(weft, tmp_path, n
     manifest = json.loads(text := files.pop("checkpoint.json").decode())
     assert text == sign(manifest)
     assert manifest["files"] == {
-        name: {"bytes": len(data), "xxh3": xxhash.xxh3_64_hexdigest(data)}
+        name: manifest_entry(data, in_parallel=bool(layout) and name.endswith(".safetensors"))
         for name, data in files.items()
     }
 

@@ -84,7 +84,7 @@ def test_a_runs_folder_exports_its_newest_weights(weft, three_epochs):
 
 
 def test_wrong_arguments_are_named(weft, llama):
-    assert "a source and a folder" in weft.refusal("export", llama)
+    assert "a source, and a folder" in weft.refusal("export", llama)
     assert "no weights" in weft.refusal("export", llama / "config.json", "out")
     assert "such as 500MB" in weft.refusal("export", llama, "out", max_shard_size="5 parsecs")
     assert "did not expect" in weft.refusal("export", llama, "out", "more")

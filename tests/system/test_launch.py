@@ -224,7 +224,7 @@ def test_prepare_only_fills_the_cache_for_an_offline_job(weft, job, tmp_path):
 
 def test_doctor_checks_the_kernels_and_the_links(weft):
     report = weft.run("doctor", nproc=3).stdout
-    assert report.count("float32 ok") == report.count("bfloat16 ok") == 16
+    assert report.count("float32 ok") == report.count("bfloat16 ok") == 18
     assert "ok between all 3 ranks" in report
     assert report.count("B/s") == 3
     assert "none to check" in weft.run("doctor").stdout

@@ -6,13 +6,11 @@ import random
 import re
 import signal
 import time
-import zlib
 from pathlib import Path
 
 import pytest
-import xxhash
 from hosts import Hosts
-from measures import assert_identical_runs
+from measures import assert_identical_runs, manifest_entry
 from processes import children_of, has_ended, wait_for_step, wait_until
 from program import contents, on_mesh
 from tiny_models import make_model, random_examples, save_model
@@ -44,12 +42,7 @@ def test_the_files_are_those_that_rank_0_writes_alone(weft, tmp_path, name):
     assert tensor_files(folder) == tensor_files(apart)
     assert (manifest_of(apart)["version"], manifest_of(folder)["version"]) == (1, 2)
     for file, data in tensor_files(folder).items():
-        header = data[: 8 + int.from_bytes(data[:8], "little")]
-        assert manifest_of(folder)["files"][file] == {
-            "bytes": len(data),
-            "header_xxh3": xxhash.xxh3_64_hexdigest(header),
-            "crc32": f"{zlib.crc32(data):08x}",
-        }
+        assert manifest_of(folder)["files"][file] == manifest_entry(data, in_parallel=True)
     resumed = weft.train(**settings, nproc=2, resume=run.folder / "checkpoint-1")
     assert resumed.stderr.count("checkpoint-1, after step 1") == 1
     assert_identical_runs(resumed, run)
