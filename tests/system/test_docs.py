@@ -17,7 +17,7 @@ FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^|[\s/'])(?:weft|(\./run)) +([a-z]+)\b(.*)")
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 
-HUB_MODEL = re.compile(r"(?:HuggingFaceTB|Qwen|distilbert|google|meta-llama)/[\w.-]+")
+HUB_MODEL = re.compile(r"(?:HuggingFaceTB|Qwen|deepseek-ai|distilbert|google|meta-llama)/[\w.-]+")
 # Snippets of these pages, and lines with these words, need hardware, a network or a build.
 NOT_RUN_PAGES = {"development.md", "gpu-check.md", "gpus.md", "tpus.md"}
 NOT_RUN_WORDS = re.compile(r"push|wandb|\.easy|…")

@@ -263,6 +263,9 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   Outcome outcome = train_from_start("start");
   if (outcome.has_damaged_checkpoint) {
     start = choose_start(job, dtype_is_auto, model, *output, Verify::all);
+    // The ranks are not prepared to start from scratch.
+    if (start.checkpoint.empty())
+      reject("no intact checkpoint fits this run.\nPass --resume never to start from scratch.");
     record_eval_data(job, start);
     record_reference(job, start);
     outcome = train_from_start("start again");
