@@ -60,8 +60,8 @@ void refuse_damaged_weights(const Path& folder) {
                   [](const auto& file) { return !file.first.ends_with(".safetensors"); });
     checkpoint.verify(Verify::without_optimizer);
   } catch (const DamagedCheckpoint& fault) {
-    reject("{}\nName another checkpoint. If you changed it on purpose, remove its {}.", fault.what(),
-           manifest_file);
+    reject("{}\nName another checkpoint. If you changed it on purpose, remove its {}.",
+           fault.what(), manifest_file);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/search.h"
 #include "weft/job/model_record.h"
 #include "weft/job/peft_config.h"
 #include "weft/model/classifier.h"
@@ -14,7 +15,6 @@
 #include "weft/weights/easy_weights.h"
 #include "weft/weights/file_names.h"
 #include "weft/weights/stored_weights.h"
-#include "weft/checkpoint/search.h"
 
 namespace weft {
 namespace {
