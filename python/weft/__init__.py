@@ -4,8 +4,8 @@
 >>> weft.generate(model=run, prompt="What is weft?")
 """
 
-from weft._call import call as _call_program
-from weft._commands import data, doctor, eval, export, generate, plan, push, train
+from weft._call import ask as _ask_program
+from weft._commands import data, doctor, eval, export, generate, plan, push, report, train
 from weft._errors import Error, InputError, Interrupt, StoppedError
 from weft._run import Run
 
@@ -22,6 +22,7 @@ __all__ = [
     "generate",
     "plan",
     "push",
+    "report",
     "train",
 ]
 
@@ -32,4 +33,4 @@ for _name in __all__:
 def __getattr__(name: str) -> str:
     if name != "__version__":
         raise AttributeError(f"module 'weft' has no attribute {name!r}")
-    return _call_program("--version", None, {}).split()[-1]
+    return _ask_program("--version").split()[-1]

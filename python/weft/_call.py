@@ -18,13 +18,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from weft._errors import Error, InputError, Interrupt, StoppedError
+from weft._keywords import with_keywords
 from weft._program import find_program, program_environment
-from weft._rows import NamedRows, as_sources, is_text, write_rows
+from weft._rows import NamedRows, as_sources, first_rows, is_stream, is_text, write_rows
+from weft._trl import formatted_rows, settings_of_args, settings_of_peft_config
 from weft._types import Text
 from weft.clients.functions import CALLABLE_PREFIX, Function, FunctionError
 from weft.clients.user_code import REQUESTS, UserCode
 
-DATA_KEYS = ("dataset", "dataset_name", "eval_dataset")
+DATA_KEYS = ("dataset", "dataset_name", "train_dataset", "eval_dataset")
 WRONG_INPUT, STOPPED = 2, 75
 
 
@@ -40,6 +42,11 @@ class Listener:
     def hear(self, event: dict[str, Any]) -> bool:
         """The program waits for this. False stops the run."""
         return True
+
+
+class Quiet(Listener):
+    def show(self, line: str) -> None:
+        pass
 
 
 def spelt(key: str, value: Any) -> Any:
@@ -59,8 +66,11 @@ def spelt(key: str, value: Any) -> Any:
         return str(value).lower()
     if type(value).__module__ == "torch":
         return str(value)
+    remedy = ""
+    if hasattr(value, "name_or_path"):
+        remedy = "\nweft loads it itself. Pass its Hub id, or a folder from save_pretrained."
     raise InputError(
-        f"{key} is a {type(value).__name__}; expected text, a number, a path or a list."
+        f"{key} is a {type(value).__name__}; expected text, a number, a path or a list.{remedy}"
     )
 
 
@@ -88,12 +98,39 @@ def rows_folder(file: Text | None, settings: Mapping[str, Any]) -> Path:
     cache_dir = settings.get("cache_dir")
     if "cache_dir" not in settings and file is not None:
         # A file that cannot be read is reported here, before any rows are written.
-        asking = Call(Listener())
-        asking.launch(["--cache-dir-of", os.fspath(file)])
-        cache_dir = os.fsdecode(bytes(asking.output))
+        cache_dir = ask("--cache-dir-of", file)
     if cache_dir:
         return Path(cache_dir).expanduser().absolute() / "rows"
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft/rows"
+
+
+def with_config_objects(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`args` and `peft_config` become mappings, which the program reads as it reads a file."""
+    plain = dict(settings)
+    for key, convert in (("args", settings_of_args), ("peft_config", settings_of_peft_config)):
+        if (config := plain.pop(key, None)) is not None:
+            plain[key] = convert(config)
+    return plain
+
+
+def size_of_run(file: Text | None, settings: Mapping[str, Any]) -> tuple[int, int]:
+    """The rows that training takes, and with packing their tokens."""
+    asked = {key: value for key, value in settings.items() if key not in DATA_KEYS}
+    asking = Call(Quiet())
+    asking.run("train", file, {**asked, "print_config": True})
+    lines = re.findall(r"(?m)^(\w+): (\d+|true)$", asking.output.decode(errors="replace"))
+    job = {key: json.loads(value) for key, value in lines}
+    if "max_steps" not in job:
+        raise InputError(
+            "the data is a stream, which may never end. Pass max_steps, or list(stream.take(N))."
+        )
+    batch = job.get("total_batch_size", 8)
+    if "per_device_train_batch_size" in job:
+        gpus = len(list(Path("/dev").glob("nvidia[0-9]*")))
+        ranks = job.get("nproc", max(1, gpus)) * job.get("num_processes", 1)
+        batch = job["per_device_train_batch_size"] * ranks
+    rows = job["max_steps"] * batch * job.get("gradient_accumulation_steps", 1)
+    return rows, rows * job.get("max_length", 2048) if job.get("packing") else 0
 
 
 class Call:
@@ -109,28 +146,53 @@ class Call:
         self.function_failure: BaseException | None = None
 
     def run(self, command: str, file: Text | None, settings: Mapping[str, Any]) -> None:
+        given = settings
+        settings = with_config_objects(settings)
+        formatting_func = settings.pop("formatting_func", None)
         folder = functools.cache(lambda: rows_folder(file, settings))
         for key in settings.keys() & {"reward_funcs", "tools"}:
-            settings = {**settings, key: name_functions(settings[key], self.functions)}
+            settings[key] = name_functions(settings[key], self.functions)
         with contextlib.ExitStack() as held:
             held.callback(self.user_code.functions.close)
 
             def store(label: str, rows: Iterable[Any]) -> Path:
                 label = rows.label if isinstance(rows, NamedRows) else label
+                is_endless = is_stream(rows)
+                if is_endless and (command != "train" or label.startswith("eval_")):
+                    raise InputError(
+                        f"{label} is a stream, which may never end. Pass list(stream.take(N))."
+                    )
+                if formatting_func is not None:
+                    rows = formatted_rows(label, rows, formatting_func)
+                if is_endless:
+                    rows = first_rows(rows, *size_of_run(file, given))
+                    keywords.setdefault("dataset_streaming", "true")
                 path = write_rows(label, rows, folder(), held)
                 self.labels[str(path)] = label
                 return path
 
-            keywords = {
-                key: spelt(key, as_sources(key, value, store) if key in DATA_KEYS else value)
-                for key, value in settings.items()
-            }
+            keywords: dict[str, Any] = {}
+            for key, value in settings.items():
+                sources = as_sources(key, value, store) if key in DATA_KEYS else value
+                keywords[key] = spelt(key, sources)
+            if formatting_func is not None and "print_config" not in settings:
+                self.check_all_is_formatted(keywords)
             # Not on the command line, which all users can read, and which would split at commas.
             passed = held.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))
             json.dump(keywords, passed)
             passed.flush()
             named = [] if file is None else ["--config", os.fspath(file)]
             self.launch([command, *named, f"--python-keywords={passed.name}"])
+
+    def check_all_is_formatted(self, keywords: Mapping[str, Any]) -> None:
+        sources = [keywords[key] for key in DATA_KEYS if keywords.get(key) is not None]
+        if not sources or any(
+            isinstance(each, str) or not self.labels.keys() >= set(each) for each in sources
+        ):
+            raise InputError(
+                "formatting_func works on rows in memory, and the data is named by a path or a "
+                "Hub id.\nPass datasets.load_dataset(…) of it."
+            )
 
     def launch(self, arguments: list[str]) -> None:
         ours, theirs = socket.socketpair()
@@ -196,6 +258,8 @@ class Call:
 
     def answer(self, line: bytes, events: socket.socket) -> None:
         event = json.loads(line)
+        if "caption" in event:
+            event["caption"] = self.with_labels(event["caption"])
         if event.keys() & REQUESTS:
             reply = self.call_user_code(event)
         else:
@@ -219,10 +283,14 @@ class Call:
             self.function_failure = error
             return {"error": f"{self.user_code.functions.current} failed."}
 
-    def note(self, printed: bytes) -> None:
-        line = printed.decode(errors="replace")
+    def with_labels(self, text: str) -> str:
+        """Rows from memory are named by their keyword, and not by their file in the cache."""
         for path, label in self.labels.items():
-            line = re.sub(rf"{re.escape(path)}, line\b", f"{label}, row", line).replace(path, label)
+            text = re.sub(rf"{re.escape(path)}, line\b", f"{label}, row", text).replace(path, label)
+        return text
+
+    def note(self, printed: bytes) -> None:
+        line = with_keywords(self.with_labels(printed.decode(errors="replace")))
         if line.startswith("error: ") or (self.error and line.startswith(" ")):
             self.error.append(line.replace("error: ", " " * 7, 1))
         elif line:
@@ -248,6 +316,13 @@ class Call:
             )
         if status != 0:
             raise Error(message or f"weft ended with status {status}: {self.last_line}")
+
+
+def ask(*arguments: Text) -> str:
+    """The standard output of a command that takes no settings."""
+    asking = Call(Listener())
+    asking.launch([os.fspath(each) for each in arguments])
+    return os.fsdecode(bytes(asking.output))
 
 
 def call(

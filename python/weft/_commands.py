@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from weft._call import Listener, call
+from weft._call import Listener, ask, call
 from weft._errors import InputError, Interrupt, StoppedError
+from weft._examples import Examples
 from weft._help import takes
 from weft._rows import NamedRows
 from weft._run import Run
@@ -23,7 +24,7 @@ from weft._settings import (
     TrainSettings,
 )
 from weft._training import Callback, TrainingListener
-from weft._types import Text
+from weft._types import Data, Text
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,6 +35,10 @@ def train(
     file: Text | None = None,
     /,
     *,
+    train_dataset: Data | None = None,
+    args: object = None,
+    peft_config: object = None,
+    formatting_func: Callable[[Any], str] | None = None,
     on_step: Callback | None = None,
     on_eval: Callback | None = None,
     progress: bool = True,
@@ -43,10 +48,15 @@ def train(
 
     `on_step` gets each step's metrics, and `on_eval` each evaluation's. If one returns False or
     raises, the run stops there, and saves its model and a checkpoint. `progress` draws a bar.
+
+    `train_dataset`, `args`, `peft_config` and `formatting_func` are as in TRL's trainers.
     """
+    if "print_config" in settings:
+        raise InputError("print_config is for the command line: `weft train FILE --print_config`.")
+    given = _with_trainer_arguments(settings, train_dataset, args, peft_config, formatting_func)
     listener = TrainingListener(on_step, on_eval, progress)
     try:
-        call("train", file, settings, listener, prints=True)
+        call("train", file, given, listener, prints=True)
     except (Interrupt, StoppedError) as stop:
         stop.run = listener.run
         raise
@@ -69,11 +79,22 @@ def eval(file: Text | None = None, /, **settings: Unpack[EvalSettings]) -> dict[
 
 @takes(DataSettings)
 def data(
-    file: Text | None = None, /, **settings: Unpack[DataSettings]
-) -> list[dict[str, list[int]]]:
-    """What will be trained on: each example's `input_ids` and `labels`."""
-    printed = call("data", file, {**settings, "json": True})
-    return [json.loads(line) for line in printed.splitlines()]
+    file: Text | None = None,
+    /,
+    *,
+    train_dataset: Data | None = None,
+    args: object = None,
+    peft_config: object = None,
+    formatting_func: Callable[[Any], str] | None = None,
+    **settings: Unpack[DataSettings],
+) -> Examples:
+    """What will be trained on: each example's `input_ids` and `labels`.
+
+    A notebook shows the first few as text, with the targets highlighted.
+    """
+    given = _with_trainer_arguments(settings, train_dataset, args, peft_config, formatting_func)
+    listener = _ExamplesListener()
+    return Examples(_lines(call("data", file, {**given, "json": True}, listener)), listener.shown)
 
 
 @takes(PlanSettings)
@@ -137,6 +158,22 @@ def doctor(file: Text | None = None, /, **settings: Unpack[DoctorSettings]) -> N
     call("doctor", file, settings, prints=True)
 
 
+def report(*runs: Text, output: Text = "comparison.html") -> Path:
+    """Draws the runs in one page, with the settings in which they differ."""
+    ask("report", "--output", output, *(Path(run).expanduser().absolute() for run in runs))
+    return Path(output).expanduser()
+
+
+class _ExamplesListener(Listener):
+    def __init__(self) -> None:
+        self.shown: list[tuple[str, list[str]]] = []
+
+    def hear(self, event: dict[str, Any]) -> bool:
+        if "caption" in event:
+            self.shown.append((event["caption"], event["parts"]))
+        return True
+
+
 class _SamplesListener(Listener):
     """Hears the samples of a single prompt. There are none for a data set."""
 
@@ -145,6 +182,12 @@ class _SamplesListener(Listener):
     def hear(self, event: dict[str, Any]) -> bool:
         self.samples = event.get("samples", self.samples)
         return True
+
+
+def _with_trainer_arguments(settings: Any, *values: Any) -> dict[str, Any]:
+    names = ("train_dataset", "args", "peft_config", "formatting_func")
+    pairs = zip(names, values, strict=True)
+    return {**settings, **{name: value for name, value in pairs if value is not None}}
 
 
 def _lines(printed: str) -> list[dict[str, Any]]:

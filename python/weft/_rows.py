@@ -9,13 +9,14 @@ import json
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from weft._errors import InputError
 
 ROWS_AT_ONCE = 1000
+MOST_CHARACTERS_PER_TOKEN = 8
 
 
 class NamedRows(list[dict[str, Any]]):
@@ -26,6 +27,21 @@ class NamedRows(list[dict[str, Any]]):
 
 def is_text(value: Any) -> bool:
     return isinstance(value, (str, os.PathLike))
+
+
+def is_stream(data: Any) -> bool:
+    """Whether it is a datasets.IterableDataset."""
+    return type(data).__module__.startswith("datasets.") and not hasattr(data, "__len__")
+
+
+def first_rows(rows: Iterable[Any], count: int, tokens: int) -> Iterator[Any]:
+    """At least that many rows and tokens, with spare ones for rows that training drops."""
+    size = 0
+    for number, row in enumerate(rows, 1):
+        yield row
+        size += len(str(row)) if tokens else 0
+        if number >= 1.25 * count + 16 and size >= MOST_CHARACTERS_PER_TOKEN * tokens:
+            return
 
 
 def as_sources(key: str, data: Any, store: Callable[[str, Iterable[Any]], Path]) -> Any:
@@ -49,8 +65,8 @@ def rows_of(label: str, data: Any) -> Iterable[Any]:
         if library == "datasets":
             remedy = f"one split, such as [{next(iter(data), 'train')!r}]"
         raise InputError(f"{label} is a {type(data).__name__}; expected rows. Pass {remedy}.")
-    if library == "datasets" and not hasattr(data, "__len__"):
-        raise InputError(f"{label} is a stream, which may never end. Pass list(it.take(N)).")
+    if is_stream(data):
+        return data  # type: ignore[no-any-return]
     if library == "datasets" and data.format["type"] != "custom":
         return data.with_format(None, columns=data.format["columns"])  # type: ignore[no-any-return]
     if hasattr(data, "iloc") and hasattr(data, "columns"):

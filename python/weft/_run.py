@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from weft._types import Text
+from weft._types import Prompts, Text
 
 Metrics = dict[str, Any]
 
@@ -36,6 +36,20 @@ class Run(os.PathLike[str]):
     def status(self) -> str:
         """running, finished, stopped or failed."""
         return str(json.loads((self.output_dir / "status.json").read_text())["status"])
+
+    @property
+    def best_checkpoint(self) -> Path | None:
+        """The folder with the weights of the best evaluation, if the run has kept them."""
+        from weft._call import ask  # It imports this module.
+
+        folder = ask("--best-weights-of", self.output_dir)
+        return Path(folder) if folder else None
+
+    def generate(self, prompt: Prompts, **settings: Any) -> Any:
+        """`weft.generate` with the run's newest weights, even if it was stopped."""
+        from weft._commands import generate
+
+        return generate(model=self, prompt=prompt, **settings)
 
     def plot(self, *names: str) -> Any:
         """A matplotlib figure of those metrics, or of the loss, each beside its evaluation's."""

@@ -3,13 +3,14 @@
 
 #include "fuzzing.h"
 #include "weft/chat/answer_splitter.h"
+#include "weft/chat/built_in_templates.h"
 #include "weft/serve/api_request.h"
 
 namespace weft::fuzz {
 namespace {
 
 const ChatTemplate& chatml() {
-  static const ChatTemplate instance(chatml_template, "chatml",
+  static const ChatTemplate instance(find_built_in_template("chatml")->source, "chatml",
                                      {.special = {"<|im_start|>", "<|im_end|>"}});
   return instance;
 }

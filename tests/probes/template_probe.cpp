@@ -12,6 +12,7 @@
 #include <iostream>
 
 #include "weft/base/error.h"
+#include "weft/chat/built_in_templates.h"
 #include "weft/chat/chat_template.h"
 #include "weft/chat/jinja/builtins.h"
 #include "weft/chat/jinja/template.h"
@@ -64,7 +65,8 @@ std::optional<ChatTemplate> template_of(const Json& request) {
     return ChatTemplate::load(request["folder"].get<std::string>(), tokens);
   }
   const std::string source = request["source"];
-  return ChatTemplate(source == "chatml" ? chatml_template : source, "probe.jinja", tokens);
+  return ChatTemplate(source == "chatml" ? find_built_in_template("chatml")->source : source,
+                      "probe.jinja", tokens);
 }
 
 Json respond(const Json& request) {

@@ -127,6 +127,8 @@ class XlaBackend final : public Backend {
 
 // The compiler would get a loop over every chunk of tokens, unrolled.
 void check_model_for_tpus(const Architecture& model) {
+  if (model.adapter.is_dora)
+    reject("DoRA does not work on TPUs.\nUse plain LoRA, or GPUs or CPUs.");
   if (!model.has_recurrent_layers()) return;
   reject(
       "{} has recurrent or convolution layers, which weft does not run on TPUs.\nUse GPUs or CPUs.",

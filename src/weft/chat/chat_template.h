@@ -24,37 +24,6 @@ struct TemplateContext {
   std::optional<std::tm> now;                ///< the time for strftime_now; default: the clock
 };
 
-/// The built-in template. Its only special tokens are <|im_start|> and <|im_end|>.
-inline constexpr std::string_view chatml_template = R"jinja({% if tools %}
-<|im_start|>system
-You may call these tools. Write each call as JSON between <tool_call> and </tool_call>.
-<tools>
-{% for tool in tools %}
-{{ tool | tojson }}
-{% endfor %}
-</tools><|im_end|>
-{% endif %}
-{% for message in messages %}
-  {% if message.content and message.content is not string %}
-    {{- raise_exception('ChatML needs the content of each message to be a string.') }}
-  {% endif %}
-  {{- '<|im_start|>' + message.role + '\n' }}
-  {%- if message.content is string %}{{ message.content }}{% endif %}
-  {% for call in message.tool_calls or [] %}
-    {% set function = call.function or call %}
-    {% set arguments = function.arguments or {} %}
-    {% if message.content or not loop.first %}{{ '\n' }}{% endif %}
-    {{- '<tool_call>\n{"name": ' + function.name | tojson + ', "arguments": ' }}
-    {{- arguments if arguments is string else arguments | tojson }}
-    {{- '}\n</tool_call>' }}
-  {%- endfor %}
-  {{- '<|im_end|>' }}
-{% endfor %}
-{% if add_generation_prompt %}
-<|im_start|>assistant
-{% endif %}
-)jinja";
-
 /// A Jinja chat template, rendered as transformers renders it. Thread-safe. Errors in the template,
 /// and chats that it refuses, throw InputError.
 class ChatTemplate {

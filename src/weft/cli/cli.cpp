@@ -12,10 +12,10 @@
 #include "weft/cli/commands.h"
 #include "weft/data/local_cache.h"
 #include "weft/hub/settings.h"
-#include "weft/job/recall.h"
 #include "weft/kernels/failure.h"
 #include "weft/launch/job_signature.h"
 #include "weft/launch/process_group.h"
+#include "weft/settings/reading.h"
 #include "weft/settings/setting_info.h"
 
 namespace weft {
@@ -42,6 +42,9 @@ constexpr std::array<CommandInfo, 10> commands{{
     {Command::doctor, cli::doctor, "check the kernels, and the connections between ranks"},
 }};
 
+constexpr std::string_view report_job =
+    "draw several runs in one page, with the settings in which they differ";
+
 std::string overview() {
   std::string text =
       "weft trains and fine-tunes Hugging Face language models.\n\n"
@@ -49,11 +52,12 @@ std::string overview() {
   for (const CommandInfo& info : commands) {
     text += fmt::format("  {:10}{}\n", name_of(info.command), info.job);
   }
+  text += fmt::format("  {:10}{}\n", "report", report_job);
   return text + "\n`weft COMMAND --help` lists a command's settings.\n";
 }
 
 const CommandInfo& command_named(const std::string& name) {
-  Names known;
+  Names known{"report"};
   for (const CommandInfo& info : commands) {
     if (name_of(info.command) == name) return info;
     known.emplace_back(name_of(info.command));
@@ -115,6 +119,8 @@ void run_with_cache(const CommandInfo& info, const Settings& settings) {
 void run_command(const CommandInfo& info, std::span<const std::string> arguments) {
   if (std::ranges::none_of(arguments, asks_for_help)) {
     const Settings settings = settings_for(info.command, arguments);
+    if (settings.print_config && find_setting("print_config")->used_by(info.command))
+      return cli::print(to_short_yaml(settings));
     HubSettings::use_cache(settings.cache_dir);
     own_job_signature = signature_of(settings, info.command);
     run_with_cache(info, settings);
@@ -129,6 +135,13 @@ void run_command(const CommandInfo& info, std::span<const std::string> arguments
                                                         : ""));
 }
 
+/// The file's other keys may be another tool's.
+std::string cache_dir_in(const Path& file) {
+  Reading reading;
+  reading.try_apply(parse_yaml_file(file), /*is_flags=*/false);
+  return reading.settings.cache_dir;
+}
+
 void dispatch(std::span<const std::string> arguments) {
   const std::string& first = arguments.front();
   if (first == "--version") {
@@ -138,7 +151,16 @@ void dispatch(std::span<const std::string> arguments) {
   } else if (first == "--help-python") {
     cli::print(settings_python());
   } else if (first == "--cache-dir-of" && arguments.size() == 2) {  // for the Python package
-    cli::print(settings_in_file(arguments[1]).cache_dir);
+    cli::print(cache_dir_in(arguments[1]));
+  } else if (first == "--best-weights-of" && arguments.size() == 2) {  // likewise
+    cli::print(cli::best_weights_of(arguments[1]));
+  } else if (first == "report" && std::ranges::any_of(arguments, asks_for_help)) {
+    cli::print(
+        fmt::format("weft report: {}\n\nusage: weft report RUN… [--output FILE]\n"
+                    "RUN is a run's output_dir. The page is comparison.html by default.\n",
+                    report_job));
+  } else if (first == "report") {
+    cli::report(arguments.subspan(1));
   } else if (asks_for_help(first) || first == "help") {
     cli::print(overview());
   } else if (first == worker_command) {

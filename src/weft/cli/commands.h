@@ -25,6 +25,13 @@ void export_model(Settings settings);
 void push(Settings settings);
 void doctor(Settings settings);
 
+/// Takes run folders and --output, and no settings.
+void report(std::span<const std::string> arguments);
+
+/// The checkpoint of a run's best evaluation, or the run's folder if only its final model has those
+/// weights. Empty if there is neither.
+std::string best_weights_of(const Path& folder);
+
 /// `export` to a FILE.gguf.
 void export_gguf(Settings settings);
 

@@ -10,6 +10,7 @@
 #include "weft/job/data_summary.h"
 #include "weft/job/objective_choice.h"
 #include "weft/job/summary.h"
+#include "weft/report/caller.h"
 
 namespace weft::cli {
 namespace {
@@ -31,37 +32,37 @@ Highlight choose_highlight() {
   return {"⟦", "⟧", "between ⟦ and ⟧"};
 }
 
-std::string highlighted(ExampleView example, const Tokenizer* tokenizer,
-                        const Highlight& highlight) {
+/// The example's text in parts, of which every second is made of targets. The first is not.
+Names text_parts(ExampleView example, const Tokenizer* tokenizer) {
   std::optional<StreamDecoder> decoder;
   if (tokenizer != nullptr) decoder.emplace(*tokenizer, std::span<const TokenId>());
   const size_t shown = std::min(example.ids.size(), tokens_shown);
-  std::string text;
-  bool inside = false;
+  Names parts(1);
   for (size_t index = 0; index < shown; ++index) {
     const bool is_target = index > 0 && example.labels[index] != no_target;
-    if (inside && !is_target) text += highlight.close;
-    if (!decoder && index > 0) text += ' ';
-    if (!inside && is_target) text += highlight.open;
-    inside = is_target;
+    const bool inside = parts.size() % 2 == 0;
+    if (inside && !is_target) parts.emplace_back();
+    if (!decoder && index > 0) parts.back() += ' ';
+    if (!inside && is_target) parts.emplace_back();
     const TokenId id = example.ids[index];
-    text += decoder ? printable(decoder->push(id)) : std::to_string(id);
+    parts.back() += decoder ? printable(decoder->push(id)) : std::to_string(id);
   }
-  if (decoder) text += printable(decoder->finish());
-  if (inside) text += highlight.close;
-  if (shown < example.ids.size()) {
-    text += fmt::format(" … and {} more", counted(std::ssize(example.ids) - shown, "token"));
-  }
-  return text;
+  if (decoder) parts.back() += printable(decoder->finish());
+  if (shown == example.ids.size()) return parts;
+  if (parts.size() % 2 == 0) parts.emplace_back();
+  parts.back() += fmt::format(" … and {} more", counted(std::ssize(example.ids) - shown, "token"));
+  return parts;
 }
 
-void print_examples(const Examples& examples, const ModelText& text) {
-  const Highlight highlight = choose_highlight();
+struct ShownExample {
+  std::string caption;
+  Names parts;
+};
+
+std::vector<ShownExample> first_examples_of(const Examples& examples, const ModelText& text) {
   const Tokenizer* tokenizer = text.has_tokenizer() ? &text.tokenizer() : nullptr;
-  const int64_t shown = std::min(examples_shown, examples.size());
-  print(fmt::format("\n{} of {}, with the targets {}:\n", shown,
-                    counted(examples.size(), "example"), highlight.legend));
-  for (int64_t index = 0; index < shown; ++index) {
+  std::vector<ShownExample> shown;
+  for (int64_t index = 0; index < std::min(examples_shown, examples.size()); ++index) {
     const std::vector<ExampleView> sides = examples[index].sides();
     for (const ExampleView& side : sides) {
       const char* which = sides.size() == 1       ? ""
@@ -70,11 +71,25 @@ void print_examples(const Examples& examples, const ModelText& text) {
       const Json fields = examples.fields(index);
       const std::string label =
           fields.contains("label") ? ", label " + printable(as_shown(fields["label"])) : "";
-      print(fmt::format("\n── {}{}: {}, {}{}\n{}\n", printable(examples.origin(index).describe()),
-                        which, counted(std::ssize(side.ids), "token"),
-                        counted(side.targets(), "target"), label,
-                        highlighted(side, tokenizer, highlight)));
+      shown.push_back({fmt::format("{}{}: {}, {}{}", printable(examples.origin(index).describe()),
+                                   which, counted(std::ssize(side.ids), "token"),
+                                   counted(side.targets(), "target"), label),
+                       text_parts(side, tokenizer)});
     }
+  }
+  return shown;
+}
+
+void print_examples(const Examples& examples, const ModelText& text) {
+  const Highlight highlight = choose_highlight();
+  print(fmt::format("\n{} of {}, with the targets {}:\n", std::min(examples_shown, examples.size()),
+                    counted(examples.size(), "example"), highlight.legend));
+  for (const auto& [caption, parts] : first_examples_of(examples, text)) {
+    std::string body;
+    for (size_t index = 0; index < parts.size(); ++index)
+      body += index % 2 == 0 ? parts[index]
+                             : fmt::format("{}{}{}", highlight.open, parts[index], highlight.close);
+    print(fmt::format("\n── {}\n{}\n", caption, body));
   }
 }
 
@@ -131,6 +146,9 @@ void data(Settings settings) {
   check_template(split, model.text());
   if (settings.json) {
     print_json(split.examples);
+    if (!caller::exists()) return;
+    for (const auto& [caption, parts] : first_examples_of(split.examples, model.text()))
+      caller::tell({{"caption", caption}, {"parts", parts}});
   } else {
     print_examples(split.examples, model.text());
     print_histogram(split.examples);

@@ -144,10 +144,9 @@ void fit_job(const JobSetup& setup, Job& job, const ModelInput& model, const Met
     const bool trains = job.command == Command::train;
     const Device device = Device::claimed(setup.hardware(), mesh.ranks());
     // Each example has its own dropout mask, and a compiled step has no room for other shapes.
-    const bool has_dropout =
-        trains && model.architecture().adapter.dropout > 0 && method.uses_lora_dropout();
-    PrefixSharing sharing =
-        has_dropout || device.is_tpu ? PrefixSharing() : PrefixSharing(model.architecture());
+    PrefixSharing sharing = (trains && method.has_random_noise()) || device.is_tpu
+                                ? PrefixSharing()
+                                : PrefixSharing(model.architecture());
     const Settings& settings = job.settings;
     const std::vector<FrozenModel> frozen = frozen_models(settings, model);
     for (const FrozenModel& other : frozen) {

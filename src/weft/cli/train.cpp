@@ -213,7 +213,7 @@ Ending prepare_and_train(JobSetup& setup, Settings settings, RunOutputs& outputs
   ModelInput model = open_model(setup, settings, Command::train);
   if (output && model.has_adapter()) refuse_to_replace_base(model.source(), output->path());
   summarize_frozen(settings, model.architecture());
-  if (!settings.frozen_weights.empty())
+  if (!settings.frozen_weights.empty() || settings.trainable_layers)
     require_trained_embedding(settings, model.architecture(), model.text().added_tokens());
   if (output) warn_of_unused_optimizer_settings(settings);
 

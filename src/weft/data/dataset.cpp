@@ -15,7 +15,8 @@ std::string extensions_of(const Path& name) {
 /// The cache key: everything that affects the tokens, except the time. Null if any file is a pipe.
 Json key_of(std::span<const DataFile> files, const DatasetOptions& options, const ModelText& text,
             const TokenCache& cache) {
-  const auto& [reading, max_length, context_length, skip_bad_rows] = options.tokenizing;
+  const auto& [reading, max_length, context_length, skip_bad_rows, on_long_row] =
+      options.tokenizing;
   Json key = {full_version(),
               text.fingerprint(),
               options.vocabulary,
@@ -24,6 +25,7 @@ Json key_of(std::span<const DataFile> files, const DatasetOptions& options, cons
               max_length,
               context_length.value_or(0),
               skip_bad_rows,
+              on_long_row.name(),
               reading.columns,
               reading.are_columns_optional,
               reading.sample_by,
@@ -35,7 +37,7 @@ Json key_of(std::span<const DataFile> files, const DatasetOptions& options, cons
   for (const DataFile& file : files) {
     const auto content = cache.fingerprint(file, /*may_read=*/!reading.max_rows);
     if (!content) return nullptr;
-    key.push_back(Json::array({extensions_of(file.name), *content}));
+    key.push_back(Json::array({extensions_of(file.name), *content, file.options_id}));
   }
   return key;
 }
@@ -52,6 +54,10 @@ Json dated(Json key, const ModelText& text) {
   if (counts.rows == 0) reject("{} is empty. Give a dataset with at least one row.", data.name);
   if (counts.bad == counts.rows) {
     reject("every row of {} is bad. The first:\n{}", data.name, data.first_bad_row());
+  }
+  if (counts.too_long > 0) {
+    reject("every row of {} is longer than max_length {}. Raise --max_length.", data.name,
+           max_length);
   }
   if (counts.lost_targets > 0) {
     reject("no row of {} has a target within max_length {}. Raise --max_length.", data.name,

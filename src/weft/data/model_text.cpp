@@ -76,7 +76,7 @@ std::map<Path, std::string> ModelText::original_files() const {
 }
 
 std::string ModelText::named_template() const {
-  if (source_.template_source != chatml_template) return source_.template_source;
+  if (!source_.is_template_built_in) return source_.template_source;
   // A model trained with BOS needs it, and inference servers do not add it to a template's output.
   return tokenizer().decode(tokenizer().frame().first) + source_.template_source;
 }

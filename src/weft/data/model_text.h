@@ -24,8 +24,9 @@ class ModelText {
   struct Source {
     std::string name;  ///< as the user gave it
     Path folder;
-    std::string template_name;         ///< empty for the folder's own template
-    std::string template_source;       ///< the Jinja source of `template_name`
+    std::string template_name;    ///< empty for the folder's own template
+    std::string template_source;  ///< the Jinja source of `template_name`
+    bool is_template_built_in = false;
     std::vector<int64_t> end_tokens;   ///< from the config, if the tokenizer has no EOS token
     std::vector<int64_t> stop_tokens;  ///< from the generation config
     Names new_tokens;

@@ -115,8 +115,7 @@ std::optional<FedRow> RowFeed::next_row() {
     file_.reset();
     if (opened_ == std::ssize(files_)) return std::nullopt;
     const DataFile& file = files_[opened_];
-    file_ = std::make_shared<OpenFile>(opened_++,
-                                       open_rows(file.fetch(), file.name, options_.sample_by));
+    file_ = std::make_shared<OpenFile>(opened_++, file.open(options_.sample_by));
   }
   const bool continues = raw->continues;
   FedRow row{file_, *std::move(raw), file_->rows,

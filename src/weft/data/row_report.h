@@ -10,6 +10,7 @@ struct RowCounts {
   int64_t rows = 0;
   int64_t bad = 0;
   int64_t without_targets = 0;  ///< dropped
+  int64_t too_long = 0;         ///< dropped, as `on_long_row` asks
   int64_t chats_in_parts = 0;   ///< chats that became several examples
   int64_t split = 0;
   int64_t cut = 0;

@@ -66,10 +66,11 @@ HeldOut hold_out(const Examples& examples, int64_t count) {
   return parts;
 }
 
-Indices mixed_counts(const Indices& sizes, const Numbers& weights) {
-  double per_weight = 0;
+Indices mixed_counts(const Indices& sizes, const Numbers& weights, bool may_repeat) {
+  double per_weight = may_repeat ? 0 : INFINITY;
   for (size_t source = 0; source < sizes.size(); ++source) {
-    per_weight = std::max(per_weight, static_cast<double>(sizes[source]) / weights[source]);
+    const double own = static_cast<double>(sizes[source]) / weights[source];
+    per_weight = may_repeat ? std::max(per_weight, own) : std::min(per_weight, own);
   }
   const double total = per_weight * std::reduce(weights.begin(), weights.end());
   const auto present = static_cast<double>(std::reduce(sizes.begin(), sizes.end()));

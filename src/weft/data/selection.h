@@ -18,8 +18,9 @@ struct HeldOut {
 HeldOut hold_out(const Examples& examples, int64_t count);
 
 /// How many examples each source contributes per epoch, so that the shares match `weights` and
-/// every example is seen. Weights that would repeat the data excessively are an InputError.
-Indices mixed_counts(const Indices& sizes, const Numbers& weights);
+/// every example is seen, or without `may_repeat` none is seen twice. Weights that would repeat the
+/// data excessively are an InputError.
+Indices mixed_counts(const Indices& sizes, const Numbers& weights, bool may_repeat = true);
 
 /// Takes `counts[i]` examples from source i, and interleaves the sources evenly. The result indexes
 /// the concatenated sources.

@@ -18,6 +18,7 @@ constexpr size_t most_remarks = 10;
 struct Outcome {
   EncodedRow row;
   Names unused_columns;
+  bool is_too_long = false;
   std::exception_ptr fault;
 };
 
@@ -39,6 +40,10 @@ struct LongText {
 };
 
 RowLocation location_of(const FedRow& row) { return {row.file->index, row.raw.line, row.number}; }
+
+int64_t longer_side(const EncodedExample& example) {
+  return std::max(example.rejected, std::ssize(example.ids) - example.rejected);
+}
 
 class Tokenizing {
  public:
@@ -86,12 +91,21 @@ class Tokenizing {
     const RowShape& shape = *row.file->shape;
     Outcome outcome{encoder_.encode(columns, shape)};
     if (shape.use != RowUse::prompt) outcome.unused_columns = shape.unused_columns(columns);
-    for (const EncodedExample& example : outcome.row.examples) check_length(example, shape);
+    for (EncodedExample& example : outcome.row.examples) {
+      // A text file may be a whole book, of which truncation would leave a page.
+      if (options_.on_long_row == "truncate" && !row.file->source->is_text())
+        example.may_split = false;
+      if (options_.on_long_row == "drop" && !example.may_split) {
+        outcome.is_too_long |= longer_side(example) > options_.max_length;
+      } else {
+        check_length(example, shape);
+      }
+    }
     return outcome;
   }
 
   void check_length(const EncodedExample& example, const RowShape& shape) const {
-    const int64_t length = std::max(example.rejected, std::ssize(example.ids) - example.rejected);
+    const int64_t length = longer_side(example);
     if (shape.use == RowUse::prompt && length > limit_for(/*may_split=*/false)) {
       reject(
           "the prompt has {}, and max_length is {}.\nRaise it, or pass --on_bad_row skip to leave "
@@ -129,6 +143,11 @@ class Tokenizing {
   void take_whole(const FedRow& row, const Outcome& outcome) {
     if (outcome.fault) {
       count_bad(row, outcome.fault);
+      return;
+    }
+    if (outcome.is_too_long) {
+      ++report_.counts.rows;
+      ++report_.counts.too_long;
       return;
     }
     for (const std::string& name : outcome.unused_columns) {

@@ -14,6 +14,7 @@ struct TokenizeOptions {
   /// if it has more tokens than this.
   std::optional<int64_t> context_length;
   bool skip_bad_rows = false;
+  decltype(DataSettings::on_long_row) on_long_row = "auto";
 };
 
 /// Reads, encodes on all cores, and writes the examples in the files' order. A bad row is an

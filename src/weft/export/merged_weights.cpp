@@ -42,18 +42,30 @@ Tensor MergedWeights::read(const StoredTensor& tensor, Range rows) const {
     return read_with_trained_token_rows(tensor, rows);
   if (adapter_weights_ && adapter_weights_->has(tensor.name))
     return adapter_weights_->read(tensor.name, rows).values;
+  if (!adapter_.is_dora || !is_adapted(tensor)) return read_with_lora(tensor, rows);
+  // A transposed matrix's outputs are its columns, whose norms need all its rows.
+  const Range needed = tensor.transposed ? Range{0, tensor.shape.front()} : rows;
+  const Tensor values = read_with_lora(tensor, needed);
+  const Tensor outputs = tensor.transposed ? values.t() : values;
+  const Range own = tensor.transposed ? Range{0, tensor.shape.back()} : rows;
+  const Tensor magnitudes =
+      adapter_weights_->read(tensor.module() + dora_magnitude_suffix, own).values;
+  outputs.mul_(magnitudes.div(outputs.square().sum(1).sqrt_().clamp_min_(1e-20)).unsqueeze(1));
+  return rows_of(values, rows.shifted(-needed.begin));
+}
+
+Tensor MergedWeights::read_with_lora(const StoredTensor& tensor, Range rows) const {
   const ReadRows from_base = [&](Range some) { return base_->read(tensor.name, some).values; };
   Tensor values = formats_.contains(tensor.name)
                       ? formats_.at(tensor.name)->round_trip(tensor, rows, cpu_kernels(), from_base)
                       : from_base(rows);
-  const auto module = adapter_.modules.find(tensor.module());
-  if (module == adapter_.modules.end() || !tensor.feeds_matmul()) return values;
+  if (!is_adapted(tensor)) return values;
   const auto whole = [&](const std::string& name) {
     return adapter_weights_->read(name, {0, adapter_weights_->find(name).shape.front()}).values;
   };
-  const std::string up = module->first + lora_b_suffix;
-  const Tensor down = whole(module->first + lora_a_suffix);
-  const double scale = module->second.scale;
+  const std::string up = tensor.module() + lora_b_suffix;
+  const Tensor down = whole(tensor.module() + lora_a_suffix);
+  const double scale = adapter_.modules.at(tensor.module()).scale;
   if (tensor.transposed) return values.addmm_(rows_of(down.t(), rows), whole(up).t(), 1, scale);
   return values.addmm_(adapter_weights_->read(up, rows).values, down, 1, scale);
 }

@@ -19,6 +19,10 @@ class MergedWeights {
   Tensor read(const StoredTensor& tensor, Range rows) const;
 
  private:
+  bool is_adapted(const StoredTensor& tensor) const {
+    return tensor.feeds_matmul() && adapter_.modules.contains(tensor.module());
+  }
+  Tensor read_with_lora(const StoredTensor& tensor, Range rows) const;
   Tensor read_with_trained_token_rows(const StoredTensor& tensor, Range rows) const;
 
   Adapter adapter_;

@@ -19,8 +19,8 @@ void check_settings_without_lora(const Settings& settings) {
     reject("load_in_4bit freezes the weights, so it needs LoRA to train.\nAdd --lora_rank 16.");
   }
   Names idle;
-  for (const char* key :
-       {"lora_alpha", "lora_dropout", "lora_targets", "lora_modules_to_save", "use_rslora"}) {
+  for (const char* key : {"lora_alpha", "lora_dropout", "lora_targets", "lora_modules_to_save",
+                          "use_rslora", "use_dora"}) {
     if (!find_setting(key)->get(settings).is_null()) idle.emplace_back(key);
   }
   if (idle.empty()) return;

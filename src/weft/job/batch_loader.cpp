@@ -15,6 +15,7 @@ BatchOptions pooling_for(const Architecture& classifier) {
 BatchLoader::BatchLoader(const Job& job, const Examples& examples, const Decoder& decoder,
                          BatchOptions options)
     : examples_(examples),
+      neftune_alpha_(job.settings.neftune_noise_alpha),
       decoder_(decoder),
       options_(std::move(options)),
       limit_(job.micro_batch()) {
@@ -59,6 +60,8 @@ Batch BatchLoader::batch(const RankShare& share, size_t index,
   Batch batch = static_shape_ ? make_batch(examples_, share.of_all_ranks[index], *static_shape_)
                               : unpadded_batch(rows);
   if (dropout) batch.dropout_keys = dropout_keys(batch, examples_.in_rows(rows), *dropout);
+  if (dropout && neftune_alpha_ > 0)
+    batch.noise_sizes = neftune_sizes(batch, neftune_alpha_, decoder_.architecture().hidden);
   return batch.to(decoder_.device(), mesh.pod());
 }
 

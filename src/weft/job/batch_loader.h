@@ -25,13 +25,14 @@ class BatchLoader {
   RankShare distribute_rows(const Rows& rows) const;
   const PrefixSharing& sharing() const { return sharing_; }
 
-  /// Starts the copy to the device. A `dropout` key turns on LoRA dropout.
+  /// Starts the copy to the device. A `dropout` key turns on LoRA dropout and NEFTune.
   Batch batch(const RankShare& share, size_t index, std::optional<RandomKey> dropout = {}) const;
 
  private:
   Batch unpadded_batch(const Rows& rows) const;
 
   const Examples& examples_;
+  double neftune_alpha_;
   const Decoder& decoder_;
   BatchOptions options_;
   MicroBatchLimit limit_;

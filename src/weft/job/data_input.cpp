@@ -10,22 +10,11 @@
 #include "weft/base/log.h"
 #include "weft/data/prompt_encoder.h"
 #include "weft/data/selection.h"
+#include "weft/job/found_sources.h"
 #include "weft/job/streaming.h"
 
 namespace weft {
 namespace {
-
-struct Found {
-  std::string name;  ///< as shown in messages
-  DataSource source;
-};
-
-std::string list_names(std::span<const Found> sources) {
-  Names names;
-  for (const Found& each : sources) names.push_back(each.name);
-  if (names.size() <= 3) return fmt::format("{}", fmt::join(names, ", "));
-  return fmt::format("{} and {} more", names.front(), names.size() - 1);
-}
 
 void check_data_settings(const DataSettings& settings, bool needs_dataset) {
   if (needs_dataset && settings.dataset.empty()) {
@@ -39,6 +28,13 @@ void check_data_settings(const DataSettings& settings, bool needs_dataset) {
   if (settings.eval_split > 1 && settings.eval_split != std::floor(settings.eval_split)) {
     reject("eval_split is {}; expected a fraction below 1, or a whole number of examples.",
            settings.eval_split);
+  }
+  for (const auto& [key, options, sources] :
+       {std::tuple{"dataset", &settings.dataset_options, &settings.dataset},
+        {"eval_dataset", &settings.eval_dataset_options, &settings.eval_dataset}}) {
+    if (options->size() <= 1 || options->size() == sources->size()) continue;
+    reject("{0}_options has {1}, and {0} names {2}. Give one item for each, or one for all.", key,
+           counted(std::ssize(*options), "item"), counted(std::ssize(*sources), "source"));
   }
   const auto weights = std::ssize(settings.dataset_weights);
   if (needs_dataset && weights > 0 && weights != std::ssize(settings.dataset)) {
@@ -72,41 +68,6 @@ void warn_of_unused_data_settings(const DataInput& data, const Settings& setting
       !any_source(data, &Dataset::shows_time)) {
     log::warn("chat_template_time has no effect, because no chat template asks for the time.");
   }
-}
-
-/// Identifies a file, whichever path or link names it.
-std::string id_of(const DataFile& file) {
-  std::error_code ignored;
-  return file.content_id.empty() ? std::filesystem::weakly_canonical(file.name, ignored).string()
-                                 : file.content_id;
-}
-
-std::set<std::string> file_ids(std::span<const Found> sources) {
-  std::set<std::string> ids;
-  for (const Found& each : sources) {
-    for (const DataFile& file : each.source.files) ids.insert(id_of(file));
-  }
-  return ids;
-}
-
-/// Removes the evaluation files from the training sources, and returns their names. Removes none
-/// if both lists have exactly the same files, since the user then means to evaluate on them.
-Names remove_evaluated_files(std::vector<Found>& trained, std::span<const Found> evaluated) {
-  const std::set<std::string> ids = file_ids(evaluated);
-  Names removed;
-  if (file_ids(trained) == ids) return removed;
-  for (Found& each : trained) {
-    std::erase_if(each.source.files, [&](const DataFile& file) {
-      if (ids.contains(id_of(file))) removed.push_back(file.name);
-      return ids.contains(id_of(file));
-    });
-    if (!each.source.files.empty()) continue;
-    reject(
-        "all of {} is also among the data to evaluate on.\nUse separate files for training and "
-        "evaluation, or use --eval_split.",
-        each.name);
-  }
-  return removed;
 }
 
 void check_kinds_agree(const Split& split, const DataSettings& settings) {
@@ -158,7 +119,7 @@ class Loader {
   /// `held`.
   Split read_train(Split& held) {
     const std::string& split_name = settings_.dataset_train_split;
-    std::vector<Found> found = find(settings_.dataset, train_split());
+    std::vector<FoundSource> found = find(settings_.dataset, train_split());
     if (!split_name.empty() && split_name != "train") require_splits(found, "dataset_train_split");
     Names removed;
     if (!settings_.eval_dataset.empty() &&
@@ -176,7 +137,7 @@ class Loader {
 
   /// Sources to evaluate on.
   struct EvalSources {
-    std::vector<Found> found;
+    std::vector<FoundSource> found;
     std::optional<int64_t> max_rows;
     bool is_mixed = false;  ///< by `dataset_weights`
   };
@@ -186,11 +147,10 @@ class Loader {
   EvalSources find_unnamed_eval() {
     Names splits = test_splits();
     splits.push_back(train_split().front());
-    const std::vector<Found> found = find(settings_.dataset, splits);
-    const auto is_trained_on = [&](const Found& each) {
-      return each.source.split.empty() || each.source.split == splits.back();
-    };
-    const bool are_trained_on = std::ranges::all_of(found, is_trained_on);
+    const std::vector<FoundSource> found = find(settings_.dataset, splits);
+    const bool are_trained_on = std::ranges::all_of(found, [&](const FoundSource& each) {
+      return each.source.split.empty() || each.source.split == splits.back() || each.has_own_split;
+    });
     return {found, are_trained_on ? training_rows_to_evaluate() : settings_.max_eval_samples, true};
   }
 
@@ -200,20 +160,20 @@ class Loader {
     if (settings_.eval_split > 0) return {find(settings_.dataset, train_split())};
     const std::string& name = settings_.dataset_test_split;
     const bool is_apart = !settings_.eval_dataset.empty();
-    const std::vector<Found> found =
+    const std::vector<FoundSource> found =
         find(is_apart ? settings_.eval_dataset : settings_.dataset, test_splits());
     if (only_evaluates && !is_apart && !name.empty() && name == settings_.dataset_train_split) {
       // A source without splits is all training data.
       if (name != "train") require_splits(found, "dataset_train_split");
       return {found, training_rows_to_evaluate(), true};
     }
-    for (const Found& each : found) {
+    for (const FoundSource& each : found) {
       // Otherwise the run would be evaluated on its training data.
       if (!is_apart) require_splits({&each, 1}, "dataset_test_split");
     }
     if (!name.empty() && name != "test") require_splits(found, "dataset_test_split");
     const std::string& split = found.front().source.split;
-    const auto has_it = [&](const Found& each) { return each.source.split == split; };
+    const auto has_it = [&](const FoundSource& each) { return each.source.split == split; };
     // So that `weft eval` on the run's settings scores the same rows.
     if (!is_apart && std::ranges::all_of(found, has_it)) settings_.dataset_test_split = split;
     return {found, settings_.max_eval_samples};
@@ -230,7 +190,7 @@ class Loader {
     find(settings_.dataset, train_split());
     std::string fault;
     try {
-      for (const Found& each : find(settings_.dataset, test_splits())) {
+      for (const FoundSource& each : find(settings_.dataset, test_splits())) {
         if (each.source.split.empty()) fault = each.name + " has no splits.";
       }
     } catch (const InputError& error) {
@@ -258,6 +218,25 @@ class Loader {
     return std::min(*settings_.max_train_samples, settings_.max_eval_samples.value_or(INT64_MAX));
   }
 
+  std::vector<FoundSource> find(Names& names, const Names& splits) {
+    const bool is_for_eval = &names == &settings_.eval_dataset;
+    OptionsOfSources options =
+        is_for_eval ? settings_.eval_dataset_options : settings_.dataset_options;
+    // The options select training rows, and another split of the source is read in full.
+    if (!is_for_eval && std::ranges::count(splits, train_split().front()) == 0) {
+      for (SourceOptions& each : options) {
+        if (const std::string own = SplitSlice::parse(each.split).name;
+            std::ranges::count(splits, own) > 0)
+          reject("the split {} is trained on, so it cannot be evaluated on.\nPass --eval_split.",
+                 own);
+        each = each.for_other_split();
+      }
+    }
+    std::vector<FoundSource> found = find_sources(names, options, settings_.dataset_config, splits);
+    for (const FoundSource& each : found) has_configs_ |= !each.source.config.empty();
+    return found;
+  }
+
   Names train_split() const {
     return {settings_.dataset_train_split.empty() ? "train" : settings_.dataset_train_split};
   }
@@ -270,41 +249,15 @@ class Loader {
     return splits;
   }
 
-  std::vector<Found> find(Names& names, const Names& splits) {
-    std::vector<Found> found;
-    for (std::string& name : names) {
-      DataSource source = find_source({name, settings_.dataset_config, splits});
-      has_configs_ |= !source.config.empty();
-      Names details;
-      if (!source.config.empty() && source.config != "default") details.push_back(source.config);
-      if (!source.split.empty()) details.push_back("split " + source.split);
-      if (source.files.size() > 1) details.push_back(counted(std::ssize(source.files), "file"));
-      const std::string given =
-          source.is_hub ? source.pinned.substr(0, source.pinned.find(':')) : name;
-      name = source.pinned;
-      found.push_back(
-          {details.empty() ? given : fmt::format("{} ({})", given, fmt::join(details, ", ")),
-           std::move(source)});
-    }
-    return found;
-  }
-
-  static void require_splits(std::span<const Found> found, std::string_view key) {
-    const auto has_splits = [](const Found& each) { return !each.source.split.empty(); };
-    if (std::ranges::any_of(found, has_splits)) return;
-    reject("{} is given, and {} has no splits.\nName that split's files, or leave out --{}.", key,
-           list_names(found), key);
-  }
-
   /// Empty if rows are truncated at `max_length`.
   std::optional<int64_t> context_length() const {
     if (settings_.truncation.value_or(true)) return std::nullopt;
     return std::max(model_.architecture().context_length(), *settings_.max_length);
   }
 
-  Dataset read(std::span<const Found> found, std::optional<int64_t> max_rows) const {
+  Dataset read(std::span<const FoundSource> found, std::optional<int64_t> max_rows) const {
     std::vector<DataFile> files;
-    for (const Found& each : found) {
+    for (const FoundSource& each : found) {
       files.insert(files.end(), each.source.files.begin(), each.source.files.end());
     }
     Mapping columns = settings_.columns;
@@ -320,7 +273,8 @@ class Loader {
                                    !settings_.dataset_text_field.empty()},
                        .max_length = *settings_.max_length,
                        .context_length = context_length(),
-                       .skip_bad_rows = settings_.on_bad_row == "skip"},
+                       .skip_bad_rows = settings_.on_bad_row == "skip",
+                       .on_long_row = settings_.on_long_row},
         .vocabulary = model_.architecture().vocabulary,
         .scope = {settings_.assistant_only_loss, settings_.completion_only_loss.value_or(true)},
         .overwrite_cache = settings_.overwrite_cache,
@@ -328,13 +282,13 @@ class Loader {
     return read_dataset(list_names(found), files, options, model_.text(), cache_);
   }
 
-  Split read_together(std::span<const Found> found, std::optional<int64_t> max_rows) const {
+  Split read_together(std::span<const FoundSource> found, std::optional<int64_t> max_rows) const {
     Split split{{read(found, max_rows)}};
     split.examples = Examples({split.sources.front().part});
     return split;
   }
 
-  Split read_separately(std::span<const Found> found, std::optional<int64_t> max_rows) const {
+  Split read_separately(std::span<const FoundSource> found, std::optional<int64_t> max_rows) const {
     const Numbers& weights = settings_.dataset_weights;
     const double total = std::reduce(weights.begin(), weights.end());
     Split split;
@@ -348,7 +302,7 @@ class Loader {
     return split;
   }
 
-  Split read_mixed(std::span<const Found> found, std::optional<int64_t> max_rows,
+  Split read_mixed(std::span<const FoundSource> found, std::optional<int64_t> max_rows,
                    Split& held) const {
     Split split = settings_.dataset_weights.size() > 1 ? read_separately(found, max_rows)
                                                        : read_together(found, max_rows);
@@ -356,7 +310,8 @@ class Loader {
     for (const Dataset& data : split.sources) sizes.push_back(data.size());
     if (settings_.eval_split > 0) held.examples = hold_out_of(split, sizes);
     if (sizes.size() > 1) {
-      split.mixed_counts = mixed_counts(sizes, settings_.dataset_weights);
+      split.mixed_counts = mixed_counts(sizes, settings_.dataset_weights,
+                                        settings_.dataset_stopping_strategy == "all_exhausted");
       split.mixed_sizes = sizes;
       split.examples = split.examples.select(mix(sizes, split.mixed_counts));
     }
@@ -423,7 +378,7 @@ EvalFiles::EvalFiles(Settings& settings, const ModelInput& model, Command comman
   const Loader::EvalSources sources = loader.find_eval(only_evaluates);
   name = list_names(sources.found);
   max_rows = sources.max_rows;
-  for (const Found& each : sources.found)
+  for (const FoundSource& each : sources.found)
     std::ranges::copy(each.source.files, std::back_inserter(files));
 }
 

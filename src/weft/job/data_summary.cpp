@@ -49,6 +49,10 @@ void warn_of_dropped_data(const Dataset& data, const Settings& settings) {
   if (counts.bad > 0) {
     log::warn("skipped {}. The first:\n{}", counted(counts.bad, "bad row"), data.first_bad_row());
   }
+  if (counts.too_long > 0) {
+    log::warn("dropped {} longer than max_length {}. --on_long_row auto truncates them instead.",
+              counted(counts.too_long, "row"), *settings.max_length);
+  }
   if (counts.without_targets > 0) {
     log::warn("dropped {} with no target: empty, without an answer to learn{}.",
               counted(counts.without_targets, "row"),

@@ -1,11 +1,14 @@
 #include "weft/job/job.h"
 
+#include <ranges>
+
 #include "weft/base/log.h"
 #include "weft/job/computing.h"
 #include "weft/job/frozen_models.h"
 #include "weft/job/sharding.h"
 #include "weft/job/weight_storage.h"
 #include "weft/model/config_reader.h"
+#include "weft/model/weight_format.h"
 #include "weft/weights/stored_weights.h"
 
 namespace weft {
@@ -42,6 +45,35 @@ void start_token_rows(const Parameter& rows, const Adapter& adapter, const Store
   });
 }
 
+/// Sets DoRA's magnitudes to the row norms of the base's weights, as the model stores them, so that
+/// a new adapter changes nothing.
+void start_magnitudes(const Decoder& decoder, const ModelFiles& files,
+                      const std::optional<StoredWeights>& source) {
+  std::map<std::string, Parameter> by_name;
+  for (const Parameter& parameter : decoder.parameters())
+    by_name.emplace(parameter.stored.name, parameter);
+  for (const std::string& module : decoder.architecture().adapter.modules | std::views::keys) {
+    const Parameter& magnitude = by_name.at(module + dora_magnitude_suffix);
+    const Parameter& weight = by_name.at(module + ".weight");
+    const StoredTensor& stored = weight.stored;
+    const Range own = magnitude.box.front();
+    if (own.empty()) continue;
+    const ReadRows read = [&](Range rows) {
+      return source ? source->read(stored.name, rows).values : draw_rows(stored, rows, files.seed);
+    };
+    const Range rows = stored.transposed ? Range{0, stored.shape.front()} : own;
+    const bool is_quantized_on_loading =
+        weight.format != nullptr &&
+        decoder.architecture().quantization.format_of(stored) != weight.format;
+    Tensor values = is_quantized_on_loading
+                        ? weight.format->round_trip(stored, rows, cpu_kernels(), read)
+                        : read(rows);
+    if (weight.format == nullptr) values = values.to(decoder.compute_type()).to(at::kFloat);
+    magnitude.value.copy_(
+        (stored.transposed ? rows_of(values.t(), own) : values).square().sum(1).sqrt());
+  }
+}
+
 std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Command command,
                                     const Mesh& mesh, const Backend& backend) {
   const log::Activity activity(files.weights ? "loading the weights" : "initializing the weights");
@@ -76,6 +108,7 @@ std::unique_ptr<Decoder> load_model(const ModelFiles& files, const Job& job, Com
     if (parameter.stored.role == Role::token_rows && source)
       start_token_rows(parameter, model.adapter, *source, adapter);
   }
+  if (model.adapter.is_dora && !adapter) start_magnitudes(*decoder, files, source);
   return decoder;
 }
 

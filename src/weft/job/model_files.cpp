@@ -6,7 +6,8 @@ namespace weft {
 
 // NOLINTBEGIN
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter::Module, rank, scale)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, modules, carried, whole, tokens, dropout, base_type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Adapter, modules, carried, whole, tokens, dropout, is_dora,
+                                   base_type)
 // NOLINTEND
 
 Architecture ModelFiles::architecture() const {

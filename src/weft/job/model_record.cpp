@@ -63,8 +63,9 @@ Settings recorded_settings(const Path& folder, const RunState& run) {
   std::error_code absent;
   const Path start = fs::weakly_canonical(output_dir / run.working_folder, absent);
   if (fs::equivalent(start, ".", absent)) return settings;
-  for (std::string* path : {&settings.model, &settings.ref_model, &settings.base_model,
-                            &settings.tokenizer, &settings.chat_template}) {
+  for (std::string* path :
+       {&settings.model, &settings.ref_model, &settings.base_model, &settings.tokenizer,
+        &settings.chat_template, &settings.fallback_chat_template}) {
     // Anything else is a Hub id or a template's text.
     if (!path->empty() && fs::exists(start / *path, absent)) *path = start / *path;
   }

@@ -12,10 +12,9 @@ namespace {
 bool has_only_prompts(const Settings& settings, const ModelInput& model) {
   constexpr int most_rows = 16;
   const DataFile file = first_training_file(settings, model);
-  const Path path = file.fetch();
-  if (!std::filesystem::is_regular_file(path)) return false;
+  if (!std::filesystem::is_regular_file(file.fetch())) return false;
   const PromptEncoder encoder(model.text(), settings, model.architecture());
-  const auto source = open_rows(path, file.name, std::string(settings.sample_by.name()));
+  const auto source = file.open(std::string(settings.sample_by.name()));
   std::optional<RawRow> raw;
   for (int count = 0; count < most_rows && (raw = source->next()); ++count) {
     Json row;

@@ -27,7 +27,7 @@ constexpr std::string_view understood_fields =
     "exclude_modules fan_in_fan_out inference_mode init_lora_weights layers_pattern "
     "layers_to_transform lora_alpha lora_dropout megatron_core modules_to_save peft_type "
     "peft_version qalora_group_size r rank_pattern revision target_modules task_type "
-    "trainable_token_indices use_rslora";
+    "trainable_token_indices use_dora use_rslora";
 
 const char* task_type_of(const Architecture& model) {
   return model.is_classifier() ? "SEQ_CLS" : "CAUSAL_LM";
@@ -86,12 +86,23 @@ bool is_named_by(const Json& names, const StoredTensor& tensor) {
                              [&](const Json& name) { return has_ending(tensor.module(), name); });
 }
 
+/// PEFT's choice where `target_modules` is not given.
+Names default_targets_of_peft(const Architecture& model, const std::vector<StoredTensor>& tensors) {
+  if (model.family == "nemotron_h") return {"q_proj", "k_proj", "v_proj", "o_proj"};
+  const Names present = last_parts(tensors, can_take_lora);
+  for (const char* fused : {"c_attn", "query_key_value", "qkv_proj"}) {
+    if (std::ranges::count(present, fused) > 0) return {fused};
+  }
+  return {"q_proj", "v_proj"};
+}
+
 /// Returns short module names if they match only the chosen modules, and otherwise full names.
 Json resolve_targets(const LoraSettings& settings, const Architecture& model,
                      const std::vector<StoredTensor>& tensors) {
   std::set<std::string> chosen;
-  for (const std::string& target :
-       settings.lora_targets.empty() ? Names{all_linear} : settings.lora_targets) {
+  Names targets = settings.lora_targets.empty() ? Names{all_linear} : settings.lora_targets;
+  if (targets == Names{"peft-default"}) targets = default_targets_of_peft(model, tensors);
+  for (const std::string& target : targets) {
     bool has_matched = false;
     for (const StoredTensor& tensor : tensors) {
       const bool matches = target == all_linear ? can_take_lora(tensor) && !tensor.is_in_moe
@@ -234,6 +245,7 @@ Json new_peft_config(const LoraSettings& settings, const Architecture& model) {
           {"lora_alpha", plain_number(settings.lora_alpha.value_or(2.0 * rank))},
           {"lora_dropout", settings.lora_dropout.value_or(0)},
           {"use_rslora", settings.use_rslora.value_or(false)},
+          {"use_dora", settings.use_dora.value_or(false)},
           {"target_modules", resolve_targets(settings, model, tensors)},
           {"modules_to_save", resolve_modules_to_save(whole, model, tensors)},
           {"bias", "none"},
@@ -251,7 +263,6 @@ void check_against_settings(Json& config, const Settings& settings, const Archit
   };
   const Json rank = config.value("r", Json(8));
   const Json alpha = config.value("lora_alpha", Json(8));
-  const bool is_stabilized = config.value("use_rslora", Json()) == true;
   if (settings.lora_rank == 0) {
     reject(
         "LoRA is turned off, and {} is an adapter.\nTo train all the weights, merge it first with "
@@ -260,8 +271,11 @@ void check_against_settings(Json& config, const Settings& settings, const Archit
   }
   if (settings.lora_rank && rank != *settings.lora_rank) refuse("lora_rank", rank);
   if (settings.lora_alpha && alpha != *settings.lora_alpha) refuse("lora_alpha", alpha);
-  if (settings.use_rslora && is_stabilized != *settings.use_rslora)
-    refuse("use_rslora", is_stabilized);
+  for (const auto& [key, wanted] :
+       {std::pair{"use_rslora", settings.use_rslora}, {"use_dora", settings.use_dora}}) {
+    const bool is_on = config.value(key, Json()) == true;
+    if (wanted && *wanted != is_on) refuse(key, is_on);
+  }
   const Adapter own = read_peft_config(config, settings.model, model);
   Json asked = config;
   const Json from_settings = new_peft_config(settings, model);
@@ -344,7 +358,8 @@ void read_trainable_tokens(const Json& config, const std::string& where, Archite
 Adapter read_peft_config(const Json& config, const std::string& where, const Architecture& model) {
   const ConfigReader reader(config, where);
   check_peft_fields(config, reader, where, model);
-  Adapter adapter{.dropout = reader.number("lora_dropout", 0)};
+  Adapter adapter{.dropout = reader.number("lora_dropout", 0),
+                  .is_dora = reader.flag("use_dora", false)};
   if (adapter.dropout >= 1) reader.refuse("lora_dropout", "a number below 1");
   const Json whole = reader.list(
       "modules_to_save", [](const Json& name) { return name.is_string(); }, "module names");

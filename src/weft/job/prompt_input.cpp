@@ -29,12 +29,11 @@ class PromptReader {
     log::Activity activity("reading the prompts");
     for (const DataFile& file : data.files) {
       if (rows_ == data.max_rows) break;
-      const Path path = file.fetch();
-      if (is_read_again && !std::filesystem::is_regular_file(path))
+      if (is_read_again && !std::filesystem::is_regular_file(file.fetch()))
         reject(
             "{} is a pipe, and must be read for the loss and for the prompts.\nSave it as a file.",
             file.name);
-      const auto source = open_rows(path, file.name, std::string(settings_.sample_by.name()));
+      const auto source = file.open(std::string(settings_.sample_by.name()));
       if (!is_read_again)
         std::ranges::for_each(source->remarks,
                               [](const std::string& text) { log::warn("{}", text); });

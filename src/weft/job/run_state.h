@@ -37,6 +37,8 @@ struct BestCheckpoint {
   Indices restarts;       ///< the steps after which the checksum changed
   int64_t best_step = 0;  ///< the step of the final model's weights, if it took the best
 
+  int64_t last_restart() const { return restarts.empty() ? 0 : restarts.back(); }
+
   /// Records the evaluation data of a launch that starts after `step`. Tracking resets if it
   /// changed. `prompts` is their checksum, if the run has any.
   void set_eval_data(const Examples& examples, const std::string& prompts, const Settings& settings,

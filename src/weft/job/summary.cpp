@@ -57,7 +57,8 @@ std::string describe_types(const Job& job, const Architecture& model, bool keeps
 void summarize_adapter(const ModelInput& model) {
   const Adapter& adapter = model.architecture().adapter;
   const Json& config = model.adapter_config();
-  std::string text = fmt::format("LoRA of rank {}, alpha {}", as_shown(config.value("r", Json(8))),
+  std::string text = fmt::format("{} of rank {}, alpha {}", adapter.is_dora ? "DoRA" : "LoRA",
+                                 as_shown(config.value("r", Json(8))),
                                  as_shown(config.value("lora_alpha", Json(8))));
   if (config.value("use_rslora", Json()) == true) text += ", rank-stabilized";
   if (adapter.dropout > 0) text += fmt::format(", dropout {:g}", adapter.dropout);

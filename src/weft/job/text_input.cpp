@@ -4,6 +4,7 @@
 
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/chat/built_in_templates.h"
 #include "weft/job/model_input.h"
 #include "weft/job/user_code.h"
 #include "weft/model/config_reader.h"
@@ -17,17 +18,21 @@ constexpr int64_t longest_default = 2048;
 
 void add_template(ModelText::Source& text, const std::string& name) {
   text.template_name = name;
+  const BuiltInTemplate* built_in = find_built_in_template(name);
   if (is_template_text(name)) {
     text.template_name = "chat_template";
     text.template_source = name;
-  } else if (name == "chatml" && !std::filesystem::is_regular_file(name)) {
-    text.template_source = chatml_template;
-    text.new_special_tokens.insert(text.new_special_tokens.end(), {"<|im_start|>", "<|im_end|>"});
+  } else if (built_in != nullptr && !std::filesystem::is_regular_file(name)) {
+    text.template_source = built_in->source;
+    text.is_template_built_in = true;
+    std::ranges::copy(built_in->special_tokens, std::back_inserter(text.new_special_tokens));
   } else if (std::filesystem::exists(name)) {
     text.template_source = read_file(name);
   } else {
-    reject("chat_template is {}, and there is no such file.\nName a Jinja file, or chatml.",
-           excerpt(name));
+    reject(
+        "chat_template is {}, and there is no such file.\nName a Jinja file, or chatml, llama3, "
+        "gemma, phi3 or alpaca.",
+        excerpt(name));
   }
 }
 
@@ -85,6 +90,11 @@ void ModelInput::read_text(const Settings& settings, Command command) {
     tokenizer_commit_ = other.commit;
   } else if (!settings.tokenizer_revision.empty()) {
     reject("tokenizer_revision is given without tokenizer. Use --model_revision for the model's.");
+  }
+  if (const std::string& fallback = settings.fallback_chat_template;
+      !fallback.empty() && text.template_name.empty() && !ModelText(text).has_chat_template()) {
+    log::info("note: {} has no chat template, so it gets fallback_chat_template.", text.name);
+    add_template(text, fallback);
   }
   text_ = std::make_unique<ModelText>(std::move(text));
   // These are saved with the model even if no row uses them, so validate them now.

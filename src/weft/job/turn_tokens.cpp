@@ -128,7 +128,9 @@ void settle_trainable_tokens(const JobSetup& setup, Job& job, ModelInput& model,
 
 void assume_turn_tokens(const ModelSettings& settings, ModelInput& model) {
   if (model.architecture().is_classifier()) return;
-  if (!model.has_adapter() || settings.chat_template.empty() || knows_these_turns(model)) return;
+  if (!model.has_adapter() || model.text().source().template_name.empty() ||
+      knows_these_turns(model))
+    return;
   if (const auto end = model.text().end_of_turn()) train_if_unknown({*end}, settings, model);
 }
 

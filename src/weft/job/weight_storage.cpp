@@ -40,13 +40,29 @@ Names found_by(const tokenizer::Regex& regex, const std::vector<StoredTensor>& t
   return found;
 }
 
-std::set<std::string> frozen_names(const Names& patterns, const Architecture& model) {
+/// The names of all tensors outside the last `count` blocks, or if it is negative the first.
+std::set<std::string> outside_layers(int64_t count, const Architecture& model) {
+  if (count == 0) reject("trainable_layers is 0, so nothing would train. Leave it out.");
+  const WeightTable table(model);
+  std::set<std::string> names;
+  for (const StoredTensor& tensor : table.all_tensors()) names.insert(tensor.name);
+  for (int64_t layer = 0; layer < model.layers(); ++layer) {
+    if (count > 0 ? layer < model.layers() - count : layer >= -count) continue;
+    for (const size_t place : table.block_groups[layer]) {
+      for (const StoredTensor& tensor : table.specs[place]) names.erase(tensor.name);
+    }
+  }
+  return names;
+}
+
+std::set<std::string> frozen_names(const OptimizerSettings& settings, const Architecture& model) {
   const std::vector<StoredTensor> tensors = WeightTable(model).all_tensors();
   std::set<std::string> frozen;
+  if (settings.trainable_layers) frozen = outside_layers(*settings.trainable_layers, model);
   for (const StoredTensor& tensor : tensors) {
     if (!model.adapter.trains(tensor)) frozen.insert(tensor.name);
   }
-  for (const std::string& pattern : patterns) {
+  for (const std::string& pattern : settings.frozen_weights) {
     const tokenizer::Regex regex = regex_to_freeze(pattern);
     const Names found = found_by(regex, tensors, model);
     frozen.insert(found.begin(), found.end());
@@ -86,7 +102,7 @@ WeightStorage weight_storage_of(const Settings& settings, const Architecture& mo
               : nullptr};
   weight_storage.matrices = weight_storage.fixed_matrices =
       weight_storage.trains ? float_type(settings.param_dtype.name()) : compute_type(settings);
-  if (weight_storage.trains) weight_storage.frozen = frozen_names(settings.frozen_weights, model);
+  if (weight_storage.trains) weight_storage.frozen = frozen_names(settings, model);
   if (weight_storage.trains && adapter.base_type != at::kFloat)
     weight_storage.fixed_matrices = adapter.base_type;
   for (const StoredTensor& tensor : WeightTable(model).stored_tensors()) {
@@ -129,7 +145,7 @@ void require_trained_embedding(const Settings& settings, const Architecture& mod
     if (!has_token_rows || weight_storage.updates(tensor)) continue;
     reject(
         "{} is frozen, so new tokens such as {} could not be learned.\nTake it out of "
-        "frozen_weights.",
+        "frozen_weights, or leave out trainable_layers.",
         tensor.name, excerpt(new_tokens.front()));
   }
 }

@@ -18,6 +18,9 @@ struct Dropout {
   int64_t threshold() const { return static_cast<int64_t>(rate * 0x1p24); }
 };
 
+/// x, [tokens, in], after dropout and in float32.
+Tensor apply_dropout(const Tensor& x, const Dropout& dropout);
+
 /// The LoRA term, scale × dropout(x) · downᵀ · upᵀ, where `down` is LoRA A and `up` is LoRA B. Both
 /// are float32 whatever the compute dtype; GPU kernels cast them to it, as PyTorch's autocast does.
 struct Lora {

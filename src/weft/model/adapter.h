@@ -21,6 +21,7 @@ struct Adapter {
   /// PEFT's trainable tokens: the ids whose rows train, by module name (embedding or head).
   std::map<std::string, std::vector<int64_t>> tokens;
   double dropout = 0;
+  bool is_dora = false;
   DType base_type = at::kFloat;  ///< the dtype of the frozen base matrices
 
   bool exists() const { return !modules.empty(); }
@@ -37,6 +38,7 @@ struct Adapter {
 // PEFT's suffixes to a module's name.
 inline constexpr const char* lora_a_suffix = ".lora_A.weight";
 inline constexpr const char* lora_b_suffix = ".lora_B.weight";
+inline constexpr const char* dora_magnitude_suffix = ".lora_magnitude_vector";
 inline constexpr const char* token_rows_suffix = ".token_adapter.trainable_tokens_delta";
 
 }  // namespace weft

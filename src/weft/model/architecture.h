@@ -72,6 +72,7 @@ struct Architecture {
   bool needs_float32 = false;
 
   double embedding_scale = 1;
+  bool scales_inside_embedding = false;  ///< in transformers, and so before NEFTune's noise
   double logit_scale = 1;
   std::optional<double> logit_soft_cap;
   bool tied_head;

@@ -1,6 +1,7 @@
 #include "weft/model/batch.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <unordered_map>
 
@@ -179,8 +180,8 @@ Batch Batch::to(at::Device device, const Pod* pod) const {
     if (tensor.defined()) tensor = pod != nullptr ? pod->feed(tensor) : upload(tensor, device);
   };
   Batch moved = *this;
-  for (Tensor* tensor :
-       {&moved.tokens, &moved.predictors, &moved.targets, &moved.head_rows, &moved.dropout_keys}) {
+  for (Tensor* tensor : {&moved.tokens, &moved.predictors, &moved.targets, &moved.head_rows,
+                         &moved.dropout_keys, &moved.noise_sizes}) {
     move(*tensor);
   }
   moved.head_targets = head_rows.defined() ? upload(head_targets, device) : moved.targets;
@@ -268,6 +269,16 @@ Tensor dropout_keys(const Batch& batch, std::span<const int64_t> examples, Rando
     keys[token] = static_cast<uint32_t>(key.fold(examples[segments[token]]).bits(positions[token]));
   }
   return at::tensor(keys, at::kLong);
+}
+
+Tensor neftune_sizes(const Batch& batch, double alpha, int64_t hidden) {
+  const auto* segments = batch.places.segments.const_data_ptr<int64_t>();
+  std::vector<float> sizes(batch.tokens.numel());
+  for (size_t token = 0; token < sizes.size(); ++token) {
+    if (segments[token] < 0 || segments[token] >= std::ssize(batch.lengths)) continue;  // padding
+    sizes[token] = static_cast<float>(alpha / std::sqrt(batch.lengths[segments[token]] * hidden));
+  }
+  return at::tensor(sizes, at::kFloat);
 }
 
 }  // namespace weft

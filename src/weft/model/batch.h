@@ -49,7 +49,8 @@ struct Batch {
   Tensor head_rows;     ///< [targets]: the row of each target; undefined if each has its own
 
   std::vector<int64_t> lengths;  ///< of each segment, over all shards, with cached tokens
-  Tensor dropout_keys;           ///< [rows × tokens]; undefined without LoRA dropout
+  Tensor dropout_keys;           ///< [rows × tokens]; undefined without LoRA dropout or NEFTune
+  Tensor noise_sizes;  ///< [rows × tokens]: the most that NEFTune adds to each of a token's values
 
   /// Takes one value per target, and zeroes those whose target is `no_target`.
   Tensor where_targets(const Tensor& values) const;
@@ -81,5 +82,8 @@ Batch make_padded_batch(const std::vector<std::vector<ExampleView>>& rows,
 /// A dropout key for each token, from its example's dataset index and its position in the example.
 /// The dropout mask therefore does not depend on the mesh or the micro-batch size.
 Tensor dropout_keys(const Batch& batch, std::span<const int64_t> examples, RandomKey key);
+
+/// For each token, alpha ÷ √(its example's length × the hidden size).
+Tensor neftune_sizes(const Batch& batch, double alpha, int64_t hidden);
 
 }  // namespace weft

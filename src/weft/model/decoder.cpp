@@ -1,12 +1,13 @@
 #include "weft/model/decoder.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/embedding.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
 #include "weft/base/profile.h"
+#include "weft/kernels/reference/optimizers.h"
 #include "weft/kernels/streams.h"
 #include "weft/kernels/tracing.h"
 #include "weft/model/weight_format.h"
@@ -40,6 +41,18 @@ RopeCosSin rope_cos_sin(const Rotary& rotary, const Batch& batch) {
   const Tensor angles = positions.unsqueeze(-1).mul(
       differs ? at::embedding(by_example, batch.places.segments) : by_example);
   return {angles.cos().mul_(rotary.amplitude), angles.sin().mul_(rotary.amplitude)};
+}
+
+/// NEFTune. The uniform noise is a hash of each token's key and column, as dropout's mask is.
+void add_noise(const Tensor& embeddings, const Batch& batch, double scale) {
+  constexpr int64_t block_tokens = 256;
+  const Tensor columns = at::arange(embeddings.size(1), batch.dropout_keys.options());
+  for (int64_t first = 0; first < embeddings.size(0); first += block_tokens) {
+    const Range rows{first, std::min(embeddings.size(0), first + block_tokens)};
+    const Tensor keys = mix_bits(rows_of(batch.dropout_keys, rows)).unsqueeze(1);
+    const Tensor noise = mix_bits(keys.bitwise_xor(columns)).to(at::kFloat).mul_(0x1p-31).sub_(1);
+    rows_of(embeddings, rows).addcmul_(noise, rows_of(batch.noise_sizes, rows).unsqueeze(1), scale);
+  }
 }
 
 LinearInput scaled(const LinearInput& input, double scale) {
@@ -85,12 +98,16 @@ Decoder::Decoder(Architecture model, const Mesh& mesh, const Kernels& kernels,
 }
 
 void Decoder::note_change() {
-  for (Weight& weight : weights_) weight.note_change();
+  for (Weight& weight : weights_) {
+    weight.note_change();
+    weight.dora_norms().reset();
+  }
 }
 
 void Decoder::note_change_of_trainable() {
   for (Weight& weight : weights_) {
     if (!weight.is_frozen()) weight.note_change();
+    weight.dora_norms().reset();
   }
 }
 
@@ -135,13 +152,8 @@ void Decoder::initialize(uint64_t seed) {
       weft::initialize(parameter, seed);
       continue;
     }
-    parameter.format->fill(parameter, kernels_, [&](Range rows) {
-      const Box box{rows, {0, parameter.stored.shape.back()}};
-      const Parameter drawn{
-          .stored = parameter.stored, .box = box, .value = at::empty(shape_of(box), at::kFloat)};
-      weft::initialize(drawn, seed);
-      return drawn.value;
-    });
+    parameter.format->fill(parameter, kernels_,
+                           [&](Range rows) { return draw_rows(parameter.stored, rows, seed); });
   }
   const std::optional<int64_t> row = model_.padding_token;
   if (!row) return;
@@ -184,6 +196,10 @@ Tensor Decoder::embed(const Batch& batch) const {
   }();
   Tensor residual = mesh_.sum(found, Axis::tp)().to(at::kFloat);
   if (model_.embedding_scale != 1) residual.mul_(model_.embedding_scale);
+  if (batch.noise_sizes.defined()) {
+    add_noise(residual.flatten(0, 1), batch,
+              model_.scales_inside_embedding ? 1 : model_.embedding_scale);
+  }
   if (const auto place = table_.position_embedding) {
     residual.add_(
         at::embedding(weights_[*place].value(), batch.places.positions).to(computation_.type));

@@ -20,9 +20,15 @@ struct LoraHandles {
   const Weight* up;
   double scale;
   Dropout dropout;
+  const Weight* magnitude = nullptr;  ///< of DoRA
 };
 
-/// x · weightᵀ + bias, plus any LoRA terms. The weight may be quantized.
+/// Collective along tp. For DoRA: the norm of each of this rank's rows of W + scale × B · A.
+Tensor adapted_row_norms(const Kernels& kernels, const Mesh& mesh, const Weight& weight,
+                         const LoraHandles& lora);
+
+/// x · weightᵀ + bias, plus any LoRA terms. The weight may be quantized. DoRA scales each output by
+/// its magnitude ÷ its row's norm, and as in PEFT no gradient flows through the norm.
 class Linear {
  public:
   Linear(const Kernels& kernels, WeightAndBias module, std::vector<LoraHandles> lora)
@@ -47,6 +53,10 @@ class Linear {
   void add_gradients(const Tensor& gradient, const Input& x) const;
 
  private:
+  bool is_dora() const { return !lora_.empty() && lora_.front().magnitude != nullptr; }
+  void apply_dora(const Tensor& x, const LoraHandles& lora, const Tensor& output);
+  Tensor backward_with_dora(const Tensor& gradient, const Input& x, bool is_wanted) const;
+  Tensor backward_of_weight(const Tensor& gradient) const;
   Lora term_of(const LoraHandles& lora) const;
   Tensor outputs_of(const LoraHandles& lora, const Tensor& all) const;
 
@@ -54,6 +64,7 @@ class Linear {
   WeightAndBias module_;
   std::vector<LoraHandles> lora_;
   Tensors lora_hidden_;
+  Tensors unscaled_;  ///< each part's output before DoRA scales it
 };
 
 }  // namespace weft

@@ -34,11 +34,15 @@ LinearInput LinearInput::saved(const Tensor& value) {
 
 Linear Ops::linear(const Module& module, const PassContext& context) const {
   std::vector<LoraHandles> lora;
-  for (const auto& [part, down, up, scale] : module.lora) {
+  for (const auto& [part, down, up, scale, magnitude] : module.lora) {
     Dropout dropout{model_.adapter.dropout, context.dropout_keys};
     if (dropout.is_on())
       dropout.key = RandomKey(0).fold(weights_[down].parameters().front().stored.name).bits(0);
     lora.push_back({part, &weights_[down], &weights_[up], scale, dropout});
+    if (!magnitude) continue;
+    lora.back().magnitude = &weights_[*magnitude];
+    if (Tensor& norms = weights_[*magnitude].dora_norms(); !norms.defined())
+      norms = adapted_row_norms(kernels_, mesh_, weights_[module.weight], lora.back());
   }
   return {kernels_,
           {&weights_[module.weight], module.bias ? &weights_[*module.bias] : nullptr},

@@ -9,8 +9,9 @@
 
 namespace weft {
 
-/// `tensor` is any other weight of a sublayer. `lora` is LoRA's A or B. `token_rows` replace some
-/// rows of the embedding or the head. A `buffer` is loaded and saved, but never trained.
+/// `tensor` is any other weight of a sublayer. `lora` is LoRA's A or B, or DoRA's magnitude.
+/// `token_rows` replace some rows of the embedding or the head. A `buffer` is loaded and saved, but
+/// never trained.
 enum class Role { table, linear, norm, bias, tensor, lora, token_rows, buffer };
 
 /// A range of rows or columns that the tp ranks divide among themselves, such as the query heads.

@@ -248,4 +248,12 @@ void initialize(const Parameter& parameter, uint64_t seed) {
   });
 }
 
+Tensor draw_rows(const StoredTensor& matrix, Range rows, uint64_t seed) {
+  const Box box{rows, {0, matrix.shape.back()}};
+  const Parameter drawn{
+      .stored = matrix, .box = box, .value = at::empty(shape_of(box), at::kFloat)};
+  initialize(drawn, seed);
+  return drawn.value;
+}
+
 }  // namespace weft

@@ -107,6 +107,10 @@ class Weight {
   bool take_change() { return std::exchange(changed_, false); }
   void note_change() { changed_ = is_copy_stale_ = true; }
 
+  /// For a DoRA magnitude: the row norms that it is divided by. They are kept until a weight
+  /// changes.
+  Tensor& dora_norms() const { return dora_norms_; }
+
   void hold(Tensor used) { used_ = std::move(used); }
   void release() { used_.reset(); }
 
@@ -134,9 +138,13 @@ class Weight {
   Tensor used_;
   Tensor accumulator_;
   bool changed_ = true;
+  mutable Tensor dora_norms_;
 };
 
 /// Draws the initial values, which depend on the seed and the name but not on the mesh.
 void initialize(const Parameter& parameter, uint64_t seed);
+
+/// The same values for some rows of a matrix, in float32.
+Tensor draw_rows(const StoredTensor& matrix, Range rows, uint64_t seed);
 
 }  // namespace weft

@@ -196,6 +196,11 @@ void WeightBuilder::add_linear(const std::string& name, Module linear) {
   for (const LoraModule& lora : linear.lora) {
     totals.weights.insert(totals.weights.end(), {lora.down, lora.up});
     totals.lora_ranks += specs_[lora.down].front().shape.front();
+    if (!lora.magnitude) continue;
+    totals.weights.push_back(*lora.magnitude);
+    const StoredTensor& magnitude = specs_[*lora.magnitude].front();
+    const bool is_split = magnitude.split && !magnitude.split->sections.front().is_replicated;
+    (is_split ? totals.dora_split_outputs : totals.dora_whole_outputs) += magnitude.elements();
   }
   result_.modules[name] = std::move(linear);
 }
@@ -224,6 +229,9 @@ void WeightBuilder::add_lora(Module& linear) {
                           {part.shape[out_dim], rank},
                           split_like(out_dim, 0)};
     linear.lora.push_back({index, add({down}), add({up}), scale});
+    if (!model_.adapter.is_dora) continue;
+    linear.lora.back().magnitude =
+        add({{part.module() + dora_magnitude_suffix, Role::lora, {part.shape[out_dim]}, up.split}});
   }
 }
 

@@ -13,6 +13,7 @@ struct LoraModule {
   size_t down;
   size_t up;
   double scale;
+  std::optional<size_t> magnitude;  ///< of DoRA
 };
 
 /// A linear or a norm: the table indices of its weight and its bias.
@@ -31,6 +32,9 @@ struct LinearTotals {
   WeightGroup weights;  ///< including LoRA's A and B
   double elements = 0;  ///< excluding them
   double lora_ranks = 0;
+  /// The outputs that DoRA scales: those that tp splits, and those that each tp rank has in full.
+  double dora_split_outputs = 0;
+  double dora_whole_outputs = 0;
 };
 
 /// The weights of a `Branch`: its sublayer's and its norms'.

@@ -135,6 +135,9 @@ void Optimizer::for_each_slice(const Subset& weights, const std::vector<const Te
     const double rate = weight.stored.role == Role::token_rows ? options_.token_rows_rate
                         : weight.stored.is_embedding_or_head   ? options_.embedding_rate
                                                                : 1;
+    // transformers decays DoRA's magnitudes too.
+    const bool decays = weight.stored.role == Role::lora ||
+                        (weight.stored.shape.size() > 1 && weight.stored.role != Role::bias);
     Tensors moments;
     for (const Tensor& moment : here | std::views::drop(1)) moments.push_back(flat(moment));
     update({.index = index,
@@ -142,9 +145,7 @@ void Optimizer::for_each_slice(const Subset& weights, const std::vector<const Te
             .gradient = flat(rows_of(weight.gradient, rows)),
             .moments = std::move(moments),
             .learning_rate = rate == 1 ? scalars.learning_rate : scalars.learning_rate.mul(rate),
-            .weight_decay = weight.stored.shape.size() > 1 && weight.stored.role != Role::bias
-                                ? options_.weight_decay
-                                : 0,
+            .weight_decay = decays ? options_.weight_decay : 0,
             .rounding = {.step = scalars.step,
                          .key = rounding_keys_[index],
                          .first_row = is_matrix ? weight.box.front().begin + rows.begin : 0,

@@ -54,6 +54,13 @@ void Activations::add_branch(const Branch& branch, const BranchWeights& weights)
   if (!branch.output_norm.empty()) block.kept_bytes += hidden_bytes;
   block.kept_bytes += (context_.is_gpu() ? context_.value_bytes : 4) *
                       (weights.dense.lora_ranks + active * weights.experts.lora_ranks);
+  const auto dora_outputs = [&](const LinearTotals& totals) {
+    return totals.dora_split_outputs / context_.tp + totals.dora_whole_outputs;
+  };
+  const double dora_bytes =
+      context_.value_bytes * (dora_outputs(weights.dense) + active * dora_outputs(weights.experts));
+  block.kept_bytes += dora_bytes;
+  dora_bytes_ = std::max(dora_bytes_, dora_bytes);
   block.recomputable_bytes += cost.recomputable_bytes + (has_input_norm ? hidden_bytes : 0);
 
   const double layers = work_.model.layers();
@@ -90,7 +97,8 @@ double Activations::scratch(double tokens) const {
     most = std::max(most, sublayer->scratch_bytes(context_, tokens));
   double rope = 0;
   for (const Rotary& rotary : work_.model.rotaries) rope += 4.0 * rotary.width * tokens;
-  return 3 * residual(tokens) + rope + most + batch_indices(tokens) + shared_bytes_ * tokens;
+  return 3 * residual(tokens) + rope + most + batch_indices(tokens) +
+         (shared_bytes_ + 2 * dora_bytes_) * tokens;
 }
 
 double Activations::head(double tokens, double chunk, bool for_backward) const {

@@ -45,6 +45,7 @@ class Activations {
   const Workload& work_;
   CostContext context_;
   double hidden_;
+  double dora_bytes_ = 0;    ///< per token: the most outputs that DoRA scales in one branch
   double shared_bytes_ = 0;  ///< for each token
   std::set<const Sublayer*> sublayers_;
   std::vector<SublayerCost> blocks_;

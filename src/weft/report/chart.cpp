@@ -24,17 +24,29 @@ class ChartAxis {
     ticks_ = std::max(1, static_cast<int>(std::ceil(most / tick_ - 1e-9) - first_));
   }
 
+  /// With ticks at powers of ten.
+  static ChartAxis logarithmic(double least, double most, double from_pixel, double to_pixel) {
+    ChartAxis axis(std::log10(least), std::log10(most), 1, from_pixel, to_pixel);
+    axis.is_logarithmic_ = true;
+    return axis;
+  }
+
   double pixel(double value) const {
-    return std::lerp(from_pixel_, to_pixel_, (value / tick_ - first_) / ticks_);
+    const double place = is_logarithmic_ ? std::log10(value) : value;
+    return std::lerp(from_pixel_, to_pixel_, (place / tick_ - first_) / ticks_);
   }
 
   std::vector<double> ticks() const {
-    std::vector<double> values(ticks_ + 1);
-    for (int index = 0; index <= ticks_; ++index) values[index] = (first_ + index) * tick_;
+    std::vector<double> values;
+    for (int index = 0; index <= ticks_; ++index) {
+      const double place = (first_ + index) * tick_;
+      values.push_back(is_logarithmic_ ? std::pow(10, place) : place);
+    }
     return values;
   }
 
  private:
+  bool is_logarithmic_ = false;
   double from_pixel_;
   double to_pixel_;
   double tick_ = 1;
@@ -59,7 +71,7 @@ std::string draw_curve(const Curve& curve, const ChartAxis& across, const ChartA
     line += at(step, mean);
     band = at(step, least.value).append(band).append(at(step, most.value));
   }
-  std::string svg = fmt::format(R"(<g class="{}">)", curve.is_evaluation ? "eval" : "train");
+  std::string svg = fmt::format(R"(<g class="{}">)", curve.css_class);
   if (count < curve.points.size()) svg += fmt::format(R"(<polygon points="{}"/>)", band);
   svg += fmt::format(R"(<polyline points="{}"/>)", line);
   if (count <= (curve.is_evaluation ? 40 : 1)) {
@@ -69,24 +81,44 @@ std::string draw_curve(const Curve& curve, const ChartAxis& across, const ChartA
           across.pixel(step), up.pixel(value), step, value);
     }
   }
+  if (const auto best = curve.best) {
+    svg += fmt::format(
+        R"(<circle class="best" cx="{:.1f}" cy="{:.1f}" r="7"><title>the best, step {}: {:.6g}</title></circle>)",
+        across.pixel(best->step), up.pixel(best->value), best->step, best->value);
+  }
   return svg + "</g>";
+}
+
+struct Extent {
+  double last_step = 0;
+  double least = INFINITY;
+  double most = -INFINITY;
+};
+
+Extent extent_of(std::span<const Curve> curves) {
+  Extent extent;
+  for (const Curve& curve : curves) {
+    for (const auto& [step, value] : curve.points) {
+      extent = {std::max(extent.last_step, step), std::min(extent.least, value),
+                std::max(extent.most, value)};
+    }
+  }
+  return extent;
 }
 
 }  // namespace
 
-std::string draw_chart(std::span<const Curve> curves) {
-  double last_step = 0;
-  double least = INFINITY;
-  double most = -INFINITY;
-  for (const Curve& curve : curves) {
-    for (const auto& [step, value] : curve.points) {
-      last_step = std::max(last_step, step);
-      least = std::min(least, value);
-      most = std::max(most, value);
-    }
-  }
+bool suits_log_scale(std::span<const Curve> curves) {
+  constexpr double least_ratio = 30;
+  const Extent extent = extent_of(curves);
+  return extent.least > 0 && extent.most > least_ratio * extent.least;
+}
+
+std::string draw_chart(std::span<const Curve> curves, bool has_log_scale) {
+  const auto [last_step, least, most] = extent_of(curves);
   const ChartAxis across(0, last_step, 1, 56, 424);
-  const ChartAxis up(least, most, 0, 196, 10);
+  const ChartAxis up = has_log_scale ? ChartAxis::logarithmic(least, most, 196, 10)
+                                     : ChartAxis(least, most, 0, 196, 10);
   std::string svg = R"(<svg viewBox="0 0 440 220" role="img">)";
   for (const double value : up.ticks()) {
     svg += fmt::format(

@@ -1,16 +1,15 @@
 #include "weft/report/html_report.h"
 
-#include <cmath>
-
 #include <fmt/chrono.h>
 
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/range.h"
 #include "weft/base/redaction.h"
-#include "weft/report/chart.h"
 #include "weft/report/completions.h"
+#include "weft/report/html_page.h"
 #include "weft/report/progress.h"
+#include "weft/report/run_curves.h"
 #include "weft/report/samples.h"
 #include "weft/weights/file_names.h"
 
@@ -18,62 +17,6 @@ namespace weft {
 namespace {
 
 constexpr double seconds_between_reports = 60;
-
-/// Also distinguishes weft's report from a user's file of the same name.
-constexpr std::string_view report_opening = R"(<!doctype html>
-<meta charset="utf-8">
-<meta name="generator" content="weft">
-)";
-
-constexpr std::string_view report_style = R"(<meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>
-:root { color-scheme: light dark; --faint: #8884; --grey: #80868e }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em }
-h1 { margin: 0; overflow-wrap: anywhere }
-h2 { margin-top: 1.8em; font-size: 1.15em }
-header p, th, figcaption span { color: var(--grey) }
-main { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24em, 100%), 1fr)); gap: 1.5em }
-figure { margin: 0 }
-figcaption span { margin-left: 1em }
-.train { color: #2f7ed8 } .eval { color: #e0761a }
-svg path { stroke: var(--faint) }
-svg text { font-size: 11px; fill: var(--grey); text-anchor: middle } svg .y { text-anchor: end }
-polyline { fill: none; stroke: currentColor; stroke-width: 1.5; stroke-linejoin: round }
-polygon { fill: currentColor; opacity: .2 } circle { fill: currentColor }
-table { border-collapse: collapse }
-th { text-align: left; font-weight: normal; padding-right: 1.5em; vertical-align: top }
-summary { cursor: pointer }
-details table { width: 100%; table-layout: fixed; margin-bottom: 1em }
-details td { vertical-align: top; padding: .4em 1em .4em 0; border-top: 1px solid var(--faint) }
-details th:last-child { width: 4em }
-td, li { white-space: pre-wrap; overflow-wrap: anywhere }
-</style>
-)";
-
-/// Each is drawn together with its evaluation metric, if there is one.
-constexpr std::array charted_metrics{"loss",
-                                     "reward",
-                                     "completions/mean_length",
-                                     "entropy",
-                                     "kl",
-                                     "frac_reward_zero_std",
-                                     "accuracy",
-                                     "rewards/margins",
-                                     "rewards/accuracies",
-                                     "learning_rate",
-                                     "grad_norm",
-                                     "tokens_per_second",
-                                     "peak_memory_bytes"};
-
-std::string as_html(std::string_view text) {
-  std::string html;
-  for (const char sign : text) {
-    const bool is_markup = std::string_view("<>&\"'").find(sign) != std::string_view::npos;
-    html += is_markup ? fmt::format("&#{};", int{sign}) : std::string(1, sign);
-  }
-  return html;
-}
 
 std::string table_row(std::string_view label, std::string_view text) {
   return fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", as_html(label), as_html(text));
@@ -123,12 +66,13 @@ std::string answers_section(const std::string& title, const std::map<int64_t, Js
   return html.empty() ? html : fmt::format("<h2>{}</h2>\n{}", title, html);
 }
 
-bool is_our_report(const Path& path) { return read_file(path).starts_with(report_opening); }
-
 class HtmlReport final : public Tracker {
  public:
-  explicit HtmlReport(RunFacts run) : run_(std::move(run)), path_(run_.folder / report_file) {
-    if (std::filesystem::exists(path_) && !is_our_report(path_)) {
+  explicit HtmlReport(RunFacts run)
+      : run_(std::move(run)),
+        path_(run_.folder / report_file),
+        curves_(settings_from_json(run_.settings), run_.last_restart) {
+    if (std::filesystem::exists(path_) && !is_page_of_weft(path_)) {
       fail("{} was not written by weft, and is left alone.", path_.string());
     }
   }
@@ -137,15 +81,7 @@ class HtmlReport final : public Tracker {
     step_ = line.at("step");
     tokens_ += line.value("tokens", int64_t{0});
     seconds_ += line.value("step_time", 0.0);
-    for (size_t index = 0; index < charted_metrics.size(); ++index) {
-      for (Curve& curve : curves_[index]) {
-        const Json value = line.value(
-            (curve.is_evaluation ? "eval_" : "") + std::string(charted_metrics[index]), Json());
-        if (value.is_number() && std::isfinite(value.get<double>())) {
-          curve.points.push_back({static_cast<double>(step_), value.get<double>()});
-        }
-      }
-    }
+    curves_.add(line);
   }
 
   void flush(const std::string& status) override {
@@ -153,39 +89,28 @@ class HtmlReport final : public Tracker {
         since_writing_->seconds() < seconds_between_reports)
       return;
     since_writing_.emplace();
-    write_file(path_, fmt::format("{}{}{}<main>\n{}</main>\n{}{}", report_opening, report_style,
-                                  header(status), charts(),
-                                  answers_section("The best and the worst sample of recent groups",
-                                                  recent_groups()) +
-                                      answers_section("Answers", read_samples(run_.folder)),
-                                  tables()));
+    write_file(path_, start_page(title_of_run(settings_from_json(run_.settings), run_.folder)) +
+                          header(status) + draw_charts({&curves_, 1}) +
+                          answers_section("The best and the worst sample of recent groups",
+                                          recent_groups()) +
+                          answers_section("Answers", read_samples(run_.folder)) + tables());
   }
 
  private:
   std::string header(const std::string& status) const {
-    return fmt::format(
-        "<title>{0}</title>\n<header><h1>{0}</h1>\n<p><b>{1}</b> at step {2} of {3} · {4} in {5} · "
-        "weft {6} · {7:%F %R} UTC</p></header>\n",
-        as_html(run_.name), status, format_count(step_), format_count(run_.total_steps),
-        counted(tokens_, "token"), format_duration(seconds_), WEFT_VERSION,
-        std::chrono::system_clock::now());
-  }
-
-  std::string charts() const {
-    std::string html;
-    for (size_t index = 0; index < charted_metrics.size(); ++index) {
-      std::string latest;
-      for (const Curve& curve : curves_[index]) {
-        if (curve.points.empty()) continue;
-        latest += fmt::format(R"(<span><b class="{0}">{0}</b> {1}</span>)",
-                              curve.is_evaluation ? "eval" : "train",
-                              short_number(curve.points.back().value));
-      }
-      if (latest.empty()) continue;
-      html += fmt::format("<figure><figcaption><b>{}</b>{}</figcaption>{}</figure>\n",
-                          charted_metrics[index], latest, draw_chart(curves_[index]));
+    std::string html = fmt::format(
+        "<p><b>{}</b> at step {} of {} · {} in {} · weft {} · {:%F %R} UTC</p>\n", status,
+        format_count(step_), format_count(run_.total_steps), counted(tokens_, "token"),
+        format_duration(seconds_), WEFT_VERSION, std::chrono::system_clock::now());
+    if (const int64_t step = curves_.best().step(); step > 0) {
+      const std::string checkpoint = fmt::format("checkpoint-{}", step);
+      html += fmt::format("<p>The best evaluation is that of step {}, with {}{}.</p>\n",
+                          format_count(step), curves_.best().describe(),
+                          std::filesystem::exists(run_.folder / checkpoint)
+                              ? fmt::format(". Its weights are in <b>{}</b>", checkpoint)
+                              : "");
     }
-    return html;
+    return html + "</header>\n";
   }
 
   std::string shareable(const std::string& text) const {
@@ -212,11 +137,10 @@ class HtmlReport final : public Tracker {
 
   RunFacts run_;
   Path path_;
+  RunCurves curves_;
   int64_t step_ = 0;
   int64_t tokens_ = 0;
   double seconds_ = 0;
-  std::vector<std::array<Curve, 2>> curves_{charted_metrics.size(),
-                                            {Curve{}, Curve{.is_evaluation = true}}};
   std::optional<Stopwatch> since_writing_;
 };
 
@@ -224,7 +148,7 @@ class HtmlReport final : public Tracker {
 
 bool has_html_report(const Path& folder) {
   const Path path = folder / report_file;
-  return std::filesystem::is_regular_file(path) && is_our_report(path);
+  return std::filesystem::is_regular_file(path) && is_page_of_weft(path);
 }
 
 std::unique_ptr<Tracker> make_html_report(RunFacts run) {

@@ -17,6 +17,7 @@ struct RunFacts {
   std::string origin;         ///< the checkpoint that the run was forked from, if any
   std::string earlier_lines;  ///< of metrics.jsonl
   std::vector<std::string> private_folders;  ///< folders to remove from text that is shared
+  int64_t last_restart = 0;                  ///< only later evaluations can be the best
 };
 
 /// Converts the lines of metrics.jsonl to another file format.

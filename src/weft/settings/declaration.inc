@@ -36,8 +36,11 @@ WEFT_SETTING(std::string, tokenizer_revision, "", .commands = everywhere, .affec
   .help = "The Hub branch, tag or commit of `tokenizer`.")
 WEFT_SETTING(std::string, chat_template, "", .commands = everywhere, .affects_result = true,
   .is_path = true, .aliases = {"chat_template_path"}, .shown_default = "the tokenizer's",
-  .help = "The chat template: a Jinja file, Jinja text, or chatml. It is saved with the output "
-          "model.")
+  .help = "The chat template: a Jinja file, Jinja text, or one of chatml, llama3, gemma, phi3 and "
+          "alpaca. It is saved with the output model.")
+WEFT_SETTING(std::string, fallback_chat_template, "", .commands = everywhere,
+  .affects_result = true, .is_path = true,
+  .help = "Like `chat_template`, but used only if the tokenizer has none.")
 WEFT_SETTING(ConfigFields, chat_template_kwargs, {}, .commands = everywhere,
   .affects_result = true,
   .help = "Variables for the chat template, such as enable_thinking=false. A row's own "
@@ -70,14 +73,22 @@ WEFT_END_GROUP
 WEFT_GROUP(DataSettings)
 WEFT_SETTING(Names, dataset, {}, .commands = with_rows,
   .common_in = with_rows, .affects_result = true,
-  .is_path = true, .aliases = {"dataset_name"},
+  .is_path = true, .aliases = {"dataset_name", "train_dataset"},
   .help = "The data: files, globs, folders, `save_to_disk` folders or Hub ids. Several sources "
           "are concatenated.")
+WEFT_SETTING(OptionsOfSources, dataset_options, {}, .commands = with_rows, .affects_result = true,
+  .belongs_to = "dataset",
+  .help = "For each source of `dataset`, a mapping that selects its rows and renames or formats "
+          "its columns, such as {split: 'train[:10%]'}.")
 WEFT_SETTING(Numbers, dataset_weights, {}, .commands = with_data, .affects_result = true,
   .minimum = 1e-9, .maximum = 1e9, .belongs_to = "dataset",
   .shown_default = "proportional to their sizes",
   .help = "Mixing weights: each source's share of the examples, such as 3,1. Sources that are too "
           "small are repeated.")
+WEFT_SETTING(Choice<"all_exhausted first_exhausted">, dataset_stopping_strategy, "all_exhausted",
+  .commands = with_data, .affects_result = true, .belongs_to = "dataset_weights",
+  .help = "When an epoch of weighted sources ends. all_exhausted: once every source has been seen "
+          "in full. first_exhausted: once one has, so that none is repeated.")
 WEFT_SETTING(std::string, dataset_config, "", .commands = with_rows, .affects_result = true,
   .aliases = {"dataset_config_name"}, .shown_default = "the data set's default",
   .help = "The config name of a Hub data set. To set it for one source, write that source as "
@@ -93,6 +104,9 @@ WEFT_SETTING(Names, eval_dataset, {}, .commands = with_rows,
   .common_in = in_train, .is_path = true,
   .help = "The evaluation data. `train` evaluates on it and never trains on its files. `eval` and "
           "`generate` read it instead of `dataset`.")
+WEFT_SETTING(OptionsOfSources, eval_dataset_options, {}, .commands = with_rows,
+  .belongs_to = "eval_dataset",
+  .help = "Like `dataset_options`, for `eval_dataset`.")
 WEFT_SETTING(double, eval_split, 0, .commands = with_rows, .affects_result = true, .minimum = 0,
   .maximum = 1e15, .aliases = {"test_split_size"},
   .help = "The number of examples of `dataset` to hold out for evaluation. A value below 1 is a "
@@ -132,6 +146,11 @@ WEFT_SETTING(std::optional<bool>, truncation, {}, .commands = with_data, .belong
   .shown_default = "true if `max_length` is given",
   .help = "true: truncate chats, completions and preference pairs at `max_length`. false: keep "
           "them whole, up to the model's context length.")
+WEFT_SETTING(Choice<"auto truncate drop">, on_long_row, "auto", .commands = with_data,
+  .affects_result = true,
+  .help = "What to do with a row that is longer than `max_length`. auto: split plain text, and "
+          "follow `truncation` for other rows. truncate: also truncate a `text` column, as TRL "
+          "does. drop: split plain text, and leave other rows out, as axolotl does.")
 WEFT_SETTING(bool, packing, false, .commands = with_data,
   .common_in = in_train | in_data, .affects_result = true,
   .help = "Pack whole examples into rows of up to `max_length` tokens. Packed examples do not "
@@ -198,6 +217,9 @@ WEFT_SETTING(std::optional<double>, learning_rate, {}, .commands = in_train,
   .minimum = 0,
   .shown_default = "2e-5, with LoRA 2e-4; preference tuning and GRPO 1e-6, with LoRA 1e-5; from scratch 6e-4",
   .help = "The peak learning rate.")
+WEFT_SETTING(bool, scale_lr_for_lora, true, .commands = in_train,
+  .help = "true: with LoRA, the default `learning_rate` is ten times that of full fine-tuning. "
+          "false: it is the same, as in TRL.")
 WEFT_SETTING(std::optional<double>, embedding_learning_rate, {}, .commands = in_train,
   .affects_result = true, .minimum = 0, .aliases = {"embedding_lr"},
   .shown_default = "`learning_rate`",
@@ -242,6 +264,10 @@ WEFT_SETTING(double, adam_epsilon, 1e-8, .commands = in_train, .affects_result =
 WEFT_SETTING(Names, frozen_weights, {}, .commands = in_train, .affects_result = true,
   .is_regex = true,
   .help = "Regexes for the names of weights to freeze.")
+WEFT_SETTING(std::optional<int64_t>, trainable_layers, {}, .commands = in_train,
+  .affects_result = true, .minimum = -1e6, .maximum = 1e6, .shown_default = "all",
+  .help = "Train only this many of the last transformer blocks, or if negative of the first, and "
+          "freeze all other weights.")
 WEFT_END_GROUP
 
 WEFT_GROUP(LoraSettings)
@@ -258,13 +284,16 @@ WEFT_SETTING(std::optional<double>, lora_alpha, {}, .commands = in_train, .affec
 WEFT_SETTING(std::optional<bool>, use_rslora, {}, .commands = in_train, .affects_result = true,
   .shown_default = "false",
   .help = "Rank-stabilized LoRA: scale by alpha ÷ the square root of the rank.")
+WEFT_SETTING(std::optional<bool>, use_dora, {}, .commands = in_train, .affects_result = true,
+  .shown_default = "false, or the adapter's",
+  .help = "DoRA: also learn the magnitude of each row of the adapted weights.")
 WEFT_SETTING(std::optional<double>, lora_dropout, {}, .commands = in_train, .affects_result = true,
   .minimum = 0, .below = 1, .shown_default = "0, or the adapter's",
   .help = "Dropout probability for the adapter's inputs.")
 WEFT_SETTING(Names, lora_targets, {}, .commands = in_train, .affects_result = true, .is_regex = true,
   .aliases = {"lora_target_modules"}, .shown_default = "all-linear",
   .help = "The modules that get LoRA: name suffixes such as q_proj,v_proj, or regexes that match "
-          "whole names.")
+          "whole names. peft-default: those that PEFT picks, usually q_proj,v_proj.")
 WEFT_SETTING(Names, lora_modules_to_save, {}, .commands = in_train, .affects_result = true,
   .aliases = {"modules_to_save"},
   .help = "Modules to train in full alongside the adapter, such as embed_tokens,lm_head.")
@@ -322,6 +351,10 @@ WEFT_SETTING(double, label_smoothing_factor, 0, .commands = with_loss, .affects_
   .minimum = 0, .below = 1,
   .help = "Label smoothing: the fraction of each target's probability that is spread over the "
           "vocabulary.")
+WEFT_SETTING(double, neftune_noise_alpha, 0, .commands = in_train, .affects_result = true,
+  .minimum = 0, .maximum = 1e6, .spellings = {{"0", "none"}},
+  .help = "NEFTune, in SFT: adds uniform noise of up to this ÷ √(example length × hidden size) to "
+          "the embeddings while training.")
 WEFT_SETTING(double, z_loss, 0, .commands = with_loss, .affects_result = true, .minimum = 0,
   .help = "The z-loss coefficient. Adds this × logsumexp² to each target token's loss, which "
           "keeps the logits small.")
@@ -494,6 +527,12 @@ WEFT_SETTING(Duration, timeout, Duration{600}, .commands = launched, .minimum = 
 WEFT_SETTING(Mapping, env, {}, .commands = everywhere | in_push | in_doctor,
   .help = "Environment variables for weft and the processes that it starts, such as "
           "WANDB_MODE=offline.")
+WEFT_SETTING(Choice<"auto weft trl axolotl llama_factory easydel">, dialect, "auto",
+  .commands = everywhere, .spellings = {{"llama_factory", "llamafactory llama-factory"}},
+  .help = "Which tool the settings were written for. They then have that tool's meanings and "
+          "defaults. auto: recognized from the file's keys.")
+WEFT_SETTING(bool, print_config, false, .commands = in_train,
+  .help = "Only print the job in weft's own keys, as YAML.")
 WEFT_SETTING(bool, prepare_only, false, .commands = with_loss,
   .help = "Only download and tokenize into the caches, so that the job can later run offline.")
 WEFT_END_GROUP

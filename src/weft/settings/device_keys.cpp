@@ -97,6 +97,8 @@ void review_for_tpus(Reading& reading) {
   }
   if (all.mesh[static_cast<int>(Axis::ep)] != 1)
     reject("ep does not work on TPUs. Give its ranks to fsdp.");
+  if (all.neftune_noise_alpha > 0)
+    reject("NEFTune does not work on TPUs. Pass --neftune_noise_alpha 0.");
   if (all.optimizer == "muon") reject("muon does not work on TPUs. Pass --optimizer adamw.");
   if (all.optimizer == "adamw_8bit") {
     all.optimizer = "adamw";

@@ -23,7 +23,7 @@ constexpr auto keys_of_methods = std::to_array<MethodKeys>({
      "grpo"},
     {"log_completions", "grpo distill"},
     {"teacher_model teacher_model_revision lmbda", "distill"},
-    {"label_smoothing_factor z_loss", "sft"},
+    {"label_smoothing_factor z_loss neftune_noise_alpha", "sft"},
     {"packing", "sft distill"},
     {"beta", "dpo sft simpo orpo kto grpo distill"},
     {"ref_model", "dpo kto grpo"},

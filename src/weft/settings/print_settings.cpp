@@ -42,6 +42,7 @@ bool is_launched(Command command) {
 Json to_json(const Settings& settings, Command command) {
   Json values = Json::object();
   for (const SettingInfo& info : all_settings()) {
+    if (is_among(info.key, "dialect print_config")) continue;  // They are not part of the job.
     const Json value = info.get(settings);
     if (info.used_by(command) && !value.is_null()) values[info.key] = value;
   }
@@ -55,6 +56,30 @@ std::string to_yaml(const Settings& settings, Command command) {
     if (find_setting(key)->is_per_host || key == "per_device_train_batch_size") continue;
     if (key == "max_steps" && settings.max_training_steps) continue;
     text += fmt::format("{}: {}\n", key, yaml_value(value));
+  }
+  return text;
+}
+
+std::string to_short_yaml(Settings settings) {
+  settings.prepare_only = false;
+  if (settings.truncation == (settings.max_length > 0)) settings.truncation.reset();
+  if (settings.max_training_steps) settings.max_steps.reset();
+  const Json values = to_json(settings, Command::train);
+  std::string text;
+  for (const auto& [key, value] : values.items()) {
+    const bool is_usual = value == find_setting(key)->get(Settings{});
+    if (is_usual && !(key == "shuffle" && settings.dataset_streaming)) continue;
+    if (!key.ends_with("dataset_options")) {
+      text += fmt::format("{}: {}\n", key, yaml_value(value));
+      continue;
+    }
+    text += key + ":\n";
+    for (const Json& options : value) {
+      const char* start = "  - ";
+      if (options.empty()) text += "  - {}\n";
+      for (const auto& [name, option] : options.items())
+        text += fmt::format("{}{}: {}\n", std::exchange(start, "    "), name, yaml_value(option));
+    }
   }
   return text;
 }

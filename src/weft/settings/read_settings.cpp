@@ -3,6 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/base/log.h"
+#include "weft/settings/dialects/dialects.h"
 #include "weft/settings/environment.h"
 #include "weft/settings/foreign_keys.h"
 #include "weft/settings/generation_keys.h"
@@ -30,17 +31,6 @@ void mention_unused(Command command, const std::vector<Entry>& flags, const Sett
   }
   if (!unused.empty())
     log::warn("weft {} does not use {}.", name_of(command), fmt::join(unused, ", "));
-}
-
-/// Lists all that is wrong at once, so that one launch is enough to mend a file.
-void refuse_wrong_entries(Command command, const std::vector<Entry>& file,
-                          const std::vector<Entry>& flags) {
-  Reading trial;
-  Names problems = trial.try_apply(file, /*is_flags=*/false);
-  std::ranges::move(trial.try_apply(flags, /*is_flags=*/true), std::back_inserter(problems));
-  std::ranges::move(refusals_of_foreign_keys(trial.foreign(), command),
-                    std::back_inserter(problems));
-  refuse_settings(problems);
 }
 
 /// Given a training file, `eval` and the commands that generate use the model that the job trained.
@@ -84,29 +74,45 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   if (is_export) positional = {"model", "output_dir"};
   if (command == Command::push) positional = {"model", "hub_model_id"};
   const CommandLine line = parse_command_line(arguments, positional);
-  const std::vector<Entry> file = line.file ? parse_yaml_file(*line.file) : std::vector<Entry>();
+  std::vector<Entry> written = line.file ? parse_yaml_file(*line.file) : std::vector<Entry>();
+  for (const Entry& entry : line.config_objects) {
+    std::erase_if(written,
+                  [&](const Entry& own) { return own.info != nullptr && own.info == entry.info; });
+    written.push_back(entry);
+  }
+  auto [file, flags, notes] = translate(written, line.flags, command);
   // First, since its errors leave out the values, which may be secrets.
-  const Mapping recorded_variables = apply_environment(file, line.flags);
-  refuse_wrong_entries(command, file, line.flags);
+  const Mapping recorded_variables = apply_environment(file, flags);
+  const std::vector<Entry> given_flags = flags;
+  // All that is wrong is listed at once, so that one launch is enough to mend a file.
   Reading reading;
-  reading.apply(file, /*is_flags=*/false);
-  std::vector<Entry> flags = line.flags;
+  Names problems = reading.try_apply(file, /*is_flags=*/false);
   const std::optional<Entry> model =
-      trained_model(command, line.file.value_or(""), file, flags, reading.notes);
+      problems.empty() ? trained_model(command, line.file.value_or(""), file, flags, reading.notes)
+                       : std::nullopt;
   if (model) {
     flags.insert(flags.begin(), *model);
     reading.forget("chat_template");  // The saved model has the template that it was trained with.
   }
   const DataSettings in_file = reading.settings;
-  reading.apply(flags, /*is_flags=*/true);
+  std::ranges::move(reading.try_apply(flags, /*is_flags=*/true), std::back_inserter(problems));
+  for (const Entry& entry : reading.foreign()) {
+    if (auto refusal = refusal_of(entry, common_foreign_keys(), command))
+      problems.push_back(*refusal);
+  }
   forget_split_of_other_data(reading, command, in_file.dataset);
   // Naming the column for the rewards does not unname the others.
   if (Mapping& columns = reading.settings.columns;
       columns.size() == 1 && columns.contains("reference"))
     columns.insert(in_file.columns.begin(), in_file.columns.end());
   reading.settings.env = recorded_variables;
-  Names notes = notes_on_foreign_keys(reading.foreign(), command);
-  combine_related_keys(reading, command);
+  std::ranges::move(notes_on_foreign_keys(reading.foreign(), common_foreign_keys(), command),
+                    std::back_inserter(notes));
+  // The job may be meant for another machine.
+  if (reading.settings.print_config && find_setting("print_config")->used_by(command))
+    reading.settings.prepare_only = true;
+  std::ranges::move(combine_related_keys(reading, command), std::back_inserter(problems));
+  refuse_settings(problems);
   notes.insert(notes.end(), reading.notes.begin(), reading.notes.end());
   const Settings& settings = reading.settings;
   if (is_export && (settings.model.empty() || settings.output_dir.empty())) {
@@ -122,7 +128,7 @@ Settings read_settings(Command command, std::span<const std::string> arguments) 
   }
   if (placement_of(settings, command).process == 0) {
     for (const std::string& note : notes) log::info("note: {}", note);
-    mention_unused(command, line.flags, settings, model.has_value());
+    mention_unused(command, given_flags, settings, model.has_value());
   }
   return settings;
 }

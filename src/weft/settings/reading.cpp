@@ -29,8 +29,8 @@ Names Reading::try_apply(const std::vector<Entry>& layer, bool is_flags) {
   }
   std::map<std::string, std::string> in_layer;
   for (const Entry& entry : layer) {
-    if (!entry.unknown.empty()) {
-      problems.push_back(entry.unknown);
+    if (!entry.problem.empty()) {
+      problems.push_back(entry.problem);
       continue;
     }
     if (entry.info == nullptr) {

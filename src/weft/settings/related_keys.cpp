@@ -298,37 +298,57 @@ void combine_evaluation_keys(Reading& reading) {
   }
 }
 
-}  // namespace
-
-void combine_related_keys(Reading& reading, Command command) {
-  combine_model_keys(reading);
-  forget_training_keys(reading, command);
-  combine_device_keys(reading, command);
-  combine_data_keys(reading, command);
-  combine_length_keys(reading);
-  combine_streaming_keys(reading, command);
-  combine_optimizer_keys(reading);
-  combine_computing_keys(reading, command);
-  combine_saving_keys(reading);
-  combine_sharing_keys(reading, command);
-  // `weft plan` picks the best mesh only if the user gave none.
-  if (Settings& all = reading.settings;
-      command == Command::plan && all.devices && reading.has("mesh")) {
+/// `weft plan` picks the best mesh only if the user gave none.
+void resolve_planned_mesh(Reading& reading, Command command) {
+  Settings& all = reading.settings;
+  if (command == Command::plan && all.devices && reading.has("mesh"))
     all.mesh = sizes_of(resolve_mesh(all.mesh, static_cast<int>(*all.devices)));
-  }
-  // In a training file this is the split that was trained on, but as a flag it is meant for `eval`.
-  if (Settings& all = reading.settings;
-      (command == Command::eval || command == Command::generate) &&
+}
+
+/// In a training file this is the split that was trained on, but as a flag it is meant for `eval`.
+void take_split_to_evaluate(Reading& reading, Command command) {
+  Settings& all = reading.settings;
+  if ((command == Command::eval || command == Command::generate) &&
       reading.is_flag("dataset_train_split") && all.dataset_test_split.empty() &&
       all.eval_dataset.empty() && all.eval_split == 0) {
     all.dataset_test_split = all.dataset_train_split;
   }
+}
+
+}  // namespace
+
+Names combine_related_keys(Reading& reading, Command command) {
+  Names problems;
+  const auto run = [&]<typename Step>(const Step& step) {
+    try {
+      if constexpr (std::is_invocable_v<Step, Reading&>) {
+        step(reading);
+      } else {
+        step(reading, command);
+      }
+    } catch (const InputError& error) {
+      if (std::ranges::count(problems, error.what()) == 0) problems.emplace_back(error.what());
+    }
+  };
+  run(combine_model_keys);
+  run(forget_training_keys);
+  run(combine_device_keys);
+  run(combine_data_keys);
+  run(combine_length_keys);
+  run(combine_streaming_keys);
+  run(combine_optimizer_keys);
+  run(combine_computing_keys);
+  run(combine_saving_keys);
+  run(combine_sharing_keys);
+  run(resolve_planned_mesh);
+  run(take_split_to_evaluate);
   if (command == Command::train || command == Command::plan) {
-    combine_lora_keys(reading);
-    combine_evaluation_keys(reading);
+    run(combine_lora_keys);
+    run(combine_evaluation_keys);
   }
-  combine_method_keys(reading, command);
-  combine_generation_keys(reading, command);
+  run(combine_method_keys);
+  run(combine_generation_keys);
+  return problems;
 }
 
 }  // namespace weft

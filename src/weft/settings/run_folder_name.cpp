@@ -1,6 +1,5 @@
 #include "weft/settings/run_folder_name.h"
 
-#include "weft/base/error.h"
 #include "weft/base/format.h"
 #include "weft/settings/related_keys.h"
 
@@ -28,12 +27,8 @@ std::optional<std::string> output_dir_of_job(const std::vector<Entry>& file,
   Settings& settings = reading.settings;
   if (!settings.output_dir.empty()) return settings.output_dir;
   settings.prepare_only = true;  // This machine's devices may differ from the training run's.
-  try {
-    combine_related_keys(reading, Command::train);
-  } catch (const InputError&) {
+  if (!combine_related_keys(reading, Command::train).empty() || settings.model.empty())
     return std::nullopt;
-  }
-  if (settings.model.empty()) return std::nullopt;
   name_the_run(settings);
   return settings.output_dir;
 }

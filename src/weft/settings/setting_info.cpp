@@ -126,14 +126,9 @@ Names split_pairs(const std::string& text) {
 }
 
 double parse_number(const Json& value, const SettingInfo& info, bool whole) {
-  std::string text = as_word(value);
-  std::erase(text, '_');
-  double number = NAN;
-  const char* end = text.data() + text.size();
+  const double number = number_of(as_word(value)).value_or(NAN);
   // From 2^53 on, a double no longer holds every whole number.
-  const bool valid = std::from_chars(text.data(), end, number).ptr == end &&
-                     std::isfinite(number) &&
-                     (!whole || (number == std::floor(number) && std::abs(number) < 0x1p53));
+  const bool valid = !whole || (number == std::floor(number) && std::abs(number) < 0x1p53);
   if (valid && number >= info.minimum && number <= info.maximum && number < info.below) {
     return number;
   }
@@ -153,11 +148,9 @@ void parse(const Json& value, const SettingInfo& info, int64_t& field) {
 }
 
 void parse(const Json& value, const SettingInfo& /*info*/, bool& field) {
-  const std::string text = as_word(value);
-  field = text == "true" || text == "yes" || text == "on" || text == "1";
-  if (!field && text != "false" && text != "no" && text != "off" && text != "0") {
-    reject("true or false");
-  }
+  const std::optional<bool> truth = truth_of(as_word(value));
+  if (!truth) reject("true or false");
+  field = *truth;
 }
 
 void parse(const Json& value, const SettingInfo& info, std::string& field) {
@@ -267,6 +260,10 @@ void parse(const Json& value, const SettingInfo& /*info*/, PartitionRules& field
   field = parse_partition_rules(value);
 }
 
+void parse(const Json& value, const SettingInfo& /*info*/, OptionsOfSources& field) {
+  field = parse_options_of_sources(value);
+}
+
 void parse(const Json& value, const SettingInfo& /*info*/, ConfigFields& field) {
   field = parse_config_fields(value);
 }
@@ -321,6 +318,12 @@ Json as_json(Recompute policy) {
                                       : Json(policy == Recompute::blocks);
 }
 
+Json as_json(const OptionsOfSources& sources) {
+  Json all;
+  for (const SourceOptions& options : sources) all.push_back(options.to_json());
+  return all;
+}
+
 Json as_json(const PartitionRules& rules) {
   Json all;
   for (const PartitionRule& rule : rules) all.push_back(rule.to_json());
@@ -353,6 +356,8 @@ const char* python_type_of() {
   if (std::is_same_v<Value, Mapping>) return "str | Mapping[str, str]";
   if (std::is_same_v<Value, ConfigFields>) return "str | Mapping[str, Any]";
   if (std::is_same_v<Value, PartitionRules>) return "str | Sequence[Sequence[Any]]";
+  if (std::is_same_v<Value, OptionsOfSources>)
+    return "str | Mapping[str, Any] | Sequence[Mapping[str, Any]]";
   return "Text";
 }
 
@@ -374,6 +379,21 @@ SettingInfo declare(const char* key, Value Group::* field, SettingInfo info) {
 }
 
 }  // namespace
+
+std::optional<double> number_of(std::string text) {
+  std::erase(text, '_');
+  double number = NAN;
+  const char* end = text.data() + text.size();
+  const bool is_valid =
+      std::from_chars(text.data(), end, number).ptr == end && std::isfinite(number);
+  return is_valid ? std::optional(number) : std::nullopt;
+}
+
+std::optional<bool> truth_of(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (is_among(word, "true yes on 1")) return true;
+  return is_among(word, "false no off 0") ? std::optional(false) : std::nullopt;
+}
 
 Json SettingInfo::respell(const Json& value) const {
   for (const auto& [meant, words] : spellings) {

@@ -54,6 +54,11 @@ const std::vector<SettingInfo>& all_settings();
 /// The setting's help text, default and aliases. Each alias is prefixed with `dashes`.
 std::string explanation_of(const SettingInfo& info, std::string_view dashes);
 
+/// A finite number, such as 1e-4 or 10_000.
+std::optional<double> number_of(std::string text);
+/// True or false, in any of YAML's spellings.
+std::optional<bool> truth_of(std::string_view text);
+
 /// By key or alias; null if there is none.
 const SettingInfo* find_setting(std::string_view name);
 

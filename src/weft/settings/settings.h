@@ -13,6 +13,7 @@
 #include "weft/mesh/axes.h"
 #include "weft/settings/choice.h"
 #include "weft/settings/recompute.h"
+#include "weft/settings/source_options.h"
 
 namespace weft {
 
@@ -185,6 +186,9 @@ Settings settings_from_json(const Json& values);
 
 /// A file that `read_settings` reads back to the same settings.
 std::string to_yaml(const Settings& settings, Command command);
+
+/// The same for `weft train`, without the settings that have their default.
+std::string to_short_yaml(Settings settings);
 
 /// Eight hex digits: a hash of the settings that affect the result.
 std::string result_hash(const Settings& settings);

@@ -103,7 +103,7 @@ double resolve_learning_rate(const OptimizerSettings& settings, const ModelInput
                              const Method& method) {
   if (settings.learning_rate) return *settings.learning_rate;
   const LearningRates rates = method.default_learning_rates();
-  if (model.has_adapter()) return rates.lora;
+  if (model.has_adapter()) return settings.scale_lr_for_lora ? rates.lora : rates.full;
   return model.source().has_weights() ? rates.full : from_scratch_rate;
 }
 

@@ -55,6 +55,11 @@ class Method {
   virtual LearningRates default_learning_rates() const = 0;
   /// Off by default, as in TRL: its noise would be mistaken for a change of the model.
   virtual bool uses_lora_dropout() const { return false; }
+  /// Whether training has LoRA dropout or NEFTune, which differ from example to example.
+  bool has_random_noise() const {
+    return uses_lora_dropout() &&
+           (job_.model.adapter.dropout > 0 || job_.settings.neftune_noise_alpha > 0);
+  }
 
   /// Whether a resumed run still reads the weights that it started from.
   virtual bool needs_starting_weights() const { return false; }

@@ -411,8 +411,9 @@ std::vector<Path> inputs_of(const Settings& settings) {
   std::vector<Path> inputs;
   for (const SettingInfo& info : all_settings()) {
     if (!info.is_path || is_among(info.key, "output_dir cache_dir logging_dir")) continue;
-    if (info.key == "chat_template" && is_template_text(settings.chat_template)) continue;
-    for (const Json& path : info.get(settings)) inputs.emplace_back(path.get<std::string>());
+    for (const std::string path : info.get(settings)) {
+      if (!is_template_text(path)) inputs.emplace_back(path);
+    }
   }
   return inputs;
 }

@@ -191,9 +191,15 @@ void RunFolder::begin() {
   metrics_.emplace(path(), metrics, [this](const Json& line) { outputs_.dashboards->add(line); });
   find_earlier_best();
   const RunState& state = start_.state;
-  outputs_.dashboards->begin({settings_.run_name, path(), to_json(settings_, Command::train),
-                              state.progress.step, state.schedule.total_steps, state.origin,
-                              metrics});
+  outputs_.dashboards->begin({settings_.run_name,
+                              path(),
+                              to_json(settings_, Command::train),
+                              state.progress.step,
+                              state.schedule.total_steps,
+                              state.origin,
+                              metrics,
+                              {},
+                              state.best_checkpoint.last_restart()});
 }
 
 void RunFolder::end(bool is_finished) {

@@ -3,10 +3,10 @@
 #include "weft/export/final_model.h"
 #include "weft/export/push/uploader.h"
 #include "weft/job/job.h"
+#include "weft/report/best_evaluation.h"
 #include "weft/report/dashboards.h"
 #include "weft/report/metrics.h"
 #include "weft/report/run_status.h"
-#include "weft/train/best_evaluation.h"
 #include "weft/train/resume.h"
 #include "weft/train/saver.h"
 

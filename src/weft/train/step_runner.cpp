@@ -82,9 +82,7 @@ std::optional<StepRunner::Ahead> StepRunner::look_ahead(const Progress& progress
 }
 
 Batch StepRunner::fetch(const Ahead& ahead, size_t index, int64_t step) const {
-  if (decoder_.architecture().adapter.dropout == 0 || !method_.uses_lora_dropout()) {
-    return ahead.loader->batch(ahead.share, index);
-  }
+  if (!method_.has_random_noise()) return ahead.loader->batch(ahead.share, index);
   return ahead.loader->batch(ahead.share, index,
                              RandomKey(job_.settings.seed).fold("dropout").fold(step));
 }

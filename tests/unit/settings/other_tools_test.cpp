@@ -59,10 +59,7 @@ TEST(OtherTools, TheirValuesBecomeWefts) {
 
 TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
   const std::vector<std::array<std::string, 4>> cases{
-      {"use_dora", "true", "false", "no DoRA"},
-      {"load_in_8bit", "true", "false", "--load_in_4bit"},
       {"fp16", "true", "false", "--bf16"},
-      {"neftune_noise_alpha", "5", "null", "no noise"},
       {"dataloader_drop_last", "true", "false", "drops no row"},
       {"packing_strategy", "wrapped", "bfd", "best fit"},
       {"rpo_alpha", "1", "null", "--loss_type sigmoid,sft"},
@@ -76,7 +73,7 @@ TEST(OtherTools, WhatWeftLacksIsRefusedUnlessItIsOff) {
     EXPECT_NO_THROW(read(line, {"--" + key, off})) << key;
   }
   EXPECT_THAT([] { read("optim: sgd"); }, rejects_with("line 1", "optim", "adafactor"));
-  EXPECT_THAT([] { read("fp16: true", {"--use_dora"}); }, rejects_with("fp16", "--use_dora"));
+  EXPECT_THAT([] { read("fp16: true", {"--seq_kd"}); }, rejects_with("fp16", "--seq_kd"));
   EXPECT_THAT([] { read("attn_mechanism: normal\nuse_flash_attention: true"); },
               rejects_with("line 1", "line 2"));
 }
@@ -131,7 +128,7 @@ TEST(OtherTools, SplitBatchesWouldChangeTheUpdateAndIsRefused) {
 }
 
 TEST(OtherTools, NoNameMeansTwoThings) {
-  Names names = foreign_keys();
+  Names names = keys_in(common_foreign_keys());
   for (const SettingInfo& info : all_settings()) {
     names.push_back(info.key);
     names.insert(names.end(), info.aliases.begin(), info.aliases.end());

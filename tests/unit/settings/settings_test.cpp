@@ -68,7 +68,7 @@ TEST(Settings, AContradictionNamesBothSides) {
 }
 
 TEST(Settings, AllFaultsAreListedAtOnce) {
-  EXPECT_THAT([] { read("sed: 1\nfp16: true\ndtype: half\nuse_dora: true", {"--wibble", "2"}); },
+  EXPECT_THAT([] { read("sed: 1\nfp16: true\ndtype: half\nseq_kd: true", {"--wibble", "2"}); },
               rejects_with("5 problems", "line 1", "line 2", "line 3", "line 4", "--wibble"));
 }
 

@@ -43,8 +43,27 @@ std::vector<std::string> saved_names(const Path& file, const char* key, const ch
   return names;
 }
 
+/// `matches` lists the files that a pattern matches.
+DataSource find_named_files(
+    const Repository& repository, const std::vector<std::string>& globs,
+    const std::function<std::vector<std::string>(const FilePattern&)>& matches) {
+  DataSource source{.is_hub = repository.is_hub};
+  for (const std::string& glob : globs) {
+    const std::vector<std::string> files = matches(FilePattern(glob));
+    if (files.empty())
+      reject("{} has no file that matches {}.\nCheck the name.", repository.name, excerpt(glob));
+    for (const std::string& file : files) source.files.push_back(repository.file(file));
+  }
+  return source;
+}
+
 DataSource find_in_folder(const SourceRequest& request) {
   Path folder = request.name;
+  const auto file_in_folder = [&](const std::string& file) { return local_file(folder / file); };
+  if (!request.files.empty()) {
+    return find_named_files({.name = request.name, .file = file_in_folder}, request.files,
+                            [&](const FilePattern& pattern) { return pattern.find_in(folder); });
+  }
   DataSource source;
   if (const Path index = folder / "dataset_dict.json"; has_entry(index)) {
     select_split(source, request.name, saved_names(index, "splits", ""), request.splits);
@@ -59,9 +78,8 @@ DataSource find_in_folder(const SourceRequest& request) {
     }
     return source;
   }
-  Repository repository{.name = request.name,
-                        .files = FilePattern("**").find_in(folder),
-                        .file = [&](const std::string& file) { return local_file(folder / file); }};
+  Repository repository{
+      .name = request.name, .files = FilePattern("**").find_in(folder), .file = file_in_folder};
   if (has_entry(folder / "README.md")) {
     repository.files.insert(std::ranges::lower_bound(repository.files, "README.md"), "README.md");
   }
@@ -113,9 +131,17 @@ DataSource find_on_hub(const std::shared_ptr<HubDataset>& hub, const HubName& na
                     .content_id = fmt::format("{}@{}/{}", name.repo, hub->commit(), file),
                     .fetch = [hub, file] { return hub->fetch(file); }};
   };
+  const Repository repository{name.repo, /*is_hub=*/true, hub->files(), remote_file};
+  const auto matches = [&](const FilePattern& pattern) {
+    std::vector<std::string> files = repository.files;
+    std::erase_if(files, [&](const std::string& file) { return !pattern.matches(file); });
+    return files;
+  };
   DataSource source =
-      select_files({name.repo, /*is_hub=*/true, hub->files(), remote_file},
-                   name.config.empty() ? request.config : name.config, request.splits);
+      request.files.empty()
+          ? select_files(repository, name.config.empty() ? request.config : name.config,
+                         request.splits)
+          : find_named_files(repository, request.files, matches);
   source.pinned = fmt::format("{}:{}@{}", name.repo, source.config, hub->commit());
   return source;
 }
@@ -182,6 +208,9 @@ DataSource find_source(const SourceRequest& request) {
   if (fs::is_directory(status)) {
     source = find_in_folder(request);
   } else if (fs::exists(status) || has_entry(request.name)) {
+    if (!request.files.empty())
+      reject("{} is a file, so it has no {} in it.\nName a folder, or the file alone.",
+             request.name, excerpt(request.files.front()));
     source.files = {local_file(request.name)};
   } else if (has_wildcards(request.name) && request.name.find("://") == std::string::npos) {
     source = find_matches(request.name);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/base/files.h"
+#include "weft/data/sources/row_source.h"
 
 namespace weft {
 
@@ -14,6 +14,13 @@ struct DataFile {
   std::string content_id;
   /// The local path. The first call downloads, so files that are never read are never fetched.
   std::function<Path()> fetch;
+  /// Set by `apply_options`: what it does to the file's rows, and how they are then opened.
+  std::string options_id;
+  std::function<std::unique_ptr<RowSource>(const std::string& sample_by)> open_with_options;
+
+  std::unique_ptr<RowSource> open(const std::string& sample_by) const {
+    return open_with_options ? open_with_options(sample_by) : open_rows(fetch(), name, sample_by);
+  }
 };
 
 struct SourceRequest {
@@ -22,6 +29,9 @@ struct SourceRequest {
   std::string config;  ///< ID:CONFIG in `name` takes precedence.
   /// If the source has splits, the first of these that it has is used.
   std::vector<std::string> splits;
+  /// Globs in the folder or repository. If there are any, they select the files instead of
+  /// `splits`.
+  std::vector<std::string> files;
 };
 
 struct DataSource {

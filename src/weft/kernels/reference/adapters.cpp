@@ -10,7 +10,13 @@
 namespace weft {
 namespace {
 
-Tensor dropped(const Tensor& x, const Dropout& dropout) {
+Tensor nf4_levels(const Tensor& like) {
+  return upload(at::tensor(at::ArrayRef<float>(nf4::levels), at::kFloat), like.device());
+}
+
+}  // namespace
+
+Tensor apply_dropout(const Tensor& x, const Dropout& dropout) {
   if (!dropout.is_on()) return as_float32(x);
   const Tensor rows = mix_bits(dropout.token_keys.bitwise_xor(int64_t{dropout.key}));
   const Tensor columns = at::arange(x.size(1), rows.options()).add(dropout.first_column);
@@ -18,14 +24,8 @@ Tensor dropped(const Tensor& x, const Dropout& dropout) {
   return as_float32(x).div(1 - dropout.rate).masked_fill(bits.lt(dropout.threshold()), 0);
 }
 
-Tensor nf4_levels(const Tensor& like) {
-  return upload(at::tensor(at::ArrayRef<float>(nf4::levels), at::kFloat), like.device());
-}
-
-}  // namespace
-
 Tensor ReferenceKernels::add_lora(const Tensor& x, const Lora& term, const Tensor& output) const {
-  Tensor lora_hidden = dropped(x, term.dropout).mm(term.down.t());
+  Tensor lora_hidden = apply_dropout(x, term.dropout).mm(term.down.t());
   output.add_(lora_hidden.mm(term.up.t()), term.scale);
   return lora_hidden;
 }
@@ -36,8 +36,8 @@ void ReferenceKernels::lora_backward(const Tensor& gradient, const Tensor& x,
   const Tensor above = as_float32(gradient).mul(term.scale);
   const Tensor middle = above.mm(term.up);
   if (gradients.up.defined()) gradients.up.add_(above.t().mm(lora_hidden));
-  if (gradients.down.defined()) gradients.down.add_(middle.t().mm(dropped(x, term.dropout)));
-  if (gradients.x.defined()) gradients.x.add_(dropped(middle.mm(term.down), term.dropout));
+  if (gradients.down.defined()) gradients.down.add_(middle.t().mm(apply_dropout(x, term.dropout)));
+  if (gradients.x.defined()) gradients.x.add_(apply_dropout(middle.mm(term.down), term.dropout));
 }
 
 Tensor ReferenceKernels::pack_nf4(const Tensor& values) const {

@@ -15,6 +15,7 @@ Transformer gemma_base(const ConfigReader& config, const std::string& activation
   model.attention.qkv_bias = model.attention.output_bias = config.flag("attention_bias", false);
   model.norm_offset = 1;
   model.embedding_scale = std::sqrt(model.hidden);
+  model.scales_inside_embedding = true;
   return model;
 }
 

@@ -18,6 +18,9 @@ class BestEvaluation {
   /// The latest evaluations in a row that did not beat the best by `early_stopping_threshold`.
   int64_t without_gain() const { return without_gain_; }
 
+  /// The metric's name in metrics.jsonl, such as eval_loss.
+  const std::string& field() const { return field_; }
+
   /// Such as "eval_loss 1.234".
   std::string describe() const;
 

@@ -1,4 +1,4 @@
-#include "weft/train/best_evaluation.h"
+#include "weft/report/best_evaluation.h"
 
 #include <cmath>
 
