@@ -1,6 +1,6 @@
 """Runs other tools' example files, with only the model and the data swapped.
 
-    ./run bench example_files --trl DIR --handbook DIR --axolotl DIR --llama_factory DIR --easydel DIR
+    ./run bench example_files --trl DIR --handbook DIR --axolotl DIR --llama_factory DIR …
 
 Each DIR is a checkout of that project, and any may be left out. Every file trains a tiny Llama for
 two steps. Its rows per step, learning rate and adapter are then compared with what the file means
@@ -88,7 +88,14 @@ def write_inputs(folder: Path) -> None:
     start = ["train", "--model=tiny/config.json", "--chat_template=chatml", "--max_steps=1"]
     for arguments in (
         [*start, "--dataset=sft.jsonl", "--output_dir=model"],
-        ["train", "--model=model", "--dataset=dpo.jsonl", "--objective=reward", "--max_steps=1", "--output_dir=reward"],
+        [
+            "train",
+            "--model=model",
+            "--dataset=dpo.jsonl",
+            "--objective=reward",
+            "--max_steps=1",
+            "--output_dir=reward",
+        ],
     ):
         subprocess.run([PROGRAM, *arguments], cwd=folder, check=True, capture_output=True)
 
@@ -124,7 +131,10 @@ def swap(tool: str, config: Config, method: str, inputs: Path, checkout: Path) -
             for source in config.get(key) or []:
                 source |= {"path": data, "name": None, "data_files": None}
     elif tool == "llama_factory":
-        # Its demonstration data come with it, and serve as they are.
+        # Its demonstration data come with it, and serve as they are unless they have images.
+        config["dataset"] = (
+            config["dataset"].replace("mllm_demo", "identity").replace("rlhf_v", "dpo_en_demo")
+        )
         config["model_name_or_path"] = model
         config["dataset_dir"] = str(checkout / "data")
     elif tool == "easydel":
@@ -141,7 +151,10 @@ def meaning_of(tool: str, config: Config, method: str) -> Config:
     if tool == "easydel":
         trainer = config["trainer"]
         rows = trainer["total_batch_size"] * trainer["gradient_accumulation_steps"]
-        return {"rows": rows * trainer.get("num_return_sequences", 1), "rate": trainer["learning_rate"]}
+        return {
+            "rows": rows * trainer.get("num_return_sequences", 1),
+            "rate": trainer["learning_rate"],
+        }
     if tool == "axolotl":
         meant = {"rows": config["micro_batch_size"] * steps, "rate": config["learning_rate"]}
         if config.get("adapter"):
@@ -155,7 +168,11 @@ def meaning_of(tool: str, config: Config, method: str) -> Config:
         rank = config.get("lora_rank", 8)
         meant["adapter"] = (rank, config.get("lora_alpha", 2 * rank), LINEARS)
     elif config.get("use_peft"):
-        meant["adapter"] = (config["lora_r"], config["lora_alpha"], set(config["lora_target_modules"]))
+        meant["adapter"] = (
+            config["lora_r"],
+            config["lora_alpha"],
+            set(config["lora_target_modules"]),
+        )
     return meant
 
 
@@ -179,7 +196,8 @@ def try_file(tool: str, config: Config, method: str, folder: Path) -> str:
     result = subprocess.run(
         [PROGRAM, "train", "job.yaml", *flags, "--output_dir=out"],
         cwd=folder,
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "XDG_CACHE_HOME": str(folder.parent)},
+        env=os.environ
+        | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "XDG_CACHE_HOME": str(folder.parent)},
         capture_output=True,
         text=True,
         check=False,

@@ -1,4 +1,4 @@
-"""The arguments of TRL's trainers. They are read by their fields, so TRL and PEFT need no import."""
+"""The arguments of TRL's trainers, read by their fields, so that TRL and PEFT need no import."""
 
 import dataclasses
 import enum

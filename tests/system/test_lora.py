@@ -39,6 +39,7 @@ def assert_trains_as_peft(weft, adapter, base, **layout):
     ("name", "fields", "layout"),
     [
         ("llama", {}, {}),
+        ("qwen2", {"use_dora": True}, {"nproc": 4, "mesh": "1,2,2,1"}),
         ("llama", {"use_rslora": True}, {"nproc": 4, "mesh": "1,1,2,2"}),
         ("llama", {"modules_to_save": ["embed_tokens", "input_layernorm"]}, {"nproc": 2}),
         ("linear", {"target_modules": ["down_proj"], "layers_to_transform": [1]}, TP),
@@ -52,6 +53,7 @@ def assert_trains_as_peft(weft, adapter, base, **layout):
         ("olmo2", {}, TP),
         ("olmo2", {"target_modules": ["down_proj"], "modules_to_save": ["k_norm"]}, {}),
         ("granite", {}, {}),
+        ("gpt2", {"use_dora": True, "fan_in_fan_out": True}, TP | {"gradient_checkpointing": True}),
     ],
 )
 @pytest.mark.slow_after(3)

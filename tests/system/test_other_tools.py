@@ -182,9 +182,9 @@ def test_all_of_transformers_arguments_pass_at_their_defaults(weft, llama, tmp_p
 
 
 def test_what_only_training_lacks_does_not_stop_other_commands(weft, llama, tmp_path):
-    (tmp_path / "lora.yaml").write_text("use_dora: true\nfp16: true\n")
+    (tmp_path / "lora.yaml").write_text("seq_kd: true\nfp16: true\n")
     settings = {"model": llama, "dataset": weft.rows(random_examples(2))}
     message = weft.refusal("train", "lora.yaml", **settings)
-    assert "no DoRA" in message
+    assert "from the student only" in message
     assert "--fp16 false" in message
-    assert "weft data does not use use_dora" in weft.run("data", "lora.yaml", **settings).stderr
+    assert "weft data does not use seq_kd" in weft.run("data", "lora.yaml", **settings).stderr

@@ -1,7 +1,9 @@
 """The Python package gives what the commands give."""
 
 import inspect
+import itertools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +13,10 @@ import datasets
 import nbclient
 import nbformat
 import pandas
+import peft
 import pytest
+import trl
+import yaml
 from hub_uploads import WritableHub
 from program import Trained, checkpoint_steps, contents
 from tiny_models import chat, random_examples
@@ -94,6 +99,12 @@ def test_rows_in_memory_are_read_as_a_file_of_them_is(weft, llama):
         ({"dataset": [{"text": "a"}, "b"]}, "^dataset, row 2: it is a str"),
         ({"dataset": datasets.DatasetDict(test=None)}, r"such as \['test'\]"),
         ({"dataset": []}, "^dataset has no rows"),
+        ({"dataset": [{"text": "a"}, {"text": None}]}, 'or pass on_bad_row="skip" to count'),
+        ({"peft_config": peft.LoraConfig(bias="all")}, "^peft_config has bias='all'"),
+        (
+            {"dataset": "a.jsonl", "formatting_func": str},
+            "^formatting_func works on rows in memory",
+        ),
     ],
 )
 def test_an_exception_carries_the_message(job, settings, message, capsys):
@@ -123,6 +134,8 @@ def test_callbacks_and_interrupts_stop_a_run_that_then_goes_on(weft, job):
         package.train(**job, on_step=interrupt)
     assert checkpoint_steps(caught.value.run.output_dir) == [4, 6]
     assert not went_on
+    newest = package.generate(model=run.output_dir / "checkpoint-6", prompt="a", max_new_tokens=9)
+    assert caught.value.run.generate("a", max_new_tokens=9) == newest
     resumed = Trained(package.train(**job).output_dir, "")
     assert (resumed.series("loss"), resumed.weights) == (unbroken.series("loss"), unbroken.weights)
 
@@ -213,3 +226,40 @@ def test_a_reward_functions_exception_is_raised_after_a_checkpoint(llama):
     assert checkpoint_steps(Path("out")) == [2]
     run = package.train(**settings, reward_funcs=lambda prompts: [0.5] * len(prompts))
     assert [(line["step"], line["eval_reward"]) for line in run.evaluations] == [(2, 0.5), (3, 0.5)]
+
+
+def test_a_script_of_trls_needs_only_another_function(llama, tokenizer):
+    stream = datasets.IterableDataset.from_generator(lambda: ({"n": n} for n in itertools.count()))
+    given = {
+        "model": llama,
+        "train_dataset": stream,
+        "args": trl.SFTConfig(max_steps=2, per_device_train_batch_size=3, use_cpu=True, bf16=False),
+        "peft_config": peft.LoraConfig(r=2, task_type="CAUSAL_LM"),
+        "formatting_func": lambda row: f"<b> {row['n']}",
+    }
+    run = package.train(**given)
+    used = yaml.safe_load((run.output_dir / "run.yaml").read_text())
+    assert (used["total_batch_size"], used["learning_rate"], used["dtype"]) == (3, 2e-5, "float32")
+    adapter = peft.LoraConfig.from_pretrained(run)
+    assert (adapter.r, adapter.lora_alpha, adapter.target_modules) == (2, 8, {"q_proj", "v_proj"})
+    examples = package.data(**given | {"train_dataset": [{"n": 7}]})
+    assert [tokenizer.decode(each["input_ids"]) for each in examples] == ["<s><b> 7</s>"]
+    assert re.search(r"&lt;s&gt;<mark[^>]*>&lt;b&gt; 7&lt;/s&gt;</mark>", examples._repr_html_())
+
+
+def test_runs_know_their_best_checkpoint_and_share_a_page(job):
+    job |= {"eval_dataset": CHATS[:2], "eval_steps": 1, "max_steps": 3, "learning_rate": 1e-2}
+    best = package.train(**job, output_dir="<a>", greater_is_better=True)
+    last = package.train(**job, output_dir="b", save_strategy="no")
+    assert best.best_checkpoint == best.output_dir / "checkpoint-1"
+    assert last.best_checkpoint == last.output_dir
+    own = (best.output_dir / "report.html").read_text()
+    assert "<title>&#60;a&#62;</title>" in own
+    assert re.findall(r"the best, step (\d)", own) == ["1"]
+    page = package.report(best, last).read_text()
+    assert re.findall(r"the best, step (\d)", page) == ["1", "3"]
+    rows = re.findall(r"<tr><th>(\w+)</th>", page[page.index("Settings that differ") :])
+    assert rows == ["greater_is_better", "save_strategy"]
+    Path("mine.html").write_text("mine")
+    with pytest.raises(package.InputError, match="weft did not write it"):
+        package.report(best, output="mine.html")

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 #include <queue>
+#include <unordered_map>
 
 #include <fmt/ranges.h>
 
@@ -64,6 +65,25 @@ HeldOut hold_out(const Examples& examples, int64_t count) {
     (examples.entry(index).hash <= lowest.top() ? parts.held : parts.kept).push_back(index);
   }
   return parts;
+}
+
+Indices distinct(const Examples& examples) {
+  std::unordered_multimap<uint32_t, int64_t> by_hash;
+  Indices kept;
+  for (int64_t index = 0; index < examples.size(); ++index) {
+    const uint32_t hash = examples.entry(index).hash;
+    const auto [first, last] = by_hash.equal_range(hash);
+    const bool is_copy = std::any_of(first, last, [&](const auto& earlier) {
+      const ExampleView other = examples[earlier.second];
+      return std::ranges::equal(examples[index].ids, other.ids) &&
+             std::ranges::equal(examples[index].labels, other.labels) &&
+             examples.fields(index) == examples.fields(earlier.second);
+    });
+    if (is_copy) continue;
+    by_hash.emplace(hash, index);
+    kept.push_back(index);
+  }
+  return kept;
 }
 
 Indices mixed_counts(const Indices& sizes, const Numbers& weights, bool may_repeat) {

@@ -17,6 +17,9 @@ struct HeldOut {
 /// example stays in its split when others are added or removed. Both lists are in ascending order.
 HeldOut hold_out(const Examples& examples, int64_t count);
 
+/// The examples that differ from all earlier ones, in ascending order.
+Indices distinct(const Examples& examples);
+
 /// How many examples each source contributes per epoch, so that the shares match `weights` and
 /// every example is seen, or without `may_repeat` none is seen twice. Weights that would repeat the
 /// data excessively are an InputError.

@@ -96,6 +96,22 @@ void check_kinds_agree(const Split& split, const DataSettings& settings) {
   }
 }
 
+/// Also updates the `sizes` of the sources. `cause` names the setting, if it leaves one empty.
+void keep_only(Split& split, Indices kept, Indices& sizes, std::string_view cause) {
+  auto begin = kept.begin();
+  int64_t end_of_source = 0;
+  for (size_t source = 0; source < sizes.size(); ++source) {
+    end_of_source += sizes[source];
+    const auto end = std::lower_bound(begin, kept.end(), end_of_source);
+    if (begin == end) {
+      reject("{} leaves none of the {} of {} to train on. Lower it, or leave it out.", cause,
+             counted(sizes[source], "example"), split.sources[source].name);
+    }
+    sizes[source] = end - std::exchange(begin, end);
+  }
+  split.examples = split.examples.select(std::move(kept));
+}
+
 /// The objective that a method-specific setting implies, or empty if no such setting is given.
 std::string implied_objective(const Settings& settings) {
   if (settings.loss_type == "nll" || settings.packing) return "sft";
@@ -308,6 +324,11 @@ class Loader {
                                                        : read_together(found, max_rows);
     Indices sizes;
     for (const Dataset& data : split.sources) sizes.push_back(data.size());
+    if (settings_.deduplicate) {
+      Indices kept = distinct(split.examples);
+      split.duplicates = split.examples.size() - std::ssize(kept);
+      keep_only(split, std::move(kept), sizes, "deduplicate");
+    }
     if (settings_.eval_split > 0) held.examples = hold_out_of(split, sizes);
     if (sizes.size() > 1) {
       split.mixed_counts = mixed_counts(sizes, settings_.dataset_weights,
@@ -326,24 +347,13 @@ class Loader {
     const int64_t count =
         std::llround(asked < 1 ? std::ceil(asked * all.size() * (1 - 1e-12)) : asked);
     HeldOut parts = hold_out(all, count);
-    auto begin = parts.kept.begin();
-    int64_t end_of_source = 0;
-    for (size_t source = 0; source < sizes.size(); ++source) {
-      end_of_source += sizes[source];
-      const auto end = std::lower_bound(begin, parts.kept.end(), end_of_source);
-      if (begin == end) {
-        reject("eval_split {} leaves none of the {} of {} to train on. Lower it.", asked,
-               counted(sizes[source], "example"), split.sources[source].name);
-      }
-      sizes[source] = end - std::exchange(begin, end);
-    }
     split.held_out = std::ssize(parts.held);
     if (split.held_out > count) {
       split.kept_from_training = fmt::format(
           "eval_split holds out {} more, so that no copy of a held example is trained on",
           format_count(split.held_out - count));
     }
-    split.examples = all.select(std::move(parts.kept));
+    keep_only(split, std::move(parts.kept), sizes, fmt::format("eval_split {}", asked));
     parts.held.resize(std::min(split.held_out, settings_.max_eval_samples.value_or(INT64_MAX)));
     return all.select(std::move(parts.held));
   }

@@ -11,6 +11,7 @@ struct Split {
   Indices mixed_counts;          ///< examples per epoch from each mixed source
   Indices mixed_sizes;           ///< distinct examples in each mixed source
   int64_t held_out = 0;          ///< by `eval_split`
+  int64_t duplicates = 0;        ///< that `deduplicate` left out
   /// A note on data that is left out of training, beyond what `eval_split` asks for.
   std::string kept_from_training;
   Examples examples;  ///< in order, before packing

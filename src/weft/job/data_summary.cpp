@@ -132,6 +132,8 @@ void summarize_data(std::string_view label, const Split& split, const Examples& 
                     const Settings& settings) {
   if (rows.size() == 0) return;
   for (const Dataset& data : split.sources) summarize_source(label, data, settings);
+  if (split.duplicates > 0)
+    summarize("", "deduplicate leaves out " + counted(split.duplicates, "example"));
   if (!split.kept_from_training.empty()) summarize("", split.kept_from_training);
   if (split.sources.empty()) {
     summarize(label,

@@ -126,6 +126,8 @@ WEFT_SETTING(Choice<"error skip">, on_bad_row, "error", .commands = with_rows,
 WEFT_SETTING(std::optional<int64_t>, max_train_samples, {}, .commands = with_data,
   .affects_result = true, .minimum = 1, .shown_default = "all",
   .help = "Read at most this many rows of `dataset`.")
+WEFT_SETTING(bool, deduplicate, false, .commands = with_data, .affects_result = true,
+  .help = "Leave out each example of `dataset` whose tokens and targets equal an earlier one's.")
 WEFT_SETTING(bool, dataset_streaming, false, .commands = in_train | in_data, .aliases = {"streaming"},
   .help = "With `max_steps`, download and read only the first rows, as many as the run needs. "
           "`shuffle` then defaults to false.")

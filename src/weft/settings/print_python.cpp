@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 
-#include "weft/settings/setting_info.h"
 #include "weft/base/format.h"
+#include "weft/settings/setting_info.h"
 
 namespace weft {
 namespace {
@@ -48,7 +48,8 @@ std::string settings_python() {
   Mapping groups;
   for (const SettingInfo& info : all_settings()) {
     // The functions always return values.
-    if (!is_among(info.key, "json print_config") && !users_of(info).empty()) groups[users_of(info)] += python_field(info);
+    if (!is_among(info.key, "json print_config") && !users_of(info).empty())
+      groups[users_of(info)] += python_field(info);
   }
   std::string text(python_preamble);
   for (const auto& [users, fields] : groups) {

@@ -34,6 +34,7 @@ std::string translate_axolotl_method(Translation& job) {
   if (name == "ipo") job.set_default("loss_type", std::exchange(name, "dpo"));
   if (!is_among(name, "dpo orpo simpo kto grpo")) {
     job.refuse(*method, "weft has dpo, ipo, orpo, simpo, kto and grpo");
+    top.take("trl");
     return "grpo";
   }
   job.set("objective", name, *method);
@@ -288,6 +289,7 @@ void translate_axolotl(Translation& job) {
   translate_axolotl_adapter(job);
   top.rename({{"revision_of_model", "model_revision"},
               {"tokenizer_config", "tokenizer"},
+              {"dataset_exact_deduplication", "deduplicate"},
               {"overrides_of_model_config", "model_config"}});
   translate_axolotl_tokens(job);
   translate_axolotl_template(job, translate_axolotl_datasets(job, objective));

@@ -27,7 +27,7 @@ constexpr auto easydel_model_keys = std::to_array<ForeignKeys>({
 
 constexpr auto easydel_mixture_keys = std::to_array<ForeignKeys>({
   {needless, "batch_size cache_dir seed shuffle_buffer_size use_sharded_source use_fast_loader num_workers "
-             "prefetch_* enable_caching cloud_* cache_* text_target_field",
+             "prefetch_* enable_caching cloud_* cache_* text_target_field tokenization",
    "weft tokenizes into its own cache, and the trainer's settings make the batches"},
 });
 
@@ -136,6 +136,9 @@ void translate_easydel_models(Translation& job) {
     Section model = job.section_of(*entry);
     model.rename({{"name_or_path", setting}});
     if (entry->key == "model") model.rename({{"tokenizer", "tokenizer"}});
+    if (const auto labels = model.peek("extra_kwargs");
+        labels && labels->value == Json{{"num_labels", "1"}})
+      model.take("extra_kwargs");
     model.drop(easydel_model_keys);
     model.refuse_the_rest();
   }
