@@ -107,7 +107,9 @@ def train(
     """Returns each update's figures, under their names in metrics.jsonl."""
     groups = [{"params": [], "weight_decay": decay}, {"params": [], "weight_decay": 0}]
     for name, weight in model.named_parameters():
-        groups[weight.dim() < 2 or name.endswith("bias")]["params"].append(weight)
+        # As in Trainer, DoRA's magnitudes decay.
+        is_vector = weight.dim() < 2 and "lora_magnitude" not in name
+        groups[is_vector or name.endswith("bias")]["params"].append(weight)
     optimizer = torch.optim.AdamW(groups, lr=rate, eps=epsilon)
     scheduler = get_scheduler(schedule, optimizer, warmup, updates)
     batches = [examples[start : start + rows] for start in range(0, len(examples), rows)]

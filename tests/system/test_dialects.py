@@ -145,14 +145,13 @@ def test_a_long_text_is_truncated_as_in_trl(weft, llama, shown):
     assert len(shown(job)) == 1 < len(shown(job, "--dialect=weft"))
 
 
-SFT = {"learning_rate": 1e-3, "lr_scheduler_type": "cosine", "warmup_steps": 1, "max_length": 14}
+SFT = {"learning_rate": 1e-3, "lr_scheduler_type": "cosine", "warmup_steps": 1, "max_length": 22}
 LORA = {"use_peft": True, "lora_r": 4, "lora_dropout": 0, "learning_rate": 1e-2}
-CHATS = [
-    {"messages": chat("the cat " * (1 + n % 4), "it is blue " * (1 + n % 3))} for n in range(20)
-]
+CHATS = [chat("the cat " * (1 + n % 4), "it is blue " * (1 + n % 3)) for n in range(20)]
+# Where a row's first token has a label, transformers 5.9 counts it, though it has no loss.
+ANSWERS = [{"prompt": turns[:1], "completion": turns[1:]} for turns in CHATS]
 PAIRS = [
-    {"prompt": turns[:1], "chosen": turns[1:], "rejected": chat("", "red")[1:]}
-    for turns in (row["messages"] for row in CHATS)
+    {"prompt": each[:1], "chosen": each[1:], "rejected": chat("", "red")[1:]} for each in CHATS
 ]
 # TRL's own script, with the file's order, and LoRA starting from a given adapter.
 RUN_TRL = """
@@ -175,7 +174,7 @@ script.main(*script.make_parser().parse_args_and_config(flags)[:4])
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "rows", "keys"),
-    [("sft", CHATS, SFT), ("sft", CHATS, LORA), ("dpo", PAIRS, {"learning_rate": 1e-3})],
+    [("sft", ANSWERS, SFT), ("sft", ANSWERS, LORA), ("dpo", PAIRS, {"learning_rate": 1e-3})],
 )
 def test_a_file_of_trls_gives_its_first_five_losses(weft, llama, script, rows, keys):
     (weft.folder / "rows").mkdir()

@@ -33,7 +33,7 @@ def test_doras_gradient_with_dropout_is_that_of_its_loss(weft, tmp_path):
     """With one seed the masks repeat, so a small move of a magnitude gives the slope."""
     base = save_model(tmp_path / "base", "llama")
     adapter = save_adapter(tmp_path / "adapter", base, use_dora=True, lora_dropout=0.3)
-    start = tensors_of(adapter)
+    start = {name: tensor.clone() for name, tensor in tensors_of(adapter).items()}
     name = next(key for key in start if "layers.0" in key and "v_proj.lora_magnitude" in key)
     job = {"model": adapter, "dataset": weft.rows(EXAMPLES), "max_steps": 1, "max_grad_norm": 0}
     frozen = f"^(?!{name.removeprefix('base_model.model.')})"
@@ -66,7 +66,7 @@ def test_neftunes_noise_has_its_size_on_any_mesh(weft, tmp_path):
     embedding.train()
     torch.manual_seed(0)
     noisy = oracle.mean_loss(model, EXAMPLES * 40)
-    print(clean, noisy, run.series("loss"))
+    assert noisy > clean + 0.1
     assert run.series("loss")[0] - clean == approx(noisy - clean, rel=0.15)
 
 

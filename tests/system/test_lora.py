@@ -197,7 +197,7 @@ def test_generation_gives_pefts_tokens_on_a_base_that_has_moved(weft, tmp_path):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"use_dora": True}, '"use_dora" is true, which weft does not implement'),
+        ({"lora_bias": True}, '"lora_bias" is true, which weft does not implement'),
         ({"from_the_future": 3}, '"from_the_future" is 3'),
         ({"bias": "all"}, '"bias"'),
         ({"peft_type": "IA3"}, '"peft_type"'),

@@ -142,7 +142,7 @@ def test_a_trl_file_runs_as_it_is(weft, llama, tmp_path):
     run = Trained(tmp_path / "out", log)
     assert run.series("step") == sorted([*range(1, 13), 5, 10, 12])
     assert {3, 6, 9, 12} <= set(checkpoint_steps(run.folder))
-    assert "LoRA of rank 16, alpha 32, on q_proj, v_proj" in log
+    assert "LoRA of rank 16, alpha 32, dropout 0.05, on q_proj, v_proj" in log
     template = yaml.safe_load(TRL)["chat_template"]
     assert (run.folder / "chat_template.jinja").read_text() == template
     for name in ("loss", "accuracy"):
