@@ -108,6 +108,7 @@ class Trial:
             rows = self.run([weft, "data", JOB, *flags])
         if rows != self.run([WEFT, "data", JOB, "--json"]):
             sys.exit(f"error: {weft} reads Parquet differently from the checkout's JSON.")
+        self.run([weft.with_name("python"), ROOT / "tests/installed.py", "examples"])
 
     def time_job(self, program: Path, updates: int) -> Timing:
         output = self.work / "output"

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The suites that `./run test` leaves out. Needs `root` and scripts/environment.sh.
 
-# Installs a wheel as a user would, away from the checkout's libraries, and trains with it.
+# Installs a wheel as a user would, away from the checkout's libraries, and uses it.
 check_wheel() (
   folder=$(mktemp -d)
   trap 'rm -rf "$folder"' EXIT
@@ -10,10 +10,7 @@ check_wheel() (
   "$folder/venv/bin/pip" install --quiet --no-compile "$folder"/*.whl
   cd "$folder"
   venv/bin/weft doctor --device cpu
-  venv/bin/weft train --model "$root/examples/tiny-llama/config.json" --chat_template chatml \
-    --dataset "$root/examples/chats.jsonl" --device cpu --max_steps 2 --output_dir out
-  venv/bin/weft eval --model out --dataset "$root/examples/chats.jsonl" --device cpu
-  venv/bin/weft export out out.gguf --quantization q8_0
+  venv/bin/python "$root/tests/installed.py" "$root/examples"
 )
 
 # run_suite NAME [ARGS…]

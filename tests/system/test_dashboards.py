@@ -180,3 +180,14 @@ def test_the_report_draws_the_loss_and_keeps_the_users_text_as_text(weft, job):
     points = next(found["points"] for tag, found in page.tags if tag == "polyline").split()
     heights = [float(point.split(",")[1]) for point in points]
     assert numpy.corrcoef(heights, run.series("loss"))[0, 1] < -0.9999
+
+
+def test_a_loss_that_falls_far_gets_a_logarithmic_axis(weft, llama):
+    job = {"model": llama, "dataset": weft.rows(random_examples(1)), "scheduler": "constant"}
+    run = weft.train(**job, learning_rate=3e-2, max_steps=40)
+    losses = run.series("loss")
+    assert max(losses) > 100 * min(losses)
+    tags = Page(run.folder / "report.html").tags
+    points = next(found["points"] for tag, found in tags if tag == "polyline").split()
+    heights = [float(point.split(",")[1]) for point in points]
+    assert numpy.corrcoef(heights, numpy.log(losses))[0, 1] < -0.9999

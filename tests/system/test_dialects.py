@@ -1,6 +1,7 @@
 """Other tools' files train on the tokens that those tools would, and TRL's give its losses."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -177,6 +178,9 @@ script.main(*script.make_parser().parse_args_and_config(flags)[:4])
     [("sft", ANSWERS, SFT), ("sft", ANSWERS, LORA), ("dpo", PAIRS, {"learning_rate": 1e-3})],
 )
 def test_a_file_of_trls_gives_its_first_five_losses(weft, llama, script, rows, keys):
+    # As an instruct model, it stops at the end of a turn. Else LoRA would also train that token.
+    llama = shutil.copytree(llama, weft.folder / "instruct")
+    (llama / "generation_config.json").write_text(json.dumps({"eos_token_id": [2, 3]}))
     (weft.folder / "rows").mkdir()
     write_rows(weft.folder / "rows/train.jsonl", rows)
     job = keys | {"model_name_or_path": str(llama), "dataset_name": "rows", "output_dir": "out"}

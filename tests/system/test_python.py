@@ -247,6 +247,32 @@ def test_a_script_of_trls_needs_only_another_function(llama, tokenizer):
     assert re.search(r"&lt;s&gt;<mark[^>]*>&lt;b&gt; 7&lt;/s&gt;</mark>", examples._repr_html_())
 
 
+ASKED, GOOD = chat("the cat", "it is blue")
+PAIR = {"prompt": [ASKED], "chosen": [GOOD], "rejected": chat("", "red")[1:]}
+LABELLED = [{"prompt": [ASKED], "completion": [GOOD], "label": good} for good in (True, False)]
+
+
+@pytest.mark.parametrize(
+    ("config", "objective", "rows"),
+    [
+        ("GRPOConfig", "grpo", [{"prompt": [ASKED]}]),
+        ("DPOConfig", "dpo", [PAIR]),
+        ("KTOConfig", "kto", LABELLED),
+        ("RewardConfig", "reward", [PAIR]),
+    ],
+)
+@pytest.mark.slow_after(1)
+def test_each_config_of_trls_keeps_its_own_defaults(llama, config, objective, rows):
+    args = getattr(trl, config)(max_steps=1, use_cpu=True, bf16=False)
+    more = {"reward_funcs": lambda prompts: [0] * len(prompts), "max_new_tokens": 4}
+    more = more if objective == "grpo" else {}
+    run = package.train(model=llama, train_dataset=rows * 8, args=args, **more)
+    used = yaml.safe_load((run.output_dir / "run.yaml").read_text())
+    assert (used["objective"], used["learning_rate"]) == (objective, args.learning_rate)
+    assert used["total_batch_size"] == args.per_device_train_batch_size
+    assert used.get("beta", 0) == getattr(args, "beta", 0)
+
+
 def test_runs_know_their_best_checkpoint_and_share_a_page(job):
     job |= {"eval_dataset": CHATS[:2], "eval_steps": 1, "max_steps": 3, "learning_rate": 1e-2}
     best = package.train(**job, output_dir="<a>", greater_is_better=True)

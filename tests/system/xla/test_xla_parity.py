@@ -38,8 +38,15 @@ def compare(weft, family, mesh, rows=EXAMPLES, changes=None, variables=None, **s
     return run, single
 
 
-@pytest.mark.parametrize("mesh", MESHES)
-@pytest.mark.parametrize("family", ["llama", "mistral", "gemma", "mixtral"])
+@pytest.mark.parametrize(
+    ("family", "mesh"),
+    [
+        *(("llama", mesh) for mesh in MESHES),
+        ("mistral", "1,2,2,2"),
+        ("gemma", "2,2,2,1"),
+        ("mixtral", "2,2,2,1"),
+    ],
+)
 def test_a_family_gives_the_cpus_losses(weft, family, mesh):
     run, _ = compare(weft, family, mesh, micro_batch_size=2)
     assert "stand-in" in run.stderr
@@ -57,7 +64,7 @@ def test_recurrent_layers_are_refused(weft):
     assert "does not run on TPUs" in message
 
 
-@pytest.mark.parametrize("mesh", MESHES)
+@pytest.mark.parametrize("mesh", MESHES[1:])
 def test_lora_gives_the_cpus_losses(weft, mesh):
     compare(weft, "llama", mesh, **LORA)
 

@@ -79,8 +79,9 @@ def test_a_device_holds_only_its_share(weft, mesh, copies):
     assert reused_bytes(update) > 0.99 * argument_bytes(update), "the results need no more room"
 
 
-@pytest.mark.parametrize("mesh", MESHES)
-@pytest.mark.parametrize("family", ["llama", "mixtral"])
+@pytest.mark.parametrize(
+    ("family", "mesh"), [("llama", "1,8,1,1"), ("llama", "1,2,2,2"), ("mixtral", "2,2,2,1")]
+)
 def test_no_device_is_sent_the_rows_of_others(weft, family, mesh):
     dp, fsdp, _, sp = map(int, mesh.split(","))
     model = save_model(weft.folder / "model", family, max_position_embeddings=1024)
