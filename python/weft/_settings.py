@@ -99,9 +99,9 @@ class _train_eval_data_plan_generate_export_push_doctor(TypedDict, total=False):
 class _train_eval_plan(TypedDict, total=False):
     beta: Annotated[float | None, "DPO, KTO and SimPO: scales log-probabilities into rewards. ORPO: the weight of the odds ratio. GRPO: the weight of the KL penalty. Distillation: 0 is forward KL, 1 is reverse KL, and values between are the generalized Jensen-Shannon divergence. (default: 0.1; GRPO 0; distillation 0.5, or 1 on rows without answers) Also: dpo_beta"]
     simpo_gamma: Annotated[float | None, "SimPO's target margin between the chosen and the rejected answer's rewards. (default: 0.5)"]
-    loss_type: Annotated[Literal["auto", "nll", "sigmoid", "hinge", "ipo", "robust", "sigmoid_norm", "apo_zero", "apo_down", "nca_pair", "bco_pair", "sppo_hard", "sft", "kto", "apo_zero_unpaired", "dapo", "grpo", "dr_grpo", "bnpo", "cispo"] | Sequence[str] | None, "The loss function, by TRL's name. auto: nll for SFT, sigmoid for DPO, kto for KTO and dapo for GRPO. DPO takes a list, and adds the losses up. For SimPO and ORPO, set objective instead. Choices: auto, nll, sigmoid, hinge, ipo, robust, sigmoid_norm, apo_zero, apo_down, nca_pair, bco_pair, sppo_hard, sft, kto, apo_zero_unpaired, dapo, grpo, dr_grpo, bnpo, cispo. (default: auto)"]
+    loss_type: Annotated[Literal["auto", "nll", "sigmoid", "hinge", "ipo", "robust", "cdpo", "sigmoid_norm", "apo_zero", "apo_down", "nca_pair", "bco_pair", "sppo_hard", "sft", "kto", "apo_zero_unpaired", "dapo", "grpo", "dr_grpo", "bnpo", "cispo"] | Sequence[str] | None, "The loss function, by TRL's name. auto: nll for SFT, sigmoid for DPO, kto for KTO and dapo for GRPO. DPO takes a list, and adds the losses up. For SimPO and ORPO, set objective instead. Choices: auto, nll, sigmoid, hinge, ipo, robust, cdpo, sigmoid_norm, apo_zero, apo_down, nca_pair, bco_pair, sppo_hard, sft, kto, apo_zero_unpaired, dapo, grpo, dr_grpo, bnpo, cispo. (default: auto)"]
     loss_weights: Annotated[str | Sequence[float] | None, "DPO: the weight of each loss in loss_type. (default: 1 each)"]
-    label_smoothing: Annotated[float | None, "For DPO's robust loss: the probability that a pair is the wrong way round. (default: 0)"]
+    label_smoothing: Annotated[float | None, "For DPO's robust and cdpo losses: the probability that a pair is the wrong way round. (default: 0)"]
     desirable_weight: Annotated[float | None, "KTO: the weight of the good answers' losses. (default: 1)"]
     undesirable_weight: Annotated[float | None, "KTO: the weight of the bad answers' losses. (default: 1)"]
     center_rewards_coefficient: Annotated[float | None, "Reward models: adds this × (chosen reward + rejected reward)² to a pair's loss, which keeps the rewards near 0. (default: 0)"]
@@ -163,6 +163,7 @@ class _train_eval_plan_generate_export(TypedDict, total=False):
 
 
 class _train_plan(TypedDict, total=False):
+    from_scratch: Annotated[bool | None, "Take only the config and tokenizer of model, and start from random weights. (default: false)"]
     shuffle: Annotated[bool | None, "Shuffle the training data each epoch. (default: true)"]
     total_batch_size: Annotated[int | None, "Batch size summed over all devices, before gradient accumulation. In GRPO it counts completions, as in TRL. (default: 8)"]
     per_device_train_batch_size: Annotated[int | None, "Batch size per data-parallel device. Sets total_batch_size to this × dp × fsdp × ep."]

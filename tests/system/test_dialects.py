@@ -146,6 +146,78 @@ def test_a_long_text_is_truncated_as_in_trl(weft, llama, shown):
     assert len(shown(job)) == 1 < len(shown(job, "--dialect=weft"))
 
 
+def test_a_text_column_wins_and_a_text_file_has_a_row_on_each_line(weft, llama, shown):
+    alpaca = {"instruction": "Add", "output": "2"}
+    data = str(weft.rows([alpaca | {"text": "my own"}]))
+    (weft.folder / "lines.txt").write_text("a\nb\n")
+    for job in (
+        {"model_name_or_path": str(llama), "dataset_name": data},
+        {"model": {"name_or_path": str(llama)}, "trainer": {}, "dataset": data},
+    ):
+        assert shown(job) == [("<s>my own</s>", "<s>my own</s>")]
+        assert "<|user|>" in shown(job, "--dataset", weft.rows([alpaca]))[0][0]
+        assert len(shown(job, "--dataset=lines.txt")) == 2
+
+
+def test_easydel_trains_on_prompts_and_truncates(weft, llama, shown):
+    rows = [{"prompt": "Q", "completion": "A"}], [{"text": "the cat " * 40}]
+    data = [str(weft.rows(each)) for each in rows]
+    job = {"model": {"name_or_path": str(llama)}, "trainer": {"max_length": 16}, "dataset": data}
+    (text, targets), _ = shown(job)
+    assert text == targets == "<s>QA</s>"
+    assert shown(job, "--assistant_only_loss=true")[0][1] == "A</s>"
+
+
+def test_axolotls_chats_keep_their_system_column_and_their_choice_of_turns(weft, llama, shown):
+    rows = weft.rows([{"system": "Be brief", "messages": chat("a", "b")}])
+    source = {"path": str(rows), "type": "chat_template"}
+    job = {"base_model": str(llama), "datasets": [source]}
+    assert "<|system|>\nBe brief" in shown(job)[0][0]
+    source |= {"roles_to_train": [], "train_on_eos": "none"}
+    (weft.folder / "job.yaml").write_text(yaml.safe_dump(job))
+    assert "2 problems" in weft.refusal("data", "job.yaml")
+
+
+EASYDEL = {"model": {"name_or_path": "m"}, "dataset": "d"}
+STEPS = EASYDEL | {"trainer": {"max_training_steps": 10, "gradient_accumulation_steps": 2}}
+GRPO = {"trainer_type": "grpo", "total_batch_size": 4, "max_prompt_length": 64, "max_length": 96}
+GRPO = EASYDEL | {"trainer": GRPO, "reward_funcs": "exact_match"}
+AXOLOTL = {"base_model": "m", "datasets": ["d"], "adapter": "lora", "lora_target_linear": True}
+FACTORY = {"model_name_or_path": "m", "dataset": "./d", "stage": "dpo"}
+SCORES = {"model_name_or_path": "m", "dataset_name": "d", "lora_task_type": "SEQ_CLS"}
+
+
+@pytest.mark.parametrize(
+    ("job", "flag", "meant"),
+    [
+        (STEPS, "--gradient_accumulation_steps=3", {"max_training_steps": 30}),
+        (STEPS, "--max_training_steps=4", {"max_training_steps": 8}),
+        (GRPO, "--total_batch_size=8", {"total_batch_size": 32, "max_new_tokens": 32}),
+        (GRPO, "--num_return_sequences=8", {"total_batch_size": 32, "num_generations": 8}),
+        (AXOLOTL, "--scheduler=constant", {"warmup_steps": None, "warmup_ratio": None}),
+        (AXOLOTL, "--lora_target_modules=q_proj,v_proj", {"lora_targets": ["q_proj", "v_proj"]}),
+        (AXOLOTL | {"saves_per_epoch": 2}, "--num_train_epochs=2", {"save_steps": 0.25}),
+        (FACTORY, "--dpo_label_smoothing=0.1", {"loss_type": "cdpo", "label_smoothing": 0.1}),
+        (SCORES, "--use_peft", {"objective": "reward", "learning_rate": 1e-4}),
+    ],
+)
+def test_a_flag_has_the_meaning_that_it_has_in_the_file(weft, job, flag, meant):
+    (weft.folder / "job.yaml").write_text(yaml.safe_dump(job))
+    found = yaml.safe_load(weft.run("train", "job.yaml", flag, "--print_config").stdout)
+    assert {key: found.get(key) for key in meant} == meant
+
+
+def test_from_scratch_is_the_models_config_alone(weft, llama):
+    data = weft.rows(NUMBERS[:4])
+    job = {"base_model": str(llama), "datasets": [str(data)], "reinit_weights": True}
+    (weft.folder / "job.yaml").write_text(yaml.safe_dump(job))
+    run = weft.train("job.yaml", output_dir="model-out")
+    bare = weft.train("job.yaml", model=llama / "config.json")
+    assert run.weights == bare.weights != weft.train("job.yaml", from_scratch=False).weights
+    scored = json.loads(weft.run("eval", "job.yaml", dataset=data, dtype="float32").stdout)
+    assert scored["loss"] == weft.eval(model=bare.folder, dataset=data)["loss"]
+
+
 SFT = {"learning_rate": 1e-3, "lr_scheduler_type": "cosine", "warmup_steps": 1, "max_length": 22}
 LORA = {"use_peft": True, "lora_r": 4, "lora_dropout": 0, "learning_rate": 1e-2}
 CHATS = [chat("the cat " * (1 + n % 4), "it is blue " * (1 + n % 3)) for n in range(20)]
@@ -154,6 +226,18 @@ ANSWERS = [{"prompt": turns[:1], "completion": turns[1:]} for turns in CHATS]
 PAIRS = [
     {"prompt": each[:1], "chosen": each[1:], "rejected": chat("", "red")[1:]} for each in CHATS
 ]
+
+
+def test_smoothed_labels_scale_the_first_gradient(weft, llama):
+    """At a margin of 0, both terms are ln 2, and their slopes are opposite."""
+    job = {"model": llama, "dataset": weft.rows(PAIRS[:4])}
+    (plain,) = weft.train(**job).metrics
+    (smooth,) = weft.train(**job, loss_type="cdpo", label_smoothing=0.2).metrics
+    assert (smooth["loss"], smooth["grad_norm"]) == approx(
+        (plain["loss"], 0.6 * plain["grad_norm"]), rel=1e-4
+    )
+
+
 # TRL's own script, with the file's order, and LoRA starting from a given adapter.
 RUN_TRL = """
 import importlib, json, sys, transformers, trl, safetensors.torch, peft

@@ -69,7 +69,8 @@ void warn_of_dropped_data(const Dataset& data, const Settings& settings) {
     log::warn("max_length {} loses {:.0f}% of the targets. Raise --max_length to keep them.",
               *settings.max_length, 100 * lost);
   }
-  if (settings.sample_by != "document" && !data.report.has_text_files) {
+  // Other tools' files get `line`, whatever their data, as it is the default of `datasets`.
+  if (settings.sample_by == "paragraph" && !data.report.has_text_files) {
     log::warn("sample_by is for text files, and {} is not one.", data.name);
   }
 }

@@ -84,7 +84,10 @@ int64_t positions_for(int64_t length, const Architecture& model) {
 }  // namespace
 
 ModelInput::ModelInput(const Settings& settings, Command command)
-    : source_(ModelSource::open(settings.model, settings.model_revision, settings.base_model)),
+    : source_(
+          settings.from_scratch && find_setting("from_scratch")->used_by(command)
+              ? ModelSource::open_without_weights(settings.model, settings.model_revision)
+              : ModelSource::open(settings.model, settings.model_revision, settings.base_model)),
       is_base_given_(!settings.base_model.empty()) {
   read_config(settings);
   read_text(settings, command);

@@ -112,6 +112,14 @@ ModelSource ModelSource::open(const std::string& model, const std::string& revis
   return source;
 }
 
+ModelSource ModelSource::open_without_weights(const std::string& model,
+                                              const std::string& revision) {
+  const ModelSource whole = open(model, revision);
+  if (whole.has_adapter())
+    reject("from_scratch is set, and {} is an adapter.\nName its base model.", model);
+  return open(whole.config_file(), "");
+}
+
 void ModelSource::find_base(const std::string& adapter, const std::string& base_model) {
   if (!base_model.empty()) {
     find_files(base_model, "");

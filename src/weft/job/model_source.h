@@ -21,6 +21,9 @@ class ModelSource {
   static ModelSource open(const std::string& model, const std::string& revision,
                           const std::string& base_model = "");
 
+  /// The same model without its weights, as if its config.json had been named.
+  static ModelSource open_without_weights(const std::string& model, const std::string& revision);
+
   /// Downloads the weight files that are not cached. Separate from `open`, so that errors in the
   /// settings or data are reported before a long download.
   void fetch_weights() const;

@@ -13,6 +13,9 @@ WEFT_SETTING(std::string, model_revision, "", .commands = everywhere, .affects_r
   .belongs_to = "model", .shown_default = "main",
   .help = "The Hub branch, tag or commit of `model`. For a `.easy` file, it applies to "
           "`base_model`.")
+WEFT_SETTING(bool, from_scratch, false, .commands = in_train, .affects_result = true,
+  .belongs_to = "model",
+  .help = "Take only the config and tokenizer of `model`, and start from random weights.")
 WEFT_SETTING(std::string, base_model, "", .commands = everywhere | in_push, .affects_result = true,
   .is_path = true, .belongs_to = "model",
   .help = "For an adapter: the base model to use instead of the one in its config. For a `.easy` "
@@ -323,7 +326,7 @@ WEFT_SETTING(std::optional<double>, beta, {}, .commands = with_loss, .affects_re
 WEFT_SETTING(std::optional<double>, simpo_gamma, {}, .commands = with_loss, .affects_result = true,
   .minimum = 0, .maximum = 1e9, .shown_default = "0.5",
   .help = "SimPO's target margin between the chosen and the rejected answer's rewards.")
-WEFT_SETTING(Choices<"auto nll sigmoid hinge ipo robust sigmoid_norm apo_zero apo_down nca_pair "
+WEFT_SETTING(Choices<"auto nll sigmoid hinge ipo robust cdpo sigmoid_norm apo_zero apo_down nca_pair "
                      "bco_pair sppo_hard sft kto apo_zero_unpaired dapo grpo dr_grpo bnpo cispo">,
   loss_type, {"auto"}, .commands = with_loss,
   .affects_result = true, .spellings = {{"nll", "chunked_nll"}},
@@ -335,7 +338,7 @@ WEFT_SETTING(Numbers, loss_weights, {}, .commands = with_loss, .affects_result =
   .help = "DPO: the weight of each loss in `loss_type`.")
 WEFT_SETTING(double, label_smoothing, 0, .commands = with_loss, .affects_result = true,
   .minimum = 0, .below = 0.5, .spellings = {{"0", "false none"}},
-  .help = "For DPO's robust loss: the probability that a pair is the wrong way round.")
+  .help = "For DPO's robust and cdpo losses: the probability that a pair is the wrong way round.")
 WEFT_SETTING(double, desirable_weight, 1, .commands = with_loss, .affects_result = true,
   .minimum = 0, .maximum = 1e9,
   .help = "KTO: the weight of the good answers' losses.")

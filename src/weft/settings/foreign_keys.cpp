@@ -90,8 +90,8 @@ Names notes_on_foreign_keys(const std::vector<Entry>& entries, ForeignTable tabl
                              : (is_one ? "is not needed" : "are not needed");
       lines.push_back(fmt::format("{} {}: {}.", fmt::join(keys, ", "), verb, row.reason));
     } else {
-      lines.push_back(
-          fmt::format("weft {} does not use {}.", name_of(command), fmt::join(keys, ", ")));
+      lines.push_back(fmt::format("weft {} does not use {}, which weft train refuses.",
+                                  name_of(command), fmt::join(keys, ", ")));
     }
   }
   return lines;

@@ -83,14 +83,29 @@ void translate_axolotl_adapter(Translation& job) {
   }
   job.set("use_peft", true, *adapter);
   top.rename({{"peft_use_dora", "use_dora"}, {"peft_use_rslora", "use_rslora"}});
-  std::optional<Entry> source = top.peek("lora_target_modules");
-  Names targets = top.list("lora_target_modules");
+  std::optional<Entry> source = top.take_from_file("lora_target_modules");
+  Names targets;
+  for (const Entry& item : source ? Translation::items_of(*source) : std::vector<Entry>())
+    targets.push_back(job.text_of(item));
   if (const auto all = top.peek("lora_target_linear"); top.truth("lora_target_linear") == true) {
     targets.insert(targets.begin(), "all-linear");
     source = all;
   }
   targets.empty() ? job.set_default("lora_targets", "peft-default")
                   : job.set("lora_targets", targets, *source);
+}
+
+/// Any model takes output_router_logits there, though only one with experts has that field.
+void translate_config_overrides(Translation& job) {
+  for (const char* key : {"overrides_of_model_config", "model_config"}) {
+    std::optional<Entry> entry = job.top.take_from_file(key);
+    if (!entry) continue;
+    if (Json& fields = entry->value; fields.contains("output_router_logits")) {
+      job.set("output_router_logits", fields["output_router_logits"], *entry);
+      fields.erase("output_router_logits");
+    }
+    if (!entry->value.empty()) job.set("model_config", entry->value, *entry);
+  }
 }
 
 void translate_axolotl_tokens(Translation& job) {
@@ -148,7 +163,12 @@ void translate_times_per_epoch(Translation& job, const char* key, const char* se
 
 void translate_axolotl_schedule(Translation& job) {
   Section& top = job.top;
-  top.rename({{"num_epochs", "num_train_epochs"}, {"lr_scheduler", "scheduler"}});
+  // weft's own names come too, since what follows depends on their values.
+  top.rename({{"num_epochs", "num_train_epochs"},
+              {"num_train_epochs", "num_train_epochs"},
+              {"lr_scheduler", "scheduler"},
+              {"lr_scheduler_type", "scheduler"},
+              {"scheduler", "scheduler"}});
   job.set_default("scheduler", "cosine");
   if (const std::optional<Entry> ratio = top.take("cosine_min_lr_ratio")) {
     if (const std::string name = job.word("scheduler"); name.empty() || name == "cosine") {
@@ -182,7 +202,8 @@ void translate_axolotl_schedule(Translation& job) {
 
 void translate_axolotl_batches(Translation& job) {
   Section& top = job.top;
-  top.rename({{"micro_batch_size", "per_device_train_batch_size"}});
+  top.rename({{"micro_batch_size", "per_device_train_batch_size"},
+              {"per_device_train_batch_size", "per_device_train_batch_size"}});
   job.set_default("per_device_train_batch_size", "1");
   if (const std::optional<Entry> batch = top.take("batch_size")) {
     const double steps = job.number_of(*batch).value_or(1) /
@@ -289,8 +310,9 @@ void translate_axolotl(Translation& job) {
   translate_axolotl_adapter(job);
   top.rename({{"revision_of_model", "model_revision"},
               {"tokenizer_config", "tokenizer"},
-              {"dataset_exact_deduplication", "deduplicate"},
-              {"overrides_of_model_config", "model_config"}});
+              {"reinit_weights", "from_scratch"},
+              {"dataset_exact_deduplication", "deduplicate"}});
+  translate_config_overrides(job);
   translate_axolotl_tokens(job);
   translate_axolotl_template(job, translate_axolotl_datasets(job, objective));
   if (const auto all = top.peek("train_on_inputs"); top.truth("train_on_inputs") == true)

@@ -13,8 +13,6 @@ using enum Verdict;
 constexpr auto axolotl_dataset_keys = std::to_array<ForeignKeys>({
   {needless, "ds_type trust_remote_code preprocess_shards", "weft detects a file's format, and runs no loading script", "false"},
   {needless, "template_thinking_key split_thinking", "weft gives reasoning to the template in the form that it takes", "false"},
-  {lacking, "roles_to_train", "weft trains on the assistant's turns.\nLeave it out, or set train_on_inputs", "assistant gpt model"},
-  {lacking, "train_on_eos train_on_eot", "weft trains on the end of each assistant turn.\nSet it to turn", "turn"},
   {lacking, "shards shards_idx", "weft takes rows by their place.\nUse a split such as train[:10%]", "false true"},
   {lacking, "message_field_training_detail input_transform logprobs_field field_human field_model conversation",
    "weft has no such option.\nConvert the rows to messages, and leave it out", "none"},
@@ -98,8 +96,13 @@ SourceOptions user_defined_options(Translation& job, Section type, const std::st
         usual.empty()
             ? ""
             : RowFormat::escaped(RowFormat(system).fill([&](const auto&) { return usual; }));
+    const std::optional<Entry> other = type.peek("no_input_format");
     const Names turns{take_format(job, type, "format", "{instruction} {input} "),
                       take_format(job, type, "no_input_format", "{instruction} ")};
+    if (other && turns[0] != turns[1] &&
+        std::ranges::count(RowFormat(turns[0]).columns(), "input") == 0)
+      job.refuse(*other,
+                 "format has no {input}, so weft uses it for every row.\nGive both the same text");
     for (const std::string& start : {system, fixed}) {
       for (const std::string& turn : turns) options.format["prompt"].push_back(start + turn);
     }
@@ -147,6 +150,25 @@ void take_message_options(Translation& job, Section& source, SourceOptions& opti
   options.drop_system = source.truth("drop_system_message") == true;
 }
 
+/// An empty list of roles, and "none", are choices here too.
+void check_trained_turns(Translation& job, Section& source) {
+  if (const std::optional<Entry> entry = source.peek("roles_to_train")) {
+    const Names roles = source.list("roles_to_train");
+    const auto answers = [](const std::string& role) {
+      return is_among(role, "assistant gpt model");
+    };
+    if (roles.empty() || !std::ranges::all_of(roles, answers))
+      job.refuse(
+          *entry,
+          "weft trains on the assistant's turns.\nLeave it out, and mark the turns to skip with "
+          "\"weight\": 0, or set train_on_inputs for all turns");
+  }
+  for (const char* key : {"train_on_eos", "train_on_eot"}) {
+    if (const std::optional<Entry> entry = source.take(key); entry && entry->value != "turn")
+      job.refuse(*entry, "weft trains on the end of each assistant turn.\nSet it to turn");
+  }
+}
+
 class AxolotlDatasets {
  public:
   AxolotlDatasets(Translation& job, std::string objective)
@@ -169,6 +191,7 @@ class AxolotlDatasets {
       std::ranges::move(take_load_dataset_arguments(job_, item, source, options),
                         std::back_inserter(sources));
       take_template(source);
+      check_trained_turns(job_, source);
       source.drop(axolotl_dataset_keys);
       source.refuse_the_rest();
     }
@@ -200,6 +223,7 @@ class AxolotlDatasets {
       take_column(options, source, "field_tools", "tools", "tools");
       take_message_options(job_, source, options);
       options.keep = {"messages", "tools"};
+      if (!options.drop_system) options.keep.emplace_back("system");
     } else if (const auto* style = std::ranges::find(alpaca_styles, type, &AlpacaStyle::type);
                style != alpaca_styles.end()) {
       options = alpaca_options(*style);

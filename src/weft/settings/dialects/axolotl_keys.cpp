@@ -19,7 +19,6 @@ ForeignTable axolotl_foreign_keys() {
     {lacking, "use_eaft ebft diffusion process_reward_model dpo_use_weighting dpo_norm_loss use_pose "
               "scaling_softmax s2_attention trainer_cls liger_use_token_scaling noisy_embedding_alpha",
      "weft has no such method.\nLeave it out", "false"},
-    {lacking, "reinit_weights", "weft trains from scratch only where there are no weights.\nName the config.json alone as base_model", "false"},
     {lacking, "min_sample_len dataset_shard_num dataset_shard_idx",
      "weft trains on all the rows that it is given.\nFilter the data first, and leave it out", "false"},
     {lacking, "default_system_message", "weft adds no system message.\nPut it in the rows, or in chat_template_jinja", "none"},

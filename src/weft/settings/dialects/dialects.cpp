@@ -79,6 +79,8 @@ Translated translate(const std::vector<Entry>& file, const std::vector<Entry>& f
   const Dialect* dialect = choose_dialect(file, flags);
   if (dialect == nullptr) return {file, flags};
   dialects::Translation translation(dialect->title, file, flags, command);
+  // All four read text files through `datasets`.
+  translation.set_default("sample_by", "line");
   dialect->translate(translation);
   return std::move(translation).finish();
 }

@@ -39,8 +39,9 @@ constexpr auto easydel_trainer_keys = std::to_array<ForeignKeys>({
              "low_mem_usage performance_mode init_tx tx_mu_dtype lmhead_chunksize logprob_vocab_chunk_size "
              "ref_logps_chunk_size completion_chunk_size use_esurge_generation esurge_* eval_batch_size "
              "num_of_sequences add_special_tokens trainer_prefix shuffle_seed_train resume_if_possible "
-             "save_tpu_preemption_checkpoints train_on_inputs",
+             "save_tpu_preemption_checkpoints",
    "weft plans the memory, reads the data and resumes in its own way"},
+  {idle, "train_on_inputs", "as in EasyDeL, assistant_only_loss decides that"},
   {idle, "report_steps report_metrics log_grad_norms progress_bar_type weight_distribution_* "
          "process_zero_is_admin generation_* benchmark_interval benchmarks quantization_*",
    "metrics.jsonl and report.html have every step"},
@@ -57,8 +58,10 @@ void set_defaults_of_trainer(Translation& job, const std::string& type) {
                     {"learning_rate", "1e-6"},
                     {"max_length", "1024"}});
   if (type == "sft")
-    job.set_defaults(
-        {{"learning_rate", "2e-5"}, {"max_length", "4096"}, {"assistant_only_loss", "false"}});
+    job.set_defaults({{"learning_rate", "2e-5"},
+                      {"max_length", "4096"},
+                      {"completion_only_loss", "false"},
+                      {"on_long_row", "truncate"}});
   if (type == "dpo") job.set_default("max_length", "512");
   if (type == "reward")
     job.set_defaults({{"learning_rate", "5e-5"}, {"center_rewards_coefficient", "0.1"}});
@@ -69,12 +72,7 @@ void set_defaults_of_trainer(Translation& job, const std::string& type) {
                       {"max_new_tokens", "128"}});
   }
   if (type != "grpo" && type != "gspo") return;
-  job.set_defaults({{"beta", "0.04"},
-                    {"max_new_tokens", "256"},
-                    {"num_generations", "4"},
-                    {"temperature", "0.7"},
-                    {"top_p", "0.95"},
-                    {"top_k", "50"}});
+  job.set_defaults({{"beta", "0.04"}, {"temperature", "0.7"}, {"top_p", "0.95"}, {"top_k", "50"}});
   if (type == "gspo") {
     job.set_defaults({{"importance_sampling_level", "sequence"},
                       {"loss_type", "grpo"},
@@ -83,9 +81,31 @@ void set_defaults_of_trainer(Translation& job, const std::string& type) {
   }
 }
 
-void translate_trainer(Translation& job, Section& trainer) {
+double number_in(Translation& job, const Section& section, const char* key, double usual) {
+  const std::optional<Entry> given = section.peek(key);
+  return given ? job.number_of(*given).value_or(usual) : usual;
+}
+
+/// `usual_length` is that of a prompt with its completion.
+void translate_grpo_sizes(Translation& job, Section& trainer, double usual_length) {
+  trainer.rename(
+      {{"num_return_sequences", "num_generations"}, {"num_generations", "num_generations"}});
+  job.set_default("num_generations", "4");
+  // EasyDeL's batch counts prompts, and weft's completions.
+  const double completions = number_in(job, trainer, "total_batch_size", 32) *
+                             number_of(job.word("num_generations")).value_or(4);
+  const std::optional<Entry> batch = trainer.take("total_batch_size");
+  batch ? job.set("total_batch_size", completions, *batch)
+        : job.set_default("total_batch_size", completions);
+  const double length = number_in(job, trainer, "max_length", usual_length);
+  job.set_default("max_length", length);
+  job.set_default("max_new_tokens", length - number_in(job, trainer, "max_prompt_length", 512));
+}
+
+/// Returns the trainer's type.
+std::string translate_trainer(Translation& job, Section& trainer) {
   const std::optional<Entry> entry = trainer.take("trainer_type");
-  const std::string type = entry ? job.text_of(*entry) : "sft";
+  std::string type = entry ? job.text_of(*entry) : "sft";
   if (!is_among(type, "sft dpo orpo kto reward grpo gspo gkd")) {
     job.refuse(*entry, "weft has sft, dpo, orpo, kto, reward, grpo, gspo and gkd");
   } else if (entry) {
@@ -100,25 +120,19 @@ void translate_trainer(Translation& job, Section& trainer) {
                   {"training_time_limit", "training_time"},
                   {"aux_loss_enabled", "output_router_logits"},
                   {"wandb_name", "run_name"}});
-  const auto number = [&](const char* key, double usual) {
-    const std::optional<Entry> given = trainer.peek(key);
-    return given ? job.number_of(*given).value_or(usual) : usual;
-  };
   // Here it counts optimizer steps, and weft's setting counts batches, as it did in 2024.
-  if (const std::optional<Entry> steps = trainer.peek("max_training_steps")) {
-    const double batches =
-        number("max_training_steps", 1) * number("gradient_accumulation_steps", 1);
-    job.set("max_training_steps", batches, *trainer.take("max_training_steps"));
+  if (const std::optional<Entry> steps = trainer.take("max_training_steps")) {
+    const double batches = job.number_of(*steps).value_or(1) *
+                           number_in(job, trainer, "gradient_accumulation_steps", 1);
+    job.set("max_training_steps", batches, *steps);
   }
-  if (type == "grpo" || type == "gspo") {
-    // EasyDeL's batch counts prompts, and weft's completions.
-    const double completions = number("total_batch_size", 32) *
-                               number("num_generations", number("num_return_sequences", 4));
-    const std::optional<Entry> batch = trainer.take_from_file("total_batch_size");
-    batch ? job.set("total_batch_size", completions, *batch)
-          : job.set_default("total_batch_size", completions);
+  if (is_among(type, "grpo gspo")) {
+    const bool is_flat = &trainer == &job.top;
+    translate_grpo_sizes(job, trainer,
+                         is_flat ? number_in(job, trainer, "max_prompt_length", 512) + 256 : 4096);
   }
   trainer.drop(easydel_trainer_keys);
+  return type;
 }
 
 void translate_easydel_models(Translation& job) {
@@ -196,18 +210,21 @@ void translate_easydel_mixture(Translation& job) {
 void translate_easydel(Translation& job) {
   Section& top = job.top;
   top.drop_null_values();
+  std::string type;
   if (top.peek("trainer")) {
     Section trainer = top.section("trainer");
     trainer.drop_null_values();
-    translate_trainer(job, trainer);
+    trainer.take_flags_of(top);
+    type = translate_trainer(job, trainer);
     trainer.pass_the_rest();
   } else {
-    translate_trainer(job, top);
+    type = translate_trainer(job, top);
   }
   translate_easydel_models(job);
   translate_easydel_mixture(job);
   top.drop(easydel_sections);
   top.pass_the_rest();
+  if (type == "sft") prefer_text_column(job);
 }
 
 }  // namespace weft::dialects

@@ -17,7 +17,6 @@ constexpr auto llama_factory_keys = std::to_array<ForeignKeys>({
    "weft has no such method.\nLeave it out", "false"},
   {lacking, "pref_ftx", "weft adds the SFT loss as TRL does.\nLeave it out, and pass --loss_type sigmoid,sft with --loss_weights", "false"},
   {lacking, "mask_history", "weft trains on all of the assistant's turns.\nLeave it out, and mark the earlier ones with \"weight\": 0", "false"},
-  {lacking, "train_from_scratch", "weft trains from scratch only where there are no weights.\nName the config.json alone as the model", "false"},
   {lacking, "create_new_adapter ref_model_adapters ref_model_quantization_bit adapter_folder",
    "weft continues one adapter.\nMerge the earlier one with `weft export --merge`, and leave it out", "false"},
   {lacking, "freeze_trainable_modules", "weft trains whole blocks.\nSet it to all, and add --frozen_weights", "all"},
@@ -75,8 +74,12 @@ std::string translate_stage(Translation& job) {
     const std::string name = loss ? job.text_of(*loss) : "sigmoid";
     const bool has_no_reference = is_among(name, "orpo simpo");
     job.set("objective", has_no_reference ? name : stage, *entry);
-    if (loss && !has_no_reference) job.set("loss_type", name, *loss);
     top.rename({{"pref_beta", "beta"}, {"dpo_label_smoothing", "label_smoothing"}});
+    if (name == "sigmoid" && number_of(job.word("label_smoothing")) > 0) {
+      job.set_default("loss_type", "cdpo");
+    } else if (loss && !has_no_reference) {
+      job.set("loss_type", name, *loss);
+    }
   } else {
     job.refuse(
         *entry,
@@ -105,6 +108,10 @@ void translate_finetuning_type(Translation& job) {
     if (job.text_of(*trained).find(',') != std::string::npos)
       job.refuse(*trained,
                  "weft continues one adapter.\nMerge the earlier ones with `weft export --merge`");
+    if (type != "lora")
+      job.refuse(*trained, fmt::format("finetuning_type is {}.\nSet it to lora, or merge the "
+                                       "adapter first with `weft export --merge`",
+                                       type));
     job.set("model", trained->value, *trained);
     top.rename({{"model_name_or_path", "base_model"}});
   }
@@ -174,6 +181,7 @@ void translate_llama_factory(Translation& job) {
   translate_template_name(job, stage);
   translate_mixing(job);
   top.rename({{"cutoff_len", "max_length"},
+              {"train_from_scratch", "from_scratch"},
               {"val_size", "eval_split"},
               {"early_stopping_steps", "early_stopping_patience"},
               {"moe_aux_loss_coef", "router_aux_loss_coef"},

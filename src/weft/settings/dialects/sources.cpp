@@ -54,7 +54,6 @@ std::vector<Source> take_load_dataset_arguments(Translation& job, const Entry& i
     job.add_problem(
         item, fmt::format("{} selects rows across several files.\nName their folder as the {}.",
                           item.where, path_key));
-  if (is_among(found.name, "text txt")) job.set_default("sample_by", "line");
   std::vector<Source> sources;
   for (const std::string& file : std::exchange(files, {})) sources.push_back({file, found.options});
   return sources;

@@ -95,6 +95,11 @@ void Section::override_in_file(const Entry& entry) {
   entries_.insert(entries_.begin(), entry);
 }
 
+void Section::take_flags_of(Section& other) {
+  std::ranges::copy_if(other.entries_, std::back_inserter(entries_), &Entry::is_flag);
+  std::erase_if(other.entries_, std::mem_fn(&Entry::is_flag));
+}
+
 void Section::rename(KeyPairs pairs) {
   for (const auto& [key, setting] : pairs) {
     if (const std::optional<Entry> entry = take(key)) job_->set(setting, entry->value, *entry);

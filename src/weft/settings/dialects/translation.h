@@ -32,6 +32,9 @@ class Section {
   /// Replaces the file's entries for that key.
   void override_in_file(const Entry& entry);
 
+  /// Takes over the other section's flags, so that they override this one's keys.
+  void take_flags_of(Section& other);
+
   /// Gives each key's value to the setting of weft's that it is paired with.
   void rename(KeyPairs pairs);
   /// Takes the table's keys, and notes or refuses them.

@@ -174,6 +174,12 @@ void settle_trainer_arguments(Translation& job) {
     job.forget("timeout", "weft waits as long as a rank makes progress");
 }
 
+void prefer_text_column(Translation& job) {
+  if (find_setting("dataset_text_field")->used_by(job.command()) && !job.given("columns") &&
+      !job.given("reward_funcs"))
+    job.set_default("dataset_text_field", "text");
+}
+
 void translate_trl(Translation& job) {
   translate_trl_datasets(job);
   translate_mixture(job);
@@ -189,6 +195,7 @@ void translate_trl(Translation& job) {
                  "torchrun or coordinator_address");
     job.top.rename({{"num_processes", "nproc"}});
   }
+  const std::optional<Entry> task = job.top.peek("lora_task_type");
   job.top.drop(trl_foreign_keys);
   job.top.pass_the_rest();
 
@@ -202,6 +209,9 @@ void translate_trl(Translation& job) {
     job.set_default("logging_steps", "10");
   job.set_default("per_device_train_batch_size", "8");
   set_lora_defaults(job);
+  // Of TRL's scripts, only the reward model's takes that type.
+  if (task && task->value == "SEQ_CLS" && !job.given("objective"))
+    job.set("objective", "reward", *task);
   const std::string objective = job.word("objective");
   if (objective == "reward") job.set_default("learning_rate", "1e-4");
   const std::optional<Entry> rewards = job.given("reward_funcs");
@@ -209,6 +219,7 @@ void translate_trl(Translation& job) {
   job.set_defaults({{"max_length", "1024"}, {"on_long_row", "truncate"}});
   const bool may_be_sft = is_among(objective.empty() ? "auto" : objective, "auto sft") &&
                           !job.given("beta") && !job.given("teacher_model");
+  if (may_be_sft) prefer_text_column(job);
   if (may_be_sft && !job.given("completion_only_loss"))
     job.set_default("assistant_only_loss", "false");
   if (objective.empty() && job.command() == Command::train && !job.given("packing"))

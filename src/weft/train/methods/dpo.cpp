@@ -17,6 +17,8 @@ Tensor dpo_loss(std::string_view type, double beta, double flips, const PairScor
   const Tensor margins = pairs.margins().mul(beta);
   if (type == "auto" || type == "sigmoid") return minus_log_sigmoid(margins);
   if (type == "hinge") return margins.neg().add(1).relu();
+  if (type == "cdpo")
+    return minus_log_sigmoid(margins).mul(1 - flips).add(at::softplus(margins), flips);
   if (type == "robust")
     return minus_log_sigmoid(margins)
         .mul(1 - flips)
@@ -48,11 +50,13 @@ class Dpo final : public PreferenceMethod {
           "chosen answers.");
     }
     require_loss_among(
-        "sigmoid hinge ipo robust sigmoid_norm apo_zero apo_down nca_pair bco_pair sppo_hard sft");
-    if (settings().label_smoothing > 0 && !settings().loss_type.contains("robust"))
+        "sigmoid hinge ipo robust cdpo sigmoid_norm apo_zero apo_down nca_pair bco_pair sppo_hard "
+        "sft");
+    if (settings().label_smoothing > 0 && !settings().loss_type.contains("robust") &&
+        !settings().loss_type.contains("cdpo"))
       reject(
-          "label_smoothing is set, and only the robust loss uses it.\nPass --loss_type robust, or "
-          "set it to 0.");
+          "label_smoothing is set, and only the robust and cdpo losses use it.\nPass --loss_type "
+          "robust or cdpo, or set it to 0.");
     summarize_with_reference(
         fmt::format("DPO, {} with beta {:g}",
                     settings().loss_type == "auto" ? "sigmoid" : format_as(settings().loss_type),
