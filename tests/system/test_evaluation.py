@@ -125,6 +125,7 @@ def test_early_stopping_finishes_the_run_where_transformers_would(
         assert run.series("eval_loss") == losses[:count] != losses
         assert run.series("loss") == whole.series("loss")[:count]
         assert status_of(run.folder) == "finished"
+        assert "finished early" in (run.folder / "report.html").read_text()
     again = weft.train(**settings, early_stopping_patience=2)
     assert f"stopped early, after step {count}; nothing is changed" in again.stderr
     assert_identical_runs(weft.train(**settings), whole)

@@ -98,10 +98,11 @@ class HtmlReport final : public Tracker {
 
  private:
   std::string header(const std::string& status) const {
-    std::string html = fmt::format(
-        "<p><b>{}</b> at step {} of {} · {} in {} · weft {} · {:%F %R} UTC</p>\n", status,
-        format_count(step_), format_count(run_.total_steps), counted(tokens_, "token"),
-        format_duration(seconds_), WEFT_VERSION, std::chrono::system_clock::now());
+    std::string html =
+        fmt::format("<p><b>{}</b> at step {} of {} · {} in {} · weft {} · {:%F %R} UTC</p>\n",
+                    status == "finished" && step_ < run_.total_steps ? "finished early" : status,
+                    format_count(step_), format_count(run_.total_steps), counted(tokens_, "token"),
+                    format_duration(seconds_), WEFT_VERSION, std::chrono::system_clock::now());
     if (const int64_t step = curves_.best().step(); step > 0) {
       const std::string checkpoint = fmt::format("checkpoint-{}", step);
       html += fmt::format("<p>The best evaluation is that of step {}, with {}{}.</p>\n",

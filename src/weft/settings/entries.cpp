@@ -17,6 +17,7 @@ constexpr std::string_view keywords_flag = "--python-keywords=";
 /// Each setting with the words that people try for it. They are no aliases, since their units or
 /// meanings may differ.
 constexpr auto synonyms = std::to_array<std::pair<const char*, std::string_view>>({
+    {"adam_epsilon", "adam_eps eps"},
     {"dataset", "data dataset_train train_data train_file data_path"},
     {"learning_rate", "lr"},
     {"lora_alpha", "alpha"},

@@ -252,7 +252,8 @@ Translated Translation::finish() && {
     if (gives(key, /*as_flag=*/false)) continue;
     forget(key);
     set(key, value, {.where = fmt::format("{}'s default for {}", title_, key)});
-    if (find_setting(key)->used_by(command_) && !gives(key, /*as_flag=*/true))
+    // sample_by matters only for text files, which few jobs have.
+    if (key != "sample_by" && find_setting(key)->used_by(command_) && !gives(key, /*as_flag=*/true))
       applied.push_back(fmt::format("{} {}", key, as_shown(value)));
   }
   // Problems are then listed in the file's order.
