@@ -218,7 +218,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         inputs = Path(scratch)
         write_inputs(inputs)
-        jobs = []
+        jobs: list[tuple[str, str, Config, str, Path]] = []
         for tool, patterns in FILES.items():
             checkout = getattr(options, tool)
             for name, config in configs_in(checkout, patterns) if checkout else ():

@@ -154,6 +154,11 @@ def write_inputs(code, shell):
     for name in ("part1", "part2"):
         write_rows(Path(f"{name}.jsonl"), [{"question": name, "answer": "it is blue"}])
     Path("alpaca.csv").write_text("instruction,output\nthe cat,it is blue\n")
+    if "openai/gsm8k" in code:
+        Path("openai/gsm8k/main").mkdir(parents=True)
+        problems = [{"question": f"{n} + 1", "answer": f"{n + 1}"} for n in range(20)]
+        write_rows(Path("openai/gsm8k/main/train.jsonl"), problems)
+    Path("faq.csv").write_text("question,topic,answer\nthe cat,pets,it is blue\nthe dog,,red\n")
     Path("reviews.csv").write_text("text,label\nfine,good\ndull,bad\n")
     write_rows(Path("prompts.jsonl"), [{"instruction": "the cat"}])
     rated = [{"prompt": "it", "completion": text, "label": text == " is"} for text in (" is", "s")]

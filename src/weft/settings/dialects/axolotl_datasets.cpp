@@ -92,10 +92,9 @@ SourceOptions user_defined_options(Translation& job, Section type, const std::st
     take_column(options, type, "field_output", "completion", "output");
     const std::string system = take_format(job, type, "system_format", "{system}");
     const std::string usual = type.text("system_prompt");
-    const std::string fixed =
-        usual.empty()
-            ? ""
-            : RowFormat::escaped(RowFormat(system).fill([&](const auto&) { return usual; }));
+    const std::string fixed = usual.empty() ? ""
+                                            : RowFormat::escaped(RowFormat(system).fill(
+                                                  [&](const auto&) { return std::string(usual); }));
     const std::optional<Entry> other = type.peek("no_input_format");
     const Names turns{take_format(job, type, "format", "{instruction} {input} "),
                       take_format(job, type, "no_input_format", "{instruction} ")};

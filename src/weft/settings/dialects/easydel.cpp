@@ -98,8 +98,9 @@ void translate_grpo_sizes(Translation& job, Section& trainer, double usual_lengt
   batch ? job.set("total_batch_size", completions, *batch)
         : job.set_default("total_batch_size", completions);
   const double length = number_in(job, trainer, "max_length", usual_length);
-  job.set_default("max_length", length);
-  job.set_default("max_new_tokens", length - number_in(job, trainer, "max_prompt_length", 512));
+  const double new_tokens = length - number_in(job, trainer, "max_prompt_length", 512);
+  job.set_default("max_length", fmt::to_string(length));
+  job.set_default("max_new_tokens", fmt::to_string(new_tokens));
 }
 
 /// Returns the trainer's type.
