@@ -1,3 +1,5 @@
+#include <c10/util/ScopeExit.h>
+
 #include "settings/read.h"
 #include "weft/settings/setting_info.h"
 
@@ -10,6 +12,9 @@ constexpr const char* factory_job = "model_name_or_path: m\nstage: sft\ndataset:
 constexpr const char* easydel_job = "model: {name_or_path: m}\nmixture: {informs: [{type: d}]}\n";
 
 Settings read_job(const std::string& yaml, Names flags = {}) {
+  // The notes would fill the test log.
+  testing::internal::CaptureStderr();
+  const auto release = c10::make_scope_exit(testing::internal::GetCapturedStderr);
   const ScratchFolder folder;
   flags.insert(flags.begin(), folder.write("job.yaml", yaml));
   return read_settings(Command::train, flags);
