@@ -27,6 +27,8 @@ def train():
         output_dir="sft",
     )
     assert run.metrics[-1]["loss"] < run.metrics[0]["loss"], run.metrics
+    scores = weft.eval(model=run, dataset=EXAMPLES / "chats.jsonl", device="cpu")
+    assert scores["loss"] < run.metrics[0]["loss"], scores
     return run
 
 
