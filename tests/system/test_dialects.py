@@ -168,7 +168,7 @@ def test_easydel_trains_on_prompts_and_truncates(weft, llama, shown):
     assert shown(job, "--assistant_only_loss=true")[0][1] == "A</s>"
 
 
-def test_axolotls_chats_keep_their_system_column_and_their_choice_of_turns(weft, llama, shown):
+def test_axolotls_chats_keep_their_system_column_and_refuse_other_roles(weft, llama, shown):
     rows = weft.rows([{"system": "Be brief", "messages": chat("a", "b")}])
     source = {"path": str(rows), "type": "chat_template"}
     job = {"base_model": str(llama), "datasets": [source]}
@@ -180,8 +180,8 @@ def test_axolotls_chats_keep_their_system_column_and_their_choice_of_turns(weft,
 
 EASYDEL = {"model": {"name_or_path": "m"}, "dataset": "d"}
 STEPS = EASYDEL | {"trainer": {"max_training_steps": 10, "gradient_accumulation_steps": 2}}
-GRPO = {"trainer_type": "grpo", "total_batch_size": 4, "max_prompt_length": 64, "max_length": 96}
-GRPO = EASYDEL | {"trainer": GRPO, "reward_funcs": "exact_match"}
+SIZES = {"trainer_type": "grpo", "total_batch_size": 4, "max_prompt_length": 64, "max_length": 96}
+GRPO = EASYDEL | {"trainer": SIZES, "reward_funcs": "exact_match"}
 AXOLOTL = {"base_model": "m", "datasets": ["d"], "adapter": "lora", "lora_target_linear": True}
 FACTORY = {"model_name_or_path": "m", "dataset": "./d", "stage": "dpo"}
 SCORES = {"model_name_or_path": "m", "dataset_name": "d", "lora_task_type": "SEQ_CLS"}

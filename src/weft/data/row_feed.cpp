@@ -59,9 +59,9 @@ bool RowFeed::do_columns_apply(const Json& row) const {
   const auto has = [&](const std::string& name) { return find_field(row, name) != nullptr; };
   const bool has_any = std::ranges::any_of(options_.columns | std::views::values, has);
   // TRL reads `dataset_text_field` (default "text") only from rows that match no other format.
-  const bool is_usual = options_.is_text_field && options_.columns.at("text") == "text";
-  if (is_usual && !has_any) return false;
-  if (is_usual || (options_.is_text_field && !has_any)) {
+  const bool is_default_field = options_.is_text_field && options_.columns.at("text") == "text";
+  if (is_default_field && !has_any) return false;
+  if (is_default_field || (options_.is_text_field && !has_any)) {
     const bool is_chat = (has("messages") || has("conversations")) &&
                          (!has_any || encoder_.text().has_chat_template());
     if (is_chat || has("input_ids") || (has("prompt") && has("completion")) ||

@@ -84,9 +84,7 @@ void translate_axolotl_adapter(Translation& job) {
   job.set("use_peft", true, *adapter);
   top.rename({{"peft_use_dora", "use_dora"}, {"peft_use_rslora", "use_rslora"}});
   std::optional<Entry> source = top.take_from_file("lora_target_modules");
-  Names targets;
-  for (const Entry& item : source ? Translation::items_of(*source) : std::vector<Entry>())
-    targets.push_back(job.text_of(item));
+  Names targets = source ? job.texts_of(*source) : Names();
   if (const auto all = top.peek("lora_target_linear"); top.truth("lora_target_linear") == true) {
     targets.insert(targets.begin(), "all-linear");
     source = all;
@@ -95,7 +93,8 @@ void translate_axolotl_adapter(Translation& job) {
                   : job.set("lora_targets", targets, *source);
 }
 
-/// Any model takes output_router_logits there, though only one with experts has that field.
+/// axolotl accepts output_router_logits among the overrides of any model. weft would refuse it
+/// there for a dense model, so it becomes the setting of that name.
 void translate_config_overrides(Translation& job) {
   for (const char* key : {"overrides_of_model_config", "model_config"}) {
     std::optional<Entry> entry = job.top.take_from_file(key);
@@ -163,7 +162,7 @@ void translate_times_per_epoch(Translation& job, const char* key, const char* se
 
 void translate_axolotl_schedule(Translation& job) {
   Section& top = job.top;
-  // weft's own names come too, since what follows depends on their values.
+  // weft's own names are taken here too, because the code below needs their values.
   top.rename({{"num_epochs", "num_train_epochs"},
               {"num_train_epochs", "num_train_epochs"},
               {"lr_scheduler", "scheduler"},

@@ -149,7 +149,7 @@ void take_message_options(Translation& job, Section& source, SourceOptions& opti
   options.drop_system = source.truth("drop_system_message") == true;
 }
 
-/// An empty list of roles, and "none", are choices here too.
+/// Not in the table of keys, which would take `[]` and `none` for a disabled option.
 void check_trained_turns(Translation& job, Section& source) {
   if (const std::optional<Entry> entry = source.peek("roles_to_train")) {
     const Names roles = source.list("roles_to_train");

@@ -86,8 +86,7 @@ double number_in(Translation& job, const Section& section, const char* key, doub
   return given ? job.number_of(*given).value_or(usual) : usual;
 }
 
-/// `usual_length` is that of a prompt with its completion.
-void translate_grpo_sizes(Translation& job, Section& trainer, double usual_length) {
+void translate_grpo_sizes(Translation& job, Section& trainer) {
   trainer.rename(
       {{"num_return_sequences", "num_generations"}, {"num_generations", "num_generations"}});
   job.set_default("num_generations", "4");
@@ -97,10 +96,12 @@ void translate_grpo_sizes(Translation& job, Section& trainer, double usual_lengt
   const std::optional<Entry> batch = trainer.take("total_batch_size");
   batch ? job.set("total_batch_size", completions, *batch)
         : job.set_default("total_batch_size", completions);
-  const double length = number_in(job, trainer, "max_length", usual_length);
-  const double new_tokens = length - number_in(job, trainer, "max_prompt_length", 512);
+  const double prompt = number_in(job, trainer, "max_prompt_length", 512);
+  // An eLargeModel file, whose trainer is a section, has another default than TrainingArguments.
+  const bool is_section = &trainer != &job.top;
+  const double length = number_in(job, trainer, "max_length", is_section ? 4096 : prompt + 256);
   job.set_default("max_length", fmt::to_string(length));
-  job.set_default("max_new_tokens", fmt::to_string(new_tokens));
+  job.set_default("max_new_tokens", fmt::to_string(length - prompt));
 }
 
 /// Returns the trainer's type.
@@ -127,11 +128,7 @@ std::string translate_trainer(Translation& job, Section& trainer) {
                            number_in(job, trainer, "gradient_accumulation_steps", 1);
     job.set("max_training_steps", batches, *steps);
   }
-  if (is_among(type, "grpo gspo")) {
-    const bool is_flat = &trainer == &job.top;
-    translate_grpo_sizes(job, trainer,
-                         is_flat ? number_in(job, trainer, "max_prompt_length", 512) + 256 : 4096);
-  }
+  if (is_among(type, "grpo gspo")) translate_grpo_sizes(job, trainer);
   trainer.drop(easydel_trainer_keys);
   return type;
 }

@@ -78,11 +78,8 @@ std::optional<bool> Section::truth(std::string_view key) {
 }
 
 Names Section::list(std::string_view key) {
-  Names names;
-  if (const std::optional<Entry> entry = take(key)) {
-    for (const Entry& item : Translation::items_of(*entry)) names.push_back(job_->text_of(item));
-  }
-  return names;
+  const std::optional<Entry> entry = take(key);
+  return entry ? job_->texts_of(*entry) : Names();
 }
 
 Section Section::section(std::string_view key) {
@@ -164,6 +161,12 @@ void Translation::set(const std::string& key, const Json& value, const Entry& so
   entry.file = source.file;
   entry.node.line = source.node.line;
   keep(std::move(entry));
+}
+
+Names Translation::texts_of(const Entry& entry) {
+  Names texts;
+  for (const Entry& item : items_of(entry)) texts.push_back(text_of(item));
+  return texts;
 }
 
 void Translation::set_default(const std::string& key, const Json& value) {

@@ -84,6 +84,7 @@ class Translation {
 
   // These read a value. One of the wrong type is a problem.
   std::string text_of(const Entry& entry);
+  Names texts_of(const Entry& entry);
   std::optional<double> number_of(const Entry& entry);
   Section section_of(const Entry& entry);
   /// The items of a list, or else the entry itself.
